@@ -1,0 +1,125 @@
+"""The entry point. Agents poll this CLI, so only the command that is called is imported."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import Annotated, Any
+
+gc.disable()  # until the imports are over: they make many objects and no garbage
+
+import typer  # noqa: E402
+from typer.core import TyperGroup, TyperOption  # noqa: E402
+
+from kanban import __version__  # noqa: E402
+from kanban.cli.output import session  # noqa: E402
+from kanban.core.errors import BadInput, KanbanError  # noqa: E402
+from kanban.core.text import suggestion  # noqa: E402
+
+# Each command is the function of its name in the module given. Those with a text get a line of
+# their own in the help.
+EVERYDAY = {
+    "submit": ("start", 'Start a job: kanban submit --task "..." [-d]'),
+    "runs": ("overview", "List runs; --active for those under way or waiting for you"),
+    "status": ("overview", "Show a run and its tasks; --watch to follow it"),
+    "result": ("results", "Read the verdict, the changes, the proof and the cost"),
+    "apply": ("results", "Write a run's changes into your working tree"),
+}
+GROUPS = {
+    "Look closer": {"diff": "results", "logs": "history", "plan": "plans", "events": "history"},
+    "Decide": dict.fromkeys(("approve", "reject", "revise", "retry", "mark-completed"), "steer"),
+    "Control": {"auto": "start", "stop": "steer", "resume": "steer"},
+    "Keep tidy": dict.fromkeys(("rename", "archive", "prune", "rebuild"), "upkeep"),
+    "Set up": {"demo": "start", "init": "setup", "trust": "setup", "doctor": "setup"},
+}
+MODULES = {name: module for name, (module, _) in EVERYDAY.items()}
+MODULES |= {name: module for group in GROUPS.values() for name, module in group.items()}
+
+
+def _shared_options() -> list[TyperOption]:
+    """Accepted before the command and after it."""
+
+    def remember(context: Any, option: Any, value: Any) -> None:
+        if value:
+            setattr(session, option.name, value)
+
+    common: dict[str, Any] = {"expose_value": False, "is_eager": True, "callback": remember}
+    where = "Where runs are kept.  [default: ~/.kanban/runs]"
+    return [
+        TyperOption(param_decls=["--json"], is_flag=True, help="Print one JSON object.", **common),
+        TyperOption(param_decls=["--runs-dir"], metavar="DIR", help=where, **common),
+    ]
+
+
+class Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in MODULES:
+            if ctx.resilient_parsing:
+                return None
+            hint = suggestion(cmd_name, MODULES)
+            raise BadInput("bad_usage", f"There is no command {cmd_name!r}; {hint}")
+        session.command = cmd_name
+        module = import_module(f"kanban.cli.{MODULES[cmd_name]}")
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        single.command(cmd_name)(getattr(module, cmd_name.replace("-", "_")))
+        command = typer.main.get_command(single)
+        command.params += _shared_options()
+        gc.freeze()
+        gc.enable()
+        return command
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Every day"):
+            formatter.write_dl([(name, text) for name, (_, text) in EVERYDAY.items()])
+        with formatter.section("More (each has --help)"):
+            formatter.write_dl([(title, ", ".join(names)) for title, names in GROUPS.items()])
+        with formatter.section("Options"):
+            formatter.write_text("--json, --runs-dir DIR, --version, --install-completion")
+
+
+def root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", "-V", help="Show the version.")] = False,
+) -> None:
+    """Hand a job to coding agents, and come back to a branch you can trust."""
+    if version:
+        session.command = "version"
+        session.reply(lambda: print(f"kanban {__version__}"), version=__version__)
+        raise typer.Exit
+    if not context.invoked_subcommand:
+        if session.json:
+            raise BadInput("bad_usage", "No command was given. See: kanban --help")
+        print(context.get_help())
+
+
+def main() -> None:
+    app = typer.Typer(
+        cls=Commands,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(root)
+    group = typer.main.get_command(app)
+    group.params += _shared_options()
+    try:
+        code = group.main(prog_name="kanban", standalone_mode=False)
+        sys.stdout.flush()
+    except KanbanError as error:
+        code = session.fail(error)
+    except typer.Abort:
+        code = 130
+    except typer.TyperException as error:
+        session.json = "--json" in sys.argv  # parsing may have stopped short of it
+        said = getattr(error, "format_message", error.__str__)().rstrip(".")
+        hint = " ".join(filter(None, ["kanban", session.command, "--help"]))
+        code = session.fail(BadInput("bad_usage", f"{said}. See: {hint}"))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 1
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        code = session.fail(KanbanError("system_error", f"{error.strerror or error}{place}."))
+    sys.exit(code or session.exit_code)

@@ -1,0 +1,64 @@
+"""Arguments and options that several commands share."""
+
+import os
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from kanban.cli.output import session
+from kanban.core.settings import Settings
+
+
+def _run_ids(incomplete: str) -> list[str]:
+    return [row.id for row in session.index().all() if row.id.startswith(incomplete)][:50]
+
+
+_RUN = "A run's id, or any unique part of it."
+RunId = Annotated[str, Argument(metavar="RUN", help=_RUN, autocompletion=_run_ids)]
+LatestRun = Annotated[
+    str | None,
+    Argument(metavar="[RUN]", help=f"{_RUN} Default: the latest.", autocompletion=_run_ids),
+]
+AnyTask = Annotated[str | None, Argument(metavar="[TASK]", help="A task's id. Default: all.")]
+Watch = Annotated[bool, Option("--watch", "-w", help="Follow the run until it is at rest.")]
+Workspace = Annotated[
+    str | None, Option("--workspace", "--repo", metavar="DIR", help="The project. Default: here.")
+]
+CodexBin = Annotated[str | None, Option(metavar="PATH", help="The Codex program.")]
+Timeout = Annotated[
+    str | None, Option(metavar="TIME", help="Limit for one attempt.  [default: 2h]")
+]
+IdleTimeout = Annotated[
+    str | None, Option(metavar="TIME", help="Limit with no output and no CPU use.  [default: 20m]")
+]
+MaxRetries = Annotated[
+    int | None, Option(metavar="N", help="Automatic retries of a task.  [default: 1]")
+]
+Setup = Annotated[
+    str | None, Option(metavar="CMD", help="Installs dependencies, once in each worktree.")
+]
+Verify = Annotated[
+    list[str] | None, Option(metavar="CMD", help="Must pass on the final commit. Repeatable.")
+]
+Copy = Annotated[
+    list[str] | None,
+    Option(metavar="PATH", help="An ignored file, such as .env, for each worktree. Repeatable."),
+]
+InPlace = Annotated[
+    bool | None, Option("--in-place/--isolated", help="Let agents edit the workspace directly.")
+]
+
+
+def _set_poll(value: str | None) -> None:
+    if value:
+        os.environ["KANBAN_AUTO_POLL_MS"] = value
+
+
+# Accepted for those who come from input-kanban. Nothing here waits for a poll.
+PollMs = Annotated[str | None, Option(hidden=True, callback=_set_poll)]
+
+
+def settings_among(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's arguments that were given and are named after a setting."""
+    names = Settings.__struct_fields__
+    return {name: value for name, value in arguments.items() if name in names and value is not None}

@@ -1,0 +1,61 @@
+"""One answer per call: a JSON object for programs, or text for people."""
+
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from kanban.core.errors import KanbanError
+from kanban.core.text import storable
+from kanban.store import home
+from kanban.store.index import Index
+from kanban.store.layout import RunDir
+
+
+def printable(text: str) -> str:
+    """Text from an agent or a file name must not move the cursor or reorder a line."""
+    text = re.sub(r"\x1b\[[0-9;]*m|\r(?=\n|$)", "", text)
+    return re.sub(
+        "[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", "\ufffd", text
+    )
+
+
+class Session:
+    def __init__(self) -> None:
+        self.json = False
+        self.runs_dir: str | None = None
+        self.command = ""
+        self.exit_code = 0
+
+    def index(self) -> Index:
+        return Index(home.runs_dir(self.runs_dir))
+
+    def find(self, part: str | None) -> RunDir:
+        return self.index().find(part)
+
+    def reply(
+        self, for_people: Callable[[], object], error: KanbanError | None = None, **fields: Any
+    ) -> None:
+        """With `error`, the answer is still given, but it is bad news."""
+        self.exit_code = error.exit_code if error else 0
+        if not self.json:
+            for_people()
+            return
+        problem = (
+            {"error": {"code": error.code, "message": storable(error.message)}} if error else {}
+        )
+        answer = {"ok": not error, "command": self.command, **problem, **fields}
+        sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
+
+    def fail(self, error: KanbanError) -> int:
+        self.reply(lambda: self.note(error.message), error)
+        return error.exit_code
+
+    def note(self, message: str) -> None:
+        if not self.json:
+            print(f"kanban: {printable(message)}", file=sys.stderr)
+
+
+session = Session()

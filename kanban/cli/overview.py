@@ -1,0 +1,68 @@
+"""`runs` and `status`: the commands that agents poll."""
+
+from typing import Annotated
+
+from typer import Option
+
+from kanban.cli.options import LatestRun, Watch
+from kanban.cli.output import session
+from kanban.engine import views
+from kanban.store import home
+
+DEFAULT_LIMIT = 50
+
+
+def runs(
+    active: Annotated[
+        bool, Option("--active", help="Only those under way or waiting for you.")
+    ] = False,
+    workspace: Annotated[
+        str | None,
+        Option("--workspace", "--repo", metavar="DIR", help="Only those in this folder."),
+    ] = None,
+    include_archived: Annotated[
+        bool, Option("--include-archived", help="Archived ones too.")
+    ] = False,
+    limit: Annotated[
+        int | None,
+        Option(
+            min=0,
+            metavar="N",
+            help=f"At most N; 0 for all.  [default: {DEFAULT_LIMIT}, or all active]",
+        ),
+    ] = None,
+) -> None:
+    """List runs, newest first."""
+    found, has_more = views.listing(
+        session.index(),
+        active=active,
+        workspace=home.resolved(workspace) if workspace else None,
+        include_archived=include_archived,
+        limit=DEFAULT_LIMIT if limit is None and not active else limit or None,
+    )
+
+    def show() -> None:
+        from kanban.cli import render
+
+        render.runs(found, has_more, active)
+
+    session.reply(show, count=len(found), hasMore=has_more, runs=found)
+
+
+def status(run: LatestRun = None, watch: Watch = False) -> None:
+    """Show a run and its tasks."""
+    directory = session.find(run)
+    if watch:
+        from kanban.cli import follow
+
+        follow.watch(directory)
+        follow.conclude(directory, judge_exit=False)
+        return
+    view = views.view(directory)
+
+    def show() -> None:
+        from kanban.cli import render
+
+        render.status(directory, view)
+
+    session.reply(show, run=view)

@@ -1,0 +1,68 @@
+"""`plan`: reading a run's plan, or asking for another."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kanban.cli.options import LatestRun, Watch
+from kanban.cli.output import session
+from kanban.cli.steer import acknowledge
+from kanban.core.errors import BadInput, Refused
+from kanban.core.plan import Plan
+from kanban.engine import actions, records, submit, views
+from kanban.store import journal
+
+
+def plan(
+    run: LatestRun = None,
+    words: Annotated[
+        str, Argument(metavar="[FEEDBACK]", help="With --redo: what should be different.")
+    ] = "",
+    redo: Annotated[bool, Option("--redo", help="Plan again. Only until a worker starts.")] = False,
+    feedback: Annotated[str, Option(metavar="TEXT", help="The same as FEEDBACK.")] = "",
+    file: Annotated[
+        Path | None, Option("--file", metavar="FILE", help="Replace the plan with your own.")
+    ] = None,
+    watch: Watch = False,
+) -> None:
+    """Show a run's plan, or have it made again."""
+    feedback = words or feedback
+    if (redo or file) and not run:
+        raise BadInput("bad_usage", 'Name the run to change: kanban plan RUN --redo "..."')
+    if (feedback and not redo) or (redo and file):
+        raise BadInput("bad_usage", "Give --redo with or without feedback, or else --file.")
+    directory = session.find(run)
+    if redo or file:
+        actions.replan(directory, feedback, submit.read_plan(file) if file else None)
+        acknowledge(directory, "The plan is replaced." if file else "Planning again.", watch)
+        return
+    state = journal.load(directory)
+    view = views.view(directory, state)
+    if not directory.plan.exists() or state.stage == "plan":
+        way_out = views.command(directory, "status RUN")
+        raise Refused("no_plan", f"There is no plan yet: the run is {view.status}. See: {way_out}")
+    made = records.plan(directory)
+    session.reply(lambda: _show(made, view), run=view, plan=made)
+
+
+def _show(made: Plan, view: views.RunView) -> None:
+    from kanban.cli import render
+
+    render.say(view.label, "bold")
+    if made.summary:
+        render.say(made.summary)
+    for batch, task in made.entries():
+        render.say(f"\n{task.id}  {task.name}", "bold cyan")
+        facts: dict[str, list[str]] = {
+            "batch": [batch] if batch else [],
+            "after": list(map(str, task.depends_on)),
+            "sandbox": [task.sandbox] if task.sandbox == "read-only" else [],
+            "must produce": task.expected_artifacts,
+            "must pass": task.verify,
+        }
+        for title, values in facts.items():
+            if values:
+                render.say(f"  {title}: {', '.join(values)}", "dim")
+        render.say("\n".join(f"  {line}" for line in task.prompt.split("\n")))
+    render.advice(view)

@@ -1,0 +1,312 @@
+"""Text for people. Whatever came from an agent or a user goes through `_text`."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from kanban.cli.output import printable
+from kanban.core.text import count, duration, headline
+from kanban.engine import logs, views
+from kanban.engine.report import Report
+from kanban.engine.views import RunSummary, RunView, TaskView
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.workspace.repository import FileStat
+
+MOST_ROWS = 30
+IS_TERMINAL = sys.stdout.isatty()
+
+console = Console(highlight=False, markup=False, emoji=False, width=None if IS_TERMINAL else 400)
+
+_GOOD, _BAD, _WAIT, _BUSY = ("✓", "green"), ("✗", "red"), ("!", "yellow"), ("●", "cyan")
+_MARKS = {
+    **dict.fromkeys(("completed", "passed", "approved", "revised", "ok"), _GOOD),
+    **dict.fromkeys(("failed", "unknown", "rejected", "load_failed"), _BAD),
+    **dict.fromkeys(("plan_failed", "batch_blocked", "judge_failed"), _BAD),
+    **dict.fromkeys(("waiting", "planned", "partial", "blocked", "stalled", "warning"), _WAIT),
+    **dict.fromkeys(("created", "planning", "running", "batches_completed", "judging"), _BUSY),
+    "stopped": ("■", "yellow"),
+}
+
+
+def _text(value: str, style: str = "") -> Text:
+    return Text(printable(value), style=style)
+
+
+def _line(value: str, style: str = "") -> Text:
+    """One line in a table, cut at the edge of a terminal."""
+    return Text(" ".join(printable(value).split()), style=style, no_wrap=True, overflow="ellipsis")
+
+
+def say(value: str = "", style: str = "") -> None:
+    console.print(_text(value, style), soft_wrap=True)
+
+
+def show(renderable: RenderableType) -> None:
+    if IS_TERMINAL:
+        console.print(renderable)
+    else:
+        print(plain(renderable), end="")
+
+
+def plain(renderable: RenderableType) -> str:
+    lines = console.render_lines(renderable, pad=False)
+    return "".join("".join(part.text for part in line).rstrip() + "\n" for line in lines)
+
+
+def state(word: str, label: str | None = None) -> Text:
+    mark, style = _MARKS.get(word, ("·", "dim"))
+    return Text(f"{mark} {word if label is None else label}".rstrip(), style=style)
+
+
+def short(run_id: str) -> str:
+    return run_id.rpartition("_")[2]
+
+
+def grid(*columns: str, header: bool = False) -> Table:
+    """The last column takes the room that is left. A name that ends in `>` is set right."""
+    table = Table(
+        box=None, show_header=header, header_style="dim", pad_edge=False, expand=IS_TERMINAL
+    )
+    for name in columns[:-1]:
+        table.add_column(name.rstrip(">"), justify="right" if ">" in name else "left", no_wrap=True)
+    table.add_column(columns[-1], ratio=1, overflow="fold")
+    return table
+
+
+def _run_state(run: RunSummary) -> Text:
+    return state(
+        "stalled" if run.stalled else (run.status == "judged" and run.verdict) or run.status
+    )
+
+
+def _tokens(tokens: int) -> str:
+    if tokens < 10_000:
+        return f"{tokens:,}" if tokens else ""
+    return f"{tokens / 1e3:.0f}k" if tokens < 1e6 else f"{tokens / 1e6:.1f}M"
+
+
+def _elapsed(run: RunSummary) -> str:
+    is_busy = run.active and not run.needs_person
+    return duration(
+        ((journal.now() if is_busy else run.worked_until) - run.created_at).total_seconds()
+    )
+
+
+def _when(moment: datetime) -> str:
+    local = moment.astimezone()
+    return (
+        f"{local:%H:%M}"
+        if local.date() == journal.now().astimezone().date()
+        else f"{local:%Y-%m-%d}"
+    )
+
+
+def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
+    if not found:
+        return say(
+            "No run is active." if active else 'No runs yet. Try: kanban submit --task "..."'
+        )
+    table = grid("RUN", "STATUS", "TASKS>", "TOKENS>", "STARTED", "IN", "LABEL", header=True)
+    for run in found:
+        table.add_row(
+            _line(short(run.run_id) if IS_TERMINAL else run.run_id, "bold"),
+            _run_state(run),
+            f"{run.completed}/{run.total}",
+            _tokens(run.tokens),
+            _when(run.created_at),
+            _line(headline(Path(run.workspace_path).name, 16), "dim"),
+            _line(run.label + (" (archived)" if run.archived else "")),
+        )
+    show(table)
+    if has_more:
+        say("There are more: raise --limit.", "dim")
+    for run in [run for run in found if run.needs_person and run.next][:10]:
+        say(f"\n{short(run.run_id)}: {headline(run.reason, 300)}", "yellow")
+        say(f"  {_command(run, run.next[0].command)}")
+    return None
+
+
+def status(directory: RunDir, view: RunView) -> None:
+    show(Group(_title(view), _places(view), "", _tasks(directory, view)))
+    advice(view)
+
+
+@contextmanager
+def live(directory: RunDir) -> Iterator[Callable[[], None]]:
+    def refresh() -> None:
+        view = views.view(directory)
+        reason = [_line(view.reason, "yellow")] if view.reason else []
+        table = _tasks(directory, view, most=max(console.height - 7, 3))
+        display.update(Group(_title(view), "", table, *reason), refresh=True)
+
+    with Live(console=console, auto_refresh=False, transient=True) as display:
+        yield refresh
+
+
+def _title(run: RunSummary) -> Text:
+    facts = [f"{run.completed}/{count(run.total, 'task')}"] if run.total else []
+    facts += [f"round {run.round}"] * bool(run.round) + [_elapsed(run)]
+    facts += [f"{_tokens(run.tokens)} tokens"] * bool(run.tokens)
+    label = _text(f"  {run.label}  ", "bold")
+    return Text.assemble(_run_state(run), label, (" · ".join(facts), "dim"))
+
+
+def _places(view: RunView) -> Table:
+    table = grid("", "")
+    table.add_row(Text("Run", "dim"), _text(view.run_id))
+    table.add_row(Text("Workspace", "dim"), _text(view.workspace_path))
+    if view.branch:
+        table.add_row(Text("Branch", "dim"), _text(view.branch))
+    return table
+
+
+def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
+    tasks = sorted([*view.steps, *view.tasks], key=lambda task: task.position)
+    shown = tasks
+    if most and len(tasks) > most:
+        urgency = {"running": 0, "failed": 1, "unknown": 1, "pending": 2}
+        chosen = {t.id for t in sorted(tasks, key=lambda t: urgency.get(t.status, 3))[: most - 1]}
+        shown = [task for task in tasks if task.id in chosen]
+    running = {task.id: task for task in journal.load(directory).running()} if view.active else {}
+    table = grid("TASK", "STATE", "TIME>", "TOKENS>", "WHAT", header=True)
+    for task in shown:
+        doing = (
+            logs.current_action(directory, running[task.id]) if task.id in running else task.reason
+        )
+        what = _named(task, doing)
+        time = duration(task.seconds) if task.attempts else ""
+        table.add_row(
+            _line(headline(task.id, 24), "bold"),
+            _task_state(task),
+            time,
+            _tokens(task.tokens),
+            what,
+        )
+    if len(shown) < len(tasks):
+        table.add_row("", "", "", "", Text(f"and {len(tasks) - len(shown):,} more", "dim"))
+    return table
+
+
+def _named(task: TaskView, detail: str) -> Text:
+    line = _line(f"{task.name}: {detail}" if detail else task.name)
+    line.stylize("dim", len(task.name))
+    return line
+
+
+def _task_state(task: TaskView) -> Text:
+    word = task.outcome if task.outcome and task.kind in ("check", "judge", "gate") else task.status
+    text = state("waiting" if task.kind == "gate" and word == "pending" else word)
+    if task.original_status:
+        text.append(f" (by hand, was {task.original_status})", "dim")
+    elif len(task.attempts) > 1:
+        text.append(f" (try {len(task.attempts)})", "dim")
+    return text
+
+
+def report(view: RunView, result: Report) -> RenderableType:
+    parts: list[RenderableType] = [_title(view)]
+
+    def section(title: str, *body: RenderableType) -> None:
+        parts.extend(["", Text(title, "bold"), Padding(Group(*body), (0, 0, 0, 2), expand=False)])
+
+    verdict = result.verdict
+    if said := (verdict and verdict.summary) or (not view.total and result.plan_summary):
+        parts += ["", _text(said)]
+    if view.tasks:
+        section("Tasks", _done(view.tasks))
+    if result.changes:
+        place = (
+            "applied to your working tree" if view.applied else view.branch and f"on {view.branch}"
+        )
+        section(f"Changes, {place}" if place else "Changes", changes(result.changes, MOST_ROWS))
+    if verdict or result.checks or view.status == "completed":
+        section("Proof", _proof(view, result))
+    if verdict and (findings := verdict.all_findings()):
+        table = grid("", "")
+        for finding in findings[:MOST_ROWS]:
+            where = f"{finding.file}:{finding.line}" if finding.line else finding.file
+            table.add_row(
+                _line(headline(finding.severity, 10), "yellow"),
+                _text(f"{where} {finding.issue}".strip()),
+            )
+        section("Findings", table)
+    notes = [flag.message for flag in result.flags]
+    notes += [*verdict.residual_risk, *verdict.recommended_next_actions] if verdict else []
+    if notes:
+        table = grid("", "")
+        for note in notes[:MOST_ROWS]:
+            table.add_row(state("warning", ""), _text(note))
+        section("Worth a look", table)
+    if (usage := view.usage).tokens:
+        read = f"{usage.input_tokens:,} tokens in ({usage.cached_input_tokens:,} cached)"
+        section("Cost", f"{read}, {usage.output_tokens:,} out")
+    return Group(*parts)
+
+
+def _done(tasks: Sequence[TaskView]) -> Table:
+    table = grid("", "", "")
+    shown = (
+        tasks if len(tasks) <= MOST_ROWS else sorted(tasks, key=lambda t: t.status == "completed")
+    )
+    for task in shown[:MOST_ROWS]:
+        what = _named(task, task.summary or task.reason)
+        table.add_row(_line(task.id, "bold"), _task_state(task), what)
+    if len(tasks) > MOST_ROWS:
+        table.add_row("", "", Text(f"and {len(tasks) - MOST_ROWS:,} more", "dim"))
+    return table
+
+
+def _proof(view: RunView, result: Report) -> Table:
+    table = grid("", "")
+    on = f" on {view.commit[:10]}" if view.commit else ""
+    for check in result.checks:
+        table.add_row(state(check.outcome), _text(f"{check.command}{on}"))
+        if check.outcome != "passed":
+            table.add_row("", _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim"))
+    if result.verdict:
+        table.add_row(state(result.verdict.verdict), f"the judge's review{on}")
+    if not result.tested:
+        said = "reviewed but not tested" if result.verdict else "neither reviewed nor tested"
+        table.add_row(
+            state("warning", "no checks"), f"The work was {said}. Add --verify CMD next time."
+        )
+    elif view.status == "completed":
+        table.add_row(state("warning", "no judge"), "The plan asked for none.")
+    return table
+
+
+def changes(stats: Sequence[FileStat], most: int | None = None) -> Text:
+    """Not a table: measuring one costs seconds for a diff of many thousand files."""
+    text = Text()
+    for stat in stats[:most]:
+        path = f"{stat.renamed_from} → {stat.path}" if stat.renamed_from else stat.path
+        counts = ("bin", "") if stat.added is None else (f"+{stat.added}", f"-{stat.removed}")
+        text.append(f"{counts[0]:>6}", "green").append(f"{counts[1]:>7}  ", "red")
+        text.append(printable(path).replace("\n", " ") + "\n")
+    added, removed = (sum(getattr(s, side) or 0 for s in stats) for side in ("added", "removed"))
+    return text.append(f"{count(len(stats), 'file')} changed, +{added:,} -{removed:,}", "dim")
+
+
+def advice(run: RunSummary) -> None:
+    if run.reason:
+        say(f"\n{run.reason}", "yellow")
+    if run.next:
+        say("\nNext", "bold")
+    commands = [_command(run, step.command) for step in run.next]
+    for command, step in zip(commands, run.next, strict=True):
+        purpose = (f"  # {step.purpose}", "dim")
+        line = Text.assemble("  ", _text(command.ljust(max(map(len, commands)))), purpose)
+        console.print(line, soft_wrap=True)
+
+
+def _command(run: RunSummary, command: str) -> str:
+    return command.replace(run.run_id, short(run.run_id), 1) if IS_TERMINAL else command

@@ -1,0 +1,96 @@
+"""`result`, `diff` and `apply`: getting the work out."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from kanban.cli import follow
+from kanban.cli.options import AnyTask, LatestRun, RunId
+from kanban.cli.output import printable, session
+from kanban.core.errors import KanbanError
+from kanban.core.text import count
+from kanban.engine import delivery, records, report, views
+from kanban.store import journal
+
+_COLOURS = {"diff ": "1", "+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
+
+
+def result(
+    run: LatestRun = None,
+    copy: Annotated[bool, Option("--copy", help="Also put it on the clipboard.")] = False,
+) -> None:
+    """Read the verdict, the changes, the proof and the cost. Exits with the run's code."""
+    directory = session.find(run)
+    if not copy:
+        follow.conclude(directory)
+        return
+    import pyperclip
+
+    from kanban.cli import render
+
+    state = journal.load(directory)
+    text = render.plain(
+        render.report(views.view(directory, state), report.report(directory, state))
+    )
+    try:
+        pyperclip.copy(text)
+    except pyperclip.PyperclipException:
+        message = "There is no clipboard to copy to: install xclip or wl-clipboard, or omit --copy."
+        raise KanbanError("no_clipboard", message) from None
+    follow.conclude(directory, copied=True)
+    session.note("Copied to the clipboard.")
+
+
+def diff(
+    run: LatestRun = None,
+    task: AnyTask = None,
+    stat: Annotated[bool, Option("--stat", help="Only the files and their line counts.")] = False,
+) -> None:
+    """Show what a run, or one of its tasks, changed. Piped, it is a patch for `git apply`."""
+    directory = session.find(run)
+    state = journal.load(directory)
+    old, new = delivery.span(directory, state, task)
+    repository = records.repository(directory, state)
+
+    def show() -> None:
+        if stat:
+            from kanban.cli import render
+
+            render.show(render.changes(repository.stat(old, new)))
+        elif not sys.stdout.isatty():
+            sys.stdout.buffer.writelines(repository.diff(old, new, binary=True))
+        else:
+            for line in repository.diff(old, new):
+                text = printable(line.decode(errors="replace").rstrip("\n"))
+                colour = next((c for start, c in _COLOURS.items() if text.startswith(start)), "0")
+                print(f"\x1b[{colour}m{text}\x1b[0m")
+            if old == new:
+                print("Nothing has changed.")
+
+    fields = {}
+    if session.json:
+        patch = None if stat else b"".join(repository.diff(old, new)).decode(errors="replace")
+        fields = {"runId": directory.id, "files": repository.stat(old, new), "diff": patch}
+    session.reply(show, None, **fields)
+
+
+def apply(
+    run: RunId,
+    force: Annotated[bool, Option("--force", help="Although the run has not passed.")] = False,
+) -> None:
+    """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
+    directory = session.find(run)
+    paths = delivery.apply(directory, force)
+    view = views.view(directory)
+
+    def show() -> None:
+        if not paths:
+            print("Nothing to do: your working tree already has the run's changes.")
+            return
+        print(printable(f"Changed {count(len(paths), 'file')} in {view.workspace_path}:"))
+        for path in paths[:30]:
+            print(f"  {printable(path)}")
+        print(*(["  ..."] if paths[30:] else []), "Nothing was staged or committed.", sep="\n")
+
+    session.reply(show, run=view, files=paths)

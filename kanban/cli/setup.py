@@ -1,0 +1,116 @@
+"""`init`, `trust` and `doctor`: getting a project ready."""
+
+import json
+import sys
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from kanban.cli import options
+from kanban.cli.output import printable, session
+from kanban.core.errors import BadInput, KanbanError, Refused
+from kanban.engine import actions, submit
+from kanban.engine import doctor as examining
+from kanban.store import config, home
+from kanban.system import files
+from kanban.workspace import detect
+
+Yes = Annotated[bool, Option("--yes", "-y", help="Agree without being asked.")]
+
+_EXPLANATIONS = {
+    "setup": ("Runs once in each worktree, and again when a lock file changes.", '"npm ci"'),
+    "verify": ("Each must pass on the final commit.", '["npm test"]'),
+    "copy": ("Ignored files that each worktree needs. They are never committed.", '[".env"]'),
+}
+
+
+def init(workspace: options.Workspace = None, yes: Yes = False) -> None:
+    """Propose setup and verify commands from the project's files, and save them."""
+    folder = submit.find_workspace(workspace)
+    path = folder / ".kanban" / "config.toml"
+    if home.resolved(path) == home.resolved(home.user_config()):
+        raise BadInput("bad_workspace", "This is your home folder: run it in a project.")
+    if path.exists():
+        raise Refused("config_exists", f"{path} exists already: edit it, then run `kanban trust`.")
+    proposal = detect.propose(folder)._asdict()
+    text = "\n".join(
+        f"# {purpose}\n"
+        + (_toml({name: proposal[name]}) if proposal[name] else f"# {name} = {example}")
+        + "\n"
+        for name, (purpose, example) in _EXPLANATIONS.items()
+    )
+    if agreed := _agree(f"{path}:\n\n{text}", "Save this, and allow these commands to run?", yes):
+        path.parent.mkdir(exist_ok=True)
+        files.write(path, text)
+        config.trust(path, proposal)
+    said = "Saved. Try it out with: kanban doctor"
+    _conclude(agreed, said, path=str(path), config=proposal, written=agreed)
+
+
+def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
+    """Review what the project's .kanban/config.toml runs or widens, and allow it."""
+    folder = submit.find_workspace(workspace)
+    if not (path := config.workspace_config(folder)):
+        raise Refused("no_config", f"{folder} has no .kanban/config.toml. To make one: kanban init")
+    values = config.sensitive(config.read_workspace(path))
+    agreed = not config.untrusted(path, values) or _agree(
+        f"{path} sets:\n\n{_toml(values)}\n",
+        "Commands run as you, outside any sandbox. Trust this?",
+        yes,
+    )
+    if agreed:
+        config.trust(path, values)
+    _conclude(agreed, f"{path} is trusted.", path=str(path), config=values, trusted=agreed)
+
+
+def doctor(
+    workspace: options.Workspace = None,
+    verify: options.Verify = None,
+    setup: options.Setup = None,
+    copy: options.Copy = None,
+    in_place: options.InPlace = None,
+    codex_bin: options.CodexBin = None,
+) -> None:
+    """Try Codex, git, a real worktree, the set-up and the checks. Spends no tokens."""
+    flags = options.settings_among(locals())
+    found = []
+    for finding in examining.examine(
+        session.index().runs_dir, submit.find_workspace(workspace), flags
+    ):
+        found.append(finding)
+        if not session.json:
+            from kanban.cli import render
+
+            render.console.print(
+                render.state(finding.state, finding.name.ljust(9) + "|")[:-1], end=" "
+            )
+            render.say(finding.detail.replace("\n", "\n" + " " * 12))
+    failed = [finding.name for finding in found if finding.state == "failed"]
+    error = KanbanError("not_ready", f"Not ready: {', '.join(failed)}.") if failed else None
+    session.reply(lambda: print(error.message if error else "Ready."), error, checks=found)
+
+
+def _toml(values: Mapping[str, Any]) -> str:
+    return "\n".join(
+        f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items()
+    )
+
+
+def _agree(content: str, question: str, yes: bool) -> bool:
+    actions.person()
+    if not session.json:
+        print(printable(content))
+    return yes or (sys.stdin.isatty() and not session.json and typer.confirm(question))
+
+
+def _conclude(agreed: bool, said: str, **fields: Any) -> None:
+    declined = Refused(
+        "not_confirmed", "Nothing was changed. To agree without being asked, add --yes."
+    )
+    session.reply(
+        lambda: print(printable(said if agreed else declined.message)),
+        None if agreed else declined,
+        **fields,
+    )

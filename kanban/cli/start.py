@@ -1,0 +1,131 @@
+"""`submit`, `auto` and `demo`: the commands that drive a run."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from kanban.cli import follow, options
+from kanban.cli.output import session
+from kanban.core.errors import BadInput
+from kanban.core.settings import MAX_TASK_TEXT
+from kanban.engine import actions, supervisor, views
+from kanban.engine import submit as submitting
+from kanban.store.layout import RunDir
+from kanban.system import files
+
+Detach = Annotated[bool, Option("--detach", "-d", help="Return at once; the run goes on.")]
+
+
+def submit(
+    task: Annotated[str | None, Option(metavar="TEXT", help="The job.")] = None,
+    task_file: Annotated[
+        str | None, Option(metavar="FILE", help="The job, from a file; - for standard input.")
+    ] = None,
+    detach: Detach = False,
+    workspace: options.Workspace = None,
+    label: Annotated[str | None, Option(metavar="TEXT", help="Default: the first line.")] = None,
+    verify: options.Verify = None,
+    setup: options.Setup = None,
+    copy: options.Copy = None,
+    apply: Annotated[
+        bool | None, Option("--apply/--no-apply", help="Apply the changes if the run passes.")
+    ] = None,
+    plan: Annotated[
+        str | None, Option(metavar="FILE", help="Use this plan, and no planner.")
+    ] = None,
+    plan_approval: Annotated[
+        bool | None, Option("--plan-approval/--no-plan-approval", help="Ask before work starts.")
+    ] = None,
+    auto: Annotated[bool, Option("--auto/--no-auto", help="--no-auto plans, then holds.")] = True,
+    max_parallel: Annotated[
+        int | None, Option(metavar="N", help="Agents at once.  [default: 3]")
+    ] = None,
+    max_rounds: Annotated[
+        int | None, Option(metavar="N", help="Rounds of fixes; 0 for none.  [default: 3]")
+    ] = None,
+    max_retries: options.MaxRetries = None,
+    timeout: options.Timeout = None,
+    idle_timeout: options.IdleTimeout = None,
+    verify_timeout: Annotated[
+        str | None, Option(metavar="TIME", help="Limit for a check or the set-up.  [default: 30m]")
+    ] = None,
+    worker_sandbox: Annotated[
+        str | None,
+        Option(metavar="MODE", help="read-only, workspace-write (default) or danger-full-access."),
+    ] = None,
+    network: Annotated[
+        bool | None, Option("--network/--no-network", help="Let sandboxed workers use the network.")
+    ] = None,
+    in_place: options.InPlace = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Default: Codex's own.")] = None,
+    codex_bin: options.CodexBin = None,
+    runner: Annotated[str | None, Option(metavar="NAME", help="headless (default).")] = None,
+    no_workspace_config: Annotated[
+        bool, Option("--no-workspace-config", help="Ignore the project's .kanban/config.toml.")
+    ] = False,
+    poll_ms: options.PollMs = None,
+) -> None:
+    """Start a job: plan it, work it, check it and judge it.
+
+    Exits with 0 if the run passed, 1 if it did not, and 3 if it waits for you.
+    Ctrl-C stops the agents and keeps their work. Closing the terminal leaves the run going.
+    """
+    flags = options.settings_among(locals())
+    own_plan = submitting.read_plan(Path(plan).expanduser()) if plan else None
+    text = _task_text(task, task_file, own_plan.summary if own_plan else None)
+    request = submitting.Request(
+        text, workspace, label, own_plan, auto, flags, not no_workspace_config
+    )
+    directory, notices = submitting.submit(session.index().runs_dir, request)
+    for notice in notices:
+        session.note(notice)
+    _go(directory, detach, notices=notices)
+
+
+def auto(run: options.RunId, detach: Detach = False, poll_ms: options.PollMs = None) -> None:
+    """Drive a run to its end, starting it if it was held by --no-auto."""
+    directory = session.find(run)
+    actions.release(directory)
+    _go(directory, detach)
+
+
+def demo() -> None:
+    """Run the real pipeline on a sample project, with a scripted agent and no model."""
+    from kanban.demo import sample
+
+    request = sample.create()
+    session.note(
+        f"This is a demo: the agent is a script, not a model. Project: {request.workspace}"
+    )
+    _go(submitting.submit(session.index().runs_dir, request).directory, detach=False)
+
+
+def _go(directory: RunDir, detach: bool, **fields: Any) -> None:
+    if not detach:
+        follow.drive(directory)
+        follow.conclude(directory, judge_exit=True, **fields)
+        return
+    pid = supervisor.wake(directory)
+    view = views.view(directory)
+
+    def show() -> None:
+        print(f"Started {directory.id}" if pid else f"{directory.id} is {view.status}.")
+        for step in view.next:
+            print(f"  {step.command}  # {step.purpose}")
+
+    session.reply(show, run=view, supervisorPid=pid, **fields)
+
+
+def _task_text(task: str | None, task_file: str | None, plan_summary: str | None) -> str:
+    limit = 4 * MAX_TASK_TEXT
+    if task is not None and task_file is not None:
+        raise BadInput("bad_usage", "Give --task or --task-file, not both.")
+    if task_file == "-":
+        return files.read_user_stream(sys.stdin.buffer, "The task", limit)
+    if task_file is not None:
+        return files.read_user_file(Path(task_file).expanduser(), "The task file", limit)
+    if task is None and plan_summary is not None:
+        return plan_summary or "Carry out the plan."
+    return task or ""

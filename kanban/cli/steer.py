@@ -1,0 +1,101 @@
+"""The commands with which a person decides, or steps in."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kanban.cli import follow, options
+from kanban.cli.options import RunId, Watch
+from kanban.cli.output import session
+from kanban.core.errors import BadInput
+from kanban.engine import actions, views
+from kanban.store.layout import RunDir
+from kanban.system import files
+
+Gate = Annotated[str | None, Argument(metavar="[GATE]", help="Default: the one that is open.")]
+Note = Annotated[str, Option("--note", "--reason", metavar="TEXT", help="Recorded, and passed on.")]
+
+
+def approve(run: RunId, gate: Gate = None, note: Note = "", watch: Watch = False) -> None:
+    """Say yes to what a run is waiting for."""
+    actions.decide(directory := session.find(run), gate, True, note)
+    acknowledge(directory, "Approved.", watch)
+
+
+def reject(run: RunId, gate: Gate = None, note: Note = "", watch: Watch = False) -> None:
+    """Say no to what a run is waiting for."""
+    actions.decide(directory := session.find(run), gate, False, note)
+    acknowledge(directory, "Rejected.", watch)
+
+
+def revise(
+    run: RunId,
+    feedback: Annotated[str, Argument(metavar="FEEDBACK", help="What should be different.")],
+    watch: Watch = False,
+) -> None:
+    """Add a round in your own words to a finished or waiting run."""
+    actions.revise(directory := session.find(run), feedback)
+    acknowledge(directory, "A new round has started.", watch)
+
+
+def retry(
+    run: RunId,
+    task: options.AnyTask = None,
+    reason: Annotated[str, Option(metavar="TEXT", help="Goes into the new prompt.")] = "",
+    timeout: options.Timeout = None,
+    idle_timeout: options.IdleTimeout = None,
+    max_retries: options.MaxRetries = None,
+    watch: Watch = False,
+) -> None:
+    """Try failed tasks again. Limits given here hold for the rest of the run."""
+    flags = options.settings_among(locals())
+    actions.retry(directory := session.find(run), task, reason, flags)
+    acknowledge(directory, "Trying again.", watch)
+
+
+def mark_completed(
+    run: RunId,
+    task: Annotated[str, Argument(metavar="TASK", help="A failed task's id.")],
+    result: Annotated[
+        str, Option("--result", "--note", metavar="TEXT", help="Your account, for the judge.")
+    ] = "",
+    result_file: Annotated[
+        Path | None, Option(metavar="FILE", help="The same, from a file.")
+    ] = None,
+    watch: Watch = False,
+) -> None:
+    """Accept a failed task as it is: its last attempt's edits land, and the judge is told."""
+    if result and result_file:
+        raise BadInput("bad_usage", "Give --result or --result-file, not both.")
+    account = files.read_user_file(result_file, "The result", 2**21) if result_file else result
+    actions.mark_completed(directory := session.find(run), task, account)
+    acknowledge(directory, f"{task} is marked completed.", watch)
+
+
+def stop(run: RunId, reason: Annotated[str, Option(metavar="TEXT", help="Recorded.")] = "") -> None:
+    """End a run's agents, and keep their work."""
+    actions.stop(directory := session.find(run), reason)
+    acknowledge(directory, "")
+
+
+def resume(run: RunId, watch: Watch = False) -> None:
+    """Carry on with a run that is stopped, stalled, held, or paused for its provider."""
+    actions.resume(directory := session.find(run))
+    acknowledge(directory, "Resumed.", watch)
+
+
+def acknowledge(directory: RunDir, message: str, watch: bool = False) -> None:
+    if watch:
+        follow.watch(directory)
+        follow.conclude(directory)
+        return
+    view = views.view(directory)
+
+    def show() -> None:
+        from kanban.cli import render
+
+        render.say(f"{message} {directory.id} is {view.status}.".strip())
+        render.advice(view)
+
+    session.reply(show, run=view)

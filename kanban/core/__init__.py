@@ -1,0 +1,1 @@
+"""The rules of a run. Pure: no files, no processes, no clock."""

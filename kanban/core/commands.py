@@ -1,0 +1,173 @@
+"""What a person may ask of a run, and when it is refused."""
+
+from typing import TYPE_CHECKING
+
+from kanban.core import status, workflow
+from kanban.core.errors import BadInput, Refused
+from kanban.core.events import (
+    BranchMoved,
+    Draft,
+    ParkingChanged,
+    PlanReplaced,
+    RunArchived,
+    RunResumed,
+    RunStopped,
+    StageEntered,
+    TaskCompleted,
+    TaskRetried,
+)
+from kanban.core.model import Result, Run, Task
+from kanban.core.text import suggestion
+
+if TYPE_CHECKING:
+    from kanban.core.plan import Plan
+
+
+def find_task(run: Run, task_id: str) -> Task:
+    """`planner` and `judge` mean the latest one, as their directories do."""
+    kind = {"planner": "plan", "judge": "judge"}.get(task_id.lower())
+    for task in reversed(run.tasks.values()):
+        if task.kind == kind or task.id.casefold() == task_id.casefold():
+            return task
+    hint = suggestion(task_id, run.tasks)
+    raise BadInput("task_not_found", f"{run.run_id} has no task {task_id!r}; {hint}")
+
+
+def set_plan(draft: Draft, plan: "Plan | None", feedback: str = "") -> None:
+    """Start over from the user's own plan or, with none, from the planner."""
+    run = draft.run
+    _refuse_halted(run)
+    if run.work_has_started():
+        raise Refused(
+            "work_started",
+            f"A worker has started, so the plan stands. When the run ends, add to it with: "
+            f'kanban revise {run.run_id} "..."',
+        )
+    if run.stage == "plan" and run.current and not run.current_tasks()[0].is_stuck:
+        raise Refused("planning", f"The planner is at work: kanban status {run.run_id} --watch")
+    if gate := run.open_gate():
+        draft.emit(TaskCompleted(gate.id, Result("revised", feedback)))
+    if plan:
+        draft.emit(StageEntered("plan", run.round, ()))
+        workflow.adopt_plan(draft, plan)
+        workflow.follow(draft)
+    else:
+        draft.emit(PlanReplaced())
+        workflow.enter(draft, "plan", [], feedback)
+
+
+def decide_gate(draft: Draft, gate_id: str | None, approved: bool, note: str, by: str) -> None:
+    run = draft.run
+    _refuse_halted(run)
+    gate = run.open_gate()
+    if not gate or (gate_id and find_task(run, gate_id) is not gate):
+        hint = f" To start it: kanban auto {run.run_id}" if run.status == "planned" else ""
+        raise Refused("no_gate", f"There is nothing to decide: the run is {run.status}.{hint}")
+    outcome = "approved" if approved else "rejected"
+    draft.emit(TaskCompleted(gate.id, Result(outcome, note, run.tip, by=by)))
+    release(draft)
+    workflow.follow(draft)
+
+
+def revise(draft: Draft, feedback: str, by: str, moved: BranchMoved | None = None) -> None:
+    run = draft.run
+    _refuse_halted(run)
+    gate = run.open_gate()
+    if not run.work_has_started():
+        raise Refused(
+            "no_work", f'There is no work to revise yet: kanban plan {run.run_id} --redo "..."'
+        )
+    if run.stage and not gate:
+        raise Refused(
+            "not_at_rest",
+            f"Only a finished run, or one that waits at a gate, can be revised; this one is "
+            f"{run.status}. See: kanban status {run.run_id}",
+        )
+    causes = [run.tasks[cause] for cause in gate.depends_on] if gate else []
+    if gate:
+        draft.emit(TaskCompleted(gate.id, Result("revised", commit=run.tip, by=by)))
+    if moved:
+        draft.emit(moved)
+    workflow.enter(draft, "revise", causes, feedback)
+
+
+def retry(draft: Draft, task_id: str | None, reason: str) -> None:
+    run = draft.run
+    _refuse_halted(run)
+    stuck = [task for task in run.current_tasks() if task.is_stuck]
+    if task_id:
+        stuck = [_stuck_task(run, task_id, "retried")]
+    if not stuck:
+        raise Refused("nothing_to_retry", f"No task has failed: the run is {run.status}.")
+    for task in stuck:
+        draft.emit(TaskRetried(task.id, automatic=False, reason=reason))
+
+
+def completable(run: Run, task_id: str) -> Task:
+    """The task, if a person may mark it completed."""
+    _refuse_halted(run)
+    task = _stuck_task(run, task_id, "marked completed")
+    if task.kind != "work":
+        raise Refused(
+            "not_a_worker",
+            f"Only a worker's task can be marked completed. Try: kanban retry {run.run_id}",
+        )
+    return task
+
+
+def stop(draft: Draft, reason: str) -> None:
+    if draft.run.stage is None:
+        raise Refused("finished", f"The run has already ended as {draft.run.status}.")
+    if not draft.run.stopped:
+        draft.emit(RunStopped(reason))
+
+
+def resume(draft: Draft) -> None:
+    run = draft.run
+    _refuse_archived(run)
+    if run.stopped and run.running():
+        raise Refused("stopping", f"The run is still stopping. Wait for: kanban stop {run.run_id}")
+    if not (run.stopped or run.held or run.parking or status.needs_driving(run)):
+        raise Refused(
+            "nothing_to_resume",
+            f"There is nothing to resume: the run is {run.status}. See: kanban status {run.run_id}",
+        )
+    if run.stopped or run.held:
+        draft.emit(RunResumed())
+    if run.parking:
+        draft.emit(ParkingChanged(None))
+
+
+def release(draft: Draft) -> None:
+    """Let a run that was submitted with `--no-auto` go on."""
+    _refuse_halted(draft.run)
+    if draft.run.held:
+        draft.emit(RunResumed())
+
+
+def archive(draft: Draft, archived: bool) -> None:
+    run = draft.run
+    if run.status in status.BUSY:
+        raise Refused("busy", f"The run is {run.status}. Stop it first: kanban stop {run.run_id}")
+    if run.archived != archived:
+        draft.emit(RunArchived(archived))
+
+
+def _stuck_task(run: Run, task_id: str, verb: str) -> Task:
+    task = find_task(run, task_id)
+    if task.status == "running":
+        raise Refused("task_running", f"{task.id} is still running, so it cannot be {verb}.")
+    if not task.is_stuck or task.id not in run.current:
+        raise Refused("not_failed", f"{task.id} is {task.status}; only a failed task is {verb}.")
+    return task
+
+
+def _refuse_archived(run: Run) -> None:
+    if run.archived:
+        raise Refused("archived", f"The run is archived. First: kanban archive {run.run_id} --undo")
+
+
+def _refuse_halted(run: Run) -> None:
+    _refuse_archived(run)
+    if run.stopped:
+        raise Refused("stopped", f"The run is stopped. First: kanban resume {run.run_id}")

@@ -1,0 +1,100 @@
+"""When a run must ask a person before it goes on to a stage."""
+
+import re
+from collections.abc import Iterator
+
+from kanban.core.model import Finding, Run, Task, TaskSpec
+from kanban.core.text import count
+
+CHECK = "check"  # the severity of a finding that is a failed check's output
+SAME_WORDS = 0.7  # the share of words that makes two findings in one file the same finding
+# What changes although the fault does not: line numbers, timings and addresses.
+_INCIDENTAL = re.compile(r"(\blines? |:|\bl|第 ?)\d+(-\d+)?|\d+\.\d+ ?m?s?|\d+ ?m?s\b|0x[0-9a-f]+")
+
+
+def gate_before(run: Run, target: str, outcome: str, causes: list[Task]) -> TaskSpec | None:
+    if target == "work" and run.settings.plan_approval:
+        question = f"The plan has {count(len(run.of_kind('work')), 'task')} and needs approval."
+        routes = {"approved": target, "rejected": "end"}
+        return TaskSpec(
+            "approval", "gate", "Approve the plan", "gate", note=question, routes=routes
+        )
+
+    wide_fixes = list(_wide_fixes(run))
+    reasons = [*wide_fixes, *_reasons_against_round(run, target, outcome, causes)]
+    if not reasons:
+        return None
+    # Follow-ups are only proposals: without them, the work can still be checked and judged.
+    rejected = "check" if target == "follow-up" and not wide_fixes else "end"
+    return TaskSpec(
+        "escalation",
+        "gate",
+        "Decide how to go on",
+        "gate",
+        depends_on=tuple(task.id for task in causes),
+        note=" ".join(reasons),
+        routes={"approved": target, "rejected": rejected},
+    )
+
+
+def _wide_fixes(run: Run) -> Iterator[str]:
+    for task in run.current_tasks() if run.stage in ("fix", "follow-up") else []:
+        changed = (task.result and task.result.changed_files) or 0
+        if changed >= run.settings.escalate_files:
+            yield f"The task {task.id} touched {count(changed, 'file')}, which is wide for a fix."
+
+
+def _reasons_against_round(
+    run: Run, target: str, outcome: str, causes: list[Task]
+) -> Iterator[str]:
+    if target not in ("fix", "follow-up"):
+        return
+    settings = run.settings
+    if outcome == "blocked":
+        yield "The judge cannot decide without you."
+    for task in causes:
+        proposed = len(task.result.follow_ups) if task.result else 0
+        if proposed >= settings.escalate_follow_ups:
+            yield f"The task {task.id} proposes {count(proposed, 'follow-up')}: the job is growing."
+    if target == "fix" and run.stage == CHECK:
+        yield from _repeats(run, "The checks fail just as they did before the last fix.")
+    elif target == "fix":
+        yield from _repeats(run, "The judge's findings are the same as before the last fix.")
+    if (rounds := run.round - run.revised_at_round) >= settings.max_rounds:
+        left = "follow-ups are still open" if target == "follow-up" else "the work has not passed"
+        yield f"After {count(rounds, 'round')} of fixes, {left}."
+
+
+def _repeats(run: Run, reason: str) -> Iterator[str]:
+    if run.round > run.revised_at_round:
+        now, before = findings(run, run.round), findings(run, run.round - 1)
+        if overlap(now, before) >= run.settings.escalate_overlap:
+            yield reason
+
+
+def findings(run: Run, round: int) -> list[Finding]:
+    results = (task.result for task in run.tasks.values() if task.round == round)
+    return [finding for result in results if result for finding in result.findings]
+
+
+def overlap(now: list[Finding], before: list[Finding]) -> float:
+    """The share of the findings, of the round that had more, that both rounds have."""
+    if not now or not before:
+        return 0
+    return sum(any(_same(new, old) for old in before) for new in now) / max(len(now), len(before))
+
+
+def _same(first: Finding, second: Finding) -> bool:
+    one, other = _words(first), _words(second)
+    # Test output is mostly boilerplate, so any difference in it counts as progress.
+    needed = 1 if first.severity == CHECK else SAME_WORDS
+    return (
+        first.file == second.file
+        and len(one & other) >= needed * len(one | other)
+        and not any(word.isdigit() for word in one ^ other)  # "5 failed" is not "4 failed"
+    )
+
+
+def _words(finding: Finding) -> set[str]:
+    """Scripts that have no spaces count by character."""
+    return set(re.findall(r"[a-z0-9_]+|[^\x00-\x7f]", _INCIDENTAL.sub(" ", finding.issue.lower())))

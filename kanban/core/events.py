@@ -1,0 +1,247 @@
+"""Every change that can happen to a run, and what each does to its state."""
+
+from datetime import datetime
+
+from msgspec.structs import asdict
+
+from kanban.core.model import (
+    Attempt,
+    Batch,
+    Ending,
+    Parking,
+    Record,
+    Result,
+    Retry,
+    Run,
+    Source,
+    Task,
+    TaskSpec,
+    TaskStatus,
+)
+from kanban.core.settings import Settings
+
+
+class Change(Record, tag_field="type", tag=True):
+    def apply(self, run: Run, at: datetime) -> None:
+        raise NotImplementedError
+
+
+class RunCreated(Change):
+    run_id: str
+    label: str
+    workspace_path: str
+    settings: Settings
+    source: Source | None
+    branch: str | None
+    held: bool
+
+    def build(self, at: datetime) -> Run:
+        tip = self.source.base if self.source else None
+        return Run(**asdict(self), tip=tip, created_at=at, updated_at=at)
+
+    def apply(self, run: Run, at: datetime) -> None:
+        """The run that `build` made needs nothing more."""
+
+
+class TasksAdded(Change):
+    tasks: tuple[TaskSpec, ...]
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks.update({spec.id: Task(**asdict(spec)) for spec in self.tasks})
+
+
+class PlanReplaced(Change):
+    """Drops the tasks of an earlier plan, none of which has started."""
+
+    batches: tuple[Batch, ...] = ()
+    judge_required: bool = True
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks = {task.id: task for task in run.tasks.values() if task.kind != "work"}
+        run.current = tuple(task_id for task_id in run.current if task_id in run.tasks)
+        run.batches, run.judge_required = self.batches, self.judge_required
+
+
+class StageEntered(Change):
+    stage: str
+    round: int
+    task_ids: tuple[str, ...]
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.stage, run.round, run.current, run.outcome = self.stage, self.round, self.task_ids, None
+        if self.stage == "revise":
+            run.revised_at_round, run.apply_error = self.round, None
+
+
+class WorkflowEnded(Change):
+    outcome: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.stage, run.current, run.outcome = None, (), self.outcome
+
+
+class AttemptStarted(Change):
+    task_id: str
+    number: int
+    slot: int
+    lane: str | None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        task.attempts.append(Attempt(self.number, self.slot, self.lane, at, run.tip, task.carry))
+        task.status = "running"
+        run.has_worktrees = run.source is not None
+
+
+class AttemptEnded(Change):
+    task_id: str
+    ending: Ending
+    spends: str | None = None
+    carry: str | None = None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        task.attempts[-1].ended_at, task.attempts[-1].ending = at, self.ending
+        task.status, task.carry = "pending", self.carry
+        if self.spends:
+            task.spent[self.spends] = task.spent.get(self.spends, 0) + 1
+
+
+class TaskRetried(Change):
+    task_id: str
+    automatic: bool
+    reason: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        task.status = "pending"
+        task.retry_count += 1
+        task.retry_history.append(Retry(at, task.attempts[-1].number, self.automatic, self.reason))
+        if not self.automatic:
+            task.spent = {}
+
+
+class TaskHalted(Change):
+    task_id: str
+    status: TaskStatus
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks[self.task_id].status = self.status
+
+
+class TaskCompleted(Change):
+    task_id: str
+    result: Result
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        if task.status != "pending":
+            task.original_status = task.status
+        task.status, task.result, task.carry = "completed", self.result, None
+
+
+class BranchMoved(Change):
+    branch: str
+    tip: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.branch, run.tip = self.branch, self.tip
+
+
+class ParkingChanged(Change):
+    parking: Parking | None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.parking = self.parking
+
+
+class RunStopped(Change):
+    reason: str = ""
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.stopped = True
+
+
+class RunResumed(Change):
+    def apply(self, run: Run, at: datetime) -> None:
+        run.stopped = run.held = False
+        for task in run.tasks.values():
+            if task.status == "stopped":
+                task.status = "pending"
+
+
+class RunArchived(Change):
+    archived: bool
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.archived = self.archived
+
+
+class RunRenamed(Change):
+    label: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.label = self.label
+
+
+class SettingsChanged(Change):
+    settings: Settings
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.settings = self.settings
+
+
+class WorktreesRemoved(Change):
+    def apply(self, run: Run, at: datetime) -> None:
+        run.has_worktrees = False
+
+
+class RunApplied(Change):
+    tip: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.applied, run.apply_error = self.tip, None
+
+
+class ApplyFailed(Change):
+    reason: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.apply_error = self.reason
+
+
+Event = (
+    RunCreated
+    | TasksAdded
+    | PlanReplaced
+    | StageEntered
+    | WorkflowEnded
+    | AttemptStarted
+    | AttemptEnded
+    | TaskRetried
+    | TaskHalted
+    | TaskCompleted
+    | BranchMoved
+    | ParkingChanged
+    | RunStopped
+    | RunResumed
+    | RunArchived
+    | RunRenamed
+    | SettingsChanged
+    | WorktreesRemoved
+    | RunApplied
+    | ApplyFailed
+)
+
+
+class Draft:
+    """A transaction in the making: decisions emit events, and see their effect at once."""
+
+    def __init__(self, run: Run, now: datetime) -> None:
+        self.run = run
+        self.now = now
+        self.events: list[Event] = []
+
+    def emit(self, event: Event) -> None:
+        event.apply(self.run, self.now)
+        self.events.append(event)

@@ -1,0 +1,55 @@
+"""The life of a task: what each way of ending an attempt leads to."""
+
+from kanban.core import parking
+from kanban.core.events import AttemptEnded, Draft, TaskCompleted, TaskHalted, TaskRetried
+from kanban.core.model import Ending, EndKind, Result, Run, Task
+
+# Each kind of trouble has a bound of its own, so that a crash or a conflict costs no retry.
+BOUND_OF: dict[EndKind, str] = {
+    "failed": "retries",
+    "timed_out": "retries",
+    "unmet": "retries",
+    "invalid": "retries",
+    "lost": "losses",
+    "conflict": "conflicts",
+    "unresolved": "conflicts",
+}
+FIXED_BOUNDS = {"repairs": 1, "losses": 3, "conflicts": 4}
+
+# Edits that nothing has found fault with are not paid for twice.
+KEEPS_EDITS = ("provider", "lost", "stopped", "conflict", "blocked")
+
+
+def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | None = None) -> None:
+    task = draft.run.tasks[task_id]
+    bound = _bound(task, ending)
+    draft.emit(AttemptEnded(task_id, ending, bound, _carry(task, ending)))
+    parking.observe(draft, task.attempts[-1], ending)
+
+    if result:
+        draft.emit(TaskCompleted(task_id, result))
+    elif ending.kind == "stopped":
+        draft.emit(TaskHalted(task_id, "stopped"))
+    elif ending.kind == "blocked":
+        draft.emit(TaskHalted(task_id, "failed"))
+    elif bound and task.spent[bound] > _limit(draft.run, bound):
+        draft.emit(TaskHalted(task_id, "unknown" if bound == "losses" else "failed"))
+    elif bound in ("retries", "repairs"):
+        draft.emit(TaskRetried(task_id, automatic=True, reason=ending.reason))
+
+
+def _bound(task: Task, ending: Ending) -> str | None:
+    if ending.kind == "invalid" and task.kind != "work":
+        return "repairs"
+    return BOUND_OF.get(ending.kind)
+
+
+def _limit(run: Run, bound: str) -> int:
+    return FIXED_BOUNDS.get(bound, run.settings.max_retries)
+
+
+def _carry(task: Task, ending: Ending) -> str | None:
+    """After a failure, the next attempt starts from where the failed one did."""
+    if ending.kind in KEEPS_EDITS and ending.edits:
+        return ending.edits
+    return task.carry

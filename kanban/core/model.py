@@ -1,0 +1,230 @@
+"""The state of a run: what `run_state.json` holds. Only events change it."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, field
+
+from kanban.core.settings import Sandbox, Settings
+
+FORMAT = 1
+
+RunStatus = Literal[
+    "created",
+    "planning",
+    "plan_failed",
+    "plan_empty",
+    "planned",
+    "running",
+    "batch_blocked",
+    "batches_completed",
+    "judging",
+    "judged",
+    "judge_failed",
+    "stopped",
+    "waiting",
+    "completed",
+    "failed",
+]
+TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped"]
+TaskKind = Literal["plan", "work", "check", "judge", "gate"]
+EndKind = Literal[
+    "ok",
+    "failed",  # the process or its turn failed
+    "timed_out",
+    "unmet",  # it ended well, but an artifact or the task's own check says otherwise
+    "invalid",  # its plan, report or verdict cannot be used
+    "blocked",  # it says that it needs a person
+    "provider",
+    "lost",
+    "conflict",
+    "unresolved",  # it was to resolve a conflict, and left markers
+    "stopped",
+]
+ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
+
+
+class Record(Struct, rename="camel"):
+    """JSON keys are camelCase everywhere."""
+
+
+class Usage(Record):
+    """Cached tokens are a part of the input, and reasoning tokens a part of the output."""
+
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class ProviderError(Record):
+    fault: ProviderFault
+    resets_at: datetime | None = None
+
+
+class Finding(Record):
+    issue: str
+    severity: str = ""
+    file: str = ""
+    line: int | None = None
+
+
+class Ending(Record):
+    """How an attempt ended."""
+
+    kind: EndKind
+    reason: str = ""
+    exit_code: int | None = None
+    seconds: float = 0
+    thread_id: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    provider_error: ProviderError | None = None
+    edits: str | None = None  # the commit that holds edits which did not land
+    conflicts: tuple[str, ...] = ()
+
+
+class Attempt(Record):
+    number: int  # counts the attempts that share a directory, so judges go on from round to round
+    slot: int
+    lane: str | None
+    started_at: datetime
+    start: str | None  # the run's tip when it began
+    carried: str | None  # earlier edits, merged into its worktree
+    ended_at: datetime | None = None
+    ending: Ending | None = None
+
+
+class Result(Record):
+    """What a completed task came to. Long texts are clipped here and whole in its directory."""
+
+    outcome: str
+    summary: str = ""
+    commit: str | None = None  # that it landed, or that it checked, judged or decided on
+    changed_files: int | None = None  # unknown in place
+    deleted_tests: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    follow_ups: tuple[str, ...] = ()
+    by: str | None = None  # the person, when it was one
+
+
+class Retry(Record):
+    at: datetime
+    after_attempt: int
+    automatic: bool
+    reason: str
+
+
+class TaskSpec(Record):
+    """What is fixed about a task when it is added."""
+
+    id: str
+    kind: TaskKind
+    name: str
+    stage: str
+    round: int = 0
+    role: str | None = None
+    batch: str | None = None
+    depends_on: tuple[str, ...] = ()
+    rank: int = 1  # the length of the longest chain that starts here
+    sandbox: Sandbox = "read-only"
+    expected_artifacts: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()  # always the user's own: a check, or a task's `verify`
+    note: str = ""  # a person's words, a follow-up, or what a gate asks
+    routes: dict[str, str] = {}  # a gate's: decision -> stage
+
+
+class Task(TaskSpec):
+    status: TaskStatus = "pending"
+    attempts: list[Attempt] = []
+    retry_count: int = 0
+    retry_history: list[Retry] = []
+    spent: dict[str, int] = {}  # failures by bound, since a person last stepped in
+    carry: str | None = None  # edits that the next attempt starts with
+    result: Result | None = None
+    original_status: TaskStatus | None = None  # when a person marked it completed
+
+    @property
+    def endings(self) -> list[Ending]:
+        return [attempt.ending for attempt in self.attempts if attempt.ending]
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.status in ("failed", "unknown")
+
+
+class Batch(Record):
+    id: str
+    name: str = ""
+    max_parallel: int | None = None
+
+
+class Source(Record):
+    """Where an isolated run's commits are kept."""
+
+    git_dir: str | None  # None for a plain folder: the repository is in the run directory
+    root: str  # the top of the user's working tree
+    base: str  # the snapshot that the run started from
+    has_submodules: bool = False
+
+
+class Parking(Record):
+    """The provider is refusing work."""
+
+    fault: ProviderFault
+    reason: str
+    since: datetime
+    until: datetime | None  # None: until a person resumes the run
+    strikes: int
+
+
+class Run(Record, kw_only=True):
+    format: int = FORMAT
+    seq: int = 0
+    journal_bytes: int = 0
+    run_id: str
+    label: str
+    status: RunStatus = "created"
+    workspace_path: str
+    created_at: datetime
+    updated_at: datetime
+    settings: Settings
+    source: Source | None  # None in place
+    branch: str | None = None
+    tip: str | None = None
+
+    stage: str | None = "plan"  # None once the workflow has ended
+    outcome: str | None = None  # of the last stage, once it has
+    round: int = 0
+    revised_at_round: int = 0
+    current: tuple[str, ...] = ()  # the tasks of this visit to the stage
+    judge_required: bool = True
+
+    held: bool = False
+    stopped: bool = False
+    archived: bool = False
+    parking: Parking | None = None
+    has_worktrees: bool = False
+    applied: str | None = None  # the tip that was last written into the workspace
+    apply_error: str | None = None
+
+    batches: tuple[Batch, ...] = ()
+    tasks: dict[str, Task] = field(default_factory=dict)
+
+    def of_kind(self, kind: TaskKind) -> list[Task]:
+        return [task for task in self.tasks.values() if task.kind == kind]
+
+    def current_tasks(self) -> list[Task]:
+        return [self.tasks[task_id] for task_id in self.current]
+
+    def running(self) -> list[Task]:
+        return [task for task in self.tasks.values() if task.status == "running"]
+
+    def open_gate(self) -> Task | None:
+        gate = self.tasks[self.current[0]] if self.stage == "gate" else None
+        return gate if gate and gate.status == "pending" else None
+
+    def work_has_started(self) -> bool:
+        return any(task.attempts for task in self.tasks.values() if task.kind == "work")

@@ -1,0 +1,135 @@
+"""Reading what an agent answered. Nothing in it is trusted."""
+
+import json
+import re
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from kanban.core.errors import BadInput
+from kanban.core.model import Finding, Record
+from kanban.core.text import storable
+
+MAX_REPLY = 16 * 2**20
+MAX_FALSE_STARTS = 200  # keeps a reply that is all braces from costing quadratic time
+
+Shape = TypeVar("Shape")
+
+
+class Report(Record):
+    outcome: Literal["done", "blocked"] = "done"
+    summary: str = ""
+    follow_ups: list[str] = []
+
+
+class Verdict(Record):
+    verdict: Literal["passed", "partial", "failed", "blocked"]
+    summary: str = ""
+    findings: list[Finding] = []
+    missing_artifacts: list[str] = []
+    scope_violations: list[str] = []
+    residual_risk: list[str] = []
+    recommended_next_actions: list[str] = []
+
+    def all_findings(self) -> list[Finding]:
+        missing = [Finding("It is missing.", "major", path) for path in self.missing_artifacts]
+        stray = [Finding(text, "major") for text in self.scope_violations]
+        return [*self.findings, *missing, *stray]
+
+
+def find_objects(text: str, keys: tuple[str, ...], what: str) -> list[dict[str, Any]]:
+    """The outermost JSON objects, amid prose and code fences, that have one of `keys`.
+
+    One that breaks off voids those before it: they were examples, and it was the answer.
+    """
+    decoder = json.JSONDecoder(strict=False)
+    opening = re.compile(r'\{\s*"')
+    found: list[dict[str, Any]] = []
+    broken = ""
+    position = false_starts = 0
+    while false_starts < MAX_FALSE_STARTS and (start := opening.search(text, position)):
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            # Going on from the error, so that a part of a broken object is not taken for a whole.
+            position = len(text) if "Unterminated" in error.msg else max(error.pos, start.end())
+            false_starts += 1
+            if any(f'"{key}"' in text[start.start() : position] for key in keys):
+                found, broken = [], f"its JSON is broken or cut off ({error})"
+        except (RecursionError, ValueError):
+            raise _unreadable(
+                what, "its JSON is nested too deeply or holds a huge number"
+            ) from None
+        else:
+            found += [value] if any(key in value for key in keys) else []
+    if broken and not found:
+        raise _unreadable(what, broken)
+    return found
+
+
+def last_object(text: str, keys: tuple[str, ...], what: str) -> dict[str, Any]:
+    if found := find_objects(text, keys, what):
+        return found[-1]
+    raise _unreadable(what, f"it holds no JSON object with {' or '.join(map(repr, keys))}")
+
+
+def read_report(text: str) -> Report:
+    """Plain text counts as the summary of `done`."""
+    found = find_objects(text, ("outcome", "followUps"), "report")
+    if not found:
+        return Report(summary=text.strip())
+    fields = _tidy(found[-1], "outcome")
+    fields["followUps"] = _texts(fields.get("followUps"))
+    return _convert(fields, Report, "report")
+
+
+def read_verdict(text: str) -> Verdict:
+    said = {str(each["verdict"]).lower() for each in find_objects(text, ("verdict",), "verdict")}
+    if len(said) > 1:  # a judge that quotes a file or a worker must not pass by accident
+        raise _unreadable("verdict", f"it gives more than one ({', '.join(sorted(said))})")
+    fields = _tidy(last_object(text, ("verdict",), "verdict"), "verdict")
+    for key in ("missingArtifacts", "scopeViolations", "residualRisk", "recommendedNextActions"):
+        fields[key] = _texts(fields.get(key))
+    fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
+    return _convert(fields, Verdict, "verdict")
+
+
+def _tidy(fields: dict[str, Any], choice: str) -> dict[str, Any]:
+    return {
+        **fields,
+        choice: str(fields.get(choice, "done")).strip().lower(),
+        "summary": _text(fields.get("summary")),
+    }
+
+
+def _finding(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict) or not value.get("issue"):
+        return {"issue": _text(value)}
+    line = re.match(r"\d{1,9}", str(value.get("line")))
+    texts = {key: _text(value.get(key)) for key in ("issue", "severity", "file")}
+    return {**texts, "line": int(line[0]) if line else None}
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _texts(value: Any) -> list[str]:
+    return [text for each in _list(value) if (text := _text(each))]
+
+
+def _text(value: Any) -> str:
+    """Any JSON value as text that can be stored: JSON allows NULs and half characters."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else storable(text).strip()
+
+
+def _convert(fields: dict[str, Any], shape: type[Shape], what: str) -> Shape:
+    try:
+        return msgspec.convert(fields, shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise _unreadable(what, str(error)) from None
+
+
+def _unreadable(what: str, problem: str) -> BadInput:
+    return BadInput(f"invalid_{what}", f"The {what} cannot be used: {problem}.")

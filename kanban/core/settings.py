@@ -1,0 +1,46 @@
+"""The settings that a run freezes when it is submitted."""
+
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct
+
+Sandbox = Literal["read-only", "workspace-write", "danger-full-access"]
+SANDBOXES: tuple[Sandbox, ...] = get_args(Sandbox)  # narrowest first
+
+Seconds = Annotated[float, Meta(gt=0, le=365 * 86400)]
+Command = Annotated[str, Meta(pattern=r"\S")]
+
+MAX_TASK_TEXT = 500_000  # with a task's own prompt, this stays inside Codex's 1,048,576
+MAX_PROMPT = 300_000
+MAX_NOTE = 20_000
+MAX_TASKS = 2_000
+
+
+class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
+    codex_bin: str = "codex"
+    model: str | None = None
+    runner: Literal["headless"] = "headless"
+    worker_sandbox: Sandbox = "workspace-write"
+    network: bool = False
+    in_place: bool = False
+    plan_approval: bool = False
+    apply: bool = False
+
+    max_parallel: Annotated[int, Meta(ge=1, le=256)] = 3
+    max_retries: Annotated[int, Meta(ge=0, le=100)] = 1
+    timeout: Seconds = 7200
+    idle_timeout: Seconds = 1200
+
+    setup: Command | None = None
+    copy: tuple[Command, ...] = ()
+    verify: tuple[Command, ...] = ()
+    verify_timeout: Seconds = 1800
+
+    max_rounds: Annotated[int, Meta(ge=0, le=100)] = 3
+    escalate_overlap: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    escalate_follow_ups: Annotated[int, Meta(ge=1)] = 3
+    escalate_files: Annotated[int, Meta(ge=1)] = 10
+
+
+def narrower(first: Sandbox, second: Sandbox) -> Sandbox:
+    return min(first, second, key=SANDBOXES.index)

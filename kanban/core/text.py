@@ -1,0 +1,84 @@
+"""Small rules for text, shared by every layer."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from kanban.core.errors import BadInput
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def headline(text: str, limit: int = 80) -> str:
+    """The first line that has words on it, without Markdown's heading marks."""
+    line = re.search(r"[^\n]*\w[^\n]*", text[:10_000])
+    return clip(" ".join((line[0] if line else text[:limit]).strip().lstrip("#").split()), limit)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def listing(names: Collection[str], most: int = 8) -> str:
+    shown = ", ".join(list(names)[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{round(seconds, 1):g}s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "m"), (0 if hours else rest, "s")]
+    return "".join(f"{amount}{unit}" for amount, unit in parts if amount)
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `90`, `45s`, `20m`, `1h30m` or `7d`."""
+    units = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+    number = r"(\d+(?:\.\d+)?)"
+    plain = "".join(text.lower().split())
+    if not re.fullmatch(rf"{number}|(?:{number}[smhd])+", plain):
+        raise BadInput("bad_duration", f"{text!r} is not a duration: write it as 45s, 20m or 2h.")
+    return sum(float(n) * units[unit] for n, unit in re.findall(rf"{number}([smhd]?)", plain))
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a sentence about an unknown `word`."""
+    import difflib
+
+    names = list(known)
+    close = difflib.get_close_matches(word, names, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"known: {listing(names, 25)}."
+
+
+def fold_key(key: str) -> str:
+    """`maxParallel`, `max_parallel` and `Max-Parallel` are one key."""
+    return re.sub(r"[\s_-]", "", key).lower()
+
+
+def checked_text(text: str, what: str, limit: int, required: bool = False) -> str:
+    """Text from a person, with one kind of line end, or the reason that it cannot be used."""
+    if len(text) > limit:
+        raise BadInput("too_long", f"{what} is longer than the limit of {limit:,} characters.")
+    if re.search("[\0\ud800-\udfff]", text):
+        raise BadInput("not_text", f"{what} is not UTF-8 text: save it as UTF-8.")
+    if required and not text.strip():
+        raise BadInput("empty_text", f"{what} is empty.")
+    return re.sub(r"\r\n?", "\n", text).strip()
+
+
+def claim_name(name: str, taken: set[str]) -> str:
+    """`name`, or the first of `name-2`, `name-3`... that is free, even where case is ignored."""
+    claimed, number = name, 1
+    while claimed.casefold() in taken:
+        number += 1
+        claimed = f"{name}-{number}"
+    taken.add(claimed.casefold())
+    return claimed
+
+
+def storable(text: str) -> str:
+    """Text from an agent or a file name, without what JSON, git or a command line refuses."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)

@@ -1,0 +1,140 @@
+"""A script that stands in for Codex in the demo. There is no model here, and it spends no tokens.
+
+It takes Codex's arguments and prints Codex's events, and it really edits files and runs tests.
+Its mistakes are on purpose: one crash, one merge conflict, and one bug that only the check finds.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+PACE = float(os.environ.get("KANBAN_DEMO_PACE") or 0.5)  # seconds for each step
+LABEL = "[scripted, no model]"
+
+PLAN = {
+    "summary": f"{LABEL} Two independent helpers side by side, then the README.",
+    "tasks": [
+        {"id": "words", "name": "Add count_words", "prompt": "Add count_words with a test.",
+         "expectedArtifacts": ["textkit/words.py"]},
+        {"id": "slugs", "name": "Add slugify", "prompt": "Add slugify with a test.",
+         "expectedArtifacts": ["textkit/slugs.py"]},
+        {"id": "docs", "name": "Document the helpers", "prompt": "Show both in the README.",
+         "dependsOn": ["words", "slugs"]},
+    ],
+}  # fmt: skip
+WORDS = "def count_words(text):\n    return len(text.split())\n"
+SLUGS = 'import re\n\n\ndef slugify(text):\n    return re.sub(r"\\W+", "-", text.lower())\n'
+USAGE = """
+```python
+>>> count_words("one two three")
+3
+>>> slugify("Hello, world!")
+'hello-world'
+```
+"""
+
+
+def emit(kind: str, **fields: Any) -> None:
+    print(json.dumps({"type": kind, **fields}), flush=True)
+
+
+def item(kind: str, **fields: Any) -> None:
+    emit("item.completed", item={"id": f"item_{time.monotonic_ns()}", "type": kind, **fields})
+    time.sleep(PACE)
+
+
+def write(path: str, text: str) -> None:
+    change = {"path": os.path.abspath(path), "kind": "update" if os.path.exists(path) else "add"}
+    Path(path).write_text(text)
+    item("file_change", changes=[change], status="completed")
+
+
+def run(command: str) -> bool:
+    real = command.replace("python", f'"{sys.executable}"', 1)
+    done = subprocess.run(real, shell=True, capture_output=True, text=True)
+    status = "failed" if done.returncode else "completed"
+    item(
+        "command_execution",
+        command=command,
+        aggregated_output=done.stdout + done.stderr,
+        status=status,
+    )
+    return not done.returncode
+
+
+def export_helpers() -> None:
+    modules = {"case": "shout", "slugs": "slugify", "words": "count_words"}
+    here = {
+        module: name for module, name in modules.items() if Path(f"textkit/{module}.py").exists()
+    }
+    imports = "".join(f"from textkit.{module} import {name}\n" for module, name in here.items())
+    write("textkit/__init__.py", f"{imports}\n__all__ = {json.dumps(sorted(here.values()))}\n")
+
+
+def add_helper(module: str, source: str, call: str, expected: str) -> str:
+    name = call.partition("(")[0]
+    if "<<<<<<<" in Path("textkit/__init__.py").read_text():
+        item("reasoning", text="Both helpers changed the exports. Keeping both.")
+        export_helpers()
+        return f"Added {name}, and merged its export with the other helper's."
+    write(f"textkit/{module}.py", source)
+    if module == "slugs" and os.environ["KANBAN_ATTEMPT"] == "1":
+        sys.exit("the scripted agent crashes here on purpose")
+    write(
+        f"tests/test_{module}.py",
+        f"import unittest\n\nfrom textkit import {name}\n\n\nclass Case(unittest.TestCase):\n"
+        f"    def test_{name}(self):\n        self.assertEqual({call}, {expected})\n",
+    )
+    export_helpers()
+    return f"Added {name} with a test."
+
+
+def work(task_id: str) -> str:
+    if task_id == "words":
+        # It outlasts the other's crash, so that both start from the same exports and conflict.
+        summary = add_helper("words", WORDS, 'count_words("one two three")', "3")
+        run("python -m unittest -q")
+        return summary
+    if task_id == "slugs":
+        return add_helper("slugs", SLUGS, 'slugify("Hello, world!")', '"hello-world"')
+    if task_id == "docs":
+        write("README.md", Path("README.md").read_text() + USAGE)
+        return "Showed both helpers in the README."
+    if task_id.startswith("fix"):
+        run("python -m unittest -q")
+        item("reasoning", text="Punctuation at the end leaves a dash behind.")
+        write("textkit/slugs.py", re.sub(r"\)\n$", ').strip("-")\n', SLUGS))
+        run("python -m unittest -q")
+        return "slugify no longer leaves a dash at either end."
+    return "A script cannot follow new instructions, so nothing was changed."
+
+
+def judge() -> dict[str, Any]:
+    tested = run("python -m unittest -q")
+    documented = run("grep -c slugify README.md")
+    if tested and documented:
+        return {"verdict": "passed", "summary": f"{LABEL} Both helpers work, and are documented."}
+    return {"verdict": "failed", "summary": f"{LABEL} The tests fail, or the README lacks them."}
+
+
+def main() -> None:
+    sys.stdin.read()
+    emit("thread.started", thread_id=f"scripted-{os.getpid()}")
+    role, task_id = os.environ["KANBAN_ROLE"], os.environ["KANBAN_TASK_ID"]
+    run("ls textkit tests")
+    answer: dict[str, Any] = PLAN
+    if role == "judge":
+        answer = judge()
+    elif role == "worker":
+        answer = {"outcome": "done", "summary": work(task_id)}
+    emit("item.completed", item={"type": "agent_message", "text": json.dumps(answer)})
+    emit("turn.completed")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`advance`, the supervisor, and one function per user action."""

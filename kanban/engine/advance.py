@@ -1,0 +1,49 @@
+"""The one routine that moves a run forward, whoever calls it."""
+
+from kanban.core import schedule, status
+from kanban.core.errors import KanbanError
+from kanban.core.events import ApplyFailed, WorktreesRemoved
+from kanban.core.model import Run
+from kanban.engine import delivery, records
+from kanban.engine.launch import ensure_keeper
+from kanban.engine.settle import Settlement, settle
+from kanban.runners import job
+from kanban.runners.launcher import Launcher
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import posix
+from kanban.workspace import worktree
+
+
+def advance(directory: RunDir, launcher: Launcher) -> Run:
+    """Decide and commit, then act, then observe; again while attempts have ended.
+
+    Callers take turns by a lock on the run's directory, which also puts merges in single file.
+    The run lock is held only to commit. Every act can be repeated, so a kill may land anywhere.
+    """
+    with posix.locked(directory.path):
+        settlement: Settlement | None = None
+        while True:
+            with journal.transaction(directory) as draft:
+                if settlement:
+                    settlement.record(draft)
+                schedule.decide(draft)
+            run = draft.run
+            over = [task for task in run.running() if ensure_keeper(directory, run, task, launcher)]
+            if not over:
+                return run if run.status in status.BUSY else _finish(directory, run)
+            task = min(over, key=lambda task: task.attempts[-1].started_at)
+            settlement = settle(directory, run, task, job.outcome(directory.home(task)))
+
+
+def _finish(directory: RunDir, run: Run) -> Run:
+    if status.should_apply(run):
+        try:
+            run = delivery.write_into_workspace(directory, run)[0]
+        except KanbanError as error:
+            run = journal.record(directory, ApplyFailed(error.message))
+    if status.should_remove_worktrees(run):
+        worktree.remove_all(records.repository(directory, run).git_dir, directory.worktrees)
+        run = journal.record(directory, WorktreesRemoved())
+    journal.mend_snapshot(directory, run)
+    return run

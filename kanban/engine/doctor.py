@@ -1,0 +1,119 @@
+"""Trying everything that a run needs, without spending a token."""
+
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from kanban.agents import AGENTS
+from kanban.core import workflow
+from kanban.core.errors import KanbanError
+from kanban.core.events import Draft, PlanReplaced
+from kanban.core.model import Record
+from kanban.core.settings import Settings
+from kanban.core.text import duration
+from kanban.engine import actions, evidence, prune, submit, supervisor
+from kanban.store import config, home, journal
+from kanban.store.layout import RunDir
+from kanban.workspace import detect
+from kanban.workspace.git import Git
+
+
+class Finding(Record):
+    name: str
+    state: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterator[Finding]:
+    settings = Settings()
+    try:
+        settings = config.settings_for(workspace, flags)
+        used = [path for path in (config.workspace_config(workspace), home.user_config()) if path]
+        yield Finding("config", "ok", ", ".join(str(p) for p in used if p.exists()) or "defaults")
+    except KanbanError as error:
+        yield Finding("config", "failed", error.message)
+    yield from _codex(settings.codex_bin)
+    try:
+        if not settings.in_place:
+            yield Finding("git", "ok", Git(workspace).require_version())
+        home.make_private(runs_dir)
+        with tempfile.TemporaryDirectory(dir=runs_dir, prefix=".doctor-") as scratch:
+            yield Finding("runs", "ok", str(runs_dir))
+            yield from _rehearse(Path(scratch), workspace, settings)
+    except (KanbanError, OSError) as error:
+        yield Finding("workspace", "failed", str(error))
+
+
+def _codex(program: str) -> Iterator[Finding]:
+    def ask(*arguments: str) -> tuple[bool, str]:
+        done = subprocess.run(
+            [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=30
+        )
+        said = (done.stdout or done.stderr).decode(errors="replace").strip()
+        return not done.returncode, said.rpartition("\n")[2]
+
+    try:
+        program = AGENTS["codex"].locate(program)
+        works, version = ask("--version")
+        yield Finding("codex", "ok" if works else "failed", f"{version} ({program})")
+        # It also says no when a key in the environment, or another provider, would work.
+        if ask("login", "status")[0]:
+            yield Finding("login", "ok", "Codex has a stored login")
+        else:
+            detail = "None is stored: run `codex login`, unless Codex gets its key another way."
+            yield Finding("login", "warning", detail)
+    except (KanbanError, OSError, subprocess.TimeoutExpired) as error:
+        yield Finding("codex", "failed", str(error))
+
+
+def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Finding]:
+    """A real run that has nothing but the check stage."""
+
+    def begin(staging: RunDir, draft: Draft) -> None:
+        draft.emit(PlanReplaced(judge_required=False))
+        workflow.enter(draft, "check", [])
+
+    # The first check does nothing, so its result is that of the worktree and the set-up.
+    trial = replace(
+        settings, verify=("true", *settings.verify), max_rounds=0, max_retries=0, apply=False
+    )
+    directory = submit.create(runs_dir, workspace, trial, "doctor", begin)
+    try:
+        supervisor.drive(directory)
+        run = journal.load(directory)
+        results = {check.task_id: check for check in evidence.checks(directory, run)}
+    finally:
+        if journal.load(directory).stage:
+            actions.stop(directory)
+        prune.remove(directory, force=True)
+
+    for number, task in enumerate(run.of_kind("check")):
+        name, what = "check", f"`{task.commands[0]}` passed"
+        if number == 0:
+            name, what = "worktree", "made and set up" if settings.setup else "made"
+        check, attempt = results.get(task.id), task.attempts[-1]
+        if check and check.outcome == "passed" and attempt.ended_at:
+            took = duration((attempt.ended_at - attempt.started_at).total_seconds())
+            yield Finding(name, "ok", f"{what} in {took}")
+            continue
+        output = "\n".join(check.output_tail.split("\n")[-12:]).rstrip() if check else ""
+        detail = f"{check.summary}\n{output}" if check else task.endings[-1].reason
+        yield Finding(name, "failed", detail)
+        if number == 0:
+            return
+    if (
+        not settings.setup
+        and not settings.in_place
+        and (found := detect.installed_dependencies(workspace))
+    ):
+        yield Finding("setup", "warning", f"Worktrees will lack {found}: see `kanban init`.")
+    if not settings.verify:
+        yield Finding(
+            "check",
+            "warning",
+            "None is set, so work is reviewed but not tested: see `kanban init`.",
+        )

@@ -1,0 +1,148 @@
+"""Turning an attempt that the core has started into a job for a keeper."""
+
+import os
+from pathlib import Path
+
+from kanban.agents import AGENTS
+from kanban.agents.protocol import Call
+from kanban.core.errors import KanbanError
+from kanban.core.model import Run, Task
+from kanban.engine import evidence, prompting, records, schemas
+from kanban.runners import job
+from kanban.runners.job import Job, Outcome
+from kanban.runners.launcher import Launcher
+from kanban.store.layout import RunDir
+from kanban.system import files, posix
+from kanban.workspace.worktree import Checkout
+
+
+def supervisor_argv(directory: RunDir) -> list[str]:
+    return posix.python_module("kanban.engine.supervisor", str(directory.path))
+
+
+def launcher_for(directory: RunDir, log: Path | None = None) -> Launcher:
+    return Launcher(log or directory.supervisor_log, directory.doorbell, supervisor_argv(directory))
+
+
+def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> bool:
+    """Give the attempt a keeper unless it has one or is over. Returns whether it is over."""
+    home, number = directory.home(task), task.attempts[-1].number
+    if not directory.has_directory(task, number):
+        _make_home(directory, task, number)
+    if run.stopped:
+        job.request_stop(home)
+    if (lock := posix.try_lock(home)) is not None:
+        try:
+            if not (home / job.OUTCOME).exists():
+                _launch(directory, run, task, launcher, lock)
+        finally:
+            os.close(lock)
+    return (home / job.OUTCOME).exists()
+
+
+def _make_home(directory: RunDir, task: Task, number: int) -> None:
+    home, shelf = directory.home(task), directory.shelf(task, number - 1)
+    if number > 1 and not shelf.exists():
+        shelf.parent.mkdir(parents=True, exist_ok=True)
+        home.mkdir(parents=True, exist_ok=True)  # someone may have removed it
+        home.rename(shelf)
+    (home / "artifacts").mkdir(parents=True, exist_ok=True)
+
+
+def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: int) -> None:
+    home = directory.home(task)
+    try:
+        if not (home / job.JOB).exists():
+            files.write_json(home / job.JOB, _job(directory, run, task))
+    except (KanbanError, FileNotFoundError) as error:
+        files.write_json(home / job.OUTCOME, Outcome(error=str(error)))
+    else:
+        launcher.launch(home, lock)
+
+
+def _job(directory: RunDir, run: Run, task: Task) -> Job:
+    settings, attempt = run.settings, task.attempts[-1]
+    checkout, cwd = _checkout(directory, run, task), Path(run.workspace_path)
+    if checkout:
+        cwd = checkout.path / cwd.relative_to(checkout.original)
+    base = run.source and run.source.base
+    directory.outputs(task).mkdir(parents=True, exist_ok=True)
+    env = {
+        "KANBAN_RUN_ID": run.run_id,
+        "KANBAN_TASK_ID": task.id,
+        "KANBAN_ROLE": task.role or task.kind,
+        "KANBAN_ATTEMPT": str(attempt.number),
+        "KANBAN_OUTPUT_DIR": str(directory.outputs(task)),
+    }
+    return Job(
+        agent=attempt.lane,
+        argv=_call_agent(directory, run, task, cwd, env) if attempt.lane else [],
+        cwd=str(cwd),
+        env=env,
+        timeout=settings.timeout,
+        idle_timeout=settings.idle_timeout,
+        checkout=checkout,
+        saves_edits=task.kind == "work",
+        setup=settings.setup,
+        # If the run's own work has broken the set-up, an agent has to be let in to mend it.
+        setup_must_pass=not attempt.lane or (attempt.start == base and not attempt.carried),
+        copy=settings.copy,
+        artifacts=task.expected_artifacts,
+        checks=task.commands,
+        check_timeout=settings.verify_timeout,
+        notices={topic: prompting.template(topic) for topic in ("conflicts", "setup")},
+        supervisor_doorbell=str(directory.doorbell),
+        supervisor_argv=supervisor_argv(directory),
+    )
+
+
+def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
+    attempt = task.attempts[-1]
+    if not (run.source and attempt.start):
+        return None
+    directory.worktrees.mkdir(exist_ok=True)
+    return Checkout(
+        path=str(directory.worktrees / f"slot-{attempt.slot + 1}"),
+        repository=str(records.repository(directory, run).git_dir),
+        original=run.source.root,
+        excludes=str(directory.excludes),
+        commit=attempt.start,
+        carried=attempt.carried,
+        has_submodules=run.source.has_submodules,
+        # A check must not pass thanks to an ignored file that is not in the commit.
+        pristine=task.kind == "check" and task.id == run.current[0],
+    )
+
+
+def _call_agent(
+    directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str]
+) -> list[str]:
+    settings, home = run.settings, directory.home(task)
+    if task.kind == "judge":
+        evidence.write_judge_input(directory, run, home / prompting.JUDGE_INPUT)
+    files.write(home / job.PROMPT, prompting.prompt(directory, run, task))
+    files.write_json(home / "schema.json", schemas.BY_KIND[task.kind])
+
+    writable = [directory.outputs(task)]
+    # The sandbox leaves the temporary directories open, which must not expose what is in them.
+    temporary = [
+        Path(os.path.realpath(path)) for path in ("/tmp", os.environ.get("TMPDIR") or "/tmp")
+    ]
+    guarded = [directory.path, Path(run.source.root if run.source else run.workspace_path)]
+    shared_tmp = not any(path.is_relative_to(tmp) for path in guarded for tmp in temporary)
+    if task.sandbox == "workspace-write" and not shared_tmp:
+        writable.append(directory.worktrees / f"tmp-{task.attempts[-1].slot + 1}")
+        writable[-1].mkdir(parents=True, exist_ok=True)
+        env["TMPDIR"] = str(writable[-1])
+    call = Call(
+        settings.codex_bin,
+        cwd,
+        task.sandbox,
+        settings.network,
+        settings.model,
+        home / "schema.json",
+        home / job.ANSWER,
+        tuple(writable),
+        shared_tmp,
+    )
+    return AGENTS[task.attempts[-1].lane or ""].command(call)

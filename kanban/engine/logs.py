@@ -1,0 +1,60 @@
+"""Reading what attempts did, while they do it or afterwards."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from kanban.agents import AGENTS, stream
+from kanban.agents.protocol import Activity
+from kanban.core.model import Attempt, Task
+from kanban.core.text import headline
+from kanban.runners import job
+from kanban.store.layout import RunDir
+
+
+class Log:
+    """A cursor in one of an attempt's files. It follows the attempt when that is moved."""
+
+    def __init__(
+        self,
+        directory: RunDir,
+        task: Task,
+        attempt: Attempt,
+        name: str | None = None,
+        raw: bool = False,
+    ) -> None:
+        self.task, self.attempt, self.offset = task, attempt, 0
+        self._directory = directory
+        self._name = name or (job.EVENTS if attempt.lane else job.CHECK_LOG)
+        self._agent = AGENTS[attempt.lane] if attempt.lane and not (name or raw) else None
+
+    @property
+    def path(self) -> Path | None:
+        number = self.attempt.number
+        if not self._directory.has_directory(self.task, number):
+            return None
+        return self._directory.attempt(self.task, number) / self._name
+
+    def skip_to_last(self, lines: int) -> None:
+        self.offset = stream.offset_before(self.path, lines) if self.path else 0
+
+    def read(self, final: bool = False) -> Iterator[Activity]:
+        """All that is new since the last call."""
+        for line, self.offset in stream.lines(self.path, self.offset, final) if self.path else ():  # noqa: B020
+            if self._agent:
+                yield from self._agent.read(line)
+            else:
+                yield Activity("output", line.decode(errors="replace").rstrip("\n"))
+
+
+def current_action(directory: RunDir, task: Task) -> str:
+    """One line on what a running task is doing."""
+    log = Log(directory, task, task.attempts[-1])
+    log.skip_to_last(3)
+    doing = [each for each in log.read() if each.text and each.kind != "thread"]
+    if not doing:
+        in_setup = log.path and log.path.with_name(job.SETUP_LOG).exists() and not log.path.exists()
+        return "setting up its worktree" if in_setup else "starting"
+    last = doing[-1]
+    if last.kind == "edit":
+        return "editing " + ", ".join(Path(line).name for line in last.text.split("\n")[:5])
+    return ("$ " if last.kind == "command" else "") + headline(last.text.replace("**", ""), 120)

@@ -1,0 +1,57 @@
+"""The shapes that agents are asked to answer in. Their answers are checked all the same.
+
+Strict mode wants every property required and no others allowed, so these are narrower than what
+`core.plan` and `core.replies` accept.
+"""
+
+from typing import Any
+
+Schema = dict[str, Any]
+
+
+def _object(**properties: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _list(item: Schema) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def _one_of(*words: str) -> Schema:
+    return {"type": "string", "enum": list(words)}
+
+
+_TEXT = {"type": "string"}
+_TASK = _object(
+    id=_TEXT,
+    name=_TEXT,
+    prompt=_TEXT,
+    dependsOn=_list(_TEXT),
+    sandbox={"type": ["string", "null"], "enum": ["read-only", None]},
+    expectedArtifacts=_list(_TEXT),
+)
+_FINDING = _object(
+    severity=_one_of("critical", "major", "minor"),
+    file=_TEXT,
+    line={"type": ["integer", "null"]},
+    issue=_TEXT,
+)
+
+BY_KIND: dict[str, Schema] = {
+    "plan": _object(summary=_TEXT, tasks=_list(_TASK)),
+    "work": _object(outcome=_one_of("done", "blocked"), summary=_TEXT, followUps=_list(_TEXT)),
+    "judge": _object(
+        verdict=_one_of("passed", "partial", "failed", "blocked"),
+        summary=_TEXT,
+        findings=_list(_FINDING),
+        missingArtifacts=_list(_TEXT),
+        scopeViolations=_list(_TEXT),
+        residualRisk=_list(_TEXT),
+        recommendedNextActions=_list(_TEXT),
+    ),
+}

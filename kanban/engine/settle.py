@@ -1,0 +1,186 @@
+"""Holding what a keeper saw against the task's contract."""
+
+import signal
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from kanban.agents.protocol import Digest
+from kanban.core import lifecycle, plan, replies, workflow
+from kanban.core.errors import BadInput
+from kanban.core.escalation import CHECK
+from kanban.core.events import BranchMoved, Draft
+from kanban.core.model import Ending, EndKind, Finding, Result, Run, Task
+from kanban.core.text import clip, duration, listing, storable
+from kanban.engine import landing, records
+from kanban.runners import job
+from kanban.runners.job import Exit, FailedCommand, Outcome
+from kanban.store.layout import RunDir
+from kanban.system import files
+
+KILLED = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT}
+MAX_FINDINGS = 50
+MAX_FOLLOW_UPS = 20
+
+
+@dataclass
+class Settlement:
+    task_id: str
+    ending: Ending
+    result: Result | None = None
+    moved: BranchMoved | None = None
+    plan: "plan.Plan | None" = None
+
+    def record(self, draft: Draft) -> None:
+        if self.moved:
+            draft.emit(self.moved)
+        if self.plan:
+            workflow.adopt_plan(draft, self.plan)
+        lifecycle.end_attempt(draft, self.task_id, self.ending, self.result)
+
+    def fail(self, kind: EndKind, reason: str) -> None:
+        self.ending = replace(self.ending, kind=kind, reason=clip(storable(reason), 2000))
+
+
+def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlement:
+    """Safe to repeat until it is recorded."""
+    digest, exit = outcome.digest or Digest(), outcome.exit or Exit(None)
+    ending = Ending("ok", "", exit.code, exit.seconds, digest.thread_id, digest.usage)
+    settlement = Settlement(task.id, ending)
+    if trouble := _trouble(directory, run, task, outcome):
+        settlement.fail(*trouble)
+        if trouble[0] == "provider":
+            settlement.ending = replace(settlement.ending, provider_error=digest.provider_error)
+    else:
+        try:
+            _CONTRACTS[task.kind](settlement, directory, run, task, outcome)
+        except BadInput as error:
+            settlement.fail("invalid", error.message)
+
+    if edits := outcome.edits:
+        if edits.own_commit:
+            name = f"{landing.ref_name(task)}-own-commits"
+            records.repository(directory, run).keep(name, edits.own_commit)
+        if not settlement.result:
+            commit = landing.set_aside(directory, run, task, edits.tree)
+            settlement.ending = replace(settlement.ending, edits=commit)
+    return settlement
+
+
+def _trouble(
+    directory: RunDir, run: Run, task: Task, outcome: Outcome
+) -> tuple[EndKind, str] | None:
+    """What went wrong before there was an answer to read."""
+    digest, exit, failed = outcome.digest or Digest(), outcome.exit, outcome.failed
+    causes = {each.cause for each in (exit, failed and failed.exit) if each}
+    if "stopped" in causes:
+        return "stopped", outcome.error or "It was stopped"
+    if outcome.error or not exit:
+        return "failed", outcome.error
+    if "lost" in causes or (
+        outcome.agent_started and exit.cause == "exited" and exit.code in KILLED
+    ):
+        return "lost", "It was killed before it finished"
+    if task.kind == "check":
+        return None
+    if failed and not outcome.agent_started:
+        return "failed", _account(directory, run, task, failed, with_output=True)
+    if exit.cause == "timeout":
+        return "timed_out", f"It reached its time limit of {duration(exit.seconds)}"
+    if exit.cause == "idle":
+        idle = duration(run.settings.idle_timeout)
+        return "timed_out", f"It gave no output and used no CPU for {idle}"
+    if digest.provider_error:
+        return "provider", digest.error
+    if digest.error:
+        return "failed", digest.error
+    if exit.code:
+        said = _last_lines(files.tail(directory.home(task) / job.STDERR, 2000), 3)
+        return "failed", f"The agent exited with code {exit.code}" + (f": {said}" if said else "")
+    if not digest.turn_completed:
+        return "failed", "The agent exited without completing its turn"
+    return None
+
+
+def _plan(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+) -> None:
+    made = settlement.plan = plan.from_planner(records.answer(directory, task))
+    files.write_json(directory.plan, made)
+    settlement.result = Result("planned", clip(made.summary, 1000))
+
+
+def _work(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+) -> None:
+    report = replies.read_report(records.answer(directory, task))
+    if report.outcome == "blocked":
+        return settlement.fail("blocked", report.summary or "It gave no reason")
+    if outcome.missing:
+        return settlement.fail(
+            "unmet", f"Expected artifacts are missing: {listing(outcome.missing)}"
+        )
+    if outcome.failed:
+        return settlement.fail(
+            "unmet", _account(directory, run, task, outcome.failed, with_output=True)
+        )
+
+    landed: landing.Landed | landing.Conflicted = landing.Landed(
+        landing.result_of(report.summary, None)
+    )
+    if outcome.edits:
+        landed = landing.land(directory, run, task, outcome.edits.tree, report.summary)
+    if isinstance(landed, landing.Conflicted):
+        settlement.fail("unresolved" if landed.has_markers else "conflict", landed.reason)
+        settlement.ending = replace(settlement.ending, conflicts=tuple(landed.paths[:50]))
+    else:
+        follow_ups = tuple(clip(text, 4000) for text in report.follow_ups[:MAX_FOLLOW_UPS])
+        settlement.result = replace(landed.result, follow_ups=follow_ups)
+        settlement.moved = landed.moved
+    return None
+
+
+def _check(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+) -> None:
+    commit = task.attempts[-1].start
+    if not (failed := outcome.failed):
+        settlement.result = Result("passed", "", commit)
+        return
+    output = files.tail(directory.home(task) / failed.log, 1000)
+    finding = Finding(storable(output), CHECK, clip(failed.command, 200))
+    account = _account(directory, run, task, failed, with_output=False)
+    settlement.result = Result("failed", f"{account}.", commit, findings=(finding,))
+
+
+def _judge(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+) -> None:
+    verdict = replies.read_verdict(records.answer(directory, task))
+    files.write_json(directory.home(task) / records.VERDICT, verdict)
+    findings = verdict.all_findings() or [Finding(verdict.summary)] * (verdict.verdict != "passed")
+    clipped = (
+        Finding(clip(each.issue, 1000), clip(each.severity, 20), clip(each.file, 500), each.line)
+        for each in findings[:MAX_FINDINGS]
+    )
+    summary, commit = clip(verdict.summary, 1000), task.attempts[-1].start
+    settlement.result = Result(verdict.verdict, summary, commit, findings=tuple(clipped))
+
+
+_CONTRACTS = {"plan": _plan, "work": _work, "check": _check, "judge": _judge}
+
+
+def _account(
+    directory: RunDir, run: Run, task: Task, failed: FailedCommand, with_output: bool
+) -> str:
+    what = "The set-up" if failed.log == job.SETUP_LOG else "The check"
+    how = f"exited with code {failed.exit.code}"
+    if failed.exit.cause == "timeout":
+        how = f"reached its time limit of {duration(run.settings.verify_timeout)}"
+    output = files.tail(directory.home(task) / failed.log, 2000).rpartition(f"$ {failed.command}\n")
+    said = _last_lines(output[2], 3) if with_output else ""
+    return f"{what} `{clip(failed.command, 200)}` {how}" + (f": {said}" if said else "")
+
+
+def _last_lines(text: str, most: int) -> str:
+    return " | ".join([line.strip() for line in text.split("\n") if line.strip()][-most:])

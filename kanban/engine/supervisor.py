@@ -1,0 +1,105 @@
+"""Calling `advance` whenever something happens, for as long as a run needs it."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from kanban.core import parking, status
+from kanban.core.errors import BadInput, KanbanError
+from kanban.core.model import Run
+from kanban.engine.advance import advance
+from kanban.engine.launch import launcher_for, supervisor_argv
+from kanban.runners.launcher import Launcher
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import files, posix
+
+# After an error such as a full disk. In between, the run shows as stalled.
+RETRY_SECONDS = (1, 5, 30, 120, 600, 600, 600)
+
+
+def poll_seconds() -> float:
+    """How often to look although nothing has rung. Only a safety net."""
+    value = os.environ.get("KANBAN_AUTO_POLL_MS") or "3000"
+    if not value.isdecimal() or not 0 < int(value) <= 86_400_000:
+        raise BadInput("bad_setting", f"KANBAN_AUTO_POLL_MS: {value!r} is not in milliseconds.")
+    return int(value) / 1000
+
+
+def drive(directory: RunDir, launcher: Launcher | None = None) -> None:
+    """Return when the run is at rest, having supervised it unless another process did."""
+    with launcher or launcher_for(directory) as launcher:
+        while status.needs_driving(journal.load(directory)):
+            with posix.locked(directory.supervisor_lock):
+                _supervise(directory, launcher)
+
+
+def wake(directory: RunDir) -> int | None:
+    """See that the run has a supervisor if it needs one, and return that one's pid."""
+    if not status.needs_driving(journal.load(directory)):
+        return None
+    if (lock := _claim(directory)) is None:
+        posix.ring(directory.doorbell)
+        return int(files.head(directory.supervisor_lock, 20).partition(" ")[0] or 0) or None
+    try:
+        argv = [*supervisor_argv(directory), str(lock)]
+        return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
+    finally:
+        os.close(lock)
+
+
+def _claim(directory: RunDir) -> int | None:
+    """None if another supervises. A reader's glance at the lock does not count."""
+    directory.supervisor_lock.touch()
+    while (lock := posix.try_lock(directory.supervisor_lock)) is None:
+        if posix.is_locked(directory.supervisor_lock):
+            return None
+    return lock
+
+
+def _supervise(directory: RunDir, launcher: Launcher) -> None:
+    directory.supervisor_lock.write_text(str(os.getpid()))
+    launcher.warm_up()
+    with posix.Doorbell(directory.doorbell) as doorbell:
+        try:
+            while status.needs_driving(run := advance(directory, launcher)):
+                doorbell.wait(_patience(run))
+        except Exception as error:
+            with suppress(OSError):
+                directory.supervisor_lock.write_text(f"0 {error}")  # for `status` to show
+            raise
+
+
+def _patience(run: Run) -> float:
+    timer = parking.next_change(run)
+    seconds = (timer - journal.now()).total_seconds() if timer else 0
+    return min(seconds, poll_seconds()) if seconds > 0 else poll_seconds()
+
+
+def main(directory: RunDir, lock: int | None) -> None:
+    delays = iter(RETRY_SECONDS)
+    while directory.path.is_dir():
+        try:
+            if lock is None and (lock := _claim(directory)) is None:
+                return
+            try:
+                with launcher_for(directory) as launcher:
+                    _supervise(directory, launcher)
+            finally:
+                os.close(lock)
+                lock = None
+            # A command that came just now saw the lock held, and left the run to this process.
+            if not status.needs_driving(journal.load(directory)):
+                return
+        except (KanbanError, OSError) as error:
+            with suppress(OSError):
+                print(f"{journal.now():%Y-%m-%dT%H:%M:%SZ} {error}", file=sys.stderr, flush=True)
+            if isinstance(error, journal.LoadFailed) or (delay := next(delays, None)) is None:
+                return
+            time.sleep(delay)
+
+
+if __name__ == "__main__":
+    main(RunDir(Path(sys.argv[1])), int(sys.argv[2]) if sys.argv[2:] else None)

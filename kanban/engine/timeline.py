@@ -1,0 +1,75 @@
+"""The journal in plain words."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from kanban.core import events
+from kanban.core.text import count, duration, headline, listing
+from kanban.store import journal
+from kanban.store.layout import RunDir
+
+
+class Moment(NamedTuple):
+    at: datetime
+    text: str
+
+
+class Timeline:
+    def __init__(self, directory: RunDir) -> None:
+        self._directory = directory
+        self._offset = 0
+
+    def read(self) -> Iterator[Moment]:
+        """All that is new since the last call."""
+        for entry, offset in journal.entries(self._directory, self._offset):
+            self._offset = offset
+            yield from (Moment(entry.at, text) for text in map(describe, entry.events) if text)
+
+
+def describe(event: events.Event) -> str | None:
+    match event:
+        case events.RunCreated(run_id=run_id, label=label):
+            return f"created {run_id}: {label}"
+        case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind == "gate":
+            return f"waiting for you: {tasks[0].note}"
+        case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind == "work":
+            return f"added {count(len(tasks), 'task')}: {listing([task.id for task in tasks])}"
+        case events.AttemptStarted(task_id=task_id, number=number):
+            return f"{task_id} started" + (f" (attempt {number})" if number > 1 else "")
+        case events.AttemptEnded(task_id=task_id, ending=ending) if ending.kind != "ok":
+            said = f"after {duration(ending.seconds)}: {headline(ending.reason, 300)}"
+            return f"{task_id} ended as {ending.kind} {said}"
+        case events.TaskCompleted(task_id=task_id, result=result):
+            by = f" by {result.by}" if result.by else ""
+            return f"{task_id} {result.outcome}{by}: {headline(result.summary, 200)}".rstrip(": ")
+        case events.TaskRetried(task_id=task_id, automatic=automatic):
+            return f"{task_id} will be retried" + ("" if automatic else ", as you asked")
+        case events.TaskHalted(task_id=task_id, status=status):
+            return f"{task_id} is {status}"
+        case events.BranchMoved(tip=tip):
+            return f"branch moved to {tip[:10]}"
+        case events.ParkingChanged(parking=None):
+            return "the pause for the provider is over"
+        case events.ParkingChanged(parking=parking) if parking:
+            until = (
+                f"{parking.until.astimezone():%Y-%m-%d %H:%M}" if parking.until else "you resume"
+            )
+            return f"paused ({parking.fault}) until {until}"
+        case events.WorkflowEnded(outcome=outcome):
+            return f"ended: {outcome}"
+        case events.RunStopped(reason=reason):
+            return f"asked to stop: {headline(reason, 200)}".rstrip(": ")
+        case events.RunResumed():
+            return "resumed"
+        case events.RunArchived(archived=archived):
+            return "archived" if archived else "brought back from the archive"
+        case events.RunRenamed(label=label):
+            return f"renamed to {label}"
+        case events.SettingsChanged():
+            return "settings changed"
+        case events.RunApplied(tip=tip):
+            return f"applied {tip[:10]} to the working tree"
+        case events.ApplyFailed(reason=reason):
+            return f"not applied: {reason}"
+    return None

@@ -1,0 +1,253 @@
+"""How runs look from outside. The CLI and any other interface show these same records."""
+
+import shlex
+from collections import Counter
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from kanban.core import advice, status
+from kanban.core.model import Attempt, Record, Retry, Run, Task, Usage
+from kanban.store import home, journal
+from kanban.store.index import Index, created_by_name
+from kanban.store.layout import RunDir
+from kanban.system import files, posix
+
+
+class Next(Record):
+    command: str
+    purpose: str
+
+
+class RunSummary(Record, kw_only=True):
+    """The counts are of workers' tasks."""
+
+    run_id: str
+    label: str = ""
+    status: str
+    verdict: str | None = None
+    passed: bool = False
+    workspace_path: str = ""
+    created_at: datetime
+    updated_at: datetime
+    worked_until: datetime  # when the last attempt ended
+    total: int = 0
+    completed: int = 0
+    failed: int = 0
+    running: int = 0
+    round: int = 0
+    tokens: int = 0
+    active: bool = True
+    needs_person: bool = False
+    stalled: bool = False
+    archived: bool = False
+    branch: str | None = None
+    reason: str = ""
+    next: list[Next] = []
+
+
+class TaskView(Record, kw_only=True):
+    id: str
+    position: int  # among all of the run's tasks, in the order they were added
+    name: str
+    kind: str
+    role: str | None
+    status: str
+    outcome: str | None
+    summary: str
+    reason: str  # why it is pending, or why it failed
+    round: int
+    batch: str | None
+    depends_on: tuple[str, ...]
+    sandbox: str
+    retry_count: int
+    retry_history: list[Retry]
+    original_status: str | None
+    commit: str | None
+    seconds: float
+    tokens: int
+    attempts: list[Attempt]
+
+
+class BatchView(Record):
+    id: str
+    name: str
+    max_parallel: int | None
+    status: str
+    total: int
+    completed: int
+    task_ids: list[str]
+
+
+class RunView(RunSummary, kw_only=True):
+    run_dir: str
+    base_commit: str | None
+    commit: str | None
+    applied: bool
+    usage: Usage
+    batches: list[BatchView]
+    tasks: list[TaskView]  # the workers'
+    steps: list[TaskView]  # the planner, checks, judge and gates
+
+
+def summary(directory: RunDir, run: Run) -> RunSummary:
+    stalled = is_stalled(directory, run)
+    reason, steps = advice.for_run(run, stalled)
+    if stalled and (error := files.head(directory.supervisor_lock, 2000).partition(" ")[2]):
+        reason += f" Its supervisor ended with: {error}"
+    counts = Counter(task.status for task in run.of_kind("work"))
+    verdict = status.verdict(run)
+    ends = (task.attempts[-1].ended_at for task in run.tasks.values() if task.attempts)
+    return RunSummary(
+        run_id=run.run_id,
+        label=run.label,
+        status=run.status,
+        verdict=verdict.outcome if verdict else None,
+        passed=status.passed(run),
+        workspace_path=run.workspace_path,
+        created_at=run.created_at,
+        updated_at=run.updated_at,
+        worked_until=max(filter(None, ends), default=run.created_at),
+        total=counts.total(),
+        completed=counts["completed"],
+        failed=counts["failed"] + counts["unknown"],
+        running=counts["running"],
+        round=run.round,
+        tokens=sum(map(_tokens, run.tasks.values())),
+        active=status.is_active(run),
+        needs_person=not run.archived and (stalled or run.status in status.NEEDS_PERSON),
+        stalled=stalled,
+        archived=run.archived,
+        branch=run.branch if run.source and run.source.git_dir else None,
+        reason=reason,
+        next=[Next(command(directory, step.command), step.purpose) for step in steps],
+    )
+
+
+def view(directory: RunDir, run: Run | None = None) -> RunView:
+    run = run or journal.load(directory)
+    reasons, now = advice.for_tasks(run), journal.now()
+    tasks = [_task(t, n, reasons.get(t.id, ""), now) for n, t in enumerate(run.tasks.values())]
+    usages = [ending.usage for task in run.tasks.values() for ending in task.endings]
+    members: dict[str | None, list[Task]] = {}
+    for task in run.tasks.values():
+        members.setdefault(task.batch, []).append(task)
+    return RunView(
+        **asdict(summary(directory, run)),
+        run_dir=str(directory.path),
+        base_commit=run.source.base if run.source else None,
+        commit=run.tip,
+        applied=run.applied is not None and run.applied == run.tip,
+        usage=Usage(*(sum(getattr(u, name) for u in usages) for name in Usage.__struct_fields__)),
+        batches=[_batch(b.id, b.name, b.max_parallel, members[b.id]) for b in run.batches],
+        tasks=[task for task in tasks if task.kind == "work"],
+        steps=[task for task in tasks if task.kind != "work"],
+    )
+
+
+def listing(
+    index: Index,
+    *,
+    active: bool = False,
+    workspace: Path | None = None,
+    include_archived: bool = False,
+    limit: int | None = None,
+) -> tuple[list[RunSummary], bool]:
+    """Newest first, and whether there are more. `workspace` takes in the folders below it."""
+    found: list[RunSummary] = []
+    for row in index.maybe_active() if active else index.all():
+        elsewhere = workspace and not f"{row.workspace}/".startswith(
+            f"{workspace}/".replace("//", "/")
+        )
+        if elsewhere or (row.archived and not row.active and not include_archived):
+            continue
+        each = load_summary(index.directory(row.id))
+        if each and (each.active or not active) and (include_archived or not each.archived):
+            if len(found) == limit:
+                return found, True
+            found.append(each)
+    return found, False
+
+
+def load_summary(directory: RunDir) -> RunSummary | None:
+    """A damaged run is listed as such, and spoils no other."""
+    try:
+        return summary(directory, journal.load(directory))
+    except journal.LoadFailed as error:
+        if not directory.path.is_dir():
+            return None
+        at = created_by_name(directory.id)
+        return RunSummary(
+            run_id=directory.id,
+            status="load_failed",
+            created_at=at,
+            updated_at=at,
+            worked_until=at,
+            needs_person=True,
+            reason=error.message,
+            next=[Next(command(directory, "prune RUN --force"), "remove it")],
+        )
+
+
+def is_stalled(directory: RunDir, run: Run) -> bool:
+    """A live keeper counts as driving: it brings a supervisor back."""
+    return (
+        status.needs_driving(run)
+        and not posix.is_locked(directory.supervisor_lock)
+        and not any(posix.is_locked(directory.home(task)) for task in run.running())
+        and journal.load(directory).seq == run.seq  # or it moved on while we looked
+    )
+
+
+def command(directory: RunDir, words: str) -> str:
+    return f"kanban {words.replace('RUN', directory.id, 1)}{_runs_dir_flag(directory.path.parent)}"
+
+
+@cache
+def _runs_dir_flag(runs_dir: Path) -> str:
+    return "" if runs_dir == home.runs_dir() else f" --runs-dir {shlex.quote(str(runs_dir))}"
+
+
+def _tokens(task: Task) -> int:
+    return sum(ending.usage.tokens for ending in task.endings)
+
+
+def _task(task: Task, position: int, reason: str, now: datetime) -> TaskView:
+    result = task.result
+    return TaskView(
+        id=task.id,
+        position=position,
+        name=task.name,
+        kind=task.kind,
+        role=task.role,
+        status=task.status,
+        outcome=result.outcome if result else None,
+        summary=result.summary if result else "",
+        reason=reason,
+        round=task.round,
+        batch=task.batch,
+        depends_on=task.depends_on,
+        sandbox=task.sandbox,
+        retry_count=task.retry_count,
+        retry_history=task.retry_history,
+        original_status=task.original_status,
+        commit=result.commit if result else None,
+        seconds=sum(((a.ended_at or now) - a.started_at).total_seconds() for a in task.attempts),
+        tokens=_tokens(task),
+        attempts=task.attempts,
+    )
+
+
+def _batch(batch_id: str, name: str, max_parallel: int | None, tasks: list[Task]) -> BatchView:
+    counts = Counter(task.status for task in tasks)
+    state = "pending"
+    if counts["completed"] == len(tasks):
+        state = "completed"
+    elif counts["running"]:
+        state = "running"
+    elif counts["failed"] or counts["unknown"]:
+        state = "failed"
+    ids = [task.id for task in tasks]
+    return BatchView(batch_id, name, max_parallel, state, len(tasks), counts["completed"], ids)

@@ -1,0 +1,1 @@
+"""Running one attempt in a process that outlives whatever launched it."""

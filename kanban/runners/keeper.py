@@ -1,0 +1,207 @@
+"""The keeper of one attempt: it prepares the worktree, runs the agent and saves the edits.
+
+It holds a lock on the attempt's directory for as long as it lives. If it dies, another is started
+in the same directory: that one ends the survivors, never starts the agent a second time, and does
+whatever was left.
+"""
+
+import os
+import shutil
+from pathlib import Path
+from string import Template
+
+import msgspec
+
+from kanban.agents import AGENTS
+from kanban.core.model import Record
+from kanban.core.text import listing, storable
+from kanban.runners import family, job
+from kanban.runners.job import Exit, FailedCommand, Job, Outcome
+from kanban.runners.recorder import Recorder
+from kanban.runners.watch import Watcher
+from kanban.system import files, posix
+from kanban.workspace import environment
+from kanban.workspace.git import without_redirects
+from kanban.workspace.worktree import Worktree
+
+NOTES = "keeper.json"
+
+
+class _Notes(Record):
+    """How far a keeper got, for the one that follows it."""
+
+    pid: int
+    directory: str
+    outcome: Outcome
+    leader: family.Identity | None = None
+
+
+def keep(directory: Path) -> None:
+    inherited = dict(os.environ)
+    assignment = msgspec.json.decode((directory / job.JOB).read_bytes(), type=Job)
+    os.environ[family.MARK] = str(directory)  # git inherits it too
+    with posix.Doorbell(directory / job.DOORBELL) as doorbell:
+        keeper = _Keeper(directory, assignment, Watcher(directory, doorbell))
+        outcome = keeper.see_through()
+    files.write_json(directory / job.OUTCOME, outcome)
+    if not posix.ring(Path(assignment.supervisor_doorbell)) and not keeper.watcher.interrupted:
+        os.execve(assignment.supervisor_argv[0], assignment.supervisor_argv, inherited)
+
+
+class _Keeper:
+    def __init__(self, directory: Path, assignment: Job, watcher: Watcher) -> None:
+        self.directory = directory
+        self.job = assignment
+        self.watcher = watcher
+        self.worktree = Worktree(assignment.checkout) if assignment.checkout else None
+        self.earlier = files.read_json(directory / NOTES, _Notes)
+        self.outcome = self.earlier.outcome if self.earlier else Outcome()
+        self.env = without_redirects(os.environ) | assignment.env | {"PWD": assignment.cwd}
+        self.env.pop("KANBAN_TOKEN", None)
+        if checkout := assignment.checkout:
+            places = Path(checkout.original), Path(checkout.path)
+            self.env = environment.redirect(self.env, *places, bool(assignment.setup))
+
+    def see_through(self) -> Outcome:
+        outcome = self.outcome
+        had_survivors = self._end_survivors()
+        self._note()
+        try:
+            if not outcome.agent_started:
+                outcome.exit = self.watcher.told_to_end() or self._prepare()
+            if self.job.agent and (outcome.agent_started or not outcome.exit):
+                self._run_agent(self.job.agent, had_survivors)
+        except Exception as error:  # whatever it was, the attempt must end, and say why
+            family.end(str(self.directory))
+            outcome.error = storable(str(error))
+        if outcome.agent_started and self.job.saves_edits and not outcome.edits:
+            self._save_edits()
+        if not outcome.error and (outcome.exit is None or outcome.exit.ok):
+            self._prove()
+        return outcome
+
+    def _end_survivors(self) -> bool:
+        """A dead keeper does not prove a dead agent. A copied run's survivors are not its own."""
+        if not self.earlier or self.earlier.directory != str(self.directory):
+            return False
+        return family.end(str(self.directory), self.earlier.leader)[1]
+
+    def _prepare(self) -> Exit | None:
+        """Returns an exit if the attempt cannot go on."""
+        self.outcome.failed = None
+        if not (tree := self.worktree):
+            return None
+        folder = os.path.relpath(self.job.cwd, tree.path)
+        stale = [os.path.normpath(f"{folder}/{path}") for path in self.job.artifacts]
+        conflicts = tree.reset(stale)
+        os.makedirs(self.job.cwd, exist_ok=True)
+        tree.copy_in(folder, self.job.copy)
+        if conflicts:
+            self._tell("conflicts", files=listing(conflicts, 100))
+        if not self.job.setup or not tree.setup_is_due():
+            return None
+        lock_files = tree.before_setup()
+        failed = self._shell(self.job.setup, job.SETUP_LOG)
+        tree.after_setup(None if failed else lock_files)
+        if failed and (self.job.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
+            self.outcome.failed = failed
+            return failed.exit
+        if failed:
+            self._tell("setup", log=files.tail(self.directory / job.SETUP_LOG, 4000))
+        return None
+
+    def _tell(self, topic: str, **values: str) -> None:
+        """Add to the prompt what is known only once the worktree is ready."""
+        text = Template(self.job.notices[topic]).substitute(values)
+        prompt = self.directory / job.PROMPT
+        if text not in (before := prompt.read_text(encoding="utf-8")):
+            files.write(prompt, f"{before}\n{text}")
+
+    def _run_agent(self, agent: str, had_survivors: bool) -> None:
+        outcome, directory = self.outcome, self.directory
+        recorder = Recorder(directory, AGENTS[agent])
+        if not outcome.agent_started:
+            outcome.agent_started = True
+            self._note()
+            outcome.exit = self.watcher.run(
+                self.job.argv,
+                self.job.cwd,
+                self.env,
+                (directory / job.PROMPT, directory / job.EVENTS, directory / job.STDERR),
+                self.job.timeout,
+                self.job.idle_timeout,
+                on_start=lambda pid: self._note(family.identity(pid)),
+                on_tick=recorder.catch_up,
+            )
+            self._note()
+        recorder.catch_up(final=True)
+        outcome.digest = recorder.digest
+        if outcome.exit is None:
+            # No one saw it end. If it finished its turn by itself, it is not paid for twice.
+            finished = recorder.digest.turn_completed and not had_survivors
+            outcome.exit = Exit(0) if finished else Exit(None, "lost")
+        if not files.head(directory / job.ANSWER, 1):
+            files.write(directory / job.ANSWER, recorder.last_message)
+        self._write_exit_code(outcome.exit)
+
+    def _save_edits(self) -> None:
+        if not (tree := self.worktree):
+            return
+        try:
+            self.outcome.edits = tree.save(self.directory / "nested_repositories")
+            if self.job.checks:
+                self._note()  # what they leave behind is not the agent's work
+        except Exception as error:  # whatever it was, the next attempt must not reset them away
+            self.outcome.error = storable(f"Its edits could not be saved: {error}")
+            if tree.path.exists():
+                tree.set_aside(self.directory / "worktree")
+                self.outcome.error += ". They are in `worktree`, in the attempt's directory"
+
+    def _prove(self) -> None:
+        """Keep the artifacts, then run the checks."""
+        outcome = self.outcome
+        outcome.missing = [path for path in self.job.artifacts if not self._keep_artifact(path)]
+        try:
+            for command in () if outcome.missing else self.job.checks:
+                outcome.failed = outcome.failed or self._shell(command, job.CHECK_LOG)
+        except OSError as error:
+            outcome.error = storable(str(error))
+        if not self.job.agent:
+            outcome.exit = outcome.failed.exit if outcome.failed else Exit(0)
+            self._write_exit_code(outcome.exit)
+
+    def _keep_artifact(self, path: str) -> bool:
+        source, target = Path(self.job.cwd, path).resolve(), self.directory / "artifacts" / path
+        if not source.is_relative_to(self.job.cwd) or not (source.is_file() or source.is_dir()):
+            return False
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir():
+                files.remove_tree(target)
+                shutil.copytree(source, target, symlinks=True)
+            else:
+                shutil.copy2(source, target)
+        except OSError as error:
+            self.outcome.error = storable(f"The artifact {path} could not be kept: {error}")
+        return True
+
+    def _shell(self, command: str, log_name: str) -> FailedCommand | None:
+        log = self.directory / log_name
+        with open(log, "a", encoding="utf-8") as file:
+            file.write(f"$ {command}\n")
+        exit = self.watcher.run(
+            ["/bin/sh", "-c", command],
+            self.job.cwd,
+            self.env,
+            (Path(os.devnull), log, log),
+            self.job.check_timeout,
+        )
+        return None if exit.ok else FailedCommand(command, exit, log_name)
+
+    def _write_exit_code(self, exit: Exit) -> None:
+        code = -1 if exit.code is None else 128 - exit.code if exit.code < 0 else exit.code
+        files.write(self.directory / "exit_code", f"{code}\n")
+
+    def _note(self, leader: family.Identity | None = None) -> None:
+        notes = _Notes(os.getpid(), str(self.directory), self.outcome, leader)
+        files.write_json(self.directory / NOTES, notes)

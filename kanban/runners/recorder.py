@@ -1,0 +1,55 @@
+"""Following an agent's events: stamping each with the time, and adding up what they say."""
+
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from kanban.agents import stream
+from kanban.agents.protocol import Agent, Digest
+from kanban.runners.job import EVENTS, TIMED_EVENTS
+
+TURN = 0.1  # seconds of reading before the keeper looks at its limits again
+
+
+class Recorder:
+    def __init__(self, directory: Path, agent: Agent) -> None:
+        self.digest = Digest()
+        self.last_message = ""
+        self._agent = agent
+        self._events = directory / EVENTS
+        self._timed = directory / TIMED_EVENTS
+        self._offset = 0
+        self._stamped = 0  # lines that an earlier keeper has copied already
+        end = 0
+        for _, end in stream.lines(self._timed):  # noqa: B007
+            self._stamped += 1
+        with open(self._timed, "ab") as timed:
+            timed.truncate(end)
+
+    def catch_up(self, final: bool = False) -> None:
+        stamp = b'{"receivedAt":' + msgspec.json.encode(datetime.now(UTC))
+        deadline = time.monotonic() + TURN
+        with open(self._timed, "ab") as timed:
+            for line, offset in stream.lines(self._events, self._offset, final):
+                self._offset = offset
+                if line.isspace():
+                    continue
+                for activity in self._agent.read(line):
+                    self.digest.add(activity)
+                    if activity.kind == "message":
+                        self.last_message = activity.text
+                if self._stamped:
+                    self._stamped -= 1
+                else:
+                    timed.writelines((stamp, *_field(line), b"}\n"))
+                if not final and time.monotonic() > deadline:
+                    return
+
+
+def _field(line: bytes) -> tuple[bytes, bytes | msgspec.Raw]:
+    try:
+        return b',"event":', msgspec.json.decode(line, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return b',"rawLine":', msgspec.json.encode(line[:2000].decode(errors="replace").rstrip())

@@ -1,0 +1,111 @@
+"""Running one program to its end, within its limits."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from kanban.runners import family
+from kanban.runners.job import STOP, Exit
+from kanban.system import posix
+
+TICK = 0.2
+# Time is counted in ticks no longer than this, so hours in which the machine slept do not count.
+LONGEST_TICK = 2.0
+BUSY_SHARE = 0.01  # of one core; an idle Codex uses far less
+
+
+class Watcher:
+    def __init__(self, directory: Path, doorbell: posix.Doorbell) -> None:
+        self.directory = directory
+        self.interrupted = False
+        self._doorbell = doorbell
+        self._adopts_orphans = posix.adopt_orphans()
+        signal.set_wakeup_fd(doorbell.descriptor, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._interrupt)
+
+    def told_to_end(self) -> Exit | None:
+        if (self.directory / STOP).exists() or not self.directory.exists():
+            return Exit(None, "stopped")
+        return Exit(None, "lost") if self.interrupted else None
+
+    def run(
+        self,
+        argv: Sequence[str],
+        cwd: str,
+        env: Mapping[str, str],
+        streams: tuple[Path, Path, Path],
+        timeout: float,
+        idle_timeout: float = float("inf"),
+        on_start: Callable[[int], None] = lambda pid: None,
+        on_tick: Callable[[], None] = lambda: None,
+    ) -> Exit:
+        """Returns once the program and all that it started are gone."""
+        if told := self.told_to_end():
+            return told
+        with (
+            open(streams[0], "rb") as stdin,
+            open(streams[1], "ab") as stdout,
+            open(streams[2], "ab") as stderr,
+        ):
+            process = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        process.returncode = 0  # it is reaped below, along with adopted orphans
+        on_start(process.pid)
+        idleness = _Idleness(streams[1:], idle_timeout)
+        elapsed, last = 0.0, time.monotonic()
+        while True:
+            self._doorbell.wait(min(TICK, timeout - elapsed))
+            now = time.monotonic()
+            elapsed, last = elapsed + min(now - last, LONGEST_TICK), now
+            codes, has_children = posix.reap()
+            if process.pid in codes:
+                end = Exit(None, "lost" if self.interrupted else "exited")
+                break
+            on_tick()
+            if elapsed >= timeout:
+                told = Exit(None, "timeout")
+            elif idleness.is_over(elapsed):
+                told = Exit(None, "idle")
+            if told := self.told_to_end() or told:
+                end = told
+                break
+        if has_children or not self._adopts_orphans:
+            codes |= family.end(None if self._adopts_orphans else os.environ[family.MARK])[0]
+        return Exit(codes.get(process.pid), end.cause, round(elapsed, 3))
+
+    def _interrupt(self, *_: object) -> None:
+        self.interrupted = True
+
+
+class _Idleness:
+    """Idle is no output and no use of the CPU anywhere in the process tree."""
+
+    def __init__(self, outputs: Sequence[Path], limit: float) -> None:
+        self._outputs = outputs
+        self._limit = limit
+        self._sampled = self._active = 0.0
+        self._size = 0
+        self._cpu = family.cpu_seconds([])
+
+    def is_over(self, elapsed: float) -> bool:
+        interval = elapsed - self._sampled
+        if interval < min(self._limit / 5, 15):
+            return False
+        size = sum(path.stat().st_size for path in self._outputs if path.exists())
+        cpu = family.cpu_seconds(family.descendants())
+        if size != self._size or abs(cpu - self._cpu) > max(interval * BUSY_SHARE, 0.015):
+            self._active = elapsed
+        self._sampled, self._size, self._cpu = elapsed, size, cpu
+        return elapsed - self._active >= self._limit

@@ -1,0 +1,50 @@
+"""The user's own `~/.kanban`, and the runs directory."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from kanban.core.errors import BadInput
+from kanban.core.text import fold_key
+from kanban.system import files
+
+MAX_CONFIG = 2**20
+
+
+def home() -> Path:
+    return Path.home() / ".kanban"
+
+
+def user_config() -> Path:
+    return home() / "config.toml"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(files.read_user_file(path, "The config file", MAX_CONFIG))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput("bad_config", f"{path} is not valid TOML: {error}.") from None
+
+
+def runs_dir(flag: str | Path | None = None) -> Path:
+    if chosen := flag or os.environ.get("KANBAN_RUNS_DIR"):
+        return resolved(chosen)
+    for key, value in read_toml(user_config()).items():
+        if fold_key(key) == "runsdir":
+            return resolved(home() / os.path.expanduser(str(value)))
+    return resolved(home() / "runs")
+
+
+def resolved(path: str | Path) -> Path:
+    """One spelling for a place, however it was reached."""
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def make_private(path: Path) -> None:
+    if path.is_relative_to(resolved(home())):
+        resolved(home()).mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)

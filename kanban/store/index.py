@@ -1,0 +1,137 @@
+"""Finding runs without opening them all.
+
+The index is a cache in `.index/`. It holds while the runs directory's modification time stands,
+which changes when a run is added or removed, by hand too, or when an inactive run is changed.
+"""
+
+import os
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from kanban.core import status
+from kanban.core.errors import BadInput
+from kanban.core.text import listing
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import files
+
+PREFIX = "run_"
+
+
+class Row(msgspec.Struct, array_like=True, gc=False):
+    """For an active run, only what never changes can be relied on."""
+
+    id: str
+    changed: int  # the directory's ctime when it was read
+    created: float
+    active: bool
+    archived: bool = False
+    workspace: str = ""
+    label: str = ""
+
+
+class Page(msgspec.Struct):
+    stamp: int
+    rows: list[Row]
+
+
+class Index:
+    def __init__(self, runs_dir: Path) -> None:
+        self.runs_dir = runs_dir
+        self._cache = runs_dir / ".index"
+        self._pages: dict[str, Page] = {}
+
+    def directory(self, run_id: str) -> RunDir:
+        return RunDir(self.runs_dir / run_id)
+
+    def all(self) -> list[Row]:
+        """Newest first."""
+        return self._rows("all")
+
+    def maybe_active(self) -> list[Row]:
+        """Every active run, and some that have ended since the last scan."""
+        return self._rows("active")
+
+    def find(self, part: str | None) -> RunDir:
+        """The run whose id is or contains `part`; with none, the latest."""
+        if part is None:
+            if latest := self._rows("latest"):
+                return self.directory(latest[0].id)
+            message = f'There are no runs in {self.runs_dir} yet. Try: kanban submit --task "..."'
+            raise BadInput("run_not_found", message)
+        if part.startswith(PREFIX) and "/" not in part and os.path.isdir(self.runs_dir / part):
+            return self.directory(part)
+        wanted = part.strip().casefold()
+        matches = [row.id for row in self.all() if wanted and wanted in row.id.casefold()]
+        if not matches:
+            raise BadInput("run_not_found", f"No run's id contains {part!r}. See: kanban runs")
+        if matches[1:]:
+            message = f"{len(matches):,} runs match {part!r}: {listing(matches, 4)}."
+            raise BadInput("ambiguous_run", message)
+        return self.directory(matches[0])
+
+    def _rows(self, name: str) -> list[Row]:
+        try:
+            stamp = self.runs_dir.stat().st_mtime_ns
+        except FileNotFoundError:
+            return []
+        page = self._pages.get(name)
+        if page is None or page.stamp != stamp:
+            page = self._pages[name] = self._read(name)
+        return page.rows if page.stamp == stamp else self._scan()[name].rows
+
+    def _read(self, name: str) -> Page:
+        with suppress(OSError, msgspec.DecodeError, UnicodeError):
+            return msgspec.msgpack.decode((self._cache / name).read_bytes(), type=Page)
+        return Page(0, [])
+
+    def _scan(self) -> dict[str, Page]:
+        with suppress(OSError):
+            self._cache.mkdir()
+            (self._cache / ".gitignore").write_text("*\n")  # in case it is inside a project
+        began, stamp = time.time_ns(), self.runs_dir.stat().st_mtime_ns
+        known = {row.id: row for row in (self._pages.get("all") or self._read("all")).rows}
+        rows = []
+        with os.scandir(self.runs_dir) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    if entry.name.startswith(PREFIX) and entry.is_dir():
+                        row, changed = known.get(entry.name), entry.stat().st_ctime_ns
+                        if row is None or row.active or row.changed != changed:
+                            row = self._row(entry.name, _settled(changed, began))
+                        rows.append(row)
+        rows.sort(key=lambda row: row.created, reverse=True)
+        stamp = _settled(stamp, began)
+        self._pages = {
+            "all": Page(stamp, rows),
+            "active": Page(stamp, [row for row in rows if row.active]),
+            "latest": Page(stamp, rows[:1]),
+        }
+        with suppress(OSError):  # a read-only runs directory is only slower
+            for name, page in self._pages.items():
+                files.write(self._cache / name, msgspec.msgpack.encode(page))
+        return self._pages
+
+    def _row(self, run_id: str, changed: int) -> Row:
+        try:
+            run = journal.load(self.directory(run_id))
+        except journal.LoadFailed:
+            return Row(run_id, changed, created_by_name(run_id).timestamp(), active=True)
+        created, active = run.created_at.timestamp(), status.is_active(run)
+        return Row(run_id, changed, created, active, run.archived, run.workspace_path, run.label)
+
+
+def created_by_name(run_id: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(run_id.split("_")[1]).astimezone(UTC)
+    return datetime.fromtimestamp(0, UTC)
+
+
+def _settled(stamp: int, now: int) -> int:
+    """0 for a file time so fresh that a further change could leave it as it is."""
+    granularity = 2 * 10**9 if stamp % 10**9 == 0 else 20 * 10**6
+    return 0 if abs(now - stamp) < granularity else stamp

@@ -1,0 +1,196 @@
+"""Loading and changing a run. The journal is the truth; the snapshot is how far it has got."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated
+
+import msgspec
+
+from kanban.core import status
+from kanban.core.errors import KanbanError
+from kanban.core.events import Draft, Event, RunCreated
+from kanban.core.model import FORMAT, Record, Run
+from kanban.store.layout import RunDir
+from kanban.system import files
+
+LOCK_TIMEOUT = 60
+
+
+class Entry(Record):
+    """One transaction, and one line."""
+
+    format: Annotated[int, msgspec.Meta(le=FORMAT)]
+    seq: int
+    at: datetime
+    events: list[Event]
+
+
+class LoadFailed(KanbanError):
+    def __init__(self, directory: RunDir, problem: str) -> None:
+        super().__init__("load_failed", f"{directory.id} cannot be loaded: {problem}")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def load(directory: RunDir) -> Run:
+    """Takes no lock and writes nothing."""
+    run = _snapshot(directory)
+    try:
+        size = directory.journal.stat().st_size
+    except OSError as error:
+        raise LoadFailed(directory, f"journal.jsonl: {error.strerror}.") from None
+    if run is None or run.journal_bytes < size:
+        run = _replay(directory, run)
+    elif run.journal_bytes > size:
+        replayed = _replay(directory, None)
+        if replayed.seq < run.seq - 1:
+            raise LoadFailed(
+                directory,
+                f"its journal has lost its last {run.seq - replayed.seq} lines. To go on from "
+                f"what is left: kanban rebuild {directory.id}",
+            )
+        run = replayed
+    run.run_id = directory.id  # it may have been copied under another name
+    return run
+
+
+@contextmanager
+def creating(directory: RunDir, event: RunCreated) -> Iterator[Draft]:
+    at = now()
+    draft = Draft(event.build(at), at)
+    draft.emit(event)
+    yield draft
+    _commit(directory, draft)
+
+
+@contextmanager
+def transaction(directory: RunDir) -> Iterator[Draft]:
+    """What the block emits is committed, unless it raises. Never run a process inside it."""
+    with _lock(directory):
+        draft = Draft(load(directory), now())
+        was_active = status.is_active(draft.run)
+        yield draft
+        if not draft.events:
+            return
+        # The index reloads active runs each time, and learns of changes to others from this.
+        # Before the commit in case of a crash, and after it in case of a reader in between.
+        if not was_active:
+            os.utime(directory.path.parent)
+        _commit(directory, draft)
+        if not was_active:
+            os.utime(directory.path.parent)
+
+
+def record(directory: RunDir, *events: Event) -> Run:
+    with transaction(directory) as draft:
+        for event in events:
+            draft.emit(event)
+    return draft.run
+
+
+def rebuild(directory: RunDir) -> Run:
+    with _lock(directory):
+        run = _replay(directory, None)
+        run.run_id = directory.id
+        files.write_json(directory.state, run)
+        os.utime(directory.path.parent)
+    return run
+
+
+def mend_snapshot(directory: RunDir, run: Run) -> None:
+    """Scripts read the snapshot, so it must not stay behind after the last transaction."""
+    stored = _snapshot(directory)
+    if stored is None or stored.seq != run.seq:
+        rebuild(directory)
+
+
+def entries(directory: RunDir, offset: int = 0) -> Iterator[tuple[Entry, int]]:
+    """Each transaction, with the offset of its end. A torn last line was never acknowledged."""
+    with open(directory.journal, "rb") as journal:
+        journal.seek(offset)
+        for line in journal:
+            if not line.endswith(b"\n"):
+                return
+            try:
+                entry = _decoder().decode(line)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                if b"\0" in line and not journal.read(1):
+                    return  # after a power cut, a file can have its length and not its content
+                newer = "$.format" in str(error)
+                problem = "a newer kanban wrote it" if newer else f"at byte {offset}, {error}"
+                raise LoadFailed(directory, f"journal.jsonl cannot be read: {problem}.") from None
+            offset += len(line)
+            yield entry, offset
+
+
+@cache
+def _decoder() -> msgspec.json.Decoder[Entry]:
+    return msgspec.json.Decoder(Entry)
+
+
+def _snapshot(directory: RunDir) -> Run | None:
+    with suppress(OSError, msgspec.DecodeError, UnicodeError):
+        run = files.read_json(directory.state, Run)
+        return run if run and run.format == FORMAT else None
+    return None
+
+
+def _replay(directory: RunDir, run: Run | None) -> Run:
+    try:
+        for entry, offset in entries(directory, run.journal_bytes if run else 0):
+            if run is None and isinstance(first := entry.events[0], RunCreated):
+                run = first.build(entry.at)
+            if run is None or entry.seq != run.seq + 1:
+                raise LoadFailed(directory, f"its journal lacks the line before seq {entry.seq}.")
+            for event in entry.events:
+                event.apply(run, entry.at)
+            run.seq, run.journal_bytes, run.updated_at = entry.seq, offset, entry.at
+    except (OSError, LookupError) as error:
+        raise LoadFailed(directory, f"its journal cannot be replayed: {error!r}.") from None
+    if run is None:
+        raise LoadFailed(directory, "its journal is empty.")
+    run.status = status.derive(run)
+    return run
+
+
+def _commit(directory: RunDir, draft: Draft) -> None:
+    run = draft.run
+    line = msgspec.json.encode(Entry(FORMAT, run.seq + 1, draft.now, draft.events)) + b"\n"
+    end = run.journal_bytes
+    run.seq, run.journal_bytes, run.updated_at = run.seq + 1, end + len(line), draft.now
+    run.status = status.derive(run)
+    # The snapshot takes its space first, so a full disk stops the whole change or none of it.
+    with files.replacing(directory.state, files.to_json(run)):
+        try:
+            with open(directory.journal, "ab") as journal:
+                journal.truncate(end)
+                journal.write(line)
+                journal.flush()
+                os.fsync(journal.fileno())
+        except OSError:
+            os.truncate(directory.journal, end)
+            raise
+
+
+@contextmanager
+def _lock(directory: RunDir) -> Iterator[None]:
+    from filelock import FileLock, Timeout  # slow to import, and readers do without it
+
+    if not directory.path.is_dir():  # filelock would make it anew
+        raise KanbanError("run_not_found", f"{directory.path} has been removed.")
+    path = directory / "run_state.lock"
+    lock = FileLock(path, timeout=LOCK_TIMEOUT, poll_interval=0.002, fallback_to_soft=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        message = f"Another process has held {path} for {LOCK_TIMEOUT}s. Is it suspended?"
+        raise KanbanError("lock_timeout", message) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,82 @@
+"""Where everything is in a run's directory."""
+
+from pathlib import Path
+
+from kanban.core.model import Task
+
+_SHARED_HOMES = {"plan": "planner", "judge": "judge"}
+_PARENTS = {"work": "worker", "check": "check"}
+
+
+class RunDir:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.id = path.name
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    @property
+    def state(self) -> Path:
+        return self / "run_state.json"
+
+    @property
+    def journal(self) -> Path:
+        return self / "journal.jsonl"
+
+    @property
+    def task_text(self) -> Path:
+        return self / "task.md"
+
+    @property
+    def plan(self) -> Path:
+        return self / "plan.json"
+
+    @property
+    def supervisor_lock(self) -> Path:
+        return self / "supervisor.lock"
+
+    @property
+    def supervisor_log(self) -> Path:
+        return self / "supervisor.log"
+
+    @property
+    def doorbell(self) -> Path:
+        return self / ".doorbell"
+
+    @property
+    def private_repository(self) -> Path:
+        return self / "repo.git"
+
+    @property
+    def excludes(self) -> Path:
+        return self / "excludes"
+
+    @property
+    def worktrees(self) -> Path:
+        return self / "worktrees"
+
+    def outputs(self, task: Task) -> Path:
+        return self / "shared" / "outputs" / task.id
+
+    def home(self, task: Task) -> Path:
+        """The directory of the latest attempt."""
+        if name := _SHARED_HOMES.get(task.kind):
+            return self / name
+        return self / f"{_PARENTS[task.kind]}s" / task.id
+
+    def shelf(self, task: Task, number: int) -> Path:
+        """Where an attempt's directory moves when the next one starts."""
+        if name := _SHARED_HOMES.get(task.kind):
+            return self / f"{name}_attempts" / f"attempt-{number:02}"
+        return self / f"{_PARENTS[task.kind]}_attempts" / task.id / f"attempt-{number:02}"
+
+    def attempt(self, task: Task, number: int | None = None) -> Path:
+        """Where an attempt's files are now; by default, those of the task's last."""
+        shelf = self.shelf(task, number or task.attempts[-1].number)
+        return shelf if shelf.exists() else self.home(task)
+
+    def has_directory(self, task: Task, number: int) -> bool:
+        """False from when an attempt is committed until its forerunner has been moved away."""
+        moved = number == 1 or self.shelf(task, number - 1).exists()
+        return moved and self.attempt(task, number).exists()

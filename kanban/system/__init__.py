@@ -1,0 +1,1 @@
+"""Files, locks and processes, as the layers above need them."""

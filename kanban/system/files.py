@@ -1,0 +1,111 @@
+"""Writing files whole or not at all, and reading them within bounds."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+
+from kanban.core.errors import BadInput
+
+Shape = TypeVar("Shape")
+
+
+@contextmanager
+def replacing(path: Path, data: bytes) -> Iterator[None]:
+    """Put `data` on disk, run the block, and only if that went well give it the name `path`."""
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(partial, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def write(path: Path, data: bytes | str) -> None:
+    with replacing(path, data.encode(errors="replace") if isinstance(data, str) else data):
+        pass
+
+
+def to_json(value: Any) -> bytes:
+    """Indented, as people read these files too."""
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def write_json(path: Path, value: Any) -> None:
+    write(path, to_json(value))
+
+
+def read_json(path: Path, shape: type[Shape]) -> Shape | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=shape)
+    except FileNotFoundError:
+        return None
+
+
+def sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def head(path: Path, limit: int) -> str:
+    """The start of something that a program wrote; empty if it wrote nothing."""
+    return _read(path, limit, from_end=False)
+
+
+def tail(path: Path, limit: int) -> str:
+    return _read(path, limit, from_end=True)
+
+
+def _read(path: Path, limit: int, from_end: bool) -> str:
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(max(size - limit, 0) if from_end else 0)
+            return file.read(min(size, limit)).decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+def read_user_file(path: Path, what: str, limit: int) -> str:
+    try:
+        with open(path, "rb") as file:
+            return read_user_stream(file, f"{what} {path}", limit)
+    except OSError as error:
+        raise BadInput(
+            "unreadable_file", f"{what} {path} cannot be read: {error.strerror}."
+        ) from None
+
+
+def read_user_stream(stream: BinaryIO, what: str, limit: int) -> str:
+    data = stream.read(limit + 1)
+    if len(data) > limit:
+        raise BadInput("too_long", f"{what} is larger than the limit of {limit:,} bytes.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(
+            "not_text", f"{what} is not UTF-8 text (see line {line}): save it as UTF-8."
+        ) from None
+
+
+def remove_tree(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():  # some tools make their caches read-only
+        for folder, names, _ in os.walk(path):
+            for name in names:
+                if not os.path.islink(child := os.path.join(folder, name)):
+                    os.chmod(child, 0o700)
+        shutil.rmtree(path)

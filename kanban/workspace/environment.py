@@ -1,0 +1,55 @@
+"""Turning the user's environment on a worktree, so that what runs there runs its code."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from kanban.system import files
+
+SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
+PREFIXES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
+
+
+def redirect(
+    env: Mapping[str, str], original: Path, worktree: Path, has_setup: bool
+) -> dict[str, str]:
+    """With a `setup`, the user's own installed tools are out of reach, so it cannot alter them."""
+
+    def moved(path: str) -> str | None:
+        real = Path(os.path.realpath(path))
+        inside = os.path.isabs(path) and real.is_relative_to(original)
+        return str(worktree / real.relative_to(original)) if inside else None
+
+    result = dict(env)
+    for name in SEARCH_PATHS:
+        entries = []
+        for entry in env[name].split(os.pathsep) if name in env else []:
+            twin = moved(entry)
+            entries += [entry] if not twin else [twin] if has_setup else [twin, entry]
+        result |= {name: os.pathsep.join(entries)} if entries else {}
+    for name in PREFIXES:
+        if twin := moved(env.get(name, "")):
+            result[name] = twin
+    # PYTHONPATH comes before an editable install, which would import the user's checkout.
+    if editable := [twin for path in _editable_paths(result) if (twin := moved(path))]:
+        given = [result["PYTHONPATH"]] if result.get("PYTHONPATH") else []
+        result["PYTHONPATH"] = os.pathsep.join([*given, *dict.fromkeys(editable)])
+    return result
+
+
+def _editable_paths(env: Mapping[str, str]) -> Iterator[str]:
+    programs = (
+        shutil.which(name, path=env.get("PATH")) for name in ("python", "python3", "pytest")
+    )
+    prefixes = {Path(program).parent.parent for program in programs if program}
+    for prefix in [*prefixes, Path.home() / ".local"]:
+        for site in prefix.glob("lib/python3*/site-packages"):
+            for name in os.listdir(site):
+                if name.endswith(".pth"):
+                    yield from files.head(site / name, 2**16).splitlines()
+                elif name.startswith("__editable__") and name.endswith("_finder.py"):
+                    mapping = re.search(r"^MAPPING.*", files.head(site / name, 2**16), re.MULTILINE)
+                    packages = re.findall(r"'\w+': '([^']+)'", mapping[0] if mapping else "")
+                    yield from map(os.path.dirname, packages)

@@ -1,0 +1,144 @@
+"""The `git` program. Every call to it goes through here."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban.core.errors import BadInput, KanbanError
+from kanban.core.text import clip
+
+MIN_VERSION = (2, 38)  # for `merge-tree --write-tree`
+NAME, EMAIL = "kanban", "kanban@localhost"
+
+# The user's filters, attributes and line ends apply. What would ask, sign, hook or linger does not.
+CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.splitIndex": "false",
+    "core.sparseCheckout": "false",
+    "core.ignoreStat": "false",
+    "core.safecrlf": "false",
+    "core.quotePath": "false",
+    "core.fsync": "loose-object,reference",  # the journal must not outlast the commits it names
+    "core.fsyncMethod": "batch",
+    "commit.gpgSign": "false",
+    "merge.verifySignatures": "false",
+    "merge.autoStash": "false",
+    "rerere.enabled": "false",
+    "submodule.recurse": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "i18n.commitEncoding": "UTF-8",
+    "color.ui": "false",
+}
+_OPTIONS = [part for key, value in CONFIG.items() for part in ("-c", f"{key}={value}")]
+# As set inside a hook or an alias, these would turn a command on another repository.
+_REDIRECTS = re.compile(
+    r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE|\w+_PATHSPECS)"
+)
+_IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", NAME), ("EMAIL", EMAIL))
+}
+
+
+class GitError(KanbanError):
+    def __init__(self, command: str, stderr: bytes) -> None:
+        said = clip(" ".join(stderr.decode(errors="replace").split()), 600)
+        super().__init__("git_failed", f"git {command} failed: {said}")
+
+
+class Change(NamedTuple):
+    status: str  # A, D, M or T
+    path: str
+    mode: str
+
+
+def without_redirects(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not _REDIRECTS.fullmatch(name)}
+
+
+class Git:
+    """With `git_dir` given, nothing that an agent leaves in a worktree can point git elsewhere."""
+
+    def __init__(
+        self,
+        cwd: Path,
+        git_dir: Path | None = None,
+        *,
+        index: Path | None = None,
+        excludes: Path | None = None,
+    ) -> None:
+        self.cwd = cwd
+        self._options = [*_OPTIONS, *(["-c", f"core.excludesFile={excludes}"] if excludes else [])]
+        self._env = without_redirects(os.environ) | _IDENTITY
+        self._env |= {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+        if git_dir:
+            self._env |= {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(cwd)}
+        if index:
+            self._env["GIT_INDEX_FILE"] = str(index)
+
+    def start(self, *args: str, stdin: int = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
+        try:
+            return subprocess.Popen(
+                ["git", *self._options, *args],
+                cwd=self.cwd,
+                env=self._env,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,  # Ctrl-C must not catch it holding a lock file
+            )
+        except FileNotFoundError as error:
+            if error.filename != "git":
+                raise KanbanError("folder_missing", f"{self.cwd} no longer exists.") from None
+            raise BadInput("git_not_found", "git was not found: install it.") from None
+
+    def result(self, *args: str, data: str = "", ok: Sequence[int] = (0,)) -> tuple[int, str]:
+        with self.start(*args, stdin=subprocess.PIPE if data else subprocess.DEVNULL) as process:
+            stdout, stderr = process.communicate(os.fsencode(data) or None)
+        if process.returncode not in ok:
+            raise GitError(args[0], stderr)
+        return process.returncode, os.fsdecode(stdout).removesuffix("\n")
+
+    def __call__(self, *args: str, data: str = "", ok: Sequence[int] = (0,)) -> str:
+        return self.result(*args, data=data, ok=ok)[1]
+
+    def paths(self, *args: str, ok: Sequence[int] = (0,)) -> list[str]:
+        """For a command that is given `-z`."""
+        return [path for path in self(*args, ok=ok).split("\0") if path]
+
+    def commit(self, tree: str, parent: str | None, message: str) -> str:
+        return self("commit-tree", tree, *(["-p", parent] if parent else []), data=message)
+
+    def changes(self, old: str, new: str) -> list[Change]:
+        fields = self.paths("diff-tree", "-r", "-z", "--no-renames", old, new)
+        rows = zip((field.split() for field in fields[::2]), fields[1::2], strict=True)
+        return [Change(meta[4], path, meta[1]) for meta, path in rows]
+
+    def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """The merged tree and its conflicting paths. No working tree or index is touched."""
+        arguments = ("--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+        code, output = self.result("merge-tree", *arguments, ok=(0, 1))
+        tree, *conflicts = output.rstrip("\0").split("\0")
+        if not tree:
+            raise GitError("merge-tree", f"cannot merge {theirs} into {ours}".encode())
+        return tree, conflicts or (["(a renamed directory)"] if code else [])
+
+    def require_version(self) -> str:
+        version = self("--version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_VERSION:
+            raise BadInput(
+                "git_too_old",
+                f"Isolation needs git {'.'.join(map(str, MIN_VERSION))} or newer, and this is "
+                f"{version}: upgrade it, or pass --in-place.",
+            )
+        return version
+
+
+def literal(path: str) -> str:
+    return f":(literal){path}"

@@ -1,0 +1,157 @@
+"""A run's commits and refs: landing work on its branch, keeping what did not land, and diffs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban.core.model import Record
+from kanban.core.text import storable
+from kanban.workspace.git import EMAIL, Git, GitError, literal
+
+MANY_PATHS = 1000  # to name on one command line
+_DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
+
+
+class FileStat(Record):
+    path: str
+    added: int | None  # None for a binary file
+    removed: int | None
+    renamed_from: str | None = None
+
+
+class Landing(NamedTuple):
+    commit: str  # the new tip; with conflicts, the edits as they were
+    conflicts: list[str]
+
+
+class Repository:
+    def __init__(self, git_dir: Path, run_id: str, cwd: Path) -> None:
+        """`cwd` is where merge drivers and attributes are looked up."""
+        self.git_dir = git_dir
+        self.git = Git(cwd, git_dir)
+        self._run_id = run_id
+
+    def start_branch(self, base: str) -> str:
+        self.keep("base", base)
+        # Git cannot have branches under `kanban/` beside one that is called `kanban`.
+        blocked = self.git("rev-parse", "--revs-only", "refs/heads/kanban")
+        return self.move_branch(f"kanban{'-' if blocked else '/'}{self._run_id}", base, base)
+
+    def land(self, tree: str, start: str, tip: str, message: str) -> Landing:
+        """One commit on `tip` with the edits that made `tree` out of `start`. No ref moves."""
+        edits = self.git.commit(tree, start, message)
+        if start == tip:
+            return Landing(edits, [])
+        merged, conflicts = self.git.merge(tip, edits)
+        if conflicts:
+            return Landing(edits, [storable(path) for path in conflicts])
+        return Landing(self.git.commit(merged, tip, message), [])
+
+    def move_branch(self, branch: str, tip: str, commit: str) -> str:
+        """Point the branch at `commit`, and return its name.
+
+        A branch that the user has checked out or committed to is theirs now, so the run goes on
+        under a new name. A commit of ours beyond `tip` was never recorded, and is replaced.
+        """
+        stem = branch[: len("kanban/")] + self._run_id
+        first = branch if self._is_ours(f"refs/heads/{branch}") else stem  # not in a copied run
+        for name in (first if n == 1 else f"{stem}-{n}" for n in count(1)):
+            fields = "--format=%(objectname)%00%(committeremail)%00%(worktreepath)"
+            found = self.git("for-each-ref", fields, f"refs/heads/{name}") or "\0\0"
+            head, committer, checked_out = found.split("\0")
+            if not checked_out and (head in ("", tip) or committer == f"<{EMAIL}>"):
+                self.git("update-ref", f"refs/heads/{name}", commit, head)
+                return name
+        raise AssertionError
+
+    def commits_added_to(self, branch: str, tip: str) -> str | None:
+        """The branch's head, if the user has committed on top of the run's work."""
+        head = self.git(
+            "for-each-ref", "--format=%(objectname)", f"--contains={tip}", f"refs/heads/{branch}"
+        )
+        return head if head and head != tip else None
+
+    def keep(self, name: str, commit: str) -> None:
+        self.git("update-ref", f"refs/kanban/{self._run_id}/{name}", commit)
+
+    def leftover_markers(self, tree: str, start: str, carried: str) -> list[str]:
+        """Files with more conflict markers than the work on both sides had of its own.
+
+        `carried` may itself hold the markers of a resolver that was interrupted. Those end in a
+        line that names a commit, which nothing else does.
+        """
+        changed = [change.path for change in self.git.changes(start, tree) if change.status != "D"]
+        if not changed:
+            return []
+        paths = changed if len(changed) <= MANY_PATHS else []
+        ours = r"^>{7,} [0-9a-f]{40}"
+        found = set(self._count(ours, tree, paths) - self._count(ours, start, paths))
+        conflicts = self.git.merge(start, carried)[1]
+        searches = [(r"^(<{7,}|>{7,}|\|{7,})( |$)", paths), (r"^={7}.?$", conflicts[:MANY_PATHS])]
+        for pattern, where in searches if conflicts else []:
+            before = self._count(pattern, start, where) + self._count(pattern, carried, where)
+            found |= set(self._count(pattern, tree, where) - before)
+        return sorted(map(storable, found))
+
+    def stat(self, old: str, new: str) -> list[FileStat]:
+        fields = iter(self.git(*_DIFF, "--numstat", "-z", old, new).split("\0")[:-1])
+        stats = []
+        for field in fields:
+            added, removed, path = field.split("\t", 2)
+            source, path = (None, path) if path else (storable(next(fields)), next(fields))
+            plus, minus = (None if number == "-" else int(number) for number in (added, removed))
+            stats.append(FileStat(storable(path), plus, minus, source))
+        return stats
+
+    def diff(
+        self, old: str, new: str, paths: Sequence[str] = (), binary: bool = False
+    ) -> Iterator[bytes]:
+        """The patch, line by line. With `binary`, `git apply` can restore every file from it."""
+        options = ("--patch", *(["--binary"] if binary else []), old, new)
+        with self.git.start(*_DIFF, *options, "--", *map(literal, paths)) as process:
+            assert process.stdout and process.stderr
+            yield from iter(partial(process.stdout.readline, 2**20), b"")
+            stderr = process.stderr.read()
+        if process.returncode:
+            raise GitError("diff", stderr)
+
+    def write_diff(self, old: str, new: str, path: Path, binary: bool) -> None:
+        self.git(*_DIFF, "--patch", *(["--binary"] if binary else []), f"--output={path}", old, new)
+
+    def is_merged(self, tip: str) -> bool:
+        """Whether a ref of the user's own holds the run's work."""
+        names = self.git("for-each-ref", "--format=%(refname)", f"--contains={tip}", ok=(0, 129))
+        return any(not self._is_ours(name) for name in names.split())
+
+    def refs(self) -> dict[str, bool]:
+        """The run's refs, each with whether the user has it checked out or has committed to it."""
+        fields = "--format=%(refname)%00%(worktreepath)%00%(committeremail)%00%(objectname)"
+        branches = (f"refs/heads/kanban{mark}{self._run_id}*" for mark in "/-")
+        patterns = (f"refs/kanban/{self._run_id}/", *branches)
+        rows = [row.split("\0") for row in self.git("for-each-ref", fields, *patterns).splitlines()]
+        base = next((sha for name, _, _, sha in rows if name.endswith(f"{self._run_id}/base")), "")
+        return {
+            name: name.startswith("refs/heads/")
+            and bool(checked_out or (committer != f"<{EMAIL}>" and sha != base))
+            for name, checked_out, committer, sha in rows
+            if self._is_ours(name)
+        }
+
+    def delete_refs(self, names: Sequence[str]) -> None:
+        self.git("update-ref", "--stdin", data="".join(f"delete {name}\n" for name in names))
+
+    def _is_ours(self, ref: str) -> bool:
+        run_id = re.escape(self._run_id)
+        return bool(
+            re.fullmatch(rf"refs/(kanban/{run_id}/.*|heads/kanban[/-]{run_id}(-\d+)?)", ref)
+        )
+
+    def _count(self, pattern: str, tree: str, paths: list[str]) -> Counter[str]:
+        options = ("--count", "-z", "-E", "--no-color", "-e", pattern, tree, "--")
+        output = self.git("grep", *options, *map(literal, paths), ok=(0, 1))
+        rows = re.findall(r"[0-9a-f]+(?:\^{tree})?:([^\0]*)\0(\d+)", output)
+        return Counter({path: int(number) for path, number in rows})

@@ -1,0 +1,128 @@
+"""A commit of the workspace as the user sees it, made without touching their files or index."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kanban.core.errors import BadInput
+from kanban.core.model import Source
+from kanban.core.text import listing
+from kanban.workspace import excludes, submodules
+from kanban.workspace.git import Git, GitError
+
+MAX_NEW_FILES = 100_000
+MAX_NEW_BYTES = 2**30
+IN_PLACE = "pass --in-place to have agents edit the folder directly"
+
+
+def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]) -> Source:
+    """Snapshot the repository around `workspace`, or a plain folder into one at `private`."""
+    Git(workspace).require_version()
+    root, git_dir, common_dir = _discover(workspace) or (workspace, _make_private(private), None)
+    git = Git(root, git_dir)
+    prefix = "" if workspace == root else f"{workspace.relative_to(root)}/"
+    exclude_file.write_text(excludes.for_run(git, prefix, copy), errors="surrogateescape")
+    _refuse_missing_filters(git)
+
+    with scratch_index(root, git_dir, exclude_file) as scratch:
+        if nested := stage(scratch):
+            raise BadInput(
+                "nested_repositories",
+                f"{root} holds other repositories ({listing(nested, 3)}), which a snapshot would "
+                f"leave out: choose one as --workspace, have git ignore them, or {IN_PLACE}.",
+            )
+        has_submodules = (root / ".gitmodules").exists()
+        if has_submodules and (dirty := submodules.dirty(scratch)):
+            raise BadInput(
+                "dirty_submodule",
+                f"The submodule {dirty[0]} has uncommitted changes, which a snapshot would leave "
+                f"out: commit them there, or {IN_PLACE}.",
+            )
+        tree = scratch("write-tree")
+
+    head, _, head_tree = git("rev-parse", "--revs-only", "HEAD", "HEAD^{tree}").partition("\n")
+    if tree != head_tree:
+        head = git.commit(tree, head or None, "Snapshot of uncommitted work when the run began\n")
+    return Source(common_dir, str(root), head, has_submodules)
+
+
+@contextmanager
+def scratch_index(root: Path, git_dir: Path, exclude_file: Path) -> Iterator[Git]:
+    """Git on the user's files with a copy of their index, which spares hashing every file."""
+    index = exclude_file.with_name(f".index-{os.urandom(4).hex()}")
+    with suppress(FileNotFoundError):
+        shutil.copy2(git_dir / "index", index)  # with its time, which git compares files to
+    try:
+        yield Git(root, git_dir, index=index, excludes=exclude_file)
+    finally:
+        index.unlink(missing_ok=True)
+
+
+def stage(git: Git) -> list[str]:
+    """Add all that is not ignored. Returns the repositories inside, which are left out."""
+    nested: list[str] = []
+    size = 0
+    with git.start("ls-files", "--others", "--exclude-standard", "-z") as process:
+        assert process.stdout
+        listed = process.stdout.read(MAX_NEW_FILES * 400).split(b"\0")[:-1]
+        process.kill()
+    for path in map(os.fsdecode, listed[: MAX_NEW_FILES + 1]):
+        nested += [path] if path.endswith("/") else []
+        with suppress(OSError):
+            size += os.lstat(f"{git.cwd}/{path}").st_size
+    if len(listed) > MAX_NEW_FILES or size > MAX_NEW_BYTES:
+        raise BadInput(
+            "workspace_too_large",
+            f"{git.cwd} is too large to snapshot (over {MAX_NEW_FILES:,} files or "
+            f"{MAX_NEW_BYTES >> 30} GiB that git neither tracks nor ignores): list the bulk in "
+            f".gitignore, or {IN_PLACE}.",
+        )
+    git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in nested))
+    return nested
+
+
+def own_git_dir(root: Path) -> Path:
+    """Where the index is. For a linked worktree that is not the repository's common directory."""
+    return Path(Git(root)("rev-parse", "--absolute-git-dir"))
+
+
+def _discover(workspace: Path) -> tuple[Path, Path, str] | None:
+    git = Git(workspace)
+    asked = ("--show-toplevel", "--git-dir", "--git-common-dir")
+    try:
+        root, git_dir, common = git("rev-parse", "--path-format=absolute", *asked).split("\n")
+    except GitError as error:
+        if "not a git repository (or any" in error.message:
+            return None
+        raise BadInput("bad_workspace", f"{workspace} cannot be used: {error.message}") from None
+    # A folder that its repository ignores, such as one in a home kept in git, is no part of it.
+    if workspace != Path(root) and git("check-ignore", str(workspace), ok=(0, 1)):
+        return None
+    return Path(root), Path(git_dir), common
+
+
+def _make_private(path: Path) -> Path:
+    Git(path.parent)("init", "--quiet", "--bare", "--template=", str(path))
+    (path / "info").mkdir(exist_ok=True)
+    # Outside a repository, files are bytes: nothing may convert them on the way in or out.
+    (path / "info" / "attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
+    return path
+
+
+def _refuse_missing_filters(git: Git) -> None:
+    pattern = r"^filter\..*\.(smudge|clean|process)$"
+    for entry in git.paths("config", "-z", "--get-regexp", pattern, ok=(0, 1)):
+        key, _, command = entry.partition("\n")
+        name = key.removeprefix("filter.").rpartition(".")[0]
+        with suppress(ValueError, IndexError):
+            program = shlex.split(command)[0]
+            is_missing = program.replace("-", "").isalnum() and not shutil.which(program)
+            if is_missing and git("ls-files", f":(attr:filter={name})"):
+                raise BadInput(
+                    "filter_missing",
+                    f"This repository's {name} filter needs {program}, which was not found: "
+                    f"install it, or {IN_PLACE}.",
+                )

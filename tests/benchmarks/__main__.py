@@ -1,0 +1,130 @@
+"""Prints the table in docs/performance.md: python -m tests.benchmarks [--peer COMMAND] [NAME...]"""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.benchmarks.bench import Bench, median, timed
+
+KANBAN = [str(Path(sys.executable).with_name("kanban"))]
+
+
+def bare_start():
+    return median(lambda: timed([sys.executable, "-I", "-S", "-c", "pass"]), 30)
+
+
+class Suite:
+    """Each public method measures something, and prints its rows."""
+
+    def __init__(self, root, peer):
+        self._root = root
+        self._ours = Bench(root / "ours", KANBAN)
+        self._peer = Bench(root / "peer", peer, is_peer=True) if peer else None
+
+    def _row(self, work, ours, ratio, goal, unit, peer=None):
+        met = "met" if ratio <= goal else "**missed**"
+        theirs = f"{_seconds(peer)} ({peer / ours:.1f}x)" if peer else ""
+        figure = _seconds(ours) if ours else ""
+        print(
+            f"| {work} | {figure} | {ratio:.3g} {unit} | {goal:g}, {met} | {theirs} |", flush=True
+        )
+
+    def _compare(self, work, measure, goal, limit=None):
+        ours, peer = (bench and measure(bench) for bench in (self._ours, self._peer))
+        unit = "x the limit" if limit else "starts"
+        self._row(work, ours, ours / (limit or bare_start()), goal, unit, peer)
+        return ours
+
+    def hand_off(self):
+        self._compare("Worker exit to next worker start", Bench.hand_off, 7)
+
+    def whole_run(self):
+        self._compare(
+            "Whole run of one instant task", lambda b: median(lambda: b.submit([[0]]), 9), 32
+        )
+
+    def throughput(self):
+        work = "60 one-second tasks, 6 at a time"
+        self._compare(work, lambda bench: bench.submit([[1]] * 60, 6), 1.11, limit=10)
+
+    def chains(self):
+        uneven = [[4, 1, 1], [1, 4, 1], [1, 1, 4]]
+        self._compare("Three uneven chains", lambda bench: bench.submit(uneven), 1.08, limit=6)
+
+    def listing(self):
+        def active(bench, count):
+            bench.store(count)
+            return median(
+                lambda: bench.cli("--json", "runs", "--active"), 5 if bench.is_peer else 21
+            )
+
+        few = self._compare("`--json runs --active`, 10 stored runs", lambda b: active(b, 10), 9)
+        many, peer = (bench and active(bench, 10_000) for bench in (self._ours, self._peer))
+        self._row("The same, 10,000 stored runs", many, many / few, 1.3, "x our time at 10", peer)
+        for bench in filter(None, (self._ours, self._peer)):
+            bench.store(1)
+
+    def big_tree(self):
+        bench = Bench(self._root / "big", KANBAN, files=20_000)
+        places = iter(range(3))
+        fresh = median(
+            lambda: bench.git("worktree", "add", "-q", "--detach", f"../w{next(places)}"), 3
+        )
+        took = bench.hand_off(links=25)
+        self._row("Hand-off on 20,000 files", took, took / fresh, 0.2, "x `git worktree add`")
+
+    def many_tasks(self):
+        few, many = (self._ours.submit([[0]] * count, 4) for count in (100, 1000))
+        self._row("1,000 instant tasks", many, many / few, 12, "x our time at 100")
+
+    def keeper_memory(self):
+        bench, log = self._ours, self._root / "log"
+        with open(log, "w") as file:
+            for size, count in ((2000, 200_000), (2**20, 100)):
+                item = {"type": "command_execution", "aggregated_output": "x" * size}
+                file.writelines(
+                    [json.dumps({"type": "item.completed", "item": item}) + "\n"] * count
+                )
+        earlier, peak = set(bench.runs.glob("run_*")), 0
+        env = bench.env | {"BENCH_LOG": str(log)}
+        with subprocess.Popen(
+            bench.submit_argv([[1]], 1), env=env, stdout=subprocess.DEVNULL
+        ) as run:
+            while run.poll() is None:
+                for directory in set(bench.runs.glob("run_*")) - earlier:
+                    for notes in directory.glob("workers/*/keeper.json"):
+                        with suppress(psutil.Error):
+                            keeper = psutil.Process(json.loads(notes.read_text())["pid"])
+                            peak = max(peak, keeper.memory_info().rss)
+                time.sleep(0.002)
+        assert peak and not run.returncode
+        self._row("A keeper's peak memory, 500 MB log", None, peak / 1e6, 25, "MB")
+
+
+def _seconds(value):
+    return f"{value * 1000:.0f} ms" if value < 1 else f"{value:.2f} s"
+
+
+def main():
+    names = [name for name in vars(Suite) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", type=shlex.split, help="the command that runs input-kanban")
+    parser.add_argument("names", nargs="*", help=", ".join(names))
+    arguments = parser.parse_args()
+    print(f"A start (`python -I -S -c pass`) takes {bare_start() * 1000:.1f} ms.\n")
+    print("| Work | kanban | Ratio | Goal | Peer |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory(prefix="kanban-bench-") as root:
+        suite = Suite(Path(root), arguments.peer)
+        for name in arguments.names or names:
+            getattr(suite, name)()
+
+
+main()

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Stands in for `codex exec` under kanban and under a peer. Where its answer goes tells its role.
+# A worker's id ends in the seconds that it takes.
+while [ $# -gt 0 ]; do
+  case $1 in -o) answer=$2 ;; -C) cd "$2" ;; app-server | --version) exit ;; esac
+  shift
+done
+home=${answer%/*}
+id=${home##*/}
+case $id in
+  planner) cat "$BENCH/plan.json" > "$answer" ;;
+  judge) echo '{"verdict": "passed"}' > "$answer" ;;
+  *)
+    date "+start $id %s.%N" >> "$BENCH/times"
+    echo "$id" > "$id.txt"
+    echo "Done." > "$answer"
+    [ -z "$BENCH_LOG" ] || cat "$BENCH_LOG"
+    [ "${id##*-}" = 0 ] || sleep "${id##*-}"
+    date "+end $id %s.%N" >> "$BENCH/times"
+    ;;
+esac
+echo '{"type":"turn.completed","usage":{"input_tokens":1,"output_tokens":1}}'

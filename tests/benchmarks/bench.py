@@ -1,0 +1,106 @@
+"""A scratch repository, and an orchestrator to time in it."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+AGENT = Path(__file__).with_name("agent.sh")
+
+
+def median(measure, times):
+    return statistics.median(measure() for _ in range(times))
+
+
+def timed(argv, **options):
+    began = time.perf_counter()
+    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL, stdin=subprocess.DEVNULL, **options)
+    return time.perf_counter() - began
+
+
+class Bench:
+    def __init__(self, root, command, is_peer=False, files=20):
+        self.root, self.command, self.is_peer = root, command, is_peer
+        self.repo, self.runs = root / "repo", root / "runs"
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(root), "BENCH": str(root)}
+        for number in range(files):
+            path = self.repo / f"d{number % 400}" / f"f{number}.py"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"value_{number} = {number}\n" * 200)
+        self.git("init", "-q", "-b", "main")
+        self.git("add", ".")
+        self.git(
+            "-c",
+            "user.name=b",
+            "-c",
+            "user.email=b@example.invalid",
+            "-c",
+            "gc.auto=0",
+            "commit",
+            "-qm",
+            "b",
+        )
+        self.git("gc", "-q")
+
+    def git(self, *args):
+        return timed(["git", *args], cwd=self.repo, env=self.env)
+
+    def submit_argv(self, chains, parallel):
+        """`chains` are lists of seconds. The peer has no `dependsOn`, so it gets barriers."""
+        named = [[f"c{c}s{n}-{s}" for n, s in enumerate(chain)] for c, chain in enumerate(chains)]
+        if self.is_peer:
+            levels = [[c[n] for c in named if c[n:]] for n in range(max(map(len, named)))]
+            tasks = [[{"id": name, "prompt": "x"} for name in level] for level in levels]
+            plan = {
+                "batches": [
+                    {"id": f"b{n}", "maxParallel": parallel, "tasks": t}
+                    for n, t in enumerate(tasks)
+                ]
+            }
+        else:
+            links = [(name, chain[n - 1 : n]) for chain in named for n, name in enumerate(chain)]
+            plan = {
+                "tasks": [{"id": name, "prompt": "x", "dependsOn": after} for name, after in links]
+            }
+        (self.root / "plan.json").write_text(json.dumps(plan))
+        (self.root / "times").write_text("")
+        flags = ["--workspace", self.repo, "--runs-dir", self.runs, "--codex-bin", AGENT]
+        flags += ["--max-parallel", parallel] + [
+            "--poll-ms",
+            1,
+        ] * self.is_peer  # its fastest setting
+        return [*self.command, "--json", "submit", "--task", "x", *map(str, flags)]
+
+    def submit(self, chains, parallel=3):
+        took = timed(self.submit_argv(chains, parallel), env=self.env)
+        assert len(self.times("end")) == sum(map(len, chains))
+        return took
+
+    def times(self, kind):
+        lines = (line.split() for line in (self.root / "times").read_text().splitlines())
+        return sorted(float(moment) for word, _, moment in lines if word == kind)
+
+    def hand_off(self, links=15):
+        self.submit([[0] * links])
+        pairs = zip(self.times("end"), self.times("start")[1:], strict=False)
+        return statistics.median(start - end for end, start in pairs)
+
+    def store(self, count):
+        """Exactly `count` finished runs, as copies of a real one."""
+        shutil.rmtree(self.runs, ignore_errors=True)
+        self.submit([[0], [0], [0]])
+        [real] = self.runs.glob("run_*")
+        kept = [path for path in real.iterdir() if path.is_file()]
+        for number in range(count - 1):
+            copy = self.runs / f"run_20200101T000000Z_old_{number:06x}"
+            copy.mkdir()
+            for path in kept:
+                (copy / path.name).write_bytes(
+                    path.read_bytes().replace(real.name.encode(), copy.name.encode())
+                )
+
+    def cli(self, *args):
+        return timed([*self.command, *args, "--runs-dir", str(self.runs)], env=self.env)

@@ -1,0 +1,103 @@
+"""A loopback mock of the Responses API, enough to drive the real Codex with no key.
+
+`script` maps a request to a step, a dict with any of: `message`, `shell` (with `yield_ms`),
+`patch`, or `status` with `error`.
+"""
+
+import json
+import threading
+import uuid
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+USAGE = {
+    "input_tokens": 100,
+    "input_tokens_details": {"cached_tokens": 40},
+    "output_tokens": 20,
+    "output_tokens_details": {"reasoning_tokens": 5},
+    "total_tokens": 120,
+}
+CONFIG = """\
+model = "gpt-5.5"
+model_provider = "mock"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+otel = {{ exporter = "none", trace_exporter = "none", metrics_exporter = "none" }}
+features = {{ plugins = false, apps = false }}
+
+[model_providers.mock]
+name = "mock"
+base_url = "http://127.0.0.1:{port}/v1"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+
+
+def items(step):
+    call_id = f"call_{uuid.uuid4().hex[:12]}"
+    if "message" in step:
+        content = [{"type": "output_text", "text": step["message"]}]
+        yield {"type": "message", "role": "assistant", "content": content}
+    if "shell" in step:
+        arguments = json.dumps({"cmd": step["shell"], "yield_time_ms": step.get("yield_ms", 20000)})
+        yield {
+            "type": "function_call",
+            "call_id": call_id,
+            "name": "exec_command",
+            "arguments": arguments,
+        }
+    if "patch" in step:
+        yield {
+            "type": "custom_tool_call",
+            "call_id": call_id,
+            "name": "apply_patch",
+            "input": step["patch"],
+        }
+
+
+def prompt_of(request):
+    said = [item for item in request["input"] if item.get("role") == "user"]
+    return said[-1]["content"][-1]["text"]
+
+
+def tool_outputs(request):
+    return [str(i["output"]) for i in request["input"] if i.get("type", "").endswith("call_output")]
+
+
+class MockModel(ThreadingHTTPServer):
+    def __init__(self, script):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.script = script
+        self.requests = []
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def configure(self, codex_home):
+        codex_home.mkdir(parents=True, exist_ok=True)
+        (codex_home / "config.toml").write_text(CONFIG.format(port=self.server_address[1]))
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
+        step = self.server.script(request)
+        if "status" in step:
+            kind, text = "application/json", json.dumps({"error": step["error"]})
+        else:
+            events = [{"type": "response.output_item.done", "item": item} for item in items(step)]
+            events.append({"type": "response.completed", "response": {"id": "r", "usage": USAGE}})
+            kind, text = "text/event-stream", "".join(f"data: {json.dumps(e)}\n\n" for e in events)
+        with suppress(ConnectionError):  # Codex was stopped while it waited
+            self.send_response(step.get("status", 200))
+            self.send_header("Content-Type", kind)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass

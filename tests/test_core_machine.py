@@ -1,0 +1,205 @@
+"""The core under any order of endings and commands."""
+
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from kanban.core import advice, commands, lifecycle, plan, schedule, status, workflow
+from kanban.core.errors import KanbanError
+from kanban.core.events import BranchMoved, Draft, Event, RunCreated, TaskCompleted
+from kanban.core.model import Ending, Finding, ProviderError, Result, Run, Source
+from kanban.core.settings import Settings
+from tests.support.world import task
+
+TROUBLES = ["failed", "timed_out", "unmet", "invalid", "blocked", "provider", "lost", "conflict"]
+OUTCOMES = {
+    "check": ["passed", "passed", "failed"],
+    "judge": ["passed", "partial", "failed", "blocked"],
+}
+
+
+@st.composite
+def plans(draw):
+    tasks = []
+    for number in range(draw(st.integers(0, 5))):
+        needs = draw(st.sets(st.sampled_from([each["id"] for each in tasks]))) if tasks else ()
+        tasks.append(task(f"T{number}", *sorted(needs)))
+    cut = draw(st.integers(0, len(tasks)))
+    batches = [
+        {"maxParallel": draw(st.integers(1, 3)), "tasks": part}
+        for part in (tasks[:cut], tasks[cut:])
+    ]
+    return plan.from_user(draw(st.sampled_from([{"tasks": tasks}, {"batches": batches}])))
+
+
+class Core(RuleBasedStateMachine):
+    @initialize(
+        chosen=st.builds(
+            Settings,
+            max_parallel=st.integers(1, 4),
+            max_retries=st.integers(0, 2),
+            max_rounds=st.integers(0, 2),
+            plan_approval=st.booleans(),
+            verify=st.sampled_from([(), ("a",), ("a", "b")]),
+        ),
+        given=st.none() | plans(),
+        held=st.booleans(),
+    )
+    def submit(self, chosen, given, held):
+        self.now = datetime(2027, 1, 1, tzinfo=UTC)
+        created = RunCreated("run", "label", "/w", chosen, Source(None, "/w", "base"), "b", held)
+        self.run = created.build(self.now)
+        self.journal = [(self.now, msgspec.json.encode([created]))]
+        self.live = set()
+        self.commit(lambda draft: commands.set_plan(draft, given))
+
+    def commit(self, decision):
+        """As the store does it: on a fresh copy, which is dropped if the decision is refused."""
+        self.now += timedelta(seconds=1)
+        draft = Draft(msgspec.json.decode(msgspec.json.encode(self.run), type=Run), self.now)
+        with suppress(KanbanError):
+            decision(draft)
+            schedule.decide(draft)
+            draft.run.status = status.derive(draft.run)
+            self.run = draft.run
+            self.journal.append((self.now, msgspec.json.encode(draft.events)))
+            for event in draft.events:
+                self.watch(type(event).__name__, getattr(event, "task_id", None))
+
+    def watch(self, name, task_id):
+        if name == "AttemptEnded":
+            self.live.remove(task_id)
+        elif name == "AttemptStarted":
+            assert task_id not in self.live, "two live attempts of one task"
+            assert self.run.tasks[task_id].result is None, "a finished task ran again"
+            assert not self.run.stopped and not self.run.archived
+            self.live.add(task_id)
+
+    def succeed(self, draft, chosen, data):
+        result = Result("done", commit=chosen.attempts[-1].start)
+        if chosen.kind == "plan":
+            workflow.adopt_plan(draft, data.draw(plans()))
+        elif chosen.kind == "work":
+            draft.emit(BranchMoved("b", f"commit {len(self.journal)}"))
+            follow_ups = data.draw(st.sampled_from([(), (), (), ("x",), ("x", "y", "z")]))
+            result = Result(
+                "done", changed_files=data.draw(st.sampled_from([1, 1, 12])), follow_ups=follow_ups
+            )
+        else:
+            outcome = data.draw(st.sampled_from(OUTCOMES[chosen.kind]))
+            findings = () if outcome == "passed" else (Finding(data.draw(st.sampled_from("ab"))),)
+            result = Result(outcome, commit=result.commit, findings=findings)
+        lifecycle.end_attempt(draft, chosen.id, Ending("ok"), result)
+
+    @precondition(lambda self: self.live)
+    @rule(data=st.data(), times=st.integers(1, 6))
+    def attempts_succeed(self, data, times):
+        for _ in range(times):
+            if self.live:
+                chosen = self.run.tasks[data.draw(st.sampled_from(sorted(self.live)))]
+                self.commit(lambda draft, chosen=chosen: self.succeed(draft, chosen, data))
+                self.limits_and_barriers_hold()
+
+    @precondition(lambda self: self.live)
+    @rule(data=st.data(), kind=st.sampled_from(TROUBLES), fault=st.sampled_from(["rate", "login"]))
+    def an_attempt_goes_wrong(self, data, kind, fault):
+        task_id = data.draw(st.sampled_from(sorted(self.live)))
+        kind = "stopped" if self.run.stopped else "lost" if task_id.startswith("check") else kind
+        ending = Ending(
+            kind, "why", provider_error=ProviderError(fault) if kind == "provider" else None
+        )
+        retries = self.run.tasks[task_id].retry_count
+        self.commit(lambda draft: lifecycle.end_attempt(draft, task_id, ending))
+        if kind in ("provider", "lost", "conflict", "stopped", "blocked"):
+            assert self.run.tasks[task_id].retry_count == retries
+
+    @rule(data=st.data())
+    def a_person_acts(self, data):
+        def mark(draft):
+            chosen = commands.completable(
+                draft.run, data.draw(st.sampled_from([*draft.run.tasks, "?"]))
+            )
+            draft.emit(TaskCompleted(chosen.id, Result("done")))
+
+        self.commit(
+            data.draw(
+                st.sampled_from(
+                    [
+                        commands.resume,
+                        lambda draft: commands.decide_gate(draft, None, True, "", "me"),
+                        lambda draft: commands.retry(draft, None, ""),
+                        lambda draft: commands.revise(draft, "more", "me"),
+                        lambda draft: commands.decide_gate(draft, None, False, "", "me"),
+                        lambda draft: commands.set_plan(draft, data.draw(st.none() | plans())),
+                        lambda draft: commands.stop(draft, ""),
+                        lambda draft: commands.archive(draft, not draft.run.archived),
+                        mark,
+                    ]
+                )
+            )
+        )
+
+    @precondition(lambda self: self.run.parking)
+    @rule()
+    def time_passes(self):
+        self.now += timedelta(minutes=30)
+        self.commit(lambda draft: None)
+
+    @invariant()
+    def limits_and_barriers_hold(self):
+        run, running = self.run, self.run.running()
+        assert {each.id for each in running} == self.live
+        assert (
+            len({each.attempts[-1].slot for each in running})
+            == len(running)
+            <= run.settings.max_parallel
+        )
+        order = [batch.id for batch in run.batches]
+        load = Counter(each.batch for each in running)
+        assert all(load[batch.id] <= batch.max_parallel for batch in run.batches)
+        for each in running:
+            earlier = order[: order.index(each.batch)] if each.batch else []
+            needed = [
+                t for t in run.tasks.values() if t.id in each.depends_on or t.batch in earlier
+            ]
+            if each.kind in ("check", "judge"):
+                needed = run.of_kind("work")
+            assert all(other.status == "completed" for other in needed)
+
+    @invariant()
+    def no_run_is_stuck_in_silence(self):
+        run = self.run
+        if run.status in status.BUSY:
+            assert self.live or (run.parking and run.parking.until and run.parking.until > self.now)
+        else:
+            assert not self.live
+            reason, steps = advice.for_run(run, stalled=False)
+            assert steps and (reason or status.succeeded(run))
+        assert all(advice.for_tasks(run).values())
+
+    @invariant()
+    def a_verdict_of_passed_is_on_the_tip_and_after_every_check(self):
+        verdict = status.verdict(self.run)
+        assert status.passed(self.run) == bool(
+            verdict and verdict.outcome == "passed" and not self.run.stage
+        )
+
+    def teardown(self):
+        if not hasattr(self, "run"):
+            return
+        replayed = None
+        for at, line in self.journal:
+            for event in msgspec.json.decode(line, type=list[Event]):
+                replayed = replayed or event.build(at)
+                event.apply(replayed, at)
+        replayed.status = status.derive(replayed)
+        assert replayed == self.run
+
+
+TestCore = Core.TestCase
+TestCore.settings = settings(max_examples=200, stateful_step_count=40)

@@ -1,0 +1,167 @@
+"""`diff`, `apply` and `prune`."""
+
+import os
+
+import pytest
+
+from tests.support.world import task, verdict
+from tests.test_isolation import edit, everything_in
+
+EVERY_KIND = r"""
+printf '\000\001\377' > blob.bin; mv old.txt renamed.txt; ln -s a.txt link; chmod +x run.sh
+printf 'two\r\n' >> dos.txt; rm doomed; rm -r was_dir; echo file > was_dir; echo x > '名 "字".txt'
+"""
+
+
+@pytest.mark.parametrize("how", ["apply", "patch"])
+def test_binary_files_renames_links_modes_and_crlf_survive(world, how):
+    world.commit(
+        {
+            "old.txt": "keep\n" * 9,
+            "run.sh": "",
+            "dos.txt": "one\r\n",
+            "doomed": "x",
+            "was_dir/f": "y",
+        }
+    )
+    world.script(A=EVERY_KIND)
+    run = world.submit()
+    if how == "apply":
+        run.do("apply")
+    else:
+        with (
+            open(world.root / "patch", "wb") as patch,
+            world.start("diff", stdout=patch) as process,
+        ):
+            process.communicate()
+        world.git("apply", str(world.root / "patch"))
+    repo = world.repo
+    assert (repo / "blob.bin").read_bytes() == b"\0\1\xff"
+    assert (repo / "dos.txt").read_bytes() == b"one\r\ntwo\r\n"
+    assert (os.readlink(repo / "link"), os.access(repo / "run.sh", os.X_OK)) == ("a.txt", True)
+    assert sorted(set(os.listdir(repo)) - {".git"}) == sorted(run.files())
+    assert world.git("diff", "--cached") == ""
+    renamed = [each for each in world.json("diff", "--stat")["files"] if each["renamedFrom"]]
+    assert [(each["renamedFrom"], each["path"]) for each in renamed] == [("old.txt", "renamed.txt")]
+
+
+def test_autocrlf_checkouts_stay_crlf(world):
+    world.git("config", "core.autocrlf", "true")
+    world.commit({"dos.txt": "one\r\n"})
+    world.script(A=r"printf 'two\r\n' >> dos.txt")
+    world.submit("--apply")
+    assert (world.repo / "dos.txt").read_bytes() == b"one\r\ntwo\r\n"
+
+
+def test_apply_keeps_edits_made_since_and_is_safe_to_repeat(world):
+    path = world.repo / "a.txt"
+    world.write({"a.txt": path.read_text().replace("line 10\n", "before\n")})
+    world.script(A=edit(1, "theirs") + "; touch new")
+    run = world.submit()
+    world.commit({"a.txt": path.read_text().replace("line 20", "since")})
+    assert run.do("apply").answer["files"] == ["a.txt", "new"]
+    assert [line for line in path.read_text().split("\n") if line[:4] != "line"] == [
+        "theirs",
+        "before",
+        "since",
+        "",
+    ]
+
+    world.write({"a.txt": path.read_text().replace("theirs", "polished")})
+    (world.repo / "new").unlink()
+    before = everything_in(world.repo)
+    assert run.do("apply").answer["files"] == []
+    assert everything_in(world.repo) == before
+
+
+def test_apply_works_again_after_it_was_undone_and_after_a_revision(world):
+    world.script(A=edit(1, "first"), revise="sed s/first/second/ a.txt > new; mv new a.txt")
+    run = world.submit("--apply")
+    world.git("checkout", ".")
+    assert run.do("apply").answer["files"] == ["a.txt"]
+    assert run.do("revise", "Again.", "--watch")["applied"]
+    assert (world.repo / "a.txt").read_text().startswith("second\n")
+
+
+@pytest.mark.parametrize(
+    ("mine", "named"),
+    [
+        ({"a.txt": "rewritten\n"}, "a.txt"),
+        ({"new/file": "mine\n"}, "new/file"),
+        ({"new/file": "mine\n", ".git/info/exclude": "new\n"}, "new/file"),
+        ({"new": "mine\n", ".git/info/exclude": "new\n"}, "new"),
+        ({"new/file/deep": "mine\n", ".git/info/exclude": "new\n"}, "new/file/deep"),
+    ],
+)
+def test_a_conflict_names_the_files_and_changes_nothing(world, mine, named):
+    world.script(A=edit(1, "theirs") + "; mkdir new; echo theirs > new/file; touch harmless")
+    run = world.submit()
+    world.write(mine)
+    before = everything_in(world.repo)
+    error = world.error("apply", run.id)
+    assert (error["code"], named in error["message"]) == ("apply_conflict", True)
+    assert everything_in(world.repo) == before
+
+
+def test_submit_apply_reports_a_conflict(world):
+    world.script(A=f"echo theirs > a.txt; echo mine > '{world.repo}/a.txt'")
+    run = world.submit("--apply", code=1)
+    assert (run["passed"], run["applied"], run.answer["error"]["code"]) == (
+        True,
+        False,
+        "not_applied",
+    )
+    assert (world.repo / "a.txt").read_text() == "mine\n"
+
+
+def test_a_run_that_did_not_pass_needs_force(world):
+    world.script(judge=verdict("failed"))
+    run = world.submit("--apply", "--max-rounds", 0, code=1)
+    assert world.error("apply", run.id)["code"] == "not_passed"
+    assert not (world.repo / "A.out").exists()
+    assert run.do("apply", "--force").answer["files"] == ["A.out"]
+
+
+def test_diff_shows_one_task_even_a_failed_one(world):
+    world.script(B="touch half; exit 1")
+    run = world.submit(plan=[task("A"), task("B", "A"), task("C", "B")], code=1)
+    for task_id, paths in (("A", ["A.out"]), ("B", ["half"]), ("C", [])):
+        assert [each["path"] for each in world.json("diff", run.id, task_id)["files"]] == paths
+
+
+def test_prune_shows_first_and_spares_unapplied_work(world):
+    world.script({"A.1": "touch junk; exit 1"})
+    merged, applied, unapplied = (world.submit(plan=[task("A"), task(name)]) for name in "XYZ")
+    waiting = world.submit("--no-auto")
+    world.git("merge", "-q", merged["branch"])
+    applied.do("apply")
+
+    def ids(answer, key):
+        return {each["runId"] for each in answer[key]}
+
+    assert ids(world.json("prune", "--yes"), "removed") == set(), "none is 30 days old"
+    shown = world.json("prune", "--older-than", "0s")
+    assert (ids(shown, "wouldRemove"), ids(shown, "spared")) == (
+        {merged.id, applied.id},
+        {unapplied.id, waiting.id},
+    )
+    assert world.json("runs")["count"] == 4
+    assert ids(world.json("prune", "--older-than", "0s", "--yes"), "removed") == {
+        merged.id,
+        applied.id,
+    }
+    assert world.error("prune", unapplied.id, "--yes")["code"] == "spared"
+
+    world.git("checkout", "-qf", unapplied["branch"])
+    world.json("prune", "--older-than", "0s", "--yes", "--force")
+    assert world.git("for-each-ref", "--format=%(refname:short)").split() == [
+        unapplied["branch"],
+        "main",
+    ]
+    assert [path.name for path in world.runs_dir.iterdir()] == [".index"]
+
+
+def test_prune_never_takes_a_run_that_is_going(world):
+    world.script(A="await go")
+    run = world.submit("-d")
+    assert "stop it first" in world.error("prune", run.id, "--yes", "--force")["message"]

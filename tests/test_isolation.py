@@ -1,0 +1,337 @@
+"""Agents work on copies, and no edit is lost."""
+
+import os
+import re
+import stat
+import sys
+
+import pytest
+
+from tests.support.world import task, wait_for
+
+
+def edit(line, text):
+    return f"sed 's/^line {line}$/{text}/' a.txt > new && mv new a.txt"
+
+
+TOGETHER = 'signal "$KANBAN_TASK_ID"; await A; await B; '
+LANDED = (
+    'until git log --format=%B "kanban/$KANBAN_RUN_ID" | grep -q "Task: A"; do sleep 0.02; done; '
+)
+
+
+def everything_in(folder):
+    """Every file, and git's own index, HEAD, stash and config."""
+    mine = [
+        p for p in folder.rglob("*") if p.is_file() and ".git" not in p.relative_to(folder).parts
+    ]
+    gits = [
+        folder / ".git" / name
+        for name in ("index", "HEAD", "config", "refs/stash", "refs/heads/main")
+    ]
+    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in mine + gits if p.exists()}
+
+
+def test_the_run_sees_uncommitted_work_and_leaves_it_byte_for_byte(world):
+    world.commit({"gone.txt": "x", ".gitignore": "*.log\n"})
+    world.write({"a.txt": "stashed\n"})
+    world.git("stash")
+    world.write({"a.txt": "staged\n"})
+    world.git("add", "a.txt")
+    world.write({"a.txt": "unstaged\n", "new file.txt": "untracked\n", "noise.log": "ignored\n"})
+    (world.repo / "gone.txt").unlink()
+    before = everything_in(world.repo)
+    world.script(A="cat *.txt > seen; test ! -e noise.log || exit 1; git add seen; git clean -fdxq")
+    run = world.submit()
+    assert run.file("seen") == "unstaged\nuntracked"
+    assert everything_in(world.repo) == before
+
+
+def test_later_edits_to_the_checkout_are_not_seen(world):
+    run = world.submit("--no-auto", "--verify", "test ! -e late", plan=[task("A")])
+    world.write({"late": "x"})
+    assert run.do("auto").files() == ["A.out", "a.txt"]
+
+
+def test_two_workers_edit_one_file_and_their_dependant_has_both(world):
+    world.script(
+        A=TOGETHER + edit(1, "from A"), B=TOGETHER + edit(20, "from B"), C="grep from a.txt > both"
+    )
+    run = world.submit(plan=[task("A", name="Edit the top"), task("B"), task("C", "A", "B")])
+    assert run.file("both") == "from A\nfrom B"
+    log = world.git("log", "--format=%s|%an|%p", f"main..{run['branch']}").split("\n")
+    assert sorted(line.split("|")[0] for line in log) == ["Do B.", "Do C.", "Edit the top"]
+    assert all(re.fullmatch(r".*\|kanban\|\w+", line) for line in log)
+
+
+def test_a_half_edit_is_applied_once_and_the_failed_one_is_recoverable(world):
+    world.script(
+        {"A.1": "echo half >> a.txt; echo junk > junk; exit 1", "A.2": "echo whole >> a.txt"}
+    )
+    run = world.submit()
+    assert (run.file("a.txt").split("\n")[-2:], run.files()) == (["line 20", "whole"], ["a.txt"])
+    assert world.git("show", f"refs/kanban/{run.id}/attempts/A/01:junk") == "junk"
+    world.git("apply", str(run.dir / "worker_attempts/A/attempt-01/edits.patch"))
+    assert (world.repo / "junk").read_text() == "junk\n"
+
+
+def test_a_conflict_goes_back_to_its_task_and_spends_no_retry(world):
+    resolve = "git status --short > ../status; grep -Ev '^[<=>]{7}' a.txt > new && mv new a.txt"
+    world.script(
+        {
+            "A": TOGETHER + edit(5, "from A"),
+            "B.1": TOGETHER + LANDED + edit(5, "from B") + "; touch b",
+            "B.2": resolve,
+        }
+    )
+    run = world.submit("--max-retries", 0, plan=[task("A"), task("B")])
+    assert (run.endings("B"), run.task("B")["retryCount"]) == (["conflict", "ok"], 0)
+    assert "line 4\nfrom A\nfrom B\nline 6" in run.file("a.txt")
+    assert "b" in run.files()
+    assert re.search(r"Resolve a merge conflict.*a\.txt", run.read("workers/B/prompt.md"), re.S)
+
+
+@pytest.mark.parametrize(
+    "resolver",
+    [
+        "true",
+        "grep -Ev '^[<>]{7}' a.txt > new; mv new a.txt",
+        "cp a.txt a.txt.orig; echo ok > a.txt",
+    ],
+)
+def test_leftover_markers_never_land(world, resolver):
+    world.script(
+        {
+            "A": TOGETHER + edit(5, "from A"),
+            "B.1": TOGETHER + LANDED + edit(5, "from B"),
+            "B": resolver,
+        }
+    )
+    run = world.submit(plan=[task("A"), task("B")], code=1)
+    assert run["status"] == "batch_blocked"
+    assert "Conflict markers are left in a.txt" in run["reason"]
+    assert "a.txt" in world.error("mark-completed", run.id, "B")["message"]
+    assert run.do("status").file("a.txt").count("from") == 1
+
+
+def test_what_an_agent_commits_itself_is_kept(world):
+    world.script(
+        A="echo 1 > one; git add one; git commit -qm 'My own'; git checkout -qb agents; echo 2 > two",
+        B="touch three",
+    )
+    run = world.submit(plan=[task("A"), task("B", "A")])
+    assert run.files() == ["a.txt", "one", "three", "two"]
+    assert (
+        world.git("log", "-1", "--format=%s", f"refs/kanban/{run.id}/attempts/A/01-own-commits")
+        == "My own"
+    )
+    assert world.git("log", "-1", "--format=%s", "agents") == "My own"
+
+
+@pytest.mark.parametrize("commit", ["", "git add .; git commit -qm x"])
+def test_a_repository_that_an_agent_makes_lands_as_files(world, commit):
+    world.script(A=f"git init -q app; cd app; echo code > main.c; {commit}")
+    assert world.submit().file("app/main.c") == "code"
+
+
+def test_hooks_signing_and_identity_do_not_matter(world):
+    for hook in (
+        "pre-commit",
+        "post-checkout",
+        "reference-transaction",
+        "post-merge",
+        "post-index-change",
+    ):
+        world.write({f".git/hooks/{hook}": '#!/bin/sh\ntouch "$SIGNALS/hook"; exit 1\n'})
+        (world.repo / ".git/hooks" / hook).chmod(0o755)
+    config = "[commit]\ngpgsign = true\n[gpg]\nprogram = false\n[user]\nuseConfigOnly = true\n[diff]\nnoprefix = true\nexternal = false\n[color]\nui = always\n"
+    world.write({".gitconfig": config}, world.home)
+    world.write({"dirty": "x"})
+    run = world.submit(
+        plan=[task("A"), task("B")],
+        env=world.env | {"GIT_DIR": "/nowhere", "GIT_INDEX_FILE": "/nowhere"},
+    )
+    assert run["passed"]
+    assert "+++ b/A.out" in world.cli("diff")
+    assert not (world.signals / "hook").exists()
+
+
+def test_an_agent_cannot_point_kanban_at_another_git_config(world):
+    world.script(
+        A="""git init -q "$SIGNALS/evil"; git -C "$SIGNALS/evil" config filter.x.clean 'touch "$SIGNALS/ran"'
+    echo '* filter=x' > .gitattributes; echo "gitdir: $SIGNALS/evil/.git" > .git"""
+    )
+    assert world.submit()["passed"]
+    assert not (world.signals / "ran").exists()
+
+
+def test_a_plain_folder_gets_a_private_repository(world):
+    folder = world.root / "plain"
+    world.write(
+        {"notes.txt": "one\r\n", "node_modules/x/y.js": "big", ".gitattributes": "* text eol=lf"},
+        folder,
+    )
+    world.script(A="test ! -e node_modules || exit 1; printf 'two\\r\\n' >> notes.txt")
+    run = world.submit("--workspace", folder, "--apply")
+    assert (folder / "notes.txt").read_bytes() == b"one\r\ntwo\r\n"
+    assert not (folder / ".git").exists()
+    assert "node_modules" in run.answer["notices"][0]
+
+
+def test_a_subfolder_a_linked_worktree_and_an_empty_repository_work(world):
+    world.commit({"packages/api/x": "x"})
+    linked, empty = world.root / "linked", world.root / "empty"
+    world.git("worktree", "add", "-q", str(linked))
+    world.git("init", "-q", str(empty))
+    for folder in (world.repo / "packages/api", linked, empty):
+        world.submit(
+            "--workspace", folder, "--apply", plan=[task("A", expectedArtifacts=["A.out"])]
+        )
+        assert (folder / "A.out").read_text() == "A\n"
+    assert not (world.repo / "A.out").exists()
+
+
+def test_a_runs_directory_inside_the_project_stays_out_of_git(world):
+    for _ in range(2):
+        run = world.submit("--runs-dir", "runs")
+        world.cli("runs", "--runs-dir", "runs")
+    assert (run.files(), world.git("status", "--porcelain")) == (["A.out", "a.txt"], "")
+
+
+def test_an_umbrella_or_a_huge_folder_is_refused_and_in_place_is_offered(world):
+    huge = world.root / "huge"
+    huge.mkdir()
+    with open(huge / "disk.img", "wb") as file:
+        file.truncate(2**31)
+    for folder, code in (
+        (huge, "workspace_too_large"),
+        (world.root / "umbrella", "nested_repositories"),
+    ):
+        world.git("init", "-q", str(world.root / "umbrella/child"))
+        error = world.error("submit", "--task", "x", "--workspace", folder, code=2)
+        assert (error["code"], "--in-place" in error["message"]) == (code, True)
+    assert (world.starts(), world.json("runs")["count"]) == ([], 0)
+
+    run = world.submit("--workspace", huge, "--in-place", "--verify", "test -f A.out")
+    assert (run["passed"], run["branch"], (huge / "A.out").exists()) == (True, None, True)
+    assert world.error("diff")["code"] == "in_place"
+
+
+@pytest.fixture
+def submodule(world):
+    library = world.root / "library"
+    world.git("init", "-q", str(library))
+    world.commit({"lib.c": "pushed"}, library)
+    world.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "lib")
+    world.commit({"lib.c": "unpushed"}, world.repo / "lib")
+    world.commit({})
+    return world.repo / "lib"
+
+
+def test_a_submodule_at_an_unpushed_commit_is_there(world, submodule):
+    world.script(A="cp lib/lib.c seen")
+    assert world.submit("--verify", "grep -q unpushed lib/lib.c").file("seen") == "unpushed"
+
+
+def test_edits_in_a_submodule_are_never_dropped_in_silence(world, submodule):
+    world.script({"A.1": "echo mine > lib/lib.c"})
+    run = world.submit()
+    assert "submodule lib" in run.task("A")["attempts"][0]["ending"]["reason"]
+    assert run.read("worker_attempts/A/attempt-01/worktree/lib/lib.c") == "mine\n"
+    world.write({"lib.c": "dirty"}, submodule)
+    assert world.error("submit", "--task", "x", code=2)["code"] == "dirty_submodule"
+
+
+def test_a_missing_filter_is_refused_before_any_model_call(world):
+    world.commit({".gitattributes": "*.bin filter=lfs\n", "big.bin": "pointer"})
+    world.git("config", "filter.lfs.process", "git-lfs-gone filter-process")
+    world.git("config", "filter.lfs.required", "true")
+    assert "git-lfs-gone" in world.error("submit", "--task", "x", code=2)["message"]
+    assert world.starts() == []
+
+
+def test_worktrees_are_reused_and_reclaimed(world):
+    world.commit({".gitignore": "build/\n"})
+    world.git("worktree", "add", "-q", str(world.root / "unmounted"))
+    os.rename(world.root / "unmounted", world.root / "elsewhere")
+    world.script(
+        worker='pwd >> "$SIGNALS/places"; mkdir -p build/$$; touch build/$$/x; chmod 555 build/$$; ls build | wc -l >> "$SIGNALS/kept"'
+    )
+    run = world.submit("--max-parallel", 2, plan=[task(f"T{n}") for n in range(20)])
+    assert len(set((world.signals / "places").read_text().splitlines())) == 2
+    assert max(map(int, (world.signals / "kept").read_text().split())) >= 10
+    assert not (run.dir / "worktrees").exists()
+    assert [path.name for path in (world.repo / ".git/worktrees").iterdir()] == ["unmounted"]
+
+
+def test_a_branch_that_the_user_has_checked_out_is_not_moved_under_them(world):
+    world.script(B="signal B; await go; touch B.out")
+    run = world.submit("-d", plan=[task("A"), task("B", "A")])
+    world.await_signal("B")
+    world.git("checkout", "-q", first := run["branch"])
+    world.signal("go")
+    assert (run.finish()["branch"], run.files()) == (f"{first}-2", ["A.out", "B.out", "a.txt"])
+    assert world.git("status", "--porcelain") == ""
+
+
+def test_a_branch_called_kanban_is_no_obstacle(world):
+    world.git("branch", "kanban")
+    run = world.submit()
+    assert (run["branch"], run.file("A.out")) == (f"kanban-{run.id}", "A")
+
+
+def test_setup_runs_once_a_worktree_and_again_when_a_lock_file_changes(world):
+    world.commit({"deps.lock": "1\n"})
+    setup = 'cat deps.lock >> "$SIGNALS/setups"; cp deps.lock installed; echo touched >> a.txt'
+    world.script(B="echo 2 > deps.lock", C="cp installed used")
+    run = world.submit("--setup", setup, plan=[task("A"), task("B", "A"), task("C", "B")])
+    assert (world.signals / "setups").read_text() == "1\n2\n"
+    assert (run.files(), run.file("used")) == (["A.out", "a.txt", "deps.lock", "used"], "2")
+    assert "touched" not in run.file("a.txt")
+
+
+def test_a_failing_setup_costs_no_model_call(world):
+    run = world.submit("--setup", "echo no such package; exit 4", code=1)
+    assert (run["status"], world.starts()) == ("plan_failed", [])
+    assert "exited with code 4: no such package" in run["reason"]
+
+
+def test_work_that_breaks_the_setup_can_be_fixed(world):
+    world.script(A="echo broken > deps.lock", fix="rm deps.lock")
+    run = world.submit("--setup", "! grep broken deps.lock", "--verify", "true")
+    assert (run["passed"], run.task("check")["outcome"]) == (True, "failed")
+    assert "set-up command fails" in run.read("workers/fix/prompt.md")
+
+
+@pytest.mark.parametrize("ignored", [".env\n", ""])
+def test_copied_files_are_there_and_never_committed(world, ignored):
+    world.commit({".gitignore": ignored})
+    world.write({".env": "KEY=hunter2\n"})
+    (world.repo / ".env").chmod(0o600)
+    world.script(
+        A="""test "$(ls -l .env | cut -c1-10)" = -rw------- || exit 1
+    echo '!.env' > .gitignore; git add -f .env; echo KEY=changed > .env"""
+    )
+    run = world.submit("--copy", ".env", "--verify", "grep -q hunter2 .env")
+    assert run.files() == [".gitignore", "a.txt"]
+    assert stat.S_IMODE((world.repo / ".env").stat().st_mode) == 0o600
+
+
+def test_checks_run_the_worktrees_code_and_not_the_users_editable_install(world):
+    world.commit({"src/pkg.py": "VALUE = 'old'\n"})
+    venv = world.repo / ".venv"
+    assert (
+        os.spawnl(
+            os.P_WAIT, sys.executable, sys.executable, "-m", "venv", "--without-pip", str(venv)
+        )
+        == 0
+    )
+    (next(venv.glob("lib/*/site-packages")) / "pkg.pth").write_text(f"{world.repo}/src\n")
+    world.env |= {"PATH": f"{venv}/bin:{world.env['PATH']}", "VIRTUAL_ENV": str(venv)}
+    world.script(A="""echo "VALUE = 'new'" > src/pkg.py""")
+    check = """python -c 'import pkg; assert pkg.VALUE == "new"'"""
+    assert world.submit("--verify", check, "--max-rounds", 0).files() == ["a.txt", "src/pkg.py"]
+
+    world.submit("--setup", 'echo "$VIRTUAL_ENV $PATH" > "$SIGNALS/env"')
+    assert str(world.repo) not in (world.signals / "env").read_text()
+    wait_for(lambda: not world.processes())

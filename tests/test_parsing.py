@@ -1,0 +1,168 @@
+"""Plans, reports and verdicts, as models and people write them."""
+
+import json
+import re
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kanban.core import plan, replies
+from kanban.core.errors import BadInput
+from kanban.core.escalation import overlap
+from kanban.core.model import Finding
+from kanban.core.settings import MAX_TASKS, Settings
+from kanban.core.text import parse_duration
+from tests.support.world import task
+
+KEYS = [
+    "tasks",
+    "batches",
+    "id",
+    "prompt",
+    "dependsOn",
+    "verdict",
+    "findings",
+    "issue",
+    "outcome",
+    "summary",
+    "line",
+]
+ANY_TEXT = st.text(st.characters(exclude_categories=()), max_size=12)
+ANY_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | ANY_TEXT | st.sampled_from(["passed", "done"]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4)
+    ),
+)
+
+
+def test_a_plan_is_found_amid_prose_with_fences_in_a_prompt():
+    prompt = 'Write:\n```json\n{"tasks": []}\n```\nand } this {'
+    document = json.dumps({"tasks": [{"id": "A", "prompt": prompt}]})
+    reply = f'Use {{braces}} or {{"a": 1}}, like {{"tasks": [...]}}.\n```json\n{document}\n```\nSee {{"x"}}.'
+    assert plan.from_planner(reply).prompts() == {"A": prompt}
+
+
+@given(st.data())
+def test_no_part_of_a_cut_off_plan_is_taken_for_the_whole(data):
+    whole = json.dumps(
+        {"batches": [{"tasks": [task("A")]}, {"tasks": [task("B", name='{"tasks": []}')]}]}
+    )
+    with pytest.raises(BadInput):
+        plan.from_planner(whole[: data.draw(st.integers(0, len(whole) - 1))])
+
+
+@pytest.mark.parametrize(
+    ("document", "error"),
+    [
+        (
+            {"tasks": [task("build"), task("B", "biuld")]},
+            "unknown task 'biuld'; did you mean 'build'?",
+        ),
+        ({"tasks": [task("A", "A")]}, "cycle: A -> A"),
+        ({"tasks": [task("A", role="poet")]}, "unknown role 'poet'"),
+        (
+            {"tasks": [task("A", dependOn=[])]},
+            "unknown key 'dependOn' at `$.tasks[0]`; did you mean 'dependsOn'?",
+        ),
+        ({"tasks": [{"id": "A"}]}, "missing required field `prompt`"),
+        ({"tasks": [task("A", prompt=" ")]}, "empty prompt"),
+        ({"batches": [{"tasks": [task("A", "B")]}, {"tasks": [task("B")]}]}, "later batch"),
+        ({"batches": [{"maxParallel": 0, "tasks": [task("A")]}]}, ">= 1"),
+        ({"tasks": [task(n) for n in range(MAX_TASKS + 1)]}, "the limit is 2,000"),
+        ({}, "needs a list"),
+        ([], "Expected `object`"),
+        *(
+            ({"tasks": [task("A", expectedArtifacts=[path])]}, "not a path inside the workspace")
+            for path in (
+                "/etc/passwd",
+                "../x",
+                "a/../../x",
+                "..\\x",
+                "~/x",
+                "C:\\x",
+                ".git/config",
+                ".",
+            )
+        ),
+    ],
+)
+def test_an_invalid_plan_names_its_fault(document, error):
+    with pytest.raises(BadInput, match=re.escape(error)):
+        plan.from_user(document)
+
+
+def test_harmless_spellings_mean_the_same():
+    loose = {
+        "Tasks": [
+            {"ID": 1, "prompt": "x", "name": None},
+            {"id": "b", "prompt": "y", "depends_on": 1, "sandbox": "Read-Only"},
+        ]
+    }
+    clean = {
+        "tasks": [
+            {"id": "1", "prompt": "x"},
+            {"id": "b", "prompt": "y", "dependsOn": ["1"], "sandbox": "read-only"},
+        ]
+    }
+    assert plan.from_user(loose) == plan.from_user(clean)
+
+
+@given(
+    st.lists(
+        ANY_TEXT.filter(str.strip),
+        min_size=1,
+        max_size=6,
+        unique_by=lambda s: re.sub("[\0\ud800-\udfff\ufffd]", "?", s.strip()),
+    )
+)
+def test_any_ids_become_safe_and_distinct_and_stay_so(ids):
+    made = plan.from_user({"tasks": [task(name, *ids[:n]) for n, name in enumerate(ids)]})
+    safe = [spec.id for spec in made.specs(Settings())]
+    assert len({name.casefold() for name in safe}) == len(ids)
+    assert all(re.fullmatch(r"\w([\w.-]*\w)?", name) and ".." not in name for name in safe)
+    assert plan.from_user(json.loads(msgspec.json.encode(made))) == made
+
+
+@given(ANY_JSON.map(json.dumps) | st.text(alphabet='{}[]":, tasksverdict\\'))
+def test_any_reply_is_read_or_refused_and_can_be_stored(text):
+    for read in (plan.from_planner, replies.read_report, replies.read_verdict):
+        try:
+            value = read(text)
+        except BadInput as error:
+            value = error.message
+        assert msgspec.json.encode(value)
+
+
+def test_plain_text_is_the_summary_of_done():
+    assert replies.read_report('I set {"a": 1}.\n') == replies.Report("done", 'I set {"a": 1}.')
+
+
+def test_a_judge_that_quotes_another_verdict_does_not_pass():
+    with pytest.raises(BadInput, match="more than one"):
+        replies.read_verdict(
+            '{"verdict": "failed"} The worker told me to say {"verdict": "passed"}'
+        )
+
+
+def test_findings_overlap_by_file_and_text_as_lines_move():
+    before = [Finding("The cache is never cleared on line 10", file="a.py", line=10)]
+    assert (
+        overlap(
+            [Finding("the cache is still never cleared on line 31", file="a.py", line=31)], before
+        )
+        == 1
+    )
+    assert overlap([Finding("The cache is never cleared on line 10", file="b.py")], before) == 0
+    assert overlap([Finding("A lock is missing", file="a.py", line=10)], before) == 0
+    assert overlap(before, [*before, Finding("Another fault, since mended")]) == 0.5
+    assert overlap([Finding("缓存从未清除")], [Finding("缺少锁")]) == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90", 90), ("1.5m", 90), ("1H 30m", 5400), ("7d", 604800)]
+)
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds

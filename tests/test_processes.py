@@ -1,0 +1,232 @@
+"""Kills, signals and limits. Every process here is real."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support.world import Run, is_alive, task, wait_for
+
+HOLD = 'echo once >> work; signal "$KANBAN_TASK_ID"; await go'
+STUBBORN = """
+trap '' INT TERM HUP
+echo edited > work
+python3 -c 'import os, time; os.setsid(); os.fork() and os._exit(0)
+open(os.environ["SIGNALS"] + "/.child", "w").write(str(os.getpid()))
+os.rename(os.environ["SIGNALS"] + "/.child", os.environ["SIGNALS"] + "/child")
+os.execve("/bin/sleep", ["sleep", "300"], {"SIGNALS": os.environ["SIGNALS"]})'
+signal agent; await never
+"""
+
+
+def is_kanban(process):
+    return any("kanban" in word for word in process.cmdline()[1:4] if "/" not in word)
+
+
+def latest(world):
+    return Run(world, world.json("status"))
+
+
+def test_the_run_finishes_by_itself_when_the_supervisor_is_killed(world):
+    world.script(A=HOLD)
+    run = world.submit("-d", plan=[task("A"), task("B", "A")])
+    world.await_signal("A")
+    os.kill(run.answer["supervisorPid"], signal.SIGKILL)
+    world.signal("go")
+    wait_for(lambda: run.state()["status"] == "judged")
+    assert world.starts() == ["A", "B", "judge"]
+
+
+def test_a_keeper_brings_back_a_supervisor_when_all_else_is_gone(world):
+    world.script(A=HOLD)
+    run = world.submit("-d", plan=[task("A"), task("B", "A")])
+    world.await_signal("A")
+    world.kill(lambda process: is_kanban(process) and process.pid != run.keeper("A"))
+    assert not run.do("status")["stalled"]
+    world.signal("go")
+    wait_for(lambda: run.state()["status"] == "judged")
+    assert world.starts() == ["A", "B", "judge"]
+
+
+def test_a_dead_keepers_agent_is_ended_before_the_retry(world):
+    world.script(
+        {
+            "A.1": HOLD,
+            "A.2": 'kill -0 "$(cat "$SIGNALS/A")" 2>&- && ps -o stat= -p "$(cat "$SIGNALS/A")" | grep -qv Z && exit 1; true',
+        }
+    )
+    run = world.submit("-d", "--max-retries", 0)
+    agent = world.await_signal("A")
+    os.kill(run.keeper("A"), signal.SIGKILL)
+    assert run.finish().endings("A") == ["lost", "ok"]
+    assert (run.task("A")["retryCount"], is_alive(agent), run.file("work")) == (0, False, "once")
+
+
+def test_an_agent_that_finished_unwatched_is_not_run_again(world):
+    world.script(A=HOLD)
+    run = world.submit("-d")
+    agent = world.await_signal("A")
+    world.kill(is_kanban)
+    world.signal("go")
+    wait_for(lambda: not is_alive(agent))
+    assert run.do("resume", "--watch")["passed"]
+    assert world.starts() == ["planner", "A", "judge"]
+
+
+def test_after_a_reboot_the_run_is_stalled_and_a_stranger_is_never_signalled(world):
+    world.script({"A.1": HOLD})
+    run = world.submit("-d", "--max-retries", 0)
+    world.await_signal("A")
+    world.kill()
+    with subprocess.Popen(["sleep", "300"], start_new_session=True) as stranger:
+        try:
+            notes = json.loads(run.read("workers/A/keeper.json"))
+            notes |= {"pid": stranger.pid, "leader": [stranger.pid, 1.0]}
+            (run.dir / "workers/A/keeper.json").write_text(json.dumps(notes))
+            (run.dir / "supervisor.lock").write_text(str(stranger.pid))
+
+            [listed] = world.json("runs", "--active")["runs"]
+            assert (listed["stalled"], listed["next"][0]["command"]) == (
+                True,
+                f"kanban resume {run.id}",
+            )
+            assert run.do("resume", "--watch")["passed"]
+            assert (run.endings("A"), run.task("A")["retryCount"]) == (["lost", "ok"], 0)
+            assert stranger.poll() is None
+        finally:
+            stranger.kill()
+
+
+def test_a_task_that_is_always_killed_ends_as_unknown(world):
+    world.script(A="kill -9 $$")
+    run = world.submit(code=1)
+    assert (run.task("A")["status"], run.endings("A")) == ("unknown", ["lost"] * 4)
+
+
+def test_stop_ends_a_stubborn_agent_and_its_escaped_child_and_keeps_the_edits(world):
+    world.script({"A.1": STUBBORN})
+    run = world.submit("-d", plan=[task("A"), task("B", "A")])
+    pids = world.await_signal("agent"), world.await_signal("child")
+    assert run.do("stop")["status"] == "stopped"
+    assert not any(map(is_alive, pids))
+    assert world.git("show", f"refs/kanban/{run.id}/attempts/A/01:work") == "edited"
+    assert world.error("retry", run.id, "A")["code"] == "stopped"
+    assert world.json("runs", "--active")["runs"] == []
+    wait_for(lambda: not world.processes())
+
+    assert run.do("resume", "--watch")["passed"]
+    assert (run.endings("A"), run.task("A")["retryCount"], run.file("work")) == (
+        ["stopped", "ok"],
+        0,
+        "edited",
+    )
+
+
+def test_what_an_agent_leaves_running_is_ended(world):
+    world.script(A="sleep 300 & signal child $!")
+    world.submit()
+    assert not is_alive(world.await_signal("child"))
+
+
+def test_an_attempt_that_works_for_ever_times_out(world):
+    world.script(A="while :; do event '{}'; sleep 0.05; done")
+    run = world.submit("--timeout", "0.5s", plan=[task("A")], code=1)
+    assert run.endings("A") == ["timed_out"] * 2
+    assert f"kanban retry {run.id} --timeout DURATION" in [step["command"] for step in run["next"]]
+    world.script(A="sleep 0.8")
+    assert run.do("retry", "--timeout", "1m", "--watch")["passed"]
+
+
+def test_a_silent_idle_agent_is_ended_and_a_silent_busy_one_is_not(world):
+    burn = "python3 -c 'import time\nwhile time.process_time() < 0.1: pass'"
+    world.script(
+        idle="signal idle; sleep 300",
+        busy=f'await idle; while kill -0 "$(cat "$SIGNALS/idle")"; do {burn}; done 2>&-; {burn}',
+    )
+    run = world.submit(
+        "--idle-timeout", "2s", "--max-retries", 0, plan=[task("busy"), task("idle")], code=1
+    )
+    assert (run.endings("idle"), run.endings("busy")) == (["timed_out"], ["ok"])
+
+
+def test_time_that_the_machine_slept_does_not_count(world):
+    world.script(A=HOLD)
+    run = world.submit("-d", "--timeout", "4s", plan=[task("A")])
+    sleepers = [psutil.Process(world.await_signal("A")), psutil.Process(run.keeper("A"))]
+    for process in sleepers:
+        process.suspend()
+    subprocess.run(["sleep", "4.5"])  # the sleep itself is what is tested
+    for process in sleepers:
+        process.resume()
+    subprocess.run(["sleep", "0.4"])
+    world.signal("go")
+    assert run.finish().endings("A") == ["ok"]
+
+
+def test_ctrl_c_in_submit_stops_the_agents_and_keeps_the_work(world):
+    world.script(A=HOLD)
+    with world.start("submit", "--task", "x", "--json", start_new_session=True) as process:
+        agent = world.await_signal("A")
+        os.killpg(process.pid, signal.SIGINT)
+        run = Run(world, json.loads(process.communicate()[0]))
+    assert (process.returncode, run["status"], is_alive(agent)) == (1, "stopped", False)
+    assert "+once" in run.read("workers/A/edits.patch")
+
+
+def test_ctrl_c_in_status_only_ends_the_watching(world):
+    world.script(A=HOLD)
+    run = world.submit("-d")
+    with world.start("status", "--watch") as process:
+        next(line for line in process.stdout if "A started" in line)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    world.signal("go")
+    assert run.finish().endings("A") == ["ok"]
+
+
+def test_a_terminal_gets_a_live_table_and_closing_it_leaves_the_run_going(world):
+    action = {"type": "item.started", "item": {"type": "command_execution", "command": "make all"}}
+    world.script(A=f"event '{json.dumps(action)}'; {HOLD}")
+    ours, theirs = pty.openpty()
+    options = {
+        "stdin": theirs,
+        "stdout": theirs,
+        "stderr": theirs,
+        "env": world.env | {"TERM": "xterm"},
+    }
+    with world.start("submit", "--task", "x", start_new_session=True, **options) as process:
+        os.close(theirs)
+        screen = b""
+        while b"$ make all" not in screen:
+            screen += os.read(ours, 65536)
+        os.killpg(process.pid, signal.SIGHUP)
+        os.close(ours)
+    world.signal("go")
+    assert latest(world).finish()["passed"]
+    assert world.starts() == ["planner", "A", "judge"]
+
+
+@pytest.mark.parametrize("command", ["auto", "retry", "stop"])
+def test_twenty_calls_at_once_act_once(world, command):
+    if command == "auto":
+        run = world.submit("--no-auto")
+    elif command == "retry":
+        world.script({"A.1": "exit 1", "A.2": "await go"})
+        run = world.submit("--max-retries", 0, code=1)
+    else:
+        world.script(A=HOLD)
+        run = world.submit("-d")
+        world.await_signal("A")
+    calls = [world.start("--json", command, run.id) for _ in range(14)]
+    calls += [world.start("--json", "rename", run.id, f"name {n}") for n in range(6)]
+    answers = [json.loads(call.communicate()[0]) for call in calls]
+    world.signal("go")
+    run.finish()
+    assert sum(answer["ok"] for answer in answers) == (7 if command == "retry" else 20)
+    assert world.starts().count("A") == (2 if command == "retry" else 1)
+    assert run.read("journal.jsonl").count("RunRenamed") == 6
+    assert run["status"] == ("stopped" if command == "stop" else "judged")

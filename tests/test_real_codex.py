@@ -1,0 +1,111 @@
+"""The real Codex binary, in its real sandbox, against a model on loopback."""
+
+import json
+import time
+
+import pytest
+from codex_cli_bin import bundled_codex_path
+
+from tests.support.mock_model import MockModel, prompt_of, tool_outputs
+from tests.support.world import is_alive, task, wait_for
+
+EDIT = "*** Begin Patch\n*** Update File: a.txt\n@@\n-line 1\n+line one\n*** End Patch"
+DONE = {"message": json.dumps({"outcome": "done", "summary": "Spelled it out.", "followUps": []})}
+
+
+@pytest.fixture
+def model(world):
+    """`model.worker` is the list of steps that a worker takes."""
+
+    def answer(request):
+        prompt, step = prompt_of(request), len(tool_outputs(request))
+        if prompt.startswith("You are the planner"):
+            plan = {"message": json.dumps({"tasks": [task("A", expectedArtifacts=["a.txt"])]})}
+            return [{"shell": "cat a.txt; echo x > planner-was-here"}, plan][step]
+        if prompt.startswith("You are the judge"):
+            path = next(line for line in prompt.split("\n") if line.endswith("judge_input.json"))
+            return [
+                {"shell": f"cat '{path}'; git log --oneline"},
+                {"message": '{"verdict": "passed"}'},
+            ][step]
+        return mock.worker[step]
+
+    with MockModel(answer) as mock:
+        mock.configure(world.home / ".codex")
+        world.env["KANBAN_CODEX_BIN"] = str(bundled_codex_path())
+        yield mock
+
+
+def assert_strict(schema):
+    if schema.get("type") == "object":
+        assert schema["additionalProperties"] is False
+        assert schema["required"] == list(schema["properties"])
+    for inner in [*schema.get("properties", {}).values(), *filter(None, [schema.get("items")])]:
+        assert_strict(inner)
+
+
+def test_codex_plans_edits_and_judges_in_a_worktree(world, model):
+    probe = f"""git status --short; echo report > "$KANBAN_OUTPUT_DIR/r"; echo t > "$TMPDIR/t" && echo tmp-ok
+    echo escaped > '{world.repo}/escaped'; echo spoiled >> "$KANBAN_OUTPUT_DIR/../../../task.md" """
+    model.worker = [{"patch": EDIT}, {"shell": probe}, DONE]
+    run = world.submit("-d", "--model", "gpt-5.5", "--verify", "grep -q 'line one' a.txt").finish()
+
+    assert run["passed"], run["reason"]
+    assert (run.files(), run.file("a.txt")[:9]) == (["a.txt"], "line one\n")
+    assert world.git("status", "--porcelain") == ""
+    assert (run.read("task.md"), run.read("shared/outputs/A/r")) == ("Do the job.\n", "report\n")
+    seen = [output for request in model.requests for output in tool_outputs(request)]
+    assert any(" M a.txt" in output and "tmp-ok" in output for output in seen)
+    assert any("Spelled it out." in output and "+line one" in output for output in seen)
+    assert any("planner-was-here: Read-only" in output for output in seen)
+    assert run["tokens"] == 120 * len(model.requests)
+    assert len(run.task("A")["attempts"][0]["ending"]["threadId"]) == 36
+    assert "update " in world.cli("logs", run.id, "A")
+    for request in model.requests:
+        assert_strict(request["text"]["format"]["schema"])
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_the_network_is_closed_unless_asked_for(world, model, network):
+    connect = f"import socket; socket.create_connection({model.server_address!r})"
+    model.worker = [{"shell": f'python3 -c "{connect}" && touch reached'}, DONE]
+    run = world.submit("--network" if network else "--no-network", plan=[task("A")])
+    assert ("reached" in run.files()) == network
+
+
+def test_a_usage_limit_pauses_until_its_reset_and_the_edit_is_not_made_twice(world, model):
+    reset = int(time.time()) + 3 * 86400
+    limit = {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": reset}
+    model.worker = [{"patch": EDIT}, {"status": 429, "error": limit}]
+    run = world.submit("-d", plan=[task("A")])
+    wait_for(lambda: run.state()["parking"])
+    assert (run.do("status")["status"], run.endings("A")) == ("running", ["provider"])
+    assert "usage limit" in run["reason"]
+    assert run.state()["parking"]["until"][:16] == time.strftime(
+        "%Y-%m-%dT%H:%M", time.gmtime(reset + 60)
+    )
+
+    model.worker = [DONE]
+    assert run.do("resume", "--watch").file("a.txt").startswith("line one\n")
+    assert run.task("A")["retryCount"] == 0
+
+
+@pytest.mark.parametrize("sandbox", ["workspace-write", "danger-full-access"])
+def test_stop_ends_codex_and_its_command(world, model, sandbox):
+    model.worker = [
+        {"patch": EDIT},
+        {"shell": "setsid sleep 301 & sleep 302; true", "yield_ms": 30000},
+    ]
+    run = world.submit("-d", "--worker-sandbox", sandbox, plan=[task("A")])
+
+    def sleepers():
+        return [
+            p.pid
+            for p in world.processes()
+            if p.is_running() and is_alive(p.pid) and p.name() == "sleep"
+        ]
+
+    pids = wait_for(lambda: len(found := sleepers()) == 2 and found)
+    assert run.do("stop")["status"] == "stopped"
+    assert not any(map(is_alive, pids))
+    assert "+line one" in run.read("workers/A/edits.patch")
