@@ -335,3 +335,22 @@ def test_checks_run_the_worktrees_code_and_not_the_users_editable_install(world)
     world.submit("--setup", 'echo "$VIRTUAL_ENV $PATH" > "$SIGNALS/env"')
     assert str(world.repo) not in (world.signals / "env").read_text()
     wait_for(lambda: not world.processes())
+
+
+@pytest.mark.parametrize(
+    "mess",
+    [
+        "echo junk > .gitignore; touch junk",
+        "touch junk; git add junk; git commit -qm x; git checkout -qb side",
+        "touch junk; echo junk >> a.txt; git add .; git stash -q; git stash apply -q",
+        "rm a.txt; mkdir a.txt; touch a.txt/junk",
+        "touch junk; rm .git",
+    ],
+)
+def test_a_reused_worktree_keeps_nothing_of_a_failed_attempt(world, mess):
+    world.script(
+        {"A.1": f"{mess}; exit 1", "A.2": 'test -z "$(git status --short)" || exit 1; touch good'}
+    )
+    run = world.submit(plan=[task("A")])
+    assert (run.endings("A"), run.files()) == (["failed", "ok"], ["a.txt", "good"])
+    assert "junk" not in run.file("a.txt")

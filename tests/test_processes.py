@@ -84,9 +84,9 @@ def test_after_a_reboot_the_run_is_stalled_and_a_stranger_is_never_signalled(wor
     world.kill()
     with subprocess.Popen(["sleep", "300"], start_new_session=True) as stranger:
         try:
-            notes = json.loads(run.read("workers/A/keeper.json"))
+            notes = json.loads(run.read("workers/A/keeper.jsonl").split("\n")[-1])
             notes |= {"pid": stranger.pid, "leader": [stranger.pid, 1.0]}
-            (run.dir / "workers/A/keeper.json").write_text(json.dumps(notes))
+            (run.dir / "workers/A/keeper.jsonl").write_text(json.dumps(notes))
             (run.dir / "supervisor.lock").write_text(str(stranger.pid))
 
             [listed] = world.json("runs", "--active")["runs"]

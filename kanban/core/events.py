@@ -88,7 +88,9 @@ class AttemptStarted(Change):
 
     def apply(self, run: Run, at: datetime) -> None:
         task = run.tasks[self.task_id]
-        task.attempts.append(Attempt(self.number, self.slot, self.lane, at, run.tip, task.carry))
+        serial = run.attempt_count = run.attempt_count + 1
+        attempt = Attempt(self.number, serial, self.slot, self.lane, at, run.tip, task.carry)
+        task.attempts.append(attempt)
         task.status = "running"
         run.has_worktrees = run.source is not None
 

@@ -84,10 +84,12 @@ class Ending(Record):
     provider_error: ProviderError | None = None
     edits: str | None = None  # the commit that holds edits which did not land
     conflicts: tuple[str, ...] = ()
+    left: str | None = None  # the tree that its worktree was left holding, where that is known
 
 
 class Attempt(Record):
     number: int  # counts the attempts that share a directory, so judges go on from round to round
+    serial: int  # counts the run's attempts
     slot: int
     lane: str | None
     started_at: datetime
@@ -206,6 +208,7 @@ class Run(Record, kw_only=True):
     stopped: bool = False
     archived: bool = False
     parking: Parking | None = None
+    attempt_count: int = 0
     has_worktrees: bool = False
     applied: str | None = None  # the tip that was last written into the workspace
     apply_error: str | None = None

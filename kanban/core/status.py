@@ -34,7 +34,7 @@ def derive(run: Run) -> RunStatus:
         return _STUCK_IN.get(run.stage, "batch_blocked")
     if run.parking and run.parking.until is None:
         return "waiting"
-    return busy if any(task.attempts for task in run.tasks.values()) else "created"
+    return busy if run.attempt_count else "created"
 
 
 def this_round(run: Run) -> list[Task]:

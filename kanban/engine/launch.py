@@ -52,8 +52,8 @@ def _make_home(directory: RunDir, task: Task, number: int) -> None:
 def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: int) -> None:
     home = directory.home(task)
     try:
-        if not (home / job.JOB).exists():
-            files.write_json(home / job.JOB, _job(directory, run, task))
+        # What a keeper is given is written anew for each, so a crash cannot leave it half there.
+        (home / job.JOB).write_bytes(files.to_json(_job(directory, run, task)))
     except (KanbanError, FileNotFoundError) as error:
         files.write_json(home / job.OUTCOME, Outcome(error=str(error)))
     else:
@@ -108,20 +108,28 @@ def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
         excludes=str(directory.excludes),
         commit=attempt.start,
         carried=attempt.carried,
+        holds=_left_in_slot(run, attempt.slot),
         has_submodules=run.source.has_submodules,
         # A check must not pass thanks to an ignored file that is not in the commit.
         pristine=task.kind == "check" and task.id == run.current[0],
     )
 
 
+def _left_in_slot(run: Run, slot: int) -> str | None:
+    attempts = (each for task in run.tasks.values() for each in task.attempts if each.slot == slot)
+    last = max((each for each in attempts if each.ending), key=lambda a: a.serial, default=None)
+    return last.ending.left if last and last.ending else None
+
+
 def _call_agent(
     directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str]
 ) -> list[str]:
     settings, home = run.settings, directory.home(task)
-    if task.kind == "judge":
-        evidence.write_judge_input(directory, run, home / prompting.JUDGE_INPUT)
-    files.write(home / job.PROMPT, prompting.prompt(directory, run, task))
-    files.write_json(home / "schema.json", schemas.BY_KIND[task.kind])
+    if not job.agent_has_started(home):
+        if task.kind == "judge":
+            evidence.write_judge_input(directory, run, home / prompting.JUDGE_INPUT)
+        (home / job.PROMPT).write_text(prompting.prompt(directory, run, task), "utf-8", "replace")
+        (home / "schema.json").write_bytes(files.to_json(schemas.BY_KIND[task.kind]))
 
     writable = [directory.outputs(task)]
     # The sandbox leaves the temporary directories open, which must not expose what is in them.

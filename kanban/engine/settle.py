@@ -39,7 +39,7 @@ class Settlement:
         lifecycle.end_attempt(draft, self.task_id, self.ending, self.result)
 
     def fail(self, kind: EndKind, reason: str) -> None:
-        self.ending = replace(self.ending, kind=kind, reason=clip(storable(reason), 2000))
+        self.ending.kind, self.ending.reason = kind, clip(storable(reason), 2000)
 
 
 def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlement:
@@ -50,7 +50,7 @@ def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlem
     if trouble := _trouble(directory, run, task, outcome):
         settlement.fail(*trouble)
         if trouble[0] == "provider":
-            settlement.ending = replace(settlement.ending, provider_error=digest.provider_error)
+            ending.provider_error = digest.provider_error
     else:
         try:
             _CONTRACTS[task.kind](settlement, directory, run, task, outcome)
@@ -58,12 +58,12 @@ def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlem
             settlement.fail("invalid", error.message)
 
     if edits := outcome.edits:
+        ending.left = None if task.commands else edits.tree
         if edits.own_commit:
             name = f"{landing.ref_name(task)}-own-commits"
             records.repository(directory, run).keep(name, edits.own_commit)
         if not settlement.result:
-            commit = landing.set_aside(directory, run, task, edits.tree)
-            settlement.ending = replace(settlement.ending, edits=commit)
+            ending.edits = landing.set_aside(directory, run, task, edits)
     return settlement
 
 
@@ -129,10 +129,10 @@ def _work(
         landing.result_of(report.summary, None)
     )
     if outcome.edits:
-        landed = landing.land(directory, run, task, outcome.edits.tree, report.summary)
+        landed = landing.land(directory, run, task, outcome.edits, report.summary)
     if isinstance(landed, landing.Conflicted):
         settlement.fail("unresolved" if landed.has_markers else "conflict", landed.reason)
-        settlement.ending = replace(settlement.ending, conflicts=tuple(landed.paths[:50]))
+        settlement.ending.conflicts = tuple(landed.paths[:50])
     else:
         follow_ups = tuple(clip(text, 4000) for text in report.follow_ups[:MAX_FOLLOW_UPS])
         settlement.result = replace(landed.result, follow_ups=follow_ups)

@@ -8,7 +8,8 @@ import msgspec
 from kanban.agents.protocol import Digest
 from kanban.core.model import Record
 from kanban.system import posix
-from kanban.workspace.worktree import Checkout, Edits
+from kanban.workspace.git import Edits
+from kanban.workspace.worktree import Checkout
 
 JOB = "job.json"
 OUTCOME = "outcome.json"
@@ -71,6 +72,10 @@ class Outcome(Record):
     missing: list[str] = []
     failed: FailedCommand | None = None
     error: str = ""
+
+
+def agent_has_started(directory: Path) -> bool:
+    return (directory / EVENTS).exists()
 
 
 def outcome(directory: Path) -> Outcome:

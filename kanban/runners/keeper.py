@@ -7,6 +7,7 @@ whatever was left.
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from string import Template
 
@@ -24,7 +25,7 @@ from kanban.workspace import environment
 from kanban.workspace.git import without_redirects
 from kanban.workspace.worktree import Worktree
 
-NOTES = "keeper.json"
+NOTES = "keeper.jsonl"
 
 
 class _Notes(Record):
@@ -53,8 +54,10 @@ class _Keeper:
         self.directory = directory
         self.job = assignment
         self.watcher = watcher
+        self.earlier = _last_notes(directory)
+        if self.earlier and assignment.checkout:
+            assignment.checkout.holds = None
         self.worktree = Worktree(assignment.checkout) if assignment.checkout else None
-        self.earlier = files.read_json(directory / NOTES, _Notes)
         self.outcome = self.earlier.outcome if self.earlier else Outcome()
         self.env = without_redirects(os.environ) | assignment.env | {"PWD": assignment.cwd}
         self.env.pop("KANBAN_TOKEN", None)
@@ -122,7 +125,7 @@ class _Keeper:
         recorder = Recorder(directory, AGENTS[agent])
         if not outcome.agent_started:
             outcome.agent_started = True
-            self._note()
+            self._note(durable=True)
             outcome.exit = self.watcher.run(
                 self.job.argv,
                 self.job.cwd,
@@ -150,7 +153,7 @@ class _Keeper:
         try:
             self.outcome.edits = tree.save(self.directory / "nested_repositories")
             if self.job.checks:
-                self._note()  # what they leave behind is not the agent's work
+                self._note(durable=True)  # what they leave behind is not the agent's work
         except Exception as error:  # whatever it was, the next attempt must not reset them away
             self.outcome.error = storable(f"Its edits could not be saved: {error}")
             if tree.path.exists():
@@ -202,6 +205,17 @@ class _Keeper:
         code = -1 if exit.code is None else 128 - exit.code if exit.code < 0 else exit.code
         files.write(self.directory / "exit_code", f"{code}\n")
 
-    def _note(self, leader: family.Identity | None = None) -> None:
+    def _note(self, leader: family.Identity | None = None, durable: bool = False) -> None:
+        """`durable` where forgetting it in a power cut would lose edits."""
         notes = _Notes(os.getpid(), str(self.directory), self.outcome, leader)
-        files.write_json(self.directory / NOTES, notes)
+        with open(self.directory / NOTES, "ab", buffering=0) as file:
+            file.write(b"\n" + msgspec.json.encode(notes))  # after a torn line too
+            if durable:
+                os.fsync(file.fileno())
+
+
+def _last_notes(directory: Path) -> _Notes | None:
+    for line in reversed(files.tail(directory / NOTES, 2**26).split("\n")):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(line, type=_Notes)
+    return None

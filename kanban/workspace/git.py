@@ -2,13 +2,16 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from kanban.core.errors import BadInput, KanbanError
-from kanban.core.text import clip
+from kanban.core.model import Record
+from kanban.core.text import clip, storable
 
 MIN_VERSION = (2, 38)  # for `merge-tree --write-tree`
 NAME, EMAIL = "kanban", "kanban@localhost"
@@ -58,6 +61,19 @@ class Change(NamedTuple):
     mode: str
 
 
+class Edits(Record):
+    """A tree, and how it differs from the commit that it was made from."""
+
+    tree: str
+    changed: int
+    deleted: list[str]
+    own_commit: str | None = None  # where the agent left HEAD, if it committed
+
+    @classmethod
+    def of(cls, tree: str, changes: list[Change]) -> Self:
+        return cls(tree, len(changes), [storable(c.path) for c in changes if c.status == "D"])
+
+
 def without_redirects(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if not _REDIRECTS.fullmatch(name)}
 
@@ -85,7 +101,7 @@ class Git:
     def start(self, *args: str, stdin: int = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
-                ["git", *self._options, *args],
+                [_program(), *self._options, *args],
                 cwd=self.cwd,
                 env=self._env,
                 stdin=stdin,
@@ -94,9 +110,7 @@ class Git:
                 start_new_session=True,  # Ctrl-C must not catch it holding a lock file
             )
         except FileNotFoundError as error:
-            if error.filename != "git":
-                raise KanbanError("folder_missing", f"{self.cwd} no longer exists.") from None
-            raise BadInput("git_not_found", "git was not found: install it.") from None
+            raise KanbanError("folder_missing", f"{error.filename} no longer exists.") from None
 
     def result(self, *args: str, data: str = "", ok: Sequence[int] = (0,)) -> tuple[int, str]:
         with self.start(*args, stdin=subprocess.PIPE if data else subprocess.DEVNULL) as process:
@@ -138,6 +152,13 @@ class Git:
                 f"{version}: upgrade it, or pass --in-place.",
             )
         return version
+
+
+@cache
+def _program() -> str:
+    if found := shutil.which("git"):
+        return os.path.abspath(found)
+    raise BadInput("git_not_found", "git was not found: install it.")
 
 
 def literal(path: str) -> str:

@@ -11,7 +11,7 @@ from kanban.core.model import Record
 from kanban.core.text import listing, storable
 from kanban.system import files, posix
 from kanban.workspace import excludes, submodules
-from kanban.workspace.git import Git, GitError, literal
+from kanban.workspace.git import Edits, Git, GitError, literal
 
 # When one of these changes, what `setup` installed is out of date.
 LOCK_FILES = (
@@ -20,6 +20,7 @@ LOCK_FILES = (
     *("package.json", "pyproject.toml", "setup.py", "setup.cfg", "pom.xml", "build.gradle*"),
 )
 MANY_FILES = 500  # more than this are excluded by directory, as matching each would be slow
+_MERGING = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _HALF_DONE = ("rebase-merge", "rebase-apply", "sequencer")  # a checkout does not end these
 
 
@@ -32,13 +33,9 @@ class Checkout(Record):
     excludes: str
     commit: str
     carried: str | None = None
+    holds: str | None = None  # a tree that its files and index are known to match
     has_submodules: bool = False
     pristine: bool = False  # without the ignored files that earlier attempts left
-
-
-class Edits(Record):
-    tree: str
-    own_commit: str | None  # where the agent left HEAD, if it committed
 
 
 class _Slot(Record):
@@ -46,6 +43,7 @@ class _Slot(Record):
 
     path: str
     git_dir: str
+    link: bytes = b""  # its `.git` file
     setup_for: str | None = None  # the lock files that `setup` last ran for
     copied: list[str] = []
     installed: list[str] = []  # all that `setup` put there
@@ -70,10 +68,10 @@ class Worktree:
         Ignored files stay, except the `stale` ones.
         """
         try:
-            self._reset()
+            self._reset(self.checkout.holds)
         except (KanbanError, OSError):
             self._create()  # it is new, or beyond repair; an attempt's edits were saved before
-            self._reset()
+            self._reset(None)
         git, checkout = self.git, self.checkout
         if checkout.pristine:
             self._clean_ignored()
@@ -143,8 +141,10 @@ class Worktree:
         links = [c.path for c in changes if c.mode == submodules.GITLINK and c.status != "M"]
         if self._flatten([f"{path}/" for path in links], shelf):
             return self.save(shelf)
-        head = git("rev-parse", "--revs-only", "HEAD")
-        return Edits(tree, head if head and head != start else None)
+        edits = Edits.of(tree, changes)
+        if self._head() != start and (head := git("rev-parse", "--revs-only", "HEAD")) != start:
+            edits.own_commit = head or None
+        return edits
 
     def set_aside(self, target: Path) -> None:
         """For edits that git could not store: the next attempt gets a new worktree."""
@@ -162,20 +162,36 @@ class Worktree:
             _forget(repository, self.path)
             adding = ("worktree", "add", "--quiet", "--detach", "--no-checkout")
             Git(repository, repository)(*adding, str(self.path), self.checkout.commit)
-        git_dir = self.path / (self.path / ".git").read_text().removeprefix("gitdir:").strip()
-        self._slot = _Slot(str(self.path), str(git_dir.resolve()))
+        link = (self.path / ".git").read_bytes()
+        git_dir = self.path / os.fsdecode(link).removeprefix("gitdir:").strip()
+        self._slot = _Slot(str(self.path), str(git_dir.resolve()), link)
         self._write_slot()
 
-    def _reset(self) -> None:
+    def _reset(self, holds: str | None) -> None:
         git_dir = Path(self._slot.git_dir)
-        if self._slot.path != str(self.path) or any((git_dir / n).exists() for n in _HALF_DONE):
+        if self._slot.path != str(self.path):
+            raise FileNotFoundError(self.path)
+        marks = set(os.listdir(git_dir))
+        if marks.intersection(_HALF_DONE) or (self.path / ".git").read_bytes() != self._slot.link:
             raise FileNotFoundError(self.path)
         self._clear_locks()
-        link = self.path / ".git"
-        link.unlink(missing_ok=True)
-        link.write_text(f"gitdir: {git_dir}\n")
-        self.git("checkout", "--quiet", "--force", "--detach", self.checkout.commit)
-        self.git("clean", "-ffdq")
+        if marks.intersection(_MERGING) or not (holds and self._step_from(holds)):
+            self.git("checkout", "--quiet", "--force", "--detach", self.checkout.commit)
+            self.git("clean", "-ffdq")
+
+    def _step_from(self, tree: str) -> bool:
+        """Touch only the files that differ. A full reset would look at every file, twice."""
+        git, commit = self.git, self.checkout.commit
+        changes = git.changes(tree, commit)
+        if any(change.path.endswith((".gitignore", ".gitattributes")) for change in changes):
+            return False
+        if changes and git.result("read-tree", "-m", "-u", tree, commit, ok=(0, 128))[0]:
+            return False
+        git("update-ref", "--no-deref", "HEAD", commit)
+        return True
+
+    def _head(self) -> str:
+        return files.head(Path(self._slot.git_dir, "HEAD"), 100).strip()
 
     def _stage(self) -> str:
         git = self.git

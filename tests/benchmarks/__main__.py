@@ -100,9 +100,11 @@ class Suite:
         ) as run:
             while run.poll() is None:
                 for directory in set(bench.runs.glob("run_*")) - earlier:
-                    for notes in directory.glob("workers/*/keeper.json"):
-                        with suppress(psutil.Error):
-                            keeper = psutil.Process(json.loads(notes.read_text())["pid"])
+                    for notes in directory.glob("workers/*/keeper.jsonl"):
+                        with suppress(psutil.Error, ValueError):
+                            keeper = psutil.Process(
+                                json.loads(notes.read_text().split("\n")[-1])["pid"]
+                            )
                             peak = max(peak, keeper.memory_info().rss)
                 time.sleep(0.002)
         assert peak and not run.returncode

@@ -95,7 +95,7 @@ class Bench:
         [real] = self.runs.glob("run_*")
         kept = [path for path in real.iterdir() if path.is_file()]
         for number in range(count - 1):
-            copy = self.runs / f"run_20200101T000000Z_old_{number:06x}"
+            copy = self.runs / f"run_20200101T000000Z_x_{number:06x}"  # as long as the real id
             copy.mkdir()
             for path in kept:
                 (copy / path.name).write_bytes(

@@ -214,7 +214,7 @@ class Run:
         return self.world.git("ls-tree", "-r", "-z", "--name-only", self["branch"]).split("\0")[:-1]
 
     def keeper(self, task_id):
-        return json.loads(self.read(f"workers/{task_id}/keeper.json"))["pid"]
+        return json.loads(self.read(f"workers/{task_id}/keeper.jsonl").split("\n")[-1])["pid"]
 
     def flags(self):
         return [(flag["kind"], flag["taskId"]) for flag in self.answer["result"]["flags"]]
