@@ -13,6 +13,7 @@ from kanban.runners.job import Job, Outcome
 from kanban.runners.launcher import Launcher
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
+from kanban.workspace import environment
 from kanban.workspace.worktree import Checkout
 
 
@@ -74,6 +75,9 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
         "KANBAN_ATTEMPT": str(attempt.number),
         "KANBAN_OUTPUT_DIR": str(directory.outputs(task)),
     }
+    if checkout:
+        places = Path(checkout.original), Path(checkout.path)
+        env |= environment.overrides(*places, bool(settings.setup))
     return Job(
         agent=attempt.lane,
         argv=_call_agent(directory, run, task, cwd, env) if attempt.lane else [],

@@ -11,7 +11,6 @@ def main(descriptor: int, doorbell: str, supervisor_argv: list[str]) -> None:
     posix.leave_parent()
 
     # Imported once here, and shared by every keeper.
-    import ctypes  # noqa: F401
     import gc
     import socket
     from pathlib import Path
@@ -23,6 +22,7 @@ def main(descriptor: int, doorbell: str, supervisor_argv: list[str]) -> None:
         if any(code < 0 for code in posix.reap()[0].values()):
             posix.ring(Path(doorbell))
 
+    keeper.warm_up()
     gc.freeze()
     signal.signal(signal.SIGCHLD, report_deaths)
     link = socket.socket(fileno=descriptor)

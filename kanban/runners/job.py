@@ -25,7 +25,7 @@ DOORBELL = ".doorbell"
 
 
 class Job(Record, kw_only=True):
-    """Holds nothing from the user's environment: the keeper inherits that."""
+    """`env` holds only what kanban sets. The keeper inherits the user's, so that is not stored."""
 
     agent: str | None  # None for a check
     argv: list[str]

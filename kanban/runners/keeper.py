@@ -21,9 +21,8 @@ from kanban.runners.job import Exit, FailedCommand, Job, Outcome
 from kanban.runners.recorder import Recorder
 from kanban.runners.watch import Watcher
 from kanban.system import files, posix
-from kanban.workspace import environment
 from kanban.workspace.git import without_redirects
-from kanban.workspace.worktree import Worktree
+from kanban.workspace.worktree import Slot, Worktree
 
 NOTES = "keeper.jsonl"
 
@@ -35,6 +34,13 @@ class _Notes(Record):
     directory: str
     outcome: Outcome
     leader: family.Identity | None = None
+
+
+def warm_up() -> None:
+    """Do before the fork what each keeper would otherwise do after it."""
+    for shape in (Job, _Notes, Slot):
+        msgspec.json.Decoder(shape)
+    posix.libc()
 
 
 def keep(directory: Path) -> None:
@@ -61,9 +67,6 @@ class _Keeper:
         self.outcome = self.earlier.outcome if self.earlier else Outcome()
         self.env = without_redirects(os.environ) | assignment.env | {"PWD": assignment.cwd}
         self.env.pop("KANBAN_TOKEN", None)
-        if checkout := assignment.checkout:
-            places = Path(checkout.original), Path(checkout.path)
-            self.env = environment.redirect(self.env, *places, bool(assignment.setup))
 
     def see_through(self) -> Outcome:
         outcome = self.outcome

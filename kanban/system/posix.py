@@ -7,8 +7,9 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 
 def try_lock(path: Path, *, shared: bool = False) -> int | None:
@@ -130,14 +131,17 @@ def become(argv: Sequence[str]) -> NoReturn:
     os.execv(argv[0], list(argv))
 
 
-def adopt_orphans() -> bool:
-    """Have descendants whose parent dies come to this process. Only Linux can."""
+@cache
+def libc() -> Any:
     import ctypes
 
+    return ctypes.CDLL(None)
+
+
+def adopt_orphans() -> bool:
+    """Have descendants whose parent dies come to this process. Only Linux can."""
     pr_set_child_subreaper = 36
-    return sys.platform == "linux" and not ctypes.CDLL(None).prctl(
-        pr_set_child_subreaper, 1, 0, 0, 0
-    )
+    return sys.platform == "linux" and not libc().prctl(pr_set_child_subreaper, 1, 0, 0, 0)
 
 
 def reap() -> tuple[dict[int, int], bool]:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from kanban.system import files
@@ -12,10 +13,10 @@ SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 PREFIXES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 
 
-def redirect(
-    env: Mapping[str, str], original: Path, worktree: Path, has_setup: bool
-) -> dict[str, str]:
+@lru_cache(maxsize=64)
+def overrides(original: Path, worktree: Path, has_setup: bool) -> dict[str, str]:
     """With a `setup`, the user's own installed tools are out of reach, so it cannot alter them."""
+    env = os.environ
 
     def moved(path: str) -> str | None:
         real = Path(os.path.realpath(path))
@@ -36,7 +37,7 @@ def redirect(
     if editable := [twin for path in _editable_paths(result) if (twin := moved(path))]:
         given = [result["PYTHONPATH"]] if result.get("PYTHONPATH") else []
         result["PYTHONPATH"] = os.pathsep.join([*given, *dict.fromkeys(editable)])
-    return result
+    return {name: value for name, value in result.items() if value != env.get(name)}
 
 
 def _editable_paths(env: Mapping[str, str]) -> Iterator[str]:

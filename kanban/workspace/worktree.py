@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
@@ -38,7 +39,7 @@ class Checkout(Record):
     pristine: bool = False  # without the ignored files that earlier attempts left
 
 
-class _Slot(Record):
+class Slot(Record):
     """Kept beside the worktree, out of an agent's reach."""
 
     path: str
@@ -56,9 +57,9 @@ class Worktree:
         self.path = Path(checkout.path)
         self._record = self.path.with_suffix(".json")
         self._excludes = self.path.with_suffix(".exclude")
-        self._slot = files.read_json(self._record, _Slot) or _Slot("", "")
+        self._slot = files.read_json(self._record, Slot) or Slot("", "")
 
-    @property
+    @cached_property
     def git(self) -> Git:
         return Git(self.path, Path(self._slot.git_dir), excludes=self._excludes)
 
@@ -164,7 +165,8 @@ class Worktree:
             Git(repository, repository)(*adding, str(self.path), self.checkout.commit)
         link = (self.path / ".git").read_bytes()
         git_dir = self.path / os.fsdecode(link).removeprefix("gitdir:").strip()
-        self._slot = _Slot(str(self.path), str(git_dir.resolve()), link)
+        self._slot = Slot(str(self.path), str(git_dir.resolve()), link)
+        vars(self).pop("git", None)
         self._write_slot()
 
     def _reset(self, holds: str | None) -> None:

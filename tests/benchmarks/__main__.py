@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,10 +16,11 @@ import psutil
 from tests.benchmarks.bench import Bench, median, timed
 
 KANBAN = [str(Path(sys.executable).with_name("kanban"))]
+BARE = [sys.executable, "-I", "-S", "-c", "pass"]
 
 
 def bare_start():
-    return median(lambda: timed([sys.executable, "-I", "-S", "-c", "pass"]), 30)
+    return median(lambda: timed(BARE), 30)
 
 
 class Suite:
@@ -60,17 +62,21 @@ class Suite:
         self._compare("Three uneven chains", lambda bench: bench.submit(uneven), 1.08, limit=6)
 
     def listing(self):
-        def active(bench, count):
-            bench.store(count)
-            return median(
-                lambda: bench.cli("--json", "runs", "--active"), 5 if bench.is_peer else 21
-            )
+        def active(bench):
+            """In turns, so that a change in the machine's speed touches all three alike."""
+            stores = [bench.store(count) for count in (10, 10_000)]
+            commands = [
+                [*bench.command, "--json", "runs", "--active", "--runs-dir", s] for s in stores
+            ]
+            rounds = [[timed(argv, env=bench.env) for argv in (BARE, *commands)] for _ in range(15)]
+            return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
-        few = self._compare("`--json runs --active`, 10 stored runs", lambda b: active(b, 10), 9)
-        many, peer = (bench and active(bench, 10_000) for bench in (self._ours, self._peer))
-        self._row("The same, 10,000 stored runs", many, many / few, 1.3, "x our time at 10", peer)
-        for bench in filter(None, (self._ours, self._peer)):
-            bench.store(1)
+        start, few, many = active(self._ours)
+        _, peer_few, peer_many = active(self._peer) if self._peer else [None] * 3
+        self._row("`--json runs --active`, 10 stored runs", few, few / start, 9, "starts", peer_few)
+        self._row(
+            "The same, 10,000 stored runs", many, many / few, 1.3, "x our time at 10", peer_many
+        )
 
     def big_tree(self):
         bench = Bench(self._root / "big", KANBAN, files=20_000)

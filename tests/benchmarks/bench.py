@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import time
@@ -89,18 +88,16 @@ class Bench:
         return statistics.median(start - end for end, start in pairs)
 
     def store(self, count):
-        """Exactly `count` finished runs, as copies of a real one."""
-        shutil.rmtree(self.runs, ignore_errors=True)
+        """A runs directory with `count` finished runs, as copies of a real one."""
         self.submit([[0], [0], [0]])
-        [real] = self.runs.glob("run_*")
-        kept = [path for path in real.iterdir() if path.is_file()]
-        for number in range(count - 1):
-            copy = self.runs / f"run_20200101T000000Z_x_{number:06x}"  # as long as the real id
-            copy.mkdir()
-            for path in kept:
-                (copy / path.name).write_bytes(
-                    path.read_bytes().replace(real.name.encode(), copy.name.encode())
-                )
-
-    def cli(self, *args):
-        return timed([*self.command, *args, "--runs-dir", str(self.runs)], env=self.env)
+        real, runs = (
+            max(self.runs.glob("run_*"), key=os.path.getmtime),
+            self.root / f"stored-{count}",
+        )
+        kept = {path.name: path.read_bytes() for path in real.iterdir() if path.is_file()}
+        for number in range(count):
+            copy = runs / f"run_20200101T000000Z_x_{number:06x}"  # as long as the real id
+            copy.mkdir(parents=True)
+            for name, data in kept.items():
+                (copy / name).write_bytes(data.replace(real.name.encode(), copy.name.encode()))
+        return runs
