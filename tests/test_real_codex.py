@@ -60,7 +60,7 @@ def test_codex_plans_edits_and_judges_in_a_worktree(world, model):
     assert any("planner-was-here: Read-only" in output for output in seen)
     assert run["tokens"] == 120 * len(model.requests)
     assert len(run.task("A")["attempts"][0]["ending"]["threadId"]) == 36
-    assert "update " in world.cli("logs", run.id, "A")
+    assert "update a.txt" in world.cli("logs", run.id, "A")
     for request in model.requests:
         assert_strict(request["text"]["format"]["schema"])
 

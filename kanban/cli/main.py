@@ -3,13 +3,14 @@
 import gc
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from typing import Annotated, Any
 
 gc.disable()  # until the imports are over: they make many objects and no garbage
 
 import typer  # noqa: E402
-from typer.core import TyperGroup, TyperOption  # noqa: E402
+from typer.core import TyperGroup  # noqa: E402
 
 from kanban import __version__  # noqa: E402
 from kanban.cli.output import session  # noqa: E402
@@ -36,19 +37,35 @@ MODULES = {name: module for name, (module, _) in EVERYDAY.items()}
 MODULES |= {name: module for group in GROUPS.values() for name, module in group.items()}
 
 
-def _shared_options() -> list[TyperOption]:
-    """Accepted before the command and after it."""
+def _remember(param: typer.CallbackParam, value: Any) -> None:
+    if value:
+        setattr(session, str(param.name), value)
 
-    def remember(context: Any, option: Any, value: Any) -> None:
-        if value:
-            setattr(session, option.name, value)
 
-    common: dict[str, Any] = {"expose_value": False, "is_eager": True, "callback": remember}
-    where = "Where runs are kept.  [default: ~/.kanban/runs]"
-    return [
-        TyperOption(param_decls=["--json"], is_flag=True, help="Print one JSON object.", **common),
-        TyperOption(param_decls=["--runs-dir"], metavar="DIR", help=where, **common),
-    ]
+def _shared(
+    json: Annotated[
+        bool,
+        typer.Option("--json", is_eager=True, callback=_remember, help="Print one JSON object."),
+    ] = False,
+    runs_dir: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", is_eager=True, callback=_remember, help="Where runs are kept."),
+    ] = None,
+) -> None:
+    """The options that are accepted before the command and after it."""
+
+
+def _build(function: Callable[..., None], name: str) -> Any:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(name)(function)
+    return typer.main.get_command(app)
+
+
+def _add_shared_options(command: Any) -> Any:
+    for option in _build(_shared, "shared").params:
+        option.expose_value = False
+        command.params.append(option)
+    return command
 
 
 class Commands(TyperGroup):
@@ -63,13 +80,10 @@ class Commands(TyperGroup):
             raise BadInput("bad_usage", f"There is no command {cmd_name!r}; {hint}")
         session.command = cmd_name
         module = import_module(f"kanban.cli.{MODULES[cmd_name]}")
-        single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(cmd_name)(getattr(module, cmd_name.replace("-", "_")))
-        command = typer.main.get_command(single)
-        command.params += _shared_options()
+        command = _build(getattr(module, cmd_name.replace("-", "_")), cmd_name)
         gc.freeze()
         gc.enable()
-        return command
+        return _add_shared_options(command)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Every day"):
@@ -102,8 +116,7 @@ def main() -> None:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback(invoke_without_command=True)(root)
-    group = typer.main.get_command(app)
-    group.params += _shared_options()
+    group = _add_shared_options(typer.main.get_command(app))
     try:
         code = group.main(prog_name="kanban", standalone_mode=False)
         sys.stdout.flush()

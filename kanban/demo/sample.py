@@ -10,7 +10,7 @@ from kanban.system import posix
 from kanban.workspace.git import Git
 
 JOB = """\
-Demo (scripted agent, no model): add word counts and slugs to textkit
+Demo with no model: word counts and slugs
 
 Add `count_words` and `slugify` to the textkit package, each with tests, export them from the
 package, and document them in the README."""

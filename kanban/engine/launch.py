@@ -106,7 +106,7 @@ def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
         return None
     directory.worktrees.mkdir(exist_ok=True)
     return Checkout(
-        path=str(directory.worktrees / f"slot-{attempt.slot + 1}"),
+        path=str(directory.worktree(attempt.slot)),
         repository=str(records.repository(directory, run).git_dir),
         original=run.source.root,
         excludes=str(directory.excludes),
@@ -143,7 +143,7 @@ def _call_agent(
     guarded = [directory.path, Path(run.source.root if run.source else run.workspace_path)]
     shared_tmp = not any(path.is_relative_to(tmp) for path in guarded for tmp in temporary)
     if task.sandbox == "workspace-write" and not shared_tmp:
-        writable.append(directory.worktrees / f"tmp-{task.attempts[-1].slot + 1}")
+        writable.append(directory.worktree(task.attempts[-1].slot).with_suffix(".tmp"))
         writable[-1].mkdir(parents=True, exist_ok=True)
         env["TMPDIR"] = str(writable[-1])
     call = Call(

@@ -1,7 +1,10 @@
 """Reading what attempts did, while they do it or afterwards."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+
+import msgspec
 
 from kanban.agents import AGENTS, stream
 from kanban.agents.protocol import Activity
@@ -9,6 +12,14 @@ from kanban.core.model import Attempt, Task
 from kanban.core.text import headline
 from kanban.runners import job
 from kanban.store.layout import RunDir
+
+
+class _Answer(msgspec.Struct):
+    """What a person wants to read of a plan, a report or a verdict."""
+
+    summary: str
+    outcome: str = ""
+    verdict: str = ""
 
 
 class Log:
@@ -41,9 +52,20 @@ class Log:
         """All that is new since the last call."""
         for line, self.offset in stream.lines(self.path, self.offset, final) if self.path else ():  # noqa: B020
             if self._agent:
-                yield from self._agent.read(line)
+                yield from map(self._readable, self._agent.read(line))
             else:
                 yield Activity("output", line.decode(errors="replace").rstrip("\n"))
+
+    def _readable(self, activity: Activity) -> Activity:
+        if activity.kind == "edit":
+            worktree = f"{self._directory.worktree(self.attempt.slot)}/"
+            activity.text = activity.text.replace(worktree, "")
+        elif activity.kind == "message" and activity.text.startswith("{"):
+            with suppress(msgspec.DecodeError):
+                answer = msgspec.json.decode(activity.text, type=_Answer)
+                word = answer.verdict or answer.outcome
+                activity.text = f"{word.capitalize()}: {answer.summary}" if word else answer.summary
+        return activity
 
 
 def current_action(directory: RunDir, task: Task) -> str:

@@ -56,6 +56,9 @@ class RunDir:
     def worktrees(self) -> Path:
         return self / "worktrees"
 
+    def worktree(self, slot: int) -> Path:
+        return self.worktrees / f"slot-{slot + 1}"
+
     def outputs(self, task: Task) -> Path:
         return self / "shared" / "outputs" / task.id
 
