@@ -48,11 +48,11 @@ class Core(RuleBasedStateMachine):
             verify=st.sampled_from([(), ("a",), ("a", "b")]),
         ),
         given=st.none() | plans(),
-        held=st.booleans(),
+        hold=st.sampled_from([None, None, "work"]),
     )
-    def submit(self, chosen, given, held):
+    def submit(self, chosen, given, hold):
         self.now = datetime(2027, 1, 1, tzinfo=UTC)
-        created = RunCreated("run", "label", "/w", chosen, Source(None, "/w", "base"), "b", held)
+        created = RunCreated("run", "label", "/w", chosen, Source(None, "/w", "base"), "b", hold)
         self.run = created.build(self.now)
         self.journal = [(self.now, msgspec.json.encode([created]))]
         self.live = set()
@@ -174,13 +174,13 @@ class Core(RuleBasedStateMachine):
     @invariant()
     def no_run_is_stuck_in_silence(self):
         run = self.run
-        if run.status in status.BUSY:
+        if status.is_busy(run):
             assert self.live or (run.parking and run.parking.until and run.parking.until > self.now)
         else:
             assert not self.live
-            reason, steps = advice.for_run(run, stalled=False)
+            _, reason, steps = advice.for_run(run, stalled=False)
             assert steps and (reason or status.succeeded(run))
-        assert all(advice.for_tasks(run).values())
+        assert all(wait.reason for wait in advice.for_tasks(run).values())
 
     @invariant()
     def a_verdict_of_passed_is_on_the_tip_and_after_every_check(self):

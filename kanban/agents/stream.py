@@ -24,13 +24,14 @@ def lines(path: Path, offset: int = 0, final: bool = False) -> Iterator[tuple[by
         return
 
 
-def offset_before(path: Path, count: int, end: int | None = None, reach: int = 8 * 2**20) -> int:
+def offset_before(path: Path, count: int, end: int | None = None, reach: int = 2**23) -> int:
     """Where the last `count` lines before `end` start, going back about `reach` bytes at most."""
     try:
         with open(path, "rb") as file:
-            end = os.fstat(file.fileno()).st_size if end is None else end
+            size = os.fstat(file.fileno()).st_size
+            end = size if end is None else min(end, size)
             position, earliest = end - 1, end  # a line's own newline does not start another
-            while position > 0 and end - position < reach:
+            while position > 0 and end - position < (reach if earliest < end else 2 * MAX_LINE):
                 start = max(position - CHUNK, 0)
                 file.seek(start)
                 chunk = file.read(position - start)

@@ -8,21 +8,20 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from kanban.agents.protocol import Activity
 from kanban.cli.options import AnyTask, LatestRun
 from kanban.cli.output import printable, session
 from kanban.core import commands, status
 from kanban.core.errors import BadInput
 from kanban.core.model import Run
-from kanban.core.text import clip, duration
+from kanban.core.text import duration
 from kanban.engine import timeline, views
 from kanban.engine.logs import Log
 from kanban.runners import job
 from kanban.store import journal
 from kanban.store.layout import RunDir
 
-OUTPUT_LINES = 8
-_STYLES = {"reasoning": "bright_black", "warning": "yellow", "error": "red", "edit": "green"}
+_STYLES = {"command": "cyan", "tool": "cyan", "edit": "green", "warning": "yellow", "error": "red"}
+_STYLES |= dict.fromkeys(("reasoning", "printed"), "bright_black")
 
 
 def logs(
@@ -60,16 +59,18 @@ def logs(
             key = log.task.id, log.attempt.number
             if (earlier := cursors.get(key)) and earlier.attempt.ending:
                 continue
-            cursors[key], log.offset = log, earlier.offset if earlier else 0
-            if tail and not earlier:
+            if earlier:
+                earlier.attempt, log = log.attempt, earlier
+            elif tail:
                 log.skip_to_last(tail)
+            cursors[key] = log
             if session.json:
                 collected.append(
                     {"taskId": key[0], "attempt": key[1], "activity": list(log.read())}
                 )
             else:
                 printer.show(log, skipped=not earlier and log.offset > 0)
-        if not (follow and _has_more(directory, state, wanted.id if wanted else None)):
+        if not (follow and _has_more(directory, state, wanted.id if wanted else None, attempt)):
             break
         time.sleep(0.2)
         state = journal.load(directory)
@@ -78,9 +79,13 @@ def logs(
     session.reply(lambda: None, runId=directory.id, logs=collected)
 
 
-def _has_more(directory: RunDir, state: Run, task_id: str | None) -> bool:
-    is_over = task_id and state.tasks[task_id].status not in ("pending", "running")
-    return state.status in status.BUSY and not is_over and not views.is_stalled(directory, state)
+def _has_more(directory: RunDir, state: Run, task_id: str | None, number: int | None) -> bool:
+    task = state.tasks[task_id] if task_id else None
+    is_over = task and (
+        task.status not in ("pending", "running")
+        or any(each.ending for each in task.attempts if each.number == number)
+    )
+    return status.is_busy(state) and not is_over and not views.is_stalled(directory, state)
 
 
 class _Printer:
@@ -89,36 +94,17 @@ class _Printer:
     def __init__(self, headings: bool) -> None:
         self._headings = headings
         self._speaker: tuple[str, int] | None = None
-        self._begun: set[tuple[str, int, str]] = set()
 
     def show(self, log: Log, skipped: bool) -> None:
         ending = log.attempt.ending
         if skipped and self._headings:
             self._say(log, "(earlier events are left out: see --tail)", "bright_black")
-        for activity in log.read(final=ending is not None):
-            for text, colour in self._lines(log, activity):
-                self._say(log, text, colour)
+        for kind, text in log.lines():
+            self._say(log, text, _STYLES.get(kind))
         if ending and self._headings:
             said = f"[{ending.kind} after {duration(ending.seconds)}] {ending.reason}"
             self._say(log, said.strip(), "bright_black" if ending.kind == "ok" else "red")
         sys.stdout.flush()
-
-    def _lines(self, log: Log, activity: Activity) -> Iterator[tuple[str, str | None]]:
-        step = log.task.id, log.attempt.number, activity.id
-        is_new = step not in self._begun
-        (self._begun.add if activity.state == "running" else self._begun.discard)(step)
-        if activity.kind in ("thread", "done"):
-            return
-        if is_new:
-            prefix = {"command": "$ ", "tool": "tool "}.get(activity.kind, "")
-            yield prefix + activity.text, "cyan" if prefix else _STYLES.get(activity.kind)
-        lines = activity.output.rstrip().rsplit("\n", OUTPUT_LINES)
-        if len(lines) > OUTPUT_LINES:
-            lines[0] = "..."
-        for line in lines if activity.output.strip() else []:
-            yield f"  {clip(line, 400)}", "bright_black"
-        if activity.state == "failed":
-            yield "  (failed)", "red"
 
     def _say(self, log: Log, text: str, colour: str | None) -> None:
         speaker = log.task.id, log.attempt.number

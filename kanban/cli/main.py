@@ -31,7 +31,8 @@ GROUPS = {
     "Decide": dict.fromkeys(("approve", "reject", "revise", "retry", "mark-completed"), "steer"),
     "Control": {"auto": "start", "stop": "steer", "resume": "steer"},
     "Keep tidy": dict.fromkeys(("rename", "archive", "prune", "rebuild"), "upkeep"),
-    "Set up": {"demo": "start", "init": "setup", "trust": "setup", "doctor": "setup"},
+    "Dashboard": {"serve": "dashboard", "open": "dashboard"},
+    "Set up": {"demo": "demo", "init": "setup", "trust": "setup", "doctor": "setup"},
 }
 MODULES = {name: module for name, (module, _) in EVERYDAY.items()}
 MODULES |= {name: module for group in GROUPS.values() for name, module in group.items()}

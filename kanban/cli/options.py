@@ -1,12 +1,11 @@
 """Arguments and options that several commands share."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from kanban.cli.output import session
-from kanban.core.settings import Settings
 
 
 def _run_ids(incomplete: str) -> list[str]:
@@ -56,9 +55,3 @@ def _set_poll(value: str | None) -> None:
 
 # Accepted for those who come from input-kanban. Nothing here waits for a poll.
 PollMs = Annotated[str | None, Option(hidden=True, callback=_set_poll)]
-
-
-def settings_among(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's arguments that were given and are named after a setting."""
-    names = Settings.__struct_fields__
-    return {name: value for name, value in arguments.items() if name in names and value is not None}

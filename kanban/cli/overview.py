@@ -7,7 +7,6 @@ from typer import Option
 from kanban.cli.options import LatestRun, Watch
 from kanban.cli.output import session
 from kanban.engine import views
-from kanban.store import home
 
 DEFAULT_LIMIT = 50
 
@@ -27,26 +26,24 @@ def runs(
         int | None,
         Option(
             min=0,
+            max=10**9,
             metavar="N",
             help=f"At most N; 0 for all.  [default: {DEFAULT_LIMIT}, or all active]",
         ),
     ] = None,
 ) -> None:
     """List runs, newest first."""
-    found, has_more = views.listing(
-        session.index(),
-        active=active,
-        workspace=home.resolved(workspace) if workspace else None,
-        include_archived=include_archived,
-        limit=DEFAULT_LIMIT if limit is None and not active else limit or None,
-    )
+    if limit is None:
+        limit = 0 if active else DEFAULT_LIMIT
+    wanted = views.Selection(active or None, workspace or "", "", include_archived, limit=limit)
+    found = views.listing(session.index(), wanted)
 
     def show() -> None:
         from kanban.cli import render
 
-        render.runs(found, has_more, active)
+        render.runs(found.runs, found.has_more, active)
 
-    session.reply(show, count=len(found), hasMore=has_more, runs=found)
+    session.reply(show, count=found.count, hasMore=found.has_more, runs=found.runs)
 
 
 def status(run: LatestRun = None, watch: Watch = False) -> None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from kanban.cli.options import LatestRun, Watch
 from kanban.cli.output import session
 from kanban.cli.steer import acknowledge
-from kanban.core.errors import BadInput, Refused
+from kanban.core.errors import BadInput
 from kanban.core.plan import Plan
 from kanban.engine import actions, records, submit, views
 from kanban.store import journal
@@ -39,10 +39,7 @@ def plan(
         return
     state = journal.load(directory)
     view = views.view(directory, state)
-    if not directory.plan.exists() or state.stage == "plan":
-        way_out = views.command(directory, "status RUN")
-        raise Refused("no_plan", f"There is no plan yet: the run is {view.status}. See: {way_out}")
-    made = records.plan(directory)
+    made = records.current_plan(directory, state)
     session.reply(lambda: _show(made, view), run=view, plan=made)
 
 

@@ -166,6 +166,8 @@ def _places(view: RunView) -> Table:
     table.add_row(Text("Workspace", "dim"), _text(view.workspace_path))
     if view.branch:
         table.add_row(Text("Branch", "dim"), _text(view.branch))
+    if view.attach_command:
+        table.add_row(Text("Watch", "dim"), _text(view.attach_command))
     return table
 
 

@@ -74,7 +74,7 @@ def doctor(
     codex_bin: options.CodexBin = None,
 ) -> None:
     """Try Codex, git, a real worktree, the set-up and the checks. Spends no tokens."""
-    flags = options.settings_among(locals())
+    flags = submit.settings_among(locals())
     found = []
     for finding in examining.examine(
         session.index().runs_dir, submit.find_workspace(workspace), flags

@@ -1,4 +1,4 @@
-"""`submit`, `auto` and `demo`: the commands that drive a run."""
+"""`submit` and `auto`: the commands that drive a run."""
 
 import sys
 from pathlib import Path
@@ -61,7 +61,9 @@ def submit(
     in_place: options.InPlace = None,
     model: Annotated[str | None, Option(metavar="NAME", help="Default: Codex's own.")] = None,
     codex_bin: options.CodexBin = None,
-    runner: Annotated[str | None, Option(metavar="NAME", help="headless (default).")] = None,
+    runner: Annotated[
+        str | None, Option(metavar="NAME", help="headless (default), or tmux to watch.")
+    ] = None,
     no_workspace_config: Annotated[
         bool, Option("--no-workspace-config", help="Ignore the project's .kanban/config.toml.")
     ] = False,
@@ -72,11 +74,11 @@ def submit(
     Exits with 0 if the run passed, 1 if it did not, and 3 if it waits for you.
     Ctrl-C stops the agents and keeps their work. Closing the terminal leaves the run going.
     """
-    flags = options.settings_among(locals())
+    flags = submitting.settings_among(locals())
     own_plan = submitting.read_plan(Path(plan).expanduser()) if plan else None
     text = _task_text(task, task_file, own_plan.summary if own_plan else None)
     request = submitting.Request(
-        text, workspace, label, own_plan, auto, flags, not no_workspace_config
+        text, workspace, label, own_plan, None if auto else "work", flags, not no_workspace_config
     )
     directory, notices = submitting.submit(session.index().runs_dir, request)
     for notice in notices:
@@ -89,17 +91,6 @@ def auto(run: options.RunId, detach: Detach = False, poll_ms: options.PollMs = N
     directory = session.find(run)
     actions.release(directory)
     _go(directory, detach)
-
-
-def demo() -> None:
-    """Run the real pipeline on a sample project, with a scripted agent and no model."""
-    from kanban.demo import sample
-
-    request = sample.create()
-    session.note(
-        f"This is a demo: the agent is a script, not a model. Project: {request.workspace}"
-    )
-    _go(submitting.submit(session.index().runs_dir, request).directory, detach=False)
 
 
 def _go(directory: RunDir, detach: bool, **fields: Any) -> None:

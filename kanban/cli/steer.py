@@ -9,7 +9,7 @@ from kanban.cli import follow, options
 from kanban.cli.options import RunId, Watch
 from kanban.cli.output import session
 from kanban.core.errors import BadInput
-from kanban.engine import actions, views
+from kanban.engine import actions, submit, views
 from kanban.store.layout import RunDir
 from kanban.system import files
 
@@ -49,7 +49,7 @@ def retry(
     watch: Watch = False,
 ) -> None:
     """Try failed tasks again. Limits given here hold for the rest of the run."""
-    flags = options.settings_among(locals())
+    flags = submit.settings_among(locals())
     actions.retry(directory := session.find(run), task, reason, flags)
     acknowledge(directory, "Trying again.", watch)
 

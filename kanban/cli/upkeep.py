@@ -3,6 +3,7 @@
 import sys
 from typing import Annotated
 
+import msgspec
 import typer
 from typer import Argument, Option
 
@@ -48,32 +49,18 @@ def prune(
     """Remove old runs, with their branches and refs. Shows them first."""
     index = session.index()
     found = pruning.survey(index, runs or [], parse_duration(older_than), force)
-    doomed = [each for each in found if not each.spared]
-    spared = [each for each in found if each.spared]
     if not session.json:
-        for each in spared:
+        for each in found.spared:
             print(printable(f"keep    {each.run_id}: {each.spared}"))
-        for each in doomed:
-            print(
-                printable(f"remove  {each.run_id} ({each.status}, {count(len(each.refs), 'ref')})")
-            )
+        for each in found.would_remove:
+            what = f"{each.status}, {count(len(each.refs), 'ref')}"
+            print(printable(f"remove  {each.run_id} ({what})"))
     can_ask = sys.stdin.isatty() and not session.json
-    agreed = yes or (
-        can_ask and not dry_run and bool(doomed) and typer.confirm("Remove them for good?")
-    )
-    if agreed := agreed and not dry_run:
-        actions.person()
-        results = [pruning.remove(index.directory(each.run_id), force) for each in doomed]
-        doomed = [each for each in results if not each.spared]
-        spared += [each for each in results if each.spared]
+    if found.would_remove and not dry_run and (yes or (can_ask and typer.confirm("Remove them?"))):
+        found = pruning.carry_out(index, found, force)
 
-    said = f"Removed {count(len(doomed), 'run')}."
-    if not agreed:
-        said = "Nothing was removed." + (
-            " To go ahead, add --yes." if doomed and not can_ask else ""
-        )
-    refused = (
-        Refused("spared", f"{spared[0].run_id}: {spared[0].spared}") if runs and spared else None
-    )
-    removed, planned = (doomed, []) if agreed else ([], doomed)
-    session.reply(lambda: print(said), refused, removed=removed, wouldRemove=planned, spared=spared)
+    said = f"Removed {count(len(found.removed), 'run')}."
+    said += " To go ahead, add --yes." if found.would_remove and not can_ask else ""
+    spared = found.spared[0] if runs and found.spared else None
+    refused = Refused("spared", f"{spared.run_id}: {spared.spared}") if spared else None
+    session.reply(lambda: print(said), refused, **msgspec.to_builtins(found))

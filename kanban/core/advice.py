@@ -2,11 +2,38 @@
 
 import re
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kanban.core import schedule, status
-from kanban.core.model import Parking, Run, Task
+from kanban.core.model import Ending, Parking, Record, Run, Task
 from kanban.core.text import count, listing
+
+SituationKind = Literal[
+    "damaged",
+    "stalled",
+    "archived",
+    "stopping",
+    "stopped",
+    "unstarted",
+    "held",
+    "approval",
+    "escalation",
+    "paused",
+    "blocked",
+    "failed",
+    "ended",
+]
+
+
+class Situation(Record, omit_defaults=True):
+    """The reason as data, for an interface that words it in another language."""
+
+    kind: SituationKind
+    causes: tuple[str, ...] = ()
+    task_id: str | None = None
+    detail: str = ""  # in the words of an agent or a provider
+    until: datetime | None = None
+    routes: dict[str, str] = {}  # a gate's
 
 
 class Step(NamedTuple):
@@ -15,16 +42,32 @@ class Step(NamedTuple):
 
 
 class Advice(NamedTuple):
-    reason: str = ""
-    steps: tuple[Step, ...] = ()
+    situation: Situation | None
+    reason: str
+    steps: tuple[Step, ...]
+
+
+class Wait(NamedTuple):
+    cause: str
+    reason: str
 
 
 WATCH = Step("status RUN --watch", "follow it")
+RESUME = Step("resume RUN", "carry on")
 DIFF = Step("diff RUN", "read the changes")
 REVISE = Step('revise RUN "..."', "ask for changes in your own words")
 REDO = Step('plan RUN --redo "..."', "plan again, with your feedback")
 SHOW_PLAN = Step("plan RUN", "read the plan")
+START = Step("auto RUN", "start it")
 
+_PLAIN: dict[SituationKind, tuple[str, tuple[Step, ...]]] = {
+    "stalled": ("Nothing is driving this run.", (RESUME,)),
+    "archived": ("It is archived.", (Step("archive RUN --undo", "bring it back"),)),
+    "stopped": ("It was stopped. Its work is kept.", (RESUME,)),
+    "stopping": ("It is stopping.", (WATCH,)),
+    "unstarted": ("It was created without being started.", (START,)),
+    "held": ("It is planned, and held until you start it.", (SHOW_PLAN, START, REDO)),
+}
 _FAULTS = {
     "rate": "The provider is limiting the rate of requests",
     "usage": "The usage limit is reached",
@@ -40,80 +83,98 @@ _GATE_TARGETS = {
     "check": "go on to the checks and the judge",
     "end": "end the run here",
 }
+_ANSWER = '--reason "..."'
+# The pattern in a stuck task's attempts: its usual cure, and the flags for its retry.
+_CURES = {
+    "question": ("It needs your answer.", _ANSWER),
+    "conflicts": ("Its edits keep conflicting: say which side should win.", _ANSWER),
+    "killed": ("It keeps being killed: look for a lack of memory, or for what ends it.", ""),
+    "slow": ("It always times out: give it longer, or split it up.", "--timeout DURATION"),
+    "idle": ("It always falls silent: see what it waits for.", "--idle-timeout DURATION"),
+    "invalid": ("It never gave a valid answer: check the model, and that Codex is current.", ""),
+    "unmet": ("It says it is done but never meets its contract: tell it what is missing.", _ANSWER),
+    "crash": ("It crashed the same way twice: the cause is likely outside it (kanban doctor).", ""),
+}
 
 
 def for_run(run: Run, stalled: bool) -> Advice:
-    if stalled:
-        return Advice("Nothing is driving this run.", (Step("resume RUN", "carry on"),))
-    if run.archived:
-        return Advice("It is archived.", (Step("archive RUN --undo", "bring it back"),))
-    if run.status == "stopped":
-        return Advice("It was stopped. Its work is kept.", (Step("resume RUN", "carry on"),))
-    if run.stopped:
-        return Advice("It is stopping.", (WATCH,))
+    if kind := _plain_situation(run, stalled):
+        return Advice(Situation(kind), *_PLAIN[kind])
     if gate := run.open_gate():
         return _at_gate(gate)
-    if run.status == "planned":
-        start = Step("auto RUN", "start the workers")
-        return Advice("It is planned, and held by --no-auto.", (SHOW_PLAN, start, REDO))
     if run.stage is None:
         return _ended(run)
-    if run.parking and run.status in (*status.BUSY, "waiting"):
+    if run.parking and (status.is_busy(run) or run.status == "waiting"):
         return _parked(run.parking)
     if stuck := [task for task in run.current_tasks() if task.is_stuck]:
         return _stuck(stuck)
-    return Advice("", (WATCH,))
+    return Advice(None, "", (WATCH,))
 
 
-def for_tasks(run: Run) -> dict[str, str]:
+def for_tasks(run: Run) -> dict[str, Wait]:
     """Why each task that is neither running nor completed is so."""
     ready = {task.id for task in schedule.ready(run)}
-    reasons = {}
+    current = set(run.current)
+    waits = {}
     for task in run.tasks.values():
         if task.is_stuck or task.status == "stopped":
-            reasons[task.id] = task.endings[-1].reason
+            waits[task.id] = Wait(task.endings[-1].kind, task.endings[-1].reason)
         elif task.status == "pending":
-            reasons[task.id] = _why_pending(run, task, task.id in ready)
-    return reasons
+            waits[task.id] = _why_pending(run, task, task.id in current, task.id in ready)
+    return waits
 
 
-def _why_pending(run: Run, task: Task, is_ready: bool) -> str:
+def _plain_situation(run: Run, stalled: bool) -> SituationKind | None:
+    if stalled:
+        return "stalled"
+    if run.archived:
+        return "archived"
+    if run.stopped:
+        return "stopped" if run.status == "stopped" else "stopping"
+    if run.hold == "plan":
+        return "unstarted"
+    return "held" if run.status == "planned" else None
+
+
+def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> Wait:
     if task.kind == "gate":
-        return "waits for you"
+        return Wait("you", "waits for you")
     if run.stopped or run.stage is None:
-        return "not started"
-    if task.id not in run.current or run.held:
-        return "waits for you to start the plan"
+        return Wait("unstarted", "not started")
+    if is_ready and run.parking:
+        return Wait("pause", "waits for the provider")
     if is_ready:
-        return "waits for the provider" if run.parking else "waits for a free slot"
-    unmet = [each for each in task.depends_on if run.tasks[each].status != "completed"]
-    return f"waits for {listing(unmet, 3)}" if unmet else "waits for the batch before it"
+        return Wait("slot", "waits for a free slot")
+    if run.hold or not is_current:
+        return Wait("start", "waits for you to start it")
+    if unmet := [each for each in task.depends_on if run.tasks[each].status != "completed"]:
+        return Wait("tasks", f"waits for {listing(unmet, 3)}")
+    return Wait("batch", "waits for the batch before it")
 
 
 def _at_gate(gate: Task) -> Advice:
     approve = Step("approve RUN", _GATE_TARGETS[gate.routes["approved"]])
     reject = Step("reject RUN", _GATE_TARGETS[gate.routes["rejected"]])
     if gate.routes["approved"] == "work":
-        return Advice(gate.note, (SHOW_PLAN, approve, REDO, reject))
-    return Advice(gate.note, (REVISE, approve, reject))
+        situation = Situation("approval", task_id=gate.id, routes=gate.routes)
+        return Advice(situation, gate.note, (SHOW_PLAN, approve, REDO, reject))
+    situation = Situation("escalation", gate.causes, gate.id, routes=gate.routes)
+    return Advice(situation, gate.note, (REVISE, approve, reject))
 
 
 def _parked(parking: Parking) -> Advice:
+    situation = Situation("paused", (parking.fault,), detail=parking.reason, until=parking.until)
     cause = f"{_FAULTS[parking.fault]}. It said: {parking.reason.rstrip('.')}."
     if parking.until is None:
-        return Advice(cause, (Step("resume RUN", "carry on, once that is mended"),))
-    resume = Step("resume RUN", "try now")
-    return Advice(f"{cause} The run tries again at {_clock(parking.until)}.", (WATCH, resume))
-
-
-def _clock(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M %Z}"
+        return Advice(situation, cause, (Step("resume RUN", "carry on, once that is mended"),))
+    again = f"The run tries again at {parking.until.astimezone():%Y-%m-%d %H:%M %Z}."
+    return Advice(situation, f"{cause} {again}", (WATCH, Step("resume RUN", "try now")))
 
 
 def _stuck(stuck: list[Task]) -> Advice:
-    task = stuck[0]
-    pattern, flags = diagnose(task)
-    others = f" Also failed: {listing([each.id for each in stuck[1:]])}." if stuck[1:] else ""
+    task, ending = stuck[0], stuck[0].endings[-1]
+    pattern = _pattern([e for e in task.endings if e.kind not in ("provider", "stopped")])
+    cure, flags = _CURES[pattern] if pattern else ("", "")
     steps = [
         Step(f"logs RUN {task.id}", "see what happened"),
         Step(f"retry RUN {flags}".strip(), "try again"),
@@ -122,50 +183,47 @@ def _stuck(stuck: list[Task]) -> Advice:
         steps.append(Step(f"mark-completed RUN {task.id}", "accept its last attempt as it is"))
     elif task.kind == "plan":
         steps.append(REDO)
-    reason = task.endings[-1].reason.rstrip(".")
-    verb = "is blocked" if task.endings[-1].kind == "blocked" else "failed"
-    return Advice(f"{task.id} {verb}: {reason}. {pattern}".strip() + others, tuple(steps))
+    is_blocked = ending.kind == "blocked"
+    said = ending.reason if ending.reason.endswith((".", "?", "!")) else f"{ending.reason}."
+    others = f" Also failed: {listing([each.id for each in stuck[1:]])}." if stuck[1:] else ""
+    reason = f"{task.id} {'is blocked' if is_blocked else 'failed'}: {said} {cure}".strip() + others
+    causes = (pattern,) if pattern else ()
+    situation = Situation("blocked" if is_blocked else "failed", causes, task.id, ending.reason)
+    return Advice(situation, reason, tuple(steps))
 
 
-def diagnose(task: Task) -> tuple[str, str]:
-    """The pattern in a stuck task's attempts with its usual cure, and the flags for its retry."""
-    endings = [ending for ending in task.endings if ending.kind not in ("provider", "stopped")]
-    kinds = {ending.kind for ending in endings}
-    answer = '--reason "..."'
-    if endings[-1].kind == "blocked":
-        return "It needs your answer.", answer
-    if endings[-1].kind in ("conflict", "unresolved"):
-        return "Its edits keep conflicting: say which side should win.", answer
-    if endings[-1].kind == "lost":
-        return "It keeps being killed: look for a lack of memory, or for what ends it.", ""
-    if len(endings) < 2:
-        return "", ""
+def _pattern(endings: list[Ending]) -> str | None:
+    last, kinds = endings[-1], {ending.kind for ending in endings}
+    by_last = {"blocked": "question", "lost": "killed"}
+    by_last |= dict.fromkeys(("conflict", "unresolved"), "conflicts")
+    if last.kind in by_last or len(endings) < 2:
+        return by_last.get(last.kind)
     if kinds == {"timed_out"}:
-        flag = "--idle-timeout" if "no output" in endings[-1].reason else "--timeout"
-        return "It always times out: give it longer, or split it up.", f"{flag} DURATION"
-    if kinds == {"invalid"}:
-        return "It never gave a valid answer: check the model, and that Codex is current.", ""
-    if kinds == {"unmet"}:
-        return "It says it is done but never meets its contract: tell it what is missing.", answer
-    if len({re.sub(r"\d+", "", ending.reason) for ending in endings[-2:]}) == 1:
-        return "It crashed the same way twice: the cause is likely outside it (kanban doctor).", ""
-    return "", ""
+        return "idle" if "no output" in last.reason else "slow"
+    if kinds in ({"invalid"}, {"unmet"}):
+        return last.kind
+    return "crash" if len({re.sub(r"\d+", "", e.reason) for e in endings[-2:]}) == 1 else None
 
 
 def _ended(run: Run) -> Advice:
+    def ended(cause: str, reason: str, *steps: Step, detail: str = "") -> Advice:
+        return Advice(Situation("ended", (cause,), detail=detail), reason, steps)
+
     if not run.work_has_started():
-        rejected = run.outcome == "rejected"
-        return Advice("The plan was rejected." if rejected else "The plan has no tasks.", (REDO,))
+        if run.outcome == "rejected":
+            return ended("rejected", "The plan was rejected.", REDO)
+        return ended("empty", "The plan has no tasks.", REDO)
     has_changes = run.source is not None and run.tip != run.source.base
     unapplied = has_changes and run.applied != run.tip
     steps = [DIFF] if has_changes else []
     if status.succeeded(run):
         steps += [Step("apply RUN", "write them into your working tree")] if unapplied else []
-        reason = f"It was not applied. {run.apply_error}" if run.apply_error else ""
-        return Advice(reason, (*steps, REVISE))
+        if error := run.apply_error:
+            return ended("unapplied", f"It was not applied. {error}", *steps, REVISE, detail=error)
+        return Advice(None, "", (*steps, REVISE))
     steps += [REVISE, Step("apply RUN --force", "take them as they are")] if unapplied else [REVISE]
     if verdict := status.verdict(run):
-        return Advice(f"The judge's verdict is {verdict.outcome}.", tuple(steps))
-    failed = [t for t in status.this_round(run) if t.result and t.result.outcome == "failed"]
-    reason = f"{count(len(failed), 'check')} failed." if failed else "You ended it at a gate."
-    return Advice(reason, tuple(steps))
+        return ended("verdict", f"The judge's verdict is {verdict.outcome}.", *steps)
+    if failed := [t for t in status.this_round(run) if t.result and t.result.outcome == "failed"]:
+        return ended("checks", f"{count(len(failed), 'check')} failed.", *steps)
+    return ended("rejected", "You ended it at a gate.", *steps)

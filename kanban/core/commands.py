@@ -7,6 +7,7 @@ from kanban.core.errors import BadInput, Refused
 from kanban.core.events import (
     BranchMoved,
     Draft,
+    HoldChanged,
     ParkingChanged,
     PlanReplaced,
     RunArchived,
@@ -44,7 +45,11 @@ def set_plan(draft: Draft, plan: "Plan | None", feedback: str = "") -> None:
             f'kanban revise {run.run_id} "..."',
         )
     if run.stage == "plan" and run.current and not run.current_tasks()[0].is_stuck:
-        raise Refused("planning", f"The planner is at work: kanban status {run.run_id} --watch")
+        if plan or feedback:
+            raise Refused("planning", f"Wait for the first plan: kanban status {run.run_id}")
+        if run.hold == "plan":
+            draft.emit(HoldChanged("work"))
+        return
     if gate := run.open_gate():
         draft.emit(TaskCompleted(gate.id, Result("revised", feedback)))
     if plan:
@@ -127,13 +132,14 @@ def resume(draft: Draft) -> None:
     _refuse_archived(run)
     if run.stopped and run.running():
         raise Refused("stopping", f"The run is still stopping. Wait for: kanban stop {run.run_id}")
-    if not (run.stopped or run.held or run.parking or status.needs_driving(run)):
+    if not (run.stopped or run.hold or run.parking or status.needs_driving(run)):
         raise Refused(
             "nothing_to_resume",
             f"There is nothing to resume: the run is {run.status}. See: kanban status {run.run_id}",
         )
-    if run.stopped or run.held:
+    if run.stopped:
         draft.emit(RunResumed())
+    release(draft)
     if run.parking:
         draft.emit(ParkingChanged(None))
 
@@ -141,13 +147,30 @@ def resume(draft: Draft) -> None:
 def release(draft: Draft) -> None:
     """Let a run that was submitted with `--no-auto` go on."""
     _refuse_halted(draft.run)
-    if draft.run.held:
-        draft.emit(RunResumed())
+    if draft.run.hold:
+        draft.emit(HoldChanged(None))
+
+
+def dispatch(draft: Draft, by: str) -> None:
+    """Start the workers, whether a hold or a plan's approval keeps them back."""
+    gate = draft.run.open_gate()
+    if gate and gate.routes["approved"] == "work":
+        decide_gate(draft, gate.id, True, "", by)
+    release(draft)
+
+
+def judge(draft: Draft) -> None:
+    """The judge starts by itself, so this only gives one that failed another try."""
+    run = draft.run
+    if run.status == "judge_failed":
+        retry(draft, "judge", "")
+    elif run.status not in ("batches_completed", "judging", "judged"):
+        raise Refused("not_ready", f"The judge comes after the work, and the run is {run.status}.")
 
 
 def archive(draft: Draft, archived: bool) -> None:
     run = draft.run
-    if run.status in status.BUSY:
+    if status.is_busy(run):
         raise Refused("busy", f"The run is {run.status}. Stop it first: kanban stop {run.run_id}")
     if run.archived != archived:
         draft.emit(RunArchived(archived))

@@ -11,6 +11,8 @@ SAME_WORDS = 0.7  # the share of words that makes two findings in one file the s
 # What changes although the fault does not: line numbers, timings and addresses.
 _INCIDENTAL = re.compile(r"(\blines? |:|\bl|第 ?)\d+(-\d+)?|\d+\.\d+ ?m?s?|\d+ ?m?s\b|0x[0-9a-f]+")
 
+Reasons = Iterator[tuple[str, str]]  # each a code and a sentence
+
 
 def gate_before(run: Run, target: str, outcome: str, causes: list[Task]) -> TaskSpec | None:
     if target == "work" and run.settings.plan_approval:
@@ -20,56 +22,50 @@ def gate_before(run: Run, target: str, outcome: str, causes: list[Task]) -> Task
             "approval", "gate", "Approve the plan", "gate", note=question, routes=routes
         )
 
-    wide_fixes = list(_wide_fixes(run))
-    reasons = [*wide_fixes, *_reasons_against_round(run, target, outcome, causes)]
+    reasons = [*_wide_fixes(run), *_reasons_against_round(run, target, outcome, causes)]
     if not reasons:
         return None
+    codes = tuple(dict.fromkeys(code for code, _ in reasons))
     # Follow-ups are only proposals: without them, the work can still be checked and judged.
-    rejected = "check" if target == "follow-up" and not wide_fixes else "end"
+    rejected = "check" if target == "follow-up" and "wide" not in codes else "end"
     return TaskSpec(
         "escalation",
         "gate",
         "Decide how to go on",
         "gate",
         depends_on=tuple(task.id for task in causes),
-        note=" ".join(reasons),
+        note=" ".join(sentence for _, sentence in reasons),
+        causes=codes,
         routes={"approved": target, "rejected": rejected},
     )
 
 
-def _wide_fixes(run: Run) -> Iterator[str]:
+def _wide_fixes(run: Run) -> Reasons:
     for task in run.current_tasks() if run.stage in ("fix", "follow-up") else []:
         changed = (task.result and task.result.changed_files) or 0
         if changed >= run.settings.escalate_files:
-            yield f"The task {task.id} touched {count(changed, 'file')}, which is wide for a fix."
+            yield "wide", f"The task {task.id} touched {count(changed, 'file')}: wide for a fix."
 
 
-def _reasons_against_round(
-    run: Run, target: str, outcome: str, causes: list[Task]
-) -> Iterator[str]:
+def _reasons_against_round(run: Run, target: str, outcome: str, causes: list[Task]) -> Reasons:
     if target not in ("fix", "follow-up"):
         return
-    settings = run.settings
+    settings, rounds = run.settings, run.round - run.revised_at_round
     if outcome == "blocked":
-        yield "The judge cannot decide without you."
+        yield "undecided", "The judge cannot decide without you."
     for task in causes:
         proposed = len(task.result.follow_ups) if task.result else 0
         if proposed >= settings.escalate_follow_ups:
-            yield f"The task {task.id} proposes {count(proposed, 'follow-up')}: the job is growing."
-    if target == "fix" and run.stage == CHECK:
-        yield from _repeats(run, "The checks fail just as they did before the last fix.")
-    elif target == "fix":
-        yield from _repeats(run, "The judge's findings are the same as before the last fix.")
-    if (rounds := run.round - run.revised_at_round) >= settings.max_rounds:
+            yield "growing", f"The task {task.id} proposes {count(proposed, 'follow-up')}."
+    repeated = overlap(findings(run, run.round), findings(run, run.round - 1))
+    if target == "fix" and rounds and repeated >= settings.escalate_overlap:
+        if run.stage == "check":
+            yield "same_checks", "The checks fail just as they did before the last fix."
+        else:
+            yield "same_findings", "The judge's findings are the same as before the last fix."
+    if rounds >= settings.max_rounds:
         left = "follow-ups are still open" if target == "follow-up" else "the work has not passed"
-        yield f"After {count(rounds, 'round')} of fixes, {left}."
-
-
-def _repeats(run: Run, reason: str) -> Iterator[str]:
-    if run.round > run.revised_at_round:
-        now, before = findings(run, run.round), findings(run, run.round - 1)
-        if overlap(now, before) >= run.settings.escalate_overlap:
-            yield reason
+        yield "spent", f"After {count(rounds, 'round')} of fixes, {left}."
 
 
 def findings(run: Run, round: int) -> list[Finding]:

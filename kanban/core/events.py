@@ -8,6 +8,7 @@ from kanban.core.model import (
     Attempt,
     Batch,
     Ending,
+    Hold,
     Parking,
     Record,
     Result,
@@ -33,7 +34,7 @@ class RunCreated(Change):
     settings: Settings
     source: Source | None
     branch: str | None
-    held: bool
+    hold: Hold | None
 
     def build(self, at: datetime) -> Run:
         tip = self.source.base if self.source else None
@@ -166,10 +167,17 @@ class RunStopped(Change):
 
 class RunResumed(Change):
     def apply(self, run: Run, at: datetime) -> None:
-        run.stopped = run.held = False
+        run.stopped = False
         for task in run.tasks.values():
             if task.status == "stopped":
                 task.status = "pending"
+
+
+class HoldChanged(Change):
+    hold: Hold | None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.hold = self.hold
 
 
 class RunArchived(Change):
@@ -227,6 +235,7 @@ Event = (
     | ParkingChanged
     | RunStopped
     | RunResumed
+    | HoldChanged
     | RunArchived
     | RunRenamed
     | SettingsChanged

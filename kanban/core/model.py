@@ -41,6 +41,7 @@ EndKind = Literal[
     "unresolved",  # it was to resolve a conflict, and left markers
     "stopped",
 ]
+Hold = Literal["plan", "work"]  # the stage that does not start until a person says so
 ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
 
 
@@ -135,6 +136,7 @@ class TaskSpec(Record):
     expected_artifacts: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()  # always the user's own: a check, or a task's `verify`
     note: str = ""  # a person's words, a follow-up, or what a gate asks
+    causes: tuple[str, ...] = ()  # a gate's: codes for what it asks
     routes: dict[str, str] = {}  # a gate's: decision -> stage
 
 
@@ -204,7 +206,7 @@ class Run(Record, kw_only=True):
     current: tuple[str, ...] = ()  # the tasks of this visit to the stage
     judge_required: bool = True
 
-    held: bool = False
+    hold: Hold | None = None
     stopped: bool = False
     archived: bool = False
     parking: Parking | None = None

@@ -39,7 +39,7 @@ def decide(draft: Draft) -> None:
 def ready(run: Run) -> list[Task]:
     """The pending tasks whose dependencies and barrier allow them to start."""
     unfinished = [task for task in run.current_tasks() if task.status != "completed"]
-    if not unfinished or (run.held and run.stage != "plan"):
+    if not unfinished or (run.hold and run.hold == run.stage):
         return []
     open_batch = unfinished[0].batch  # tasks are kept in the order of their batches
     waited_on = {task.id for task in unfinished}

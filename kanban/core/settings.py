@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 Sandbox = Literal["read-only", "workspace-write", "danger-full-access"]
 SANDBOXES: tuple[Sandbox, ...] = get_args(Sandbox)  # narrowest first
 
+Runner = Literal["headless", "tmux"]
 Seconds = Annotated[float, Meta(gt=0, le=365 * 86400)]
 Command = Annotated[str, Meta(pattern=r"\S")]
 
@@ -19,7 +20,7 @@ MAX_TASKS = 2_000
 class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     codex_bin: str = "codex"
     model: str | None = None
-    runner: Literal["headless"] = "headless"
+    runner: Runner = "headless"
     worker_sandbox: Sandbox = "workspace-write"
     network: bool = False
     in_place: bool = False

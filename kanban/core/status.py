@@ -3,8 +3,8 @@
 from kanban.core.model import Result, Run, RunStatus, Task
 from kanban.core.schedule import ready
 
-BUSY = ("created", "planning", "running", "batches_completed", "judging")
-NEEDS_PERSON = ("planned", "waiting", "plan_failed", "batch_blocked", "judge_failed")
+_BUSY = ("created", "planning", "running", "batches_completed", "judging")
+_NEEDS_PERSON = ("planned", "waiting", "plan_failed", "batch_blocked", "judge_failed")
 
 _BUSY_IN: dict[str, RunStatus] = {
     "plan": "planning",
@@ -28,13 +28,23 @@ def derive(run: Run) -> RunStatus:
         return "stopped"
     if run.open_gate():
         return "waiting"
-    if run.held and run.stage == "work":
+    if run.hold == run.stage == "work":
         return "planned"
     if not ready(run) and any(task.is_stuck for task in run.current_tasks()):
         return _STUCK_IN.get(run.stage, "batch_blocked")
     if run.parking and run.parking.until is None:
         return "waiting"
     return busy if run.attempt_count else "created"
+
+
+def is_busy(run: Run) -> bool:
+    """Whether attempts are running, or will start by themselves."""
+    return run.status in _BUSY and run.hold != "plan"
+
+
+def needs_person(run: Run) -> bool:
+    is_unstarted = run.status == "created" and run.hold == "plan"
+    return not run.archived and (run.status in _NEEDS_PERSON or is_unstarted)
 
 
 def this_round(run: Run) -> list[Task]:
@@ -68,14 +78,14 @@ def should_apply(run: Run) -> bool:
 
 
 def should_remove_worktrees(run: Run) -> bool:
-    will_go_on = run.status in (*BUSY, "planned", "waiting") and not run.archived
+    will_go_on = run.status in (*_BUSY, "planned", "waiting") and not run.archived
     return run.has_worktrees and not will_go_on
 
 
 def needs_driving(run: Run) -> bool:
     """Whether `advance` has, or will have, something to do without a person."""
-    return run.status in BUSY or should_apply(run) or should_remove_worktrees(run)
+    return is_busy(run) or should_apply(run) or should_remove_worktrees(run)
 
 
 def is_active(run: Run) -> bool:
-    return not run.archived and (run.status in NEEDS_PERSON or needs_driving(run))
+    return needs_person(run) or needs_driving(run)

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-PACE = float(os.environ.get("KANBAN_DEMO_PACE") or 0.5)  # seconds for each step
+TWIST, PACE = sys.argv[1], float(sys.argv[2])  # see `sample.Story`
 LABEL = "[scripted, no model]"
 
 PLAN = {
@@ -117,6 +117,11 @@ def work(task_id: str) -> str:
 def judge() -> dict[str, Any]:
     tested = run("python -m unittest -q")
     documented = run("grep -c slugify README.md")
+    if TWIST == "strict":
+        finding = {"severity": "major", "file": "textkit/words.py", "line": 2}
+        finding["issue"] = "count_words takes a lone dash for a word."
+        summary = f"{LABEL} Both helpers are there, but one miscounts."
+        return {"verdict": "partial", "summary": summary, "findings": [finding]}
     if tested and documented:
         return {"verdict": "passed", "summary": f"{LABEL} Both helpers work, and are documented."}
     return {"verdict": "failed", "summary": f"{LABEL} The tests fail, or the README lacks them."}
@@ -127,14 +132,19 @@ def main() -> None:
     emit("thread.started", thread_id=f"scripted-{os.getpid()}")
     role, task_id = os.environ["KANBAN_ROLE"], os.environ["KANBAN_TASK_ID"]
     run("ls textkit tests")
+    item("agent_message", text=f"I am **{task_id}**, a script. Next I look at `textkit/`.")
+    for _ in range(40 if f"slow-{role}" == TWIST else 0):
+        run("cat textkit/case.py")
+        time.sleep(3)
     answer: dict[str, Any] = PLAN
     if role == "judge":
         answer = judge()
+    elif (TWIST, task_id, os.environ["KANBAN_ATTEMPT"]) == ("question", "docs", "1"):
+        answer = {"outcome": "blocked", "summary": "Should the examples go in README.md or docs/?"}
     elif role == "worker":
         answer = {"outcome": "done", "summary": work(task_id)}
     emit("item.completed", item={"type": "agent_message", "text": json.dumps(answer)})
     emit("turn.completed")
 
 
-if __name__ == "__main__":
-    main()
+main()

@@ -1,19 +1,42 @@
 """The demo's project and job."""
 
+import os
 import shlex
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
+from msgspec.structs import asdict
+
+from kanban.core.settings import Settings
 from kanban.engine.submit import Request
 from kanban.system import posix
 from kanban.workspace.git import Git
 
 JOB = """\
-Demo with no model: word counts and slugs
-
 Add `count_words` and `slugify` to the textkit package, each with tests, export them from the
 package, and document them in the README."""
+
+
+class Story(NamedTuple):
+    """One way that the job can go."""
+
+    label: str
+    twist: str = "none"  # see the agent
+    pace: float = 0.5  # seconds for each of the agent's steps
+    plan_approval: bool = False
+
+
+STORIES = (
+    Story("word counts and slugs"),
+    Story("a worker that needs an answer", "question", 0.1),
+    Story("a judge who is never satisfied", "strict", 0.1),
+    Story("a plan to approve first", pace=1, plan_approval=True),
+    Story("a careful judge", "slow-judge", 0.1),
+    Story("slow workers, side by side", pace=6),
+    Story("a planner that reads everything", "slow-planner", 3),
+)
 
 FILES = {
     "README.md": "# textkit\n\nSmall helpers for text.\n",
@@ -28,35 +51,31 @@ FILES = {
 }
 
 
-def create() -> Request:
-    folder = Path(tempfile.mkdtemp(prefix="kanban-demo-"))
-    project = folder / "textkit"
-    for name, text in FILES.items():
-        (project / name).parent.mkdir(parents=True, exist_ok=True)
-        (project / name).write_text(text)
-    git = Git(project)
-    git("-c", "init.defaultBranch=main", "init", "--quiet")
-    git("add", "--all")
-    git("commit", "--quiet", "--message", "Start textkit")
+class Sample:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="kanban-demo-"))
+        self.project = self.folder / "textkit"
+        for name, text in FILES.items():
+            (self.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.project / name).write_text(text)
+        git = Git(self.project)
+        git("-c", "init.defaultBranch=main", "init", "--quiet")
+        git("add", "--all")
+        git("commit", "--quiet", "--message", "Start textkit")
 
-    agent = folder / "scripted-agent"
-    agent.write_text(
-        f'#!/bin/sh\nexec {shlex.join(posix.python_module("kanban.demo.agent"))} "$@"\n'
-    )
-    agent.chmod(0o755)
-    python = shlex.quote(sys.executable)
-    # Every setting that could change the story is given, whatever the user's config says.
-    flags = {
-        "codex_bin": str(agent),
-        "verify": [f"{python} -m unittest -q"],
-        "setup": "",
-        "copy": [],
-    }
-    flags |= {
-        "worker_sandbox": "workspace-write",
-        "max_parallel": "3",
-        "max_retries": "1",
-        "max_rounds": "3",
-    }
-    flags |= dict.fromkeys(("in_place", "apply", "plan_approval"), "false")
-    return Request(JOB, str(project), flags=flags)
+    def agent(self, story: Story) -> Path:
+        path = self.folder / f"scripted-agent-{STORIES.index(story) + 1}"
+        pace = os.environ.get("KANBAN_DEMO_PACE") or str(story.pace)
+        command = shlex.join(posix.python_module("kanban.demo.agent", story.twist, pace))
+        path.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        path.chmod(0o755)
+        return path
+
+    def request(self, story: Story) -> Request:
+        """Every setting that could change the story is given, whatever the user's config says."""
+        flags = asdict(Settings()) | {
+            "codex_bin": str(self.agent(story)),
+            "verify": [f"{shlex.quote(sys.executable)} -m unittest -q"],
+            "plan_approval": story.plan_approval,
+        }
+        return Request(JOB, str(self.project), f"Demo, no model: {story.label}", flags=flags)

@@ -18,6 +18,7 @@ from kanban.core.text import checked_text
 from kanban.engine import landing, records, submit, supervisor
 from kanban.engine.advance import advance
 from kanban.engine.launch import launcher_for
+from kanban.runners import tmux
 from kanban.store import config, journal
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
@@ -35,6 +36,16 @@ def decide(directory: RunDir, gate_id: str | None, approved: bool, note: str = "
     note, by = checked_text(note, "The note", MAX_NOTE), person()
     with _changing(directory) as draft:
         commands.decide_gate(draft, gate_id, approved, note, by)
+
+
+def dispatch(directory: RunDir) -> None:
+    with _changing(directory) as draft:
+        commands.dispatch(draft, person())
+
+
+def judge(directory: RunDir) -> None:
+    with _changing(directory) as draft:
+        commands.judge(draft)
 
 
 def revise(directory: RunDir, feedback: str) -> None:
@@ -86,6 +97,7 @@ def stop(directory: RunDir, reason: str = "") -> None:
         while (run := advance(directory, launcher)).stopped and status.needs_driving(run):
             time.sleep(0.02)
     posix.ring(directory.doorbell)
+    tmux.close(directory)
 
 
 def resume(directory: RunDir) -> None:

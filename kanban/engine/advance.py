@@ -31,7 +31,7 @@ def advance(directory: RunDir, launcher: Launcher) -> Run:
             run = draft.run
             over = [task for task in run.running() if ensure_keeper(directory, run, task, launcher)]
             if not over:
-                return run if run.status in status.BUSY else _finish(directory, run)
+                return run if status.is_busy(run) else _finish(directory, run)
             task = min(over, key=lambda task: task.attempts[-1].started_at)
             settlement = settle(directory, run, task, job.outcome(directory.home(task)))
 

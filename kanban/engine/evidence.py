@@ -14,10 +14,19 @@ from kanban.system import files
 INLINE_DIFF = 200_000
 INLINE_FILES = 2_000
 
+_FLAGS = {
+    "no_changes": "changed nothing",
+    "deleted_tests": "deleted test files:",
+    "manual": "failed, and was marked completed by hand",
+    "conflict": "resolved a merge conflict in",
+    "follow_ups": "proposed follow-ups that were not done:",
+}
+
 
 class Flag(Record):
     kind: str
     task_id: str
+    detail: str
     message: str
 
 
@@ -36,18 +45,19 @@ def flags(run: Run) -> list[Flag]:
     for task in run.of_kind("work"):
         if not (result := task.result):
             continue
-        said = {}
+        details = {}
         if result.changed_files == 0 and task.sandbox != "read-only":
-            said["no_changes"] = "changed nothing"
+            details["no_changes"] = ""
         if result.deleted_tests:
-            said["deleted_tests"] = f"deleted test files: {listing(result.deleted_tests)}"
+            details["deleted_tests"] = listing(result.deleted_tests)
         if task.original_status:
-            said["manual"] = f"was marked completed by hand; its status was {task.original_status}"
+            details["manual"] = ""
         if conflicts := {path: None for ending in task.endings for path in ending.conflicts}:
-            said["conflict"] = f"resolved a merge conflict in {listing(conflicts)}"
+            details["conflict"] = listing(conflicts)
         if undone := [text for text in result.follow_ups if not _was_taken_up(run, text)]:
-            said["follow_ups"] = f"proposed follow-ups that were not done: {'; '.join(undone)}"
-        found += [Flag(kind, task.id, f"{task.id} {text}") for kind, text in said.items()]
+            details["follow_ups"] = "; ".join(undone)
+        for kind, detail in details.items():
+            found.append(Flag(kind, task.id, detail, f"{task.id} {_FLAGS[kind]} {detail}".strip()))
     return found
 
 
@@ -60,10 +70,9 @@ def checks(directory: RunDir, run: Run) -> list[CheckResult]:
     for task in status.this_round(run):
         if task.kind == "check" and (result := task.result):
             log = check_log(directory, task)
+            output = files.tail(log, 4000) if directory.holds(log) else ""
             said = (result.outcome, result.commit, result.summary)
-            results.append(
-                CheckResult(task.id, task.commands[0], *said, str(log), files.tail(log, 4000))
-            )
+            results.append(CheckResult(task.id, task.commands[0], *said, str(log), output))
     return results
 
 

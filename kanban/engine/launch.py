@@ -8,7 +8,7 @@ from kanban.agents.protocol import Call
 from kanban.core.errors import KanbanError
 from kanban.core.model import Run, Task
 from kanban.engine import evidence, prompting, records, schemas
-from kanban.runners import job
+from kanban.runners import job, tmux
 from kanban.runners.job import Job, Outcome
 from kanban.runners.launcher import Launcher
 from kanban.store.layout import RunDir
@@ -59,6 +59,8 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
         files.write_json(home / job.OUTCOME, Outcome(error=str(error)))
     else:
         launcher.launch(home, lock)
+        if run.settings.runner == "tmux" and not run.stopped:
+            tmux.show(directory, run, task)
 
 
 def _job(directory: RunDir, run: Run, task: Task) -> Job:

@@ -1,5 +1,6 @@
 """Reading what attempts did, while they do it or afterwards."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +10,11 @@ import msgspec
 from kanban.agents import AGENTS, stream
 from kanban.agents.protocol import Activity
 from kanban.core.model import Attempt, Task
-from kanban.core.text import headline
+from kanban.core.text import clip, headline
 from kanban.runners import job
 from kanban.store.layout import RunDir
+
+OUTPUT_LINES = 8
 
 
 class _Answer(msgspec.Struct):
@@ -35,7 +38,8 @@ class Log:
     ) -> None:
         self.task, self.attempt, self.offset = task, attempt, 0
         self._directory = directory
-        self._name = name or (job.EVENTS if attempt.lane else job.CHECK_LOG)
+        self._begun: set[str] = set()
+        self.name = name or (job.EVENTS if attempt.lane else job.CHECK_LOG)
         self._agent = AGENTS[attempt.lane] if attempt.lane and not (name or raw) else None
 
     @property
@@ -43,18 +47,39 @@ class Log:
         number = self.attempt.number
         if not self._directory.has_directory(self.task, number):
             return None
-        return self._directory.attempt(self.task, number) / self._name
+        path = self._directory.attempt(self.task, number) / self.name
+        return path if self._directory.holds(path) else None
 
-    def skip_to_last(self, lines: int) -> None:
-        self.offset = stream.offset_before(self.path, lines) if self.path else 0
+    def skip_to_last(self, lines: int, before: int | None = None, reach: int = 2**23) -> None:
+        self.offset = stream.offset_before(self.path, lines, before, reach) if self.path else 0
 
-    def read(self, final: bool = False) -> Iterator[Activity]:
-        """All that is new since the last call."""
+    def lines(self) -> Iterator[tuple[str, str]]:
+        """What is new as text for a terminal, each piece with its kind."""
+        for activity in self.read():
+            if activity.kind in ("thread", "done"):
+                continue
+            if activity.id not in self._begun:
+                prefix = {"command": "$ ", "tool": "tool "}.get(activity.kind, "")
+                yield activity.kind, prefix + activity.text
+            is_open = activity.state == "running"
+            (self._begun.add if is_open else self._begun.discard)(activity.id)
+            printed = activity.output.rstrip().rsplit("\n", OUTPUT_LINES)
+            if len(printed) > OUTPUT_LINES:
+                printed[0] = "..."
+            yield from (("printed", f"  {clip(line, 400)}") for line in printed if any(printed))
+            if activity.state == "failed":
+                yield "error", "  (failed)"
+
+    def read(self, until: float = math.inf) -> Iterator[Activity]:
+        """All that is new since the last call, in lines that start before the offset `until`."""
+        final = self.attempt.ending is not None
         for line, self.offset in stream.lines(self.path, self.offset, final) if self.path else ():  # noqa: B020
             if self._agent:
                 yield from map(self._readable, self._agent.read(line))
             else:
                 yield Activity("output", line.decode(errors="replace").rstrip("\n"))
+            if self.offset >= until:
+                return
 
     def _readable(self, activity: Activity) -> Activity:
         if activity.kind == "edit":

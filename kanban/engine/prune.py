@@ -1,11 +1,10 @@
 """Removing old runs with their refs. The only thing in kanban that destroys work."""
 
-from datetime import timedelta
-
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model import Record, Run
-from kanban.engine import records
+from kanban.engine import actions, records
+from kanban.runners import tmux
 from kanban.store import journal
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
@@ -21,14 +20,29 @@ class Candidate(Record):
     spared: str | None  # why it stays
 
 
-def survey(index: Index, run_ids: list[str], older_than: float, force: bool) -> list[Candidate]:
+class Pruned(Record):
+    removed: list[Candidate]
+    would_remove: list[Candidate]
+    spared: list[Candidate]
+
+
+def survey(index: Index, run_ids: list[str], older_than: float, force: bool) -> Pruned:
     """The runs named or, with none, those that have not changed for `older_than` seconds."""
+    limit = journal.now().timestamp() - older_than
     if run_ids:
-        directories = {found.id: found for found in map(index.find, run_ids)}
-        return [_consider(directory, force) for directory in directories.values()]
-    limit = journal.now() - timedelta(seconds=older_than)
-    old = (index.directory(row.id) for row in index.all() if row.created < limit.timestamp())
-    return [_consider(each, force) for each in old if _last_change(each) < limit.timestamp()]
+        chosen = list({found.id: found for found in map(index.find, run_ids)}.values())
+    else:
+        old = (index.directory(row.id) for row in index.all() if row.created < limit)
+        chosen = [directory for directory in old if _last_change(directory) < limit]
+    found = [_consider(directory, force) for directory in chosen]
+    return Pruned([], [c for c in found if not c.spared], [c for c in found if c.spared])
+
+
+def carry_out(index: Index, surveyed: Pruned, force: bool) -> Pruned:
+    actions.person()
+    found = [remove(index.directory(each.run_id), force) for each in surveyed.would_remove]
+    spared = [*surveyed.spared, *(each for each in found if each.spared)]
+    return Pruned([each for each in found if not each.spared], [], spared)
 
 
 def remove(directory: RunDir, force: bool) -> Candidate:
@@ -41,6 +55,7 @@ def remove(directory: RunDir, force: bool) -> Candidate:
             repository = records.repository(directory, journal.load(directory))
             worktree.remove_all(repository.git_dir, directory.worktrees)
             repository.delete_refs(candidate.refs)
+        tmux.close(directory)
         files.remove_tree(directory.path.rename(directory.path.with_name(f".old-{directory.id}")))
     return candidate
 
@@ -59,7 +74,7 @@ def _consider(directory: RunDir, force: bool) -> Candidate:
         spared = None if force else "it cannot be loaded, so its work is unknown (--force)"
         return Candidate(directory.id, "", "load_failed", [], spared)
     candidate = Candidate(run.run_id, run.label, run.status, [], None)
-    if run.status in status.BUSY:
+    if status.is_busy(run):
         candidate.spared = "it has not ended: stop it first"
     elif status.is_active(run) and not force:
         candidate.spared = "it waits for you (--force)"

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from kanban.core import replies
-from kanban.core.errors import KanbanError
+from kanban.core.errors import KanbanError, Refused
 from kanban.core.model import Run, Task
 from kanban.core.plan import Plan
 from kanban.runners import job
@@ -20,6 +20,12 @@ VERDICT = "verdict.json"
 
 def task_text(directory: RunDir) -> str:
     return directory.task_text.read_text(encoding="utf-8").strip()
+
+
+def current_plan(directory: RunDir, run: Run) -> Plan:
+    if not directory.plan.exists() or run.stage == "plan":
+        raise Refused("no_plan", f"There is no plan yet: the run is {run.status}.")
+    return plan(directory)
 
 
 def plan(directory: RunDir) -> Plan:
@@ -51,7 +57,7 @@ def verdict(directory: RunDir, judge: Task) -> replies.Verdict | None:
 
 def repository(directory: RunDir, run: Run) -> Repository:
     if not run.source:
-        raise KanbanError(
+        raise Refused(
             "in_place", "This run edited the workspace directly (--in-place), so it has no commits."
         )
     root = Path(run.source.root)

@@ -45,6 +45,6 @@ def shortfall(run: Run, reason: str) -> KanbanError | None:
         return None
     if run.status == "waiting":
         return Waiting("run_waiting", reason)
-    if run.status in status.BUSY:
+    if status.is_busy(run):
         return KanbanError("run_not_finished", f"The run is {run.status}. {reason}".strip())
     return KanbanError("run_not_passed", reason)

@@ -13,10 +13,12 @@ from kanban.agents import AGENTS
 from kanban.core import commands, plan
 from kanban.core.errors import BadInput
 from kanban.core.events import Draft, RunCreated
+from kanban.core.model import Hold
 from kanban.core.plan import Plan
 from kanban.core.settings import MAX_TASK_TEXT, Settings
 from kanban.core.text import checked_text, headline
 from kanban.engine import supervisor
+from kanban.runners import tmux
 from kanban.store import config, home, index, journal
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -33,7 +35,7 @@ class Request:
     workspace: str | None = None
     label: str | None = None
     plan: Plan | None = None
-    auto: bool = True
+    hold: Hold | None = None
     flags: Mapping[str, Any] = field(default_factory=dict)  # settings, by their own names
     use_workspace_config: bool = True
 
@@ -54,6 +56,8 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     program = AGENTS["codex"].locate(settings.codex_bin)
     settings = msgspec.structs.replace(settings, codex_bin=program)
     supervisor.poll_seconds()
+    if settings.runner == "tmux":
+        tmux.require()
 
     def begin(staging: RunDir, draft: Draft) -> None:
         files.write(staging.task_text, f"{text}\n")
@@ -61,8 +65,8 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
             files.write_json(staging.plan, request.plan)
         commands.set_plan(draft, request.plan)
 
-    directory = create(runs_dir, workspace, settings, label, begin, held=not request.auto)
-    return Submitted(directory, _notices(workspace, settings))
+    directory = create(runs_dir, workspace, settings, label, begin, request.hold)
+    return Submitted(directory, notices(workspace, settings))
 
 
 def create(
@@ -71,7 +75,7 @@ def create(
     settings: Settings,
     label: str,
     begin: Callable[[RunDir, Draft], None],
-    held: bool = False,
+    hold: Hold | None = None,
 ) -> RunDir:
     """A run is put together under another name, so it is never seen half made."""
     _check_settings(settings)
@@ -100,7 +104,7 @@ def create(
             source = snapshot.take(workspace, private, staging.excludes, settings.copy)
             repository = Repository(Path(source.git_dir or private), directory.id, workspace)
             branch = repository.start_branch(source.base)
-        created = RunCreated(directory.id, label, str(workspace), settings, source, branch, held)
+        created = RunCreated(directory.id, label, str(workspace), settings, source, branch, hold)
         with journal.creating(staging, created) as draft:
             begin(staging, draft)
         files.sync_directory(staging.path)
@@ -110,6 +114,12 @@ def create(
         files.remove_tree(staging.path)
         raise
     return directory
+
+
+def settings_among(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of an interface's arguments that were given and are named after a setting."""
+    names = Settings.__struct_fields__
+    return {name: value for name, value in arguments.items() if name in names and value is not None}
 
 
 def find_workspace(given: str | None) -> Path:
@@ -169,7 +179,7 @@ def _keep_out_of_git(staging: RunDir, workspace: Path) -> None:
         (staging / ".gitignore").write_text("*\n")
 
 
-def _notices(workspace: Path, settings: Settings) -> list[str]:
+def notices(workspace: Path, settings: Settings) -> list[str]:
     installed = detect.installed_dependencies(workspace)
     if installed and not (settings.setup or settings.in_place or installed in settings.copy):
         return [

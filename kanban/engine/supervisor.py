@@ -40,7 +40,7 @@ def wake(directory: RunDir) -> int | None:
     """See that the run has a supervisor if it needs one, and return that one's pid."""
     if not status.needs_driving(journal.load(directory)):
         return None
-    if (lock := _claim(directory)) is None:
+    if (lock := posix.claim(directory.supervisor_lock)) is None:
         posix.ring(directory.doorbell)
         return int(files.head(directory.supervisor_lock, 20).partition(" ")[0] or 0) or None
     try:
@@ -48,15 +48,6 @@ def wake(directory: RunDir) -> int | None:
         return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
     finally:
         os.close(lock)
-
-
-def _claim(directory: RunDir) -> int | None:
-    """None if another supervises. A reader's glance at the lock does not count."""
-    directory.supervisor_lock.touch()
-    while (lock := posix.try_lock(directory.supervisor_lock)) is None:
-        if posix.is_locked(directory.supervisor_lock):
-            return None
-    return lock
 
 
 def _supervise(directory: RunDir, launcher: Launcher) -> None:
@@ -82,7 +73,7 @@ def main(directory: RunDir, lock: int | None) -> None:
     delays = iter(RETRY_SECONDS)
     while directory.path.is_dir():
         try:
-            if lock is None and (lock := _claim(directory)) is None:
+            if lock is None and (lock := posix.claim(directory.supervisor_lock)) is None:
                 return
             try:
                 with launcher_for(directory) as launcher:

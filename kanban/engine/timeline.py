@@ -62,6 +62,8 @@ def describe(event: events.Event) -> str | None:
             return f"asked to stop: {headline(reason, 200)}".rstrip(": ")
         case events.RunResumed():
             return "resumed"
+        case events.HoldChanged(hold=hold):
+            return "released for planning" if hold else "released"
         case events.RunArchived(archived=archived):
             return "archived" if archived else "brought back from the archive"
         case events.RunRenamed(label=label):

@@ -2,10 +2,14 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import Annotated
 
+from msgspec import Meta
 from msgspec.structs import asdict
 
 from kanban.core import advice, status
@@ -37,6 +41,7 @@ class RunSummary(Record, kw_only=True):
     completed: int = 0
     failed: int = 0
     running: int = 0
+    stage: str | None = None
     round: int = 0
     tokens: int = 0
     active: bool = True
@@ -44,6 +49,7 @@ class RunSummary(Record, kw_only=True):
     stalled: bool = False
     archived: bool = False
     branch: str | None = None
+    situation: advice.Situation | None = None
     reason: str = ""
     next: list[Next] = []
 
@@ -57,7 +63,9 @@ class TaskView(Record, kw_only=True):
     status: str
     outcome: str | None
     summary: str
+    cause: str | None  # a code for `reason`
     reason: str  # why it is pending, or why it failed
+    stage: str
     round: int
     batch: str | None
     depends_on: tuple[str, ...]
@@ -83,6 +91,7 @@ class BatchView(Record):
 
 class RunView(RunSummary, kw_only=True):
     run_dir: str
+    attach_command: str | None  # for its tmux session
     base_commit: str | None
     commit: str | None
     applied: bool
@@ -94,7 +103,7 @@ class RunView(RunSummary, kw_only=True):
 
 def summary(directory: RunDir, run: Run) -> RunSummary:
     stalled = is_stalled(directory, run)
-    reason, steps = advice.for_run(run, stalled)
+    situation, reason, steps = advice.for_run(run, stalled)
     if stalled and (error := files.head(directory.supervisor_lock, 2000).partition(" ")[2]):
         reason += f" Its supervisor ended with: {error}"
     counts = Counter(task.status for task in run.of_kind("work"))
@@ -114,13 +123,15 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
         completed=counts["completed"],
         failed=counts["failed"] + counts["unknown"],
         running=counts["running"],
+        stage=run.stage,
         round=run.round,
         tokens=sum(map(_tokens, run.tasks.values())),
         active=status.is_active(run),
-        needs_person=not run.archived and (stalled or run.status in status.NEEDS_PERSON),
+        needs_person=stalled or status.needs_person(run),
         stalled=stalled,
         archived=run.archived,
         branch=run.branch if run.source and run.source.git_dir else None,
+        situation=situation,
         reason=reason,
         next=[Next(command(directory, step.command), step.purpose) for step in steps],
     )
@@ -128,15 +139,17 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
 
 def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
-    reasons, now = advice.for_tasks(run), journal.now()
-    tasks = [_task(t, n, reasons.get(t.id, ""), now) for n, t in enumerate(run.tasks.values())]
+    waits, now = advice.for_tasks(run), journal.now()
+    tasks = [_task(t, n, waits.get(t.id), now) for n, t in enumerate(run.tasks.values())]
     usages = [ending.usage for task in run.tasks.values() for ending in task.endings]
+    in_tmux = run.settings.runner == "tmux" and run.attempt_count and not run.stopped
     members: dict[str | None, list[Task]] = {}
     for task in run.tasks.values():
         members.setdefault(task.batch, []).append(task)
     return RunView(
         **asdict(summary(directory, run)),
         run_dir=str(directory.path),
+        attach_command=f"tmux attach -t {directory.tmux_session}" if in_tmux else None,
         base_commit=run.source.base if run.source else None,
         commit=run.tip,
         applied=run.applied is not None and run.applied == run.tip,
@@ -147,28 +160,49 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
     )
 
 
-def listing(
-    index: Index,
-    *,
-    active: bool = False,
-    workspace: Path | None = None,
-    include_archived: bool = False,
-    limit: int | None = None,
-) -> tuple[list[RunSummary], bool]:
-    """Newest first, and whether there are more. `workspace` takes in the folders below it."""
-    found: list[RunSummary] = []
-    for row in index.maybe_active() if active else index.all():
-        elsewhere = workspace and not f"{row.workspace}/".startswith(
-            f"{workspace}/".replace("//", "/")
+class Selection(Record):
+    """Which runs to list."""
+
+    active: bool | None = None
+    workspace: str = ""  # with the folders below it
+    search: str = ""  # in the label or the id
+    include_archived: bool = False
+    offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
+    limit: Annotated[int, Meta(ge=0, le=10**9)] = 50  # 0 for all
+
+
+class Listing(Record):
+    count: int
+    has_more: bool
+    runs: list[RunSummary]
+
+
+def listing(index: Index, wanted: Selection) -> Listing:
+    """Newest first. Only the runs that are shown or may be active are opened."""
+    folder = str(home.resolved(wanted.workspace)).rstrip("/") + "/" if wanted.workspace else ""
+    words = wanted.search.casefold().split()
+
+    def matches(run_id: str, label: str, active: bool, archived: bool) -> bool:
+        return (
+            wanted.active in (None, active)
+            and (wanted.include_archived or not archived)
+            and all(word in f"{run_id} {label}".casefold() for word in words)
         )
-        if elsewhere or (row.archived and not row.active and not include_archived):
-            continue
-        each = load_summary(index.directory(row.id))
-        if each and (each.active or not active) and (include_archived or not each.archived):
-            if len(found) == limit:
-                return found, True
-            found.append(each)
-    return found, False
+
+    def selected() -> Iterator[str | RunSummary]:
+        for row in index.maybe_active() if wanted.active else index.all():
+            if not f"{row.workspace}/".startswith(folder):
+                continue
+            if not row.active:
+                yield from [row.id] * matches(row.id, row.label, False, row.archived)
+            elif run := load_summary(index.directory(row.id)):
+                yield from [run] * matches(run.run_id, run.label, run.active, run.archived)
+
+    rest = islice(selected(), wanted.offset, None)
+    page = list(islice(rest, wanted.limit or None))
+    opened = (load_summary(index.directory(x)) if isinstance(x, str) else x for x in page)
+    runs = [run for run in opened if run]
+    return Listing(len(runs), next(rest, None) is not None, runs)
 
 
 def load_summary(directory: RunDir) -> RunSummary | None:
@@ -186,6 +220,7 @@ def load_summary(directory: RunDir) -> RunSummary | None:
             updated_at=at,
             worked_until=at,
             needs_person=True,
+            situation=advice.Situation("damaged", detail=error.message),
             reason=error.message,
             next=[Next(command(directory, "prune RUN --force"), "remove it")],
         )
@@ -214,7 +249,7 @@ def _tokens(task: Task) -> int:
     return sum(ending.usage.tokens for ending in task.endings)
 
 
-def _task(task: Task, position: int, reason: str, now: datetime) -> TaskView:
+def _task(task: Task, position: int, wait: advice.Wait | None, now: datetime) -> TaskView:
     result = task.result
     return TaskView(
         id=task.id,
@@ -225,7 +260,9 @@ def _task(task: Task, position: int, reason: str, now: datetime) -> TaskView:
         status=task.status,
         outcome=result.outcome if result else None,
         summary=result.summary if result else "",
-        reason=reason,
+        cause=wait.cause if wait else None,
+        reason=wait.reason if wait else "",
+        stage=task.stage,
         round=task.round,
         batch=task.batch,
         depends_on=task.depends_on,

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from kanban.core.errors import BadInput
-from kanban.core.settings import SANDBOXES, Settings
+from kanban.core.settings import SANDBOXES, Runner, Settings
 from kanban.core.text import checked_text, fold_key, parse_duration, suggestion
 from kanban.store import home
 from kanban.system import files, posix
@@ -24,7 +24,7 @@ NEEDS_TRUST = ("setup", "verify", "copy", "worker_sandbox", "network", "in_place
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
 _KEYS = {fold_key(name): name for name in (*_FIELDS, *USER_ONLY)}
-_CHOICES = {"worker_sandbox": SANDBOXES, "runner": ("headless",)}
+_CHOICES = {"worker_sandbox": SANDBOXES, "runner": get_args(Runner)}
 
 
 def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool = True) -> Settings:

@@ -5,6 +5,7 @@ which changes when a run is added or removed, by hand too, or when an inactive r
 """
 
 import os
+import threading
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -44,6 +45,7 @@ class Index:
         self.runs_dir = runs_dir
         self._cache = runs_dir / ".index"
         self._pages: dict[str, Page] = {}
+        self._one_at_a_time = threading.Lock()  # a server's requests share one scan
 
     def directory(self, run_id: str) -> RunDir:
         return RunDir(self.runs_dir / run_id)
@@ -79,10 +81,9 @@ class Index:
             stamp = self.runs_dir.stat().st_mtime_ns
         except FileNotFoundError:
             return []
-        page = self._pages.get(name)
-        if page is None or page.stamp != stamp:
-            page = self._pages[name] = self._read(name)
-        return page.rows if page.stamp == stamp else self._scan()[name].rows
+        with self._one_at_a_time:
+            page = self._pages[name] = self._pages.get(name) or self._read(name)
+            return page.rows if page.stamp == stamp else self._scan()[name].rows
 
     def _read(self, name: str) -> Page:
         with suppress(OSError, msgspec.DecodeError, UnicodeError):

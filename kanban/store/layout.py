@@ -56,6 +56,14 @@ class RunDir:
     def worktrees(self) -> Path:
         return self / "worktrees"
 
+    @property
+    def tmux_session(self) -> str:
+        return f"kanban-{self.id}"
+
+    def holds(self, path: Path) -> bool:
+        """False for a link that leads out of the run, which must never be shown as its file."""
+        return path.resolve().is_relative_to(self.path.resolve())
+
     def worktree(self, slot: int) -> Path:
         return self.worktrees / f"slot-{slot + 1}"
 

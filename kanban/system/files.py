@@ -15,11 +15,11 @@ Shape = TypeVar("Shape")
 
 
 @contextmanager
-def replacing(path: Path, data: bytes) -> Iterator[None]:
+def replacing(path: Path, data: bytes, mode: int = 0o666) -> Iterator[None]:
     """Put `data` on disk, run the block, and only if that went well give it the name `path`."""
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        with open(partial, "wb") as file:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -30,8 +30,8 @@ def replacing(path: Path, data: bytes) -> Iterator[None]:
         raise
 
 
-def write(path: Path, data: bytes | str) -> None:
-    with replacing(path, data.encode(errors="replace") if isinstance(data, str) else data):
+def write(path: Path, data: bytes | str, mode: int = 0o666) -> None:
+    with replacing(path, data.encode(errors="replace") if isinstance(data, str) else data, mode):
         pass
 
 

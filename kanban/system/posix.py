@@ -47,6 +47,14 @@ def is_locked(path: Path) -> bool:
     return descriptor is None
 
 
+def claim(path: Path) -> int | None:
+    """Like `try_lock`, but a reader's glance at the lock does not count as holding it."""
+    while (lock := try_lock(path)) is None:
+        if is_locked(path):
+            return None
+    return lock
+
+
 class Doorbell:
     """A named pipe on which one process sleeps until any other rings."""
 

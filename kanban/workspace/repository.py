@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Generator, Sequence
+from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -98,18 +98,11 @@ class Repository:
         return sorted(map(storable, found))
 
     def stat(self, old: str, new: str) -> list[FileStat]:
-        fields = iter(self.git(*_DIFF, "--numstat", "-z", old, new).split("\0")[:-1])
-        stats = []
-        for field in fields:
-            added, removed, path = field.split("\t", 2)
-            source, path = (None, path) if path else (storable(next(fields)), next(fields))
-            plus, minus = (None if number == "-" else int(number) for number in (added, removed))
-            stats.append(FileStat(storable(path), plus, minus, source))
-        return stats
+        return _stat(self.git_dir, self.git.cwd, old, new)
 
     def diff(
         self, old: str, new: str, paths: Sequence[str] = (), binary: bool = False
-    ) -> Iterator[bytes]:
+    ) -> Generator[bytes, None, None]:
         """The patch, line by line. With `binary`, `git apply` can restore every file from it."""
         options = ("--patch", *(["--binary"] if binary else []), old, new)
         with self.git.start(*_DIFF, *options, "--", *map(literal, paths)) as process:
@@ -155,3 +148,15 @@ class Repository:
         output = self.git("grep", *options, *map(literal, paths), ok=(0, 1))
         rows = re.findall(r"[0-9a-f]+(?:\^{tree})?:([^\0]*)\0(\d+)", output)
         return Counter({path: int(number) for path, number in rows})
+
+
+@lru_cache(maxsize=4)  # a long diff is asked for a page at a time
+def _stat(git_dir: Path, cwd: Path, old: str, new: str) -> list[FileStat]:
+    fields = iter(Git(cwd, git_dir)(*_DIFF, "--numstat", "-z", old, new).split("\0")[:-1])
+    stats = []
+    for field in fields:
+        added, removed, path = field.split("\t", 2)
+        source, path = (None, path) if path else (storable(next(fields)), next(fields))
+        plus, minus = (None if number == "-" else int(number) for number in (added, removed))
+        stats.append(FileStat(storable(path), plus, minus, source))
+    return stats

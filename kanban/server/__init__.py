@@ -1,0 +1,1 @@
+"""The dashboard's server: parse, call one operation, serialise."""

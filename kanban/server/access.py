@@ -1,0 +1,103 @@
+"""The token, and where a running server can be found. Loopback alone is not authentication."""
+
+import hmac
+import ipaddress
+import os
+import secrets
+import time
+from pathlib import Path
+
+import msgspec
+
+from kanban.core.errors import BadInput, Refused
+from kanban.core.model import Record
+from kanban.store import home
+from kanban.system import files, posix
+
+TICKET_SECONDS = 120
+
+
+class Address(Record):
+    pid: int
+    url: str
+
+
+class Access:
+    def __init__(self, runs_dir: Path) -> None:
+        self._folder = runs_dir / ".server"
+        self._spent: set[str] = set()
+        self._runs_dir = runs_dir
+        # Taken out, so that no process which this one starts has it.
+        self.token = os.environ.pop("KANBAN_TOKEN", "")
+        if self.token and not (self.token.isascii() and self.token.isprintable()):
+            raise BadInput("bad_setting", "KANBAN_TOKEN must be printable ASCII.")
+        self.token = self.token or files.head(self._folder / "token", 1000).strip()
+
+    def claim(self) -> None:
+        """Become the one server of this runs directory, for as long as this process lives."""
+        home.make_private(self._runs_dir)
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        if posix.claim(self._folder) is None:
+            other = self._address()
+            where = f" at {other.url} (pid {other.pid})" if other else ""
+            raise Refused(
+                "server_running",
+                f"A server is already running{where} for {self._runs_dir}. To use it: kanban open",
+            )
+        (self._folder / ".gitignore").write_text("*\n")
+        if not self.token:
+            self.token = secrets.token_urlsafe(32)
+            files.write(self._folder / "token", self.token, mode=0o600)
+
+    def publish(self, url: str) -> None:
+        files.write_json(self._folder / "address.json", Address(os.getpid(), url))
+
+    def running_url(self) -> str:
+        if posix.is_locked(self._folder) and (address := self._address()):
+            return address.url
+        raise Refused("no_server", "No server is running. Start one with: kanban serve --open")
+
+    def accepts(self, token: str) -> bool:
+        return _equal(token, self.token)
+
+    def cookie(self) -> str:
+        return self._sign("cookie")
+
+    def accepts_cookie(self, value: str) -> bool:
+        return _equal(value, self.cookie())
+
+    def ticket(self) -> str:
+        """Good for one visit. A browser's command line is visible to every user of the machine."""
+        claim = f"{int(time.time()) + TICKET_SECONDS}.{secrets.token_hex(8)}"
+        return f"{claim}.{self._sign(claim)}"
+
+    def redeem(self, value: str) -> bool:
+        claim, _, signature = value.rpartition(".")
+        if value in self._spent or not claim or not _equal(signature, self._sign(claim)):
+            return self.accepts(value)
+        self._spent.add(value)
+        return claim.partition(".")[0].isdecimal() and time.time() < int(claim.partition(".")[0])
+
+    def _sign(self, text: str) -> str:
+        return hmac.digest(self.token.encode(), text.encode(errors="replace"), "sha256").hex()
+
+    def _address(self) -> Address | None:
+        try:
+            return files.read_json(self._folder / "address.json", Address)
+        except msgspec.DecodeError:
+            return None
+
+
+def is_address(host: str) -> bool:
+    try:
+        return bool(ipaddress.ip_address(host))
+    except ValueError:
+        return host == "localhost"
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or (is_address(host) and ipaddress.ip_address(host).is_loopback)
+
+
+def _equal(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

@@ -1,0 +1,146 @@
+"""The routes in one table, and the server that answers them."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import uvicorn
+from sse_starlette import EventSourceResponse
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from kanban.core.errors import Refused
+from kanban.engine.scheduler import News, Scheduler
+from kanban.server import attempts, changing, diffs, endpoints, reading
+from kanban.server.access import Access
+from kanban.server.endpoints import Endpoint
+from kanban.server.guard import Guard
+from kanban.store.index import Index
+
+RUN = "/api/runs/{runId}"
+TASK = RUN + "/tasks/{taskId}"
+
+ENDPOINTS = (
+    Endpoint("GET", "/api/health", reading.health),
+    Endpoint("GET", "/api/info", reading.info),
+    Endpoint("GET", "/api/defaults", reading.defaults),
+    Endpoint("POST", "/api/doctor", changing.doctor),
+    Endpoint("POST", "/api/prune", changing.prune),
+    Endpoint("GET", "/api/runs", reading.runs),
+    Endpoint("POST", "/api/runs", changing.create, 201),
+    Endpoint("GET", f"{RUN}/status", reading.status),
+    Endpoint("GET", f"{RUN}/doing", reading.doing),
+    Endpoint("GET", f"{RUN}/result", reading.result),
+    Endpoint("GET", f"{RUN}/events", reading.events),
+    Endpoint("GET", f"{RUN}/task-text", attempts.task_text),
+    Endpoint("GET", f"{RUN}/plan", reading.plan),
+    Endpoint("POST", f"{RUN}/plan", changing.replan, 202),
+    Endpoint("POST", f"{RUN}/dispatch", changing.dispatch, 202),
+    Endpoint("POST", f"{RUN}/judge", changing.judge, 202),
+    Endpoint("POST", f"{RUN}/approve", changing.approve),
+    Endpoint("POST", f"{RUN}/reject", changing.reject),
+    Endpoint("POST", f"{RUN}/revise", changing.revise),
+    Endpoint("POST", f"{RUN}/retry", changing.retry),
+    Endpoint("POST", f"{RUN}/stop", changing.stop),
+    Endpoint("POST", f"{RUN}/resume", changing.resume),
+    Endpoint("POST", f"{RUN}/archive", changing.archive),
+    Endpoint("POST", f"{RUN}/rebuild", changing.rebuild),
+    Endpoint("PATCH", f"{RUN}/label", changing.rename),
+    Endpoint("GET", f"{RUN}/diff", diffs.diff),
+    Endpoint("GET", f"{RUN}/diff/file", diffs.file_diff),
+    Endpoint("POST", f"{RUN}/apply", changing.apply),
+    Endpoint("GET", TASK, attempts.details),
+    Endpoint("GET", f"{TASK}/activity", attempts.activity),
+    Endpoint("GET", f"{TASK}/file", attempts.file),
+    Endpoint("POST", f"{TASK}/mark-completed", changing.mark_completed),
+)
+
+
+def build(index: Index, scheduler: Scheduler) -> Starlette:
+    def changes() -> Response:
+        """Server-sent `change` events that say which runs to read again."""
+        return EventSourceResponse(_news(scheduler))
+
+    def openapi() -> dict[str, Any]:
+        return endpoints.openapi(described)
+
+    def refuse(request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        return endpoints.failure(
+            error.status_code, error.detail.lower().replace(" ", "_"), f"{error.detail}."
+        )
+
+    described = (*ENDPOINTS, Endpoint("GET", "/api/events", changes))
+    served = (*described, Endpoint("GET", "/api/openapi.json", openapi))
+    routes: list[Route | Mount] = [endpoints.route(each, index) for each in served]
+    routes.append(Mount("/", StaticFiles(directory=_web_folder(), html=True)))
+    return Starlette(
+        routes=routes, exception_handlers={HTTPException: refuse}, max_body_size=endpoints.MAX_BODY
+    )
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=512)
+    except OSError as error:
+        hint = "choose another --port" if error.errno == errno.EADDRINUSE else "check --host"
+        problem = (error.strerror or str(error)).partition(" (")[0]
+        raise Refused(
+            "cannot_listen", f"Cannot listen on {host}:{port} ({problem}): {hint}."
+        ) from None
+
+
+def serve(index: Index, access: Access, listener: socket.socket, host: str) -> None:
+    scheduler = Scheduler(index)
+    scheduler.start()
+    app = Guard(build(index, scheduler), access, host, listener.getsockname()[1])
+    # No access log: the link that lets a browser in has the token in it.
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=3,
+    )
+    uvicorn.Server(config).run([listener])
+
+
+async def _news(scheduler: Scheduler) -> AsyncIterator[dict[str, Any]]:
+    """What a slow reader has not taken yet is merged, so nothing piles up."""
+    loop, arrived = asyncio.get_running_loop(), asyncio.Event()
+    pending = News(everything=True)
+
+    def collect(news: News) -> None:
+        pending.add(news)
+        arrived.set()
+
+    def listener(news: News) -> None:
+        loop.call_soon_threadsafe(collect, news)
+
+    scheduler.listeners.add(listener)
+    try:
+        while True:
+            arrived.clear()
+            data, pending = msgspec.json.encode(pending).decode(), News()
+            yield {"event": "change", "data": data, "retry": 1000}
+            await arrived.wait()
+    finally:
+        scheduler.listeners.discard(listener)
+
+
+def _web_folder() -> Path:
+    """Beside the package in a checkout, and inside it in a wheel."""
+    package = Path(__file__).parents[1]
+    return package / "web" if (package / "web").is_dir() else package.parent / "web"

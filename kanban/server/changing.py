@@ -1,0 +1,225 @@
+"""The routes that act. Each is one operation of the engine, as in the CLI."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from kanban.core import plan as plans
+from kanban.core.model import Hold
+from kanban.core.text import parse_duration
+from kanban.engine import actions, delivery, submit, supervisor
+from kanban.engine import doctor as examining
+from kanban.engine import prune as pruning
+from kanban.server.endpoints import Body, Reply
+from kanban.server.reading import RunReply
+from kanban.store import journal
+from kanban.store.index import Index
+from kanban.store.layout import RunDir
+
+Time = str | float | None
+
+
+class Limits(Body, kw_only=True):
+    """As with every setting here, null means the configured value."""
+
+    timeout: Time = None
+    idle_timeout: Time = None
+    max_retries: int | None = None
+
+
+class NewRun(Limits):
+    task_text: str
+    workspace: str | None = None
+    repo: str | None = None  # another name for `workspace`
+    label: str | None = None
+    auto: bool = True
+    plan: dict[str, Any] | None = None
+    max_parallel: int | None = None
+    max_rounds: int | None = None
+    worker_sandbox: str | None = None
+    plan_approval: bool | None = None
+    model: str | None = None
+    runner: str | None = None
+    network: bool | None = None
+    in_place: bool | None = None
+    apply: bool | None = None
+    setup: str | None = None
+    copy: list[str] | None = None
+    verify: list[str] | None = None
+    verify_timeout: Time = None
+
+
+class Replan(Body):
+    feedback: str = ""
+    plan: dict[str, Any] | None = None
+
+
+class Decision(Body):
+    gate: str | None = None
+    note: str = ""
+
+
+class Revision(Body):
+    feedback: str
+
+
+class Retry(Limits):
+    task_id: str | None = None
+    reason: str = ""
+
+
+class Reason(Body):
+    reason: str = ""
+
+
+class Archiving(Reason):
+    archived: bool = True
+
+
+class Completion(Reason):
+    result_text: str = ""
+
+
+class Label(Body):
+    label: str
+
+
+class Applying(Body):
+    force: bool = False
+
+
+class Pruning(Body):
+    runs: list[str] = []
+    older_than: str = "30d"
+    force: bool = False
+    confirm: bool = False  # without it, nothing is removed
+
+
+class Examination(Body):
+    workspace: str | None = None
+
+
+class Created(RunReply):
+    notices: list[str]
+
+
+class Applied(RunReply):
+    files: list[str]
+
+
+class Pruned(pruning.Pruned):
+    ok: bool = True
+
+
+class Examined(Reply):
+    checks: list[examining.Finding]
+
+
+def create(index: Index, body: NewRun) -> Created:
+    """Submit a job. With `auto` false it waits for `POST plan` or `POST dispatch`."""
+    plan = None if body.plan is None else plans.from_user(body.plan)
+    hold: Hold | None = None if body.auto else "work" if plan else "plan"
+    flags = submit.settings_among(asdict(body))
+    request = submit.Request(
+        body.task_text, body.workspace or body.repo, body.label, plan, hold, flags
+    )
+    directory, notices = submit.submit(index.runs_dir, request)
+    supervisor.wake(directory)
+    return Created(**asdict(RunReply.of(directory)), notices=notices)
+
+
+def replan(directory: RunDir, body: Replan) -> RunReply:
+    """Start the planner, plan again with `feedback`, or put your own `plan` in its place."""
+    plan = None if body.plan is None else plans.from_user(body.plan)
+    actions.replan(directory, body.feedback, plan)
+    return RunReply.of(directory)
+
+
+def dispatch(directory: RunDir) -> RunReply:
+    """Start the workers of a run that is held, or whose plan waits for approval."""
+    actions.dispatch(directory)
+    return RunReply.of(directory)
+
+
+def judge(directory: RunDir) -> RunReply:
+    """Give a judge that failed another try. Otherwise it starts by itself."""
+    actions.judge(directory)
+    return RunReply.of(directory)
+
+
+def approve(directory: RunDir, body: Decision) -> RunReply:
+    """Say yes at the open gate. Name the `gate` to be sure that it is the one you saw."""
+    actions.decide(directory, body.gate, True, body.note)
+    return RunReply.of(directory)
+
+
+def reject(directory: RunDir, body: Decision) -> RunReply:
+    """Say no at the open gate."""
+    actions.decide(directory, body.gate, False, body.note)
+    return RunReply.of(directory)
+
+
+def revise(directory: RunDir, body: Revision) -> RunReply:
+    """Add a round in your own words."""
+    actions.revise(directory, body.feedback)
+    return RunReply.of(directory)
+
+
+def retry(directory: RunDir, body: Retry) -> RunReply:
+    """Try one failed task again, or all of them."""
+    actions.retry(directory, body.task_id, body.reason, submit.settings_among(asdict(body)))
+    return RunReply.of(directory)
+
+
+def mark_completed(directory: RunDir, task_id: str, body: Completion) -> RunReply:
+    """Accept a failed task's last attempt as it is."""
+    actions.mark_completed(directory, task_id, body.result_text or body.reason)
+    return RunReply.of(directory)
+
+
+def stop(directory: RunDir, body: Reason) -> RunReply:
+    """Answers when every process of the run is gone."""
+    actions.stop(directory, body.reason)
+    return RunReply.of(directory)
+
+
+def resume(directory: RunDir) -> RunReply:
+    """Carry on with a run that is stopped, stalled, held or paused."""
+    actions.resume(directory)
+    return RunReply.of(directory)
+
+
+def archive(directory: RunDir, body: Archiving) -> RunReply:
+    """Hide a run from the lists, or bring it back."""
+    actions.archive(directory, body.archived)
+    return RunReply.of(directory)
+
+
+def rename(directory: RunDir, body: Label) -> RunReply:
+    """Give a run another label."""
+    actions.rename(directory, body.label)
+    return RunReply.of(directory)
+
+
+def rebuild(directory: RunDir) -> RunReply:
+    """Write the snapshot anew from the journal."""
+    journal.rebuild(directory)
+    return RunReply.of(directory)
+
+
+def apply(directory: RunDir, body: Applying) -> Applied:
+    """Write the run's changes into the working tree. All or nothing."""
+    paths = delivery.apply(directory, body.force)
+    return Applied(**asdict(RunReply.of(directory)), files=paths)
+
+
+def prune(index: Index, body: Pruning) -> Pruned:
+    """Show which runs would be removed or, with `confirm`, remove them."""
+    found = pruning.survey(index, body.runs, parse_duration(body.older_than), body.force)
+    return Pruned(**asdict(pruning.carry_out(index, found, body.force) if body.confirm else found))
+
+
+def doctor(index: Index, body: Examination) -> Examined:
+    """Try Codex, git, a real worktree, the set-up and the checks."""
+    found = list(examining.examine(index.runs_dir, submit.find_workspace(body.workspace), {}))
+    return Examined(found, ok=all(finding.state != "failed" for finding in found))

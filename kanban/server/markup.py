@@ -1,0 +1,96 @@
+"""Agents' Markdown and code as HTML in which nothing but our own tags is markup."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from kanban.core.text import clip
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from pygments.lexer import Lexer
+
+MAX_MARKDOWN = 60_000
+MAX_HIGHLIGHTED = 100_000  # lexers are slow, and some are quadratic on long lines
+MAX_HIGHLIGHTED_LINE = 1_000
+
+_CLASSES = {
+    "Token.Comment": "comment",
+    "Token.Keyword": "keyword",
+    "Token.Operator.Word": "keyword",
+    "Token.Literal.String": "string",
+    "Token.Literal.Number": "number",
+    "Token.Name.Function": "name",
+    "Token.Name.Class": "name",
+    "Token.Name.Tag": "name",
+    "Token.Name.Decorator": "name",
+    "Token.Name.Builtin": "number",
+    "Token.Generic.Heading": "name",
+    "Token.Generic.Subheading": "name",
+}
+
+
+def markdown(text: str) -> str:
+    return str(_parser().render(clip(text, MAX_MARKDOWN)))
+
+
+def highlight(lines: Sequence[str], lexer: "Lexer | None") -> list[str]:
+    """The HTML of each line."""
+    text = "\n".join(lines)
+    is_heavy = len(text) > MAX_HIGHLIGHTED or any(
+        len(line) > MAX_HIGHLIGHTED_LINE for line in lines
+    )
+    if not lexer or is_heavy:
+        return [escape(line) for line in lines]
+    rendered = [""]
+    for _, token, value in lexer.get_tokens_unprocessed(f"{text}\n"):
+        name = _class_of(token)
+        for number, part in enumerate(value.split("\n")):
+            rendered += [""] * bool(number)
+            if part:
+                rendered[-1] += (
+                    f'<span class="{name}">{escape(part)}</span>' if name else escape(part)
+                )
+    # A lexer that loses or adds a line must not put code beside the wrong number.
+    return rendered[:-1] if len(rendered) == len(lines) + 1 else highlight(lines, None)
+
+
+@lru_cache(maxsize=256)
+def lexer_for(filename: str = "", language: str = "") -> "Lexer | None":
+    from pygments import lexers, util
+
+    try:
+        return (
+            lexers.get_lexer_by_name(language)
+            if language
+            else lexers.get_lexer_for_filename(filename)
+        )
+    except util.ClassNotFound:
+        return None
+
+
+@cache
+def _class_of(token: Any) -> str | None:
+    return next((name for prefix, name in _CLASSES.items() if str(token).startswith(prefix)), None)
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    def code(text: str, language: str, attributes: str) -> str:
+        return "\n".join(highlight(text.rstrip("\n").split("\n"), lexer_for(language=language)))
+
+    def link(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> Any:
+        # Any other target, such as a file's path, would lead into the page or its API.
+        if not str(tokens[index].attrs["href"]).startswith(("http://", "https://")):
+            return "<a>"
+        tokens[index].attrs |= {"target": "_blank", "rel": "noopener noreferrer"}
+        return renderer.renderToken(tokens, index, options, env)
+
+    parser = MarkdownIt("js-default", {"html": False, "highlight": code}).disable("image")
+    parser.add_render_rule("link_open", link)
+    for cell in ("th", "td"):  # their alignment is an inline style, which the page forbids
+        parser.add_render_rule(f"{cell}_open", lambda *_, cell=cell: f"<{cell}>")
+    return parser

@@ -1,0 +1,130 @@
+"""The routes that show runs. None takes a run lock, changes a run or starts an agent."""
+
+import os
+from collections import Counter
+from datetime import datetime
+
+from msgspec.structs import asdict
+
+from kanban import __version__
+from kanban.core.errors import KanbanError
+from kanban.core.model import Record
+from kanban.core.plan import Plan
+from kanban.core.settings import Settings
+from kanban.engine import logs, records, report, submit, timeline, views
+from kanban.engine.views import Listing, RunView, Selection
+from kanban.server.endpoints import Reply
+from kanban.store import config, journal
+from kanban.store.index import Index
+from kanban.store.layout import RunDir
+
+
+class Health(Reply):
+    version: str
+
+
+class Info(Reply):
+    runs_dir: str
+    default_workspace: str
+    workspaces: list[str]  # that runs have used, the most used first
+
+
+class WorkspaceQuery(Record):
+    path: str = ""
+
+
+class Defaults(Reply):
+    workspace: str
+    settings: Settings
+    notices: list[str]
+
+
+class Runs(Listing):
+    ok: bool = True
+
+
+class RunReply(Reply):
+    run_id: str
+    status: str
+    run: RunView
+
+    @classmethod
+    def of(cls, directory: RunDir) -> "RunReply":
+        run = views.view(directory)
+        return cls(run.run_id, run.status, run)
+
+
+class Doing(Reply):
+    actions: dict[str, str]  # by the id of each running task
+
+
+class ResultReply(Reply):
+    run: RunView
+    result: report.Report
+
+
+class PlanReply(Reply):
+    plan: Plan
+
+
+class Moment(Record):
+    at: datetime
+    text: str
+
+
+class History(Reply):
+    events: list[Moment]
+
+
+def health() -> Health:
+    """Whether the server is up. Needs no token."""
+    return Health(__version__)
+
+
+def info(index: Index) -> Info:
+    """Where runs are kept, and the workspaces that they have used."""
+    used = Counter(row.workspace for row in index.all() if row.workspace)
+    try:
+        default = str(submit.find_workspace(None))
+    except KanbanError:
+        default = os.path.expanduser("~")
+    return Info(str(index.runs_dir), default, [path for path, _ in used.most_common(200)])
+
+
+def defaults(query: WorkspaceQuery) -> Defaults:
+    """The settings that a run in this workspace would get."""
+    workspace = submit.find_workspace(query.path)
+    settings = config.settings_for(workspace, {})
+    return Defaults(str(workspace), settings, submit.notices(workspace, settings))
+
+
+def runs(index: Index, query: Selection) -> Runs:
+    """Runs, newest first."""
+    return Runs(**asdict(views.listing(index, query)))
+
+
+def status(directory: RunDir) -> RunReply:
+    """A run with its tasks."""
+    return RunReply.of(directory)
+
+
+def doing(directory: RunDir) -> Doing:
+    """One line on what each running task is doing."""
+    running = journal.load(directory).running()
+    return Doing({task.id: logs.current_action(directory, task) for task in running})
+
+
+def result(directory: RunDir) -> ResultReply:
+    """The verdict, the checks, the flags and the changed files."""
+    run = journal.load(directory)
+    return ResultReply(views.view(directory, run), report.report(directory, run))
+
+
+def plan(directory: RunDir) -> PlanReply:
+    """The plan, in the form that `POST plan` takes."""
+    return PlanReply(records.current_plan(directory, journal.load(directory)))
+
+
+def events(directory: RunDir) -> History:
+    """The journal in plain words."""
+    return History([Moment(*moment) for moment in timeline.Timeline(directory).read()])

@@ -1,0 +1,104 @@
+// What a person can do to a run, as buttons. The server's news brings the result to the page.
+
+import { runPath, send, taskPath } from "./api.js";
+import { ask } from "./dialog.js";
+import { button, errorText, toast } from "./parts.js";
+import { t } from "./words.js";
+
+const post = (run, action, body) => send(`${runPath(run.runId)}/${action}`, body);
+
+function atOnce(label, act, kind) {
+  async function click({ currentTarget }) {
+    currentTarget.disabled = true;
+    await act().catch((error) => toast(errorText(error), "bad"));
+    currentTarget.disabled = false;
+  }
+  return button(label, click, kind, { key: label });
+}
+
+const asking = (label, kind, question) =>
+  button(label, () => ask({ title: label, confirm: label, ...question() }), kind, { key: label });
+
+export const resume = (run, label = t("Resume")) =>
+  atOnce(label, () => post(run, "resume"), "primary");
+
+export const start = (run) => atOnce(t("Start"), () => post(run, "dispatch"), "primary");
+
+export const approve = (run, label, kind) =>
+  atOnce(label, () => post(run, "approve", { gate: run.situation.taskId }), kind);
+
+export const reject = (run, label) =>
+  asking(label, "", () => ({
+    label: t("Note (optional)"),
+    kind: "danger",
+    act: (note) => post(run, "reject", { gate: run.situation.taskId, note }),
+  }));
+
+export const replan = (run) =>
+  asking(t("Send back"), "", () => ({
+    body: t("The planner sees its plan and your feedback, and plans again."),
+    label: t("What should be different?"),
+    act: (feedback) => post(run, "plan", { feedback }),
+  }));
+
+export const revise = (run, kind, { label = t("Ask for changes"), draft = () => "", sent } = {}) =>
+  asking(label, kind, () => ({
+    body: t("A worker makes the changes, and then the checks and the judge run again."),
+    label: t("What should be different?"),
+    value: draft(),
+    required: true,
+    act: (feedback) => post(run, "revise", { feedback }).then(sent),
+  }));
+
+export const retry = (run, taskId, question) =>
+  asking(question ? t("Answer") : t("Retry"), "primary", () => ({
+    body: question,
+    label: question ? t("Your answer") : t("Guidance for the next attempt (optional)"),
+    act: (reason) => post(run, "retry", { taskId, reason }),
+  }));
+
+export const markCompleted = (run, taskId) =>
+  asking(t("Mark completed"), "", () => ({
+    body: t("The edits of its last attempt land as they are, and the judge is told."),
+    label: t("Your account, for the judge (optional)"),
+    act: (resultText) => send(`${taskPath(run.runId, taskId)}/mark-completed`, { resultText }),
+  }));
+
+export const stop = (run) =>
+  asking(t("Stop"), "", () => ({
+    body: t("The agents are ended. Their work is kept, and you can resume later."),
+    kind: "danger",
+    act: () => post(run, "stop"),
+  }));
+
+export const rename = (run) =>
+  asking(t("Rename"), "", () => ({
+    label: t("Label"),
+    value: run.label,
+    oneLine: true,
+    required: true,
+    act: (label) => send(`${runPath(run.runId)}/label`, { label }, "PATCH"),
+  }));
+
+export const archive = (run) =>
+  atOnce(run.archived ? t("Unarchive") : t("Archive"), () =>
+    post(run, "archive", { archived: !run.archived }),
+  );
+
+export function apply(run) {
+  const force = !run.passed && run.status !== "completed";
+  const what = t(
+    "The changes are merged into your working tree in {path}. Nothing is staged or committed.",
+    {
+      path: run.workspacePath,
+    },
+  );
+  return asking(force ? t("Apply anyway") : t("Apply"), force ? "" : "primary", () => ({
+    body: force ? `${t("This run has not passed.")} ${what}` : what,
+    kind: force ? "danger" : "primary",
+    async act() {
+      const { files } = await post(run, "apply", { force });
+      toast(t("Files changed in your working tree: {n}", { n: files.length }));
+    },
+  }));
+}

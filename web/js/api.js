@@ -1,0 +1,103 @@
+import { redraw } from "./dom.js";
+
+/** "connecting", "live", "lost", or "locked" when the browser has no valid cookie. */
+export const connection = { state: "connecting" };
+
+export const runPath = (runId) => `runs/${encodeURIComponent(runId)}`;
+export const taskPath = (runId, taskId) => `${runPath(runId)}/tasks/${encodeURIComponent(taskId)}`;
+
+export function withQuery(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+export const get = (path, query) => request(withQuery(path, query));
+
+export function send(path, body = {}, method = "POST") {
+  const headers = { "Content-Type": "application/json" };
+  return request(path, { method, headers, body: JSON.stringify(body) });
+}
+
+async function request(path, options) {
+  const response = await fetch(`api/${path}`, options);
+  if (response.status === 401) setState("locked");
+  const isJson = response.headers.get("Content-Type") === "application/json";
+  const answer = await (isJson ? response.json() : response.text());
+  if (response.ok) return answer;
+  throw Object.assign(new Error(answer.error?.message ?? answer), { code: answer.error?.code });
+}
+
+/** Something that is read again and again. At most one request is in flight, and one waiting. */
+export class Resource {
+  data = null;
+  error = null;
+  #load;
+  #loading = null;
+  #isStale = false;
+
+  constructor(load) {
+    this.#load = load;
+  }
+
+  /** For a resource that is read only once it is shown. */
+  use() {
+    if (this.data === null && !this.error && !this.#loading) this.refresh();
+    return this;
+  }
+
+  refreshIfUsed() {
+    if (this.data !== null || this.error || this.#loading) this.refresh();
+  }
+
+  refresh() {
+    this.#isStale = true;
+    return (this.#loading ??= this.#drain());
+  }
+
+  async #drain() {
+    while (this.#isStale) {
+      this.#isStale = false;
+      try {
+        [this.data, this.error] = [await this.#load(), null];
+      } catch (error) {
+        // Without a code it is the connection, and what was last seen is better than nothing.
+        if (error.code) this.data = null;
+        this.error = error;
+      }
+      redraw();
+    }
+    this.#loading = null;
+  }
+}
+
+/** Each connection begins with news of everything, so nothing is missed while there is none. */
+export function listen(onNews) {
+  let source;
+  function connect() {
+    source?.close();
+    // A browser has six connections to a server, which hidden tabs must not use up.
+    if (document.hidden) return;
+    const mine = (source = new EventSource("api/events"));
+    mine.addEventListener("change", (event) => {
+      setState("live");
+      onNews(JSON.parse(event.data));
+    });
+    mine.onerror = async () => {
+      mine.close();
+      const status = await fetch("api/info").then(
+        (answer) => answer.status,
+        () => 0,
+      );
+      setState(status === 401 ? "locked" : "lost");
+      setTimeout(() => source === mine && connect(), status === 401 ? 3000 : 1000);
+    };
+  }
+  document.addEventListener("visibilitychange", connect);
+  connect();
+}
+
+function setState(state) {
+  if (connection.state === state) return;
+  connection.state = state;
+  redraw();
+}

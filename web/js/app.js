@@ -1,0 +1,118 @@
+// The shell: the bar at the top, the state of the connection, and which view is shown.
+// A view is `{ title(), render(route), hear(news) }`, and lives as long as its key stays the same.
+
+import { connection, listen } from "./api.js";
+import { h, onRedraw, patch, redraw } from "./dom.js";
+import { button, copyable, empty, icon } from "./parts.js";
+import { currentRoute } from "./route.js";
+import { boardView } from "./views/board.js";
+import { newRunView } from "./views/new-run.js";
+import { runView } from "./views/run.js";
+import { language, t } from "./words.js";
+
+const root = document.documentElement;
+let route, view, viewKey, path;
+
+function navigate() {
+  route = currentRoute();
+  const [section = "", runId] = route.parts;
+  const key = `${section}/${runId ?? ""}`;
+  if (key !== viewKey) view = choose(section, runId);
+  const hasMoved = path !== undefined && path !== route.parts.join("/");
+  if (hasMoved && (key !== viewKey || route.parts[3] || path.split("/")[3])) {
+    scrollTo(0, 0);
+    document.querySelector("main")?.focus({ preventScroll: true });
+  }
+  [viewKey, path] = [key, route.parts.join("/")];
+  redraw();
+}
+
+function choose(section, runId) {
+  if (!section) return boardView();
+  if (section === "new") return newRunView();
+  if (section === "runs" && runId) return runView(runId);
+  return {
+    title: () => "",
+    render: () => empty(t("There is no such page"), h("a", { href: "#/" }, t("Board"))),
+  };
+}
+
+function toggleTheme() {
+  const isDark =
+    (localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) ===
+    "dark";
+  localStorage.theme = isDark ? "light" : "dark";
+  redraw();
+}
+
+function toggleLanguage() {
+  localStorage.language = language() === "zh" ? "en" : "zh";
+  redraw();
+}
+
+const bar = () =>
+  h(
+    "header.bar",
+    h(
+      "a.brand",
+      { href: "#/" },
+      h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }),
+      "kanban",
+    ),
+    connection.state === "live" && h("span.live", t("Live")),
+    h("span.grow"),
+    button(language() === "zh" ? "English" : "中文", toggleLanguage, "quiet"),
+    button(icon("theme"), toggleTheme, "quiet", {
+      "aria-label": t("Switch between light and dark"),
+    }),
+    connection.state !== "locked" &&
+      h("a.button.primary", { href: "#/new", title: "N" }, icon("plus"), t("New run")),
+  );
+
+const locked = () =>
+  empty(
+    t("This dashboard is locked"),
+    h(
+      "p",
+      t(
+        "It can start programs, so it needs a token. Open the link that the server printed, or run:",
+      ),
+    ),
+    copyable("kanban open"),
+  );
+
+onRedraw(() => {
+  root.lang = language() === "zh" ? "zh-CN" : "en";
+  root.style.colorScheme = localStorage.theme ?? "";
+  const content =
+    connection.state === "locked" ? locked() : h("", { key: viewKey }, view.render(route));
+  document.title = [view.title(), "kanban"].filter(Boolean).join(" · ");
+  patch(document.getElementById("app"), [
+    bar(),
+    connection.state === "lost" &&
+      h(
+        ".offline",
+        { role: "alert" },
+        t("Disconnected from the server. Runs go on without it. Trying again…"),
+      ),
+    h("main", { tabindex: -1 }, content),
+  ]);
+});
+
+addEventListener("hashchange", navigate);
+addEventListener("keydown", (event) => {
+  if (
+    event.target.closest("input, textarea, select, dialog") ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey
+  )
+    return;
+  if (event.key === "n") location.hash = "#/new";
+  else if (event.key === "/") document.querySelector("[type=search]")?.focus();
+  else return;
+  event.preventDefault();
+});
+setInterval(() => !document.hidden && document.querySelector(".icon-busy") && redraw(), 1000); // the clocks
+navigate();
+listen((news) => view.hear?.(news));

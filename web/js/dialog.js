@@ -1,0 +1,66 @@
+import { h, patch } from "./dom.js";
+import { button, errorText } from "./parts.js";
+import { t } from "./words.js";
+
+/**
+ * Ask before acting, with a text to fill in if there is a `label`. The dialog stays open until
+ * `act(text)` has succeeded, so a refusal loses nothing that was typed.
+ */
+export function ask({
+  title,
+  body,
+  label,
+  value = "",
+  required,
+  oneLine,
+  confirm,
+  kind = "primary",
+  act,
+}) {
+  const dialog = document.body.appendChild(document.createElement("dialog"));
+  dialog.setAttribute("aria-label", title);
+  dialog.onclose = () => dialog.remove();
+
+  async function submit(event) {
+    event.preventDefault();
+    draw({ isBusy: true });
+    try {
+      await act(event.target.elements.text?.value ?? "");
+      dialog.close();
+    } catch (error) {
+      draw({ error });
+    }
+  }
+
+  function draw({ isBusy, error } = {}) {
+    const control = {
+      name: "text",
+      value,
+      required,
+      autofocus: true,
+      rows: 6,
+      onkeydown: submitOnCtrlEnter,
+    };
+    const form = h(
+      "form",
+      { onsubmit: submit },
+      h("h2", title),
+      body && h("p", body),
+      label && h("label.field", h("span.label", label), h(oneLine ? "input" : "textarea", control)),
+      error && h("p.problem", { role: "alert" }, errorText(error)),
+      h(
+        ".buttons.end",
+        button(t("Cancel"), () => dialog.close()),
+        h("button", { class: kind, disabled: isBusy }, confirm),
+      ),
+    );
+    patch(dialog, [form]);
+  }
+
+  draw();
+  dialog.showModal();
+}
+
+export function submitOnCtrlEnter(event) {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form.requestSubmit();
+}

@@ -1,0 +1,111 @@
+// Small pieces that several views use.
+
+import { h } from "./dom.js";
+import { stateName, t, toneOf } from "./words.js";
+
+const ICONS = {
+  good: "M3.5 8.5l3 3 6-7",
+  bad: "M4.5 4.5l7 7m0-7l-7 7",
+  wait: "M8 3.5v5.5m0 3.2v.1",
+  idle: "M5 8h6",
+  busy: "M8 2.75A5.25 5.25 0 1 1 2.75 8",
+  plus: "M8 3v10M3 8h10",
+  copy: "M6 6h7.5v7.5H6zM3.5 10h-1V2.5H10v1",
+  theme: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zm0 0v12M8 5.2l2.5-2.5M8 8.7l4.7-4.4M8 12l5.9-5",
+  edit: "M3 13l.6-3L11 2.6 13.4 5 6 12.4z",
+  command: "M3 4.5l3.5 3.5L3 11.5M8.5 12H13",
+};
+
+export const icon = (name) =>
+  h(
+    "svg.icon",
+    { viewBox: "0 0 16 16", class: `icon-${name}`, "aria-hidden": "true" },
+    h("path", { d: ICONS[name] }),
+  );
+
+export const pill = (state) =>
+  h("span.pill", { class: toneOf(state) }, icon(toneOf(state)), stateName(state));
+
+export const mark = (state) =>
+  h(
+    "span.mark",
+    { class: toneOf(state), role: "img", "aria-label": stateName(state), title: stateName(state) },
+    icon(toneOf(state)),
+  );
+
+export const button = (label, onclick, kind = "", props = {}) =>
+  h("button", { type: "button", class: kind, onclick, ...props }, label);
+
+export const facts = (...items) =>
+  h(
+    ".facts",
+    items.map((item) => item && h("span", item)),
+  );
+
+export const field = (label, control, hint) =>
+  h("label.field", h("span.label", label), control, hint && h("span.hint", hint));
+
+export const empty = (title, ...rest) => h(".empty", h("h2", title), rest);
+
+export function progress(run) {
+  const part = (count, tone) => h("span", { class: tone, style: `flex-grow: ${count}` });
+  const rest = run.total - run.completed - run.failed - run.running;
+  return h(
+    ".progress",
+    { "aria-hidden": "true" },
+    part(run.completed, "good"),
+    part(run.running, "busy"),
+    part(run.failed, "bad"),
+    part(rest, ""),
+  );
+}
+
+export function tabs(items, current) {
+  const tab = ([name, label, href]) =>
+    h("a", { href, "aria-current": name === current && "page" }, label);
+  return h("nav.tabs", items.map(tab));
+}
+
+export function copyable(text) {
+  async function copy(event) {
+    const code = event.currentTarget.previousSibling;
+    try {
+      await navigator.clipboard.writeText(text);
+      toast(t("Copied"));
+    } catch {
+      getSelection().selectAllChildren(code); // there is no clipboard API without HTTPS or loopback
+    }
+  }
+  return h(
+    "span.copyable",
+    h("code", text),
+    button(icon("copy"), copy, "quiet", { "aria-label": t("Copy") }),
+  );
+}
+
+/** The loading and error states of a resource, around `show(data)`. */
+export function loaded(resource, show) {
+  const { data, error } = resource.use();
+  if (data !== null) return show(data);
+  if (!error) return h(".loading", { role: "status" }, icon("busy"), t("Loading…"));
+  return h(
+    ".empty",
+    { role: "alert" },
+    h("h2", t("This could not be loaded")),
+    h("p", errorText(error)),
+    button(t("Try again"), () => resource.refresh()),
+  );
+}
+
+export const errorText = (error) =>
+  error.code ? error.message : t("The server cannot be reached.");
+
+export function toast(text, tone = "") {
+  const element = Object.assign(document.createElement("div"), {
+    className: `toast ${tone}`,
+    textContent: text,
+  });
+  document.getElementById("toasts").append(element);
+  element.onclick = () => element.remove();
+  setTimeout(element.onclick, tone ? 12000 : 3000);
+}

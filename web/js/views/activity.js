@@ -1,0 +1,91 @@
+// What an agent does, as it happens. It opens at the end, and holds a window of the log.
+
+import { get, Resource } from "../api.js";
+import { h } from "../dom.js";
+import { button, icon, loaded, mark, pill } from "../parts.js";
+import { t } from "../words.js";
+
+const MOST_PAGES = 400; // while following; more than that is dropped from the top
+
+export function activityFeed(path, attempt) {
+  let pages = [];
+  let wantsEarlier = false;
+  let box = null;
+  const read = (query) => get(`${path}/activity`, { attempt, ...query });
+  const isAtEnd = () => !box || box.scrollHeight - box.scrollTop - box.clientHeight < 24;
+  const isFollowing = () =>
+    isAtEnd() && !(box?.contains(getSelection().anchorNode) && !getSelection().isCollapsed);
+
+  const feed = new Resource(async () => {
+    if (wantsEarlier) {
+      wantsEarlier = false;
+      pages.unshift(await read({ before: pages[0].start }));
+      const fromEnd = box.scrollHeight - box.scrollTop;
+      requestAnimationFrame(() => (box.scrollTop = box.scrollHeight - fromEnd));
+    } else {
+      const page = await read({ after: pages.at(-1)?.end });
+      if (page.hasLater && pages.length && isFollowing())
+        pages = [await read({})]; // far behind
+      else if (page.end > page.start || !pages.length) pages.push(page);
+      if (isFollowing()) {
+        pages = pages.slice(-MOST_PAGES);
+        requestAnimationFrame(() => box && (box.scrollTop = box.scrollHeight));
+      }
+    }
+    return merge(pages);
+  });
+
+  function earlier() {
+    wantsEarlier = true;
+    feed.refresh();
+  }
+
+  const view = (items, { ending }) =>
+    h(
+      ".feed",
+      {
+        key: attempt,
+        tabindex: 0,
+        role: "log",
+        "aria-label": t("Activity"),
+        created: (element) =>
+          requestAnimationFrame(() => ((box = element).scrollTop = box.scrollHeight)),
+      },
+      pages[0].start > 0 && button(t("Show earlier"), earlier, "quiet"),
+      items.map(([key, item]) => entry(key, item, ending)),
+      pages.at(-1).hasLater && button(t("Show more"), () => feed.refresh(), "quiet"),
+      ending
+        ? h(".ending", pill(ending.kind), h("span.verbatim", ending.reason))
+        : h(".loading", icon("busy"), t("Working…")),
+    );
+
+  return {
+    catchUp: () => feed.refreshIfUsed(),
+    render: (shown) => loaded(feed, (items) => view(items, shown)),
+  };
+}
+
+/** A step's end takes the place of its start. */
+function merge(pages) {
+  const items = new Map();
+  for (const page of pages)
+    page.items.forEach((item, index) => items.set(item.id || `${page.start}+${index}`, item));
+  return [...items];
+}
+
+function entry(key, { kind, state, text, html, output }, ending) {
+  if (html !== null) return h(".prose", { key, class: kind, html });
+  if (kind === "edit") {
+    const change = (line) => h("", icon("edit"), h("code", line));
+    return h(".edits", { key, class: state }, text.split("\n").map(change));
+  }
+  if (kind !== "command" && kind !== "tool")
+    return h("pre.line", { key, class: kind }, text || " ");
+  const shown = state === "running" && ending ? "stopped" : state;
+  return h(
+    "details.step",
+    { key },
+    h("summary", mark(shown), h("code", text)),
+    h("pre", output || t("No output")),
+  );
+}

@@ -1,0 +1,89 @@
+// The verdict, its findings and the checks.
+
+import { h } from "../dom.js";
+import { facts, mark, pill } from "../parts.js";
+import { runLink } from "../route.js";
+import { number, t } from "../words.js";
+
+const FLAGS = {
+  no_changes: "{task} changed nothing",
+  deleted_tests: "{task} deleted test files:",
+  manual: "{task} was marked completed by hand",
+  conflict: "{task} resolved a merge conflict in",
+  follow_ups: "{task} proposed follow-ups that were not done:",
+};
+
+export function proof(run, result) {
+  if (!result || !(result.verdict || result.checks.length || result.flags.length)) return null;
+  const { verdict, checks, flags, changes } = result;
+  const sum = (side) => number(changes.reduce((total, file) => total + file[side], 0));
+  const findings = verdict
+    ? [
+        ...verdict.findings,
+        ...verdict.missingArtifacts.map((file) => ({ file, issue: t("It is missing.") })),
+        ...verdict.scopeViolations.map((issue) => ({ issue })),
+      ]
+    : [];
+  const notes = [
+    ...flags.map((flag) => `${t(FLAGS[flag.kind], { task: flag.taskId })} ${flag.detail}`),
+    ...(verdict ? [...verdict.residualRisk, ...verdict.recommendedNextActions] : []),
+  ];
+
+  const finding = ({ severity, file, line, issue }) =>
+    h(
+      "li",
+      severity && h("span.pill", { class: severity === "minor" ? "idle" : "bad" }, severity),
+      h(
+        "span",
+        file &&
+          h(
+            "a.mono",
+            { href: runLink(run.runId, "review", { file }) },
+            line ? `${file}:${line}` : file,
+          ),
+        " ",
+        issue,
+      ),
+    );
+
+  return h(
+    ".proof",
+    h(
+      "section.panel",
+      h("h2", t("Verdict"), verdict && pill(verdict.verdict)),
+      h("p.verbatim", verdict ? verdict.summary : t("The judge has not seen this commit.")),
+      findings.length > 0 && h("ul.findings", findings.map(finding)),
+      notes.length > 0 &&
+        h(
+          "ul.notes",
+          notes.map((note) => h("li", note)),
+        ),
+      changes?.length > 0 &&
+        facts(
+          h(
+            "a",
+            { href: runLink(run.runId, "review") },
+            t("Changed files: {n}", { n: number(changes.length) }),
+          ),
+          [h("span.added", `+${sum("added")}`), " ", h("span.removed", `−${sum("removed")}`)],
+        ),
+    ),
+    h(
+      "section.panel",
+      h(
+        "h2",
+        t("Checks"),
+        checks.length > 0 && run.commit && h("code.quiet", run.commit.slice(0, 10)),
+      ),
+      !result.tested && h("p.notice", t("No checks were set, so the work was not tested.")),
+      checks.map((check) =>
+        h(
+          "details.step",
+          { key: check.taskId, open: check.outcome !== "passed" },
+          h("summary", mark(check.outcome), h("code", check.command)),
+          h("pre", check.outputTail),
+        ),
+      ),
+    ),
+  );
+}

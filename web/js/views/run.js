@@ -1,0 +1,135 @@
+// One run: its heading, its situation, and a tab or a task below.
+
+import * as act from "../actions.js";
+import { get, Resource, runPath } from "../api.js";
+import { h } from "../dom.js";
+import { copyable, facts, loaded, pill, tabs } from "../parts.js";
+import { runLink } from "../route.js";
+import { elapsed, isBusy, language, moment, runState, t, tokens } from "../words.js";
+import { graph } from "./graph.js";
+import { planTab } from "./plan.js";
+import { proof } from "./proof.js";
+import { reviewTab } from "./review.js";
+import { situation } from "./situation.js";
+import { taskBoard } from "./task-board.js";
+import { taskPage } from "./task.js";
+import { timeline } from "./timeline.js";
+
+const TABS = {
+  "": "Tasks",
+  graph: "Graph",
+  timeline: "Timeline",
+  plan: "Plan",
+  review: "Review",
+  history: "History",
+};
+
+export function runView(runId) {
+  const read = (name) => new Resource(() => get(`${runPath(runId)}/${name}`));
+  const status = new Resource(async () => {
+    const { run } = await get(`${runPath(runId)}/status`);
+    return { ...run, all: [...run.steps, ...run.tasks].sort((a, b) => a.position - b.position) };
+  });
+  const [doing, result, history, job] = ["doing", "result", "events", "task-text"].map(read);
+  const [plan, review] = [planTab(runId), reviewTab(runId)];
+  let task = null;
+  let shown = "";
+
+  const pages = {
+    "": (run) => [
+      run.steps.some((step) => step.outcome && step.kind !== "plan") &&
+        proof(run, result.use().data?.result),
+      taskBoard(run, doing.use().data?.actions ?? {}),
+    ],
+    graph,
+    timeline,
+    plan: (run) => [
+      h(
+        "section.panel",
+        h("h2", t("The job")),
+        loaded(job, (text) => h("p.verbatim", text)),
+      ),
+      plan.render(run),
+    ],
+    review: (run, query) => review.render(run, query),
+    history: () => loaded(history, ({ events }) => h("ol.panel.history", events.map(historyRow))),
+  };
+
+  function content(run, { parts: [, , tab = "", taskId], query }) {
+    if (tab === "tasks" && taskId) {
+      if (task?.id !== taskId) task = taskPage(runId, taskId);
+      return task.render(run, query);
+    }
+    task = null;
+    tab = tab in pages ? tab : "";
+    // What a hidden tab shows is read again when it is opened, not at each change.
+    if (tab !== shown) ({ "": result, history })[tab]?.refreshIfUsed();
+    shown = tab;
+    const links = Object.entries(TABS).map(([name, label]) => [
+      name,
+      t(label),
+      runLink(runId, name),
+    ]);
+    return [
+      heading(run),
+      situation(run),
+      tabs(links, tab),
+      h(".tab", { key: tab }, pages[tab](run, query)),
+    ];
+  }
+
+  return {
+    title: () => status.data?.label ?? "",
+    hear(news) {
+      const id = status.data?.runId ?? runId;
+      const hasChanged = news.everything || news.runs.includes(id);
+      if (hasChanged)
+        [status, job.error && job, { "": result, history }[shown]].forEach((each) =>
+          each?.refreshIfUsed(),
+        );
+      if (!hasChanged && !news.activity.includes(id)) return;
+      doing.refreshIfUsed();
+      task?.hear(hasChanged);
+    },
+    render: (route) => loaded(status, (run) => content(run, route)),
+  };
+}
+
+function heading(run) {
+  const hasChanges = run.commit !== run.baseCommit;
+  const hasEnded = !run.stage && !run.archived;
+  return h(
+    "header.heading",
+    h("nav.crumbs", h("a", { href: "#/" }, t("Runs"))),
+    h(
+      ".row.wrap",
+      h("h1", run.label),
+      pill(runState(run)),
+      run.applied && h("span.pill.good", t("Applied")),
+      h("span.grow"),
+      h(
+        ".buttons",
+        act.rename(run),
+        isBusy(run) && run.stage ? act.stop(run) : act.archive(run),
+        hasEnded && run.completed > 0 && act.revise(run),
+        hasEnded && hasChanges && !run.applied && act.apply(run),
+      ),
+    ),
+    facts(
+      run.workspacePath,
+      moment(run.createdAt),
+      elapsed(run),
+      run.total > 0 && t("{done}/{total} tasks", { done: run.completed, total: run.total }),
+      run.round > 0 && t("Round {n}", { n: run.round }),
+      run.tokens > 0 && tokens(run.tokens),
+    ),
+    h(
+      ".row.wrap",
+      run.branch && copyable(run.branch),
+      run.attachCommand && copyable(run.attachCommand),
+    ),
+  );
+}
+
+const historyRow = (event) =>
+  h("li", h("time", new Date(event.at).toLocaleTimeString(language())), h("span", event.text));

@@ -1,0 +1,45 @@
+import { h } from "../dom.js";
+import { facts, mark } from "../parts.js";
+import { taskLink } from "../route.js";
+import { duration, t, taskName, taskReason, taskState, timeSpent, tokens } from "../words.js";
+
+const COLUMNS = {
+  pending: "Pending",
+  running: "Running",
+  stuck: "Needs attention",
+  completed: "Done",
+};
+
+function columnOf(task) {
+  if (task.kind === "gate" && !task.outcome) return "stuck";
+  return task.status in COLUMNS ? task.status : "stuck";
+}
+
+export function taskBoard(run, doing) {
+  function card(task) {
+    const detail = task.status === "running" ? doing[task.id] : taskReason(task) || task.summary;
+    return h(
+      "a.card.task",
+      { key: task.id, href: taskLink(run.runId, task.id) },
+      h(".row", mark(taskState(task)), h("h3", taskName(task))),
+      detail && h("p.detail", { class: task.status === "running" ? "mono" : "" }, detail),
+      facts(
+        task.id,
+        task.attempts.length > 0 && duration(timeSpent(task)),
+        task.attempts.length > 1 && t("{n} attempts", { n: task.attempts.length }),
+        task.tokens > 0 && tokens(task.tokens),
+        task.originalStatus && t("Marked by hand"),
+      ),
+    );
+  }
+  function column([name, title]) {
+    const members = run.all.filter((task) => columnOf(task) === name);
+    return h(
+      "section.column",
+      { "aria-label": t(title), class: members.length ? "" : "vacant" },
+      h("h2", t(title), h("span.count", members.length)),
+      members.map(card),
+    );
+  }
+  return h(".columns", Object.entries(COLUMNS).map(column));
+}

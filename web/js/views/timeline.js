@@ -1,0 +1,128 @@
+// Every attempt on one axis, and where the time went.
+
+import { h } from "../dom.js";
+import { empty, facts } from "../parts.js";
+import { taskLink } from "../route.js";
+import { duration, isBusy, seconds, stateName, t, taskName, toneOf } from "../words.js";
+
+const PHASES = {
+  plan: "Planning",
+  work: "Working",
+  check: "Checking",
+  judge: "Judging",
+  none: "Waiting",
+};
+const WIDEST_GAP = 0.08; // of the working time: a night's wait must not squeeze the work to a line
+
+export function timeline(run) {
+  const at = (time) => seconds(run.createdAt, time);
+  const rows = run.all
+    .filter((task) => task.attempts.length)
+    .map((task) => ({
+      task,
+      bars: task.attempts.map((attempt) => ({
+        task,
+        attempt,
+        from: at(attempt.startedAt),
+        to: at(attempt.endedAt),
+      })),
+    }))
+    .sort((a, b) => a.bars[0].from - b.bars[0].from);
+  if (!rows.length) return empty(t("Nothing has started yet"));
+
+  const bars = rows.flatMap((row) => row.bars).sort((a, b) => a.from - b.from);
+  const { spent, gaps, end } = account(bars, isBusy(run) ? at(null) : 0);
+  const place = scale(gaps, end, end - spent.none);
+  const span = ({ from, to }) => `left: ${place(from)}%; width: ${place(to) - place(from)}%`;
+  const wasted = bars.filter(({ attempt }) => attempt.ending && attempt.ending.kind !== "ok");
+
+  function bar(each) {
+    const { task, attempt, from, to } = each;
+    const state =
+      attempt.ending?.kind === "ok" && task.outcome === "failed"
+        ? "failed"
+        : (attempt.ending?.kind ?? "running");
+    const label = `${task.id} · ${t("Attempt {n}", { n: attempt.number })} · ${stateName(state)} · ${duration(to - from)}`;
+    const href = taskLink(run.runId, task.id, { attempt: attempt.number });
+    const tone = ["ok", "running"].includes(state) ? `phase-${task.kind} ${state}` : toneOf(state);
+    return h(
+      "a.span",
+      { href, title: label, "aria-label": label, class: tone, style: span(each) },
+      place(to) - place(from) > 5 && duration(to - from),
+    );
+  }
+
+  const phases = Object.keys(PHASES).filter((phase) => spent[phase] > end / 500);
+  return [
+    h(
+      "section.panel",
+      h("h2", t("Where the time went"), h("span.quiet", duration(end))),
+      h(
+        ".breakdown",
+        phases.map((phase) =>
+          h("span", { class: `phase-${phase}`, style: `flex-grow: ${spent[phase] / end}` }),
+        ),
+      ),
+      h(
+        ".legend",
+        phases.map((phase) =>
+          h(
+            "span",
+            h("i", { class: `phase-${phase}` }),
+            `${t(PHASES[phase])} ${duration(spent[phase])}`,
+          ),
+        ),
+      ),
+      wasted.length > 0 &&
+        facts(
+          t("Attempts that did not succeed: {n}", { n: wasted.length }),
+          duration(wasted.reduce((sum, each) => sum + each.to - each.from, 0)),
+        ),
+    ),
+    h(
+      ".panel.timeline",
+      h(
+        ".gaps",
+        gaps
+          .filter((gap) => gap.to - gap.from > end / 50)
+          .map((gap) =>
+            h("span", {
+              style: span(gap),
+              title: `${t("Waiting")} ${duration(gap.to - gap.from)}`,
+            }),
+          ),
+      ),
+      rows.map(({ task, bars }) =>
+        h(
+          ".lane",
+          { key: task.id },
+          h("a", { href: taskLink(run.runId, task.id), title: taskName(task) }, task.id),
+          h(".track", bars.map(bar)),
+        ),
+      ),
+    ),
+  ];
+}
+
+/** Wall-clock time by phase, counting tasks that ran side by side once. */
+function account(bars, now) {
+  const spent = Object.fromEntries(Object.keys(PHASES).map((phase) => [phase, 0]));
+  const gaps = [];
+  let end = 0;
+  for (const { task, from, to } of [...bars, { task: { kind: "none" }, from: now, to: now }]) {
+    if (from > end) gaps.push({ from: end, to: from });
+    spent.none += Math.max(from - end, 0);
+    spent[task.kind] += Math.max(to - Math.max(from, end), 0);
+    end = Math.max(end, to);
+  }
+  return { spent, gaps, end };
+}
+
+function scale(gaps, end, working) {
+  const cuts = gaps
+    .map(({ from, to }) => ({ to, cut: to - from - working * WIDEST_GAP }))
+    .filter(({ cut }) => cut > 0);
+  const shrunk = (time) =>
+    cuts.reduce((rest, { to, cut }) => (time >= to ? rest - cut : rest), time);
+  return (time) => (100 * shrunk(time)) / shrunk(end);
+}
