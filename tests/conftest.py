@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.server import Server
 from tests.support.world import World
 
 settings.register_profile(
@@ -20,3 +21,10 @@ def world(tmp_path):
     world.kill()
     for log in tmp_path.glob("**/supervisor.log"):
         assert "Traceback" not in log.read_text()
+
+
+@pytest.fixture
+def server(world):
+    server = Server(world)
+    yield server
+    assert "Traceback" not in server.stop()

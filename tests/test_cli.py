@@ -32,6 +32,7 @@ from tests.support.world import reply, say, task, verdict
         (["--task", "x", "--copy", "../secrets"], "bad_setting", "inside the workspace"),
         (["--task", "x", "--plan", "a.txt"], "invalid_plan", "line 1"),
         (["--task", "x", "--runs-dir", "a.txt/runs"], "bad_runs_dir", "a.txt"),
+        (["--task", "x", "--verify", ""], "bad_setting", "empty"),
         (["--tsak", "x"], "bad_usage", "--task"),
     ],
 )

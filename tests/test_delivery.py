@@ -1,6 +1,7 @@
 """`diff`, `apply` and `prune`."""
 
 import os
+import resource
 
 import pytest
 
@@ -68,7 +69,6 @@ def test_apply_keeps_edits_made_since_and_is_safe_to_repeat(world):
     ]
 
     world.write({"a.txt": path.read_text().replace("theirs", "polished")})
-    (world.repo / "new").unlink()
     before = everything_in(world.repo)
     assert run.do("apply").answer["files"] == []
     assert everything_in(world.repo) == before
@@ -165,3 +165,72 @@ def test_prune_never_takes_a_run_that_is_going(world):
     world.script(A="await go")
     run = world.submit("-d")
     assert "stop it first" in world.error("prune", run.id, "--yes", "--force")["message"]
+
+
+def test_permissions_and_line_ends_on_disk_are_kept(world):
+    world.git("config", "core.autocrlf", "input")
+    world.commit({"secret": "one\n", "tool": "x\n", "dos.bat": "one\r\n"})
+    (world.repo / "secret").chmod(0o600)
+    (world.repo / "tool").chmod(0o640)
+    world.script(A="echo two >> secret; chmod +x tool; echo two >> dos.bat")
+    world.submit("--apply")
+    assert [(world.repo / name).stat().st_mode & 0o777 for name in ("secret", "tool")] == [
+        0o600,
+        0o750,
+    ]
+    assert (world.repo / "dos.bat").read_bytes() == b"one\r\ntwo\r\n"
+
+
+def test_apply_brings_back_what_a_reset_took_away(world):
+    world.script(A=edit(1, "theirs") + "; touch new")
+    run = world.submit("--apply")
+    world.git("reset", "--hard")
+    assert run.do("apply").answer["files"] == ["a.txt"]
+
+
+def test_edits_that_git_was_told_not_to_see_are_seen_and_kept(world):
+    world.commit({"local.cfg": "committed\n"})
+    world.git("update-index", "--assume-unchanged", "local.cfg")
+    world.git("update-index", "--skip-worktree", "a.txt")
+    world.write({"local.cfg": "mine\n", "a.txt": "mine\n"})
+    world.script(A="cat local.cfg >> a.txt")
+    world.submit("--apply")
+    assert [(world.repo / name).read_text() for name in ("local.cfg", "a.txt")] == [
+        "mine\n",
+        "mine\nmine\n",
+    ]
+
+
+def test_a_filter_that_fails_changes_nothing(world):
+    world.commit({".gitattributes": "*.big filter=big\n"})
+    world.script(A=edit(1, "theirs") + "; echo x > z.big")
+    run = world.submit()
+    for key, value in (
+        ("smudge", "if true; then false; fi"),
+        ("clean", "cat"),
+        ("required", "true"),
+    ):
+        world.git("config", f"filter.big.{key}", value)
+    before = everything_in(world.repo)
+    assert "smudge" in world.error("apply", run.id)["message"]
+    assert everything_in(world.repo) == before
+
+
+def test_a_write_that_fails_midway_is_rolled_back(world):
+    world.commit({"doomed/x": "x", "z.txt": "z" * 200_000})
+    world.script(A=edit(1, "theirs") + "; rm -r doomed; mkdir new; touch new/x; echo short > z.txt")
+    run = world.submit()
+    before = {path: data for path, (data, _) in everything_in(world.repo).items()}
+
+    def fill():  # the last file's backup does not fit
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    assert "z.txt cannot be written" in world.error("apply", run.id, preexec_fn=fill)["message"]
+    assert {path: data for path, (data, _) in everything_in(world.repo).items()} == before
+    assert not (world.repo / "new").exists()
+
+
+def test_saved_edits_are_pointed_to_when_nothing_has_landed(world):
+    world.script(A="touch half; exit 1")
+    run = world.submit(code=1)
+    assert f"kanban diff {run.id} A" in world.error("apply", run.id, "--force")["message"]

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import subprocess
 import sys
 
 import pytest
@@ -320,12 +321,7 @@ def test_copied_files_are_there_and_never_committed(world, ignored):
 def test_checks_run_the_worktrees_code_and_not_the_users_editable_install(world):
     world.commit({"src/pkg.py": "VALUE = 'old'\n"})
     venv = world.repo / ".venv"
-    assert (
-        os.spawnl(
-            os.P_WAIT, sys.executable, sys.executable, "-m", "venv", "--without-pip", str(venv)
-        )
-        == 0
-    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     (next(venv.glob("lib/*/site-packages")) / "pkg.pth").write_text(f"{world.repo}/src\n")
     world.env |= {"PATH": f"{venv}/bin:{world.env['PATH']}", "VIRTUAL_ENV": str(venv)}
     world.script(A="""echo "VALUE = 'new'" > src/pkg.py""")
@@ -354,3 +350,106 @@ def test_a_reused_worktree_keeps_nothing_of_a_failed_attempt(world, mess):
     run = world.submit(plan=[task("A")])
     assert (run.endings("A"), run.files()) == (["failed", "ok"], ["a.txt", "good"])
     assert "junk" not in run.file("a.txt")
+
+
+def test_an_unactivated_editable_venv_does_not_test_the_users_checkout(world):
+    world.commit({"src/pkg.py": "VALUE = 1\n"})
+    subprocess.run(
+        [sys.executable, "-m", "venv", "--without-pip", world.repo / ".venv"], check=True
+    )
+    (next(world.repo.glob(".venv/lib/*/site-packages")) / "pkg.pth").write_text(
+        f"{world.repo}/src\n"
+    )
+    world.script(A="echo 'VALUE = 2' > src/pkg.py")
+    check = ".venv/bin/python -c 'import pkg; assert pkg.VALUE == 2'"
+    assert world.submit("--copy", ".venv", "--verify", check, "--max-rounds", 0)["passed"]
+
+
+def test_copy_hides_only_what_it_copied(world):
+    world.commit({"config/base.yml": "", ".gitignore": "local.yml\n"})
+    world.write({"config/local.yml": "mine", ".env": "x"})
+    world.script(A="cp config/local.yml config/new.yml; touch .env.example")
+    run = world.submit("--copy", "config", "--copy", ".env*", "--copy", ".evn")
+    assert run.files() == [
+        ".env.example",
+        ".gitignore",
+        "a.txt",
+        "config/base.yml",
+        "config/new.yml",
+    ]
+    assert ["'.evn'" in notice for notice in run.answer["notices"]] == [True]
+
+
+def test_an_agents_edit_to_a_file_that_setup_made_lands(world):
+    world.script(B="echo left-pad >> made.json")
+    run = world.submit(
+        "--setup", "test -f made.json || echo {} > made.json", plan=[task("A"), task("B", "A")]
+    )
+    assert run.file("made.json") == "{}\nleft-pad"
+    assert [each["path"] for each in world.json("diff", run.id, "A")["files"]] == ["A.out"]
+
+
+def test_a_failing_setup_can_be_replaced(world):
+    run = world.submit("--setup", "npm cii 2>&-", code=1)
+    assert f"kanban retry {run.id} --setup CMD" in [step["command"] for step in run["next"]]
+    assert run.do("retry", "--setup", "true", "--watch")["passed"]
+
+
+def test_a_workspace_in_the_middle_of_a_merge_is_refused(world):
+    world.git("checkout", "-qb", "side")
+    world.commit({"a.txt": "side"})
+    world.git("checkout", "-q", "main")
+    world.commit({"a.txt": "main"})
+    subprocess.run(["git", "merge", "side"], cwd=world.repo, env=world.env, capture_output=True)
+    assert world.error("submit", "--task", "x", code=2)["code"] == "unmerged_files"
+
+
+def test_a_merge_driver_never_runs_in_the_users_checkout(world):
+    world.commit({".gitattributes": "deps merge=regen\n", "deps": "base\n"})
+    world.git("config", "merge.regen.driver", "sort -u %A %B > %P && cp %P %A")
+    world.script(worker=TOGETHER + 'echo "$KANBAN_TASK_ID" >> deps')
+    before = everything_in(world.repo)
+    assert sorted(world.submit(plan=[task("A"), task("B")]).file("deps").split()) == [
+        "A",
+        "B",
+        "base",
+    ]
+    assert everything_in(world.repo) == before
+
+
+def test_an_interrupted_resolver_is_told_of_the_conflict_again(world):
+    write = 'printf \'\\0%s\' "$KANBAN_TASK_ID" > p.bin; touch "$KANBAN_TASK_ID.out"'
+    world.script(
+        {"A": TOGETHER + write, "B.1": TOGETHER + LANDED + write, "B.2": "kill -9 $$", "B.3": write}
+    )
+    run = world.submit(plan=[task("A"), task("B")])
+    assert run.endings("B") == ["conflict", "lost", "ok"]
+    assert re.search(r"Resolve a merge conflict.*p\.bin", run.read("workers/B/prompt.md"), re.S)
+
+
+def test_a_lock_that_a_killed_git_left_on_the_branch_is_cleared(world):
+    run = world.submit("--no-auto")
+    (world.repo / f".git/refs/heads/{run['branch']}.lock").touch()
+    assert run.do("auto").file("A.out") == "A"
+
+
+def test_work_that_git_cannot_land_holds_up_only_its_task_and_is_kept(world):
+    world.commit({".gitattributes": "a.txt merge=broken\n"})
+    world.git("config", "merge.broken.name", "It has no command")
+    world.script(A=TOGETHER + edit(1, "from A"), B=TOGETHER + LANDED + edit(20, "from B"))
+    run = world.submit(plan=[task("A"), task("B"), task("C", "A")], code=1)
+    assert (run.endings("B"), run.task("C")["status"]) == (["unlanded"], "completed")
+    world.git("config", "--remove-section", "merge.broken")
+    assert run.do("mark-completed", "B", "--watch").file("a.txt").count("from") == 2
+
+
+def test_mark_completed_lands_edits_that_the_last_attempt_never_got_to(world):
+    world.script({"A.1": "touch kept; signal A; await never"})
+    run = world.submit("-d", "--max-retries", 0, plan=[task("A")])
+    world.await_signal("A")
+    run.do("stop")
+    plan = run.read("plan.json")
+    (run.dir / "plan.json").unlink()
+    assert run.do("resume", "--watch", code=1).endings("A") == ["stopped", "failed"]
+    (run.dir / "plan.json").write_text(plan)
+    assert "kept" in run.do("mark-completed", "A", "--watch").files()

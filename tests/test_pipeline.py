@@ -116,6 +116,7 @@ def test_a_failed_task_blocks_only_what_depends_on_it(world):
         (reply({"outcome": "failed"}), "invalid"),
         ("true", "unmet"),
         ("ln -s /etc/hostname wanted.md", "unmet"),
+        ("ln -s wanted.md wanted.md", "unmet"),
     ],
 )
 def test_a_worker_that_does_not_meet_its_contract_fails(world, script, kind):

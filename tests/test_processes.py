@@ -230,3 +230,34 @@ def test_twenty_calls_at_once_act_once(world, command):
     assert world.starts().count("A") == (2 if command == "retry" else 1)
     assert run.read("journal.jsonl").count("RunRenamed") == 6
     assert run["status"] == ("stopped" if command == "stop" else "judged")
+
+
+def test_stop_ends_a_git_that_hangs_in_a_filter(world):
+    world.commit({".gitattributes": "a.txt filter=slow\n"})
+    world.git("config", "filter.slow.smudge", 'touch "$SIGNALS/filter"; sleep 300')
+    run = world.submit("-d")
+    world.await_signal("filter")
+    assert (run.do("stop")["status"], run.endings("planner")) == ("stopped", ["stopped"])
+
+
+def test_a_git_that_is_killed_while_saving_costs_no_rerun(world):
+    world.commit({".gitattributes": "*.out filter=fatal\n"})
+    world.git("config", "filter.fatal.clean", 'mkdir "$SIGNALS/once" 2>&- && kill -9 $PPID; cat')
+    run = world.submit()
+    assert (run.endings("A"), run.file("A.out"), (world.signals / "once").exists()) == (
+        ["ok"],
+        "A",
+        True,
+    )
+
+
+def test_a_check_that_kills_its_keeper_is_not_run_for_ever(world):
+    run = world.submit("--verify", 'echo >> "$SIGNALS/count"; kill -9 $PPID', code=1)
+    assert run.task("check")["status"] == "unknown"
+    assert len((world.signals / "count").read_text()) == 12
+
+
+def test_an_interrupted_proof_is_repeated_without_the_agent(world):
+    check = 'mkdir "$SIGNALS/once" 2>&- || exit 0; kill $PPID; sleep 300'
+    run = world.submit(plan=[task("A", verify=check)])
+    assert (run.endings("A"), world.starts()) == (["ok"], ["A", "judge"])

@@ -163,3 +163,66 @@ def test_revise_answers_a_waiting_run(world):
     run = world.submit(code=3).do("revise", "Use SQLite.", "--watch")
     assert run["passed"]
     assert "Which database?" in run.read("workers/revise/prompt.md")
+
+
+@pytest.mark.parametrize(
+    ("options", "worker", "check"),
+    [
+        (
+            ["--setup", "mkdir -p node_modules; echo bug > node_modules/x"],
+            "echo ok > node_modules/x",
+            "grep ok node_modules/x",
+        ),
+        (
+            ["--setup", "mkdir -p dist; cp a.txt dist"],
+            "echo broken > a.txt",
+            "grep line dist/a.txt",
+        ),
+        (["--copy", "fixtures"], "echo ok > fixtures/x", "grep ok fixtures/x"),
+        ([], "git config core.fileMode false; chmod +x a.txt", "test -x a.txt"),
+    ],
+)
+def test_a_check_sees_the_commit_and_nothing_that_an_agent_touched(world, options, worker, check):
+    world.commit({".gitignore": "dist\nfixtures\n"})
+    world.write({"fixtures/x": "real"})
+    world.script(A=worker)
+    assert (
+        world.submit(*options, "--verify", check, "--max-rounds", 0, code=1)["status"] == "failed"
+    )
+
+
+def test_work_that_an_ignore_rule_caught_is_kept_and_flagged(world):
+    world.commit({".gitignore": "lib/\nbuild/\n*.log\n"})
+    world.script(
+        A="mkdir -p src/lib build; echo js > src/lib/util.js; touch build/report build/x.o a.log seen"
+    )
+    run = world.submit(plan=[task("A", expectedArtifacts=["build/report"])])
+    [flag] = run.answer["result"]["flags"]
+    assert (flag["kind"], flag["detail"]) == ("ignored", "build/report, src/lib/util.js")
+    assert run.read("workers/A/ignored/src/lib/util.js") == "js\n"
+
+
+def test_deleting_another_tasks_artifact_is_flagged(world):
+    world.script(B="rm A.out")
+    run = world.submit(plan=[task("A", expectedArtifacts=["A.out"]), task("B", "A")])
+    assert run.flags() == [("deleted_artifacts", "B")]
+
+
+def test_a_pass_that_names_a_critical_fault_is_no_verdict(world):
+    world.script(
+        judge=reply({"verdict": "passed", "findings": [{"severity": "Critical", "issue": "x"}]})
+    )
+    assert world.submit(code=1)["status"] == "judge_failed"
+
+
+def test_a_killed_check_is_run_again_and_starts_no_fix(world):
+    run = world.submit("--verify", '[ "$KANBAN_ATTEMPT" = 2 ] || kill -9 $$')
+    assert (run.endings("check"), run["round"]) == (["lost", "ok"], 0)
+
+
+def test_a_stop_between_checks_keeps_what_the_first_built(world):
+    world.commit({".gitignore": "built\n"})
+    second = 'touch "$SIGNALS/second"; [ "$KANBAN_ATTEMPT" = 2 ] || sleep 300; test -f built'
+    run = world.submit("-d", "--verify", "touch built", "--verify", second)
+    world.await_signal("second")
+    assert (run.do("stop").do("resume", "--watch")["passed"], run["round"]) == (True, 0)

@@ -1,6 +1,7 @@
 """The real Codex binary, in its real sandbox, against a model on loopback."""
 
 import json
+import os
 import time
 
 import pytest
@@ -32,7 +33,9 @@ def model(world):
 
     with MockModel(answer) as mock:
         mock.configure(world.home / ".codex")
-        world.env["KANBAN_CODEX_BIN"] = str(bundled_codex_path())
+        world.env["KANBAN_CODEX_BIN"] = os.environ.get("KANBAN_TEST_CODEX") or str(
+            bundled_codex_path()
+        )
         yield mock
 
 
@@ -45,7 +48,7 @@ def assert_strict(schema):
 
 
 def test_codex_plans_edits_and_judges_in_a_worktree(world, model):
-    probe = f"""git status --short; echo report > "$KANBAN_OUTPUT_DIR/r"; echo t > "$TMPDIR/t" && echo tmp-ok
+    probe = f"""echo "$PATH"; git status --short; echo report > "$KANBAN_OUTPUT_DIR/r"; echo t > "$TMPDIR/t" && echo tmp-ok
     echo escaped > '{world.repo}/escaped'; echo spoiled >> "$KANBAN_OUTPUT_DIR/../../../task.md" """
     model.worker = [{"patch": EDIT}, {"shell": probe}, DONE]
     run = world.submit("-d", "--model", "gpt-5.5", "--verify", "grep -q 'line one' a.txt").finish()
@@ -56,6 +59,7 @@ def test_codex_plans_edits_and_judges_in_a_worktree(world, model):
     assert (run.read("task.md"), run.read("shared/outputs/A/r")) == ("Do the job.\n", "report\n")
     seen = [output for request in model.requests for output in tool_outputs(request)]
     assert any(" M a.txt" in output and "tmp-ok" in output for output in seen)
+    assert any(world.env["PATH"] in output for output in seen)
     assert any("Spelled it out." in output and "+line one" in output for output in seen)
     assert any("planner-was-here: Read-only" in output for output in seen)
     assert run["tokens"] == 120 * len(model.requests)

@@ -88,6 +88,7 @@ class Codex:
     def command(self, call: Call) -> list[str]:
         argv = [call.program, "exec", "--json", "--skip-git-repo-check", "--sandbox", call.sandbox]
         argv += ["-c", "approval_policy=never"]
+        argv += ["-c", "allow_login_shell=false"]  # a login shell can replace the PATH it is given
         # Otherwise, with no network, it retries for ever and never says why.
         argv += ["--disable", "unbounded_connection_retries"]
         if call.sandbox == "workspace-write":

@@ -1,6 +1,7 @@
 """The entry point. Agents poll this CLI, so only the command that is called is imported."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -111,6 +112,10 @@ def root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that is not UTF-8
+    if sys.argv[1:2] == ["help"]:
+        sys.argv[1:] = [*sys.argv[2:], "--help"]
     app = typer.Typer(
         cls=Commands,
         rich_markup_mode=None,

@@ -23,6 +23,7 @@ Watch = Annotated[bool, Option("--watch", "-w", help="Follow the run until it is
 Workspace = Annotated[
     str | None, Option("--workspace", "--repo", metavar="DIR", help="The project. Default: here.")
 ]
+Model = Annotated[str | None, Option(metavar="NAME", help="Default: Codex's own.")]
 CodexBin = Annotated[str | None, Option(metavar="PATH", help="The Codex program.")]
 Timeout = Annotated[
     str | None, Option(metavar="TIME", help="Limit for one attempt.  [default: 2h]")

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kanban.cli.output import printable
-from kanban.core.text import count, duration, headline
+from kanban.core.text import clip, count, duration, headline
 from kanban.engine import logs, views
 from kanban.engine.report import Report
 from kanban.engine.views import RunSummary, RunView, TaskView
@@ -95,9 +95,8 @@ def _tokens(tokens: int) -> str:
 
 
 def _elapsed(run: RunSummary) -> str:
-    is_busy = run.active and not run.needs_person
     return duration(
-        ((journal.now() if is_busy else run.worked_until) - run.created_at).total_seconds()
+        ((journal.now() if run.busy else run.worked_until) - run.created_at).total_seconds()
     )
 
 
@@ -130,7 +129,7 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
     if has_more:
         say("There are more: raise --limit.", "dim")
     for run in [run for run in found if run.needs_person and run.next][:10]:
-        say(f"\n{short(run.run_id)}: {headline(run.reason, 300)}", "yellow")
+        show(_text(f"\n{short(run.run_id)}: {headline(run.reason, 300)}", "yellow"))
         say(f"  {_command(run, run.next[0].command)}")
     return None
 
@@ -156,8 +155,10 @@ def _title(run: RunSummary) -> Text:
     facts = [f"{run.completed}/{count(run.total, 'task')}"] if run.total else []
     facts += [f"round {run.round}"] * bool(run.round) + [_elapsed(run)]
     facts += [f"{_tokens(run.tokens)} tokens"] * bool(run.tokens)
-    label = _text(f"  {run.label}  ", "bold")
-    return Text.assemble(_run_state(run), label, (" · ".join(facts), "dim"))
+    state_now, said = _run_state(run), " · ".join(facts)
+    label = _line(run.label, "bold")
+    label.truncate(max(console.width - state_now.cell_len - len(said) - 4, 20), overflow="ellipsis")
+    return Text.assemble(state_now, "  ", label, "  ", (said, "dim"))
 
 
 def _places(view: RunView) -> Table:
@@ -184,11 +185,12 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
         doing = (
             logs.current_action(directory, running[task.id]) if task.id in running else task.reason
         )
-        what = _named(task, doing)
+        # Where room is short, what it is doing matters more than what it is called.
+        what = _line(doing) if task.id in running and console.width < 110 else _named(task, doing)
         time = duration(task.seconds) if task.attempts else ""
         table.add_row(
-            _line(headline(task.id, 24), "bold"),
-            _task_state(task),
+            _line(headline(task.id, 18 if console.width < 110 else 48), "bold"),
+            state(_word_for(task)) + _remark(task),
             time,
             _tokens(task.tokens),
             what,
@@ -204,18 +206,22 @@ def _named(task: TaskView, detail: str) -> Text:
     return line
 
 
-def _task_state(task: TaskView) -> Text:
-    word = task.outcome if task.outcome and task.kind in ("check", "judge", "gate") else task.status
-    text = state("waiting" if task.kind == "gate" and word == "pending" else word)
+def _word_for(task: TaskView) -> str:
+    if task.kind == "gate":
+        return task.outcome or "waiting"
+    if task.cause == "blocked":
+        return "blocked"
+    return task.outcome if task.outcome and task.kind in ("check", "judge") else task.status
+
+
+def _remark(task: TaskView) -> Text:
     if task.original_status:
-        text.append(f" (by hand, was {task.original_status})", "dim")
-    elif len(task.attempts) > 1:
-        text.append(f" (try {len(task.attempts)})", "dim")
-    return text
+        return Text(f" (by hand, was {task.original_status})", "dim")
+    return Text(f" (try {len(task.attempts)})" if len(task.attempts) > 1 else "", "dim")
 
 
 def report(view: RunView, result: Report) -> RenderableType:
-    parts: list[RenderableType] = [_title(view)]
+    parts: list[RenderableType] = [_title(view), _text(view.workspace_path, "dim")]
 
     def section(title: str, *body: RenderableType) -> None:
         parts.extend(["", Text(title, "bold"), Padding(Group(*body), (0, 0, 0, 2), expand=False)])
@@ -242,6 +248,8 @@ def report(view: RunView, result: Report) -> RenderableType:
             )
         section("Findings", table)
     notes = [flag.message for flag in result.flags]
+    if view.branch and view.includes_uncommitted and result.changes:
+        notes.append("The branch starts with a commit of your uncommitted and untracked files.")
     notes += [*verdict.residual_risk, *verdict.recommended_next_actions] if verdict else []
     if notes:
         table = grid("", "")
@@ -255,15 +263,17 @@ def report(view: RunView, result: Report) -> RenderableType:
 
 
 def _done(tasks: Sequence[TaskView]) -> Table:
-    table = grid("", "", "")
+    table = grid("", "")
     shown = (
         tasks if len(tasks) <= MOST_ROWS else sorted(tasks, key=lambda t: t.status == "completed")
     )
     for task in shown[:MOST_ROWS]:
-        what = _named(task, task.summary or task.reason)
-        table.add_row(_line(task.id, "bold"), _task_state(task), what)
+        what = Text.assemble(_text(task.id, "bold"), "  ", _text(task.name), _remark(task))
+        if said := task.summary or task.reason:
+            what.append_text(_text("\n" + clip(" ".join(said.split()), 300), "dim"))
+        table.add_row(state(_word_for(task), ""), what)
     if len(tasks) > MOST_ROWS:
-        table.add_row("", "", Text(f"and {len(tasks) - MOST_ROWS:,} more", "dim"))
+        table.add_row("", Text(f"and {len(tasks) - MOST_ROWS:,} more", "dim"))
     return table
 
 
@@ -278,9 +288,7 @@ def _proof(view: RunView, result: Report) -> Table:
         table.add_row(state(result.verdict.verdict), f"the judge's review{on}")
     if not result.tested:
         said = "reviewed but not tested" if result.verdict else "neither reviewed nor tested"
-        table.add_row(
-            state("warning", "no checks"), f"The work was {said}. Add --verify CMD next time."
-        )
+        table.add_row(state("warning", "no checks"), f"The final commit was {said}: see --verify.")
     elif view.status == "completed":
         table.add_row(state("warning", "no judge"), "The plan asked for none.")
     return table
@@ -300,7 +308,7 @@ def changes(stats: Sequence[FileStat], most: int | None = None) -> Text:
 
 def advice(run: RunSummary) -> None:
     if run.reason:
-        say(f"\n{run.reason}", "yellow")
+        show(_text(f"\n{run.reason}", "yellow"))
     if run.next:
         say("\nNext", "bold")
     commands = [_command(run, step.command) for step in run.next]

@@ -88,7 +88,7 @@ def apply(
         if not paths:
             print("Nothing to do: your working tree already has the run's changes.")
             return
-        print(printable(f"Changed {count(len(paths), 'file')} in {view.workspace_path}:"))
+        print(printable(f"Changed {count(len(paths), 'file')} in {view.repository_path}:"))
         for path in paths[:30]:
             print(f"  {printable(path)}")
         print(*(["  ..."] if paths[30:] else []), "Nothing was staged or committed.", sep="\n")

@@ -59,7 +59,7 @@ def submit(
         bool | None, Option("--network/--no-network", help="Let sandboxed workers use the network.")
     ] = None,
     in_place: options.InPlace = None,
-    model: Annotated[str | None, Option(metavar="NAME", help="Default: Codex's own.")] = None,
+    model: options.Model = None,
     codex_bin: options.CodexBin = None,
     runner: Annotated[
         str | None, Option(metavar="NAME", help="headless (default), or tmux to watch.")

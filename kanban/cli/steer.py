@@ -46,9 +46,11 @@ def retry(
     timeout: options.Timeout = None,
     idle_timeout: options.IdleTimeout = None,
     max_retries: options.MaxRetries = None,
+    setup: options.Setup = None,
+    model: options.Model = None,
     watch: Watch = False,
 ) -> None:
-    """Try failed tasks again. Limits given here hold for the rest of the run."""
+    """Try failed tasks again. Settings given here hold for the rest of the run."""
     flags = submit.settings_among(locals())
     actions.retry(directory := session.find(run), task, reason, flags)
     acknowledge(directory, "Trying again.", watch)

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from kanban.core import schedule, status
-from kanban.core.model import Ending, Parking, Record, Run, Task
+from kanban.core.model import Parking, Record, Run, Task
 from kanban.core.text import count, listing
 
 SituationKind = Literal[
@@ -34,6 +34,7 @@ class Situation(Record, omit_defaults=True):
     detail: str = ""  # in the words of an agent or a provider
     until: datetime | None = None
     routes: dict[str, str] = {}  # a gate's
+    others: list["Situation"] = []  # the rest of the tasks that are stuck
 
 
 class Step(NamedTuple):
@@ -51,6 +52,8 @@ class Wait(NamedTuple):
     cause: str
     reason: str
 
+
+MOST_SITUATIONS = 10
 
 WATCH = Step("status RUN --watch", "follow it")
 RESUME = Step("resume RUN", "carry on")
@@ -88,12 +91,14 @@ _ANSWER = '--reason "..."'
 _CURES = {
     "question": ("It needs your answer.", _ANSWER),
     "conflicts": ("Its edits keep conflicting: say which side should win.", _ANSWER),
+    "unlanded": ("Its work is kept: mend that, and mark-completed lands it.", ""),
+    "setup": ("The set-up command has to work before any agent starts.", "--setup CMD"),
     "killed": ("It keeps being killed: look for a lack of memory, or for what ends it.", ""),
     "slow": ("It always times out: give it longer, or split it up.", "--timeout DURATION"),
     "idle": ("It always falls silent: see what it waits for.", "--idle-timeout DURATION"),
     "invalid": ("It never gave a valid answer: check the model, and that Codex is current.", ""),
     "unmet": ("It says it is done but never meets its contract: tell it what is missing.", _ANSWER),
-    "crash": ("It crashed the same way twice: the cause is likely outside it (kanban doctor).", ""),
+    "crash": ("It crashed the same way twice: suspect the model or Codex (kanban doctor).", ""),
 }
 
 
@@ -173,7 +178,7 @@ def _parked(parking: Parking) -> Advice:
 
 def _stuck(stuck: list[Task]) -> Advice:
     task, ending = stuck[0], stuck[0].endings[-1]
-    pattern = _pattern([e for e in task.endings if e.kind not in ("provider", "stopped")])
+    pattern = _pattern(task)
     cure, flags = _CURES[pattern] if pattern else ("", "")
     steps = [
         Step(f"logs RUN {task.id}", "see what happened"),
@@ -187,15 +192,24 @@ def _stuck(stuck: list[Task]) -> Advice:
     said = ending.reason if ending.reason.endswith((".", "?", "!")) else f"{ending.reason}."
     others = f" Also failed: {listing([each.id for each in stuck[1:]])}." if stuck[1:] else ""
     reason = f"{task.id} {'is blocked' if is_blocked else 'failed'}: {said} {cure}".strip() + others
-    causes = (pattern,) if pattern else ()
-    situation = Situation("blocked" if is_blocked else "failed", causes, task.id, ending.reason)
+    situation = _stuck_situation(task)
+    situation.others = [_stuck_situation(each) for each in stuck[1:MOST_SITUATIONS]]
     return Advice(situation, reason, tuple(steps))
 
 
-def _pattern(endings: list[Ending]) -> str | None:
+def _stuck_situation(task: Task) -> Situation:
+    ending, pattern = task.endings[-1], _pattern(task)
+    kind: SituationKind = "blocked" if ending.kind == "blocked" else "failed"
+    return Situation(kind, (pattern,) if pattern else (), task.id, ending.reason)
+
+
+def _pattern(task: Task) -> str | None:
+    endings = [each for each in task.endings if each.kind not in ("provider", "stopped")]
     last, kinds = endings[-1], {ending.kind for ending in endings}
-    by_last = {"blocked": "question", "lost": "killed"}
+    by_last = {"blocked": "question", "lost": "killed", "unlanded": "unlanded"}
     by_last |= dict.fromkeys(("conflict", "unresolved"), "conflicts")
+    if last.reason.startswith("The set-up `"):
+        return "setup"
     if last.kind in by_last or len(endings) < 2:
         return by_last.get(last.kind)
     if kinds == {"timed_out"}:

@@ -17,7 +17,7 @@ BOUND_OF: dict[EndKind, str] = {
 FIXED_BOUNDS = {"repairs": 1, "losses": 3, "conflicts": 4}
 
 # Edits that nothing has found fault with are not paid for twice.
-KEEPS_EDITS = ("provider", "lost", "stopped", "conflict", "blocked")
+KEEPS_EDITS = ("provider", "lost", "stopped", "conflict", "blocked", "unlanded")
 
 
 def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | None = None) -> None:
@@ -30,7 +30,7 @@ def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | Non
         draft.emit(TaskCompleted(task_id, result))
     elif ending.kind == "stopped":
         draft.emit(TaskHalted(task_id, "stopped"))
-    elif ending.kind == "blocked":
+    elif ending.kind in ("blocked", "unlanded"):
         draft.emit(TaskHalted(task_id, "failed"))
     elif bound and task.spent[bound] > _limit(draft.run, bound):
         draft.emit(TaskHalted(task_id, "unknown" if bound == "losses" else "failed"))
@@ -50,6 +50,6 @@ def _limit(run: Run, bound: str) -> int:
 
 def _carry(task: Task, ending: Ending) -> str | None:
     """After a failure, the next attempt starts from where the failed one did."""
-    if ending.kind in KEEPS_EDITS and ending.edits:
-        return ending.edits
-    return task.carry
+    # In a merge that was left half resolved, a side that has no markers would be lost unseen.
+    is_whole = not ending.was_resolving or ending.kind in ("conflict", "unlanded")
+    return ending.edits if ending.kind in KEEPS_EDITS and ending.edits and is_whole else task.carry

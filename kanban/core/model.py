@@ -39,6 +39,7 @@ EndKind = Literal[
     "lost",
     "conflict",
     "unresolved",  # it was to resolve a conflict, and left markers
+    "unlanded",  # it did its work, and git could not put that on the branch
     "stopped",
 ]
 Hold = Literal["plan", "work"]  # the stage that does not start until a person says so
@@ -85,6 +86,7 @@ class Ending(Record):
     provider_error: ProviderError | None = None
     edits: str | None = None  # the commit that holds edits which did not land
     conflicts: tuple[str, ...] = ()
+    was_resolving: bool = False  # its worktree began with conflicts
     left: str | None = None  # the tree that its worktree was left holding, where that is known
 
 
@@ -108,6 +110,8 @@ class Result(Record):
     commit: str | None = None  # that it landed, or that it checked, judged or decided on
     changed_files: int | None = None  # unknown in place
     deleted_tests: tuple[str, ...] = ()
+    deleted_artifacts: tuple[str, ...] = ()  # that other tasks had to produce
+    ignored: tuple[str, ...] = ()  # files that it wrote, and that git ignores
     findings: tuple[Finding, ...] = ()
     follow_ups: tuple[str, ...] = ()
     by: str | None = None  # the person, when it was one
@@ -171,7 +175,9 @@ class Source(Record):
     git_dir: str | None  # None for a plain folder: the repository is in the run directory
     root: str  # the top of the user's working tree
     base: str  # the snapshot that the run started from
+    was_dirty: bool = False  # whether that is a commit of ours, with uncommitted work in it
     has_submodules: bool = False
+    copied: tuple[str, ...] = ()  # what the `copy` setting matched, from `root`
 
 
 class Parking(Record):

@@ -91,7 +91,15 @@ def read_verdict(text: str) -> Verdict:
     for key in ("missingArtifacts", "scopeViolations", "residualRisk", "recommendedNextActions"):
         fields[key] = _texts(fields.get(key))
     fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
-    return _convert(fields, Verdict, "verdict")
+    verdict = _convert(fields, Verdict, "verdict")
+    is_faulty = verdict.missing_artifacts or any(
+        f.severity.lower() == "critical" for f in verdict.findings
+    )
+    if verdict.verdict == "passed" and is_faulty:
+        raise _unreadable(
+            "verdict", "it is `passed`, yet names a critical finding or a missing artifact"
+        )
+    return verdict
 
 
 def _tidy(fields: dict[str, Any], choice: str) -> dict[str, Any]:

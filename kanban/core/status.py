@@ -44,7 +44,8 @@ def is_busy(run: Run) -> bool:
 
 def needs_person(run: Run) -> bool:
     is_unstarted = run.status == "created" and run.hold == "plan"
-    return not run.archived and (run.status in _NEEDS_PERSON or is_unstarted)
+    has_stuck_task = not run.stopped and any(task.is_stuck for task in run.current_tasks())
+    return not run.archived and (run.status in _NEEDS_PERSON or is_unstarted or has_stuck_task)
 
 
 def this_round(run: Run) -> list[Task]:
@@ -79,7 +80,9 @@ def should_apply(run: Run) -> bool:
 
 def should_remove_worktrees(run: Run) -> bool:
     will_go_on = run.status in (*_BUSY, "planned", "waiting") and not run.archived
-    return run.has_worktrees and not will_go_on
+    # One check may need what the one before it has built.
+    between_checks = run.stage == "check" and not run.archived
+    return run.has_worktrees and not (will_go_on or between_checks)
 
 
 def needs_driving(run: Run) -> bool:

@@ -1,10 +1,13 @@
 """The one routine that moves a run forward, whoever calls it."""
 
+from pathlib import Path
+
 from kanban.core import schedule, status
 from kanban.core.errors import KanbanError
 from kanban.core.events import ApplyFailed, WorktreesRemoved
 from kanban.core.model import Run
-from kanban.engine import delivery, records
+from kanban.core.text import storable
+from kanban.engine import delivery
 from kanban.engine.launch import ensure_keeper
 from kanban.engine.settle import Settlement, settle
 from kanban.runners import job
@@ -40,10 +43,12 @@ def _finish(directory: RunDir, run: Run) -> Run:
     if status.should_apply(run):
         try:
             run = delivery.write_into_workspace(directory, run)[0]
-        except KanbanError as error:
-            run = journal.record(directory, ApplyFailed(error.message))
+        except (KanbanError, OSError) as error:
+            run = journal.record(directory, ApplyFailed(storable(str(error))))
     if status.should_remove_worktrees(run):
-        worktree.remove_all(records.repository(directory, run).git_dir, directory.worktrees)
+        assert run.source
+        git_dir = Path(run.source.git_dir or directory.private_repository)
+        worktree.remove_all(git_dir, directory.worktrees)
         run = journal.record(directory, WorktreesRemoved())
     journal.mend_snapshot(directory, run)
     return run

@@ -39,19 +39,28 @@ def apply(directory: RunDir, force: bool = False) -> list[str]:
                 f"The run has not passed: it is {run.status}. To take its changes all the same: "
                 f"kanban apply {run.run_id} --force",
             )
+        unlanded = [
+            t.id for t in run.tasks.values() if not t.result and any(e.edits for e in t.endings)
+        ]
+        if unlanded and run.source and run.tip == run.source.base:
+            raise Refused(
+                "nothing_landed",
+                f"No task has landed its work. For the edits that were saved: "
+                f"kanban diff {run.run_id} {unlanded[0]}",
+            )
         return write_into_workspace(directory, run)[1]
 
 
 def write_into_workspace(directory: RunDir, run: Run) -> tuple[Run, list[str]]:
     assert run.source and run.tip
-    root, common = Path(run.source.root), records.repository(directory, run).git_dir
+    root, repository = Path(run.source.root), records.repository(directory, run)
     if not root.is_dir():
         raise Refused("folder_missing", f"{root} no longer exists.")
-    git_dir = snapshot.own_git_dir(root) if run.source.git_dir else common
+    git_dir = snapshot.own_git_dir(root) if run.source.git_dir else repository.git_dir
     commits = run.source.base, run.applied, run.tip
     try:
         with posix.locked(root):  # two runs may pass at the same moment
-            paths = applying.apply(root, git_dir, directory.excludes, *commits)
+            paths = applying.apply(repository, root, git_dir, directory.excludes, commits)
     except Refused as error:
         way_out = f"Settle that and apply again, or see: kanban diff {run.run_id}"
         raise Refused(error.code, f"{error.message} {way_out}") from None

@@ -18,7 +18,6 @@ from kanban.core.text import duration
 from kanban.engine import actions, evidence, prune, submit, supervisor
 from kanban.store import config, home, journal
 from kanban.store.layout import RunDir
-from kanban.workspace import detect
 from kanban.workspace.git import Git
 
 
@@ -105,12 +104,7 @@ def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[F
         yield Finding(name, "failed", detail)
         if number == 0:
             return
-    if (
-        not settings.setup
-        and not settings.in_place
-        and (found := detect.installed_dependencies(workspace))
-    ):
-        yield Finding("setup", "warning", f"Worktrees will lack {found}: see `kanban init`.")
+    yield from (Finding("setup", "warning", text) for text in submit.notices(workspace, settings))
     if not settings.verify:
         yield Finding(
             "check",

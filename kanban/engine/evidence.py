@@ -17,6 +17,8 @@ INLINE_FILES = 2_000
 _FLAGS = {
     "no_changes": "changed nothing",
     "deleted_tests": "deleted test files:",
+    "deleted_artifacts": "deleted what another task had to produce:",
+    "ignored": "wrote files that git ignores, so they are only in its attempt's directory:",
     "manual": "failed, and was marked completed by hand",
     "conflict": "resolved a merge conflict in",
     "follow_ups": "proposed follow-ups that were not done:",
@@ -50,6 +52,10 @@ def flags(run: Run) -> list[Flag]:
             details["no_changes"] = ""
         if result.deleted_tests:
             details["deleted_tests"] = listing(result.deleted_tests)
+        if result.deleted_artifacts:
+            details["deleted_artifacts"] = listing(result.deleted_artifacts)
+        if result.ignored:
+            details["ignored"] = listing(result.ignored)
         if task.original_status:
             details["manual"] = ""
         if conflicts := {path: None for ending in task.endings for path in ending.conflicts}:

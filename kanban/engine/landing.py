@@ -1,5 +1,6 @@
 """Getting a task's edits onto the run's branch, or keeping them where they can be found."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,64 +32,75 @@ class Conflicted(NamedTuple):
 
 
 def land(
-    directory: RunDir, run: Run, task: Task, edits: Edits, summary: str
+    directory: RunDir, run: Run, task: Task, edits: Edits, summary: str, start: str = ""
 ) -> Landed | Conflicted:
     """Land the last attempt's edits. The branch moves before that is recorded."""
     repository, attempt = records.repository(directory, run), task.attempts[-1]
     assert attempt.start and run.tip and run.branch
-    if attempt.carried and (
-        marked := repository.leftover_markers(edits.tree, attempt.start, attempt.carried)
+    start = start or attempt.start
+    if (
+        attempt.carried
+        and start == attempt.start
+        and (marked := repository.leftover_markers(edits.tree, attempt.start, attempt.carried))
     ):
         return Conflicted(
             f"Conflict markers are left in {listing(marked, 20)}", marked, has_markers=True
         )
     if not edits.changed:
-        return Landed(result_of(summary, edits))
+        return Landed(result_of(run, summary, edits))
     message = _message(run, task, task.name, summary)
-    commit, conflicts = repository.land(edits.tree, attempt.start, run.tip, message)
+    commit, conflicts = repository.land(edits.tree, start, run.tip, message)
     if conflicts:
         reason = f"Its edits conflict with work that has landed, in {listing(conflicts, 20)}"
         return Conflicted(reason, conflicts)
     branch = repository.move_branch(run.branch, run.tip, commit)
-    return Landed(result_of(summary, edits, commit), BranchMoved(branch, commit))
+    return Landed(result_of(run, summary, edits, commit), BranchMoved(branch, commit))
 
 
 def land_last_attempt(directory: RunDir, run: Run, task: Task, summary: str) -> Landed:
     """For a task that a person accepts as it is."""
-    if not (start := task.attempts[-1].start):
-        return Landed(result_of(summary, None))
-    tree = f"{task.endings[-1].edits or start}^{{tree}}"
-    edits = Edits.of(tree, records.repository(directory, run).git.changes(start, tree))
-    landed = land(directory, run, task, edits, summary)
+    if (folder := directory.attempt(task) / "worktree").exists():
+        raise Refused("not_stored", f"Git could not store its edits. They are in {folder}.")
+    if not (commit := task.endings[-1].edits or task.carry):
+        return Landed(result_of(run, summary, Edits("", 0, []) if run.source else None))
+    git = records.repository(directory, run).git
+    start, tree = git("rev-parse", f"{commit}^", f"{commit}^{{tree}}").split()
+    landed = land(directory, run, task, Edits.of(tree, git.changes(start, tree)), summary, start)
     if isinstance(landed, Conflicted):
         way_out = f"Have an agent try again: kanban retry {run.run_id} {task.id}"
         raise Refused("conflict", f"Nothing was landed. {landed.reason}. {way_out}")
     return landed
 
 
-def result_of(summary: str, edits: Edits | None, commit: str | None = None) -> Result:
+def result_of(run: Run, summary: str, edits: Edits | None, commit: str | None = None) -> Result:
     result = Result("done", clip(summary, SUMMARY_IN_STATE), commit)
-    if edits:
-        result.changed_files = edits.changed
+    if edits and run.source:
+        result.changed_files, result.ignored = edits.changed, tuple(edits.ignored)
         result.deleted_tests = tuple(filter(TEST_FILE.search, edits.deleted))[:50]
+        if deleted := set(edits.deleted):
+            folder = os.path.relpath(run.workspace_path, run.source.root)
+            promised = (path for task in run.tasks.values() for path in task.expected_artifacts)
+            gone = [path for path in promised if os.path.normpath(f"{folder}/{path}") in deleted]
+            result.deleted_artifacts = tuple(gone[:50])
     return result
 
 
-def set_aside(directory: RunDir, run: Run, task: Task, edits: Edits) -> str | None:
-    """Keep edits that did not land under a ref, and as a patch beside the logs."""
+def set_aside(
+    directory: RunDir, run: Run, task: Task, edits: Edits, has_landed: bool
+) -> str | None:
+    """Keep what is not on the branch under refs, and as a patch beside the logs."""
     repository, attempt = records.repository(directory, run), task.attempts[-1]
     assert attempt.start
-    if not edits.changed:
+    name = f"attempts/{task.id}/{attempt.number:02}"
+    if edits.own_commit:
+        repository.keep(f"{name}-own-commits", edits.own_commit)
+    if has_landed or not edits.changed:
         return None
     subject = f"{task.name} (attempt {attempt.number}, not landed)"
     commit = repository.git.commit(edits.tree, attempt.start, _message(run, task, subject, ""))
-    repository.keep(ref_name(task), commit)
     repository.write_diff(attempt.start, commit, directory.attempt(task) / PATCH, binary=True)
+    repository.keep(name, commit)
     return commit
-
-
-def ref_name(task: Task) -> str:
-    return f"attempts/{task.id}/{task.attempts[-1].number:02}"
 
 
 def _message(run: Run, task: Task, subject: str, summary: str) -> str:

@@ -7,6 +7,7 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Call
 from kanban.core.errors import KanbanError
 from kanban.core.model import Run, Task
+from kanban.core.text import storable
 from kanban.engine import evidence, prompting, records, schemas
 from kanban.runners import job, tmux
 from kanban.runners.job import Job, Outcome
@@ -56,11 +57,12 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
         # What a keeper is given is written anew for each, so a crash cannot leave it half there.
         (home / job.JOB).write_bytes(files.to_json(_job(directory, run, task)))
     except (KanbanError, FileNotFoundError) as error:
-        files.write_json(home / job.OUTCOME, Outcome(error=str(error)))
-    else:
-        launcher.launch(home, lock)
-        if run.settings.runner == "tmux" and not run.stopped:
-            tmux.show(directory, run, task)
+        if not job.agent_has_started(home):
+            files.write_json(home / job.OUTCOME, Outcome(error=storable(str(error))))
+            return
+    launcher.launch(home, lock)  # if only to end an agent that an earlier keeper started
+    if run.settings.runner == "tmux" and not run.stopped:
+        tmux.show(directory, run, task)
 
 
 def _job(directory: RunDir, run: Run, task: Task) -> Job:
@@ -79,7 +81,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
     }
     if checkout:
         places = Path(checkout.original), Path(checkout.path)
-        env |= environment.overrides(*places, bool(settings.setup))
+        env |= environment.overrides(*places, Path(run.workspace_path), bool(settings.setup))
     return Job(
         agent=attempt.lane,
         argv=_call_agent(directory, run, task, cwd, env) if attempt.lane else [],
@@ -92,7 +94,6 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
         setup=settings.setup,
         # If the run's own work has broken the set-up, an agent has to be let in to mend it.
         setup_must_pass=not attempt.lane or (attempt.start == base and not attempt.carried),
-        copy=settings.copy,
         artifacts=task.expected_artifacts,
         checks=task.commands,
         check_timeout=settings.verify_timeout,
@@ -107,17 +108,19 @@ def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
     if not (run.source and attempt.start):
         return None
     directory.worktrees.mkdir(exist_ok=True)
+    is_check = task.kind == "check"
     return Checkout(
-        path=str(directory.worktree(attempt.slot)),
+        # The checks have a worktree that no agent has written to, so they see only the commit.
+        path=str(directory.worktrees / "checks" if is_check else directory.worktree(attempt.slot)),
         repository=str(records.repository(directory, run).git_dir),
         original=run.source.root,
         excludes=str(directory.excludes),
         commit=attempt.start,
         carried=attempt.carried,
-        holds=_left_in_slot(run, attempt.slot),
+        holds=None if is_check else _left_in_slot(run, attempt.slot),
+        copied=run.source.copied,
         has_submodules=run.source.has_submodules,
-        # A check must not pass thanks to an ignored file that is not in the commit.
-        pristine=task.kind == "check" and task.id == run.current[0],
+        fresh=is_check and task.id == run.current[0],
     )
 
 

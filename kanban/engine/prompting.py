@@ -1,5 +1,6 @@
 """Filling the templates in `prompts/`."""
 
+import textwrap
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -132,7 +133,7 @@ def _findings(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
         if cause.kind == "check" and cause.result:
             log = evidence.check_log(directory, cause)
             yield f"{cause.result.summary} The end of its output ({log}):"
-            yield files.tail(log, 8000)
+            yield textwrap.indent(files.tail(log, 8000), "    ")
         elif cause.kind == "judge" and (verdict := records.verdict(directory, cause)):
             yield f"The judge's verdict is {verdict.verdict}. {verdict.summary}"
             yield from map(_finding, verdict.all_findings())
@@ -164,7 +165,7 @@ def _history(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
             logs = [files.tail(earlier / name, 4000) for name in (job.CHECK_LOG, job.STDERR)]
             reason = "\n\n".join(filter(None, [ending.reason, *logs, f"Its logs: {earlier}"]))
             state = "Any edits it made are still in the files."
-            if run.source and ending.kind != "blocked":
+            if run.source and task.carry != ending.edits:
                 state = "Its edits were set aside."
             yield fill("retry", reason=reason, state=state)
     gates = (run.tasks[task_id] for task_id in task.depends_on)

@@ -60,6 +60,10 @@ def repository(directory: RunDir, run: Run) -> Repository:
         raise Refused(
             "in_place", "This run edited the workspace directly (--in-place), so it has no commits."
         )
-    root = Path(run.source.root)
     git_dir = Path(run.source.git_dir or directory.private_repository)
-    return Repository(git_dir, run.run_id, root if root.is_dir() else directory.path)
+    if not git_dir.is_dir():
+        message = (
+            f"The run's commits were in {git_dir}, which has been moved or removed: put it back."
+        )
+        raise Refused("repository_missing", message)
+    return Repository(git_dir, run.run_id, directory.merging)

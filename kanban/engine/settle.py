@@ -1,13 +1,15 @@
 """Holding what a keeper saw against the task's contract."""
 
-import signal
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from kanban.agents.protocol import Digest
 from kanban.core import lifecycle, plan, replies, workflow
-from kanban.core.errors import BadInput
+from kanban.core.errors import BadInput, KanbanError
 from kanban.core.escalation import CHECK
 from kanban.core.events import BranchMoved, Draft
 from kanban.core.model import Ending, EndKind, Finding, Result, Run, Task
@@ -17,10 +19,12 @@ from kanban.runners import job
 from kanban.runners.job import Exit, FailedCommand, Outcome
 from kanban.store.layout import RunDir
 from kanban.system import files
+from kanban.workspace.git import GitError
 
-KILLED = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT}
 MAX_FINDINGS = 50
 MAX_FOLLOW_UPS = 20
+
+Done = TypeVar("Done")
 
 
 @dataclass
@@ -43,28 +47,36 @@ class Settlement:
 
 
 def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlement:
-    """Safe to repeat until it is recorded."""
-    digest, exit = outcome.digest or Digest(), outcome.exit or Exit(None)
+    """Safe to repeat until it is recorded. Git's failure holds up this task, and never the run."""
+    digest, exit, edits = outcome.digest or Digest(), outcome.exit or Exit(None), outcome.edits
     ending = Ending("ok", "", exit.code, exit.seconds, digest.thread_id, digest.usage)
+    ending.was_resolving = outcome.was_resolving
+    ending.left = edits.tree if edits and not task.commands else None
     settlement = Settlement(task.id, ending)
-    if trouble := _trouble(directory, run, task, outcome):
-        settlement.fail(*trouble)
-        if trouble[0] == "provider":
-            ending.provider_error = digest.provider_error
-    else:
+    try:
+        if trouble := _trouble(directory, run, task, outcome):
+            settlement.fail(*trouble)
+            ending.provider_error = digest.provider_error if trouble[0] == "provider" else None
+        else:
+            _twice(_CONTRACTS[task.kind], settlement, directory, run, task, outcome)
+    except BadInput as error:
+        settlement.fail("invalid", error.message)
+    except KanbanError as error:
+        settlement.fail("unlanded", f"Its work could not be landed: {error.message}")
+    if edits and (edits.own_commit or not settlement.result):
+        has_landed = settlement.result is not None
         try:
-            _CONTRACTS[task.kind](settlement, directory, run, task, outcome)
-        except BadInput as error:
-            settlement.fail("invalid", error.message)
-
-    if edits := outcome.edits:
-        ending.left = None if task.commands else edits.tree
-        if edits.own_commit:
-            name = f"{landing.ref_name(task)}-own-commits"
-            records.repository(directory, run).keep(name, edits.own_commit)
-        if not settlement.result:
-            ending.edits = landing.set_aside(directory, run, task, edits)
+            ending.edits = _twice(landing.set_aside, directory, run, task, edits, has_landed)
+        except KanbanError as error:
+            ending.reason += f" Its edits are only in the git tree {edits.tree}: {error.message}"
     return settlement
+
+
+def _twice(act: Callable[..., Done], *arguments: object) -> Done:
+    """A git that was killed is no reason to give up."""
+    with suppress(GitError):
+        return act(*arguments)
+    return act(*arguments)
 
 
 def _trouble(
@@ -77,9 +89,8 @@ def _trouble(
         return "stopped", outcome.error or "It was stopped"
     if outcome.error or not exit:
         return "failed", outcome.error
-    if "lost" in causes or (
-        outcome.agent_started and exit.cause == "exited" and exit.code in KILLED
-    ):
+    # 137 is how a shell reports that a command was killed, as for a lack of memory.
+    if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
         return "lost", "It was killed before it finished"
     if task.kind == "check":
         return None
@@ -126,7 +137,7 @@ def _work(
         )
 
     landed: landing.Landed | landing.Conflicted = landing.Landed(
-        landing.result_of(report.summary, None)
+        landing.result_of(run, report.summary, None)
     )
     if outcome.edits:
         landed = landing.land(directory, run, task, outcome.edits, report.summary)

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -102,7 +104,12 @@ def create(
         if not settings.in_place:
             private = staging.private_repository
             source = snapshot.take(workspace, private, staging.excludes, settings.copy)
-            repository = Repository(Path(source.git_dir or private), directory.id, workspace)
+            staging.merging.mkdir()
+            with suppress(OSError):
+                shutil.copyfile(
+                    Path(source.root, ".gitattributes"), staging.merging / ".gitattributes"
+                )
+            repository = Repository(Path(source.git_dir or private), directory.id, staging.merging)
             branch = repository.start_branch(source.base)
         created = RunCreated(directory.id, label, str(workspace), settings, source, branch, hold)
         with journal.creating(staging, created) as draft:
@@ -180,10 +187,14 @@ def _keep_out_of_git(staging: RunDir, workspace: Path) -> None:
 
 
 def notices(workspace: Path, settings: Settings) -> list[str]:
+    if settings.in_place:
+        return []
+    unmatched = [each for each in settings.copy if not snapshot.matches(workspace, each)]
+    found = [f"copy: nothing in {workspace} matches {each!r}." for each in unmatched]
     installed = detect.installed_dependencies(workspace)
-    if installed and not (settings.setup or settings.in_place or installed in settings.copy):
-        return [
+    if installed and not settings.setup and installed not in settings.copy:
+        found.append(
             f"Workers get a copy without {installed} and no setup command is set, so tests may "
             "not run there: see `kanban init` or --setup."
-        ]
-    return []
+        )
+    return found

@@ -70,7 +70,7 @@ def _patience(run: Run) -> float:
 
 
 def main(directory: RunDir, lock: int | None) -> None:
-    delays = iter(RETRY_SECONDS)
+    failed_at, delays = 0.0, iter(RETRY_SECONDS)
     while directory.path.is_dir():
         try:
             if lock is None and (lock := posix.claim(directory.supervisor_lock)) is None:
@@ -87,6 +87,9 @@ def main(directory: RunDir, lock: int | None) -> None:
         except (KanbanError, OSError) as error:
             with suppress(OSError):
                 print(f"{journal.now():%Y-%m-%dT%H:%M:%SZ} {error}", file=sys.stderr, flush=True)
+            if time.monotonic() - failed_at > 2 * max(RETRY_SECONDS):  # a new kind of trouble
+                delays = iter(RETRY_SECONDS)
+            failed_at = time.monotonic()
             if isinstance(error, journal.LoadFailed) or (delay := next(delays, None)) is None:
                 return
             time.sleep(delay)

@@ -36,7 +36,7 @@ def describe(event: events.Event) -> str | None:
         case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind == "work":
             return f"added {count(len(tasks), 'task')}: {listing([task.id for task in tasks])}"
         case events.AttemptStarted(task_id=task_id, number=number):
-            return f"{task_id} started" + (f" (attempt {number})" if number > 1 else "")
+            return f"{task_id} started" + (f" (attempt-{number:02})" if number > 1 else "")
         case events.AttemptEnded(task_id=task_id, ending=ending) if ending.kind != "ok":
             said = f"after {duration(ending.seconds)}: {headline(ending.reason, 300)}"
             return f"{task_id} ended as {ending.kind} {said}"
@@ -46,7 +46,7 @@ def describe(event: events.Event) -> str | None:
         case events.TaskRetried(task_id=task_id, automatic=automatic):
             return f"{task_id} will be retried" + ("" if automatic else ", as you asked")
         case events.TaskHalted(task_id=task_id, status=status):
-            return f"{task_id} is {status}"
+            return f"{task_id} {'was stopped' if status == 'stopped' else 'needs you'}"
         case events.BranchMoved(tip=tip):
             return f"branch moved to {tip[:10]}"
         case events.ParkingChanged(parking=None):

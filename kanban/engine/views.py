@@ -45,6 +45,7 @@ class RunSummary(Record, kw_only=True):
     round: int = 0
     tokens: int = 0
     active: bool = True
+    busy: bool = False  # attempts are running, or will start by themselves
     needs_person: bool = False
     stalled: bool = False
     archived: bool = False
@@ -92,6 +93,8 @@ class BatchView(Record):
 class RunView(RunSummary, kw_only=True):
     run_dir: str
     attach_command: str | None  # for its tmux session
+    repository_path: str | None  # the top of the working tree, which paths in diffs start from
+    includes_uncommitted: bool  # whether the base commit is a snapshot of uncommitted work
     base_commit: str | None
     commit: str | None
     applied: bool
@@ -127,6 +130,7 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
         round=run.round,
         tokens=sum(map(_tokens, run.tasks.values())),
         active=status.is_active(run),
+        busy=status.is_busy(run) and not stalled,
         needs_person=stalled or status.needs_person(run),
         stalled=stalled,
         archived=run.archived,
@@ -150,6 +154,8 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         **asdict(summary(directory, run)),
         run_dir=str(directory.path),
         attach_command=f"tmux attach -t {directory.tmux_session}" if in_tmux else None,
+        repository_path=run.source.root if run.source else None,
+        includes_uncommitted=bool(run.source and run.source.was_dirty),
         base_commit=run.source.base if run.source else None,
         commit=run.tip,
         applied=run.applied is not None and run.applied == run.tip,

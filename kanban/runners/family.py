@@ -43,8 +43,8 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
     return total
 
 
-def end(mark: str | None, leader: Identity | None = None) -> tuple[dict[int, int], bool]:
-    """Return when none is left, with the exit codes of children and whether any was alive.
+def end(mark: str | None, leader: Identity | None = None) -> dict[int, int]:
+    """Return when none is left, with the exit codes of children.
 
     SIGINT comes first because it is the one signal on which every Codex version cleans up.
     """
@@ -57,7 +57,7 @@ def end(mark: str | None, leader: Identity | None = None) -> tuple[dict[int, int
         known |= {*descendants(), *(strays(mark, leader) if mark else ())}
         alive = [process for process in known if _is_alive(process)]
         if not alive:
-            return codes | posix.reap()[0], bool(asked)
+            return codes | posix.reap()[0]
         waited = time.monotonic() - began
         number = (
             signal.SIGKILL if waited > GRACE else signal.SIGTERM if waited > 1 else signal.SIGINT

@@ -19,7 +19,7 @@ def main(descriptor: int, doorbell: str, supervisor_argv: list[str]) -> None:
     from kanban.runners.launcher import GOODBYE, MESSAGE_SIZE
 
     def report_deaths(*_: object) -> None:
-        if any(code < 0 for code in posix.reap()[0].values()):
+        if any(code < 0 or code == keeper.UNFINISHED for code in posix.reap()[0].values()):
             posix.ring(Path(doorbell))
 
     keeper.warm_up()

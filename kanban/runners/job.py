@@ -37,7 +37,6 @@ class Job(Record, kw_only=True):
     saves_edits: bool = False
     setup: str | None = None
     setup_must_pass: bool = True
-    copy: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     check_timeout: float
@@ -66,6 +65,8 @@ class Outcome(Record):
     """What a keeper saw. It draws no conclusions."""
 
     agent_started: bool = False
+    started_ns: int = 0
+    was_resolving: bool = False
     exit: Exit | None = None
     digest: Digest | None = None
     edits: Edits | None = None

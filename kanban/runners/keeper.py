@@ -7,9 +7,11 @@ whatever was left.
 
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from string import Template
+from typing import TypeVar
 
 import msgspec
 
@@ -21,10 +23,17 @@ from kanban.runners.job import Exit, FailedCommand, Job, Outcome
 from kanban.runners.recorder import Recorder
 from kanban.runners.watch import Watcher
 from kanban.system import files, posix
-from kanban.workspace.git import without_redirects
+from kanban.workspace import saving
+from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
 
 NOTES = "keeper.jsonl"
+MAX_KEEPERS = 3  # for one attempt: what it runs may be what kills them
+UNFINISHED = 75  # the exit code of a keeper that leaves the rest to another
+GIT_SECONDS = 1800
+SAVING_GRACE = 60
+
+Done = TypeVar("Done")
 
 
 class _Notes(Record):
@@ -33,6 +42,7 @@ class _Notes(Record):
     pid: int
     directory: str
     outcome: Outcome
+    generation: int
     leader: family.Identity | None = None
 
 
@@ -65,56 +75,73 @@ class _Keeper:
             assignment.checkout.holds = None
         self.worktree = Worktree(assignment.checkout) if assignment.checkout else None
         self.outcome = self.earlier.outcome if self.earlier else Outcome()
+        self.generation = self.earlier.generation + 1 if self.earlier else 1
         self.env = without_redirects(os.environ) | assignment.env | {"PWD": assignment.cwd}
         self.env.pop("KANBAN_TOKEN", None)
 
     def see_through(self) -> Outcome:
         outcome = self.outcome
-        had_survivors = self._end_survivors()
+        # A dead keeper does not prove a dead agent. A copied run's survivors are not its own.
+        if self.earlier and self.earlier.directory == str(self.directory):
+            family.end(str(self.directory), self.earlier.leader)
         self._note()
-        try:
+        is_hopeless = self.generation > MAX_KEEPERS
+        with self._failing():
             if not outcome.agent_started:
-                outcome.exit = self.watcher.told_to_end() or self._prepare()
+                lost = Exit(None, "lost") if is_hopeless else None
+                outcome.exit = self.watcher.told_to_end() or lost or self._prepare()
             if self.job.agent and (outcome.agent_started or not outcome.exit):
-                self._run_agent(self.job.agent, had_survivors)
-        except Exception as error:  # whatever it was, the attempt must end, and say why
-            family.end(str(self.directory))
-            outcome.error = storable(str(error))
+                self._run_agent(self.job.agent)
         if outcome.agent_started and self.job.saves_edits and not outcome.edits:
             self._save_edits()
-        if not outcome.error and (outcome.exit is None or outcome.exit.ok):
-            self._prove()
+        if is_hopeless:
+            outcome.exit = Exit(None, "lost")
+        with self._failing():
+            if not outcome.error and (outcome.exit is None or outcome.exit.ok):
+                self._prove()
         return outcome
 
-    def _end_survivors(self) -> bool:
-        """A dead keeper does not prove a dead agent. A copied run's survivors are not its own."""
-        if not self.earlier or self.earlier.directory != str(self.directory):
-            return False
-        return family.end(str(self.directory), self.earlier.leader)[1]
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # whatever it was, the attempt must end, and say why
+            family.end(str(self.directory))
+            self.outcome.exit = self.watcher.told_to_end() or self.outcome.exit
+            self.outcome.error = storable(str(error))
+
+    def _with_git(self, act: Callable[[], Done], grace: float) -> Done:
+        """Git may hang in a filter, or be killed. It has `grace` seconds once told to stop."""
+        with self.watcher.limiting(max(self.job.check_timeout, GIT_SECONDS), grace):
+            with suppress(GitError):
+                return act()
+            family.end(str(self.directory))
+            return act()
 
     def _prepare(self) -> Exit | None:
         """Returns an exit if the attempt cannot go on."""
         self.outcome.failed = None
         if not (tree := self.worktree):
             return None
-        folder = os.path.relpath(self.job.cwd, tree.path)
-        stale = [os.path.normpath(f"{folder}/{path}") for path in self.job.artifacts]
-        conflicts = tree.reset(stale)
+        conflicts = self._with_git(lambda: tree.reset(self._artifacts_in(tree)), grace=0)
+        self.outcome.was_resolving = bool(conflicts)
         os.makedirs(self.job.cwd, exist_ok=True)
-        tree.copy_in(folder, self.job.copy)
+        tree.copy_in()
         if conflicts:
             self._tell("conflicts", files=listing(conflicts, 100))
-        if not self.job.setup or not tree.setup_is_due():
+        if not self.job.setup or not (stamp := tree.setup_stamp(self.job.setup)):
             return None
-        lock_files = tree.before_setup()
         failed = self._shell(self.job.setup, job.SETUP_LOG)
-        tree.after_setup(None if failed else lock_files)
+        tree.after_setup(None if failed else stamp)
         if failed and (self.job.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
             self.outcome.failed = failed
             return failed.exit
         if failed:
             self._tell("setup", log=files.tail(self.directory / job.SETUP_LOG, 4000))
         return None
+
+    def _artifacts_in(self, tree: Worktree) -> list[str]:
+        return [os.path.relpath(f"{self.job.cwd}/{path}", tree.path) for path in self.job.artifacts]
 
     def _tell(self, topic: str, **values: str) -> None:
         """Add to the prompt what is known only once the worktree is ready."""
@@ -123,11 +150,12 @@ class _Keeper:
         if text not in (before := prompt.read_text(encoding="utf-8")):
             files.write(prompt, f"{before}\n{text}")
 
-    def _run_agent(self, agent: str, had_survivors: bool) -> None:
+    def _run_agent(self, agent: str) -> None:
         outcome, directory = self.outcome, self.directory
         recorder = Recorder(directory, AGENTS[agent])
         if not outcome.agent_started:
-            outcome.agent_started = True
+            self._note()  # for the file system's own idea of now, which may lag the clock's
+            outcome.agent_started, outcome.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(durable=True)
             outcome.exit = self.watcher.run(
                 self.job.argv,
@@ -142,10 +170,9 @@ class _Keeper:
             self._note()
         recorder.catch_up(final=True)
         outcome.digest = recorder.digest
-        if outcome.exit is None:
-            # No one saw it end. If it finished its turn by itself, it is not paid for twice.
-            finished = recorder.digest.turn_completed and not had_survivors
-            outcome.exit = Exit(0) if finished else Exit(None, "lost")
+        outcome.exit = outcome.exit or Exit(None, "lost")
+        if recorder.digest.turn_completed and outcome.exit.cause in ("lost", "stopped"):
+            outcome.exit = Exit(0, seconds=outcome.exit.seconds)  # it is not paid for twice
         if not files.head(directory / job.ANSWER, 1):
             files.write(directory / job.ANSWER, recorder.last_message)
         self._write_exit_code(outcome.exit)
@@ -154,7 +181,9 @@ class _Keeper:
         if not (tree := self.worktree):
             return
         try:
-            self.outcome.edits = tree.save(self.directory / "nested_repositories")
+            since = self.outcome.started_ns
+            arguments = tree, self.directory, since, self._artifacts_in(tree)
+            self.outcome.edits = self._with_git(lambda: saving.save(*arguments), SAVING_GRACE)
             if self.job.checks:
                 self._note(durable=True)  # what they leave behind is not the agent's work
         except Exception as error:  # whatever it was, the next attempt must not reset them away
@@ -167,17 +196,19 @@ class _Keeper:
         """Keep the artifacts, then run the checks."""
         outcome = self.outcome
         outcome.missing = [path for path in self.job.artifacts if not self._keep_artifact(path)]
-        try:
-            for command in () if outcome.missing else self.job.checks:
-                outcome.failed = outcome.failed or self._shell(command, job.CHECK_LOG)
-        except OSError as error:
-            outcome.error = storable(str(error))
+        for command in () if outcome.missing else self.job.checks:
+            outcome.failed = outcome.failed or self._shell(command, job.CHECK_LOG)
+        if self.job.agent and outcome.failed and outcome.failed.exit.cause == "lost":
+            os._exit(UNFINISHED)  # the next keeper repeats only the proof
         if not self.job.agent:
             outcome.exit = outcome.failed.exit if outcome.failed else Exit(0)
             self._write_exit_code(outcome.exit)
 
     def _keep_artifact(self, path: str) -> bool:
-        source, target = Path(self.job.cwd, path).resolve(), self.directory / "artifacts" / path
+        source, target = (
+            Path(os.path.realpath(f"{self.job.cwd}/{path}")),
+            self.directory / "artifacts" / path,
+        )
         if not source.is_relative_to(self.job.cwd) or not (source.is_file() or source.is_dir()):
             return False
         try:
@@ -210,7 +241,7 @@ class _Keeper:
 
     def _note(self, leader: family.Identity | None = None, durable: bool = False) -> None:
         """`durable` where forgetting it in a power cut would lose edits."""
-        notes = _Notes(os.getpid(), str(self.directory), self.outcome, leader)
+        notes = _Notes(os.getpid(), str(self.directory), self.outcome, self.generation, leader)
         with open(self.directory / NOTES, "ab", buffering=0) as file:
             file.write(b"\n" + msgspec.json.encode(notes))  # after a torn line too
             if durable:

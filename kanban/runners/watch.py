@@ -4,14 +4,18 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from kanban.runners import family
 from kanban.runners.job import STOP, Exit
 from kanban.system import posix
 
 TICK = 0.2
+KILLERS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 # Time is counted in ticks no longer than this, so hours in which the machine slept do not count.
 LONGEST_TICK = 2.0
 BUSY_SHARE = 0.01  # of one core; an idle Codex uses far less
@@ -71,7 +75,8 @@ class Watcher:
             elapsed, last = elapsed + min(now - last, LONGEST_TICK), now
             codes, has_children = posix.reap()
             if process.pid in codes:
-                end = Exit(None, "lost" if self.interrupted else "exited")
+                was_killed = self.interrupted or -codes[process.pid] in KILLERS
+                end = Exit(None, "lost" if was_killed else "exited")
                 break
             on_tick()
             if elapsed >= timeout:
@@ -82,8 +87,26 @@ class Watcher:
                 end = told
                 break
         if has_children or not self._adopts_orphans:
-            codes |= family.end(None if self._adopts_orphans else os.environ[family.MARK])[0]
+            codes |= family.end(None if self._adopts_orphans else os.environ[family.MARK])
         return Exit(codes.get(process.pid), end.cause, round(elapsed, 3))
+
+    @contextmanager
+    def limiting(self, seconds: float, grace: float) -> Iterator[None]:
+        """For children that the block itself waits for: kill them when time is up."""
+
+        def tick(*_: object) -> None:
+            nonlocal seconds
+            seconds = min(seconds, grace) - 1 if self.told_to_end() else seconds - 1
+            for process in family.descendants() if seconds <= 0 else []:
+                with suppress(psutil.Error):
+                    process.kill()
+
+        signal.signal(signal.SIGALRM, tick)
+        signal.setitimer(signal.ITIMER_REAL, 1, 1)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _interrupt(self, *_: object) -> None:
         self.interrupted = True

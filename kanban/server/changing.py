@@ -19,15 +19,17 @@ from kanban.store.layout import RunDir
 Time = str | float | None
 
 
-class Limits(Body, kw_only=True):
+class Retunable(Body, kw_only=True):
     """As with every setting here, null means the configured value."""
 
     timeout: Time = None
     idle_timeout: Time = None
     max_retries: int | None = None
+    setup: str | None = None
+    model: str | None = None
 
 
-class NewRun(Limits):
+class NewRun(Retunable):
     task_text: str
     workspace: str | None = None
     repo: str | None = None  # another name for `workspace`
@@ -38,12 +40,10 @@ class NewRun(Limits):
     max_rounds: int | None = None
     worker_sandbox: str | None = None
     plan_approval: bool | None = None
-    model: str | None = None
     runner: str | None = None
     network: bool | None = None
     in_place: bool | None = None
     apply: bool | None = None
-    setup: str | None = None
     copy: list[str] | None = None
     verify: list[str] | None = None
     verify_timeout: Time = None
@@ -63,7 +63,7 @@ class Revision(Body):
     feedback: str
 
 
-class Retry(Limits):
+class Retry(Retunable):
     task_id: str | None = None
     reason: str = ""
 

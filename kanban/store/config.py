@@ -70,10 +70,11 @@ def parse(name: str, value: Any, origin: str) -> Any:
                 return None
         if name in ("copy", "verify") and isinstance(value, list | tuple):
             value = [checked_text(v, "It", 100_000) if isinstance(v, str) else v for v in value]
-            value = [each for each in value if each != ""]
+            if "" in value:  # as from a shell variable that is not set
+                raise BadInput("", "one of its values is empty.")
         return msgspec.convert(value, _FIELDS[name].type, strict=False)
     except msgspec.ValidationError as error:
-        problem = f"{value!r} will not do: {str(error).replace('`', '').lower()}."
+        problem = f"{value!r} is not allowed ({str(error).replace('`', '').lower()})."
     except BadInput as error:
         problem = error.message
     raise BadInput("bad_setting", f"{origin}: {problem}")

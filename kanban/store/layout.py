@@ -53,6 +53,11 @@ class RunDir:
         return self / "excludes"
 
     @property
+    def merging(self) -> Path:
+        """Where git runs when it needs no files: it holds only the project's `.gitattributes`."""
+        return self / "merging"
+
+    @property
     def worktrees(self) -> Path:
         return self / "worktrees"
 

@@ -109,3 +109,11 @@ def remove_tree(path: Path) -> None:
                 if not os.path.islink(child := os.path.join(folder, name)):
                     os.chmod(child, 0o700)
         shutil.rmtree(path)
+
+
+def discard(path: Path) -> None:
+    """Free the name, even if some files are another user's, as a container leaves them."""
+    try:
+        remove_tree(path)
+    except PermissionError:
+        path.rename(path.with_name(f"{path.name}-unremovable-{os.urandom(3).hex()}"))

@@ -1,72 +1,166 @@
-"""Writing a run's changes into the user's working tree: three-way, and all or nothing."""
+"""Writing a run's changes into the user's working tree: three-way, and all or nothing.
+
+Git only computes the new files. They are then renamed into place, so that even after a crash each
+file is whole, old or new, and applying again finishes the job.
+"""
 
 import os
+import shutil
+import stat
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from kanban.core.errors import Refused
 from kanban.core.text import listing, storable
+from kanban.system import files
 from kanban.workspace import snapshot
-from kanban.workspace.git import Git, GitError
+from kanban.workspace.git import Change, Git, literal
+from kanban.workspace.repository import Repository
+from kanban.workspace.submodules import GITLINK
+
+_FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
 def apply(
-    root: Path, git_dir: Path, exclude_file: Path, base: str, applied: str | None, tip: str
+    repository: Repository,
+    root: Path,
+    git_dir: Path,
+    exclude_file: Path,
+    commits: tuple[str, str | None, str],
 ) -> list[str]:
-    """Returns the paths that changed. The user's index and HEAD stay as they are."""
+    """`commits` are the run's base, what was applied before, and its tip. Returns what changed."""
+    base, applied, tip = commits
     with snapshot.scratch_index(root, git_dir, exclude_file) as git:
         snapshot.stage(git)
-        wanted = [change.path for change in git.changes(base, tip)]
-        _stage_hidden(git, wanted)
+        _stage_ignored(git, [change.path for change in git.changes(base, tip)])
         mine = git("write-tree")
-        if applied and not _is_undone(git, base, applied, mine):
-            base = applied  # so that edits made since then are not merged against the run again
-        merged, conflicts = git.merge(git.commit(mine, base, "The working tree\n"), tip)
+        crlf = _converted_crlf(git)
+
+        def merge(ancestor: str) -> tuple[str, list[str]]:
+            parent = git.commit(ancestor, None, "Ancestor\n")
+            sides = (git.commit(side, parent, "Side\n") for side in (mine, f"{tip}^{{tree}}"))
+            return repository.git.merge(*sides)
+
+        # After a revision only what is new is brought, so what the user has taken out stays out.
+        is_next_part = applied and applied != tip and not _is_undone(git, base, applied, mine)
+        merged, conflicts = merge(f"{applied if is_next_part else base}^{{tree}}")
+        if conflicts and applied and not is_next_part:  # lines that were applied, and then edited
+            git("read-tree", base)
+            names = "\0".join(map(literal, conflicts))
+            git("reset", "--quiet", "--no-refresh", *_FROM_STDIN, applied, data=names)
+            merged, conflicts = merge(git("write-tree"))
         if conflicts:
-            raise Refused(
-                "apply_conflict",
-                f"Nothing was changed: your edits conflict with the run's in "
-                f"{storable(listing(conflicts, 20))}.",
-            )
-        paths = [change.path for change in git.changes(mine, merged)]
-        _refuse_obstacles(git, paths, mine)
+            raise _refusal(f"your edits conflict with the run's in {listing(conflicts, 50)}")
+
+        changes = [each for each in git.changes(mine, merged) if GITLINK not in each.modes]
+        _refuse_obstacles(root, changes)
+        git("read-tree", merged)
+        same_disk = git_dir if git_dir.stat().st_dev == root.stat().st_dev else root
+        folder = Path(tempfile.mkdtemp(prefix=".kanban-apply-", dir=same_disk))
         try:
-            git("read-tree", "-m", "-u", mine, merged)
-        except GitError as error:
-            # It checks every path before it writes any, so this is a failure to write.
-            if "would be overwritten" not in error.message and "not uptodate" not in error.message:
-                git("read-tree", "-m", "-i", merged)
-                git("read-tree", "--reset", "-u", mine)
-            raise
-    return [storable(path) for path in paths]
+            _render(git, changes, folder / "new", crlf)
+            _swap(root, changes, folder)
+        finally:
+            files.remove_tree(folder)
+    return [storable(change.path) for change in changes]
 
 
-def _stage_hidden(git: Git, paths: list[str]) -> None:
-    """Git would overwrite an ignored file, or one that it was told to assume unchanged."""
-    present = [path for path in paths if _is_file(git.cwd, path)]
-    if names := "\0".join(present):
-        for options in (["--force-remove"], ["--add", "--replace"]):
-            git("update-index", *options, "-z", "--stdin", data=names)
+def _stage_ignored(git: Git, paths: list[str]) -> None:
+    """An ignored file of the user's must take part in the merge, or it would be overwritten."""
+    places = ((path, git.cwd / path) for path in paths)
+    present = [
+        path
+        for path, place in places
+        if (place.is_symlink() or place.is_file())
+        and os.path.realpath(place.parent) == str(place.parent)
+    ]
+    if present:
+        git("update-index", "--add", "--replace", "-z", "--stdin", data="\0".join(present))
 
 
-def _is_file(root: Path, path: str) -> bool:
-    target = root / path
-    return (target.is_symlink() or target.is_file()) and target.parent.resolve() == target.parent
+def _converted_crlf(git: Git) -> set[str]:
+    """Files that have CRLF on disk, and that git would write back with LF."""
+    if (
+        git("config", "core.autocrlf", ok=(0, 1)) != "input"
+        and not (git.cwd / ".gitattributes").exists()
+    ):
+        return set()
+    rows = (row.split("\t", 1) for row in git.paths("ls-files", "--eol", "-z"))
+    return {path for eol, path in rows if eol.split()[:2] == ["i/lf", "w/crlf"]}
 
 
 def _is_undone(git: Git, base: str, applied: str, mine: str) -> bool:
-    written = {change.path for change in git.changes(base, applied)}
-    return written.isdisjoint(change.path for change in git.changes(base, mine))
+    """As after `git reset --hard`, which leaves new files where they are."""
+    written = git.changes(base, applied)
+    telling = {c.path for c in written if c.status != "A"} or {c.path for c in written}
+    return telling.isdisjoint(change.path for change in git.changes(base, mine))
 
 
-def _refuse_obstacles(git: Git, paths: list[str], mine: str) -> None:
-    known = set(git.paths("ls-tree", "-r", "-z", "--name-only", mine))
-    for path in paths:
-        target = git.cwd / path
-        nearest = next(each for each in target.parents if os.path.lexists(each))
-        in_the_way = [] if nearest.is_dir() and not nearest.is_symlink() else [nearest]
-        if target.is_dir() and not target.is_symlink() and path not in known:
-            in_the_way += [each for each in target.rglob("*") if not each.is_dir()]
-        if unknown := [each for each in in_the_way if str(each.relative_to(git.cwd)) not in known]:
-            raise Refused("apply_conflict", f"Nothing was changed: {unknown[0]} is in the way.")
-        if nearest.is_dir() and not os.access(nearest, os.W_OK):
-            raise Refused("apply_failed", f"Nothing was changed: {nearest} is not writable.")
+def _refuse_obstacles(root: Path, changes: list[Change]) -> None:
+    leaving = {root / change.path for change in changes if change.status == "D"}
+    for change in changes:
+        target = root / change.path
+        existing = (each for each in reversed(target.parents) if each.is_relative_to(root))
+        in_the_way = [p for p in existing if p.is_symlink() or (p.exists() and not p.is_dir())][:1]
+        if not in_the_way and target.is_dir() and not target.is_symlink():
+            in_the_way = [p for p in target.rglob("*") if p.is_symlink() or not p.is_dir()]
+        if staying := [each for each in in_the_way if each not in leaving]:
+            raise _refusal(f"{staying[0]} is in the way")
+
+
+def _render(git: Git, changes: list[Change], folder: Path, crlf: set[str]) -> None:
+    """The new files, through the user's filters, with the permissions and line ends of the old."""
+    names = "\0".join(change.path for change in changes if change.status != "D")
+    git("checkout-index", f"--prefix={folder}/", "-z", "--stdin", data=names)
+    for change in changes:
+        old, new = git.cwd / change.path, folder / change.path
+        if change.status != "M" or new.is_symlink() or old.is_symlink() or not old.exists():
+            continue
+        if change.path in crlf:
+            new.write_bytes(new.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+        mode = stat.S_IMODE(old.stat().st_mode)
+        if change.modes[0] != change.modes[1]:
+            mode = mode | (mode & 0o444) >> 2 if change.modes[1] == "100755" else mode & ~0o111
+        new.chmod(mode)
+
+
+def _swap(root: Path, changes: list[Change], folder: Path) -> None:
+    done: list[tuple[Path, Path]] = []
+    try:
+        for number, change in enumerate(sorted(changes, key=lambda each: each.status != "D")):
+            target, backup = root / change.path, folder / str(number)
+            if target.is_dir() and not target.is_symlink():
+                shutil.rmtree(target)  # only empty folders are left in it
+            elif os.path.lexists(target):
+                shutil.copy2(target, backup, follow_symlinks=False)
+            if change.status == "D":
+                target.unlink(missing_ok=True)
+                _remove_empty_parents(root, target)
+            else:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (folder / "new" / change.path).replace(target)
+            done.append((target, backup))
+    except BaseException as error:
+        for target, backup in reversed(done):
+            if os.path.lexists(backup):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                backup.replace(target)
+            else:
+                target.unlink(missing_ok=True)
+                _remove_empty_parents(root, target)
+        if isinstance(error, OSError):
+            raise _refusal(f"{change.path} cannot be written ({error.strerror})") from None
+        raise
+
+
+def _remove_empty_parents(root: Path, path: Path) -> None:
+    with suppress(OSError):
+        for parent in path.parents:
+            if parent in (root, Path.cwd()):
+                return
+            parent.rmdir()
+
+
+def _refusal(problem: str) -> Refused:
+    return Refused("apply_conflict", f"Nothing was changed: {storable(problem)}.")

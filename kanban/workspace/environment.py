@@ -14,7 +14,7 @@ PREFIXES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 
 
 @lru_cache(maxsize=64)
-def overrides(original: Path, worktree: Path, has_setup: bool) -> dict[str, str]:
+def overrides(original: Path, worktree: Path, workspace: Path, has_setup: bool) -> dict[str, str]:
     """With a `setup`, the user's own installed tools are out of reach, so it cannot alter them."""
     env = os.environ
 
@@ -34,18 +34,21 @@ def overrides(original: Path, worktree: Path, has_setup: bool) -> dict[str, str]
         if twin := moved(env.get(name, "")):
             result[name] = twin
     # PYTHONPATH comes before an editable install, which would import the user's checkout.
-    if editable := [twin for path in _editable_paths(result) if (twin := moved(path))]:
+    if editable := [
+        twin for path in _editable_paths(result, [original, workspace]) if (twin := moved(path))
+    ]:
         given = [result["PYTHONPATH"]] if result.get("PYTHONPATH") else []
         result["PYTHONPATH"] = os.pathsep.join([*given, *dict.fromkeys(editable)])
     return {name: value for name, value in result.items() if value != env.get(name)}
 
 
-def _editable_paths(env: Mapping[str, str]) -> Iterator[str]:
+def _editable_paths(env: Mapping[str, str], folders: list[Path]) -> Iterator[str]:
     programs = (
         shutil.which(name, path=env.get("PATH")) for name in ("python", "python3", "pytest")
     )
     prefixes = {Path(program).parent.parent for program in programs if program}
-    for prefix in [*prefixes, Path.home() / ".local"]:
+    prefixes |= {folder / name for folder in folders for name in (".venv", "venv")}
+    for prefix in [*sorted(prefixes), Path.home() / ".local"]:
         for site in prefix.glob("lib/python3*/site-packages"):
             for name in os.listdir(site):
                 if name.endswith(".pth"):

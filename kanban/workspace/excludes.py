@@ -12,12 +12,11 @@ from kanban.workspace.git import Git
 ALWAYS = ("__pycache__/", "node_modules/", ".venv/", ".DS_Store")
 
 
-def for_run(git: Git, prefix: str, copy: Iterable[str]) -> str:
+def for_run(git: Git, copied: Iterable[str]) -> str:
     """Git reads one excludes file, so ours has to repeat the user's."""
     default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git" / "ignore"
     theirs = git("config", "--path", "core.excludesFile", ok=(0, 1)) or default
-    copied = [f"/{_escape(prefix)}{pattern.removeprefix('./')}" for pattern in copy]
-    return "\n".join([files.head(git.cwd / theirs, 2**20), *ALWAYS, *copied, ""])
+    return "\n".join([files.head(git.cwd / theirs, 2**20), *ALWAYS, *exactly(copied), ""])
 
 
 def exactly(paths: Iterable[str]) -> list[str]:

@@ -23,6 +23,7 @@ CONFIG = {
     "core.splitIndex": "false",
     "core.sparseCheckout": "false",
     "core.ignoreStat": "false",
+    "core.filesRefLockTimeout": "2000",
     "core.safecrlf": "false",
     "core.quotePath": "false",
     "core.fsync": "loose-object,reference",  # the journal must not outlast the commits it names
@@ -58,7 +59,7 @@ class GitError(KanbanError):
 class Change(NamedTuple):
     status: str  # A, D, M or T
     path: str
-    mode: str
+    modes: tuple[str, str]  # before and after
 
 
 class Edits(Record):
@@ -68,6 +69,7 @@ class Edits(Record):
     changed: int
     deleted: list[str]
     own_commit: str | None = None  # where the agent left HEAD, if it committed
+    ignored: list[str] = []  # what it wrote that git ignores, and so is not in the tree
 
     @classmethod
     def of(cls, tree: str, changes: list[Change]) -> Self:
@@ -116,7 +118,7 @@ class Git:
         with self.start(*args, stdin=subprocess.PIPE if data else subprocess.DEVNULL) as process:
             stdout, stderr = process.communicate(os.fsencode(data) or None)
         if process.returncode not in ok:
-            raise GitError(args[0], stderr)
+            raise GitError(args[0], stderr or f"it ended with {process.returncode}".encode())
         return process.returncode, os.fsdecode(stdout).removesuffix("\n")
 
     def __call__(self, *args: str, data: str = "", ok: Sequence[int] = (0,)) -> str:
@@ -132,7 +134,7 @@ class Git:
     def changes(self, old: str, new: str) -> list[Change]:
         fields = self.paths("diff-tree", "-r", "-z", "--no-renames", old, new)
         rows = zip((field.split() for field in fields[::2]), fields[1::2], strict=True)
-        return [Change(meta[4], path, meta[1]) for meta, path in rows]
+        return [Change(meta[4], path, (meta[0][1:], meta[1])) for meta, path in rows]
 
     def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The merged tree and its conflicting paths. No working tree or index is touched."""

@@ -30,7 +30,7 @@ class Landing(NamedTuple):
 
 class Repository:
     def __init__(self, git_dir: Path, run_id: str, cwd: Path) -> None:
-        """`cwd` is where merge drivers and attributes are looked up."""
+        """Merge drivers run in `cwd` and may write there, so it is never the user's checkout."""
         self.git_dir = git_dir
         self.git = Git(cwd, git_dir)
         self._run_id = run_id
@@ -64,7 +64,7 @@ class Repository:
             found = self.git("for-each-ref", fields, f"refs/heads/{name}") or "\0\0"
             head, committer, checked_out = found.split("\0")
             if not checked_out and (head in ("", tip) or committer == f"<{EMAIL}>"):
-                self.git("update-ref", f"refs/heads/{name}", commit, head)
+                self._update_ref(f"refs/heads/{name}", commit, head)
                 return name
         raise AssertionError
 
@@ -76,25 +76,21 @@ class Repository:
         return head if head and head != tip else None
 
     def keep(self, name: str, commit: str) -> None:
-        self.git("update-ref", f"refs/kanban/{self._run_id}/{name}", commit)
+        self._update_ref(f"refs/kanban/{self._run_id}/{name}", commit)
 
     def leftover_markers(self, tree: str, start: str, carried: str) -> list[str]:
-        """Files with more conflict markers than the work on both sides had of its own.
-
-        `carried` may itself hold the markers of a resolver that was interrupted. Those end in a
-        line that names a commit, which nothing else does.
-        """
-        changed = [change.path for change in self.git.changes(start, tree) if change.status != "D"]
-        if not changed:
+        """Files with more conflict markers than the two sides of the merge had of their own."""
+        if not (conflicts := self.git.merge(start, carried)[1]):
             return []
-        paths = changed if len(changed) <= MANY_PATHS else []
-        ours = r"^>{7,} [0-9a-f]{40}"
-        found = set(self._count(ours, tree, paths) - self._count(ours, start, paths))
-        conflicts = self.git.merge(start, carried)[1]
-        searches = [(r"^(<{7,}|>{7,}|\|{7,})( |$)", paths), (r"^={7}.?$", conflicts[:MANY_PATHS])]
-        for pattern, where in searches if conflicts else []:
-            before = self._count(pattern, start, where) + self._count(pattern, carried, where)
-            found |= set(self._count(pattern, tree, where) - before)
+        changed = [change.path for change in self.git.changes(start, tree)]
+        searches = {
+            r"^(<{7,}|>{7,}|\|{7,})( |$)": changed if len(changed) <= MANY_PATHS else [],
+            r"^={7}.?$": conflicts[:MANY_PATHS],  # elsewhere, this underlines a heading
+        }
+        found: set[str] = set()
+        for pattern, paths in searches.items():
+            before = self._count(pattern, start, paths) + self._count(pattern, carried, paths)
+            found |= set(self._count(pattern, tree, paths) - before)
         return sorted(map(storable, found))
 
     def stat(self, old: str, new: str) -> list[FileStat]:
@@ -136,6 +132,14 @@ class Repository:
 
     def delete_refs(self, names: Sequence[str]) -> None:
         self.git("update-ref", "--stdin", data="".join(f"delete {name}\n" for name in names))
+
+    def _update_ref(self, ref: str, *commits: str) -> None:
+        try:
+            self.git("update-ref", ref, *commits)
+        except GitError:
+            # Git has waited for the lock, and only we write this ref: its holder was killed.
+            (self.git_dir / f"{ref}.lock").unlink(missing_ok=True)
+            self.git("update-ref", ref, *commits)
 
     def _is_ours(self, ref: str) -> bool:
         run_id = re.escape(self._run_id)

@@ -1,17 +1,20 @@
 """A commit of the workspace as the user sees it, made without touching their files or index."""
 
+import glob
 import os
+import re
 import shlex
 import shutil
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kanban.core.errors import BadInput
 from kanban.core.model import Source
-from kanban.core.text import listing
+from kanban.core.text import listing, storable
 from kanban.workspace import excludes, submodules
-from kanban.workspace.git import Git, GitError
+from kanban.workspace.git import Git, GitError, literal
 
 MAX_NEW_FILES = 100_000
 MAX_NEW_BYTES = 2**30
@@ -23,11 +26,17 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
     Git(workspace).require_version()
     root, git_dir, common_dir = _discover(workspace) or (workspace, _make_private(private), None)
     git = Git(root, git_dir)
-    prefix = "" if workspace == root else f"{workspace.relative_to(root)}/"
-    exclude_file.write_text(excludes.for_run(git, prefix, copy), errors="surrogateescape")
+    copied = _untracked_matches(git, workspace, copy)
+    exclude_file.write_bytes(os.fsencode(excludes.for_run(git, copied)))
     _refuse_missing_filters(git)
 
     with scratch_index(root, git_dir, exclude_file) as scratch:
+        if unmerged := scratch.paths("ls-files", "--unmerged", "--format=%(path)", "-z"):
+            raise BadInput(
+                "unmerged_files",
+                f"{listing(dict.fromkeys(unmerged), 3)} in {root} still has conflicts: finish or "
+                f"abort the merge first, or {IN_PLACE}.",
+            )
         if nested := stage(scratch):
             raise BadInput(
                 "nested_repositories",
@@ -46,7 +55,7 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
     head, _, head_tree = git("rev-parse", "--revs-only", "HEAD", "HEAD^{tree}").partition("\n")
     if tree != head_tree:
         head = git.commit(tree, head or None, "Snapshot of uncommitted work when the run began\n")
-    return Source(common_dir, str(root), head, has_submodules)
+    return Source(common_dir, str(root), head, tree != head_tree, has_submodules, copied)
 
 
 @contextmanager
@@ -80,8 +89,40 @@ def stage(git: Git) -> list[str]:
             f"{MAX_NEW_BYTES >> 30} GiB that git neither tracks nor ignores): list the bulk in "
             f".gitignore, or {IN_PLACE}.",
         )
-    git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in nested))
+    _reveal_hidden_edits(git)
+    try:
+        git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in nested))
+    except GitError as error:
+        message = (
+            f"{git.cwd} cannot be snapshotted: {error.message}. Mend that, or have git ignore it."
+        )
+        raise BadInput("snapshot_failed", message) from None
     return nested
+
+
+def _reveal_hidden_edits(git: Git) -> None:
+    """Git does not look at a file that it was told to skip or to assume unchanged."""
+    hidden = [row[2:] for row in git.paths("ls-files", "-v", "-z") if row[0] in "hsS"]
+    if names := "\0".join(path for path in hidden if os.path.lexists(git.cwd / path)):
+        for option in ("--no-assume-unchanged", "--no-skip-worktree"):
+            git("update-index", option, "-z", "--stdin", data=names)
+
+
+def _untracked_matches(git: Git, workspace: Path, patterns: Sequence[str]) -> tuple[str, ...]:
+    """What `copy` means now. As a rule of its own, a pattern would also hide workers' new files."""
+    found = []
+    for match in (each for pattern in patterns for each in matches(workspace, pattern)):
+        path = os.path.relpath(workspace / match, git.cwd)
+        if not git("ls-files", "--", literal(path)):
+            found.append(path)
+        else:
+            found += git.paths("ls-files", "-z", "--others", "--directory", "--", literal(path))
+    return tuple(storable(path.rstrip("/")) for path in found)
+
+
+def matches(workspace: Path, pattern: str) -> list[str]:
+    found = glob.glob(pattern, root_dir=workspace, recursive=True, include_hidden=True)
+    return [path for path in found if ".git" not in path.split("/")]
 
 
 def own_git_dir(root: Path) -> Path:
@@ -119,10 +160,15 @@ def _refuse_missing_filters(git: Git) -> None:
         name = key.removeprefix("filter.").rpartition(".")[0]
         with suppress(ValueError, IndexError):
             program = shlex.split(command)[0]
-            is_missing = program.replace("-", "").isalnum() and not shutil.which(program)
+            is_missing = re.fullmatch(r"[\w-]+", program) and not _is_command(program)
             if is_missing and git("ls-files", f":(attr:filter={name})"):
                 raise BadInput(
                     "filter_missing",
                     f"This repository's {name} filter needs {program}, which was not found: "
                     f"install it, or {IN_PLACE}.",
                 )
+
+
+def _is_command(word: str) -> bool:
+    asking = ["/bin/sh", "-c", f"command -v -- {word}"]  # a filter may start with `if`
+    return bool(shutil.which(word)) or not subprocess.run(asking, capture_output=True).returncode

@@ -35,3 +35,12 @@ def populate(git: Git, original: Path) -> None:
         inner("checkout", "--quiet", "--force", "--detach", commit)
         inner("clean", "-ffdq")
         populate(inner, source)
+
+
+def edited(git: Git) -> list[str]:
+    """Those that are dirty, and those that were never checked out but have files in them."""
+    folders = {path: git.cwd / path for path in pinned(git)}
+    filled = [
+        path for path, at in folders.items() if not (at / ".git").exists() and any(at.glob("*"))
+    ]
+    return [*dirty(git), *filled]

@@ -1,4 +1,4 @@
-"""One of a run's worktrees: made once, reset for each attempt, and read for its edits."""
+"""One of a run's worktrees: made once, and reset for each attempt."""
 
 import os
 import shutil
@@ -9,10 +9,10 @@ from pathlib import Path
 
 from kanban.core.errors import KanbanError
 from kanban.core.model import Record
-from kanban.core.text import listing, storable
+from kanban.core.text import storable
 from kanban.system import files, posix
 from kanban.workspace import excludes, submodules
-from kanban.workspace.git import Edits, Git, GitError, literal
+from kanban.workspace.git import Git, literal
 
 # When one of these changes, what `setup` installed is out of date.
 LOCK_FILES = (
@@ -36,7 +36,8 @@ class Checkout(Record):
     carried: str | None = None
     holds: str | None = None  # a tree that its files and index are known to match
     has_submodules: bool = False
-    pristine: bool = False  # without the ignored files that earlier attempts left
+    copied: tuple[str, ...] = ()
+    fresh: bool = False  # made anew, with nothing that an earlier attempt left
 
 
 class Slot(Record):
@@ -46,9 +47,7 @@ class Slot(Record):
     git_dir: str
     link: bytes = b""  # its `.git` file
     setup_for: str | None = None  # the lock files that `setup` last ran for
-    copied: list[str] = []
-    installed: list[str] = []  # all that `setup` put there
-    unignored: list[str] = []  # the part of that which git would commit
+    products: dict[str, int] = {}  # what `setup` made that git would commit, with its time
 
 
 class Worktree:
@@ -59,23 +58,23 @@ class Worktree:
         self._excludes = self.path.with_suffix(".exclude")
         self._slot = files.read_json(self._record, Slot) or Slot("", "")
 
+    @property
+    def git_dir(self) -> Path:
+        return Path(self._slot.git_dir)
+
     @cached_property
     def git(self) -> Git:
-        return Git(self.path, Path(self._slot.git_dir), excludes=self._excludes)
+        return Git(self.path, self.git_dir, excludes=self._excludes)
 
     def reset(self, stale: Sequence[str] = ()) -> list[str]:
         """Hold exactly the commit, with the carried edits merged in; returns what conflicts.
 
         Ignored files stay, except the `stale` ones.
         """
-        try:
-            self._reset(self.checkout.holds)
-        except (KanbanError, OSError):
-            self._create()  # it is new, or beyond repair; an attempt's edits were saved before
-            self._reset(None)
-        git, checkout = self.git, self.checkout
-        if checkout.pristine:
-            self._clean_ignored()
+        checkout = self.checkout
+        if checkout.fresh or not self._reuse():
+            self._create()  # an earlier attempt's edits have been saved by now
+        git = self.git
         if stale:
             git("clean", "-ffdxq", "--", *map(literal, stale))
         if checkout.has_submodules:
@@ -85,67 +84,53 @@ class Worktree:
         code, _ = git.result("merge", "--no-commit", "--no-ff", checkout.carried, ok=(0, 1))
         return [storable(path) for path in self._unmerged()] if code else []
 
-    def copy_in(self, folder: str, patterns: Sequence[str]) -> None:
-        """Bring over ignored files that the code needs, such as `.env`."""
-        original = Path(self.checkout.original)
-        for source in (path for each in patterns for path in (original / folder).glob(each)):
-            name = str(source.relative_to(original))
-            target = self.path / name
-            if not target.parent.resolve().is_relative_to(self.path) or self._is_tracked(name):
-                continue
+    def copy_in(self) -> None:
+        """Bring over the user's untracked files that the code needs. Folders come only once."""
+        for name in self.checkout.copied:
+            source, target = Path(self.checkout.original, name), self.path / name
+            if not Path(os.path.realpath(target.parent)).is_relative_to(self.path):
+                continue  # the run has made a link of its folder
             target.parent.mkdir(parents=True, exist_ok=True)
             if source.is_file():
                 target.unlink(missing_ok=True)
                 shutil.copy2(source, target)
-            elif name not in self._slot.copied and not target.is_symlink():
-                shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
-            if name not in self._slot.copied:
-                self._slot.copied.append(name)
-                self._write_slot()
+            elif source.is_dir() and not os.path.lexists(target):
+                shutil.copytree(source, target, symlinks=True)
 
-    def setup_is_due(self) -> bool:
-        return self._slot.setup_for != self._lock_files()
+    def setup_stamp(self, command: str) -> str | None:
+        """What `command` would be run for now, or None if it has been."""
+        staged = self.git("ls-files", "--stage", "--", *(f":(glob)**/{n}" for n in LOCK_FILES))
+        stamp = self.git("hash-object", "--stdin", data=f"{command}\n{staged}")
+        return None if stamp == self._slot.setup_for else stamp
 
-    def before_setup(self) -> str:
-        """Leave only what was installed, so that all else found afterwards is `setup`'s doing."""
-        self._clean_ignored()
-        return self._lock_files()
-
-    def after_setup(self, lock_files: str | None) -> None:
+    def after_setup(self, stamp: str | None) -> None:
         """Keep what `setup` did out of the task's edits. None: it failed, and is still due."""
         git, slot = self.git, self._slot
-        others = ("ls-files", "-z", "--others")
-        unignored = git.paths(*others, "--exclude-standard")
-        if len(unignored) > MANY_FILES:
-            unignored = git.paths(*others, "--exclude-standard", "--directory")
-        slot.setup_for = lock_files
-        slot.installed = [storable(path) for path in git.paths(*others, "--directory")]
-        slot.unignored += map(storable, unignored)
+        others = ("ls-files", "-z", "--others", "--exclude-standard")
+        made = git.paths(*others)
+        if len(made) > MANY_FILES:
+            made = git.paths(*others, "--directory")
+        slot.setup_for = stamp
+        slot.products = {
+            name: self._time_of(name) for name in [*slot.products, *map(storable, made)]
+        }
         self._write_slot()
         if changed := set(git.paths("ls-files", "--modified", "-z")) - set(self._unmerged()):
             git("checkout-index", "--force", "-u", "-z", "--stdin", data="\0".join(changed))
 
-    def save(self, shelf: Path) -> Edits:
-        """Store the files as they are. A repository made inside has its `.git` put on `shelf`."""
-        git, start = self.git, self.checkout.commit
-        self._clear_locks()
-        if self.checkout.has_submodules and (dirty := submodules.dirty(git)):
-            raise KanbanError(
-                "submodule_edited", f"edits in the submodule {listing(dirty)} cannot land"
-            )
-        try:
-            tree = self._stage()
-        except GitError:  # as for a repository inside that has no commit yet
-            self._flatten(git.paths("ls-files", "--others", "--exclude-standard", "-z"), shelf)
-            tree = self._stage()
-        changes = git.changes(start, tree)
-        links = [c.path for c in changes if c.mode == submodules.GITLINK and c.status != "M"]
-        if self._flatten([f"{path}/" for path in links], shelf):
-            return self.save(shelf)
-        edits = Edits.of(tree, changes)
-        if self._head() != start and (head := git("rev-parse", "--revs-only", "HEAD")) != start:
-            edits.own_commit = head or None
-        return edits
+    def edited_products_of_setup(self) -> list[str]:
+        """A lock file that `setup` made and an agent then changed is the agent's work."""
+        products = self._slot.products.items()
+        edited = [name for name, time in products if self._time_of(name) not in (0, time)]
+        if edited:
+            self._slot.setup_for = None
+            self._write_slot()
+        return edited
+
+    def clear_locks(self) -> None:
+        """Safe, as no process of an earlier attempt is alive by now."""
+        for name in ("index.lock", "HEAD.lock"):
+            (self.git_dir / name).unlink(missing_ok=True)
 
     def set_aside(self, target: Path) -> None:
         """For edits that git could not store: the next attempt gets a new worktree."""
@@ -157,7 +142,7 @@ class Worktree:
     def _create(self) -> None:
         repository = Path(self.checkout.repository)
         self._record.unlink(missing_ok=True)
-        files.remove_tree(self.path)
+        files.discard(self.path)
         # Adding a worktree reads the half-written records of others that are being added.
         with posix.locked(repository):
             _forget(repository, self.path)
@@ -168,18 +153,28 @@ class Worktree:
         self._slot = Slot(str(self.path), str(git_dir.resolve()), link)
         vars(self).pop("git", None)
         self._write_slot()
+        self._check_out()
 
-    def _reset(self, holds: str | None) -> None:
-        git_dir = Path(self._slot.git_dir)
-        if self._slot.path != str(self.path):
-            raise FileNotFoundError(self.path)
-        marks = set(os.listdir(git_dir))
-        if marks.intersection(_HALF_DONE) or (self.path / ".git").read_bytes() != self._slot.link:
-            raise FileNotFoundError(self.path)
-        self._clear_locks()
-        if marks.intersection(_MERGING) or not (holds and self._step_from(holds)):
-            self.git("checkout", "--quiet", "--force", "--detach", self.checkout.commit)
-            self.git("clean", "-ffdq")
+    def _reuse(self) -> bool:
+        """False if it is new, or beyond repair."""
+        with suppress(KanbanError, OSError):
+            if (
+                self._slot.path != str(self.path)
+                or (self.path / ".git").read_bytes() != self._slot.link
+            ):
+                return False
+            if (marks := set(os.listdir(self.git_dir))).intersection(_HALF_DONE):
+                return False
+            self.clear_locks()
+            holds = None if marks.intersection(_MERGING) else self.checkout.holds
+            if not (holds and self._step_from(holds)):
+                self._check_out()
+                self.git("clean", "-ffdq")
+            return True
+        return False
+
+    def _check_out(self) -> None:
+        self.git("checkout", "--quiet", "--force", "--detach", self.checkout.commit)
 
     def _step_from(self, tree: str) -> bool:
         """Touch only the files that differ. A full reset would look at every file, twice."""
@@ -192,56 +187,23 @@ class Worktree:
         git("update-ref", "--no-deref", "HEAD", commit)
         return True
 
-    def _head(self) -> str:
-        return files.head(Path(self._slot.git_dir, "HEAD"), 100).strip()
-
-    def _stage(self) -> str:
-        git = self.git
-        git("add", "--all")
-        if self._slot.copied:  # an agent can override an ignore rule, but not this
-            names = "\0".join(map(literal, self._slot.copied))
-            listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            git("reset", "--quiet", "--no-refresh", *listed, self.checkout.commit, data=names)
-        return git("write-tree")
-
-    def _flatten(self, paths: list[str], shelf: Path) -> bool:
-        """Make plain files of repositories inside: git would store only a pointer to each."""
-        nested = [p for p in paths if p.endswith("/") and os.path.lexists(self.path / p / ".git")]
-        for path in nested:
-            (shelf / path).mkdir(parents=True, exist_ok=True)
-            (self.path / path / ".git").rename(shelf / path / "git")
-            self.git("update-index", "--force-remove", "--", path.removesuffix("/"))
-        return bool(nested)
-
-    def _clear_locks(self) -> None:
-        """Safe, as no process of an earlier attempt is alive by now."""
-        for name in ("index.lock", "HEAD.lock"):
-            Path(self._slot.git_dir, name).unlink(missing_ok=True)
-
-    def _is_tracked(self, name: str) -> bool:
-        return bool(self.git("ls-files", "--", literal(name)))
-
-    def _lock_files(self) -> str:
-        staged = self.git("ls-files", "--stage", "--", *(f":(glob)**/{n}" for n in LOCK_FILES))
-        return self.git("hash-object", "--stdin", data=staged)
+    def _time_of(self, name: str) -> int:
+        path = self.path / name
+        return path.stat().st_mtime_ns if path.is_file() else 0
 
     def _unmerged(self) -> list[str]:
         paths = self.git.paths("diff-files", "--name-only", "-z", "--diff-filter=U")
         return list(dict.fromkeys(paths))
 
-    def _clean_ignored(self) -> None:
-        kept = excludes.exactly([*self._slot.copied, *self._slot.installed])
-        self.git("clean", "-ffdxq", *(f"-e{pattern}" for pattern in kept))
-
     def _write_slot(self) -> None:
-        ours = "\n".join(excludes.exactly([*self._slot.copied, *self._slot.unignored]))
+        ours = "\n".join(excludes.exactly(self._slot.products))
         files.write(self._excludes, Path(self.checkout.excludes).read_bytes() + ours.encode())
         files.write_json(self._record, self._slot)
 
 
 def remove_all(repository: Path, folder: Path) -> None:
     """Remove the worktrees in `folder`, and leave the user's own records alone."""
-    files.remove_tree(folder)
+    files.discard(folder)
     with suppress(FileNotFoundError), posix.locked(repository):
         _forget(repository, folder)
 
@@ -250,5 +212,9 @@ def _forget(repository: Path, folder: Path) -> None:
     # `git worktree prune` would also drop the user's worktrees on a disk that is not mounted.
     for record in repository.glob("worktrees/*/gitdir"):
         with suppress(OSError):
-            if (record.parent / record.read_text().strip()).resolve().is_relative_to(folder):
+            if (
+                (record.parent / os.fsdecode(record.read_bytes().strip()))
+                .resolve()
+                .is_relative_to(folder)
+            ):
                 shutil.rmtree(record.parent)

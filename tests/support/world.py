@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 AGENT = Path(__file__).with_name("agent.sh")
 KANBAN = [sys.executable, "-P", "-m", "kanban"]
@@ -21,6 +23,14 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition was never met"
         time.sleep(0.02)
     return value
+
+
+def program(name):
+    """Its path. Without it the test is skipped, except in CI."""
+    if not (path := shutil.which(name)) and not os.environ.get("KANBAN_TEST_EVERYTHING"):
+        pytest.skip(f"{name} is not installed")
+    assert path, f"{name} is not installed"
+    return path
 
 
 def is_alive(pid):

@@ -26,6 +26,7 @@ const STATES = {
   blocked: ["Blocked", "wait"],
   batch_blocked: ["Blocked", "wait"],
   conflict: ["Merge conflict", "wait"],
+  unlanded: ["Not landed", "bad"],
   provider: ["Provider error", "wait"],
   stopped: ["Stopped", "idle"],
   plan_empty: ["Nothing to do", "idle"],
@@ -87,7 +88,7 @@ export function duration(seconds) {
   const [h, m, s] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60, whole % 60];
   if (h) return t("{h}h {m}m", { h, m });
   if (m) return t("{m}m {s}s", { m, s });
-  return t("{s}s", { s: seconds < 1 ? Math.max(seconds, 0).toFixed(1) : s });
+  return t("{s}s", { s: seconds < 0.95 ? Math.max(seconds, 0).toFixed(1) : s });
 }
 
 export const number = (value) => value.toLocaleString(language());
@@ -107,9 +108,7 @@ export function moment(time) {
 }
 
 export const seconds = (from, to) => ((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000;
-export const isBusy = (run) => run.active && !run.needsPerson;
-export const elapsed = (run) =>
-  duration(seconds(run.createdAt, isBusy(run) ? null : run.workedUntil));
+export const elapsed = (run) => duration(seconds(run.createdAt, run.busy ? null : run.workedUntil));
 export const timeSpent = (task) =>
   task.attempts.reduce((sum, a) => sum + seconds(a.startedAt, a.endedAt), 0);
 export const folderName = (path) => path.split("/").pop() || path;

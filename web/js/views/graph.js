@@ -6,7 +6,7 @@ import { mark } from "../parts.js";
 import { taskLink } from "../route.js";
 import { t, taskName, taskState, toneOf } from "../words.js";
 
-const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [184, 54, 44, 14, 20];
+const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [148, 64, 32, 14, 20];
 const layouts = new WeakMap();
 
 export function graph(run) {

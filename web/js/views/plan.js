@@ -118,7 +118,6 @@ export function planTab(runId) {
   }
 
   return {
-    isEditing: () => draft !== null,
     render(run) {
       if (draft) return editor();
       if (run.stage === "plan") return empty(t("There is no plan yet"));

@@ -8,6 +8,8 @@ import { number, t } from "../words.js";
 const FLAGS = {
   no_changes: "{task} changed nothing",
   deleted_tests: "{task} deleted test files:",
+  deleted_artifacts: "{task} deleted what another task had to produce:",
+  ignored: "{task} wrote files that git ignores, which did not land:",
   manual: "{task} was marked completed by hand",
   conflict: "{task} resolved a merge conflict in",
   follow_ups: "{task} proposed follow-ups that were not done:",

@@ -5,7 +5,7 @@ import { get, Resource, runPath } from "../api.js";
 import { h } from "../dom.js";
 import { copyable, facts, loaded, pill, tabs } from "../parts.js";
 import { runLink } from "../route.js";
-import { elapsed, isBusy, language, moment, runState, t, tokens } from "../words.js";
+import { elapsed, language, moment, runState, t, tokens } from "../words.js";
 import { graph } from "./graph.js";
 import { planTab } from "./plan.js";
 import { proof } from "./proof.js";
@@ -110,7 +110,7 @@ function heading(run) {
       h(
         ".buttons",
         act.rename(run),
-        isBusy(run) && run.stage ? act.stop(run) : act.archive(run),
+        run.busy || run.stalled ? act.stop(run) : act.archive(run),
         hasEnded && run.completed > 0 && act.revise(run),
         hasEnded && hasChanges && !run.applied && act.apply(run),
       ),

@@ -19,6 +19,8 @@ const CAUSES = {
   login: "Codex is not logged in. Run “codex login”, then resume.",
   billing: "The account is out of quota. Check its billing, then resume.",
   conflicts: "Its edits keep conflicting: say which side should win.",
+  unlanded: "Its work is kept. Mend the cause, then mark it completed.",
+  setup: "The set-up command has to work before any agent starts.",
   killed: "It keeps being killed: look for a lack of memory.",
   slow: "It always times out: give it longer, or split it up.",
   idle: "It always falls silent: see what it waits for.",
@@ -87,8 +89,11 @@ const KINDS = {
 };
 
 export function situation(run, heading) {
-  const it = run.situation;
-  if (!it) return null;
+  const all = run.situation ? [run.situation, ...(run.situation.others ?? [])] : [];
+  return all.map((it) => row(run, it, heading));
+}
+
+function row(run, it, heading) {
   const [title, buttons] = KINDS[it.kind](run, it);
   const causes = (it.causes ?? [])
     .filter((cause) => cause in CAUSES)
@@ -96,7 +101,7 @@ export function situation(run, heading) {
   const isHere = (node) => node?.props.href === location.hash;
   return h(
     "article.situation",
-    { key: run.runId, class: run.needsPerson ? "urgent" : "" },
+    { key: `${run.runId} ${it.taskId}`, class: run.needsPerson ? "urgent" : "" },
     h(
       ".text",
       heading,

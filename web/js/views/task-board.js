@@ -41,5 +41,8 @@ export function taskBoard(run, doing) {
       members.map(card),
     );
   }
+  // When all is done, three empty columns would only push the tasks off the screen.
+  if (run.all.every((task) => columnOf(task) === "completed"))
+    return h(".cards", run.all.map(card));
   return h(".columns", Object.entries(COLUMNS).map(column));
 }

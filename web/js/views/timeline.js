@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { empty, facts } from "../parts.js";
 import { taskLink } from "../route.js";
-import { duration, isBusy, seconds, stateName, t, taskName, toneOf } from "../words.js";
+import { duration, seconds, stateName, t, taskName, toneOf } from "../words.js";
 
 const PHASES = {
   plan: "Planning",
@@ -31,7 +31,7 @@ export function timeline(run) {
   if (!rows.length) return empty(t("Nothing has started yet"));
 
   const bars = rows.flatMap((row) => row.bars).sort((a, b) => a.from - b.from);
-  const { spent, gaps, end } = account(bars, isBusy(run) ? at(null) : 0);
+  const { spent, gaps, end } = account(bars, run.busy ? at(null) : 0);
   const place = scale(gaps, end, end - spent.none);
   const span = ({ from, to }) => `left: ${place(from)}%; width: ${place(to) - place(from)}%`;
   const wasted = bars.filter(({ attempt }) => attempt.ending && attempt.ending.kind !== "ok");
@@ -48,7 +48,10 @@ export function timeline(run) {
     return h(
       "a.span",
       { href, title: label, "aria-label": label, class: tone, style: span(each) },
-      place(to) - place(from) > 5 && duration(to - from),
+      place(to) - place(from) > 5 && [
+        toneOf(state) !== "good" && state !== "running" && `${stateName(state)} `,
+        duration(to - from),
+      ],
     );
   }
 
