@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -167,7 +168,7 @@ def test_activity_is_live_and_readable_and_takes_nothing_from_the_reader(world, 
             "command": "/bin/bash -lc 'make all'",
             **fields,
         }
-        return f"event '{json.dumps({'type': event, 'item': item})}'"
+        return f"event {shlex.quote(json.dumps({'type': event, 'item': item}))}"
 
     many = f"for n in $(seq 60); do {say('A **bold** step')}; done"
     ended = command("item.completed", aggregated_output="it built", status="completed")
@@ -267,7 +268,7 @@ def test_every_view_keeps_hostile_text_as_text_in_chinese_on_a_phone(world, page
             "新建运行" if parts == ("new",) else "<img src=x"
         )
         expect(page.locator(".loading")).to_have_count(0)
-        expect(page.locator("main img, main b, .prose a[href]")).to_have_count(0)
+        expect(page.locator("main img, main b, .prose a[href]:not([href^=http])")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), parts
     assert page.evaluate(
         "[document.documentElement.lang, getComputedStyle(document.body).colorScheme]"

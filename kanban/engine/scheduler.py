@@ -3,8 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from kanban.core import status
@@ -46,7 +46,8 @@ class Scheduler:
     """Each run is driven by a supervisor in its own process, so none depends on this one."""
 
     def __init__(self, index: Index) -> None:
-        self.listeners: set[Callable[[News], None]] = set()
+        self._listeners: set[Callable[[News], None]] = set()
+        self._joined = threading.Event()
         self._index = index
         self._stamp = 0
         self._watched: dict[str, _Watched] = {}
@@ -55,16 +56,28 @@ class Scheduler:
     def start(self) -> None:
         threading.Thread(target=self._loop, daemon=True).start()
 
+    @contextmanager
+    def telling(self, listener: Callable[[News], None]) -> Iterator[None]:
+        """`listener` is called from the scheduler's thread."""
+        self._listeners.add(listener)
+        self._joined.set()
+        try:
+            yield
+        finally:
+            self._listeners.discard(listener)
+
     def _loop(self) -> None:
         patrolled = 0.0
         while True:
             with suppress(KanbanError, OSError):  # such as a full disk: the next turn tries again
-                if self.listeners or time.monotonic() >= patrolled + PATROL:
-                    self._look()
+                self._look()
                 if time.monotonic() >= patrolled + PATROL:
                     patrolled = time.monotonic()
                     self._patrol(patrolled)
-            time.sleep(LOOK)
+            if self._listeners:
+                time.sleep(LOOK)
+            elif self._joined.wait(PATROL):
+                self._joined.clear()
 
     def _look(self) -> None:
         stamp = os.stat(self._index.runs_dir).st_mtime_ns
@@ -120,7 +133,7 @@ class Scheduler:
                     self._tell(News({run_id}))
 
     def _tell(self, news: News) -> None:
-        for listener in list(self.listeners):
+        for listener in list(self._listeners):
             listener(news)
 
 

@@ -114,7 +114,14 @@ def serve(index: Index, access: Access, listener: socket.socket, host: str) -> N
         ws="none",
         timeout_graceful_shutdown=3,
     )
-    uvicorn.Server(config).run([listener])
+    _Server(config).run([listener])
+
+
+class _Server(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second, which is most of what an idle server costs."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(0.5)
 
 
 async def _news(scheduler: Scheduler) -> AsyncIterator[dict[str, Any]]:
@@ -129,15 +136,12 @@ async def _news(scheduler: Scheduler) -> AsyncIterator[dict[str, Any]]:
     def listener(news: News) -> None:
         loop.call_soon_threadsafe(collect, news)
 
-    scheduler.listeners.add(listener)
-    try:
+    with scheduler.telling(listener):
         while True:
             arrived.clear()
             data, pending = msgspec.json.encode(pending).decode(), News()
             yield {"event": "change", "data": data, "retry": 1000}
             await arrived.wait()
-    finally:
-        scheduler.listeners.discard(listener)
 
 
 def _web_folder() -> Path:

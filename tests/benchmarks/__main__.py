@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from tests.benchmarks.bench import Bench, median, timed
+from tests.benchmarks.served import Served
 
 KANBAN = [str(Path(sys.executable).with_name("kanban"))]
 BARE = [sys.executable, "-I", "-S", "-c", "pass"]
@@ -33,7 +34,7 @@ class Suite:
 
     def _row(self, work, ours, ratio, goal, unit, peer=None):
         met = "met" if ratio <= goal else "**missed**"
-        theirs = f"{_seconds(peer)} ({peer / ours:.1f}x)" if peer else ""
+        theirs = f"{_seconds(peer)} ({peer / ours:.1f}x)" if peer and ours else peer or ""
         figure = _seconds(ours) if ours else ""
         print(
             f"| {work} | {figure} | {ratio:.3g} {unit} | {goal:g}, {met} | {theirs} |", flush=True
@@ -92,13 +93,7 @@ class Suite:
         self._row("1,000 instant tasks", many, many / few, 12, "x our time at 100")
 
     def keeper_memory(self):
-        bench, log = self._ours, self._root / "log"
-        with open(log, "w") as file:
-            for size, count in ((2000, 200_000), (2**20, 100)):
-                item = {"type": "command_execution", "aggregated_output": "x" * size}
-                file.writelines(
-                    [json.dumps({"type": "item.completed", "item": item}) + "\n"] * count
-                )
+        bench, log = self._ours, self._big_log()
         earlier, peak = set(bench.runs.glob("run_*")), 0
         env = bench.env | {"BENCH_LOG": str(log)}
         with subprocess.Popen(
@@ -115,6 +110,61 @@ class Suite:
                 time.sleep(0.002)
         assert peak and not run.returncode
         self._row("A keeper's peak memory, 500 MB log", None, peak / 1e6, 25, "MB")
+
+    def server(self):
+        def measure(bench):
+            with Served(bench, bench.store(10_000)) as served:
+                served.time("runs")
+                took = median(lambda: served.time("runs"), 3 if bench.is_peer else 21)
+                return took, served.idle_share(), served.process.memory_info().rss
+
+        took, idle, memory = measure(self._ours)
+        peer_took, peer_idle, _ = measure(self._peer) if self._peer else [None] * 3
+        self._row(
+            "`GET /api/runs`, 10,000 stored runs", took, took / bare_start(), 2, "starts", peer_took
+        )
+        peer_share = f"{peer_idle:.0%}" if peer_idle else None
+        self._row("That server, idle", None, idle * 100, 0.5, "% of a core", peer_share)
+        self._row("Its memory", None, memory / 1e6, 100, "MB")
+
+    def log_tail(self):
+        bench, runs = self._ours, []
+        for size in (250, 250_000):
+            bench.env["BENCH_LOG"] = str(self._big_log(size, giants=0))
+            runs.append(bench.run([[0]]))
+        del bench.env["BENCH_LOG"]
+        with Served(bench, bench.runs) as served:
+            paths = [f"runs/{run}/tasks/c0s0-0/activity" for run in runs]
+            rounds = [[served.time(path) for path in paths] for _ in range(21)]
+        small, large = map(statistics.median, zip(*rounds, strict=True))
+        self._row("The tail of a 500 MB log", large, large / small, 1.2, "x that of 500 kB")
+
+    def page(self):
+        bench = self._ours
+        run = bench.run([[0]] * 1000, "--no-auto")
+        with Served(bench, bench.runs) as served, served.page() as page:
+            delay = statistics.median(served.news_delay(page, run, n) for n in range(15))
+            self._row("A change reaches the board", delay, delay * 1000, 200, "ms")
+            share = served.idle_share()
+            self._row("The server, idle with a page open", None, share * 100, 0.5, "% of a core")
+            frame = served.scroll(page, run)
+            self._row(
+                "Scrolling 1,000 tasks, 95th frame in 100",
+                frame,
+                frame * 60,
+                1.5,
+                "frames at 60 Hz",
+            )
+
+    def _big_log(self, lines=200_000, giants=100):
+        log = self._root / "log"
+        with open(log, "w") as file:
+            for size, count in ((2000, lines), (2**20, giants)):
+                item = {"type": "command_execution", "aggregated_output": "x" * size}
+                file.writelines(
+                    [json.dumps({"type": "item.completed", "item": item}) + "\n"] * count
+                )
+        return log
 
 
 def _seconds(value):

@@ -78,6 +78,13 @@ class Bench:
         assert len(self.times("end")) == sum(map(len, chains))
         return took
 
+    def run(self, chains, *flags):
+        """The id of a new run."""
+        done = subprocess.run(
+            [*self.submit_argv(chains, 3), *flags], env=self.env, capture_output=True
+        )
+        return json.loads(done.stdout)["run"]["runId"]
+
     def times(self, kind):
         lines = (line.split() for line in (self.root / "times").read_text().splitlines())
         return sorted(float(moment) for word, _, moment in lines if word == kind)
@@ -89,11 +96,10 @@ class Bench:
 
     def store(self, count):
         """A runs directory with `count` finished runs, as copies of a real one."""
+        if (runs := self.root / f"stored-{count}").exists():
+            return runs
         self.submit([[0], [0], [0]])
-        real, runs = (
-            max(self.runs.glob("run_*"), key=os.path.getmtime),
-            self.root / f"stored-{count}",
-        )
+        real = max(self.runs.glob("run_*"), key=os.path.getmtime)
         kept = {path.name: path.read_bytes() for path in real.iterdir() if path.is_file()}
         for number in range(count):
             copy = runs / f"run_20200101T000000Z_x_{number:06x}"  # as long as the real id
