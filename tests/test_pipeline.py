@@ -15,7 +15,12 @@ def test_a_job_is_planned_worked_and_judged(world):
     assert (run["total"], run["completed"], run["failed"], run["running"]) == (1, 1, 0, 0)
     assert world.starts() == ["planner", "A", "judge"]
     assert run.file("A.out") == "A"
-    assert run["usage"] == {"inputTokens": 300, "cachedInputTokens": 120, "outputTokens": 60}
+    assert run["usage"] == {
+        "inputTokens": 300,
+        "cachedInputTokens": 120,
+        "outputTokens": 60,
+        "cost": None,
+    }
     assert run.task("A")["attempts"][0]["ending"]["threadId"] == "thread-A-1"
 
 

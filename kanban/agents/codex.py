@@ -1,17 +1,14 @@
 """`codex exec --json`, as observed from version 0.163 to 0.177."""
 
-import os
 import re
 import shlex
-import shutil
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import msgspec
 
-from kanban.agents.protocol import Activity, ActivityKind, Call
-from kanban.core.errors import BadInput
+from kanban.agents.protocol import Activity, ActivityKind, Agent, Call, Start, stray
 from kanban.core.model import ProviderError, ProviderFault, Usage
 
 # `turn.failed` has no code, only a message of Codex's own making. The first match counts.
@@ -69,23 +66,16 @@ class _Event(msgspec.Struct):
     usage: _Usage | None = None
 
 
-class Codex:
-    def locate(self, program: str) -> str:
-        if found := shutil.which(os.path.expanduser(program)):
-            return os.path.abspath(found)
-        if program != "codex":
-            raise BadInput("agent_not_found", f"Codex was not found: {program} is not a program.")
-        with suppress(ImportError):
-            from codex_cli_bin import bundled_codex_path
+class Codex(Agent):
+    title = "Codex"
+    program = "codex"
+    how_to_install = "install it with `npm install -g @openai/codex`, or name it with --codex-bin"
+    how_to_log_in = "run `codex login`"
+    confines_commands = True
+    patience = 60
+    cumulative = ("input_tokens", "cached_input_tokens", "output_tokens")
 
-            return str(bundled_codex_path())
-        raise BadInput(
-            "agent_not_found",
-            "Codex was not found: install it with `npm install -g @openai/codex`, "
-            "or name it with --codex-bin.",
-        )
-
-    def command(self, call: Call) -> list[str]:
+    def start(self, call: Call) -> Start:
         argv = [call.program, "exec", "--json", "--skip-git-repo-check", "--sandbox", call.sandbox]
         argv += ["-c", "approval_policy=never"]
         argv += ["-c", "allow_login_shell=false"]  # a login shell can replace the PATH it is given
@@ -100,14 +90,19 @@ class Codex:
                 argv += ["--add-dir", str(path)]
         if call.model:
             argv += ["-m", call.model]
+        if call.effort:
+            argv += ["-c", f"model_reasoning_effort={call.effort}"]
         argv += ["-C", str(call.cwd), "--output-schema", str(call.schema), "-o", str(call.answer)]
-        return [*argv, "-"]
+        # After `resume`, the sandbox and the directory could no longer be given.
+        return Start(
+            [*argv, *call.arguments, *(["resume", call.thread] if call.thread else []), "-"]
+        )
 
     def read(self, line: bytes) -> list[Activity]:
         try:
             event = msgspec.json.decode(line, type=_Event)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return [Activity("output", line[:2000].decode(errors="replace").rstrip())]
+            return stray(line)
         if event.item:
             return _item(event.item, finished=event.type == "item.completed")
         if event.type == "thread.started":

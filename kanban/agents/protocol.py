@@ -8,17 +8,21 @@ from msgspec import field
 from kanban.core.model import ProviderError, Record, Usage
 from kanban.core.settings import Sandbox
 
+MAX_ANSWER = 2**21  # of an answer that comes in pieces, this much of the end is kept
+
 ActivityKind = Literal[
     "thread",
     "message",
     "reasoning",
     "command",
-    "edit",
+    "edit",  # a line for each file: a verb, a space and the path
     "tool",
-    "output",
+    "result",  # ends the step with the same id, where the agent does not say again what that was
+    "output",  # a line that is no event
     "warning",
-    "done",
-    "error",
+    "usage",  # adds to the total
+    "done",  # the turn completed. Its text, if any, is the answer, and its usage is the total
+    "error",  # the turn failed
 ]
 
 
@@ -27,13 +31,24 @@ class Call(NamedTuple):
 
     program: str
     cwd: Path
-    sandbox: Sandbox
-    network: bool
-    model: str | None
+    home: Path  # the attempt's directory, for files of the agent's own
     schema: Path
-    answer: Path
-    writable: tuple[Path, ...]  # besides `cwd`
-    shared_tmp: bool  # whether the system's temporary directories may be written
+    answer: Path  # where it may write its answer. Otherwise its last message counts
+    sandbox: Sandbox = "read-only"
+    allow_shell: bool = False  # for an agent that cannot confine commands: run them all the same
+    network: bool = False
+    model: str | None = None
+    effort: str | None = None
+    thread: str | None = None  # to go on with
+    arguments: tuple[str, ...] = ()  # the lane's own
+    readable: tuple[Path, ...] = ()  # besides `cwd`; they must not become writable
+    writable: tuple[Path, ...] = ()  # besides `cwd`, unless the sandbox is read-only
+    shared_tmp: bool = True  # whether the system's temporary directories may be written
+
+
+class Start(NamedTuple):
+    argv: list[str]
+    env: dict[str, str] = {}  # added to the user's and the lane's. It is stored, so no secrets
 
 
 class Activity(Record, omit_defaults=True):
@@ -44,6 +59,7 @@ class Activity(Record, omit_defaults=True):
     id: str = ""  # the same at a step's start and end
     state: Literal["running", "ok", "failed"] = "ok"
     output: str = ""
+    continues: bool = False  # a message that comes in pieces
     usage: Usage | None = None
     provider_error: ProviderError | None = None
 
@@ -58,22 +74,62 @@ class Digest(Record):
     provider_error: ProviderError | None = None
 
     def add(self, activity: Activity) -> None:
-        self.usage = activity.usage or self.usage
+        if activity.usage:
+            self.usage = self.usage + activity.usage if activity.kind == "usage" else activity.usage
         if activity.kind == "thread":
             self.thread_id = activity.text[:200]
-        elif activity.kind in ("done", "error"):
-            self.turn_completed = activity.kind == "done"
-            self.error, self.provider_error = activity.text[:2000], activity.provider_error
+        elif activity.kind == "done":
+            self.turn_completed, self.error, self.provider_error = True, "", None
+        elif activity.kind == "error":
+            self.turn_completed, self.error = False, activity.text[:2000] or "Its turn failed"
+            self.provider_error = activity.provider_error or self.provider_error
+
+
+class Answer:
+    """The last thing that an agent said."""
+
+    def __init__(self) -> None:
+        self._pieces = bytearray()
+        self._is_open = False
+
+    def add(self, activity: Activity) -> None:
+        if activity.kind == "message" or (activity.kind == "done" and activity.text):
+            if not (activity.continues and self._is_open):
+                self._pieces.clear()
+            self._pieces += activity.text.encode(errors="replace")
+            del self._pieces[:-MAX_ANSWER]
+        self._is_open = activity.continues
+
+    def __bytes__(self) -> bytes:
+        return bytes(self._pieces)
 
 
 class Agent(Protocol):
-    def locate(self, program: str) -> str:
-        """The program's full path, or `BadInput` that says how to get it."""
+    title: str
+    program: str  # its usual name
+    how_to_install: str
+    how_to_log_in: str
+    confines_commands: bool = False
+    reports_cost: bool = False
+    patience: float = (
+        300  # the longest that it keeps trying a provider which refuses it, in seconds
+    )
+    cumulative: tuple[str, ...] = ()  # the fields of `Usage` that cover a whole resumed thread
 
-    def command(self, call: Call) -> list[str]: ...
+    def start(self, call: Call) -> Start: ...
 
     def read(self, line: bytes) -> list[Activity]:
-        """Never raises, whatever the line holds."""
+        """Never raises, whatever the line holds. It may be any line: there is no state."""
+
+    def conclude(self, digest: Digest, exit_code: int | None) -> None:
+        """Add what only the exit code tells."""
 
     def reopen(self, thread_id: str) -> list[str]:
         """The command with which a person takes over a thread."""
+        return []
+
+
+def stray(line: bytes) -> list[Activity]:
+    """For a line that is not one of the agent's events."""
+    text = line[:2000].decode(errors="replace").rstrip()
+    return [Activity("output", text)] if text else []

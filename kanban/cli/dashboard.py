@@ -34,12 +34,13 @@ def serve(
 ) -> None:
     """Serve the dashboard and its API, and keep every run going. Stopping it stops no agent."""
     from kanban.agents import AGENTS
+    from kanban.agents.programs import locate
     from kanban.engine import submit
 
     if workspace:
         os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(submit.find_workspace(workspace))
     if codex_bin:
-        os.environ["KANBAN_CODEX_BIN"] = AGENTS["codex"].locate(codex_bin)
+        os.environ["KANBAN_CODEX_BIN"] = locate(AGENTS["codex"], codex_bin)
     if runner:
         os.environ["KANBAN_RUNNER"] = config.parse("runner", runner, "--runner")
     run_server(host, port, open)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from kanban.agents import AGENTS
+from kanban.agents.programs import locate
 from kanban.core import workflow
 from kanban.core.errors import KanbanError
 from kanban.core.events import Draft, PlanReplaced
@@ -56,7 +57,7 @@ def _codex(program: str) -> Iterator[Finding]:
         return not done.returncode, said.rpartition("\n")[2]
 
     try:
-        program = AGENTS["codex"].locate(program)
+        program = locate(AGENTS["codex"], program)
         works, version = ask("--version")
         yield Finding("codex", "ok" if works else "failed", f"{version} ({program})")
         # It also says no when a key in the environment, or another provider, would work.

@@ -154,12 +154,13 @@ def _call_agent(
     call = Call(
         settings.codex_bin,
         cwd,
-        task.sandbox,
-        settings.network,
-        settings.model,
+        home,
         home / "schema.json",
         home / job.ANSWER,
-        tuple(writable),
-        shared_tmp,
+        task.sandbox,
+        network=settings.network,
+        model=settings.model,
+        writable=tuple(writable),
+        shared_tmp=shared_tmp,
     )
-    return AGENTS[task.attempts[-1].lane or ""].command(call)
+    return AGENTS["codex"].start(call).argv

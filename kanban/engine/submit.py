@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kanban.agents import AGENTS
+from kanban.agents.programs import locate
 from kanban.core import commands, plan
 from kanban.core.errors import BadInput
 from kanban.core.events import Draft, RunCreated
@@ -55,7 +56,7 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     label = checked_label(request.label) if request.label else headline(text)
     workspace = find_workspace(request.workspace)
     settings = config.settings_for(workspace, request.flags, request.use_workspace_config)
-    program = AGENTS["codex"].locate(settings.codex_bin)
+    program = locate(AGENTS["codex"], settings.codex_bin)
     settings = msgspec.structs.replace(settings, codex_bin=program)
     supervisor.poll_seconds()
     if settings.runner == "tmux":

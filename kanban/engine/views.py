@@ -159,7 +159,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         base_commit=run.source.base if run.source else None,
         commit=run.tip,
         applied=run.applied is not None and run.applied == run.tip,
-        usage=Usage(*(sum(getattr(u, name) for u in usages) for name in Usage.__struct_fields__)),
+        usage=sum(usages, Usage()),
         batches=[_batch(b.id, b.name, b.max_parallel, members[b.id]) for b in run.batches],
         tasks=[task for task in tasks if task.kind == "work"],
         steps=[task for task in tasks if task.kind != "work"],

@@ -171,10 +171,13 @@ class _Keeper:
         recorder.catch_up(final=True)
         outcome.digest = recorder.digest
         outcome.exit = outcome.exit or Exit(None, "lost")
+        AGENTS[agent].conclude(
+            recorder.digest, outcome.exit.code if outcome.exit.cause == "exited" else None
+        )
         if recorder.digest.turn_completed and outcome.exit.cause in ("lost", "stopped"):
             outcome.exit = Exit(0, seconds=outcome.exit.seconds)  # it is not paid for twice
         if not files.head(directory / job.ANSWER, 1):
-            files.write(directory / job.ANSWER, recorder.last_message)
+            files.write(directory / job.ANSWER, bytes(recorder.answer))
         self._write_exit_code(outcome.exit)
 
     def _save_edits(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from kanban.agents import stream
-from kanban.agents.protocol import Agent, Digest
+from kanban.agents.protocol import Agent, Answer, Digest
 from kanban.runners.job import EVENTS, TIMED_EVENTS
 
 TURN = 0.1  # seconds of reading before the keeper looks at its limits again
@@ -16,7 +16,7 @@ TURN = 0.1  # seconds of reading before the keeper looks at its limits again
 class Recorder:
     def __init__(self, directory: Path, agent: Agent) -> None:
         self.digest = Digest()
-        self.last_message = ""
+        self.answer = Answer()
         self._agent = agent
         self._events = directory / EVENTS
         self._timed = directory / TIMED_EVENTS
@@ -34,12 +34,11 @@ class Recorder:
         with open(self._timed, "ab") as timed:
             for line, offset in stream.lines(self._events, self._offset, final):
                 self._offset = offset
-                if line.isspace():
-                    continue
                 for activity in self._agent.read(line):
                     self.digest.add(activity)
-                    if activity.kind == "message":
-                        self.last_message = activity.text
+                    self.answer.add(activity)
+                if line.isspace():
+                    continue
                 if self._stamped:
                     self._stamped -= 1
                 else:
