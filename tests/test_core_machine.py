@@ -10,12 +10,18 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from kanban.core import advice, commands, lifecycle, plan, schedule, status, workflow
+from kanban.core.admission import Admission
 from kanban.core.errors import KanbanError
-from kanban.core.events import BranchMoved, Draft, Event, RunCreated, TaskCompleted
+from kanban.core.events import AttemptEnded, BranchMoved, Draft, Event, RunCreated, TaskCompleted
 from kanban.core.model import Ending, Finding, ProviderError, Result, Run, Source
 from kanban.core.settings import Settings
+from kanban.core.team import BUILT_IN_ROLES, Lane, Role, Team
 from tests.support.world import task
 
+TEAM = Team(
+    {"one": Lane("codex", concurrency=1), "two": Lane("codex", concurrency=2)},
+    {name: Role(lanes=("one", "two")) for name in BUILT_IN_ROLES},
+)
 TROUBLES = ["failed", "timed_out", "unmet", "invalid", "blocked", "provider", "lost", "conflict"]
 OUTCOMES = {
     "check": ["passed", "passed", "failed"],
@@ -52,10 +58,12 @@ class Core(RuleBasedStateMachine):
     )
     def submit(self, chosen, given, hold):
         self.now = datetime(2027, 1, 1, tzinfo=UTC)
-        created = RunCreated("run", "label", "/w", chosen, Source(None, "/w", "base"), "b", hold)
+        created = RunCreated(
+            "run", "label", "/w", chosen, TEAM, Source(None, "/w", "base"), "b", hold
+        )
         self.run = created.build(self.now)
         self.journal = [(self.now, msgspec.json.encode([created]))]
-        self.live = set()
+        self.live, self.admission = set(), Admission()
         self.commit(lambda draft: commands.set_plan(draft, given))
 
     def commit(self, decision):
@@ -64,7 +72,11 @@ class Core(RuleBasedStateMachine):
         draft = Draft(msgspec.json.decode(msgspec.json.encode(self.run), type=Run), self.now)
         with suppress(KanbanError):
             decision(draft)
-            schedule.decide(draft)
+            for event in draft.events:
+                if isinstance(event, AttemptEnded):
+                    attempt = draft.run.tasks[event.task_id].attempts[-1]
+                    self.admission.observe(attempt, event.ending, self.now)
+            schedule.decide(draft, self.admission)
             draft.run.status = status.derive(draft.run)
             self.run = draft.run
             self.journal.append((self.now, msgspec.json.encode(draft.events)))
@@ -77,7 +89,7 @@ class Core(RuleBasedStateMachine):
         elif name == "AttemptStarted":
             assert task_id not in self.live, "two live attempts of one task"
             assert self.run.tasks[task_id].result is None, "a finished task ran again"
-            assert not self.run.stopped and not self.run.archived
+            assert not (self.run.stopped or self.run.archived or self.run.paused)
             self.live.add(task_id)
 
     def succeed(self, draft, chosen, data):
@@ -131,6 +143,7 @@ class Core(RuleBasedStateMachine):
                 st.sampled_from(
                     [
                         commands.resume,
+                        commands.pause,
                         lambda draft: commands.decide_gate(draft, None, True, "", "me"),
                         lambda draft: commands.retry(draft, None, ""),
                         lambda draft: commands.revise(draft, "more", "me"),
@@ -144,10 +157,11 @@ class Core(RuleBasedStateMachine):
             )
         )
 
-    @precondition(lambda self: self.run.parking)
+    @precondition(lambda self: self.admission.parked)
     @rule()
     def time_passes(self):
         self.now += timedelta(minutes=30)
+        self.admission.parked = {n: p for n, p in self.admission.parked.items() if p.until}
         self.commit(lambda draft: None)
 
     @invariant()
@@ -159,6 +173,9 @@ class Core(RuleBasedStateMachine):
             == len(running)
             <= run.settings.max_parallel
         )
+        lanes = Counter(each.attempts[-1].lane for each in running)
+        assert lanes["one"] <= 1 and lanes["two"] <= 2
+        assert self.admission.load()["global"] == len(running)
         order = [batch.id for batch in run.batches]
         load = Counter(each.batch for each in running)
         assert all(load[batch.id] <= batch.max_parallel for batch in run.batches)
@@ -175,7 +192,7 @@ class Core(RuleBasedStateMachine):
     def no_run_is_stuck_in_silence(self):
         run = self.run
         if status.is_busy(run):
-            assert self.live or (run.parking and run.parking.until and run.parking.until > self.now)
+            assert self.live or (run.blockage and run.blockage.until > self.now)
         else:
             assert not self.live
             _, reason, steps = advice.for_run(run, stalled=False)

@@ -158,7 +158,7 @@ def test_prune_shows_first_and_spares_unapplied_work(world):
         unapplied["branch"],
         "main",
     ]
-    assert [path.name for path in world.runs_dir.iterdir()] == [".index"]
+    assert sorted(os.listdir(world.runs_dir)) == [".admission", ".index"]
 
 
 def test_prune_never_takes_a_run_that_is_going(world):

@@ -216,7 +216,9 @@ def test_typing_survives_updates(world, page):
     run.do("rename", "Renamed")
     expect(page.get_by_role("heading", level=1)).to_have_text("Renamed")
     page.keyboard.type(" typed")
+    page.reload()
     expect(page.get_by_label("Prompt")).to_have_value("Half typed")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
 
 
 def test_the_graph_and_the_timeline_follow_the_run(world, page):
@@ -306,3 +308,62 @@ def test_the_demo_fills_the_board(world, page):
             expect(page.get_by_role("region", name="Finished")).to_contain_text("Passed")
         finally:
             demo.terminate()
+
+
+def test_lanes_the_queue_and_a_budget_from_the_page(world, page):
+    world.configure("[lanes.main]\nagent = 'codex'\n[lanes.spare]\nagent = 'codex'")
+    page.get_by_role("link", name="Team").click()
+    spare = page.get_by_role("region", name="Lanes").get_by_role("article").filter(has_text="spare")
+    press(spare, "Park")
+    answer(page, "Park")
+    expect(spare).to_contain_text("Parked")
+
+    page.get_by_role("link", name="New run").click()
+    page.get_by_label("The job").fill("Once only")
+    page.get_by_text("Agents, budgets and inputs").click()
+    page.locator("[name=lane]").select_option("spare")
+    page.get_by_label("Most tokens").fill("100")
+    page.keyboard.press("Control+Enter")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".situation")).to_contain_text("The lane spare is parked")
+    assert world.json("runs")["count"] == 1
+
+    page.get_by_role("link", name="Team").click()
+    expect(page.get_by_role("region", name="Queue")).to_contain_text("Waits for the lane spare")
+    press(page, "Pause everything")
+    press(spare, "Unpark")
+    expect(page.get_by_role("region", name="Queue")).to_contain_text("Paused")
+    page.visit()
+    press(page, "Resume everything")
+    press(page, "Raise it")
+    answer(page, "Raise it", "1m")
+    expect(page.get_by_role("region", name="Finished")).to_contain_text("Passed")
+
+
+def test_a_diff_that_is_being_read_stays_and_only_what_was_shown_can_be_applied(
+    world, server, page
+):
+    world.script(A="seq 200 > long.txt", revise="sed -i.bak 1d long.txt; rm long.txt.bak")
+    run = world.submit()
+    other = page.context.new_page()
+    for tab, place in ((other, "long.txt:7"), (page, "long.txt:150")):
+        tab.goto(f"{server.url}#/runs/{run.id}/review")
+        press(tab, f"Comment on {place}")
+        tab.keyboard.type("Mine")
+        press(tab, "Save")
+    seen, top = run["commit"], page.evaluate("scrollY")
+    run.do("revise", "x", "--watch")
+    expect(page.get_by_role("button", name="Send comments (2)")).to_be_visible()
+    expect(page.get_by_role("button", name="Show the newer changes")).to_be_visible()
+    expect(page.get_by_role("button", name="Apply")).to_have_count(0)
+    assert abs(page.evaluate("scrollY") - top) < 5
+    assert (
+        server.post(f"runs/{run.id}/apply", {"commit": seen}, status=409)["error"]["code"]
+        == "changed"
+    )
+
+    press(page, "Show the newer changes")
+    expect(page.locator(".diff-line.added")).to_have_count(199)
+    expect(page.locator(".remark")).to_have_count(0)
+    page.get_by_text("Your comments").click()
+    expect(page.get_by_role("button", name="Remove")).to_have_count(2)

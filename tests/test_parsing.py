@@ -12,7 +12,7 @@ from kanban.core import plan, replies
 from kanban.core.errors import BadInput
 from kanban.core.escalation import overlap
 from kanban.core.model import Finding
-from kanban.core.settings import MAX_TASKS, Settings
+from kanban.core.settings import MAX_TASKS
 from kanban.core.text import parse_duration
 from tests.support.world import task
 
@@ -62,7 +62,6 @@ def test_no_part_of_a_cut_off_plan_is_taken_for_the_whole(data):
             "unknown task 'biuld'; did you mean 'build'?",
         ),
         ({"tasks": [task("A", "A")]}, "cycle: A -> A"),
-        ({"tasks": [task("A", role="poet")]}, "unknown role 'poet'"),
         (
             {"tasks": [task("A", dependOn=[])]},
             "unknown key 'dependOn' at `$.tasks[0]`; did you mean 'dependsOn'?",
@@ -120,7 +119,7 @@ def test_harmless_spellings_mean_the_same():
 )
 def test_any_ids_become_safe_and_distinct_and_stay_so(ids):
     made = plan.from_user({"tasks": [task(name, *ids[:n]) for n, name in enumerate(ids)]})
-    safe = [spec.id for spec in made.specs(Settings())]
+    safe = list(made.prompts())
     assert len({name.casefold() for name in safe}) == len(ids)
     assert all(re.fullmatch(r"\w([\w.-]*\w)?", name) and ".." not in name for name in safe)
     assert plan.from_user(json.loads(msgspec.json.encode(made))) == made

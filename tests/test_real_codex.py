@@ -82,16 +82,20 @@ def test_a_usage_limit_pauses_until_its_reset_and_the_edit_is_not_made_twice(wor
     limit = {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": reset}
     model.worker = [{"patch": EDIT}, {"status": 429, "error": limit}]
     run = world.submit("-d", plan=[task("A")])
-    wait_for(lambda: run.state()["parking"])
+    wait_for(lambda: run.state()["blockage"])
     assert (run.do("status")["status"], run.endings("A")) == ("running", ["provider"])
     assert "usage limit" in run["reason"]
-    assert run.state()["parking"]["until"][:16] == time.strftime(
+    assert run.state()["blockage"]["until"][:16] == time.strftime(
         "%Y-%m-%dT%H:%M", time.gmtime(reset + 60)
     )
 
-    model.worker = [DONE]
+    model.worker[1] = DONE  # the thread goes on from its edit
     assert run.do("resume", "--watch").file("a.txt").startswith("line one\n")
-    assert run.task("A")["retryCount"] == 0
+    first, second = run.task("A")["attempts"]
+    assert (run.task("A")["retryCount"], second["ending"]["threadId"]) == (
+        0,
+        first["ending"]["threadId"],
+    )
 
 
 @pytest.mark.parametrize("sandbox", ["workspace-write", "danger-full-access"])

@@ -5,6 +5,7 @@ import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from urllib.parse import quote
 
 import pytest
 from filelock import FileLock
@@ -65,7 +66,7 @@ def test_every_route_is_guarded_and_described(world, server):
     routes = [(m.upper(), path) for path, methods in document["paths"].items() for m in methods]
     assert ("GET", "/api/events") in routes
     for method, path in routes:
-        path = path.format(runId=run.id, taskId="A")
+        path = path.format(runId=run.id, taskId="A", lane="codex")
         if path != "/api/health":
             server.request(method, path, status=401, headers=NO_TOKEN)
             server.request(method, path, status=401, headers={"Authorization": "Bearer wrong"})
@@ -153,7 +154,7 @@ def test_gets_take_no_lock_and_change_nothing(world, server):
         before = {path: path.stat().st_mtime_ns for path in run.dir.rglob("*")}
         for path in set(paths) - {"/api/events"}:
             query = "?path=A.out" if "diff" in path else ""
-            server.request("GET", path.format(runId=run.id, taskId="A") + query)
+            server.request("GET", path.format(runId=run.id, taskId="A", lane="codex") + query)
         assert {path: path.stat().st_mtime_ns for path in run.dir.rglob("*")} == before
 
 
@@ -208,6 +209,25 @@ def test_a_diff_has_the_right_numbers_and_is_paged(world, server):
         False,
         '<span class="number">1500</span>',
     )
+
+
+def test_a_files_diff_is_that_files_alone(world, server):
+    world.commit({"thing": "was a file\n"})
+    world.script(
+        A=r"""rm thing; mkdir thing; echo inside > thing/in; echo odd > "$(printf 'caf\351')"; echo star > 'a*]'"""
+    )
+    path = f"runs/{world.submit().id}/diff"
+    texts = {}
+    for each in server.get(path)["files"]:
+        lines = server.get(f"{path}/file?path={quote(each['path'])}")["lines"]
+        texts[each["path"]] = [line["text"] for line in lines if line["old"] or line["new"]]
+    assert texts == {
+        "a*]": ["star"],
+        "caf\ufffd": ["odd"],
+        "thing": ["was a file"],
+        "thing/in": ["inside"],
+    }
+    server.get(f"{path}/file?path=../x", status=400)
 
 
 def test_changes_made_by_any_process_are_streamed(world, server):

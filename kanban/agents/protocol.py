@@ -123,6 +123,7 @@ class Agent(Protocol):
 
     def conclude(self, digest: Digest, exit_code: int | None) -> None:
         """Add what only the exit code tells."""
+        return
 
     def reopen(self, thread_id: str) -> list[str]:
         """The command with which a person takes over a thread."""

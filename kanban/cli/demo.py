@@ -8,7 +8,7 @@ from typer import Option
 from kanban.cli import dashboard, follow
 from kanban.cli.output import session
 from kanban.demo.sample import STORIES, Sample
-from kanban.engine import submit, supervisor
+from kanban.engine import submit, waking
 
 
 def demo(
@@ -31,12 +31,11 @@ def demo(
 
     def start_runs() -> None:
         for story in STORIES:
-            supervisor.wake(
-                submit.submit(session.index().runs_dir, sample.request(story)).directory
-            )
+            waking.wake(submit.submit(session.index().runs_dir, sample.request(story)).directory)
 
     session.runs_dir = session.runs_dir or str(sample.folder / "runs")
-    # A job that is typed into the page gets the scripted agent too.
+    # A job that is typed into the page gets the scripted agent too, and none of the user's lanes.
+    os.environ["KANBAN_HOME"] = str(sample.folder)
     os.environ["KANBAN_CODEX_BIN"] = str(sample.agent(STORIES[0]))
     os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(sample.project)
     dashboard.run_server(None, port, open, start_runs)

@@ -30,7 +30,8 @@ EVERYDAY = {
 GROUPS = {
     "Look closer": {"diff": "results", "logs": "history", "plan": "plans", "events": "history"},
     "Decide": dict.fromkeys(("approve", "reject", "revise", "retry", "mark-completed"), "steer"),
-    "Control": {"auto": "start", "stop": "steer", "resume": "steer"},
+    "Control": {"auto": "start", "stop": "steer", "pause": "steer", "resume": "steer"},
+    "Team": dict.fromkeys(("lanes", "roles", "queue", "simulate"), "team"),
     "Keep tidy": dict.fromkeys(("rename", "archive", "prune", "rebuild"), "upkeep"),
     "Dashboard": {"serve": "dashboard", "open": "dashboard"},
     "Set up": {"demo": "demo", "init": "setup", "trust": "setup", "doctor": "setup"},

@@ -23,7 +23,7 @@ Watch = Annotated[bool, Option("--watch", "-w", help="Follow the run until it is
 Workspace = Annotated[
     str | None, Option("--workspace", "--repo", metavar="DIR", help="The project. Default: here.")
 ]
-Model = Annotated[str | None, Option(metavar="NAME", help="Default: Codex's own.")]
+Model = Annotated[str | None, Option(metavar="NAME", help="Default: the lane's own.")]
 CodexBin = Annotated[str | None, Option(metavar="PATH", help="The Codex program.")]
 Timeout = Annotated[
     str | None, Option(metavar="TIME", help="Limit for one attempt.  [default: 2h]")
@@ -31,6 +31,13 @@ Timeout = Annotated[
 IdleTimeout = Annotated[
     str | None, Option(metavar="TIME", help="Limit with no output and no CPU use.  [default: 20m]")
 ]
+MaxParallel = Annotated[int | None, Option(metavar="N", help="Agents at once.  [default: 3]")]
+MaxTokens = Annotated[
+    str | None, Option(metavar="N", help="Wait for you after this many, such as 2m.")
+]
+MaxCost = Annotated[str | None, Option(metavar="DOLLARS", help="Wait for you after this much.")]
+Deadline = Annotated[str | None, Option(metavar="TIME", help="Wait for you after 8h, or at 07:30.")]
+Priority = Annotated[int | None, Option(metavar="N", help="Higher goes first.  [default: 0]")]
 MaxRetries = Annotated[
     int | None, Option(metavar="N", help="Automatic retries of a task.  [default: 1]")
 ]

@@ -53,6 +53,9 @@ def _show(made: Plan, view: views.RunView) -> None:
         render.say(f"\n{task.id}  {task.name}", "bold cyan")
         facts: dict[str, list[str]] = {
             "batch": [batch] if batch else [],
+            "role": [task.role] if task.role != "worker" else [],
+            "lane": [task.lane] if task.lane else [],
+            "after, if they finish": list(map(str, task.optional_depends_on)),
             "after": list(map(str, task.depends_on)),
             "sandbox": [task.sandbox] if task.sandbox == "read-only" else [],
             "must produce": task.expected_artifacts,

@@ -28,10 +28,13 @@ console = Console(highlight=False, markup=False, emoji=False, width=None if IS_T
 
 _GOOD, _BAD, _WAIT, _BUSY = ("✓", "green"), ("✗", "red"), ("!", "yellow"), ("●", "cyan")
 _MARKS = {
-    **dict.fromkeys(("completed", "passed", "approved", "revised", "ok"), _GOOD),
+    **dict.fromkeys(("completed", "passed", "approved", "revised", "ok", "healthy"), _GOOD),
     **dict.fromkeys(("failed", "unknown", "rejected", "load_failed"), _BAD),
     **dict.fromkeys(("plan_failed", "batch_blocked", "judge_failed"), _BAD),
-    **dict.fromkeys(("waiting", "planned", "partial", "blocked", "stalled", "warning"), _WAIT),
+    **dict.fromkeys(
+        ("waiting", "planned", "partial", "blocked", "stalled", "warning", "parked", "probing"),
+        _WAIT,
+    ),
     **dict.fromkeys(("created", "planning", "running", "batches_completed", "judging"), _BUSY),
     "stopped": ("■", "yellow"),
 }
@@ -80,6 +83,13 @@ def grid(*columns: str, header: bool = False) -> Table:
         table.add_column(name.rstrip(">"), justify="right" if ">" in name else "left", no_wrap=True)
     table.add_column(columns[-1], ratio=1, overflow="fold")
     return table
+
+
+def table(columns: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
+    drawn = grid(*columns, header=True)
+    for row in rows:
+        drawn.add_row(*(cell if isinstance(cell, Text) else _text(cell) for cell in row))
+    show(drawn)
 
 
 def _run_state(run: RunSummary) -> Text:
@@ -155,6 +165,7 @@ def _title(run: RunSummary) -> Text:
     facts = [f"{run.completed}/{count(run.total, 'task')}"] if run.total else []
     facts += [f"round {run.round}"] * bool(run.round) + [_elapsed(run)]
     facts += [f"{_tokens(run.tokens)} tokens"] * bool(run.tokens)
+    facts += [f"${run.cost:,.2f}"] if run.cost is not None else []
     state_now, said = _run_state(run), " · ".join(facts)
     label = _line(run.label, "bold")
     label.truncate(max(console.width - state_now.cell_len - len(said) - 4, 20), overflow="ellipsis")
@@ -181,12 +192,15 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
         shown = [task for task in tasks if task.id in chosen]
     running = {task.id: task for task in journal.load(directory).running()} if view.active else {}
     table = grid("TASK", "STATE", "TIME>", "TOKENS>", "WHAT", header=True)
+    lanes = {attempt.lane for task in tasks for attempt in task.attempts if attempt.lane}
     for task in shown:
         doing = (
             logs.current_action(directory, running[task.id]) if task.id in running else task.reason
         )
         # Where room is short, what it is doing matters more than what it is called.
         what = _line(doing) if task.id in running and console.width < 110 else _named(task, doing)
+        if len(lanes) > 1 and task.lane:
+            what = _line(f"[{task.lane}] ", "dim") + Text(" ") + what
         time = duration(task.seconds) if task.attempts else ""
         table.add_row(
             _line(headline(task.id, 18 if console.width < 110 else 48), "bold"),
@@ -257,8 +271,13 @@ def report(view: RunView, result: Report) -> RenderableType:
             table.add_row(state("warning", ""), _text(note))
         section("Worth a look", table)
     if (usage := view.usage).tokens:
+        money = (
+            f"; ${usage.cost:,.2f} on the lanes whose cost is known"
+            if usage.cost is not None
+            else ""
+        )
         read = f"{usage.input_tokens:,} tokens in ({usage.cached_input_tokens:,} cached)"
-        section("Cost", f"{read}, {usage.output_tokens:,} out")
+        section("Cost", f"{read}, {usage.output_tokens:,} out{money}")
     return Group(*parts)
 
 

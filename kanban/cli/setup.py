@@ -54,15 +54,16 @@ def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
     folder = submit.find_workspace(workspace)
     if not (path := config.workspace_config(folder)):
         raise Refused("no_config", f"{folder} has no .kanban/config.toml. To make one: kanban init")
-    values = config.sensitive(config.read_workspace(path))
+    values = config.read_workspace(path)
+    shown = config.sensitive(values)
     agreed = not config.untrusted(path, values) or _agree(
-        f"{path} sets:\n\n{_toml(values)}\n",
+        f"{path} sets:\n\n{_toml(shown)}\n",
         "Commands run as you, outside any sandbox. Trust this?",
         yes,
     )
     if agreed:
         config.trust(path, values)
-    _conclude(agreed, f"{path} is trusted.", path=str(path), config=values, trusted=agreed)
+    _conclude(agreed, f"{path} is trusted.", path=str(path), config=shown, trusted=agreed)
 
 
 def doctor(

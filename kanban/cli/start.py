@@ -10,7 +10,7 @@ from kanban.cli import follow, options
 from kanban.cli.output import session
 from kanban.core.errors import BadInput
 from kanban.core.settings import MAX_TASK_TEXT
-from kanban.engine import actions, supervisor, views
+from kanban.engine import actions, views, waking
 from kanban.engine import submit as submitting
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -39,9 +39,25 @@ def submit(
         bool | None, Option("--plan-approval/--no-plan-approval", help="Ask before work starts.")
     ] = None,
     auto: Annotated[bool, Option("--auto/--no-auto", help="--no-auto plans, then holds.")] = True,
-    max_parallel: Annotated[
-        int | None, Option(metavar="N", help="Agents at once.  [default: 3]")
+    inputs: Annotated[
+        list[str] | None,
+        Option("--input", metavar="FILE", help="A file for all tasks to read. Repeatable."),
     ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="codex (default), claude, opencode or gemini.")
+    ] = None,
+    lane: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Use only this lane. Repeatable.")
+    ] = None,
+    judge_lane: Annotated[
+        str | None, Option(metavar="NAME", help="A lane or agent for the judge.")
+    ] = None,
+    max_tokens: options.MaxTokens = None,
+    max_cost: options.MaxCost = None,
+    deadline: options.Deadline = None,
+    priority: options.Priority = None,
+    key: Annotated[str | None, Option(metavar="NAME", help="Runs with one key take turns.")] = None,
+    max_parallel: options.MaxParallel = None,
     max_rounds: Annotated[
         int | None, Option(metavar="N", help="Rounds of fixes; 0 for none.  [default: 3]")
     ] = None,
@@ -78,7 +94,14 @@ def submit(
     own_plan = submitting.read_plan(Path(plan).expanduser()) if plan else None
     text = _task_text(task, task_file, own_plan.summary if own_plan else None)
     request = submitting.Request(
-        text, workspace, label, own_plan, None if auto else "work", flags, not no_workspace_config
+        text,
+        workspace,
+        label,
+        own_plan,
+        None if auto else "work",
+        flags,
+        not no_workspace_config,
+        inputs or (),
     )
     directory, notices = submitting.submit(session.index().runs_dir, request)
     for notice in notices:
@@ -98,7 +121,7 @@ def _go(directory: RunDir, detach: bool, **fields: Any) -> None:
         follow.drive(directory)
         follow.conclude(directory, judge_exit=True, **fields)
         return
-    pid = supervisor.wake(directory)
+    pid = waking.wake(directory)
     view = views.view(directory)
 
     def show() -> None:

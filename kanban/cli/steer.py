@@ -9,11 +9,13 @@ from kanban.cli import follow, options
 from kanban.cli.options import RunId, Watch
 from kanban.cli.output import session
 from kanban.core.errors import BadInput
-from kanban.engine import actions, submit, views
+from kanban.engine import actions, operating, submit, views
 from kanban.store.layout import RunDir
 from kanban.system import files
 
 Gate = Annotated[str | None, Argument(metavar="[GATE]", help="Default: the one that is open.")]
+RunOrAll = Annotated[str | None, Argument(metavar="[RUN]", help="Default: everything.")]
+All = Annotated[bool, Option("--all", help="Everything, not one run.")]
 Note = Annotated[str, Option("--note", "--reason", metavar="TEXT", help="Recorded, and passed on.")]
 
 
@@ -81,10 +83,38 @@ def stop(run: RunId, reason: Annotated[str, Option(metavar="TEXT", help="Recorde
     acknowledge(directory, "")
 
 
-def resume(run: RunId, watch: Watch = False) -> None:
-    """Carry on with a run that is stopped, stalled, held, or paused for its provider."""
-    actions.resume(directory := session.find(run))
-    acknowledge(directory, "Resumed.", watch)
+def pause(run: RunOrAll = None, everything: All = False) -> None:
+    """Start no more attempts, in one run or in all. Those that are running go on."""
+    if run and not everything:
+        actions.pause(directory := session.find(run))
+        acknowledge(directory, "Paused.")
+    else:
+        _set_paused(run, True, "Everything is paused. To go on: kanban resume --all")
+
+
+def resume(
+    run: RunOrAll = None,
+    everything: All = False,
+    max_tokens: options.MaxTokens = None,
+    max_cost: options.MaxCost = None,
+    deadline: options.Deadline = None,
+    priority: options.Priority = None,
+    watch: Watch = False,
+) -> None:
+    """Carry on with a run that is stopped, stalled, held, paused or out of budget."""
+    flags = submit.settings_among(locals())
+    if run and not everything:
+        actions.resume(directory := session.find(run), flags)
+        acknowledge(directory, "Resumed.", watch)
+    else:
+        _set_paused(run or bool(flags or watch), False, "The pause of everything is lifted.")
+
+
+def _set_paused(is_about_a_run: object, paused: bool, said: str) -> None:
+    if is_about_a_run:
+        raise BadInput("bad_usage", "Name a run, or give --all with nothing else.")
+    operating.set_paused(session.index().runs_dir, paused)
+    session.reply(lambda: print(said), paused=paused)
 
 
 def acknowledge(directory: RunDir, message: str, watch: bool = False) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from kanban.core import schedule, status
-from kanban.core.model import Parking, Record, Run, Task
+from kanban.core.model import Blockage, Record, Run, Task
 from kanban.core.text import count, listing
 
 SituationKind = Literal[
@@ -19,6 +19,9 @@ SituationKind = Literal[
     "approval",
     "escalation",
     "paused",
+    "parked",
+    "budget",
+    "queued",
     "blocked",
     "failed",
     "ended",
@@ -32,6 +35,7 @@ class Situation(Record, omit_defaults=True):
     causes: tuple[str, ...] = ()
     task_id: str | None = None
     detail: str = ""  # in the words of an agent or a provider
+    name: str = ""  # of a lane, pool or key
     until: datetime | None = None
     routes: dict[str, str] = {}  # a gate's
     others: list["Situation"] = []  # the rest of the tasks that are stuck
@@ -72,13 +76,35 @@ _PLAIN: dict[SituationKind, tuple[str, tuple[Step, ...]]] = {
     "held": ("It is planned, and held until you start it.", (SHOW_PLAN, START, REDO)),
 }
 _FAULTS = {
-    "rate": "The provider is limiting the rate of requests",
-    "usage": "The usage limit is reached",
-    "outage": "The provider is down or overloaded",
-    "network": "The provider cannot be reached",
-    "login": "Codex is not logged in, or its key was refused: run `codex login`",
-    "billing": "The account is out of quota: check its plan and billing",
+    "rate": "The provider limits the rate of requests on the lane {}",
+    "usage": "The usage limit of the lane {} is reached",
+    "outage": "The provider of the lane {} is down or overloaded",
+    "network": "The provider of the lane {} cannot be reached",
+    "login": "The lane {} is not logged in, or its key was refused",
+    "billing": "The account of the lane {} is out of quota",
+    "manual": "The lane {} is parked by hand",
 }
+_BUDGETS = {
+    "max_tokens": ("Its budget of tokens is spent.", "--max-tokens N"),
+    "max_cost": ("Its budget of money is spent.", "--max-cost DOLLARS"),
+    "deadline": ("Its deadline has passed.", "--deadline TIME"),
+}
+_WAITS = {
+    "paused": "you to resume the run",
+    "paused_all": "you to resume everything",
+    "budget": "you to raise {}",
+    "key": "another run to finish with the key {}",
+    "pool": "a free slot of the {}",
+    "parked": "the parked lane {}",
+    "probe": "a first attempt to get through on the lane {}",
+}
+_SITUATIONS: dict[str, SituationKind] = {
+    "paused": "paused",
+    "paused_all": "paused",
+    "budget": "budget",
+    "parked": "parked",
+}
+_SITUATIONS |= dict.fromkeys(("key", "pool", "probe"), "queued")
 _GATE_TARGETS = {
     "work": "start the workers",
     "fix": "allow one more round of fixes",
@@ -96,9 +122,12 @@ _CURES = {
     "killed": ("It keeps being killed: look for a lack of memory, or for what ends it.", ""),
     "slow": ("It always times out: give it longer, or split it up.", "--timeout DURATION"),
     "idle": ("It always falls silent: see what it waits for.", "--idle-timeout DURATION"),
-    "invalid": ("It never gave a valid answer: check the model, and that Codex is current.", ""),
+    "invalid": (
+        "It never gave a valid answer: check the model, and that the agent is current.",
+        "",
+    ),
     "unmet": ("It says it is done but never meets its contract: tell it what is missing.", _ANSWER),
-    "crash": ("It crashed the same way twice: suspect the model or Codex (kanban doctor).", ""),
+    "crash": ("It crashed the same way twice: suspect the model or the agent (kanban doctor).", ""),
 }
 
 
@@ -109,10 +138,13 @@ def for_run(run: Run, stalled: bool) -> Advice:
         return _at_gate(gate)
     if run.stage is None:
         return _ended(run)
-    if run.parking and (status.is_busy(run) or run.status == "waiting"):
-        return _parked(run.parking)
-    if stuck := [task for task in run.current_tasks() if task.is_stuck]:
+    stuck = [task for task in run.current_tasks() if task.is_stuck]
+    if run.blockage and (run.blockage.for_person or not stuck):
+        return _blocked(run.blockage)
+    if stuck:
         return _stuck(stuck)
+    if run.paused:
+        return _blocked(Blockage("paused"))
     return Advice(None, "", (WATCH,))
 
 
@@ -146,10 +178,9 @@ def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> Wait
         return Wait("you", "waits for you")
     if run.stopped or run.stage is None:
         return Wait("unstarted", "not started")
-    if is_ready and run.parking:
-        return Wait("pause", "waits for the provider")
     if is_ready:
-        return Wait("slot", "waits for a free slot")
+        cause = _SITUATIONS[run.blockage.kind] if run.blockage else "queued"
+        return Wait(cause, f"waits for {waiting_for(run.blockage)}")
     if run.hold or not is_current:
         return Wait("start", "waits for you to start it")
     if unmet := [each for each in task.depends_on if run.tasks[each].status != "completed"]:
@@ -167,13 +198,43 @@ def _at_gate(gate: Task) -> Advice:
     return Advice(situation, gate.note, (REVISE, approve, reject))
 
 
-def _parked(parking: Parking) -> Advice:
-    situation = Situation("paused", (parking.fault,), detail=parking.reason, until=parking.until)
-    cause = f"{_FAULTS[parking.fault]}. It said: {parking.reason.rstrip('.')}."
-    if parking.until is None:
-        return Advice(situation, cause, (Step("resume RUN", "carry on, once that is mended"),))
-    again = f"The run tries again at {parking.until.astimezone():%Y-%m-%d %H:%M %Z}."
-    return Advice(situation, f"{cause} {again}", (WATCH, Step("resume RUN", "try now")))
+def waiting_for(blockage: Blockage | None) -> str:
+    if not blockage:
+        return "a free slot in its run"
+    return _WAITS[blockage.kind].format(blockage.name.replace("global", "global limit"))
+
+
+def _blocked(blockage: Blockage) -> Advice:
+    kind, name, until = blockage.kind, blockage.name, blockage.until
+    causes = (blockage.fault or (name if kind == "budget" else kind),)
+    detail = blockage.detail if kind == "parked" else ""
+    situation = Situation(_SITUATIONS[kind], causes, detail=detail, until=until, name=name)
+    if kind == "paused":
+        return Advice(situation, "It is paused.", (RESUME,))
+    if kind == "paused_all":
+        return Advice(situation, "Everything is paused.", (Step("resume --all", "carry on"),))
+    if kind == "budget":
+        reason, flag = _BUDGETS[name]
+        return Advice(situation, reason, (Step(f"resume RUN {flag}", "raise it, and carry on"),))
+    if kind != "parked":
+        return Advice(
+            situation,
+            f"It waits for {waiting_for(blockage)}.",
+            (WATCH, Step("queue", "see what is ahead")),
+        )
+    cause = _FAULTS[blockage.fault].format(name) + (f": {detail.rstrip('.')}." if detail else ".")
+    retry = (
+        Step(f"lanes unpark {name}", "use it again")
+        if blockage.fault == "manual"
+        else Step("resume RUN", "try it now")
+    )
+    if until is None:
+        return Advice(situation, cause, (retry,))
+    return Advice(
+        situation,
+        f"{cause} The run tries again at {until.astimezone():%Y-%m-%d %H:%M %Z}.",
+        (WATCH, retry),
+    )
 
 
 def _stuck(stuck: list[Task]) -> Advice:

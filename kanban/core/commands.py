@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from kanban.core import status, workflow
+from kanban.core import schedule, status, workflow
 from kanban.core.errors import BadInput, Refused
 from kanban.core.events import (
     BranchMoved,
     Draft,
     HoldChanged,
-    ParkingChanged,
     PlanReplaced,
     RunArchived,
+    RunPaused,
     RunResumed,
     RunStopped,
     StageEntered,
@@ -121,8 +121,7 @@ def completable(run: Run, task_id: str) -> Task:
 
 
 def stop(draft: Draft, reason: str) -> None:
-    if draft.run.stage is None:
-        raise Refused("finished", f"The run has already ended as {draft.run.status}.")
+    _refuse_ended(draft.run)
     if not draft.run.stopped:
         draft.emit(RunStopped(reason))
 
@@ -132,16 +131,26 @@ def resume(draft: Draft) -> None:
     _refuse_archived(run)
     if run.stopped and run.running():
         raise Refused("stopping", f"The run is still stopping. Wait for: kanban stop {run.run_id}")
-    if not (run.stopped or run.hold or run.parking or status.needs_driving(run)):
+    if not (run.stopped or run.hold or run.paused or run.blockage or status.needs_driving(run)):
         raise Refused(
             "nothing_to_resume",
             f"There is nothing to resume: the run is {run.status}. See: kanban status {run.run_id}",
         )
-    if run.stopped:
+    if budget := schedule.spent_budget(run, draft.now):
+        flag = "--" + budget.replace("_", "-")
+        raise Refused(
+            "budget_spent", f"Its budget is spent. Raise it: kanban resume {run.run_id} {flag} ..."
+        )
+    if run.stopped or run.paused:
         draft.emit(RunResumed())
     release(draft)
-    if run.parking:
-        draft.emit(ParkingChanged(None))
+
+
+def pause(draft: Draft) -> None:
+    _refuse_halted(draft.run)
+    _refuse_ended(draft.run)
+    if not draft.run.paused:
+        draft.emit(RunPaused())
 
 
 def release(draft: Draft) -> None:
@@ -183,6 +192,11 @@ def _stuck_task(run: Run, task_id: str, verb: str) -> Task:
     if not task.is_stuck or task.id not in run.current:
         raise Refused("not_failed", f"{task.id} is {task.status}; only a failed task is {verb}.")
     return task
+
+
+def _refuse_ended(run: Run) -> None:
+    if run.stage is None:
+        raise Refused("finished", f"The run has already ended as {run.status}.")
 
 
 def _refuse_archived(run: Run) -> None:

@@ -7,9 +7,9 @@ from msgspec.structs import asdict
 from kanban.core.model import (
     Attempt,
     Batch,
+    Blockage,
     Ending,
-    Hold,
-    Parking,
+    HeldStage,
     Record,
     Result,
     Retry,
@@ -20,6 +20,7 @@ from kanban.core.model import (
     TaskStatus,
 )
 from kanban.core.settings import Settings
+from kanban.core.team import Team
 
 
 class Change(Record, tag_field="type", tag=True):
@@ -32,13 +33,14 @@ class RunCreated(Change):
     label: str
     workspace_path: str
     settings: Settings
+    team: Team
     source: Source | None
     branch: str | None
-    hold: Hold | None
+    hold: HeldStage | None
 
     def build(self, at: datetime) -> Run:
         tip = self.source.base if self.source else None
-        return Run(**asdict(self), tip=tip, created_at=at, updated_at=at)
+        return Run(**asdict(self), tip=tip, created_at=at, updated_at=at, stage_entered_at=at)
 
     def apply(self, run: Run, at: datetime) -> None:
         """The run that `build` made needs nothing more."""
@@ -70,6 +72,7 @@ class StageEntered(Change):
 
     def apply(self, run: Run, at: datetime) -> None:
         run.stage, run.round, run.current, run.outcome = self.stage, self.round, self.task_ids, None
+        run.stage_entered_at = at
         if self.stage == "revise":
             run.revised_at_round, run.apply_error = self.round, None
 
@@ -86,11 +89,25 @@ class AttemptStarted(Change):
     number: int
     slot: int
     lane: str | None
+    resumes: str | None = None
 
     def apply(self, run: Run, at: datetime) -> None:
         task = run.tasks[self.task_id]
         serial = run.attempt_count = run.attempt_count + 1
-        attempt = Attempt(self.number, serial, self.slot, self.lane, at, run.tip, task.carry)
+        lane = run.team.lanes[self.lane] if self.lane else None
+        agent, model = (lane.agent, run.settings.model or lane.model) if lane else (None, None)
+        attempt = Attempt(
+            self.number,
+            serial,
+            self.slot,
+            self.lane,
+            agent,
+            model,
+            self.resumes,
+            at,
+            run.tip,
+            task.carry,
+        )
         task.attempts.append(attempt)
         task.status = "running"
         run.has_worktrees = run.source is not None
@@ -151,11 +168,16 @@ class BranchMoved(Change):
         run.branch, run.tip = self.branch, self.tip
 
 
-class ParkingChanged(Change):
-    parking: Parking | None
+class BlockageChanged(Change):
+    blockage: Blockage | None
 
     def apply(self, run: Run, at: datetime) -> None:
-        run.parking = self.parking
+        run.blockage = self.blockage
+
+
+class RunPaused(Change):
+    def apply(self, run: Run, at: datetime) -> None:
+        run.paused = True
 
 
 class RunStopped(Change):
@@ -167,17 +189,17 @@ class RunStopped(Change):
 
 class RunResumed(Change):
     def apply(self, run: Run, at: datetime) -> None:
-        run.stopped = False
+        run.stopped = run.paused = False
         for task in run.tasks.values():
             if task.status == "stopped":
                 task.status = "pending"
 
 
 class HoldChanged(Change):
-    hold: Hold | None
+    hold: HeldStage | None
 
     def apply(self, run: Run, at: datetime) -> None:
-        run.hold = self.hold
+        run.hold, run.stage_entered_at = self.hold, at
 
 
 class RunArchived(Change):
@@ -232,7 +254,8 @@ Event = (
     | TaskHalted
     | TaskCompleted
     | BranchMoved
-    | ParkingChanged
+    | BlockageChanged
+    | RunPaused
     | RunStopped
     | RunResumed
     | HoldChanged

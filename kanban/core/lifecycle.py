@@ -1,6 +1,5 @@
 """The life of a task: what each way of ending an attempt leads to."""
 
-from kanban.core import parking
 from kanban.core.events import AttemptEnded, Draft, TaskCompleted, TaskHalted, TaskRetried
 from kanban.core.model import Ending, EndKind, Result, Run, Task
 
@@ -24,7 +23,6 @@ def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | Non
     task = draft.run.tasks[task_id]
     bound = _bound(task, ending)
     draft.emit(AttemptEnded(task_id, ending, bound, _carry(task, ending)))
-    parking.observe(draft, task.attempts[-1], ending)
 
     if result:
         draft.emit(TaskCompleted(task_id, result))

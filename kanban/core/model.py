@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from kanban.core.settings import Sandbox, Settings
+from kanban.core.team import Team
 
 FORMAT = 1
 
@@ -42,7 +43,7 @@ EndKind = Literal[
     "unlanded",  # it did its work, and git could not put that on the branch
     "stopped",
 ]
-Hold = Literal["plan", "work"]  # the stage that does not start until a person says so
+HeldStage = Literal["plan", "work"]  # the stage that does not start until a person says so
 ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
 
 
@@ -105,6 +106,9 @@ class Attempt(Record):
     serial: int  # counts the run's attempts
     slot: int
     lane: str | None
+    agent: str | None
+    model: str | None
+    resumes: str | None  # the thread that it goes on with
     started_at: datetime
     start: str | None  # the run's tip when it began
     carried: str | None  # earlier edits, merged into its worktree
@@ -145,6 +149,8 @@ class TaskSpec(Record):
     role: str | None = None
     batch: str | None = None
     depends_on: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()  # those of them that it can do without, if they fail
+    lane: str | None = None  # if the user asked for one
     rank: int = 1  # the length of the longest chain that starts here
     sandbox: Sandbox = "read-only"
     expected_artifacts: tuple[str, ...] = ()
@@ -191,13 +197,25 @@ class Source(Record):
 
 
 class Parking(Record):
-    """The provider is refusing work."""
+    """A lane that is not to be used."""
 
-    fault: ProviderFault
+    fault: ProviderFault | Literal["manual"]
     reason: str
     since: datetime
-    until: datetime | None  # None: until a person resumes the run
+    until: datetime | None  # None: until a person says so
     strikes: int
+
+
+class Blockage(Record):
+    """Why a ready task has not started, besides the run's own limits."""
+
+    kind: Literal["paused", "paused_all", "budget", "key", "pool", "parked", "probe"]
+    name: str = ""  # of the setting, key, pool or lane
+    fault: str = ""
+    detail: str = ""  # the provider's words, or the run that has the key
+    until: datetime | None = None
+    for_person: bool = False
+    is_total: bool = False  # every ready task waits for a person
 
 
 class Run(Record, kw_only=True):
@@ -211,21 +229,24 @@ class Run(Record, kw_only=True):
     created_at: datetime
     updated_at: datetime
     settings: Settings
+    team: Team
     source: Source | None  # None in place
     branch: str | None = None
     tip: str | None = None
 
     stage: str | None = "plan"  # None once the workflow has ended
+    stage_entered_at: datetime
     outcome: str | None = None  # of the last stage, once it has
     round: int = 0
     revised_at_round: int = 0
     current: tuple[str, ...] = ()  # the tasks of this visit to the stage
     judge_required: bool = True
 
-    hold: Hold | None = None
+    hold: HeldStage | None = None
     stopped: bool = False
     archived: bool = False
-    parking: Parking | None = None
+    paused: bool = False
+    blockage: Blockage | None = None
     attempt_count: int = 0
     has_worktrees: bool = False
     applied: str | None = None  # the tip that was last written into the workspace
@@ -246,6 +267,9 @@ class Run(Record, kw_only=True):
     def open_gate(self) -> Task | None:
         gate = self.tasks[self.current[0]] if self.stage == "gate" else None
         return gate if gate and gate.status == "pending" else None
+
+    def usage(self) -> Usage:
+        return sum((e.usage for task in self.tasks.values() for e in task.endings), Usage())
 
     def work_has_started(self) -> bool:
         return any(task.attempts for task in self.tasks.values() if task.kind == "work")

@@ -11,9 +11,9 @@ from kanban.core.errors import BadInput
 from kanban.core.model import Batch, Record, TaskSpec
 from kanban.core.replies import last_object
 from kanban.core.settings import MAX_PROMPT, MAX_TASKS, SANDBOXES, Sandbox, Settings, narrower
+from kanban.core.team import Team
 from kanban.core.text import claim_name, fold_key, headline, storable, suggestion
 
-ROLES = ("worker",)
 RESERVED_IDS = re.compile(r"(planner|judge|approval)(-\d+)?", re.IGNORECASE)
 
 
@@ -22,10 +22,16 @@ class PlanTask(Record, omit_defaults=True):
     prompt: Annotated[str, msgspec.Meta(max_length=MAX_PROMPT)]
     name: str = ""
     depends_on: list[str | int] = []
+    optional_depends_on: list[str | int] = []
     role: str = "worker"
+    lane: str | None = None
     sandbox: Sandbox | None = None
     expected_artifacts: list[str] = []
     verify: list[str] = []
+
+    @property
+    def needs(self) -> list[str | int]:
+        return list(dict.fromkeys([*self.depends_on, *self.optional_depends_on]))
 
 
 class PlanBatch(Record, omit_defaults=True):
@@ -55,7 +61,18 @@ class Plan(Record, omit_defaults=True):
     def prompts(self) -> dict[str, str]:
         return {str(task.id): task.prompt for _, task in self.entries()}
 
-    def specs(self, settings: Settings) -> tuple[TaskSpec, ...]:
+    def lanes(self) -> set[str]:
+        return {task.lane for _, task in self.entries() if task.lane}
+
+    def specs(self, settings: Settings, team: Team) -> tuple[TaskSpec, ...]:
+        for _, task in self.entries():
+            for what, name, known in (
+                ("role", task.role, team.worker_roles()),
+                ("lane", task.lane, team.lanes),
+            ):
+                if name and name not in known:
+                    hint = suggestion(name, known).rstrip(".")
+                    raise _invalid(f"{task.id} has the unknown {what} {name!r}; {hint}")
         ranks = _ranks(self)
         return tuple(
             TaskSpec(
@@ -65,9 +82,13 @@ class Plan(Record, omit_defaults=True):
                 "work",
                 role=task.role,
                 batch=batch,
-                depends_on=tuple(map(str, task.depends_on)),
+                depends_on=tuple(map(str, task.needs)),
+                optional=tuple(map(str, task.optional_depends_on)),
+                lane=task.lane,
                 rank=ranks[task.id],
-                sandbox=narrower(task.sandbox or SANDBOXES[-1], settings.worker_sandbox),
+                sandbox=narrower(
+                    task.sandbox or SANDBOXES[-1], team.sandbox_of(task.role, settings)
+                ),
                 expected_artifacts=tuple(task.expected_artifacts),
                 commands=tuple(task.verify),
             )
@@ -76,11 +97,11 @@ class Plan(Record, omit_defaults=True):
 
 
 def from_planner(reply: str) -> Plan:
-    """A model may name no command, and may not do away with the judge."""
+    """A model may name no command or lane, and may not do away with the judge."""
     plan = _read(last_object(reply, ("tasks", "batches"), "plan"), strict_keys=False)
     plan.judge_required = True
     for _, task in plan.entries():
-        task.verify = []
+        task.verify, task.lane = [], None
     return plan
 
 
@@ -126,12 +147,12 @@ def _tidy(value: Any, shape: type[Record], path: str, strict_keys: bool) -> Any:
         if name in ("tasks", "batches") and isinstance(item, list):
             inner = PlanTask if name == "tasks" else PlanBatch
             item = [_tidy(v, inner, f"{path}.{name}[{i}]", strict_keys) for i, v in enumerate(item)]
-        elif name in ("dependsOn", "expectedArtifacts", "verify"):
+        elif name in ("dependsOn", "optionalDependsOn", "expectedArtifacts", "verify"):
             items = item if isinstance(item, list) else [item]
             item = [storable(each).strip() if isinstance(each, str) else each for each in items]
         elif isinstance(item, str):
             item = storable(item).strip()
-            item = item.lower() if name in ("role", "sandbox") else item
+            item = item.lower() if name in ("role", "lane", "sandbox") else item
         tidy[name] = item
     return tidy
 
@@ -153,20 +174,18 @@ def _make_ids_safe(plan: Plan, tasks: list[PlanTask]) -> None:
             raise _invalid(f"two tasks have the id {task.id!r}")
         safe[str(task.id)] = _safe_id(task.id, taken, f"T-{number:02}")
     for task in tasks:
-        for name in map(str, task.depends_on):
+        for name in map(str, task.needs):
             if name not in safe:
                 hint = suggestion(name, safe).rstrip(".")
                 raise _invalid(f"{task.id} depends on the unknown task {name!r}; {hint}")
         task.id = safe[str(task.id)]
-        task.depends_on = list(dict.fromkeys(safe[str(name)] for name in task.depends_on))
+        for names in (task.depends_on, task.optional_depends_on):
+            names[:] = dict.fromkeys(safe[str(name)] for name in names)
 
 
 def _check_task(task: PlanTask) -> None:
     if not task.prompt:
         raise _invalid(f"{task.id} has an empty prompt")
-    if task.role not in ROLES:
-        hint = suggestion(task.role, ROLES).rstrip(".")
-        raise _invalid(f"{task.id} has the unknown role {task.role!r}; {hint}")
     task.name = headline(task.name or task.prompt)
     task.verify = [command for command in task.verify if command]
     paths = [
@@ -182,13 +201,17 @@ def _check_barriers(plan: Plan) -> None:
     position = {task.id: n for n, batch in enumerate(plan.plan_batches) for task in batch.tasks}
     for batch in plan.plan_batches:
         for task in batch.tasks:
-            if later := [name for name in task.depends_on if position[name] > position[task.id]]:
+            if later := [name for name in task.needs if position[name] > position[task.id]]:
                 raise _invalid(f"{task.id} depends on {later[0]}, which is in a later batch")
+            if any(position[name] < position[task.id] for name in task.optional_depends_on):
+                raise _invalid(
+                    f"{task.id} has an optional dependency, but a batch waits for all before it"
+                )
 
 
 def _ranks(plan: Plan) -> dict[str | int, int]:
     """The length of the longest chain that starts at each task."""
-    graph = {task.id: task.depends_on for _, task in plan.entries()}
+    graph = {task.id: task.needs for _, task in plan.entries()}
     try:
         order = list(TopologicalSorter(graph).static_order())
     except CycleError as error:

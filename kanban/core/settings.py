@@ -1,5 +1,6 @@
 """The settings that a run freezes when it is submitted."""
 
+from datetime import datetime
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
@@ -18,6 +19,9 @@ MAX_TASKS = 2_000
 
 
 class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
+    agent: str | None = None
+    lane: tuple[str, ...] = ()
+    judge_lane: str | None = None
     codex_bin: str = "codex"
     model: str | None = None
     runner: Runner = "headless"
@@ -31,6 +35,13 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     max_retries: Annotated[int, Meta(ge=0, le=100)] = 1
     timeout: Seconds = 7200
     idle_timeout: Seconds = 1200
+
+    global_limit: Annotated[int, Meta(ge=1, le=10_000)] = 8
+    priority: Annotated[int, Meta(ge=-1000, le=1000)] = 0
+    key: Annotated[str, Meta(max_length=200)] | None = None
+    max_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
+    max_cost: Annotated[float, Meta(gt=0, le=10**9)] | None = None
+    deadline: Annotated[datetime, Meta(tz=True)] | None = None
 
     setup: Command | None = None
     copy: tuple[Command, ...] = ()

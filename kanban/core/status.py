@@ -32,7 +32,7 @@ def derive(run: Run) -> RunStatus:
         return "planned"
     if not ready(run) and any(task.is_stuck for task in run.current_tasks()):
         return _STUCK_IN.get(run.stage, "batch_blocked")
-    if run.parking and run.parking.until is None:
+    if run.blockage and run.blockage.is_total:
         return "waiting"
     return busy if run.attempt_count else "created"
 
@@ -45,7 +45,10 @@ def is_busy(run: Run) -> bool:
 def needs_person(run: Run) -> bool:
     is_unstarted = run.status == "created" and run.hold == "plan"
     has_stuck_task = not run.stopped and any(task.is_stuck for task in run.current_tasks())
-    return not run.archived and (run.status in _NEEDS_PERSON or is_unstarted or has_stuck_task)
+    is_kept_back = bool(run.blockage and run.blockage.for_person)
+    return not run.archived and (
+        run.status in _NEEDS_PERSON or is_unstarted or has_stuck_task or is_kept_back
+    )
 
 
 def this_round(run: Run) -> list[Task]:

@@ -53,7 +53,7 @@ def _worker(run: Run, stage: str, name: str, causes: list[Task], note: str = "")
         stage,
         role="worker",
         depends_on=tuple(task.id for task in causes),
-        sandbox=run.settings.worker_sandbox,
+        sandbox=run.team.sandbox_of("worker", run.settings),
         note=note,
     )
 
@@ -118,8 +118,9 @@ def enter(draft: Draft, stage: str, causes: list[Task], note: str = "") -> None:
 
 
 def adopt_plan(draft: Draft, plan: "Plan") -> None:
+    specs = plan.specs(draft.run.settings, draft.run.team)
     draft.emit(PlanReplaced(plan.batches, plan.judge_required))
-    draft.emit(TasksAdded(plan.specs(draft.run.settings)))
+    draft.emit(TasksAdded(specs))
 
 
 def _visit(draft: Draft, stage: str, round: int, specs: list[TaskSpec]) -> None:

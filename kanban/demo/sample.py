@@ -10,6 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from kanban.core.settings import Settings
+from kanban.core.team import BUILT_IN_ROLES, Lane, Role, Team
+from kanban.engine.staffing import Staff
 from kanban.engine.submit import Request
 from kanban.system import posix
 from kanban.workspace.git import Git
@@ -74,8 +76,10 @@ class Sample:
     def request(self, story: Story) -> Request:
         """Every setting that could change the story is given, whatever the user's config says."""
         flags = asdict(Settings()) | {
-            "codex_bin": str(self.agent(story)),
             "verify": [f"{shlex.quote(sys.executable)} -m unittest -q"],
             "plan_approval": story.plan_approval,
         }
-        return Request(JOB, str(self.project), f"Demo, no model: {story.label}", flags=flags)
+        roles = {name: Role(lanes=("scripted",)) for name in BUILT_IN_ROLES}
+        staff = Staff(Team({"scripted": Lane("codex", str(self.agent(story)))}, roles), {})
+        label = f"Demo, no model: {story.label}"
+        return Request(JOB, str(self.project), label, flags=flags, staff=staff)

@@ -11,11 +11,18 @@ from msgspec.structs import replace
 
 from kanban.core import commands, status
 from kanban.core.errors import Refused
-from kanban.core.events import BranchMoved, Draft, RunRenamed, SettingsChanged, TaskCompleted
+from kanban.core.events import (
+    BlockageChanged,
+    BranchMoved,
+    Draft,
+    RunRenamed,
+    SettingsChanged,
+    TaskCompleted,
+)
 from kanban.core.plan import Plan
 from kanban.core.settings import MAX_NOTE
 from kanban.core.text import checked_text
-from kanban.engine import landing, records, submit, supervisor
+from kanban.engine import landing, operating, records, staffing, submit, waking
 from kanban.engine.advance import advance
 from kanban.engine.launch import launcher_for
 from kanban.runners import tmux
@@ -24,9 +31,13 @@ from kanban.store.layout import RunDir
 from kanban.system import files, posix
 
 
-def replan(directory: RunDir, feedback: str, plan: Plan | None = None) -> None:
+def replan(
+    directory: RunDir, feedback: str, plan: Plan | None = None, gate_id: str | None = None
+) -> None:
     feedback = checked_text(feedback, "The feedback", MAX_NOTE)
     with _changing(directory) as draft:
+        if gate_id and commands.find_task(draft.run, gate_id) is not draft.run.open_gate():
+            raise Refused("changed", "The plan has changed since you looked: read it again first.")
         commands.set_plan(draft, plan, feedback)
         if plan:
             files.write_json(directory.plan, plan)
@@ -57,7 +68,7 @@ def revise(directory: RunDir, feedback: str) -> None:
             moved = BranchMoved(run.branch, head) if head else None
         with journal.transaction(directory) as draft:
             commands.revise(draft, feedback, by, moved)
-    supervisor.wake(directory)
+    waking.wake(directory)
 
 
 def retry(
@@ -67,8 +78,7 @@ def retry(
     reason, changes = checked_text(reason, "The reason", MAX_NOTE), config.parse_flags(flags)
     with _changing(directory) as draft:
         commands.retry(draft, task_id, reason)
-        if changes:
-            draft.emit(SettingsChanged(replace(draft.run.settings, **changes)))
+        _retune(draft, changes)
 
 
 def mark_completed(directory: RunDir, task_id: str, account: str = "") -> None:
@@ -85,7 +95,7 @@ def mark_completed(directory: RunDir, task_id: str, account: str = "") -> None:
         files.write_json(home / "manual_completion.json", mark)
         completed = TaskCompleted(task.id, replace(landed.result, by=by))
         journal.record(directory, *filter(None, [landed.moved]), completed)
-    supervisor.wake(directory)
+    waking.wake(directory)
 
 
 def stop(directory: RunDir, reason: str = "") -> None:
@@ -100,9 +110,23 @@ def stop(directory: RunDir, reason: str = "") -> None:
     tmux.close(directory)
 
 
-def resume(directory: RunDir) -> None:
+def pause(directory: RunDir) -> None:
+    """Running attempts are left alone."""
     with _changing(directory) as draft:
+        commands.pause(draft)
+
+
+def resume(directory: RunDir, flags: Mapping[str, Any] = {}) -> None:
+    """`flags` change the run's settings, as to raise a budget. Its parked lanes are tried now."""
+    changes = config.parse_flags(flags)
+    with _changing(directory) as draft:
+        blockage = draft.run.blockage
+        if blockage and blockage.kind == "paused_all" and not (draft.run.paused or changes):
+            raise Refused("all_paused", "Everything is paused. To go on: kanban resume --all")
+        _retune(draft, changes)
         commands.resume(draft)
+    if blockage and blockage.kind == "parked":
+        operating.try_again(directory.path.parent, draft.run.team.lanes)
 
 
 def release(directory: RunDir) -> None:
@@ -116,6 +140,8 @@ def archive(directory: RunDir, archived: bool = True) -> None:
         commands.archive(draft, archived)
     with launcher_for(directory) as launcher:
         advance(directory, launcher)
+    if archived:
+        tmux.close(directory)
 
 
 def rename(directory: RunDir, label: str) -> None:
@@ -131,8 +157,17 @@ def person() -> str:
     return f"uid {os.getuid()}"
 
 
+def _retune(draft: Draft, changes: Mapping[str, Any]) -> None:
+    if changes:
+        settings = replace(draft.run.settings, **changes)
+        staffing.check_honoured(draft.run.team, settings)
+        draft.emit(SettingsChanged(settings))
+
+
 @contextmanager
 def _changing(directory: RunDir) -> Iterator[Draft]:
     with posix.locked(directory.path), journal.transaction(directory) as draft:
         yield draft
-    supervisor.wake(directory)
+        if draft.run.blockage:  # the supervisor finds out whether it still holds
+            draft.emit(BlockageChanged(None))
+    waking.wake(directory)

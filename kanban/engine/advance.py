@@ -7,12 +7,12 @@ from kanban.core.errors import KanbanError
 from kanban.core.events import ApplyFailed, WorktreesRemoved
 from kanban.core.model import Run
 from kanban.core.text import storable
-from kanban.engine import delivery
+from kanban.engine import delivery, waking
 from kanban.engine.launch import ensure_keeper
 from kanban.engine.settle import Settlement, settle
 from kanban.runners import job
 from kanban.runners.launcher import Launcher
-from kanban.store import journal
+from kanban.store import admissions, journal
 from kanban.store.layout import RunDir
 from kanban.system import posix
 from kanban.workspace import worktree
@@ -27,16 +27,33 @@ def advance(directory: RunDir, launcher: Launcher) -> Run:
     with posix.locked(directory.path):
         settlement: Settlement | None = None
         while True:
-            with journal.transaction(directory) as draft:
-                if settlement:
-                    settlement.record(draft)
-                schedule.decide(draft)
-            run = draft.run
+            run, invited = _decide(directory, settlement)
             over = [task for task in run.running() if ensure_keeper(directory, run, task, launcher)]
+            waking.invite(directory.path.parent, invited - {run.run_id})
             if not over:
                 return run if status.is_busy(run) else _finish(directory, run)
             task = min(over, key=lambda task: task.attempts[-1].started_at)
             settlement = settle(directory, run, task, job.outcome(directory.home(task)))
+
+
+def _decide(directory: RunDir, settlement: Settlement | None) -> tuple[Run, set[str]]:
+    """Returns the run as committed, and the other runs that have reason to decide again."""
+    runs_dir = directory.path.parent
+    with admissions.locked(runs_dir) as ledger, journal.transaction(directory) as draft:
+        admission = ledger.admission
+        health = dict(admission.parked)
+        if settlement:
+            settlement.record(draft, admission)
+        invited = schedule.decide(draft, admission)
+        ledger.save()  # first, so that a crash can only count an attempt too many
+    if admission.parked != health:
+        invited |= admission.claims.keys()
+    elif draft.run.blockage:  # what it waits for may be held by a run that nothing drives
+        holders = (
+            RunDir(runs_dir / name) for name, c in admission.claims.items() if c.holds or c.has_keys
+        )
+        invited |= {each.id for each in holders if not posix.is_locked(each.supervisor_lock)}
+    return draft.run, invited
 
 
 def _finish(directory: RunDir, run: Run) -> Run:

@@ -28,11 +28,13 @@ def span(directory: RunDir, run: Run, task_id: str | None = None) -> tuple[str, 
     return (f"{commit}^", commit) if commit else (run.tip, run.tip)
 
 
-def apply(directory: RunDir, force: bool = False) -> list[str]:
-    """Returns the paths that were written or removed."""
+def apply(directory: RunDir, force: bool = False, commit: str | None = None) -> list[str]:
+    """Returns the paths that changed. `commit` is the tip that the user has looked at."""
     with posix.locked(directory.path):
         run = journal.load(directory)
         records.repository(directory, run)
+        if commit and commit != run.tip:
+            raise Refused("changed", "The run has changed since you looked: read it again first.")
         if not (force or status.succeeded(run)):
             raise Refused(
                 "not_passed",

@@ -1,5 +1,6 @@
 """Trying everything that a run needs, without spending a token."""
 
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -15,9 +16,10 @@ from kanban.core.errors import KanbanError
 from kanban.core.events import Draft, PlanReplaced
 from kanban.core.model import Record
 from kanban.core.settings import Settings
+from kanban.core.team import Lane, Team
 from kanban.core.text import duration
-from kanban.engine import actions, evidence, prune, submit, supervisor
-from kanban.store import config, home, journal
+from kanban.engine import actions, evidence, prune, staffing, submit, supervisor
+from kanban.store import config, home, journal, tables
 from kanban.store.layout import RunDir
 from kanban.workspace.git import Git
 
@@ -29,14 +31,16 @@ class Finding(Record):
 
 
 def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterator[Finding]:
-    settings = Settings()
+    settings, team = Settings(), Team({}, {})
     try:
         settings = config.settings_for(workspace, flags)
+        team = staffing.assemble(workspace, settings).team
         used = [path for path in (config.workspace_config(workspace), home.user_config()) if path]
         yield Finding("config", "ok", ", ".join(str(p) for p in used if p.exists()) or "defaults")
     except KanbanError as error:
         yield Finding("config", "failed", error.message)
-    yield from _codex(settings.codex_bin)
+    for name, lane in team.lanes.items():
+        yield from _lane(name, lane, settings)
     try:
         if not settings.in_place:
             yield Finding("git", "ok", Git(workspace).require_version())
@@ -48,26 +52,28 @@ def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterat
         yield Finding("workspace", "failed", str(error))
 
 
-def _codex(program: str) -> Iterator[Finding]:
+def _lane(name: str, lane: Lane, settings: Settings) -> Iterator[Finding]:
+    agent = AGENTS[lane.agent]
+
     def ask(*arguments: str) -> tuple[bool, str]:
+        argv = [program, *arguments]
         done = subprocess.run(
-            [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=30
+            argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
         )
         said = (done.stdout or done.stderr).decode(errors="replace").strip()
         return not done.returncode, said.rpartition("\n")[2]
 
     try:
-        program = locate(AGENTS["codex"], program)
-        works, version = ask("--version")
-        yield Finding("codex", "ok" if works else "failed", f"{version} ({program})")
+        program = locate(agent, lane.bin or (settings.codex_bin if lane.agent == "codex" else None))
+        env = dict(os.environ) | (tables.lane_environment(name) if lane.has_env else {})
+        works, version = ask("--version") if agent.program else (True, "found")
+        yield Finding(name, "ok" if works else "failed", f"{version} ({program})")
         # It also says no when a key in the environment, or another provider, would work.
-        if ask("login", "status")[0]:
-            yield Finding("login", "ok", "Codex has a stored login")
-        else:
-            detail = "None is stored: run `codex login`, unless Codex gets its key another way."
-            yield Finding("login", "warning", detail)
+        if lane.agent == "codex" and not ask("login", "status")[0]:
+            detail = "No login is stored: run `codex login`, unless it gets its key another way."
+            yield Finding(name, "warning", detail)
     except (KanbanError, OSError, subprocess.TimeoutExpired) as error:
-        yield Finding("codex", "failed", str(error))
+        yield Finding(name, "failed", str(error))
 
 
 def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Finding]:
@@ -81,7 +87,7 @@ def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[F
     trial = replace(
         settings, verify=("true", *settings.verify), max_rounds=0, max_retries=0, apply=False
     )
-    directory = submit.create(runs_dir, workspace, trial, "doctor", begin)
+    directory = submit.create(runs_dir, workspace, trial, Team({}, {}), "doctor", begin)
     try:
         supervisor.drive(directory)
         run = journal.load(directory)

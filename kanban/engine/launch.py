@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from kanban.agents import AGENTS
-from kanban.agents.protocol import Call
+from kanban.agents.protocol import Call, Start
 from kanban.core.errors import KanbanError
 from kanban.core.model import Run, Task
 from kanban.core.text import storable
@@ -82,9 +82,13 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
     if checkout:
         places = Path(checkout.original), Path(checkout.path)
         env |= environment.overrides(*places, Path(run.workspace_path), bool(settings.setup))
+    start = _call_agent(directory, run, task, cwd, env) if attempt.lane else Start([])
+    has_env = attempt.lane and run.team.lanes[attempt.lane].has_env
     return Job(
-        agent=attempt.lane,
-        argv=_call_agent(directory, run, task, cwd, env) if attempt.lane else [],
+        agent=attempt.agent,
+        argv=start.argv,
+        agent_env=start.env,
+        lane_with_env=attempt.lane if has_env else None,
         cwd=str(cwd),
         env=env,
         timeout=settings.timeout,
@@ -130,15 +134,15 @@ def _left_in_slot(run: Run, slot: int) -> str | None:
     return last.ending.left if last and last.ending else None
 
 
-def _call_agent(
-    directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str]
-) -> list[str]:
+def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str]) -> Start:
     settings, home = run.settings, directory.home(task)
     if not job.agent_has_started(home):
         if task.kind == "judge":
             evidence.write_judge_input(directory, run, home / prompting.JUDGE_INPUT)
         (home / job.PROMPT).write_text(prompting.prompt(directory, run, task), "utf-8", "replace")
-        (home / "schema.json").write_bytes(files.to_json(schemas.BY_KIND[task.kind]))
+        (home / "schema.json").write_bytes(
+            files.to_json(schemas.for_task(task.kind, run.team.worker_roles()))
+        )
 
     writable = [directory.outputs(task)]
     # The sandbox leaves the temporary directories open, which must not expose what is in them.
@@ -151,16 +155,23 @@ def _call_agent(
         writable.append(directory.worktree(task.attempts[-1].slot).with_suffix(".tmp"))
         writable[-1].mkdir(parents=True, exist_ok=True)
         env["TMPDIR"] = str(writable[-1])
+    attempt = task.attempts[-1]
+    lane = run.team.lanes[attempt.lane or ""]
     call = Call(
-        settings.codex_bin,
+        lane.bin or "",
         cwd,
         home,
         home / "schema.json",
         home / job.ANSWER,
         task.sandbox,
-        network=settings.network,
-        model=settings.model,
-        writable=tuple(writable),
-        shared_tmp=shared_tmp,
+        lane.allow_shell,
+        settings.network,
+        attempt.model,
+        lane.effort,
+        attempt.resumes,
+        lane.args,
+        (directory.path,),
+        tuple(writable),
+        shared_tmp,
     )
-    return AGENTS["codex"].start(call).argv
+    return AGENTS[lane.agent].start(call)

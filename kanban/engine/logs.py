@@ -15,6 +15,7 @@ from kanban.runners import job
 from kanban.store.layout import RunDir
 
 OUTPUT_LINES = 8
+MOST_PIECES = 500  # of one message, before they are passed on
 
 
 class _Answer(msgspec.Struct):
@@ -39,8 +40,8 @@ class Log:
         self.task, self.attempt, self.offset = task, attempt, 0
         self._directory = directory
         self._begun: set[str] = set()
-        self.name = name or (job.EVENTS if attempt.lane else job.CHECK_LOG)
-        self._agent = AGENTS[attempt.lane] if attempt.lane and not (name or raw) else None
+        self.name = name or (job.EVENTS if attempt.agent else job.CHECK_LOG)
+        self._agent = AGENTS[attempt.agent] if attempt.agent and not (name or raw) else None
 
     @property
     def path(self) -> Path | None:
@@ -56,11 +57,11 @@ class Log:
     def lines(self) -> Iterator[tuple[str, str]]:
         """What is new as text for a terminal, each piece with its kind."""
         for activity in self.read():
-            if activity.kind in ("thread", "done"):
+            if not is_shown(activity):
                 continue
-            if activity.id not in self._begun:
+            if activity.kind != "result" and activity.id not in self._begun:
                 prefix = {"command": "$ ", "tool": "tool "}.get(activity.kind, "")
-                yield activity.kind, prefix + activity.text
+                yield activity.kind, prefix + activity.text.removesuffix("\n")
             is_open = activity.state == "running"
             (self._begun.add if is_open else self._begun.discard)(activity.id)
             printed = activity.output.rstrip().rsplit("\n", OUTPUT_LINES)
@@ -73,13 +74,21 @@ class Log:
     def read(self, until: float = math.inf) -> Iterator[Activity]:
         """All that is new since the last call, in lines that start before the offset `until`."""
         final = self.attempt.ending is not None
+        pieces: list[str] = []
         for line, self.offset in stream.lines(self.path, self.offset, final) if self.path else ():  # noqa: B020
-            if self._agent:
-                yield from map(self._readable, self._agent.read(line))
-            else:
-                yield Activity("output", line.decode(errors="replace").rstrip("\n"))
+            text = line.decode(errors="replace").rstrip("\n") if not self._agent else ""
+            for activity in self._agent.read(line) if self._agent else [Activity("output", text)]:
+                if pieces and (not activity.continues or len(pieces) > MOST_PIECES):
+                    yield self._readable(Activity("message", "".join(pieces), continues=True))
+                    pieces = []
+                if activity.continues:
+                    pieces.append(activity.text)
+                else:
+                    yield self._readable(activity)
             if self.offset >= until:
-                return
+                break
+        if pieces:
+            yield self._readable(Activity("message", "".join(pieces), continues=True))
 
     def _readable(self, activity: Activity) -> Activity:
         if activity.kind == "edit":
@@ -93,11 +102,15 @@ class Log:
         return activity
 
 
+def is_shown(activity: Activity) -> bool:
+    return activity.kind not in ("thread", "usage", "done")
+
+
 def current_action(directory: RunDir, task: Task) -> str:
     """One line on what a running task is doing."""
     log = Log(directory, task, task.attempts[-1])
     log.skip_to_last(3)
-    doing = [each for each in log.read() if each.text and each.kind != "thread"]
+    doing = [each for each in log.read() if each.text.strip() and is_shown(each)]
     if not doing:
         in_setup = log.path and log.path.with_name(job.SETUP_LOG).exists() and not log.path.exists()
         return "setting up its worktree" if in_setup else "starting"

@@ -7,10 +7,12 @@ from pathlib import Path
 from string import Template
 
 from kanban.core.model import Finding, Run, Task
+from kanban.core.schedule import INTERRUPTED
 from kanban.core.settings import MAX_TASKS
 from kanban.core.text import clip, count
 from kanban.engine import evidence, records
 from kanban.runners import job
+from kanban.store import role_folders
 from kanban.store.layout import RunDir
 from kanban.system import files
 
@@ -30,7 +32,11 @@ def fill(name: str, /, **values: object) -> str:
 
 def prompt(directory: RunDir, run: Run, task: Task) -> str:
     main = {"plan": _planner, "work": _worker, "judge": _judge}[task.kind](directory, run, task)
-    return "\n".join([main, *_history(directory, run, task)])
+    inputs = sorted(map(str, directory.inputs.iterdir()))
+    given = _section("# The user has given these files with the job\n", inputs)
+    return "\n".join(
+        filter(None, [main, given, _role(directory, task), *_history(directory, run, task)])
+    )
 
 
 def brief(directory: RunDir, run: Run, task: Task) -> str:
@@ -54,6 +60,11 @@ def _planner(directory: RunDir, run: Run, task: Task) -> str:
         job=records.task_text(directory),
         max_parallel=settings.max_parallel,
         max_tasks=MAX_TASKS,
+        roles="".join(
+            f"\n    - `{name}` ({run.team.sandbox_of(name, settings)}): "
+            + (run.team.roles[name].description or "does any kind of work")
+            for name in run.team.worker_roles()
+        ),
         isolation=isolation if run.source else "They all edit the same folder, unprotected.",
         checks=_section("\n   The finished work must pass these commands:", settings.verify, "   "),
     )
@@ -110,6 +121,17 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     )
 
 
+def _role(directory: RunDir, task: Task) -> str:
+    if not task.role or not (folder := directory.role(task.role)).is_dir():
+        return ""
+    skills = _section(
+        "\nBefore work that one of these skills covers, read it:", role_folders.skills(folder)
+    )
+    return fill(
+        "role", name=task.role, instructions=role_folders.instructions(folder), skills=skills
+    )
+
+
 def _earlier_revisions(run: Run, task: Task) -> list[str]:
     return [each.note for each in run.tasks.values() if each.stage == "revise" and each is not task]
 
@@ -118,6 +140,14 @@ def _dependencies(directory: RunDir, run: Run, task: Task) -> str:
     order = [batch.id for batch in run.batches]
     before = order[order.index(task.batch) - 1] if task.batch in order[1:] else ""
     needed = [t for t in run.of_kind("work") if t.id in task.depends_on or t.batch == before]
+    missing = [
+        f"## {each.id}: {each.name}\n\nThis is MISSING. It did not finish: "
+        f"{each.endings[-1].reason if each.endings else 'it never started'}. Do your part without "
+        "it, and say in your summary that it is missing.\n"
+        for each in needed
+        if not each.result
+    ]
+    needed = [each for each in needed if each.result]
     cap = min(SUMMARY_CAP, max(CONTEXT_CAP // max(len(needed), 1), 200))
     parts = [
         f"## {each.id}: {each.name}\n\n{clip(records.summary(directory, each), cap)}\n\n"
@@ -125,7 +155,11 @@ def _dependencies(directory: RunDir, run: Run, task: Task) -> str:
         f"Outputs: {directory.outputs(each)}\n"
         for each in needed[: CONTEXT_CAP // 400]
     ]
-    return "\n".join(["\n# What your part builds on\n", *parts]) if parts else ""
+    return (
+        "\n".join(["\n# What your part builds on\n", *missing[:100], *parts])
+        if parts or missing
+        else ""
+    )
 
 
 def _findings(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
@@ -151,11 +185,11 @@ def _history(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
     """What earlier attempts came to, and what the user has said about them."""
     if task.carry:
         yield template("carried")
-    failed = [
-        a
-        for a in task.attempts
-        if a.ending and a.ending.kind not in ("provider", "stopped", "lost")
-    ]
+    elif task.attempts[-1].resumes or (
+        not run.source and task.endings and task.endings[-1].kind in INTERRUPTED
+    ):
+        yield template("interrupted")
+    failed = [a for a in task.attempts if a.ending and a.ending.kind not in INTERRUPTED]
     if failed and (ending := failed[-1].ending):
         earlier = directory.attempt(task, failed[-1].number)
         if ending.kind == "invalid" and task.kind != "work":

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model import Record, Run
-from kanban.engine import supervisor, views
+from kanban.engine import views, waking
 from kanban.engine.logs import Log
-from kanban.store import journal
+from kanban.runners import job
+from kanban.store import admissions, journal
 from kanban.store.index import Index
 
 LOOK = 0.08  # seconds between looks while someone listens; a look is one `stat` for each file
@@ -23,11 +24,13 @@ LONGEST_BACKOFF = 600.0
 class News(Record):
     runs: set[str] = set()  # whose state has changed
     activity: set[str] = set()  # whose agents have printed something
+    shared: bool = False  # lanes, or the queue
     everything: bool = False  # a run was added or removed, or an inactive one was changed
 
     def add(self, other: "News") -> None:
         self.runs |= other.runs
         self.activity |= other.activity
+        self.shared |= other.shared
         self.everything |= other.everything
 
 
@@ -49,7 +52,7 @@ class Scheduler:
         self._listeners: set[Callable[[News], None]] = set()
         self._joined = threading.Event()
         self._index = index
-        self._stamp = 0
+        self._stamp = self._shared = 0
         self._watched: dict[str, _Watched] = {}
         self._rows: object = None
 
@@ -85,7 +88,8 @@ class Scheduler:
             self._stamp = stamp
             self._tell(News(everything=True))
             self._enlist()
-        news = News()
+        shared = admissions.version(self._index.runs_dir)
+        news, self._shared = News(shared=shared != self._shared), shared
         for run_id, watched in self._watched.items():
             if (size := _size(watched.journal)) != watched.size:
                 watched.size = size
@@ -95,7 +99,7 @@ class Scheduler:
                 if (size := _size(path)) != seen:
                     watched.logs[path] = size
                     news.activity.add(run_id)
-        if news.runs or news.activity:
+        if news.runs or news.activity or news.shared:
             self._tell(news)
 
     def _enlist(self) -> None:
@@ -115,7 +119,7 @@ class Scheduler:
             watched.run = run if status.needs_driving(run) else None
             for task in run.running():
                 name = Log(directory, task, task.attempts[-1]).name
-                watched.logs[str(directory.home(task) / name)] = 0
+                watched.logs |= {str(directory.home(task) / each): 0 for each in (name, job.STDERR)}
 
     def _patrol(self, now: float) -> None:
         self._enlist()
@@ -129,7 +133,7 @@ class Scheduler:
                 elif now - watched.stalled_since >= watched.patience:
                     watched.stalled_since = None
                     watched.patience = min(2 * watched.patience, LONGEST_BACKOFF)
-                    supervisor.wake(directory)
+                    waking.wake(directory)
                     self._tell(News({run_id}))
 
     def _tell(self, news: News) -> None:

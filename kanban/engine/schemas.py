@@ -27,14 +27,6 @@ def _one_of(*words: str) -> Schema:
 
 
 _TEXT = {"type": "string"}
-_TASK = _object(
-    id=_TEXT,
-    name=_TEXT,
-    prompt=_TEXT,
-    dependsOn=_list(_TEXT),
-    sandbox={"type": ["string", "null"], "enum": ["read-only", None]},
-    expectedArtifacts=_list(_TEXT),
-)
 _FINDING = _object(
     severity=_one_of("critical", "major", "minor"),
     file=_TEXT,
@@ -42,8 +34,7 @@ _FINDING = _object(
     issue=_TEXT,
 )
 
-BY_KIND: dict[str, Schema] = {
-    "plan": _object(summary=_TEXT, tasks=_list(_TASK)),
+_FIXED: dict[str, Schema] = {
     "work": _object(outcome=_one_of("done", "blocked"), summary=_TEXT, followUps=_list(_TEXT)),
     "judge": _object(
         verdict=_one_of("passed", "partial", "failed", "blocked"),
@@ -55,3 +46,17 @@ BY_KIND: dict[str, Schema] = {
         recommendedNextActions=_list(_TEXT),
     ),
 }
+
+
+def for_task(kind: str, roles: list[str]) -> Schema:
+    task = _object(
+        id=_TEXT,
+        name=_TEXT,
+        prompt=_TEXT,
+        role=_one_of(*roles),
+        dependsOn=_list(_TEXT),
+        optionalDependsOn=_list(_TEXT),
+        sandbox={"type": ["string", "null"], "enum": ["read-only", None]},
+        expectedArtifacts=_list(_TEXT),
+    )
+    return _FIXED.get(kind) or _object(summary=_TEXT, tasks=_list(task))

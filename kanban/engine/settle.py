@@ -7,12 +7,14 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
 from kanban.core import lifecycle, plan, replies, workflow
+from kanban.core.admission import Admission
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.escalation import CHECK
 from kanban.core.events import BranchMoved, Draft
-from kanban.core.model import Ending, EndKind, Finding, Result, Run, Task
+from kanban.core.model import Ending, EndKind, Finding, Result, Run, Task, Usage
 from kanban.core.text import clip, duration, listing, storable
 from kanban.engine import landing, records
 from kanban.runners import job
@@ -35,7 +37,8 @@ class Settlement:
     moved: BranchMoved | None = None
     plan: "plan.Plan | None" = None
 
-    def record(self, draft: Draft) -> None:
+    def record(self, draft: Draft, admission: Admission) -> None:
+        admission.observe(draft.run.tasks[self.task_id].attempts[-1], self.ending, draft.now)
         if self.moved:
             draft.emit(self.moved)
         if self.plan:
@@ -49,7 +52,9 @@ class Settlement:
 def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlement:
     """Safe to repeat until it is recorded. Git's failure holds up this task, and never the run."""
     digest, exit, edits = outcome.digest or Digest(), outcome.exit or Exit(None), outcome.edits
-    ending = Ending("ok", "", exit.code, exit.seconds, digest.thread_id, digest.usage)
+    ending = Ending(
+        "ok", "", exit.code, exit.seconds, digest.thread_id, _own_usage(run, task, digest.usage)
+    )
     ending.was_resolving = outcome.was_resolving
     ending.left = edits.tree if edits and not task.commands else None
     settlement = Settlement(task.id, ending)
@@ -70,6 +75,24 @@ def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlem
         except KanbanError as error:
             ending.reason += f" Its edits are only in the git tree {edits.tree}: {error.message}"
     return settlement
+
+
+def _own_usage(run: Run, task: Task, usage: Usage) -> Usage:
+    """What this attempt added to its thread, at the lane's prices if it has any."""
+    attempt, usage = task.attempts[-1], replace(usage)
+    if not (attempt.lane and attempt.agent):
+        return usage
+    earlier = [e.usage for e in task.endings if attempt.resumes and e.thread_id == attempt.resumes]
+    before = sum(earlier, Usage())
+    for name in AGENTS[attempt.agent].cumulative:
+        if total := getattr(usage, name):
+            setattr(usage, name, max(total - (getattr(before, name) or 0), 0))
+    if prices := run.team.lanes[attempt.lane].prices:
+        cached = prices.input if prices.cached_input is None else prices.cached_input
+        fresh = usage.input_tokens - usage.cached_input_tokens
+        cost = fresh * prices.input + usage.cached_input_tokens * cached
+        usage.cost = (cost + usage.output_tokens * prices.output) / 1e6
+    return usage
 
 
 def _twice(act: Callable[..., Done], *arguments: object) -> Done:
@@ -102,7 +125,14 @@ def _trouble(
         idle = duration(run.settings.idle_timeout)
         return "timed_out", f"It gave no output and used no CPU for {idle}"
     if digest.provider_error:
-        return "provider", digest.error
+        agent, fault = AGENTS[task.attempts[-1].agent or ""], digest.provider_error.fault
+        cure = {
+            "login": f"To mend it, {agent.how_to_log_in}. ",
+            "billing": "Check its plan and billing. ",
+        }
+        return "provider", f"{digest.error.rstrip('.')}. {cure.get(fault, '')}".strip()
+    if task.attempts[-1].resumes and not digest.thread_id and not digest.turn_completed:
+        return "lost", "Its thread could not be resumed"
     if digest.error:
         return "failed", digest.error
     if exit.code:
@@ -116,7 +146,9 @@ def _trouble(
 def _plan(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
 ) -> None:
-    made = settlement.plan = plan.from_planner(records.answer(directory, task))
+    made = plan.from_planner(records.answer(directory, task))
+    made.specs(run.settings, run.team)  # refuses an unknown role
+    settlement.plan = made
     files.write_json(directory.plan, made)
     settlement.result = Result("planned", clip(made.summary, 1000))
 
@@ -145,6 +177,8 @@ def _work(
         settlement.fail("unresolved" if landed.has_markers else "conflict", landed.reason)
         settlement.ending.conflicts = tuple(landed.paths[:50])
     else:
+        if task.sandbox == "read-only":  # it could not write to its outputs itself
+            files.write(directory.outputs(task) / "report.md", f"{report.summary}\n")
         follow_ups = tuple(clip(text, 4000) for text in report.follow_ups[:MAX_FOLLOW_UPS])
         settlement.result = replace(landed.result, follow_ups=follow_ups)
         settlement.moved = landed.moved

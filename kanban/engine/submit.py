@@ -3,26 +3,23 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
-from kanban.agents import AGENTS
-from kanban.agents.programs import locate
 from kanban.core import commands, plan
-from kanban.core.errors import BadInput
+from kanban.core.errors import BadInput, KanbanError
 from kanban.core.events import Draft, RunCreated
-from kanban.core.model import Hold
+from kanban.core.model import HeldStage
 from kanban.core.plan import Plan
 from kanban.core.settings import MAX_TASK_TEXT, Settings
+from kanban.core.team import Team
 from kanban.core.text import checked_text, headline
-from kanban.engine import supervisor
+from kanban.engine import operating, staffing, supervisor
 from kanban.runners import tmux
-from kanban.store import config, home, index, journal
+from kanban.store import config, home, index, inputs, journal, role_folders
 from kanban.store.layout import RunDir
 from kanban.system import files
 from kanban.workspace import detect, snapshot
@@ -38,9 +35,11 @@ class Request:
     workspace: str | None = None
     label: str | None = None
     plan: Plan | None = None
-    hold: Hold | None = None
+    hold: HeldStage | None = None
     flags: Mapping[str, Any] = field(default_factory=dict)  # settings, by their own names
     use_workspace_config: bool = True
+    inputs: Sequence[str] = ()
+    staff: staffing.Staff | None = None  # in place of the configured one
 
 
 class Submitted(NamedTuple):
@@ -56,29 +55,42 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     label = checked_label(request.label) if request.label else headline(text)
     workspace = find_workspace(request.workspace)
     settings = config.settings_for(workspace, request.flags, request.use_workspace_config)
-    program = locate(AGENTS["codex"], settings.codex_bin)
-    settings = msgspec.structs.replace(settings, codex_bin=program)
+    asked = request.plan.lanes() if request.plan else ()
+    team, folders = request.staff or staffing.assemble(
+        workspace, settings, request.use_workspace_config, asked
+    )
+    staffing.make_ready(team, settings)
+    if request.plan:
+        request.plan.specs(settings, team)  # refuses an unknown role
+    if settings.deadline and settings.deadline <= journal.now():
+        raise BadInput("bad_setting", "The deadline has already passed.")
+    given = inputs.check(request.inputs)
     supervisor.poll_seconds()
     if settings.runner == "tmux":
         tmux.require()
 
     def begin(staging: RunDir, draft: Draft) -> None:
         files.write(staging.task_text, f"{text}\n")
+        inputs.copy(given, staging.inputs)
+        for name, folder in folders.items():
+            role_folders.freeze(folder, staging.role(name))
         if request.plan:
             files.write_json(staging.plan, request.plan)
         commands.set_plan(draft, request.plan)
 
-    directory = create(runs_dir, workspace, settings, label, begin, request.hold)
-    return Submitted(directory, notices(workspace, settings))
+    directory = create(runs_dir, workspace, settings, team, label, begin, request.hold)
+    operating.greet_new_run(runs_dir, team.lanes)
+    return Submitted(directory, notices(workspace, settings) + staffing.notices(team, settings))
 
 
 def create(
     runs_dir: Path,
     workspace: Path,
     settings: Settings,
+    team: Team,
     label: str,
     begin: Callable[[RunDir, Draft], None],
-    hold: Hold | None = None,
+    hold: HeldStage | None = None,
 ) -> RunDir:
     """A run is put together under another name, so it is never seen half made."""
     _check_settings(settings)
@@ -96,9 +108,10 @@ def create(
     except OSError as error:
         message = f"The runs directory {runs_dir} cannot be written: {error.strerror}."
         raise BadInput("bad_runs_dir", message) from None
+    repository = None
     try:
         _keep_out_of_git(staging, workspace)
-        (staging / "shared/inputs").mkdir(parents=True)
+        staging.inputs.mkdir(parents=True)
         staging.supervisor_lock.touch()
         (staging / "run_state.lock").touch()
         source = branch = None
@@ -112,13 +125,18 @@ def create(
                 )
             repository = Repository(Path(source.git_dir or private), directory.id, staging.merging)
             branch = repository.start_branch(source.base)
-        created = RunCreated(directory.id, label, str(workspace), settings, source, branch, hold)
+        created = RunCreated(
+            directory.id, label, str(workspace), settings, team, source, branch, hold
+        )
         with journal.creating(staging, created) as draft:
             begin(staging, draft)
         files.sync_directory(staging.path)
         staging.path.rename(directory.path)
         files.sync_directory(runs_dir)
     except BaseException:
+        with suppress(KanbanError):
+            if repository:
+                repository.delete_refs(list(repository.refs()))
         files.remove_tree(staging.path)
         raise
     return directory

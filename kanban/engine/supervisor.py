@@ -6,18 +6,19 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from kanban.core import parking, status
+from kanban.core import status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model import Run
 from kanban.engine.advance import advance
-from kanban.engine.launch import launcher_for, supervisor_argv
+from kanban.engine.launch import launcher_for
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.system import files, posix
+from kanban.system import posix
 
 # After an error such as a full disk. In between, the run shows as stalled.
 RETRY_SECONDS = (1, 5, 30, 120, 600, 600, 600)
+BLOCKED_SECONDS = 2.0  # a freed slot rings; a holder that has died, or a probe that lives, does not
 
 
 def poll_seconds() -> float:
@@ -36,20 +37,6 @@ def drive(directory: RunDir, launcher: Launcher | None = None) -> None:
                 _supervise(directory, launcher)
 
 
-def wake(directory: RunDir) -> int | None:
-    """See that the run has a supervisor if it needs one, and return that one's pid."""
-    if not status.needs_driving(journal.load(directory)):
-        return None
-    if (lock := posix.claim(directory.supervisor_lock)) is None:
-        posix.ring(directory.doorbell)
-        return int(files.head(directory.supervisor_lock, 20).partition(" ")[0] or 0) or None
-    try:
-        argv = [*supervisor_argv(directory), str(lock)]
-        return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
-    finally:
-        os.close(lock)
-
-
 def _supervise(directory: RunDir, launcher: Launcher) -> None:
     directory.supervisor_lock.write_text(str(os.getpid()))
     launcher.warm_up()
@@ -64,9 +51,10 @@ def _supervise(directory: RunDir, launcher: Launcher) -> None:
 
 
 def _patience(run: Run) -> float:
-    timer = parking.next_change(run)
-    seconds = (timer - journal.now()).total_seconds() if timer else 0
-    return min(seconds, poll_seconds()) if seconds > 0 else poll_seconds()
+    if not run.blockage:
+        return poll_seconds()
+    seconds = (run.blockage.until - journal.now()).total_seconds() if run.blockage.until else 0
+    return min(seconds, BLOCKED_SECONDS) if seconds > 0 else BLOCKED_SECONDS
 
 
 def main(directory: RunDir, lock: int | None) -> None:

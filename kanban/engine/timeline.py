@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from kanban.core import events
+from kanban.core import advice, events
 from kanban.core.text import count, duration, headline, listing
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -35,8 +35,12 @@ def describe(event: events.Event) -> str | None:
             return f"waiting for you: {tasks[0].note}"
         case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind == "work":
             return f"added {count(len(tasks), 'task')}: {listing([task.id for task in tasks])}"
-        case events.AttemptStarted(task_id=task_id, number=number):
-            return f"{task_id} started" + (f" (attempt-{number:02})" if number > 1 else "")
+        case events.AttemptStarted(task_id=task_id, number=number, lane=lane):
+            return (
+                f"{task_id} started"
+                + (f" on {lane}" if lane else "")
+                + (f" (attempt-{number:02})" if number > 1 else "")
+            )
         case events.AttemptEnded(task_id=task_id, ending=ending) if ending.kind != "ok":
             said = f"after {duration(ending.seconds)}: {headline(ending.reason, 300)}"
             return f"{task_id} ended as {ending.kind} {said}"
@@ -49,13 +53,11 @@ def describe(event: events.Event) -> str | None:
             return f"{task_id} {'was stopped' if status == 'stopped' else 'needs you'}"
         case events.BranchMoved(tip=tip):
             return f"branch moved to {tip[:10]}"
-        case events.ParkingChanged(parking=None):
-            return "the pause for the provider is over"
-        case events.ParkingChanged(parking=parking) if parking:
-            until = (
-                f"{parking.until.astimezone():%Y-%m-%d %H:%M}" if parking.until else "you resume"
-            )
-            return f"paused ({parking.fault}) until {until}"
+        case events.BlockageChanged(blockage=blockage) if blockage and blockage.kind != "pool":
+            until = f" until {blockage.until.astimezone():%Y-%m-%d %H:%M}" if blockage.until else ""
+            return f"waiting for {advice.waiting_for(blockage)}{until}"
+        case events.RunPaused():
+            return "paused"
         case events.WorkflowEnded(outcome=outcome):
             return f"ended: {outcome}"
         case events.RunStopped(reason=reason):

@@ -44,6 +44,9 @@ class RunSummary(Record, kw_only=True):
     stage: str | None = None
     round: int = 0
     tokens: int = 0
+    cost: float | None = None
+    priority: int = 0
+    paused: bool = False
     active: bool = True
     busy: bool = False  # attempts are running, or will start by themselves
     needs_person: bool = False
@@ -77,6 +80,8 @@ class TaskView(Record, kw_only=True):
     commit: str | None
     seconds: float
     tokens: int
+    cost: float | None
+    lane: str | None
     attempts: list[Attempt]
 
 
@@ -99,6 +104,9 @@ class RunView(RunSummary, kw_only=True):
     commit: str | None
     applied: bool
     usage: Usage
+    max_tokens: int | None
+    max_cost: float | None
+    deadline: datetime | None
     batches: list[BatchView]
     tasks: list[TaskView]  # the workers'
     steps: list[TaskView]  # the planner, checks, judge and gates
@@ -110,7 +118,7 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
     if stalled and (error := files.head(directory.supervisor_lock, 2000).partition(" ")[2]):
         reason += f" Its supervisor ended with: {error}"
     counts = Counter(task.status for task in run.of_kind("work"))
-    verdict = status.verdict(run)
+    verdict, usage = status.verdict(run), run.usage()
     ends = (task.attempts[-1].ended_at for task in run.tasks.values() if task.attempts)
     return RunSummary(
         run_id=run.run_id,
@@ -128,7 +136,10 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
         running=counts["running"],
         stage=run.stage,
         round=run.round,
-        tokens=sum(map(_tokens, run.tasks.values())),
+        tokens=usage.tokens,
+        cost=usage.cost,
+        priority=run.settings.priority,
+        paused=run.paused,
         active=status.is_active(run),
         busy=status.is_busy(run) and not stalled,
         needs_person=stalled or status.needs_person(run),
@@ -145,7 +156,6 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
     waits, now = advice.for_tasks(run), journal.now()
     tasks = [_task(t, n, waits.get(t.id), now) for n, t in enumerate(run.tasks.values())]
-    usages = [ending.usage for task in run.tasks.values() for ending in task.endings]
     in_tmux = run.settings.runner == "tmux" and run.attempt_count and not run.stopped
     members: dict[str | None, list[Task]] = {}
     for task in run.tasks.values():
@@ -159,7 +169,10 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         base_commit=run.source.base if run.source else None,
         commit=run.tip,
         applied=run.applied is not None and run.applied == run.tip,
-        usage=sum(usages, Usage()),
+        usage=run.usage(),
+        max_tokens=run.settings.max_tokens,
+        max_cost=run.settings.max_cost,
+        deadline=run.settings.deadline,
         batches=[_batch(b.id, b.name, b.max_parallel, members[b.id]) for b in run.batches],
         tasks=[task for task in tasks if task.kind == "work"],
         steps=[task for task in tasks if task.kind != "work"],
@@ -251,12 +264,8 @@ def _runs_dir_flag(runs_dir: Path) -> str:
     return "" if runs_dir == home.runs_dir() else f" --runs-dir {shlex.quote(str(runs_dir))}"
 
 
-def _tokens(task: Task) -> int:
-    return sum(ending.usage.tokens for ending in task.endings)
-
-
 def _task(task: Task, position: int, wait: advice.Wait | None, now: datetime) -> TaskView:
-    result = task.result
+    result, usage = task.result, sum((ending.usage for ending in task.endings), Usage())
     return TaskView(
         id=task.id,
         position=position,
@@ -278,7 +287,9 @@ def _task(task: Task, position: int, wait: advice.Wait | None, now: datetime) ->
         original_status=task.original_status,
         commit=result.commit if result else None,
         seconds=sum(((a.ended_at or now) - a.started_at).total_seconds() for a in task.attempts),
-        tokens=_tokens(task),
+        tokens=usage.tokens,
+        cost=usage.cost,
+        lane=task.attempts[-1].lane if task.attempts else task.lane,
         attempts=task.attempts,
     )
 

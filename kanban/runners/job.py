@@ -29,6 +29,8 @@ class Job(Record, kw_only=True):
 
     agent: str | None  # None for a check
     argv: list[str]
+    agent_env: dict[str, str] = {}
+    lane_with_env: str | None = None
     cwd: str
     env: dict[str, str]
     timeout: float

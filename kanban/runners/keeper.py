@@ -22,6 +22,7 @@ from kanban.runners import family, job
 from kanban.runners.job import Exit, FailedCommand, Job, Outcome
 from kanban.runners.recorder import Recorder
 from kanban.runners.watch import Watcher
+from kanban.store import tables
 from kanban.system import files, posix
 from kanban.workspace import saving
 from kanban.workspace.git import GitError, without_redirects
@@ -154,13 +155,15 @@ class _Keeper:
         outcome, directory = self.outcome, self.directory
         recorder = Recorder(directory, AGENTS[agent])
         if not outcome.agent_started:
+            lane = self.job.lane_with_env
+            env = self.env | (tables.lane_environment(lane) if lane else {}) | self.job.agent_env
             self._note()  # for the file system's own idea of now, which may lag the clock's
             outcome.agent_started, outcome.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(durable=True)
             outcome.exit = self.watcher.run(
                 self.job.argv,
                 self.job.cwd,
-                self.env,
+                env,
                 (directory / job.PROMPT, directory / job.EVENTS, directory / job.STDERR),
                 self.job.timeout,
                 self.job.idle_timeout,

@@ -19,7 +19,7 @@ from starlette.staticfiles import StaticFiles
 
 from kanban.core.errors import Refused
 from kanban.engine.scheduler import News, Scheduler
-from kanban.server import attempts, changing, diffs, endpoints, reading
+from kanban.server import attempts, changing, diffs, endpoints, operations, reading
 from kanban.server.access import Access
 from kanban.server.endpoints import Endpoint
 from kanban.server.guard import Guard
@@ -34,6 +34,14 @@ ENDPOINTS = (
     Endpoint("GET", "/api/defaults", reading.defaults),
     Endpoint("POST", "/api/doctor", changing.doctor),
     Endpoint("POST", "/api/prune", changing.prune),
+    Endpoint("GET", "/api/lanes", operations.lanes),
+    Endpoint("POST", "/api/lanes/{lane}/park", operations.park),
+    Endpoint("POST", "/api/lanes/{lane}/unpark", operations.unpark),
+    Endpoint("GET", "/api/roles", operations.roles),
+    Endpoint("GET", "/api/queue", operations.queue),
+    Endpoint("POST", "/api/pause", operations.pause_all),
+    Endpoint("POST", "/api/resume", operations.resume_all),
+    Endpoint("POST", "/api/simulate", operations.simulate),
     Endpoint("GET", "/api/runs", reading.runs),
     Endpoint("POST", "/api/runs", changing.create, 201),
     Endpoint("GET", f"{RUN}/status", reading.status),
@@ -50,6 +58,7 @@ ENDPOINTS = (
     Endpoint("POST", f"{RUN}/revise", changing.revise),
     Endpoint("POST", f"{RUN}/retry", changing.retry),
     Endpoint("POST", f"{RUN}/stop", changing.stop),
+    Endpoint("POST", f"{RUN}/pause", changing.pause),
     Endpoint("POST", f"{RUN}/resume", changing.resume),
     Endpoint("POST", f"{RUN}/archive", changing.archive),
     Endpoint("POST", f"{RUN}/rebuild", changing.rebuild),

@@ -18,7 +18,7 @@ from kanban.core.errors import BadInput
 from kanban.core.model import Attempt, Record, Task
 from kanban.core.text import clip, storable
 from kanban.engine import prompting
-from kanban.engine.logs import Log
+from kanban.engine.logs import Log, is_shown
 from kanban.server import markup
 from kanban.server.endpoints import Reply
 from kanban.store import journal
@@ -104,7 +104,7 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     thread = next(
         (a.text for a in islice(Log(directory, task, attempt).read(), 5) if a.kind == "thread"), ""
     )
-    reopen = shlex.join(AGENTS[attempt.lane].reopen(thread)) if attempt.lane and thread else None
+    reopen = shlex.join(AGENTS[attempt.agent].reopen(thread)) if attempt.agent and thread else None
     return Details(markup.markdown(brief), found, reopen)
 
 
@@ -119,7 +119,7 @@ def activity(directory: RunDir, task_id: str, query: ActivityQuery) -> ActivityP
     start = log.offset
     until = start + (PAGE_BYTES // 8 if query.after is not None else 4 * PAGE_BYTES)
     until = until if query.before is None else min(until, query.before)
-    items = [_item(each) for each in log.read(until) if each.kind not in ("thread", "done")]
+    items = [_item(each) for each in log.read(until) if is_shown(each)]
     return ActivityPage(items, start, log.offset, log.offset >= until and query.before is None)
 
 
@@ -161,7 +161,7 @@ def _serve(directory: RunDir, path: Path, tail: int = 0) -> Response:
     """Checked once it is open: a worker can swap a file in its outputs for a link at any time."""
     missing = BadInput("file_not_found", f"There is no file {path.name!r} in the run.")
     try:
-        opened = open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")  # noqa: SIM115
+        opened = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
     except OSError:
         raise missing from None
     found, real = os.fstat(opened.fileno()), path.resolve()

@@ -5,9 +5,9 @@ from typing import Any
 from msgspec.structs import asdict
 
 from kanban.core import plan as plans
-from kanban.core.model import Hold
+from kanban.core.model import HeldStage
 from kanban.core.text import parse_duration
-from kanban.engine import actions, delivery, submit, supervisor
+from kanban.engine import actions, delivery, submit, waking
 from kanban.engine import doctor as examining
 from kanban.engine import prune as pruning
 from kanban.server.endpoints import Body, Reply
@@ -19,9 +19,16 @@ from kanban.store.layout import RunDir
 Time = str | float | None
 
 
-class Retunable(Body, kw_only=True):
+class Budgets(Body, kw_only=True):
     """As with every setting here, null means the configured value."""
 
+    max_tokens: str | int | None = None
+    max_cost: str | float | None = None
+    deadline: str | None = None
+    priority: int | None = None
+
+
+class Retunable(Budgets, kw_only=True):
     timeout: Time = None
     idle_timeout: Time = None
     max_retries: int | None = None
@@ -35,6 +42,12 @@ class NewRun(Retunable):
     repo: str | None = None  # another name for `workspace`
     label: str | None = None
     auto: bool = True
+    workspace_config: bool = True
+    inputs: list[str] = []  # paths on the server's machine
+    agent: str | None = None
+    lane: list[str] | None = None
+    judge_lane: str | None = None
+    key: str | None = None
     plan: dict[str, Any] | None = None
     max_parallel: int | None = None
     max_rounds: int | None = None
@@ -50,6 +63,7 @@ class NewRun(Retunable):
 
 
 class Replan(Body):
+    gate: str | None = None  # refuse if another approval is open by now
     feedback: str = ""
     plan: dict[str, Any] | None = None
 
@@ -86,6 +100,7 @@ class Label(Body):
 
 class Applying(Body):
     force: bool = False
+    commit: str | None = None  # refuse if the run's tip is another
 
 
 class Pruning(Body):
@@ -118,20 +133,27 @@ class Examined(Reply):
 def create(index: Index, body: NewRun) -> Created:
     """Submit a job. With `auto` false it waits for `POST plan` or `POST dispatch`."""
     plan = None if body.plan is None else plans.from_user(body.plan)
-    hold: Hold | None = None if body.auto else "work" if plan else "plan"
+    hold: HeldStage | None = None if body.auto else "work" if plan else "plan"
     flags = submit.settings_among(asdict(body))
     request = submit.Request(
-        body.task_text, body.workspace or body.repo, body.label, plan, hold, flags
+        body.task_text,
+        body.workspace or body.repo,
+        body.label,
+        plan,
+        hold,
+        flags,
+        body.workspace_config,
+        body.inputs,
     )
     directory, notices = submit.submit(index.runs_dir, request)
-    supervisor.wake(directory)
+    waking.wake(directory)
     return Created(**asdict(RunReply.of(directory)), notices=notices)
 
 
 def replan(directory: RunDir, body: Replan) -> RunReply:
     """Start the planner, plan again with `feedback`, or put your own `plan` in its place."""
     plan = None if body.plan is None else plans.from_user(body.plan)
-    actions.replan(directory, body.feedback, plan)
+    actions.replan(directory, body.feedback, plan, body.gate)
     return RunReply.of(directory)
 
 
@@ -183,9 +205,15 @@ def stop(directory: RunDir, body: Reason) -> RunReply:
     return RunReply.of(directory)
 
 
-def resume(directory: RunDir) -> RunReply:
-    """Carry on with a run that is stopped, stalled, held or paused."""
-    actions.resume(directory)
+def pause(directory: RunDir) -> RunReply:
+    """Start no more of the run's attempts."""
+    actions.pause(directory)
+    return RunReply.of(directory)
+
+
+def resume(directory: RunDir, body: Budgets) -> RunReply:
+    """Carry on with a run that is stopped, stalled, held, paused or out of budget."""
+    actions.resume(directory, submit.settings_among(asdict(body)))
     return RunReply.of(directory)
 
 
@@ -209,7 +237,7 @@ def rebuild(directory: RunDir) -> RunReply:
 
 def apply(directory: RunDir, body: Applying) -> Applied:
     """Write the run's changes into the working tree. All or nothing."""
-    paths = delivery.apply(directory, body.force)
+    paths = delivery.apply(directory, body.force, body.commit)
     return Applied(**asdict(RunReply.of(directory)), files=paths)
 
 

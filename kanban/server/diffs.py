@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from kanban.core.model import Record
+from kanban.core.errors import BadInput, Refused
+from kanban.core.model import Record, Run
 from kanban.core.text import clip
 from kanban.engine import delivery, records
 from kanban.server import markup
@@ -27,6 +28,7 @@ Kind = Literal["note", "hunk", "same", "added", "removed"]
 
 class DiffQuery(Record, kw_only=True):
     task: str | None = None
+    commit: Annotated[str, Meta(pattern="^[0-9a-f]{40,64}$")] | None = None  # of an earlier answer
     offset: Offset = 0
 
 
@@ -59,7 +61,7 @@ class FileDiff(Reply):
 def diff(directory: RunDir, query: DiffQuery) -> Changes:
     """The files that the run, or one task, changed."""
     run = journal.load(directory)
-    old, new = delivery.span(directory, run, query.task)
+    old, new = _span(directory, run, query)
     stats = records.repository(directory, run).stat(old, new)
     added, removed = sum(s.added or 0 for s in stats), sum(s.removed or 0 for s in stats)
     return Changes(new, len(stats), added, removed, stats[query.offset :][:FILES_PER_PAGE])
@@ -68,8 +70,10 @@ def diff(directory: RunDir, query: DiffQuery) -> Changes:
 def file_diff(directory: RunDir, query: FileDiffQuery) -> FileDiff:
     """One file's changed lines, numbered and highlighted."""
     run = journal.load(directory)
-    old, new = delivery.span(directory, run, query.task)
+    old, new = _span(directory, run, query)
     paths = [query.path, *filter(None, [query.renamed_from])]
+    if any(path.startswith("/") or {"", ".", ".."} & set(path.split("/")) for path in paths):
+        raise BadInput("bad_request", f"{query.path!r} is not a path in the repository.")
     with closing(records.repository(directory, run).diff(old, new, paths)) as patch:
         lines = list(islice(_parse(patch), query.offset, query.offset + LINES_PER_PAGE + 1))
     lexer = markup.lexer_for(query.path.rpartition("/")[2])
@@ -81,6 +85,18 @@ def file_diff(directory: RunDir, query: FileDiffQuery) -> FileDiff:
             for line, html in zip(side, rendered, strict=True):
                 line.html = html
     return FileDiff(lines[:LINES_PER_PAGE], len(lines) > LINES_PER_PAGE)
+
+
+def _span(directory: RunDir, run: Run, query: DiffQuery) -> tuple[str, str]:
+    """With `commit`, the pages of one diff stay together although the run moves on."""
+    old, new = delivery.span(directory, run, query.task)
+    if query.commit in (None, new):
+        return old, new
+    known = {task.result.commit for task in run.tasks.values() if task.result}
+    known |= {ending.edits for task in run.tasks.values() for ending in task.endings}
+    if not query.commit or query.commit not in known:
+        raise Refused("changed", "The run has changed since you looked: read it again.")
+    return f"{query.commit}^" if query.task else old, query.commit
 
 
 def _parse(patch: Iterable[bytes]) -> Iterator[Line]:
@@ -101,5 +117,5 @@ def _parse(patch: Iterable[bytes]) -> Iterator[Line]:
             old, new = old + in_old, new + in_new
         elif text.startswith("diff "):
             in_hunk = False
-        elif re.match(r"\\|Binary|(old|new) mode|(new|deleted) file mode (?!100644)", text):
+        elif re.match(r"\\|Binary|(old|new) mode|(new|deleted) file mode", text):
             yield Line("note", text)

@@ -1,9 +1,10 @@
 """From typed functions to routes, and to the OpenAPI document that describes them.
 
-A function names what it wants: `index`, `directory` (the run in the path), `task_id`, `query` or
-`body`. The types of the last two, and what it returns, are its contract.
+A function names what it wants: `index`, `directory` (the run in the path), `task_id`, `lane`,
+`query` or `body`. The types of the last two, and what it returns, are its contract.
 """
 
+import errno
 import inspect
 import re
 from collections.abc import Callable, Iterable
@@ -20,6 +21,7 @@ from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.model import Record
 from kanban.core.text import storable
 from kanban.store.index import Index
+from kanban.store.journal import LoadFailed
 
 MAX_BODY = 8 * 2**20
 
@@ -62,6 +64,7 @@ def route(endpoint: Endpoint, index: Index) -> Route:
             "index": lambda: index,
             "directory": lambda: index.find(path["runId"]),
             "task_id": lambda: path["taskId"],
+            "lane": lambda: path["lane"],
             "query": lambda: _query(request, wanted["query"]),
             "body": lambda: _body(data, wanted["body"]),
         }
@@ -70,6 +73,8 @@ def route(endpoint: Endpoint, index: Index) -> Route:
         except KanbanError as error:
             return failure(_status(error), error.code, error.message)
         except OSError as error:
+            if error.errno in (errno.ENAMETOOLONG, errno.EINVAL):
+                return failure(400, "bad_request", f"{error.strerror}.")
             return failure(500, "system_error", str(error))
         return result if isinstance(result, Response) else _json(result, endpoint.status)
 
@@ -144,9 +149,15 @@ def _json(value: Any, status: int) -> Response:
 
 
 def _status(error: KanbanError) -> int:
-    if re.fullmatch("(run|task|attempt|file)_not_found", error.code):
+    if re.fullmatch("(run|task|attempt|file|lane)_not_found", error.code):
         return 404
-    return 400 if isinstance(error, BadInput) else 409 if isinstance(error, Refused) else 500
+    return (
+        400
+        if isinstance(error, BadInput)
+        else 409
+        if isinstance(error, Refused | LoadFailed)
+        else 500
+    )
 
 
 def _query(request: Request, shape: Any) -> Any:

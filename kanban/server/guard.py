@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kanban.server.access import Access, is_address, is_loopback
-from kanban.server.endpoints import failure
+from kanban.server.endpoints import MAX_BODY, failure
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -48,6 +48,9 @@ class Guard:
         foreign = is_api and request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if foreign or origin not in (None, f"http://{host}", f"https://{host}"):
             return failure(403, "bad_origin", "Requests from other sites are refused.")
+        length = request.headers.get("content-length", "")
+        if length.isdecimal() and int(length) > MAX_BODY:
+            return failure(413, "too_long", f"A body is at most {MAX_BODY >> 20} MiB.")
         if request.scope["path"] == "/" and "token" in request.query_params:
             return self._exchange(request.query_params["token"])
         if is_api and request.scope["path"] != "/api/health" and not self._is_known(request):

@@ -1,7 +1,10 @@
 """Settings from flags, then the environment, then the workspace's config, then the user's."""
 
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,7 +13,7 @@ import msgspec
 from kanban.core.errors import BadInput
 from kanban.core.settings import SANDBOXES, Runner, Settings
 from kanban.core.text import checked_text, fold_key, parse_duration, suggestion
-from kanban.store import home
+from kanban.store import home, tables
 from kanban.system import files, posix
 
 VARIABLES = {
@@ -18,12 +21,22 @@ VARIABLES = {
     "KANBAN_RUNNER": "runner",
     "KANBAN_AUTO_MAX_RETRIES": "max_retries",
 }
-USER_ONLY = ("codex_bin", "runs_dir")
+USER_ONLY = ("codex_bin", "runs_dir", "lanes", "global_limit")
 # These run a command, hand over files or widen what agents can reach.
-NEEDS_TRUST = ("setup", "verify", "copy", "worker_sandbox", "network", "in_place", "apply")
+NEEDS_TRUST: tuple[str, ...] = (
+    "setup",
+    "verify",
+    "copy",
+    "worker_sandbox",
+    "network",
+    "in_place",
+    "apply",
+)
+NEEDS_TRUST += ("agent", "lane", "judge_lane")
+_LISTS = ("copy", "verify", "lane")
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
-_KEYS = {fold_key(name): name for name in (*_FIELDS, *USER_ONLY)}
+_KEYS = {fold_key(name): name for name in (*_FIELDS, *USER_ONLY, "roles")}
 _CHOICES = {"worker_sandbox": SANDBOXES, "runner": get_args(Runner)}
 
 
@@ -43,7 +56,10 @@ def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool 
             f"{path} sets {', '.join(sorted(pending))}, which you have not trusted as it now "
             f"stands: review it with `kanban trust`, or pass --no-workspace-config.",
         )
-    values = read(home.user_config()) | local | chosen
+    values = read(home.user_config()) | local
+    if "agent" in chosen:
+        values.pop("lane", None)
+    values |= chosen
     return Settings(**{name: value for name, value in values.items() if name in _FIELDS})
 
 
@@ -53,6 +69,8 @@ def parse_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def parse(name: str, value: Any, origin: str) -> Any:
     """One setting as people type it, checked against its type and bounds."""
+    if name in ("lanes", "roles"):
+        return tables.lanes(value, origin) if name == "lanes" else tables.roles(value, origin)
     if name not in _FIELDS:
         return value
     try:
@@ -60,7 +78,11 @@ def parse(name: str, value: Any, origin: str) -> Any:
             value = checked_text(value, "It", 100_000)
             if name.endswith("timeout"):
                 value = parse_duration(value)
-            elif name in ("copy", "verify"):
+            elif name == "deadline":
+                value = _moment(value)
+            elif name in ("max_tokens", "max_cost"):
+                value = _amount(value)
+            elif name in _LISTS:
                 value = [value]
             elif name in _CHOICES:
                 value = value.lower().replace("_", "-")
@@ -68,7 +90,7 @@ def parse(name: str, value: Any, origin: str) -> Any:
                     raise BadInput("", f"{value!r} is unknown; {suggestion(value, _CHOICES[name])}")
             elif not value and _FIELDS[name].default is None:
                 return None
-        if name in ("copy", "verify") and isinstance(value, list | tuple):
+        if name in _LISTS and isinstance(value, list | tuple):
             value = [checked_text(v, "It", 100_000) if isinstance(v, str) else v for v in value]
             if "" in value:  # as from a shell variable that is not set
                 raise BadInput("", "one of its values is empty.")
@@ -78,6 +100,25 @@ def parse(name: str, value: Any, origin: str) -> Any:
     except BadInput as error:
         problem = error.message
     raise BadInput("bad_setting", f"{origin}: {problem}")
+
+
+def _moment(text: str) -> datetime:
+    """`8h` from now, the next `07:30`, or a date and time. Without a zone, it is local."""
+    now = datetime.now(UTC).astimezone()
+    with suppress(ValueError, OverflowError):
+        if clock := re.fullmatch(r"(\d\d?):(\d\d)", text):
+            naive = now.replace(hour=int(clock[1]), minute=int(clock[2]), second=0, tzinfo=None)
+            return (naive + timedelta(days=naive.astimezone() <= now)).astimezone()
+        if re.match(r"\d{4}-", text):
+            return datetime.fromisoformat(text).astimezone()
+        return now + timedelta(seconds=parse_duration(text))
+    raise BadInput("", f"{text!r} is not a time: write it as 8h, 07:30 or 2030-01-31T07:30.")
+
+
+def _amount(text: str) -> float:
+    if not (found := re.fullmatch(r"\$?(\d+(?:\.\d+)?) ?([km]?)", text.lower().replace("_", ""))):
+        raise BadInput("", f"{text!r} is not an amount: write it as 500000, 500k or 2.5.")
+    return round(float(found[1]) * {"": 1, "k": 10**3, "m": 10**6}[found[2]], 6)
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -92,15 +133,19 @@ def read(path: Path) -> dict[str, Any]:
     return values
 
 
-def workspace_config(workspace: Path) -> Path | None:
-    """The workspace's own, or the nearest above it in the same repository."""
+def workspace_folder(workspace: Path) -> Path | None:
+    """The workspace's own `.kanban`, or the nearest above it in the same repository."""
     folders = [workspace, *workspace.parents]
     top = next((n for n, folder in enumerate(folders) if (folder / ".git").exists()), 0)
-    for folder in folders[: top + 1]:
-        path = folder / ".kanban" / "config.toml"
-        if path.exists() and home.resolved(path) != home.resolved(home.user_config()):
-            return path
-    return None
+    found = (folder / ".kanban" for folder in folders[: top + 1])
+    return next(
+        (p for p in found if p.is_dir() and home.resolved(p) != home.resolved(home.home())), None
+    )
+
+
+def workspace_config(workspace: Path) -> Path | None:
+    folder = workspace_folder(workspace)
+    return folder / "config.toml" if folder and (folder / "config.toml").exists() else None
 
 
 def read_workspace(path: Path) -> dict[str, Any]:
@@ -113,7 +158,11 @@ def read_workspace(path: Path) -> dict[str, Any]:
 
 def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
     harmless = (None, False, (), "read-only")
-    return {name: values[name] for name in NEEDS_TRUST if values.get(name) not in harmless}
+    # One of the user's lanes may be allowed more than the others.
+    lanes = {
+        f"roles.{n}.lanes": r["lanes"] for n, r in values.get("roles", {}).items() if "lanes" in r
+    }
+    return {name: values[name] for name in NEEDS_TRUST if values.get(name) not in harmless} | lanes
 
 
 def untrusted(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:

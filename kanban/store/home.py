@@ -12,7 +12,7 @@ MAX_CONFIG = 2**20
 
 
 def home() -> Path:
-    return Path.home() / ".kanban"
+    return Path(os.environ.get("KANBAN_HOME") or Path.home() / ".kanban").absolute()
 
 
 def user_config() -> Path:

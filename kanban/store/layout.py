@@ -72,6 +72,13 @@ class RunDir:
     def worktree(self, slot: int) -> Path:
         return self.worktrees / f"slot-{slot + 1}"
 
+    @property
+    def inputs(self) -> Path:
+        return self / "shared" / "inputs"
+
+    def role(self, name: str) -> Path:
+        return self / "roles" / name
+
     def outputs(self, task: Task) -> Path:
         return self / "shared" / "outputs" / task.id
 

@@ -101,7 +101,7 @@ class Repository:
     ) -> Generator[bytes, None, None]:
         """The patch, line by line. With `binary`, `git apply` can restore every file from it."""
         options = ("--patch", *(["--binary"] if binary else []), old, new)
-        with self.git.start(*_DIFF, *options, "--", *map(literal, paths)) as process:
+        with self.git.start(*_DIFF, *options, "--", *map(_exactly, paths)) as process:
             assert process.stdout and process.stderr
             yield from iter(partial(process.stdout.readline, 2**20), b"")
             stderr = process.stderr.read()
@@ -152,6 +152,13 @@ class Repository:
         output = self.git("grep", *options, *map(literal, paths), ok=(0, 1))
         rows = re.findall(r"[0-9a-f]+(?:\^{tree})?:([^\0]*)\0(\d+)", output)
         return Counter({path: int(number) for path, number in rows})
+
+
+def _exactly(path: str) -> str:
+    """Not the files below it, if it has become a folder. A byte that was not UTF-8 matches any."""
+    escaped = re.sub(r"([\\*?\[])", r"\\\1", path[:-1]).replace("\ufffd", "?")
+    last = "?" if path[-1] == "\ufffd" else f"[\\{path[-1]}]" if path[-1].isascii() else path[-1]
+    return f":(glob){escaped}{last}"
 
 
 @lru_cache(maxsize=4)  # a long diff is asked for a page at a time

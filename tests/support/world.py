@@ -90,6 +90,9 @@ class World:
         for name, text in {**(scripts or {}), **more}.items():
             (self.scripts / name).write_text(text + "\n")
 
+    def configure(self, text):
+        self.write({".kanban/config.toml": text}, self.home)
+
     def write(self, files, folder=None):
         for name, content in files.items():
             path = (folder or self.repo) / name

@@ -80,12 +80,53 @@ export const rename = (run) =>
     act: (label) => send(`${runPath(run.runId)}/label`, { label }, "PATCH"),
   }));
 
+export const pause = (run) => atOnce(t("Pause"), () => post(run, "pause"));
+
+export const pauseAll = (paused) =>
+  atOnce(
+    paused ? t("Resume everything") : t("Pause everything"),
+    () => send(paused ? "resume" : "pause"),
+    paused ? "primary" : "",
+  );
+
+export const unpark = (lane) =>
+  atOnce(t("Unpark"), () => send(`lanes/${encodeURIComponent(lane)}/unpark`), "primary");
+
+export const park = (lane) =>
+  asking(t("Park"), "", () => ({
+    body: t("No new attempt starts on it. Those that are running go on."),
+    label: t("For how long, such as 2h (optional)"),
+    oneLine: true,
+    act: (duration) => send(`lanes/${encodeURIComponent(lane)}/park`, { duration }),
+  }));
+
+const BUDGETS = {
+  max_tokens: ["maxTokens", "Tokens in all, such as 2m"],
+  max_cost: ["maxCost", "Dollars in all"],
+  deadline: ["deadline", "A new deadline, such as 2h or 07:30"],
+};
+
+export const raise = (run, budget) =>
+  asking(t("Raise it"), "primary", () => ({
+    label: t(BUDGETS[budget][1]),
+    oneLine: true,
+    required: true,
+    act: (value) => post(run, "resume", { [BUDGETS[budget][0]]: value }),
+  }));
+
+export const remove = (run) =>
+  asking(t("Remove"), "", () => ({
+    body: t("Its directory is deleted for good, with all its logs."),
+    kind: "danger",
+    act: () => send("prune", { runs: [run.runId], force: true, confirm: true }),
+  }));
+
 export const archive = (run) =>
   atOnce(run.archived ? t("Unarchive") : t("Archive"), () =>
     post(run, "archive", { archived: !run.archived }),
   );
 
-export function apply(run) {
+export function apply(run, commit = run.commit) {
   const force = !run.passed && run.status !== "completed";
   const what = t(
     "The changes are merged into your working tree in {path}. Nothing is staged or committed.",
@@ -97,7 +138,7 @@ export function apply(run) {
     body: force ? `${t("This run has not passed.")} ${what}` : what,
     kind: force ? "danger" : "primary",
     async act() {
-      const { files } = await post(run, "apply", { force });
+      const { files } = await post(run, "apply", { force, commit });
       toast(t("Files changed in your working tree: {n}", { n: files.length }));
     },
   }));

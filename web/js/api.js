@@ -27,6 +27,8 @@ async function request(path, options) {
   throw Object.assign(new Error(answer.error?.message ?? answer), { code: answer.error?.code });
 }
 
+const unreached = new Set();
+
 /** Something that is read again and again. At most one request is in flight, and one waiting. */
 export class Resource {
   data = null;
@@ -63,6 +65,7 @@ export class Resource {
         // Without a code it is the connection, and what was last seen is better than nothing.
         if (error.code) this.data = null;
         this.error = error;
+        if (!error.code) unreached.add(this);
       }
       redraw();
     }
@@ -80,6 +83,9 @@ export function listen(onNews) {
     const mine = (source = new EventSource("api/events"));
     mine.addEventListener("change", (event) => {
       setState("live");
+      const again = [...unreached];
+      unreached.clear();
+      again.forEach((resource) => resource.error && resource.refresh());
       onNews(JSON.parse(event.data));
     });
     mine.onerror = async () => {

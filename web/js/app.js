@@ -8,19 +8,26 @@ import { currentRoute } from "./route.js";
 import { boardView } from "./views/board.js";
 import { newRunView } from "./views/new-run.js";
 import { runView } from "./views/run.js";
+import { teamView } from "./views/team.js";
 import { language, t } from "./words.js";
 
 const root = document.documentElement;
-let route, view, viewKey, path;
+const places = new Map();
+let entries = Date.now();
+let route, view, viewKey, path, wantedScroll;
 
 function navigate() {
   route = currentRoute();
   const [section = "", runId] = route.parts;
   const key = `${section}/${runId ?? ""}`;
   if (key !== viewKey) view = choose(section, runId);
+  // Each entry in the history has a number, so that Back finds its place again.
+  const isNew = !history.state;
+  if (isNew) history.replaceState({ entry: (entries += 1) }, "");
   const hasMoved = path !== undefined && path !== route.parts.join("/");
-  if (hasMoved && (key !== viewKey || route.parts[3] || path.split("/")[3])) {
-    scrollTo(0, 0);
+  const place = isNew ? 0 : (places.get(history.state.entry) ?? 0);
+  if (hasMoved && (!isNew || key !== viewKey || route.parts[3] || path.split("/")[3])) {
+    wantedScroll = place;
     document.querySelector("main")?.focus({ preventScroll: true });
   }
   [viewKey, path] = [key, route.parts.join("/")];
@@ -29,6 +36,7 @@ function navigate() {
 
 function choose(section, runId) {
   if (!section) return boardView();
+  if (section === "team") return teamView();
   if (section === "new") return newRunView();
   if (section === "runs" && runId) return runView(runId);
   return {
@@ -61,6 +69,7 @@ const bar = () =>
     ),
     connection.state === "live" && h("span.live", t("Live")),
     h("span.grow"),
+    connection.state !== "locked" && h("a.button.quiet", { href: "#/team" }, t("Team")),
     button(language() === "zh" ? "English" : "中文", toggleLanguage, "quiet"),
     button(icon("theme"), toggleTheme, "quiet", {
       "aria-label": t("Switch between light and dark"),
@@ -97,8 +106,17 @@ onRedraw(() => {
       ),
     h("main", { tabindex: -1 }, content),
   ]);
+  if (wantedScroll !== undefined && !document.querySelector("main > div > .loading")) {
+    scrollTo(0, wantedScroll);
+    wantedScroll = undefined;
+  }
 });
 
+history.scrollRestoration = "manual";
+addEventListener(
+  "scroll",
+  () => wantedScroll === undefined && places.set(history.state?.entry, scrollY),
+);
 addEventListener("hashchange", navigate);
 addEventListener("keydown", (event) => {
   if (

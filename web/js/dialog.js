@@ -20,6 +20,7 @@ export function ask({
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.setAttribute("aria-label", title);
   dialog.onclose = () => dialog.remove();
+  addEventListener("hashchange", () => dialog.close(), { once: true });
 
   async function submit(event) {
     event.preventDefault();
@@ -62,5 +63,6 @@ export function ask({
 }
 
 export function submitOnCtrlEnter(event) {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form.requestSubmit();
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  event.target.form.querySelector("button:not([type=button])").click(); // not if it is disabled
 }

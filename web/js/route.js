@@ -17,6 +17,6 @@ export const taskLink = (runId, taskId, query) => link(["runs", runId, "tasks", 
 /** Change the address without adding to the history, as while typing. */
 export function setQuery(changes) {
   const { parts, query } = currentRoute();
-  history.replaceState(null, "", link(parts, { ...query, ...changes }));
+  history.replaceState(history.state, "", link(parts, { ...query, ...changes }));
   dispatchEvent(new HashChangeEvent("hashchange"));
 }

@@ -31,6 +31,9 @@ const STATES = {
   stopped: ["Stopped", "idle"],
   plan_empty: ["Nothing to do", "idle"],
   revised: ["Sent back", "idle"],
+  healthy: ["Healthy", "good"],
+  parked: ["Parked", "wait"],
+  probing: ["Being tried", "wait"],
   passed: ["Passed", "good"],
   completed: ["Completed", "good"],
   approved: ["Approved", "good"],
@@ -54,6 +57,7 @@ export const toneOf = (state) => STATES[state]?.[1] ?? "idle";
 export function runState(run) {
   if (run.stalled) return "stalled";
   if (run.situation?.until && !run.running) return "paused";
+  if (run.situation?.kind === "paused" && !run.busy) return "paused";
   return run.status === "judged" ? run.verdict : run.status;
 }
 
@@ -72,11 +76,27 @@ export function taskName(task) {
 const WAITS = {
   you: "Waits for you",
   unstarted: "Not started",
-  pause: "Waits for the provider",
-  slot: "Waits for a free slot",
+  parked: "Waits for a parked lane",
+  paused: "Paused",
+  budget: "Waits for a higher budget",
+  queued: "Waits for a free slot",
   start: "Waits for you to start it",
   batch: "Waits for the batch before it",
 };
+
+export function waitsFor(blockage) {
+  const { kind, name } = blockage ?? {};
+  if (kind === "pool" && name !== "global") {
+    const [type, member] = name.split(" ");
+    return type === "lane"
+      ? t("Waits for the lane {name}", { name: member })
+      : t("Waits for a slot of the role {name}", { name: member });
+  }
+  if (kind === "pool") return t("Waits for the limit on all runs");
+  if (kind === "key") return t("Waits for another run with the key {name}", { name });
+  if (kind === "probe" || kind === "parked") return t("Waits for the lane {name}", { name });
+  return t(WAITS[kind === "paused_all" ? "paused" : (kind ?? "queued")]);
+}
 
 export function taskReason(task) {
   if (task.cause === "tasks") return t("Waits for {tasks}", { tasks: task.reason.slice(10) });
@@ -94,6 +114,8 @@ export function duration(seconds) {
 export const number = (value) => value.toLocaleString(language());
 export const tokens = (value) =>
   t("{n} tokens", { n: value.toLocaleString("en", { notation: "compact" }) });
+
+export const money = (value) => value != null && `$${value.toFixed(2)}`;
 
 export function size(bytes) {
   const unit = bytes < 1e3 ? 0 : bytes < 1e6 ? 1 : 2;

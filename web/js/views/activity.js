@@ -12,9 +12,20 @@ export function activityFeed(path, attempt) {
   let wantsEarlier = false;
   let box = null;
   const read = (query) => get(`${path}/activity`, { attempt, ...query });
-  const isAtEnd = () => !box || box.scrollHeight - box.scrollTop - box.clientHeight < 24;
-  const isFollowing = () =>
-    isAtEnd() && !(box?.contains(getSelection().anchorNode) && !getSelection().isCollapsed);
+  // Scrolling up, which only the reader does, ends the following. Reaching the end starts it again.
+  let sticks = true;
+  let lastTop = 0;
+  function onscroll() {
+    const isAtEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 4;
+    if (isAtEnd || box.scrollTop < lastTop) sticks = isAtEnd;
+    lastTop = box.scrollTop;
+  }
+  const isSelecting = () => box?.contains(getSelection().anchorNode) && !getSelection().isCollapsed;
+  const isFollowing = () => sticks && !isSelecting();
+  const follow = () =>
+    requestAnimationFrame(
+      () => box && isFollowing() && (lastTop = box.scrollTop = box.scrollHeight - box.clientHeight),
+    );
 
   const feed = new Resource(async () => {
     if (wantsEarlier) {
@@ -29,7 +40,7 @@ export function activityFeed(path, attempt) {
       else if (page.end > page.start || !pages.length) pages.push(page);
       if (isFollowing()) {
         pages = pages.slice(-MOST_PAGES);
-        requestAnimationFrame(() => box && (box.scrollTop = box.scrollHeight));
+        follow();
       }
     }
     return merge(pages);
@@ -48,8 +59,13 @@ export function activityFeed(path, attempt) {
         tabindex: 0,
         role: "log",
         "aria-label": t("Activity"),
-        created: (element) =>
-          requestAnimationFrame(() => ((box = element).scrollTop = box.scrollHeight)),
+        onscroll,
+        onwheel: (event) => void (sticks &&= event.deltaY >= 0 || !box.scrollTop),
+        onkeydown: (event) => void (sticks &&= !["ArrowUp", "PageUp", "Home"].includes(event.key)),
+        created(element) {
+          [box, sticks] = [element, true];
+          follow();
+        },
       },
       pages[0].start > 0 && button(t("Show earlier"), earlier, "quiet"),
       items.map(([key, item]) => entry(key, item, ending)),
@@ -68,8 +84,16 @@ export function activityFeed(path, attempt) {
 /** A step's end takes the place of its start. */
 function merge(pages) {
   const items = new Map();
-  for (const page of pages)
-    page.items.forEach((item, index) => items.set(item.id || `${page.start}+${index}`, item));
+  for (const page of pages) {
+    page.items.forEach((item, index) => {
+      const key = item.id || `${page.start}+${index}`;
+      const begun = items.get(key) ?? { kind: "tool", text: "…", html: null };
+      items.set(
+        key,
+        item.kind === "result" ? { ...begun, state: item.state, output: item.output } : item,
+      );
+    });
+  }
   return [...items];
 }
 

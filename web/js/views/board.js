@@ -2,7 +2,7 @@ import { get, Resource } from "../api.js";
 import { h } from "../dom.js";
 import { button, copyable, empty, facts, loaded, pill, progress } from "../parts.js";
 import { currentRoute, runLink, setQuery } from "../route.js";
-import { elapsed, folderName, moment, runState, t, tokens } from "../words.js";
+import { elapsed, folderName, moment, money, runState, t, tokens } from "../words.js";
 import { situation } from "./situation.js";
 
 const PAGE = 20;
@@ -122,6 +122,8 @@ const card = (run) =>
       run.total > 0 && t("{done}/{total} tasks", { done: run.completed, total: run.total }),
       run.status !== "load_failed" && elapsed(run),
       run.tokens > 0 && tokens(run.tokens),
+      money(run.cost),
+      run.priority !== 0 && t("Priority {n}", { n: run.priority }),
     ),
   );
 

@@ -17,6 +17,7 @@ export function newRunView() {
   let problem = null;
   let isBusy = false;
   const info = new Resource(() => get("info"));
+  const team = new Resource(() => get("lanes"));
   const defaults = new Resource(() => get("defaults", { path: draft.workspace }));
 
   function bind(name, fallback = "", property = "value") {
@@ -36,6 +37,11 @@ export function newRunView() {
       const { runId } = await send("runs", {
         ...draft,
         verify: draft.verify?.split("\n").filter((line) => line.trim()),
+        inputs: draft.inputs?.split("\n").filter((line) => line.trim()),
+        lane: draft.lane ? [draft.lane] : null,
+        priority: draft.priority ? Number(draft.priority) : null,
+        workspaceConfig: !draft.ignoreConfig,
+        ignoreConfig: undefined,
         maxParallel: draft.maxParallel ? Number(draft.maxParallel) : null,
       });
       delete sessionStorage.draft;
@@ -54,7 +60,18 @@ export function newRunView() {
         h("input", { type: "checkbox", ...bind(name, settings[name] ?? false, "checked") }),
         label,
       );
-    const trouble = problem ?? defaults.error;
+    const trouble = problem ?? (!draft.ignoreConfig && defaults.error);
+    const { lanes: known = [], agents = [] } = team.use().data ?? {};
+    const names = [
+      ...new Set([...known.filter((lane) => lane.agent).map((lane) => lane.name), ...agents]),
+    ];
+    const lanes = (name) =>
+      h(
+        "select",
+        bind(name),
+        h("option", { value: "" }, t("As configured")),
+        names.map((value) => h("option", { value }, value)),
+      );
     return h(
       "form.sheet",
       { onsubmit: submit, onkeydown: submitOnCtrlEnter },
@@ -123,6 +140,29 @@ export function newRunView() {
           }),
         ),
       ),
+      h(
+        "details.more",
+        h("summary", t("Agents, budgets and inputs")),
+        h(
+          ".pair",
+          field(t("Lane"), lanes("lane")),
+          field(t("The judge's lane"), lanes("judgeLane")),
+          field(t("Most tokens"), h("input", { ...bind("maxTokens"), placeholder: "2m" })),
+          field(t("Most dollars"), h("input", { ...bind("maxCost"), placeholder: "10" })),
+          field(t("Deadline"), h("input", { ...bind("deadline"), placeholder: "07:30" })),
+          field(
+            t("Priority"),
+            h("input", { type: "number", ...bind("priority"), placeholder: "0" }),
+          ),
+        ),
+        field(
+          t("Files for every task to read"),
+          h("textarea.mono", { ...bind("inputs"), rows: 2 }),
+          t("One path on each line."),
+        ),
+      ),
+      defaults.error?.code === "untrusted_config" &&
+        check("ignoreConfig", t("Ignore the project's config")),
       check("planApproval", t("Let me approve the plan before work starts")),
       check("network", t("Let workers use the network")),
       !draft.setup && notices.map((notice) => h("p.notice", notice)),

@@ -7,24 +7,28 @@ import { t } from "../words.js";
 
 const groupsOf = (plan) => plan.batches ?? [plan];
 
+export const draftKey = (runId) => `plan:${runId}`;
+
 export function planTab(runId) {
   const stored = new Resource(() => get(`${runPath(runId)}/plan`));
   let version = null;
-  let draft = null;
+  let { draft = null, gate } = JSON.parse(sessionStorage[draftKey(runId)] ?? "{}");
   let problem = null;
 
   function edit(change) {
     change();
+    if (draft) sessionStorage[draftKey(runId)] = JSON.stringify({ draft, gate });
+    else delete sessionStorage[draftKey(runId)];
     redraw();
   }
 
   async function save(event) {
     event.preventDefault();
     try {
-      await send(`${runPath(runId)}/plan`, { plan: draft });
+      await send(`${runPath(runId)}/plan`, { plan: draft, gate });
       await stored.refresh();
       toast(t("The plan is saved"));
-      draft = problem = null;
+      edit(() => (draft = problem = null));
     } catch (error) {
       problem = error;
     }
@@ -45,7 +49,8 @@ export function planTab(runId) {
   function removeTask(group, task) {
     group.tasks.splice(group.tasks.indexOf(task), 1);
     for (const other of groupsOf(draft).flatMap((each) => each.tasks)) {
-      other.dependsOn = other.dependsOn?.filter((id) => id !== task.id);
+      for (const name of ["dependsOn", "optionalDependsOn"])
+        other[name] = other[name]?.filter((id) => id !== task.id);
     }
   }
 
@@ -84,7 +89,13 @@ export function planTab(runId) {
   const editor = () =>
     h(
       "form.stack",
-      { onsubmit: save },
+      {
+        onsubmit: save,
+        oninput: () => edit(() => {}),
+        onchange: () => edit(() => {}),
+        created: (form) =>
+          queueMicrotask(() => form.querySelector("input")?.focus({ preventScroll: true })),
+      },
       groupsOf(draft).map((group) => [
         group.id && h("h2", group.name || group.id),
         group.tasks.map((task) => taskEditor(group, task)),
@@ -108,7 +119,10 @@ export function planTab(runId) {
       h(
         ".row",
         h("p.grow.verbatim", plan.summary),
-        canEdit && button(t("Edit the plan"), () => edit(() => (draft = structuredClone(plan)))),
+        canEdit &&
+          button(t("Edit the plan"), () =>
+            edit(() => ([draft, gate] = [structuredClone(plan), run.situation.taskId])),
+          ),
       ),
       groupsOf(plan).map((group) => [
         group.id && h("h2", group.name || group.id),
@@ -119,6 +133,7 @@ export function planTab(runId) {
 
   return {
     render(run) {
+      if (draft && run.tasks.some((task) => task.attempts.length)) edit(() => (draft = null));
       if (draft) return editor();
       if (run.stage === "plan") return empty(t("There is no plan yet"));
       // Once a worker has started, the plan stands.
@@ -138,7 +153,8 @@ function taskReader(task) {
     h("h2", h("code", task.id), task.name),
     h("p.verbatim", task.prompt),
     facts(
-      list(t("After"), task.dependsOn),
+      task.role,
+      list(t("After"), [...(task.dependsOn ?? []), ...(task.optionalDependsOn ?? [])]),
       list(t("Must produce"), task.expectedArtifacts),
       list(t("Checks"), task.verify),
       task.sandbox === "read-only" && t("Read only"),

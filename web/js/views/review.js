@@ -2,11 +2,11 @@
 
 import * as act from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
-import { submitOnCtrlEnter } from "../dialog.js";
 import { h, redraw } from "../dom.js";
 import { button, empty, loaded } from "../parts.js";
 import { runLink, setQuery } from "../route.js";
 import { language, number, t } from "../words.js";
+import { commentStore } from "./comments.js";
 
 export function reviewTab(runId) {
   const comments = commentStore(runId);
@@ -15,18 +15,28 @@ export function reviewTab(runId) {
   function open(version, task) {
     const files = [];
     const listing = new Resource(async () => {
-      const page = await get(`${runPath(runId)}/diff`, { task, offset: files.length });
-      files.push(...page.files.map((file) => fileDiff(runId, task, file, comments)));
+      const page = await get(`${runPath(runId)}/diff`, {
+        task,
+        commit: listing.data?.commit,
+        offset: files.length,
+      });
+      files.push(
+        ...page.files.map((file) => fileDiff(runId, { task, commit: page.commit }, file, comments)),
+      );
       return page;
     });
-    return { version, files, listing, scrolledTo: null };
+    return { task, version, files, listing, scrolledTo: null };
   }
 
-  function content(run, query, { total, added, removed }) {
+  function content(run, query, { commit, total, added, removed }) {
     const { files, listing } = shown;
     if (!total) return empty(t("Nothing has changed yet"));
     const wanted = files.find((file) => file.path === query.file);
     if (wanted && shown.scrolledTo !== wanted) requestAnimationFrame(wanted.reveal);
+    if (query.file && !wanted && files.length < total && shown.soughtAt !== files.length) {
+      shown.soughtAt = files.length;
+      listing.refresh();
+    }
     shown.scrolledTo = wanted;
     const more = () =>
       files.length < total && button(t("Show more"), () => listing.refresh(), "quiet");
@@ -49,7 +59,9 @@ export function reviewTab(runId) {
       );
     const canRevise = !run.archived && (!run.stage || run.situation?.kind === "escalation");
     const label = t("Send comments ({n})", { n: comments.count() });
+    const reload = () => ((shown = null), redraw());
     return [
+      comments.renderList(),
       h(
         ".split",
         h(
@@ -75,7 +87,8 @@ export function reviewTab(runId) {
         canRevise &&
           comments.count() > 0 &&
           act.revise(run, "primary", { label, draft: comments.asFeedback, sent: comments.clear }),
-        canRevise && !run.applied && !query.task && act.apply(run),
+        shown.isOutdated && button(t("Show the newer changes"), reload, "primary"),
+        canRevise && !run.applied && !query.task && !shown.isOutdated && act.apply(run, commit),
       ),
     ];
   }
@@ -86,9 +99,12 @@ export function reviewTab(runId) {
         return empty(t("This run edited the workspace in place, so it has no diff"));
       const task = run.tasks.find((each) => each.id === query.task);
       const version = task ? `${task.id} ${task.status} ${task.attempts.length}` : run.commit;
-      // New commits wait while a comment is being written.
-      if (shown?.version !== version && !(shown && comments.editing))
+      // A diff that is being read stays until the reader asks for the newer one.
+      const isBeingRead =
+        shown?.files.length > 0 && (scrollY > 0 || comments.editing || shown.isOutdated);
+      if (!shown || shown.task !== task?.id || (shown.version !== version && !isBeingRead))
         shown = open(version, task?.id);
+      shown.isOutdated = shown.version !== version;
       return [
         task &&
           h(
@@ -103,6 +119,15 @@ export function reviewTab(runId) {
   };
 }
 
+/** A file is one stop for Tab, and the arrow keys move among its lines. */
+function moveByArrows(event) {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!step || !event.target.matches(".numbers")) return;
+  const all = [...event.currentTarget.querySelectorAll(".numbers")];
+  all[all.indexOf(event.target) + step]?.focus();
+  event.preventDefault();
+}
+
 const counts = ({ added, removed }) =>
   h(
     "small.counts",
@@ -112,11 +137,11 @@ const counts = ({ added, removed }) =>
   );
 
 /** Read when it comes near the screen, and drawn again only when it has changed. */
-function fileDiff(runId, task, file, comments) {
+function fileDiff(runId, source, file, comments) {
   const lines = [];
   const pages = new Resource(async () => {
     const page = await get(`${runPath(runId)}/diff/file`, {
-      task,
+      ...source,
       path: file.path,
       renamedFrom: file.renamedFrom,
       offset: lines.length,
@@ -141,6 +166,8 @@ function fileDiff(runId, task, file, comments) {
     observer.observe(element);
   }
 
+  const firstLine = () => lines.find((each) => each.old || each.new);
+
   function line(each) {
     if (each.kind === "hunk" || each.kind === "note") return h(".diff-line.hunk", each.text);
     const place = `${file.path}:${each.new ?? each.old}${each.new ? "" : " (removed)"}`;
@@ -151,6 +178,7 @@ function fileDiff(runId, task, file, comments) {
         { class: each.kind },
         button(numbers, () => comments.edit(place, each.text), "numbers", {
           "aria-label": t("Comment on {place}", { place }),
+          tabindex: each === firstLine() ? 0 : -1,
         }),
         h("code", { html: each.html }),
       ),
@@ -177,7 +205,7 @@ function fileDiff(runId, task, file, comments) {
     drawnFor = state;
     return (drawn = h(
       "details.diff",
-      { key: file.path, open: true, created: watch },
+      { key: file.path, open: true, created: watch, onkeydown: moveByArrows },
       h(
         "summary",
         h("code.grow", file.renamedFrom && `${file.renamedFrom} → `, file.path),
@@ -187,69 +215,12 @@ function fileDiff(runId, task, file, comments) {
     ));
   }
 
-  return { ...file, render, reveal: () => element?.scrollIntoView() };
-}
-
-/** Kept in the browser until they are sent, so that a reload loses none. */
-function commentStore(runId) {
-  const key = `comments:${runId}`;
-  let all = JSON.parse(localStorage[key] ?? "{}");
-
-  function change(action) {
-    action();
-    for (const place in all)
-      if (!all[place].text.trim() && place !== store.editing) delete all[place];
-    store.version += 1;
-    keep();
-    redraw();
-  }
-
-  function keep() {
-    if (Object.keys(all).length) localStorage[key] = JSON.stringify(all);
-    else delete localStorage[key];
-  }
-
-  const written = () => Object.entries(all).filter(([, comment]) => comment.text.trim());
-
-  const editor = (comment) =>
-    h(
-      "form.remark",
-      { onsubmit: (event) => (event.preventDefault(), change(() => (store.editing = null))) },
-      h("textarea", {
-        rows: 3,
-        value: comment.text,
-        "aria-label": t("Comment"),
-        oninput: (event) => ((comment.text = event.target.value), keep()),
-        onkeydown: submitOnCtrlEnter,
-        created: (element) => queueMicrotask(() => element.focus()),
-      }),
-      h(
-        ".buttons.end",
-        button(t("Remove"), () => change(() => ((comment.text = ""), (store.editing = null)))),
-        h("button.primary", t("Save")),
-      ),
-    );
-
-  const store = {
-    version: 0,
-    editing: null,
-    count: () => written().length,
-    clear: () => change(() => ((all = {}), (store.editing = null))),
-    edit: (place, code) =>
-      change(() => (all[(store.editing = place)] = { code, text: all[place]?.text ?? "" })),
-    asFeedback: () =>
-      written()
-        .map(([place, { code, text }]) => `${place}\n> ${code.trim()}\n${text.trim()}`)
-        .join("\n\n"),
-    render(place, code) {
-      if (all[place]?.code !== code) return null;
-      if (store.editing === place) return editor(all[place]);
-      return h(
-        ".remark.row",
-        h("p.grow.verbatim", all[place].text),
-        button(t("Edit"), () => store.edit(place, code), "quiet"),
-      );
+  return {
+    ...file,
+    render,
+    reveal() {
+      element?.scrollIntoView();
+      element?.querySelector("summary").focus({ preventScroll: true });
     },
   };
-  return store;
 }

@@ -5,7 +5,7 @@ import { get, Resource, runPath } from "../api.js";
 import { h } from "../dom.js";
 import { copyable, facts, loaded, pill, tabs } from "../parts.js";
 import { runLink } from "../route.js";
-import { elapsed, language, moment, runState, t, tokens } from "../words.js";
+import { elapsed, language, moment, money, runState, t, tokens } from "../words.js";
 import { graph } from "./graph.js";
 import { planTab } from "./plan.js";
 import { proof } from "./proof.js";
@@ -71,7 +71,7 @@ export function runView(runId) {
       runLink(runId, name),
     ]);
     return [
-      heading(run),
+      heading(run, tab),
       situation(run),
       tabs(links, tab),
       h(".tab", { key: tab }, pages[tab](run, query)),
@@ -95,7 +95,7 @@ export function runView(runId) {
   };
 }
 
-function heading(run) {
+function heading(run, tab) {
   const hasChanges = run.commit !== run.baseCommit;
   const hasEnded = !run.stage && !run.archived;
   return h(
@@ -110,9 +110,10 @@ function heading(run) {
       h(
         ".buttons",
         act.rename(run),
+        run.busy && !run.paused && act.pause(run),
         run.busy || run.stalled ? act.stop(run) : act.archive(run),
         hasEnded && run.completed > 0 && act.revise(run),
-        hasEnded && hasChanges && !run.applied && act.apply(run),
+        hasEnded && hasChanges && !run.applied && tab !== "review" && act.apply(run),
       ),
     ),
     facts(
@@ -122,6 +123,10 @@ function heading(run) {
       run.total > 0 && t("{done}/{total} tasks", { done: run.completed, total: run.total }),
       run.round > 0 && t("Round {n}", { n: run.round }),
       run.tokens > 0 && tokens(run.tokens),
+      money(run.cost),
+      run.maxTokens && t("Budget: {limit}", { limit: tokens(run.maxTokens) }),
+      run.maxCost && t("Budget: {limit}", { limit: money(run.maxCost) }),
+      run.deadline && t("Deadline: {time}", { time: moment(run.deadline) }),
     ),
     h(
       ".row.wrap",

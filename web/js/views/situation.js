@@ -3,7 +3,8 @@
 import * as act from "../actions.js";
 import { h } from "../dom.js";
 import { runLink, taskLink } from "../route.js";
-import { moment, t } from "../words.js";
+import { moment, t, waitsFor } from "../words.js";
+import { draftKey } from "./plan.js";
 
 const CAUSES = {
   spent: "The rounds of fixes are spent.",
@@ -12,19 +13,22 @@ const CAUSES = {
   undecided: "The judge cannot decide without you.",
   growing: "A task proposes many follow-ups, so the job is growing.",
   wide: "A fix touched many files.",
+  max_tokens: "It has used all of its tokens.",
+  max_cost: "It has used all of its money.",
+  deadline: "Its deadline has passed.",
   rate: "The provider is limiting the rate of requests.",
   usage: "The usage limit is reached.",
   outage: "The provider is down or overloaded.",
   network: "The provider cannot be reached.",
-  login: "Codex is not logged in. Run “codex login”, then resume.",
-  billing: "The account is out of quota. Check its billing, then resume.",
+  login: "It is not logged in. Log in, then try again.",
+  billing: "The account is out of quota. Check its billing, then try again.",
   conflicts: "Its edits keep conflicting: say which side should win.",
   unlanded: "Its work is kept. Mend the cause, then mark it completed.",
   setup: "The set-up command has to work before any agent starts.",
   killed: "It keeps being killed: look for a lack of memory.",
   slow: "It always times out: give it longer, or split it up.",
   idle: "It always falls silent: see what it waits for.",
-  invalid: "It never gave a valid answer: check the model, and that Codex is current.",
+  invalid: "It never gave a valid answer: check the model, and that the agent is current.",
   unmet: "It never meets its contract: tell it what is missing.",
   crash: "It crashed the same way twice: the cause is likely outside it.",
   rejected: "You rejected it.",
@@ -76,15 +80,26 @@ const KINDS = {
   ],
   blocked: (run, it) => [t("{task} has a question", { task: it.taskId }), stuck(run, it)],
   failed: (run, it) => [t("{task} failed", { task: it.taskId }), stuck(run, it)],
-  paused: (run, { until }) => [
-    until ? t("Paused until {time}", { time: moment(until) }) : t("Paused until you resume it"),
-    [act.resume(run, until ? t("Try now") : t("Resume"))],
+  parked: (run, { until, name, causes }) => [
+    until
+      ? t("The lane {name} is parked until {time}", { name, time: moment(until) })
+      : t("The lane {name} is parked", { name }),
+    [causes[0] === "manual" ? act.unpark(name) : act.resume(run, t("Try now"))],
+  ],
+  paused: (run, { causes }) =>
+    causes[0] === "paused_all"
+      ? [t("Everything is paused"), [act.pauseAll(true)]]
+      : [t("Paused"), [act.resume(run)]],
+  budget: (run, { name }) => [t("Its budget is spent"), [act.raise(run, name)]],
+  queued: (run, { causes, name }) => [
+    waitsFor({ kind: causes[0], name }),
+    [go(t("See the queue"), "#/team")],
   ],
   stalled: (run) => [t("Nothing is driving this run"), [act.resume(run)]],
   stopped: (run) => [t("Stopped. Its work is kept"), [act.resume(run)]],
   stopping: () => [t("Stopping…"), []],
   archived: () => [t("Archived"), []],
-  damaged: () => [t("Its files are damaged"), []],
+  damaged: (run) => [t("Its files are damaged"), [act.remove(run)]],
   ended: (run) => [t("The run has ended"), [!run.completed && act.replan(run)]],
 };
 
@@ -98,6 +113,10 @@ function row(run, it, heading) {
   const causes = (it.causes ?? [])
     .filter((cause) => cause in CAUSES)
     .map((cause) => t(CAUSES[cause]));
+  // The server would start the plan that it has, not the one that is being edited.
+  const hasDraft = ["approval", "held"].includes(it.kind) && draftKey(run.runId) in sessionStorage;
+  if (hasDraft) causes.push(t("You have unsaved edits to the plan. Save or cancel them first."));
+  if (hasDraft) buttons.length = 1;
   const isHere = (node) => node?.props.href === location.hash;
   return h(
     "article.situation",

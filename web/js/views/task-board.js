@@ -16,6 +16,8 @@ function columnOf(task) {
 }
 
 export function taskBoard(run, doing) {
+  const lanes = new Set(run.all.map((task) => task.lane).filter(Boolean));
+
   function card(task) {
     const detail = task.status === "running" ? doing[task.id] : taskReason(task) || task.summary;
     return h(
@@ -25,6 +27,8 @@ export function taskBoard(run, doing) {
       detail && h("p.detail", { class: task.status === "running" ? "mono" : "" }, detail),
       facts(
         task.id,
+        task.kind === "work" && task.role !== "worker" && task.role,
+        lanes.size > 1 && task.lane,
         task.attempts.length > 0 && duration(timeSpent(task)),
         task.attempts.length > 1 && t("{n} attempts", { n: task.attempts.length }),
         task.tokens > 0 && tokens(task.tokens),

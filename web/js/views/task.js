@@ -5,7 +5,17 @@ import { get, Resource, taskPath, withQuery } from "../api.js";
 import { h } from "../dom.js";
 import { copyable, empty, facts, loaded, mark, pill, tabs } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
-import { duration, seconds, size, t, taskName, taskReason, taskState, tokens } from "../words.js";
+import {
+  duration,
+  money,
+  seconds,
+  size,
+  t,
+  taskName,
+  taskReason,
+  taskState,
+  tokens,
+} from "../words.js";
 import { activityFeed } from "./activity.js";
 
 const TABS = { "": "Activity", prompt: "Prompt", stderr: "Standard error", files: "Files" };
@@ -16,14 +26,13 @@ export function taskPage(runId, id) {
   let current = null; // all that belongs to the attempt on show
 
   function open(attempt) {
-    const texts = new Map();
+    let last = {};
     const text = (name) => {
-      if (!texts.has(name)) texts.set(name, new Resource(() => read(name, attempt)));
-      return texts.get(name);
+      if (last.name !== name) last = { name, resource: new Resource(() => read(name, attempt)) };
+      return last.resource;
     };
     return {
       attempt,
-      texts,
       text,
       feed: activityFeed(path, attempt),
       details: new Resource(() => get(path, { attempt })),
@@ -39,7 +48,7 @@ export function taskPage(runId, id) {
 
   function viewer(name) {
     const whole = withQuery(`api/${path}/file`, { name, attempt: current.attempt });
-    return loaded(current.text(name), (text) => {
+    return loaded((current.viewed = current.text(name)), (text) => {
       if (!text) return empty(t("It is empty"));
       return h(
         ".panel.viewer",
@@ -54,6 +63,7 @@ export function taskPage(runId, id) {
   }
 
   function body(attempt, query, to) {
+    current.viewed = null;
     if (query.tab === "prompt") return viewer("prompt.md");
     if (query.tab === "stderr") return viewer("stderr.log");
     if (query.tab !== "files") return current.feed.render(attempt);
@@ -82,9 +92,8 @@ export function taskPage(runId, id) {
     hear(hasChanged) {
       if (!current) return;
       current.feed.catchUp();
-      current.texts.get("stderr.log")?.refresh();
+      current.viewed?.refresh();
       if (hasChanged || !current.details.data?.reopenCommand) current.details.refresh();
-      if (hasChanged) current.texts.get("prompt.md")?.refresh();
     },
     render(run, query) {
       const task = run.all.find((each) => each.id === id);
@@ -118,7 +127,7 @@ export function taskPage(runId, id) {
             details?.reopenCommand &&
               h(
                 "section.panel",
-                h("h2", t("Open its thread in Codex")),
+                h("h2", t("Take over its thread")),
                 copyable(details.reopenCommand),
               ),
           ),
@@ -143,7 +152,12 @@ function heading(run, task, shown, to) {
       },
       mark(attempt.ending?.kind ?? "running"),
       t("Attempt {n}", { n: attempt.number }),
-      h("small", duration(seconds(attempt.startedAt, attempt.endedAt))),
+      h(
+        "small",
+        [attempt.lane, attempt.model, duration(seconds(attempt.startedAt, attempt.endedAt))]
+          .filter(Boolean)
+          .join(" · "),
+      ),
     );
   return h(
     "header.heading",
@@ -171,7 +185,9 @@ function heading(run, task, shown, to) {
     ),
     facts(
       task.id,
+      task.role,
       task.tokens > 0 && tokens(task.tokens),
+      money(task.cost),
       task.originalStatus && t("Marked by hand"),
       task.status === "pending" && taskReason(task),
     ),

@@ -1,0 +1,153 @@
+"""`lanes`, `roles`, `queue` and `simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kanban.cli import options
+from kanban.cli.output import session
+from kanban.core.errors import BadInput
+from kanban.core.text import count, duration, headline, parse_duration
+from kanban.engine import forecast, operating, submit
+from kanban.store import journal
+
+MOST_QUEUED = 100
+
+
+def lanes(
+    action: Annotated[str | None, Argument(metavar="[park|unpark]")] = None,
+    lane: Annotated[str | None, Argument(metavar="[LANE]")] = None,
+    time: Annotated[
+        str | None, Option("--for", metavar="TIME", help="With park. Default: until unparked.")
+    ] = None,
+    reason: Annotated[str, Option(metavar="TEXT", help="With park.")] = "",
+) -> None:
+    """Show each lane's health and load, or park or unpark one."""
+    runs_dir = session.index().runs_dir
+    if action == "park" and lane:
+        operating.park(runs_dir, lane, parse_duration(time) if time else None, reason)
+    elif action == "unpark" and lane:
+        operating.unpark(runs_dir, lane)
+    elif action:
+        raise BadInput("bad_usage", "Use: kanban lanes [park LANE | unpark LANE]")
+    found = operating.lanes(runs_dir)
+
+    def show() -> None:
+        from kanban.cli import render
+
+        def why(each: operating.LaneView) -> str:
+            if not (parking := each.parking) or each.health != "parked":
+                return ""
+            until = f"{parking.until.astimezone():%Y-%m-%d %H:%M}" if parking.until else "unparked"
+            return f"{parking.fault}, until {until}. {headline(parking.reason, 200)}"
+
+        rows = [
+            (
+                each.name,
+                each.agent,
+                each.model or "",
+                _load(each.running, each.concurrency),
+                render.state(each.health),
+                why(each),
+            )
+            for each in found
+        ]
+        render.table(("LANE", "AGENT", "MODEL", "LOAD>", "HEALTH", "WHY"), rows)
+
+    session.reply(show, lanes=found)
+
+
+def roles(workspace: options.Workspace = None) -> None:
+    """List the roles that a run in this project would have."""
+    found = operating.roles(session.index().runs_dir, submit.find_workspace(workspace))
+
+    def show() -> None:
+        from kanban.cli import render
+
+        rows = [
+            (
+                each.name,
+                _load(each.running, each.slots),
+                each.sandbox,
+                ", ".join(each.lanes),
+                each.description,
+            )
+            for each in found
+        ]
+        render.table(("ROLE", "SLOTS>", "SANDBOX", "LANES", "WHAT FOR"), rows)
+
+    session.reply(show, roles=found)
+
+
+def queue() -> None:
+    """Show the tasks that are ready, in their order, and what each waits for."""
+    found = operating.queue(session.index())
+
+    def show() -> None:
+        from kanban.cli import render
+
+        if found.paused:
+            render.say("Everything is paused. To go on: kanban resume --all", "yellow")
+        render.say(f"{count(found.running, 'attempt')} running, {len(found.queue):,} ready.")
+        waited = (
+            duration((journal.now() - each.ready_since).total_seconds()) for each in found.queue
+        )
+        rows = [
+            (render.short(each.run_id), each.task_id, str(each.priority), time, each.waits_for)
+            for each, time in zip(found.queue[:MOST_QUEUED], waited, strict=False)
+        ]
+        if rows:
+            render.table(("RUN", "TASK", "PRIORITY>", "READY FOR>", "WAITS FOR"), rows)
+
+    session.reply(
+        show, paused=found.paused, running=found.running, count=len(found.queue), queue=found.queue
+    )
+
+
+def simulate(
+    plan: Annotated[Path, Option(metavar="FILE", help="The plan to play.")],
+    durations: Annotated[
+        list[str] | None,
+        Option(
+            "--duration", metavar="[NAME=]TIME", help="Of a task, a role, or all.  [default: 10m]"
+        ),
+    ] = None,
+    failure_rates: Annotated[
+        list[str] | None,
+        Option("--failure-rate", metavar="[NAME=]SHARE", help="Of attempts, such as 0.1."),
+    ] = None,
+    runs: Annotated[int, Option(min=1, metavar="N", help="Submitted at once.")] = 1,
+    seed: Annotated[int, Option(metavar="N", help="For the failures.")] = 0,
+    max_parallel: options.MaxParallel = None,
+    max_retries: options.MaxRetries = None,
+    workspace: options.Workspace = None,
+) -> None:
+    """Play a plan on a virtual clock, with your lanes and limits. No agent is started."""
+    flags = submit.settings_among(locals())
+    try:
+        rates = {name: float(value) for name, value in _named(failure_rates).items()}
+    except ValueError:
+        raise BadInput("bad_usage", "A failure rate is a number, such as 0.1.") from None
+    seconds = {name: parse_duration(value) for name, value in _named(durations).items()}
+    place = submit.find_workspace(workspace)
+    seen = forecast.forecast(submit.read_plan(plan), place, flags, seconds, rates, runs, seed)
+
+    def show() -> None:
+        print(f"Simulated: it ends after {duration(seen.finish_seconds)}.")
+        print(
+            f"{seen.passed:,} of {count(seen.runs, 'run')} passed, in "
+            f"{count(seen.attempts, 'attempt')}, at most {seen.most_at_once:,} at once."
+        )
+        print(f"One run with no limits would take {duration(seen.unlimited_seconds)}.")
+        print(f"The bottleneck is {seen.bottleneck}.")
+
+    session.reply(show, simulation=seen)
+
+
+def _named(values: list[str] | None) -> dict[str, str]:
+    return {name: value for name, _, value in (each.rpartition("=") for each in values or [])}
+
+
+def _load(running: int, size: int | None) -> str:
+    return f"{running}/{size}" if size else str(running)

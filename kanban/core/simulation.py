@@ -1,0 +1,118 @@
+"""Playing runs through the real rules, on a virtual clock."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from kanban.core import commands, lifecycle, schedule, status
+from kanban.core.admission import Admission
+from kanban.core.events import Draft, RunCreated
+from kanban.core.model import Ending, Record, Result, Run, Source, Task
+from kanban.core.plan import Plan
+from kanban.core.settings import Settings
+from kanban.core.team import Team
+
+EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+class Play(NamedTuple):
+    """How one attempt goes."""
+
+    seconds: float
+    fails: bool
+
+
+class Forecast(Record):
+    finish_seconds: float
+    runs: int
+    passed: int
+    attempts: int
+    most_at_once: int
+    waits: dict[str, float]  # seconds that ready tasks spent waiting, by what for
+    last_chain: list[str]  # the tasks, each waiting for the one before, that ended last
+
+
+def simulate(
+    plan: Plan, settings: Settings, team: Team, copies: int, play: Callable[[Task], Play]
+) -> Forecast:
+    admission, runs = Admission(), [_create(n, plan, settings, team) for n in range(copies)]
+    by_id = {run.run_id: run for run in runs}
+    due: list[tuple[float, int, str, str, bool]] = []
+    waits: dict[str, float] = defaultdict(float)
+    waiting: dict[str, tuple[float, str, int]] = {}  # by run: since when, for what, how many
+    now, most = 0.0, 0
+
+    def decide(draft: Draft) -> None:
+        queue = [draft]
+        while queue:
+            run = (draft := queue.pop()).run
+            invited = schedule.decide(draft, admission)
+            queue += [Draft(by_id[run_id], draft.now) for run_id in sorted(invited)]
+            for task in run.running():
+                if (key := (run.run_id, task.id)) not in live:
+                    live.add(key)
+                    seconds, fails = play(task)
+                    heapq.heappush(due, (now + seconds, task.attempts[-1].serial, *key, fails))
+            since, cause, number = waiting.get(run.run_id, (now, "", 0))
+            waits[cause] += (now - since) * number
+            waiting[run.run_id] = now, _limit_of(run), len(schedule.ready(run))
+
+    live: set[tuple[str, str]] = set()
+    for run in runs:
+        decide(Draft(run, EPOCH))
+    while due:
+        most = max(most, len(due))
+        now, _, run_id, task_id, fails = heapq.heappop(due)
+        live.remove((run_id, task_id))
+        draft = Draft(by_id[run_id], EPOCH + timedelta(seconds=now))
+        word = "done" if draft.run.tasks[task_id].kind == "work" else "passed"
+        result = None if fails else Result(word, commit=draft.run.tip)
+        lifecycle.end_attempt(draft, task_id, Ending("failed" if fails else "ok"), result)
+        decide(draft)
+
+    for run in runs:
+        run.status = status.derive(run)
+    return Forecast(
+        now,
+        copies,
+        sum(map(status.succeeded, runs)),
+        sum(run.attempt_count for run in runs),
+        most,
+        {
+            cause: waits[cause]
+            for cause in sorted(waits, key=lambda each: -waits[each])
+            if waits[cause]
+        },
+        _last_chain(max(runs, key=lambda run: max(map(_end, run.tasks.values()), default=EPOCH))),
+    )
+
+
+def _create(number: int, plan: Plan, settings: Settings, team: Team) -> Run:
+    source = None if settings.in_place else Source(None, "/", "base")
+    run = RunCreated(f"run-{number}.", "", "/", settings, team, source, None, None).build(EPOCH)
+    commands.set_plan(Draft(run, EPOCH), plan)
+    return run
+
+
+def _limit_of(run: Run) -> str:
+    if run.blockage:
+        return run.blockage.name if run.blockage.kind == "pool" else f"key {run.blockage.name}"
+    return "max_parallel" if len(run.running()) >= run.settings.max_parallel else "batch"
+
+
+def _end(task: Task) -> datetime:
+    return (task.attempts and task.attempts[-1].ended_at) or EPOCH
+
+
+def _last_chain(run: Run) -> list[str]:
+    chain: list[Task] = []
+    order = {batch.id: number for number, batch in enumerate(run.batches)}
+    before = run.of_kind("work")
+    while before:
+        chain.append(task := max(before, key=_end))
+        earlier = order.get(task.batch or "", 0)
+        before = [run.tasks[each] for each in task.depends_on]
+        before += [t for t in run.of_kind("work") if order.get(t.batch or "", earlier) < earlier]
+    return [task.id for task in reversed(chain)]

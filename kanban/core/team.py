@@ -1,0 +1,58 @@
+"""Who does the work: lanes and roles, as a run freezes them."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from kanban.core.settings import Sandbox, Settings, narrower
+
+BUILT_IN_ROLES = ("planner", "worker", "judge")
+
+Size = Annotated[int, Meta(ge=1, le=10_000)]
+Price = Annotated[float, Meta(ge=0)]
+
+
+class Prices(Struct, rename="camel"):
+    """US dollars for a million tokens."""
+
+    input: Price
+    output: Price
+    cached_input: Price | None = None
+
+
+class Lane(Struct, rename="camel"):
+    """One agent with its account and model. The account's environment is never stored."""
+
+    agent: str = ""  # with none, it is for pull workers
+    bin: str | None = None
+    args: tuple[str, ...] = ()
+    model: str | None = None
+    effort: str | None = None
+    concurrency: Size | None = None
+    allow_shell: bool = False
+    prices: Prices | None = None
+    has_env: bool = False
+    patience: float = 60  # how long its agent may take to report that the provider refuses it
+
+
+class Role(Struct, rename="camel"):
+    description: str = ""
+    lanes: tuple[str, ...] = ()
+    slots: Size | None = None
+    sandbox: Sandbox | None = None  # it can only narrow the run's
+    pin_retries: bool = False
+
+
+class Team(Struct, rename="camel"):
+    lanes: dict[str, Lane]
+    roles: dict[str, Role]
+
+    def worker_roles(self) -> list[str]:
+        return [name for name in self.roles if name not in ("planner", "judge")]
+
+    def sandbox_of(self, role: str, settings: Settings) -> Sandbox:
+        if role in ("planner", "judge"):
+            return "read-only"
+        return narrower(
+            self.roles[role].sandbox or settings.worker_sandbox, settings.worker_sandbox
+        )

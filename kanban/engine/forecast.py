@@ -1,0 +1,83 @@
+"""`simulate`: how long a plan would take with the user's limits, and what it would wait for."""
+
+import random
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from kanban.core.errors import BadInput
+from kanban.core.model import Task
+from kanban.core.plan import Plan
+from kanban.core.simulation import Forecast, Play, simulate
+from kanban.core.text import listing, suggestion
+from kanban.engine import staffing
+from kanban.store import config
+
+DEFAULT_SECONDS = {"": 600.0, "check": 60.0, "judge": 180.0}
+MAX_SIMULATED_TASKS = 20_000
+NEGLIGIBLE = 0.02
+
+_CURES = {
+    "max_parallel": "the run's own limit: raise --max-parallel",
+    "batch": "a batch's maxParallel: raise it in the plan",
+    "global": "the limit on all runs together: raise global_limit",
+    "role": "the slots of the {}: raise them in its table",
+    "lane": "the concurrency of the {}: raise it, or add a lane",
+    "key": "the {}, which one run holds at a time",
+}
+
+
+class Outlook(Forecast):
+    unlimited_seconds: float  # with no limit on how much runs at once
+    bottleneck: str
+
+
+def forecast(
+    plan: Plan,
+    workspace: Path,
+    flags: Mapping[str, Any],
+    seconds: Mapping[str, float],
+    failure_rates: Mapping[str, float],
+    copies: int = 1,
+    seed: int = 0,
+) -> Outlook:
+    """The mappings are by a task's id, a role or `check`; `""` is for all other workers."""
+    settings = config.settings_for(workspace, flags)
+    settings = replace(settings, plan_approval=False, max_tokens=None, max_cost=None, deadline=None)
+    team = staffing.assemble(workspace, settings, also=plan.lanes()).team
+    known = [*plan.prompts(), *team.roles, "check"]
+    for name in (*seconds, *failure_rates):
+        if name and name not in known:
+            raise BadInput(
+                "bad_usage", f"There is no task or role {name!r}; {suggestion(name, known)}"
+            )
+    if not all(0 <= rate <= 1 for rate in failure_rates.values()):
+        raise BadInput("bad_usage", "A failure rate is between 0 and 1.")
+    if not 1 <= copies * max(len(plan.entries()), 1) <= MAX_SIMULATED_TASKS:
+        raise BadInput("too_long", f"From 1 to {MAX_SIMULATED_TASKS:,} tasks can be simulated.")
+
+    def run(chosen: Plan, **lifted: Any) -> Forecast:
+        dice = random.Random(seed)
+
+        def play(task: Task) -> Play:
+            names = [task.id, task.role or task.kind, *[""] * (task.kind == "work")]
+            took = next(d[n] for d in (seconds, DEFAULT_SECONDS) for n in names if n in d)
+            rate = next((failure_rates[name] for name in names if name in failure_rates), 0)
+            return Play(min(took, 10**7), dice.random() < rate)
+
+        return simulate(chosen, replace(settings, **lifted), team, 1 if lifted else copies, play)
+
+    limited = run(plan)
+    for role in team.roles.values():
+        role.slots = None
+    for lane in team.lanes.values():
+        lane.concurrency = None
+    batches = [replace(batch, max_parallel=None) for batch in plan.plan_batches]
+    free = run(replace(plan, plan_batches=batches), max_parallel=10**6, global_limit=10**6)
+    bottleneck = f"the chain of dependencies {listing(limited.last_chain, 12).replace(', ', ' → ')}"
+    if limited.waits and limited.finish_seconds > free.finish_seconds * (1 + NEGLIGIBLE):
+        worst = next(iter(limited.waits))
+        bottleneck = _CURES[worst.partition(" ")[0]].format(worst)
+    return Outlook(**asdict(limited), unlimited_seconds=free.finish_seconds, bottleneck=bottleneck)

@@ -1,0 +1,163 @@
+"""What concerns all runs at once: lanes, roles, the queue, and pausing everything."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from kanban.agents import AGENTS
+from kanban.core import advice, schedule
+from kanban.core.admission import NEEDS_PERSON, Admission
+from kanban.core.errors import BadInput
+from kanban.core.model import Blockage, Parking, Record
+from kanban.core.settings import MAX_NOTE
+from kanban.core.text import checked_text, suggestion
+from kanban.engine import staffing, waking
+from kanban.store import admissions, config, journal
+from kanban.store.index import Index
+
+
+class LaneView(Record):
+    name: str
+    agent: str
+    model: str | None
+    concurrency: int | None
+    running: int
+    health: str  # healthy, parked, or probing: its next attempt will tell
+    parking: Parking | None
+
+
+class RoleView(Record):
+    name: str
+    description: str
+    sandbox: str
+    lanes: tuple[str, ...]
+    slots: int | None
+    running: int
+    folder: str | None
+
+
+class Queued(Record):
+    run_id: str
+    label: str
+    task_id: str
+    role: str | None
+    priority: int
+    ready_since: datetime
+    waits_for: str
+    blockage: Blockage | None
+
+
+class Queue(Record):
+    paused: bool
+    running: int
+    queue: list[Queued]
+
+
+def lanes(runs_dir: Path) -> list[LaneView]:
+    """Those that are configured, and agents' own lanes while they are in use."""
+    admission, known = admissions.read(runs_dir), staffing.configured_lanes()
+    load, now = admission.load(), journal.now()
+    in_use = [pool.removeprefix("lane ") for pool in load if pool.startswith("lane ")]
+    views = []
+    for name in dict.fromkeys([*(known or [staffing.DEFAULT_AGENT]), *in_use, *admission.parked]):
+        lane, parking = known.get(name), admission.parked.get(name)
+        is_due = parking and parking.until and parking.until <= now
+        health = "probing" if is_due else "parked" if parking else "healthy"
+        agent, model, limit = (
+            (lane.agent, lane.model, lane.concurrency) if lane else (name, None, None)
+        )
+        views.append(LaneView(name, agent, model, limit, load[f"lane {name}"], health, parking))
+    return views
+
+
+def roles(runs_dir: Path, workspace: Path) -> list[RoleView]:
+    settings = config.settings_for(workspace, {})
+    (team, folders), load = staffing.assemble(workspace, settings), admissions.read(runs_dir).load()
+    return [
+        RoleView(
+            name,
+            role.description,
+            team.sandbox_of(name, settings),
+            role.lanes,
+            role.slots,
+            load[f"role {name}"],
+            str(folders[name]) if name in folders else None,
+        )
+        for name, role in team.roles.items()
+    ]
+
+
+def queue(index: Index) -> Queue:
+    """Every ready task, in the order in which they will be served."""
+    admission, now = admissions.read(index.runs_dir), journal.now()
+    answers = {(run, want.task_id): answer for run, want, answer in admission.allocate(now)}
+    found = []
+    for row in index.maybe_active():
+        with suppress(journal.LoadFailed):
+            run = journal.load(index.directory(row.id))
+            tasks = schedule.in_order(run)
+            since = schedule.ready_since(run, tasks[: run.settings.max_parallel])
+            for task in tasks:
+                answer = answers.get((run.run_id, task.id))
+                blockage = answer if isinstance(answer, Blockage) else run.blockage
+                blockage = None if blockage and blockage.name.startswith(run.run_id) else blockage
+                known = run.run_id, run.label, task.id, task.role, run.settings.priority, since
+                found.append(Queued(*known, advice.waiting_for(blockage), blockage))
+    found.sort(key=lambda each: (-each.priority, each.ready_since))
+    return Queue(admission.paused, admission.load()["global"], found)
+
+
+def park(runs_dir: Path, name: str, seconds: float | None, reason: str = "") -> None:
+    """Running attempts are left alone."""
+    name, reason, now = (
+        _known(runs_dir, name),
+        checked_text(reason, "The reason", MAX_NOTE),
+        journal.now(),
+    )
+    until = now + timedelta(seconds=min(seconds, 10**9)) if seconds else None
+    with _changing(runs_dir) as admission:
+        admission.parked[name] = Parking("manual", reason, now, until, strikes=0)
+
+
+def unpark(runs_dir: Path, name: str) -> None:
+    name = _known(runs_dir, name)
+    with _changing(runs_dir) as admission:
+        admission.parked.pop(name, None)
+
+
+def try_again(runs_dir: Path, names: Iterable[str], faults: tuple[str, ...] | None = None) -> None:
+    """Have these lanes probed now, if a provider parked them."""
+    parked = admissions.read(runs_dir).parked
+    chosen = [n for n in names if n in parked and parked[n].fault != "manual"]
+    if chosen := [name for name in chosen if not faults or parked[name].fault in faults]:
+        with _changing(runs_dir) as admission:
+            for parking in filter(None, map(admission.parked.get, chosen)):
+                parking.until, parking.strikes = journal.now(), 0
+
+
+def greet_new_run(runs_dir: Path, names: Iterable[str]) -> None:
+    """Whoever submits may just have logged in."""
+    try_again(runs_dir, names, NEEDS_PERSON)
+
+
+def set_paused(runs_dir: Path, paused: bool) -> None:
+    with _changing(runs_dir) as admission:
+        admission.paused = paused
+
+
+def _known(runs_dir: Path, name: str) -> str:
+    names = {lane.name for lane in lanes(runs_dir)} | AGENTS.keys()
+    if name.lower() not in names:
+        raise BadInput(
+            "lane_not_found", f"There is no lane {name!r}; {suggestion(name, sorted(names))}"
+        )
+    return name.lower()
+
+
+@contextmanager
+def _changing(runs_dir: Path) -> Iterator[Admission]:
+    with admissions.locked(runs_dir) as ledger:
+        yield ledger.admission
+        ledger.save()
+    waking.invite(runs_dir, list(ledger.admission.claims))

@@ -1,0 +1,127 @@
+"""Putting a run's team together from flags, config files and role folders."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from kanban.agents import AGENTS
+from kanban.agents.programs import locate
+from kanban.core.errors import BadInput
+from kanban.core.settings import Settings
+from kanban.core.team import BUILT_IN_ROLES, Lane, Role, Team
+from kanban.core.text import suggestion
+from kanban.store import config, home, role_folders
+
+DEFAULT_AGENT = "codex"
+
+
+class Staff(NamedTuple):
+    team: Team
+    folders: dict[str, Path]  # of the roles that have one
+
+
+def configured_lanes() -> dict[str, Lane]:
+    lanes = {}
+    for name, table in config.read(home.user_config()).get("lanes", {}).items():
+        if table.agent and table.agent not in AGENTS:
+            hint = suggestion(table.agent, AGENTS)
+            raise BadInput(
+                "bad_config", f"The lane {name} has the unknown agent {table.agent!r}; {hint}"
+            )
+        fields = {key: value for key, value in asdict(table).items() if key != "env"}
+        lanes[name] = replace(Lane(**fields), has_env=bool(table.env))
+    return lanes
+
+
+def assemble(
+    workspace: Path, settings: Settings, use_workspace: bool = True, also: Iterable[str] = ()
+) -> Staff:
+    """`also` names lanes that a plan asks for. No program is looked for yet."""
+    lanes = configured_lanes()
+    project = config.workspace_folder(workspace) if use_workspace else None
+    folders = role_folders.find([home.home(), *filter(None, [project])])
+    for folder in folders.values():
+        role_folders.check(
+            folder, project.parent if project and folder.is_relative_to(project) else None
+        )
+    tables = [config.read(home.user_config()).get("roles", {})]
+    tables += [config.read_workspace(project / "config.toml").get("roles", {})] if project else []
+
+    roles = {}
+    for name in dict.fromkeys([*BUILT_IN_ROLES, *folders, *(n for each in tables for n in each)]):
+        fields: dict[str, Any] = {}
+        if name in folders:
+            fields["description"] = role_folders.describe(folders[name])
+        for each in tables:
+            fields |= each.get(name, {})
+        roles[name] = Role(**fields)
+
+    asked = tuple(name.lower() for name in settings.lane) or _lanes_of(settings.agent, lanes)
+    usual = roles["worker"].lanes or tuple(n for n in lanes if lanes[n].agent) or (DEFAULT_AGENT,)
+    for name, role in roles.items():
+        own = (settings.judge_lane.lower(),) if name == "judge" and settings.judge_lane else ()
+        role.lanes = own or asked or role.lanes or usual
+    used = dict.fromkeys([*(name for role in roles.values() for name in role.lanes), *also])
+    return Staff(Team({name: _lane(name, lanes) for name in used}, roles), folders)
+
+
+def make_ready(team: Team, settings: Settings) -> None:
+    """Find each lane's program, and refuse what these lanes cannot honour."""
+    for lane in team.lanes.values():
+        agent = AGENTS[lane.agent]
+        default = settings.codex_bin if lane.agent == "codex" else None
+        lane.bin, lane.patience = locate(agent, lane.bin or default), agent.patience
+    check_honoured(team, settings)
+
+
+def check_honoured(team: Team, settings: Settings) -> None:
+    for name, lane in team.lanes.items():
+        agent = AGENTS[lane.agent]
+        if settings.max_cost and not (lane.prices or agent.reports_cost):
+            raise BadInput(
+                "no_prices",
+                f"--max-cost cannot be kept on the lane {name}: {agent.title} reports no cost. "
+                f"Give the lane `prices`, or use --max-tokens.",
+            )
+    if settings.model and len({lane.agent for lane in team.lanes.values()}) > 1:
+        raise BadInput(
+            "bad_setting", "One model will not suit several agents: set it on each lane."
+        )
+
+
+def notices(team: Team, settings: Settings) -> list[str]:
+    if settings.worker_sandbox != "workspace-write":
+        return []
+    working = {name for role in team.worker_roles() for name in team.roles[role].lanes}
+    return [
+        f"{AGENTS[lane.agent].title} cannot confine commands, so workers on the lane {name} can "
+        "edit but not run tests: to allow that, set allow_shell = true on the lane."
+        for name, lane in team.lanes.items()
+        if name in working and lane.agent != "command"
+        if not (lane.allow_shell or AGENTS[lane.agent].confines_commands)
+    ]
+
+
+def _lanes_of(agent: str | None, lanes: dict[str, Lane]) -> tuple[str, ...]:
+    if not agent:
+        return ()
+    if (agent := agent.lower()) not in AGENTS:
+        raise BadInput("bad_setting", f"There is no agent {agent!r}; {suggestion(agent, AGENTS)}")
+    if agent in lanes and lanes[agent].agent != agent:
+        raise BadInput("bad_setting", f"The lane {agent} has another agent: use --lane.")
+    return tuple(name for name, lane in lanes.items() if lane.agent == agent) or (agent,)
+
+
+def _lane(name: str, lanes: dict[str, Lane]) -> Lane:
+    """An agent's name is also a lane, with that agent as the user has set it up."""
+    lane = lanes.get(name) or (Lane(name) if name in AGENTS else None)
+    if not lane:
+        hint = suggestion(name, [*lanes, *AGENTS])
+        raise BadInput(
+            "lane_not_found", f"There is no lane {name!r} in {home.user_config()}; {hint}"
+        )
+    if not lane.agent:
+        raise BadInput("bad_config", f"The lane {name} has no agent to start: give it one.")
+    return lane

@@ -1,0 +1,54 @@
+"""Getting a run's supervisor to look, from any process."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from kanban.core import status
+from kanban.core.errors import KanbanError
+from kanban.core.events import BlockageChanged
+from kanban.engine.launch import supervisor_argv
+from kanban.store import admissions, journal
+from kanban.store.layout import RunDir
+from kanban.system import files, posix
+
+
+def wake(directory: RunDir) -> int | None:
+    """See that the run has a supervisor if it needs one, and return that one's pid."""
+    if not status.needs_driving(journal.load(directory)):
+        posix.ring(directory.doorbell)
+        return None
+    if (lock := posix.claim(directory.supervisor_lock)) is None:
+        posix.ring(directory.doorbell)
+        return int(files.head(directory.supervisor_lock, 20).partition(" ")[0] or 0) or None
+    try:
+        argv = [*supervisor_argv(directory), str(lock)]
+        return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
+    finally:
+        os.close(lock)
+
+
+def invite(runs_dir: Path, run_ids: Iterable[str]) -> None:
+    """Have other runs decide again. One that cannot is taken out of everyone's way."""
+    for run_id in run_ids:
+        directory = RunDir(runs_dir / run_id)
+        if posix.ring(directory.doorbell) and _is_driven(directory):
+            continue
+        with suppress(KanbanError, OSError):
+            with journal.transaction(directory) as draft:
+                if draft.run.blockage:
+                    draft.emit(BlockageChanged(None))
+            wake(directory)
+        with admissions.locked(runs_dir) as ledger:
+            if not _is_driven(directory):
+                ledger.admission.claims.pop(run_id, None)
+                ledger.save()
+
+
+def _is_driven(directory: RunDir) -> bool:
+    """Read after ringing: a supervisor that is about to leave may not hear the bell."""
+    try:
+        return status.needs_driving(journal.load(directory))
+    except journal.LoadFailed:
+        return False

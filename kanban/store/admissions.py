@@ -1,0 +1,49 @@
+"""The one file that all runs share. Its lock is taken before any run's."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from kanban.core.admission import Admission
+from kanban.store import home
+from kanban.system import files, posix
+
+
+class Ledger:
+    def __init__(self, runs_dir: Path) -> None:
+        self._path = runs_dir / ".admission" / "state.json"
+        self._stored, self.admission = b"", Admission()
+        # If it is lost, each run puts its holds back when it next decides.
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            self._stored = self._path.read_bytes()
+            self.admission = msgspec.json.decode(self._stored, type=Admission)
+
+    def save(self) -> None:
+        if (data := msgspec.json.encode(self.admission)) != self._stored:
+            files.write(self._path, data)
+            self._stored = data
+
+
+def read(runs_dir: Path) -> Admission:
+    return Ledger(runs_dir).admission
+
+
+def version(runs_dir: Path) -> int:
+    try:
+        return os.stat(f"{runs_dir}/.admission").st_mtime_ns
+    except FileNotFoundError:
+        return 0
+
+
+@contextmanager
+def locked(runs_dir: Path) -> Iterator[Ledger]:
+    """Changes are kept only by `save`."""
+    if not (folder := runs_dir / ".admission").is_dir():
+        home.make_private(runs_dir)
+        folder.mkdir(exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")  # in case it is inside a project
+    with posix.locked(folder):
+        yield Ledger(runs_dir)
