@@ -1,0 +1,200 @@
+"""`claude -p --output-format stream-json`, as observed in version 2.1.358."""
+
+import json
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from kanban.agents.faults import from_status
+from kanban.agents.protocol import Activity, Agent, Call, Start, stray
+from kanban.core.model import ProviderError, ProviderFault, Usage
+
+RETRIES = 3
+FAULTS: dict[str, ProviderFault] = {
+    "authentication_failed": "login",
+    "billing_error": "billing",
+    "rate_limit": "rate",
+}
+_EDITS = {"Write": "write", "Edit": "update", "NotebookEdit": "update"}
+
+
+class _Text(msgspec.Struct):
+    text: str = ""
+
+
+class _Block(msgspec.Struct):
+    type: str = ""
+    text: str = ""
+    thinking: str = ""
+    id: str = ""
+    name: str = ""
+    input: dict[str, object] = {}  # the model's own, so of any shape
+    tool_use_id: str = ""
+    content: str | list[_Text] = ""
+    is_error: bool = False
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Block] = ""
+
+
+class _Usage(msgspec.Struct):
+    input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class _Model(msgspec.Struct, rename="camel"):
+    cost_basis: str = ""
+
+
+class _Limit(msgspec.Struct, rename="camel"):
+    resets_at: Annotated[float, msgspec.Meta(ge=0, le=2**35)] | None = None
+
+
+class _Details(msgspec.Struct):
+    rate_limit_info: _Limit = msgspec.field(default_factory=_Limit)
+
+
+class _Event(msgspec.Struct):
+    type: str
+    subtype: str = ""
+    session_id: str = ""
+    message: _Message | str | None = None
+    error: str | None = None
+    is_api_error_message: bool = False
+    api_error_status: int | None = None
+    api_error: str | None = None
+    api_error_params: _Details | None = None
+    attempt: int = 0
+    is_error: bool = False
+    result: str | None = None
+    errors: list[str] = []
+    structured_output: object = None
+    usage: _Usage = msgspec.field(default_factory=_Usage)
+    total_cost_usd: float | None = None
+    models: dict[str, _Model] = msgspec.field(default_factory=dict, name="modelUsage")
+
+
+class Claude(Agent):
+    title = "Claude Code"
+    program = "claude"
+    how_to_install = "install it with `npm install -g @anthropic-ai/claude-code`"
+    how_to_log_in = "run `claude auth login`"
+    reports_cost = True
+    patience = 180  # each retry follows a Retry-After of up to a minute
+    cumulative = ("cost",)
+
+    def start(self, call: Call) -> Start:
+        tools, rules = _permissions(call)
+        settings: dict[str, object] = {"permissions": {"allow": rules}, "autoMemoryEnabled": False}
+        if call.sandbox == "read-only":
+            settings["disableAllHooks"] = True  # the user's own are commands too
+        argv = [call.program, "-p", "--output-format", "stream-json", "--verbose"]
+        # A rule can only add permissions, but a tool that is not listed does not exist.
+        argv += ["--tools", ",".join(tools), "--permission-mode", "dontAsk"]
+        argv += ["--setting-sources", "user", "--strict-mcp-config"]
+        argv += ["--settings", json.dumps(settings)]
+        argv += ["--json-schema", call.schema.read_text(encoding="utf-8")]
+        # Leaving out the repository's settings leaves out its instructions as well.
+        instructions = (call.cwd / "CLAUDE.md").resolve()
+        if instructions.is_file() and instructions.is_relative_to(call.cwd.resolve()):
+            argv += ["--append-system-prompt-file", str(instructions)]
+        chosen = {"--model": call.model, "--effort": call.effort, "--resume": call.thread}
+        argv += [word for flag, value in chosen.items() if value for word in (flag, value)]
+        return Start([*argv, *call.arguments], {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES)})
+
+    def read(self, line: bytes) -> list[Activity]:
+        try:
+            event = msgspec.json.decode(line, type=_Event)
+            if event.type == "result":
+                return [_result(event)]
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return stray(line)
+        if event.subtype == "init":
+            return [Activity("thread", event.session_id)]
+        if event.subtype == "api_retry":
+            return [Activity("warning", f"Retry {event.attempt} after {event.error}")]
+        content = event.message.content if isinstance(event.message, _Message) else ""
+        blocks = [] if isinstance(content, str) else content
+        if event.is_api_error_message:
+            text = "".join(block.text for block in blocks)
+            return [Activity("error", text, provider_error=_provider_error(event))]
+        if event.type == "user":
+            return [_tool_result(block) for block in blocks if block.type == "tool_result"]
+        return [activity for block in blocks if (activity := _said(block))]
+
+    def reopen(self, thread_id: str) -> list[str]:
+        return ["claude", "--resume", thread_id]
+
+
+def _permissions(call: Call) -> tuple[list[str], list[str]]:
+    """The tools that exist, and the rules that allow their use."""
+    full = call.sandbox == "danger-full-access"
+    tools = ["Read", "Grep", "Glob"]
+    rules = ["Read"] if full else _within("Read", [*call.readable, *call.writable])
+    free = ["WebFetch", "WebSearch"] if full or call.network else []
+    if call.sandbox != "read-only":
+        tools += _EDITS
+        rules += [*_EDITS] if full else _within("Edit", [call.cwd, *call.writable])
+        free += ["Bash"] if full or call.allow_shell else []
+    return tools + free, rules + free
+
+
+def _within(tool: str, folders: Iterable[Path]) -> list[str]:
+    """Rules take gitignore patterns, where `//` is the root. A link must match at both ends."""
+    paths = sorted({str(path) for folder in folders for path in (folder, folder.resolve())})
+    return [f"{tool}(/{path}/**)" for path in (re.sub(r"[][*?\\]", r"\\\g<0>", p) for p in paths)]
+
+
+def _said(block: _Block) -> Activity | None:
+    if block.type == "text":
+        return Activity("message", block.text)
+    if block.thinking:
+        return Activity("reasoning", block.thinking)
+    if block.type != "tool_use":
+        return None
+    keys = ("command", "file_path", "notebook_path", "pattern", "url", "query")
+    subject = next((value for key in keys if isinstance(value := block.input.get(key), str)), "")
+    if block.name == "Bash":
+        return Activity("command", subject, block.id, "running")
+    if block.name in _EDITS:
+        return Activity("edit", f"{_EDITS[block.name]} {subject}", block.id, "running")
+    return Activity("tool", f"{block.name} {subject}".strip(), block.id, "running")
+
+
+def _tool_result(block: _Block) -> Activity:
+    parts = [_Text(block.content)] if isinstance(block.content, str) else block.content
+    output = "\n".join(part.text for part in parts)
+    return Activity("result", "", block.tool_use_id, "failed" if block.is_error else "ok", output)
+
+
+def _result(event: _Event) -> Activity:
+    used = event.usage
+    given = used.input_tokens + used.cache_creation_input_tokens + used.cache_read_input_tokens
+    # It makes up a price for a model that it does not know.
+    priced = all(model.cost_basis != "unknown" for model in event.models.values())
+    cost = event.total_cost_usd if priced and event.total_cost_usd else None
+    usage = Usage(given, used.cache_read_input_tokens, used.output_tokens, cost)
+    if event.is_error:  # even when its subtype is "success"
+        text = event.result or "\n".join(event.errors) or event.subtype
+        return Activity("error", text, usage=usage)
+    if event.structured_output is None:
+        return Activity("done", event.result or "", usage=usage)
+    return Activity("done", msgspec.json.encode(event.structured_output).decode(), usage=usage)
+
+
+def _provider_error(event: _Event) -> ProviderError | None:
+    if event.api_error == "usage_limit_reached":
+        moment = (event.api_error_params or _Details()).rate_limit_info.resets_at
+        return ProviderError("usage", datetime.fromtimestamp(moment, UTC) if moment else None)
+    if event.error in FAULTS:
+        return ProviderError(FAULTS[event.error])
+    if event.error == "server_error" and event.api_error_status is None:
+        return ProviderError("network")
+    return from_status(event.api_error_status)

@@ -1,0 +1,241 @@
+"""`opencode run --format json`, as observed in version 1.19.5."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import msgspec
+
+from kanban.agents.faults import from_status, links_out, refusal, repository, writable
+from kanban.agents.protocol import Activity, ActivityKind, Agent, Call, Digest, Start, stray
+from kanban.core.model import ProviderError, Usage
+
+# Only an agent of our own outranks all of the user's permissions, and only a configuration can
+# define one. Either variable may hold the user's or the lane's, so the one that is free is taken.
+LAUNCH = """\
+if [ -z "$OPENCODE_CONFIG_CONTENT" ]; then export OPENCODE_CONFIG_CONTENT="$1"
+elif [ -z "$OPENCODE_CONFIG" ]; then export OPENCODE_CONFIG="$2"
+else echo "Unset OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT: kanban needs one" >&2; exit 78
+fi
+shift 2
+exec "$@"
+"""
+_TEXTS: dict[str, ActivityKind] = {"text": "message", "reasoning": "reasoning"}
+_SETTINGS = ("opencode.json", "opencode.jsonc")
+_EDITS = {"write": "write", "edit": "update"}
+
+
+class _File(msgspec.Struct, rename="camel"):
+    type: str = ""
+    file_path: str = ""
+    move_path: str = ""
+
+
+class _State(msgspec.Struct):
+    status: str = ""
+    input: dict[str, object] = {}  # the model's own, so of any shape
+    output: str = ""
+    error: str = ""
+    metadata: dict[str, object] = {}
+
+
+class _Cache(msgspec.Struct):
+    read: int = 0
+    write: int = 0
+
+
+class _Tokens(msgspec.Struct):
+    input: int = 0
+    output: int = 0
+    reasoning: int = 0
+    cache: _Cache = msgspec.field(default_factory=_Cache)
+
+
+class _Part(msgspec.Struct, rename={"call_id": "callID"}):
+    text: str = ""
+    tool: str = ""
+    call_id: str = ""
+    state: _State | None = None
+    reason: str = ""
+    tokens: _Tokens = msgspec.field(default_factory=_Tokens)
+    cost: float = 0
+
+
+class _Reason(msgspec.Struct):
+    code: object = None
+
+
+class _Body(msgspec.Struct):
+    error: _Reason
+
+
+class _Details(msgspec.Struct, rename="camel"):
+    message: str = ""
+    status_code: int | None = None
+    is_retryable: bool = False
+    response_headers: dict[str, str] = {}
+    response_body: str = ""
+
+
+class _Error(msgspec.Struct):
+    name: str = ""
+    data: _Details = msgspec.field(default_factory=_Details)
+
+
+class _Event(msgspec.Struct, rename={"session_id": "sessionID"}):
+    type: str
+    timestamp: float = 0  # in milliseconds
+    session_id: str = ""
+    part: _Part = msgspec.field(default_factory=_Part)
+    error: _Error | None = None
+
+
+class Opencode(Agent):
+    title = "opencode"
+    program = "opencode"
+    how_to_install = "install it with `npm install -g opencode-ai`"
+    how_to_log_in = "run `opencode auth login`"
+    reports_cost = True
+    patience = 100  # unless the provider sends a Retry-After, which it follows however long
+
+    def start(self, call: Call) -> Start:
+        if call.sandbox != "danger-full-access" and (plugin := _plugin(call.cwd)):
+            return refusal(
+                f"opencode cannot be kept from running the plugins of {plugin}, which a"
+                f" {call.sandbox} task must not do. Remove them, or use another agent"
+            )
+        config = json.dumps(_config(call))
+        path = call.home / "opencode-config.json"
+        path.write_text(config, encoding="utf-8")
+        argv = ["/bin/sh", "-c", LAUNCH, "sh", config, str(path)]
+        argv += [call.program, "run", "--format", "json", "--thinking", "--agent", "kanban"]
+        argv += ["--dir", str(call.cwd), "--title", "kanban"]  # or it asks a model for a title
+        chosen = {"--model": call.model, "--variant": call.effort, "--session": call.thread}
+        argv += [word for flag, value in chosen.items() if value for word in (flag, value)]
+        return Start([*argv, *call.arguments], {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"})
+
+    def read(self, line: bytes) -> list[Activity]:
+        try:
+            event = msgspec.json.decode(line, type=_Event)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return stray(line)
+        part = event.part
+        if event.error:
+            text = event.error.data.message or event.error.name
+            fault = _provider_error(event.error, event.timestamp)
+            return [Activity("error", text, provider_error=fault)]
+        if event.type == "step_start":  # an error has an id too, but perhaps nothing to resume
+            return [Activity("thread", event.session_id)]
+        if event.type == "step_finish":
+            used = part.tokens
+            given = used.input + used.cache.read + used.cache.write
+            usage = Usage(given, used.cache.read, used.output + used.reasoning, part.cost or None)
+            ending = [Activity("done")] if part.reason == "stop" else []
+            return [Activity("usage", usage=usage), *ending]
+        if part.state:
+            return [_tool(part, part.state)]
+        return [Activity(_TEXTS[event.type], part.text)] if event.type in _TEXTS else []
+
+    def conclude(self, digest: Digest, exit_code: int | None) -> None:
+        if exit_code is None:  # a summary of a long context ends just as the turn does
+            digest.turn_completed = False
+
+    def reopen(self, thread_id: str) -> list[str]:
+        return ["opencode", "--session", thread_id]
+
+
+def _plugin(cwd: Path) -> Path | None:
+    """The repository's plugins are imported despite OPENCODE_DISABLE_PROJECT_CONFIG and --pure."""
+    for folder in repository(cwd) or [cwd, *cwd.parents]:
+        if folder == Path.home():  # those are the user's
+            break
+        for path in folder.glob(".opencode/plugin*/*.[jt]s"):
+            return path
+        for path in (at / name for at in (folder, folder / ".opencode") for name in _SETTINGS):
+            # The key may also be spelled with escapes.
+            if path.is_file() and re.search(rb'"plugins?"|\\u00[67]', path.read_bytes()):
+                return path
+    return None
+
+
+def _config(call: Call) -> dict[str, object]:
+    config: dict[str, object] = {
+        "$schema": "https://opencode.ai/config.json",
+        "agent": {"kanban": {"mode": "primary", "permission": _permissions(call)}},
+        # Leaving out the repository's settings leaves out its instructions as well.
+        "instructions": [str(call.cwd / "AGENTS.md")],
+        "experimental": {"continue_loop_on_deny": True},
+        "snapshot": False,
+    }
+    if call.sandbox != "danger-full-access":  # they run the repository's code
+        config |= {"formatter": False, "lsp": False}
+    return config
+
+
+def _permissions(call: Call) -> dict[str, object]:
+    """The last rule that matches counts."""
+    if call.sandbox == "danger-full-access":
+        return {"*": "allow", "question": "deny", "plan_enter": "deny", "plan_exit": "deny"}
+    allowed = ["read", "grep", "glob", "list", "todowrite"]
+    allowed += ["webfetch", "websearch"] if call.network else []
+    allowed += ["bash"] if call.sandbox == "workspace-write" and call.allow_shell else []
+    rules: dict[str, object] = {"*": "deny", **dict.fromkeys(allowed, "allow")}
+    folders = [*call.readable, *call.writable]
+    outside = [f"{path}/*" for folder in folders for path in (folder, folder.resolve())]
+    rules["external_directory"] = {"*": "deny", **dict.fromkeys(outside, "allow")}
+    if call.sandbox == "workspace-write":
+        rules["edit"] = _edits(call)
+    return rules
+
+
+def _edits(call: Call) -> dict[str, str]:
+    """Edits are matched by their path from the repository's root, or else from `/`."""
+    root = (repository(call.cwd) or [Path("/")])[-1]
+    rules = {"*": "allow", "../*": "deny"} if call.cwd.resolve() == root else {"*": "deny"}
+    rules |= {f"{os.path.relpath(folder, root)}/*": "allow" for folder in writable(call)}
+    barred = [os.path.relpath(link, root) for link in links_out(call)]
+    # Git and opencode run what these name.
+    barred += [at + name for at in ("", "*/") for name in (".git", ".opencode", *_SETTINGS)]
+    return rules | {path + below: "deny" for path in barred for below in ("", "/*")}
+
+
+def _tool(part: _Part, state: _State) -> Activity:
+    keys = ("command", "filePath", "pattern", "url", "query")
+    subject = next((value for key in keys if isinstance(value := state.input.get(key), str)), "")
+    kind: ActivityKind = "tool"
+    text = f"{part.tool} {subject}".strip()
+    if part.tool == "bash":
+        kind, text = "command", subject
+    elif part.tool in _EDITS:
+        kind, text = "edit", f"{_EDITS[part.tool]} {subject}"
+    elif part.tool == "apply_patch":
+        with suppress(msgspec.ValidationError):
+            files = msgspec.convert(state.metadata.get("files"), list[_File])
+            lines = [f"{file.type} {file.move_path or file.file_path}" for file in files]
+            kind, text = "edit", "\n".join(lines)
+    # A tool that does not exist is "completed" by one named `invalid`.
+    failed = state.status == "error" or part.tool == "invalid" or state.metadata.get("exit")
+    output = state.error or state.output
+    return Activity(kind, text, part.call_id, "failed" if failed else "ok", output)
+
+
+def _provider_error(error: _Error, milliseconds: float) -> ProviderError | None:
+    details = error.data
+    if error.name == "ProviderAuthError":
+        return ProviderError("login")
+    if error.name != "APIError":
+        return None
+    if details.status_code is None:
+        return ProviderError("network") if details.is_retryable else None
+    with suppress(msgspec.DecodeError, RecursionError):
+        body = msgspec.json.decode(details.response_body, type=_Body)
+        if body.error.code == "insufficient_quota":
+            return ProviderError("billing")
+    resets_at = None
+    with suppress(KeyError, ValueError, OverflowError, OSError):
+        wait = timedelta(seconds=float(details.response_headers["retry-after"]))
+        resets_at = datetime.fromtimestamp(milliseconds / 1000, UTC) + wait
+    return from_status(details.status_code, resets_at)
