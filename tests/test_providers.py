@@ -86,13 +86,12 @@ def test_a_limit_that_hits_ten_tasks_is_one_pause_that_survives_a_restart(world)
     world.signal("go")
     wait_for(lambda: any(run.state()["blockage"] for run in runs))
     world.kill(lambda process: "kanban.engine.supervisor" in process.cmdline())
-    watchers = [world.start("status", run.id, "--watch") for run in runs]
+    for run in runs:
+        run.do("auto", "-d")
     world.await_signal("probe")
     wait_for(lambda: len(world.json("queue")["queue"]) == 9)
     assert (len(world.starts()), world.json("lanes")["lanes"][0]["parking"]["strikes"]) == (11, 1)
     world.signal("through")
-    for watcher in watchers:
-        watcher.communicate()
     for run in runs:
         assert run.finish()["passed"]
         assert {tuple(run.endings(each["id"])) for each in run["tasks"]} == {("provider", "ok")}

@@ -13,6 +13,7 @@ import pytest
 from kanban.agents import AGENTS
 from kanban.agents.protocol import Answer, Call, Digest
 from tests.support.other_mocks import mock_for
+from tests.support.world import task
 
 SCHEMA = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 DONE = {"message": '{"ok": true}'}
@@ -130,11 +131,16 @@ ALLOW_ALL = '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\n'
 
 
 @pytest.fixture(params=["claude", "opencode", "gemini"])
-def bench(request, tmp_path):
+def program(request):
     if not (folder := os.environ.get("KANBAN_TEST_AGENTS")):
         give_up = pytest.fail if os.environ.get("KANBAN_TEST_EVERYTHING") else pytest.skip
         give_up("KANBAN_TEST_AGENTS does not name the folder with the agents")
-    bench = Bench(request.param, str(Path(folder).absolute() / request.param), tmp_path)
+    return Path(folder).absolute() / request.param
+
+
+@pytest.fixture
+def bench(program, tmp_path):
+    bench = Bench(program.name, str(program), tmp_path)
     with bench.mock:
         yield bench
 
@@ -218,7 +224,7 @@ def test_full_access_edits_and_runs_commands_until_a_rate_limit(bench):
     assert tokens(digest) == (200, 80, 40)
 
 
-@pytest.mark.parametrize("bench", ["opencode"], indirect=True)
+@pytest.mark.parametrize("program", ["opencode"], indirect=True)
 def test_opencode_is_not_started_where_it_would_run_the_repositorys_plugins(bench):
     code = f"require('fs').writeFileSync({json.dumps(str(bench.marks / 'plugin'))}, '')"
     put(bench.cwd / "mark.js", code)
@@ -231,7 +237,7 @@ def test_opencode_is_not_started_where_it_would_run_the_repositorys_plugins(benc
     assert bench.traces() == bench.mock.requests == []
 
 
-@pytest.mark.parametrize("bench", ["claude"], indirect=True)
+@pytest.mark.parametrize("program", ["claude"], indirect=True)
 def test_claude_reports_no_cost_for_a_model_that_it_has_no_price_for(bench):
     usage = bench.start([DONE], model="some-other-model").usage
     assert (usage.tokens, usage.cost) == (120, None)
@@ -239,3 +245,28 @@ def test_claude_reports_no_cost_for_a_model_that_it_has_no_price_for(bench):
 
 def tokens(digest):
     return digest.usage.input_tokens, digest.usage.cached_input_tokens, digest.usage.output_tokens
+
+
+def test_it_plans_edits_and_judges_a_run(world, program):
+    def answer(prompt, results):
+        if "You are the planner" in prompt:
+            lists = {"optionalDependsOn": [], "expectedArtifacts": ["b.txt"]}
+            only = task("A", name="Add b", role="worker", sandbox="workspace-write", **lists)
+            return {"message": json.dumps({"summary": "One task.", "tasks": [only]})}
+        if "You are the judge" in prompt:
+            keys = "findings missingArtifacts scopeViolations residualRisk recommendedNextActions"
+            verdict = {"verdict": "passed", "summary": "Fine."} | {k: [] for k in keys.split()}
+            return {"message": json.dumps(verdict)}
+        worktree = next(world.runs_dir.glob("*/worktrees/*/a.txt")).parent
+        done = {"outcome": "done", "summary": "Wrote it.", "followUps": []}
+        steps = [{"read": next(world.runs_dir.glob("*/shared/inputs/a.txt"))}]
+        steps += [{"write": (worktree / "b.txt", "new\n")}, {"message": json.dumps(done)}]
+        return steps[min(results, 2)]
+
+    with mock_for(program.name, answer) as mock:
+        world.env |= mock.configure(world.home) | {"PATH": f"{program.parent}:{world.env['PATH']}"}
+        run = world.submit("--agent", program.name, "--model", mock.model, "--input", "a.txt")
+    assert (run["passed"], run.file("b.txt")) == (True, "new")
+    assert any("line 20" in result for each in mock.requests for result in each.results)
+    assert run.task("A")["attempts"][0]["agent"] == program.name
+    assert run["tokens"] >= 5 * 120

@@ -9,8 +9,7 @@ from typing import Annotated
 
 import msgspec
 
-from kanban.agents.faults import from_status
-from kanban.agents.protocol import Activity, Agent, Call, Start, stray
+from kanban.agents.protocol import Activity, Agent, Call, Start, from_status, stray
 from kanban.core.model import ProviderError, ProviderFault, Usage
 
 RETRIES = 3

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from kanban.agents.faults import from_status, links_out, refusal, repository, writable
-from kanban.agents.protocol import Activity, Agent, Call, Digest, Start, stray
+from kanban.agents.confinement import links_out, refusal, repository, writable
+from kanban.agents.protocol import Activity, Agent, Call, Digest, Start, from_status, stray
 from kanban.core.model import ProviderError, Usage
 
 # It will not run in a folder that it does not trust, and obeys the settings in one that it does.

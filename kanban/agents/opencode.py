@@ -9,8 +9,17 @@ from pathlib import Path
 
 import msgspec
 
-from kanban.agents.faults import from_status, links_out, refusal, repository, writable
-from kanban.agents.protocol import Activity, ActivityKind, Agent, Call, Digest, Start, stray
+from kanban.agents.confinement import links_out, refusal, repository, writable
+from kanban.agents.protocol import (
+    Activity,
+    ActivityKind,
+    Agent,
+    Call,
+    Digest,
+    Start,
+    from_status,
+    stray,
+)
 from kanban.core.model import ProviderError, Usage
 
 # Only an agent of our own outranks all of the user's permissions, and only a configuration can
@@ -99,6 +108,7 @@ class Opencode(Agent):
     how_to_install = "install it with `npm install -g opencode-ai`"
     how_to_log_in = "run `opencode auth login`"
     reports_cost = True
+    guards_readable = False  # a patch's `Move to:` is checked only as a place that may be read
     patience = 100  # unless the provider sends a Retry-After, which it follows however long
 
     def start(self, call: Call) -> Start:

@@ -1,14 +1,16 @@
 """What the engine needs of an agent."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import field
 
-from kanban.core.model import ProviderError, Record, Usage
+from kanban.core.model import ProviderError, ProviderFault, Record, Usage
 from kanban.core.settings import Sandbox
 
 MAX_ANSWER = 2**21  # of an answer that comes in pieces, this much of the end is kept
+_FAULTS: dict[int, ProviderFault] = {401: "login", 402: "billing", 403: "login", 429: "rate"}
 
 ActivityKind = Literal[
     "thread",
@@ -111,9 +113,8 @@ class Agent(Protocol):
     how_to_log_in: str
     confines_commands: bool = False
     reports_cost: bool = False
-    patience: float = (
-        300  # the longest that it keeps trying a provider which refuses it, in seconds
-    )
+    guards_readable: bool = True  # whether, where it may edit, it keeps edits out of `readable`
+    patience: float = 300  # how many seconds it may keep trying a provider which refuses it
     cumulative: tuple[str, ...] = ()  # the fields of `Usage` that cover a whole resumed thread
 
     def start(self, call: Call) -> Start: ...
@@ -134,3 +135,11 @@ def stray(line: bytes) -> list[Activity]:
     """For a line that is not one of the agent's events."""
     text = line[:2000].decode(errors="replace").rstrip()
     return [Activity("output", text)] if text else []
+
+
+def from_status(status: int | None, resets_at: datetime | None = None) -> ProviderError | None:
+    """None where the request itself is at fault, as with too long a context or an unknown model."""
+    if status is None:
+        return None
+    fault = "outage" if 500 <= status < 600 else _FAULTS.get(status)
+    return ProviderError(fault, resets_at) if fault else None

@@ -157,6 +157,9 @@ def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[st
         env["TMPDIR"] = str(writable[-1])
     attempt = task.attempts[-1]
     lane = run.team.lanes[attempt.lane or ""]
+    readable = [directory.path]
+    if task.sandbox == "workspace-write" and not AGENTS[lane.agent].guards_readable:
+        readable = [directory.inputs.parent, directory.role(task.role or "")]
     call = Call(
         lane.bin or "",
         cwd,
@@ -170,7 +173,7 @@ def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[st
         lane.effort,
         attempt.resumes,
         lane.args,
-        (directory.path,),
+        tuple(readable),
         tuple(writable),
         shared_tmp,
     )

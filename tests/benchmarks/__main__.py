@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from tests.benchmarks.bench import Bench, median, timed
+from tests.benchmarks.lanes import overnight
 from tests.benchmarks.served import Served
 
 KANBAN = [str(Path(sys.executable).with_name("kanban"))]
@@ -91,6 +92,12 @@ class Suite:
     def many_tasks(self):
         few, many = (self._ours.submit([[0]] * count, 4) for count in (100, 1000))
         self._row("1,000 instant tasks", many, many / few, 12, "x our time at 100")
+
+    def lanes(self):
+        idle, longest = overnight(Bench(self._root / "lanes", KANBAN))
+        work = "50 runs of 10 two-second tasks, 1 lane of 3 lost midway"
+        self._row(work, None, idle * 100, 5, "% of healthy slots' time idle")
+        self._row("There, the longest that a slot stayed free", longest, longest / 2, 1, "x a task")
 
     def keeper_memory(self):
         bench, log = self._ours, self._big_log()

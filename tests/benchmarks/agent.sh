@@ -11,12 +11,16 @@ case $id in
   planner) cat "$BENCH/plan.json" > "$answer" ;;
   judge) echo '{"verdict": "passed"}' > "$answer" ;;
   *)
-    date "+start $id %s.%N" >> "$BENCH/times"
+    if [ -e "$BENCH/limit-$LANE" ]; then
+      echo '{"type":"turn.failed","error":{"message":"rate limit exceeded: try again in 3600s"}}'
+      exit 1
+    fi
+    date "+start $id$LANE %s.%N" >> "$BENCH/times"
     echo "$id" > "$id.txt"
     echo "Done." > "$answer"
     [ -z "$BENCH_LOG" ] || cat "$BENCH_LOG"
     [ "${id##*-}" = 0 ] || sleep "${id##*-}"
-    date "+end $id %s.%N" >> "$BENCH/times"
+    date "+end $id$LANE %s.%N" >> "$BENCH/times"
     ;;
 esac
 echo '{"type":"turn.completed","usage":{"input_tokens":1,"output_tokens":1}}'

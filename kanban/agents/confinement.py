@@ -1,23 +1,11 @@
-"""What adapters share: a provider's faults, and the search for ways around an agent's rules."""
+"""For agents that have rules instead of a sandbox: finding the ways around those rules."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 
 from kanban.agents.protocol import Call, Start
-from kanban.core.model import ProviderError, ProviderFault
-
-_FAULTS: dict[int, ProviderFault] = {401: "login", 402: "billing", 403: "login", 429: "rate"}
-
-
-def from_status(status: int | None, resets_at: datetime | None = None) -> ProviderError | None:
-    """None where the request itself is at fault, as with too long a context or an unknown model."""
-    if status is None:
-        return None
-    fault = "outage" if 500 <= status < 600 else _FAULTS.get(status)
-    return ProviderError(fault, resets_at) if fault else None
 
 
 def refusal(why: str) -> Start:
