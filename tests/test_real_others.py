@@ -251,7 +251,7 @@ def test_it_plans_edits_and_judges_a_run(world, program):
     def answer(prompt, results):
         if "You are the planner" in prompt:
             lists = {"optionalDependsOn": [], "expectedArtifacts": ["b.txt"]}
-            only = task("A", name="Add b", role="worker", sandbox="workspace-write", **lists)
+            only = task("A", name="Add b", role="worker", sandbox=None, **lists)
             return {"message": json.dumps({"summary": "One task.", "tasks": [only]})}
         if "You are the judge" in prompt:
             keys = "findings missingArtifacts scopeViolations residualRisk recommendedNextActions"

@@ -97,7 +97,7 @@ class Suite:
         idle, longest = overnight(Bench(self._root / "lanes", KANBAN))
         work = "50 runs of 10 two-second tasks, 1 lane of 3 lost midway"
         self._row(work, None, idle * 100, 5, "% of healthy slots' time idle")
-        self._row("There, the longest that a slot stayed free", longest, longest / 2, 1, "x a task")
+        self._row("There, the longest that a lane had room", longest, longest / 2, 1, "x a task")
 
     def keeper_memory(self):
         bench, log = self._ours, self._big_log()
