@@ -65,7 +65,7 @@ class Usage(Record):
             self.input_tokens + other.input_tokens,
             self.cached_input_tokens + other.cached_input_tokens,
             self.output_tokens + other.output_tokens,
-            sum(costs) if costs else None,
+            round(sum(costs), 9) if costs else None,
         )
 
     @property
