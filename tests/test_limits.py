@@ -111,6 +111,8 @@ def test_a_spent_budget_waits_for_a_person_to_raise_it(world, flag, low, high):
     assert (world.starts(), run["tokens"], run["cost"]) == (["A", "B"], 240, pytest.approx(0.4))
     assert flag in run["next"][0]["command"]
     assert world.error("resume", run.id)["code"] == "budget_spent"
+    as_agent = world.env | {"KANBAN_RUN_ID": run.id}
+    assert world.error("resume", run.id, flag, high, env=as_agent)["code"] == "needs_person"
     assert run.do("resume", flag, high, "--watch")["passed"]
     assert "$0.80" in world.cli("result")
 

@@ -159,6 +159,8 @@ def person() -> str:
 
 def _retune(draft: Draft, changes: Mapping[str, Any]) -> None:
     if changes:
+        if changes.keys() & {"max_tokens", "max_cost", "deadline"}:
+            person()
         settings = replace(draft.run.settings, **changes)
         staffing.check_honoured(draft.run.team, settings)
         draft.emit(SettingsChanged(settings))

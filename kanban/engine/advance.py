@@ -25,21 +25,23 @@ def advance(directory: RunDir, launcher: Launcher) -> Run:
     The run lock is held only to commit. Every act can be repeated, so a kill may land anywhere.
     """
     with posix.locked(directory.path):
-        settlement: Settlement | None = None
+        run, invited = _decide(directory)
         while True:
-            run, invited = _decide(directory, settlement)
             over = [task for task in run.running() if ensure_keeper(directory, run, task, launcher)]
             waking.invite(directory.path.parent, invited - {run.run_id})
             if not over:
                 return run if status.is_busy(run) else _finish(directory, run)
             task = min(over, key=lambda task: task.attempts[-1].started_at)
             settlement = settle(directory, run, task, job.outcome(directory.home(task)))
+            run, invited = _decide(directory, run, settlement)
 
 
-def _decide(directory: RunDir, settlement: Settlement | None) -> tuple[Run, set[str]]:
+def _decide(
+    directory: RunDir, known: Run | None = None, settlement: Settlement | None = None
+) -> tuple[Run, set[str]]:
     """Returns the run as committed, and the other runs that have reason to decide again."""
     runs_dir = directory.path.parent
-    with admissions.locked(runs_dir) as ledger, journal.transaction(directory) as draft:
+    with admissions.locked(runs_dir) as ledger, journal.transaction(directory, known) as draft:
         admission = ledger.admission
         health = dict(admission.parked)
         if settlement:

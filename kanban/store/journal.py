@@ -37,9 +37,9 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def load(directory: RunDir) -> Run:
-    """Takes no lock and writes nothing."""
-    run = _snapshot(directory)
+def load(directory: RunDir, known: Run | None = None) -> Run:
+    """Takes no lock and writes nothing. `known` is an earlier state, to be brought up to date."""
+    run = known or _snapshot(directory)
     try:
         size = directory.journal.stat().st_size
     except OSError as error:
@@ -69,10 +69,10 @@ def creating(directory: RunDir, event: RunCreated) -> Iterator[Draft]:
 
 
 @contextmanager
-def transaction(directory: RunDir) -> Iterator[Draft]:
+def transaction(directory: RunDir, known: Run | None = None) -> Iterator[Draft]:
     """What the block emits is committed, unless it raises. Never run a process inside it."""
     with _lock(directory):
-        draft = Draft(load(directory), now())
+        draft = Draft(load(directory, known), now())
         was_active = status.is_active(draft.run)
         yield draft
         if not draft.events:
