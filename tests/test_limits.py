@@ -172,3 +172,10 @@ def test_simulated_failures_are_seeded_and_spend_retries(world):
     assert 130 < seen["passed"] < 170, "three in four get through in two tries"
     assert json.dumps(seen) == json.dumps(world.json(*args)["simulation"])
     assert "Simulated" in world.cli(*args)
+
+
+def test_the_cost_of_only_some_lanes_is_not_shown_as_the_whole(world):
+    world.configure("[lanes.a]\nagent = 'codex'\nprices = { input = 1000, output = 0 }")
+    assert not world.submit(plan=[task("A")])["costIsPartial"]
+    assert world.submit("--judge-lane", "codex", plan=[task("A")])["costIsPartial"]
+    assert "≥ $0.10" in world.cli("status")

@@ -165,7 +165,7 @@ def _title(run: RunSummary) -> Text:
     facts = [f"{run.completed}/{count(run.total, 'task')}"] if run.total else []
     facts += [f"round {run.round}"] * bool(run.round) + [_elapsed(run)]
     facts += [f"{_tokens(run.tokens)} tokens"] * bool(run.tokens)
-    facts += [f"${run.cost:,.2f}"] if run.cost is not None else []
+    facts += [f"{'≥ ' * run.cost_is_partial}${run.cost:,.2f}"] if run.cost is not None else []
     state_now, said = _run_state(run), " · ".join(facts)
     label = _line(run.label, "bold")
     label.truncate(max(console.width - state_now.cell_len - len(said) - 4, 20), overflow="ellipsis")

@@ -75,7 +75,7 @@ def roles(workspace: options.Workspace = None) -> None:
             )
             for each in found
         ]
-        render.table(("ROLE", "SLOTS>", "SANDBOX", "LANES", "WHAT FOR"), rows)
+        render.table(("ROLE", "SLOTS IN USE>", "SANDBOX", "LANES", "WHAT FOR"), rows)
 
     session.reply(show, roles=found)
 

@@ -271,5 +271,9 @@ class Run(Record, kw_only=True):
     def usage(self) -> Usage:
         return sum((e.usage for task in self.tasks.values() for e in task.endings), Usage())
 
+    def has_unpriced_tokens(self) -> bool:
+        usages = (ending.usage for task in self.tasks.values() for ending in task.endings)
+        return any(usage.tokens and usage.cost is None for usage in usages)
+
     def work_has_started(self) -> bool:
         return any(task.attempts for task in self.tasks.values() if task.kind == "work")

@@ -45,6 +45,7 @@ class RunSummary(Record, kw_only=True):
     round: int = 0
     tokens: int = 0
     cost: float | None = None
+    cost_is_partial: bool = False  # some tokens were spent on a lane whose cost is not known
     priority: int = 0
     paused: bool = False
     active: bool = True
@@ -138,6 +139,7 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
         round=run.round,
         tokens=usage.tokens,
         cost=usage.cost,
+        cost_is_partial=usage.cost is not None and run.has_unpriced_tokens(),
         priority=run.settings.priority,
         paused=run.paused,
         active=status.is_active(run),

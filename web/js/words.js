@@ -115,7 +115,8 @@ export const number = (value) => value.toLocaleString(language());
 export const tokens = (value) =>
   t("{n} tokens", { n: value.toLocaleString("en", { notation: "compact" }) });
 
-export const money = (value) => value != null && `$${value.toFixed(2)}`;
+export const money = ({ cost, costIsPartial }) =>
+  cost != null && `${costIsPartial ? "≥ " : ""}$${cost.toFixed(2)}`;
 
 export function size(bytes) {
   const unit = bytes < 1e3 ? 0 : bytes < 1e6 ? 1 : 2;

@@ -122,7 +122,7 @@ const card = (run) =>
       run.total > 0 && t("{done}/{total} tasks", { done: run.completed, total: run.total }),
       run.status !== "load_failed" && elapsed(run),
       run.tokens > 0 && tokens(run.tokens),
-      money(run.cost),
+      money(run),
       run.priority !== 0 && t("Priority {n}", { n: run.priority }),
     ),
   );

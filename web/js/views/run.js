@@ -123,7 +123,7 @@ function heading(run, tab) {
       run.total > 0 && t("{done}/{total} tasks", { done: run.completed, total: run.total }),
       run.round > 0 && t("Round {n}", { n: run.round }),
       run.tokens > 0 && tokens(run.tokens),
-      money(run.cost),
+      money(run),
       run.maxTokens && t("Budget: {limit}", { limit: tokens(run.maxTokens) }),
       run.maxCost && t("Budget: {limit}", { limit: money(run.maxCost) }),
       run.deadline && t("Deadline: {time}", { time: moment(run.deadline) }),

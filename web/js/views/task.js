@@ -187,7 +187,7 @@ function heading(run, task, shown, to) {
       task.id,
       task.role,
       task.tokens > 0 && tokens(task.tokens),
-      money(task.cost),
+      money(task),
       task.originalStatus && t("Marked by hand"),
       task.status === "pending" && taskReason(task),
     ),

@@ -28,11 +28,11 @@ export function teamView() {
           t("Lanes"),
           loaded(lanes, (data) => h(".cards", data.lanes.map(lane))),
         ),
+        section(t("Queue"), loaded(queue, waiting)),
         section(
           t("Roles"),
           loaded(roles, (data) => h(".cards", data.roles.map(role))),
         ),
-        section(t("Queue"), loaded(queue, waiting)),
       ),
   };
 }
