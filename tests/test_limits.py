@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from kanban.store.layout import RunDir
+from kanban.system import posix
 from tests.support.world import task, wait_for
 
 GAUGE = 'echo + >> "$SIGNALS/load"; sleep 0.15; echo - >> "$SIGNALS/load"'
@@ -179,3 +181,52 @@ def test_the_cost_of_only_some_lanes_is_not_shown_as_the_whole(world):
     assert not world.submit(plan=[task("A")])["costIsPartial"]
     assert world.submit("--judge-lane", "codex", plan=[task("A")])["costIsPartial"]
     assert "≥ $0.10" in world.cli("status")
+
+
+def test_a_run_that_waits_for_a_person_can_be_archived_and_brought_back(world):
+    run = world.submit("--max-tokens", 100, plan=[task("A"), task("B", "A")], code=3)
+    assert (run.do("archive")["status"], run["stalled"]) == ("waiting", False)
+    assert run.do("archive", "--undo").do("resume", "--max-tokens", "1m", "--watch")["passed"]
+
+
+def test_a_damaged_run_keeps_its_key_for_as_long_as_its_agent_lives(world):
+    world.script(A=HOLD)
+    first = world.submit("-d", "--in-place", plan=[task("A")])
+    world.await_signal("A")
+    (first.dir / "journal.jsonl").unlink()
+    posix.ring(RunDir(first.dir).doorbell)
+    wait_for(lambda: "cannot be loaded" in first.read("supervisor.log"))
+    second = world.submit("-d", "--in-place", plan=[task("B")])
+    wait_for(lambda: second.state()["blockage"])
+    second.do("resume")
+    wait_for(lambda: second.state()["blockage"])
+    assert world.starts() == ["A"]
+    world.signal("go")
+    assert second.finish()["passed"]
+
+
+def test_a_run_with_a_smaller_pool_is_not_overtaken(world):
+    world.script(A=HOLD)
+    world.submit("-d", plan=[task("A")])
+    world.await_signal("A")
+    runs = []
+    for name, slots in (("B", 1), ("C", 2)):
+        world.configure(f"[roles.worker]\nslots = {slots}")
+        runs.append(world.submit("-d", plan=[task(name)]))
+        wait_for(lambda: runs[-1].state()["blockage"])
+    world.signal("go")
+    assert all(run.finish()["passed"] for run in runs)
+    first, second = (run.task(name)["attempts"][0] for run, name in zip(runs, "BC", strict=True))
+    assert first["startedAt"] < second["startedAt"]
+
+
+def test_an_attempt_that_cannot_be_prepared_fails_and_frees_its_slot(world):
+    run = world.submit("--no-auto", plan=[task("A")])
+    world.write({"shared/outputs/A": ""}, run.dir)
+    assert run.do("auto", code=1).endings("A") == ["failed", "failed"]
+    assert world.json("queue")["running"] == 0
+
+
+def test_a_budget_is_refused_where_no_tokens_are_reported(world):
+    world.configure("[lanes.a]\nagent = 'command'\nbin = 'cat'")
+    assert world.error("submit", "--task", "x", "--max-tokens", 9, code=2)["code"] == "no_usage"

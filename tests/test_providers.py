@@ -1,6 +1,8 @@
 """Lanes: a limit is a hand-over or a pause, for every run. It never fails a task."""
 
 import json
+import re
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -205,3 +207,52 @@ def test_a_project_cannot_define_lanes_or_choose_them_untrusted(world, lanes):
     assert world.error("submit", "--task", "x", code=2)["code"] == "untrusted_config"
     world.cli("trust", "--yes")
     assert lanes_of(world.submit(), "A") == ["spare"]
+
+
+LOGGED_OUT = "refuse 'unexpected status 401 Unauthorized: no key'"
+
+
+def test_a_key_that_a_provider_quotes_is_masked_and_an_unset_one_is_refused(world, lanes):
+    world.script(A='refuse "unexpected status 401 Unauthorized: $ACCOUNT is wrong"')
+    run = world.submit("--lane", "spare", plan=[task("A")], code=3)
+    assert "$ACCOUNT is wrong" in run["reason"] and "the lane's own ACCOUNT" in run["reason"]
+    assert "spare-secret" not in run.read("journal.jsonl") + world.cli("lanes")
+    del world.env["SPARE_KEY"]
+    assert "${SPARE_KEY}" in world.error("submit", "--task", "x", code=2)["message"]
+
+
+def test_a_run_that_another_frees_keeps_its_own_environment(world):
+    world.script({"A.1": LOGGED_OUT, "A": 'echo "$PROJECT" > whose'})
+    run = world.submit(plan=[task("A")], env=world.env | {"PROJECT": "first"}, code=3)
+    world.submit(plan=[task("B")], env=world.env | {"PROJECT": "second"})
+    assert run.finish().file("whose") == "first"
+
+
+def test_only_a_probe_that_reached_the_provider_lifts_a_parking(world):
+    world.script({"A.1": LOGGED_OUT})
+    run = world.submit(plan=[task("A")], code=3).do("stop")
+    world.submit("--setup", "false", plan=[task("B")], code=1)
+    assert world.json("lanes")["lanes"][0]["parking"]["fault"] == "login"
+    assert run.do("resume", "--watch")["passed"]
+    assert world.json("lanes")["lanes"][0]["health"] == "healthy"
+
+
+def test_a_probe_that_outlasts_its_agents_patience_frees_the_rest(world):
+    world.env["KANBAN_AUTO_POLL_MS"] = "100"
+    world.script(worker='signal "$KANBAN_TASK_ID"; await A; await B')
+    run = world.submit("--no-auto", plan=[task("A"), task("B")])
+    for name in ("journal.jsonl", "run_state.json"):  # the same length, as offsets are stored
+        (run.dir / name).write_text(re.sub(r'(patience": ?)60', r"\g<1> 1", run.read(name)))
+    world.cli("lanes", "park", "codex", "--for", "1s")
+    assert run.do("auto")["passed"]
+    first, second = (datetime.fromisoformat(t["attempts"][0]["startedAt"]) for t in run["tasks"])
+    assert abs(second - first) > timedelta(seconds=1)
+
+
+def test_a_task_marked_completed_frees_its_dependant_while_another_lane_is_parked(world, lanes):
+    world.script(A="exit 1", B="signal B")
+    world.cli("lanes", "park", "spare")
+    run = world.submit(plan=[task("A"), task("B", "A"), task("C", lane="spare")], code=3)
+    run.do("mark-completed", "A")
+    world.await_signal("B")
+    assert "C" not in world.starts()

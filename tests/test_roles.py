@@ -114,3 +114,30 @@ def test_inputs_that_are_missing_or_share_a_name_are_refused(world):
             args[0].rpartition("/")[2]
             in world.error("submit", "--task", "x", "--input", *args, code=2)["message"]
         )
+
+
+def test_a_merge_that_went_ahead_is_flagged_when_what_it_lacked_is_done_later(world):
+    world.script({"A.1": "exit 1"})
+    plan = [task("A"), task("B"), task("Z", optionalDependsOn=["A", "B"])]
+    run = world.submit("--max-retries", 0, plan=plan, code=1).do("retry", "--watch")
+    assert [(flag["taskId"], flag["detail"]) for flag in run.answer["result"]["flags"]] == [
+        ("Z", "A")
+    ]
+    assert "lacks the work of" in run.read("judge/judge_input.json")
+
+
+def test_a_misspelt_role_table_is_refused_and_front_matter_is_no_description(world):
+    world.write(
+        {".kanban/roles/security/AGENTS.md": "---\nname: x\n---\n<!-- a\nb -->\n# X\nAudits."}
+    )
+    assert world.json("roles")["roles"][-1]["description"] == "Audits."
+    world.configure("[roles.securty]\nsandbox = 'read-only'")
+    assert "did you mean 'security'" in world.error("roles", code=2)["message"]
+
+
+def test_a_run_narrows_a_roles_lanes_or_says_that_it_replaces_them(world):
+    lanes = "".join(f"[lanes.{name}]\nagent = 'codex'\n" for name in "abc")
+    world.configure(lanes + "[roles.judge]\nlanes = ['b']")
+    run = world.submit("--lane", "a", "--lane", "b", plan=[task("A")])
+    assert run["steps"][-1]["attempts"][0]["lane"] == "b"
+    assert "role judge uses c, not its own" in world.cli("submit", "--task", "x", "--lane", "c")

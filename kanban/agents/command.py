@@ -13,6 +13,7 @@ class Command(Agent):
     program = ""
     how_to_install = "set the lane's `bin`"
     how_to_log_in = "check its credentials"
+    reports_tokens = False
 
     def start(self, call: Call) -> Start:
         told = {"SANDBOX": call.sandbox, "SCHEMA": call.schema, "MODEL": call.model}

@@ -112,6 +112,7 @@ class Agent(Protocol):
     how_to_install: str
     how_to_log_in: str
     confines_commands: bool = False
+    reports_tokens: bool = True
     reports_cost: bool = False
     guards_readable: bool = True  # whether, where it may edit, it keeps edits out of `readable`
     patience: float = 300  # how many seconds it may keep trying a provider which refuses it

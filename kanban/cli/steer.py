@@ -87,7 +87,7 @@ def pause(run: RunOrAll = None, everything: All = False) -> None:
     """Start no more attempts, in one run or in all. Those that are running go on."""
     if run and not everything:
         actions.pause(directory := session.find(run))
-        acknowledge(directory, "Paused.")
+        acknowledge(directory, "No more attempts will start.")
     else:
         _set_paused(run, True, "Everything is paused. To go on: kanban resume --all")
 

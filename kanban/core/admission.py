@@ -9,6 +9,7 @@ from kanban.core.model import Attempt, Blockage, Ending, Parking, Record
 BACKOFF_MINUTES = (1, 10, 30, 60)
 MAX_STRIKES = 16  # about half a day of backing off; then a person is asked
 NEEDS_PERSON = ("login", "billing")
+INCONCLUSIVE = ("lost", "stopped", "failed", "timed_out")  # it may not have reached the provider
 OFFER = timedelta(seconds=10)  # how long a free slot is kept for a run that does not come for it
 NEVER = datetime.fromisoformat("9999-01-01T00:00Z")
 UNLIMITED = 8  # what a lane with no concurrency counts as, when loads are compared
@@ -21,7 +22,6 @@ class Hold(Record):
     pools: list[str]
     lane: str | None
     since: datetime
-    proved_at: datetime  # if it is still running then, its provider has not refused it
 
 
 class Want(Record):
@@ -63,7 +63,7 @@ class Admission(Record):
         if not attempt.lane:
             return
         parked, error = self.parked.get(attempt.lane), ending.provider_error
-        if parked and attempt.started_at <= parked.since:
+        if parked and not self.is_probe(attempt):
             return  # it was already under way: it says nothing new
         if error:
             strikes = parked.strikes + 1 if parked else 1
@@ -74,31 +74,37 @@ class Admission(Record):
             elif error.resets_at and error.resets_at > now:
                 until = error.resets_at
             self.parked[attempt.lane] = Parking(error.fault, ending.reason, now, until, strikes)
-        elif parked and ending.kind not in ("lost", "stopped"):
+        elif parked and (ending.usage.tokens or ending.kind not in INCONCLUSIVE):
             del self.parked[attempt.lane]
 
-    def lift_proved(self, now: datetime) -> None:
-        for lane in [lane for lane, probe in self._probes().items() if now >= probe.proved_at]:
-            del self.parked[lane]
+    def is_probe(self, attempt: Attempt) -> bool:
+        parked = self.parked.get(attempt.lane or "")
+        return parked is not None and attempt.started_at > parked.since
 
     def allocate(self, now: datetime) -> Iterator[tuple[str, Want, Grant | Blockage]]:
         """Every want in its turn: by priority, then by how long its run has been ready."""
-        load, probing = self.load(), set(self._probes())
-        owners = {key: run for run, c in self.claims.items() if c.has_keys for key in c.keys}
+        load, probing = self.load(), self._probed_lanes()
+        at_work_last = sorted(self.claims.items(), key=lambda each: bool(each[1].holds))
+        owners = {key: run for run, c in at_work_last if c.has_keys for key in c.keys}
+        awaited: set[str] = set()  # runs differ in a pool's size, and none may overtake for that
         in_turn = sorted(self.claims.items(), key=lambda each: (-each[1].priority, each[1].since))
         for run_id, claim in in_turn:
             taken = next((key for key in claim.keys if owners.get(key, run_id) != run_id), None)
             for want in claim.wants:
                 if want.offered_at and now - want.offered_at > OFFER:
                     continue
-                full = next((pool for pool, size in want.pools.items() if load[pool] >= size), None)
+                full = next(
+                    (p for p, n in want.pools.items() if load[p] >= n or p in awaited), None
+                )
                 answer = self._choose_lane(want, load, probing, now)
                 if self.paused:
                     answer = Blockage("paused_all", for_person=True)
                 elif taken:
                     answer = Blockage("key", taken, detail=owners[taken])
+                    owners = dict.fromkeys(claim.keys, run_id) | owners
                 elif full and isinstance(answer, Grant):
                     answer = Blockage("pool", full)
+                    awaited.add(full)
                 if isinstance(answer, Grant):
                     load.update([*want.pools, *lane_pool(answer.lane)])
                     owners |= dict.fromkeys(claim.keys, run_id)
@@ -129,10 +135,10 @@ class Admission(Record):
         parked = self.parked[lane]
         return Blockage("parked", lane, parked.fault, parked.reason, parked.until, not parked.until)
 
-    def _probes(self) -> dict[str, Hold]:
+    def _probed_lanes(self) -> set[str]:
         holds = (hold for claim in self.claims.values() for hold in claim.holds)
         return {
-            hold.lane: hold
+            hold.lane
             for hold in holds
             if hold.lane in self.parked and hold.since > self.parked[hold.lane].since
         }

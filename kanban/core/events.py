@@ -110,6 +110,7 @@ class AttemptStarted(Change):
         )
         task.attempts.append(attempt)
         task.status = "running"
+        task.missed = tuple(n for n in task.optional if run.tasks[n].status != "completed")
         run.has_worktrees = run.source is not None
 
 

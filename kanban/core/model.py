@@ -168,6 +168,7 @@ class Task(TaskSpec):
     spent: dict[str, int] = {}  # failures by bound, since a person last stepped in
     carry: str | None = None  # edits that the next attempt starts with
     result: Result | None = None
+    missed: tuple[str, ...] = ()  # the optional dependencies that its last attempt did without
     original_status: TaskStatus | None = None  # when a person marked it completed
 
     @property

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import count
 
 from msgspec.structs import replace
@@ -23,7 +23,6 @@ def decide(draft: Draft, admission: Admission) -> set[str]:
     tasks, blockages = _eligible(run, now)
     claim = _claim(run, tasks, admission.claims.get(run.run_id))
     admission.claims[run.run_id] = claim
-    admission.lift_proved(now)
 
     invited = set()
     for run_id, want, answer in list(admission.allocate(now)):
@@ -180,9 +179,7 @@ def _want(run: Run, task: Task) -> Want:
 
 def _hold(run: Run, task: Task) -> Hold:
     attempt = task.attempts[-1]
-    patience = timedelta(seconds=run.team.lanes[attempt.lane].patience if attempt.lane else 0)
-    began = attempt.started_at
-    return Hold(task.id, list(pools(run, task)), attempt.lane, began, began + patience)
+    return Hold(task.id, list(pools(run, task)), attempt.lane, attempt.started_at)
 
 
 def _interrupted(task: Task) -> Attempt | None:

@@ -32,7 +32,7 @@ def derive(run: Run) -> RunStatus:
         return "planned"
     if not ready(run) and any(task.is_stuck for task in run.current_tasks()):
         return _STUCK_IN.get(run.stage, "batch_blocked")
-    if run.blockage and run.blockage.is_total:
+    if (run.blockage and run.blockage.is_total) or (run.archived and run.hold != "plan"):
         return "waiting"
     return busy if run.attempt_count else "created"
 
@@ -91,6 +91,12 @@ def should_remove_worktrees(run: Run) -> bool:
 def needs_driving(run: Run) -> bool:
     """Whether `advance` has, or will have, something to do without a person."""
     return is_busy(run) or should_apply(run) or should_remove_worktrees(run)
+
+
+def needs_supervisor(run: Run) -> bool:
+    """Also while it is in the queue, so that whoever frees it does not lend it an environment."""
+    is_queued = run.blockage and run.blockage.kind in ("parked", "paused_all")
+    return needs_driving(run) or bool(is_queued and not (run.stopped or run.archived))
 
 
 def is_active(run: Run) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from kanban.core import commands, status
+from kanban.core.admission import NEEDS_PERSON
 from kanban.core.errors import Refused
 from kanban.core.events import (
     BlockageChanged,
@@ -26,7 +27,7 @@ from kanban.engine import landing, operating, records, staffing, submit, waking
 from kanban.engine.advance import advance
 from kanban.engine.launch import launcher_for
 from kanban.runners import tmux
-from kanban.store import config, journal
+from kanban.store import admissions, config, journal
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
 
@@ -94,7 +95,8 @@ def mark_completed(directory: RunDir, task_id: str, account: str = "") -> None:
         mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": journal.now()}
         files.write_json(home / "manual_completion.json", mark)
         completed = TaskCompleted(task.id, replace(landed.result, by=by))
-        journal.record(directory, *filter(None, [landed.moved]), completed)
+        unblocked = BlockageChanged(None) if run.blockage else None
+        journal.record(directory, *filter(None, [landed.moved, completed, unblocked]))
     waking.wake(directory)
 
 
@@ -118,21 +120,23 @@ def pause(directory: RunDir) -> None:
 
 def resume(directory: RunDir, flags: Mapping[str, Any] = {}) -> None:
     """`flags` change the run's settings, as to raise a budget. Its parked lanes are tried now."""
-    changes = config.parse_flags(flags)
+    changes, runs_dir = config.parse_flags(flags), directory.path.parent
     with _changing(directory) as draft:
         blockage = draft.run.blockage
-        if blockage and blockage.kind == "paused_all" and not (draft.run.paused or changes):
+        if blockage and admissions.read(runs_dir).paused and not (draft.run.paused or changes):
             raise Refused("all_paused", "Everything is paused. To go on: kanban resume --all")
         _retune(draft, changes)
         commands.resume(draft)
-    if blockage and blockage.kind == "parked":
-        operating.try_again(directory.path.parent, draft.run.team.lanes)
+    faults = None if blockage and blockage.kind == "parked" else NEEDS_PERSON
+    operating.try_again(runs_dir, draft.run.team.lanes, faults)
 
 
 def release(directory: RunDir) -> None:
     """Lift the hold of `--no-auto`. The caller drives the run."""
     with journal.transaction(directory) as draft:
         commands.release(draft)
+        if draft.run.blockage:
+            draft.emit(BlockageChanged(None))
 
 
 def archive(directory: RunDir, archived: bool = True) -> None:
@@ -142,6 +146,7 @@ def archive(directory: RunDir, archived: bool = True) -> None:
         advance(directory, launcher)
     if archived:
         tmux.close(directory)
+    waking.wake(directory)
 
 
 def rename(directory: RunDir, label: str) -> None:

@@ -10,7 +10,7 @@ from kanban.core.text import storable
 from kanban.engine import delivery, waking
 from kanban.engine.launch import ensure_keeper
 from kanban.engine.settle import Settlement, settle
-from kanban.runners import job
+from kanban.runners import job, keeper
 from kanban.runners.launcher import Launcher
 from kanban.store import admissions, journal
 from kanban.store.layout import RunDir
@@ -46,6 +46,12 @@ def _decide(
         health = dict(admission.parked)
         if settlement:
             settlement.record(draft, admission)
+        for task in draft.run.running() if admission.parked else ():
+            attempt = task.attempts[-1]
+            if attempt.lane and admission.is_probe(attempt):
+                patience = draft.run.team.lanes[attempt.lane].patience
+                if keeper.agent_seconds(directory.home(task)) > patience:  # it was not refused
+                    del admission.parked[attempt.lane]
         invited = schedule.decide(draft, admission)
         ledger.save()  # first, so that a crash can only count an attempt too many
     if admission.parked != health:
@@ -54,7 +60,7 @@ def _decide(
         holders = (
             RunDir(runs_dir / name) for name, c in admission.claims.items() if c.holds or c.has_keys
         )
-        invited |= {each.id for each in holders if not posix.is_locked(each.supervisor_lock)}
+        invited |= {each.id for each in holders if waking.is_forsaken(each)}
     return draft.run, invited
 
 

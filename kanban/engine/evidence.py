@@ -19,6 +19,7 @@ _FLAGS = {
     "deleted_tests": "deleted test files:",
     "deleted_artifacts": "deleted what another task had to produce:",
     "ignored": "wrote files that git ignores, so they are only in its attempt's directory:",
+    "missed": "went ahead without, and lacks the work of:",
     "manual": "failed, and was marked completed by hand",
     "conflict": "resolved a merge conflict in",
     "follow_ups": "proposed follow-ups that were not done:",
@@ -56,6 +57,8 @@ def flags(run: Run) -> list[Flag]:
             details["deleted_artifacts"] = listing(result.deleted_artifacts)
         if result.ignored:
             details["ignored"] = listing(result.ignored)
+        if task.missed:
+            details["missed"] = listing(task.missed)
         if task.original_status:
             details["manual"] = ""
         if conflicts := {path: None for ending in task.endings for path in ending.conflicts}:

@@ -1,5 +1,6 @@
 """Turning an attempt that the core has started into a job for a keeper."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -56,7 +57,9 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
     try:
         # What a keeper is given is written anew for each, so a crash cannot leave it half there.
         (home / job.JOB).write_bytes(files.to_json(_job(directory, run, task)))
-    except (KanbanError, FileNotFoundError) as error:
+    except (KanbanError, OSError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise  # it passes, and is not the task's fault
         if not job.agent_has_started(home):
             files.write_json(home / job.OUTCOME, Outcome(error=storable(str(error))))
             return

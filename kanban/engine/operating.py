@@ -73,7 +73,8 @@ def lanes(runs_dir: Path) -> list[LaneView]:
 
 def roles(runs_dir: Path, workspace: Path) -> list[RoleView]:
     settings = config.settings_for(workspace, {})
-    (team, folders), load = staffing.assemble(workspace, settings), admissions.read(runs_dir).load()
+    team, folders, _ = staffing.assemble(workspace, settings)
+    load = admissions.read(runs_dir).load()
     return [
         RoleView(
             name,
@@ -115,7 +116,7 @@ def park(runs_dir: Path, name: str, seconds: float | None, reason: str = "") -> 
         checked_text(reason, "The reason", MAX_NOTE),
         journal.now(),
     )
-    until = now + timedelta(seconds=min(seconds, 10**9)) if seconds else None
+    until = now + timedelta(seconds=min(seconds, 10**9)) if seconds is not None else None
     with _changing(runs_dir) as admission:
         admission.parked[name] = Parking("manual", reason, now, until, strikes=0)
 

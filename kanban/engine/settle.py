@@ -19,12 +19,14 @@ from kanban.core.text import clip, duration, listing, storable
 from kanban.engine import landing, records
 from kanban.runners import job
 from kanban.runners.job import Exit, FailedCommand, Outcome
+from kanban.store import tables
 from kanban.store.layout import RunDir
 from kanban.system import files
 from kanban.workspace.git import GitError
 
 MAX_FINDINGS = 50
 MAX_FOLLOW_UPS = 20
+MIN_SECRET = 8
 
 Done = TypeVar("Done")
 
@@ -60,7 +62,7 @@ def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlem
     settlement = Settlement(task.id, ending)
     try:
         if trouble := _trouble(directory, run, task, outcome):
-            settlement.fail(*trouble)
+            settlement.fail(trouble[0], _masked(trouble[1], _lane_environment(run, task)))
             ending.provider_error = digest.provider_error if trouble[0] == "provider" else None
         else:
             _twice(_CONTRACTS[task.kind], settlement, directory, run, task, outcome)
@@ -87,12 +89,26 @@ def _own_usage(run: Run, task: Task, usage: Usage) -> Usage:
     for name in AGENTS[attempt.agent].cumulative:
         if total := getattr(usage, name):
             setattr(usage, name, max(total - (getattr(before, name) or 0), 0))
-    if prices := run.team.lanes[attempt.lane].prices:
+    if usage.tokens and (prices := run.team.lanes[attempt.lane].prices):
         cached = prices.input if prices.cached_input is None else prices.cached_input
         fresh = usage.input_tokens - usage.cached_input_tokens
         cost = fresh * prices.input + usage.cached_input_tokens * cached
         usage.cost = (cost + usage.output_tokens * prices.output) / 1e6
     return usage
+
+
+def _lane_environment(run: Run, task: Task) -> dict[str, str]:
+    name = task.attempts[-1].lane
+    with suppress(KanbanError):
+        return tables.lane_environment(name) if name and run.team.lanes[name].has_env else {}
+    return {}
+
+
+def _masked(text: str, secrets: dict[str, str]) -> str:
+    """A provider may quote the key that it refuses."""
+    for name, value in secrets.items():
+        text = text.replace(value, f"${name}") if len(value) >= MIN_SECRET else text
+    return text
 
 
 def _twice(act: Callable[..., Done], *arguments: object) -> Done:
@@ -126,8 +142,10 @@ def _trouble(
         return "timed_out", f"It gave no output and used no CPU for {idle}"
     if digest.provider_error:
         agent, fault = AGENTS[task.attempts[-1].agent or ""], digest.provider_error.fault
+        names = listing(_lane_environment(run, task))
+        account = f", with the lane's own {names}" if names else ""
         cure = {
-            "login": f"To mend it, {agent.how_to_log_in}. ",
+            "login": f"To mend it, {agent.how_to_log_in}{account}. ",
             "billing": "Check its plan and billing. ",
         }
         return "provider", f"{digest.error.rstrip('.')}. {cure.get(fault, '')}".strip()

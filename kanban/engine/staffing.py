@@ -1,6 +1,7 @@
 """Putting a run's team together from flags, config files and role folders."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from kanban.core.errors import BadInput
 from kanban.core.settings import Settings
 from kanban.core.team import BUILT_IN_ROLES, Lane, Role, Team
 from kanban.core.text import suggestion
-from kanban.store import config, home, role_folders
+from kanban.store import config, home, role_folders, tables
 
 DEFAULT_AGENT = "codex"
 
@@ -20,6 +21,7 @@ DEFAULT_AGENT = "codex"
 class Staff(NamedTuple):
     team: Team
     folders: dict[str, Path]  # of the roles that have one
+    moved: tuple[str, ...] = ()  # the roles that the run's settings take off their own lanes
 
 
 def configured_lanes() -> dict[str, Lane]:
@@ -46,31 +48,43 @@ def assemble(
         role_folders.check(
             folder, project.parent if project and folder.is_relative_to(project) else None
         )
-    tables = [config.read(home.user_config()).get("roles", {})]
-    tables += [config.read_workspace(project / "config.toml").get("roles", {})] if project else []
+    layers = [config.read(home.user_config()).get("roles", {})]
+    layers += [config.read_workspace(project / "config.toml").get("roles", {})] if project else []
 
     roles = {}
-    for name in dict.fromkeys([*BUILT_IN_ROLES, *folders, *(n for each in tables for n in each)]):
+    for name in dict.fromkeys([*BUILT_IN_ROLES, *folders, *(n for each in layers for n in each)]):
         fields: dict[str, Any] = {}
         if name in folders:
             fields["description"] = role_folders.describe(folders[name])
-        for each in tables:
+        elif name not in BUILT_IN_ROLES and (
+            meant := get_close_matches(name, [*BUILT_IN_ROLES, *folders], 1, 0.8)
+        ):
+            raise BadInput(
+                "bad_config", f"[roles.{name}] has no folder; did you mean {meant[0]!r}?"
+            )
+        for each in layers:
             fields |= each.get(name, {})
         roles[name] = Role(**fields)
 
     asked = tuple(name.lower() for name in settings.lane) or _lanes_of(settings.agent, lanes)
     usual = roles["worker"].lanes or tuple(n for n in lanes if lanes[n].agent) or (DEFAULT_AGENT,)
+    moved = []
     for name, role in roles.items():
         own = (settings.judge_lane.lower(),) if name == "judge" and settings.judge_lane else ()
-        role.lanes = own or asked or role.lanes or usual
+        narrowed = tuple(lane for lane in role.lanes if lane in asked)
+        if role.lanes and asked and not (own or narrowed):
+            moved.append(name)
+        role.lanes = own or narrowed or asked or role.lanes or usual
     used = dict.fromkeys([*(name for role in roles.values() for name in role.lanes), *also])
-    return Staff(Team({name: _lane(name, lanes) for name in used}, roles), folders)
+    return Staff(Team({name: _lane(name, lanes) for name in used}, roles), folders, tuple(moved))
 
 
 def make_ready(team: Team, settings: Settings) -> None:
     """Find each lane's program, and refuse what these lanes cannot honour."""
-    for lane in team.lanes.values():
+    for name, lane in team.lanes.items():
         agent = AGENTS[lane.agent]
+        if lane.has_env:
+            tables.lane_environment(name)  # refuses a variable that is not set
         default = settings.codex_bin if lane.agent == "codex" else None
         lane.bin, lane.patience = locate(agent, lane.bin or default), agent.patience
     check_honoured(team, settings)
@@ -79,6 +93,10 @@ def make_ready(team: Team, settings: Settings) -> None:
 def check_honoured(team: Team, settings: Settings) -> None:
     for name, lane in team.lanes.items():
         agent = AGENTS[lane.agent]
+        if (settings.max_cost or settings.max_tokens) and not agent.reports_tokens:
+            raise BadInput(
+                "no_usage", f"The lane {name} reports no tokens, so only --deadline can be kept."
+            )
         if settings.max_cost and not (lane.prices or agent.reports_cost):
             raise BadInput(
                 "no_prices",
@@ -91,11 +109,16 @@ def check_honoured(team: Team, settings: Settings) -> None:
         )
 
 
-def notices(team: Team, settings: Settings) -> list[str]:
+def notices(staff: Staff, settings: Settings) -> list[str]:
+    team = staff.team
+    moved = [
+        f"In this run the role {name} uses {', '.join(team.roles[name].lanes)}, not its own lanes."
+        for name in staff.moved
+    ]
     if settings.worker_sandbox != "workspace-write":
-        return []
+        return moved
     working = {name for role in team.worker_roles() for name in team.roles[role].lanes}
-    return [
+    return moved + [
         f"{AGENTS[lane.agent].title} cannot confine commands, so workers on the lane {name} can "
         "edit but not run tests: to allow that, set allow_shell = true on the lane."
         for name, lane in team.lanes.items()

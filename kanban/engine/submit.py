@@ -56,9 +56,10 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     workspace = find_workspace(request.workspace)
     settings = config.settings_for(workspace, request.flags, request.use_workspace_config)
     asked = request.plan.lanes() if request.plan else ()
-    team, folders = request.staff or staffing.assemble(
+    staff = request.staff or staffing.assemble(
         workspace, settings, request.use_workspace_config, asked
     )
+    team = staff.team
     staffing.make_ready(team, settings)
     if request.plan:
         request.plan.specs(settings, team)  # refuses an unknown role
@@ -72,7 +73,7 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     def begin(staging: RunDir, draft: Draft) -> None:
         files.write(staging.task_text, f"{text}\n")
         inputs.copy(given, staging.inputs)
-        for name, folder in folders.items():
+        for name, folder in staff.folders.items():
             role_folders.freeze(folder, staging.role(name))
         if request.plan:
             files.write_json(staging.plan, request.plan)
@@ -80,7 +81,7 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
 
     directory = create(runs_dir, workspace, settings, team, label, begin, request.hold)
     operating.greet_new_run(runs_dir, team.lanes)
-    return Submitted(directory, notices(workspace, settings) + staffing.notices(team, settings))
+    return Submitted(directory, notices(workspace, settings) + staffing.notices(staff, settings))
 
 
 def create(

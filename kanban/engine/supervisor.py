@@ -3,12 +3,14 @@
 import os
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from kanban.core import status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model import Run
+from kanban.engine import waking
 from kanban.engine.advance import advance
 from kanban.engine.launch import launcher_for
 from kanban.runners.launcher import Launcher
@@ -18,7 +20,8 @@ from kanban.system import posix
 
 # After an error such as a full disk. In between, the run shows as stalled.
 RETRY_SECONDS = (1, 5, 30, 120, 600, 600, 600)
-BLOCKED_SECONDS = 2.0  # a freed slot rings; a holder that has died, or a probe that lives, does not
+BLOCKED_SECONDS = 2.0  # a freed slot rings, but a holder that has died does not
+FOLLOW_SECONDS = 0.1
 
 
 def poll_seconds() -> float:
@@ -33,16 +36,22 @@ def drive(directory: RunDir, launcher: Launcher | None = None) -> None:
     """Return when the run is at rest, having supervised it unless another process did."""
     with launcher or launcher_for(directory) as launcher:
         while status.needs_driving(journal.load(directory)):
-            with posix.locked(directory.supervisor_lock):
-                _supervise(directory, launcher)
+            if (lock := posix.claim(directory.supervisor_lock)) is None:
+                time.sleep(FOLLOW_SECONDS)
+                continue
+            try:
+                _supervise(directory, launcher, status.needs_driving)
+            finally:
+                os.close(lock)
+    waking.wake(directory)
 
 
-def _supervise(directory: RunDir, launcher: Launcher) -> None:
+def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], bool]) -> None:
     directory.supervisor_lock.write_text(str(os.getpid()))
     launcher.warm_up()
     with posix.Doorbell(directory.doorbell) as doorbell:
         try:
-            while status.needs_driving(run := advance(directory, launcher)):
+            while goes_on(run := advance(directory, launcher)):
                 doorbell.wait(_patience(run))
         except Exception as error:
             with suppress(OSError):
@@ -65,12 +74,12 @@ def main(directory: RunDir, lock: int | None) -> None:
                 return
             try:
                 with launcher_for(directory) as launcher:
-                    _supervise(directory, launcher)
+                    _supervise(directory, launcher, status.needs_supervisor)
             finally:
                 os.close(lock)
                 lock = None
             # A command that came just now saw the lock held, and left the run to this process.
-            if not status.needs_driving(journal.load(directory)):
+            if not status.needs_supervisor(journal.load(directory)):
                 return
         except (KanbanError, OSError) as error:
             with suppress(OSError):
@@ -78,9 +87,13 @@ def main(directory: RunDir, lock: int | None) -> None:
             if time.monotonic() - failed_at > 2 * max(RETRY_SECONDS):  # a new kind of trouble
                 delays = iter(RETRY_SECONDS)
             failed_at = time.monotonic()
-            if isinstance(error, journal.LoadFailed) or (delay := next(delays, None)) is None:
+            is_hopeless = isinstance(error, journal.LoadFailed) or not directory.path.is_dir()
+            if is_hopeless or (delay := next(delays, None)) is None:
                 return
+            if (waiting := posix.claim(directory.supervisor_log)) is None:
+                return  # another is already waiting to try again
             time.sleep(delay)
+            os.close(waiting)
 
 
 if __name__ == "__main__":

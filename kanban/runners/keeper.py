@@ -7,6 +7,7 @@ whatever was left.
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -52,6 +53,14 @@ def warm_up() -> None:
     for shape in (Job, _Notes, Slot):
         msgspec.json.Decoder(shape)
     posix.libc()
+
+
+def agent_seconds(directory: Path) -> float:
+    """For how long the attempt's agent has been running, or 0 if it is not."""
+    notes = _last_notes(directory) if posix.is_locked(directory) else None
+    if not notes or not notes.outcome.agent_started or notes.outcome.exit:
+        return 0
+    return (time.time_ns() - notes.outcome.started_ns) / 1e9
 
 
 def keep(directory: Path) -> None:

@@ -27,7 +27,8 @@ def find(parents: list[Path]) -> dict[str, Path]:
 
 def describe(folder: Path) -> str:
     text = _read(folder / "PROFILE.md") or _read(folder / "AGENTS.md")
-    return headline(re.sub(r"(?m)^#.*\n", "", text) or text, 200)
+    preamble = r"(?ms)\A---\n.*?^---$|^<!--.*?-->|^#[^\n]*\n"  # front matter, comments, headings
+    return headline(re.sub(preamble, "", text).strip() or text, 200)
 
 
 def instructions(folder: Path) -> str:

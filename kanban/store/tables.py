@@ -52,7 +52,7 @@ def lane_environment(name: str) -> dict[str, str]:
 def _expand(value: str, lane: str) -> str:
     def variable(found: re.Match[str]) -> str:
         if found[1] not in os.environ:
-            raise KanbanError("bad_config", f"The lane {lane} needs {found[0]}, which is not set")
+            raise BadInput("bad_config", f"The lane {lane} needs {found[0]}, which is not set")
         return os.environ[found[1]]
 
     return re.sub(r"\$\{(\w+)\}", variable, os.path.expanduser(value))

@@ -215,6 +215,8 @@ export default {
   "Its work is kept. Mend the cause, then mark it completed.":
     "成果已保留。排除原因后，把它标记为完成即可。",
   "The set-up command has to work before any agent starts.": "安装命令成功之后，智能体才会启动。",
+  "{task} went ahead without, and lacks the work of:":
+    "{task} 没有等到以下任务，因此缺少它们的成果：",
   "{task} deleted what another task had to produce:": "{task} 删除了其他任务必须产出的文件：",
   "{task} wrote files that git ignores, which did not land:":
     "{task} 写的这些文件被 git 忽略，没有合入：",

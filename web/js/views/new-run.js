@@ -35,7 +35,8 @@ export function newRunView() {
     redraw();
     try {
       const { runId } = await send("runs", {
-        ...draft,
+        ...Object.fromEntries(Object.entries(draft).filter(([, value]) => value !== "")),
+        taskText: draft.taskText ?? "",
         verify: draft.verify?.split("\n").filter((line) => line.trim()),
         inputs: draft.inputs?.split("\n").filter((line) => line.trim()),
         lane: draft.lane ? [draft.lane] : null,

@@ -8,6 +8,7 @@ import { number, t } from "../words.js";
 const FLAGS = {
   no_changes: "{task} changed nothing",
   deleted_tests: "{task} deleted test files:",
+  missed: "{task} went ahead without, and lacks the work of:",
   deleted_artifacts: "{task} deleted what another task had to produce:",
   ignored: "{task} wrote files that git ignores, which did not land:",
   manual: "{task} was marked completed by hand",

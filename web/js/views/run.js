@@ -111,7 +111,8 @@ function heading(run, tab) {
         ".buttons",
         act.rename(run),
         run.busy && !run.paused && act.pause(run),
-        run.busy || run.stalled ? act.stop(run) : act.archive(run),
+        (run.busy || run.stalled || run.status === "waiting") && act.stop(run),
+        !run.busy && !run.stalled && act.archive(run),
         hasEnded && run.completed > 0 && act.revise(run),
         hasEnded && hasChanges && !run.applied && tab !== "review" && act.apply(run),
       ),
@@ -125,7 +126,7 @@ function heading(run, tab) {
       run.tokens > 0 && tokens(run.tokens),
       money(run),
       run.maxTokens && t("Budget: {limit}", { limit: tokens(run.maxTokens) }),
-      run.maxCost && t("Budget: {limit}", { limit: money(run.maxCost) }),
+      run.maxCost && t("Budget: {limit}", { limit: money({ cost: run.maxCost }) }),
       run.deadline && t("Deadline: {time}", { time: moment(run.deadline) }),
     ),
     h(
