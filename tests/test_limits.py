@@ -230,3 +230,16 @@ def test_an_attempt_that_cannot_be_prepared_fails_and_frees_its_slot(world):
 def test_a_budget_is_refused_where_no_tokens_are_reported(world):
     world.configure("[lanes.a]\nagent = 'command'\nbin = 'cat'")
     assert world.error("submit", "--task", "x", "--max-tokens", 9, code=2)["code"] == "no_usage"
+
+
+def test_a_run_that_ends_revives_one_that_was_killed_in_the_queue(world):
+    world.cli("lanes", "park", "codex")
+    killed = world.submit(plan=[task("A")], code=3)
+    world.kill()
+    (world.runs_dir / ".admission/state.json").write_text(
+        json.dumps(
+            {"claims": {killed.id: {"priority": 0, "since": killed["createdAt"], "keys": []}}}
+        )
+    )
+    assert world.submit(plan=[task("B")])["passed"]
+    assert killed.finish()["passed"]

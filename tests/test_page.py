@@ -323,6 +323,8 @@ def test_lanes_the_queue_and_a_budget_from_the_page(world, page):
     page.get_by_text("Agents, budgets and inputs").click()
     page.locator("[name=lane]").select_option("spare")
     page.get_by_label("Most tokens").fill("100")
+    page.get_by_label("Most dollars").fill("5")
+    page.get_by_label("Most dollars").fill("")
     page.keyboard.press("Control+Enter")
     page.keyboard.press("Control+Enter")
     expect(page.locator(".situation")).to_contain_text("The lane spare is parked")

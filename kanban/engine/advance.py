@@ -56,11 +56,10 @@ def _decide(
         ledger.save()  # first, so that a crash can only count an attempt too many
     if admission.parked != health:
         invited |= admission.claims.keys()
-    elif draft.run.blockage:  # what it waits for may be held by a run that nothing drives
-        holders = (
-            RunDir(runs_dir / name) for name, c in admission.claims.items() if c.holds or c.has_keys
-        )
-        invited |= {each.id for each in holders if waking.is_forsaken(each)}
+    elif (is_leaving := directory.id not in admission.claims) or draft.run.blockage:
+        # Whatever it waits for, or leaves behind, may belong to a run that nothing drives.
+        others = (n for n, c in admission.claims.items() if is_leaving or c.holds or c.has_keys)
+        invited |= {name for name in others if waking.is_forsaken(RunDir(runs_dir / name))}
     return draft.run, invited
 
 
