@@ -81,14 +81,22 @@ class Admission(Record):
         parked = self.parked.get(attempt.lane or "")
         return parked is not None and attempt.started_at > parked.since
 
-    def allocate(self, now: datetime) -> Iterator[tuple[str, Want, Grant | Blockage]]:
-        """Every want in its turn: by priority, then by how long its run has been ready."""
+    def allocate(
+        self, now: datetime, asker: str | None = None
+    ) -> Iterator[tuple[str, Want, Grant | Blockage]]:
+        """Every want in its turn: by priority, then by how long its run has been ready.
+
+        With an `asker`, other runs for which nothing can have changed are left out.
+        """
         load, probing = self.load(), self._probed_lanes()
         at_work_last = sorted(self.claims.items(), key=lambda each: bool(each[1].holds))
         owners = {key: run for run, c in at_work_last if c.has_keys for key in c.keys}
         awaited: set[str] = set()  # runs differ in a pool's size, and none may overtake for that
         in_turn = sorted(self.claims.items(), key=lambda each: (-each[1].priority, each[1].since))
         for run_id, claim in in_turn:
+            is_in_vain = "global" in awaited and asker not in (None, run_id)
+            if is_in_vain and not any(want.offered_at for want in claim.wants):
+                continue
             taken = next((key for key in claim.keys if owners.get(key, run_id) != run_id), None)
             for want in claim.wants:
                 if want.offered_at and now - want.offered_at > OFFER:

@@ -25,7 +25,7 @@ def decide(draft: Draft, admission: Admission) -> set[str]:
     admission.claims[run.run_id] = claim
 
     invited = set()
-    for run_id, want, answer in list(admission.allocate(now)):
+    for run_id, want, answer in list(admission.allocate(now, run.run_id)):
         if run_id != run.run_id:
             invited |= {run_id} if isinstance(answer, Grant) and not want.offered_at else set()
             want.offered_at = (want.offered_at or now) if isinstance(answer, Grant) else None

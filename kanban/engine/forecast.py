@@ -16,7 +16,8 @@ from kanban.engine import staffing
 from kanban.store import config
 
 DEFAULT_SECONDS = {"": 600.0, "check": 60.0, "judge": 180.0}
-MAX_SIMULATED_TASKS = 20_000
+MAX_SIMULATED_RUNS = 100
+MAX_SIMULATED_TASKS = 5_000
 NEGLIGIBLE = 0.02
 
 _CURES = {
@@ -55,8 +56,9 @@ def forecast(
             )
     if not all(0 <= rate <= 1 for rate in failure_rates.values()):
         raise BadInput("bad_usage", "A failure rate is between 0 and 1.")
-    if not 1 <= copies * max(len(plan.entries()), 1) <= MAX_SIMULATED_TASKS:
-        raise BadInput("too_long", f"From 1 to {MAX_SIMULATED_TASKS:,} tasks can be simulated.")
+    if not 1 <= copies <= MAX_SIMULATED_RUNS or copies * len(plan.entries()) > MAX_SIMULATED_TASKS:
+        limit = f"{MAX_SIMULATED_RUNS} runs, with {MAX_SIMULATED_TASKS:,} tasks in all"
+        raise BadInput("too_long", f"The limit is from 1 to {limit}.")
 
     def run(chosen: Plan, **lifted: Any) -> Forecast:
         dice = random.Random(seed)
