@@ -27,4 +27,5 @@ def world(tmp_path):
 def server(world):
     server = Server(world)
     yield server
-    assert "Traceback" not in server.stop()
+    said = server.stop()
+    assert "Traceback" not in said, said

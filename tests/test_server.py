@@ -3,6 +3,7 @@
 import json
 import re
 import stat
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.parse import quote
@@ -10,6 +11,7 @@ from urllib.parse import quote
 import pytest
 from filelock import FileLock
 
+from kanban.server import markup
 from tests.support.server import Server
 from tests.support.world import is_alive, say, task, verdict, wait_for
 
@@ -300,3 +302,17 @@ def test_twenty_cli_and_http_retries_launch_once(world, server):
         assert sum(pool.map(retry, range(20))) == 1
     world.signal("go")
     assert run.finish().endings("A") == ["failed", "ok"]
+
+
+def test_markdown_is_the_same_when_its_first_uses_come_at_once():
+    text, before = "*a* [b](c)\n\n|a|\n|-:|\n|b|", sys.getswitchinterval()
+    right = markup.markdown(text)
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            for _ in range(500):
+                markup._parser.cache_clear()
+                markup._parser()
+                assert set(pool.map(markup.markdown, [text] * 4, timeout=30)) == {right}
+    finally:
+        sys.setswitchinterval(before)

@@ -115,6 +115,7 @@ class Admission(Record):
                     awaited.add(full)
                 if isinstance(answer, Grant):
                     load.update([*want.pools, *lane_pool(answer.lane)])
+                    awaited |= {pool for pool, size in want.pools.items() if load[pool] >= size}
                     owners |= dict.fromkeys(claim.keys, run_id)
                     probing |= {answer.lane} if answer.lane in self.parked else set()
                 yield run_id, want, answer

@@ -16,7 +16,7 @@ from kanban.engine import staffing
 from kanban.store import config
 
 DEFAULT_SECONDS = {"": 600.0, "check": 60.0, "judge": 180.0}
-MAX_SIMULATED_RUNS = 100
+MAX_SIMULATED_RUNS = 250
 MAX_SIMULATED_TASKS = 5_000
 NEGLIGIBLE = 0.02
 

@@ -1,5 +1,6 @@
 """Agents' Markdown and code as HTML in which nothing but our own tags is markup."""
 
+import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from html import escape
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 MAX_MARKDOWN = 60_000
 MAX_HIGHLIGHTED = 100_000  # lexers are slow, and some are quadratic on long lines
 MAX_HIGHLIGHTED_LINE = 1_000
+
+# Both libraries build their rules on first use, and another thread would see them half built.
+_BUILDING = threading.Lock()
 
 _CLASSES = {
     "Token.Comment": "comment",
@@ -61,11 +65,10 @@ def lexer_for(filename: str = "", language: str = "") -> "Lexer | None":
     from pygments import lexers, util
 
     try:
-        return (
-            lexers.get_lexer_by_name(language)
-            if language
-            else lexers.get_lexer_for_filename(filename)
-        )
+        with _BUILDING:
+            if language:
+                return lexers.get_lexer_by_name(language)
+            return lexers.get_lexer_for_filename(filename)
     except util.ClassNotFound:
         return None
 
@@ -93,4 +96,5 @@ def _parser() -> "MarkdownIt":
     parser.add_render_rule("link_open", link)
     for cell in ("th", "td"):  # their alignment is an inline style, which the page forbids
         parser.add_render_rule(f"{cell}_open", lambda *_, cell=cell: f"<{cell}>")
+    parser.render("a")  # builds them, before it is shared
     return parser
