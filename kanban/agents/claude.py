@@ -9,7 +9,16 @@ from typing import Annotated
 
 import msgspec
 
-from kanban.agents.protocol import Activity, Agent, Call, Start, from_status, stray
+from kanban.agents.protocol import (
+    Activity,
+    Agent,
+    Call,
+    Start,
+    from_status,
+    options,
+    stray,
+    subject_of,
+)
 from kanban.core.model import ProviderError, ProviderFault, Usage
 
 RETRIES = 3
@@ -104,8 +113,7 @@ class Claude(Agent):
         instructions = (call.cwd / "CLAUDE.md").resolve()
         if instructions.is_file() and instructions.is_relative_to(call.cwd.resolve()):
             argv += ["--append-system-prompt-file", str(instructions)]
-        chosen = {"--model": call.model, "--effort": call.effort, "--resume": call.thread}
-        argv += [word for flag, value in chosen.items() if value for word in (flag, value)]
+        argv += options({"--model": call.model, "--effort": call.effort, "--resume": call.thread})
         return Start([*argv, *call.arguments], {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES)})
 
     def read(self, line: bytes) -> list[Activity]:
@@ -159,7 +167,7 @@ def _said(block: _Block) -> Activity | None:
     if block.type != "tool_use":
         return None
     keys = ("command", "file_path", "notebook_path", "pattern", "url", "query")
-    subject = next((value for key in keys if isinstance(value := block.input.get(key), str)), "")
+    subject = subject_of(block.input, keys)
     if block.name == "Bash":
         return Activity("command", subject, block.id, "running")
     if block.name in _EDITS:

@@ -7,7 +7,17 @@ from pathlib import Path
 import msgspec
 
 from kanban.agents.confinement import links_out, refusal, repository, writable
-from kanban.agents.protocol import Activity, Agent, Call, Digest, Start, from_status, stray
+from kanban.agents.protocol import (
+    Activity,
+    Agent,
+    Call,
+    Digest,
+    Start,
+    from_status,
+    options,
+    stray,
+    subject_of,
+)
 from kanban.core.model import ProviderError, Usage
 
 # It will not run in a folder that it does not trust, and obeys the settings in one that it does.
@@ -80,8 +90,7 @@ class Gemini(Agent):
             argv += ["--extensions", "none", "--allowed-mcp-server-names", "none"]
         for folder in (*call.readable, *call.writable):
             argv += ["--include-directories", str(folder)]
-        chosen = {"--model": call.model, "--resume": call.thread}
-        argv += [word for flag, value in chosen.items() if value for word in (flag, value)]
+        argv += options({"--model": call.model, "--resume": call.thread})
         if names := _planted(call):
             argv = ["/bin/sh", "-c", MASK, "sh", " ".join(names), *argv]
         return Start([*argv, *call.arguments], ENV)
@@ -172,7 +181,7 @@ def _rule(priority: int, decision: str, tools: list[str], **more: object) -> str
 def _tool(event: _Event) -> Activity:
     name, given = event.tool_name, event.parameters
     keys = ("command", "file_path", "pattern", "dir_path", "query")
-    subject = next((value for key in keys if isinstance(value := given.get(key), str)), "")
+    subject = subject_of(given, keys)
     if name == "run_shell_command":
         return Activity("command", subject, event.tool_id, "running")
     if name in _EDITS:

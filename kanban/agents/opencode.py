@@ -18,7 +18,9 @@ from kanban.agents.protocol import (
     Digest,
     Start,
     from_status,
+    options,
     stray,
+    subject_of,
 )
 from kanban.core.model import ProviderError, Usage
 
@@ -123,8 +125,7 @@ class Opencode(Agent):
         argv = ["/bin/sh", "-c", LAUNCH, "sh", config, str(path)]
         argv += [call.program, "run", "--format", "json", "--thinking", "--agent", "kanban"]
         argv += ["--dir", str(call.cwd), "--title", "kanban"]  # or it asks a model for a title
-        chosen = {"--model": call.model, "--variant": call.effort, "--session": call.thread}
-        argv += [word for flag, value in chosen.items() if value for word in (flag, value)]
+        argv += options({"--model": call.model, "--variant": call.effort, "--session": call.thread})
         return Start([*argv, *call.arguments], {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"})
 
     def read(self, line: bytes) -> list[Activity]:
@@ -214,7 +215,7 @@ def _edits(call: Call) -> dict[str, str]:
 
 def _tool(part: _Part, state: _State) -> Activity:
     keys = ("command", "filePath", "pattern", "url", "query")
-    subject = next((value for key in keys if isinstance(value := state.input.get(key), str)), "")
+    subject = subject_of(state.input, keys)
     kind: ActivityKind = "tool"
     text = f"{part.tool} {subject}".strip()
     if part.tool == "bash":

@@ -1,5 +1,6 @@
 """What the engine needs of an agent."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -136,6 +137,16 @@ def stray(line: bytes) -> list[Activity]:
     """For a line that is not one of the agent's events."""
     text = line[:2000].decode(errors="replace").rstrip()
     return [Activity("output", text)] if text else []
+
+
+def options(values: Mapping[str, str | None]) -> list[str]:
+    """Each flag that has a value, followed by it."""
+    return [word for flag, value in values.items() if value for word in (flag, value)]
+
+
+def subject_of(arguments: Mapping[str, object], keys: tuple[str, ...]) -> str:
+    """What a tool was used on: the first of these arguments that is text."""
+    return next((value for key in keys if isinstance(value := arguments.get(key), str)), "")
 
 
 def from_status(status: int | None, resets_at: datetime | None = None) -> ProviderError | None:

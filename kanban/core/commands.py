@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from kanban.core import schedule, status, workflow
 from kanban.core.errors import BadInput, Refused
 from kanban.core.events import (
+    BlockageChanged,
     BranchMoved,
     Draft,
     HoldChanged,
@@ -144,6 +145,12 @@ def resume(draft: Draft) -> None:
     if run.stopped or run.paused:
         draft.emit(RunResumed())
     release(draft)
+
+
+def reconsider(draft: Draft) -> None:
+    """Forget what the run was waiting for. Its supervisor finds out whether that still holds."""
+    if draft.run.blockage:
+        draft.emit(BlockageChanged(None))
 
 
 def pause(draft: Draft) -> None:

@@ -13,7 +13,6 @@ from kanban.core import commands, status
 from kanban.core.admission import NEEDS_PERSON
 from kanban.core.errors import Refused
 from kanban.core.events import (
-    BlockageChanged,
     BranchMoved,
     Draft,
     RunRenamed,
@@ -95,8 +94,11 @@ def mark_completed(directory: RunDir, task_id: str, account: str = "") -> None:
         mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": journal.now()}
         files.write_json(home / "manual_completion.json", mark)
         completed = TaskCompleted(task.id, replace(landed.result, by=by))
-        unblocked = BlockageChanged(None) if run.blockage else None
-        journal.record(directory, *filter(None, [landed.moved, completed, unblocked]))
+        with journal.transaction(directory) as draft:
+            if landed.moved:
+                draft.emit(landed.moved)
+            draft.emit(completed)
+            commands.reconsider(draft)
     waking.wake(directory)
 
 
@@ -135,8 +137,7 @@ def release(directory: RunDir) -> None:
     """Lift the hold of `--no-auto`. The caller drives the run."""
     with journal.transaction(directory) as draft:
         commands.release(draft)
-        if draft.run.blockage:
-            draft.emit(BlockageChanged(None))
+        commands.reconsider(draft)
 
 
 def archive(directory: RunDir, archived: bool = True) -> None:
@@ -175,6 +176,5 @@ def _retune(draft: Draft, changes: Mapping[str, Any]) -> None:
 def _changing(directory: RunDir) -> Iterator[Draft]:
     with posix.locked(directory.path), journal.transaction(directory) as draft:
         yield draft
-        if draft.run.blockage:  # the supervisor finds out whether it still holds
-            draft.emit(BlockageChanged(None))
+        commands.reconsider(draft)
     waking.wake(directory)

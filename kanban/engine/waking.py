@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from kanban.core import status
+from kanban.core import commands, status
 from kanban.core.errors import KanbanError
-from kanban.core.events import BlockageChanged
 from kanban.engine.launch import supervisor_argv
 from kanban.runners import job
 from kanban.store import admissions, journal
@@ -39,8 +38,7 @@ def invite(runs_dir: Path, run_ids: Iterable[str]) -> None:
             if posix.ring(directory.doorbell) and status.needs_driving(journal.load(directory)):
                 continue
             with journal.transaction(directory) as draft:
-                if draft.run.blockage:
-                    draft.emit(BlockageChanged(None))
+                commands.reconsider(draft)
             wake(directory)
         with admissions.locked(runs_dir) as ledger:
             if _is_over(directory):

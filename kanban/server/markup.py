@@ -16,7 +16,7 @@ MAX_MARKDOWN = 60_000
 MAX_HIGHLIGHTED = 100_000  # lexers are slow, and some are quadratic on long lines
 MAX_HIGHLIGHTED_LINE = 1_000
 
-# Both libraries build their rules on first use, and another thread would see them half built.
+# Pygments builds a lexer's rules on first use, and another thread would see them half built.
 _BUILDING = threading.Lock()
 
 _CLASSES = {
@@ -96,5 +96,5 @@ def _parser() -> "MarkdownIt":
     parser.add_render_rule("link_open", link)
     for cell in ("th", "td"):  # their alignment is an inline style, which the page forbids
         parser.add_render_rule(f"{cell}_open", lambda *_, cell=cell: f"<{cell}>")
-    parser.render("a")  # builds them, before it is shared
+    parser.render("a")  # builds its rules, before other threads can see them half built
     return parser
