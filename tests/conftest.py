@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.browser import browser, page  # noqa: F401
 from tests.support.server import Server
 from tests.support.world import World
 
@@ -19,7 +20,7 @@ def world(tmp_path):
     world = World(tmp_path)
     yield world
     world.kill()
-    for log in tmp_path.glob("**/supervisor.log"):
+    for log in [*tmp_path.glob("**/supervisor.log"), *tmp_path.glob("**/.porter/log")]:
         assert "Traceback" not in log.read_text()
 
 

@@ -42,7 +42,7 @@ wrap(Repository, "move_branch")
 wrap(Path, "rename")
 supervisor.drive(directory)
 """
-STEPS = 26
+STEPS = 24
 
 
 @pytest.mark.parametrize("step", range(STEPS + 1))

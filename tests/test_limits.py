@@ -236,10 +236,7 @@ def test_a_run_that_ends_revives_one_that_was_killed_in_the_queue(world):
     world.cli("lanes", "park", "codex")
     killed = world.submit(plan=[task("A")], code=3)
     world.kill()
-    (world.runs_dir / ".admission/state.json").write_text(
-        json.dumps(
-            {"claims": {killed.id: {"priority": 0, "since": killed["createdAt"], "keys": []}}}
-        )
-    )
+    ledger = world.runs_dir / ".admission/state.json"
+    ledger.write_text(json.dumps(json.loads(ledger.read_text()) | {"parked": {}}))
     assert world.submit(plan=[task("B")])["passed"]
-    assert killed.finish()["passed"]
+    wait_for(lambda: killed.do("status")["passed"])

@@ -188,7 +188,7 @@ def test_any_program_can_be_the_judge(world):
         ("[lanes.a]\nagent = 'codex'\nconcurency = 2", [], "did you mean 'concurrency'"),
         ("[lanes.a]\nagent = 'codex'\nconcurrency = 0", [], "concurrency"),
         ("[lanes.a]\nagent = 'codex'\nbin = 'nowhere'", [], "nowhere is not a program"),
-        ("[lanes.a]\nmodel = 'x'", ["--lane", "a"], "no agent"),
+        ("[lanes.a]\nbin = 'x'", ["--lane", "a"], "no agent"),
         ("lanes = ['a']", [], "[lanes.main]"),
         ("[roles.worker]\nlanes = ['gone']", [], "no lane 'gone'"),
         ("", ["--agent", "command"], "set the lane's `bin`"),

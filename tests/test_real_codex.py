@@ -3,7 +3,9 @@
 import json
 import os
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 from codex_cli_bin import bundled_codex_path
 
@@ -107,11 +109,9 @@ def test_stop_ends_codex_and_its_command(world, model, sandbox):
     run = world.submit("-d", "--worker-sandbox", sandbox, plan=[task("A")])
 
     def sleepers():
-        return [
-            p.pid
-            for p in world.processes()
-            if p.is_running() and is_alive(p.pid) and p.name() == "sleep"
-        ]
+        with suppress(psutil.Error):  # one that has just ended
+            return [p.pid for p in world.processes() if is_alive(p.pid) and p.name() == "sleep"]
+        return []
 
     pids = wait_for(lambda: len(found := sleepers()) == 2 and found)
     assert run.do("stop")["status"] == "stopped"

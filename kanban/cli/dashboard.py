@@ -66,7 +66,7 @@ def run_server(
     said = (
         f"The dashboard is at {link}\nRuns are in {index.runs_dir}. Ctrl-C stops only the server."
     )
-    session.reply(lambda: print(said), url=link, pid=os.getpid())
+    session.reply(lambda: print(said), url=link, pid=os.getpid(), workerToken=access.worker_token())
     sys.stdout.flush()
     if not is_loopback(host):
         session.note(f"Listening on {host} without TLS: the token can be read on the network.")
@@ -77,10 +77,20 @@ def run_server(
         app.serve(index, access, listener, host)
 
 
-def open(run: options.LatestRun = None) -> None:
+def open(
+    run: options.LatestRun = None,
+    worker_token: Annotated[
+        bool, Option("--worker-token", help="Only print the token for pull workers over HTTP.")
+    ] = False,
+) -> None:
     """Open the running dashboard in a browser, at a run if one is named."""
     access = Access(home.runs_dir(session.runs_dir))
     url, place = access.running_url(), f"#/runs/{session.find(run).id}" if run else ""
+    if worker_token:
+        session.reply(
+            lambda: print(access.worker_token()), url=url, workerToken=access.worker_token()
+        )
+        return
     link = _link(url, access.token) + place
     session.reply(lambda: print(link), url=link)
     if not session.json:

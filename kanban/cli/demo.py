@@ -8,7 +8,7 @@ from typer import Option
 from kanban.cli import dashboard, follow
 from kanban.cli.output import session
 from kanban.demo.sample import STORIES, Sample
-from kanban.engine import submit, waking
+from kanban.engine import deciding, submit
 
 
 def demo(
@@ -31,7 +31,7 @@ def demo(
 
     def start_runs() -> None:
         for story in STORIES:
-            waking.wake(submit.submit(session.index().runs_dir, sample.request(story)).directory)
+            deciding.wake(submit.submit(session.index().runs_dir, sample.request(story)).directory)
 
     session.runs_dir = session.runs_dir or str(sample.folder / "runs")
     # A job that is typed into the page gets the scripted agent too, and none of the user's lanes.

@@ -31,10 +31,13 @@ GROUPS = {
     "Look closer": {"diff": "results", "logs": "history", "plan": "plans", "events": "history"},
     "Decide": dict.fromkeys(("approve", "reject", "revise", "retry", "mark-completed"), "steer"),
     "Control": {"auto": "start", "stop": "steer", "pause": "steer", "resume": "steer"},
-    "Team": dict.fromkeys(("lanes", "roles", "queue", "simulate"), "team"),
+    "Team": {"workflow": "workflows"}
+    | dict.fromkeys(("lanes", "roles", "queue", "simulate"), "team"),
+    "Pull work": dict.fromkeys(("claim", "heartbeat", "complete", "fail"), "pull"),
     "Keep tidy": dict.fromkeys(("rename", "archive", "prune", "rebuild"), "upkeep"),
-    "Dashboard": {"serve": "dashboard", "open": "dashboard"},
-    "Set up": {"demo": "demo", "init": "setup", "trust": "setup", "doctor": "setup"},
+    "Set up": {"demo": "demo"}
+    | dict.fromkeys(("init", "trust", "doctor"), "setup")
+    | dict.fromkeys(("serve", "open"), "dashboard"),
 }
 MODULES = {name: module for name, (module, _) in EVERYDAY.items()}
 MODULES |= {name: module for group in GROUPS.values() for name, module in group.items()}

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kanban.cli.output import session
+from kanban.core.errors import BadInput
 
 
 def _run_ids(incomplete: str) -> list[str]:
@@ -54,6 +55,20 @@ Copy = Annotated[
 InPlace = Annotated[
     bool | None, Option("--in-place/--isolated", help="Let agents edit the workspace directly.")
 ]
+WorkflowName = Annotated[
+    str | None, Option("--workflow", metavar="NAME|FILE", help="See: kanban workflow list")
+]
+Params = Annotated[
+    list[str] | None, Option("--param", metavar="NAME=VALUE", help="For the workflow. Repeatable.")
+]
+
+
+def named_params(given: list[str] | None) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for name, equals, value in (each.partition("=") for each in given or []):
+        if not equals or named.setdefault(name.strip().lower(), value) != value:
+            raise BadInput("bad_param", f"Give each parameter once, as --param {name}=VALUE.")
+    return named
 
 
 def _set_poll(value: str | None) -> None:

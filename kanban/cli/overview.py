@@ -19,6 +19,7 @@ def runs(
         str | None,
         Option("--workspace", "--repo", metavar="DIR", help="Only those in this folder."),
     ] = None,
+    workflow: Annotated[str, Option(metavar="NAME", help="Only those of this workflow.")] = "",
     include_archived: Annotated[
         bool, Option("--include-archived", help="Archived ones too.")
     ] = False,
@@ -35,7 +36,9 @@ def runs(
     """List runs, newest first."""
     if limit is None:
         limit = 0 if active else DEFAULT_LIMIT
-    wanted = views.Selection(active or None, workspace or "", "", include_archived, limit=limit)
+    wanted = views.Selection(
+        active or None, workspace or "", "", workflow, include_archived, limit=limit
+    )
     found = views.listing(session.index(), wanted)
 
     def show() -> None:

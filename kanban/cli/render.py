@@ -133,7 +133,7 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
             _tokens(run.tokens),
             _when(run.created_at),
             _line(headline(Path(run.workspace_path).name, 16), "dim"),
-            _line(run.label + (" (archived)" if run.archived else "")),
+            _line(_at_stage(run) + run.label + " (archived)" * run.archived),
         )
     show(table)
     if has_more:
@@ -142,6 +142,10 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
         show(_text(f"\n{short(run.run_id)}: {headline(run.reason, 300)}", "yellow"))
         say(f"  {_command(run, run.next[0].command)}")
     return None
+
+
+def _at_stage(run: RunSummary) -> str:
+    return f"[{run.stage or run.last_stage}] " if run.workflow else ""
 
 
 def status(directory: RunDir, view: RunView) -> None:
@@ -176,6 +180,12 @@ def _places(view: RunView) -> Table:
     table = grid("", "")
     table.add_row(Text("Run", "dim"), _text(view.run_id))
     table.add_row(Text("Workspace", "dim"), _text(view.workspace_path))
+    if view.workflow:
+        table.add_row(
+            Text("Workflow", "dim"), _text(f"{view.workflow}, at {view.stage or view.last_stage}")
+        )
+    if view.parent_id:
+        table.add_row(Text("Parent", "dim"), _text(view.parent_id))
     if view.branch:
         table.add_row(Text("Branch", "dim"), _text(view.branch))
     if view.attach_command:
@@ -204,7 +214,7 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
         time = duration(task.seconds) if task.attempts else ""
         table.add_row(
             _line(headline(task.id, 18 if console.width < 110 else 48), "bold"),
-            state(_word_for(task)) + _remark(task),
+            _state_of(task) + _remark(task),
             time,
             _tokens(task.tokens),
             what,
@@ -215,6 +225,8 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
 
 
 def _named(task: TaskView, detail: str) -> Text:
+    if task.name == task.stage:  # its id says that already
+        return _line(detail or task.summary, "dim")
     line = _line(f"{task.name}: {detail}" if detail else task.name)
     line.stylize("dim", len(task.name))
     return line
@@ -222,10 +234,16 @@ def _named(task: TaskView, detail: str) -> Text:
 
 def _word_for(task: TaskView) -> str:
     if task.kind == "gate":
-        return task.outcome or "waiting"
+        return task.outcome or ("running" if task.cause == "external" else "waiting")
     if task.cause == "blocked":
         return "blocked"
-    return task.outcome if task.outcome and task.kind in ("check", "judge") else task.status
+    is_telling = task.kind in ("check", "judge") or task.outcome == "failed"
+    return task.outcome if task.outcome and is_telling else task.status
+
+
+def _state_of(task: TaskView) -> Text:
+    """A choice among outcomes says more than that it was made."""
+    return state(_word_for(task), task.outcome if task.outcomes[1:] else None)
 
 
 def _remark(task: TaskView) -> Text:
@@ -250,7 +268,7 @@ def report(view: RunView, result: Report) -> RenderableType:
             "applied to your working tree" if view.applied else view.branch and f"on {view.branch}"
         )
         section(f"Changes, {place}" if place else "Changes", changes(result.changes, MOST_ROWS))
-    if verdict or result.checks or view.status == "completed":
+    if verdict or result.checks or view.decisions or view.status == "completed":
         section("Proof", _proof(view, result))
     if verdict and (findings := verdict.all_findings()):
         table = grid("", "")
@@ -287,7 +305,8 @@ def _done(tasks: Sequence[TaskView]) -> Table:
         tasks if len(tasks) <= MOST_ROWS else sorted(tasks, key=lambda t: t.status == "completed")
     )
     for task in shown[:MOST_ROWS]:
-        what = Text.assemble(_text(task.id, "bold"), "  ", _text(task.name), _remark(task))
+        name = (task.outcome or "") if task.name == task.stage else task.name
+        what = Text.assemble(_text(task.id, "bold"), "  ", _text(name), _remark(task))
         if said := task.summary or task.reason:
             what.append_text(_text("\n" + clip(" ".join(said.split()), 300), "dim"))
         table.add_row(state(_word_for(task), ""), what)
@@ -298,19 +317,32 @@ def _done(tasks: Sequence[TaskView]) -> Table:
 
 def _proof(view: RunView, result: Report) -> Table:
     table = grid("", "")
-    on = f" on {view.commit[:10]}" if view.commit else ""
+    judges = [step.commit for step in view.steps if step.kind == "judge" and step.outcome]
     for check in result.checks:
-        table.add_row(state(check.outcome), _text(f"{check.command}{on}"))
+        table.add_row(state(check.outcome), _text(f"{check.command}{_on(check.commit)}"))
         if check.outcome != "passed":
             table.add_row("", _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim"))
     if result.verdict:
-        table.add_row(state(result.verdict.verdict), f"the judge's review{on}")
+        table.add_row(state(result.verdict.verdict), f"the judge's review{_on(judges[-1])}")
+    for each in view.decisions[-MOST_ROWS:]:
+        when = f" at {_when(each.at)}" if each.at else ""
+        said = f"{each.gate}, by {each.by}{when}{_on(each.commit)}"
+        said += " (another commit: it no longer counts)" * each.stale
+        note = _text("\n" + clip(" ".join(each.note.split()), 300) if each.note else "", "dim")
+        table.add_row(
+            state("stale" if each.stale else each.outcome, each.outcome), _text(said) + note
+        )
     if not result.tested:
         said = "reviewed but not tested" if result.verdict else "neither reviewed nor tested"
+        said = "not tested" if view.workflow else said
         table.add_row(state("warning", "no checks"), f"The final commit was {said}: see --verify.")
-    elif view.status == "completed":
+    elif view.status == "completed" and not view.workflow:
         table.add_row(state("warning", "no judge"), "The plan asked for none.")
     return table
+
+
+def _on(commit: str | None) -> str:
+    return f" on {commit[:10]}" if commit else ""
 
 
 def changes(stats: Sequence[FileStat], most: int | None = None) -> Text:

@@ -11,7 +11,7 @@ from typer import Option
 from kanban.cli import options
 from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput, KanbanError, Refused
-from kanban.engine import actions, submit
+from kanban.engine import actions, blueprints, submit
 from kanban.engine import doctor as examining
 from kanban.store import config, home
 from kanban.system import files
@@ -44,26 +44,35 @@ def init(workspace: options.Workspace = None, yes: Yes = False) -> None:
     if agreed := _agree(f"{path}:\n\n{text}", "Save this, and allow these commands to run?", yes):
         path.parent.mkdir(exist_ok=True)
         files.write(path, text)
-        config.trust(path, proposal)
+        config.trust(path, config.sensitive(proposal))
     said = "Saved. Try it out with: kanban doctor"
     _conclude(agreed, said, path=str(path), config=proposal, written=agreed)
 
 
 def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
-    """Review what the project's .kanban/config.toml runs or widens, and allow it."""
+    """Review what the project's config and workflows run or widen, and allow it."""
     folder = submit.find_workspace(workspace)
-    if not (path := config.workspace_config(folder)):
+    path = config.workspace_config(folder)
+    shown = {path: config.sensitive(config.read_workspace(path))} if path else {}
+    shown |= blueprints.to_be_trusted(folder)
+    if not shown:
         raise Refused("no_config", f"{folder} has no .kanban/config.toml. To make one: kanban init")
-    values = config.read_workspace(path)
-    shown = config.sensitive(values)
-    agreed = not config.untrusted(path, values) or _agree(
-        f"{path} sets:\n\n{_toml(shown)}\n",
+    pending = {file: values for file, values in shown.items() if config.untrusted(file, values)}
+    agreed = not pending or _agree(
+        "\n".join(f"{file} sets:\n\n{_toml(values)}\n" for file, values in pending.items()),
         "Commands run as you, outside any sandbox. Trust this?",
         yes,
     )
-    if agreed:
-        config.trust(path, values)
-    _conclude(agreed, f"{path} is trusted.", path=str(path), config=shown, trusted=agreed)
+    for file, values in pending.items() if agreed else ():
+        config.trust(file, values)
+    _conclude(
+        agreed,
+        "\n".join(f"{file} is trusted." for file in shown),
+        path=path and str(path),
+        config=shown.pop(path) if path else {},
+        workflows={str(file): values for file, values in shown.items()},
+        trusted=agreed,
+    )
 
 
 def doctor(

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from kanban.cli import follow, options
-from kanban.cli.output import session
+from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput
 from kanban.core.settings import MAX_TASK_TEXT
-from kanban.engine import actions, views, waking
+from kanban.engine import actions, deciding, views
 from kanban.engine import submit as submitting
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -35,6 +35,8 @@ def submit(
     plan: Annotated[
         str | None, Option(metavar="FILE", help="Use this plan, and no planner.")
     ] = None,
+    workflow: options.WorkflowName = None,
+    params: options.Params = None,
     plan_approval: Annotated[
         bool | None, Option("--plan-approval/--no-plan-approval", help="Ask before work starts.")
     ] = None,
@@ -85,7 +87,7 @@ def submit(
     ] = False,
     poll_ms: options.PollMs = None,
 ) -> None:
-    """Start a job: plan it, work it, check it and judge it.
+    """Start a job: plan it, work it, check it and judge it, or take it through a --workflow.
 
     Exits with 0 if the run passed, 1 if it did not, and 3 if it waits for you.
     Ctrl-C stops the agents and keeps their work. Closing the terminal leaves the run going.
@@ -102,11 +104,13 @@ def submit(
         flags,
         not no_workspace_config,
         inputs or (),
+        workflow=workflow,
+        params=options.named_params(params),
     )
-    directory, notices = submitting.submit(session.index().runs_dir, request)
+    directory, notices, lanes = submitting.submit(session.index().runs_dir, request)
     for notice in notices:
         session.note(notice)
-    _go(directory, detach, notices=notices)
+    _go(directory, detach, notices=notices, lanes=lanes)
 
 
 def auto(run: options.RunId, detach: Detach = False, poll_ms: options.PollMs = None) -> None:
@@ -121,11 +125,13 @@ def _go(directory: RunDir, detach: bool, **fields: Any) -> None:
         follow.drive(directory)
         follow.conclude(directory, judge_exit=True, **fields)
         return
-    pid = waking.wake(directory)
+    pid = deciding.wake(directory)
     view = views.view(directory)
 
     def show() -> None:
-        print(f"Started {directory.id}" if pid else f"{directory.id} is {view.status}.")
+        print(f"Started {directory.id}" if view.busy else f"{directory.id} is {view.status}.")
+        if view.reason:
+            print(printable(view.reason))
         for step in view.next:
             print(f"  {step.command}  # {step.purpose}")
 

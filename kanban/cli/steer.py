@@ -16,12 +16,15 @@ from kanban.system import files
 Gate = Annotated[str | None, Argument(metavar="[GATE]", help="Default: the one that is open.")]
 RunOrAll = Annotated[str | None, Argument(metavar="[RUN]", help="Default: everything.")]
 All = Annotated[bool, Option("--all", help="Everything, not one run.")]
+Commit = Annotated[str | None, Option(metavar="SHA", help="Refuse if the run is at another.")]
 Note = Annotated[str, Option("--note", "--reason", metavar="TEXT", help="Recorded, and passed on.")]
 
 
-def approve(run: RunId, gate: Gate = None, note: Note = "", watch: Watch = False) -> None:
+def approve(
+    run: RunId, gate: Gate = None, note: Note = "", commit: Commit = None, watch: Watch = False
+) -> None:
     """Say yes to what a run is waiting for."""
-    actions.decide(directory := session.find(run), gate, True, note)
+    actions.decide(directory := session.find(run), gate, True, note, commit)
     acknowledge(directory, "Approved.", watch)
 
 
@@ -34,10 +37,13 @@ def reject(run: RunId, gate: Gate = None, note: Note = "", watch: Watch = False)
 def revise(
     run: RunId,
     feedback: Annotated[str, Argument(metavar="FEEDBACK", help="What should be different.")],
+    stage: Annotated[
+        str | None, Option(metavar="NAME", help="Of a workflow. Default: the last to change files.")
+    ] = None,
     watch: Watch = False,
 ) -> None:
     """Add a round in your own words to a finished or waiting run."""
-    actions.revise(directory := session.find(run), feedback)
+    actions.revise(directory := session.find(run), feedback, stage)
     acknowledge(directory, "A new round has started.", watch)
 
 
@@ -67,13 +73,16 @@ def mark_completed(
     result_file: Annotated[
         Path | None, Option(metavar="FILE", help="The same, from a file.")
     ] = None,
+    outcome: Annotated[
+        str | None, Option(metavar="WORD", help="For a stage that has several.")
+    ] = None,
     watch: Watch = False,
 ) -> None:
     """Accept a failed task as it is: its last attempt's edits land, and the judge is told."""
     if result and result_file:
         raise BadInput("bad_usage", "Give --result or --result-file, not both.")
     account = files.read_user_file(result_file, "The result", 2**21) if result_file else result
-    actions.mark_completed(directory := session.find(run), task, account)
+    actions.mark_completed(directory := session.find(run), task, account, outcome)
     acknowledge(directory, f"{task} is marked completed.", watch)
 
 

@@ -45,7 +45,7 @@ def lanes(
         rows = [
             (
                 each.name,
-                each.agent,
+                each.agent or "(pull workers)",
                 each.model or "",
                 _load(each.running, each.concurrency),
                 render.state(each.health),
@@ -106,11 +106,13 @@ def queue() -> None:
 
 
 def simulate(
-    plan: Annotated[Path, Option(metavar="FILE", help="The plan to play.")],
+    plan: Annotated[Path | None, Option(metavar="FILE", help="The plan to play.")] = None,
+    workflow: options.WorkflowName = None,
+    params: options.Params = None,
     durations: Annotated[
         list[str] | None,
         Option(
-            "--duration", metavar="[NAME=]TIME", help="Of a task, a role, or all.  [default: 10m]"
+            "--duration", metavar="[NAME=]TIME", help="Of a task, stage or role.  [default: 10m]"
         ),
     ] = None,
     failure_rates: Annotated[
@@ -123,7 +125,7 @@ def simulate(
     max_retries: options.MaxRetries = None,
     workspace: options.Workspace = None,
 ) -> None:
-    """Play a plan on a virtual clock, with your lanes and limits. No agent is started."""
+    """Play a plan or a workflow on a virtual clock, with your limits. No agent is started."""
     flags = submit.settings_among(locals())
     try:
         rates = {name: float(value) for name, value in _named(failure_rates).items()}
@@ -131,7 +133,10 @@ def simulate(
         raise BadInput("bad_usage", "A failure rate is a number, such as 0.1.") from None
     seconds = {name: parse_duration(value) for name, value in _named(durations).items()}
     place = submit.find_workspace(workspace)
-    seen = forecast.forecast(submit.read_plan(plan), place, flags, seconds, rates, runs, seed)
+    subject = forecast.Subject(
+        submit.read_plan(plan) if plan else None, workflow, options.named_params(params)
+    )
+    seen = forecast.forecast(subject, place, flags, seconds, rates, runs, seed)
 
     def show() -> None:
         print(f"Simulated: it ends after {duration(seen.finish_seconds)}.")

@@ -1,7 +1,7 @@
 """What all runs share: the pools that attempts hold, the queue for them, and the lanes' health."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from kanban.core.model import Attempt, Blockage, Ending, Parking, Record
@@ -15,26 +15,47 @@ NEVER = datetime.fromisoformat("9999-01-01T00:00Z")
 UNLIMITED = 8  # what a lane with no concurrency counts as, when loads are compared
 
 
-class Hold(Record):
+class Hold(Record, omit_defaults=True):
     """A running attempt."""
 
     task_id: str
     pools: list[str]
     lane: str | None
     since: datetime
+    has_keeper: bool = True
+    child: str | None = None
 
 
-class Want(Record):
+class Want(Record, omit_defaults=True):
     """A ready task."""
 
     task_id: str
     pools: dict[str, int]  # each with its size
-    lanes: dict[str, int | None]  # any one will do; each with its concurrency
+    lanes: dict[str, int | None] = {}  # any one will do; each with its concurrency
+    pull_lanes: dict[str, int | None] = {}  # those on which a pull worker may take it
+    role: str | None = None
+    capacity: int = 1  # of each such worker
     prefers: str | None = None
     offered_at: datetime | None = None
 
+    @property
+    def can_launch(self) -> bool:
+        return bool(self.lanes or not self.pull_lanes)
 
-class Claim(Record):
+
+class Puller(Record):
+    """A pull worker who is asking for a task."""
+
+    role: str
+    member: str
+    lane: str | None = None
+
+    def lanes_for(self, want: Want) -> dict[str, int | None]:
+        lanes = want.pull_lanes.items() if want.role == self.role else ()
+        return {lane: size for lane, size in lanes if self.lane in (None, lane)}
+
+
+class Claim(Record, omit_defaults=True):
     """One run's part."""
 
     priority: int
@@ -43,22 +64,44 @@ class Claim(Record):
     has_keys: bool = False
     holds: list[Hold] = []
     wants: list[Want] = []
+    due: datetime | None = None  # when the run has to decide again, whatever else happens
+    launches: bool = False  # it may start programs, which need its environment
+
+    @property
+    def needs_minding(self) -> bool:
+        return self.launches or self.due is not None
 
 
 class Grant(Record):
     lane: str | None
+    is_pulled: bool = False
 
 
 class Admission(Record):
     paused: bool = False
     parked: dict[str, Parking] = {}
     claims: dict[str, Claim] = {}
+    enlisted: int = 0  # the runs directory's time, when it was last searched for runs with no claim
+
+    def invite(self, run_ids: Iterable[str], now: datetime) -> set[str]:
+        """Make them due, which no crash can undo."""
+        invited = {run_id for run_id in run_ids if run_id in self.claims}
+        for run_id in invited:
+            self.claims[run_id].due = now
+        return invited
+
+    def queued(self) -> list[str]:
+        """The runs that wait to launch an attempt. Pull workers look for the others' tasks."""
+        claims = self.claims.items()
+        return [name for name, claim in claims if any(want.can_launch for want in claim.wants)]
 
     def load(self) -> Counter[str]:
         holds = (hold for claim in self.claims.values() for hold in claim.holds)
         return Counter(pool for hold in holds for pool in [*hold.pools, *lane_pool(hold.lane)])
 
-    def observe(self, attempt: Attempt, ending: Ending, now: datetime) -> None:
+    def observe(
+        self, attempt: Attempt, ending: Ending, now: datetime, backoff: Sequence[float] = ()
+    ) -> None:
         """A refusal parks the lane for every run, and a probe that got through lifts that."""
         if not attempt.lane:
             return
@@ -67,7 +110,7 @@ class Admission(Record):
             return  # it was already under way: it says nothing new
         if error:
             strikes = parked.strikes + 1 if parked else 1
-            minutes = BACKOFF_MINUTES[min(strikes, len(BACKOFF_MINUTES)) - 1]
+            minutes = (backoff or BACKOFF_MINUTES)[:strikes][-1]
             until: datetime | None = now + timedelta(minutes=minutes)
             if error.fault in NEEDS_PERSON or strikes > MAX_STRIKES:
                 until = None
@@ -82,29 +125,32 @@ class Admission(Record):
         return parked is not None and attempt.started_at > parked.since
 
     def allocate(
-        self, now: datetime, asker: str | None = None
+        self, now: datetime, asker: str | None = None, puller: Puller | None = None
     ) -> Iterator[tuple[str, Want, Grant | Blockage]]:
         """Every want in its turn: by priority, then by how long its run has been ready.
 
-        With an `asker`, other runs for which nothing can have changed are left out.
+        With an `asker`, other runs for which nothing can have changed are left out. A want that
+        only a pull worker can meet has no turn, and keeps no slot, unless `puller` is one.
         """
         load, probing = self.load(), self._probed_lanes()
-        at_work_last = sorted(self.claims.items(), key=lambda each: bool(each[1].holds))
-        owners = {key: run for run, c in at_work_last if c.has_keys for key in c.keys}
+        keyed = [each for each in self.claims.items() if each[1].has_keys]
+        at_work_last = sorted(keyed, key=lambda each: bool(each[1].holds))
+        owners = {key: run for run, claim in at_work_last for key in claim.keys}
         awaited: set[str] = set()  # runs differ in a pool's size, and none may overtake for that
-        in_turn = sorted(self.claims.items(), key=lambda each: (-each[1].priority, each[1].since))
-        for run_id, claim in in_turn:
+        for run_id, claim in self._in_turn(asker, puller):
             is_in_vain = "global" in awaited and asker not in (None, run_id)
             if is_in_vain and not any(want.offered_at for want in claim.wants):
                 continue
             taken = next((key for key in claim.keys if owners.get(key, run_id) != run_id), None)
             for want in claim.wants:
-                if want.offered_at and now - want.offered_at > OFFER:
+                pools, lanes = want.pools, want.lanes
+                pulled = puller.lanes_for(want) if puller and asker in (None, run_id) else {}
+                if puller and pulled:
+                    pools = pulled_pools(pools, puller.member, want.capacity)
+                elif not want.can_launch or (want.offered_at and now - want.offered_at > OFFER):
                     continue
-                full = next(
-                    (p for p, n in want.pools.items() if load[p] >= n or p in awaited), None
-                )
-                answer = self._choose_lane(want, load, probing, now)
+                full = next((p for p, n in pools.items() if load[p] >= n or p in awaited), None)
+                answer = self._choose_lane(pulled or lanes, want.prefers, load, probing, now)
                 if self.paused:
                     answer = Blockage("paused_all", for_person=True)
                 elif taken:
@@ -114,33 +160,44 @@ class Admission(Record):
                     answer = Blockage("pool", full)
                     awaited.add(full)
                 if isinstance(answer, Grant):
-                    load.update([*want.pools, *lane_pool(answer.lane)])
-                    awaited |= {pool for pool, size in want.pools.items() if load[pool] >= size}
+                    load.update([*pools, *lane_pool(answer.lane)])
+                    awaited |= {pool for pool, size in pools.items() if load[pool] >= size}
                     owners |= dict.fromkeys(claim.keys, run_id)
                     probing |= {answer.lane} if answer.lane in self.parked else set()
+                    answer.is_pulled, puller = bool(pulled), None if pulled else puller
                 yield run_id, want, answer
 
+    def _in_turn(self, asker: str | None, puller: Puller | None) -> list[tuple[str, Claim]]:
+        names = self.claims if puller and not asker else {*self.queued(), *filter(None, [asker])}
+        claims = [each for each in self.claims.items() if each[0] in names]
+        return sorted(claims, key=lambda each: (-each[1].priority, each[1].since))
+
     def _choose_lane(
-        self, want: Want, load: Counter[str], probing: set[str], now: datetime
+        self,
+        lanes: dict[str, int | None],
+        preferred: str | None,
+        load: Counter[str],
+        probing: set[str],
+        now: datetime,
     ) -> Grant | Blockage:
         def is_open(lane: str) -> bool:
             parked = self.parked.get(lane)
             return not parked or (lane not in probing and (parked.until or NEVER) <= now)
 
         def share(lane: str) -> float:
-            return load[f"lane {lane}"] / (want.lanes[lane] or UNLIMITED)
+            return load[f"lane {lane}"] / (lanes[lane] or UNLIMITED)
 
-        if not want.lanes:
+        if not lanes:
             return Grant(None)
-        healthy = list(filter(is_open, want.lanes))
-        free = [lane for lane in healthy if not want.lanes[lane] or share(lane) < 1]
+        healthy = list(filter(is_open, lanes))
+        free = [lane for lane in healthy if not lanes[lane] or share(lane) < 1]
         if free:
-            return Grant(want.prefers if want.prefers in free else min(free, key=share))
+            return Grant(preferred if preferred in free else min(free, key=share))
         if healthy:
             return Blockage("pool", f"lane {healthy[0]}")
-        if probed := probing.intersection(want.lanes):
+        if probed := probing.intersection(lanes):
             return Blockage("probe", min(probed))
-        lane = min(want.lanes, key=lambda lane: self.parked[lane].until or NEVER)
+        lane = min(lanes, key=lambda lane: self.parked[lane].until or NEVER)
         parked = self.parked[lane]
         return Blockage("parked", lane, parked.fault, parked.reason, parked.until, not parked.until)
 
@@ -149,9 +206,16 @@ class Admission(Record):
         return {
             hold.lane
             for hold in holds
-            if hold.lane in self.parked and hold.since > self.parked[hold.lane].since
+            if hold.has_keeper
+            and hold.lane in self.parked
+            and hold.since > self.parked[hold.lane].since
         }
 
 
 def lane_pool(lane: str | None) -> list[str]:
     return [f"lane {lane}"] if lane else []
+
+
+def pulled_pools(pools: dict[str, int], member: str, capacity: int) -> dict[str, int]:
+    """The global limit is on what this machine launches."""
+    return {f"member {member}": capacity} | {p: n for p, n in pools.items() if p != "global"}

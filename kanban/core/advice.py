@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from kanban.core import schedule, status
+from kanban.core.flow import DONE, END, FAILED
 from kanban.core.model import Blockage, Record, Run, Task
 from kanban.core.text import count, listing
 
@@ -18,6 +19,12 @@ SituationKind = Literal[
     "held",
     "approval",
     "escalation",
+    "gate",
+    "external",
+    "unclaimed",
+    "claimed",
+    "children",
+    "backoff",
     "paused",
     "parked",
     "budget",
@@ -38,6 +45,10 @@ class Situation(Record, omit_defaults=True):
     name: str = ""  # of a lane, pool or key
     until: datetime | None = None
     routes: dict[str, str] = {}  # a gate's
+    commit: str | None = None  # that a gate is about
+    reporter: str | None = None  # the last task to report before a gate
+    report: str = ""  # the start of what it said
+    outcomes: tuple[str, ...] = ()  # that a stuck task can be marked completed with
     others: list["Situation"] = []  # the rest of the tasks that are stuck
 
 
@@ -97,12 +108,14 @@ _WAITS = {
     "pool": "a free slot of the {}",
     "parked": "the parked lane {}",
     "probe": "a first attempt to get through on the lane {}",
+    "backoff": "the pause before {} is tried again",
 }
 _SITUATIONS: dict[str, SituationKind] = {
     "paused": "paused",
     "paused_all": "paused",
     "budget": "budget",
     "parked": "parked",
+    "backoff": "backoff",
 }
 _SITUATIONS |= dict.fromkeys(("key", "pool", "probe"), "queued")
 _GATE_TARGETS = {
@@ -110,8 +123,9 @@ _GATE_TARGETS = {
     "fix": "allow one more round of fixes",
     "follow-up": "do the follow-ups",
     "check": "go on to the checks and the judge",
-    "end": "end the run here",
+    END: "end the run here",
 }
+_ENDS = {DONE: "complete the run", FAILED: "end the run as failed"}
 _ANSWER = '--reason "..."'
 # The pattern in a stuck task's attempts: its usual cure, and the flags for its retry.
 _CURES = {
@@ -135,17 +149,17 @@ def for_run(run: Run, stalled: bool) -> Advice:
     if kind := _plain_situation(run, stalled):
         return Advice(Situation(kind), *_PLAIN[kind])
     if gate := run.open_gate():
-        return _at_gate(gate)
+        return _at_own_gate(run, gate) if run.workflow else _at_gate(gate)
     if run.stage is None:
         return _ended(run)
     stuck = [task for task in run.current_tasks() if task.is_stuck]
     if run.blockage and (run.blockage.for_person or not stuck):
         return _blocked(run.blockage)
     if stuck:
-        return _stuck(stuck)
+        return _stuck(run, stuck)
     if run.paused:
         return _blocked(Blockage("paused"))
-    return Advice(None, "", (WATCH,))
+    return _elsewhere(run) or Advice(None, "", (WATCH,))
 
 
 def for_tasks(run: Run) -> dict[str, Wait]:
@@ -175,9 +189,13 @@ def _plain_situation(run: Run, stalled: bool) -> SituationKind | None:
 
 def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> Wait:
     if task.kind == "gate":
+        if task is run.external_gate():
+            return Wait("external", task.poll.detail if task.poll else "waits for its adapter")
         return Wait("you", "waits for you")
     if run.stopped or run.stage is None:
         return Wait("unstarted", "not started")
+    if is_ready and not run.blockage and schedule.is_for_pulling(run, task):
+        return Wait("unclaimed", f"waits for a pull worker in the role {task.role}")
     if is_ready:
         cause = _SITUATIONS[run.blockage.kind] if run.blockage else "queued"
         return Wait(cause, f"waits for {waiting_for(run.blockage)}")
@@ -198,6 +216,62 @@ def _at_gate(gate: Task) -> Advice:
     return Advice(situation, gate.note, (REVISE, approve, reject))
 
 
+def _at_own_gate(run: Run, gate: Task) -> Advice:
+    def step(command: str, decision: str) -> Step:
+        target = gate.routes[decision]
+        onward = f"go on to the gate {gate.then[0]}" if gate.then and decision == "approved" else ""
+        return Step(command, onward or _ENDS.get(target) or f"go to the stage {target}")
+
+    approve, reject = step("approve RUN", "approved"), step('reject RUN --note "..."', "rejected")
+    asked = declared.prompt if (declared := run.declared_gate(gate)) else ""
+    situation = Situation(
+        "gate", gate.causes, gate.id, asked, gate.stage, routes=gate.routes, commit=run.tip
+    )
+    if gate is not run.external_gate():
+        led_by = (run.tasks[each] for each in reversed(run.led_by))
+        told = next((t for t in led_by if t.kind in ("work", "judge") and t.result), None)
+        if told and told.result:
+            situation.reporter, situation.report = told.id, told.result.summary
+        read = [Step(f"logs RUN {told.id}", "read its whole report")] if told else []
+        has_changes = run.source and run.tip != run.source.base
+        return Advice(
+            situation, gate.note, (approve, REVISE, reject, *[DIFF] * bool(has_changes), *read)
+        )
+    poll, reason = gate.poll, f"The gate {gate.stage} waits for its adapter."
+    situation.kind, situation.detail, situation.causes = "external", "", ()
+    if poll:
+        situation.detail, situation.until, situation.causes = (
+            poll.detail,
+            poll.next_at,
+            (poll.state,),
+        )
+        reason += f" {poll.detail.rstrip('.')}." * bool(poll.detail)
+        reason += f" It asks again at {poll.next_at.astimezone():%H:%M:%S}."
+    by_hand = Step("approve RUN", f"overrule it, and {approve.purpose}")
+    return Advice(situation, reason, (Step("resume RUN", "ask now"), by_hand, reject))
+
+
+def _elsewhere(run: Run) -> Advice | None:
+    """For work that others do: pull workers and child runs."""
+    for task in schedule.ready(run):
+        if schedule.is_for_pulling(run, task):
+            situation = Situation("unclaimed", task_id=task.id, name=task.role or "")
+            claim = Step(f"claim --role {task.role} --member NAME", "take the role's next task")
+            reason = f"{task.id} waits for a pull worker in the role {task.role}."
+            return Advice(situation, reason, (claim, WATCH))
+    for task in sorted(run.running(), key=lambda each: not each.child_waits):
+        if lease := task.attempts[-1].lease:
+            situation = Situation("claimed", task_id=task.id, name=lease.member, until=lease.until)
+            until = f"{lease.until.astimezone():%Y-%m-%d %H:%M:%S}"
+            return Advice(situation, f"{lease.member} has {task.id} until {until}.", (WATCH,))
+        if child := task.attempts[-1].child:
+            situation = Situation("children", ("waits",) * task.child_waits, task.id, name=child)
+            doing = "needs you" if task.child_waits else "is under way"
+            steps = Step(f"status {child}", "see the child"), WATCH
+            return Advice(situation, f"The child run of {task.id} {doing}.", steps)
+    return None
+
+
 def waiting_for(blockage: Blockage | None) -> str:
     if not blockage:
         return "a free slot in its run"
@@ -216,6 +290,9 @@ def _blocked(blockage: Blockage) -> Advice:
     if kind == "budget":
         reason, flag = _BUDGETS[name]
         return Advice(situation, reason, (Step(f"resume RUN {flag}", "raise it, and carry on"),))
+    if kind == "backoff" and until:
+        reason = f"{name} is tried again at {until.astimezone():%Y-%m-%d %H:%M:%S}."
+        return Advice(situation, reason, (WATCH, Step("resume RUN", "try it now")))
     if kind != "parked":
         return Advice(
             situation,
@@ -237,7 +314,7 @@ def _blocked(blockage: Blockage) -> Advice:
     )
 
 
-def _stuck(stuck: list[Task]) -> Advice:
+def _stuck(run: Run, stuck: list[Task]) -> Advice:
     task, ending = stuck[0], stuck[0].endings[-1]
     pattern = _pattern(task)
     cure, flags = _CURES[pattern] if pattern else ("", "")
@@ -246,22 +323,27 @@ def _stuck(stuck: list[Task]) -> Advice:
         Step(f"retry RUN {flags}".strip(), "try again"),
     ]
     if task.kind == "work":
-        steps.append(Step(f"mark-completed RUN {task.id}", "accept its last attempt as it is"))
+        choice = " --outcome WORD" if run.choices_of(task)[1:] else ""
+        steps.append(
+            Step(f"mark-completed RUN {task.id}{choice}", "accept its last attempt as it is")
+        )
     elif task.kind == "plan":
         steps.append(REDO)
     is_blocked = ending.kind == "blocked"
     said = ending.reason if ending.reason.endswith((".", "?", "!")) else f"{ending.reason}."
     others = f" Also failed: {listing([each.id for each in stuck[1:]])}." if stuck[1:] else ""
     reason = f"{task.id} {'is blocked' if is_blocked else 'failed'}: {said} {cure}".strip() + others
-    situation = _stuck_situation(task)
-    situation.others = [_stuck_situation(each) for each in stuck[1:MOST_SITUATIONS]]
+    situation = _stuck_situation(run, task)
+    situation.others = [_stuck_situation(run, each) for each in stuck[1:MOST_SITUATIONS]]
     return Advice(situation, reason, tuple(steps))
 
 
-def _stuck_situation(task: Task) -> Situation:
+def _stuck_situation(run: Run, task: Task) -> Situation:
     ending, pattern = task.endings[-1], _pattern(task)
     kind: SituationKind = "blocked" if ending.kind == "blocked" else "failed"
-    return Situation(kind, (pattern,) if pattern else (), task.id, ending.reason)
+    return Situation(
+        kind, (pattern,) if pattern else (), task.id, ending.reason, outcomes=run.choices_of(task)
+    )
 
 
 def _pattern(task: Task) -> str | None:
@@ -284,12 +366,12 @@ def _ended(run: Run) -> Advice:
     def ended(cause: str, reason: str, *steps: Step, detail: str = "") -> Advice:
         return Advice(Situation("ended", (cause,), detail=detail), reason, steps)
 
-    if not run.work_has_started():
+    if not (run.workflow or run.work_has_started()):
         if run.outcome == "rejected":
             return ended("rejected", "The plan was rejected.", REDO)
         return ended("empty", "The plan has no tasks.", REDO)
     has_changes = run.source is not None and run.tip != run.source.base
-    unapplied = has_changes and run.applied != run.tip
+    unapplied = has_changes and run.applied != run.tip and not run.parent
     steps = [DIFF] if has_changes else []
     if status.succeeded(run):
         steps += [Step("apply RUN", "write them into your working tree")] if unapplied else []
@@ -297,8 +379,13 @@ def _ended(run: Run) -> Advice:
             return ended("unapplied", f"It was not applied. {error}", *steps, REVISE, detail=error)
         return Advice(None, "", (*steps, REVISE))
     steps += [REVISE, Step("apply RUN --force", "take them as they are")] if unapplied else [REVISE]
-    if verdict := status.verdict(run):
+    if (verdict := status.verdict(run)) and run.status == "judged":
         return ended("verdict", f"The judge's verdict is {verdict.outcome}.", *steps)
-    if failed := [t for t in status.this_round(run) if t.result and t.result.outcome == "failed"]:
+    if run.workflow:
+        last = next((task for task in reversed(run.tasks.values()) if task.result), None)
+        why = f"{last.id} came to {last.outcome}" if last else "nothing was done"
+        said = f"It failed at the stage {run.last_stage}: {why}."
+        return ended("stage", said, *steps, detail=said)
+    if failed := [task for task in run.proofs() if task.outcome == "failed"]:
         return ended("checks", f"{count(len(failed), 'check')} failed.", *steps)
     return ended("rejected", "You ended it at a gate.", *steps)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from kanban.core import schedule, status, workflow
 from kanban.core.errors import BadInput, Refused
 from kanban.core.events import (
-    BlockageChanged,
     BranchMoved,
     Draft,
     HoldChanged,
@@ -17,8 +16,11 @@ from kanban.core.events import (
     StageEntered,
     TaskCompleted,
     TaskRetried,
+    TasksAdded,
+    WaitsCutShort,
 )
-from kanban.core.model import Result, Run, Task
+from kanban.core.flow import Step
+from kanban.core.model import Result, Run, Task, TaskSpec
 from kanban.core.text import suggestion
 
 if TYPE_CHECKING:
@@ -35,10 +37,20 @@ def find_task(run: Run, task_id: str) -> Task:
     raise BadInput("task_not_found", f"{run.run_id} has no task {task_id!r}; {hint}")
 
 
+def begin(draft: Draft, plan: "Plan | None" = None) -> None:
+    if flow := draft.run.workflow:
+        workflow.take(draft, Step("", flow.entry or "", []))
+        workflow.follow(draft)
+    else:
+        set_plan(draft, plan)
+
+
 def set_plan(draft: Draft, plan: "Plan | None", feedback: str = "") -> None:
     """Start over from the user's own plan or, with none, from the planner."""
     run = draft.run
     _refuse_halted(run)
+    if run.workflow:
+        raise Refused("no_plan", f"The run follows the workflow {run.workflow.name}, not a plan.")
     if run.work_has_started():
         raise Refused(
             "work_started",
@@ -62,24 +74,37 @@ def set_plan(draft: Draft, plan: "Plan | None", feedback: str = "") -> None:
         workflow.enter(draft, "plan", [], feedback)
 
 
-def decide_gate(draft: Draft, gate_id: str | None, approved: bool, note: str, by: str) -> None:
+def decide_gate(
+    draft: Draft, gate_id: str | None, approved: bool, note: str, by: str, commit: str | None = None
+) -> None:
+    """`commit` is the one that the person has looked at, or the start of its name."""
     run = draft.run
     _refuse_halted(run)
-    gate = run.open_gate()
-    if not gate or (gate_id and find_task(run, gate_id) is not gate):
+    if not (gate := run.open_gate()):
         hint = f" To start it: kanban auto {run.run_id}" if run.status == "planned" else ""
+        for task in run.running():
+            hint += f" See: kanban status {task.attempts[-1].child}" if task.child_waits else ""
         raise Refused("no_gate", f"There is nothing to decide: the run is {run.status}.{hint}")
+    is_named = not gate_id or (run.declared_gate(gate) and gate.stage == gate_id.lower())
+    if not is_named and find_task(run, gate_id or "") is not gate:
+        raise Refused("no_gate", f"{gate_id} is not open. The run waits at {gate.id}.")
+    if commit and not (len(commit) >= 4 and (run.tip or "").startswith(commit.lower())):
+        raise Refused(
+            "changed", f"The run is at {run.tip}, not {commit}: see kanban diff {run.run_id}"
+        )
     outcome = "approved" if approved else "rejected"
     draft.emit(TaskCompleted(gate.id, Result(outcome, note, run.tip, by=by)))
     release(draft)
     workflow.follow(draft)
 
 
-def revise(draft: Draft, feedback: str, by: str, moved: BranchMoved | None = None) -> None:
+def revise(
+    draft: Draft, feedback: str, by: str, moved: BranchMoved | None = None, stage: str | None = None
+) -> None:
     run = draft.run
     _refuse_halted(run)
     gate = run.open_gate()
-    if not run.work_has_started():
+    if not (run.workflow or run.work_has_started()):
         raise Refused(
             "no_work", f'There is no work to revise yet: kanban plan {run.run_id} --redo "..."'
         )
@@ -89,12 +114,41 @@ def revise(draft: Draft, feedback: str, by: str, moved: BranchMoved | None = Non
             f"Only a finished run, or one that waits at a gate, can be revised; this one is "
             f"{run.status}. See: kanban status {run.run_id}",
         )
-    causes = [run.tasks[cause] for cause in gate.depends_on] if gate else []
+    target = _stage_to_redo(run, stage)
+    causes = [run.tasks[cause] for cause in run.led_by] if gate else []
+    if run.workflow:
+        if not gate:  # the words are recorded, and travel, as a gate's note does
+            causes = [task for task in run.tasks.values() if task.result][-1:]
+            spec = TaskSpec(
+                "revision",
+                "gate",
+                "Revise the work",
+                target,
+                depends_on=tuple(t.id for t in causes),
+            )
+            draft.emit(TasksAdded(workflow.named(run, [spec], run.round)))
+            gate = run.tasks[spec.id]
+        causes.append(gate)
     if gate:
-        draft.emit(TaskCompleted(gate.id, Result("revised", commit=run.tip, by=by)))
+        said = feedback if run.workflow else ""
+        draft.emit(TaskCompleted(gate.id, Result("revised", said, run.tip, by=by)))
     if moved:
         draft.emit(moved)
-    workflow.enter(draft, "revise", causes, feedback)
+    workflow.enter(draft, target, causes, feedback)
+
+
+def _stage_to_redo(run: Run, asked: str | None) -> str:
+    """By default, where the files were last changed."""
+    if not (flow := run.workflow):
+        if asked:
+            raise BadInput("bad_usage", "--stage is for a run of a workflow of your own.")
+        return "revise"
+    roots = [stage.id for stage in flow.stages if not stage.depends_on]
+    root_of = {stage.id: root for root in roots for stage in flow.group(root)}
+    if asked and asked.lower() not in root_of:
+        raise BadInput("bad_usage", f"There is no stage {asked!r}; {suggestion(asked, root_of)}")
+    writers = (t for t in reversed(run.tasks.values()) if t.result and t.result.changed_files)
+    return root_of[(asked or "").lower() or next((t.stage for t in writers), flow.entry or "")]
 
 
 def retry(draft: Draft, task_id: str | None, reason: str) -> None:
@@ -107,6 +161,13 @@ def retry(draft: Draft, task_id: str | None, reason: str) -> None:
         raise Refused("nothing_to_retry", f"No task has failed: the run is {run.status}.")
     for task in stuck:
         draft.emit(TaskRetried(task.id, automatic=False, reason=reason))
+
+
+def outcome_by_hand(run: Run, task: Task, given: str | None) -> str:
+    known = run.choices_of(task)
+    if (word := (given or ("" if known[1:] else known[0])).strip().lower()) not in known:
+        raise BadInput("bad_outcome", f"Give {task.id} an --outcome: {', '.join(known)}.")
+    return word
 
 
 def completable(run: Run, task_id: str) -> Task:
@@ -132,7 +193,8 @@ def resume(draft: Draft) -> None:
     _refuse_archived(run)
     if run.stopped and run.running():
         raise Refused("stopping", f"The run is still stopping. Wait for: kanban stop {run.run_id}")
-    if not (run.stopped or run.hold or run.paused or run.blockage or status.needs_driving(run)):
+    is_kept_back = run.stopped or run.hold or run.paused or run.blockage or run.running()
+    if not (is_kept_back or status.needs_driving(run)):
         raise Refused(
             "nothing_to_resume",
             f"There is nothing to resume: the run is {run.status}. See: kanban status {run.run_id}",
@@ -144,13 +206,9 @@ def resume(draft: Draft) -> None:
         )
     if run.stopped or run.paused:
         draft.emit(RunResumed())
+    if any(task.not_before or task.poll for task in run.current_tasks() if not task.result):
+        draft.emit(WaitsCutShort())
     release(draft)
-
-
-def reconsider(draft: Draft) -> None:
-    """Forget what the run was waiting for. Its supervisor finds out whether that still holds."""
-    if draft.run.blockage:
-        draft.emit(BlockageChanged(None))
 
 
 def pause(draft: Draft) -> None:
@@ -168,9 +226,11 @@ def release(draft: Draft) -> None:
 
 
 def dispatch(draft: Draft, by: str) -> None:
-    """Start the workers, whether a hold or a plan's approval keeps them back."""
+    """Start the workers, whether a hold, a plan's approval or a manual stage keeps them back."""
     gate = draft.run.open_gate()
-    if gate and gate.routes["approved"] == "work":
+    if gate and (
+        "dispatch" in gate.causes or (gate.routes["approved"] == "work" and not draft.run.workflow)
+    ):
         decide_gate(draft, gate.id, True, "", by)
     release(draft)
 
@@ -186,7 +246,7 @@ def judge(draft: Draft) -> None:
 
 def archive(draft: Draft, archived: bool) -> None:
     run = draft.run
-    if status.is_busy(run):
+    if status.is_busy(run) or run.running():
         raise Refused("busy", f"The run is {run.status}. Stop it first: kanban stop {run.run_id}")
     if run.archived != archived:
         draft.emit(RunArchived(archived))

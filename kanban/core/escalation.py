@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from kanban.core.flow import END
 from kanban.core.model import Finding, Run, Task, TaskSpec
 from kanban.core.text import count
 
@@ -17,7 +18,7 @@ Reasons = Iterator[tuple[str, str]]  # each a code and a sentence
 def gate_before(run: Run, target: str, outcome: str, causes: list[Task]) -> TaskSpec | None:
     if target == "work" and run.settings.plan_approval:
         question = f"The plan has {count(len(run.of_kind('work')), 'task')} and needs approval."
-        routes = {"approved": target, "rejected": "end"}
+        routes = {"approved": target, "rejected": END}
         return TaskSpec(
             "approval", "gate", "Approve the plan", "gate", note=question, routes=routes
         )
@@ -27,7 +28,7 @@ def gate_before(run: Run, target: str, outcome: str, causes: list[Task]) -> Task
         return None
     codes = tuple(dict.fromkeys(code for code, _ in reasons))
     # Follow-ups are only proposals: without them, the work can still be checked and judged.
-    rejected = "check" if target == "follow-up" and "wide" not in codes else "end"
+    rejected = "check" if target == "follow-up" and "wide" not in codes else END
     return TaskSpec(
         "escalation",
         "gate",

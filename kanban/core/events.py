@@ -2,14 +2,18 @@
 
 from datetime import datetime
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
+from kanban.core.definition import Workflow
 from kanban.core.model import (
     Attempt,
     Batch,
     Blockage,
     Ending,
     HeldStage,
+    Lease,
+    Parent,
+    Poll,
     Record,
     Result,
     Retry,
@@ -37,10 +41,15 @@ class RunCreated(Change):
     source: Source | None
     branch: str | None
     hold: HeldStage | None
+    workflow: Workflow | None = None
+    parent: Parent | None = None
 
     def build(self, at: datetime) -> Run:
         tip = self.source.base if self.source else None
-        return Run(**asdict(self), tip=tip, created_at=at, updated_at=at, stage_entered_at=at)
+        stage = self.workflow.entry if self.workflow else "plan"
+        return Run(
+            **asdict(self), tip=tip, stage=stage, created_at=at, updated_at=at, stage_entered_at=at
+        )
 
     def apply(self, run: Run, at: datetime) -> None:
         """The run that `build` made needs nothing more."""
@@ -48,9 +57,12 @@ class RunCreated(Change):
 
 class TasksAdded(Change):
     tasks: tuple[TaskSpec, ...]
+    are_current: bool = False  # they join the visit that is under way
 
     def apply(self, run: Run, at: datetime) -> None:
         run.tasks.update({spec.id: Task(**asdict(spec)) for spec in self.tasks})
+        if self.are_current:
+            run.current += tuple(spec.id for spec in self.tasks)
 
 
 class PlanReplaced(Change):
@@ -69,19 +81,22 @@ class StageEntered(Change):
     stage: str
     round: int
     task_ids: tuple[str, ...]
+    led_by: tuple[str, ...] = ()
+    visits: dict[str, int] | None = None
 
     def apply(self, run: Run, at: datetime) -> None:
         run.stage, run.round, run.current, run.outcome = self.stage, self.round, self.task_ids, None
-        run.stage_entered_at = at
-        if self.stage == "revise":
-            run.revised_at_round, run.apply_error = self.round, None
+        run.stage_entered_at, run.led_by, run.apply_error = at, self.led_by, None
+        run.visits = run.visits if self.visits is None else self.visits
+        if run.is_in("revise"):
+            run.revised_at_round = self.round
 
 
 class WorkflowEnded(Change):
     outcome: str
 
     def apply(self, run: Run, at: datetime) -> None:
-        run.stage, run.current, run.outcome = None, (), self.outcome
+        run.last_stage, run.stage, run.current, run.outcome = run.stage, None, (), self.outcome
 
 
 class AttemptStarted(Change):
@@ -90,12 +105,15 @@ class AttemptStarted(Change):
     slot: int
     lane: str | None
     resumes: str | None = None
+    lease: Lease | None = None
+    child: str | None = None
 
     def apply(self, run: Run, at: datetime) -> None:
         task = run.tasks[self.task_id]
         serial = run.attempt_count = run.attempt_count + 1
         lane = run.team.lanes[self.lane] if self.lane else None
-        agent, model = (lane.agent, run.settings.model or lane.model) if lane else (None, None)
+        agent = (lane.agent or None) if lane else None
+        model = ((agent and run.settings.model) or lane.model) if lane else None
         attempt = Attempt(
             self.number,
             serial,
@@ -107,6 +125,8 @@ class AttemptStarted(Change):
             at,
             run.tip,
             task.carry,
+            lease=self.lease and replace(self.lease),
+            child=self.child,
         )
         task.attempts.append(attempt)
         task.status = "running"
@@ -119,11 +139,13 @@ class AttemptEnded(Change):
     ending: Ending
     spends: str | None = None
     carry: str | None = None
+    not_before: datetime | None = None
 
     def apply(self, run: Run, at: datetime) -> None:
         task = run.tasks[self.task_id]
         task.attempts[-1].ended_at, task.attempts[-1].ending = at, self.ending
-        task.status, task.carry = "pending", self.carry
+        task.status, task.carry, task.not_before = "pending", self.carry, self.not_before
+        task.child_waits = False
         if self.spends:
             task.spent[self.spends] = task.spent.get(self.spends, 0) + 1
 
@@ -139,7 +161,7 @@ class TaskRetried(Change):
         task.retry_count += 1
         task.retry_history.append(Retry(at, task.attempts[-1].number, self.automatic, self.reason))
         if not self.automatic:
-            task.spent = {}
+            task.spent, task.not_before = {}, None
 
 
 class TaskHalted(Change):
@@ -159,6 +181,41 @@ class TaskCompleted(Change):
         if task.status != "pending":
             task.original_status = task.status
         task.status, task.result, task.carry = "completed", self.result, None
+        task.completed_at = at
+
+
+class LeaseRenewed(Change):
+    task_id: str
+    until: datetime
+
+    def apply(self, run: Run, at: datetime) -> None:
+        if lease := run.tasks[self.task_id].attempts[-1].lease:
+            lease.until = self.until
+
+
+class GatePolled(Change):
+    task_id: str
+    poll: Poll
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks[self.task_id].poll = self.poll
+
+
+class ChildSeen(Change):
+    task_id: str
+    waits: bool
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks[self.task_id].child_waits = self.waits
+
+
+class WaitsCutShort(Change):
+    """A person wants the next poll or retry now."""
+
+    def apply(self, run: Run, at: datetime) -> None:
+        for task in run.current_tasks():
+            task.not_before = None
+            task.poll = task.poll and replace(task.poll, next_at=at, repeats=0)
 
 
 class BranchMoved(Change):
@@ -254,6 +311,10 @@ Event = (
     | TaskRetried
     | TaskHalted
     | TaskCompleted
+    | LeaseRenewed
+    | GatePolled
+    | ChildSeen
+    | WaitsCutShort
     | BranchMoved
     | BlockageChanged
     | RunPaused

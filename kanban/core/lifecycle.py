@@ -1,5 +1,7 @@
 """The life of a task: what each way of ending an attempt leads to."""
 
+from datetime import datetime, timedelta
+
 from kanban.core.events import AttemptEnded, Draft, TaskCompleted, TaskHalted, TaskRetried
 from kanban.core.model import Ending, EndKind, Result, Run, Task
 
@@ -22,7 +24,9 @@ KEEPS_EDITS = ("provider", "lost", "stopped", "conflict", "blocked", "unlanded")
 def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | None = None) -> None:
     task = draft.run.tasks[task_id]
     bound = _bound(task, ending)
-    draft.emit(AttemptEnded(task_id, ending, bound, _carry(task, ending)))
+    draft.emit(
+        AttemptEnded(task_id, ending, bound, _carry(task, ending), _pause(draft, task, bound))
+    )
 
     if result:
         draft.emit(TaskCompleted(task_id, result))
@@ -46,8 +50,19 @@ def _limit(run: Run, bound: str) -> int:
     return FIXED_BOUNDS.get(bound, run.settings.max_retries)
 
 
+def _pause(draft: Draft, task: Task, bound: str | None) -> datetime | None:
+    """When the workflow's backoff lets it try again."""
+    steps = draft.run.workflow.policies.retry.backoff_seconds if draft.run.workflow else ()
+    if not steps or bound not in ("retries", "losses"):
+        return None
+    failures = task.spent.get("retries", 0) + task.spent.get("losses", 0)
+    return draft.now + timedelta(seconds=steps[min(failures, len(steps) - 1)])
+
+
 def _carry(task: Task, ending: Ending) -> str | None:
     """After a failure, the next attempt starts from where the failed one did."""
+    if ending.kind == "lost" and task.attempts[-1].lease:
+        return task.carry  # some of them may have been made after the lease ran out
     # In a merge that was left half resolved, a side that has no markers would be lost unseen.
     is_whole = not ending.was_resolving or ending.kind in ("conflict", "unlanded")
     return ending.edits if ending.kind in KEEPS_EDITS and ending.edits and is_whole else task.carry

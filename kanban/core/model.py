@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from kanban.core.definition import VERDICTS, Gate, Stage, Workflow
 from kanban.core.settings import Sandbox, Settings
 from kanban.core.team import Team
 
@@ -28,7 +29,7 @@ RunStatus = Literal[
     "failed",
 ]
 TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped"]
-TaskKind = Literal["plan", "work", "check", "judge", "gate"]
+TaskKind = Literal["plan", "work", "check", "judge", "gate", "child"]
 EndKind = Literal[
     "ok",
     "failed",  # the process or its turn failed
@@ -101,6 +102,15 @@ class Ending(Record):
     left: str | None = None  # the tree that its worktree was left holding, where that is known
 
 
+class Lease(Record):
+    """A pull worker's hold on an attempt."""
+
+    member: str
+    digest: str  # of the capability, which is stored nowhere
+    seconds: float
+    until: datetime
+
+
 class Attempt(Record):
     number: int  # counts the attempts that share a directory, so judges go on from round to round
     serial: int  # counts the run's attempts
@@ -114,6 +124,12 @@ class Attempt(Record):
     carried: str | None  # earlier edits, merged into its worktree
     ended_at: datetime | None = None
     ending: Ending | None = None
+    lease: Lease | None = None
+    child: str | None = None  # the run that does it
+
+    @property
+    def has_keeper(self) -> bool:
+        return not (self.lease or self.child)
 
 
 class Result(Record):
@@ -128,7 +144,18 @@ class Result(Record):
     ignored: tuple[str, ...] = ()  # files that it wrote, and that git ignores
     findings: tuple[Finding, ...] = ()
     follow_ups: tuple[str, ...] = ()
-    by: str | None = None  # the person, when it was one
+    units: tuple[str, ...] = ()  # for a stage that runs children
+    by: str | None = None  # the person or the adapter, when it was not an agent
+
+
+class Poll(Record):
+    """The last answer of an adapter that left its gate open."""
+
+    state: str  # pending, mismatch or error
+    detail: str
+    at: datetime
+    next_at: datetime
+    repeats: int
 
 
 class Retry(Record):
@@ -150,14 +177,15 @@ class TaskSpec(Record):
     batch: str | None = None
     depends_on: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()  # those of them that it can do without, if they fail
-    lane: str | None = None  # if the user asked for one
+    lanes: tuple[str, ...] = ()  # if the user narrowed its role's
     rank: int = 1  # the length of the longest chain that starts here
     sandbox: Sandbox = "read-only"
     expected_artifacts: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()  # always the user's own: a check, or a task's `verify`
     note: str = ""  # a person's words, a follow-up, or what a gate asks
     causes: tuple[str, ...] = ()  # a gate's: codes for what it asks
-    routes: dict[str, str] = {}  # a gate's: decision -> stage
+    routes: dict[str, str] = {}  # for a task between two stages: outcome -> stage
+    then: tuple[str, ...] = ()  # a gate's: the gates that come after it
 
 
 class Task(TaskSpec):
@@ -170,6 +198,23 @@ class Task(TaskSpec):
     result: Result | None = None
     missed: tuple[str, ...] = ()  # the optional dependencies that its last attempt did without
     original_status: TaskStatus | None = None  # when a person marked it completed
+    completed_at: datetime | None = None
+    not_before: datetime | None = None  # the end of its backoff
+    poll: Poll | None = None
+    child_waits: bool = False  # its child run does not go on without a person
+
+    @property
+    def outcome(self) -> str:
+        return self.result.outcome if self.result else ""
+
+    @property
+    def is_decision(self) -> bool:
+        """Whether it is a gate that a person has answered."""
+        return self.kind == "gate" and self.outcome in ("approved", "rejected", "revised")
+
+    @property
+    def is_work(self) -> bool:
+        return self.kind in ("work", "child")
 
     @property
     def endings(self) -> list[Ending]:
@@ -197,6 +242,14 @@ class Source(Record):
     copied: tuple[str, ...] = ()  # what the `copy` setting matched, from `root`
 
 
+class Parent(Record):
+    run_id: str
+    task_id: str
+    keys: tuple[
+        str, ...
+    ]  # that it and its ancestors hold, so that the child does not wait for them
+
+
 class Parking(Record):
     """A lane that is not to be used."""
 
@@ -210,7 +263,7 @@ class Parking(Record):
 class Blockage(Record):
     """Why a ready task has not started, besides the run's own limits."""
 
-    kind: Literal["paused", "paused_all", "budget", "key", "pool", "parked", "probe"]
+    kind: Literal["paused", "paused_all", "budget", "key", "pool", "parked", "probe", "backoff"]
     name: str = ""  # of the setting, key, pool or lane
     fault: str = ""
     detail: str = ""  # the provider's words, or the run that has the key
@@ -232,12 +285,17 @@ class Run(Record, kw_only=True):
     settings: Settings
     team: Team
     source: Source | None  # None in place
+    workflow: Workflow | None = None  # the user's, without its prompts
+    parent: Parent | None = None
     branch: str | None = None
     tip: str | None = None
 
     stage: str | None = "plan"  # None once the workflow has ended
     stage_entered_at: datetime
+    last_stage: str | None = None  # where it ended
     outcome: str | None = None  # of the last stage, once it has
+    visits: dict[str, int] = {}  # by stage, since a person last sent the work back
+    led_by: tuple[str, ...] = ()  # the tasks that led to this visit
     round: int = 0
     revised_at_round: int = 0
     current: tuple[str, ...] = ()  # the tasks of this visit to the stage
@@ -265,9 +323,55 @@ class Run(Record, kw_only=True):
     def running(self) -> list[Task]:
         return [task for task in self.tasks.values() if task.status == "running"]
 
+    def is_in(self, *stages: str) -> bool:
+        """Of the built-in workflow. A user's stages may have the same names."""
+        return not self.workflow and self.stage in stages
+
+    def is_held(self) -> bool:
+        return bool(self.hold and (self.workflow or self.hold == self.stage))
+
+    def is_between_stages(self) -> bool:
+        return bool(self.current and self.tasks[self.current[0]].routes)
+
     def open_gate(self) -> Task | None:
-        gate = self.tasks[self.current[0]] if self.stage == "gate" else None
-        return gate if gate and gate.status == "pending" else None
+        gate = self.tasks[self.current[0]] if self.current else None
+        return gate if gate and gate.kind == "gate" and gate.status == "pending" else None
+
+    def external_gate(self) -> Task | None:
+        gate = self.open_gate()
+        declared = gate and self.declared_gate(gate)
+        return gate if declared and declared.adapter else None
+
+    def declared_gate(self, task: Task) -> Gate | None:
+        return self.workflow.gate(task.stage) if self.workflow else None
+
+    def stage_of(self, task: Task) -> Stage | None:
+        return self.workflow.stage(task.stage) if self.workflow else None
+
+    def choices_of(self, task: Task) -> tuple[str, ...]:
+        """The outcomes with which a worker's task can be completed."""
+        stage = self.stage_of(task)
+        return () if task.kind != "work" else stage.options if stage else ("done",)
+
+    def outcomes_of(self, task: Task) -> tuple[str, ...]:
+        """What its agent may answer. With `blocked`, a worker asks for a person."""
+        fixed = {"plan": ("planned",), "judge": VERDICTS}.get(task.kind)
+        return fixed or tuple(dict.fromkeys([*self.choices_of(task), "blocked"]))
+
+    def proofs(self) -> list[Task]:
+        """The checks and the judge that have the last word."""
+        tasks = [task for task in self.tasks.values() if task.kind in ("check", "judge")]
+        if not self.workflow:
+            return [task for task in tasks if task.round == self.round]
+        return list({task.commands: task for task in tasks}.values())
+
+    def is_about_tip(self, task: Task) -> bool:
+        """In place there are no commits, so it must have begun after the last work ended."""
+        if self.source or not task.result:
+            return bool(task.result and task.result.commit == self.tip)
+        writers = (t for t in self.tasks.values() if t.kind == "child" or t.sandbox != "read-only")
+        began = task.attempts[-1].started_at
+        return all((each.completed_at or began) <= began for each in writers)
 
     def usage(self) -> Usage:
         return sum((e.usage for task in self.tasks.values() for e in task.endings), Usage())

@@ -73,6 +73,9 @@ class Plan(Record, omit_defaults=True):
                 if name and name not in known:
                     hint = suggestion(name, known).rstrip(".")
                     raise _invalid(f"{task.id} has the unknown {what} {name!r}; {hint}")
+            lanes = [task.lane] if task.lane else team.roles[task.role].lanes
+            if task.verify and not all(team.lanes[lane].agent for lane in lanes):
+                raise _invalid(f"{task.id} has `verify`, which is not run for a pull worker")
         ranks = _ranks(self)
         return tuple(
             TaskSpec(
@@ -84,7 +87,7 @@ class Plan(Record, omit_defaults=True):
                 batch=batch,
                 depends_on=tuple(map(str, task.needs)),
                 optional=tuple(map(str, task.optional_depends_on)),
-                lane=task.lane,
+                lanes=(task.lane,) if task.lane else (),
                 rank=ranks[task.id],
                 sandbox=narrower(
                     task.sandbox or SANDBOXES[-1], team.sandbox_of(task.role, settings)
@@ -188,13 +191,17 @@ def _check_task(task: PlanTask) -> None:
         raise _invalid(f"{task.id} has an empty prompt")
     task.name = headline(task.name or task.prompt)
     task.verify = [command for command in task.verify if command]
-    paths = [
-        posixpath.normpath(path.replace("\\", "/")) for path in task.expected_artifacts if path
-    ]
-    for path in paths:
-        if re.match(r"/|~/|\w:/|\.\.?(/|$)", path) or ".git" in path.lower().split("/"):
-            raise _invalid(f"{task.id} expects {path!r}, which is not a path inside the workspace")
-    task.expected_artifacts = list(dict.fromkeys(paths))
+    paths = {artifact_path(path): path for path in task.expected_artifacts if path}
+    if "" in paths:
+        raise _invalid(f"{task.id} expects {paths['']!r}, which is not a path inside the workspace")
+    task.expected_artifacts = list(paths)
+
+
+def artifact_path(given: str) -> str:
+    """Its one spelling, or nothing if it leads out of the workspace."""
+    path = posixpath.normpath(given.replace("\\", "/"))
+    is_outside = re.match(r"/|~/|\w:/|\.\.?(/|$)", path) or ".git" in path.lower().split("/")
+    return "" if is_outside else path
 
 
 def _check_barriers(plan: Plan) -> None:

@@ -2,24 +2,28 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from kanban.core.errors import BadInput
 from kanban.core.model import Finding, Record
-from kanban.core.text import storable
+from kanban.core.text import clip, storable
 
 MAX_REPLY = 16 * 2**20
+MAX_FINDINGS = 50  # that a run's state holds for one task
 MAX_FALSE_STARTS = 200  # keeps a reply that is all braces from costing quadratic time
 
 Shape = TypeVar("Shape")
 
 
 class Report(Record):
-    outcome: Literal["done", "blocked"] = "done"
+    outcome: str = "done"
     summary: str = ""
     follow_ups: list[str] = []
+    findings: list[Finding] = []
+    units: list[str] = []
 
 
 class Verdict(Record):
@@ -35,6 +39,16 @@ class Verdict(Record):
         missing = [Finding("It is missing.", "major", path) for path in self.missing_artifacts]
         stray = [Finding(text, "major") for text in self.scope_violations]
         return [*self.findings, *missing, *stray]
+
+
+class Signal(Record):
+    """An adapter's answer."""
+
+    status: Literal["pending", "passed", "failed"]
+    commit: str | None = None
+    outcome: str = ""
+    summary: str = ""
+    findings: list[Finding] = []
 
 
 def find_objects(text: str, keys: tuple[str, ...], what: str) -> list[dict[str, Any]]:
@@ -73,13 +87,22 @@ def last_object(text: str, keys: tuple[str, ...], what: str) -> dict[str, Any]:
     raise _unreadable(what, f"it holds no JSON object with {' or '.join(map(repr, keys))}")
 
 
-def read_report(text: str) -> Report:
-    """Plain text counts as the summary of `done`."""
+def read_report(text: str, outcomes: Sequence[str] = ("done", "blocked")) -> Report:
+    """Where there is no choice to make, plain text counts as the summary."""
+    choices = [each for each in outcomes if each != "blocked"] or outcomes
+    expected = f"it must be one of: {', '.join(outcomes)}"
     found = find_objects(text, ("outcome", "followUps"), "report")
+    said = {str(each["outcome"]).strip().lower() for each in found if "outcome" in each}
+    if choices[1:] and len(said) != 1:  # one that quotes another's answer must not pass by accident
+        raise _unreadable("report", f"it gives {len(said) or 'no'} outcomes, and {expected}")
     if not found:
-        return Report(summary=text.strip())
-    fields = _tidy(found[-1], "outcome")
-    fields["followUps"] = _texts(fields.get("followUps"))
+        return Report(choices[0], text.strip())
+    last = next((each for each in reversed(found) if "outcome" in each), found[-1])
+    fields = _tidy({"outcome": choices[0], **last}, "outcome")
+    if fields["outcome"] not in outcomes:
+        raise _unreadable("report", f"its outcome is {fields['outcome'][:80]!r}, and {expected}")
+    fields |= {key: _texts(fields.get(key)) for key in ("followUps", "units")}
+    fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
     return _convert(fields, Report, "report")
 
 
@@ -102,10 +125,29 @@ def read_verdict(text: str) -> Verdict:
     return verdict
 
 
+def read_signal(text: str) -> Signal:
+    """A program wrote it, so it is one object and nothing else."""
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _unreadable("answer", f"it is not one JSON object ({error})") from None
+    fields = _tidy({"status": None, **fields}, "status")
+    fields["outcome"] = _text(fields.get("outcome")).lower()
+    fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
+    return _convert(fields, Signal, "answer")
+
+
+def clipped(findings: list[Finding]) -> tuple[Finding, ...]:
+    return tuple(
+        Finding(clip(each.issue, 1000), clip(each.severity, 20), clip(each.file, 500), each.line)
+        for each in findings[:MAX_FINDINGS]
+    )
+
+
 def _tidy(fields: dict[str, Any], choice: str) -> dict[str, Any]:
     return {
         **fields,
-        choice: str(fields.get(choice, "done")).strip().lower(),
+        choice: str(fields[choice]).strip().lower(),
         "summary": _text(fields.get("summary")),
     }
 

@@ -4,18 +4,26 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import count
+from typing import NamedTuple
+from zlib import crc32
 
 from msgspec.structs import replace
 
-from kanban.core import workflow
-from kanban.core.admission import Admission, Claim, Grant, Hold, Want
+from kanban.core import gates, workflow
+from kanban.core.admission import Admission, Claim, Grant, Hold, Puller, Want, pulled_pools
 from kanban.core.events import AttemptStarted, BlockageChanged, Draft
-from kanban.core.model import Attempt, Blockage, Run, Task
+from kanban.core.model import Attempt, Blockage, Lease, Run, Task
+from kanban.core.text import run_name
 
 INTERRUPTED = ("provider", "lost", "stopped")
 
 
-def decide(draft: Draft, admission: Admission) -> set[str]:
+class Claimant(NamedTuple):
+    puller: Puller
+    lease: Lease
+
+
+def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None) -> set[str]:
     """Do all that the state allows. Returns the other runs that now have a slot to take."""
     run, now = draft.run, draft.now
     if not (run.stopped or run.archived):
@@ -24,38 +32,76 @@ def decide(draft: Draft, admission: Admission) -> set[str]:
     claim = _claim(run, tasks, admission.claims.get(run.run_id))
     admission.claims[run.run_id] = claim
 
-    invited = set()
-    for run_id, want, answer in list(admission.allocate(now, run.run_id)):
+    invited, has_new_child = set(), False
+    answers = admission.allocate(now, run.run_id, claimant.puller if claimant else None)
+    for run_id, want, answer in list(answers):
         if run_id != run.run_id:
             invited |= {run_id} if isinstance(answer, Grant) and not want.offered_at else set()
             want.offered_at = (want.offered_at or now) if isinstance(answer, Grant) else None
         elif isinstance(answer, Grant):
             task = run.tasks[want.task_id]
-            draft.emit(_start(run, task, answer.lane))
+            lease = claimant.lease if claimant and answer.is_pulled else None
+            draft.emit(_start(draft, task, answer.lane, lease))
             claim.wants.remove(want)
             claim.holds.append(_hold(run, task))
-            claim.has_keys = True
-        elif not answer.name.startswith(run.run_id):  # its own limits need no explaining
-            blockages.append(answer)
+            claim.has_keys, has_new_child = True, has_new_child or task.kind == "child"
+        elif not (answer.name.startswith(run.run_id) or want.pull_lanes):
+            blockages.append(answer)  # its own limits need no explaining, and a worker may come
 
     blockage = max(blockages, key=lambda each: each.for_person, default=None)
     if blockage:
         blockage = replace(blockage, is_total=all(each.for_person for each in blockages))
     if not claim.holds and (not claim.wants or (blockage and blockage.is_total)):
         # No one may be left to wait for a run that is at rest.
-        invited |= admission.claims.keys() if claim.has_keys and claim.keys else set()
+        invited |= set(admission.queued()) if claim.has_keys and claim.keys else set()
         claim.has_keys = False
-    if not (claim.holds or claim.wants):
+    claim.due = now if has_new_child else due(run, now)
+    if not (claim.holds or claim.wants or claim.due):
         del admission.claims[run.run_id]
     if blockage != run.blockage:
         draft.emit(BlockageChanged(blockage))
-    return invited - {run.run_id}
+    return admission.invite(invited - {run.run_id}, now)
+
+
+def due(run: Run, now: datetime) -> datetime | None:
+    """When a lease runs out, a backoff ends or an adapter is to be asked."""
+    leases = (task.attempts[-1].lease for task in run.running())
+    pauses = (task.not_before for task in in_order(run)) if run.workflow else ()
+    times = [lease.until for lease in leases if lease] + [t for t in pauses if t and t > now]
+    return min(filter(None, [*times, gates.next_poll(run)]), default=None)
+
+
+def launches(run: Run) -> bool:
+    """Whether it may start a program. A run that only pull workers serve needs no process."""
+    flow = run.workflow
+    commands = flow and any(s.run or s.workflow for s in flow.stages)
+    adapters = flow and any(gate.adapter for gate in flow.gates)
+    agents = any(lane.agent for lane in run.team.lanes.values())
+    return bool(agents or run.settings.verify or commands or adapters)
+
+
+def lanes_of(run: Run, task: Task) -> tuple[str, ...]:
+    if not task.role:
+        return ()
+    role, first = run.team.roles[task.role], task.attempts[0].lane if task.attempts else None
+    return (first,) if role.pin_retries and first else task.lanes or role.lanes
+
+
+def is_for_pulling(run: Run, task: Task) -> bool:
+    return any(not run.team.lanes[lane].agent for lane in lanes_of(run, task))
+
+
+def keys(run: Run) -> list[str]:
+    """What it shares with no other run, except its ancestors."""
+    named = [f"workspace {run.workspace_path}"] if run.settings.in_place else []
+    named += [run.settings.key] if run.settings.key else []
+    return [key for key in named if not (run.parent and key in run.parent.keys)]
 
 
 def ready(run: Run) -> list[Task]:
     """The pending tasks whose dependencies and barrier allow them to start."""
     unfinished = [task for task in run.current_tasks() if task.status != "completed"]
-    if not unfinished or (run.hold and run.hold == run.stage):
+    if not unfinished or run.is_held():
         return []
     open_batch = unfinished[0].batch  # tasks are kept in the order of their batches
     waited_on = {task.id for task in unfinished}
@@ -107,10 +153,16 @@ def pools(run: Run, task: Task) -> dict[str, int]:
         if batch.id == task.batch and batch.max_parallel:
             sizes[f"{run.run_id} batch {batch.id}"] = batch.max_parallel
     if task.kind == "check":  # they may share ports and databases, or build on one another
-        sizes[f"{run.run_id} checks"] = 1
+        sizes[f"{run.run_id} checks {task.stage}"] = 1
     if task.spent.get("conflicts"):  # two resolvers side by side would only conflict again
         sizes[f"{run.run_id} conflicts"] = 1
+    if task.kind == "child":  # its run takes the slots, and must not wait for its own
+        return sizes
     sizes["global"] = run.settings.global_limit
+    if run.workflow and (limit := run.workflow.policies.concurrency.limit):
+        sizes[f"workflow {run.workflow.name}"] = limit
+    if (stage := run.stage_of(task)) and stage.key:
+        sizes[f"key {stage.key}"] = 1
     if task.role:
         sizes[f"role {task.role}"] = run.team.roles[task.role].slots or run.settings.global_limit
     return sizes
@@ -138,9 +190,11 @@ def _eligible(run: Run, now: datetime) -> tuple[list[Task], list[Blockage]]:
     tasks = in_order(run)
     if tasks and run.paused:
         return [], [Blockage("paused", for_person=True)]
-    if tasks and tasks[0].role and (budget := spent_budget(run, now)):
+    if any(task.kind != "check" for task in tasks) and (budget := spent_budget(run, now)):
         return [], [Blockage("budget", budget, for_person=True)]
-    return tasks, []
+    later = {task.id: task.not_before for task in tasks if (task.not_before or now) > now}
+    pauses = [Blockage("backoff", task_id, until=until) for task_id, until in later.items()]
+    return [task for task in tasks if task.id not in later], pauses
 
 
 def _claim(run: Run, tasks: list[Task], before: Claim | None) -> Claim:
@@ -150,36 +204,40 @@ def _claim(run: Run, tasks: list[Task], before: Claim | None) -> Claim:
     wanted: list[Task] = []
     kinds = Counter[tuple[object, ...]]()
     for task in tasks if free > 0 else []:
-        kind = task.role, task.lane, task.attempts[0].lane if task.attempts else None, task.carry
+        first_lane = task.attempts[0].lane if task.attempts else None
+        kind = task.stage, task.role, task.lanes, first_lane, task.carry
         kinds[kind] += 1
         if kinds[kind] <= free:
             wanted.append(task)
-    keys = [f"workspace {run.workspace_path}"] if run.settings.in_place else []
-    keys += [run.settings.key] if run.settings.key else []
+    stages = filter(None, map(run.stage_of, wanted))
     return Claim(
-        run.settings.priority,
+        run.settings.priority + max((stage.priority for stage in stages), default=0),
         ready_since(run, wanted),
-        keys,
+        keys(run),
         bool(holds or (before and before.has_keys)),
         holds,
         [_want(run, task) for task in wanted],
+        launches=launches(run),
     )
 
 
 def _want(run: Run, task: Task) -> Want:
-    names: tuple[str, ...] = ()
-    if task.role:
-        role = run.team.roles[task.role]
-        pinned = task.attempts[0].lane if role.pin_retries and task.attempts else task.lane
-        names = (pinned,) if pinned else role.lanes
     interrupted = _interrupted(task)
-    lanes = {name: run.team.lanes[name].concurrency for name in names}
-    return Want(task.id, pools(run, task), lanes, interrupted.lane if interrupted else None)
+    want = Want(task.id, pools(run, task), prefers=interrupted.lane if interrupted else None)
+    for name in lanes_of(run, task):
+        lane = run.team.lanes[name]
+        (want.lanes if lane.agent else want.pull_lanes)[name] = lane.concurrency
+    if task.role and want.pull_lanes:
+        want.role, want.capacity = task.role, run.team.roles[task.role].capacity
+    return want
 
 
 def _hold(run: Run, task: Task) -> Hold:
-    attempt = task.attempts[-1]
-    return Hold(task.id, list(pools(run, task)), attempt.lane, attempt.started_at)
+    attempt, held = task.attempts[-1], pools(run, task)
+    held = pulled_pools(held, attempt.lease.member, 1) if attempt.lease else held
+    return Hold(
+        task.id, list(held), attempt.lane, attempt.started_at, attempt.has_keeper, attempt.child
+    )
 
 
 def _interrupted(task: Task) -> Attempt | None:
@@ -190,7 +248,8 @@ def _interrupted(task: Task) -> Attempt | None:
     return last if ending and is_sound and ending.thread_id else None
 
 
-def _start(run: Run, task: Task, lane: str | None) -> AttemptStarted:
+def _start(draft: Draft, task: Task, lane: str | None, lease: Lease | None) -> AttemptStarted:
+    run = draft.run
     sharing = run.of_kind(task.kind) if task.kind in ("plan", "judge") else [task]
     number = 1 + sum(len(each.attempts) for each in sharing)
     taken = {each.attempts[-1].slot for each in run.running()}
@@ -199,4 +258,13 @@ def _start(run: Run, task: Task, lane: str | None) -> AttemptStarted:
     last = _interrupted(task)
     if last and last.ending and last.lane == lane and last.slot not in taken:
         slot, thread = last.slot, last.ending.thread_id
-    return AttemptStarted(task.id, number, slot, lane, thread)
+    child = _child(draft, task) if task.kind == "child" else None
+    return AttemptStarted(task.id, number, slot, lane, thread, lease, child)
+
+
+def _child(draft: Draft, task: Task) -> str:
+    """Its name is committed before it is made, so no crash can make two."""
+    if task.endings and task.endings[-1].kind == "stopped" and task.attempts[-1].child:
+        return task.attempts[-1].child
+    parent = crc32(draft.run.run_id.encode())
+    return run_name(draft.now, task.name, parent + draft.run.attempt_count)

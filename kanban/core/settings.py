@@ -10,6 +10,7 @@ SANDBOXES: tuple[Sandbox, ...] = get_args(Sandbox)  # narrowest first
 
 Runner = Literal["headless", "tmux"]
 Seconds = Annotated[float, Meta(gt=0, le=365 * 86400)]
+Priority = Annotated[int, Meta(ge=-1000, le=1000)]
 Command = Annotated[str, Meta(pattern=r"\S")]
 
 MAX_TASK_TEXT = 500_000  # with a task's own prompt, this stays inside Codex's 1,048,576
@@ -37,7 +38,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     idle_timeout: Seconds = 1200
 
     global_limit: Annotated[int, Meta(ge=1, le=10_000)] = 8
-    priority: Annotated[int, Meta(ge=-1000, le=1000)] = 0
+    priority: Priority = 0
     key: Annotated[str, Meta(max_length=200)] | None = None
     max_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
     max_cost: Annotated[float, Meta(gt=0, le=10**9)] | None = None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kanban.core import commands, lifecycle, schedule, status
 from kanban.core.admission import Admission
+from kanban.core.definition import Workflow
 from kanban.core.events import Draft, RunCreated
 from kanban.core.model import Ending, Record, Result, Run, Source, Task
 from kanban.core.plan import Plan
@@ -35,7 +36,7 @@ class Forecast(Record):
 
 
 def simulate(
-    plan: Plan, settings: Settings, team: Team, copies: int, play: Callable[[Task], Play]
+    plan: Plan | Workflow, settings: Settings, team: Team, copies: int, play: Callable[[Task], Play]
 ) -> Forecast:
     admission, runs = Admission(), [_create(n, plan, settings, team) for n in range(copies)]
     by_id = {run.run_id: run for run in runs}
@@ -49,27 +50,35 @@ def simulate(
         while queue:
             run = (draft := queue.pop()).run
             invited = schedule.decide(draft, admission)
+            while run.open_gate():  # people and adapters say yes at once
+                commands.decide_gate(draft, None, True, "", "")
+                invited |= schedule.decide(draft, admission)
             queue += [Draft(by_id[run_id], draft.now) for run_id in sorted(invited)]
             for task in run.running():
                 if (key := (run.run_id, task.id)) not in live:
                     live.add(key)
                     seconds, fails = play(task)
                     heapq.heappush(due, (now + seconds, task.attempts[-1].serial, *key, fails))
+            if (pause := schedule.due(run, draft.now)) and (pause, run.run_id) not in timers:
+                timers.add((pause, run.run_id))
+                heapq.heappush(due, ((pause - EPOCH).total_seconds(), 0, run.run_id, "", False))
             since, cause, number = waiting.get(run.run_id, (now, "", 0))
             waits[cause] += (now - since) * number
             waiting[run.run_id] = now, _limit_of(run), len(schedule.ready(run))
 
     live: set[tuple[str, str]] = set()
+    timers: set[tuple[datetime, str]] = set()
     for run in runs:
         decide(Draft(run, EPOCH))
     while due:
-        most = max(most, len(due))
+        most = max(most, len(live))
         now, _, run_id, task_id, fails = heapq.heappop(due)
-        live.remove((run_id, task_id))
+        live.discard((run_id, task_id))
         draft = Draft(by_id[run_id], EPOCH + timedelta(seconds=now))
-        word = "done" if draft.run.tasks[task_id].kind == "work" else "passed"
-        result = None if fails else Result(word, commit=draft.run.tip)
-        lifecycle.end_attempt(draft, task_id, Ending("failed" if fails else "ok"), result)
+        if task_id:
+            word = _good_outcome(draft.run, draft.run.tasks[task_id])
+            result = None if fails else Result(word, commit=draft.run.tip)
+            lifecycle.end_attempt(draft, task_id, Ending("failed" if fails else "ok"), result)
         decide(draft)
 
     for run in runs:
@@ -89,16 +98,37 @@ def simulate(
     )
 
 
-def _create(number: int, plan: Plan, settings: Settings, team: Team) -> Run:
+def _create(number: int, plan: Plan | Workflow, settings: Settings, team: Team) -> Run:
     source = None if settings.in_place else Source(None, "/", "base")
-    run = RunCreated(f"run-{number}.", "", "/", settings, team, source, None, None).build(EPOCH)
-    commands.set_plan(Draft(run, EPOCH), plan)
+    flow = plan if isinstance(plan, Workflow) else None
+    run = RunCreated(f"run-{number}.", "", "/", settings, team, source, None, None, flow).build(
+        EPOCH
+    )
+    commands.begin(Draft(run, EPOCH), plan if isinstance(plan, Plan) else None)
     return run
+
+
+def _good_outcome(run: Run, task: Task) -> str:
+    """The one from which a good end is the fewest stages away."""
+    if not (run.workflow and (stage := run.stage_of(task))):
+        return "done" if task.kind == "work" else "passed"
+    steps = {each.id: 0 for each in run.workflow.terminals() if each.result == "completed"}
+    for _ in run.workflow.stages:
+        for each in run.workflow.stages:
+            onward = [
+                *each.on.values(),
+                *(s.id for s in run.workflow.stages if each.id in s.depends_on),
+            ]
+            if known := [steps[name] + 1 for name in onward if name in steps]:
+                steps[each.id] = min(known)
+    good = [each for each in stage.options if not stage.is_bad(each)]
+    return min(good, key=lambda each: steps.get(stage.on[each], 10**6) if each in stage.on else -1)
 
 
 def _limit_of(run: Run) -> str:
     if run.blockage:
-        return run.blockage.name if run.blockage.kind == "pool" else f"key {run.blockage.name}"
+        kind, name = run.blockage.kind, run.blockage.name
+        return name if kind == "pool" else f"key {name}" if kind == "key" else kind
     return "max_parallel" if len(run.running()) >= run.settings.max_parallel else "batch"
 
 
@@ -109,7 +139,7 @@ def _end(task: Task) -> datetime:
 def _last_chain(run: Run) -> list[str]:
     chain: list[Task] = []
     order = {batch.id: number for number, batch in enumerate(run.batches)}
-    before = run.of_kind("work")
+    before = [task for task in run.tasks.values() if task.is_work]
     while before:
         chain.append(task := max(before, key=_end))
         earlier = order.get(task.batch or "", 0)

@@ -1,7 +1,7 @@
 """What a run's state amounts to. The one place where status is derived."""
 
-from kanban.core.model import Result, Run, RunStatus, Task
-from kanban.core.schedule import ready
+from kanban.core.model import Result, Run, RunStatus
+from kanban.core.schedule import due, launches, ready
 
 _BUSY = ("created", "planning", "running", "batches_completed", "judging")
 _NEEDS_PERSON = ("planned", "waiting", "plan_failed", "batch_blocked", "judge_failed")
@@ -18,23 +18,32 @@ def derive(run: Run) -> RunStatus:
     if run.stage is None:
         if run.outcome == "empty":
             return "plan_empty"
-        if verdict(run):
+        # A judge's pass does not outweigh a gate that then said no.
+        if (said := verdict(run)) and (said.outcome != "passed" or run.outcome != "failed"):
             return "judged"
         return "completed" if run.outcome == "done" else "failed"
-    busy = _BUSY_IN.get(run.stage, "running")
-    if run.running():
-        return busy
+    phase = _phase(run)
+    busy = _BUSY_IN.get(phase, "running")
+    if running := run.running():
+        return "waiting" if all(t.child_waits for t in running) and not run.stopped else busy
     if run.stopped:
         return "stopped"
-    if run.open_gate():
+    if run.open_gate() and not run.external_gate():
         return "waiting"
-    if run.hold == run.stage == "work":
+    if run.hold == "work" and run.is_in("work"):
         return "planned"
     if not ready(run) and any(task.is_stuck for task in run.current_tasks()):
-        return _STUCK_IN.get(run.stage, "batch_blocked")
+        return _STUCK_IN.get(phase, "batch_blocked")
     if (run.blockage and run.blockage.is_total) or (run.archived and run.hold != "plan"):
         return "waiting"
-    return busy if run.attempt_count else "created"
+    return busy if run.attempt_count or (run.workflow and not run.hold) else "created"
+
+
+def _phase(run: Run) -> str:
+    if not run.workflow:
+        return run.stage or ""
+    kinds = {task.kind for task in run.current_tasks() if not task.result}
+    return "judge" if kinds == {"judge"} else "work"
 
 
 def is_busy(run: Run) -> bool:
@@ -46,34 +55,27 @@ def needs_person(run: Run) -> bool:
     is_unstarted = run.status == "created" and run.hold == "plan"
     has_stuck_task = not run.stopped and any(task.is_stuck for task in run.current_tasks())
     is_kept_back = bool(run.blockage and run.blockage.for_person)
-    return not run.archived and (
-        run.status in _NEEDS_PERSON or is_unstarted or has_stuck_task or is_kept_back
-    )
-
-
-def this_round(run: Run) -> list[Task]:
-    """The checks and the judge that speak for the run's tip."""
-    proofs = (task for task in run.tasks.values() if task.kind in ("check", "judge"))
-    return [task for task in proofs if task.round == run.round]
+    is_asking = run.status in _NEEDS_PERSON and not run.running()  # a child asks for itself
+    return not run.archived and (is_asking or is_unstarted or has_stuck_task or is_kept_back)
 
 
 def verdict(run: Run) -> Result | None:
-    return next((task.result for task in this_round(run) if task.kind == "judge"), None)
+    return next((task.result for task in run.proofs() if task.kind == "judge"), None)
 
 
 def passed(run: Run) -> bool:
     """Every task met its contract, and every check and the judge passed the final commit."""
-    proofs = [task.result for task in this_round(run)]
+    proofs = (task for task in run.proofs() if task.outcome == "passed")
+    proved = {task.commands for task in proofs if task.result and task.result.commit == run.tip}
     return (
         run.status == "judged"
-        and len(proofs) == len(run.settings.verify) + 1
+        and proved.issuperset([(), *((command,) for command in run.settings.verify)])
         and all(task.status == "completed" for task in run.of_kind("work"))
-        and all(proof and proof.outcome == "passed" and proof.commit == run.tip for proof in proofs)
     )
 
 
 def succeeded(run: Run) -> bool:
-    """It passed, or it completed a plan of the user's own that asks for no judge."""
+    """It passed, or it completed a plan or a workflow of the user's own that has no judge."""
     return passed(run) or run.status == "completed"
 
 
@@ -84,7 +86,7 @@ def should_apply(run: Run) -> bool:
 def should_remove_worktrees(run: Run) -> bool:
     will_go_on = run.status in (*_BUSY, "planned", "waiting") and not run.archived
     # One check may need what the one before it has built.
-    between_checks = run.stage == "check" and not run.archived
+    between_checks = run.is_in("check") and not run.archived
     return run.has_worktrees and not (will_go_on or between_checks)
 
 
@@ -94,10 +96,17 @@ def needs_driving(run: Run) -> bool:
 
 
 def needs_supervisor(run: Run) -> bool:
-    """Also while it is in the queue, so that whoever frees it does not lend it an environment."""
+    """Whether there is work for a process of its own. Waiting takes none."""
+    is_at_work = any(run.stopped or task.attempts[-1].has_keeper for task in run.running())
+    return is_at_work or should_apply(run) or should_remove_worktrees(run)
+
+
+def needs_minding(run: Run) -> bool:
+    """Whether it waits for a time or a turn, or has an environment to keep while it waits."""
     is_queued = run.blockage and run.blockage.kind in ("parked", "paused_all")
-    return needs_driving(run) or bool(is_queued and not (run.stopped or run.archived))
+    goes_on = is_busy(run) or run.running() or (is_queued and not (run.stopped or run.archived))
+    return bool(goes_on and (launches(run) or due(run, run.updated_at)))
 
 
 def is_active(run: Run) -> bool:
-    return needs_person(run) or needs_driving(run)
+    return needs_person(run) or needs_driving(run) or (run.status == "waiting" and not run.archived)

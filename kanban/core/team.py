@@ -31,6 +31,7 @@ class Lane(Struct, rename="camel"):
     concurrency: Size | None = None
     allow_shell: bool = False
     prices: Prices | None = None
+    backoff_minutes: tuple[Annotated[float, Meta(ge=0, le=10**8)], ...] = ()
     has_env: bool = False
     patience: float = 60  # how long its agent may take to report that the provider refuses it
 
@@ -39,6 +40,7 @@ class Role(Struct, rename="camel"):
     description: str = ""
     lanes: tuple[str, ...] = ()
     slots: Size | None = None
+    capacity: Size = 1  # the tasks that one pull worker may hold
     sandbox: Sandbox | None = None  # it can only narrow the run's
     pin_retries: bool = False
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from datetime import datetime
 
 from kanban.core.errors import BadInput
 
@@ -82,3 +83,10 @@ def claim_name(name: str, taken: set[str]) -> str:
 def storable(text: str) -> str:
     """Text from an agent or a file name, without what JSON, git or a command line refuses."""
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+
+
+def run_name(at: datetime, label: str, number: int) -> str:
+    slug = "-".join(re.findall(r"[a-z0-9]+", label.lower()))[:32].strip("-") or "task"
+    # With a letter in it, the end of an id cannot also match the time in another.
+    rest, letter = divmod(number, 6)
+    return f"run_{at:%Y%m%dT%H%M%SZ}_{slug}_{rest % 16**5:05x}{'abcdef'[letter]}"

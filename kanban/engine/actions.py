@@ -3,8 +3,9 @@
 import getpass
 import os
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,11 +20,23 @@ from kanban.core.events import (
     SettingsChanged,
     TaskCompleted,
 )
+from kanban.core.model import Run
 from kanban.core.plan import Plan
 from kanban.core.settings import MAX_NOTE
 from kanban.core.text import checked_text
-from kanban.engine import landing, operating, records, staffing, submit, waking
+from kanban.engine import (
+    children,
+    deciding,
+    landing,
+    operating,
+    polling,
+    records,
+    staffing,
+    submit,
+    waking,
+)
 from kanban.engine.advance import advance
+from kanban.engine.deciding import changing
 from kanban.engine.launch import launcher_for
 from kanban.runners import tmux
 from kanban.store import admissions, config, journal
@@ -35,7 +48,7 @@ def replan(
     directory: RunDir, feedback: str, plan: Plan | None = None, gate_id: str | None = None
 ) -> None:
     feedback = checked_text(feedback, "The feedback", MAX_NOTE)
-    with _changing(directory) as draft:
+    with changing(directory) as draft:
         if gate_id and commands.find_task(draft.run, gate_id) is not draft.run.open_gate():
             raise Refused("changed", "The plan has changed since you looked: read it again first.")
         commands.set_plan(draft, plan, feedback)
@@ -43,32 +56,50 @@ def replan(
             files.write_json(directory.plan, plan)
 
 
-def decide(directory: RunDir, gate_id: str | None, approved: bool, note: str = "") -> None:
+def decide(
+    directory: RunDir,
+    gate_id: str | None,
+    approved: bool,
+    note: str = "",
+    commit: str | None = None,
+) -> None:
+    """`commit` is the one that the person has looked at."""
     note, by = checked_text(note, "The note", MAX_NOTE), person()
-    with _changing(directory) as draft:
-        commands.decide_gate(draft, gate_id, approved, note, by)
+    with posix.locked(directory.path):
+        run = journal.load(directory)
+        moved = _own_commits(directory, run) if run.workflow and run.open_gate() else None
+        if moved and approved and not (commit and moved.tip.startswith(commit.lower())):
+            raise Refused(
+                "changed",
+                f"{moved.branch} has moved on to {moved.tip[:10]} since this gate opened. If that "
+                f"is what you approve: kanban approve {run.run_id} --commit {moved.tip[:10]}",
+            )
+        with deciding.turn(directory) as draft:
+            if moved:
+                draft.emit(moved)
+            commands.decide_gate(
+                draft, gate_id, approved, note, by, commit if approved or not moved else None
+            )
+    waking.hand_on(directory, draft.run)
 
 
 def dispatch(directory: RunDir) -> None:
-    with _changing(directory) as draft:
+    with changing(directory) as draft:
         commands.dispatch(draft, person())
 
 
 def judge(directory: RunDir) -> None:
-    with _changing(directory) as draft:
+    with changing(directory) as draft:
         commands.judge(draft)
 
 
-def revise(directory: RunDir, feedback: str) -> None:
+def revise(directory: RunDir, feedback: str, stage: str | None = None) -> None:
     feedback, by = checked_text(feedback, "The feedback", MAX_NOTE, required=True), person()
     with posix.locked(directory.path):
-        run, moved = journal.load(directory), None
-        if run.branch and run.tip:
-            head = records.repository(directory, run).commits_added_to(run.branch, run.tip)
-            moved = BranchMoved(run.branch, head) if head else None
-        with journal.transaction(directory) as draft:
-            commands.revise(draft, feedback, by, moved)
-    waking.wake(directory)
+        moved = _own_commits(directory, journal.load(directory))
+        with deciding.turn(directory) as draft:
+            commands.revise(draft, feedback, by, moved, stage)
+    waking.hand_on(directory, draft.run)
 
 
 def retry(
@@ -76,37 +107,41 @@ def retry(
 ) -> None:
     """`flags` change the run's limits from here on."""
     reason, changes = checked_text(reason, "The reason", MAX_NOTE), config.parse_flags(flags)
-    with _changing(directory) as draft:
+    with changing(directory) as draft:
         commands.retry(draft, task_id, reason)
         _retune(draft, changes)
 
 
-def mark_completed(directory: RunDir, task_id: str, account: str = "") -> None:
+def mark_completed(
+    directory: RunDir, task_id: str, account: str = "", outcome: str | None = None
+) -> None:
     account, by = checked_text(account, "The result", 25 * MAX_NOTE), person()
     account = account or "Marked completed by hand."
     with posix.locked(directory.path):
         run = journal.load(directory)
         task = commands.completable(run, task_id)
+        outcome = commands.outcome_by_hand(run, task, outcome)
         landed = landing.land_last_attempt(directory, run, task, account)
         home = directory.attempt(task)
         home.mkdir(parents=True, exist_ok=True)
         files.write(home / records.MANUAL_RESULT, f"{account}\n")
         mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": journal.now()}
         files.write_json(home / "manual_completion.json", mark)
-        completed = TaskCompleted(task.id, replace(landed.result, by=by))
-        with journal.transaction(directory) as draft:
+        completed = TaskCompleted(task.id, replace(landed.result, outcome=outcome, by=by))
+        with deciding.turn(directory) as draft:
             if landed.moved:
                 draft.emit(landed.moved)
             draft.emit(completed)
-            commands.reconsider(draft)
-    waking.wake(directory)
+    waking.hand_on(directory, draft.run)
 
 
 def stop(directory: RunDir, reason: str = "") -> None:
     """Returns when every process of the run is gone and its edits are saved."""
     reason = checked_text(reason, "The reason", MAX_NOTE)
-    with posix.locked(directory.path), journal.transaction(directory) as draft:
+    with posix.locked(directory.path), deciding.turn(directory) as draft:
         commands.stop(draft, reason)
+    if gate := draft.run.external_gate():
+        polling.end_adapter(directory.home(gate))
     with launcher_for(directory) as launcher:
         while (run := advance(directory, launcher)).stopped and status.needs_driving(run):
             time.sleep(0.02)
@@ -116,38 +151,49 @@ def stop(directory: RunDir, reason: str = "") -> None:
 
 def pause(directory: RunDir) -> None:
     """Running attempts are left alone."""
-    with _changing(directory) as draft:
+    with changing(directory) as draft:
         commands.pause(draft)
+    for child in _children(directory, draft.run):
+        with suppress(Refused):
+            pause(child)
 
 
 def resume(directory: RunDir, flags: Mapping[str, Any] = {}) -> None:
     """`flags` change the run's settings, as to raise a budget. Its parked lanes are tried now."""
     changes, runs_dir = config.parse_flags(flags), directory.path.parent
-    with _changing(directory) as draft:
-        blockage = draft.run.blockage
-        if blockage and admissions.read(runs_dir).paused and not (draft.run.paused or changes):
+    with posix.locked(directory.path):
+        run = journal.load(directory)
+        blockage, below = run.blockage, _children(directory, run)
+        if blockage and admissions.read(runs_dir).paused and not (run.paused or changes):
             raise Refused("all_paused", "Everything is paused. To go on: kanban resume --all")
-        _retune(draft, changes)
-        commands.resume(draft)
+        moved = _own_commits(directory, run) if run.external_gate() else None
+        with deciding.turn(directory) as draft:
+            if moved:  # the adapter is asked about the branch as the user has pushed it
+                draft.emit(moved)
+            _retune(draft, changes)
+            commands.resume(draft)
+    waking.hand_on(directory, draft.run)
     faults = None if blockage and blockage.kind == "parked" else NEEDS_PERSON
-    operating.try_again(runs_dir, draft.run.team.lanes, faults)
+    operating.try_again(runs_dir, run.team.lanes, faults)
+    for child in below:
+        with suppress(Refused, journal.LoadFailed):
+            resume(child, flags)
 
 
 def release(directory: RunDir) -> None:
     """Lift the hold of `--no-auto`. The caller drives the run."""
-    with journal.transaction(directory) as draft:
+    with deciding.turn(directory) as draft:
         commands.release(draft)
-        commands.reconsider(draft)
 
 
 def archive(directory: RunDir, archived: bool = True) -> None:
     with posix.locked(directory.path), journal.transaction(directory) as draft:
         commands.archive(draft, archived)
     with launcher_for(directory) as launcher:
-        advance(directory, launcher)
+        run = advance(directory, launcher)
     if archived:
         tmux.close(directory)
-    waking.wake(directory)
+    waking.hand_on(directory, run)
 
 
 def rename(directory: RunDir, label: str) -> None:
@@ -155,12 +201,32 @@ def rename(directory: RunDir, label: str) -> None:
 
 
 def person() -> str:
-    """Who is deciding. An agent that was started by kanban may not."""
-    if os.environ.get("KANBAN_RUN_ID"):
+    """Who is deciding. No one may from inside an attempt: a pull worker is known by its place."""
+    if os.environ.get("KANBAN_RUN_ID") or _is_in_a_worktree():
         raise Refused("needs_person", "This is for a person to decide, not for a run's agent.")
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return f"uid {os.getuid()}"
+
+
+def _is_in_a_worktree() -> bool:
+    with suppress(FileNotFoundError):
+        tops = (folder.parent for folder in Path.cwd().parents if folder.name == "worktrees")
+        return any(RunDir(top).journal.exists() for top in tops)
+    return False
+
+
+def _own_commits(directory: RunDir, run: Run) -> BranchMoved | None:
+    """For when the user has committed on top of the run's work."""
+    if not (run.branch and run.tip):
+        return None
+    head = records.repository(directory, run).commits_added_to(run.branch, run.tip)
+    return BranchMoved(run.branch, head) if head else None
+
+
+def _children(directory: RunDir, run: Run) -> list[RunDir]:
+    found = (children.of(directory, task) for task in run.running() if task.kind == "child")
+    return [child for child in found if child.path.is_dir()]
 
 
 def _retune(draft: Draft, changes: Mapping[str, Any]) -> None:
@@ -170,11 +236,3 @@ def _retune(draft: Draft, changes: Mapping[str, Any]) -> None:
         settings = replace(draft.run.settings, **changes)
         staffing.check_honoured(draft.run.team, settings)
         draft.emit(SettingsChanged(settings))
-
-
-@contextmanager
-def _changing(directory: RunDir) -> Iterator[Draft]:
-    with posix.locked(directory.path), journal.transaction(directory) as draft:
-        yield draft
-        commands.reconsider(draft)
-    waking.wake(directory)

@@ -2,65 +2,77 @@
 
 from pathlib import Path
 
-from kanban.core import schedule, status
+from kanban.core import status
+from kanban.core.admission import Admission
 from kanban.core.errors import KanbanError
 from kanban.core.events import ApplyFailed, WorktreesRemoved
-from kanban.core.model import Run
+from kanban.core.model import Run, Task
 from kanban.core.text import storable
-from kanban.engine import delivery, waking
+from kanban.engine import children, deciding, delivery, leases, polling
 from kanban.engine.launch import ensure_keeper
 from kanban.engine.settle import Settlement, settle
 from kanban.runners import job, keeper
 from kanban.runners.launcher import Launcher
-from kanban.store import admissions, journal
+from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import posix
 from kanban.workspace import worktree
 
 
-def advance(directory: RunDir, launcher: Launcher) -> Run:
+def advance(directory: RunDir, launcher: Launcher | None) -> Run:
     """Decide and commit, then act, then observe; again while attempts have ended.
 
     Callers take turns by a lock on the run's directory, which also puts merges in single file.
     The run lock is held only to commit. Every act can be repeated, so a kill may land anywhere.
+    With no `launcher` no program is started, which is left to the run's supervisor.
     """
-    with posix.locked(directory.path):
-        run, invited = _decide(directory)
-        while True:
-            over = [task for task in run.running() if ensure_keeper(directory, run, task, launcher)]
-            waking.invite(directory.path.parent, invited - {run.run_id})
-            if not over:
-                return run if status.is_busy(run) else _finish(directory, run)
-            task = min(over, key=lambda task: task.attempts[-1].started_at)
-            settlement = settle(directory, run, task, job.outcome(directory.home(task)))
-            run, invited = _decide(directory, run, settlement)
+    while True:
+        with posix.locked(directory.path):
+            run = _decide(directory)
+            while over := [t for t in run.running() if _see_to(directory, run, t, launcher)]:
+                task = min(over, key=lambda task: task.attempts[-1].started_at)
+                settlement = settle(directory, run, task, job.outcome(directory.home(task)))
+                run = _decide(directory, run, settlement)
+            if not status.is_busy(run):
+                return _finish(directory, run)
+        if not (launcher and polling.ask_if_due(directory, run)):
+            return run
+
+
+def _see_to(directory: RunDir, run: Run, task: Task, launcher: Launcher | None) -> bool:
+    """Do what a running attempt needs. Returns whether it is over, with its outcome on disk."""
+    attempt = task.attempts[-1]
+    if attempt.lease:
+        return leases.is_over(directory, run, task)
+    if not launcher:
+        return False
+    if attempt.child:
+        return children.ensure_child(directory, run, task)
+    return ensure_keeper(directory, run, task, launcher)
 
 
 def _decide(
     directory: RunDir, known: Run | None = None, settlement: Settlement | None = None
-) -> tuple[Run, set[str]]:
-    """Returns the run as committed, and the other runs that have reason to decide again."""
-    runs_dir = directory.path.parent
-    with admissions.locked(runs_dir) as ledger, journal.transaction(directory, known) as draft:
-        admission = ledger.admission
-        health = dict(admission.parked)
+) -> Run:
+    with (
+        deciding.sharing(directory.path.parent, directory.id) as ledger,
+        deciding.deciding(ledger, directory, known) as draft,
+    ):
         if settlement:
-            settlement.record(draft, admission)
-        for task in draft.run.running() if admission.parked else ():
-            attempt = task.attempts[-1]
-            if attempt.lane and admission.is_probe(attempt):
-                patience = draft.run.team.lanes[attempt.lane].patience
-                if keeper.agent_seconds(directory.home(task)) > patience:  # it was not refused
-                    del admission.parked[attempt.lane]
-        invited = schedule.decide(draft, admission)
-        ledger.save()  # first, so that a crash can only count an attempt too many
-    if admission.parked != health:
-        invited |= admission.claims.keys()
-    elif (is_leaving := directory.id not in admission.claims) or draft.run.blockage:
-        # Whatever it waits for, or leaves behind, may belong to a run that nothing drives.
-        others = (n for n, c in admission.claims.items() if is_leaving or c.holds or c.has_keys)
-        invited |= {name for name in others if waking.is_forsaken(RunDir(runs_dir / name))}
-    return draft.run, invited
+            settlement.record(draft, ledger.admission)
+        if ledger.admission.parked:
+            _unpark_probed(directory, draft.run, ledger.admission)
+    return draft.run
+
+
+def _unpark_probed(directory: RunDir, run: Run, admission: Admission) -> None:
+    """An agent that has run for longer than a refusal takes was not refused."""
+    for task in run.running():
+        attempt = task.attempts[-1]
+        if attempt.lane and attempt.has_keeper and admission.is_probe(attempt):
+            patience = run.team.lanes[attempt.lane].patience
+            if keeper.agent_seconds(directory.home(task)) > patience:
+                del admission.parked[attempt.lane]
 
 
 def _finish(directory: RunDir, run: Run) -> Run:

@@ -21,7 +21,7 @@ def span(directory: RunDir, run: Run, task_id: str | None = None) -> tuple[str, 
     if task_id is None:
         return run.source.base, run.tip
     task = commands.find_task(run, task_id)
-    if task.kind != "work":
+    if not task.is_work:
         return run.tip, run.tip
     saved = [ending.edits for ending in task.endings if ending.edits]
     commit = task.result.commit if task.result else saved[-1] if saved else None
@@ -33,6 +33,9 @@ def apply(directory: RunDir, force: bool = False, commit: str | None = None) -> 
     with posix.locked(directory.path):
         run = journal.load(directory)
         records.repository(directory, run)
+        if run.parent:
+            way_out = f"kanban apply {run.parent.run_id}"
+            raise Refused("child", f"A child's work lands on its parent's branch: {way_out}")
         if commit and commit != run.tip:
             raise Refused("changed", "The run has changed since you looked: read it again first.")
         if not (force or status.succeeded(run)):

@@ -13,12 +13,12 @@ from kanban.agents import AGENTS
 from kanban.agents.programs import locate
 from kanban.core import workflow
 from kanban.core.errors import KanbanError
-from kanban.core.events import Draft, PlanReplaced
+from kanban.core.events import Draft, PlanReplaced, RunCreated
 from kanban.core.model import Record
 from kanban.core.settings import Settings
 from kanban.core.team import Lane, Team
 from kanban.core.text import duration
-from kanban.engine import actions, evidence, prune, staffing, submit, supervisor
+from kanban.engine import actions, creation, evidence, prune, staffing, submit, supervisor
 from kanban.store import config, home, journal, tables
 from kanban.store.layout import RunDir
 from kanban.workspace.git import Git
@@ -87,7 +87,8 @@ def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[F
     trial = replace(
         settings, verify=("true", *settings.verify), max_rounds=0, max_retries=0, apply=False
     )
-    directory = submit.create(runs_dir, workspace, trial, Team({}, {}), "doctor", begin)
+    facts = creation.new_id("doctor"), "doctor", str(workspace), trial, Team({}, {})
+    directory = creation.create(runs_dir, RunCreated(*facts, None, None, None), begin)
     try:
         supervisor.drive(directory)
         run = journal.load(directory)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from kanban.core import status
+from kanban.core import gates
 from kanban.core.model import Record, Run, Task
 from kanban.core.text import listing
 from kanban.engine import records
@@ -22,6 +22,9 @@ _FLAGS = {
     "missed": "went ahead without, and lacks the work of:",
     "manual": "failed, and was marked completed by hand",
     "conflict": "resolved a merge conflict in",
+    "stale": "passed on another commit than the run's, so it does not count:",
+    "overruled": "was decided by hand, not by its adapter:",
+    "not_landed": "was read-only, so its edits were kept aside:",
     "follow_ups": "proposed follow-ups that were not done:",
 }
 
@@ -45,12 +48,25 @@ class CheckResult(Record):
 
 def flags(run: Run) -> list[Flag]:
     found = []
-    for task in run.of_kind("work"):
+    # In a user's workflow it is usual for a stage to change nothing, but not for all of them.
+    may_idle = run.workflow and (run.stage or not run.source or run.tip != run.source.base)
+    last_words = {t.stage: t.id for t in run.tasks.values() if run.declared_gate(t)}
+    commands = {t.id for t in run.proofs() if run.workflow and t.outcome == "passed"}
+    for task in run.tasks.values():
         if not (result := task.result):
             continue
         details = {}
-        if result.changed_files == 0 and task.sandbox != "read-only":
+        if result.changed_files == 0 and task.sandbox != "read-only" and not may_idle:
             details["no_changes"] = ""
+        is_stale = task.id in commands and result.commit != run.tip
+        if not run.stage and (
+            is_stale or (last_words.get(task.stage) == task.id and gates.is_stale(run, task))
+        ):
+            details["stale"] = (result.commit or "")[:10]
+        if (gate := run.declared_gate(task)) and gate.adapter and task.outcome == "approved":
+            details["overruled"] = result.by or ""
+        if task.sandbox == "read-only" and task.endings and (aside := task.endings[-1].edits):
+            details["not_landed"] = aside[:10]
         if result.deleted_tests:
             details["deleted_tests"] = listing(result.deleted_tests)
         if result.deleted_artifacts:
@@ -74,14 +90,25 @@ def _was_taken_up(run: Run, follow_up: str) -> bool:
     return any(task.note == follow_up for task in run.tasks.values())
 
 
+def wishes(run: Run, besides: Task | None = None) -> list[str]:
+    """What the user has added to the job, except what reaches the task `besides` anyway."""
+    if not run.workflow:
+        return [t.note for t in run.tasks.values() if t.stage == "revise" and t is not besides]
+    direct = besides.depends_on if besides else ()
+    decisions = (t.result for t in run.tasks.values() if t.is_decision and t.id not in direct)
+    return [result.summary for result in decisions if result and result.summary]
+
+
 def checks(directory: RunDir, run: Run) -> list[CheckResult]:
     results = []
-    for task in status.this_round(run):
+    for task in run.proofs():
         if task.kind == "check" and (result := task.result):
             log = check_log(directory, task)
             output = files.tail(log, 4000) if directory.holds(log) else ""
             said = (result.outcome, result.commit, result.summary)
-            results.append(CheckResult(task.id, task.commands[0], *said, str(log), output))
+            results.append(
+                CheckResult(task.id, " && ".join(task.commands), *said, str(log), output)
+            )
     return results
 
 
@@ -91,15 +118,17 @@ def check_log(directory: RunDir, task: Task) -> Path:
 
 
 def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
-    prompts = records.plan(directory).prompts()
+    prompts = {} if run.workflow else records.plan(directory).prompts()
     earlier = (records.verdict(directory, task) for task in run.of_kind("judge") if task.result)
     document: dict[str, Any] = {
         "runId": run.run_id,
         "job": records.task_text(directory),
-        "revisions": [task.note for task in run.tasks.values() if task.stage == "revise"],
+        "revisions": wishes(run),
         "flags": flags(run),
         "checks": checks(directory, run),
-        "tasks": [_task(directory, task, prompts) for task in run.of_kind("work")],
+        "tasks": [
+            _task(directory, run, t, prompts) for t in run.tasks.values() if t.is_work and t.result
+        ],
         "earlierVerdicts": list(earlier),
     }
     if run.source and run.tip:
@@ -116,13 +145,13 @@ def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
     files.write_json(path, document)
 
 
-def _task(directory: RunDir, task: Task, prompts: dict[str, str]) -> dict[str, Any]:
+def _task(directory: RunDir, run: Run, task: Task, prompts: dict[str, str]) -> dict[str, Any]:
     return {
         "id": task.id,
         "name": task.name,
         "prompt": prompts.get(task.id, task.note),
         "status": task.status,
-        "report": records.summary(directory, task),
+        "report": records.report(directory, run, task).summary,
         "guidance": [r.reason for r in task.retry_history if r.reason and not r.automatic],
         "expectedArtifacts": task.expected_artifacts,
         "commit": task.result and task.result.commit,

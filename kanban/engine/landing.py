@@ -57,15 +57,22 @@ def land(
     return Landed(result_of(run, summary, edits, commit), BranchMoved(branch, commit))
 
 
+def land_commit(
+    directory: RunDir, run: Run, task: Task, base: str, commit: str, summary: str
+) -> Landed | Conflicted:
+    """Land all that lies between `base` and `commit`, as the task's one commit."""
+    git = records.repository(directory, run).git
+    start, tree = git("rev-parse", base, f"{commit}^{{tree}}").split()
+    return land(directory, run, task, Edits.of(tree, git.changes(start, tree)), summary, start)
+
+
 def land_last_attempt(directory: RunDir, run: Run, task: Task, summary: str) -> Landed:
     """For a task that a person accepts as it is."""
     if (folder := directory.attempt(task) / "worktree").exists():
         raise Refused("not_stored", f"Git could not store its edits. They are in {folder}.")
     if not (commit := task.endings[-1].edits or task.carry):
         return Landed(result_of(run, summary, Edits("", 0, []) if run.source else None))
-    git = records.repository(directory, run).git
-    start, tree = git("rev-parse", f"{commit}^", f"{commit}^{{tree}}").split()
-    landed = land(directory, run, task, Edits.of(tree, git.changes(start, tree)), summary, start)
+    landed = land_commit(directory, run, task, f"{commit}^", commit, summary)
     if isinstance(landed, Conflicted):
         way_out = f"Have an agent try again: kanban retry {run.run_id} {task.id}"
         raise Refused("conflict", f"Nothing was landed. {landed.reason}. {way_out}")

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from kanban.agents import AGENTS
 from kanban.agents.protocol import Call, Start
+from kanban.core import parameters
 from kanban.core.errors import KanbanError
 from kanban.core.model import Run, Task
 from kanban.core.text import storable
 from kanban.engine import evidence, prompting, records, schemas
+from kanban.engine.waking import supervisor_argv
 from kanban.runners import job, tmux
 from kanban.runners.job import Job, Outcome
 from kanban.runners.launcher import Launcher
@@ -19,19 +21,13 @@ from kanban.workspace import environment
 from kanban.workspace.worktree import Checkout
 
 
-def supervisor_argv(directory: RunDir) -> list[str]:
-    return posix.python_module("kanban.engine.supervisor", str(directory.path))
-
-
 def launcher_for(directory: RunDir, log: Path | None = None) -> Launcher:
     return Launcher(log or directory.supervisor_log, directory.doorbell, supervisor_argv(directory))
 
 
 def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> bool:
     """Give the attempt a keeper unless it has one or is over. Returns whether it is over."""
-    home, number = directory.home(task), task.attempts[-1].number
-    if not directory.has_directory(task, number):
-        _make_home(directory, task, number)
+    home = make_home(directory, task)
     if run.stopped:
         job.request_stop(home)
     if (lock := posix.try_lock(home)) is not None:
@@ -43,13 +39,18 @@ def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -
     return (home / job.OUTCOME).exists()
 
 
-def _make_home(directory: RunDir, task: Task, number: int) -> None:
-    home, shelf = directory.home(task), directory.shelf(task, number - 1)
+def make_home(directory: RunDir, task: Task) -> Path:
+    """The directory of the running attempt, with its forerunner's moved out of the way."""
+    home, number = directory.home(task), task.attempts[-1].number
+    if directory.has_directory(task, number):
+        return home
+    shelf = directory.shelf(task, number - 1)
     if number > 1 and not shelf.exists():
         shelf.parent.mkdir(parents=True, exist_ok=True)
         home.mkdir(parents=True, exist_ok=True)  # someone may have removed it
         home.rename(shelf)
     (home / "artifacts").mkdir(parents=True, exist_ok=True)
+    return home
 
 
 def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: int) -> None:
@@ -70,9 +71,8 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
 
 def _job(directory: RunDir, run: Run, task: Task) -> Job:
     settings, attempt = run.settings, task.attempts[-1]
-    checkout, cwd = _checkout(directory, run, task), Path(run.workspace_path)
-    if checkout:
-        cwd = checkout.path / cwd.relative_to(checkout.original)
+    copy = checkout(directory, run, task)
+    cwd = place_in(copy, run)
     base = run.source and run.source.base
     directory.outputs(task).mkdir(parents=True, exist_ok=True)
     env = {
@@ -82,8 +82,14 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
         "KANBAN_ATTEMPT": str(attempt.number),
         "KANBAN_OUTPUT_DIR": str(directory.outputs(task)),
     }
-    if checkout:
-        places = Path(checkout.original), Path(checkout.path)
+    if run.workflow:
+        env |= {
+            parameters.variable(name): value or "" for name, value in run.workflow.params.items()
+        }
+        env["KANBAN_STAGE"] = task.stage
+    if copy:
+        env |= {"KANBAN_COMMIT": copy.commit, "KANBAN_BRANCH": run.branch or ""}
+        places = Path(copy.original), Path(copy.path)
         env |= environment.overrides(*places, Path(run.workspace_path), bool(settings.setup))
     start = _call_agent(directory, run, task, cwd, env) if attempt.lane else Start([])
     has_env = attempt.lane and run.team.lanes[attempt.lane].has_env
@@ -96,7 +102,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
         env=env,
         timeout=settings.timeout,
         idle_timeout=settings.idle_timeout,
-        checkout=checkout,
+        checkout=copy,
         saves_edits=task.kind == "work",
         setup=settings.setup,
         # If the run's own work has broken the set-up, an agent has to be let in to mend it.
@@ -110,30 +116,40 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
     )
 
 
-def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
+def place_in(copy: Checkout | None, run: Run) -> Path:
+    """The workspace, which may be a folder of its repository, as an attempt sees it."""
+    workspace = Path(run.workspace_path)
+    return copy.path / workspace.relative_to(copy.original) if copy else workspace
+
+
+def checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
     attempt = task.attempts[-1]
     if not (run.source and attempt.start):
         return None
     directory.worktrees.mkdir(exist_ok=True)
-    is_check = task.kind == "check"
+    path, is_check = directory.worktree(attempt.slot), task.kind == "check"
+    if is_check:  # one that no agent has written to, so that they see only the commit
+        path = path.with_name(f"checks-{task.stage}" if run.workflow else "checks")
+    elif attempt.lease:  # never used again, as its worker cannot be made to stop writing
+        path = path.with_name(f"claim-{attempt.serial}")
     return Checkout(
-        # The checks have a worktree that no agent has written to, so they see only the commit.
-        path=str(directory.worktrees / "checks" if is_check else directory.worktree(attempt.slot)),
+        path=str(path),
         repository=str(records.repository(directory, run).git_dir),
         original=run.source.root,
         excludes=str(directory.excludes),
         commit=attempt.start,
         carried=attempt.carried,
-        holds=None if is_check else _left_in_slot(run, attempt.slot),
+        holds=None if is_check or attempt.lease else _left_in_slot(run, attempt.slot),
         copied=run.source.copied,
         has_submodules=run.source.has_submodules,
-        fresh=is_check and task.id == run.current[0],
+        fresh=is_check and task is next(t for t in run.current_tasks() if t.stage == task.stage),
     )
 
 
 def _left_in_slot(run: Run, slot: int) -> str | None:
     attempts = (each for task in run.tasks.values() for each in task.attempts if each.slot == slot)
-    last = max((each for each in attempts if each.ending), key=lambda a: a.serial, default=None)
+    ended = (each for each in attempts if each.ending and each.lane and each.has_keeper)
+    last = max(ended, key=lambda each: each.serial, default=None)
     return last.ending.left if last and last.ending else None
 
 
@@ -143,9 +159,7 @@ def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[st
         if task.kind == "judge":
             evidence.write_judge_input(directory, run, home / prompting.JUDGE_INPUT)
         (home / job.PROMPT).write_text(prompting.prompt(directory, run, task), "utf-8", "replace")
-        (home / "schema.json").write_bytes(
-            files.to_json(schemas.for_task(task.kind, run.team.worker_roles()))
-        )
+        (home / "schema.json").write_bytes(files.to_json(schemas.for_task(run, task)))
 
     writable = [directory.outputs(task)]
     # The sandbox leaves the temporary directories open, which must not expose what is in them.

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -40,7 +41,9 @@ class Log:
         self.task, self.attempt, self.offset = task, attempt, 0
         self._directory = directory
         self._begun: set[str] = set()
-        self.name = name or (job.EVENTS if attempt.agent else job.CHECK_LOG)
+        own = job.CHECK_LOG if attempt.has_keeper else job.ANSWER
+        self.name = name or (job.EVENTS if attempt.agent else own)
+        self._is_answer = self.name == job.ANSWER and not raw
         self._agent = AGENTS[attempt.agent] if attempt.agent and not (name or raw) else None
 
     @property
@@ -77,7 +80,8 @@ class Log:
         pieces: list[str] = []
         for line, self.offset in stream.lines(self.path, self.offset, final) if self.path else ():  # noqa: B020
             text = line.decode(errors="replace").rstrip("\n") if not self._agent else ""
-            for activity in self._agent.read(line) if self._agent else [Activity("output", text)]:
+            kind: Literal["message", "output"] = "message" if self._is_answer else "output"
+            for activity in self._agent.read(line) if self._agent else [Activity(kind, text)]:
                 if pieces and (not activity.continues or len(pieces) > MOST_PIECES):
                     yield self._readable(Activity("message", "".join(pieces), continues=True))
                     pieces = []
@@ -108,7 +112,10 @@ def is_shown(activity: Activity) -> bool:
 
 def current_action(directory: RunDir, task: Task) -> str:
     """One line on what a running task is doing."""
-    log = Log(directory, task, task.attempts[-1])
+    attempt = task.attempts[-1]
+    if not attempt.has_keeper:
+        return f"with {attempt.lease.member}" if attempt.lease else f"in {attempt.child}"
+    log = Log(directory, task, attempt)
     log.skip_to_last(3)
     doing = [each for each in log.read() if each.text.strip() and is_shown(each)]
     if not doing:

@@ -8,13 +8,16 @@ from pathlib import Path
 from kanban.agents import AGENTS
 from kanban.core import advice, schedule
 from kanban.core.admission import NEEDS_PERSON, Admission
-from kanban.core.errors import BadInput
+from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model import Blockage, Parking, Record
 from kanban.core.settings import MAX_NOTE
 from kanban.core.text import checked_text, suggestion
-from kanban.engine import staffing, waking
+from kanban.engine import deciding, staffing
 from kanban.store import admissions, config, journal
 from kanban.store.index import Index
+from kanban.store.layout import RunDir
+
+MOST_TOLD_AT_ONCE = 20
 
 
 class LaneView(Record):
@@ -46,6 +49,7 @@ class Queued(Record):
     ready_since: datetime
     waits_for: str
     blockage: Blockage | None
+    is_pulled: bool
 
 
 class Queue(Record):
@@ -59,13 +63,16 @@ def lanes(runs_dir: Path) -> list[LaneView]:
     admission, known = admissions.read(runs_dir), staffing.configured_lanes()
     load, now = admission.load(), journal.now()
     in_use = [pool.removeprefix("lane ") for pool in load if pool.startswith("lane ")]
+    in_use += [n for claim in admission.claims.values() for w in claim.wants for n in w.pull_lanes]
     views = []
     for name in dict.fromkeys([*(known or [staffing.DEFAULT_AGENT]), *in_use, *admission.parked]):
         lane, parking = known.get(name), admission.parked.get(name)
         is_due = parking and parking.until and parking.until <= now
         health = "probing" if is_due else "parked" if parking else "healthy"
         agent, model, limit = (
-            (lane.agent, lane.model, lane.concurrency) if lane else (name, None, None)
+            (lane.agent, lane.model, lane.concurrency)
+            if lane
+            else (name if name in AGENTS else "", None, None)
         )
         views.append(LaneView(name, agent, model, limit, load[f"lane {name}"], health, parking))
     return views
@@ -103,10 +110,13 @@ def queue(index: Index) -> Queue:
                 answer = answers.get((run.run_id, task.id))
                 blockage = answer if isinstance(answer, Blockage) else run.blockage
                 blockage = None if blockage and blockage.name.startswith(run.run_id) else blockage
+                is_pulled = not run.blockage and schedule.is_for_pulling(run, task)
+                waits_for = "a pull worker" if is_pulled else advice.waiting_for(blockage)
                 known = run.run_id, run.label, task.id, task.role, run.settings.priority, since
-                found.append(Queued(*known, advice.waiting_for(blockage), blockage))
+                found.append(Queued(*known, waits_for, blockage, is_pulled))
     found.sort(key=lambda each: (-each.priority, each.ready_since))
-    return Queue(admission.paused, admission.load()["global"], found)
+    holds = (hold for claim in admission.claims.values() for hold in claim.holds)
+    return Queue(admission.paused, sum(not hold.child for hold in holds), found)
 
 
 def park(runs_dir: Path, name: str, seconds: float | None, reason: str = "") -> None:
@@ -158,7 +168,13 @@ def _known(runs_dir: Path, name: str) -> str:
 
 @contextmanager
 def _changing(runs_dir: Path) -> Iterator[Admission]:
-    with admissions.locked(runs_dir) as ledger:
+    with deciding.sharing(runs_dir) as ledger:
         yield ledger.admission
+        invited = ledger.admission.invite(ledger.admission.queued(), journal.now())
         ledger.save()
-    waking.invite(runs_dir, list(ledger.admission.claims))
+        # So that what the next command reads is true. The porter sees to any more than these.
+        for run_id in sorted(invited)[:MOST_TOLD_AT_ONCE]:
+            with suppress(KanbanError), deciding.deciding(ledger, RunDir(runs_dir / run_id)):
+                pass
+        ledger.admission.invite(invited, journal.now())
+        ledger.save()

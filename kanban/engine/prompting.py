@@ -6,10 +6,11 @@ from functools import cache
 from pathlib import Path
 from string import Template
 
+from kanban.core.definition import Workflow
 from kanban.core.model import Finding, Run, Task
 from kanban.core.schedule import INTERRUPTED
 from kanban.core.settings import MAX_TASKS
-from kanban.core.text import clip, count
+from kanban.core.text import clip, count, duration
 from kanban.engine import evidence, records
 from kanban.runners import job
 from kanban.store import role_folders
@@ -31,16 +32,21 @@ def fill(name: str, /, **values: object) -> str:
 
 
 def prompt(directory: RunDir, run: Run, task: Task) -> str:
-    main = {"plan": _planner, "work": _worker, "judge": _judge}[task.kind](directory, run, task)
+    work = _stage if run.workflow else _worker
+    main = {"plan": _planner, "work": work, "judge": _judge}[task.kind](directory, run, task)
     inputs = sorted(map(str, directory.inputs.iterdir()))
     given = _section("# The user has given these files with the job\n", inputs)
     return "\n".join(
-        filter(None, [main, given, _role(directory, task), *_history(directory, run, task)])
+        filter(None, [main, given, _role(directory, run, task), *_history(directory, run, task)])
     )
 
 
 def brief(directory: RunDir, run: Run, task: Task) -> str:
     """A worker's own part."""
+    if run.workflow:
+        stage = _workflow(directory).stage(task.stage)
+        usual = f"As the team's {task.role}, do the part of this job that `{task.stage}` names."
+        return (stage and stage.prompt) or ("" if task.kind == "judge" else usual)
     if task.stage == "work":
         return records.plan(directory).prompts().get(task.id, task.name)
     findings = clip("\n\n".join(_findings(directory, run, task)), 4 * CONTEXT_CAP)
@@ -50,6 +56,26 @@ def brief(directory: RunDir, run: Run, task: Task) -> str:
         context = f"\nBefore that, this was open:\n\n{findings}" if findings else ""
         return (fill("revise", feedback=task.note) + context).strip()
     return task.note
+
+
+def unit(directory: RunDir, run: Run, task: Task) -> str:
+    """The job of a child run."""
+    job_text = records.task_text(directory)
+    text = fill("unit", unit=task.note, job=job_text) if task.note else f"{job_text}\n"
+    return (
+        text
+        + _section("\nThe user has since said:", evidence.wishes(run))
+        + _earlier(directory, run, task)
+    )
+
+
+def for_pulling(run: Run, task: Task, workdir: Path) -> str:
+    lease, setup = task.attempts[-1].lease, run.source and run.settings.setup
+    assert lease
+    told = f"\nIts dependencies are not installed. To install them, run there: {setup}\n"
+    return fill(
+        "pulled", workdir=workdir, setup=told if setup else "", lease=duration(lease.seconds)
+    )
 
 
 def _planner(directory: RunDir, run: Run, task: Task) -> str:
@@ -75,6 +101,39 @@ def _planner(directory: RunDir, run: Run, task: Task) -> str:
 
 
 def _worker(directory: RunDir, run: Run, task: Task) -> str:
+    dependencies = _dependencies(directory, run, task)
+    return fill(
+        "worker", **_for_work(directory, run, task), task_id=task.id, dependencies=dependencies
+    )
+
+
+def _stage(directory: RunDir, run: Run, task: Task) -> str:
+    flow, stage = run.workflow, run.stage_of(task)
+    assert flow and stage
+    meanings = {
+        o: f"the work goes to `{stage.on[o]}`" if o in stage.on else "the work goes on"
+        for o in stage.options
+    }
+    meanings.setdefault("blocked", "it cannot be done without a person. Say exactly what you need")
+    units = (
+        "- `units`: the job in parts, in the order in which they build on each other. Each is\n"
+        "  a run of its own, so write it to stand alone. With none, one run does the whole job.\n"
+    )
+    return fill(
+        "stage",
+        **_for_work(directory, run, task),
+        role=task.role,
+        stage=stage.id,
+        outline=", ".join(
+            each.id + (f" ({each.role})" if each.role else "") for each in flow.stages
+        ),
+        earlier=_earlier(directory, run, task),
+        outcomes="".join(f"\n  - `{word}`: {meaning}" for word, meaning in meanings.items()),
+        units=units if flow.gives_units(stage.id) else "",
+    )
+
+
+def _for_work(directory: RunDir, run: Run, task: Task) -> dict[str, object]:
     place = "The current directory is the user's own, and other workers edit it at the same time."
     if run.source:
         place = (
@@ -82,32 +141,60 @@ def _worker(directory: RunDir, run: Run, task: Task) -> str:
             f"finished so far. Where the job names a path under {run.workspace_path}, use the "
             "same path here."
         )
+    if run.workflow and run.source and run.tip != run.source.base:
+        place += f" See that work with `git diff {run.source.base[:12]} HEAD`."
     if task.sandbox == "read-only":
         place += " You can read but not write, so put all that you find in your summary."
     contract = (
         _section("\nThese files must exist when you finish:", task.expected_artifacts)
         + _section("\nThese commands must pass when you finish:", task.commands)
         + _section("\nWhen every part is done, the whole must pass:", run.settings.verify)
-        + _section("\nThe user has since asked for:", _earlier_revisions(run, task))
+        + _section("\nThe user has since asked for:", evidence.wishes(run, task))
     )
-    return fill(
-        "worker",
-        job=records.task_text(directory),
-        task_id=task.id,
-        task=brief(directory, run, task),
-        contract=contract,
-        dependencies=_dependencies(directory, run, task),
-        place=place,
-        outputs=directory.outputs(task),
-    )
+    return {
+        "job": records.task_text(directory),
+        "task": brief(directory, run, task),
+        "contract": contract,
+        "place": place,
+        "outputs": directory.outputs(task),
+    }
+
+
+def _earlier(directory: RunDir, run: Run, task: Task) -> str:
+    """The last word of each stage, with the findings of those that led to this task."""
+    done = [each for each in run.tasks.values() if each.result and not each.is_decision]
+    latest = {each.stage: each.id for each in done}
+    told = [t for t in done if t.id in task.depends_on or (t.is_work and latest[t.stage] == t.id)]
+    cap, parts = max(2 * CONTEXT_CAP // max(len(told), 1), 400), []
+    for each in told:
+        report, is_cause = records.report(directory, run, each), each.id in task.depends_on
+        lines = [f"## {each.id}: {report.outcome}\n", clip(report.summary, cap)]
+        if each.kind == "check" and each.outcome == "failed":
+            lines += _failure(directory, each)
+        elif report.findings:
+            title = "\nIt found this, which is yours to deal with:" if is_cause else "\nIt found:"
+            lines += [title, clip("\n".join(map(_finding, report.findings)), cap)]
+        if each.kind == "work":
+            lines += [f"\nWhole report: {directory.attempt(each) / job.ANSWER}"]
+            lines += [f"Outputs: {directory.outputs(each)}"]
+        parts.append("\n".join(lines) + "\n")
+    return "\n".join(["\n# What earlier stages came to\n", *parts]) if parts else ""
+
+
+def _workflow(directory: RunDir) -> Workflow:
+    flow = records.blueprint(directory).workflow
+    assert flow
+    return flow
 
 
 def _judge(directory: RunDir, run: Run, task: Task) -> str:
-    tested = f"{count(len(run.settings.verify), 'check')} passed on this very code."
+    checks = [t for t in run.proofs() if t.kind == "check" and run.is_about_tip(t)]
+    passes = sum(each.outcome == "passed" for each in checks)
+    tested = f"{passes:,} of {count(len(checks), 'check')} passed on this very code."
     facts = (
-        (tested if run.settings.verify else "No checks were set, so nothing has tested this work.")
+        (tested if checks else "No checks have run, so nothing has tested this work.")
         + _section(
-            "\n\nThe user added to the job, and this overrules it:", _earlier_revisions(run, task)
+            "\n\nThe user added to the job, and this overrules it:", evidence.wishes(run, task)
         )
         + _section("\n\nLook closely at these:", [flag.message for flag in evidence.flags(run)])
     )
@@ -121,19 +208,19 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     )
 
 
-def _role(directory: RunDir, task: Task) -> str:
-    if not task.role or not (folder := directory.role(task.role)).is_dir():
+def _role(directory: RunDir, run: Run, task: Task) -> str:
+    folder = directory.role(task.role or "")
+    declared = _workflow(directory).roles if run.workflow else ()
+    texts = [role_folders.instructions(folder), *(r.prompt for r in declared if r.id == task.role)]
+    texts += [brief(directory, run, task)] if run.workflow and task.kind == "judge" else []
+    if not (folder.is_dir() or any(texts)):
         return ""
     skills = _section(
         "\nBefore work that one of these skills covers, read it:", role_folders.skills(folder)
     )
     return fill(
-        "role", name=task.role, instructions=role_folders.instructions(folder), skills=skills
+        "role", name=task.role, instructions="\n\n".join(filter(None, texts)), skills=skills
     )
-
-
-def _earlier_revisions(run: Run, task: Task) -> list[str]:
-    return [each.note for each in run.tasks.values() if each.stage == "revise" and each is not task]
 
 
 def _dependencies(directory: RunDir, run: Run, task: Task) -> str:
@@ -150,7 +237,8 @@ def _dependencies(directory: RunDir, run: Run, task: Task) -> str:
     needed = [each for each in needed if each.result]
     cap = min(SUMMARY_CAP, max(CONTEXT_CAP // max(len(needed), 1), 200))
     parts = [
-        f"## {each.id}: {each.name}\n\n{clip(records.summary(directory, each), cap)}\n\n"
+        f"## {each.id}: {each.name}\n\n"
+        f"{clip(records.report(directory, run, each).summary, cap)}\n\n"
         f"Whole report: {directory.attempt(each) / job.ANSWER}\n"
         f"Outputs: {directory.outputs(each)}\n"
         for each in needed[: CONTEXT_CAP // 400]
@@ -165,13 +253,17 @@ def _dependencies(directory: RunDir, run: Run, task: Task) -> str:
 def _findings(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
     for cause in (run.tasks[task_id] for task_id in task.depends_on):
         if cause.kind == "check" and cause.result:
-            log = evidence.check_log(directory, cause)
-            yield f"{cause.result.summary} The end of its output ({log}):"
-            yield textwrap.indent(files.tail(log, 8000), "    ")
+            yield cause.result.summary
+            yield from _failure(directory, cause)
         elif cause.kind == "judge" and (verdict := records.verdict(directory, cause)):
             yield f"The judge's verdict is {verdict.verdict}. {verdict.summary}"
             yield from map(_finding, verdict.all_findings())
             yield from (f"- Recommended: {each}" for each in verdict.recommended_next_actions)
+
+
+def _failure(directory: RunDir, check: Task) -> list[str]:
+    log = evidence.check_log(directory, check)
+    return [f"The end of its output ({log}):", textwrap.indent(files.tail(log, 8000), "    ")]
 
 
 def _finding(finding: Finding) -> str:
@@ -203,11 +295,11 @@ def _history(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
                 state = "Its edits were set aside."
             yield fill("retry", reason=reason, state=state)
     gates = (run.tasks[task_id] for task_id in task.depends_on)
-    said = [gate.result.summary for gate in gates if gate.kind == "gate" and gate.result]
+    said = [gate.result.summary for gate in gates if gate.is_decision and gate.result]
     said += [
         gate.result.summary
         for gate in run.of_kind("gate")
-        if _approves_plan(gate, task) and gate.result
+        if not run.workflow and _approves_plan(gate, task) and gate.result
     ]
     said += [retry.reason for retry in task.retry_history if not retry.automatic]
     if text := "\n\n".join(filter(None, said)):

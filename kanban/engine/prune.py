@@ -1,5 +1,7 @@
 """Removing old runs with their refs. The only thing in kanban that destroys work."""
 
+from contextlib import suppress
+
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model import Record, Run
@@ -74,8 +76,10 @@ def _consider(directory: RunDir, force: bool) -> Candidate:
         spared = None if force else "it cannot be loaded, so its work is unknown (--force)"
         return Candidate(directory.id, "", "load_failed", [], spared)
     candidate = Candidate(run.run_id, run.label, run.status, [], None)
-    if status.is_busy(run):
+    if status.is_busy(run) or run.running():
         candidate.spared = "it has not ended: stop it first"
+    elif _is_awaited(directory, run):
+        candidate.spared = "its parent has not taken its result yet"
     elif status.is_active(run) and not force:
         candidate.spared = "it waits for you (--force)"
     elif run.source:
@@ -90,6 +94,13 @@ def _consider(directory: RunDir, force: bool) -> Candidate:
     return candidate
 
 
+def _is_awaited(directory: RunDir, run: Run) -> bool:
+    with suppress(journal.LoadFailed):
+        waiting = journal.load(directory.beside(run.parent.run_id)).running() if run.parent else []
+        return any(task.attempts[-1].child == run.run_id for task in waiting)
+    return False
+
+
 def _has_unapplied_work(directory: RunDir, run: Run) -> bool:
     assert run.source and run.tip
     unfinished = (task for task in run.tasks.values() if not task.result)
@@ -97,5 +108,5 @@ def _has_unapplied_work(directory: RunDir, run: Run) -> bool:
         return True
     if any(directory.path.glob("worker*/*/**/worktree")):
         return True
-    taken = run.tip in (run.source.base, run.applied)
+    taken = run.tip in (run.source.base, run.applied) or (run.parent and status.succeeded(run))
     return not (taken or records.repository(directory, run).is_merged(run.tip))

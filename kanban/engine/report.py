@@ -21,7 +21,7 @@ class Report(Record):
 
 
 def report(directory: RunDir, run: Run) -> Report:
-    judges = [task for task in status.this_round(run) if task.kind == "judge" and task.result]
+    judges = [task for task in run.proofs() if task.kind == "judge" and task.result]
     changes = None
     if run.source and run.tip:
         with suppress(KanbanError):
@@ -30,7 +30,7 @@ def report(directory: RunDir, run: Run) -> Report:
     return Report(
         plans[-1] if plans else "",
         records.verdict(directory, judges[0]) if judges else None,
-        bool(run.settings.verify),
+        bool(run.settings.verify or run.of_kind("check")),
         evidence.checks(directory, run),
         evidence.flags(run),
         changes,
@@ -41,7 +41,7 @@ def shortfall(run: Run, reason: str) -> KanbanError | None:
     """Why the run is not what was asked for, with its exit code; None if it is."""
     if run.apply_error:
         return KanbanError("not_applied", reason)
-    if status.succeeded(run) or run.status == "planned":
+    if status.succeeded(run) or run.status == "planned" or (run.workflow and run.hold):
         return None
     if run.status == "waiting":
         return Waiting("run_waiting", reason)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model import Record, Run
-from kanban.engine import views, waking
+from kanban.engine import deciding, views
 from kanban.engine.logs import Log
 from kanban.runners import job
 from kanban.store import admissions, journal
@@ -133,7 +133,7 @@ class Scheduler:
                 elif now - watched.stalled_since >= watched.patience:
                     watched.stalled_since = None
                     watched.patience = min(2 * watched.patience, LONGEST_BACKOFF)
-                    waking.wake(directory)
+                    deciding.wake(directory)
                     self._tell(News({run_id}))
 
     def _tell(self, news: News) -> None:

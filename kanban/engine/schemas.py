@@ -6,6 +6,8 @@ Strict mode wants every property required and no others allowed, so these are na
 
 from typing import Any
 
+from kanban.core.model import Run, Task
+
 Schema = dict[str, Any]
 
 
@@ -48,15 +50,19 @@ _FIXED: dict[str, Schema] = {
 }
 
 
-def for_task(kind: str, roles: list[str]) -> Schema:
-    task = _object(
+def for_task(run: Run, task: Task) -> Schema:
+    if run.workflow and task.kind == "work":
+        units = {"units": _list(_TEXT)} if run.workflow.gives_units(task.stage) else {}
+        outcome = _one_of(*run.outcomes_of(task))
+        return _object(outcome=outcome, summary=_TEXT, findings=_list(_FINDING), **units)
+    planned = _object(
         id=_TEXT,
         name=_TEXT,
         prompt=_TEXT,
-        role=_one_of(*roles),
+        role=_one_of(*run.team.worker_roles()),
         dependsOn=_list(_TEXT),
         optionalDependsOn=_list(_TEXT),
         sandbox={"type": ["string", "null"], "enum": ["read-only", None]},
         expectedArtifacts=_list(_TEXT),
     )
-    return _FIXED.get(kind) or _object(summary=_TEXT, tasks=_list(task))
+    return _FIXED.get(task.kind) or _object(summary=_TEXT, tasks=_list(planned))

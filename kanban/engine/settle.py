@@ -9,22 +9,23 @@ from msgspec.structs import replace
 
 from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
-from kanban.core import lifecycle, plan, replies, workflow
+from kanban.core import lifecycle, plan, replies, status, workflow
 from kanban.core.admission import Admission
+from kanban.core.definition import COMPLETE, MAX_UNITS
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.escalation import CHECK
 from kanban.core.events import BranchMoved, Draft
 from kanban.core.model import Ending, EndKind, Finding, Result, Run, Task, Usage
+from kanban.core.settings import MAX_NOTE
 from kanban.core.text import clip, duration, listing, storable
 from kanban.engine import landing, records
 from kanban.runners import job
 from kanban.runners.job import Exit, FailedCommand, Outcome
-from kanban.store import tables
+from kanban.store import journal, tables
 from kanban.store.layout import RunDir
 from kanban.system import files
 from kanban.workspace.git import GitError
 
-MAX_FINDINGS = 50
 MAX_FOLLOW_UPS = 20
 MIN_SECRET = 8
 
@@ -40,7 +41,9 @@ class Settlement:
     plan: "plan.Plan | None" = None
 
     def record(self, draft: Draft, admission: Admission) -> None:
-        admission.observe(draft.run.tasks[self.task_id].attempts[-1], self.ending, draft.now)
+        attempt = draft.run.tasks[self.task_id].attempts[-1]
+        backoff = draft.run.team.lanes[attempt.lane].backoff_minutes if attempt.lane else ()
+        admission.observe(attempt, self.ending, draft.now, backoff)
         if self.moved:
             draft.emit(self.moved)
         if self.plan:
@@ -70,13 +73,43 @@ def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlem
         settlement.fail("invalid", error.message)
     except KanbanError as error:
         settlement.fail("unlanded", f"Its work could not be landed: {error.message}")
-    if edits and (edits.own_commit or not settlement.result):
-        has_landed = settlement.result is not None
+    has_landed = settlement.result is not None and _may_land(task)
+    if edits and (edits.own_commit or not has_landed):
         try:
             ending.edits = _twice(landing.set_aside, directory, run, task, edits, has_landed)
         except KanbanError as error:
             ending.reason += f" Its edits are only in the git tree {edits.tree}: {error.message}"
     return settlement
+
+
+def read_answer(run: Run, task: Task, text: str) -> None:
+    """Raises if the answer would make the attempt invalid."""
+    {"plan": _read_plan, "work": _read_report}.get(
+        task.kind, lambda *_: replies.read_verdict(text)
+    )(run, task, text)
+
+
+def _read_plan(run: Run, task: Task, text: str) -> plan.Plan:
+    made = plan.from_planner(text)
+    made.specs(run.settings, run.team)  # refuses an unknown role
+    return made
+
+
+def _read_report(run: Run, task: Task, text: str) -> replies.Report:
+    report = replies.read_report(text, run.outcomes_of(task))
+    stage = run.stage_of(task)
+    if not (run.workflow and run.workflow.gives_units(task.stage)):
+        report.units = []
+    elif len(report.units) > MAX_UNITS or any(len(unit) > MAX_NOTE for unit in report.units):
+        limit = f"{MAX_UNITS} `units`, of {MAX_NOTE:,} characters each"
+        raise BadInput("invalid_report", f"The report cannot be used: the limit is {limit}.")
+    report.follow_ups = [] if stage else report.follow_ups
+    return report
+
+
+def _may_land(task: Task) -> bool:
+    """No sandbox holds a pull worker to a read-only task, so this does."""
+    return task.sandbox != "read-only" or not task.attempts[-1].lease
 
 
 def _own_usage(run: Run, task: Task, usage: Usage) -> Usage:
@@ -129,6 +162,8 @@ def _trouble(
     if outcome.error or not exit:
         return "failed", outcome.error
     # 137 is how a shell reports that a command was killed, as for a lack of memory.
+    if "lost" in causes and (lease := task.attempts[-1].lease):
+        return "lost", f"{lease.member} let its lease run out"
     if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
         return "lost", "It was killed before it finished"
     if task.kind == "check":
@@ -140,6 +175,8 @@ def _trouble(
     if exit.cause == "idle":
         idle = duration(run.settings.idle_timeout)
         return "timed_out", f"It gave no output and used no CPU for {idle}"
+    if digest.provider_error and task.attempts[-1].lease:
+        return "provider", digest.error
     if digest.provider_error:
         agent, fault = AGENTS[task.attempts[-1].agent or ""], digest.provider_error.fault
         names = listing(_lane_environment(run, task))
@@ -164,9 +201,7 @@ def _trouble(
 def _plan(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
 ) -> None:
-    made = plan.from_planner(records.answer(directory, task))
-    made.specs(run.settings, run.team)  # refuses an unknown role
-    settlement.plan = made
+    made = settlement.plan = _read_plan(run, task, records.answer(directory, task))
     files.write_json(directory.plan, made)
     settlement.result = Result("planned", clip(made.summary, 1000))
 
@@ -174,8 +209,8 @@ def _plan(
 def _work(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
 ) -> None:
-    report = replies.read_report(records.answer(directory, task))
-    if report.outcome == "blocked":
+    report, stage = _read_report(run, task, records.answer(directory, task)), run.stage_of(task)
+    if report.outcome == "blocked" and "blocked" not in run.choices_of(task):
         return settlement.fail("blocked", report.summary or "It gave no reason")
     if outcome.missing:
         return settlement.fail(
@@ -189,7 +224,7 @@ def _work(
     landed: landing.Landed | landing.Conflicted = landing.Landed(
         landing.result_of(run, report.summary, None)
     )
-    if outcome.edits:
+    if outcome.edits and _may_land(task):
         landed = landing.land(directory, run, task, outcome.edits, report.summary)
     if isinstance(landed, landing.Conflicted):
         settlement.fail("unresolved" if landed.has_markers else "conflict", landed.reason)
@@ -198,7 +233,10 @@ def _work(
         if task.sandbox == "read-only":  # it could not write to its outputs itself
             files.write(directory.outputs(task) / "report.md", f"{report.summary}\n")
         follow_ups = tuple(clip(text, 4000) for text in report.follow_ups[:MAX_FOLLOW_UPS])
-        settlement.result = replace(landed.result, follow_ups=follow_ups)
+        settlement.result = replace(landed.result, outcome=report.outcome, follow_ups=follow_ups)
+        if stage:
+            settlement.result.findings = replies.clipped(report.findings)
+            settlement.result.units = tuple(report.units)
         settlement.moved = landed.moved
     return None
 
@@ -222,15 +260,43 @@ def _judge(
     verdict = replies.read_verdict(records.answer(directory, task))
     files.write_json(directory.home(task) / records.VERDICT, verdict)
     findings = verdict.all_findings() or [Finding(verdict.summary)] * (verdict.verdict != "passed")
-    clipped = (
-        Finding(clip(each.issue, 1000), clip(each.severity, 20), clip(each.file, 500), each.line)
-        for each in findings[:MAX_FINDINGS]
-    )
     summary, commit = clip(verdict.summary, 1000), task.attempts[-1].start
-    settlement.result = Result(verdict.verdict, summary, commit, findings=tuple(clipped))
+    settlement.result = Result(verdict.verdict, summary, commit, findings=replies.clipped(findings))
 
 
-_CONTRACTS = {"plan": _plan, "work": _work, "check": _check, "judge": _judge}
+def _child(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+) -> None:
+    """Only a child that ended well lands its work. Another's stays on its own branch."""
+    child, stage = journal.load(directory.beside(task.attempts[-1].child or "")), run.stage_of(task)
+    assert stage
+    last = next(
+        (
+            each.result
+            for each in reversed(child.tasks.values())
+            if each.result and each.result.summary
+        ),
+        None,
+    )
+    summary = f"Its run {child.run_id} is {child.status}. {last.summary if last else ''}".strip()
+    landed: landing.Landed | landing.Conflicted = landing.Landed(
+        landing.result_of(run, summary, None)
+    )
+    if (has_succeeded := status.succeeded(child)) and child.source and child.tip:
+        landed = landing.land_commit(directory, run, task, child.source.base, child.tip, summary)
+    if isinstance(landed, landing.Conflicted):
+        return settlement.fail("conflict", landed.reason)
+    end = child.workflow.group(child.last_stage or "")[-1] if child.workflow else None
+    is_as_declared = end and has_succeeded == (end.result == "completed") and not end.on
+    word = end.id if end and is_as_declared and end.id in stage.on else None
+    findings = last.findings if last and not has_succeeded else ()
+    word = word or (COMPLETE if has_succeeded else "failed")
+    settlement.result = replace(landed.result, outcome=word, findings=findings)
+    settlement.moved = landed.moved
+    return None
+
+
+_CONTRACTS = {"plan": _plan, "work": _work, "check": _check, "judge": _judge, "child": _child}
 
 
 def _account(

@@ -9,10 +9,11 @@ from msgspec.structs import asdict, replace
 
 from kanban.agents import AGENTS
 from kanban.agents.programs import locate
+from kanban.core.definition import Workflow
 from kanban.core.errors import BadInput
-from kanban.core.settings import Settings
+from kanban.core.settings import SANDBOXES, Settings, narrower
 from kanban.core.team import BUILT_IN_ROLES, Lane, Role, Team
-from kanban.core.text import suggestion
+from kanban.core.text import listing, suggestion
 from kanban.store import config, home, role_folders, tables
 
 DEFAULT_AGENT = "codex"
@@ -32,13 +33,19 @@ def configured_lanes() -> dict[str, Lane]:
             raise BadInput(
                 "bad_config", f"The lane {name} has the unknown agent {table.agent!r}; {hint}"
             )
+        if not table.agent and (table.bin or table.args or table.env):
+            raise BadInput("bad_config", f"The lane {name} has no agent to start: give it one.")
         fields = {key: value for key, value in asdict(table).items() if key != "env"}
         lanes[name] = replace(Lane(**fields), has_env=bool(table.env))
     return lanes
 
 
 def assemble(
-    workspace: Path, settings: Settings, use_workspace: bool = True, also: Iterable[str] = ()
+    workspace: Path,
+    settings: Settings,
+    use_workspace: bool = True,
+    also: Iterable[str] = (),
+    workflow: Workflow | None = None,
 ) -> Staff:
     """`also` names lanes that a plan asks for. No program is looked for yet."""
     lanes = configured_lanes()
@@ -51,12 +58,12 @@ def assemble(
     layers = [config.read(home.user_config()).get("roles", {})]
     layers += [config.read_workspace(project / "config.toml").get("roles", {})] if project else []
 
-    roles = {}
+    roles, declared = {}, [role.id for role in workflow.roles] if workflow else []
     for name in dict.fromkeys([*BUILT_IN_ROLES, *folders, *(n for each in layers for n in each)]):
         fields: dict[str, Any] = {}
         if name in folders:
             fields["description"] = role_folders.describe(folders[name])
-        elif name not in BUILT_IN_ROLES and (
+        elif name not in (*BUILT_IN_ROLES, *declared) and (
             meant := get_close_matches(name, [*BUILT_IN_ROLES, *folders], 1, 0.8)
         ):
             raise BadInput(
@@ -68,6 +75,12 @@ def assemble(
 
     asked = tuple(name.lower() for name in settings.lane) or _lanes_of(settings.agent, lanes)
     usual = roles["worker"].lanes or tuple(n for n in lanes if lanes[n].agent) or (DEFAULT_AGENT,)
+    if workflow:
+        roles, folders = (
+            _roles_of(workflow, roles),
+            {n: f for n, f in folders.items() if n in _cast(workflow)},
+        )
+        _add_providers(workflow, lanes)
     moved = []
     for name, role in roles.items():
         own = (settings.judge_lane.lower(),) if name == "judge" and settings.judge_lane else ()
@@ -79,10 +92,53 @@ def assemble(
     return Staff(Team({name: _lane(name, lanes) for name in used}, roles), folders, tuple(moved))
 
 
+def _cast(workflow: Workflow) -> list[str]:
+    return list(dict.fromkeys(stage.role for stage in workflow.stages if stage.role))
+
+
+def _roles_of(workflow: Workflow, configured: dict[str, Role]) -> dict[str, Role]:
+    """Where the user's config and the workflow both set a limit, the tighter one holds."""
+    roles = {name: configured.get(name) or Role() for name in _cast(workflow)}
+    for role in roles.values():
+        role.lanes = tuple(each.id for each in workflow.providers) or role.lanes
+        role.pin_retries |= not workflow.policies.fallback.same_role
+    for given in (each for each in workflow.roles if each.id in roles):
+        role = roles[given.id]
+        role.lanes, role.capacity = given.providers or role.lanes, given.capacity
+        role.description = given.description or role.description
+        role.slots = _tighter(
+            role.slots, given.instances and min(given.instances * given.capacity, 10_000)
+        )
+        role.sandbox = narrower(role.sandbox or SANDBOXES[-1], given.sandbox or SANDBOXES[-1])
+    return roles
+
+
+def _add_providers(workflow: Workflow, lanes: dict[str, Lane]) -> None:
+    """One that the user has given no agent is a lane for pull workers."""
+    named = [
+        *(each.id for each in workflow.providers),
+        *(n for r in workflow.roles for n in r.providers),
+    ]
+    for name in named:
+        lanes.setdefault(name, Lane(name if name in AGENTS else ""))
+    for given in workflow.providers:
+        lane = lanes[given.id]
+        lane.model, lane.concurrency = (
+            lane.model or given.model,
+            _tighter(lane.concurrency, given.concurrency),
+        )
+        lane.backoff_minutes = lane.backoff_minutes or given.backoff_minutes
+
+
+def _tighter(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)
+
+
 def make_ready(team: Team, settings: Settings) -> None:
     """Find each lane's program, and refuse what these lanes cannot honour."""
     for name, lane in team.lanes.items():
-        agent = AGENTS[lane.agent]
+        if not (agent := AGENTS.get(lane.agent)):
+            continue
         if lane.has_env:
             tables.lane_environment(name)  # refuses a variable that is not set
         default = settings.codex_bin if lane.agent == "codex" else None
@@ -92,18 +148,18 @@ def make_ready(team: Team, settings: Settings) -> None:
 
 def check_honoured(team: Team, settings: Settings) -> None:
     for name, lane in team.lanes.items():
-        agent = AGENTS[lane.agent]
-        if (settings.max_cost or settings.max_tokens) and not agent.reports_tokens:
+        agent = AGENTS.get(lane.agent)
+        if (settings.max_cost or settings.max_tokens) and not (agent and agent.reports_tokens):
             raise BadInput(
                 "no_usage", f"The lane {name} reports no tokens, so only --deadline can be kept."
             )
-        if settings.max_cost and not (lane.prices or agent.reports_cost):
+        if agent and settings.max_cost and not (lane.prices or agent.reports_cost):
             raise BadInput(
                 "no_prices",
                 f"--max-cost cannot be kept on the lane {name}: {agent.title} reports no cost. "
                 f"Give the lane `prices`, or use --max-tokens.",
             )
-    if settings.model and len({lane.agent for lane in team.lanes.values()}) > 1:
+    if settings.model and len({lane.agent for lane in team.lanes.values() if lane.agent}) > 1:
         raise BadInput(
             "bad_setting", "One model will not suit several agents: set it on each lane."
         )
@@ -122,9 +178,21 @@ def notices(staff: Staff, settings: Settings) -> list[str]:
         f"{AGENTS[lane.agent].title} cannot confine commands, so workers on the lane {name} can "
         "edit but not run tests: to allow that, set allow_shell = true on the lane."
         for name, lane in team.lanes.items()
-        if name in working and lane.agent != "command"
+        if name in working and lane.agent not in ("command", "")
         if not (lane.allow_shell or AGENTS[lane.agent].confines_commands)
     ]
+
+
+def who_serves(lanes: dict[str, str]) -> list[str]:
+    launched = [
+        name if name == agent else f"{name} ({agent})"
+        for name, agent in lanes.items()
+        if agent != "pull"
+    ]
+    pulled = [name for name, agent in lanes.items() if agent == "pull"]
+    said = [f"Lanes that kanban launches: {listing(launched, 20)}."] * bool(launched)
+    how = f"To launch one, give it an agent in {home.user_config()}."
+    return said + [f"Lanes that pull workers serve: {listing(pulled, 20)}. {how}"] * bool(pulled)
 
 
 def _lanes_of(agent: str | None, lanes: dict[str, Lane]) -> tuple[str, ...]:
@@ -145,6 +213,4 @@ def _lane(name: str, lanes: dict[str, Lane]) -> Lane:
         raise BadInput(
             "lane_not_found", f"There is no lane {name!r} in {home.user_config()}; {hint}"
         )
-    if not lane.agent:
-        raise BadInput("bad_config", f"The lane {name} has no agent to start: give it one.")
     return lane

@@ -5,9 +5,10 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
-from kanban.core import status
+from kanban.core import schedule, status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model import Run
 from kanban.engine import waking
@@ -40,33 +41,36 @@ def drive(directory: RunDir, launcher: Launcher | None = None) -> None:
                 time.sleep(FOLLOW_SECONDS)
                 continue
             try:
+                launcher.warm_up()
                 _supervise(directory, launcher, status.needs_driving)
             finally:
                 os.close(lock)
-    waking.wake(directory)
+    waking.hand_on(directory, journal.load(directory))
 
 
 def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], bool]) -> None:
     directory.supervisor_lock.write_text(str(os.getpid()))
-    launcher.warm_up()
     with posix.Doorbell(directory.doorbell) as doorbell:
         try:
+            began = journal.now()
             while goes_on(run := advance(directory, launcher)):
-                doorbell.wait(_patience(run))
+                doorbell.wait(_patience(run, began))
+                began = journal.now()
         except Exception as error:
             with suppress(OSError):
                 directory.supervisor_lock.write_text(f"0 {error}")  # for `status` to show
             raise
 
 
-def _patience(run: Run) -> float:
-    if not run.blockage:
-        return poll_seconds()
-    seconds = (run.blockage.until - journal.now()).total_seconds() if run.blockage.until else 0
-    return min(seconds, BLOCKED_SECONDS) if seconds > 0 else BLOCKED_SECONDS
+def _patience(run: Run, decided_at: datetime) -> float:
+    now = journal.now()
+    times = (schedule.due(run, decided_at), run.blockage and run.blockage.until)
+    waits = [(at - now).total_seconds() for at in times if at and at > decided_at]
+    return min([BLOCKED_SECONDS if run.blockage else poll_seconds(), *waits])
 
 
-def main(directory: RunDir, lock: int | None) -> None:
+def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
+    """Stays while attempts run, and leaves a run that only waits to the porter."""
     failed_at, delays = 0.0, iter(RETRY_SECONDS)
     while directory.path.is_dir():
         try:
@@ -74,12 +78,14 @@ def main(directory: RunDir, lock: int | None) -> None:
                 return
             try:
                 with launcher_for(directory) as launcher:
+                    launcher.warm_up(is_forked)
                     _supervise(directory, launcher, status.needs_supervisor)
             finally:
                 os.close(lock)
                 lock = None
             # A command that came just now saw the lock held, and left the run to this process.
-            if not status.needs_supervisor(journal.load(directory)):
+            if not status.needs_supervisor(run := journal.load(directory)):
+                waking.hand_on(directory, run)
                 return
         except (KanbanError, OSError) as error:
             with suppress(OSError):

@@ -32,12 +32,19 @@ def describe(event: events.Event) -> str | None:
         case events.RunCreated(run_id=run_id, label=label):
             return f"created {run_id}: {label}"
         case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind == "gate":
-            return f"waiting for you: {tasks[0].note}"
-        case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind == "work":
+            return f"at the gate {tasks[0].id}: {tasks[0].note}" if tasks[0].note else None
+        case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind in ("work", "child"):
             return f"added {count(len(tasks), 'task')}: {listing([task.id for task in tasks])}"
-        case events.AttemptStarted(task_id=task_id, number=number, lane=lane):
+        case events.GatePolled(task_id=task_id, poll=poll) if not poll.repeats:
+            return f"{task_id} stays open ({poll.state}): {headline(poll.detail, 300)}".rstrip(": ")
+        case events.ChildSeen(task_id=task_id, waits=waits):
+            return f"the child run of {task_id} {'needs you' if waits else 'goes on'}"
+        case events.AttemptStarted(
+            task_id=task_id, number=number, lane=lane, lease=lease, child=child
+        ):
             return (
                 f"{task_id} started"
+                + (f" by {lease.member}" if lease else f" as {child}" if child else "")
                 + (f" on {lane}" if lane else "")
                 + (f" (attempt-{number:02})" if number > 1 else "")
             )

@@ -12,17 +12,41 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from kanban.core import advice, status
-from kanban.core.model import Attempt, Record, Retry, Run, Task, Usage
-from kanban.store import home, journal
+from kanban.core import advice, gates, status
+from kanban.core.definition import Workflow
+from kanban.core.model import Attempt, Finding, Record, Result, Retry, Run, Task, Usage
+from kanban.store import admissions, home, journal
 from kanban.store.index import Index, created_by_name
 from kanban.store.layout import RunDir
+from kanban.store.lodge import Lodge
 from kanban.system import files, posix
 
 
 class Next(Record):
     command: str
     purpose: str
+
+
+class Place(Record):
+    """A task that a workflow's run is at."""
+
+    task_id: str
+    stage: str
+    status: str
+    member: str | None
+    lane: str | None
+    attempts: int
+
+
+class Decision(Record):
+    gate: str
+    task_id: str
+    outcome: str
+    by: str | None
+    at: datetime | None
+    commit: str | None
+    note: str
+    stale: bool  # it was for another commit, and no longer counts
 
 
 class RunSummary(Record, kw_only=True):
@@ -42,6 +66,10 @@ class RunSummary(Record, kw_only=True):
     failed: int = 0
     running: int = 0
     stage: str | None = None
+    workflow: str | None = None  # its name, unless it is the built-in one
+    places: list[Place] = []
+    last_stage: str | None = None  # where a workflow's run ended
+    parent_id: str | None = None
     round: int = 0
     tokens: int = 0
     cost: float | None = None
@@ -84,6 +112,9 @@ class TaskView(Record, kw_only=True):
     cost: float | None
     lane: str | None
     attempts: list[Attempt]
+    outcomes: tuple[str, ...]  # that a worker may choose from
+    findings: tuple[Finding, ...]
+    child_id: str | None
 
 
 class BatchView(Record):
@@ -108,6 +139,8 @@ class RunView(RunSummary, kw_only=True):
     max_tokens: int | None
     max_cost: float | None
     deadline: datetime | None
+    definition: Workflow | None  # without its prompts
+    decisions: list[Decision]
     batches: list[BatchView]
     tasks: list[TaskView]  # the workers'
     steps: list[TaskView]  # the planner, checks, judge and gates
@@ -118,9 +151,12 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
     situation, reason, steps = advice.for_run(run, stalled)
     if stalled and (error := files.head(directory.supervisor_lock, 2000).partition(" ")[2]):
         reason += f" Its supervisor ended with: {error}"
-    counts = Counter(task.status for task in run.of_kind("work"))
+    counts = Counter(task.status for task in run.tasks.values() if task.is_work)
     verdict, usage = status.verdict(run), run.usage()
     ends = (task.attempts[-1].ended_at for task in run.tasks.values() if task.attempts)
+    places = (
+        [_place(task) for task in run.current_tasks() if not task.result] if run.workflow else []
+    )
     return RunSummary(
         run_id=run.run_id,
         label=run.label,
@@ -135,7 +171,13 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
         completed=counts["completed"],
         failed=counts["failed"] + counts["unknown"],
         running=counts["running"],
-        stage=run.stage,
+        stage=places[0].stage if places else run.stage,
+        workflow=run.workflow.name if run.workflow else None,
+        places=places,
+        last_stage=run.workflow.group(run.last_stage)[-1].id
+        if run.workflow and run.last_stage and not run.stage
+        else None,
+        parent_id=run.parent.run_id if run.parent else None,
         round=run.round,
         tokens=usage.tokens,
         cost=usage.cost,
@@ -157,7 +199,7 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
 def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
     waits, now = advice.for_tasks(run), journal.now()
-    tasks = [_task(t, n, waits.get(t.id), now) for n, t in enumerate(run.tasks.values())]
+    tasks = [_task(run, t, n, waits.get(t.id), now) for n, t in enumerate(run.tasks.values())]
     in_tmux = run.settings.runner == "tmux" and run.attempt_count and not run.stopped
     members: dict[str | None, list[Task]] = {}
     for task in run.tasks.values():
@@ -175,9 +217,13 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         max_tokens=run.settings.max_tokens,
         max_cost=run.settings.max_cost,
         deadline=run.settings.deadline,
+        definition=run.workflow,
+        decisions=[
+            _decision(run, task, task.result) for task in run.of_kind("gate") if task.result
+        ],
         batches=[_batch(b.id, b.name, b.max_parallel, members[b.id]) for b in run.batches],
-        tasks=[task for task in tasks if task.kind == "work"],
-        steps=[task for task in tasks if task.kind != "work"],
+        tasks=[task for task in tasks if run.tasks[task.id].is_work],
+        steps=[task for task in tasks if not run.tasks[task.id].is_work],
     )
 
 
@@ -187,6 +233,7 @@ class Selection(Record):
     active: bool | None = None
     workspace: str = ""  # with the folders below it
     search: str = ""  # in the label or the id
+    workflow: str = ""
     include_archived: bool = False
     offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
     limit: Annotated[int, Meta(ge=0, le=10**9)] = 50  # 0 for all
@@ -212,7 +259,10 @@ def listing(index: Index, wanted: Selection) -> Listing:
 
     def selected() -> Iterator[str | RunSummary]:
         for row in index.maybe_active() if wanted.active else index.all():
-            if not f"{row.workspace}/".startswith(folder):
+            if not f"{row.workspace}/".startswith(folder) or wanted.workflow.lower() not in (
+                "",
+                row.workflow,
+            ):
                 continue
             if not row.active:
                 yield from [row.id] * matches(row.id, row.label, False, row.archived)
@@ -248,11 +298,13 @@ def load_summary(directory: RunDir) -> RunSummary | None:
 
 
 def is_stalled(directory: RunDir, run: Run) -> bool:
-    """A live keeper counts as driving: it brings a supervisor back."""
+    """A live keeper counts as driving, and so does the porter: each brings a supervisor back."""
+    runs_dir = directory.path.parent
     return (
-        status.needs_driving(run)
+        (status.needs_supervisor(run) or (status.is_busy(run) and status.needs_minding(run)))
         and not posix.is_locked(directory.supervisor_lock)
         and not any(posix.is_locked(directory.home(task)) for task in run.running())
+        and not (Lodge(runs_dir).is_manned() and admissions.has_claim(runs_dir, run.run_id))
         and journal.load(directory).seq == run.seq  # or it moved on while we looked
     )
 
@@ -266,7 +318,7 @@ def _runs_dir_flag(runs_dir: Path) -> str:
     return "" if runs_dir == home.runs_dir() else f" --runs-dir {shlex.quote(str(runs_dir))}"
 
 
-def _task(task: Task, position: int, wait: advice.Wait | None, now: datetime) -> TaskView:
+def _task(run: Run, task: Task, position: int, wait: advice.Wait | None, now: datetime) -> TaskView:
     result, usage = task.result, sum((ending.usage for ending in task.endings), Usage())
     return TaskView(
         id=task.id,
@@ -291,9 +343,25 @@ def _task(task: Task, position: int, wait: advice.Wait | None, now: datetime) ->
         seconds=sum(((a.ended_at or now) - a.started_at).total_seconds() for a in task.attempts),
         tokens=usage.tokens,
         cost=usage.cost,
-        lane=task.attempts[-1].lane if task.attempts else task.lane,
+        lane=task.attempts[-1].lane if task.attempts else next(iter(task.lanes), None),
         attempts=task.attempts,
+        outcomes=run.choices_of(task),
+        findings=result.findings if result and run.workflow else (),
+        child_id=task.attempts[-1].child if task.attempts else None,
     )
+
+
+def _place(task: Task) -> Place:
+    attempt = task.attempts[-1] if task.status == "running" else None
+    member = attempt.lease.member if attempt and attempt.lease else None
+    lane = attempt.lane if attempt else None
+    return Place(task.id, task.stage, task.status, member, lane, len(task.attempts))
+
+
+def _decision(run: Run, gate: Task, result: Result) -> Decision:
+    name = gate.stage if run.declared_gate(gate) else gate.id
+    said = result.outcome, result.by, gate.completed_at, result.commit, result.summary
+    return Decision(name, gate.id, *said, gates.is_stale(run, gate))
 
 
 def _batch(batch_id: str, name: str, max_parallel: int | None, tasks: list[Task]) -> BatchView:

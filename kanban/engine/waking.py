@@ -1,49 +1,55 @@
-"""Getting a run's supervisor to look, from any process."""
+"""Getting a run what it needs: a supervisor while it works, and the porter while it waits."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
-from kanban.core import commands, status
-from kanban.core.errors import KanbanError
-from kanban.engine.launch import supervisor_argv
-from kanban.runners import job
-from kanban.store import admissions, journal
+from kanban.core import status
+from kanban.core.admission import Admission
+from kanban.core.model import Run
+from kanban.store import journal
 from kanban.store.layout import RunDir
+from kanban.store.lodge import Lodge
 from kanban.system import files, posix
 
 
-def wake(directory: RunDir) -> int | None:
-    """See that the run has a supervisor if it needs one, and return that one's pid."""
-    if not status.needs_supervisor(journal.load(directory)):
+def supervisor_argv(directory: RunDir) -> list[str]:
+    return posix.python_module("kanban.engine.supervisor", str(directory.path))
+
+
+def hand_on(directory: RunDir, run: Run, with_environment: bool = True) -> int | None:
+    """Returns the pid of the supervisor or the porter, if the run needs one.
+
+    A pull worker's environment is not the run's, so it leaves the starting to the porter.
+    """
+    needs_supervisor = status.needs_supervisor(run)
+    if not (needs_supervisor or status.needs_minding(run)):
         posix.ring(directory.doorbell)
         return None
     if (lock := posix.claim(directory.supervisor_lock)) is None:
         posix.ring(directory.doorbell)
-        return int(files.head(directory.supervisor_lock, 20).partition(" ")[0] or 0) or None
+        return _pid_in(directory.supervisor_lock)
     try:
-        argv = [*supervisor_argv(directory), str(lock)]
-        return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
+        if needs_supervisor and with_environment:
+            argv = [*supervisor_argv(directory), str(lock)]
+            return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
     finally:
         os.close(lock)
+    lodge = Lodge(directory.path.parent)
+    lodge.call({directory.id: dict(os.environ)} if with_environment else {})
+    return _pid_in(lodge.pid)
 
 
-def invite(runs_dir: Path, run_ids: Iterable[str]) -> None:
-    """Have other runs decide again. One that cannot is taken out of everyone's way."""
-    for run_id in run_ids:
-        directory = RunDir(runs_dir / run_id)
-        with suppress(KanbanError, OSError):
-            # Read after ringing: a supervisor that is about to leave may not hear the bell.
-            if posix.ring(directory.doorbell) and status.needs_driving(journal.load(directory)):
-                continue
-            with journal.transaction(directory) as draft:
-                commands.reconsider(draft)
-            wake(directory)
-        with admissions.locked(runs_dir) as ledger:
-            if _is_over(directory):
-                ledger.admission.claims.pop(run_id, None)
-                ledger.save()
+def wake_those_due(runs_dir: Path, admission: Admission, own: str) -> None:
+    """Also brings the porter back if a run needs it, as after a reboot."""
+    now, lodge = journal.now(), Lodge(runs_dir)
+    minded = {name: claim for name, claim in admission.claims.items() if claim.needs_minding}
+    due = (name for name, claim in minded.items() if name != own and claim.due and claim.due <= now)
+    unheard = [name for name in due if not posix.ring(RunDir(runs_dir / name).doorbell)]
+    if lodge.is_manned():
+        if unheard or not minded:
+            posix.ring(lodge.bell)
+    elif any(is_forsaken(RunDir(runs_dir / name)) for name in minded if name != own):
+        lodge.call({})
 
 
 def is_forsaken(directory: RunDir) -> bool:
@@ -51,11 +57,5 @@ def is_forsaken(directory: RunDir) -> bool:
     return not any(map(posix.is_locked, (directory.supervisor_lock, directory.supervisor_log)))
 
 
-def _is_over(directory: RunDir) -> bool:
-    try:
-        return not status.needs_supervisor(journal.load(directory))
-    except journal.LoadFailed:  # its agents may still be at work
-        jobs = (
-            path for depth in ("*", "*/*") for path in directory.path.glob(f"{depth}/{job.JOB}")
-        )
-        return not any(posix.is_locked(path.parent) for path in jobs)
+def _pid_in(path: Path) -> int | None:
+    return int(files.head(path, 20).partition(" ")[0] or 0) or None

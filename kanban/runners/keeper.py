@@ -6,7 +6,6 @@ whatever was left.
 """
 
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +24,7 @@ from kanban.runners.recorder import Recorder
 from kanban.runners.watch import Watcher
 from kanban.store import tables
 from kanban.system import files, posix
-from kanban.workspace import saving
+from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
 
@@ -151,7 +150,7 @@ class _Keeper:
         return None
 
     def _artifacts_in(self, tree: Worktree) -> list[str]:
-        return [os.path.relpath(f"{self.job.cwd}/{path}", tree.path) for path in self.job.artifacts]
+        return artifacts.relative(tree.path, Path(self.job.cwd), self.job.artifacts)
 
     def _tell(self, topic: str, **values: str) -> None:
         """Add to the prompt what is known only once the worktree is ready."""
@@ -210,7 +209,8 @@ class _Keeper:
     def _prove(self) -> None:
         """Keep the artifacts, then run the checks."""
         outcome = self.outcome
-        outcome.missing = [path for path in self.job.artifacts if not self._keep_artifact(path)]
+        kept = self.directory / "artifacts"
+        outcome.missing = artifacts.keep(Path(self.job.cwd), self.job.artifacts, kept)
         for command in () if outcome.missing else self.job.checks:
             outcome.failed = outcome.failed or self._shell(command, job.CHECK_LOG)
         if self.job.agent and outcome.failed and outcome.failed.exit.cause == "lost":
@@ -218,24 +218,6 @@ class _Keeper:
         if not self.job.agent:
             outcome.exit = outcome.failed.exit if outcome.failed else Exit(0)
             self._write_exit_code(outcome.exit)
-
-    def _keep_artifact(self, path: str) -> bool:
-        source, target = (
-            Path(os.path.realpath(f"{self.job.cwd}/{path}")),
-            self.directory / "artifacts" / path,
-        )
-        if not source.is_relative_to(self.job.cwd) or not (source.is_file() or source.is_dir()):
-            return False
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if source.is_dir():
-                files.remove_tree(target)
-                shutil.copytree(source, target, symlinks=True)
-            else:
-                shutil.copy2(source, target)
-        except OSError as error:
-            self.outcome.error = storable(f"The artifact {path} could not be kept: {error}")
-        return True
 
     def _shell(self, command: str, log_name: str) -> FailedCommand | None:
         log = self.directory / log_name

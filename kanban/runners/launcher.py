@@ -22,7 +22,8 @@ class Launcher:
         self._arguments = [str(doorbell), *supervisor_argv]
         self._link: socket.socket | None = None
 
-    def warm_up(self) -> socket.socket:
+    def warm_up(self, by_forking: bool = False) -> socket.socket:
+        """Forking is for a caller that has one thread, and has done the imports already."""
         if not self._link:
             ours, theirs = socket.socketpair()
             with theirs:
@@ -30,7 +31,15 @@ class Launcher:
                 argv = posix.python_module(
                     "kanban.runners.forker", str(descriptor), *self._arguments
                 )
-                posix.start_detached(argv, self._log, keep=[descriptor])
+                if by_forking:
+                    from kanban.runners.forker import main
+
+                    doorbell, *supervisor = self._arguments
+                    posix.run_forked(
+                        lambda: main(descriptor, doorbell, supervisor), [descriptor], self._log
+                    )
+                else:
+                    posix.start_detached(argv, self._log, keep=[descriptor])
             self._link = ours
         return self._link
 

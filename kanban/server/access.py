@@ -60,6 +60,13 @@ class Access:
     def accepts(self, token: str) -> bool:
         return _equal(token, self.token)
 
+    def worker_token(self) -> str:
+        """It lets a pull worker claim and report, and decide nothing."""
+        return self._sign("worker")
+
+    def accepts_worker(self, token: str) -> bool:
+        return _equal(token, self.worker_token())
+
     def cookie(self) -> str:
         return self._sign("cookie")
 

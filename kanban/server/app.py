@@ -19,7 +19,7 @@ from starlette.staticfiles import StaticFiles
 
 from kanban.core.errors import Refused
 from kanban.engine.scheduler import News, Scheduler
-from kanban.server import attempts, changing, diffs, endpoints, operations, reading
+from kanban.server import attempts, changing, diffs, endpoints, operations, reading, workers
 from kanban.server.access import Access
 from kanban.server.endpoints import Endpoint
 from kanban.server.guard import Guard
@@ -42,6 +42,12 @@ ENDPOINTS = (
     Endpoint("POST", "/api/pause", operations.pause_all),
     Endpoint("POST", "/api/resume", operations.resume_all),
     Endpoint("POST", "/api/simulate", operations.simulate),
+    Endpoint("GET", "/api/workflows", operations.workflows),
+    Endpoint("GET", "/api/workflows/schema", operations.workflow_schema),
+    Endpoint("POST", "/api/claim", workers.claim),
+    Endpoint("POST", "/api/heartbeat", workers.heartbeat),
+    Endpoint("POST", "/api/complete", workers.complete),
+    Endpoint("POST", "/api/fail", workers.fail),
     Endpoint("GET", "/api/runs", reading.runs),
     Endpoint("POST", "/api/runs", changing.create, 201),
     Endpoint("GET", f"{RUN}/status", reading.status),

@@ -17,7 +17,7 @@ from kanban.core import commands
 from kanban.core.errors import BadInput
 from kanban.core.model import Attempt, Record, Task
 from kanban.core.text import clip, storable
-from kanban.engine import prompting
+from kanban.engine import prompting, records
 from kanban.engine.logs import Log, is_shown
 from kanban.server import markup
 from kanban.server.endpoints import Reply
@@ -74,6 +74,7 @@ class Details(Reply):
     brief_html: str
     files: list[File]
     reopen_command: str | None
+    summary: str = ""  # whole, where the run's view has only its start
 
 
 def task_text(directory: RunDir) -> Response:
@@ -105,7 +106,8 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
         (a.text for a in islice(Log(directory, task, attempt).read(), 5) if a.kind == "thread"), ""
     )
     reopen = shlex.join(AGENTS[attempt.agent].reopen(thread)) if attempt.agent and thread else None
-    return Details(markup.markdown(brief), found, reopen)
+    summary = records.report(directory, run, task).summary if task.result else ""
+    return Details(markup.markdown(brief), found, reopen, clip(summary, 100_000))
 
 
 def activity(directory: RunDir, task_id: str, query: ActivityQuery) -> ActivityPage:

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from kanban.core import plan as plans
 from kanban.core.model import HeldStage
 from kanban.core.text import parse_duration
-from kanban.engine import actions, delivery, submit, waking
+from kanban.engine import actions, deciding, delivery, submit
 from kanban.engine import doctor as examining
 from kanban.engine import prune as pruning
 from kanban.server.endpoints import Body, Reply
@@ -49,6 +49,8 @@ class NewRun(Retunable):
     judge_lane: str | None = None
     key: str | None = None
     plan: dict[str, Any] | None = None
+    workflow: str | None = None  # a name, or a path on the server's machine
+    params: dict[str, str] = {}
     max_parallel: int | None = None
     max_rounds: int | None = None
     worker_sandbox: str | None = None
@@ -71,10 +73,12 @@ class Replan(Body):
 class Decision(Body):
     gate: str | None = None
     note: str = ""
+    commit: str | None = None  # refuse if the run is at another
 
 
 class Revision(Body):
     feedback: str
+    stage: str | None = None
 
 
 class Retry(Retunable):
@@ -92,6 +96,7 @@ class Archiving(Reason):
 
 class Completion(Reason):
     result_text: str = ""
+    outcome: str | None = None
 
 
 class Label(Body):
@@ -116,6 +121,7 @@ class Examination(Body):
 
 class Created(RunReply):
     notices: list[str]
+    lanes: dict[str, str]  # each with the agent that is launched on it, or `pull`
 
 
 class Applied(RunReply):
@@ -144,10 +150,12 @@ def create(index: Index, body: NewRun) -> Created:
         flags,
         body.workspace_config,
         body.inputs,
+        workflow=body.workflow,
+        params=body.params,
     )
-    directory, notices = submit.submit(index.runs_dir, request)
-    waking.wake(directory)
-    return Created(**asdict(RunReply.of(directory)), notices=notices)
+    directory, notices, lanes = submit.submit(index.runs_dir, request)
+    deciding.wake(directory)
+    return Created(**asdict(RunReply.of(directory)), notices=notices, lanes=lanes)
 
 
 def replan(directory: RunDir, body: Replan) -> RunReply:
@@ -171,19 +179,19 @@ def judge(directory: RunDir) -> RunReply:
 
 def approve(directory: RunDir, body: Decision) -> RunReply:
     """Say yes at the open gate. Name the `gate` to be sure that it is the one you saw."""
-    actions.decide(directory, body.gate, True, body.note)
+    actions.decide(directory, body.gate, True, body.note, body.commit)
     return RunReply.of(directory)
 
 
 def reject(directory: RunDir, body: Decision) -> RunReply:
     """Say no at the open gate."""
-    actions.decide(directory, body.gate, False, body.note)
+    actions.decide(directory, body.gate, False, body.note, body.commit)
     return RunReply.of(directory)
 
 
 def revise(directory: RunDir, body: Revision) -> RunReply:
     """Add a round in your own words."""
-    actions.revise(directory, body.feedback)
+    actions.revise(directory, body.feedback, body.stage)
     return RunReply.of(directory)
 
 
@@ -195,7 +203,7 @@ def retry(directory: RunDir, body: Retry) -> RunReply:
 
 def mark_completed(directory: RunDir, task_id: str, body: Completion) -> RunReply:
     """Accept a failed task's last attempt as it is."""
-    actions.mark_completed(directory, task_id, body.result_text or body.reason)
+    actions.mark_completed(directory, task_id, body.result_text or body.reason, body.outcome)
     return RunReply.of(directory)
 
 

@@ -1,7 +1,7 @@
 """From typed functions to routes, and to the OpenAPI document that describes them.
 
 A function names what it wants: `index`, `directory` (the run in the path), `task_id`, `lane`,
-`query` or `body`. The types of the last two, and what it returns, are its contract.
+`request`, `query` or `body`. The types of the last two, and what it returns, are its contract.
 """
 
 import errno
@@ -58,28 +58,34 @@ def failure(status: int, code: str, message: str) -> Response:
 def route(endpoint: Endpoint, index: Index) -> Route:
     wanted = get_type_hints(endpoint.function)
 
-    def call(request: Request, data: bytes) -> Response:
+    def arguments(request: Request, data: bytes) -> dict[str, Any]:
         path = request.path_params
         sources: dict[str, Callable[[], Any]] = {
             "index": lambda: index,
+            "request": lambda: request,
             "directory": lambda: index.find(path["runId"]),
             "task_id": lambda: path["taskId"],
             "lane": lambda: path["lane"],
             "query": lambda: _query(request, wanted["query"]),
             "body": lambda: _body(data, wanted["body"]),
         }
+        return {name: get() for name, get in sources.items() if name in wanted}
+
+    def respond(result: Any) -> Response:
+        return result if isinstance(result, Response) else _json(result, endpoint.status)
+
+    async def handle(request: Request) -> Response:
+        function, data = endpoint.function, await request.body()
         try:
-            result = endpoint.function(**{n: get() for n, get in sources.items() if n in wanted})
+            if inspect.iscoroutinefunction(function):
+                return respond(await function(**arguments(request, data)))
+            return await run_in_threadpool(lambda: respond(function(**arguments(request, data))))
         except KanbanError as error:
             return failure(_status(error), error.code, error.message)
         except OSError as error:
             if error.errno in (errno.ENAMETOOLONG, errno.EINVAL):
                 return failure(400, "bad_request", f"{error.strerror}.")
             return failure(500, "system_error", str(error))
-        return result if isinstance(result, Response) else _json(result, endpoint.status)
-
-    async def handle(request: Request) -> Response:
-        return await run_in_threadpool(call, request, await request.body())
 
     return Route(endpoint.path, handle, methods=[endpoint.method])
 
@@ -149,7 +155,7 @@ def _json(value: Any, status: int) -> Response:
 
 
 def _status(error: KanbanError) -> int:
-    if re.fullmatch("(run|task|attempt|file|lane)_not_found", error.code):
+    if re.fullmatch("(run|task|attempt|file|lane|workflow)_not_found", error.code):
         return 404
     return (
         400

@@ -21,6 +21,7 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
 }
+FOR_WORKERS = ("/api/claim", "/api/heartbeat", "/api/complete", "/api/fail")
 HOW_TO_ENTER = "Run `kanban open`, or send the token as `Authorization: Bearer TOKEN`."
 
 
@@ -72,7 +73,10 @@ class Guard:
     def _is_known(self, request: Request) -> bool:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return self._access.accepts(token.strip())
+            is_worker = request.scope["path"] in FOR_WORKERS and self._access.accepts_worker(
+                token.strip()
+            )
+            return is_worker or self._access.accepts(token.strip())
         return self._access.accepts_cookie(request.cookies.get(self._cookie, ""))
 
     def _exchange(self, token: str) -> Response:

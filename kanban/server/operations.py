@@ -1,4 +1,4 @@
-"""The routes for what all runs share: lanes, roles and the queue."""
+"""The routes for what all runs share: lanes, roles, workflows and the queue."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from kanban.agents import AGENTS
 from kanban.core import plan as plans
 from kanban.core.text import parse_duration
-from kanban.engine import forecast, operating, submit
+from kanban.engine import catalog, forecast, operating, submit
 from kanban.server.endpoints import Body, Reply
 from kanban.server.reading import WorkspaceQuery
 from kanban.store.index import Index
@@ -22,6 +22,10 @@ class Roles(Reply):
     roles: list[operating.RoleView]
 
 
+class Workflows(Reply):
+    workflows: list[catalog.Entry]
+
+
 class Queue(operating.Queue):
     ok: bool = True
 
@@ -32,7 +36,9 @@ class Park(Body):
 
 
 class Simulation(Body):
-    plan: dict[str, Any]
+    plan: dict[str, Any] | None = None
+    workflow: str | None = None
+    params: dict[str, str] = {}
     workspace: str | None = None
     seconds: dict[str, float] = {}  # by task or role; "" for all other workers
     failure_rates: dict[str, float] = {}
@@ -69,6 +75,16 @@ def roles(index: Index, query: WorkspaceQuery) -> Roles:
     return Roles(operating.roles(index.runs_dir, submit.find_workspace(query.path)))
 
 
+def workflows(query: WorkspaceQuery) -> Workflows:
+    """The workflows that a run in this workspace can name, each with its definition."""
+    return Workflows(catalog.entries(submit.find_workspace(query.path)))
+
+
+def workflow_schema() -> dict[str, Any]:
+    """The JSON Schema of a workflow file."""
+    return catalog.schema()
+
+
 def queue(index: Index) -> Queue:
     """The tasks that are ready, in their order, and what each waits for."""
     return Queue(**asdict(operating.queue(index)))
@@ -87,9 +103,11 @@ def resume_all(index: Index) -> Queue:
 
 
 def simulate(body: Simulation) -> Simulated:
-    """Play a plan on a virtual clock."""
-    plan, workspace = plans.from_user(body.plan), submit.find_workspace(body.workspace)
+    """Play a plan or a workflow on a virtual clock."""
+    plan = None if body.plan is None else plans.from_user(body.plan)
+    subject = forecast.Subject(plan, body.workflow, body.params)
+    workspace = submit.find_workspace(body.workspace)
     chances = body.seconds, body.failure_rates, body.runs, body.seed
     return Simulated(
-        forecast.forecast(plan, workspace, submit.settings_among(asdict(body)), *chances)
+        forecast.forecast(subject, workspace, submit.settings_among(asdict(body)), *chances)
     )

@@ -27,6 +27,7 @@ class Info(Reply):
     runs_dir: str
     default_workspace: str
     workspaces: list[str]  # that runs have used, the most used first
+    workflows: list[str]  # that runs have used, the latest first
 
 
 class WorkspaceQuery(Record):
@@ -88,7 +89,10 @@ def info(index: Index) -> Info:
         default = str(submit.find_workspace(None))
     except KanbanError:
         default = os.path.expanduser("~")
-    return Info(str(index.runs_dir), default, [path for path, _ in used.most_common(200)])
+    flows = list({row.workflow: None for row in index.all() if row.workflow and not row.archived})
+    return Info(
+        str(index.runs_dir), default, [path for path, _ in used.most_common(200)], flows[:200]
+    )
 
 
 def defaults(query: WorkspaceQuery) -> Defaults:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -32,10 +33,21 @@ def read(runs_dir: Path) -> Admission:
 
 
 def version(runs_dir: Path) -> int:
+    """Changes with each save, even within one tick of the file system's clock."""
     try:
-        return os.stat(f"{runs_dir}/.admission").st_mtime_ns
+        found = os.stat(f"{runs_dir}/.admission/state.json")
     except FileNotFoundError:
         return 0
+    return hash((found.st_mtime_ns, found.st_ino, found.st_size))
+
+
+def has_claim(runs_dir: Path, run_id: str) -> bool:
+    return run_id in _claimants(runs_dir, version(runs_dir))
+
+
+@lru_cache(maxsize=1)
+def _claimants(runs_dir: Path, version: int) -> set[str]:
+    return set(read(runs_dir).claims)
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool 
     chosen |= parse_flags(flags)
     path = workspace_config(workspace) if use_workspace else None
     local = read_workspace(path) if path else {}
-    if path and (pending := untrusted(path, local).keys() - chosen.keys()):
+    if path and (pending := untrusted(path, sensitive(local)).keys() - chosen.keys()):
         raise BadInput(
             "untrusted_config",
             f"{path} sets {', '.join(sorted(pending))}, which you have not trusted as it now "
@@ -167,15 +167,15 @@ def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def untrusted(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     seen = _trusted().get(str(path), {})
-    now = msgspec.json.decode(msgspec.json.encode(sensitive(values)))
+    now = msgspec.json.decode(msgspec.json.encode(values))
     return {name: value for name, value in now.items() if seen.get(name) != value}
 
 
 def trust(path: Path, values: Mapping[str, Any]) -> None:
-    """`values` are those that the user saw, whatever the file holds by now."""
+    """`values` are the sensitive ones that the user saw, whatever the file holds by now."""
     home.make_private(home.home())
     with posix.locked(home.home()):
-        files.write_json(home.home() / "trusted.json", _trusted() | {str(path): sensitive(values)})
+        files.write_json(home.home() / "trusted.json", _trusted() | {str(path): values})
 
 
 def _trusted() -> dict[str, dict[str, Any]]:

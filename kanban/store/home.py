@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from kanban.core.errors import BadInput
 from kanban.core.text import fold_key
 from kanban.system import files
 
@@ -20,14 +19,11 @@ def user_config() -> Path:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {}
-    import tomllib
-
-    try:
-        return tomllib.loads(files.read_user_file(path, "The config file", MAX_CONFIG))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput("bad_config", f"{path} is not valid TOML: {error}.") from None
+    return (
+        files.read_user_toml(path, "The config file", MAX_CONFIG, "bad_config")
+        if path.exists()
+        else {}
+    )
 
 
 def runs_dir(flag: str | Path | None = None) -> Path:

@@ -33,6 +33,7 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     archived: bool = False
     workspace: str = ""
     label: str = ""
+    workflow: str = ""
 
 
 class Page(msgspec.Struct):
@@ -123,7 +124,8 @@ class Index:
         except journal.LoadFailed:
             return Row(run_id, changed, created_by_name(run_id).timestamp(), active=True)
         created, active = run.created_at.timestamp(), status.is_active(run)
-        return Row(run_id, changed, created, active, run.archived, run.workspace_path, run.label)
+        names = run.workspace_path, run.label, run.workflow.name if run.workflow else ""
+        return Row(run_id, changed, created, active, run.archived, *names)
 
 
 def created_by_name(run_id: str) -> datetime:

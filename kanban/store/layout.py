@@ -5,7 +5,7 @@ from pathlib import Path
 from kanban.core.model import Task
 
 _SHARED_HOMES = {"plan": "planner", "judge": "judge"}
-_PARENTS = {"work": "worker", "check": "check"}
+_PARENTS = {"work": "worker", "check": "check", "gate": "gate", "child": "unit"}
 
 
 class RunDir:
@@ -15,6 +15,13 @@ class RunDir:
 
     def __truediv__(self, name: str) -> Path:
         return self.path / name
+
+    def beside(self, run_id: str) -> "RunDir":
+        return RunDir(self.path.parent / run_id)
+
+    @property
+    def blueprint(self) -> Path:
+        return self / "workflow.json"
 
     @property
     def state(self) -> Path:

@@ -88,6 +88,37 @@ def read_user_file(path: Path, what: str, limit: int) -> str:
         ) from None
 
 
+def read_user_json(path: Path, what: str, limit: int, code: str) -> Any:
+    return parse_user_json(read_user_file(path, what, limit), f"{what} {path}", code)
+
+
+def parse_user_json(text: str, what: str, code: str) -> Any:
+    import json  # unlike msgspec, it names the line of an error and can see repeated keys
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(fields := dict(pairs)) < len(pairs):
+            keys = [key for key, _ in pairs]
+            twice = next(
+                key for key, first in zip(keys, [*fields, None], strict=False) if key != first
+            )
+            raise ValueError(f"the key {twice!r} is given twice in one object")
+        return fields
+
+    try:
+        return json.loads(text, object_pairs_hook=unique, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(code, f"{what} is not valid JSON: {error}.") from None
+
+
+def read_user_toml(path: Path, what: str, limit: int, code: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(read_user_file(path, what, limit))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput(code, f"{what} {path} is not valid TOML: {error}.") from None
+
+
 def read_user_stream(stream: BinaryIO, what: str, limit: int) -> str:
     data = stream.read(limit + 1)
     if len(data) > limit:

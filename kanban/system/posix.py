@@ -5,11 +5,13 @@ import os
 import select
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, Self
+
+RING = b"."
 
 
 def try_lock(path: Path, *, shared: bool = False) -> int | None:
@@ -55,14 +57,18 @@ def claim(path: Path) -> int | None:
     return lock
 
 
+def make_bell(path: Path) -> int:
+    path.unlink(missing_ok=True)
+    os.mkfifo(path, 0o600)
+    return os.open(path, os.O_RDWR | os.O_NONBLOCK)
+
+
 class Doorbell:
     """A named pipe on which one process sleeps until any other rings."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        path.unlink(missing_ok=True)
-        os.mkfifo(path, 0o600)
-        self.descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+        self.descriptor = make_bell(path)
 
     def wait(self, seconds: float) -> None:
         poller = select.poll()
@@ -78,15 +84,27 @@ class Doorbell:
         os.close(self.descriptor)
 
 
-def ring(path: Path) -> bool:
+def ring(path: Path, sound: bytes = RING) -> bool:
     """Whether anyone is there."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
         return False
     with suppress(BlockingIOError, BrokenPipeError):
-        os.write(descriptor, b".")
+        os.write(descriptor, sound)
     os.close(descriptor)
+    return True
+
+
+def send(path: Path, message: bytes) -> bool:
+    """Like `ring`, but it waits until the pipe has taken all of the message."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+        os.set_blocking(descriptor, True)
+        with open(descriptor, "wb") as pipe:
+            pipe.write(message)
+    except OSError:
+        return False
     return True
 
 
@@ -132,6 +150,64 @@ def fork_session() -> bool:
     for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
     return True
+
+
+def run_forked(function: Callable[[], object], keep: Sequence[int], log: Path) -> None:
+    """Like `start_detached`, with no interpreter to start. Only for a process with one thread."""
+    if not fork_session():
+        return
+    try:
+        output = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        for number in (1, 2):
+            os.dup2(output, number)
+        for name in os.listdir("/dev/fd"):
+            with suppress(OSError):
+                if int(name) > 2 and int(name) not in keep:
+                    os.close(int(name))
+        function()
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(0)
+
+
+class Twin:
+    """A sleeping copy of this process, which goes on in its place if it is killed."""
+
+    def __init__(self) -> None:
+        self._leash: int | None = None
+
+    def __bool__(self) -> bool:
+        return self._leash is not None
+
+    def renew(self) -> None:
+        """Copy the memory as it is now. In a copy that takes over, this call returns again."""
+        while True:
+            theirs, ours = os.pipe()
+            if os.fork():
+                os.close(theirs)
+                self._dismiss()
+                self._leash = ours
+                return
+            for descriptor in filter(None, (ours, self._leash)):
+                os.close(descriptor)
+            self._leash = None
+            if os.read(theirs, 1):
+                os._exit(0)
+            os.close(theirs)
+
+    def _dismiss(self) -> None:
+        if self._leash is not None:
+            with suppress(BrokenPipeError):
+                os.write(self._leash, RING)
+            os.close(self._leash)
+            self._leash = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._dismiss()
 
 
 def become(argv: Sequence[str]) -> NoReturn:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.benchmarks import pulling
 from tests.benchmarks.bench import Bench, median, timed
 from tests.benchmarks.lanes import overnight
 from tests.benchmarks.served import Served
@@ -62,6 +63,23 @@ class Suite:
     def chains(self):
         uneven = [[4, 1, 1], [1, 4, 1], [1, 1, 4]]
         self._compare("Three uneven chains", lambda bench: bench.submit(uneven), 1.08, limit=6)
+
+    def claims(self):
+        bench = Bench(self._root / "pulled", KANBAN)
+        pulling.queue_up(bench, 1000)
+        self._row(
+            "Processes of 1,000 runs that wait for pull workers",
+            None,
+            pulling.processes_of(bench),
+            0,
+            "processes",
+        )
+        claim, report = pulling.claim_times(bench)
+        start = bare_start()
+        self._row(
+            "A claim over HTTP among them, with its worktree", claim, claim / start, 4, "starts"
+        )
+        self._row("Its report, with the commit and the merge", report, report / start, 12, "starts")
 
     def listing(self):
         def active(bench):

@@ -1,5 +1,6 @@
 """A running server, and a browser on it."""
 
+import json
 import shutil
 import socket
 import statistics
@@ -60,11 +61,18 @@ class Served:
         self.process.wait()
 
     def time(self, path):
-        request = Request(f"{self.url}api/{path}", headers={"Authorization": f"Bearer {TOKEN}"})
+        return self._ask(path, None)[0]
+
+    def post(self, path, body):
+        took, data = self._ask(path, json.dumps(body).encode())
+        return took, json.loads(data)
+
+    def _ask(self, path, data):
+        request = Request(f"{self.url}api/{path}", data, {"Authorization": f"Bearer {TOKEN}"})
         opener, began = build_opener(ProxyHandler({})), time.perf_counter()
         with opener.open(request) as response:
-            response.read()
-        return time.perf_counter() - began
+            answer = response.read()
+        return time.perf_counter() - began, answer
 
     def idle_share(self, seconds=20):
         time.sleep(2)

@@ -24,8 +24,21 @@ export const resume = (run, label = t("Resume")) =>
 
 export const start = (run) => atOnce(t("Start"), () => post(run, "dispatch"), "primary");
 
+const shown = ({ situation }) => ({ gate: situation.taskId, commit: situation.commit });
+
 export const approve = (run, label, kind) =>
-  atOnce(label, () => post(run, "approve", { gate: run.situation.taskId }), kind);
+  atOnce(label, () => post(run, "approve", shown(run)), kind);
+
+export const approveWithNote = (run, label, kind) =>
+  asking(label, kind, () => ({
+    body:
+      run.situation.commit &&
+      t("Your approval is for the commit {commit}, and no other.", {
+        commit: run.situation.commit.slice(0, 10),
+      }),
+    label: t("Note (optional)"),
+    act: (note) => post(run, "approve", { ...shown(run), note }),
+  }));
 
 export const reject = (run, label) =>
   asking(label, "", () => ({
@@ -43,7 +56,9 @@ export const replan = (run) =>
 
 export const revise = (run, kind, { label = t("Ask for changes"), draft = () => "", sent } = {}) =>
   asking(label, kind, () => ({
-    body: t("A worker makes the changes, and then the checks and the judge run again."),
+    body: run.workflow
+      ? t("The run goes back to the stage that last changed files.")
+      : t("A worker makes the changes, and then the checks and the judge run again."),
     label: t("What should be different?"),
     value: draft(),
     required: true,
@@ -57,12 +72,15 @@ export const retry = (run, taskId, question) =>
     act: (reason) => post(run, "retry", { taskId, reason }),
   }));
 
-export const markCompleted = (run, taskId) =>
-  asking(t("Mark completed"), "", () => ({
-    body: t("The edits of its last attempt land as they are, and the judge is told."),
-    label: t("Your account, for the judge (optional)"),
-    act: (resultText) => send(`${taskPath(run.runId, taskId)}/mark-completed`, { resultText }),
-  }));
+export const markCompleted = (run, taskId, outcomes = []) =>
+  outcomes.map((outcome) =>
+    asking(outcomes[1] ? t("Mark as {outcome}", { outcome }) : t("Mark completed"), "", () => ({
+      body: t("The edits of its last attempt land as they are, and the judge is told."),
+      label: t("Your account, for the judge (optional)"),
+      act: (resultText) =>
+        send(`${taskPath(run.runId, taskId)}/mark-completed`, { resultText, outcome }),
+    })),
+  );
 
 export const stop = (run) =>
   asking(t("Stop"), "", () => ({

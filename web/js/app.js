@@ -18,9 +18,9 @@ let route, view, viewKey, path, wantedScroll;
 
 function navigate() {
   route = currentRoute();
-  const [section = "", runId] = route.parts;
-  const key = `${section}/${runId ?? ""}`;
-  if (key !== viewKey) view = choose(section, runId);
+  const [section = "", id] = route.parts;
+  const key = `${section}/${id ?? ""}`;
+  if (key !== viewKey) view = choose(section, id);
   // Each entry in the history has a number, so that Back finds its place again.
   const isNew = !history.state;
   if (isNew) history.replaceState({ entry: (entries += 1) }, "");
@@ -34,11 +34,12 @@ function navigate() {
   redraw();
 }
 
-function choose(section, runId) {
+function choose(section, id) {
   if (!section) return boardView();
+  if (section === "workflows" && id) return boardView(id);
   if (section === "team") return teamView();
   if (section === "new") return newRunView();
-  if (section === "runs" && runId) return runView(runId);
+  if (section === "runs" && id) return runView(id);
   return {
     title: () => "",
     render: () => empty(t("There is no such page"), h("a", { href: "#/" }, t("Board"))),

@@ -12,6 +12,7 @@ export function currentRoute() {
 export const link = (parts, query) =>
   withQuery(`#/${parts.map(encodeURIComponent).join("/")}`, query);
 export const runLink = (runId, tab, query) => link(["runs", runId, ...(tab ? [tab] : [])], query);
+export const workflowLink = (name) => link(["workflows", name]);
 export const taskLink = (runId, taskId, query) => link(["runs", runId, "tasks", taskId], query);
 
 /** Change the address without adding to the history, as while typing. */

@@ -31,6 +31,8 @@ const STATES = {
   stopped: ["Stopped", "idle"],
   plan_empty: ["Nothing to do", "idle"],
   revised: ["Sent back", "idle"],
+  stale: ["No longer counts", "wait"],
+  queued: ["Queued", "idle"],
   healthy: ["Healthy", "good"],
   parked: ["Parked", "wait"],
   probing: ["Being tried", "wait"],
@@ -56,20 +58,23 @@ export const toneOf = (state) => STATES[state]?.[1] ?? "idle";
 
 export function runState(run) {
   if (run.stalled) return "stalled";
-  if (run.situation?.until && !run.running) return "paused";
+  if (["unclaimed", "backoff"].includes(run.situation?.kind) && !run.running) return "queued";
+  if (run.situation?.kind === "parked" && run.situation.until && !run.running) return "paused";
   if (run.situation?.kind === "paused" && !run.busy) return "paused";
   return run.status === "judged" ? run.verdict : run.status;
 }
 
 export function taskState(task) {
-  if (task.kind === "gate") return task.outcome ?? "waiting";
+  if (task.kind === "gate")
+    return task.outcome ?? (task.cause === "external" ? "running" : "waiting");
+  if (task.kind === "child" && task.outcome === "failed") return "failed";
   if (task.cause === "blocked") return "blocked";
   return ["check", "judge"].includes(task.kind) && task.outcome ? task.outcome : task.status;
 }
 
 /** The engine names its own tasks in English. */
 export function taskName(task) {
-  const isOurs = !["work", "check", "follow-up"].includes(task.stage);
+  const isOurs = task.kind !== "check" && task.name !== task.stage && task.name in ZH;
   return isOurs ? t(task.name) : task.name;
 }
 
@@ -80,6 +85,8 @@ const WAITS = {
   paused: "Paused",
   budget: "Waits for a higher budget",
   queued: "Waits for a free slot",
+  unclaimed: "Waits for a pull worker",
+  backoff: "Waits to be tried again",
   start: "Waits for you to start it",
   batch: "Waits for the batch before it",
 };
@@ -87,7 +94,10 @@ const WAITS = {
 export function waitsFor(blockage) {
   const { kind, name } = blockage ?? {};
   if (kind === "pool" && name !== "global") {
-    const [type, member] = name.split(" ");
+    const [, type, member] = name.match(/(\S+) (.*)/);
+    if (type === "key") return t("Waits for another run with the key {name}", { name: member });
+    if (type === "workflow")
+      return t("Waits for the limit of the workflow {name}", { name: member });
     return type === "lane"
       ? t("Waits for the lane {name}", { name: member })
       : t("Waits for a slot of the role {name}", { name: member });

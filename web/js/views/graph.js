@@ -10,7 +10,7 @@ const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [148, 64, 32, 14, 20];
 const layouts = new WeakMap();
 
 export function graph(run) {
-  if (!layouts.has(run)) layouts.set(run, layOut(run.all));
+  if (!layouts.has(run)) layouts.set(run, layOut(run.all, run.workflow));
   const { nodes, edges, width, height } = layouts.get(run);
   const node = ({ task, x, y }) =>
     h(
@@ -23,7 +23,7 @@ export function graph(run) {
         style: `left: ${x}px; top: ${y}px; width: ${WIDTH}px; height: ${HEIGHT}px`,
       },
       mark(taskState(task)),
-      h("span", h("strong", taskName(task)), h("small", task.id)),
+      h("span", h("strong", taskName(task)), task.id !== task.name && h("small", task.id)),
     );
   const edge = ({ from, to, tone }) => {
     const middle = (from.x + to.x) / 2;
@@ -44,12 +44,12 @@ export function graph(run) {
   );
 }
 
-function layOut(tasks) {
+function layOut(tasks, isOwnWorkflow) {
   const isPreamble = (task) =>
     task.kind === "plan" || (task.kind === "gate" && task.id.startsWith("approval"));
   const ordered = [...tasks.filter(isPreamble), ...tasks.filter((task) => !isPreamble(task))];
   const groups = Map.groupBy(ordered, (task) =>
-    task.kind === "work" ? `${task.round}/${task.batch}` : `:${task.id}`,
+    isOwnWorkflow ? "" : task.kind === "work" ? `${task.round}/${task.batch}` : `:${task.id}`,
   );
   const stages = [...groups.values()].map(layersOf);
   const layers = stages.flat();
@@ -84,7 +84,9 @@ function layOut(tasks) {
     const hub = ends.length > 1 && starts.length > 1 ? side(starts[0].id, -GAP_X / 2) : null;
     if (hub) edges.push(...ends.map((id) => ({ from: side(id, WIDTH), to: hub })));
     for (const task of members) {
-      const needs = task.dependsOn.filter((id) => inside.has(id));
+      // What it needs only through another of its needs gets no line of its own.
+      const indirect = new Set(task.dependsOn.flatMap((id) => nodes.get(id)?.task.dependsOn ?? []));
+      const needs = task.dependsOn.filter((id) => inside.has(id) && !indirect.has(id));
       const sources =
         !needs.length && hub ? [hub] : (needs.length ? needs : ends).map((id) => side(id, WIDTH));
       edges.push(...sources.map((from) => ({ from, to: side(task.id, 0), tone: toneInto(task) })));

@@ -18,6 +18,7 @@ export function newRunView() {
   let isBusy = false;
   const info = new Resource(() => get("info"));
   const team = new Resource(() => get("lanes"));
+  const catalog = new Resource(() => get("workflows", { path: draft.workspace }));
   const defaults = new Resource(() => get("defaults", { path: draft.workspace }));
 
   function bind(name, fallback = "", property = "value") {
@@ -29,13 +30,23 @@ export function newRunView() {
     return { name, [property]: draft[name] ?? fallback, oninput };
   }
 
+  const usable = () => catalog.use().data?.workflows.filter((each) => each.definition) ?? [];
+  const chosen = () => usable().find((each) => each.name === draft.workflow)?.definition;
+
   async function submit(event) {
     event.preventDefault();
     [isBusy, problem] = [true, null];
     redraw();
     try {
+      const given = Object.entries(draft).filter(([, value]) => value !== "");
+      const params = Object.keys(chosen()?.params ?? {}).map((name) => [
+        name,
+        draft[`param ${name}`],
+      ]);
       const { runId } = await send("runs", {
-        ...Object.fromEntries(Object.entries(draft).filter(([, value]) => value !== "")),
+        ...Object.fromEntries(given.filter(([name]) => !name.startsWith("param "))),
+        params: Object.fromEntries(params),
+        planApproval: draft.workflow ? null : draft.planApproval,
         taskText: draft.taskText ?? "",
         verify: draft.verify?.split("\n").filter((line) => line.trim()),
         inputs: draft.inputs?.split("\n").filter((line) => line.trim()),
@@ -93,7 +104,7 @@ export function newRunView() {
           ...bind("workspace", defaultWorkspace),
           list: "workspaces",
           required: true,
-          onchange: () => defaults.refresh(),
+          onchange: () => [defaults, catalog].forEach((each) => each.refresh()),
         }),
         t("Agents work on a copy. Your files change only when you apply the result."),
       ),
@@ -101,6 +112,22 @@ export function newRunView() {
         "datalist",
         { id: "workspaces" },
         workspaces.map((value) => h("option", { value })),
+      ),
+      field(
+        t("Workflow"),
+        h(
+          "select",
+          { ...bind("workflow"), key: usable().length },
+          h("option", { value: "" }, t("Plan, work, check and judge")),
+          usable().map(({ name }) => h("option", { value: name }, name)),
+        ),
+        chosen()?.description,
+      ),
+      Object.entries(chosen()?.params ?? {}).map(([name, usual]) =>
+        field(
+          name,
+          h("input", { ...bind(`param ${name}`, usual ?? ""), required: usual === null }),
+        ),
       ),
       field(
         t("Checks"),
@@ -164,7 +191,7 @@ export function newRunView() {
       ),
       defaults.error?.code === "untrusted_config" &&
         check("ignoreConfig", t("Ignore the project's config")),
-      check("planApproval", t("Let me approve the plan before work starts")),
+      !draft.workflow && check("planApproval", t("Let me approve the plan before work starts")),
       check("network", t("Let workers use the network")),
       !draft.setup && notices.map((notice) => h("p.notice", notice)),
       trouble && h("p.problem", { role: "alert" }, errorText(trouble)),

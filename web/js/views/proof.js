@@ -13,6 +13,9 @@ const FLAGS = {
   ignored: "{task} wrote files that git ignores, which did not land:",
   manual: "{task} was marked completed by hand",
   conflict: "{task} resolved a merge conflict in",
+  stale: "{task} passed on another commit than the run's, so it does not count:",
+  overruled: "{task} was decided by hand, not by its adapter:",
+  not_landed: "{task} was read-only, so its edits were kept aside:",
   follow_ups: "{task} proposed follow-ups that were not done:",
 };
 
@@ -32,30 +35,14 @@ export function proof(run, result) {
     ...(verdict ? [...verdict.residualRisk, ...verdict.recommendedNextActions] : []),
   ];
 
-  const finding = ({ severity, file, line, issue }) =>
-    h(
-      "li",
-      severity && h("span.pill", { class: severity === "minor" ? "idle" : "bad" }, severity),
-      h(
-        "span",
-        file &&
-          h(
-            "a.mono",
-            { href: runLink(run.runId, "review", { file }) },
-            line ? `${file}:${line}` : file,
-          ),
-        " ",
-        issue,
-      ),
-    );
-
   return h(
     ".proof",
     h(
       "section.panel",
-      h("h2", t("Verdict"), verdict && pill(verdict.verdict)),
-      h("p.verbatim", verdict ? verdict.summary : t("The judge has not seen this commit.")),
-      findings.length > 0 && h("ul.findings", findings.map(finding)),
+      h("h2", t(verdict || !run.workflow ? "Verdict" : "Result"), verdict && pill(verdict.verdict)),
+      (verdict || !run.workflow) &&
+        h("p.verbatim", verdict ? verdict.summary : t("The judge has not seen this commit.")),
+      findings.length > 0 && findingList(run, findings),
       notes.length > 0 &&
         h(
           "ul.notes",
@@ -73,20 +60,42 @@ export function proof(run, result) {
     ),
     h(
       "section.panel",
-      h(
-        "h2",
-        t("Checks"),
-        checks.length > 0 && run.commit && h("code.quiet", run.commit.slice(0, 10)),
-      ),
+      h("h2", t("Checks")),
       !result.tested && h("p.notice", t("No checks were set, so the work was not tested.")),
       checks.map((check) =>
         h(
           "details.step",
           { key: check.taskId, open: check.outcome !== "passed" },
-          h("summary", mark(check.outcome), h("code", check.command)),
+          h(
+            "summary",
+            mark(check.outcome),
+            h("code.grow", check.command),
+            check.commit && h("code.quiet", check.commit.slice(0, 10)),
+          ),
           h("pre", check.outputTail),
         ),
       ),
     ),
   );
+}
+
+export function findingList(run, findings) {
+  const finding = ({ severity, file, line, issue }) =>
+    h(
+      "li",
+      severity && h("span.pill", { class: severity === "minor" ? "idle" : "bad" }, severity),
+      h(
+        "span",
+        file &&
+          h(
+            "a.mono",
+            { href: runLink(run.runId, "review", { file }) },
+            line ? `${file}:${line}` : file,
+          ),
+        " ",
+        issue,
+      ),
+    );
+
+  return h("ul.findings", findings.map(finding));
 }

@@ -57,7 +57,8 @@ export function reviewTab(runId) {
         h("span.grow", file.path),
         counts(file),
       );
-    const canRevise = !run.archived && (!run.stage || run.situation?.kind === "escalation");
+    const canRevise =
+      !run.archived && (!run.stage || ["escalation", "gate"].includes(run.situation?.kind));
     const label = t("Send comments ({n})", { n: comments.count() });
     const reload = () => ((shown = null), redraw());
     return [
@@ -88,7 +89,12 @@ export function reviewTab(runId) {
           comments.count() > 0 &&
           act.revise(run, "primary", { label, draft: comments.asFeedback, sent: comments.clear }),
         shown.isOutdated && button(t("Show the newer changes"), reload, "primary"),
-        canRevise && !run.applied && !query.task && !shown.isOutdated && act.apply(run, commit),
+        canRevise &&
+          !run.applied &&
+          !run.parentId &&
+          !query.task &&
+          !shown.isOutdated &&
+          act.apply(run, commit),
       ),
     ];
   }

@@ -4,8 +4,19 @@ import * as act from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
 import { h } from "../dom.js";
 import { copyable, facts, loaded, pill, tabs } from "../parts.js";
-import { runLink } from "../route.js";
-import { elapsed, language, moment, money, runState, t, tokens } from "../words.js";
+import { runLink, workflowLink } from "../route.js";
+import {
+  elapsed,
+  language,
+  moment,
+  money,
+  runState,
+  t,
+  taskState,
+  tokens,
+  toneOf,
+} from "../words.js";
+import { decisions } from "./decisions.js";
 import { graph } from "./graph.js";
 import { planTab } from "./plan.js";
 import { proof } from "./proof.js";
@@ -14,6 +25,7 @@ import { situation } from "./situation.js";
 import { taskBoard } from "./task-board.js";
 import { taskPage } from "./task.js";
 import { timeline } from "./timeline.js";
+import { workflowGraph } from "./workflow-graph.js";
 
 const TABS = {
   "": "Tasks",
@@ -39,6 +51,7 @@ export function runView(runId) {
     "": (run) => [
       run.steps.some((step) => step.outcome && step.kind !== "plan") &&
         proof(run, result.use().data?.result),
+      decisions(run),
       taskBoard(run, doing.use().data?.actions ?? {}),
     ],
     graph,
@@ -49,7 +62,7 @@ export function runView(runId) {
         h("h2", t("The job")),
         loaded(job, (text) => h("p.verbatim", text)),
       ),
-      plan.render(run),
+      run.definition ? workflowGraph(run.definition, (id) => stageNote(run, id)) : plan.render(run),
     ],
     review: (run, query) => review.render(run, query),
     history: () => loaded(history, ({ events }) => h("ol.panel.history", events.map(historyRow))),
@@ -67,7 +80,7 @@ export function runView(runId) {
     shown = tab;
     const links = Object.entries(TABS).map(([name, label]) => [
       name,
-      t(label),
+      t(name === "plan" && run.workflow ? "Workflow" : label),
       runLink(runId, name),
     ]);
     return [
@@ -95,12 +108,26 @@ export function runView(runId) {
   };
 }
 
+function stageNote(run, id) {
+  const last = run.all.findLast((task) => task.stage === id);
+  if (!run.stage && id === run.lastStage) return { tone: toneOf(runState(run)) };
+  return (
+    last && {
+      tone: last.status === "pending" && last.kind !== "gate" ? "busy" : toneOf(taskState(last)),
+    }
+  );
+}
+
 function heading(run, tab) {
   const hasChanges = run.commit !== run.baseCommit;
   const hasEnded = !run.stage && !run.archived;
   return h(
     "header.heading",
-    h("nav.crumbs", h("a", { href: "#/" }, t("Runs"))),
+    h(
+      "nav.crumbs",
+      h("a", { href: "#/" }, t("Runs")),
+      run.workflow && h("a", { href: workflowLink(run.workflow) }, run.workflow),
+    ),
     h(
       ".row.wrap",
       h("h1", run.label),
@@ -112,12 +139,18 @@ function heading(run, tab) {
         act.rename(run),
         run.busy && !run.paused && act.pause(run),
         (run.busy || run.stalled || run.status === "waiting") && act.stop(run),
-        !run.busy && !run.stalled && act.archive(run),
-        hasEnded && run.completed > 0 && act.revise(run),
-        hasEnded && hasChanges && !run.applied && tab !== "review" && act.apply(run),
+        !run.busy && !run.stalled && !run.running && act.archive(run),
+        ((hasEnded && run.completed > 0) || run.situation?.kind === "gate") && act.revise(run),
+        hasEnded &&
+          hasChanges &&
+          !run.parentId &&
+          !run.applied &&
+          tab !== "review" &&
+          act.apply(run),
       ),
     ),
     facts(
+      run.parentId && h("a", { href: runLink(run.parentId) }, t("Its parent run")),
       run.workspacePath,
       moment(run.createdAt),
       elapsed(run),

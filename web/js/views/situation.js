@@ -2,6 +2,7 @@
 
 import * as act from "../actions.js";
 import { h } from "../dom.js";
+import { copyable } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 import { moment, t, waitsFor } from "../words.js";
 import { draftKey } from "./plan.js";
@@ -41,16 +42,23 @@ const ROUTES = {
   fix: "One more round",
   "follow-up": "Do the follow-ups",
   check: "Go on to the checks",
-  end: "End the run",
+  "(end)": "End the run",
 };
+
+const GATES = {
+  visits: "The stage {name} has had all of its visits",
+  dispatch: "The stage {name} starts when you say so",
+  stale: "The commit has changed, so the gate {name} asks again",
+};
+const APPROVALS = { visits: "One more round", dispatch: "Start" };
 
 const go = (label, href, kind = "") => h("a.button", { href, class: kind }, label);
 
-function stuck(run, { taskId, kind, detail }) {
+function stuck(run, { taskId, kind, detail, outcomes }) {
   return [
     act.retry(run, taskId, kind === "blocked" ? detail : undefined),
-    !["plan", "check", "judge"].includes(run.stage) && act.markCompleted(run, taskId),
-    run.stage === "plan" && act.replan(run),
+    ...act.markCompleted(run, taskId, outcomes),
+    run.status === "plan_failed" && act.replan(run),
     go(t("See what happened"), taskLink(run.runId, taskId)),
   ];
 }
@@ -78,6 +86,44 @@ const KINDS = {
       act.reject(run, t(ROUTES[routes.rejected])),
     ],
   ],
+  gate: (run, { causes = [], name, reporter }) => [
+    t(GATES[causes[0]] ?? "The gate {name} needs your decision", { name }),
+    [
+      reporter && go(t("Read the report"), taskLink(run.runId, reporter)),
+      run.completed > 0 && go(t("See the changes"), runLink(run.runId, "review")),
+      act.approveWithNote(run, t(APPROVALS[causes[0]] ?? "Approve"), "primary"),
+      act.reject(run, t("Reject")),
+    ],
+  ],
+  external: (run, { name, until }) => [
+    until
+      ? t("The gate {name} is open, and is asked again at {time}", { name, time: moment(until) })
+      : t("The gate {name} is being asked", { name }),
+    [
+      act.resume(run, t("Ask now")),
+      act.approveWithNote(run, t("Overrule"), ""),
+      act.reject(run, t("Reject")),
+    ],
+  ],
+  unclaimed: (run, { taskId, name }) => [
+    t("{task} waits for a pull worker", { task: taskId }),
+    [copyable(`kanban claim --role ${name} --member NAME`)],
+  ],
+  claimed: (run, { taskId, name, until }) => [
+    t("{name} has {task} until {time}", { name, task: taskId, time: moment(until) }),
+    [],
+  ],
+  children: (run, { taskId, name, causes = [] }) => [
+    t(
+      causes.length ? "The child run of {task} needs you" : "The child run of {task} is under way",
+      { task: taskId },
+    ),
+    [go(t("Open the child run"), runLink(name))],
+  ],
+  backoff: (run, { name, until }) => [
+    t("{task} is tried again at {time}", { task: name, time: moment(until) }),
+    [act.resume(run, t("Try now"))],
+  ],
   blocked: (run, it) => [t("{task} has a question", { task: it.taskId }), stuck(run, it)],
   failed: (run, it) => [t("{task} failed", { task: it.taskId }), stuck(run, it)],
   parked: (run, { until, name, causes }) => [
@@ -100,7 +146,7 @@ const KINDS = {
   stopping: () => [t("Stopping…"), []],
   archived: () => [t("Archived"), []],
   damaged: (run) => [t("Its files are damaged"), [act.remove(run)]],
-  ended: (run) => [t("The run has ended"), [!run.completed && act.replan(run)]],
+  ended: (run) => [t("The run has ended"), [!run.completed && !run.workflow && act.replan(run)]],
 };
 
 export function situation(run, heading) {
@@ -126,6 +172,7 @@ function row(run, it, heading) {
       heading,
       h("strong", title),
       it.detail && h("blockquote", it.detail),
+      it.report && h("p.report", it.report),
       causes.length > 0 && h("p", causes.join(" ")),
     ),
     h(

@@ -1,6 +1,6 @@
 import { h } from "../dom.js";
 import { facts, mark } from "../parts.js";
-import { taskLink } from "../route.js";
+import { runLink, taskLink } from "../route.js";
 import { duration, t, taskName, taskReason, taskState, timeSpent, tokens } from "../words.js";
 
 const COLUMNS = {
@@ -11,7 +11,7 @@ const COLUMNS = {
 };
 
 function columnOf(task) {
-  if (task.kind === "gate" && !task.outcome) return "stuck";
+  if (task.kind === "gate" && !task.outcome) return task.cause === "external" ? "running" : "stuck";
   return task.status in COLUMNS ? task.status : "stuck";
 }
 
@@ -22,11 +22,14 @@ export function taskBoard(run, doing) {
     const detail = task.status === "running" ? doing[task.id] : taskReason(task) || task.summary;
     return h(
       "a.card.task",
-      { key: task.id, href: taskLink(run.runId, task.id) },
+      { key: task.id, href: task.childId ? runLink(task.childId) : taskLink(run.runId, task.id) },
       h(".row", mark(taskState(task)), h("h3", taskName(task))),
       detail && h("p.detail", { class: task.status === "running" ? "mono" : "" }, detail),
       facts(
-        task.id,
+        task.id !== task.name && task.id,
+        task.outcomes.length > 1 && task.outcome && h("strong", task.outcome),
+        task.childId && t("Child run"),
+        task.attempts.at(-1)?.lease?.member,
         task.kind === "work" && task.role !== "worker" && task.role,
         lanes.size > 1 && task.lane,
         task.attempts.length > 0 && duration(timeSpent(task)),

@@ -17,6 +17,7 @@ import {
   tokens,
 } from "../words.js";
 import { activityFeed } from "./activity.js";
+import { findingList } from "./proof.js";
 
 const TABS = { "": "Activity", prompt: "Prompt", stderr: "Standard error", files: "Files" };
 const SHOWN_BYTES = 300_000;
@@ -123,7 +124,13 @@ export function taskPage(runId, id) {
             details?.briefHtml &&
               h("section.panel", h("h2", t("Its part")), h(".prose", { html: details.briefHtml })),
             task.summary &&
-              h("section.panel", h("h2", t("Summary")), h("p.verbatim", task.summary)),
+              h(
+                "section.panel",
+                h("h2", t("Summary")),
+                h("p.verbatim", details?.summary || task.summary),
+              ),
+            task.findings.length > 0 &&
+              h("section.panel", h("h2", t("Findings")), findingList(run, task.findings)),
             details?.reopenCommand &&
               h(
                 "section.panel",
@@ -154,7 +161,12 @@ function heading(run, task, shown, to) {
       t("Attempt {n}", { n: attempt.number }),
       h(
         "small",
-        [attempt.lane, attempt.model, duration(seconds(attempt.startedAt, attempt.endedAt))]
+        [
+          attempt.lease?.member,
+          attempt.lane,
+          attempt.model,
+          duration(seconds(attempt.startedAt, attempt.endedAt)),
+        ]
           .filter(Boolean)
           .join(" · "),
       ),
@@ -173,19 +185,21 @@ function heading(run, task, shown, to) {
       h("span.grow"),
       h(
         ".buttons",
+        task.childId && h("a.button", { href: runLink(task.childId) }, t("Open the child run")),
         hasEdits &&
           h(
             "a.button",
             { href: runLink(run.runId, "review", { task: task.id }) },
             t("Its changes"),
           ),
-        isStuck && task.kind === "work" && act.markCompleted(run, task.id),
+        isStuck && act.markCompleted(run, task.id, task.outcomes),
         isStuck && act.retry(run, task.id, task.cause === "blocked" ? task.reason : undefined),
       ),
     ),
     facts(
       task.id,
       task.role,
+      task.outcomes.length > 1 && task.outcome,
       task.tokens > 0 && tokens(task.tokens),
       money(task),
       task.originalStatus && t("Marked by hand"),

@@ -51,7 +51,7 @@ const lane = ({ name, agent, model, running, concurrency, health, parking }) =>
       health === "parked" ? act.unpark(name) : act.park(name),
     ),
     facts(
-      agent,
+      agent || t("For pull workers"),
       model,
       load(running, concurrency),
       health === "parked" && parking.until && t("Until {time}", { time: moment(parking.until) }),
@@ -77,7 +77,7 @@ function waiting({ queue, running }) {
       h("span.grow.quiet", each.label),
       facts(
         each.priority !== 0 && t("Priority {n}", { n: each.priority }),
-        waitsFor(each.blockage),
+        each.isPulled ? t("Waits for a pull worker") : waitsFor(each.blockage),
         duration(seconds(each.readySince)),
       ),
     );

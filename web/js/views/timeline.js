@@ -10,6 +10,7 @@ const PHASES = {
   work: "Working",
   check: "Checking",
   judge: "Judging",
+  child: "Child runs",
   none: "Waiting",
 };
 const WIDEST_GAP = 0.08; // of the working time: a night's wait must not squeeze the work to a line

@@ -1,0 +1,81 @@
+"""The workflows that a user can submit: listing, showing and starting from one."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kanban.core.definition import BUILT_IN, Workflow
+from kanban.core.errors import BadInput, KanbanError, Refused
+from kanban.core.model import Record
+from kanban.core.text import suggestion
+from kanban.engine import blueprints
+from kanban.store import config, home, tables, workflows
+from kanban.system import files
+
+USUAL = "dev-team"
+
+
+class Entry(Record):
+    name: str  # as `--workflow` takes it
+    origin: str
+    path: str
+    definition: Workflow | None
+    error: str | None = None
+
+
+def entries(workspace: Path) -> list[Entry]:
+    """One that cannot be used is listed with its error, and spoils no other."""
+    listed = []
+    for name, (found, *_) in workflows.available(workspace).items():
+        try:
+            listed.append(entry(name, workspace))
+        except KanbanError as error:
+            listed.append(Entry(name, found.origin, str(found.path), None, error.message))
+    return listed
+
+
+def entry(reference: str, workspace: Path) -> Entry:
+    """Raises if it, or any workflow below it, cannot be used."""
+    if reference.lower() == BUILT_IN:
+        raise BadInput(
+            "workflow_not_found", "The built-in workflow has no file: see docs/plans.md."
+        )
+    tree = blueprints.load(reference, workspace)
+    return Entry(reference, tree.found.origin, str(tree.found.path), tree.workflow)
+
+
+def start_from(template: str | None, name: str | None, workspace: Path) -> Path:
+    """Copy a shipped workflow into the project, to be edited."""
+    shipped = {path.stem: path for path in sorted(workflows.SHIPPED.glob("*.toml"))}
+    name = tables.checked_name(name or template or USUAL, "The workflow's name")
+    name = name.removesuffix(".toml")
+    template = (template or (name if name in shipped else USUAL)).lower()
+    if template not in shipped:
+        hint = suggestion(template, shipped)
+        raise BadInput("workflow_not_found", f"No workflow {template!r} is shipped; {hint}")
+    if name == BUILT_IN or workflows.is_path(name):
+        raise BadInput("bad_usage", f"{name!r} cannot be a workflow's name: choose a plain word.")
+    project = config.workspace_folder(workspace) or workspace / ".kanban"
+    path = project / "workflows" / f"{name}.toml"
+    if taken := [p for p in (path, path.with_suffix(".json")) if p.exists()]:
+        raise Refused(
+            "workflow_exists", f"{taken[0]} exists already: edit it, or give another name."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = shipped[template].read_text(encoding="utf-8")
+    files.write(path, re.sub(r'\Aname = ".*"', f'name = "{name}"', text))
+    if home.resolved(project) != home.resolved(home.home()):
+        config.trust(path, workflows.sensitive(workflows.read(path)))
+    return path
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema. As when a file is read, one text may stand for a list of one."""
+    document = msgspec.json.schema(Workflow)
+    for shape in document["$defs"].values():
+        for key, kind in shape["properties"].items():
+            if kind.get("items", {}).get("type") == "string":
+                shape["properties"][key] = {"anyOf": [kind, kind["items"]]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **document}

@@ -1,0 +1,126 @@
+"""An attempt that is another run: making it once, watching it, and stopping it."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kanban.agents.protocol import Digest
+from kanban.core import commands, schedule, status
+from kanban.core.errors import KanbanError, Refused
+from kanban.core.events import ChildSeen, Draft, RunCreated
+from kanban.core.model import Parent, Run, Task
+from kanban.core.settings import Settings
+from kanban.core.text import storable
+from kanban.engine import creation, deciding, launch, prompting, records, waking
+from kanban.runners import job
+from kanban.runners.job import Exit, Outcome
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import files
+
+BEGUN = "child"  # holds the child's id, once this attempt has made or resumed it
+
+
+def of(directory: RunDir, task: Task) -> RunDir:
+    return directory.beside(task.attempts[-1].child or "")
+
+
+def ensure_child(directory: RunDir, run: Run, task: Task) -> bool:
+    """Returns whether the attempt is over. A child that changes its status makes its parent due."""
+    home = launch.make_home(directory, task)
+    if not (home / job.OUTCOME).exists():
+        try:
+            outcome = _look(directory, run, task)
+        except (Refused, journal.LoadFailed) as error:
+            outcome = Outcome(error=storable(error.message))
+        if not outcome:
+            return False
+        files.write_json(home / job.OUTCOME, outcome)
+    return True
+
+
+def _look(directory: RunDir, run: Run, task: Task) -> Outcome | None:
+    place, begun = of(directory, task), directory.home(task) / BEGUN
+    if run.stopped and not place.path.exists():
+        return Outcome(exit=Exit(None, "stopped"))
+    if not (begun.exists() or run.stopped):
+        if not place.path.exists():
+            _create(directory, run, task)
+        with deciding.changing(place) as draft:
+            if draft.run.stopped and not draft.run.running():
+                commands.resume(draft)
+        files.write(begun, f"{place.id}\n")
+    child = journal.load(place)
+    if run.stopped and child.stage and not child.stopped:
+        with suppress(Refused), deciding.changing(place) as draft:
+            commands.stop(draft, f"{run.run_id} was stopped")
+    elif status.is_busy(child) and waking.is_forsaken(place):
+        deciding.wake(place)
+    child = journal.load(place)
+
+    seconds = (journal.now() - task.attempts[-1].started_at).total_seconds()
+    if not child.stage:
+        return Outcome(
+            exit=Exit(0, seconds=seconds), digest=Digest(usage=child.usage(), turn_completed=True)
+        )
+    if run.stopped and child.status == "stopped":
+        return Outcome(exit=Exit(None, "stopped", seconds))
+    if (waits := not status.is_busy(child)) != task.child_waits:
+        with deciding.turn(directory, run) as draft:
+            draft.emit(ChildSeen(task.id, waits))
+    return None
+
+
+def _create(directory: RunDir, run: Run, task: Task) -> None:
+    place, blueprint = of(directory, task), records.blueprint(directory).children[task.stage]
+    source = run.source
+    if source:
+        git_dir, base = records.repository(directory, run).git_dir, task.attempts[-1].start or ""
+        source = replace(source, git_dir=str(git_dir), base=base, was_dirty=False)
+    keys = (*schedule.keys(run), *(run.parent.keys if run.parent else ()))
+    created = RunCreated(
+        place.id,
+        task.name if task.note else run.label,
+        run.workspace_path,
+        _settings(run, blueprint),
+        blueprint.team,
+        source,
+        None,
+        None,
+        blueprint.outline(),
+        Parent(run.run_id, task.id, keys),
+    )
+
+    def begin(staging: RunDir, draft: Draft) -> None:
+        files.write(staging.task_text, prompting.unit(directory, run, task))
+        files.write_json(staging.blueprint, blueprint)
+        for name in ("shared/inputs", "roles"):
+            _share(directory / name, staging / name)
+        if source:
+            shutil.copyfile(directory.excludes, staging.excludes)
+        commands.begin(draft)
+
+    try:
+        creation.create(place.path.parent, created, begin)
+    except KanbanError as error:
+        raise Refused(error.code, f"Its child run could not be made: {error.message}") from None
+
+
+def _settings(run: Run, blueprint: records.Blueprint) -> Settings:
+    """The child has what is left of its parent's budgets."""
+    settings, spent = run.settings, run.usage()
+    return replace(
+        settings,
+        **({"key": None} | blueprint.settings()),
+        apply=False,
+        max_tokens=settings.max_tokens and max(settings.max_tokens - spent.tokens, 1),
+        max_cost=settings.max_cost and max(settings.max_cost - (spent.cost or 0), 1e-6),
+    )
+
+
+def _share(source: Path, target: Path) -> None:
+    if source.is_dir():
+        shutil.copytree(source, target, symlinks=True, copy_function=os.link, dirs_exist_ok=True)

@@ -1,0 +1,81 @@
+"""Changing a run and deciding what follows, as one step across all runs and processes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from kanban.core import schedule, status
+from kanban.core.events import Draft
+from kanban.core.model import Run
+from kanban.engine import waking
+from kanban.store import admissions, journal
+from kanban.store.admissions import Ledger
+from kanban.store.layout import RunDir
+from kanban.system import posix
+
+
+@contextmanager
+def sharing(runs_dir: Path, own: str = "") -> Iterator[Ledger]:
+    """Hold what all runs share, and then wake those that are due. The caller sees to its `own`."""
+    with admissions.locked(runs_dir) as ledger:
+        yield ledger
+    waking.wake_those_due(runs_dir, ledger.admission, own)
+
+
+@contextmanager
+def deciding(
+    ledger: Ledger,
+    directory: RunDir,
+    known: Run | None = None,
+    claimant: schedule.Claimant | None = None,
+) -> Iterator[Draft]:
+    """A transaction that ends with all that the state then allows."""
+    admission = ledger.admission
+    with journal.transaction(directory, known) as draft:
+        run, health = draft.run, dict(admission.parked)
+        yield draft
+        schedule.decide(draft, admission, claimant)
+        if admission.parked != health:
+            admission.invite(set(admission.queued()) - {run.run_id}, draft.now)
+        if run.parent and (not run.stage or status.derive(run) != run.status):
+            admission.invite([run.parent.run_id], draft.now)
+        # A claim is written before the commit and withdrawn after it, so whatever a crash leaves
+        # brings the run back to decide, and can only count an attempt too many.
+        if run.run_id in admission.claims:
+            ledger.save()
+    ledger.save()
+
+
+@contextmanager
+def turn(directory: RunDir, known: Run | None = None) -> Iterator[Draft]:
+    with (
+        sharing(directory.path.parent, directory.id) as ledger,
+        deciding(ledger, directory, known) as draft,
+    ):
+        yield draft
+
+
+@contextmanager
+def changing(directory: RunDir) -> Iterator[Draft]:
+    """For a person's command. The run goes on with this process's environment."""
+    with posix.locked(directory.path), turn(directory) as draft:
+        yield draft
+    waking.hand_on(directory, draft.run)
+
+
+def wake(directory: RunDir) -> int | None:
+    """Set the run going with this process's environment. Returns the pid of what drives it."""
+    with turn(directory) as draft:
+        pass
+    return waking.hand_on(directory, draft.run)
+
+
+def withdraw(ledger: Ledger, run_id: str) -> None:
+    """For a run that cannot decide, as it is damaged or gone. Whoever waits for it looks again."""
+    claims = ledger.admission.claims
+    claims.pop(run_id, None)
+    waiting = [
+        name for name, claim in claims.items() if any(h.child == run_id for h in claim.holds)
+    ]
+    ledger.admission.invite(waiting, journal.now())
+    ledger.save()

@@ -1,0 +1,83 @@
+"""A pull worker's attempt, which has no keeper: its workdir, and how it is closed."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from kanban.agents.protocol import Digest
+from kanban.core.errors import KanbanError
+from kanban.core.model import Run, Task
+from kanban.core.text import listing, storable
+from kanban.engine import launch, prompting
+from kanban.runners import job
+from kanban.runners.job import Exit, Outcome
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import files
+from kanban.workspace import artifacts, saving, worktree
+from kanban.workspace.worktree import Worktree
+
+BEGUN = "begun.json"  # there once the workdir is ready
+
+
+def prepare(directory: RunDir, run: Run, task: Task) -> str:
+    """Make the workdir, and return the prompt."""
+    home, conflicts = launch.make_home(directory, task), []
+    if tree := _tree(directory, run, task):
+        conflicts = tree.reset()
+        tree.copy_in()
+    (cwd := workdir(directory, run, task)).mkdir(parents=True, exist_ok=True)
+    directory.outputs(task).mkdir(parents=True, exist_ok=True)
+    text = f"{prompting.prompt(directory, run, task)}\n{prompting.for_pulling(run, task, cwd)}"
+    text += "\n" + prompting.fill("conflicts", files=listing(conflicts, 100)) if conflicts else ""
+    (home / job.PROMPT).write_text(text, "utf-8", "replace")
+    (home / BEGUN).write_bytes(files.to_json(Outcome(True, was_resolving=bool(conflicts))))
+    return text
+
+
+def workdir(directory: RunDir, run: Run, task: Task) -> Path:
+    return launch.place_in(launch.checkout(directory, run, task), run)
+
+
+def is_over(directory: RunDir, run: Run, task: Task) -> bool:
+    attempt = task.attempts[-1]
+    if directory.has_directory(task, attempt.number) and has_report(directory, task):
+        return True
+    assert attempt.lease
+    if is_void := run.stopped or journal.now() >= attempt.lease.until:
+        close(directory, run, task, Exit(None, "stopped" if run.stopped else "lost"), Digest())
+    return is_void
+
+
+def has_report(directory: RunDir, task: Task) -> bool:
+    return (directory.home(task) / job.OUTCOME).exists()
+
+
+def close(directory: RunDir, run: Run, task: Task, exit: Exit, digest: Digest) -> None:
+    """Save the edits as they are now. Nothing that is written later can land."""
+    home, cwd = launch.make_home(directory, task), workdir(directory, run, task)
+    outcome, tree = Outcome(), _tree(directory, run, task)
+    exit.seconds = round((journal.now() - task.attempts[-1].started_at).total_seconds(), 3)
+    try:
+        outcome = files.read_json(home / BEGUN, Outcome) or outcome
+        if outcome.agent_started and tree and task.kind == "work":
+            expected = artifacts.relative(tree.path, cwd, task.expected_artifacts)
+            outcome.edits = saving.save(tree, home, (home / BEGUN).stat().st_mtime_ns, expected)
+        if exit.ok:
+            outcome.missing = artifacts.keep(cwd, task.expected_artifacts, home / "artifacts")
+    except (KanbanError, OSError, ValueError) as error:
+        outcome.error = storable(f"Its edits could not be saved: {error}")
+        if tree and tree.path.exists():
+            tree.set_aside(home / "worktree")
+            outcome.error += ". They are in `worktree`, in the attempt's directory"
+    outcome.exit, outcome.digest = exit, digest
+    files.write(home / "exit_code", f"{-1 if exit.code is None else exit.code}\n")
+    files.write_json(home / job.OUTCOME, outcome)
+    # One who has not reported may still be at work, so that workdir stays until the run ends.
+    if tree and exit.cause == "exited":
+        with suppress(OSError):
+            worktree.remove_all(Path(tree.checkout.repository), tree.path)
+
+
+def _tree(directory: RunDir, run: Run, task: Task) -> Worktree | None:
+    checkout = launch.checkout(directory, run, task)
+    return Worktree(checkout) if checkout else None

@@ -1,0 +1,152 @@
+"""The one process that minds all the waiting runs of a runs directory, while there are any.
+
+It forks a supervisor for a run whose time or turn has come. It keeps each run's environment in
+memory, so that no run gets another's. All else that it knows is in the admission ledger.
+"""
+
+import os
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban.core.admission import Admission, Claim, Grant
+from kanban.core.errors import KanbanError
+from kanban.engine import deciding, supervisor, waking
+from kanban.runners import job
+from kanban.store import admissions, journal, lodge
+from kanban.store.layout import RunDir
+from kanban.system import files, posix
+
+PATROL = 2.0  # a freed slot rings, but a holder that has died does not
+GRACE = 2.0  # for whoever has just changed a run to hand over its environment
+MOST_STARTING = 8
+LONGEST_BACKOFF = 600.0
+
+
+class _Try(NamedTuple):
+    claim: Claim
+    at: float
+    backoff: float
+
+
+class Porter:
+    def __init__(self, runs_dir: Path, bell: int) -> None:
+        self._runs_dir, self._bell, self._lodge = runs_dir, bell, lodge.Lodge(runs_dir)
+        self._environments: lodge.Environments = {}
+        self._unread = b""
+        self._tries: dict[str, _Try] = {}
+        self._noticed: dict[str, float] = {}
+        self._twin = posix.Twin()
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        seconds = 0.0
+        with self._twin:
+            while self._lodge.folder.is_dir():
+                self._listen(seconds)
+                seconds = PATROL
+                with suppress(KanbanError, OSError):  # such as a full disk: it tries again
+                    admission = admissions.read(self._runs_dir)
+                    minded = {n: c for n, c in admission.claims.items() if c.needs_minding}
+                    for known in (self._environments, self._tries):
+                        for run_id in known.keys() - minded.keys():
+                            del known[run_id]
+                    if not minded and self._may_leave():
+                        return
+                    seconds = self._patrol(admission, minded) if minded else 0.02
+
+    def _listen(self, seconds: float) -> None:
+        select.select([self._bell], [], [], seconds)
+        with suppress(BlockingIOError):
+            while True:
+                self._unread += os.read(self._bell, 2**20)
+        *lines, self._unread = self._unread.replace(posix.RING, b"").split(b"\n")
+        told = [each for each in lodge.read_messages(lines) if each]
+        for environments in told:
+            self._environments |= environments
+        if told or not self._twin:
+            pid = os.getpid()
+            self._twin.renew()
+            with suppress(OSError):
+                if os.getpid() != pid:  # this is the twin, which has taken over
+                    files.write(self._lodge.pid, str(os.getpid()))
+
+    def _may_leave(self) -> bool:
+        """Not with a caller at the door, who would think that it had been heard."""
+        if (lock := posix.try_lock(self._lodge.folder)) is None:
+            return False
+        try:
+            if select.select([self._bell], [], [], 0)[0]:
+                return False
+            self._lodge.bell.unlink(missing_ok=True)
+            return True
+        finally:
+            os.close(lock)
+
+    def _patrol(self, admission: Admission, minded: dict[str, Claim]) -> float:
+        """Returns how long it can sleep."""
+        now, clock = journal.now(), time.monotonic()
+        granted = {name for name, _, answer in admission.allocate(now) if isinstance(answer, Grant)}
+        noticed, self._noticed = self._noticed, {}
+        starting = sum(clock - each.at < 1 for name, each in self._tries.items() if self._has(name))
+        waits = [PATROL]
+        for name, claim in minded.items():
+            is_due = name in granted or (claim.due and claim.due <= now)
+            is_at_work = any(hold.has_keeper for hold in claim.holds)
+            is_gone = not os.path.isdir(f"{self._runs_dir}/{name}")
+            if not (is_due or is_at_work or is_gone) or self._has(name):
+                continue
+            self._noticed[name] = since = noticed.get(name, clock)
+            last = self._tries.get(name)
+            backoff = last.backoff if last and last.claim == claim else 0
+            ready_at = last.at + backoff if last else clock
+            if claim.launches and name not in self._environments:
+                ready_at = max(ready_at, since + GRACE)
+            if ready_at > clock or starting >= MOST_STARTING:
+                waits.append(max(ready_at - clock, 0.02))
+                continue
+            self._tries[name] = _Try(claim, clock, min(2 * backoff or 0.5, LONGEST_BACKOFF))
+            self._start(RunDir(self._runs_dir / name))
+            starting += 1
+        times = [c.due for c in minded.values()] + [p.until for p in admission.parked.values()]
+        return min(waits + [(at - now).total_seconds() for at in times if at and at > now])
+
+    def _has(self, run_id: str) -> bool:
+        return not waking.is_forsaken(RunDir(self._runs_dir / run_id))
+
+    def _start(self, directory: RunDir) -> None:
+        try:
+            journal.load(directory)
+        except journal.LoadFailed:
+            return _give_up(directory)
+        if (lock := posix.claim(directory.supervisor_lock)) is None:
+            return None
+        environment = self._environments.get(directory.id) or dict(os.environ)
+
+        def supervise() -> None:
+            os.environ.clear()
+            os.environ.update(environment)
+            supervisor.main(directory, lock, is_forked=True)
+
+        try:
+            return posix.run_forked(supervise, [lock], directory.supervisor_log)
+        finally:
+            os.close(lock)
+
+
+def _give_up(directory: RunDir) -> None:
+    """A run that is damaged or gone is taken out of everyone's way, once its agents have ended."""
+    jobs = (path for depth in ("*", "*/*") for path in directory.path.glob(f"{depth}/{job.JOB}"))
+    if not any(posix.is_locked(path.parent) for path in jobs):
+        with deciding.sharing(directory.path.parent) as ledger:
+            deciding.withdraw(ledger, directory.id)
+
+
+if __name__ == "__main__":
+    import kanban.runners.keeper  # noqa: F401  (once, for every fork)
+
+    Porter(Path(sys.argv[1]), int(sys.argv[2])).serve()

@@ -1,0 +1,88 @@
+"""The programs that may decide a gate: only those named in `~/.kanban/adapters/`."""
+
+import os
+import stat
+from pathlib import Path
+
+from msgspec import Struct
+
+from kanban.core import shapes
+from kanban.core.errors import BadInput, Refused
+from kanban.core.settings import Command, Seconds
+from kanban.core.text import suggestion
+from kanban.store import home, tables
+from kanban.system import files
+
+SHIPPED = {"github": Path(__file__).parents[1] / "adapters" / "github.py"}
+
+
+class Manifest(Struct, rename="camel"):
+    executable: Command
+    args: tuple[str, ...] = ()
+    timeout_seconds: Seconds = 60
+    description: str = ""
+
+
+def folder() -> Path:
+    return home.home() / "adapters"
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in folder().glob("*.json"))
+
+
+def load(name: str) -> Manifest:
+    """Checked anew each time, so that no one else can have changed what is about to run."""
+    path = folder() / f"{tables.checked_name(name, 'adapter')}.json"
+    if not path.exists():
+        cure = suggestion(name, names()) if names() else "write one, as docs/gates.md describes."
+        cure = (
+            f"install it with: kanban workflow init --adapter {name}" if name in SHIPPED else cure
+        )
+        raise BadInput("adapter_not_found", f"There is no adapter {name!r} in {folder()}; {cure}")
+    _check_private(path)
+    try:
+        manifest = shapes.read(
+            files.read_user_json(path, "The manifest", 2**20, "bad_adapter"), Manifest
+        )
+    except shapes.Misshapen as error:
+        raise BadInput("bad_adapter", f"{path} cannot be used: {error}.") from None
+    program = home.resolved(folder() / os.path.expanduser(manifest.executable))
+    if not (program.is_file() and os.access(program, os.X_OK)):
+        raise BadInput("bad_adapter", f"{path} names {program}, which is not an executable file.")
+    _check_private(program)
+    manifest.executable = str(program)
+    return manifest
+
+
+def install(name: str) -> Path:
+    """Copy a shipped adapter, for the user to read and change."""
+    if name not in SHIPPED:
+        raise BadInput(
+            "adapter_not_found", f"No adapter {name!r} is shipped; {suggestion(name, SHIPPED)}"
+        )
+    manifest, program = folder() / f"{name}.json", folder() / name
+    if taken := [path for path in (manifest, program) if os.path.lexists(path)]:
+        raise Refused("adapter_exists", f"{taken[0]} exists already: edit it, or remove it first.")
+    home.make_private(folder())
+    files.write(program, SHIPPED[name].read_bytes(), mode=0o700)
+    files.write(manifest, files.to_json(Manifest(name)), mode=0o600)
+    return manifest
+
+
+def _check_private(path: Path) -> None:
+    """The file and its folder, and above those what would let another user swap them."""
+    real = home.resolved(path)
+    near = {real, real.parent, home.resolved(path.parent)}
+    for each in dict.fromkeys([real, *real.parents, *near]):
+        found = each.stat()
+        if found.st_uid not in (os.getuid(), 0):
+            raise BadInput(
+                "unsafe_adapter", f"{each} belongs to another user, so {path.name} is not run."
+            )
+        others = stat.S_IWOTH | (stat.S_IWGRP if each in near else 0)
+        if found.st_mode & others and (each in near or not found.st_mode & stat.S_ISVTX):
+            cure = f"chmod go-w {each}"
+            raise BadInput(
+                "unsafe_adapter", f"Others can change {each}, so {path.name} is not run: {cure}"
+            )

@@ -1,0 +1,138 @@
+"""Stages that run other workflows."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.flows import END, answer, flow, save, stage, start, until
+from tests.support.world import is_alive, wait_for
+
+WRITES = 'unit=$(sed -n "/<job>/{n;p;q}" "$here/prompt.md"); cat *.unit > "seen-$unit" 2>&-; echo "$unit" > "$unit.unit"'
+UNIT = flow(stage("do", "done"), END) | {"name": "unit"}
+
+
+def stack(world, unit=UNIT, then="done", **fields):
+    save(world, unit, "unit")
+    return flow(stage("all", then, workflow="unit", **{"units": ["one", "two"], **fields}), END)
+
+
+def child_of(world, run, task_id="all"):
+    child_id = wait_for(lambda: run.do("status").task(task_id)["childId"])
+    wait_for((world.runs_dir / child_id).exists)
+    return type(run)(world, world.json("status", child_id))
+
+
+def test_each_unit_of_a_stack_builds_on_the_one_before(world):
+    world.configure("global_limit = 1")
+    world.script(worker=WRITES)
+    run = start(world, stack(world), "--key", "k")
+    assert (run.file("seen-two"), run["tokens"], run["total"]) == ("one", 240, 2)
+    assert world.git("log", "--format=%s", f"main..{run['branch']}").split() == ["two", "one"]
+    child = child_of(world, run)
+    assert (child["parentId"], child["workflow"]) == (run.id, "unit")
+    assert world.error("apply", child.id)["code"] == "child"
+
+
+def test_units_come_from_an_agent_and_run_side_by_side_in_the_built_in_workflow(world):
+    world.script(split=answer("complete", units=["left", "right"]))
+    world.script(
+        worker='echo x > "$KANBAN_RUN_ID"; signal "$KANBAN_RUN_ID"; until [ $(ls "$SIGNALS" | grep -c ^run_) = 2 ]; do sleep 0.02; done'
+    )
+    children = stage("all", "done", workflow="default", unitsFrom="split", parallel=True)
+    shutil.rmtree(world.repo / ".git")
+    run = start(world, flow(stage("split", "all"), children, END))
+    assert len(run.answer["result"]["changes"]) == 2
+    assert child_of(world, run, "all-2")["passed"]
+
+
+def test_a_childs_ending_routes_its_parent_and_a_failed_one_lands_nothing(world):
+    world.script(do=WRITES + "; " + answer("no", "It cannot be done.", "The API is gone."))
+    unit = flow(
+        stage("do", {"yes": "done", "no": "hopeless"}), END, {"id": "hopeless", "result": "failed"}
+    )
+    definition = stack(world, unit, {"complete": "done", "hopeless": "rethink"})
+    definition["stages"].append(stage("rethink", "done"))
+    run = start(world, definition)
+    assert (world.starts(), run.files()) == (["do", "rethink"], ["a.txt", "rethink.out"])
+    assert "The API is gone." in run.read("workers/rethink/prompt.md")
+    assert start(world, stack(world, unit), code=1)["status"] == "failed"
+
+
+def test_a_parent_waits_for_a_child_that_waits_for_a_person(world):
+    run = start(
+        world, stack(world, UNIT | {"gates": [{"id": "g", "after": "do"}]}, units=[]), code=3
+    )
+    child = child_of(world, run)
+    assert child.id in run["next"][0]["command"] and child["needsPerson"]
+    assert world.error("prune", child.id, "--force", "--yes")["code"] == "spared"
+    child.do("approve")
+    assert "do.out" in until(run, status="completed").files()
+
+
+def test_stop_reaches_grandchildren_and_resume_goes_on_with_the_same_runs(world):
+    world.script({"do.1": "echo kept > kept; signal agent; await never"})
+    save(world, stack(world, units=[]), "middle")
+    run = start(world, flow(stage("all", "done", workflow="middle"), END), "-d")
+    agent = world.await_signal("agent")
+    assert run.do("stop")["status"] == "stopped" and not is_alive(agent)
+    assert [each["status"] for each in world.json("runs")["runs"]] == ["stopped"] * 3
+    wait_for(lambda: not world.processes())
+    assert run.do("resume", "--watch").file("kept") == "kept"
+    assert world.json("runs")["count"] == 3
+
+
+def test_a_child_that_is_removed_by_hand_costs_one_retry(world):
+    world.script(do='[ -e "$SIGNALS/agent" ] || { signal agent; await never; }')
+    run = start(world, stack(world, units=[]), "-d")
+    world.await_signal("agent")
+    child = child_of(world, run)
+    world.kill(lambda process: child.id in " ".join(process.cmdline()))
+    shutil.rmtree(child.dir)
+    assert until(run, status="completed").endings("all") == ["failed", "ok"]
+
+
+def test_depth_is_bounded_before_anything_runs(world):
+    def refusal(name):
+        return world.error("workflow", "validate", world.root / f"{name}.json", code=2)["message"]
+
+    for level in range(6):
+        save(
+            world,
+            flow(stage("a", "done", workflow=f"w{level + 1}"), END) if level < 5 else UNIT,
+            f"w{level}",
+        )
+    assert "at most 4 deep" in refusal("w0")
+    world.cli("workflow", "validate", world.root / "w1.json")
+    save(world, flow(stage("a", "done", workflow="w4"), END), "w5")
+    assert "would run itself" in refusal("w4")
+
+
+DYING_PARENT = """
+import os, sys
+from pathlib import Path
+from kanban.engine import actions, children, deciding, supervisor
+from kanban.store.layout import RunDir
+from kanban.workspace.repository import Repository
+
+owner, name = eval(sys.argv[2])
+real = getattr(owner, name)
+setattr(owner, name, lambda *args: (real(*args), os.kill(os.getpid(), 9)))
+directory = RunDir(Path(sys.argv[1]))
+actions.release(directory)
+supervisor.drive(directory)
+"""
+
+
+@pytest.mark.parametrize(
+    "after",
+    ["children.launch, 'make_home'", "Repository, 'start_branch'", "children, '_create'", "deciding.waking, 'hand_on'", "Repository, 'land'"],
+)  # fmt: skip
+def test_a_crash_makes_no_second_child(world, after):
+    run = start(world, stack(world, units=[]), "--no-auto")
+    argv = [sys.executable, "-c", DYING_PARENT, str(run.dir), after]
+    assert subprocess.run(argv, env=world.env, cwd=world.root).returncode == -9
+    until(run, status="completed")
+    assert (world.starts(), len(list(world.runs_dir.glob("*run_*")))) == (["do"], 2)
+    assert world.git("rev-list", "--count", f"main..{run['branch']}") == "1"
