@@ -15,7 +15,7 @@ NEVER = datetime.fromisoformat("9999-01-01T00:00Z")
 UNLIMITED = 8  # what a lane with no concurrency counts as, when loads are compared
 
 
-class Hold(Record, omit_defaults=True):
+class Hold(Record, omit_defaults=True, gc=False):
     """A running attempt."""
 
     task_id: str
@@ -26,7 +26,7 @@ class Hold(Record, omit_defaults=True):
     child: str | None = None
 
 
-class Want(Record, omit_defaults=True):
+class Want(Record, omit_defaults=True, gc=False):
     """A ready task."""
 
     task_id: str
@@ -55,7 +55,7 @@ class Puller(Record):
         return {lane: size for lane, size in lanes if self.lane in (None, lane)}
 
 
-class Claim(Record, omit_defaults=True):
+class Claim(Record, omit_defaults=True, gc=False):
     """One run's part."""
 
     priority: int

@@ -23,6 +23,7 @@ from kanban.system import files, posix
 
 PATROL = 2.0  # a freed slot rings, but a holder that has died does not
 GRACE = 2.0  # for whoever has just changed a run to hand over its environment
+LINGER = 1.0  # so that a pull worker who claims again at once does not have to start another
 MOST_STARTING = 8
 LONGEST_BACKOFF = 600.0
 
@@ -45,6 +46,7 @@ class Porter:
     def serve(self) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         seconds = 0.0
+        idle_since: float | None = None
         with self._twin:
             while self._lodge.folder.is_dir():
                 self._listen(seconds)
@@ -55,9 +57,13 @@ class Porter:
                     for known in (self._environments, self._tries):
                         for run_id in known.keys() - minded.keys():
                             del known[run_id]
-                    if not minded and self._may_leave():
+                    if minded:
+                        seconds, idle_since = self._patrol(admission, minded), None
+                        continue
+                    idle_since = idle_since or time.monotonic()
+                    seconds = max(idle_since + LINGER - time.monotonic(), 0.02)
+                    if seconds <= 0.02 and self._may_leave():
                         return
-                    seconds = self._patrol(admission, minded) if minded else 0.02
 
     def _listen(self, seconds: float) -> None:
         select.select([self._bell], [], [], seconds)

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import socket
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -129,6 +130,7 @@ def serve(index: Index, access: Access, listener: socket.socket, host: str) -> N
         ws="none",
         timeout_graceful_shutdown=3,
     )
+    gc.freeze()  # or each collection would walk through all that was imported
     _Server(config).run([listener])
 
 

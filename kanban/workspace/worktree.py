@@ -153,7 +153,7 @@ class Worktree:
         self._slot = Slot(str(self.path), str(git_dir.resolve()), link)
         vars(self).pop("git", None)
         self._write_slot()
-        self._check_out()
+        self.git("read-tree", "--reset", "-u", "HEAD")
 
     def _reuse(self) -> bool:
         """False if it is new, or beyond repair."""
