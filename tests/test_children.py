@@ -3,10 +3,11 @@
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.flows import END, answer, flow, save, stage, start, until
+from tests.support.flows import END, answer, claim, flow, pulled, save, stage, start, until
 from tests.support.world import is_alive, wait_for
 
 WRITES = 'unit=$(sed -n "/<job>/{n;p;q}" "$here/prompt.md"); cat *.unit > "seen-$unit" 2>&-; echo "$unit" > "$unit.unit"'
@@ -136,3 +137,19 @@ def test_a_crash_makes_no_second_child(world, after):
     until(run, status="completed")
     assert (world.starts(), len(list(world.runs_dir.glob("*run_*")))) == (["do"], 2)
     assert world.git("rev-list", "--count", f"main..{run['branch']}") == "1"
+
+
+def test_a_child_is_made_and_noticed_whoever_else_decides_for_its_parent(world):
+    save(world, stack(world, units=[]), "middle")
+    assert start(world, flow(stage("all", "done", workflow="middle"), END))["status"] == "completed"
+
+    branches = stage("own", dependsOn="fork"), stage("all", workflow="unit", dependsOn="fork")
+    definition = pulled(
+        {"id": "fork", "dispatch": "manual"}, *branches, END | {"dependsOn": ["own", "all"]}
+    )
+    run = start(world, definition, code=3)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(claim, world, "--wait")
+        run.do("approve")
+        waiting.result().complete()
+    until(run, status="completed")

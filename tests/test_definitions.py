@@ -43,6 +43,8 @@ JOIN = stage("j", "done", dependsOn=["b", "c"])
         (flow(stage("a/b", "done"), END), "stages[0].id: 'a/b' is not a name"),
         (flow(stage("a", "done", maxVisits=0), END), "stages[0].maxVisits: expected int >= 1"),
         (flow(A, END, apiVersion=2), "apiVersion: 2 is unknown"),
+        (flow(stage("a")), "with no `prompt` it only ends the run"),
+        (flow(stage("a", options=["ok", "bad"]), stage("b", dependsOn="a")), "'ok' and 'bad' would all let"),
         (flow(*FORK), "nothing joins"),
         (flow(*FORK, JOIN | {"on": {"x": "b", "y": "done"}}, END), "b has `dependsOn`, so it cannot start alone: go to a"),
         (flow(stage("b"), stage("c"), JOIN, END), "would join two rounds"),

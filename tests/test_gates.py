@@ -283,3 +283,21 @@ def test_the_factory_runs_from_intake_to_the_leave_to_merge(world, github):
         "passed",
         "approved",
     ]
+
+
+def test_a_gate_that_said_no_cannot_be_gone_round(world):
+    stages = stage("a", "done"), stage("fix", "done"), END
+    run = start(world, flow(*stages, gates=[SIGN | {"on": {"rejected": "fix"}}]), code=3)
+    assert path_of(run.do("reject", "--watch", code=3)) == ["a", "sign", "fix", "sign-2"]
+
+    adapter(world, """say '"status": "failed", "outcome": "rejected"'""")
+    run = start(
+        world, flow(*stages, gates=[CI | {"on": {"rejected": "fix"}}]), "--max-rounds", 1, code=3
+    )
+    assert path_of(run) == ["a", "ci", "fix", "ci-2", "fix-2", "ci-3", "escalation"]
+
+
+def test_in_place_a_later_stage_that_may_write_voids_an_approval(world):
+    definition = flow(stage("a", "b"), stage("b", "done"), END, gates=[SIGN])
+    run = start(world, definition, "--in-place", code=3).do("approve", "--watch", code=3)
+    assert run.do("approve", "--watch")["status"] == "completed"

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 from tests.support.flows import END, claim, pulled, save, stage, start, until
 from tests.support.world import task, wait_for
@@ -65,6 +66,8 @@ def test_the_capability_is_stored_nowhere_and_a_repeated_call_changes_nothing(wo
     journal = run.read("journal.jsonl")
     assert mine.complete("--outcome", "x", files={"f": "2"})["repeated"]
     assert mine.do("complete", "--outcome", "y", code=1)["error"]["code"] == "already_reported"
+    mine.do("complete", "--outcome", "x", "--result", "More.", code=1)
+    mine.do("complete", "--outcome", "x", "--result", '{"outcome": "y"}', code=2)
     assert mine.do("fail", "--error", "no", code=1)["error"]["code"] == "already_reported"
     assert (run.read("journal.jsonl"), run.file("f")) == (journal, "1")
     stored = (path for path in world.runs_dir.rglob("*") if path.is_file())
@@ -81,10 +84,11 @@ def test_a_lease_runs_out_by_itself_and_nothing_late_lands(world):
     fresh = claim(world, "--wait", member="bob")
     assert fresh.workdir != slow.workdir
     for command in ("complete", "heartbeat"):
-        assert slow.do(command, code=1)["error"]["code"] == "lease_lost"
+        assert "late_edits/a.01.patch" in slow.do(command, code=1)["error"]["message"]
+    world.write({"later": "x"}, slow.workdir)
     fresh.complete(files={"good": "x"})
     assert (run.finish().endings("a"), run.files()) == (["lost", "ok"], ["a.txt", "good"])
-    assert run.task("a")["retryCount"] == 0
+    assert run.task("a")["retryCount"] == 0 and "b/later" in run.read("late_edits/a.01.patch")
 
 
 def test_a_heartbeat_renews_the_lease(world):
@@ -220,3 +224,20 @@ def test_over_http_a_workers_token_claims_and_reports_but_decides_nothing(server
     server.post(f"runs/{run.id}/approve", headers=worker, status=401)
     server.get("runs", headers=worker, status=401)
     assert server.get("runs?workflow=writers")["runs"][0]["stage"] == "edit"
+
+
+def test_claims_take_nothing_of_the_global_limit(world):
+    world.configure("global_limit = 1")
+    start(world, ONE, "-d"), start(world, ONE, "-d")
+    assert claim(world) and claim(world, member="bob")
+    assert world.submit()["passed"]
+
+
+def test_a_stop_after_the_lease_ran_out_unseen_passes_no_edits_on(world):
+    run = start(world, ONE, "-d")
+    mine = claim(world, "--lease", "1s")
+    world.kill()
+    wait_for(lambda: datetime.now(UTC) > datetime.fromisoformat(mine["leaseUntil"]))
+    world.write({"late": "x"}, mine.workdir)
+    run.do("stop").do("resume")
+    assert not (claim(world, "--wait").workdir / "late").exists()

@@ -175,3 +175,15 @@ def test_stages_may_have_the_names_of_the_built_in_ones(world):
 def test_a_workflow_can_be_simulated(world):
     played = world.json("simulate", "--workflow", "dev-team", "--duration", "implement=30m")
     assert (played["simulation"]["finishSeconds"], played["simulation"]["passed"]) == (3000, 1)
+
+
+def test_no_siblings_route_leads_past_a_failure(world):
+    world.script(look=answer("trivial"))
+    look = stage("look", {"trivial": "done"}, dependsOn="a")
+    for on, path in (({}, []), ({"failed": "mend"}, ["mend"])):
+        tests = stage("tests", on, run="false", dependsOn="a")
+        join = stage("join", "mend", dependsOn=["look", "tests"])
+        run = start(
+            world, flow(stage("a"), look, tests, join, stage("mend", "done"), END), code=None
+        )
+        assert (path_of(run)[3:], run["status"]) == (path, "completed" if path else "failed")

@@ -169,13 +169,10 @@ def check_ending(run):
     decided = [
         (run.declared_gate(task), task) for task in run.of_kind("gate") if run.declared_gate(task)
     ]
-    approvals = [
-        t
-        for gate, t in decided
-        if not (gate.adapter or gate.checkpoint) and t.outcome == "approved"
-    ]
+    approvals = [t for gate, t in decided if not (gate.adapter or gate.checkpoint)]
     externals = {gate.id: task for gate, task in decided if gate.adapter}
-    for task in [*approvals[-1:], *(t for t in externals.values() if t.outcome == "passed")]:
+    for task in [*approvals[-1:], *externals.values()]:
+        assert task.outcome in ("approved", "passed"), "it went round a gate that said no"
         assert task.result.commit == run.tip, "it ended well on a stale approval"
 
 

@@ -92,7 +92,10 @@ def fail(
     attempt: Attempt,
     error: Annotated[str, Option(metavar="TEXT", help="Goes into the next attempt's prompt.")],
     provider_error: Annotated[
-        bool, Option("--provider-error", help="Park the lane, and spend no retry.")
+        bool,
+        Option(
+            "--provider-error", help="For a rate limit or an outage: park the lane, spend no retry."
+        ),
     ] = False,
 ) -> None:
     """Give a claimed task back. Its edits are kept, and do not land."""

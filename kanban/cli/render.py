@@ -319,7 +319,8 @@ def _proof(view: RunView, result: Report) -> Table:
     table = grid("", "")
     judges = [step.commit for step in view.steps if step.kind == "judge" and step.outcome]
     for check in result.checks:
-        table.add_row(state(check.outcome), _text(f"{check.command}{_on(check.commit)}"))
+        mark = state(check.outcome if check.commit == view.commit else "stale", check.outcome)
+        table.add_row(mark, _text(f"{check.command}{_on(check.commit)}"))
         if check.outcome != "passed":
             table.add_row("", _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim"))
     if result.verdict:
@@ -334,7 +335,8 @@ def _proof(view: RunView, result: Report) -> Table:
         )
     if not result.tested:
         said = "reviewed but not tested" if result.verdict else "neither reviewed nor tested"
-        said = "not tested" if view.workflow else said
+        if view.workflow:
+            said = "seen only by the workflow's own commands" if result.checks else "not tested"
         table.add_row(state("warning", "no checks"), f"The final commit was {said}: see --verify.")
     elif view.status == "completed" and not view.workflow:
         table.add_row(state("warning", "no judge"), "The plan asked for none.")

@@ -101,7 +101,7 @@ def _rows(flow: Workflow) -> Iterator[tuple[str, str, str]]:
     for stage in flow.stages:
         then = [f"{outcome} → {target}" for outcome, target in stage.on.items()]
         dependants = [each.id for each in flow.stages if stage.id in each.depends_on]
-        then += [" + ".join(dependants)] if dependants else []
+        then += ["else " * bool(then) + "→ " + " + ".join(dependants)] if dependants else []
         then += [f"the run ends as {stage.result}"] if stage in terminals else []
         notes = ["entry"] * (stage.id == flow.entry) + ["manual"] * (stage.dispatch == "manual")
         yield stage.id + "".join(f" ({each})" for each in notes), _doer(stage), ", ".join(then)

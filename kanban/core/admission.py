@@ -24,6 +24,7 @@ class Hold(Record, omit_defaults=True, gc=False):
     since: datetime
     has_keeper: bool = True
     child: str | None = None
+    child_waits: bool = False
 
 
 class Want(Record, omit_defaults=True, gc=False):

@@ -193,7 +193,7 @@ def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> Wait
             return Wait("external", task.poll.detail if task.poll else "waits for its adapter")
         return Wait("you", "waits for you")
     if run.stopped or run.stage is None:
-        return Wait("unstarted", "not started")
+        return Wait("unstarted", "not running" if task.attempts else "not started")
     if is_ready and not run.blockage and schedule.is_for_pulling(run, task):
         return Wait("unclaimed", f"waits for a pull worker in the role {task.role}")
     if is_ready:
@@ -383,8 +383,12 @@ def _ended(run: Run) -> Advice:
         return ended("verdict", f"The judge's verdict is {verdict.outcome}.", *steps)
     if run.workflow:
         last = next((task for task in reversed(run.tasks.values()) if task.result), None)
-        why = f"{last.id} came to {last.outcome}" if last else "nothing was done"
-        said = f"It failed at the stage {run.last_stage}: {why}."
+        bad = next(
+            (task for task in run.proofs() if task.outcome == "failed" and task.round == run.round),
+            None,
+        )
+        last = bad if bad and last and not last.is_decision else last
+        said = f"It has failed: {last.id} came to `{last.outcome}`." if last else "It has failed."
         return ended("stage", said, *steps, detail=said)
     if failed := [task for task in run.proofs() if task.outcome == "failed"]:
         return ended("checks", f"{count(len(failed), 'check')} failed.", *steps)

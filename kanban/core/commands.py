@@ -82,12 +82,14 @@ def decide_gate(
     _refuse_halted(run)
     if not (gate := run.open_gate()):
         hint = f" To start it: kanban auto {run.run_id}" if run.status == "planned" else ""
-        for task in run.running():
-            hint += f" See: kanban status {task.attempts[-1].child}" if task.child_waits else ""
+        if child := next((t.attempts[-1].child for t in run.running() if t.child_waits), None):
+            raise Refused("no_gate", f"It is its child that waits for you: kanban status {child}")
         raise Refused("no_gate", f"There is nothing to decide: the run is {run.status}.{hint}")
     is_named = not gate_id or (run.declared_gate(gate) and gate.stage == gate_id.lower())
     if not is_named and find_task(run, gate_id or "") is not gate:
         raise Refused("no_gate", f"{gate_id} is not open. The run waits at {gate.id}.")
+    if commit and not run.tip:
+        raise Refused("in_place", "This run works in place, so it has no commit to name.")
     if commit and not (len(commit) >= 4 and (run.tip or "").startswith(commit.lower())):
         raise Refused(
             "changed", f"The run is at {run.tip}, not {commit}: see kanban diff {run.run_id}"

@@ -58,6 +58,7 @@ class Stage(Part):
     depends_on: tuple[Id, ...] = ()
     options: tuple[Id, ...] = ()
     on: dict[Id, Id] = {}
+    proceed: tuple[Id, ...] = ()  # if more than one outcome lets its dependants start
     result: Literal["completed", "failed"] = "completed"
     dispatch: Literal["auto", "manual"] = "auto"
     max_visits: Size | None = None

@@ -9,6 +9,8 @@ from kanban.core.model import Poll, Result, Run, Task, TaskSpec
 from kanban.core.text import count
 
 LONGEST_INTERVAL = 10  # times the gate's own
+# No adapter's own word may be one of these: it would pass for a person's, or for no decision.
+RESERVED = ("rejected", "revised", "pending", "error", "mismatch")
 
 
 def before(run: Run, workflow: Workflow, step: Step) -> TaskSpec | None:
@@ -18,7 +20,7 @@ def before(run: Run, workflow: Workflow, step: Step) -> TaskSpec | None:
         return spec
     if step.target == DONE and (outdated := _outdated(run, workflow)):
         spec = _declared(outdated, DONE)
-        spec.causes, spec.note = ("stale",), f"The commit has changed since it passed. {spec.note}"
+        spec.causes, spec.note = ("stale",), f"It has not passed the work as it now is. {spec.note}"
         return spec
     if step.target in ENDINGS:
         return None
@@ -54,7 +56,7 @@ def is_stale(run: Run, gate: Task) -> bool:
     """Whether it let through another commit than the run's, and was more than a checkpoint."""
     declared = run.declared_gate(gate)
     has_passed = declared and not declared.checkpoint and gate.outcome in GOOD
-    return bool(has_passed and gate.result and gate.result.commit != run.tip)
+    return bool(has_passed and not run.is_about_tip(gate))
 
 
 def next_poll(run: Run) -> datetime | None:
@@ -96,12 +98,13 @@ def _passed(causes: list[Task], cause: str) -> str | None:
 
 
 def _outdated(run: Run, workflow: Workflow) -> Gate | None:
-    """Each adapter speaks for itself. Of people's approvals, the last stands for those before."""
+    """One that the run has met, and that has not passed its tip.
+
+    Each adapter speaks for itself. Of people's decisions, the last stands for those before.
+    """
     latest: dict[str, tuple[Gate, Task]] = {}
     for task in run.of_kind("gate"):
-        if (gate := run.declared_gate(task)) and gate.adapter:
-            latest[gate.id] = gate, task
-        elif gate and not gate.checkpoint and task.outcome in GOOD:
-            latest[""] = gate, task
+        if (gate := run.declared_gate(task)) and not gate.checkpoint:
+            latest[gate.id if gate.adapter else ""] = gate, task
     in_turn = sorted(latest.values(), key=lambda each: not each[0].adapter)
-    return next((gate for gate, task in in_turn if is_stale(run, task)), None)
+    return next((gate for gate, t in in_turn if t.outcome not in GOOD or is_stale(run, t)), None)

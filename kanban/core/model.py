@@ -370,8 +370,10 @@ class Run(Record, kw_only=True):
         if self.source or not task.result:
             return bool(task.result and task.result.commit == self.tip)
         writers = (t for t in self.tasks.values() if t.kind == "child" or t.sandbox != "read-only")
-        began = task.attempts[-1].started_at
-        return all((each.completed_at or began) <= began for each in writers)
+        began = task.attempts[-1].started_at if task.attempts else task.completed_at
+        return not any(
+            each.completed_at and began and each.completed_at > began for each in writers
+        )
 
     def usage(self) -> Usage:
         return sum((e.usage for task in self.tasks.values() for e in task.endings), Usage())

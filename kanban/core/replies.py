@@ -132,6 +132,8 @@ def read_signal(text: str) -> Signal:
     except (msgspec.DecodeError, RecursionError) as error:
         raise _unreadable("answer", f"it is not one JSON object ({error})") from None
     fields = _tidy({"status": None, **fields}, "status")
+    if fields["status"] not in ("pending", "passed", "failed"):
+        raise _unreadable("answer", "its `status` must be pending, passed or failed")
     fields["outcome"] = _text(fields.get("outcome")).lower()
     fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
     return _convert(fields, Signal, "answer")

@@ -13,6 +13,7 @@ from kanban.core import gates, workflow
 from kanban.core.admission import Admission, Claim, Grant, Hold, Puller, Want, pulled_pools
 from kanban.core.events import AttemptStarted, BlockageChanged, Draft
 from kanban.core.model import Attempt, Blockage, Lease, Run, Task
+from kanban.core.team import MAX_SIZE
 from kanban.core.text import run_name
 
 INTERRUPTED = ("provider", "lost", "stopped")
@@ -164,7 +165,7 @@ def pools(run: Run, task: Task) -> dict[str, int]:
     if (stage := run.stage_of(task)) and stage.key:
         sizes[f"key {stage.key}"] = 1
     if task.role:
-        sizes[f"role {task.role}"] = run.team.roles[task.role].slots or run.settings.global_limit
+        sizes[f"role {task.role}"] = run.team.roles[task.role].slots or MAX_SIZE
     return sizes
 
 
@@ -236,7 +237,13 @@ def _hold(run: Run, task: Task) -> Hold:
     attempt, held = task.attempts[-1], pools(run, task)
     held = pulled_pools(held, attempt.lease.member, 1) if attempt.lease else held
     return Hold(
-        task.id, list(held), attempt.lane, attempt.started_at, attempt.has_keeper, attempt.child
+        task.id,
+        list(held),
+        attempt.lane,
+        attempt.started_at,
+        attempt.has_keeper,
+        attempt.child,
+        task.child_waits,
     )
 
 

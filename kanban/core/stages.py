@@ -32,10 +32,14 @@ class Stages:
         outcomes = self._walk()[0]
         causes = self.run.current_tasks() or [self.run.tasks[each] for each in self.run.led_by]
         reached = [(s, outcomes[s.id]) for s in self.workflow.stages if s.id in outcomes]
-        for stage, outcome in reached:
+        # A failure's own route comes first, and then doing it all again. No other gets past one.
+        failures = [(stage, outcome) for stage, outcome in reached if stage.is_bad(outcome)]
+        again = [(s, outcome) for s, outcome in reached if s.route(outcome) == self.run.stage]
+        is_unrouted = any(not stage.route(outcome) for stage, outcome in failures)
+        for stage, outcome in again if is_unrouted else [*failures, *again, *reached]:
             if target := stage.route(outcome):
                 return Step(outcome, target, causes, self.workflow.gates_after(stage.id, outcome))
-        if any(stage.is_bad(outcome) for stage, outcome in reached):
+        if failures:
             return Step("failed", FAILED, causes)
         last = self.workflow.group(self.run.stage or "")[-1]
         target, outcome = DONE if last.result == "completed" else FAILED, outcomes[last.id]

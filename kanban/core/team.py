@@ -8,7 +8,8 @@ from kanban.core.settings import Sandbox, Settings, narrower
 
 BUILT_IN_ROLES = ("planner", "worker", "judge")
 
-Size = Annotated[int, Meta(ge=1, le=10_000)]
+MAX_SIZE = 10_000  # of a pool
+Size = Annotated[int, Meta(ge=1, le=MAX_SIZE)]
 Price = Annotated[float, Meta(ge=0)]
 
 

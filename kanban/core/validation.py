@@ -20,6 +20,7 @@ _ONLY_FOR: dict[str, tuple[StageKind, ...]] = {
     **dict.fromkeys(("prompt", "providers"), ("agent", "judge")),
     **dict.fromkeys(("sandbox", "expectedArtifacts"), ("agent",)),
     **dict.fromkeys(("params", "units", "unitsFrom", "parallel"), ("children",)),
+    "proceed": ("agent",),
     "key": ("agent", "judge", "command"),
 }
 _KINDS = {
@@ -156,7 +157,10 @@ def _outcomes(flow: Workflow) -> Problems:
     needed = {name for stage in flow.stages for name in stage.depends_on}
     for stage in flow.stages:
         at = place(flow, stage)
-        if stage.id in terminals and stage.kind == "agent" and not (stage.prompt or stage.options):
+        is_bare = stage.kind == "agent" and not (stage.prompt or stage.options or stage.depends_on)
+        if stage.id in terminals and is_bare:
+            if not any(each.role or each.workflow for each in flow.stages if each is not stage):
+                yield f"{at}: with no `prompt` it only ends the run, and no agent would work"
             stage.role, stage.providers = None, ()  # reaching it is the end
         if fixed := _FIXED_OUTCOMES.get(stage.kind):
             yield from _unknown(
@@ -172,6 +176,15 @@ def _outcomes(flow: Workflow) -> Problems:
         onward = [o for o in stage.options if not (stage.route(o) or stage.is_bad(o))]
         if stage.id in needed and not onward:
             yield f"{at}: every outcome leads elsewhere, so what depends on it would never start"
+        yield from _unknown(f"{at}.proceed", "outcome", stage.proceed, onward)
+        if (
+            stage.id in needed
+            and (stage.proceed or onward[1:])
+            and set(onward) - set(stage.proceed)
+        ):
+            words = " and ".join(map(repr, onward))
+            cure = "route some by `on`, or list them in `proceed`"
+            yield f"{at}: {words} would all let its dependants start: {cure}"
         if stage.id not in needed and onward[not stage.on :]:
             yield f"{at}.on: say which stage follows {' and '.join(map(repr, onward))}"
         if stage.result == "failed" and stage.id not in terminals:

@@ -71,8 +71,9 @@ def decide(
         if moved and approved and not (commit and moved.tip.startswith(commit.lower())):
             raise Refused(
                 "changed",
-                f"{moved.branch} has moved on to {moved.tip[:10]} since this gate opened. If that "
-                f"is what you approve: kanban approve {run.run_id} --commit {moved.tip[:10]}",
+                f"{moved.branch} has moved on since this gate opened: see `git diff "
+                f"{(run.tip or '')[:10]} {moved.tip[:10]}`. To approve it with that: "
+                f"kanban approve {run.run_id} --commit {moved.tip[:10]}",
             )
         with deciding.turn(directory) as draft:
             if moved:

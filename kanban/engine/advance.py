@@ -83,6 +83,9 @@ def _finish(directory: RunDir, run: Run) -> Run:
             run = journal.record(directory, ApplyFailed(storable(str(error))))
     if status.should_remove_worktrees(run):
         assert run.source
+        for task in run.tasks.values():
+            for attempt in (each for each in task.attempts if each.lease):
+                leases.keep_late_edits(directory, run, task, attempt)
         git_dir = Path(run.source.git_dir or directory.private_repository)
         worktree.remove_all(git_dir, directory.worktrees)
         run = journal.record(directory, WorktreesRemoved())

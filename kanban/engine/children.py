@@ -52,6 +52,8 @@ def _look(directory: RunDir, run: Run, task: Task) -> Outcome | None:
         with deciding.changing(place) as draft:
             if draft.run.stopped and not draft.run.running():
                 commands.resume(draft)
+            if run.paused and draft.run.stage and not draft.run.stopped:
+                commands.pause(draft)
         files.write(begun, f"{place.id}\n")
     child = journal.load(place)
     if run.stopped and child.stage and not child.stopped:

@@ -23,6 +23,7 @@ _FLAGS = {
     "manual": "failed, and was marked completed by hand",
     "conflict": "resolved a merge conflict in",
     "stale": "passed on another commit than the run's, so it does not count:",
+    "branch": "lacks any commits of yours on its first branch, as it went on in",
     "overruled": "was decided by hand, not by its adapter:",
     "not_landed": "was read-only, so its edits were kept aside:",
     "follow_ups": "proposed follow-ups that were not done:",
@@ -83,6 +84,8 @@ def flags(run: Run) -> list[Flag]:
             details["follow_ups"] = "; ".join(undone)
         for kind, detail in details.items():
             found.append(Flag(kind, task.id, detail, f"{task.id} {_FLAGS[kind]} {detail}".strip()))
+    if run.branch and run.branch.partition(run.run_id)[2]:
+        found.append(Flag("branch", "", run.branch, f"The run {_FLAGS['branch']} {run.branch}"))
     return found
 
 

@@ -8,7 +8,7 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Call, Start
 from kanban.core import parameters
 from kanban.core.errors import KanbanError
-from kanban.core.model import Run, Task
+from kanban.core.model import Attempt, Run, Task
 from kanban.core.text import storable
 from kanban.engine import evidence, prompting, records, schemas
 from kanban.engine.waking import supervisor_argv
@@ -122,8 +122,10 @@ def place_in(copy: Checkout | None, run: Run) -> Path:
     return copy.path / workspace.relative_to(copy.original) if copy else workspace
 
 
-def checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
-    attempt = task.attempts[-1]
+def checkout(
+    directory: RunDir, run: Run, task: Task, attempt: Attempt | None = None
+) -> Checkout | None:
+    attempt = attempt or task.attempts[-1]
     if not (run.source and attempt.start):
         return None
     directory.worktrees.mkdir(exist_ok=True)

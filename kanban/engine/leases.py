@@ -5,9 +5,9 @@ from pathlib import Path
 
 from kanban.agents.protocol import Digest
 from kanban.core.errors import KanbanError
-from kanban.core.model import Run, Task
+from kanban.core.model import Attempt, Run, Task
 from kanban.core.text import listing, storable
-from kanban.engine import launch, prompting
+from kanban.engine import launch, prompting, records
 from kanban.runners import job
 from kanban.runners.job import Exit, Outcome
 from kanban.store import journal
@@ -43,9 +43,10 @@ def is_over(directory: RunDir, run: Run, task: Task) -> bool:
     if directory.has_directory(task, attempt.number) and has_report(directory, task):
         return True
     assert attempt.lease
-    if is_void := run.stopped or journal.now() >= attempt.lease.until:
-        close(directory, run, task, Exit(None, "stopped" if run.stopped else "lost"), Digest())
-    return is_void
+    has_run_out = journal.now() >= attempt.lease.until
+    if has_run_out or run.stopped:
+        close(directory, run, task, Exit(None, "lost" if has_run_out else "stopped"), Digest())
+    return has_run_out or run.stopped
 
 
 def has_report(directory: RunDir, task: Task) -> bool:
@@ -78,6 +79,23 @@ def close(directory: RunDir, run: Run, task: Task, exit: Exit, digest: Digest) -
             worktree.remove_all(Path(tree.checkout.repository), tree.path)
 
 
-def _tree(directory: RunDir, run: Run, task: Task) -> Worktree | None:
-    checkout = launch.checkout(directory, run, task)
+def keep_late_edits(directory: RunDir, run: Run, task: Task, attempt: Attempt) -> Path | None:
+    """Save all that a void claim's workdir holds by now, under a ref and as a patch."""
+    tree, patch = _tree(directory, run, task, attempt), directory.late_edits(task, attempt.number)
+    if tree and attempt.start and task.kind == "work" and tree.path.exists():
+        patch.parent.mkdir(exist_ok=True)
+        with suppress(KanbanError):
+            edits = saving.save(tree, directory.attempt(task, attempt.number), 0, [])
+            if edits.changed:
+                repository = records.repository(directory, run)
+                commit = repository.git.commit(edits.tree, attempt.start, f"{task.name} (too late)")
+                repository.write_diff(attempt.start, commit, patch, binary=True)
+                repository.keep(f"attempts/{task.id}/{attempt.number:02}-late", commit)
+    return patch if patch.exists() else None
+
+
+def _tree(
+    directory: RunDir, run: Run, task: Task, attempt: Attempt | None = None
+) -> Worktree | None:
+    checkout = launch.checkout(directory, run, task, attempt)
     return Worktree(checkout) if checkout else None

@@ -101,11 +101,8 @@ def _ask(run: Run, gate: Task, home: Path) -> Result:
         )
     signal = replies.read_signal(files.head(home / ANSWER, MAX_ANSWER))
     # Its own word for a failure counts only where the gate routes it.
-    outcome = (
-        signal.outcome
-        if signal.status == "failed" and signal.outcome in declared.on
-        else signal.status
-    )
+    is_routed = signal.outcome in declared.on and signal.outcome not in gates.RESERVED
+    outcome = signal.outcome if signal.status == "failed" and is_routed else signal.status
     findings = replies.clipped(signal.findings)
     return Result(
         outcome, clip(signal.summary, 1000), signal.commit, findings=findings, by=f"adapter {name}"

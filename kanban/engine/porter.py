@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from kanban.core.admission import Admission, Claim, Grant
+from kanban.core import status
+from kanban.core.admission import Admission, Claim, Grant, Hold
 from kanban.core.errors import KanbanError
 from kanban.engine import deciding, supervisor, waking
 from kanban.runners import job
@@ -102,7 +103,7 @@ class Porter:
         waits = [PATROL]
         for name, claim in minded.items():
             is_due = name in granted or (claim.due and claim.due <= now)
-            is_at_work = any(hold.has_keeper for hold in claim.holds)
+            is_at_work = any(h.has_keeper or self._has_news(h, admission) for h in claim.holds)
             is_gone = not os.path.isdir(f"{self._runs_dir}/{name}")
             if not (is_due or is_at_work or is_gone) or self._has(name):
                 continue
@@ -120,6 +121,16 @@ class Porter:
             starting += 1
         times = [c.due for c in minded.values()] + [p.until for p in admission.parked.values()]
         return min(waits + [(at - now).total_seconds() for at in times if at and at > now])
+
+    def _has_news(self, hold: Hold, admission: Admission) -> bool:
+        """Whether a child run is otherwise than its parent has seen it, or is yet to be made."""
+        if not hold.child or (hold.child in admission.claims and not hold.child_waits):
+            return False
+        try:
+            child = journal.load(RunDir(self._runs_dir / hold.child))
+        except journal.LoadFailed:
+            return True
+        return not (hold.child_waits and child.stage) or status.is_busy(child)
 
     def _has(self, run_id: str) -> bool:
         return not waking.is_forsaken(RunDir(self._runs_dir / run_id))

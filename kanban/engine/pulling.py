@@ -21,7 +21,7 @@ from kanban.core.events import LeaseRenewed
 from kanban.core.model import Attempt, Blockage, Lease, ProviderError, Record, Run, Task
 from kanban.core.settings import MAX_NOTE
 from kanban.core.text import checked_text, listing
-from kanban.engine import deciding, leases, settle, waking
+from kanban.engine import deciding, leases, records, settle, waking
 from kanban.engine.advance import advance
 from kanban.runners import job
 from kanban.runners.job import Exit
@@ -129,12 +129,14 @@ def chances(index: Index, seconds: float) -> Iterator[bool]:
 
 def heartbeat(index: Index, capability: str) -> Receipt:
     directory, now = _directory(index, capability), journal.now()
-    with posix.locked(directory.path), deciding.turn(directory) as draft:
-        task, attempt, lease = _find(draft.run, capability)
-        if attempt.ending or _was_reported(directory, task, attempt):
-            raise _too_late(draft.run, attempt, lease)
-        _refuse_late(draft.run, attempt, lease, now)
-        draft.emit(LeaseRenewed(task.id, draft.now + timedelta(seconds=lease.seconds)))
+    with posix.locked(directory.path):
+        run = journal.load(directory)
+        task, attempt, lease = _find(run, capability)
+        if _was_reported(directory, task, attempt):
+            raise Refused("already_reported", "This attempt has been reported, and is over.")
+        _refuse_late(directory, run, task, attempt, now)
+        with deciding.turn(directory, run) as draft:
+            draft.emit(LeaseRenewed(task.id, draft.now + timedelta(seconds=lease.seconds)))
     waking.hand_on(directory, draft.run, with_environment=False)
     return _receipt(draft.run, capability)
 
@@ -146,8 +148,8 @@ def complete(index: Index, capability: str, outcome: str | None, result: Any = N
         raise BadInput("bad_result", "The result must be a JSON object, or a summary in words.")
     if len(encoded := _json(fields)) > MAX_RESULT:
         raise BadInput("too_long", f"The result is over the limit of {MAX_RESULT:,} characters.")
-    is_unusual = not fields.keys() & {"summary", "findings", "units", "tasks", "batches"}
-    fields = {"summary": encoded} if fields and is_unusual else fields
+    if fields and not fields.keys() & {"summary", "findings", "units", "tasks", "batches"}:
+        fields = {**fields, "summary": encoded}  # a shape of the worker's own still travels
     return _report(
         index, capability, (outcome or "").strip().lower(), fields, Digest(turn_completed=True)
     )
@@ -171,7 +173,8 @@ def _take(
             try:
                 run = journal.load(directory)
             except journal.LoadFailed:
-                deciding.withdraw(ledger, turn)
+                if not any(hold.has_keeper for hold in ledger.admission.claims[turn].holds):
+                    deciding.withdraw(ledger, turn)
                 continue
             length = (
                 seconds or (run.workflow.policies if run.workflow else Policies()).lease_seconds
@@ -234,24 +237,30 @@ def _report(
     directory, now = _directory(index, capability), journal.now()
     with posix.locked(directory.path):
         run = journal.load(directory)
-        task, attempt, lease = _find(run, capability)
+        task, attempt, _ = _find(run, capability)
         if fields is not None:
-            outcome = _checked_outcome(run, task, outcome)
+            outcome = _checked_outcome(run, task, outcome, fields)
+        key = "verdict" if task.kind == "judge" else "outcome"
+        text = "" if fields is None else _json(fields | {key: outcome}) + "\n"
         if repeated := _was_reported(directory, task, attempt):
-            said = files.head(directory.attempt(task, attempt.number) / "reported", 200)
-            if said != outcome:
-                was = f"completed as {said}" if said else "failed"
-                raise Refused("already_reported", f"This attempt has already {was}.")
+            if records.answer(directory, task, attempt.number) != text:
+                raise Refused("already_reported", "This attempt has been reported otherwise.")
         else:
-            _refuse_late(run, attempt, lease, now)
-            if fields is not None:
-                _answer(directory, run, task, outcome, fields)
-            files.write(directory.home(task) / "reported", outcome)
+            _refuse_late(directory, run, task, attempt, now)
+            if text:
+                _check_answer(directory, run, task, outcome, text)
+            files.write(directory.home(task) / job.ANSWER, text)
             leases.close(directory, run, task, Exit(1 if digest.error else 0), digest)
     return _receipt(_advance(directory), capability, repeated)
 
 
-def _checked_outcome(run: Run, task: Task, outcome: str) -> str:
+def _checked_outcome(run: Run, task: Task, outcome: str, fields: dict[str, Any]) -> str:
+    inside = str(fields.get("outcome") or fields.get("verdict") or "").strip().lower()
+    if outcome and inside not in ("", outcome):
+        raise BadInput(
+            "bad_outcome", f"The outcome is {outcome}, but the result says {inside[:80]}."
+        )
+    outcome = outcome or inside
     known = run.outcomes_of(task)
     choices = [each for each in known if each != "blocked"]
     if (outcome := outcome or (choices[0] if len(choices) == 1 else "")) not in known:
@@ -261,15 +270,13 @@ def _checked_outcome(run: Run, task: Task, outcome: str) -> str:
     return outcome
 
 
-def _answer(directory: RunDir, run: Run, task: Task, outcome: str, fields: dict[str, Any]) -> None:
+def _check_answer(directory: RunDir, run: Run, task: Task, outcome: str, text: str) -> None:
     """What would fail the attempt is refused instead, while the worker can still mend it."""
-    text = _json(fields | {"verdict" if task.kind == "judge" else "outcome": outcome})
     settle.read_answer(run, task, text)
     cwd = leases.workdir(directory, run, task)
     missing = [path for path in task.expected_artifacts if not artifacts.find(cwd, path)]
     if missing and outcome != "blocked":
         raise Refused("unmet", f"Expected artifacts are missing from {cwd}: {listing(missing)}.")
-    files.write(directory.home(task) / job.ANSWER, f"{text}\n")
 
 
 def _json(fields: dict[str, Any]) -> str:
@@ -307,18 +314,19 @@ def _was_reported(directory: RunDir, task: Task, attempt: Attempt) -> bool:
     return exit is not None and exit.cause == "exited"
 
 
-def _refuse_late(run: Run, attempt: Attempt, lease: Lease, now: datetime) -> None:
-    if attempt.ending or run.stopped or now >= lease.until:
-        raise _too_late(run, attempt, lease)
-
-
-def _too_late(run: Run, attempt: Attempt, lease: Lease) -> Refused:
-    kind = attempt.ending.kind if attempt.ending else "stopped" if run.stopped else "lost"
-    if kind not in ("stopped", "lost"):
-        return Refused("already_reported", "This attempt has been reported, and is over.")
-    ran_out = f"The lease ran out at {lease.until.astimezone():%Y-%m-%d %H:%M:%S}"
-    cause = "The run was stopped" if kind == "stopped" else ran_out
-    return Refused("lease_lost", f"{cause}, so nothing more of this attempt lands: claim again.")
+def _refuse_late(directory: RunDir, run: Run, task: Task, attempt: Attempt, now: datetime) -> None:
+    assert attempt.lease
+    until = attempt.lease.until
+    if not (attempt.ending or run.stopped or now >= until):
+        return
+    is_stopped = attempt.ending.kind == "stopped" if attempt.ending else now < until
+    ran_out = f"The lease ran out at {until.astimezone():%Y-%m-%d %H:%M:%S}"
+    patch = leases.keep_late_edits(directory, run, task, attempt)
+    raise Refused(
+        "lease_lost",
+        f"{'The run was stopped' if is_stopped else ran_out}, so nothing more of this attempt "
+        "lands: claim again." + (f" To take your edits along: git apply {patch}" if patch else ""),
+    )
 
 
 def _receipt(run: Run, capability: str, repeated: bool = False) -> Receipt:

@@ -85,8 +85,8 @@ def _decoded(path: Path, shape: type, version: int) -> Any:
     return msgspec.json.decode(path.read_bytes(), type=shape)
 
 
-def answer(directory: RunDir, task: Task) -> str:
-    return files.head(directory.attempt(task) / job.ANSWER, replies.MAX_REPLY)
+def answer(directory: RunDir, task: Task, number: int | None = None) -> str:
+    return files.head(directory.attempt(task, number) / job.ANSWER, replies.MAX_REPLY)
 
 
 def report(directory: RunDir, run: Run, task: Task) -> replies.Report:

@@ -30,7 +30,7 @@ def report(directory: RunDir, run: Run) -> Report:
     return Report(
         plans[-1] if plans else "",
         records.verdict(directory, judges[0]) if judges else None,
-        bool(run.settings.verify or run.of_kind("check")),
+        bool(run.settings.verify),
         evidence.checks(directory, run),
         evidence.flags(run),
         changes,

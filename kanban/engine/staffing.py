@@ -12,7 +12,7 @@ from kanban.agents.programs import locate
 from kanban.core.definition import Workflow
 from kanban.core.errors import BadInput
 from kanban.core.settings import SANDBOXES, Settings, narrower
-from kanban.core.team import BUILT_IN_ROLES, Lane, Role, Team
+from kanban.core.team import BUILT_IN_ROLES, MAX_SIZE, Lane, Role, Team
 from kanban.core.text import listing, suggestion
 from kanban.store import config, home, role_folders, tables
 
@@ -107,7 +107,7 @@ def _roles_of(workflow: Workflow, configured: dict[str, Role]) -> dict[str, Role
         role.lanes, role.capacity = given.providers or role.lanes, given.capacity
         role.description = given.description or role.description
         role.slots = _tighter(
-            role.slots, given.instances and min(given.instances * given.capacity, 10_000)
+            role.slots, given.instances and min(given.instances * given.capacity, MAX_SIZE)
         )
         role.sandbox = narrower(role.sandbox or SANDBOXES[-1], given.sandbox or SANDBOXES[-1])
     return roles

@@ -25,15 +25,17 @@ def hand_on(directory: RunDir, run: Run, with_environment: bool = True) -> int |
     if not (needs_supervisor or status.needs_minding(run)):
         posix.ring(directory.doorbell)
         return None
-    if (lock := posix.claim(directory.supervisor_lock)) is None:
-        posix.ring(directory.doorbell)
-        return _pid_in(directory.supervisor_lock)
-    try:
-        if needs_supervisor and with_environment:
+    # The lock is taken only to start one, or another caller would think that there is one.
+    starts_one = needs_supervisor and with_environment
+    if starts_one and (lock := posix.claim(directory.supervisor_lock)) is not None:
+        try:
             argv = [*supervisor_argv(directory), str(lock)]
             return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
-    finally:
-        os.close(lock)
+        finally:
+            os.close(lock)
+    if starts_one or posix.is_locked(directory.supervisor_lock):
+        posix.ring(directory.doorbell)
+        return _pid_in(directory.supervisor_lock)
     lodge = Lodge(directory.path.parent)
     lodge.call({directory.id: dict(os.environ)} if with_environment else {})
     return _pid_in(lodge.pid)

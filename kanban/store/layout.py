@@ -89,6 +89,9 @@ class RunDir:
     def outputs(self, task: Task) -> Path:
         return self / "shared" / "outputs" / task.id
 
+    def late_edits(self, task: Task, number: int) -> Path:
+        return self / "late_edits" / f"{task.id}.{number:02}.patch"
+
     def home(self, task: Task) -> Path:
         """The directory of the latest attempt."""
         if name := _SHARED_HOMES.get(task.kind):

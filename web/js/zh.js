@@ -332,7 +332,10 @@ export default {
   "For pull workers": "供外部执行者使用",
   "The stage {name} has had all of its visits": "阶段 {name} 的次数已用完",
   "The stage {name} starts when you say so": "阶段 {name} 等你确认后开始",
-  "The commit has changed, so the gate {name} asks again": "提交已改变，关卡 {name} 需要重新决定",
+  "The gate {name} has not passed the work as it now is": "关卡 {name} 尚未通过当前的成果",
+  "The run lacks any commits of yours on its first branch, as it went on in":
+    "运行不包含你在其最初分支上的提交，它已改用分支",
+  "Only the workflow's own commands have run.": "只运行了工作流自带的命令。",
   "The gate {name} needs your decision": "关卡 {name} 需要你决定",
   "Read the report": "阅读报告",
   "See the changes": "查看变更",

@@ -14,6 +14,7 @@ const FLAGS = {
   manual: "{task} was marked completed by hand",
   conflict: "{task} resolved a merge conflict in",
   stale: "{task} passed on another commit than the run's, so it does not count:",
+  branch: "The run lacks any commits of yours on its first branch, as it went on in",
   overruled: "{task} was decided by hand, not by its adapter:",
   not_landed: "{task} was read-only, so its edits were kept aside:",
   follow_ups: "{task} proposed follow-ups that were not done:",
@@ -61,14 +62,24 @@ export function proof(run, result) {
     h(
       "section.panel",
       h("h2", t("Checks")),
-      !result.tested && h("p.notice", t("No checks were set, so the work was not tested.")),
+      !result.tested &&
+        h(
+          "p.notice",
+          t(
+            checks.length
+              ? "Only the workflow's own commands have run."
+              : "No checks were set, so the work was not tested.",
+          ),
+        ),
       checks.map((check) =>
         h(
           "details.step",
           { key: check.taskId, open: check.outcome !== "passed" },
           h(
             "summary",
-            mark(check.outcome),
+            mark(
+              check.commit === run.commit || check.outcome !== "passed" ? check.outcome : "stale",
+            ),
             h("code.grow", check.command),
             check.commit && h("code.quiet", check.commit.slice(0, 10)),
           ),

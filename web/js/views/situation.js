@@ -48,7 +48,7 @@ const ROUTES = {
 const GATES = {
   visits: "The stage {name} has had all of its visits",
   dispatch: "The stage {name} starts when you say so",
-  stale: "The commit has changed, so the gate {name} asks again",
+  stale: "The gate {name} has not passed the work as it now is",
 };
 const APPROVALS = { visits: "One more round", dispatch: "Start" };
 
