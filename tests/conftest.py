@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.browser import browser, page  # noqa: F401
+from tests.support.github import github  # noqa: F401
 from tests.support.server import Server
 from tests.support.world import World
 

@@ -4,16 +4,12 @@ import json
 import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler
-from socketserver import UnixStreamServer
-from tempfile import TemporaryDirectory
 
 import pytest
 
 from kanban.store.adapters import SHIPPED
 from tests.support.flows import END, answer, claim, flow, path_of, pulled, save, stage, start, until
-from tests.support.world import is_alive, program, wait_for
+from tests.support.world import is_alive, wait_for
 
 SIGN = {"id": "sign", "after": "a"}
 CI = {"id": "ci", "after": "a", "kind": "external", "adapter": "ci", "intervalSeconds": 0.05}
@@ -155,42 +151,6 @@ def test_an_adapter_that_others_could_change_is_never_run(world):
         (folder / "ci").chmod(0o755)
         os.chown(folder / "ci", 1234, -1)
         wait_for(lambda: "another user" in polled(run, "error"))
-
-
-class GitHub(BaseHTTPRequestHandler):
-    """Its GraphQL API, as far as `gh pr view BRANCH` uses it."""
-
-    def do_POST(self):
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        branch = asked["variables"].get("headRefName")
-        nodes = [self.server.pull() | {"headRefName": branch}] if self.server.pull else []
-        data = {
-            "repository": {"pullRequests": {"nodes": nodes}, "defaultBranchRef": {"name": "main"}}
-        }
-        body = json.dumps({"data": data}).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def github(world):
-    """The real `gh`, with all of its traffic sent to a socket."""
-    program("gh")
-    with TemporaryDirectory() as short, UnixStreamServer(f"{short}/s", GitHub) as server:
-        server.pull = None
-        world.write(
-            {".config/gh/config.yml": f'version: "1"\nhttp_unix_socket: {short}/s\n'}, world.home
-        )
-        world.env |= {"GH_TOKEN": "none", "GH_NO_UPDATE_NOTIFIER": "1", "GH_REPO": "o/r"}
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def pull_request(head, checks=(), reviews=(), decision=None):

@@ -47,7 +47,7 @@ def test_a_run_can_be_taken_step_by_step(world, server):
 @pytest.mark.parametrize(
     ("body", "code"),
     [
-        ({}, "bad_request"),
+        ({}, "empty_task"),
         (b"{", "bad_request"),
         (b'{"taskText": "\xff"}', "bad_request"),
         ({"taskText": " "}, "empty_task"),
@@ -86,7 +86,7 @@ def test_every_route_is_guarded_and_described(world, server):
     assert set(server.get("health", headers=NO_TOKEN)) == {"ok", "version"}
     for name in re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(document)):
         assert name in document["components"]["schemas"]
-    assert "taskText" in document["components"]["schemas"]["NewRun"]["required"]
+    assert "taskText" in document["components"]["schemas"]["NewRun"]["properties"]
 
 
 def test_the_link_is_exchanged_for_a_cookie_and_a_browsers_link_works_once(world, server):

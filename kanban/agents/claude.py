@@ -22,6 +22,7 @@ from kanban.agents.protocol import (
 from kanban.core.model import ProviderError, ProviderFault, Usage
 
 RETRIES = 3
+FOR_EVER = str(2**31 - 1)  # milliseconds: the longest timer that it can set, nearly 25 days
 FAULTS: dict[str, ProviderFault] = {
     "authentication_failed": "login",
     "billing_error": "billing",
@@ -95,6 +96,7 @@ class Claude(Agent):
     how_to_install = "install it with `npm install -g @anthropic-ai/claude-code`"
     how_to_log_in = "run `claude auth login`"
     reports_cost = True
+    policies = ("deny", "ask", "allow")
     patience = 180  # each retry follows a Retry-After of up to a minute
     cumulative = ("cost",)
 
@@ -105,7 +107,16 @@ class Claude(Agent):
             settings["disableAllHooks"] = True  # the user's own are commands too
         argv = [call.program, "-p", "--output-format", "stream-json", "--verbose"]
         # A rule can only add permissions, but a tool that is not listed does not exist.
-        argv += ["--tools", ",".join(tools), "--permission-mode", "dontAsk"]
+        argv += ["--tools", ",".join(tools)]
+        env = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES)}
+        if call.policy == "ask":
+            servers = {"permissions": {"command": call.broker[0], "args": call.broker[1:]}}
+            argv += ["--mcp-config", json.dumps({"mcpServers": servers})]
+            argv += ["--permission-prompt-tool", "mcp__permissions__ask"]
+            env |= dict.fromkeys(
+                ("MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"), FOR_EVER
+            )
+        argv += ["--permission-mode", "default" if call.policy == "ask" else "dontAsk"]
         argv += ["--setting-sources", "user", "--strict-mcp-config"]
         argv += ["--settings", json.dumps(settings)]
         argv += ["--json-schema", call.schema.read_text(encoding="utf-8")]
@@ -114,7 +125,7 @@ class Claude(Agent):
         if instructions.is_file() and instructions.is_relative_to(call.cwd.resolve()):
             argv += ["--append-system-prompt-file", str(instructions)]
         argv += options({"--model": call.model, "--effort": call.effort, "--resume": call.thread})
-        return Start([*argv, *call.arguments], {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES)})
+        return Start([*argv, *call.arguments], env)
 
     def read(self, line: bytes) -> list[Activity]:
         try:
@@ -150,7 +161,8 @@ def _permissions(call: Call) -> tuple[list[str], list[str]]:
         tools += _EDITS
         rules += [*_EDITS] if full else _within("Edit", [call.cwd, *call.writable])
         free += ["Bash"] if full or call.allow_shell else []
-    return tools + free, rules + free
+    on_request = ["Bash", "WebFetch", "WebSearch"] if call.policy == "ask" else []
+    return list(dict.fromkeys(tools + free + on_request)), rules + free
 
 
 def _within(tool: str, folders: Iterable[Path]) -> list[str]:

@@ -72,12 +72,17 @@ class Codex(Agent):
     how_to_install = "install it with `npm install -g @openai/codex`, or name it with --codex-bin"
     how_to_log_in = "run `codex login`"
     confines_commands = True
+    # `exec` cannot put a request to another program, unless it also runs untrusted hooks.
+    policies = ("deny", "auto", "allow")
     patience = 60
     cumulative = ("input_tokens", "cached_input_tokens", "output_tokens")
 
     def start(self, call: Call) -> Start:
-        argv = [call.program, "exec", "--json", "--skip-git-repo-check", "--sandbox", call.sandbox]
-        argv += ["-c", "approval_policy=never"]
+        argv = [call.program, "exec", "--json", "--skip-git-repo-check"]
+        if call.policy == "auto" and call.sandbox == "workspace-write":
+            argv += ["--approve-for-me"]  # it implies that sandbox, and refuses to be told so
+        else:
+            argv += ["--sandbox", call.sandbox, "-c", "approval_policy=never"]
         argv += ["-c", "allow_login_shell=false"]  # a login shell can replace the PATH it is given
         # Otherwise, with no network, it retries for ever and never says why.
         argv += ["--disable", "unbounded_connection_retries"]

@@ -9,6 +9,7 @@ from msgspec import field
 
 from kanban.core.model import ProviderError, ProviderFault, Record, Usage
 from kanban.core.settings import Sandbox
+from kanban.core.team import Policy
 
 MAX_ANSWER = 2**21  # of an answer that comes in pieces, this much of the end is kept
 _FAULTS: dict[int, ProviderFault] = {401: "login", 402: "billing", 403: "login", 429: "rate"}
@@ -47,6 +48,8 @@ class Call(NamedTuple):
     readable: tuple[Path, ...] = ()  # besides `cwd`; they must not become writable
     writable: tuple[Path, ...] = ()  # besides `cwd`, unless the sandbox is read-only
     shared_tmp: bool = True  # whether the system's temporary directories may be written
+    policy: Policy = "deny"
+    broker: tuple[str, ...] = ()  # for `ask`: an MCP server whose tool `ask` gets the answer
 
 
 class Start(NamedTuple):
@@ -117,6 +120,7 @@ class Agent(Protocol):
     reports_cost: bool = False
     guards_readable: bool = True  # whether, where it may edit, it keeps edits out of `readable`
     patience: float = 300  # how many seconds it may keep trying a provider which refuses it
+    policies: tuple[Policy, ...] = ("deny", "allow")  # `allow` is a call with full access
     cumulative: tuple[str, ...] = ()  # the fields of `Usage` that cover a whole resumed thread
 
     def start(self, call: Call) -> Start: ...

@@ -3,7 +3,6 @@
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,54 +10,59 @@ from typing import Any
 from kanban.cli.output import printable, session
 from kanban.core import status
 from kanban.core.errors import KanbanError, Refused
-from kanban.engine import actions, report, supervisor, timeline, views
+from kanban.engine import actions, report, supervisor, timeline, views, waiting
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
 
 FRAME = 0.2
-STALLED_FRAMES = 8  # a supervisor that is being replaced is back well within this
 
 
 def drive(directory: RunDir, launcher: Launcher | None = None) -> None:
     """Supervise from this process. If it dies, as with a closed terminal, another takes over."""
-    errors: list[Exception] = []
-
-    def supervise() -> None:
-        try:
-            supervisor.drive(directory, launcher)
-        except Exception as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=supervise, daemon=True)
-    thread.start()
+    work = _Background(lambda: supervisor.drive(directory, launcher))
     try:
-        with _display(directory) as refresh:
-            while thread.is_alive():
-                refresh()
-                thread.join(FRAME)
+        work.show(directory)
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         session.note("Stopping the agents. Their work is kept.")
         with suppress(Refused):  # it ended in that very moment
             actions.stop(directory, "Interrupted with Ctrl-C")
-        thread.join()
-    if errors:
+        work.join()
+    if error := work.error:
         way_out = views.command(directory, "resume RUN")
-        code = getattr(errors[0], "code", "system_error")
-        raise KanbanError(
-            code, f"The run cannot go on: {errors[0]}. Once that is mended: {way_out}"
-        )
+        code = getattr(error, "code", "system_error")
+        raise KanbanError(code, f"The run cannot go on: {error}. Once that is mended: {way_out}")
 
 
 def watch(directory: RunDir) -> None:
     """Only reads. Ctrl-C ends the watching, and not the run."""
-    stalled = 0
-    with _display(directory) as refresh:
-        while status.needs_driving(run := journal.load(directory)) and stalled < STALLED_FRAMES:
-            stalled = stalled + 1 if views.is_stalled(directory, run) else 0
-            refresh()
-            time.sleep(FRAME)
+    work = _Background(
+        lambda: waiting.wait(directory, is_over=lambda run: not status.needs_driving(run))
+    )
+    work.show(directory)
+    if work.error:
+        raise work.error
+
+
+class _Background(threading.Thread):
+    def __init__(self, work: Callable[[], object]) -> None:
+        super().__init__(daemon=True)
+        self._work = work
+        self.error: Exception | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self._work()
+        except Exception as error:
+            self.error = error
+
+    def show(self, directory: RunDir) -> None:
+        with _display(directory) as refresh:
+            while self.is_alive():
+                refresh()
+                self.join(FRAME)
 
 
 def conclude(directory: RunDir, judge_exit: bool = True, **fields: Any) -> None:
@@ -71,6 +75,9 @@ def conclude(directory: RunDir, judge_exit: bool = True, **fields: Any) -> None:
 
         render.show(render.report(view, result))
         render.advice(view)
+        if result.publish:
+            render.say("\nTo open a pull request, in the project", "bold")
+            render.say("\n".join(f"  {command}" for command in result.publish))
 
     error = report.shortfall(run, view.reason) if judge_exit else None
     session.reply(show, error, run=view, result=result, **fields)

@@ -28,12 +28,19 @@ EVERYDAY = {
     "apply": ("results", "Write a run's changes into your working tree"),
 }
 GROUPS = {
-    "Look closer": {"diff": "results", "logs": "history", "plan": "plans", "events": "history"},
+    "Look closer": {
+        "wait": "results",
+        "diff": "results",
+        "logs": "history",
+        "plan": "plans",
+        "events": "history",
+    },
     "Decide": dict.fromkeys(("approve", "reject", "revise", "retry", "mark-completed"), "steer"),
     "Control": {"auto": "start", "stop": "steer", "pause": "steer", "resume": "steer"},
     "Team": {"workflow": "workflows"}
     | dict.fromkeys(("lanes", "roles", "queue", "simulate"), "team"),
-    "Pull work": dict.fromkeys(("claim", "heartbeat", "complete", "fail"), "pull"),
+    "For agents": dict.fromkeys(("guide", "install-skill", "mcp"), "agents")
+    | dict.fromkeys(("claim", "heartbeat", "complete", "fail"), "pull"),
     "Keep tidy": dict.fromkeys(("rename", "archive", "prune", "rebuild"), "upkeep"),
     "Set up": {"demo": "demo"}
     | dict.fromkeys(("init", "trust", "doctor"), "setup")

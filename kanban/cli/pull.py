@@ -2,7 +2,6 @@
 
 import math
 import sys
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,13 +33,7 @@ def claim(
     """Take the next task of a role, to do it yourself. With nothing to take, `claim` is null."""
     index, who = session.index(), pulling.puller(role, member, lane)
     patience = parse_duration(timeout) if timeout else math.inf if wait else 0
-    offer = pulling.Offer(None)
-    for is_worth_trying in pulling.chances(index, patience):
-        if is_worth_trying:
-            offer = pulling.claim(index, who, parse_duration(lease) if lease else None)
-        if offer.claim or not patience:
-            break
-        time.sleep(pulling.LOOK)
+    offer = pulling.claim_within(index, who, patience, parse_duration(lease) if lease else None)
 
     def show() -> None:
         if not (given := offer.claim):

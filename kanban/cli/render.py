@@ -140,7 +140,10 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
         say("There are more: raise --limit.", "dim")
     for run in [run for run in found if run.needs_person and run.next][:10]:
         show(_text(f"\n{short(run.run_id)}: {headline(run.reason, 300)}", "yellow"))
-        say(f"  {_command(run, run.next[0].command)}")
+        # No one should allow a command of which they have seen only the first line.
+        is_request = run.situation and run.situation.kind == "permission"
+        command = run.next[0].command
+        say(f"  kanban status {short(run.run_id)}" if is_request else f"  {_command(run, command)}")
     return None
 
 
@@ -159,6 +162,8 @@ def live(directory: RunDir) -> Iterator[Callable[[], None]]:
         view = views.view(directory)
         reason = [_line(view.reason, "yellow")] if view.reason else []
         table = _tasks(directory, view, most=max(console.height - 7, 3))
+        if view.needs_person:
+            reason.append(_line(f"In another terminal: kanban status {short(view.run_id)}"))
         display.update(Group(_title(view), "", table, *reason), refresh=True)
 
     with Live(console=console, auto_refresh=False, transient=True) as display:
@@ -233,8 +238,8 @@ def _named(task: TaskView, detail: str) -> Text:
 
 
 def _word_for(task: TaskView) -> str:
-    if task.kind == "gate":
-        return task.outcome or ("running" if task.cause == "external" else "waiting")
+    if task.kind in ("gate", "permit"):
+        return task.outcome or ("waiting" if task.cause == "you" else "running")
     if task.cause == "blocked":
         return "blocked"
     is_telling = task.kind in ("check", "judge") or task.outcome == "failed"

@@ -1,5 +1,6 @@
-"""`result`, `diff` and `apply`: getting the work out."""
+"""`wait`, `result`, `diff` and `apply`: getting the work out."""
 
+import math
 import sys
 from typing import Annotated
 
@@ -9,37 +10,74 @@ from kanban.cli import follow
 from kanban.cli.options import AnyTask, LatestRun, RunId
 from kanban.cli.output import printable, session
 from kanban.core.errors import KanbanError
-from kanban.core.text import count
-from kanban.engine import delivery, records, report, views
+from kanban.core.text import count, parse_duration
+from kanban.engine import delivery, records, report, views, waiting
 from kanban.store import journal
 
 _COLOURS = {"diff ": "1", "+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
 
 
+def wait(
+    run: RunId,
+    timeout: Annotated[str | None, Option(metavar="TIME", help="Give up after this.")] = None,
+) -> None:
+    """Block until a run ends or needs a person, and exit with its code."""
+    directory = session.find(run)
+    state = waiting.wait(directory, parse_duration(timeout) if timeout else math.inf)
+    view = views.view(directory, state)
+    error = report.shortfall(state, view.reason)
+    if not (waiting.has_settled(state) or view.stalled):
+        error = KanbanError("wait_timeout", f"The run is still {state.status}.")
+
+    def show() -> None:
+        from kanban.cli import render
+
+        still = "" if waiting.has_settled(state) else "still "
+        render.say(
+            f"{directory.id} is {still}{view.status}"
+            + (f": {view.verdict}." if view.status == "judged" else ".")
+        )
+        render.advice(view)
+
+    session.reply(show, error, run=view)
+
+
 def result(
     run: LatestRun = None,
     copy: Annotated[bool, Option("--copy", help="Also put it on the clipboard.")] = False,
+    markdown: Annotated[
+        bool, Option("--markdown", help="As a pull request's description.")
+    ] = False,
 ) -> None:
     """Read the verdict, the changes, the proof and the cost. Exits with the run's code."""
     directory = session.find(run)
-    if not copy:
+    if not (copy or markdown):
         follow.conclude(directory)
         return
+    state = journal.load(directory)
+    view, found = views.view(directory, state), report.report(directory, state)
+    if markdown:
+        from kanban.engine import github
+
+        text = printable(github.description(view, found))
+        fields = {"run": view, "result": found, "markdown": text, "copied": copy and _copy(text)}
+        session.reply(lambda: print(text, end=""), report.shortfall(state, view.reason), **fields)
+    else:
+        from kanban.cli import render
+
+        follow.conclude(directory, copied=_copy(render.plain(render.report(view, found))))
+
+
+def _copy(text: str) -> bool:
     import pyperclip
 
-    from kanban.cli import render
-
-    state = journal.load(directory)
-    text = render.plain(
-        render.report(views.view(directory, state), report.report(directory, state))
-    )
     try:
         pyperclip.copy(text)
     except pyperclip.PyperclipException:
         message = "There is no clipboard to copy to: install xclip or wl-clipboard, or omit --copy."
         raise KanbanError("no_clipboard", message) from None
-    follow.conclude(directory, copied=True)
     session.note("Copied to the clipboard.")
+    return True
 
 
 def diff(

@@ -82,12 +82,14 @@ def doctor(
     copy: options.Copy = None,
     in_place: options.InPlace = None,
     codex_bin: options.CodexBin = None,
+    notify: Annotated[bool, Option("--notify", help="Only send a test notification.")] = False,
 ) -> None:
     """Try Codex, git, a real worktree, the set-up and the checks. Spends no tokens."""
     flags = submit.settings_among(locals())
     found = []
-    for finding in examining.examine(
-        session.index().runs_dir, submit.find_workspace(workspace), flags
+    runs_dir, folder = session.index().runs_dir, submit.find_workspace(workspace)
+    for finding in (
+        examining.try_notifying() if notify else examining.examine(runs_dir, folder, flags)
     ):
         found.append(finding)
         if not session.json:

@@ -23,6 +23,9 @@ def submit(
     task_file: Annotated[
         str | None, Option(metavar="FILE", help="The job, from a file; - for standard input.")
     ] = None,
+    issue: Annotated[
+        str | None, Option(metavar="URL|NUMBER", help="The job, from a GitHub issue, through gh.")
+    ] = None,
     detach: Detach = False,
     workspace: options.Workspace = None,
     label: Annotated[str | None, Option(metavar="TEXT", help="Default: the first line.")] = None,
@@ -94,7 +97,7 @@ def submit(
     """
     flags = submitting.settings_among(locals())
     own_plan = submitting.read_plan(Path(plan).expanduser()) if plan else None
-    text = _task_text(task, task_file, own_plan.summary if own_plan else None)
+    text = _task_text(task, task_file, own_plan.summary if own_plan and not issue else None)
     request = submitting.Request(
         text,
         workspace,
@@ -105,6 +108,7 @@ def submit(
         not no_workspace_config,
         inputs or (),
         workflow=workflow,
+        issue=issue,
         params=options.named_params(params),
     )
     directory, notices, lanes = submitting.submit(session.index().runs_dir, request)

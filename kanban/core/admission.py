@@ -117,7 +117,9 @@ class Admission(Record):
                 until = None
             elif error.resets_at and error.resets_at > now:
                 until = error.resets_at
-            self.parked[attempt.lane] = Parking(error.fault, ending.reason, now, until, strikes)
+            is_told = bool(parked and parked.is_told and (until or not parked.until))
+            parking = Parking(error.fault, ending.reason, now, until, strikes, is_told)
+            self.parked[attempt.lane] = parking
         elif parked and (ending.usage.tokens or ending.kind not in INCONCLUSIVE):
             del self.parked[attempt.lane]
 

@@ -20,6 +20,7 @@ SituationKind = Literal[
     "approval",
     "escalation",
     "gate",
+    "permission",
     "external",
     "unclaimed",
     "claimed",
@@ -148,6 +149,8 @@ _CURES = {
 def for_run(run: Run, stalled: bool) -> Advice:
     if kind := _plain_situation(run, stalled):
         return Advice(Situation(kind), *_PLAIN[kind])
+    if asked := run.requests_for_person():
+        return _asked(asked)
     if gate := run.open_gate():
         return _at_own_gate(run, gate) if run.workflow else _at_gate(gate)
     if run.stage is None:
@@ -188,6 +191,8 @@ def _plain_situation(run: Run, stalled: bool) -> SituationKind | None:
 
 
 def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> Wait:
+    if task.kind == "permit":
+        return Wait("you", "waits for you")
     if task.kind == "gate":
         if task is run.external_gate():
             return Wait("external", task.poll.detail if task.poll else "waits for its adapter")
@@ -204,6 +209,21 @@ def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> Wait
     if unmet := [each for each in task.depends_on if run.tasks[each].status != "completed"]:
         return Wait("tasks", f"waits for {listing(unmet, 3)}")
     return Wait("batch", "waits for the batch before it")
+
+
+def _asked(requests: list[Task]) -> Advice:
+    def situation(request: Task) -> Situation:
+        asker, doubt = request.depends_on[0], request.deferred or ""
+        return Situation("permission", (), request.id, request.note, asker, report=doubt)
+
+    first, found = requests[0], situation(requests[0])
+    found.others = list(map(situation, requests[1:MOST_SITUATIONS]))
+    doubt = f"\nIts decider left it to you: {first.deferred}" if first.deferred else ""
+    steps = (
+        Step(f"approve RUN {first.id}", "allow it, this once"),
+        Step(f'reject RUN {first.id} --note "..."', "refuse it, and say what to do instead"),
+    )
+    return Advice(found, f"{first.depends_on[0]} asks to use {first.note}{doubt}", steps)
 
 
 def _at_gate(gate: Task) -> Advice:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from kanban.core import schedule, status, workflow
+from kanban.core import permissions, schedule, status, workflow
 from kanban.core.errors import BadInput, Refused
 from kanban.core.events import (
     BranchMoved,
@@ -20,7 +20,7 @@ from kanban.core.events import (
     WaitsCutShort,
 )
 from kanban.core.flow import Step
-from kanban.core.model import Result, Run, Task, TaskSpec
+from kanban.core.model import Attempt, Result, Run, Task, TaskSpec
 from kanban.core.text import suggestion
 
 if TYPE_CHECKING:
@@ -35,6 +35,13 @@ def find_task(run: Run, task_id: str) -> Task:
             return task
     hint = suggestion(task_id, run.tasks)
     raise BadInput("task_not_found", f"{run.run_id} has no task {task_id!r}; {hint}")
+
+
+def find_attempt(task: Task, number: int | None) -> Attempt:
+    for attempt in reversed(task.attempts):
+        if number in (None, attempt.number):
+            return attempt
+    raise BadInput("attempt_not_found", f"{task.id} has no attempt {number or 'yet'}.")
 
 
 def begin(draft: Draft, plan: "Plan | None" = None) -> None:
@@ -80,6 +87,10 @@ def decide_gate(
     """`commit` is the one that the person has looked at, or the start of its name."""
     run = draft.run
     _refuse_halted(run)
+    outcome = "approved" if approved else "rejected"
+    if request := permissions.named(run, gate_id):
+        draft.emit(TaskCompleted(request.id, Result(outcome, note, by=by)))
+        return
     if not (gate := run.open_gate()):
         hint = f" To start it: kanban auto {run.run_id}" if run.status == "planned" else ""
         if child := next((t.attempts[-1].child for t in run.running() if t.child_waits), None):
@@ -94,7 +105,6 @@ def decide_gate(
         raise Refused(
             "changed", f"The run is at {run.tip}, not {commit}: see kanban diff {run.run_id}"
         )
-    outcome = "approved" if approved else "rejected"
     draft.emit(TaskCompleted(gate.id, Result(outcome, note, run.tip, by=by)))
     release(draft)
     workflow.follow(draft)

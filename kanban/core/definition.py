@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from kanban.core.settings import MAX_NOTE, MAX_PROMPT, Command, Priority, Sandbox, Seconds
-from kanban.core.team import Size
+from kanban.core.team import Policy, Size
 
 MAX_STAGES = 200
 MAX_UNITS = 100
@@ -39,6 +39,8 @@ class WorkflowRole(Part):
     capacity: Size = 1
     providers: tuple[Name, ...] = ()
     sandbox: Sandbox | None = None
+    permissions: Policy | None = None
+    decider: Name | None = None
 
 
 class Provider(Part):

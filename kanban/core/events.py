@@ -12,6 +12,7 @@ from kanban.core.model import (
     Ending,
     HeldStage,
     Lease,
+    Notice,
     Parent,
     Poll,
     Record,
@@ -43,6 +44,8 @@ class RunCreated(Change):
     hold: HeldStage | None
     workflow: Workflow | None = None
     parent: Parent | None = None
+    depth: int = 0
+    issue: str | None = None
 
     def build(self, at: datetime) -> Run:
         tip = self.source.base if self.source else None
@@ -60,7 +63,8 @@ class TasksAdded(Change):
     are_current: bool = False  # they join the visit that is under way
 
     def apply(self, run: Run, at: datetime) -> None:
-        run.tasks.update({spec.id: Task(**asdict(spec)) for spec in self.tasks})
+        run.tasks.update({spec.id: Task(**asdict(spec), added_at=at) for spec in self.tasks})
+        run.requests += tuple(spec.id for spec in self.tasks if spec.kind == "permit")
         if self.are_current:
             run.current += tuple(spec.id for spec in self.tasks)
 
@@ -182,6 +186,7 @@ class TaskCompleted(Change):
             task.original_status = task.status
         task.status, task.result, task.carry = "completed", self.result, None
         task.completed_at = at
+        run.requests = tuple(each for each in run.requests if each != self.task_id)
 
 
 class LeaseRenewed(Change):
@@ -207,6 +212,21 @@ class ChildSeen(Change):
 
     def apply(self, run: Run, at: datetime) -> None:
         run.tasks[self.task_id].child_waits = self.waits
+
+
+class RequestDeferred(Change):
+    task_id: str
+    reason: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks[self.task_id].deferred = self.reason
+
+
+class Noticed(Change):
+    notice: Notice
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.notice = self.notice
 
 
 class WaitsCutShort(Change):
@@ -314,6 +334,8 @@ Event = (
     | LeaseRenewed
     | GatePolled
     | ChildSeen
+    | RequestDeferred
+    | Noticed
     | WaitsCutShort
     | BranchMoved
     | BlockageChanged

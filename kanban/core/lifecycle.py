@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from kanban.core import permissions
 from kanban.core.events import AttemptEnded, Draft, TaskCompleted, TaskHalted, TaskRetried
 from kanban.core.model import Ending, EndKind, Result, Run, Task
 
@@ -28,7 +29,9 @@ def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | Non
         AttemptEnded(task_id, ending, bound, _carry(task, ending), _pause(draft, task, bound))
     )
 
-    if result:
+    if task.kind == "permit":
+        permissions.after_decider(draft, task, ending, result)
+    elif result:
         draft.emit(TaskCompleted(task_id, result))
     elif ending.kind == "stopped":
         draft.emit(TaskHalted(task_id, "stopped"))

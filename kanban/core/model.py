@@ -10,6 +10,7 @@ from kanban.core.settings import Sandbox, Settings
 from kanban.core.team import Team
 
 FORMAT = 1
+DECISIONS = ("allow", "reject", "defer")  # of a decider
 
 RunStatus = Literal[
     "created",
@@ -29,7 +30,8 @@ RunStatus = Literal[
     "failed",
 ]
 TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped"]
-TaskKind = Literal["plan", "work", "check", "judge", "gate", "child"]
+TaskKind = Literal["plan", "work", "check", "judge", "gate", "child", "permit"]
+NoticeKind = Literal["phase", "needs_you", "ended", "lanes_parked"]
 EndKind = Literal[
     "ok",
     "failed",  # the process or its turn failed
@@ -188,7 +190,8 @@ class TaskSpec(Record):
     then: tuple[str, ...] = ()  # a gate's: the gates that come after it
 
 
-class Task(TaskSpec):
+class Task(TaskSpec, kw_only=True):
+    added_at: datetime
     status: TaskStatus = "pending"
     attempts: list[Attempt] = []
     retry_count: int = 0
@@ -201,6 +204,7 @@ class Task(TaskSpec):
     completed_at: datetime | None = None
     not_before: datetime | None = None  # the end of its backoff
     poll: Poll | None = None
+    deferred: str | None = None  # a request's: why its decider left it to a person
     child_waits: bool = False  # its child run does not go on without a person
 
     @property
@@ -258,6 +262,17 @@ class Parking(Record):
     since: datetime
     until: datetime | None  # None: until a person says so
     strikes: int
+    is_told: bool = False  # whether a notice has gone out
+
+
+class Notice(Record):
+    """The run's latest change of phase, in words that are safe to send anywhere."""
+
+    number: int
+    kind: NoticeKind
+    key: str
+    text: str
+    at: datetime
 
 
 class Blockage(Record):
@@ -287,6 +302,8 @@ class Run(Record, kw_only=True):
     source: Source | None  # None in place
     workflow: Workflow | None = None  # the user's, without its prompts
     parent: Parent | None = None
+    depth: int = 0  # how many runs' agents lie between it and a person
+    issue: str | None = None  # the URL that its job came from
     branch: str | None = None
     tip: str | None = None
 
@@ -306,6 +323,8 @@ class Run(Record, kw_only=True):
     archived: bool = False
     paused: bool = False
     blockage: Blockage | None = None
+    notice: Notice | None = None
+    requests: tuple[str, ...] = ()  # for permission, that have no answer yet
     attempt_count: int = 0
     has_worktrees: bool = False
     applied: str | None = None  # the tip that was last written into the workspace
@@ -337,6 +356,12 @@ class Run(Record, kw_only=True):
         gate = self.tasks[self.current[0]] if self.current else None
         return gate if gate and gate.kind == "gate" and gate.status == "pending" else None
 
+    def open_requests(self) -> list[Task]:
+        return [self.tasks[task_id] for task_id in self.requests]
+
+    def requests_for_person(self) -> list[Task]:
+        return [each for each in self.open_requests() if not each.role or each.deferred is not None]
+
     def external_gate(self) -> Task | None:
         gate = self.open_gate()
         declared = gate and self.declared_gate(gate)
@@ -355,7 +380,7 @@ class Run(Record, kw_only=True):
 
     def outcomes_of(self, task: Task) -> tuple[str, ...]:
         """What its agent may answer. With `blocked`, a worker asks for a person."""
-        fixed = {"plan": ("planned",), "judge": VERDICTS}.get(task.kind)
+        fixed = {"plan": ("planned",), "judge": VERDICTS, "permit": DECISIONS}.get(task.kind)
         return fixed or tuple(dict.fromkeys([*self.choices_of(task), "blocked"]))
 
     def proofs(self) -> list[Task]:

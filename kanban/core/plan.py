@@ -14,7 +14,7 @@ from kanban.core.settings import MAX_PROMPT, MAX_TASKS, SANDBOXES, Sandbox, Sett
 from kanban.core.team import Team
 from kanban.core.text import claim_name, fold_key, headline, storable, suggestion
 
-RESERVED_IDS = re.compile(r"(planner|judge|approval)(-\d+)?", re.IGNORECASE)
+RESERVED_IDS = re.compile(r"(planner|judge|approval|permit)(-\d+)?", re.IGNORECASE)
 
 
 class PlanTask(Record, omit_defaults=True):

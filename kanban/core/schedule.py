@@ -9,9 +9,9 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from kanban.core import gates, workflow
+from kanban.core import gates, permissions, workflow
 from kanban.core.admission import Admission, Claim, Grant, Hold, Puller, Want, pulled_pools
-from kanban.core.events import AttemptStarted, BlockageChanged, Draft
+from kanban.core.events import AttemptStarted, BlockageChanged, Draft, RequestDeferred
 from kanban.core.model import Attempt, Blockage, Lease, Run, Task
 from kanban.core.team import MAX_SIZE
 from kanban.core.text import run_name
@@ -27,6 +27,8 @@ class Claimant(NamedTuple):
 def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None) -> set[str]:
     """Do all that the state allows. Returns the other runs that now have a slot to take."""
     run, now = draft.run, draft.now
+    permissions.close_void(draft)
+    _start_deciders(draft, admission)
     if not (run.stopped or run.archived):
         workflow.follow(draft)
     tasks, blockages = _eligible(run, now)
@@ -169,6 +171,21 @@ def pools(run: Run, task: Task) -> dict[str, int]:
     return sizes
 
 
+def _start_deciders(draft: Draft, admission: Admission) -> None:
+    """A decider queues for nothing: it runs in the slot of the agent that waits for it."""
+    run = draft.run
+    for request in run.open_requests():
+        if request.role and not request.attempts and request.deferred is None and not run.stopped:
+            lanes = (name for name in lanes_of(run, request) if name not in admission.parked)
+            if not (lane := next(lanes, None)):
+                draft.emit(RequestDeferred(request.id, "Its decider's lanes are parked."))
+            elif spent_budget(run, draft.now):
+                draft.emit(RequestDeferred(request.id, "The run's budget is spent."))
+            else:
+                slot = run.tasks[request.depends_on[0]].attempts[-1].slot
+                draft.emit(AttemptStarted(request.id, 1, slot, lane))
+
+
 def _can_do_without(run: Run, task: Task, waited_on: set[str]) -> bool:
     """Whether all that it still waits for is optional, and has failed for good."""
     unmet = waited_on.intersection(task.depends_on)
@@ -200,7 +217,7 @@ def _eligible(run: Run, now: datetime) -> tuple[list[Task], list[Blockage]]:
 
 def _claim(run: Run, tasks: list[Task], before: Claim | None) -> Claim:
     holds = [_hold(run, task) for task in run.running()]
-    free = run.settings.max_parallel - len(holds)
+    free = run.settings.max_parallel - sum(bool(hold.pools) for hold in holds)
     # Enough of each kind to fill the run, so that a full role does not hold up another.
     wanted: list[Task] = []
     kinds = Counter[tuple[object, ...]]()
@@ -235,6 +252,8 @@ def _want(run: Run, task: Task) -> Want:
 
 def _hold(run: Run, task: Task) -> Hold:
     attempt, held = task.attempts[-1], pools(run, task)
+    if task.kind == "permit":
+        return Hold(task.id, [], None, attempt.started_at)
     held = pulled_pools(held, attempt.lease.member, 1) if attempt.lease else held
     return Hold(
         task.id,

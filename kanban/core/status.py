@@ -54,7 +54,7 @@ def is_busy(run: Run) -> bool:
 def needs_person(run: Run) -> bool:
     is_unstarted = run.status == "created" and run.hold == "plan"
     has_stuck_task = not run.stopped and any(task.is_stuck for task in run.current_tasks())
-    is_kept_back = bool(run.blockage and run.blockage.for_person)
+    is_kept_back = bool((run.blockage and run.blockage.for_person) or run.requests_for_person())
     is_asking = run.status in _NEEDS_PERSON and not run.running()  # a child asks for itself
     return not run.archived and (is_asking or is_unstarted or has_stuck_task or is_kept_back)
 

@@ -1,6 +1,6 @@
 """Who does the work: lanes and roles, as a run freezes them."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -10,6 +10,8 @@ BUILT_IN_ROLES = ("planner", "worker", "judge")
 
 MAX_SIZE = 10_000  # of a pool
 Size = Annotated[int, Meta(ge=1, le=MAX_SIZE)]
+# What becomes of a request to leave the sandbox. `auto` is the agent's own reviewer.
+Policy = Literal["deny", "ask", "auto", "allow"]
 Price = Annotated[float, Meta(ge=0)]
 
 
@@ -44,6 +46,12 @@ class Role(Struct, rename="camel"):
     capacity: Size = 1  # the tasks that one pull worker may hold
     sandbox: Sandbox | None = None  # it can only narrow the run's
     pin_retries: bool = False
+    permissions: Policy = "deny"
+    decider: str | None = None  # a role that is asked before a person is
+
+    @property
+    def policy(self) -> Policy:
+        return "ask" if self.decider else self.permissions
 
 
 class Team(Struct, rename="camel"):
@@ -51,7 +59,8 @@ class Team(Struct, rename="camel"):
     roles: dict[str, Role]
 
     def worker_roles(self) -> list[str]:
-        return [name for name in self.roles if name not in ("planner", "judge")]
+        others = {"planner", "judge", *(role.decider for role in self.roles.values())} - {"worker"}
+        return [name for name in self.roles if name not in others]
 
     def sandbox_of(self, role: str, settings: Settings) -> Sandbox:
         if role in ("planner", "judge"):

@@ -77,6 +77,7 @@ def _names(flow: Workflow) -> Problems:
         yield from (f"two {what} have the id {k!r}" for k, n in Counter(ids).items() if n > 1)
     yield from _unknown("entry", "stage", [flow.entry], stages)
     for number, role in enumerate(flow.roles):
+        yield from _unknown(f"roles[{number}] ({role.id}).decider", "role", [role.decider], roles)
         if providers:
             at = f"roles[{number}] ({role.id}).providers"
             yield from _unknown(at, "provider", role.providers, providers)

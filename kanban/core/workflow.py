@@ -20,7 +20,7 @@ def follow(draft: Draft) -> None:
     while run.stage:
         if specs := [] if run.is_between_stages() else flow.unfold():
             draft.emit(TasksAdded(named(run, specs, run.round), are_current=True))
-        if any(task.status != "completed" for task in run.current_tasks()):
+        if run.requests or any(task.status != "completed" for task in run.current_tasks()):
             return
         take(draft, _decided(run) if run.is_between_stages() else flow.outcome())
 

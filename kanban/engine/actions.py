@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -28,6 +27,7 @@ from kanban.engine import (
     children,
     deciding,
     landing,
+    nesting,
     operating,
     polling,
     records,
@@ -62,9 +62,10 @@ def decide(
     approved: bool,
     note: str = "",
     commit: str | None = None,
+    via: str = "",
 ) -> None:
     """`commit` is the one that the person has looked at."""
-    note, by = checked_text(note, "The note", MAX_NOTE), person()
+    note, by = checked_text(note, "The note", MAX_NOTE), person(via)
     with posix.locked(directory.path):
         run = journal.load(directory)
         moved = _own_commits(directory, run) if run.workflow and run.open_gate() else None
@@ -94,11 +95,17 @@ def judge(directory: RunDir) -> None:
         commands.judge(draft)
 
 
-def revise(directory: RunDir, feedback: str, stage: str | None = None) -> None:
-    feedback, by = checked_text(feedback, "The feedback", MAX_NOTE, required=True), person()
+def revise(
+    directory: RunDir, feedback: str, stage: str | None = None, via: str = "", at_gates: bool = True
+) -> None:
+    feedback, by = checked_text(feedback, "The feedback", MAX_NOTE, required=True), person(via)
     with posix.locked(directory.path):
         moved = _own_commits(directory, journal.load(directory))
         with deciding.turn(directory) as draft:
+            if draft.run.open_gate() and not at_gates:
+                raise Refused(
+                    "needs_person", "The run waits at a gate, which is the user's to decide."
+                )
             commands.revise(draft, feedback, by, moved, stage)
     waking.hand_on(directory, draft.run)
 
@@ -201,20 +208,15 @@ def rename(directory: RunDir, label: str) -> None:
     journal.record(directory, RunRenamed(submit.checked_label(label)))
 
 
-def person() -> str:
-    """Who is deciding. No one may from inside an attempt: a pull worker is known by its place."""
-    if os.environ.get("KANBAN_RUN_ID") or _is_in_a_worktree():
-        raise Refused("needs_person", "This is for a person to decide, not for a run's agent.")
+def person(via: str = "") -> str:
+    """Who is deciding. No one may from inside an attempt."""
+    if nesting.depth():
+        message = "This is for a person to decide, not for a run's agent or from its worktree."
+        raise Refused("needs_person", message)
+    name = f"uid {os.getuid()}"
     with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return f"uid {os.getuid()}"
-
-
-def _is_in_a_worktree() -> bool:
-    with suppress(FileNotFoundError):
-        tops = (folder.parent for folder in Path.cwd().parents if folder.name == "worktrees")
-        return any(RunDir(top).journal.exists() for top in tops)
-    return False
+        name = getpass.getuser()
+    return f"{name} via {via}" if via else name
 
 
 def _own_commits(directory: RunDir, run: Run) -> BranchMoved | None:

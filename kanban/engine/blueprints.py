@@ -34,10 +34,14 @@ class Tree:
 
 
 def load(reference: str, workspace: Path | None) -> Tree:
+    return grown(workflows.find(reference, workspace), workspace)
+
+
+def grown(top: Found, workspace: Path | None, unsaved: Workflow | None = None) -> Tree:
     budget = iter(range(MAX_WORKFLOWS))
 
     def grow(found: Found, above: tuple[Path, ...]) -> Tree:
-        tree = Tree(found, workflows.read(found.path))
+        tree = Tree(found, unsaved if unsaved and not above else workflows.read(found.path))
         for stage in (stage for stage in tree.workflow.stages if stage.workflow):
             child = None
             try:
@@ -58,11 +62,12 @@ def load(reference: str, workspace: Path | None) -> Tree:
             tree.children[stage.id] = child
         return tree
 
-    return grow(workflows.find(reference, workspace), ())
+    return grow(top, ())
 
 
-def check_trusted(tree: Tree) -> None:
-    for each in (each for each in tree.walk() if each.found.origin == "project"):
+def check_trusted(tree: Tree, vouches_for_files: bool) -> None:
+    doubted = ("project",) if vouches_for_files else ("project", "file")
+    for each in (each for each in tree.walk() if each.found.origin in doubted):
         if pending := config.untrusted(each.found.path, workflows.sensitive(each.workflow)):
             raise BadInput(
                 "untrusted_workflow",

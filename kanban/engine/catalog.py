@@ -1,11 +1,12 @@
-"""The workflows that a user can submit: listing, showing and starting from one."""
+"""The workflows that a user can submit: listing, showing, checking and saving them."""
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from kanban.core import validation
 from kanban.core.definition import BUILT_IN, Workflow
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.model import Record
@@ -23,6 +24,12 @@ class Entry(Record):
     path: str
     definition: Workflow | None
     error: str | None = None
+
+
+class Saved(NamedTuple):
+    workflow: Workflow
+    path: Path
+    untrusted: list[str]
 
 
 def entries(workspace: Path) -> list[Entry]:
@@ -55,20 +62,54 @@ def start_from(template: str | None, name: str | None, workspace: Path) -> Path:
     if template not in shipped:
         hint = suggestion(template, shipped)
         raise BadInput("workflow_not_found", f"No workflow {template!r} is shipped; {hint}")
-    if name == BUILT_IN or workflows.is_path(name):
-        raise BadInput("bad_usage", f"{name!r} cannot be a workflow's name: choose a plain word.")
-    project = config.workspace_folder(workspace) or workspace / ".kanban"
-    path = project / "workflows" / f"{name}.toml"
-    if taken := [p for p in (path, path.with_suffix(".json")) if p.exists()]:
-        raise Refused(
-            "workflow_exists", f"{taken[0]} exists already: edit it, or give another name."
-        )
+    path = _free_path(name, ".toml", workspace)
     path.parent.mkdir(parents=True, exist_ok=True)
     text = shipped[template].read_text(encoding="utf-8")
     files.write(path, re.sub(r'\Aname = ".*"', f'name = "{name}"', text))
-    if home.resolved(project) != home.resolved(home.home()):
-        config.trust(path, workflows.sensitive(workflows.read(path)))
+    config.trust(path, workflows.sensitive(workflows.read(path)))
     return path
+
+
+def check(document: Any, workspace: Path) -> Workflow:
+    flow = validation.read(document, "given")
+    place = workflows.Found(_folder(workspace) / f"{flow.name}.json", "project")
+    return blueprints.grown(place, workspace, flow).workflow
+
+
+def save(document: Any, workspace: Path, overwrite: bool, is_vouched_for: bool) -> Saved:
+    flow, data = check(document, workspace), files.to_json(document)
+    if len(data) > workflows.MAX_BYTES:
+        raise BadInput("too_long", f"A workflow is at most {workflows.MAX_BYTES:,} bytes.")
+    path, sensitive = (
+        _free_path(flow.name, ".json", workspace, overwrite),
+        workflows.sensitive(flow),
+    )
+    if (
+        sensitive
+        and not is_vouched_for
+        and home.resolved(path).is_relative_to(home.resolved(home.home()))
+    ):
+        raise Refused("not_allowed", "Saved in your home it would be trusted: name a project.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files.write(path, data)
+    if is_vouched_for:
+        config.trust(path, sensitive)
+    return Saved(flow, path, sorted(config.untrusted(path, sensitive)))
+
+
+def _folder(workspace: Path) -> Path:
+    return (config.workspace_folder(workspace) or workspace / ".kanban") / "workflows"
+
+
+def _free_path(name: str, suffix: str, workspace: Path, overwrite: bool = False) -> Path:
+    if name == BUILT_IN or workflows.is_path(name):
+        raise BadInput("bad_usage", f"{name!r} cannot be a workflow's name: choose a plain word.")
+    twins = (_folder(workspace) / f"{name}{each}" for each in workflows.SUFFIXES)
+    if taken := [p for p in twins if p.exists() and not (overwrite and p.suffix == suffix)]:
+        raise Refused(
+            "workflow_exists", f"{taken[0]} exists already: edit it, or give another name."
+        )
+    return _folder(workspace) / f"{name}{suffix}"
 
 
 def schema() -> dict[str, Any]:

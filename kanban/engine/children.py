@@ -94,6 +94,7 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
         None,
         blueprint.outline(),
         Parent(run.run_id, task.id, keys),
+        run.depth,
     )
 
     def begin(staging: RunDir, draft: Draft) -> None:

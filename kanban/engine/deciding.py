@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kanban.core import schedule, status
+from kanban.core import notices, schedule, status
 from kanban.core.events import Draft
 from kanban.core.model import Run
 from kanban.engine import waking
@@ -20,6 +20,8 @@ def sharing(runs_dir: Path, own: str = "") -> Iterator[Ledger]:
     with admissions.locked(runs_dir) as ledger:
         yield ledger
     waking.wake_those_due(runs_dir, ledger.admission, own)
+    for act in ledger.afterwards:
+        act()
 
 
 @contextmanager
@@ -37,6 +39,7 @@ def deciding(
         schedule.decide(draft, admission, claimant)
         if admission.parked != health:
             admission.invite(set(admission.queued()) - {run.run_id}, draft.now)
+        notices.update(draft, admission)
         if run.parent and (not run.stage or status.derive(run) != run.status):
             admission.invite([run.parent.run_id], draft.now)
         # A claim is written before the commit and withdrawn after it, so whatever a crash leaves
@@ -44,6 +47,7 @@ def deciding(
         if run.run_id in admission.claims:
             ledger.save()
     ledger.save()
+    ledger.afterwards.append(lambda: waking.send_notice(directory, run))
 
 
 @contextmanager

@@ -18,8 +18,9 @@ from kanban.core.model import Record
 from kanban.core.settings import Settings
 from kanban.core.team import Lane, Team
 from kanban.core.text import duration
-from kanban.engine import actions, creation, evidence, prune, staffing, submit, supervisor
-from kanban.store import config, home, journal, tables
+from kanban.engine import actions, creation, evidence, notifier, prune, staffing, submit, supervisor
+from kanban.notify.message import Message, Undelivered
+from kanban.store import config, home, journal, notify, tables
 from kanban.store.layout import RunDir
 from kanban.workspace.git import Git
 
@@ -52,8 +53,28 @@ def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterat
         yield Finding("workspace", "failed", str(error))
 
 
+def try_notifying() -> Iterator[Finding]:
+    """Sends a real message to each target."""
+    if not (wanted := notify.wanted()):
+        yield Finding("notify", "failed", f"{home.user_config()} has no [notify] command or urls.")
+        return
+    run_id, text = creation.new_id("doctor"), "This is a test of your notifications."
+    facts = run_id, "A test", "completed", False, text, wanted.link, "kanban runs", journal.now()
+    for _, target in notifier.each_target(wanted):
+        if isinstance(target, KanbanError):
+            yield Finding("notify", "failed", target.message)
+            continue
+        try:
+            target.send(Message("ended", run_id, *facts), {})
+            yield Finding("notify", "ok", f"{target.name} was told")
+        except (Undelivered, TimeoutError) as error:
+            yield Finding("notify", "failed", f"{target.name}: {error}")
+
+
 def _lane(name: str, lane: Lane, settings: Settings) -> Iterator[Finding]:
-    agent = AGENTS[lane.agent]
+    if not (agent := AGENTS.get(lane.agent)):
+        yield Finding(name, "ok", "for pull workers")
+        return
 
     def ask(*arguments: str) -> tuple[bool, str]:
         argv = [program, *arguments]

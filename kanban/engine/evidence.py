@@ -24,6 +24,7 @@ _FLAGS = {
     "conflict": "resolved a merge conflict in",
     "stale": "passed on another commit than the run's, so it does not count:",
     "branch": "lacks any commits of yours on its first branch, as it went on in",
+    "permitted": "was allowed out of its sandbox for",
     "overruled": "was decided by hand, not by its adapter:",
     "not_landed": "was read-only, so its edits were kept aside:",
     "follow_ups": "proposed follow-ups that were not done:",
@@ -84,6 +85,10 @@ def flags(run: Run) -> list[Flag]:
             details["follow_ups"] = "; ".join(undone)
         for kind, detail in details.items():
             found.append(Flag(kind, task.id, detail, f"{task.id} {_FLAGS[kind]} {detail}".strip()))
+    allowed = [each for each in run.of_kind("permit") if each.outcome == "approved"]
+    for asker in dict.fromkeys(each.depends_on[0] for each in allowed):
+        detail = listing([each.name for each in allowed if each.depends_on[0] == asker], 3)
+        found.append(Flag("permitted", asker, detail, f"{asker} {_FLAGS['permitted']} {detail}"))
     if run.branch and run.branch.partition(run.run_id)[2]:
         found.append(Flag("branch", "", run.branch, f"The run {_FLAGS['branch']} {run.branch}"))
     return found

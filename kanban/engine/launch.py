@@ -6,11 +6,11 @@ from pathlib import Path
 
 from kanban.agents import AGENTS
 from kanban.agents.protocol import Call, Start
-from kanban.core import parameters
+from kanban.core import parameters, permissions
 from kanban.core.errors import KanbanError
 from kanban.core.model import Attempt, Run, Task
 from kanban.core.text import storable
-from kanban.engine import evidence, prompting, records, schemas
+from kanban.engine import evidence, nesting, prompting, records, schemas
 from kanban.engine.waking import supervisor_argv
 from kanban.runners import job, tmux
 from kanban.runners.job import Job, Outcome
@@ -28,7 +28,7 @@ def launcher_for(directory: RunDir, log: Path | None = None) -> Launcher:
 def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> bool:
     """Give the attempt a keeper unless it has one or is over. Returns whether it is over."""
     home = make_home(directory, task)
-    if run.stopped:
+    if run.stopped or (task.kind == "permit" and permissions.is_void(run, task)):
         job.request_stop(home)
     if (lock := posix.try_lock(home)) is not None:
         try:
@@ -71,8 +71,10 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
 
 def _job(directory: RunDir, run: Run, task: Task) -> Job:
     settings, attempt = run.settings, task.attempts[-1]
-    copy = checkout(directory, run, task)
-    cwd = place_in(copy, run)
+    # A decider reads the files where the one who asks is working, and prepares nothing.
+    asker = run.tasks[task.depends_on[0]] if task.kind == "permit" else None
+    cwd = place_in(checkout(directory, run, asker or task), run)
+    copy = None if asker else checkout(directory, run, task)
     base = run.source and run.source.base
     directory.outputs(task).mkdir(parents=True, exist_ok=True)
     env = {
@@ -81,6 +83,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
         "KANBAN_ROLE": task.role or task.kind,
         "KANBAN_ATTEMPT": str(attempt.number),
         "KANBAN_OUTPUT_DIR": str(directory.outputs(task)),
+        nesting.DEPTH: str(run.depth + 1),
     }
     if run.workflow:
         env |= {
@@ -149,7 +152,8 @@ def checkout(
 
 
 def _left_in_slot(run: Run, slot: int) -> str | None:
-    attempts = (each for task in run.tasks.values() for each in task.attempts if each.slot == slot)
+    tasks = (task for task in run.tasks.values() if task.kind != "permit")
+    attempts = (each for task in tasks for each in task.attempts if each.slot == slot)
     ended = (each for each in attempts if each.ending and each.lane and each.has_keeper)
     last = max(ended, key=lambda each: each.serial, default=None)
     return last.ending.left if last and last.ending else None
@@ -179,13 +183,15 @@ def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[st
     readable = [directory.path]
     if task.sandbox == "workspace-write" and not AGENTS[lane.agent].guards_readable:
         readable = [directory.inputs.parent, directory.role(task.role or "")]
+    policy = run.team.roles[task.role or ""].policy if task.kind != "permit" else "deny"
+    is_free = policy == "allow" and task.sandbox != "read-only"
     call = Call(
         lane.bin or "",
         cwd,
         home,
         home / "schema.json",
         home / job.ANSWER,
-        task.sandbox,
+        "danger-full-access" if is_free else task.sandbox,
         lane.allow_shell,
         settings.network,
         attempt.model,
@@ -195,5 +201,7 @@ def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[st
         tuple(readable),
         tuple(writable),
         shared_tmp,
+        policy,
+        tuple(posix.python_module("kanban.mcp.broker", str(directory.path), task.id)),
     )
     return AGENTS[lane.agent].start(call)

@@ -33,7 +33,8 @@ def fill(name: str, /, **values: object) -> str:
 
 def prompt(directory: RunDir, run: Run, task: Task) -> str:
     work = _stage if run.workflow else _worker
-    main = {"plan": _planner, "work": work, "judge": _judge}[task.kind](directory, run, task)
+    writers = {"plan": _planner, "work": work, "judge": _judge, "permit": _decider}
+    main = writers[task.kind](directory, run, task)
     inputs = sorted(map(str, directory.inputs.iterdir()))
     given = _section("# The user has given these files with the job\n", inputs)
     return "\n".join(
@@ -185,6 +186,13 @@ def _workflow(directory: RunDir) -> Workflow:
     flow = records.blueprint(directory).workflow
     assert flow
     return flow
+
+
+def _decider(directory: RunDir, run: Run, task: Task) -> str:
+    asker = run.tasks[task.depends_on[0]]
+    part = brief(directory, run, asker) if asker.kind == "work" else asker.name
+    job_text, part = clip(records.task_text(directory), CONTEXT_CAP), clip(part, CONTEXT_CAP)
+    return fill("decider", job=job_text, task_id=asker.id, task=part, request=task.note)
 
 
 def _judge(directory: RunDir, run: Run, task: Task) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import os
 import re
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -125,6 +126,21 @@ def chances(index: Index, seconds: float) -> Iterator[bool]:
         yield is_worth_it
         if time.monotonic() - began >= seconds:
             return
+
+
+def claim_within(
+    index: Index,
+    who: Puller,
+    patience: float,
+    seconds: float | None = None,
+    cancelled: threading.Event | None = None,
+) -> Offer:
+    offer, cancelled = Offer(None), cancelled or threading.Event()
+    for is_worth_trying in chances(index, patience):
+        offer = claim(index, who, seconds) if is_worth_trying else offer
+        if offer.claim or not patience or cancelled.wait(LOOK):
+            break
+    return offer
 
 
 def heartbeat(index: Index, capability: str) -> Receipt:

@@ -1,12 +1,13 @@
 """The morning report: what changed, the proof, the cost, and what needs a decision."""
 
+import shlex
 from contextlib import suppress
 
 from kanban.core import status
 from kanban.core.errors import KanbanError, Waiting
 from kanban.core.model import Record, Run
 from kanban.core.replies import Verdict
-from kanban.engine import evidence, records
+from kanban.engine import evidence, records, views
 from kanban.store.layout import RunDir
 from kanban.workspace.repository import FileStat
 
@@ -18,14 +19,17 @@ class Report(Record):
     checks: list[evidence.CheckResult]
     flags: list[evidence.Flag]
     changes: list[FileStat] | None  # None in place, or if the repository is gone
+    publish: list[str]  # the commands that would push the branch and open a pull request
 
 
 def report(directory: RunDir, run: Run) -> Report:
     judges = [task for task in run.proofs() if task.kind == "judge" and task.result]
-    changes = None
+    changes, publish = None, []
     if run.source and run.tip:
         with suppress(KanbanError):
             changes = records.repository(directory, run).stat(run.source.base, run.tip)
+            if changes and run.source.git_dir and status.succeeded(run) and not run.parent:
+                publish = _publishing(directory, run)
     plans = [task.result.summary for task in run.of_kind("plan") if task.result]
     return Report(
         plans[-1] if plans else "",
@@ -34,7 +38,28 @@ def report(directory: RunDir, run: Run) -> Report:
         evidence.checks(directory, run),
         evidence.flags(run),
         changes,
+        publish,
     )
+
+
+def _publishing(directory: RunDir, run: Run) -> list[str]:
+    """Only shown. With no remote there are none."""
+    remotes = records.repository(directory, run).git("remote").split()
+    if not (remotes and run.branch):
+        return []
+    push = ["git", "push", "origin" if "origin" in remotes else remotes[0], run.branch]
+    create = [
+        "gh",
+        "pr",
+        "create",
+        "--head",
+        run.branch,
+        f"--title={run.label}",
+        "--body-file",
+        "-",
+    ]
+    described = views.command(directory, "result RUN --markdown")
+    return [shlex.join(push), f"{described} | {shlex.join(create)}"]
 
 
 def shortfall(run: Run, reason: str) -> KanbanError | None:
@@ -43,7 +68,7 @@ def shortfall(run: Run, reason: str) -> KanbanError | None:
         return KanbanError("not_applied", reason)
     if status.succeeded(run) or run.status == "planned" or (run.workflow and run.hold):
         return None
-    if run.status == "waiting":
+    if run.status == "waiting" or run.requests_for_person():
         return Waiting("run_waiting", reason)
     if status.is_busy(run):
         return KanbanError("run_not_finished", f"The run is {run.status}. {reason}".strip())

@@ -51,6 +51,8 @@ _FIXED: dict[str, Schema] = {
 
 
 def for_task(run: Run, task: Task) -> Schema:
+    if task.kind == "permit":
+        return _object(outcome=_one_of(*run.outcomes_of(task)), summary=_TEXT)
     if run.workflow and task.kind == "work":
         units = {"units": _list(_TEXT)} if run.workflow.gives_units(task.stage) else {}
         outcome = _one_of(*run.outcomes_of(task))

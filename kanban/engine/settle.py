@@ -296,7 +296,22 @@ def _child(
     return None
 
 
-_CONTRACTS = {"plan": _plan, "work": _work, "check": _check, "judge": _judge, "child": _child}
+def _permit(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+) -> None:
+    report = replies.read_report(records.answer(directory, task), run.outcomes_of(task))
+    word = {"allow": "approved", "reject": "rejected"}.get(report.outcome, report.outcome)
+    settlement.result = Result(word, clip(report.summary, 1000), by=f"role {task.role}")
+
+
+_CONTRACTS = {
+    "plan": _plan,
+    "work": _work,
+    "check": _check,
+    "judge": _judge,
+    "child": _child,
+    "permit": _permit,
+}
 
 
 def _account(

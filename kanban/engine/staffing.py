@@ -15,6 +15,7 @@ from kanban.core.settings import SANDBOXES, Settings, narrower
 from kanban.core.team import BUILT_IN_ROLES, MAX_SIZE, Lane, Role, Team
 from kanban.core.text import listing, suggestion
 from kanban.store import config, home, role_folders, tables
+from kanban.system import extras
 
 DEFAULT_AGENT = "codex"
 
@@ -76,10 +77,8 @@ def assemble(
     asked = tuple(name.lower() for name in settings.lane) or _lanes_of(settings.agent, lanes)
     usual = roles["worker"].lanes or tuple(n for n in lanes if lanes[n].agent) or (DEFAULT_AGENT,)
     if workflow:
-        roles, folders = (
-            _roles_of(workflow, roles),
-            {n: f for n, f in folders.items() if n in _cast(workflow)},
-        )
+        roles = _roles_of(workflow, roles)
+        folders = {name: folder for name, folder in folders.items() if name in roles}
         _add_providers(workflow, lanes)
     moved = []
     for name, role in roles.items():
@@ -93,18 +92,23 @@ def assemble(
 
 
 def _cast(workflow: Workflow) -> list[str]:
-    return list(dict.fromkeys(stage.role for stage in workflow.stages if stage.role))
+    named = [*(stage.role for stage in workflow.stages), *(role.decider for role in workflow.roles)]
+    return list(dict.fromkeys(filter(None, named)))
 
 
 def _roles_of(workflow: Workflow, configured: dict[str, Role]) -> dict[str, Role]:
     """Where the user's config and the workflow both set a limit, the tighter one holds."""
     roles = {name: configured.get(name) or Role() for name in _cast(workflow)}
+    deciders = {role.decider for role in roles.values()}
+    roles |= {name: role for name, role in configured.items() if name in deciders}
     for role in roles.values():
         role.lanes = tuple(each.id for each in workflow.providers) or role.lanes
         role.pin_retries |= not workflow.policies.fallback.same_role
     for given in (each for each in workflow.roles if each.id in roles):
         role = roles[given.id]
         role.lanes, role.capacity = given.providers or role.lanes, given.capacity
+        if given.permissions or given.decider:
+            role.permissions, role.decider = given.permissions or "ask", given.decider
         role.description = given.description or role.description
         role.slots = _tighter(
             role.slots, given.instances and min(given.instances * given.capacity, MAX_SIZE)
@@ -144,6 +148,38 @@ def make_ready(team: Team, settings: Settings) -> None:
         default = settings.codex_bin if lane.agent == "codex" else None
         lane.bin, lane.patience = locate(agent, lane.bin or default), agent.patience
     check_honoured(team, settings)
+    for name in team.roles:
+        _check_policy(team, name, settings)
+
+
+def _check_policy(team: Team, name: str, settings: Settings) -> None:
+    role, about = team.roles[name], f"The role {name}"
+    if role.policy == "deny":
+        return
+    if role.decider and role.permissions not in ("deny", "ask"):
+        raise BadInput("bad_policy", f"{about} has a decider and `{role.permissions}`: choose one.")
+    if role.decider and role.decider not in team.roles:
+        hint = suggestion(role.decider, team.roles)
+        raise BadInput("bad_policy", f"{about} has the unknown decider {role.decider!r}; {hint}")
+    if role.decider and not all(team.lanes[n].agent for n in team.roles[role.decider].lanes):
+        raise BadInput("bad_policy", f"The decider {role.decider} needs lanes that have an agent.")
+    if role.policy != "ask" and team.sandbox_of(name, settings) == "read-only":
+        raise BadInput("bad_policy", f"{about} is read-only, so it cannot have `{role.policy}`.")
+    for lane in role.lanes:
+        check_policy_on(team, name, lane)
+    if role.policy == "ask":
+        extras.require("mcp", "Asking for permissions")
+
+
+def check_policy_on(team: Team, name: str, lane: str) -> None:
+    role, agent = team.roles[name], AGENTS.get(team.lanes[lane].agent)
+    if role.policy not in (policies := agent.policies if agent else ("deny", "allow")):
+        raise BadInput(
+            "bad_policy",
+            f"The role {name} has {'a decider' if role.decider else f'`{role.policy}`'}, which "
+            f"{agent.title if agent else 'a pull worker'} on the lane {lane} cannot honour. Use "
+            f"another lane, or one of: {', '.join(policies)}.",
+        )
 
 
 def check_honoured(team: Team, settings: Settings) -> None:
@@ -173,7 +209,8 @@ def notices(staff: Staff, settings: Settings) -> list[str]:
     ]
     if settings.worker_sandbox != "workspace-write":
         return moved
-    working = {name for role in team.worker_roles() for name in team.roles[role].lanes}
+    denied = (role for role in team.worker_roles() if team.roles[role].policy == "deny")
+    working = {name for role in denied for name in team.roles[role].lanes}
     return moved + [
         f"{AGENTS[lane.agent].title} cannot confine commands, so workers on the lane {name} can "
         "edit but not run tests: to allow that, set allow_shell = true on the lane."

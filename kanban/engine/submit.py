@@ -10,18 +10,18 @@ from msgspec.structs import replace
 
 from kanban.core import commands, plan
 from kanban.core.definition import BUILT_IN
-from kanban.core.errors import BadInput
+from kanban.core.errors import BadInput, Refused
 from kanban.core.events import Draft, RunCreated
 from kanban.core.model import HeldStage
 from kanban.core.plan import Plan
 from kanban.core.settings import MAX_TASK_TEXT, Settings
 from kanban.core.text import checked_text, headline
-from kanban.engine import blueprints, creation, operating, staffing, supervisor
+from kanban.engine import blueprints, creation, nesting, operating, staffing, supervisor
 from kanban.engine.records import Blueprint
 from kanban.runners import tmux
-from kanban.store import config, home, inputs, journal, role_folders
+from kanban.store import config, home, inputs, journal, notify, role_folders
 from kanban.store.layout import RunDir
-from kanban.system import files
+from kanban.system import extras, files
 from kanban.workspace import detect, snapshot
 
 MAX_LABEL = 200
@@ -41,6 +41,8 @@ class Request:
     staff: staffing.Staff | None = None  # in place of the configured one
     workflow: str | None = None  # a name or a path
     params: Mapping[str, str] = field(default_factory=dict)
+    vouches_for_files: bool = True  # whether a workflow that is named by its path needs no trust
+    issue: str | None = None  # a number or a URL. Its text comes before `task_text`
 
 
 class Submitted(NamedTuple):
@@ -51,11 +53,19 @@ class Submitted(NamedTuple):
 
 def submit(runs_dir: Path, request: Request) -> Submitted:
     """Creates the run. It starts when something drives it."""
-    text = checked_text(request.task_text, "The task", MAX_TASK_TEXT)
+    if (depth := nesting.depth()) > nesting.MAX_DEPTH:
+        limit = f"Runs that agents submit go at most {nesting.MAX_DEPTH} deep"
+        raise Refused("too_deep", f"{limit}, so do this yourself.")
+    workspace, text, url = find_workspace(request.workspace), request.task_text, None
+    if request.issue is not None:
+        from kanban.engine import github
+
+        url, told = github.read_issue(request.issue, workspace)
+        text = f"{told}\n\n## The user adds\n\n{text}" if text.strip() else told
+    text = checked_text(text, "The task", MAX_TASK_TEXT)
     if not text:
         raise BadInput("empty_task", 'The task is empty: give --task "..." or --task-file FILE.')
     label = checked_label(request.label) if request.label else headline(text)
-    workspace = find_workspace(request.workspace)
     settings = config.settings_for(workspace, request.flags, request.use_workspace_config)
     blueprint, staffs = _draw_up(request, workspace, settings)
     own = {name: value for name, value in blueprint.settings().items() if name not in request.flags}
@@ -65,6 +75,11 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     blueprints.check_adapters(blueprint, settings)
     if request.plan:
         request.plan.specs(settings, team)  # refuses an unknown role
+        for _, task in request.plan.entries():
+            if task.lane:
+                staffing.check_policy_on(team, task.role, task.lane)
+    if (wanted := notify.wanted()) and wanted.urls:
+        extras.require("notify", "Notifying a URL")
     if settings.deadline and settings.deadline <= journal.now():
         raise BadInput("bad_setting", "The deadline has already passed.")
     given = inputs.check(request.inputs)
@@ -86,7 +101,7 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     hold: HeldStage | None = "plan" if request.hold and blueprint.workflow else request.hold
     facts = creation.new_id(label), label, str(workspace), settings, team
     directory = creation.create(
-        runs_dir, RunCreated(*facts, None, None, hold, blueprint.outline()), begin
+        runs_dir, RunCreated(*facts, None, None, hold, blueprint.outline(), None, depth, url), begin
     )
     operating.greet_new_run(runs_dir, team.lanes)
     lanes = {n: lane.agent or "pull" for staff in staffs for n, lane in staff.team.lanes.items()}
@@ -110,7 +125,7 @@ def _draw_up(
             "bad_usage", "--plan and --plan-approval are not for a --workflow: give it a gate."
         )
     tree = blueprints.load(request.workflow, workspace if use_workspace else None)
-    blueprints.check_trusted(tree)
+    blueprints.check_trusted(tree, request.vouches_for_files)
     return blueprints.draw_up(tree, request.params, workspace, settings, use_workspace)
 
 

@@ -35,6 +35,10 @@ def describe(event: events.Event) -> str | None:
             return f"at the gate {tasks[0].id}: {tasks[0].note}" if tasks[0].note else None
         case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind in ("work", "child"):
             return f"added {count(len(tasks), 'task')}: {listing([task.id for task in tasks])}"
+        case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind == "permit":
+            return f"{tasks[0].depends_on[0]} asks, as {tasks[0].id}, to use {tasks[0].name}"
+        case events.RequestDeferred(task_id=task_id, reason=reason):
+            return f"{task_id} is left to you: {headline(reason, 200)}"
         case events.GatePolled(task_id=task_id, poll=poll) if not poll.repeats:
             return f"{task_id} stays open ({poll.state}): {headline(poll.detail, 300)}".rstrip(": ")
         case events.ChildSeen(task_id=task_id, waits=waits):

@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 
 from kanban.core import advice, gates, status
 from kanban.core.definition import Workflow
-from kanban.core.model import Attempt, Finding, Record, Result, Retry, Run, Task, Usage
+from kanban.core.model import Attempt, Finding, Notice, Record, Result, Retry, Run, Task, Usage
 from kanban.store import admissions, home, journal
 from kanban.store.index import Index, created_by_name
 from kanban.store.layout import RunDir
@@ -70,6 +70,7 @@ class RunSummary(Record, kw_only=True):
     places: list[Place] = []
     last_stage: str | None = None  # where a workflow's run ended
     parent_id: str | None = None
+    notice: Notice | None = None  # its latest change of phase
     round: int = 0
     tokens: int = 0
     cost: float | None = None
@@ -140,6 +141,7 @@ class RunView(RunSummary, kw_only=True):
     max_cost: float | None
     deadline: datetime | None
     definition: Workflow | None  # without its prompts
+    issue: str | None
     decisions: list[Decision]
     batches: list[BatchView]
     tasks: list[TaskView]  # the workers'
@@ -177,6 +179,7 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
         last_stage=run.workflow.group(run.last_stage)[-1].id
         if run.workflow and run.last_stage and not run.stage
         else None,
+        notice=run.notice,
         parent_id=run.parent.run_id if run.parent else None,
         round=run.round,
         tokens=usage.tokens,
@@ -218,6 +221,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         max_cost=run.settings.max_cost,
         deadline=run.settings.deadline,
         definition=run.workflow,
+        issue=run.issue,
         decisions=[
             _decision(run, task, task.result) for task in run.of_kind("gate") if task.result
         ],

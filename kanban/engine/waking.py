@@ -1,12 +1,17 @@
-"""Getting a run what it needs: a supervisor while it works, and the porter while it waits."""
+"""Getting a run what it needs: a supervisor to work, the porter to wait, a notifier to tell."""
 
 import os
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
+
+import msgspec
 
 from kanban.core import status
 from kanban.core.admission import Admission
+from kanban.core.errors import KanbanError
 from kanban.core.model import Run
-from kanban.store import journal
+from kanban.store import journal, notify
 from kanban.store.layout import RunDir
 from kanban.store.lodge import Lodge
 from kanban.system import files, posix
@@ -52,6 +57,22 @@ def wake_those_due(runs_dir: Path, admission: Admission, own: str) -> None:
             posix.ring(lodge.bell)
     elif any(is_forsaken(RunDir(runs_dir / name)) for name in minded if name != own):
         lodge.call({})
+
+
+def send_notice(directory: RunDir, run: Run) -> None:
+    """Start a notifier if the run has a notice that none was started for. It never raises."""
+    with suppress(KanbanError, OSError):
+        if not (run.notice and (wanted := notify.wanted())):
+            return
+        has_cards = any(url.lower().startswith(("matrix", "${")) for url in wanted.urls)
+        mark, number = directory.notices / "last", str(run.notice.number)
+        is_news = journal.now() - run.notice.at < timedelta(days=1)
+        if is_news and (has_cards or run.notice.kind != "phase") and files.head(mark, 20) != number:
+            directory.notices.mkdir(exist_ok=True)
+            notice = msgspec.json.encode(run.notice).decode()
+            argv = posix.python_module("kanban.engine.notifier", str(directory.path), notice)
+            posix.start_detached(argv, directory.notices / "log")
+            mark.write_text(number)
 
 
 def is_forsaken(directory: RunDir) -> bool:

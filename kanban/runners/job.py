@@ -21,6 +21,7 @@ ANSWER = "last_message.md"
 SETUP_LOG = "setup.log"
 CHECK_LOG = "check.log"
 STOP = "stop"
+ASKING = ".asking"  # locked while the agent waits for a permission
 DOORBELL = ".doorbell"
 
 

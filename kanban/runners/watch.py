@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from kanban.runners import family
-from kanban.runners.job import STOP, Exit
+from kanban.runners.job import ASKING, STOP, Exit
 from kanban.system import posix
 
 TICK = 0.2
@@ -70,9 +70,10 @@ class Watcher:
         idleness = _Idleness(streams[1:], idle_timeout)
         elapsed, last = 0.0, time.monotonic()
         while True:
-            self._doorbell.wait(min(TICK, timeout - elapsed))
+            self._doorbell.wait(min(TICK, max(timeout - elapsed, 0.01)))
             now = time.monotonic()
-            elapsed, last = elapsed + min(now - last, LONGEST_TICK), now
+            tick = 0 if posix.is_locked(self.directory / ASKING) else min(now - last, LONGEST_TICK)
+            elapsed, last = elapsed + tick, now
             codes, has_children = posix.reap()
             if process.pid in codes:
                 was_killed = self.interrupted or -codes[process.pid] in KILLERS

@@ -7,24 +7,16 @@ import secrets
 import time
 from pathlib import Path
 
-import msgspec
-
 from kanban.core.errors import BadInput, Refused
-from kanban.core.model import Record
-from kanban.store import home
+from kanban.store import address, home
 from kanban.system import files, posix
 
 TICKET_SECONDS = 120
 
 
-class Address(Record):
-    pid: int
-    url: str
-
-
 class Access:
     def __init__(self, runs_dir: Path) -> None:
-        self._folder = runs_dir / ".server"
+        self._folder = address.folder(runs_dir)
         self._spent: set[str] = set()
         self._runs_dir = runs_dir
         # Taken out, so that no process which this one starts has it.
@@ -38,7 +30,7 @@ class Access:
         home.make_private(self._runs_dir)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         if posix.claim(self._folder) is None:
-            other = self._address()
+            other = address.read(self._runs_dir)
             where = f" at {other.url} (pid {other.pid})" if other else ""
             raise Refused(
                 "server_running",
@@ -50,11 +42,11 @@ class Access:
             files.write(self._folder / "token", self.token, mode=0o600)
 
     def publish(self, url: str) -> None:
-        files.write_json(self._folder / "address.json", Address(os.getpid(), url))
+        address.publish(self._runs_dir, url)
 
     def running_url(self) -> str:
-        if posix.is_locked(self._folder) and (address := self._address()):
-            return address.url
+        if url := address.running_url(self._runs_dir):
+            return url
         raise Refused("no_server", "No server is running. Start one with: kanban serve --open")
 
     def accepts(self, token: str) -> bool:
@@ -87,12 +79,6 @@ class Access:
 
     def _sign(self, text: str) -> str:
         return hmac.digest(self.token.encode(), text.encode(errors="replace"), "sha256").hex()
-
-    def _address(self) -> Address | None:
-        try:
-            return files.read_json(self._folder / "address.json", Address)
-        except msgspec.DecodeError:
-            return None
 
 
 def is_address(host: str) -> bool:

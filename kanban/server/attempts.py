@@ -15,7 +15,7 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Activity
 from kanban.core import commands
 from kanban.core.errors import BadInput
-from kanban.core.model import Attempt, Record, Task
+from kanban.core.model import Record
 from kanban.core.text import clip, storable
 from kanban.engine import prompting, records
 from kanban.engine.logs import Log, is_shown
@@ -89,7 +89,7 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     brief = prompting.brief(directory, run, task) if task.kind == "work" else task.note
     if not task.attempts:
         return Details(markup.markdown(brief), [], None)
-    attempt = _attempt(task, query.attempt)
+    attempt = commands.find_attempt(task, query.attempt)
     folder = directory.attempt(task, attempt.number)
     paths = [*sorted(folder.glob("[!.]*")), *islice((folder / "artifacts").rglob("*"), MOST_FILES)]
     named = [(path, str(path.relative_to(folder))) for path in paths]
@@ -113,7 +113,7 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
 def activity(directory: RunDir, task_id: str, query: ActivityQuery) -> ActivityPage:
     """A page of what the agent did. `start` and `end` are the offsets for the next request."""
     task = commands.find_task(journal.load(directory), task_id)
-    log = Log(directory, task, _attempt(task, query.attempt))
+    log = Log(directory, task, commands.find_attempt(task, query.attempt))
     if query.after is None:
         log.skip_to_last(PAGE_LINES, query.before, reach=PAGE_BYTES)
     else:
@@ -128,7 +128,7 @@ def activity(directory: RunDir, task_id: str, query: ActivityQuery) -> ActivityP
 def file(directory: RunDir, task_id: str, query: FileQuery) -> Response:
     """One of an attempt's files, `outputs/NAME`, or `events.pretty`, as plain text."""
     task = commands.find_task(journal.load(directory), task_id)
-    attempt = _attempt(task, query.attempt)
+    attempt = commands.find_attempt(task, query.attempt)
     if query.name == "events.pretty":
         return StreamingResponse(_pretty(Log(directory, task, attempt)), media_type="text/plain")
     folder, name = directory.attempt(task, attempt.number), query.name
@@ -137,13 +137,6 @@ def file(directory: RunDir, task_id: str, query: FileQuery) -> Response:
     if name.startswith("/") or ".." in name.split("/"):
         raise BadInput("bad_request", f"{name!r} is not the name of an attempt's file.")
     return _serve(directory, folder / name, query.tail)
-
-
-def _attempt(task: Task, number: int | None) -> Attempt:
-    for attempt in reversed(task.attempts):
-        if number in (None, attempt.number):
-            return attempt
-    raise BadInput("attempt_not_found", f"{task.id} has no attempt {number or 'yet'}.")
 
 
 def _item(each: Activity) -> Item:

@@ -37,7 +37,8 @@ class Retunable(Budgets, kw_only=True):
 
 
 class NewRun(Retunable):
-    task_text: str
+    task_text: str = ""
+    issue: str | None = None  # a number or a URL, read through `gh`
     workspace: str | None = None
     repo: str | None = None  # another name for `workspace`
     label: str | None = None
@@ -152,6 +153,7 @@ def create(index: Index, body: NewRun) -> Created:
         body.inputs,
         workflow=body.workflow,
         params=body.params,
+        issue=body.issue,
     )
     directory, notices, lanes = submit.submit(index.runs_dir, request)
     deciding.wake(directory)

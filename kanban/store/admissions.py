@@ -1,7 +1,7 @@
 """The one file that all runs share. Its lock is taken before any run's."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +17,7 @@ class Ledger:
     def __init__(self, runs_dir: Path) -> None:
         self._path = runs_dir / ".admission" / "state.json"
         self._stored, self.admission = b"", Admission()
+        self.afterwards: list[Callable[[], None]] = []  # for when the lock is free again
         # If it is lost, each run puts its holds back when it next decides.
         with suppress(FileNotFoundError, msgspec.DecodeError):
             self._stored = self._path.read_bytes()

@@ -13,7 +13,7 @@ import msgspec
 from kanban.core.errors import BadInput
 from kanban.core.settings import SANDBOXES, Runner, Settings
 from kanban.core.text import checked_text, fold_key, parse_duration, suggestion
-from kanban.store import home, tables
+from kanban.store import home, notify, tables
 from kanban.system import files, posix
 
 VARIABLES = {
@@ -21,7 +21,7 @@ VARIABLES = {
     "KANBAN_RUNNER": "runner",
     "KANBAN_AUTO_MAX_RETRIES": "max_retries",
 }
-USER_ONLY = ("codex_bin", "runs_dir", "lanes", "global_limit")
+USER_ONLY = ("codex_bin", "runs_dir", "lanes", "global_limit", "notify")
 # These run a command, hand over files or widen what agents can reach.
 NEEDS_TRUST: tuple[str, ...] = (
     "setup",
@@ -71,6 +71,8 @@ def parse(name: str, value: Any, origin: str) -> Any:
     """One setting as people type it, checked against its type and bounds."""
     if name in ("lanes", "roles"):
         return tables.lanes(value, origin) if name == "lanes" else tables.roles(value, origin)
+    if name == "notify":
+        return notify.parse(value, origin)
     if name not in _FIELDS:
         return value
     try:
@@ -160,7 +162,10 @@ def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
     harmless = (None, False, (), "read-only")
     # One of the user's lanes may be allowed more than the others.
     lanes = {
-        f"roles.{n}.lanes": r["lanes"] for n, r in values.get("roles", {}).items() if "lanes" in r
+        f"roles.{name}.{key}": role[key]
+        for name, role in values.get("roles", {}).items()
+        for key in ("lanes", "permissions", "decider")
+        if role.get(key, "deny") != "deny"
     }
     return {name: values[name] for name in NEEDS_TRUST if values.get(name) not in harmless} | lanes
 

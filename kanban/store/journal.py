@@ -13,6 +13,7 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.events import Draft, Event, RunCreated
 from kanban.core.model import FORMAT, Record, Run
+from kanban.store import listening
 from kanban.store.layout import RunDir
 from kanban.system import files
 
@@ -175,6 +176,7 @@ def _commit(directory: RunDir, draft: Draft) -> None:
         except OSError:
             os.truncate(directory.journal, end)
             raise
+    listening.announce(directory)
 
 
 @contextmanager

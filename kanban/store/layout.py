@@ -5,7 +5,7 @@ from pathlib import Path
 from kanban.core.model import Task
 
 _SHARED_HOMES = {"plan": "planner", "judge": "judge"}
-_PARENTS = {"work": "worker", "check": "check", "gate": "gate", "child": "unit"}
+_PARENTS = {"work": "worker", "check": "check", "gate": "gate", "child": "unit", "permit": "permit"}
 
 
 class RunDir:
@@ -50,6 +50,14 @@ class RunDir:
     @property
     def doorbell(self) -> Path:
         return self / ".doorbell"
+
+    @property
+    def listeners(self) -> Path:
+        return self / ".listeners"
+
+    @property
+    def notices(self) -> Path:
+        return self / "notices"
 
     @property
     def private_repository(self) -> Path:

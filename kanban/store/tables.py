@@ -46,13 +46,13 @@ def lane_environment(name: str) -> dict[str, str]:
     )
     if not (lane := lanes(tables, f"{path}: lanes").get(name)):
         raise KanbanError("lane_removed", f"The lane {name} is no longer in {path}: put it back")
-    return {key: _expand(str(value), name) for key, value in lane.env.items()}
+    return {key: expand(str(value), f"The lane {name}") for key, value in lane.env.items()}
 
 
-def _expand(value: str, lane: str) -> str:
+def expand(value: str, whose: str) -> str:
     def variable(found: re.Match[str]) -> str:
         if found[1] not in os.environ:
-            raise BadInput("bad_config", f"The lane {lane} needs {found[0]}, which is not set")
+            raise BadInput("bad_config", f"{whose} needs {found[0]}, which is not set")
         return os.environ[found[1]]
 
     return re.sub(r"\$\{(\w+)\}", variable, os.path.expanduser(value))
@@ -95,7 +95,9 @@ def _tidy(table: dict[str, Any], shape: Any, origin: str) -> dict[str, Any]:
             value = _tidy(value, Prices, f"{origin}.prices")
         elif name == "lanes":
             value = [str(each).lower() for each in (value if isinstance(value, list) else [value])]
-        elif name in ("agent", "sandbox") and isinstance(value, str):
+        elif name in ("agent", "sandbox", "permissions") and isinstance(value, str):
             value = value.strip().lower().replace("_", "-")
+        elif name == "decider":
+            value = str(value).strip().lower()
         tidy[encoded[name]] = value
     return tidy

@@ -80,5 +80,8 @@ def sensitive(flow: Workflow) -> dict[str, Any]:
     # A default is what a command or an adapter gets, unless the user gives another value.
     values |= {"params": flow.params} if values and flow.params else {}
     values |= {f"{s.id}.params": s.params for s in flow.stages if s.params}
+    for role in flow.roles:
+        policy = role.decider or role.permissions or "deny"
+        values |= {f"{role.id}.permissions": policy} if policy != "deny" else {}
     lanes = [*(each.id for each in flow.providers), *(n for r in flow.roles for n in r.providers)]
     return values | ({"lanes": sorted(set(lanes))} if lanes else {})

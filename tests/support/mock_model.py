@@ -1,7 +1,7 @@
 """A loopback mock of the Responses API, enough to drive the real Codex with no key.
 
 `script` maps a request to a step, a dict with any of: `message`, `shell` (with `yield_ms`),
-`patch`, or `status` with `error`.
+`escalate` (a command outside the sandbox), `patch`, `mcp` (a namespace, a tool and arguments), or `status` with `error`.
 """
 
 import json
@@ -48,6 +48,19 @@ def items(step):
             "name": "exec_command",
             "arguments": arguments,
         }
+    if "escalate" in step:
+        wish = {"cmd": step["escalate"], "sandbox_permissions": "require_escalated"}
+        arguments = json.dumps(wish | {"justification": "It is needed."})
+        yield {
+            "type": "function_call",
+            "call_id": call_id,
+            "name": "exec_command",
+            "arguments": arguments,
+        }
+    if "mcp" in step:
+        space, name, arguments = step["mcp"]
+        call = {"namespace": space, "name": name, "arguments": json.dumps(arguments)}
+        yield {"type": "function_call", "call_id": call_id, **call}
     if "patch" in step:
         yield {
             "type": "custom_tool_call",

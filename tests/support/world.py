@@ -168,6 +168,13 @@ class World:
                     found.append(process)
         return found
 
+    def command_lines(self):
+        lines = []
+        for process in self.processes():
+            with suppress(psutil.Error):
+                lines.append(process.cmdline())
+        return lines
+
     def kill(self, chosen=lambda process: True):
         """All at one moment, as in a power cut: frozen first, so that none revives another."""
         frozen = set()

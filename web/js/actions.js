@@ -47,6 +47,15 @@ export const reject = (run, label) =>
     act: (note) => post(run, "reject", { gate: run.situation.taskId, note }),
   }));
 
+export const permit = (run, gate) =>
+  atOnce(t("Allow"), () => post(run, "approve", { gate }), "primary");
+
+export const refuse = (run, gate) =>
+  asking(t("Refuse"), "", () => ({
+    label: t("What it should do instead (optional)"),
+    act: (note) => post(run, "reject", { gate, note }),
+  }));
+
 export const replan = (run) =>
   asking(t("Send back"), "", () => ({
     body: t("The planner sees its plan and your feedback, and plans again."),

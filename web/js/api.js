@@ -74,12 +74,18 @@ export class Resource {
 }
 
 /** Each connection begins with news of everything, so nothing is missed while there is none. */
-export function listen(onNews) {
+export function listen(onNews, isNeededUnseen) {
   let source;
+  let isFirstTab = false;
+  navigator.locks?.request("listener", () => {
+    isFirstTab = true;
+    if (document.hidden) connect();
+    return new Promise(() => {}); // held until this tab closes
+  });
   function connect() {
     source?.close();
     // A browser has six connections to a server, which hidden tabs must not use up.
-    if (document.hidden) return;
+    if (document.hidden && !(isNeededUnseen() && isFirstTab)) return;
     const mine = (source = new EventSource("api/events"));
     mine.addEventListener("change", (event) => {
       setState("live");

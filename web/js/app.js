@@ -1,6 +1,7 @@
 // The shell: the bar at the top, the state of the connection, and which view is shown.
 // A view is `{ title(), render(route), hear(news) }`, and lives as long as its key stays the same.
 
+import { alertOn, canAlert, isAlerting, toggleAlerts } from "./alerts.js";
 import { connection, listen } from "./api.js";
 import { h, onRedraw, patch, redraw } from "./dom.js";
 import { button, copyable, empty, icon } from "./parts.js";
@@ -72,6 +73,13 @@ const bar = () =>
     h("span.grow"),
     connection.state !== "locked" && h("a.button.quiet", { href: "#/team" }, t("Team")),
     button(language() === "zh" ? "English" : "中文", toggleLanguage, "quiet"),
+    canAlert() &&
+      connection.state !== "locked" &&
+      button(icon("bell"), toggleAlerts, "quiet", {
+        "aria-label": t("Notify me in this browser"),
+        title: t("Notify me in this browser"),
+        "aria-pressed": String(isAlerting()),
+      }),
     button(icon("theme"), toggleTheme, "quiet", {
       "aria-label": t("Switch between light and dark"),
     }),
@@ -134,4 +142,7 @@ addEventListener("keydown", (event) => {
 });
 setInterval(() => !document.hidden && document.querySelector(".icon-busy") && redraw(), 1000); // the clocks
 navigate();
-listen((news) => view.hear?.(news));
+listen((news) => {
+  alertOn(news);
+  if (!document.hidden) view.hear?.(news);
+}, isAlerting);

@@ -32,6 +32,7 @@ const STATES = {
   plan_empty: ["Nothing to do", "idle"],
   revised: ["Sent back", "idle"],
   stale: ["No longer counts", "wait"],
+  void: ["No longer counts", "idle"],
   queued: ["Queued", "idle"],
   healthy: ["Healthy", "good"],
   parked: ["Parked", "wait"],
@@ -65,8 +66,8 @@ export function runState(run) {
 }
 
 export function taskState(task) {
-  if (task.kind === "gate")
-    return task.outcome ?? (task.cause === "external" ? "running" : "waiting");
+  if (["gate", "permit"].includes(task.kind))
+    return task.outcome ?? (task.cause === "you" ? "waiting" : "running");
   if (task.kind === "child" && task.outcome === "failed") return "failed";
   if (task.cause === "blocked") return "blocked";
   return ["check", "judge"].includes(task.kind) && task.outcome ? task.outcome : task.status;

@@ -353,4 +353,13 @@ export default {
   "All runs": "全部运行",
   "Start the stage": "开始该阶段",
   "Child runs": "子运行",
+  "{task} asks for a permission": "{task} 请求授权",
+  Allow: "允许",
+  Refuse: "拒绝授权",
+  "What it should do instead (optional)": "它应该改做什么（可选）",
+  "{task} was allowed out of its sandbox for": "{task} 获准在沙箱之外执行：",
+  "To open a pull request, in the project": "在项目目录中创建拉取请求",
+  "Every lane is parked": "所有通道都已停用",
+  "This browser does not allow notifications from this page.": "浏览器不允许此页面发送通知。",
+  "Notify me in this browser": "在此浏览器中通知我",
 };

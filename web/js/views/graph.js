@@ -10,7 +10,14 @@ const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [148, 64, 32, 14, 20];
 const layouts = new WeakMap();
 
 export function graph(run) {
-  if (!layouts.has(run)) layouts.set(run, layOut(run.all, run.workflow));
+  if (!layouts.has(run))
+    layouts.set(
+      run,
+      layOut(
+        run.all.filter((task) => task.kind !== "permit"),
+        run.workflow,
+      ),
+    );
   const { nodes, edges, width, height } = layouts.get(run);
   const node = ({ task, x, y }) =>
     h(

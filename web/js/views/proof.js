@@ -1,7 +1,7 @@
 // The verdict, its findings and the checks.
 
 import { h } from "../dom.js";
-import { facts, mark, pill } from "../parts.js";
+import { copyable, facts, mark, pill } from "../parts.js";
 import { runLink } from "../route.js";
 import { number, t } from "../words.js";
 
@@ -15,6 +15,7 @@ const FLAGS = {
   conflict: "{task} resolved a merge conflict in",
   stale: "{task} passed on another commit than the run's, so it does not count:",
   branch: "The run lacks any commits of yours on its first branch, as it went on in",
+  permitted: "{task} was allowed out of its sandbox for",
   overruled: "{task} was decided by hand, not by its adapter:",
   not_landed: "{task} was read-only, so its edits were kept aside:",
   follow_ups: "{task} proposed follow-ups that were not done:",
@@ -48,6 +49,12 @@ export function proof(run, result) {
         h(
           "ul.notes",
           notes.map((note) => h("li", note)),
+        ),
+      result.publish.length > 0 &&
+        h(
+          "details.more",
+          h("summary", t("To open a pull request, in the project")),
+          h(".stack", result.publish.map(copyable)),
         ),
       changes?.length > 0 &&
         facts(

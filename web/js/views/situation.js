@@ -95,6 +95,10 @@ const KINDS = {
       act.reject(run, t("Reject")),
     ],
   ],
+  permission: (run, { taskId, name }) => [
+    t("{task} asks for a permission", { task: name }),
+    [act.permit(run, taskId), act.refuse(run, taskId)],
+  ],
   external: (run, { name, until }) => [
     until
       ? t("The gate {name} is open, and is asked again at {time}", { name, time: moment(until) })
@@ -171,7 +175,7 @@ function row(run, it, heading) {
       ".text",
       heading,
       h("strong", title),
-      it.detail && h("blockquote", it.detail),
+      it.detail && h(it.kind === "permission" ? "pre.request" : "blockquote", it.detail),
       it.report && h("p.report", it.report),
       causes.length > 0 && h("p", causes.join(" ")),
     ),

@@ -11,7 +11,8 @@ const COLUMNS = {
 };
 
 function columnOf(task) {
-  if (task.kind === "gate" && !task.outcome) return task.cause === "external" ? "running" : "stuck";
+  if (["gate", "permit"].includes(task.kind) && !task.outcome)
+    return task.cause === "you" ? "stuck" : "running";
   return task.status in COLUMNS ? task.status : "stuck";
 }
 

@@ -18,7 +18,7 @@ const WIDEST_GAP = 0.08; // of the working time: a night's wait must not squeeze
 export function timeline(run) {
   const at = (time) => seconds(run.createdAt, time);
   const rows = run.all
-    .filter((task) => task.attempts.length)
+    .filter((task) => task.attempts.length && task.kind !== "permit")
     .map((task) => ({
       task,
       bars: task.attempts.map((attempt) => ({

@@ -1,0 +1,49 @@
+"""Putting an agent's request for permission to its run, and waiting for the answer."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kanban.core import permissions
+from kanban.core.errors import KanbanError
+from kanban.core.flow import GOOD
+from kanban.core.text import clip, storable
+from kanban.engine import waiting
+from kanban.runners import job
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import posix
+
+SHOWN_CONTENT = 2_000  # of what would be written to a file
+
+
+class Answer(NamedTuple):
+    is_allowed: bool
+    reason: str
+
+
+def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) -> Answer:
+    """Called from inside the attempt, so it starts no process: that would end with the attempt."""
+    try:
+        mark = directory.home(journal.load(directory).tasks[task_id]) / job.ASKING
+        mark.touch()
+        with posix.locked(mark):  # one request at a time, and the attempt's clocks stand still
+            with journal.transaction(directory) as draft:
+                asked = permissions.ask(draft, task_id, storable(tool), _subject(given)).id
+            posix.ring(directory.doorbell)
+            while not (result := draft.run.tasks[asked].result):
+                draft.run = waiting.wait(
+                    directory, is_over=lambda run: bool(run.tasks[asked].result)
+                )
+    except KanbanError as error:
+        return Answer(False, error.message)
+    return Answer(result.outcome in GOOD, result.summary or "The request was refused.")
+
+
+def _subject(given: Mapping[str, Any]) -> str:
+    """A command whole and as it is. The agent's own description of it is left out."""
+    if isinstance(command := given.get("command"), str):
+        return storable(command)
+    bulky = ("content", "old_string", "new_string", "new_source")
+    shown = {k: clip(str(v), SHOWN_CONTENT) if k in bulky else v for k, v in given.items()}
+    return storable(json.dumps(shown, ensure_ascii=False))

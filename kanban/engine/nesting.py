@@ -1,0 +1,23 @@
+"""Whether this process is inside an attempt, and how deep."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from kanban.core.errors import KanbanError
+from kanban.store import journal
+from kanban.store.layout import RunDir
+
+MAX_DEPTH = 2  # of runs that agents submit, below the one that a person did
+DEPTH = "KANBAN_DEPTH"
+
+
+def depth() -> int:
+    """0 for a person. A pull worker, and an agent's MCP server, are known only by their place."""
+    told = os.environ.get(DEPTH, "")
+    found = [int(told) if told.isdecimal() else 0, bool(os.environ.get("KANBAN_RUN_ID"))]
+    with suppress(FileNotFoundError):
+        for top in (each.parent for each in Path.cwd().parents if each.name == "worktrees"):
+            with suppress(KanbanError):
+                found.append(journal.load(RunDir(top)).depth + 1)
+    return max(found)

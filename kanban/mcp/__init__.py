@@ -1,0 +1,1 @@
+"""Tools for agents, over the Model Context Protocol. Only these modules import its SDK."""

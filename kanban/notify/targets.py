@@ -1,0 +1,72 @@
+"""Sending one message to one target."""
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from typing import Any, Protocol
+
+import msgspec
+
+from kanban.core.errors import BadInput
+from kanban.notify import matrix
+from kanban.notify.message import Message, Undelivered
+from kanban.system import extras
+
+TIMEOUT = 30
+
+
+class Target(Protocol):
+    name: str  # safe to show
+    keeps_card: bool = False
+
+    def send(self, message: Message, cards: dict[str, str]) -> None:
+        """`cards` is kept for this run and target, from one call to the next."""
+
+
+class Command(Target):
+    name = "the command"
+
+    def __init__(self, command: str) -> None:
+        self._command = command
+
+    def send(self, message: Message, cards: dict[str, str]) -> None:
+        with subprocess.Popen(
+            ["/bin/sh", "-c", self._command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            env={name: value for name, value in os.environ.items() if name != "KANBAN_TOKEN"},
+            start_new_session=True,
+        ) as process:
+            try:
+                process.communicate(msgspec.json.encode(message) + b"\n", TIMEOUT)
+            except subprocess.TimeoutExpired:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise TimeoutError(f"it did not end within {TIMEOUT}s") from None
+        if process.returncode:
+            raise Undelivered(f"it exited with code {process.returncode}")
+
+
+class Service(Target):
+    def __init__(self, plugin: Any) -> None:
+        self._plugin, self.name = plugin, str(plugin.service_name)
+
+    def send(self, message: Message, cards: dict[str, str]) -> None:
+        import apprise
+
+        kind = "success" if message.passed else "warning" if message.event != "ended" else "info"
+        sender = apprise.Apprise(self._plugin)
+        # As text, so that a label can hold no markup and no mention.
+        if not sender.notify(message.body, f"kanban: {message.label}", kind, body_format="text"):
+            raise Undelivered("it was refused, or could not be reached")
+
+
+def for_url(url: str) -> Target:
+    extras.require("notify", "Notifying a URL")
+    import apprise
+
+    if not (plugin := apprise.Apprise.instantiate(url)):
+        scheme = url.partition("://")[0][:20] if "://" in url else "no scheme"
+        raise BadInput("bad_config", f"[notify] has a URL ({scheme}) that Apprise cannot use.")
+    return matrix.Card(plugin) if matrix.takes_cards(plugin) else Service(plugin)

@@ -1,0 +1,31 @@
+"""Sleeping until a run changes. Each listener has a named pipe, which every commit rings."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from kanban.store.layout import RunDir
+from kanban.system import posix
+
+
+@contextmanager
+def listening(directory: RunDir) -> Iterator[Callable[[float], None]]:
+    """Gives a sleep that ends early at a change, even one made since the last sleep."""
+    sleep: Callable[[float], None]
+    with ExitStack() as stack:
+        try:
+            directory.listeners.mkdir(exist_ok=True)
+            bell = posix.Doorbell(directory.listeners / os.urandom(8).hex())
+            sleep = stack.enter_context(bell).wait
+        except OSError:  # a runs directory that this user cannot write
+            sleep = time.sleep
+        yield sleep
+
+
+def announce(directory: RunDir) -> None:
+    with suppress(OSError):
+        for bell in directory.listeners.iterdir():
+            # One that no one hears was left by a kill, unless it is being set up just now.
+            if not posix.ring(bell) and time.time() - bell.stat().st_mtime > 60:
+                bell.unlink(missing_ok=True)

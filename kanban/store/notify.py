@@ -1,0 +1,42 @@
+"""The `[notify]` table of the user's config. It is read when it is needed, and never stored."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from kanban.core.errors import BadInput
+from kanban.core.settings import Command
+from kanban.core.text import fold_key
+from kanban.store import home
+
+Event = Literal["ended", "needs-you", "lanes-parked"]
+
+
+class Notify(Struct):
+    command: Command | None = None
+    urls: tuple[Command, ...] = ()
+    on: tuple[Event, ...] = ("ended", "needs-you", "lanes-parked")
+    link: str | None = None  # the dashboard's address, as it is reached from elsewhere
+
+
+def parse(table: Any, origin: str) -> Notify:
+    from kanban.core import shapes
+
+    try:
+        return shapes.read(table, Notify)
+    except shapes.Misshapen as error:
+        raise BadInput("bad_config", f"{origin}: {error}.") from None
+
+
+def wanted() -> Notify | None:
+    path = home.user_config()
+    return _read(path, path.stat().st_mtime_ns) if path.exists() else None
+
+
+@lru_cache(maxsize=1)
+def _read(path: Path, version: int) -> Notify | None:
+    tables = (value for key, value in home.read_toml(path).items() if fold_key(key) == "notify")
+    notify = parse(table, f"{path}: notify") if (table := next(tables, None)) else None
+    return notify if notify and (notify.command or notify.urls) else None

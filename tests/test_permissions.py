@@ -1,0 +1,146 @@
+"""Requests to leave the sandbox, from the real Claude Code and the real Codex."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from codex_cli_bin import bundled_codex_path
+from playwright.sync_api import expect
+
+from tests.support.browser import press
+from tests.support.flows import answer
+from tests.support.mock_model import MockModel, tool_outputs
+from tests.support.other_mocks import mock_for
+from tests.support.world import task
+
+PLAN = {"tasks": [task("A")], "finalJudgeRequired": False}
+DONE = {"message": json.dumps({"outcome": "done", "summary": "Done.", "followUps": []})}
+
+
+@pytest.fixture
+def claude(world):
+    """`claude.steps` are the worker's. `claude.policy(...)` gives its role that table."""
+    if not (folder := os.environ.get("KANBAN_TEST_AGENTS")):
+        pytest.skip("KANBAN_TEST_AGENTS is not set")
+
+    def policy(table, limits=""):
+        lane = f"[lanes.c]\nagent = 'claude'\nbin = '{Path(folder, 'claude')}'\nmodel = '{mock.model}'\nconcurrency = 1"
+        roles = f"[roles.guard]\nlanes = 'codex'\n[roles.worker]\nlanes = 'c'\n{table}"
+        world.configure(f"{limits}\n{lane}\n{roles}")
+
+    with mock_for(
+        "claude", lambda _, done: [*mock.steps, DONE][min(done, len(mock.steps))]
+    ) as mock:
+        world.env |= mock.configure(world.home)
+        mock.policy = policy
+        yield mock
+
+
+def touch(world, name):
+    return {"shell": f"touch {world.signals / name}"}
+
+
+def done(world):
+    return sorted(path.name for path in world.signals.glob("did-*"))
+
+
+def test_a_person_allows_one_request_and_refuses_another(world, claude, page):
+    claude.policy("permissions = 'ask'")
+    claude.steps = [
+        touch(world, "did-1"),
+        {"write": (world.signals / "did-2", "x")},
+        touch(world, "did-3"),
+    ]
+    run = world.submit("-d", plan=PLAN)
+    assert f"Bash: touch {world.signals}/did-1" in run.do("wait", code=3)["reason"]
+    assert done(world) == []
+    needs = page.get_by_role("region", name="Needs you")
+    expect(needs).to_contain_text("did-1")
+    press(needs, "Allow")
+    expect(needs).to_contain_text("did-2")
+    assert world.error("approve", run.id, "permit")["code"] == "no_gate"
+    run.do("reject", "permit-2", "--note", "Stay in your folder.").do("wait", code=3)
+    assert "Stay in your folder." in claude.requests[-1].results[-1]
+
+    assert run.do("stop").task("permit-3")["outcome"] == "void"
+    assert done(world) == ["did-1"]
+    assert ("permitted", "A") in run.do("result", code=1).flags()
+
+
+def test_a_decider_allows_rejects_or_defers_in_the_slot_of_the_one_who_asks(world, claude):
+    claude.policy("decider = 'guard'\nslots = 1", limits="global_limit = 1\nmax_parallel = 1")
+    claude.steps = [touch(world, f"did-{number}") for number in range(1, 5)]
+    world.script(
+        {
+            "permit": answer("allow"),
+            "permit-2": answer("reject", "Not needed."),
+            "permit-3": answer("defer", "Unsure."),
+            "permit-4": "exit 1",
+        }
+    )
+    run = world.submit("-d", plan=PLAN)
+    assert "left it to you: Unsure." in run.do("wait", code=3)["reason"]
+    assert "did-2" in run.read("permits/permit-2/prompt.md")
+    assert "permit-4" in run.do("approve").do("wait", code=3)["next"][0]["command"]
+    assert run.do("reject").do("wait")["status"] == "completed"
+    assert done(world) == ["did-1", "did-3"]
+    assert '"role guard"' in run.read("journal.jsonl")
+
+
+@pytest.mark.parametrize(("policy", "expected"), [("deny", []), ("allow", ["did-1"])])
+def test_deny_and_allow_ask_no_one(world, claude, policy, expected):
+    claude.policy(f"permissions = '{policy}'")
+    claude.steps = [touch(world, "did-1")]
+    assert (world.submit(plan=PLAN)["status"], done(world)) == ("completed", expected)
+
+
+def test_the_time_that_a_request_waits_is_not_the_attempts(world):
+    hold = 'touch "$here/.asking"; flock "$here/.asking" sleep 2.5'
+    world.script(worker=hold)
+    assert world.submit("--timeout", 2, "--idle-timeout", 1, plan=PLAN).endings("A") == ["ok"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "review", "expected"),
+    [("deny", "allow", []), ("auto", "allow", ["did-1"]), ("auto", "deny", [])],
+)
+def test_codex_has_its_own_reviewer_decide(world, policy, review, expected):
+    def script(request):
+        if "risk_level" in json.dumps(request.get("text")):
+            return {"message": json.dumps({"outcome": review, "rationale": "Because."})}
+        return [
+            {"shell": touch(world, "did-0")["shell"]},
+            {"escalate": touch(world, "did-1")["shell"]},
+            DONE,
+        ][len(tool_outputs(request))]
+
+    world.configure(f"[roles.worker]\npermissions = '{policy}'")
+    with MockModel(script) as model:
+        model.configure(world.home / ".codex")
+        world.submit("--codex-bin", bundled_codex_path(), plan=PLAN)
+    assert done(world) == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "said"),
+    [
+        ("[roles.worker]\npermissions = 'ask'", "Codex on the lane codex cannot honour"),
+        ("[roles.worker]\ndecider = 'judge'", "has a decider, which Codex"),
+        ("[roles.worker]\ndecider = 'gard'\n[roles.guard]", "did you mean 'guard'"),
+        ("[roles.judge]\npermissions = 'allow'", "is read-only"),
+        ("[lanes.desk]\n[roles.worker]\nlanes = 'desk'\npermissions = 'auto'", "a pull worker"),
+        ("[roles.worker]\npermissions = 'sometimes'", "sometimes"),
+    ],
+)
+def test_a_policy_that_cannot_be_honoured_is_refused_at_submit(world, config, said):
+    world.configure(config)
+    assert said in world.cli("submit", "--task", "x", code=2)
+
+
+def test_a_projects_policy_needs_trust(world):
+    world.write({".kanban/config.toml": "[roles.worker]\npermissions = 'allow'"})
+    assert world.error("submit", "--task", "x", code=2)["code"] == "untrusted_config"
+    world.cli("trust", "--yes")
+    world.script(worker='echo "$arguments" > said')
+    assert "danger-full-access" in world.submit().file("said")

@@ -1,0 +1,56 @@
+// The browser's own notifications, for a page that is open but not looked at.
+
+import { get, Resource, runPath } from "./api.js";
+import { redraw } from "./dom.js";
+import { toast } from "./parts.js";
+import { runLink } from "./route.js";
+import { t } from "./words.js";
+
+const TITLES = {
+  needs_you: "Needs you",
+  ended: "The run has ended",
+  lanes_parked: "Every lane is parked",
+};
+const changed = new Set();
+
+export const canAlert = () => "Notification" in window;
+export const isAlerting = () =>
+  canAlert() && Notification.permission === "granted" && "alertedUntil" in localStorage;
+
+export async function toggleAlerts() {
+  if (isAlerting()) delete localStorage.alertedUntil;
+  else if ((await Notification.requestPermission()) === "granted")
+    localStorage.alertedUntil = Date.now();
+  else toast(t("This browser does not allow notifications from this page."), "bad");
+  redraw();
+}
+
+// How far it has told is in storage, so that neither a reload nor another tab repeats one.
+const news = new Resource(async () => {
+  const ids = [...changed];
+  changed.clear();
+  const { runs } = await get("runs", { limit: 30 });
+  for (const id of ids.filter((id) => !runs.some((run) => run.runId === id)))
+    runs.push((await get(`${runPath(id)}/status`)).run);
+  const since = Number(localStorage.alertedUntil);
+  for (const { runId, label, notice } of runs) {
+    const at = Date.parse(notice?.at);
+    if (!(at > since && notice.kind in TITLES && isAlerting())) continue;
+    localStorage.alertedUntil = Math.max(at, localStorage.alertedUntil);
+    const shown = new Notification(`${t(TITLES[notice.kind])}: ${label}`, {
+      body: notice.text,
+      tag: `${runId} ${notice.number}`,
+    });
+    shown.onclick = () => {
+      location.hash = runLink(runId);
+      focus();
+    };
+  }
+  return true;
+});
+
+export function alertOn({ runs, everything }) {
+  if (!isAlerting() || !(everything || runs.length)) return;
+  runs.forEach((id) => changed.add(id));
+  news.refresh();
+}
