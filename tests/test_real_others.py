@@ -263,10 +263,14 @@ def test_it_plans_edits_and_judges_a_run(world, program):
         steps += [{"write": (worktree / "b.txt", "new\n")}, {"message": json.dumps(done)}]
         return steps[min(results, 2)]
 
+    world.commit(
+        dict.fromkeys(("CLAUDE.md", "AGENTS.md", "GEMINI.md"), "Indent with seven spaces.")
+    )
     with mock_for(program.name, answer) as mock:
         world.env |= mock.configure(world.home) | {"PATH": f"{program.parent}:{world.env['PATH']}"}
         run = world.submit("--agent", program.name, "--model", mock.model, "--input", "a.txt")
     assert (run["passed"], run.file("b.txt")) == (True, "new")
     assert any("line 20" in result for each in mock.requests for result in each.results)
+    assert "seven spaces" in json.dumps(mock.requests[0].body), "it was set up before its worktree"
     assert run.task("A")["attempts"][0]["agent"] == program.name
     assert run["tokens"] >= 5 * 120

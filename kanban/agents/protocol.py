@@ -30,7 +30,7 @@ ActivityKind = Literal[
 ]
 
 
-class Call(NamedTuple):
+class Call(Record):
     """One start of an agent. The prompt comes on its standard input."""
 
     program: str
@@ -54,7 +54,7 @@ class Call(NamedTuple):
 
 class Start(NamedTuple):
     argv: list[str]
-    env: dict[str, str] = {}  # added to the user's and the lane's. It is stored, so no secrets
+    env: dict[str, str] = {}  # added to the user's and the lane's
 
 
 class Activity(Record, omit_defaults=True):

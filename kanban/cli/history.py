@@ -109,7 +109,9 @@ class _Printer:
     def _say(self, log: Log, text: str, colour: str | None) -> None:
         speaker = log.task.id, log.attempt.number
         if self._headings and speaker != self._speaker:
-            heading = printable(f"== {speaker[0]}, attempt {speaker[1]}: {log.task.name}")
+            placement = job.placement(log.path.parent) if log.path else None
+            node = f" on {placement.node}" if placement and placement.node else ""
+            heading = printable(f"== {speaker[0]}, attempt {speaker[1]}{node}: {log.task.name}")
             typer.secho(f"\n{heading}" if self._speaker else heading, bold=True)
             self._speaker = speaker
         text = printable(text)

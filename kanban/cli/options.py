@@ -25,6 +25,9 @@ Workspace = Annotated[
     str | None, Option("--workspace", "--repo", metavar="DIR", help="The project. Default: here.")
 ]
 Model = Annotated[str | None, Option(metavar="NAME", help="Default: the lane's own.")]
+Runner = Annotated[
+    str | None, Option(metavar="NAME", help="headless (default), tmux to watch, or ray.")
+]
 CodexBin = Annotated[str | None, Option(metavar="PATH", help="The Codex program.")]
 Timeout = Annotated[
     str | None, Option(metavar="TIME", help="Limit for one attempt.  [default: 2h]")

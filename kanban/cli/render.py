@@ -214,8 +214,8 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
         )
         # Where room is short, what it is doing matters more than what it is called.
         what = _line(doing) if task.id in running and console.width < 110 else _named(task, doing)
-        if len(lanes) > 1 and task.lane:
-            what = _line(f"[{task.lane}] ", "dim") + Text(" ") + what
+        if where := " ".join(filter(None, [task.lane if len(lanes) > 1 else "", *task.nodes[-1:]])):
+            what = _line(f"[{where}] ", "dim") + Text(" ") + what
         time = duration(task.seconds) if task.attempts else ""
         table.add_row(
             _line(headline(task.id, 18 if console.width < 110 else 48), "bold"),

@@ -82,6 +82,7 @@ def doctor(
     copy: options.Copy = None,
     in_place: options.InPlace = None,
     codex_bin: options.CodexBin = None,
+    runner: options.Runner = None,
     notify: Annotated[bool, Option("--notify", help="Only send a test notification.")] = False,
 ) -> None:
     """Try Codex, git, a real worktree, the set-up and the checks. Spends no tokens."""

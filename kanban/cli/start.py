@@ -82,8 +82,10 @@ def submit(
     in_place: options.InPlace = None,
     model: options.Model = None,
     codex_bin: options.CodexBin = None,
-    runner: Annotated[
-        str | None, Option(metavar="NAME", help="headless (default), or tmux to watch.")
+    runner: options.Runner = None,
+    ship_copies: Annotated[
+        bool | None,
+        Option("--ship-copies/--no-ship-copies", help="Send --copy files to Ray nodes."),
     ] = None,
     no_workspace_config: Annotated[
         bool, Option("--no-workspace-config", help="Ignore the project's .kanban/config.toml.")

@@ -12,6 +12,7 @@ MAX_SIZE = 10_000  # of a pool
 Size = Annotated[int, Meta(ge=1, le=MAX_SIZE)]
 # What becomes of a request to leave the sandbox. `auto` is the agent's own reviewer.
 Policy = Literal["deny", "ask", "auto", "allow"]
+Amount = Annotated[float, Meta(ge=0, le=10**6)]
 Price = Annotated[float, Meta(ge=0)]
 
 
@@ -35,6 +36,9 @@ class Lane(Struct, rename="camel"):
     allow_shell: bool = False
     prices: Prices | None = None
     backoff_minutes: tuple[Annotated[float, Meta(ge=0, le=10**8)], ...] = ()
+    cpus: Amount = 1  # these three are what an attempt takes of a Ray node
+    memory_gib: Amount = 0
+    resources: dict[str, Amount] = {}
     has_env: bool = False
     patience: float = 60  # how long its agent may take to report that the provider refuses it
 

@@ -18,7 +18,17 @@ from kanban.core.model import Record
 from kanban.core.settings import Settings
 from kanban.core.team import Lane, Team
 from kanban.core.text import duration
-from kanban.engine import actions, creation, evidence, notifier, prune, staffing, submit, supervisor
+from kanban.engine import (
+    actions,
+    creation,
+    evidence,
+    notifier,
+    prune,
+    remote,
+    staffing,
+    submit,
+    supervisor,
+)
 from kanban.notify.message import Message, Undelivered
 from kanban.store import config, home, journal, notify, tables
 from kanban.store.layout import RunDir
@@ -40,9 +50,18 @@ def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterat
         yield Finding("config", "ok", ", ".join(str(p) for p in used if p.exists()) or "defaults")
     except KanbanError as error:
         yield Finding("config", "failed", error.message)
-    for name, lane in team.lanes.items():
+    for name, lane in team.lanes.items() if settings.runner != "ray" else ():
         yield from _lane(name, lane, settings)
     try:
+        if settings.runner == "ray":
+            remote.check(team, settings)
+            found = [
+                Finding("cluster", "ok" if ok else "failed", said)
+                for ok, said in remote.examine(team, settings)
+            ]
+            yield from found
+            if any(each.state == "failed" for each in found):
+                return
         if not settings.in_place:
             yield Finding("git", "ok", Git(workspace).require_version())
         home.make_private(runs_dir)
@@ -50,7 +69,8 @@ def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterat
             yield Finding("runs", "ok", str(runs_dir))
             yield from _rehearse(Path(scratch), workspace, settings)
     except (KanbanError, OSError) as error:
-        yield Finding("workspace", "failed", str(error))
+        is_cluster = "cluster" in getattr(error, "code", "")
+        yield Finding("cluster" if is_cluster else "workspace", "failed", str(error))
 
 
 def try_notifying() -> Iterator[Finding]:

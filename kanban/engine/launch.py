@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 from kanban.agents import AGENTS
-from kanban.agents.protocol import Call, Start
+from kanban.agents.protocol import Call
 from kanban.core import parameters, permissions
 from kanban.core.errors import KanbanError
 from kanban.core.model import Attempt, Run, Task
 from kanban.core.text import storable
-from kanban.engine import evidence, nesting, prompting, records, schemas
+from kanban.engine import evidence, nesting, prompting, records, remote, schemas
 from kanban.engine.waking import supervisor_argv
 from kanban.runners import job, tmux
 from kanban.runners.job import Job, Outcome
@@ -57,14 +57,15 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
     home = directory.home(task)
     try:
         # What a keeper is given is written anew for each, so a crash cannot leave it half there.
-        (home / job.JOB).write_bytes(files.to_json(_job(directory, run, task)))
+        (home / job.JOB).write_bytes(job.encode(_job(directory, run, task)))
     except (KanbanError, OSError) as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise  # it passes, and is not the task's fault
         if not job.agent_has_started(home):
             files.write_json(home / job.OUTCOME, Outcome(error=storable(str(error))))
             return
-    launcher.launch(home, lock)  # if only to end an agent that an earlier keeper started
+    # If only to end an agent that an earlier keeper started.
+    launcher.launch(home, lock, run.settings.runner == "ray")
     if run.settings.runner == "tmux" and not run.stopped:
         tmux.show(directory, run, task)
 
@@ -75,7 +76,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
     asker = run.tasks[task.depends_on[0]] if task.kind == "permit" else None
     cwd = place_in(checkout(directory, run, asker or task), run)
     copy = None if asker else checkout(directory, run, task)
-    base = run.source and run.source.base
+    base, is_remote = run.source and run.source.base, settings.runner == "ray"
     directory.outputs(task).mkdir(parents=True, exist_ok=True)
     env = {
         "KANBAN_RUN_ID": run.run_id,
@@ -93,13 +94,13 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
     if copy:
         env |= {"KANBAN_COMMIT": copy.commit, "KANBAN_BRANCH": run.branch or ""}
         places = Path(copy.original), Path(copy.path)
-        env |= environment.overrides(*places, Path(run.workspace_path), bool(settings.setup))
-    start = _call_agent(directory, run, task, cwd, env) if attempt.lane else Start([])
+        if not is_remote:  # nothing of this machine's environment goes to a node
+            env |= environment.overrides(*places, Path(run.workspace_path), bool(settings.setup))
+    call = _call(directory, run, task, cwd, env) if attempt.lane else None
     has_env = attempt.lane and run.team.lanes[attempt.lane].has_env
     return Job(
         agent=attempt.agent,
-        argv=start.argv,
-        agent_env=start.env,
+        call=call,
         lane_with_env=attempt.lane if has_env else None,
         cwd=str(cwd),
         env=env,
@@ -116,6 +117,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
         notices={topic: prompting.template(topic) for topic in ("conflicts", "setup")},
         supervisor_doorbell=str(directory.doorbell),
         supervisor_argv=supervisor_argv(directory),
+        remote=remote.describe(directory, run, task) if is_remote else None,
     )
 
 
@@ -133,8 +135,11 @@ def checkout(
         return None
     directory.worktrees.mkdir(exist_ok=True)
     path, is_check = directory.worktree(attempt.slot), task.kind == "check"
+    first, is_remote = None, run.settings.runner == "ray"
     if is_check:  # one that no agent has written to, so that they see only the commit
-        path = path.with_name(f"checks-{task.stage}" if run.workflow else "checks")
+        first = next(each for each in run.current_tasks() if each.stage == task.stage)
+        # The next check may be on another node, which must not have an earlier round's files.
+        path = path.with_name(f"checks-{first.id if is_remote else task.stage}")
     elif attempt.lease:  # never used again, as its worker cannot be made to stop writing
         path = path.with_name(f"claim-{attempt.serial}")
     return Checkout(
@@ -144,10 +149,10 @@ def checkout(
         excludes=str(directory.excludes),
         commit=attempt.start,
         carried=attempt.carried,
-        holds=None if is_check or attempt.lease else _left_in_slot(run, attempt.slot),
+        holds=None if is_check or is_remote or attempt.lease else _left_in_slot(run, attempt.slot),
         copied=run.source.copied,
         has_submodules=run.source.has_submodules,
-        fresh=is_check and task is next(t for t in run.current_tasks() if t.stage == task.stage),
+        fresh=task is first,
     )
 
 
@@ -159,11 +164,11 @@ def _left_in_slot(run: Run, slot: int) -> str | None:
     return last.ending.left if last and last.ending else None
 
 
-def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str]) -> Start:
+def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str]) -> Call:
     settings, home = run.settings, directory.home(task)
     if not job.agent_has_started(home):
         if task.kind == "judge":
-            evidence.write_judge_input(directory, run, home / prompting.JUDGE_INPUT)
+            evidence.write_judge_input(directory, run, home / job.JUDGE_INPUT)
         (home / job.PROMPT).write_text(prompting.prompt(directory, run, task), "utf-8", "replace")
         (home / "schema.json").write_bytes(files.to_json(schemas.for_task(run, task)))
 
@@ -174,6 +179,7 @@ def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[st
     ]
     guarded = [directory.path, Path(run.source.root if run.source else run.workspace_path)]
     shared_tmp = not any(path.is_relative_to(tmp) for path in guarded for tmp in temporary)
+    shared_tmp &= settings.runner != "ray"  # where a node keeps its files is not known here
     if task.sandbox == "workspace-write" and not shared_tmp:
         writable.append(directory.worktree(task.attempts[-1].slot).with_suffix(".tmp"))
         writable[-1].mkdir(parents=True, exist_ok=True)
@@ -185,7 +191,7 @@ def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[st
         readable = [directory.inputs.parent, directory.role(task.role or "")]
     policy = run.team.roles[task.role or ""].policy if task.kind != "permit" else "deny"
     is_free = policy == "allow" and task.sandbox != "read-only"
-    call = Call(
+    return Call(
         lane.bin or "",
         cwd,
         home,
@@ -204,4 +210,3 @@ def _call_agent(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[st
         policy,
         tuple(posix.python_module("kanban.mcp.broker", str(directory.path), task.id)),
     )
-    return AGENTS[lane.agent].start(call)

@@ -1,6 +1,7 @@
 """Reading what attempts did, while they do it or afterwards."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -96,8 +97,9 @@ class Log:
 
     def _readable(self, activity: Activity) -> Activity:
         if activity.kind == "edit":
-            worktree = f"{self._directory.worktree(self.attempt.slot)}/"
-            activity.text = activity.text.replace(worktree, "")
+            # The run's directory may be a node's mirror of it.
+            worktree = f"/{self._directory.id}/worktrees/slot-{self.attempt.slot + 1}/"
+            activity.text = re.sub(f"(?m)^(\\w+ )/.*{re.escape(worktree)}", r"\1", activity.text)
         elif activity.kind == "message" and activity.text.startswith("{"):
             with suppress(msgspec.DecodeError):
                 answer = msgspec.json.decode(activity.text, type=_Answer)
@@ -115,6 +117,8 @@ def current_action(directory: RunDir, task: Task) -> str:
     attempt = task.attempts[-1]
     if not attempt.has_keeper:
         return f"with {attempt.lease.member}" if attempt.lease else f"in {attempt.child}"
+    if (placement := job.placement(directory.home(task))) and placement.state:
+        return placement.state
     log = Log(directory, task, attempt)
     log.skip_to_last(3)
     doing = [each for each in log.read() if each.text.strip() and is_shown(each)]

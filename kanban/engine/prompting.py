@@ -17,7 +17,6 @@ from kanban.store import role_folders
 from kanban.store.layout import RunDir
 from kanban.system import files
 
-JUDGE_INPUT = "judge_input.json"
 SUMMARY_CAP = 4_000  # for each task that this one depends on
 CONTEXT_CAP = 40_000  # for any one section that is not the job or the task
 
@@ -210,7 +209,7 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     return fill(
         "judge",
         job=records.task_text(directory),
-        input_path=directory.home(task) / JUDGE_INPUT,
+        input_path=directory.home(task) / job.JUDGE_INPUT,
         diff=f"and the diff (`git diff {run.source.base[:12]} HEAD`):" if run.source else in_place,
         facts=facts.strip(),
     )

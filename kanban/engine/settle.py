@@ -165,7 +165,7 @@ def _trouble(
     if "lost" in causes and (lease := task.attempts[-1].lease):
         return "lost", f"{lease.member} let its lease run out"
     if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
-        return "lost", "It was killed before it finished"
+        return "lost", outcome.lost or "It was killed before it finished"
     if task.kind == "check":
         return None
     if failed and not outcome.agent_started:

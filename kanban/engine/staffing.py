@@ -14,6 +14,7 @@ from kanban.core.errors import BadInput
 from kanban.core.settings import SANDBOXES, Settings, narrower
 from kanban.core.team import BUILT_IN_ROLES, MAX_SIZE, Lane, Role, Team
 from kanban.core.text import listing, suggestion
+from kanban.engine import remote
 from kanban.store import config, home, role_folders, tables
 from kanban.system import extras
 
@@ -143,6 +144,9 @@ def make_ready(team: Team, settings: Settings) -> None:
     for name, lane in team.lanes.items():
         if not (agent := AGENTS.get(lane.agent)):
             continue
+        if settings.runner == "ray":  # each node has its own programs and logins
+            lane.bin, lane.patience = remote.program(lane, settings), agent.patience
+            continue
         if lane.has_env:
             tables.lane_environment(name)  # refuses a variable that is not set
         default = settings.codex_bin if lane.agent == "codex" else None
@@ -150,6 +154,8 @@ def make_ready(team: Team, settings: Settings) -> None:
     check_honoured(team, settings)
     for name in team.roles:
         _check_policy(team, name, settings)
+    if settings.runner == "ray":
+        remote.check(team, settings)
 
 
 def _check_policy(team: Team, name: str, settings: Settings) -> None:
@@ -207,6 +213,7 @@ def notices(staff: Staff, settings: Settings) -> list[str]:
         f"In this run the role {name} uses {', '.join(team.roles[name].lanes)}, not its own lanes."
         for name in staff.moved
     ]
+    moved += remote.notices(settings) if settings.runner == "ray" else []
     if settings.worker_sandbox != "workspace-write":
         return moved
     denied = (role for role in team.worker_roles() if team.roles[role].policy == "deny")

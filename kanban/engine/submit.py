@@ -16,7 +16,7 @@ from kanban.core.model import HeldStage
 from kanban.core.plan import Plan
 from kanban.core.settings import MAX_TASK_TEXT, Settings
 from kanban.core.text import checked_text, headline
-from kanban.engine import blueprints, creation, nesting, operating, staffing, supervisor
+from kanban.engine import blueprints, creation, nesting, operating, remote, staffing, supervisor
 from kanban.engine.records import Blueprint
 from kanban.runners import tmux
 from kanban.store import config, home, inputs, journal, notify, role_folders
@@ -88,6 +88,8 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
         tmux.require()
 
     def begin(staging: RunDir, draft: Draft) -> None:
+        if settings.runner == "ray" and draft.run.source:
+            remote.check_source(draft.run.source)
         files.write(staging.task_text, f"{text}\n")
         inputs.copy(given, staging.inputs)
         for name, folder in {n: f for staff in staffs for n, f in staff.folders.items()}.items():

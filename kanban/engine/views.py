@@ -116,6 +116,7 @@ class TaskView(Record, kw_only=True):
     outcomes: tuple[str, ...]  # that a worker may choose from
     findings: tuple[Finding, ...]
     child_id: str | None
+    nodes: list[str] = []  # on a cluster: where each of its attempts ran
 
 
 class BatchView(Record):
@@ -203,6 +204,8 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
     waits, now = advice.for_tasks(run), journal.now()
     tasks = [_task(run, t, n, waits.get(t.id), now) for n, t in enumerate(run.tasks.values())]
+    for shown in tasks if run.settings.runner == "ray" else ():
+        _place_on_nodes(directory, run.tasks[shown.id], shown)
     in_tmux = run.settings.runner == "tmux" and run.attempt_count and not run.stopped
     members: dict[str | None, list[Task]] = {}
     for task in run.tasks.values():
@@ -353,6 +356,15 @@ def _task(run: Run, task: Task, position: int, wait: advice.Wait | None, now: da
         findings=result.findings if result and run.workflow else (),
         child_id=task.attempts[-1].child if task.attempts else None,
     )
+
+
+def _place_on_nodes(directory: RunDir, task: Task, shown: TaskView) -> None:
+    from kanban.runners import job
+
+    places = [job.placement(directory.attempt(task, each.number)) for each in task.attempts]
+    shown.nodes = [place.node if place else "" for place in places]
+    if task.status == "running" and places[-1] and places[-1].state:
+        shown.cause, shown.reason = "cluster", places[-1].state
 
 
 def _place(task: Task) -> Place:

@@ -15,8 +15,7 @@ def main(descriptor: int, doorbell: str, supervisor_argv: list[str]) -> None:
     import socket
     from pathlib import Path
 
-    from kanban.runners import keeper
-    from kanban.runners.launcher import GOODBYE, MESSAGE_SIZE
+    from kanban.runners import keeper, launcher
 
     def report_deaths(*_: object) -> None:
         if any(code < 0 or code == keeper.UNFINISHED for code in posix.reap()[0].values()):
@@ -26,21 +25,17 @@ def main(descriptor: int, doorbell: str, supervisor_argv: list[str]) -> None:
     gc.freeze()
     signal.signal(signal.SIGCHLD, report_deaths)
     link = socket.socket(fileno=descriptor)
-    while True:
-        message, locks, *_ = socket.recv_fds(link, MESSAGE_SIZE, 1)
-        if message == GOODBYE:
-            os._exit(0)
-        if not locks:
-            link.close()
-            posix.become(supervisor_argv)
-        if len(message) < MESSAGE_SIZE:
-            message += link.recv(MESSAGE_SIZE - len(message), socket.MSG_WAITALL)
-        os.set_inheritable(locks[0], False)
+    while isinstance(request := launcher.receive(link), tuple):
+        directory, lock = request
         if posix.fork_session():
             link.close()
-            keeper.keep(Path(os.fsdecode(message.rstrip(b"\0"))))
+            keeper.keep(directory)
             os._exit(0)
-        os.close(locks[0])
+        os.close(lock)
+    link.close()
+    if not request:
+        posix.become(supervisor_argv)
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
 """What passes between the engine and a keeper, as files in the attempt's directory."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
-from kanban.agents.protocol import Digest
+from kanban.agents.protocol import Call, Digest
 from kanban.core.model import Record
-from kanban.system import posix
+from kanban.system import files, posix
 from kanban.workspace.git import Edits
 from kanban.workspace.worktree import Checkout
 
@@ -18,19 +18,48 @@ EVENTS = "events.jsonl"
 TIMED_EVENTS = "events_timed.jsonl"
 STDERR = "stderr.log"
 ANSWER = "last_message.md"
+JUDGE_INPUT = "judge_input.json"
 SETUP_LOG = "setup.log"
 CHECK_LOG = "check.log"
+NOTES = "keeper.jsonl"
+PLACEMENT = "node.json"
+NODES = ".nodes"  # in the run's directory: the ids of those that have a mirror of it
 STOP = "stop"
 ASKING = ".asking"  # locked while the agent waits for a permission
 DOORBELL = ".doorbell"
+
+
+class Remote(Record, kw_only=True):
+    """How a job goes to a cluster. Paths are from the run's directory."""
+
+    address: str | None
+    name: str  # of its actor
+    needs: dict[str, float]
+    patience: float
+    run_dir: str
+    home: str
+    outputs: str
+    files: list[str]
+    ships_copies: bool
+    repository: str  # the name of a node's cache of it
+    earlier_node: str | None
+
+
+class Placement(Record):
+    """Where a remote attempt is."""
+
+    node: str = ""
+    node_id: str = ""
+    mirror: str = ""
+    is_sent: bool = False  # from here on, its agent may have started
+    state: str = ""  # what it waits for, if anything
 
 
 class Job(Record, kw_only=True):
     """`env` holds only what kanban sets. The keeper inherits the user's, so that is not stored."""
 
     agent: str | None  # None for a check
-    argv: list[str]
-    agent_env: dict[str, str] = {}
+    call: Call | None
     lane_with_env: str | None = None
     cwd: str
     env: dict[str, str]
@@ -46,6 +75,7 @@ class Job(Record, kw_only=True):
     notices: dict[str, str] = {}  # by topic, additions to the prompt with `$fields` to fill
     supervisor_doorbell: str
     supervisor_argv: list[str]
+    remote: Remote | None = None
 
 
 class Exit(Record):
@@ -76,6 +106,23 @@ class Outcome(Record):
     missing: list[str] = []
     failed: FailedCommand | None = None
     error: str = ""
+    lost: str = ""  # how it was lost, where that is known
+
+
+def encode(assignment: Job) -> bytes:
+    return files.to_json(as_builtins(assignment))
+
+
+def as_builtins(assignment: Job) -> Any:
+    return msgspec.to_builtins(assignment, enc_hook=str)
+
+
+def decode(data: bytes) -> Job:
+    return msgspec.json.decode(data, type=Job, dec_hook=lambda kind, text: Path(text))
+
+
+def placement(directory: Path) -> Placement | None:
+    return files.read_json(directory / PLACEMENT, Placement)
 
 
 def agent_has_started(directory: Path) -> bool:

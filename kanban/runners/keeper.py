@@ -19,7 +19,7 @@ from kanban.agents import AGENTS
 from kanban.core.model import Record
 from kanban.core.text import listing, storable
 from kanban.runners import family, job
-from kanban.runners.job import Exit, FailedCommand, Job, Outcome
+from kanban.runners.job import NOTES, Exit, FailedCommand, Job, Outcome
 from kanban.runners.recorder import Recorder
 from kanban.runners.watch import Watcher
 from kanban.store import tables
@@ -28,7 +28,6 @@ from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
 
-NOTES = "keeper.jsonl"
 MAX_KEEPERS = 3  # for one attempt: what it runs may be what kills them
 UNFINISHED = 75  # the exit code of a keeper that leaves the rest to another
 GIT_SECONDS = 1800
@@ -64,14 +63,20 @@ def agent_seconds(directory: Path) -> float:
 
 def keep(directory: Path) -> None:
     inherited = dict(os.environ)
-    assignment = msgspec.json.decode((directory / job.JOB).read_bytes(), type=Job)
+    keeper = see_through(directory)
+    doorbell, argv = keeper.job.supervisor_doorbell, keeper.job.supervisor_argv
+    if not posix.ring(Path(doorbell)) and not keeper.watcher.interrupted:
+        os.execve(argv[0], argv, inherited)
+
+
+def see_through(directory: Path) -> "_Keeper":
+    assignment = job.decode((directory / job.JOB).read_bytes())
     os.environ[family.MARK] = str(directory)  # git inherits it too
     with posix.Doorbell(directory / job.DOORBELL) as doorbell:
         keeper = _Keeper(directory, assignment, Watcher(directory, doorbell))
         outcome = keeper.see_through()
     files.write_json(directory / job.OUTCOME, outcome)
-    if not posix.ring(Path(assignment.supervisor_doorbell)) and not keeper.watcher.interrupted:
-        os.execve(assignment.supervisor_argv[0], assignment.supervisor_argv, inherited)
+    return keeper
 
 
 class _Keeper:
@@ -163,13 +168,15 @@ class _Keeper:
         outcome, directory = self.outcome, self.directory
         recorder = Recorder(directory, AGENTS[agent])
         if not outcome.agent_started:
-            lane = self.job.lane_with_env
-            env = self.env | (tables.lane_environment(lane) if lane else {}) | self.job.agent_env
+            # Only now: what confines an agent depends on the links and plugins in its worktree.
+            assert self.job.call
+            lane, start = self.job.lane_with_env, AGENTS[agent].start(self.job.call)
+            env = self.env | (tables.lane_environment(lane) if lane else {}) | start.env
             self._note()  # for the file system's own idea of now, which may lag the clock's
             outcome.agent_started, outcome.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(durable=True)
             outcome.exit = self.watcher.run(
-                self.job.argv,
+                start.argv,
                 self.job.cwd,
                 env,
                 (directory / job.PROMPT, directory / job.EVENTS, directory / job.STDERR),

@@ -12,25 +12,26 @@ from typing import Self
 
 from kanban.system import posix
 
+FORKER = "kanban.runners.forker"
+RELAY = "kanban.cluster.relay"
 GOODBYE = b"\n"
 MESSAGE_SIZE = 4096  # a path, padded: a stream has no boundaries of its own
 
 
 class Launcher:
+    """Attempts for a cluster go to a relay instead, by the same kind of link."""
+
     def __init__(self, log: Path, doorbell: Path, supervisor_argv: Sequence[str]) -> None:
         self._log = log
         self._arguments = [str(doorbell), *supervisor_argv]
-        self._link: socket.socket | None = None
+        self._links: dict[str, socket.socket] = {}
 
-    def warm_up(self, by_forking: bool = False) -> socket.socket:
+    def warm_up(self, by_forking: bool = False, module: str = FORKER) -> socket.socket:
         """Forking is for a caller that has one thread, and has done the imports already."""
-        if not self._link:
+        if module not in self._links:
             ours, theirs = socket.socketpair()
             with theirs:
                 descriptor = theirs.fileno()
-                argv = posix.python_module(
-                    "kanban.runners.forker", str(descriptor), *self._arguments
-                )
                 if by_forking:
                     from kanban.runners.forker import main
 
@@ -39,23 +40,24 @@ class Launcher:
                         lambda: main(descriptor, doorbell, supervisor), [descriptor], self._log
                     )
                 else:
+                    argv = posix.python_module(module, str(descriptor), *self._arguments)
                     posix.start_detached(argv, self._log, keep=[descriptor])
-            self._link = ours
-        return self._link
+            self._links[module] = ours
+        return self._links[module]
 
-    def launch(self, directory: Path, lock: int) -> None:
+    def launch(self, directory: Path, lock: int, is_remote: bool = False) -> None:
         """The attempt's lock travels with the request, so it is never free in between."""
         message = os.fsencode(directory).ljust(MESSAGE_SIZE, b"\0")
+        module = RELAY if is_remote else FORKER
         try:
-            socket.send_fds(self.warm_up(), [message], [lock])
+            socket.send_fds(self.warm_up(module=module), [message], [lock])
         except ConnectionError:
-            self.close()
-            socket.send_fds(self.warm_up(), [message], [lock])
+            self._links.pop(module).close()
+            socket.send_fds(self.warm_up(module=module), [message], [lock])
 
     def close(self) -> None:
-        if self._link:
-            link, self._link = self._link, None
-            with link, suppress(ConnectionError):
+        while self._links:
+            with self._links.popitem()[1] as link, suppress(ConnectionError):
                 link.sendall(GOODBYE)
 
     def __enter__(self) -> Self:
@@ -63,3 +65,14 @@ class Launcher:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def receive(link: socket.socket) -> tuple[Path, int] | bool:
+    """An attempt's directory and lock or, at the end, whether the sender said goodbye."""
+    message, locks, *_ = socket.recv_fds(link, MESSAGE_SIZE, 1)
+    if not locks:
+        return message == GOODBYE
+    if len(message) < MESSAGE_SIZE:
+        message += link.recv(MESSAGE_SIZE - len(message), socket.MSG_WAITALL)
+    os.set_inheritable(locks[0], False)
+    return Path(os.fsdecode(message.rstrip(b"\0"))), locks[0]

@@ -57,6 +57,7 @@ class NewRun(Retunable):
     worker_sandbox: str | None = None
     plan_approval: bool | None = None
     runner: str | None = None
+    ship_copies: bool | None = None
     network: bool | None = None
     in_place: bool | None = None
     apply: bool | None = None

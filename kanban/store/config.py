@@ -20,8 +20,9 @@ VARIABLES = {
     "KANBAN_CODEX_BIN": "codex_bin",
     "KANBAN_RUNNER": "runner",
     "KANBAN_AUTO_MAX_RETRIES": "max_retries",
+    "RAY_ADDRESS": "ray_address",
 }
-USER_ONLY = ("codex_bin", "runs_dir", "lanes", "global_limit", "notify")
+USER_ONLY = ("codex_bin", "runs_dir", "lanes", "global_limit", "notify", "ray_address")
 # These run a command, hand over files or widen what agents can reach.
 NEEDS_TRUST: tuple[str, ...] = (
     "setup",
@@ -32,7 +33,7 @@ NEEDS_TRUST: tuple[str, ...] = (
     "in_place",
     "apply",
 )
-NEEDS_TRUST += ("agent", "lane", "judge_lane")
+NEEDS_TRUST += ("agent", "lane", "judge_lane", "runner", "ship_copies")
 _LISTS = ("copy", "verify", "lane")
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
@@ -78,7 +79,7 @@ def parse(name: str, value: Any, origin: str) -> Any:
     try:
         if isinstance(value, str):
             value = checked_text(value, "It", 100_000)
-            if name.endswith("timeout"):
+            if name.endswith(("timeout", "patience")):
                 value = parse_duration(value)
             elif name == "deadline":
                 value = _moment(value)
@@ -159,7 +160,7 @@ def read_workspace(path: Path) -> dict[str, Any]:
 
 
 def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
-    harmless = (None, False, (), "read-only")
+    harmless = (None, False, (), "read-only", "headless", "tmux")
     # One of the user's lanes may be allowed more than the others.
     lanes = {
         f"roles.{name}.{key}": role[key]

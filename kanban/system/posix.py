@@ -31,12 +31,21 @@ def try_lock(path: Path, *, shared: bool = False) -> int | None:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Hold a file or a directory, waiting for as long as another holder lives."""
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = hold(path)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)
+
+
+def hold(path: Path, *, shared: bool = False) -> int:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
 
 
 def is_locked(path: Path) -> bool:

@@ -100,14 +100,16 @@ class Git:
         if index:
             self._env["GIT_INDEX_FILE"] = str(index)
 
-    def start(self, *args: str, stdin: int = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
+    def start(
+        self, *args: str, stdin: int = subprocess.DEVNULL, stdout: int = subprocess.PIPE
+    ) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
                 [_program(), *self._options, *args],
                 cwd=self.cwd,
                 env=self._env,
                 stdin=stdin,
-                stdout=subprocess.PIPE,
+                stdout=stdout,
                 stderr=subprocess.PIPE,
                 start_new_session=True,  # Ctrl-C must not catch it holding a lock file
             )

@@ -14,11 +14,10 @@ from pathlib import Path
 import psutil
 
 from tests.benchmarks import pulling
-from tests.benchmarks.bench import Bench, median, timed
+from tests.benchmarks.bench import KANBAN, Bench, median, timed
 from tests.benchmarks.lanes import overnight
 from tests.benchmarks.served import Served
 
-KANBAN = [str(Path(sys.executable).with_name("kanban"))]
 BARE = [sys.executable, "-I", "-S", "-c", "pass"]
 
 

@@ -4,9 +4,11 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
+KANBAN = [str(Path(sys.executable).with_name("kanban"))]
 AGENT = Path(__file__).with_name("agent.sh")
 
 

@@ -164,7 +164,7 @@ class World:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get("SIGNALS") == str(self.signals):
+                if process.environ().get("SIGNALS") == self.env["SIGNALS"]:
                     found.append(process)
         return found
 

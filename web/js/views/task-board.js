@@ -31,6 +31,7 @@ export function taskBoard(run, doing) {
         task.outcomes.length > 1 && task.outcome && h("strong", task.outcome),
         task.childId && t("Child run"),
         task.attempts.at(-1)?.lease?.member,
+        task.nodes.at(-1),
         task.kind === "work" && task.role !== "worker" && task.role,
         lanes.size > 1 && task.lane,
         task.attempts.length > 0 && duration(timeSpent(task)),

@@ -149,7 +149,7 @@ function heading(run, task, shown, to) {
     ["failed", "unknown"].includes(task.status) && !run.archived && run.status !== "stopped";
   const hasEdits =
     task.kind === "work" && (task.commit || task.attempts.some((each) => each.ending?.edits));
-  const chip = (attempt) =>
+  const chip = (attempt, index) =>
     h(
       "a.chip",
       {
@@ -163,6 +163,7 @@ function heading(run, task, shown, to) {
         "small",
         [
           attempt.lease?.member,
+          task.nodes[index],
           attempt.lane,
           attempt.model,
           duration(seconds(attempt.startedAt, attempt.endedAt)),

@@ -1,0 +1,103 @@
+"""Reaching a cluster, and knowing what it has."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from kanban.core.errors import BadInput, KanbanError
+from kanban.core.text import clip, listing
+from kanban.system import extras
+
+NAMESPACE = "kanban"
+TIMEOUT = 5.0
+
+_connecting = threading.Lock()
+
+
+class Unreachable(KanbanError):
+    def __init__(self, address: str, cause: object) -> None:
+        super().__init__(
+            "cluster_unreachable", f"The Ray cluster at {address} cannot be reached: {cause}."
+        )
+
+
+def knock(address: str | None) -> None:
+    """Without importing Ray, which would take a second, and would keep trying for minutes."""
+    extras.require("ray", "--runner ray")
+    if not address or address == "local":
+        message = (
+            "--runner ray needs a running cluster: set RAY_ADDRESS, or ray_address in your config."
+        )
+        raise BadInput("no_cluster", message)
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if parts.scheme not in ("", "ray") or not (parts.hostname and parts.port):
+            raise ValueError
+        socket.create_connection((parts.hostname, parts.port), TIMEOUT).close()
+    except ValueError:
+        raise BadInput(
+            "no_cluster", f"{address!r} is not a Ray address, such as head:6379."
+        ) from None
+    except OSError as error:
+        raise Unreachable(address, error.strerror or error) from None
+
+
+def connect(address: str | None) -> Any:
+    """Returns the `ray` module. One process has one connection."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    with _connecting:
+        import ray
+
+        if not ray.is_initialized():
+            knock(address)
+            try:
+                ray.init(address, namespace=NAMESPACE, log_to_driver=False, logging_level="ERROR")
+            except Exception as error:  # it has no one kind for a wrong version
+                ray.shutdown()
+                said = clip(" ".join(str(error).split()), 600).rstrip(".")
+                is_refusal = isinstance(error, ray.exceptions.AuthenticationError)
+                if isinstance(error, ConnectionError) and not is_refusal:
+                    raise Unreachable(address or "", said) from None
+                raise KanbanError(
+                    "cluster_refused", f"The Ray cluster at {address} refused: {said}."
+                ) from None
+    return ray
+
+
+def nodes(ray: Any) -> dict[str, dict[str, float]]:
+    """What each living node has in all, by its id."""
+    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+
+
+def can_meet(has: dict[str, float], needs: dict[str, float]) -> bool:
+    return all(has.get(name, 0) >= amount for name, amount in needs.items())
+
+
+def shortage(ray: Any, needs: dict[str, float]) -> str | None:
+    """Why no node could ever take the request, if none could."""
+    known = nodes(ray).values()
+    if any(can_meet(has, needs) for has in known):
+        return None
+    most = {name: max((has.get(name, 0) for has in known), default=0) for name in needs}
+    return f"No node of the cluster has {in_words(needs)}. The most on any node is {in_words(most)}"
+
+
+def in_words(amounts: dict[str, float]) -> str:
+    def one(name: str, amount: float) -> str:
+        return f"{amount / 2**30:.3g} GiB of memory" if name == "memory" else f"{amount:g} {name}"
+
+    return listing([one(*each) for each in amounts.items()])
+
+
+def on_node(ray: Any, node_id: str, function: Callable[..., object], *arguments: object) -> Any:
+    """Starts it there, once, whatever else the node is doing."""
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    place = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    task = ray.remote(function).options(num_cpus=0, max_retries=0, scheduling_strategy=place)
+    return task.remote(*arguments)

@@ -1,0 +1,28 @@
+"""A keeper on a node, tied to its actor. Ray ends an actor, and none of its descendants."""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from kanban.system import posix
+
+
+def main(home: Path, lifeline: int) -> None:
+    posix.leave_parent()  # Ray kills an actor's own children outright, which would spare theirs
+    for name in [name for name in os.environ if name.startswith("RAY_")]:
+        del os.environ[name]  # among them is the cluster's token
+
+    def end_with_actor() -> None:
+        os.read(lifeline, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    from kanban.runners import keeper
+
+    threading.Thread(target=end_with_actor, daemon=True).start()
+    keeper.see_through(home)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]))

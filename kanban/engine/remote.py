@@ -1,0 +1,145 @@
+"""What a run needs in order to have its attempts done on a cluster."""
+
+import hashlib
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+
+from kanban import __version__
+from kanban.cluster import connection
+from kanban.core.errors import BadInput
+from kanban.core.model import Run, Source, Task
+from kanban.core.settings import Settings
+from kanban.core.team import Lane, Team
+from kanban.core.text import listing
+from kanban.engine import records
+from kanban.runners import job
+from kanban.runners.job import Remote
+from kanban.store.layout import RunDir
+from kanban.system import files
+
+INSPECTING = 60.0
+
+
+def check(team: Team, settings: Settings) -> None:
+    """Refuses what cannot work, before a run exists."""
+    if settings.in_place:
+        raise BadInput("bad_setting", "--in-place cannot go with --runner ray: a node has a copy.")
+    if asking := [name for name, role in team.roles.items() if role.policy == "ask"]:
+        message = f"The role {asking[0]} asks for permissions, which it cannot do from a Ray node."
+        raise BadInput("bad_policy", message)
+    connection.knock(settings.ray_address)
+
+
+def check_source(source: Source) -> None:
+    """Only commits travel, so what git keeps beside them would be missing in silence."""
+    has_filters = "filter=" in files.head(Path(source.root, ".gitattributes"), 2**20)
+    if source.has_submodules or has_filters:
+        what = "submodules" if source.has_submodules else "a filter, such as LFS, in .gitattributes"
+        raise BadInput("bad_workspace", f"--runner ray cannot send a repository that has {what}.")
+
+
+def notices(settings: Settings) -> list[str]:
+    is_kept = settings.copy and not settings.ship_copies
+    return [f"The nodes do not get {listing(settings.copy)}: see --ship-copies."] * bool(is_kept)
+
+
+def needs(lane: Lane | None) -> dict[str, float]:
+    """In Ray's words."""
+    memory = {"memory": round(lane.memory_gib * 2**30)} if lane and lane.memory_gib else {}
+    return {"CPU": lane.cpus, **memory, **lane.resources} if lane else {"CPU": 1}
+
+
+def describe(directory: RunDir, run: Run, task: Task) -> Remote:
+    def inside(path: Path) -> str:
+        return str(path.relative_to(directory.path))
+
+    attempt, settings = task.attempts[-1], run.settings
+    # A check has no lane, and builds what the workers built.
+    workers = (t.attempts[-1].lane for t in run.tasks.values() if t.is_work and t.attempts)
+    lane = attempt.lane or next(filter(None, workers), None)
+    repository = f"{socket.gethostname()} {records.repository(directory, run).git_dir}"
+    return Remote(
+        address=settings.ray_address,
+        name=f"{run.run_id}.{attempt.serial}",
+        needs=needs(run.team.lanes[lane] if lane else None),
+        patience=settings.ray_patience,
+        run_dir=str(directory.path),
+        home=inside(directory.home(task)),
+        outputs=inside(directory.outputs(task)),
+        files=list(map(inside, _files(directory, run, task))),
+        ships_copies=settings.ship_copies,
+        repository=hashlib.sha256(repository.encode(errors="replace")).hexdigest()[:16],
+        earlier_node=_earlier_node(directory, run, task),
+    )
+
+
+def examine(team: Team, settings: Settings) -> Iterator[tuple[bool, str]]:
+    """Whether each thing is in order, with what to say of it."""
+    from kanban.cluster import node
+
+    ray = connection.connect(settings.ray_address)
+    nodes = connection.nodes(ray)
+    yield True, f"{settings.ray_address}, with {len(nodes):,} nodes"
+    lanes = {name: lane for name, lane in team.lanes.items() if lane.agent}
+    for name, lane in lanes.items():
+        if shortage := connection.shortage(ray, needs(lane)):
+            yield False, f"The lane {name}: {shortage}."
+    asked: dict[str, object] = {}
+    for node_id, has in nodes.items():
+        fitting = {n: lane for n, lane in lanes.items() if connection.can_meet(has, needs(lane))}
+        programs = {n: (lane.agent, program(lane, settings)) for n, lane in fitting.items()}
+        asked |= (
+            {node_id: connection.on_node(ray, node_id, node.inspect, programs)} if fitting else {}
+        )
+    for node_id, answer in asked.items():
+        try:
+            name, version, problems = ray.get(answer, timeout=INSPECTING)
+        except ray.exceptions.RayError as error:
+            said = (
+                "kanban is not installed there"
+                if "No module" in str(error)
+                else type(error).__name__
+            )
+            yield False, f"The node {node_id[:6]}: {said}."
+            continue
+        problems |= (
+            {"kanban": f"It is {version}, not {__version__}."} if version != __version__ else {}
+        )
+        said = " ".join(f"{subject}: {problem}" for subject, problem in problems.items())
+        yield not problems, f"The node {name}: {said or 'ready'}"
+
+
+def program(lane: Lane, settings: Settings) -> str:
+    """As it is configured. Each node looks for it."""
+    return lane.bin or (settings.codex_bin if lane.agent == "codex" else "")
+
+
+def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
+    """All that its prompt may point to."""
+    home = directory.home(task)
+    own = (job.PROMPT, "schema.json", job.JUDGE_INPUT, "changes.diff")
+    yield from (directory.excludes, directory.inputs, directory.outputs(task))
+    yield from (home / name for name in own)
+    yield from [directory.role(task.role)] if task.role else []
+    sees_all = task.kind == "judge" or task.batch or run.workflow
+    others = run.tasks.values() if sees_all else map(run.tasks.__getitem__, task.depends_on)
+    done = [
+        each for each in others if each.result and each.attempts and each.kind in ("work", "check")
+    ]
+    yield from map(directory.outputs, done)
+    folders = [directory.attempt(each) for each in done]
+    folders += [directory.attempt(task, each.number) for each in task.attempts[-2:-1]]
+    yield from (folder / name for folder in folders for name in (job.ANSWER, job.CHECK_LOG))
+
+
+def _earlier_node(directory: RunDir, run: Run, task: Task) -> str | None:
+    """Where the thread is that it goes on with, or what the check before it has built."""
+    before: Path | None = None
+    if task.attempts[-1].resumes:
+        before = directory.attempt(task, task.attempts[-2].number)
+    elif task.kind == "check":
+        done = [t for t in run.current_tasks() if t.stage == task.stage and t.result]
+        before = directory.attempt(done[-1]) if done else None
+    placement = job.placement(before) if before else None
+    return placement.node_id if placement else None

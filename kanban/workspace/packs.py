@@ -1,0 +1,38 @@
+"""Moving commits between repositories that share no disk, as packs.
+
+A pack is a bundle without its list of refs, so sending one creates no ref in the user's repository.
+"""
+
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from kanban.workspace.git import Git, GitError
+
+MOST_LOOSE = 2**20  # bytes. Smaller packs are unpacked, or a long run would leave thousands
+
+
+def write(git: Git, wanted: Iterable[str], theirs: Iterable[str], path: Path) -> None:
+    """All that `wanted` needs, less what the receiver has. Unknown `theirs` are left out."""
+    asked = "".join(f"{commit}\n" for commit in theirs)
+    rows = git("cat-file", "--batch-check", data=asked).splitlines() if asked else []
+    known = [f"^{row.split()[0]}" for row in rows if " commit " in row]
+    with open(path, "wb") as pack:
+        options = ("--revs", "--thin", "--delta-base-offset", "--stdout", "--quiet")
+        process = git.start("pack-objects", *options, stdin=subprocess.PIPE, stdout=pack.fileno())
+        _finish(process, "pack-objects", "".join(f"{line}\n" for line in [*wanted, *known]))
+
+
+def read(git: Git, path: Path) -> None:
+    is_small = path.stat().st_size <= MOST_LOOSE
+    command = ("unpack-objects", "-q") if is_small else ("index-pack", "--stdin", "--fix-thin")
+    with open(path, "rb") as pack:
+        _finish(git.start(*command, stdin=pack.fileno()), command[0])
+    path.unlink()
+
+
+def _finish(process: "subprocess.Popen[bytes]", command: str, data: str = "") -> None:
+    with process:
+        stderr = process.communicate(data.encode() or None)[1]
+    if process.returncode:
+        raise GitError(command, stderr)

@@ -1,0 +1,170 @@
+"""Runs on a real cluster whose two working nodes cannot see the submitter's disk."""
+
+import os
+import signal
+
+import psutil
+import pytest
+
+from tests.support.world import is_alive, say, task, wait_for
+
+NO_JUDGE = {"finalJudgeRequired": False}
+ONE = {"tasks": [task("A")], **NO_JUDGE}
+STUBBORN = (
+    'trap "" INT TERM; setsid sleep 600 & signal child $!; echo kept > kept; signal agent; await go'
+)
+
+
+def pinned(world, *nodes, extra=""):
+    world.configure(
+        "".join(
+            f"[lanes.{n}]\nagent = 'codex'\nresources = {{ {n} = 1 }}\n{extra}\n" for n in nodes
+        )
+    )
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:6379", "ray://127.0.0.1:10001"])
+def test_a_run_across_two_nodes_with_no_shared_disk(world, cluster, address):
+    world.env["RAY_ADDRESS"] = address
+    pinned(world, "node1", "node2")
+    world.commit({".gitignore": ".env\nbuilt\n"})
+    world.write({".env": "KEY=1", "uncommitted": "u", "../spec.md": "The spec."})
+    look = 'echo "$NODE ${PRIVATE:-no} ${RAY_AUTH_TOKEN:-no} $(cat .env 2>&-)" > "$KANBAN_TASK_ID.out"; '
+    look += f'test ! -e "{world.repo}" && test -f uncommitted || exit 1; '
+    world.script(
+        A=look
+        + 'head -c 9000000 /dev/urandom > big; echo notes > "$KANBAN_OUTPUT_DIR/n"; echo a > art; chmod +x art',
+        B=look
+        + 'cat "$(sed -n "s/^Outputs: //p" "$here/prompt.md")/n" "$(sed -n "s/^- \\(.*spec.md\\)/\\1/p" "$here/prompt.md")" > got; test -x art || exit 1',
+        judge='grep -q \'"path": "got"\' "$(grep judge_input.json "$here/prompt.md")" && reply \'{"verdict": "passed"}\'',
+    )
+    plan = [task("A", lane="node1", expectedArtifacts=["art"]), task("B", "A", lane="node2")]
+    flags = [
+        "--input",
+        world.root / "spec.md",
+        "--copy",
+        ".env",
+        "--verify",
+        "touch built",
+        "--verify",
+        "test -f built -a -f got",
+    ]
+    run = world.submit(*flags, plan=plan, env=world.env | {"PRIVATE": "mine"})
+    assert run["passed"] and "do not get .env" in run.answer["notices"][0]
+    assert (run.file("A.out"), run.file("B.out"), run.file("got")) == (
+        "node1 no no ",
+        "node2 no no ",
+        "notes\nThe spec.",
+    )
+    assert (run.read("workers/A/artifacts/art"), run.read("shared/outputs/A/n")) == (
+        "a\n",
+        "notes\n",
+    )
+    assert run.task("A")["nodes"] != run.task("B")["nodes"] and run["tokens"] == 360
+    assert str(run.dir) in run.read("workers/B/prompt.md")
+    world.git("fsck", "--no-dangling")
+    wait_for(lambda: not world.processes())
+    assert cluster.actors() == [] and not list(cluster.root.glob("node*/.kanban/node/runs/*"))
+
+
+def test_a_node_keeps_its_repository_and_set_up_and_gets_copies_only_when_told(world, cluster):
+    pinned(world, "node1")
+    world.commit({".gitignore": ".env\n", "big": os.urandom(3 * 2**20)})
+    world.commit({"later": "x"})
+    world.git(
+        "clone", "-q", "--depth=1", f"file://{world.repo}", str(shallow := world.root / "shallow")
+    )
+    world.write({".env": "KEY=1"}, shallow)
+    world.script(worker='git log --oneline >/dev/null && cat .env > "$KANBAN_TASK_ID" || exit 1')
+    flags = [
+        "--workspace",
+        shallow,
+        "--copy",
+        ".env",
+        "--ship-copies",
+        "--setup",
+        'echo x >> "$SIGNALS/setups"',
+    ]
+    before = set(cluster.nodes["node1"].rglob("pack-*.pack"))
+    for _ in range(2):
+        run = world.submit(*flags, plan={"tasks": [task("A"), task("B", "A")], **NO_JUDGE})
+        assert world.git("show", f"{run['branch']}:B", cwd=shallow) == "KEY=1"
+    assert len(set(cluster.nodes["node1"].rglob("pack-*.pack")) - before) == 1
+    assert (world.signals / "setups").read_text().split() == ["x", "x"]
+
+
+def test_logs_stream_and_a_killed_supervisor_and_relay_take_the_attempt_up_again(world):
+    world.script(worker=f"{say('Before.')}; signal agent; await go; {say('After.')}; echo x > x")
+    run = world.submit("-d", plan=ONE)
+    wait_for(lambda: "Before." in world.cli("logs", run.id))
+    assert f"attempt 1 on {run.do('status').task('A')['nodes'][0]}" in world.cli("logs", run.id)
+    os.kill(int(run.read("supervisor.lock")), signal.SIGKILL)
+    relays = [each for each in world.processes() if "kanban.cluster.relay" in each.cmdline()]
+    max(relays, key=psutil.Process.num_threads).kill()
+    wait_for(
+        lambda: (
+            sum("kanban.cluster.relay" in words for words in world.command_lines()) == 2
+            and not any(is_alive(each.pid) for each in relays)
+        )
+    )
+    world.kill()
+    world.signal("go")
+    assert run.do("resume", "--watch").endings("A") == ["ok"]
+    assert (world.starts(), run.file("x")) == (["A"], "x")
+    assert [run.read("workers/A/events.jsonl").count(word) for word in ("Before.", "After.")] == [
+        1,
+        1,
+    ]
+
+
+def test_stop_leaves_no_actor_or_process_and_keeps_the_edits(world, cluster):
+    pinned(world, "node1", extra="cpus = 2")
+    world.script(worker=STUBBORN)
+    run = world.submit("-d", plan=[task("A"), task("B")])
+    pids = [world.await_signal("child"), world.await_signal("agent")]
+    wait_for(lambda: "waiting for a node with 2 CPU" in world.cli("status", run.id))
+    assert run.do("stop")["status"] == "stopped"
+    assert not any(map(is_alive, pids)) and cluster.actors() == []
+    assert "kept" in world.cli("diff", run.id, world.starts()[0])
+    wait_for(lambda: not world.processes())
+
+
+def test_a_lost_node_costs_no_retry_and_nothing_of_it_lands(world, cluster):
+    world.configure("[lanes.a]\nagent = 'codex'\nresources = { spot = 1 }")
+    doomed = cluster.add(spot=1)
+    world.script({"A.1": STUBBORN, "A": "echo $NODE > good"})
+    run = world.submit("-d", plan=ONE)
+    pids = [world.await_signal("child"), world.await_signal("agent")]
+    other = cluster.add(spot=1)
+    cluster.kill(
+        doomed, lambda process: process.name() == "raylet"
+    )  # Ray would leave the agent alive
+    wait_for(lambda: not any(map(is_alive, pids)))
+    assert run.finish().endings("A") == ["lost", "ok"]
+    assert (run.files(), run.file("good"), run.task("A")["retryCount"]) == (
+        ["a.txt", "good"],
+        other,
+        0,
+    )
+    assert run.task("A")["nodes"][0] in run.task("A")["attempts"][0]["ending"]["reason"]
+    cluster.kill(other)
+
+
+def test_what_cannot_work_is_reported_with_its_cause(world, cluster):
+    def failure(*flags, code=1, **options):
+        return world.cli("submit", "--task", "x", "--max-retries", 0, *flags, code=code, **options)
+
+    assert "cannot be reached: Connection refused" in failure(
+        env=world.env | {"RAY_ADDRESS": "127.0.0.1:1"}
+    )
+    assert "needs a running cluster" in failure(code=2, env=world.env | {"RAY_ADDRESS": ""})
+    assert "token" in failure(env=world.env | {"RAY_AUTH_TOKEN": "wrong"}).lower()
+    assert "--in-place cannot" in failure("--in-place", code=2)
+    assert "ready" in world.cli("doctor", "--verify", "test -n $NODE")
+
+    world.configure("ray_patience = 1\n[lanes.a]\nagent = 'codex'\ncpus = 64")
+    assert "No node of the cluster has 64 CPU. The most on any node is 2 CPU" in failure()
+    assert "64 CPU" in world.cli("doctor", code=1)
+    world.configure("[lanes.a]\nagent = 'command'\nbin = 'nowhere'")
+    for said in (failure(), world.cli("doctor", code=1)):
+        assert "he node " in said and "nowhere is not a program" in said
