@@ -6,9 +6,11 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 from markdown_it import MarkdownIt
 
 from kanban.cli.main import MODULES
+from kanban.engine.github import _visible
 from tests.support.world import KANBAN, reply, task, verdict, wait_for
 
 
@@ -146,3 +148,19 @@ def test_a_missing_extra_is_one_sentence_and_listing_runs_imports_none(world):
     )
     assert "kanban.core.model" in imported
     assert not re.search(r"\b(mcp|apprise|notify|requests|pydantic|ray)\b", imported)
+
+
+@pytest.mark.parametrize(
+    "markdown",
+    [
+        "It chokes on <!-- in input.\n\nshown",
+        "~~~\n<!-- shown -->\n~~~\n<!-- hidden",
+        "``a ` <!-- shown -->`` <!-- hidden -->",
+        "a ``` b\n\n<!-- hidden\n\nhidden -->\nshown",
+        "\\`<!-- hidden -->\\` shown",
+        "> a <!-- hidden\n> hidden --> shown",
+    ],
+)
+def test_an_issues_text_is_what_its_readers_saw(markdown):
+    seen = _visible(markdown)
+    assert "shown" in seen and "hidden" not in seen

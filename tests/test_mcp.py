@@ -81,6 +81,9 @@ def test_an_agent_submits_follows_mends_and_reads_a_run_in_small_answers(world):
         call("revise", run=run, feedback="More.")
         assert call("wait", run=run, timeout=0.1)["busy"]
         assert call("stop", run=run)["status"] == call("runs")["runs"][0]["status"] == "stopped"
+        assert call("resume", run=run)["busy"]
+        for path in ("a\0", "../x"):
+            assert "path" in call("diff", is_error=True, run=run, path=path)["message"]
         assert call("status", is_error=True, run="nothing")["code"] == "run_not_found"
         assert (
             "unknown field `runId`" in call("status", is_error=True, run=run, runId=run)["message"]
@@ -115,6 +118,19 @@ def test_gates_applying_commands_and_sandboxes_are_off_by_default(world):
         call("save_workflow", definition=GATED, overwrite=True)
         run = call("wait", run=call("submit", task="x", workflow="flow")["runId"])["runId"]
         assert call("revise", is_error=True, run=run, feedback="x")["code"] == "needs_person"
+        world.cli("reject", run)
+        assert call("revise", is_error=True, run=run, feedback="x")["code"] == "needs_person"
+        at_home = {"definition": GATED, "workspace": str(world.home)}
+        assert call("save_workflow", is_error=True, **at_home)["code"] == "not_allowed"
+
+        deploying = flow(stage("b", "a"), *commanding["stages"])
+        call(
+            "save_workflow",
+            definition=deploying | {"gates": [{"id": "g", "after": "b"}]},
+            overwrite=True,
+        )
+        world.cli("trust", "--yes")
+        assert "routes" in call("save_workflow", definition=deploying, overwrite=True)["note"]
     assert not (world.signals / "ran").exists()
 
 

@@ -1,6 +1,7 @@
 """Notifications, to a command and to servers on loopback."""
 
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -70,6 +71,21 @@ def test_each_need_and_the_end_are_told_once_with_nothing_of_prompts_or_logs(wor
     ]
     assert messages[-1]["link"] == f"{server.url}#/runs/{run.id}"
     assert not any(word in json.dumps(messages) for word in ("SECRET", "Do the job", server.token))
+
+
+@pytest.mark.parametrize(("flag", "code"), [("--plan-approval", 3), ("--no-auto", None)])
+def test_a_run_that_is_held_from_its_start_is_told_of(world, flag, code):
+    world.configure(f"[notify]\n{COMMAND}")
+    world.submit(flag, plan=[task("A")], code=code)
+    assert [each["event"] for each in told(world)] == ["needs_you"]
+
+
+def test_a_target_that_does_not_answer_is_not_sent_it_again(world):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        world.configure(f"[notify]\nurls = 'json://127.0.0.1:{silent.getsockname()[1]}?rto=0.2'")
+        run = world.submit()
+        told(world)
+    assert run.read("notices/log").count("did not answer") == 1
 
 
 def test_a_lane_that_holds_up_many_runs_is_told_once(world):

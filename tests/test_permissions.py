@@ -49,16 +49,17 @@ def test_a_person_allows_one_request_and_refuses_another(world, claude, page):
     claude.policy("permissions = 'ask'")
     claude.steps = [
         touch(world, "did-1"),
-        {"write": (world.signals / "did-2", "x")},
+        {"write": (world.signals / "did-2", "x" * 3000 + "its end")},
         touch(world, "did-3"),
     ]
-    run = world.submit("-d", plan=PLAN)
-    assert f"Bash: touch {world.signals}/did-1" in run.do("wait", code=3)["reason"]
+    run = world.submit(plan=PLAN, code=3)
+    assert f"Bash: touch {world.signals}/did-1" in run["reason"]
     assert done(world) == []
     needs = page.get_by_role("region", name="Needs you")
     expect(needs).to_contain_text("did-1")
     press(needs, "Allow")
     expect(needs).to_contain_text("did-2")
+    assert "its end" in run.do("status")["reason"]
     assert world.error("approve", run.id, "permit")["code"] == "no_gate"
     run.do("reject", "permit-2", "--note", "Stay in your folder.").do("wait", code=3)
     assert "Stay in your folder." in claude.requests[-1].results[-1]

@@ -10,6 +10,7 @@ from typing import Any
 from kanban.cli.output import printable, session
 from kanban.core import status
 from kanban.core.errors import KanbanError, Refused
+from kanban.core.model import Run
 from kanban.engine import actions, report, supervisor, timeline, views, waiting
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
@@ -20,7 +21,12 @@ FRAME = 0.2
 
 def drive(directory: RunDir, launcher: Launcher | None = None) -> None:
     """Supervise from this process. If it dies, as with a closed terminal, another takes over."""
-    work = _Background(lambda: supervisor.drive(directory, launcher))
+    is_watched = sys.stdout.isatty() and not session.json  # or no one would see a request
+
+    def goes_on(run: Run) -> bool:
+        return status.needs_driving(run) if is_watched else not waiting.has_settled(run)
+
+    work = _Background(lambda: supervisor.drive(directory, launcher, goes_on))
     try:
         work.show(directory)
     except KeyboardInterrupt:

@@ -100,7 +100,7 @@ def doctor(
                 render.state(finding.state, finding.name.ljust(9) + "|")[:-1], end=" "
             )
             render.say(finding.detail.replace("\n", "\n" + " " * 12))
-    failed = [finding.name for finding in found if finding.state == "failed"]
+    failed = dict.fromkeys(finding.name for finding in found if finding.state == "failed")
     error = KanbanError("not_ready", f"Not ready: {', '.join(failed)}.") if failed else None
     session.reply(lambda: print(error.message if error else "Ready."), error, checks=found)
 

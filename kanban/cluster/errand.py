@@ -91,6 +91,7 @@ class Errand:
         return Outcome(exit=Exit(None, "lost"), lost=f"{where}, or its actor there, was lost")
 
     def _connect(self) -> None:
+        self._say(self._placement.state or "connecting to the cluster")
         while not self._ray:
             try:
                 self._ray = connection.connect(self._remote.address)

@@ -41,7 +41,8 @@ def find_attempt(task: Task, number: int | None) -> Attempt:
     for attempt in reversed(task.attempts):
         if number in (None, attempt.number):
             return attempt
-    raise BadInput("attempt_not_found", f"{task.id} has no attempt {number or 'yet'}.")
+    which = "yet" if number is None else number
+    raise BadInput("attempt_not_found", f"{task.id} has no attempt {which}.")
 
 
 def begin(draft: Draft, plan: "Plan | None" = None) -> None:
@@ -147,6 +148,15 @@ def revise(
     if moved:
         draft.emit(moved)
     workflow.enter(draft, target, causes, feedback)
+
+
+def refuse_passing_gates(run: Run, stage: str | None) -> None:
+    """For a caller that may ask for a revision, and may not decide in a person's place."""
+    decided = run.of_kind("gate")
+    if run.open_gate() or (decided and decided[-1].outcome == "rejected"):
+        raise Refused("needs_person", "The run is held by a gate, which is the user's to decide.")
+    if stage and run.workflow and run.workflow.gates:
+        raise Refused("needs_person", "To name a stage could skip a gate: leave it out.")
 
 
 def _stage_to_redo(run: Run, asked: str | None) -> str:

@@ -4,7 +4,7 @@ from kanban.core import status
 from kanban.core.admission import Admission
 from kanban.core.events import Draft, Noticed
 from kanban.core.model import Notice, NoticeKind, Run
-from kanban.core.text import count, listing
+from kanban.core.text import count
 
 _PHASES = {
     "created": "It has not started.",
@@ -39,8 +39,9 @@ def _phase(run: Run, run_status: str) -> tuple[NoticeKind, str, str]:
         done = sum(task.is_work and task.result is not None for task in run.tasks.values())
         verdict = status.verdict(run) if run_status == "judged" else None
         how = f"The verdict is {verdict.outcome}" if verdict else f"It ended as {run_status}"
+        after = f", after {count(done, 'task')}" if done else ""
         kind: NoticeKind = "phase" if run.parent else "ended"
-        return kind, f"ended {len(run.tasks)}", f"{how}, after {count(done, 'task')}."
+        return kind, f"ended {len(run.tasks)}", f"{how}{after}."
     blockage = run.blockage
     if not run.stopped and (need := _need(run, run_status)):
         return "needs_you", *need
@@ -56,12 +57,12 @@ def _phase(run: Run, run_status: str) -> tuple[NoticeKind, str, str]:
 
 def _need(run: Run, run_status: str) -> tuple[str, str] | None:
     if asked := run.requests_for_person():
-        return asked[-1].id, f"{asked[-1].depends_on[0]} asks for a permission."
+        return asked[-1].id, "An agent asks for a permission."
     if (gate := run.open_gate()) and gate is not run.external_gate():
         return gate.id, f"It waits for your decision at the gate {gate.id}."
     if stuck := [task for task in run.current_tasks() if task.is_stuck]:
         first = min(stuck, key=lambda task: task.attempts[-1].ended_at or run.created_at)
-        text = f"{listing([task.id for task in stuck], 3)} cannot go on without you."
+        text = f"{count(len(stuck), 'task')} cannot go on without you."
         return f"stuck {first.attempts[-1].serial}", text
     if run.blockage and run.blockage.kind == "budget":
         limit = getattr(run.settings, run.blockage.name)

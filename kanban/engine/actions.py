@@ -102,10 +102,8 @@ def revise(
     with posix.locked(directory.path):
         moved = _own_commits(directory, journal.load(directory))
         with deciding.turn(directory) as draft:
-            if draft.run.open_gate() and not at_gates:
-                raise Refused(
-                    "needs_person", "The run waits at a gate, which is the user's to decide."
-                )
+            if not at_gates:
+                commands.refuse_passing_gates(draft.run, stage)
             commands.revise(draft, feedback, by, moved, stage)
     waking.hand_on(directory, draft.run)
 

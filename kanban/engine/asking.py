@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 from kanban.core import permissions
 from kanban.core.errors import KanbanError
 from kanban.core.flow import GOOD
-from kanban.core.text import clip, storable
+from kanban.core.text import storable
 from kanban.engine import waiting
 from kanban.runners import job
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import posix
-
-SHOWN_CONTENT = 2_000  # of what would be written to a file
 
 
 class Answer(NamedTuple):
@@ -41,9 +39,7 @@ def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) ->
 
 
 def _subject(given: Mapping[str, Any]) -> str:
-    """A command whole and as it is. The agent's own description of it is left out."""
+    """Whole, as all of it is allowed. The agent's own description of a command is left out."""
     if isinstance(command := given.get("command"), str):
         return storable(command)
-    bulky = ("content", "old_string", "new_string", "new_source")
-    shown = {k: clip(str(v), SHOWN_CONTENT) if k in bulky else v for k, v in given.items()}
-    return storable(json.dumps(shown, ensure_ascii=False))
+    return storable(json.dumps(given, ensure_ascii=False))

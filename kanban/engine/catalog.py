@@ -80,15 +80,9 @@ def save(document: Any, workspace: Path, overwrite: bool, is_vouched_for: bool) 
     flow, data = check(document, workspace), files.to_json(document)
     if len(data) > workflows.MAX_BYTES:
         raise BadInput("too_long", f"A workflow is at most {workflows.MAX_BYTES:,} bytes.")
-    path, sensitive = (
-        _free_path(flow.name, ".json", workspace, overwrite),
-        workflows.sensitive(flow),
-    )
-    if (
-        sensitive
-        and not is_vouched_for
-        and home.resolved(path).is_relative_to(home.resolved(home.home()))
-    ):
+    path = _free_path(flow.name, ".json", workspace, overwrite)
+    sensitive = workflows.sensitive(flow)
+    if not is_vouched_for and home.resolved(path).is_relative_to(home.resolved(home.home())):
         raise Refused("not_allowed", "Saved in your home it would be trusted: name a project.")
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write(path, data)

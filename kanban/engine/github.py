@@ -69,8 +69,20 @@ def read_issue(reference: str, workspace: Path) -> Issue:
 
 def _visible(markdown: str) -> str:
     """Without the HTML comments, outside code, that whoever read the issue did not see."""
-    hidden = r"(?s)(```.*?(?:```|\Z)|`[^`\n]*`)|<!--.*?(?:-->|\Z)"
-    return re.sub(hidden, lambda found: found[1] or "", markdown).strip()
+    from markdown_it import MarkdownIt
+
+    lines = re.split(r"\r\n?|\n", markdown)
+    for block in reversed(MarkdownIt().parse(markdown)):
+        inline = [each.content for each in block.children or () if each.type == "html_inline"]
+        # The parser has taken the marks of a quote or a list from the start of each line.
+        comments = [
+            r"[\s>]*".join(map(re.escape, each.split())) for each in inline if each[:4] == "<!--"
+        ]
+        comments += [r"(?s:<!--.*?(?:-->|\Z))"] * (block.type == "html_block")
+        if comments and block.map:
+            place = slice(*block.map)
+            lines[place] = [re.sub("|".join(comments), "", "\n".join(lines[place]))]
+    return "\n".join(lines).strip()
 
 
 def description(view: RunView, result: Report) -> str:

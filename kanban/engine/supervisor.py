@@ -11,7 +11,7 @@ from pathlib import Path
 from kanban.core import schedule, status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model import Run
-from kanban.engine import waking
+from kanban.engine import deciding, waking
 from kanban.engine.advance import advance
 from kanban.engine.launch import launcher_for
 from kanban.runners.launcher import Launcher
@@ -33,19 +33,26 @@ def poll_seconds() -> float:
     return int(value) / 1000
 
 
-def drive(directory: RunDir, launcher: Launcher | None = None) -> None:
-    """Return when the run is at rest, having supervised it unless another process did."""
+def drive(
+    directory: RunDir,
+    launcher: Launcher | None = None,
+    goes_on: Callable[[Run], bool] = status.needs_driving,
+) -> None:
+    """Supervise for as long as the run `goes_on`, unless another process does, and then hand on."""
     with launcher or launcher_for(directory) as launcher:
-        while status.needs_driving(journal.load(directory)):
+        while goes_on(run := journal.load(directory)):
             if (lock := posix.claim(directory.supervisor_lock)) is None:
                 time.sleep(FOLLOW_SECONDS)
                 continue
             try:
                 launcher.warm_up()
-                _supervise(directory, launcher, status.needs_driving)
+                _supervise(directory, launcher, goes_on)
             finally:
                 os.close(lock)
-    waking.hand_on(directory, journal.load(directory))
+    if run.attempt_count:
+        waking.hand_on(directory, run)
+    else:  # it was held from the start, so nothing has yet decided for it, or told of it
+        deciding.wake(directory)
 
 
 def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], bool]) -> None:

@@ -81,8 +81,11 @@ def status(directory: RunDir) -> Status:
         TaskBrief(t.id, t.status, t.name, t.outcome, clip(t.reason or t.summary, 200))
         for t in sorted(urgent[:MOST_ROWS], key=lambda task: task.position)
     ]
+    head = brief(view)
+    if any(task.kind == "permit" and not task.outcome for task in tasks):
+        head.reason, shown = view.reason, shown[-5:]  # no one may approve what was cut off
     return Status(
-        **asdict(brief(view)), next=view.next, tasks=shown, tasks_left_out=len(tasks) - len(shown)
+        **asdict(head), next=view.next, tasks=shown, tasks_left_out=len(tasks) - len(shown)
     )
 
 

@@ -15,7 +15,7 @@ from mcp.server.stdio import stdio_server
 
 from kanban import __version__
 from kanban.core.errors import KanbanError
-from kanban.core.text import storable, suggestion
+from kanban.core.text import clip, storable, suggestion
 
 
 class Tool(NamedTuple):
@@ -102,5 +102,6 @@ def _schema(shape: Any) -> dict[str, Any]:
 
 
 def _failure(code: str, message: str) -> types.CallToolResult:
-    text = msgspec.json.encode({"error": {"code": code, "message": storable(message)}}).decode()
+    error = {"code": code, "message": clip(storable(message), 10_000)}
+    text = msgspec.json.encode({"error": error}).decode()
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)

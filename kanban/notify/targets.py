@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -55,11 +56,17 @@ class Service(Target):
     def send(self, message: Message, cards: dict[str, str]) -> None:
         import apprise
 
-        kind = "success" if message.passed else "warning" if message.event != "ended" else "info"
+        is_good = message.passed or (message.event, message.status) == ("ended", "completed")
+        kind = "success" if is_good else "warning" if message.event != "ended" else "info"
         sender = apprise.Apprise(self._plugin)
         # As text, so that a label can hold no markup and no mention.
-        if not sender.notify(message.body, f"kanban: {message.label}", kind, body_format="text"):
-            raise Undelivered("it was refused, or could not be reached")
+        began = time.monotonic()
+        if sender.notify(message.body, f"kanban: {message.label}", kind, body_format="text"):
+            return
+        # Apprise gives no cause. What was sent and not answered may have arrived.
+        if time.monotonic() - began >= self._plugin.socket_read_timeout:
+            raise TimeoutError("it did not answer in time")
+        raise Undelivered("it was refused, or could not be reached")
 
 
 def for_url(url: str) -> Target:

@@ -1,6 +1,7 @@
 """Finding and reading workflow files."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -79,9 +80,24 @@ def sensitive(flow: Workflow) -> dict[str, Any]:
     }
     # A default is what a command or an adapter gets, unless the user gives another value.
     values |= {"params": flow.params} if values and flow.params else {}
+    # A command that was trusted behind a gate is not trusted without it.
+    values |= {"routes": list(_routes(flow))} if values else {}
     values |= {f"{s.id}.params": s.params for s in flow.stages if s.params}
     for role in flow.roles:
         policy = role.decider or role.permissions or "deny"
         values |= {f"{role.id}.permissions": policy} if policy != "deny" else {}
     lanes = [*(each.id for each in flow.providers), *(n for r in flow.roles for n in r.providers)]
     return values | ({"lanes": sorted(set(lanes))} if lanes else {})
+
+
+def _routes(flow: Workflow) -> Iterator[str]:
+    yield f"start > {flow.entry}"
+    for stage in flow.stages:
+        yield from (f"{needed} > {stage.id}" for needed in stage.depends_on)
+        yield from (f"{stage.id} {outcome} > {target}" for outcome, target in stage.on.items())
+        yield from [f"{stage.id} goes on after {' '.join(stage.proceed)}"] * bool(stage.proceed)
+        yield from [f"{stage.id} is dispatched by hand"] * (stage.dispatch == "manual")
+    for gate in flow.gates:
+        kind = "checkpoint" if gate.checkpoint else "gate"
+        yield f"{gate.after} {gate.outcome or '*'} > {gate.kind} {kind} {gate.id}"
+        yield from (f"{gate.id} {outcome} > {target}" for outcome, target in gate.on.items())

@@ -73,8 +73,10 @@ class Cluster:
             "HOME": str(home),
             "NODE": name,
             "CLUSTER": str(self.root),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "GRPC_ENABLE_FORK_SUPPORT": "0",  # or the head's fork for a ray:// client may crash
         }
-        env |= self.env | self._own | dict(more) | {"RAY_USAGE_STATS_ENABLED": "0"}
+        env |= self.env | self._own | dict(more)
         common = [
             "--node-ip-address=127.0.0.1",
             "--object-store-memory=200000000",
