@@ -189,7 +189,7 @@ class Errand:
         logs = {name: self._home / name for name in node.STREAMED}
         offsets = {name: path.stat().st_size if path.exists() else 0 for name, path in logs.items()}
         while True:
-            news: node.News = self._call("follow", offsets, self._should_stop(), TURN)
+            news: node.News = self._call("follow", offsets, self._should_stop())
             for name, data in news.logs.items():
                 parcels.append(logs[name], offsets[name], data)
                 offsets[name] += len(data)
@@ -225,7 +225,7 @@ class Errand:
         """Only the actor's death ends the wait, or a `stop` that cannot reach it."""
         while True:
             answer, began = getattr(self._actor, method).remote(*arguments), time.monotonic()
-            while not self._ray.wait([answer], timeout=TURN * 4)[0]:
+            while not self._ray.wait([answer], timeout=2 * node.QUIET)[0]:
                 if time.monotonic() - began > RECONNECT and method == "follow":
                     self._say("its node does not answer")
                 self._give_up_if_stopped(began)

@@ -27,6 +27,7 @@ PACK = "commits.pack"
 PARCEL = "parcel.tar"
 FORGOTTEN = 7 * 86400  # seconds after which an actor or a mirror that no one asks for goes
 MOST_TIPS = 30
+GATHERING, QUIET = 0.2, 1.0  # seconds. Each answer costs the relay about a millisecond
 
 
 class Greeting(NamedTuple):
@@ -98,20 +99,21 @@ class Attempt:
     def has_begun(self) -> bool:
         return self._has_begun
 
-    def follow(self, offsets: dict[str, int], should_stop: bool, seconds: float) -> News:
-        """Returns as soon as there is anything to tell."""
-        self._asked_at, deadline = time.time(), time.monotonic() + seconds
+    def follow(self, offsets: dict[str, int], should_stop: bool) -> News:
+        """Returns at once at the end, soon with new output, and after `QUIET` with none."""
+        self._asked_at, began = time.time(), time.monotonic()
         if should_stop:
             job.request_stop(self._home)
         while True:
-            is_over = self._ensure_keeper()
-            logs = {
-                n: data for n in STREAMED if (data := parcels.chunk(self._home / n, offsets[n]))
-            }
-            if logs or is_over or time.monotonic() > deadline:
-                return News(
-                    logs, is_over and all(len(each) < parcels.CHUNK for each in logs.values())
-                )
+            is_over, waited = self._ensure_keeper(), time.monotonic() - began
+            if is_over or waited > GATHERING:
+                chunks = {
+                    name: parcels.chunk(self._home / name, offsets[name]) for name in STREAMED
+                }
+                logs = {name: data for name, data in chunks.items() if data}
+                is_all = all(len(data) < parcels.CHUNK for data in logs.values())
+                if logs or is_over or waited > QUIET:
+                    return News(logs, is_over and is_all)
             time.sleep(0.01)
 
     def result(self, offset: int) -> bytes:

@@ -2,8 +2,11 @@
 
 import hashlib
 import socket
+import sys
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from kanban import __version__
 from kanban.cluster import connection
@@ -11,7 +14,7 @@ from kanban.core.errors import BadInput
 from kanban.core.model import Run, Source, Task
 from kanban.core.settings import Settings
 from kanban.core.team import Lane, Team
-from kanban.core.text import listing
+from kanban.core.text import count, listing
 from kanban.engine import records
 from kanban.runners import job
 from kanban.runners.job import Remote
@@ -74,38 +77,39 @@ def describe(directory: RunDir, run: Run, task: Task) -> Remote:
     )
 
 
-def examine(team: Team, settings: Settings) -> Iterator[tuple[bool, str]]:
+def examine(team: Team, settings: Settings) -> list[tuple[bool, str]]:
     """Whether each thing is in order, with what to say of it."""
+    with redirect_stdout(sys.stderr):  # Ray prints the cluster's troubles, which are not JSON
+        ray = connection.connect(settings.ray_address)
+        try:
+            return list(_examine(ray, team, settings))
+        finally:
+            ray.shutdown()
+
+
+def _examine(ray: Any, team: Team, settings: Settings) -> Iterator[tuple[bool, str]]:
     from kanban.cluster import node
 
-    ray = connection.connect(settings.ray_address)
     nodes = connection.nodes(ray)
-    yield True, f"{settings.ray_address}, with {len(nodes):,} nodes"
+    yield True, f"{settings.ray_address}, with {count(len(nodes), 'node')}"
     lanes = {name: lane for name, lane in team.lanes.items() if lane.agent}
     for name, lane in lanes.items():
         if shortage := connection.shortage(ray, needs(lane)):
             yield False, f"The lane {name}: {shortage}."
-    asked: dict[str, object] = {}
+    asked = {}
     for node_id, has in nodes.items():
         fitting = {n: lane for n, lane in lanes.items() if connection.can_meet(has, needs(lane))}
-        programs = {n: (lane.agent, program(lane, settings)) for n, lane in fitting.items()}
-        asked |= (
-            {node_id: connection.on_node(ray, node_id, node.inspect, programs)} if fitting else {}
-        )
+        if programs := {n: (lane.agent, program(lane, settings)) for n, lane in fitting.items()}:
+            asked[node_id] = connection.on_node(ray, node_id, node.inspect, programs)
     for node_id, answer in asked.items():
         try:
             name, version, problems = ray.get(answer, timeout=INSPECTING)
         except ray.exceptions.RayError as error:
-            said = (
-                "kanban is not installed there"
-                if "No module" in str(error)
-                else type(error).__name__
-            )
-            yield False, f"The node {node_id[:6]}: {said}."
+            said = "has no kanban" if "No module" in str(error) else "does not answer"
+            yield False, f"The node {node_id[:6]} {said} ({type(error).__name__})."
             continue
-        problems |= (
-            {"kanban": f"It is {version}, not {__version__}."} if version != __version__ else {}
-        )
+        if version != __version__:
+            problems["kanban"] = f"It is {version}, not {__version__}."
         said = " ".join(f"{subject}: {problem}" for subject, problem in problems.items())
         yield not problems, f"The node {name}: {said or 'ready'}"
 

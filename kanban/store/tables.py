@@ -45,7 +45,7 @@ def lane_environment(name: str) -> dict[str, str]:
         (v for key, v in home.read_toml(path).items() if fold_key(key) == "lanes"), {}
     )
     if not (lane := lanes(tables, f"{path}: lanes").get(name)):
-        raise KanbanError("lane_removed", f"The lane {name} is no longer in {path}: put it back")
+        raise KanbanError("lane_removed", f"The lane {name} is not in {path}: add it there")
     return {key: expand(str(value), f"The lane {name}") for key, value in lane.env.items()}
 
 
