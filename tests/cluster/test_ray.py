@@ -161,7 +161,7 @@ def test_what_cannot_work_is_reported_with_its_cause(world, cluster):
     assert "token" in failure(env=world.env | {"RAY_AUTH_TOKEN": "wrong"}).lower()
     assert "--in-place cannot" in failure("--in-place", code=2)
     # A node that an earlier test has killed is reported, until Ray knows it to be dead.
-    wait_for(lambda: world.json("doctor", "--verify", 'test -n "$NODE"', code=None)["ok"])
+    wait_for(lambda: "Ready." in world.cli("doctor", "--verify", 'test -n "$NODE"', code=None))
 
     world.configure("ray_patience = 1\n[lanes.a]\nagent = 'codex'\ncpus = 64")
     assert "No node of the cluster has 64 CPU. The most on any node is 2 CPU" in failure()
