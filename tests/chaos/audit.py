@@ -1,0 +1,83 @@
+"""What must hold once a storm is over."""
+
+import json
+import time
+from collections import Counter
+
+from kanban.core import status
+from kanban.store import journal
+from kanban.store.layout import RunDir
+
+
+def faults(world, acknowledged):
+    yield from _lines(world, "faults")
+    attempts = Counter(_lines(world, "attempts"))
+    yield from (f"{each} was started twice" for each, times in attempts.items() if times > 1)
+
+    deadline = time.monotonic() + 30
+    while (left := world.command_lines()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    yield from (f"an orphan: {words}" for words in left)
+
+    found = {path.name: RunDir(path) for path in world.runs_dir.glob("run_*")}
+    yield from (f"{run_id} was acknowledged, and is gone" for run_id in acknowledged - found.keys())
+    edits = _lines(world, "edits")
+    for run_id, directory in found.items():
+        own = [line for line in edits if line.startswith(run_id)]
+        for fault in _of_run(world, directory, own, acknowledged.get(run_id, ())):
+            yield f"{run_id}: {fault}"
+
+    world.git("fsck", "--no-dangling")
+    if changed := world.git("status", "--porcelain"):
+        yield f"the checkout was changed: {changed}"
+    if (worktrees := world.git("worktree", "list").split("\n"))[1:]:
+        yield f"worktrees are left: {worktrees}"
+
+
+def _of_run(world, directory, edits, acknowledged):
+    snapshot = json.loads(directory.state.read_bytes())
+    run = journal.rebuild(directory)
+    if json.loads(directory.state.read_bytes()) != snapshot:
+        yield "its journal does not replay to its snapshot"
+    logs = [directory.supervisor_log, world.runs_dir / ".porter/log"]
+    yield from (text for log in logs if log.exists() and "Traceback" in (text := log.read_text()))
+    history = directory.journal.read_text()
+    yield from (
+        f"{each!r} was acknowledged, and lost" for each in acknowledged if each not in history
+    )
+    if not status.succeeded(run):
+        yield f"it is stuck as {run.status}"
+        return
+
+    if world.git("rev-parse", run.branch) != run.tip:
+        yield "its branch is not at its commit"
+    trailers = "--format=%(trailers:key=Kanban-Task,valueonly)"
+    landed = world.git("log", trailers, f"{run.source.base}..{run.tip}").split()
+    due = [task.id for task in run.tasks.values() if task.is_work and task.result.changed_files]
+    if sorted(landed) != sorted(due) or not {"last", "parts"} & set(due):
+        yield f"{landed} have landed, not {due}"
+    for task in run.tasks.values():
+        if task.attempts and [each.kind for each in task.endings].count("ok") != 1:
+            yield f"{task.id} did not finish exactly once"
+
+    def lines(*commits):
+        patterns = ["*.log", "shared"]
+        return world.git("grep", "-h", "", *commits, "--", *patterns).split("\n")
+
+    on_branch = lines(run.tip)
+    aside = world.git("for-each-ref", "--format=%(refname)", f"refs/kanban/{run.run_id}/").split()
+    kept = {*on_branch, *lines(*aside)}
+    for log in directory.path.glob("worker*/**/worktree/*.log"):  # git could not store these
+        kept.update(log.read_text().split("\n"))
+    yield from (f"the edit {line!r} is lost" for line in edits if line not in kept)
+    yield from (f"the edit {line!r} is doubled" for line in edits if on_branch.count(line) > 1)
+    for task in run.tasks.values():
+        wanted = [f"{run.run_id} {task.id}"] * task.id.startswith("clash")
+        if task.kind == "work" and task.attempts[-1].has_keeper:
+            wanted.append(f"{run.run_id} {task.id} {task.attempts[-1].number}")
+        yield from (f"{line!r} is not on the branch" for line in wanted if line not in on_branch)
+
+
+def _lines(world, name):
+    path = world.signals / name
+    return path.read_text().splitlines() if path.exists() else []
