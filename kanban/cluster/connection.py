@@ -74,6 +74,13 @@ def nodes(ray: Any) -> dict[str, dict[str, float]]:
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
+def is_open(ray: Any) -> bool:
+    try:
+        return bool(nodes(ray))
+    except Exception:  # a client has many kinds for a connection that is gone
+        return False
+
+
 def can_meet(has: dict[str, float], needs: dict[str, float]) -> bool:
     return all(has.get(name, 0) >= amount for name, amount in needs.items())
 

@@ -3,6 +3,7 @@
 The attempt's directory says how far this has got, so another relay can take it up at any point.
 """
 
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -67,7 +68,8 @@ class Errand:
             self._follow()
             return self._fetch()
         except _Stopped:
-            return Outcome(exit=Exit(None, "stopped"))
+            left = "Its node did not answer, so its edits could not be fetched"
+            return Outcome(exit=Exit(None, "stopped"), error=left * self._placement.is_sent)
         except connection.Unreachable as error:
             if not self._job.agent:
                 return Outcome(error=error.message)
@@ -77,6 +79,8 @@ class Errand:
             return self._failure(error)
 
     def _failure(self, error: Exception) -> Outcome:
+        if self._placement.is_sent and not connection.is_open(self._ray):
+            os._exit(1)  # as Ray ends a driver that loses its cluster. The next relay reconnects
         where = f"On the node {self._placement.node}: " if self._placement.node else ""
         kinds = self._ray.exceptions if self._ray else None
         if kinds and isinstance(error, kinds.ActorDiedError):
@@ -143,15 +147,14 @@ class Errand:
             known.write(f"{greeting.node_id}\n")
 
         ours = parcels.stamps(self._run_dir, self._remote.files)
-        sources = {
-            name: self._run_dir / name for name in ours if greeting.stamps.get(name) != ours[name]
-        }
-        original = Path(self._checkout.original)
-        copied = parcels.stamps(
-            original, self._checkout.copied if self._remote.ships_copies else ()
-        )
-        sources |= {f"copies/{name}": original / name for name in copied}
+        sources = {n: self._run_dir / n for n in ours if greeting.stamps.get(n) != ours[n]}
+        if self._remote.ships_copies:
+            original = Path(self._checkout.original)
+            copied = parcels.stamps(original, self._checkout.copied, follows_links=True)
+            sources |= {f"copies/{name}": original / name for name in copied}
         wanted = [each for each in (self._checkout.commit, self._checkout.carried) if each]
+        refs = None if greeting.knows_run else packs.users_refs(self._git)
+        wanted += packs.tags_below(self._git, self._checkout.commit) if refs else []
         if not set(wanted).issubset(greeting.commits):
             packs.write(self._git, wanted, greeting.commits, self._home / node.PACK)
             sources[f"{self._remote.home}/{node.PACK}"] = self._home / node.PACK
@@ -170,7 +173,7 @@ class Errand:
                 (self._home / name).unlink(missing_ok=True)
         self._placement.is_sent = True
         self._say("")
-        self._call("begin", (offset, data))
+        self._call("begin", (offset, data), list(greeting.stamps.keys() - ours), refs)
 
     def _await_node(self, answer: Any) -> Any:
         """An autoscaler may add a node that fits, so a request that none can meet gets a while."""
@@ -213,6 +216,8 @@ class Errand:
         if (theirs / node.PACK).exists():
             packs.read(self._git, theirs / node.PACK)
         parcels.readdress(theirs, self._placement.mirror, str(self._run_dir))
+        files.remove_tree(self._run_dir / self._remote.outputs)  # the node had all of them
+        (self._run_dir / self._remote.outputs).mkdir(parents=True)
         for name in parcels.stamps(arrived, [""]):
             (self._run_dir / name).parent.mkdir(parents=True, exist_ok=True)
             (arrived / name).replace(self._run_dir / name)

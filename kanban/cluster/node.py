@@ -37,6 +37,7 @@ class Greeting(NamedTuple):
     mirror: str
     commits: list[str]  # that its cached repository has, with all their history
     stamps: parcels.Stamps
+    knows_run: bool
 
 
 class News(NamedTuple):
@@ -73,18 +74,29 @@ class Attempt:
         listing = ("--format=%(objectname)", "--sort=-committerdate", f"--count={MOST_TIPS}")
         commits = self._git("for-each-ref", *listing, "refs/have/").split()
         known = parcels.stamps(self._mirror, self._job.remote.files)
-        return Greeting(__version__, *name(), str(self._mirror), commits, known)
+        knows_run = (self._mirror / "refs").exists()
+        return Greeting(__version__, *name(), str(self._mirror), commits, known, knows_run)
 
     def put(self, offset: int, data: bytes) -> None:
         parcels.append(self._home / PARCEL, offset, data)
 
-    def begin(self, last_chunk: tuple[int, bytes]) -> None:
+    def begin(
+        self, last_chunk: tuple[int, bytes], gone: list[str], refs: dict[str, str] | None
+    ) -> None:
         assignment, home = self._job, self._home
         assert assignment and assignment.checkout and assignment.remote
         self.put(*last_chunk)
+        for path in (self._mirror / each for each in gone):
+            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                os.removedirs(path.parent)  # a file may take the name of a folder
         parcels.unpack(home / PARCEL, self._mirror)
         with posix.locked(self._repository):
             self._take_commits(assignment.checkout)
+            if refs is not None:
+                packs.mirror_refs(self._git, refs)
+                self._take_settings(assignment.remote)
+                (self._mirror / "refs").touch()
         parcels.readdress(home, *self._prefixes)
         if call := assignment.call:
             call.program = find_program(assignment.agent or "", call.program)
@@ -165,6 +177,16 @@ class Attempt:
         if (self._home / PACK).exists():
             packs.read(self._git, self._home / PACK)
             self._git("update-ref", f"refs/have/{self._mirror.name}", checkout.commit)
+
+    def _take_settings(self, remote: job.Remote) -> None:
+        """The submitter's, over those of this node's own user."""
+        users = self._repository / "users-attributes"
+        (self._repository / "info").mkdir(exist_ok=True)
+        files.write(users, remote.attributes[0])
+        files.write(self._repository / "info/attributes", remote.attributes[1])
+        usual = {"core.autocrlf": "false", "core.eol": "native", "core.attributesFile": str(users)}
+        for key, value in (usual | remote.git_config).items():
+            self._git("config", key, value)
 
     def _ensure_keeper(self) -> bool:
         """Returns whether the attempt is over."""

@@ -1,4 +1,4 @@
-"""Files on their way between a run's directory and its mirror. Links never travel."""
+"""Files on their way between a run's directory and its mirror. A link is never made."""
 
 import os
 import shutil
@@ -14,11 +14,12 @@ CHUNK = 4 * 2**20
 Stamps = dict[str, tuple[int, int]]  # by name: the size, and the time in microseconds
 
 
-def stamps(root: Path, names: Iterable[str]) -> Stamps:
+def stamps(root: Path, names: Iterable[str], follows_links: bool = False) -> Stamps:
     """Of the plain files that are, or are below, `names`."""
     found = {}
-    for path in (path for name in names for path in _files(root / name)):
-        if stat.S_ISREG((seen := path.lstat()).st_mode):
+    for path in (path for name in names for path in _files(root / name, follows_links)):
+        if path.is_file() and (follows_links or not path.is_symlink()):
+            seen = path.stat()
             found[str(path.relative_to(root))] = seen.st_size, seen.st_mtime_ns // 1000
     return found
 
@@ -76,9 +77,9 @@ def append(path: Path, offset: int, data: bytes) -> None:
         file.write(data)
 
 
-def _files(path: Path) -> Iterator[Path]:
-    if path.is_symlink() or not path.is_dir():
-        yield from [path] * os.path.lexists(path)
+def _files(path: Path, follows_link: bool) -> Iterator[Path]:
+    if (path.is_symlink() and not follows_link) or not path.is_dir():
+        yield path
         return
     for folder, _, names in os.walk(path):
         yield from (Path(folder, name) for name in names)

@@ -72,6 +72,8 @@ class Wait(NamedTuple):
 MOST_SITUATIONS = 10
 
 WATCH = Step("status RUN --watch", "follow it")
+STOPPED = "It was stopped"  # the reason of an attempt that had no trouble in stopping
+
 RESUME = Step("resume RUN", "carry on")
 DIFF = Step("diff RUN", "read the changes")
 REVISE = Step('revise RUN "..."', "ask for changes in your own words")
@@ -142,13 +144,17 @@ _CURES = {
         "",
     ),
     "unmet": ("It says it is done but never meets its contract: tell it what is missing.", _ANSWER),
-    "crash": ("It crashed the same way twice: suspect the model or the agent (kanban doctor).", ""),
+    "crash": ("It crashed the same way twice: try kanban doctor.", ""),
 }
 
 
 def for_run(run: Run, stalled: bool) -> Advice:
     if kind := _plain_situation(run, stalled):
-        return Advice(Situation(kind), *_PLAIN[kind])
+        text, steps = _PLAIN[kind]
+        for task in run.current_tasks() if kind == "stopped" else ():
+            if task.status == "stopped" and task.endings and task.endings[-1].reason != STOPPED:
+                text = f"{STOPPED}. {task.id}: {task.endings[-1].reason}."
+        return Advice(Situation(kind), text, steps)
     if asked := run.requests_for_person():
         return _asked(asked)
     if gate := run.open_gate():

@@ -98,6 +98,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
             env |= environment.overrides(*places, Path(run.workspace_path), bool(settings.setup))
     call = _call(directory, run, task, cwd, env) if attempt.lane else None
     has_env = attempt.lane and run.team.lanes[attempt.lane].has_env
+    passed = (t for t in run.current_tasks() if task.kind == "check" and t.outcome == "passed")
     return Job(
         agent=attempt.agent,
         call=call,
@@ -113,6 +114,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
         setup_must_pass=not attempt.lane or (attempt.start == base and not attempt.carried),
         artifacts=task.expected_artifacts,
         checks=task.commands,
+        builds_on=tuple(c for t in passed if t.stage == task.stage for c in t.commands),
         check_timeout=settings.verify_timeout,
         notices={topic: prompting.template(topic) for topic in ("conflicts", "setup")},
         supervisor_doorbell=str(directory.doorbell),

@@ -11,7 +11,7 @@ from typing import Any
 from kanban import __version__
 from kanban.cluster import connection
 from kanban.core.errors import BadInput
-from kanban.core.model import Run, Source, Task
+from kanban.core.model import Run, Task
 from kanban.core.settings import Settings
 from kanban.core.team import Lane, Team
 from kanban.core.text import count, listing
@@ -20,6 +20,7 @@ from kanban.runners import job
 from kanban.runners.job import Remote
 from kanban.store.layout import RunDir
 from kanban.system import files
+from kanban.workspace.repository import Repository
 
 INSPECTING = 60.0
 
@@ -34,11 +35,14 @@ def check(team: Team, settings: Settings) -> None:
     connection.knock(settings.ray_address)
 
 
-def check_source(source: Source) -> None:
+def check_source(directory: RunDir, run: Run) -> None:
     """Only commits travel, so what git keeps beside them would be missing in silence."""
-    has_filters = "filter=" in files.head(Path(source.root, ".gitattributes"), 2**20)
-    if source.has_submodules or has_filters:
-        what = "submodules" if source.has_submodules else "a filter, such as LFS, in .gitattributes"
+    assert run.source
+    repository = records.repository(directory, run)
+    git, rules = repository.git, ("-l", "-e", "filter=", run.source.base, "--", "*.gitattributes")
+    has_filters = git("grep", *rules, ok=(0, 1)) or "filter=" in "".join(_attributes(repository))
+    if run.source.has_submodules or has_filters:
+        what = "submodules" if run.source.has_submodules else "a git filter, such as LFS"
         raise BadInput("bad_workspace", f"--runner ray cannot send a repository that has {what}.")
 
 
@@ -61,7 +65,9 @@ def describe(directory: RunDir, run: Run, task: Task) -> Remote:
     # A check has no lane, and builds what the workers built.
     workers = (t.attempts[-1].lane for t in run.tasks.values() if t.is_work and t.attempts)
     lane = attempt.lane or next(filter(None, workers), None)
-    repository = f"{socket.gethostname()} {records.repository(directory, run).git_dir}"
+    repository = records.repository(directory, run)
+    place = f"{socket.gethostname()} {repository.git_dir}"
+    line_ends = repository.git("config", "--get-regexp", r"^core\.(autocrlf|eol)$", ok=(0, 1))
     return Remote(
         address=settings.ray_address,
         name=f"{run.run_id}.{attempt.serial}",
@@ -72,8 +78,12 @@ def describe(directory: RunDir, run: Run, task: Task) -> Remote:
         outputs=inside(directory.outputs(task)),
         files=list(map(inside, _files(directory, run, task))),
         ships_copies=settings.ship_copies,
-        repository=hashlib.sha256(repository.encode(errors="replace")).hexdigest()[:16],
+        repository=hashlib.sha256(place.encode(errors="replace")).hexdigest()[:16],
         earlier_node=_earlier_node(directory, run, task),
+        git_config={
+            row.split()[0]: row.partition(" ")[2] or "true" for row in line_ends.splitlines()
+        },
+        attributes=_attributes(repository),
     )
 
 
@@ -117,6 +127,12 @@ def _examine(ray: Any, team: Team, settings: Settings) -> Iterator[tuple[bool, s
 def program(lane: Lane, settings: Settings) -> str:
     """As it is configured. Each node looks for it."""
     return lane.bin or (settings.codex_bin if lane.agent == "codex" else "")
+
+
+def _attributes(repository: Repository) -> tuple[str, str]:
+    """The rules that are in no commit: the user's, and the repository's."""
+    theirs = repository.git.users_file("core.attributesFile", "attributes")
+    return files.head(theirs, 2**20), files.head(repository.git_dir / "info/attributes", 2**20)
 
 
 def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:

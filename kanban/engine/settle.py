@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
-from kanban.core import lifecycle, plan, replies, status, workflow
+from kanban.core import advice, lifecycle, plan, replies, status, workflow
 from kanban.core.admission import Admission
 from kanban.core.definition import COMPLETE, MAX_UNITS
 from kanban.core.errors import BadInput, KanbanError
@@ -158,7 +158,7 @@ def _trouble(
     digest, exit, failed = outcome.digest or Digest(), outcome.exit, outcome.failed
     causes = {each.cause for each in (exit, failed and failed.exit) if each}
     if "stopped" in causes:
-        return "stopped", outcome.error or "It was stopped"
+        return "stopped", outcome.error or advice.STOPPED
     if outcome.error or not exit:
         return "failed", outcome.error
     # 137 is how a shell reports that a command was killed, as for a lack of memory.

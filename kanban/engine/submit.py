@@ -88,8 +88,8 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
         tmux.require()
 
     def begin(staging: RunDir, draft: Draft) -> None:
-        if settings.runner == "ray" and draft.run.source:
-            remote.check_source(draft.run.source)
+        if settings.runner == "ray":
+            remote.check_source(staging, draft.run)
         files.write(staging.task_text, f"{text}\n")
         inputs.copy(given, staging.inputs)
         for name, folder in {n: f for staff in staffs for n, f in staff.folders.items()}.items():

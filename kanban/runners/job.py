@@ -43,6 +43,8 @@ class Remote(Record, kw_only=True):
     ships_copies: bool
     repository: str  # the name of a node's cache of it
     earlier_node: str | None
+    git_config: dict[str, str]  # how the repository converts line ends
+    attributes: tuple[str, str]  # the user's, and the repository's
 
 
 class Placement(Record):
@@ -71,6 +73,7 @@ class Job(Record, kw_only=True):
     setup_must_pass: bool = True
     artifacts: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
+    builds_on: tuple[str, ...] = ()  # checks that have passed, and whose files these may need
     check_timeout: float
     notices: dict[str, str] = {}  # by topic, additions to the prompt with `$fields` to fill
     supervisor_doorbell: str

@@ -218,8 +218,14 @@ class _Keeper:
         outcome = self.outcome
         kept = self.directory / "artifacts"
         outcome.missing = artifacts.keep(Path(self.job.cwd), self.job.artifacts, kept)
-        for command in () if outcome.missing else self.job.checks:
+        # Its worktree may be a new one, as on another node. A check could pass for lack of files.
+        tree = self.worktree
+        undone = [each for each in self.job.builds_on if tree and not tree.has_passed(each)]
+        commands = [] if outcome.missing else [*undone, *self.job.checks]
+        for command in commands:
             outcome.failed = outcome.failed or self._shell(command, job.CHECK_LOG)
+        if tree and not (self.job.agent or outcome.failed):
+            tree.after_passing(commands)
         if self.job.agent and outcome.failed and outcome.failed.exit.cause == "lost":
             os._exit(UNFINISHED)  # the next keeper repeats only the proof
         if not self.job.agent:

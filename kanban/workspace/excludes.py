@@ -1,6 +1,5 @@
 """What is never committed, besides what the project itself ignores."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,11 +11,11 @@ from kanban.workspace.git import Git
 ALWAYS = ("__pycache__/", "node_modules/", ".venv/", ".DS_Store")
 
 
-def for_run(git: Git, copied: Iterable[str]) -> str:
-    """Git reads one excludes file, so ours has to repeat the user's."""
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git" / "ignore"
-    theirs = git("config", "--path", "core.excludesFile", ok=(0, 1)) or default
-    return "\n".join([files.head(git.cwd / theirs, 2**20), *ALWAYS, *exactly(copied), ""])
+def for_run(git: Git, git_dir: Path, copied: Iterable[str]) -> str:
+    """It repeats the user's, as git reads only one, and the repository's, which a node lacks."""
+    paths = git.users_file("core.excludesFile", "ignore"), git_dir / "info/exclude"
+    repeated = (files.head(path, 2**20) for path in paths)
+    return "\n".join([*repeated, *ALWAYS, *exactly(copied), ""])
 
 
 def exactly(paths: Iterable[str]) -> list[str]:

@@ -147,6 +147,13 @@ class Git:
             raise GitError("merge-tree", f"cannot merge {theirs} into {ours}".encode())
         return tree, conflicts or (["(a renamed directory)"] if code else [])
 
+    def users_file(self, key: str, usual_name: str) -> Path:
+        """One that a setting names, or else that git looks for in the user's home."""
+        usual = Path(
+            os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", usual_name
+        )
+        return self.cwd / (self("config", "--path", key, ok=(0, 1)) or usual)
+
     def require_version(self) -> str:
         version = self("--version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_VERSION:

@@ -4,11 +4,12 @@ A pack is a bundle without its list of refs, so sending one creates no ref in th
 """
 
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from kanban.workspace.git import Git, GitError
 
+_USERS = ("refs/heads", "refs/tags", "refs/remotes")
 MOST_LOOSE = 2**20  # bytes. Smaller packs are unpacked, or a long run would leave thousands
 
 
@@ -29,6 +30,29 @@ def read(git: Git, path: Path) -> None:
     with open(path, "rb") as pack:
         _finish(git.start(*command, stdin=pack.fileno()), command[0])
     path.unlink()
+
+
+def users_refs(git: Git) -> dict[str, str]:
+    rows = git("for-each-ref", "--format=%(refname) %(objectname)", *_USERS).splitlines()
+    return dict(row.split() for row in rows if not row.startswith("refs/heads/kanban/"))
+
+
+def tags_below(git: Git, commit: str) -> list[str]:
+    return git("for-each-ref", "--format=%(objectname)", f"--merged={commit}", "refs/tags").split()
+
+
+def mirror_refs(git: Git, refs: Mapping[str, str]) -> None:
+    """Have those of them whose commits are here, and no others."""
+    asked = "".join(f"{target}\n" for target in refs.values())
+    rows = git("cat-file", "--batch-check", data=asked).splitlines() if asked else []
+    here = {row.split()[0] for row in rows if not row.endswith(" missing")}
+    kept = {name: target for name, target in refs.items() if target in here}
+    # In two steps, since a new name may be the folder of an old one.
+    for lines in (
+        [f"delete {name}\n" for name in users_refs(git).keys() - kept.keys()],
+        [f"update {name} {target}\n" for name, target in kept.items()],
+    ):
+        git("update-ref", "--stdin", data="".join(lines))
 
 
 def _finish(process: "subprocess.Popen[bytes]", command: str, data: str = "") -> None:

@@ -27,7 +27,8 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
     root, git_dir, common_dir = _discover(workspace) or (workspace, _make_private(private), None)
     git = Git(root, git_dir)
     copied = _untracked_matches(git, workspace, copy)
-    exclude_file.write_bytes(os.fsencode(excludes.for_run(git, copied)))
+    rules = excludes.for_run(git, Path(common_dir or git_dir), copied)
+    exclude_file.write_bytes(os.fsencode(rules))
     _refuse_missing_filters(git)
 
     with scratch_index(root, git_dir, exclude_file) as scratch:

@@ -48,6 +48,7 @@ class Slot(Record):
     link: bytes = b""  # its `.git` file
     setup_for: str | None = None  # the lock files that `setup` last ran for
     products: dict[str, int] = {}  # what `setup` made that git would commit, with its time
+    checked: tuple[str, ...] = ()  # the checks that have passed in it
 
 
 class Worktree:
@@ -126,6 +127,13 @@ class Worktree:
             self._slot.setup_for = None
             self._write_slot()
         return edited
+
+    def has_passed(self, command: str) -> bool:
+        return command in self._slot.checked
+
+    def after_passing(self, commands: Sequence[str]) -> None:
+        self._slot.checked += tuple(commands)
+        files.write_json(self._record, self._slot)
 
     def clear_locks(self) -> None:
         """Safe, as no process of an earlier attempt is alive by now."""

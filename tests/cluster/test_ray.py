@@ -93,6 +93,43 @@ def test_a_node_keeps_its_repository_and_set_up_and_gets_copies_only_when_told(w
     assert (world.signals / "setups").read_text().split() == ["x", "x"]
 
 
+def test_git_works_on_a_node_as_it_does_here(world):
+    world.git("tag", "-a", "v1", "-m", "One")
+    world.git("config", "core.autocrlf", "true")
+    world.write({".git/info/exclude": "*.local", "../key": "KEY"})
+    world.commit({".gitignore": ".env"})
+    (world.repo / ".env").symlink_to(world.root / "key")
+    world.script(
+        A=r"touch creds.local; printf 'a\r\nb' > text; git describe main > said; cp .env got"
+    )
+    run = world.submit("--copy", ".env", "--ship-copies", plan=ONE)
+    assert "creds.local" not in run.files()
+    assert (run.file("text"), run.file("said")[:5], run.file("got")) == ("a\nb", "v1-1-", "KEY")
+    world.commit({"sub/.gitattributes": "*.dat filter=secret"})
+    assert "a git filter" in world.cli("submit", "--task", "x", code=2)
+
+
+def test_a_retry_replaces_the_outputs_of_the_attempt_before(world):
+    out = 'cd "$KANBAN_OUTPUT_DIR"'
+    world.script(
+        {"A.1": f"{out}; touch stale d; exit 1", "A": f"{out}; rm stale d; mkdir d; touch d/new"}
+    )
+    world.script(B=f"({out}; find ../A -type f) > seen")
+    run = world.submit(plan={"tasks": [task("A"), task("B", "A")], **NO_JUDGE})
+    assert run.file("seen") == "../A/d/new"
+
+
+def test_a_check_in_a_new_worktree_has_what_the_one_before_it_built(world, cluster):
+    world.commit({".gitignore": "dist"})
+    wait = 'test -e "$SIGNALS/second" || { touch "$SIGNALS/second"; sleep 600; }'
+    checks = ["--verify", "echo bad > dist", "--verify", f"{wait}; ! grep bad dist"]
+    run = world.submit("-d", "--max-rounds", 0, *checks, plan=ONE)
+    world.await_signal("second")
+    run.do("stop")
+    wait_for(lambda: not world.processes())
+    assert run.do("resume", "--watch", code=1).task("check-2")["outcome"] == "failed"
+
+
 def test_logs_stream_and_a_killed_supervisor_and_relay_take_the_attempt_up_again(world):
     world.script(worker=f"{say('Before.')}; signal agent; await go; {say('After.')}; echo x > x")
     run = world.submit("-d", plan=ONE)
