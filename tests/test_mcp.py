@@ -2,45 +2,17 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
 
 import pytest
-from anyio.from_thread import start_blocking_portal
 from codex_cli_bin import bundled_codex_path
-from mcp import Client, StdioServerParameters
 
 from tests.support.flows import END, flow, pulled, save, stage
+from tests.support.mcp_client import connected
 from tests.support.mock_model import MockModel, tool_outputs
 from tests.support.world import KANBAN, reply, task
 
 EVERY_FLAG = [f"--allow-{name}" for name in ("gates", "apply", "commands", "sandbox")]
 GATED = flow(stage("a", "done"), END, gates=[{"id": "sign", "after": "a"}])
-
-
-class Session:
-    """The client checks each answer against the tool's output schema."""
-
-    def __init__(self, portal, client):
-        self._portal, self._client = portal, client
-        self.tools = {tool.name: tool for tool in portal.call(client.list_tools).tools}
-
-    def __call__(self, tool, is_error=False, **arguments):
-        answer = self._portal.call(self._client.call_tool, tool, arguments)
-        text = answer.content[0].text
-        assert answer.is_error == is_error and len(text) < 25_000, text[:2000]
-        return json.loads(text)["error"] if is_error else answer.structured_content
-
-
-@contextmanager
-def connected(world, *flags):
-    server = StdioServerParameters(
-        command=KANBAN[0], args=[*KANBAN[1:], "mcp", *flags], env=world.env, cwd=world.repo
-    )
-    with (
-        start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Client(server)) as client,
-    ):
-        yield Session(portal, client)
 
 
 def test_an_agent_submits_follows_mends_and_reads_a_run_in_small_answers(world):

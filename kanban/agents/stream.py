@@ -20,6 +20,7 @@ def lines(path: Path, offset: int = 0, final: bool = False) -> Iterator[tuple[by
                 if not end and not final:
                     return
                 yield line, file.tell()
+                del line, end  # or two long lines would be held at once
     except FileNotFoundError:
         return
 

@@ -12,20 +12,22 @@ from kanban.core import status
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.model import Run
 from kanban.engine import actions, report, supervisor, timeline, views, waiting
-from kanban.runners.launcher import Launcher
+from kanban.engine.launch import launcher_for
 from kanban.store import journal
 from kanban.store.layout import RunDir
 
 FRAME = 0.2
 
 
-def drive(directory: RunDir, launcher: Launcher | None = None) -> None:
+def drive(directory: RunDir) -> None:
     """Supervise from this process. If it dies, as with a closed terminal, another takes over."""
     is_watched = sys.stdout.isatty() and not session.json  # or no one would see a request
 
     def goes_on(run: Run) -> bool:
         return status.needs_driving(run) if is_watched else not waiting.has_settled(run)
 
+    launcher = launcher_for(directory)
+    launcher.warm_up(by_forking=threading.active_count() == 1)
     work = _Background(lambda: supervisor.drive(directory, launcher, goes_on))
     try:
         work.show(directory)

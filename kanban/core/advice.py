@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from kanban.core import schedule, status
+from kanban.core import readiness, status
 from kanban.core.flow import DONE, END, FAILED
 from kanban.core.model import Blockage, Record, Run, Task
 from kanban.core.text import count, listing
@@ -173,7 +173,7 @@ def for_run(run: Run, stalled: bool) -> Advice:
 
 def for_tasks(run: Run) -> dict[str, Wait]:
     """Why each task that is neither running nor completed is so."""
-    ready = {task.id for task in schedule.ready(run)}
+    ready = {task.id for task in readiness.ready(run)}
     current = set(run.current)
     waits = {}
     for task in run.tasks.values():
@@ -205,7 +205,7 @@ def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> Wait
         return Wait("you", "waits for you")
     if run.stopped or run.stage is None:
         return Wait("unstarted", "not running" if task.attempts else "not started")
-    if is_ready and not run.blockage and schedule.is_for_pulling(run, task):
+    if is_ready and not run.blockage and readiness.is_for_pulling(run, task):
         return Wait("unclaimed", f"waits for a pull worker in the role {task.role}")
     if is_ready:
         cause = _SITUATIONS[run.blockage.kind] if run.blockage else "queued"
@@ -279,8 +279,8 @@ def _at_own_gate(run: Run, gate: Task) -> Advice:
 
 def _elsewhere(run: Run) -> Advice | None:
     """For work that others do: pull workers and child runs."""
-    for task in schedule.ready(run):
-        if schedule.is_for_pulling(run, task):
+    for task in readiness.ready(run):
+        if readiness.is_for_pulling(run, task):
             situation = Situation("unclaimed", task_id=task.id, name=task.role or "")
             claim = Step(f"claim --role {task.role} --member NAME", "take the role's next task")
             reason = f"{task.id} waits for a pull worker in the role {task.role}."

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from kanban.core import permissions, schedule, status, workflow
+from kanban.core import permissions, readiness, status, workflow
 from kanban.core.errors import BadInput, Refused
 from kanban.core.events import (
     BranchMoved,
@@ -221,7 +221,7 @@ def resume(draft: Draft) -> None:
             "nothing_to_resume",
             f"There is nothing to resume: the run is {run.status}. See: kanban status {run.run_id}",
         )
-    if budget := schedule.spent_budget(run, draft.now):
+    if budget := readiness.spent_budget(run, draft.now):
         flag = "--" + budget.replace("_", "-")
         raise Refused(
             "budget_spent", f"Its budget is spent. Raise it: kanban resume {run.run_id} {flag} ..."

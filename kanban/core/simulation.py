@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from kanban.core import commands, lifecycle, schedule, status
+from kanban.core import commands, lifecycle, readiness, schedule, status
 from kanban.core.admission import Admission
 from kanban.core.definition import Workflow
 from kanban.core.events import Draft, RunCreated
@@ -59,12 +59,12 @@ def simulate(
                     live.add(key)
                     seconds, fails = play(task)
                     heapq.heappush(due, (now + seconds, task.attempts[-1].serial, *key, fails))
-            if (pause := schedule.due(run, draft.now)) and (pause, run.run_id) not in timers:
+            if (pause := readiness.due(run, draft.now)) and (pause, run.run_id) not in timers:
                 timers.add((pause, run.run_id))
                 heapq.heappush(due, ((pause - EPOCH).total_seconds(), 0, run.run_id, "", False))
             since, cause, number = waiting.get(run.run_id, (now, "", 0))
             waits[cause] += (now - since) * number
-            waiting[run.run_id] = now, _limit_of(run), len(schedule.ready(run))
+            waiting[run.run_id] = now, _limit_of(run), len(readiness.ready(run))
 
     live: set[tuple[str, str]] = set()
     timers: set[tuple[datetime, str]] = set()

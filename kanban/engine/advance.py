@@ -11,7 +11,7 @@ from kanban.core.text import storable
 from kanban.engine import children, deciding, delivery, leases, polling
 from kanban.engine.launch import ensure_keeper
 from kanban.engine.settle import Settlement, settle
-from kanban.runners import job, keeper
+from kanban.runners import job
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -19,16 +19,17 @@ from kanban.system import posix
 from kanban.workspace import worktree
 
 
-def advance(directory: RunDir, launcher: Launcher | None) -> Run:
+def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None) -> Run:
     """Decide and commit, then act, then observe; again while attempts have ended.
 
     Callers take turns by a lock on the run's directory, which also puts merges in single file.
     The run lock is held only to commit. Every act can be repeated, so a kill may land anywhere.
     With no `launcher` no program is started, which is left to the run's supervisor.
+    `run` is what the last call returned, which spares reading it again.
     """
     while True:
         with posix.locked(directory.path):
-            run = _decide(directory)
+            run = _decide(directory, run)
             while over := [t for t in run.running() if _see_to(directory, run, t, launcher)]:
                 task = min(over, key=lambda task: task.attempts[-1].started_at)
                 settlement = settle(directory, run, task, job.outcome(directory.home(task)))
@@ -67,6 +68,8 @@ def _decide(
 
 def _unpark_probed(directory: RunDir, run: Run, admission: Admission) -> None:
     """An agent that has run for longer than a refusal takes was not refused."""
+    from kanban.runners import keeper  # slow to import
+
     for task in run.running():
         attempt = task.attempts[-1]
         if attempt.lane and attempt.has_keeper and admission.is_probe(attempt):

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from kanban.agents import AGENTS
-from kanban.core import advice, schedule
+from kanban.core import advice, readiness
 from kanban.core.admission import NEEDS_PERSON, Admission
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model import Blockage, Parking, Record
@@ -104,13 +104,13 @@ def queue(index: Index) -> Queue:
     for row in index.maybe_active():
         with suppress(journal.LoadFailed):
             run = journal.load(index.directory(row.id))
-            tasks = schedule.in_order(run)
-            since = schedule.ready_since(run, tasks[: run.settings.max_parallel])
+            tasks = readiness.in_order(run)
+            since = readiness.ready_since(run, tasks[: run.settings.max_parallel])
             for task in tasks:
                 answer = answers.get((run.run_id, task.id))
                 blockage = answer if isinstance(answer, Blockage) else run.blockage
                 blockage = None if blockage and blockage.name.startswith(run.run_id) else blockage
-                is_pulled = not run.blockage and schedule.is_for_pulling(run, task)
+                is_pulled = not run.blockage and readiness.is_for_pulling(run, task)
                 waits_for = "a pull worker" if is_pulled else advice.waiting_for(blockage)
                 known = run.run_id, run.label, task.id, task.role, run.settings.priority, since
                 found.append(Queued(*known, waits_for, blockage, is_pulled))

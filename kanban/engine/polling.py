@@ -5,14 +5,12 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from kanban.core import gates, replies
 from kanban.core.errors import KanbanError
 from kanban.core.model import Result, Run, Task
 from kanban.core.text import clip, duration, storable
 from kanban.engine import deciding
-from kanban.runners import family, job
+from kanban.runners import job
 from kanban.store import adapters, journal
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
@@ -42,6 +40,10 @@ def ask_if_due(directory: RunDir, run: Run) -> bool:
 
 def end_adapter(home: Path) -> None:
     """With all that it started, even if the supervisor that asked it is gone."""
+    import psutil
+
+    from kanban.runners import family
+
     for process in family.strays(str(home), None):
         with suppress(psutil.Error):
             process.kill()
@@ -69,7 +71,7 @@ def _ask(run: Run, gate: Task, home: Path) -> Result:
         "input": declared.input,
     }
     files.write_json(home / REQUEST, request)
-    env = os.environ | {"KANBAN_RUN_ID": run.run_id, family.MARK: str(home)}
+    env = os.environ | {"KANBAN_RUN_ID": run.run_id, job.MARK: str(home)}
     env.pop("KANBAN_TOKEN", None)
     end_adapter(home)
     with (

@@ -8,7 +8,7 @@ from string import Template
 
 from kanban.core.definition import Workflow
 from kanban.core.model import Finding, Run, Task
-from kanban.core.schedule import INTERRUPTED
+from kanban.core.readiness import INTERRUPTED
 from kanban.core.settings import MAX_TASKS
 from kanban.core.text import clip, count, duration
 from kanban.engine import evidence, records

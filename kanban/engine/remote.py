@@ -1,6 +1,5 @@
 """What a run needs in order to have its attempts done on a cluster."""
 
-import hashlib
 import socket
 import sys
 from collections.abc import Iterator
@@ -58,6 +57,8 @@ def needs(lane: Lane | None) -> dict[str, float]:
 
 
 def describe(directory: RunDir, run: Run, task: Task) -> Remote:
+    import hashlib  # slow to import, and local runs do without it
+
     def inside(path: Path) -> str:
         return str(path.relative_to(directory.path))
 

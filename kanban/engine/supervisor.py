@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from kanban.core import schedule, status
+from kanban.core import readiness, status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model import Run
 from kanban.engine import deciding, waking
@@ -59,8 +59,8 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
     directory.supervisor_lock.write_text(str(os.getpid()))
     with posix.Doorbell(directory.doorbell) as doorbell:
         try:
-            began = journal.now()
-            while goes_on(run := advance(directory, launcher)):
+            began, run = journal.now(), None
+            while goes_on(run := advance(directory, launcher, run)):
                 doorbell.wait(_patience(run, began))
                 began = journal.now()
         except Exception as error:
@@ -71,7 +71,7 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
 
 def _patience(run: Run, decided_at: datetime) -> float:
     now = journal.now()
-    times = (schedule.due(run, decided_at), run.blockage and run.blockage.until)
+    times = (readiness.due(run, decided_at), run.blockage and run.blockage.until)
     waits = [(at - now).total_seconds() for at in times if at and at > decided_at]
     return min([BLOCKED_SECONDS if run.blockage else poll_seconds(), *waits])
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import psutil
 
+from kanban.runners.job import MARK
 from kanban.system import posix
 
-MARK = "KANBAN_ATTEMPT_DIR"
 GRACE = 3.0
 
 Identity = tuple[int, float]  # a pid with its start time, which no later process shares

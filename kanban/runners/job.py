@@ -27,6 +27,7 @@ NODES = ".nodes"  # in the run's directory: the ids of those that have a mirror 
 STOP = "stop"
 ASKING = ".asking"  # locked while the agent waits for a permission
 DOORBELL = ".doorbell"
+MARK = "KANBAN_ATTEMPT_DIR"  # the variable by which an attempt's processes are known
 
 
 class Remote(Record, kw_only=True):

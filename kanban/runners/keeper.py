@@ -50,6 +50,9 @@ def warm_up() -> None:
     """Do before the fork what each keeper would otherwise do after it."""
     for shape in (Job, _Notes, Slot):
         msgspec.json.Decoder(shape)
+    for agent in AGENTS.values():
+        agent.read(b"{}")
+    family.identity(os.getpid())
     posix.libc()
 
 
@@ -71,7 +74,7 @@ def keep(directory: Path) -> None:
 
 def see_through(directory: Path) -> "_Keeper":
     assignment = job.decode((directory / job.JOB).read_bytes())
-    os.environ[family.MARK] = str(directory)  # git inherits it too
+    os.environ[job.MARK] = str(directory)  # git inherits it too
     with posix.Doorbell(directory / job.DOORBELL) as doorbell:
         keeper = _Keeper(directory, assignment, Watcher(directory, doorbell))
         outcome = keeper.see_through()

@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -34,17 +35,21 @@ class Recorder:
         with open(self._timed, "ab") as timed:
             for line, offset in stream.lines(self._events, self._offset, final):
                 self._offset = offset
-                for activity in self._agent.read(line):
-                    self.digest.add(activity)
-                    self.answer.add(activity)
-                if line.isspace():
-                    continue
-                if self._stamped:
-                    self._stamped -= 1
-                else:
-                    timed.writelines((stamp, *_field(line), b"}\n"))
+                self._record(line, stamp, timed)
+                del line
                 if not final and time.monotonic() > deadline:
                     return
+
+    def _record(self, line: bytes, stamp: bytes, timed: BinaryIO) -> None:
+        for activity in self._agent.read(line):
+            self.digest.add(activity)
+            self.answer.add(activity)
+        if line.isspace():
+            return
+        if self._stamped:
+            self._stamped -= 1
+        else:
+            timed.writelines((stamp, *_field(line), b"}\n"))
 
 
 def _field(line: bytes) -> tuple[bytes, bytes | msgspec.Raw]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from kanban.runners import family
-from kanban.runners.job import ASKING, STOP, Exit
+from kanban.runners.job import ASKING, MARK, STOP, Exit
 from kanban.system import posix
 
 TICK = 0.2
@@ -88,7 +88,7 @@ class Watcher:
                 end = told
                 break
         if has_children or not self._adopts_orphans:
-            codes |= family.end(None if self._adopts_orphans else os.environ[family.MARK])
+            codes |= family.end(None if self._adopts_orphans else os.environ[MARK])
         return Exit(codes.get(process.pid), end.cause, round(elapsed, 3))
 
     @contextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 from starlette.responses import Response, StreamingResponse
 
 from kanban.agents import AGENTS
@@ -122,6 +123,9 @@ def activity(directory: RunDir, task_id: str, query: ActivityQuery) -> ActivityP
     until = start + (PAGE_BYTES // 8 if query.after is not None else 4 * PAGE_BYTES)
     until = until if query.before is None else min(until, query.before)
     items = [_item(each) for each in log.read(until) if is_shown(each)]
+    if start and not items and query.after is None and query.before is None:
+        earlier = activity(directory, task_id, replace(query, before=start))  # after a long line
+        items, start = earlier.items, earlier.start
     return ActivityPage(items, start, log.offset, log.offset >= until and query.before is None)
 
 

@@ -169,6 +169,8 @@ def run_forked(function: Callable[[], object], keep: Sequence[int], log: Path) -
         output = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         for number in (1, 2):
             os.dup2(output, number)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.chdir("/")
         for name in os.listdir("/dev/fd"):
             with suppress(OSError):
                 if int(name) > 2 and int(name) not in keep:

@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -116,12 +117,24 @@ class Git:
         except FileNotFoundError as error:
             raise KanbanError("folder_missing", f"{error.filename} no longer exists.") from None
 
-    def result(self, *args: str, data: str = "", ok: Sequence[int] = (0,)) -> tuple[int, str]:
+    @contextmanager
+    def meanwhile(
+        self, *args: str, data: str = "", ok: Sequence[int] = (0,)
+    ) -> Iterator[Callable[[], tuple[int, str]]]:
+        """Run it beside the block, which calls what it is given for the exit code and output."""
         with self.start(*args, stdin=subprocess.PIPE if data else subprocess.DEVNULL) as process:
-            stdout, stderr = process.communicate(os.fsencode(data) or None)
-        if process.returncode not in ok:
-            raise GitError(args[0], stderr or f"it ended with {process.returncode}".encode())
-        return process.returncode, os.fsdecode(stdout).removesuffix("\n")
+
+            def finish() -> tuple[int, str]:
+                stdout, stderr = process.communicate(os.fsencode(data) or None)
+                if (code := process.returncode) not in ok:
+                    raise GitError(args[0], stderr or f"it ended with {code}".encode())
+                return code, os.fsdecode(stdout).removesuffix("\n")
+
+            yield finish
+
+    def result(self, *args: str, data: str = "", ok: Sequence[int] = (0,)) -> tuple[int, str]:
+        with self.meanwhile(*args, data=data, ok=ok) as finish:
+            return finish()
 
     def __call__(self, *args: str, data: str = "", ok: Sequence[int] = (0,)) -> str:
         return self.result(*args, data=data, ok=ok)[1]

@@ -36,9 +36,10 @@ class Repository:
         self._run_id = run_id
 
     def start_branch(self, base: str) -> str:
-        self.keep("base", base)
         # Git cannot have branches under `kanban/` beside one that is called `kanban`.
-        blocked = self.git("rev-parse", "--revs-only", "refs/heads/kanban")
+        with self.git.meanwhile("rev-parse", "--revs-only", "refs/heads/kanban") as looking:
+            self.keep("base", base)
+            blocked = looking()[1]
         return self.move_branch(f"kanban{'-' if blocked else '/'}{self._run_id}", base, base)
 
     def land(self, tree: str, start: str, tip: str, message: str) -> Landing:

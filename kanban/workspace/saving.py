@@ -33,14 +33,14 @@ def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edi
             "submodule_edited", f"edits in the submodule {listing(dirty)} cannot land"
         )
     others = ("ls-files", "-z", "--others", "--exclude-standard")
-    with git.start(*others, "--ignored", "--directory") as listing_ignored:  # beside the staging
+    with git.meanwhile(*others, "--ignored", "--directory") as listing_ignored:
         try:
             stored = _stage(tree)
         except GitError:  # as for a repository inside that has no commit yet
             tree.clear_locks()
             _flatten(git, git.paths(*others), home)
             stored = _stage(tree)
-        ignored = os.fsdecode(listing_ignored.communicate()[0]).split("\0")[:-1]
+        ignored = listing_ignored()[1].split("\0")[:-1]
     changes = git.changes(start, stored)
     links = [c.path for c in changes if c.modes[1] == submodules.GITLINK and c.status != "M"]
     if _flatten(git, [f"{path}/" for path in links], home):

@@ -31,7 +31,10 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
     exclude_file.write_bytes(os.fsencode(rules))
     _refuse_missing_filters(git)
 
-    with scratch_index(root, git_dir, exclude_file) as scratch:
+    with (
+        scratch_index(root, git_dir, exclude_file) as scratch,
+        git.meanwhile("rev-parse", "--revs-only", "HEAD", "HEAD^{tree}") as reading_head,
+    ):
         if unmerged := scratch.paths("ls-files", "--unmerged", "--format=%(path)", "-z"):
             raise BadInput(
                 "unmerged_files",
@@ -52,8 +55,8 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
                 f"out: commit them there, or {IN_PLACE}.",
             )
         tree = scratch("write-tree")
+        head, _, head_tree = reading_head()[1].partition("\n")
 
-    head, _, head_tree = git("rev-parse", "--revs-only", "HEAD", "HEAD^{tree}").partition("\n")
     if tree != head_tree:
         head = git.commit(tree, head or None, "Snapshot of uncommitted work when the run began\n")
     return Source(common_dir, str(root), head, tree != head_tree, has_submodules, copied)

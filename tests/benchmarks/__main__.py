@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks import pulling
+from tests.benchmarks import pulling, surface
 from tests.benchmarks.bench import KANBAN, Bench, median, timed
 from tests.benchmarks.lanes import overnight
 from tests.benchmarks.served import Served
@@ -180,11 +180,32 @@ class Suite:
                 "frames at 60 Hz",
             )
 
+    def interfaces(self):
+        """Prints every time to standard error, and the worst of each interface as a row."""
+        small, large = (
+            surface.measure(self._root / f"s{size}", size, self._big_log(200 * size, size // 10))
+            for size in (100, 1000)
+        )
+        for name, (seconds, memory) in large.items():
+            peaks = f"{small[name][1] / 1e6:.0f} MB, {memory / 1e6:.0f} MB" if memory else ""
+            print(
+                name, _seconds(small[name][0]), _seconds(seconds), peaks, sep=" | ", file=sys.stderr
+            )
+        for kind in ("kanban", "GET", "MCP", "page"):
+            growth = {n: large[n][0] / small[n][0] for n in large if n.startswith(kind)}
+            worst = max(growth, key=growth.get)
+            work = f"Ten times the input, the worst of {len(growth)}: `{worst}`"
+            self._row(work, large[worst][0], growth[worst], 12, "x")
+
     def _big_log(self, lines=200_000, giants=100):
         log = self._root / "log"
         with open(log, "w") as file:
             for size, count in ((2000, lines), (2**20, giants)):
-                item = {"type": "command_execution", "aggregated_output": "x" * size}
+                item = {
+                    "type": "command_execution",
+                    "command": "echo",
+                    "aggregated_output": "x" * size,
+                }
                 file.writelines(
                     [json.dumps({"type": "item.completed", "item": item}) + "\n"] * count
                 )

@@ -17,6 +17,7 @@ case $id in
     fi
     date "+start $id$LANE %s.%N" >> "$BENCH/times"
     echo "$id" > "$id.txt"
+    for n in ${BENCH_FILES:+$(seq "$BENCH_FILES")}; do seq 30 > "$id.$n.txt"; done
     echo "Done." > "$answer"
     [ -z "$BENCH_LOG" ] || cat "$BENCH_LOG"
     [ "${id##*-}" = 0 ] || sleep "${id##*-}"

@@ -1,0 +1,103 @@
+"""Every way of reading, on an input and on ten times that input."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+from tests.benchmarks.bench import KANBAN, Bench, median
+from tests.benchmarks.served import Served
+from tests.support.mcp_client import connected
+
+COMMANDS = """runs; runs --active; status RUN; wait RUN; result RUN; result RUN --markdown; plan RUN
+diff RUN; diff RUN --stat; diff RUN TASK; logs RUN; logs RUN TASK; logs LOUD; events RUN; lanes; roles
+queue; workflow list; workflow show dev-team; prune; rename RUN x; rebuild RUN; guide"""
+ROUTES = """runs; runs?active=1; runs?search=x; lanes; roles; queue; workflows; runs/RUN/status
+runs/RUN/result; runs/RUN/plan; runs/RUN/events; runs/RUN/doing; runs/RUN/diff; runs/RUN/tasks/TASK
+runs/RUN/diff/file?path=TASK.txt; runs/LOUD/tasks/TASK/activity; openapi.json"""
+TOOLS = "runs; status RUN; wait RUN; result RUN; diff RUN; logs LOUD TASK; workflows"
+PAGES = {
+    "": ".card",
+    "team": "text=codex",
+    "runs/RUN": ".card.task",
+    "runs/RUN/plan": "text=TASK",
+    "runs/RUN/review": "text=TASK.txt",
+    "runs/LOUD/tasks/TASK": "text=echo",
+}
+# A child's peak memory starts from its parent's, so a small process stands in between.
+METER = """
+import os, sys, time
+quiet, began = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)], time.perf_counter()
+_, code, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(time.perf_counter() - began, usage.ru_maxrss * 1024)
+sys.exit(bool(code))
+"""
+
+
+def measure(root, size, log):
+    """`size` tasks that add five files each, and a tenth as many live runs, in a tree of 20 times
+    as many files. By name: seconds and, for a command, its peak memory."""
+    bench = Bench(root, KANBAN, files=20 * size)
+    bench.env |= {"KANBAN_RUNS_DIR": str(bench.runs), "BENCH_FILES": "4"}
+    names = {"RUN": bench.run([[0]] * size), "TASK": "c0s0-0"}
+    bench.env["BENCH_LOG"] = str(log)
+    names["LOUD"] = bench.run([[0]])
+    del bench.env["BENCH_LOG"]
+
+    def fill(text):
+        for name, value in names.items():
+            text = text.replace(name, value)
+        return text
+
+    def command(words):
+        argv = [sys.executable, "-I", "-S", "-c", METER, *bench.command, *fill(words).split()]
+        said = subprocess.check_output(
+            argv, env=bench.env, cwd=bench.repo, stdin=subprocess.DEVNULL
+        )
+        return tuple(map(float, said.split()))
+
+    found = {}
+    command("pause --all")
+    live = []
+    for _ in range(size // 10):
+        began = time.perf_counter()
+        live.append(bench.run([[0]], "-d"))
+        found["kanban submit -d"] = time.perf_counter() - began, None
+    for words in _each(COMMANDS):
+        for flag in ("", "--json "):
+            tries = [command(flag + words) for _ in range(3)]
+            found[f"kanban {flag}{words}"] = tuple(map(statistics.median, zip(*tries, strict=True)))
+    (plan := root / "large.json").write_text(
+        json.dumps({"tasks": [{"id": f"t{n}", "prompt": "x"} for n in range(size)]})
+    )
+    found["kanban simulate"] = command(f"simulate --plan {plan}")
+    with Served(bench, bench.runs) as served:
+        for path in _each(ROUTES):
+            found[f"GET /api/{path}"] = median(lambda p=path: served.time(fill(p)), 5), None
+        with served.page() as page:
+            for place, shown in PAGES.items():
+                page.goto("about:blank")
+                began = time.perf_counter()
+                page.goto(f"{served.url}#/{fill(place)}")
+                page.wait_for_selector(fill(shown), state="attached")
+                found[f"page /{place}"] = time.perf_counter() - began, None
+    with connected(SimpleNamespace(env=bench.env, repo=bench.repo)) as call:
+
+        def tool(name, *values):
+            began = time.perf_counter()
+            call(name, **dict(zip(("run", "task"), values, strict=False)))
+            return time.perf_counter() - began
+
+        for words in _each(TOOLS):
+            found[f"MCP {words}"] = median(lambda w=words: tool(*fill(w).split()), 5), None
+    for run in live:
+        found["kanban stop"] = command(f"stop {run}")
+    found["kanban apply"] = command("apply RUN")
+    found["kanban prune --yes"] = command("prune RUN --yes")
+    return found
+
+
+def _each(text):
+    return [part.strip() for part in text.replace("\n", ";").split(";")]
