@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -152,4 +153,6 @@ def main() -> None:
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
         code = session.fail(KanbanError("system_error", f"{error.strerror or error}{place}."))
-    sys.exit(code or session.exit_code)
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(code or session.exit_code)  # all is closed, and tearing down would take 3 ms

@@ -72,13 +72,15 @@ def simulate(
         decide(Draft(run, EPOCH))
     while due:
         most = max(most, len(live))
-        now, _, run_id, task_id, fails = heapq.heappop(due)
-        live.discard((run_id, task_id))
+        now, _, run_id, *_ = due[0]
         draft = Draft(by_id[run_id], EPOCH + timedelta(seconds=now))
-        if task_id:
-            word = _good_outcome(draft.run, draft.run.tasks[task_id])
-            result = None if fails else Result(word, commit=draft.run.tip)
-            lifecycle.end_attempt(draft, task_id, Ending("failed" if fails else "ok"), result)
+        while due and (due[0][0], due[0][2]) == (now, run_id):  # one decision for all of them
+            *_, task_id, fails = heapq.heappop(due)
+            live.discard((run_id, task_id))
+            if task_id:
+                word = _good_outcome(draft.run, draft.run.tasks[task_id])
+                result = None if fails else Result(word, commit=draft.run.tip)
+                lifecycle.end_attempt(draft, task_id, Ending("failed" if fails else "ok"), result)
         decide(draft)
 
     for run in runs:

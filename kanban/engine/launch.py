@@ -74,8 +74,8 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
     settings, attempt = run.settings, task.attempts[-1]
     # A decider reads the files where the one who asks is working, and prepares nothing.
     asker = run.tasks[task.depends_on[0]] if task.kind == "permit" else None
-    cwd = place_in(checkout(directory, run, asker or task), run)
-    copy = None if asker else checkout(directory, run, task)
+    used = checkout(directory, run, asker or task)
+    cwd, copy = place_in(used, run), None if asker else used
     base, is_remote = run.source and run.source.base, settings.runner == "ray"
     directory.outputs(task).mkdir(parents=True, exist_ok=True)
     env = {

@@ -98,7 +98,7 @@ def rebuild(directory: RunDir) -> Run:
     with _lock(directory):
         run = _replay(directory, None)
         run.run_id = directory.id
-        files.write_json(directory.state, run)
+        files.write(directory.state, _encoded(run))
         os.utime(directory.path.parent)
     return run
 
@@ -159,6 +159,11 @@ def _replay(directory: RunDir, run: Run | None) -> Run:
     return run
 
 
+def _encoded(run: Run) -> bytes:
+    """Indented for people, unless it is too long for them and would slow each commit."""
+    return files.to_json(run) if len(run.tasks) <= 100 else msgspec.json.encode(run) + b"\n"
+
+
 def _commit(directory: RunDir, draft: Draft) -> None:
     run = draft.run
     line = msgspec.json.encode(Entry(FORMAT, run.seq + 1, draft.now, draft.events)) + b"\n"
@@ -166,7 +171,7 @@ def _commit(directory: RunDir, draft: Draft) -> None:
     run.seq, run.journal_bytes, run.updated_at = run.seq + 1, end + len(line), draft.now
     run.status = status.derive(run)
     # The snapshot takes its space first, so a full disk stops the whole change or none of it.
-    with files.replacing(directory.state, files.to_json(run)):
+    with files.replacing(directory.state, _encoded(run)):
         try:
             with open(directory.journal, "ab") as journal:
                 journal.truncate(end)
