@@ -1,4 +1,4 @@
-"""python -m tests.chaos [--kills N] [--seed N] [--full-disk]. It exits with 1 if it finds a fault."""
+"""python -m tests.chaos [--kills N] [--seed N] [--full-disk], or --each-commit. Linux only."""
 
 import argparse
 import os
@@ -13,7 +13,8 @@ from tests.support.world import World
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--kills", type=int, default=1000)
 parser.add_argument("--seed", type=int, default=0)
-parser.add_argument("--full-disk", action="store_true", help="also fill the runs' disk (Linux)")
+parser.add_argument("--full-disk", action="store_true", help="also fill the runs' disk")
+parser.add_argument("--each-commit", action="store_true", help="kill at each fsync in turn instead")
 parser.add_argument("--may-mount", action="store_true", help=argparse.SUPPRESS)
 options = parser.parse_args()
 if options.full_disk and not options.may_mount:
@@ -25,7 +26,10 @@ if options.full_disk:
     disk.mount(world)
 storm = Storm(world, options.seed)
 try:
-    storm.rage(options.kills, [disk.filler(storm)] * options.full_disk)
+    if options.each_commit:
+        storm.at_each_commit()
+    else:
+        storm.at_random(options.kills, [disk.filler(storm)] * options.full_disk)
     faults = [*storm.faults, *audit.faults(world, storm.acknowledged)]
 finally:
     world.kill()

@@ -9,8 +9,9 @@ import socket
 import threading
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
+from itertools import count
 from pathlib import Path
 
 import psutil
@@ -47,6 +48,20 @@ VICTIMS = ["supervisor", "keeper", "agent", "git"] * 3
 VICTIMS += ["forker", "porter", "porter's fork", "command"] * 2 + ["server"]
 LIVE_RUNS = 5
 TOKEN = "chaos"
+# Every Python of the run loads this. Each fsync burns a byte of the fuse, and the last one kills.
+TRIPWIRE = """
+import fcntl, os
+
+def fsync(descriptor, real=os.fsync):
+    real(descriptor)
+    if "/.index/" not in os.readlink(f"/proc/self/fd/{descriptor}"):
+        with open(os.environ["SIGNALS"] + "/fuse", "ab") as fuse:
+            fcntl.flock(fuse, fcntl.LOCK_EX)
+            if (length := os.fstat(fuse.fileno()).st_size) and not fuse.truncate(length - 1):
+                os.kill(os.getpid(), 9)
+
+os.fsync = fsync
+"""
 
 
 class Storm:
@@ -67,21 +82,40 @@ class Storm:
             self._port = free.getsockname()[1]
         self._server = None
 
-    def rage(self, kills, more=()):
-        """Returns when the kills are done, and no run is active or there is no progress."""
-        actors = [self._serve, self._submit, self._meddle, self._attend, self._pull, self._pull]
-        threads = [
-            threading.Thread(target=self._repeat, args=(number, actor))
-            for number, actor in enumerate([*actors, *more])
-        ]
-        for thread in threads:
-            thread.start()
-        try:
+    def at_random(self, kills, more=()):
+        with self._raging(self._submit, self._meddle, *more):
             dice = random.Random(self._seed)
             while self.kills.total() < kills and not self.faults:
                 time.sleep(dice.uniform(0, 0.3))
                 self._kill(dice)
+
+    def at_each_commit(self):
+        """One run for each fsync that a run has, in whichever process. It dies just after it."""
+        self.world.write({"sitecustomize.py": TRIPWIRE}, hook := self.world.root / "hook")
+        self.world.env["PYTHONPATH"] = str(hook)
+        fuse = self.world.signals / "fuse"
+        with self._raging():
+            for workflow in ([], ["--workflow", self._workflow]):
+                for length in count(1):
+                    fuse.write_bytes(bytes(length))
+                    self._cli("submit", "-d", "--task", "x", *workflow)
+                    self._await_rest()
+                    if fuse.stat().st_size or self.faults:
+                        break
+                    self.kills["at a commit"] += 1
+            fuse.write_bytes(b"")
+
+    @contextmanager
+    def _raging(self, *more):
+        """Ends when no run is active, or there is no progress."""
+        actors = [self._serve, self._attend, self._pull, self._pull, *more]
+        threads = [threading.Thread(target=self._repeat, args=each) for each in enumerate(actors)]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
             self._is_raging = False
+            time.sleep(2)  # for the submits that are under way
             self._await_rest()
         finally:
             self._is_raging, self._is_over = False, True
@@ -104,12 +138,12 @@ class Storm:
             time.sleep(dice.uniform(0.1, 0.6))
 
     def _await_rest(self):
-        time.sleep(2)  # for the submits that are under way
         seen, since = None, time.monotonic()
         while (runs := self._cli("runs", "--active")["runs"]) and time.monotonic() < since + 90:
             if (state := [run["updatedAt"] for run in runs]) != seen:
                 seen, since = state, time.monotonic()
-            time.sleep(0.5)
+            time.sleep(0.3)
+        self.faults += [f"{run['runId']} is stuck: {run['reason']}" for run in runs]
 
     def _kill(self, dice):
         if dice.random() < 0.02:
