@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 
 import msgspec
 import pytest
@@ -12,8 +13,12 @@ from kanban.core import plan, replies
 from kanban.core.errors import BadInput
 from kanban.core.escalation import overlap
 from kanban.core.model import Finding
-from kanban.core.settings import MAX_TASKS
+from kanban.core.plan import Plan, PlanBatch, PlanTask
+from kanban.core.settings import MAX_TASKS, Settings
+from kanban.core.team import Role
 from kanban.core.text import parse_duration
+from kanban.store import config
+from kanban.store.tables import LaneTable
 from tests.support.world import task
 
 KEYS = [
@@ -133,6 +138,37 @@ def test_any_reply_is_read_or_refused_and_can_be_stored(text):
         except BadInput as error:
             value = error.message
         assert msgspec.json.encode(value)
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=8), inner, max_size=3)
+    ),
+    max_leaves=5,
+)
+
+
+def tables_of(shape):
+    return st.dictionaries(st.sampled_from(shape.__struct_encode_fields__), VALUES, max_size=3)
+
+
+@given(tables_of(PlanTask), tables_of(PlanBatch), tables_of(Plan))
+def test_any_document_is_a_plan_or_a_message(in_task, in_batch, at_top):
+    tasks = [{"id": "A", "prompt": "x"} | in_task]
+    for document in ({"tasks": tasks} | at_top, {"batches": [{"tasks": tasks} | in_batch]}):
+        with suppress(BadInput):
+            assert all(task.id and task.prompt for _, task in plan.from_user(document).entries())
+
+
+@given(st.sampled_from(Settings.__struct_fields__), VALUES, tables_of(LaneTable), tables_of(Role))
+def test_any_value_is_a_setting_that_can_be_stored_or_a_message(name, value, lane, role):
+    with suppress(BadInput):
+        chosen = Settings(**{name: config.parse(name, value, "here")})
+        assert msgspec.json.decode(msgspec.json.encode(chosen), type=Settings) == chosen
+    for key, table in (("lanes", lane), ("roles", role)):
+        with suppress(BadInput):
+            assert list(config.parse(key, {"Main": table}, "here")) == ["main"]
 
 
 def test_plain_text_is_the_summary_of_done():

@@ -3,11 +3,12 @@
 import json
 import resource
 import shutil
+import subprocess
 
 import pytest
 from filelock import FileLock
 
-from tests.support.world import task
+from tests.support.world import KANBAN, program, task
 
 
 def listed(world, *args):
@@ -78,6 +79,33 @@ def test_a_full_disk_gives_a_clear_error_and_writes_nothing(world, full):
     assert world.error("rename", run.id, "y" * 200, preexec_fn=fill)["code"] == "system_error"
     assert {path.name: path.read_bytes() for path in run.dir.iterdir() if path.is_file()} == before
     assert run.do("auto")["passed"]
+
+
+def test_a_read_only_runs_directory_is_read_and_refuses_changes_clearly(world):
+    done, held = world.submit(), world.submit("--no-auto")
+    shutil.rmtree(world.runs_dir / ".index", ignore_errors=True)
+    mount = ["sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', world.runs_dir]
+    wrapper = [program("unshare"), "--map-root-user", "--mount", *mount]
+    if subprocess.run([*wrapper, "true"]).returncode:
+        pytest.skip("this machine allows no mount namespace")
+
+    def answer(*words):
+        options = {"env": world.env, "cwd": world.repo, "capture_output": True}
+        said = subprocess.run([*wrapper, *KANBAN, "--json", *words], **options)
+        assert not said.stderr
+        return json.loads(said.stdout)
+
+    assert [run["runId"] for run in answer("runs", "--active")["runs"]] == [held.id]
+    for command in ("status", "result", "wait", "plan", "logs", "events", "diff"):
+        assert answer(command, done.id)["ok"], command
+    for words in (
+        ["submit", "--task", "x"],
+        ["auto", held.id],
+        ["stop", held.id],
+        ["rename", done.id, "x"],
+    ):
+        assert "Read-only file system" in answer(*words)["error"]["message"]
+    assert held.do("auto")["passed"]
 
 
 def test_reading_takes_no_lock_and_changes_nothing(world):

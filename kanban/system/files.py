@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and reading them within bounds."""
 
+import itertools
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 
 from kanban.core.errors import BadInput
+
+MAX_OBJECTS = 100_000  # in a user's JSON
 
 Shape = TypeVar("Shape")
 
@@ -95,7 +98,11 @@ def read_user_json(path: Path, what: str, limit: int, code: str) -> Any:
 def parse_user_json(text: str, what: str, code: str) -> Any:
     import json  # unlike msgspec, it names the line of an error and can see repeated keys
 
+    objects = itertools.count(1)
+
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if next(objects) > MAX_OBJECTS:
+            raise BadInput("too_long", f"{what} has more than {MAX_OBJECTS:,} objects.")
         if len(fields := dict(pairs)) < len(pairs):
             keys = [key for key, _ in pairs]
             twice = next(
