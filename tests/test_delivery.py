@@ -234,3 +234,30 @@ def test_saved_edits_are_pointed_to_when_nothing_has_landed(world):
     world.script(A="touch half; exit 1")
     run = world.submit(code=1)
     assert f"kanban diff {run.id} A" in world.error("apply", run.id, "--force")["message"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "on_disk"),
+    [("autocrlf", b"one\n"), ("attribute", b"one\r\n"), ("autocrlf", b"one\r\n")],
+)
+def test_a_file_keeps_line_ends_that_git_would_not_write(world, rule, on_disk):
+    world.git("config", "core.autocrlf", str(rule == "autocrlf"))
+    world.commit({"sub/.gitattributes": "* text=auto" * (rule == "attribute"), "sub/f": on_disk})
+    world.script(A="echo two >> sub/f")
+    world.submit("--apply")
+    assert (world.repo / "sub/f").read_bytes() == on_disk + on_disk.replace(b"one", b"two")
+
+
+def test_apply_refuses_to_lose_what_a_filter_hides_from_git(world):
+    world.git("config", "filter.x.clean", "sed /LOCAL/d")
+    world.commit({".gitattributes": "f filter=x", "f": "one\nLOCAL\n"})
+    world.script(A="echo two >> f")
+    assert "would lose a part of f" in world.error("apply", world.submit().id)["message"]
+    assert (world.repo / "f").read_text() == "one\nLOCAL\n"
+
+
+def test_apply_does_not_claim_a_deletion_outside_a_sparse_checkout(world):
+    world.commit({"in/a": "a", "out/b": "b"})
+    world.git("sparse-checkout", "set", "in")
+    world.script(A="rm out/b")
+    assert "sparse checkout" in world.error("apply", world.submit().id)["message"]

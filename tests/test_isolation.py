@@ -356,3 +356,8 @@ def test_mark_completed_lands_edits_that_the_last_attempt_never_got_to(world):
     assert run.do("resume", "--watch", code=1).endings("A") == ["stopped", "failed"]
     (run.dir / "plan.json").write_text(plan)
     assert "kept" in run.do("mark-completed", "A", "--watch").files()
+
+
+def test_apply_does_not_skip_a_submodule_that_the_run_has_moved(world, submodule):
+    world.script(A="git -C lib checkout -q HEAD^; git add lib")
+    assert "submodule lib" in world.error("apply", world.submit().id)["message"]

@@ -10,6 +10,8 @@ from tests.support.world import reply, task
     [
         ({"tasks": [task("A"), task("A")]}, "two tasks have the id 'A'"),
         ({"tasks": [task("A", "B"), task("B", "A")]}, "cycle"),
+        ({"tasks": [task("A", "Z")]}, "'Z'"),
+        ({"tasks": [task("A", role="wizard")]}, "'wizard'"),
         (
             '{"batches": [{"tasks": [{"id": "A", "prompt": "x"}]}, {"tasks": [{"id": "B", "pro',
             "cut off",

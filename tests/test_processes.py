@@ -153,18 +153,19 @@ def test_a_silent_idle_agent_is_ended_and_a_silent_busy_one_is_not(world):
     assert (run.endings("idle"), run.endings("busy")) == (["timed_out"], ["ok"])
 
 
-def test_time_that_the_machine_slept_does_not_count(world):
-    world.script(A=HOLD)
+@pytest.mark.parametrize("has_died", [False, True])
+def test_time_that_the_machine_slept_does_not_count(world, has_died):
+    world.script({"A.1": HOLD})
     run = world.submit("-d", "--timeout", "4s", plan=[task("A")])
     sleepers = [psutil.Process(world.await_signal("A")), psutil.Process(run.keeper("A"))]
     for process in sleepers:
         process.suspend()
     subprocess.run(["sleep", "4.5"])  # the sleep itself is what is tested
-    for process in sleepers:
-        process.resume()
+    (sleepers[0].kill if has_died else sleepers[0].resume)()
+    sleepers[1].resume()
     subprocess.run(["sleep", "0.4"])
     world.signal("go")
-    assert run.finish().endings("A") == ["ok"]
+    assert run.finish().endings("A") == ["lost"] * has_died + ["ok"]
 
 
 def test_ctrl_c_in_submit_stops_the_agents_and_keeps_the_work(world):

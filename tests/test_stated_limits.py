@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 
 import pytest
 
@@ -11,9 +12,9 @@ from tests.support.world import task
 HUGE = 2**36  # bytes, in a sparse file
 
 
-def capped():
+def capped(seconds=10):
     resource.setrlimit(resource.RLIMIT_DATA, (300 * 2**20,) * 2)
-    resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
 
 
 def many(folder, count):
@@ -80,3 +81,18 @@ def test_it_is_refused_and_nothing_is_made(world, case):
     message = world.error(*command, code=2, preexec_fn=capped)["message"]
     assert said in message and len(message) < 1000, message
     assert not list(world.runs_dir.glob("*run_*"))
+
+
+def test_a_huge_log_and_a_huge_diff_fit_under_the_cap_and_are_paged(world, server):
+    item = {"type": "command_execution", "command": "make", "aggregated_output": "x" * 50_000}
+    world.write({"line": json.dumps({"type": "item.completed", "item": item})}, world.signals)
+    world.script(A='yes "$(cat "$SIGNALS/line")" | head -n 10000; seq 50000 | xargs touch')
+    run = world.submit(preexec_fn=lambda: capped(seconds=120))
+    try:
+        assert (run.dir / "workers/A/events.jsonl").stat().st_size > 500 * 10**6
+        assert world.cli("logs", run.id, "A", preexec_fn=capped).count("$ make") < 200
+        assert "50,000 files" in world.cli("result", run.id, preexec_fn=capped)
+        assert len(server.get(f"runs/{run.id}/diff")["files"]) == 200
+        assert 0 < len(server.get(f"runs/{run.id}/tasks/A/activity")["items"]) < 200
+    finally:
+        shutil.rmtree(run.dir / "workers")

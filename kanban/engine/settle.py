@@ -78,7 +78,8 @@ def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlem
         try:
             ending.edits = _twice(landing.set_aside, directory, run, task, edits, has_landed)
         except KanbanError as error:
-            ending.reason += f" Its edits are only in the git tree {edits.tree}: {error.message}"
+            ending.reason += f" Its edits are at most in the git tree {edits.tree}: {error.message}"
+            ending.kind = "failed" if ending.kind == "unlanded" else ending.kind
     return settlement
 
 

@@ -32,6 +32,7 @@ class Tool(NamedTuple):
 
 def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
     by_name = {tool.name: tool for tool in tools}
+    threads = anyio.CapacityLimiter(1000)  # the default's 40 also serve the SDK's own input
     hints = {tool.name: get_type_hints(tool.function) for tool in tools}
 
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
@@ -45,7 +46,9 @@ def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
             given = msgspec.convert(params.arguments or {}, wanted["given"], strict=False)
             extra = {"cancelled": cancelled} if "cancelled" in wanted else {}
             call = partial(by_name[params.name].function, given, **extra)
-            answer = await anyio.to_thread.run_sync(call, abandon_on_cancel=bool(extra))
+            answer = await anyio.to_thread.run_sync(
+                call, abandon_on_cancel=bool(extra), limiter=threads
+            )
         except (msgspec.ValidationError, UnicodeError) as error:
             return _failure("bad_request", f"The arguments cannot be used: {error}.")
         except (KanbanError, OSError) as error:

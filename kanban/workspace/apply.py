@@ -4,6 +4,7 @@ Git only computes the new files. They are then renamed into place, so that even 
 file is whole, old or new, and applying again finishes the job.
 """
 
+import filecmp
 import os
 import shutil
 import stat
@@ -35,7 +36,6 @@ def apply(
         snapshot.stage(git)
         _stage_ignored(git, [change.path for change in git.changes(base, tip)])
         mine = git("write-tree")
-        crlf = _converted_crlf(git)
 
         def merge(ancestor: str) -> tuple[str, list[str]]:
             parent = git.commit(ancestor, None, "Ancestor\n")
@@ -53,13 +53,13 @@ def apply(
         if conflicts:
             raise _refusal(f"your edits conflict with the run's in {listing(conflicts, 50)}")
 
-        changes = [each for each in git.changes(mine, merged) if GITLINK not in each.modes]
+        changes = git.changes(mine, merged)
         _refuse_obstacles(root, changes)
-        git("read-tree", merged)
         same_disk = git_dir if git_dir.stat().st_dev == root.stat().st_dev else root
         folder = Path(tempfile.mkdtemp(prefix=".kanban-apply-", dir=same_disk))
         try:
-            _render(git, changes, folder / "new", crlf)
+            line_ends = _survey(git, mine, changes, folder / "old")
+            _render(git, merged, changes, folder / "new", line_ends)
             _swap(root, changes, folder)
         finally:
             files.remove_tree(folder)
@@ -79,17 +79,6 @@ def _stage_ignored(git: Git, paths: list[str]) -> None:
         git("update-index", "--add", "--replace", "-z", "--stdin", data="\0".join(present))
 
 
-def _converted_crlf(git: Git) -> set[str]:
-    """Files that have CRLF on disk, and that git would write back with LF."""
-    if (
-        git("config", "core.autocrlf", ok=(0, 1)) != "input"
-        and not (git.cwd / ".gitattributes").exists()
-    ):
-        return set()
-    rows = (row.split("\t", 1) for row in git.paths("ls-files", "--eol", "-z"))
-    return {path for eol, path in rows if eol.split()[:2] == ["i/lf", "w/crlf"]}
-
-
 def _is_undone(git: Git, base: str, applied: str, mine: str) -> bool:
     """As after `git reset --hard`, which leaves new files where they are."""
     written = git.changes(base, applied)
@@ -101,6 +90,10 @@ def _refuse_obstacles(root: Path, changes: list[Change]) -> None:
     leaving = {root / change.path for change in changes if change.status == "D"}
     for change in changes:
         target = root / change.path
+        if GITLINK in change.modes:
+            raise _refusal(f"the run changes the submodule {change.path}, so merge its branch")
+        if change.status == "D" and not os.path.lexists(target):
+            raise _refusal(f"the run deletes {change.path}, which your sparse checkout leaves out")
         existing = (each for each in reversed(target.parents) if each.is_relative_to(root))
         in_the_way = [p for p in existing if p.is_symlink() or (p.exists() and not p.is_dir())][:1]
         if not in_the_way and target.is_dir() and not target.is_symlink():
@@ -109,16 +102,39 @@ def _refuse_obstacles(root: Path, changes: list[Change]) -> None:
             raise _refusal(f"{staying[0]} is in the way")
 
 
-def _render(git: Git, changes: list[Change], folder: Path, crlf: set[str]) -> None:
+def _survey(git: Git, tree: str, changes: list[Change], folder: Path) -> dict[str, bytes]:
+    """The line ends of the files that git would write back with others. Other losses refuse."""
+    there = (each.path for each in changes if each.modes[0].startswith("100"))
+    paths, line_ends = [path for path in there if (git.cwd / path).is_file()], {}
+    _check_out(git, tree, paths, folder)
+    for path in (p for p in paths if not filecmp.cmp(git.cwd / p, folder / p, shallow=False)):
+        yours, gits = (git.cwd / path).read_bytes(), (folder / path).read_bytes()
+        if _with_line_end(yours, b"\n") != _with_line_end(gits, b"\n"):
+            raise _refusal(f"your git filter would lose a part of {path} as it is on disk")
+        line_ends[path] = b"\r\n" if 2 * yours.count(b"\r\n") > yours.count(b"\n") else b"\n"
+    return line_ends
+
+
+def _with_line_end(text: bytes, end: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\n", end)
+
+
+def _check_out(git: Git, tree: str, paths: list[str], folder: Path) -> None:
+    git("read-tree", tree)
+    git("checkout-index", f"--prefix={folder}/", "-z", "--stdin", data="\0".join(paths))
+
+
+def _render(
+    git: Git, tree: str, changes: list[Change], folder: Path, line_ends: dict[str, bytes]
+) -> None:
     """The new files, through the user's filters, with the permissions and line ends of the old."""
-    names = "\0".join(change.path for change in changes if change.status != "D")
-    git("checkout-index", f"--prefix={folder}/", "-z", "--stdin", data=names)
+    _check_out(git, tree, [change.path for change in changes if change.status != "D"], folder)
     for change in changes:
         old, new = git.cwd / change.path, folder / change.path
         if change.status != "M" or new.is_symlink() or old.is_symlink() or not old.exists():
             continue
-        if change.path in crlf:
-            new.write_bytes(new.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+        if change.path in line_ends and b"\0" not in (text := new.read_bytes()):
+            new.write_bytes(_with_line_end(text, line_ends[change.path]))
         mode = stat.S_IMODE(old.stat().st_mode)
         if change.modes[0] != change.modes[1]:
             mode = mode | (mode & 0o444) >> 2 if change.modes[1] == "100755" else mode & ~0o111

@@ -31,6 +31,7 @@ CONFIG = {
     "core.fsyncMethod": "batch",
     "commit.gpgSign": "false",
     "merge.verifySignatures": "false",
+    "pull.twohead": "ort",
     "merge.autoStash": "false",
     "rerere.enabled": "false",
     "submodule.recurse": "false",
@@ -39,7 +40,9 @@ CONFIG = {
     "i18n.commitEncoding": "UTF-8",
     "color.ui": "false",
 }
-_OPTIONS = [part for key, value in CONFIG.items() for part in ("-c", f"{key}={value}")]
+# Newer gits also take hooks from their configuration.
+_HOOKS = ("post-index-change", "reference-transaction", "post-checkout", "post-merge")
+CONFIG |= {f"hook.{event}.enabled": "false" for event in _HOOKS}
 # As set inside a hook or an alias, these would turn a command on another repository.
 _REDIRECTS = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE|\w+_PATHSPECS)"
@@ -90,10 +93,11 @@ class Git:
         git_dir: Path | None = None,
         *,
         index: Path | None = None,
-        excludes: Path | None = None,
+        config: Mapping[str, object] = {},
     ) -> None:
         self.cwd = cwd
-        self._options = [*_OPTIONS, *(["-c", f"core.excludesFile={excludes}"] if excludes else [])]
+        settings = {**CONFIG, **config}.items()
+        self._options = [part for key, value in settings for part in ("-c", f"{key}={value}")]
         self._env = without_redirects(os.environ) | _IDENTITY
         self._env |= {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
         if git_dir:

@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
 from kanban.core.text import listing, storable
 from kanban.system import files
-from kanban.workspace import submodules
+from kanban.workspace import snapshot, submodules
 from kanban.workspace.git import Edits, Git, GitError, literal
 from kanban.workspace.worktree import Worktree
 
@@ -32,6 +33,9 @@ def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edi
         raise KanbanError(
             "submodule_edited", f"edits in the submodule {listing(dirty)} cannot land"
         )
+    with suppress(FileNotFoundError):
+        if (tree.git_dir / "index").stat().st_mtime_ns >= since_ns:  # the agent has used git
+            snapshot.reveal_hidden_edits(git)
     others = ("ls-files", "-z", "--others", "--exclude-standard")
     with git.meanwhile(*others, "--ignored", "--directory") as listing_ignored:
         try:

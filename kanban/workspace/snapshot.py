@@ -69,7 +69,7 @@ def scratch_index(root: Path, git_dir: Path, exclude_file: Path) -> Iterator[Git
     with suppress(FileNotFoundError):
         shutil.copy2(git_dir / "index", index)  # with its time, which git compares files to
     try:
-        yield Git(root, git_dir, index=index, excludes=exclude_file)
+        yield Git(root, git_dir, index=index, config={"core.excludesFile": exclude_file})
     finally:
         index.unlink(missing_ok=True)
 
@@ -93,7 +93,7 @@ def stage(git: Git) -> list[str]:
             f"{MAX_NEW_BYTES >> 30} GiB that git neither tracks nor ignores): list the bulk in "
             f".gitignore, or {IN_PLACE}.",
         )
-    _reveal_hidden_edits(git)
+    reveal_hidden_edits(git)
     try:
         git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in nested))
     except GitError as error:
@@ -104,10 +104,11 @@ def stage(git: Git) -> list[str]:
     return nested
 
 
-def _reveal_hidden_edits(git: Git) -> None:
+def reveal_hidden_edits(git: Git) -> None:
     """Git does not look at a file that it was told to skip or to assume unchanged."""
-    hidden = [row[2:] for row in git.paths("ls-files", "-v", "-z") if row[0] in "hsS"]
-    if names := "\0".join(path for path in hidden if os.path.lexists(git.cwd / path)):
+    hidden = ((row[0], row[2:]) for row in git.paths("ls-files", "-v", "-z") if row[0] in "hsS")
+    # One that is skipped and absent is outside a sparse checkout, and was not deleted.
+    if names := "\0".join(p for tag, p in hidden if tag == "h" or os.path.lexists(git.cwd / p)):
         for option in ("--no-assume-unchanged", "--no-skip-worktree"):
             git("update-index", option, "-z", "--stdin", data=names)
 

@@ -65,7 +65,13 @@ class Worktree:
 
     @cached_property
     def git(self) -> Git:
-        return Git(self.path, self.git_dir, excludes=self._excludes)
+        """The repository's own settings describe the user's disk, which may be another kind."""
+        config = {
+            "core.excludesFile": self._excludes,
+            "core.fileMode": not os.access(self._record, os.X_OK),
+            "core.ignoreCase": self._record.with_suffix(".JSON").exists(),
+        }
+        return Git(self.path, self.git_dir, config=config)
 
     def reset(self, stale: Sequence[str] = ()) -> list[str]:
         """Hold exactly the commit, with the carried edits merged in; returns what conflicts.
