@@ -153,3 +153,12 @@ def test_a_child_is_made_and_noticed_whoever_else_decides_for_its_parent(world):
         run.do("approve")
         waiting.result().complete()
     until(run, status="completed")
+
+
+def test_a_raised_budget_reaches_a_child_less_what_its_parent_has_spent(world):
+    save(world, flow(stage("do", "again"), stage("again", "done"), END), "unit")
+    parent = flow(stage("first", "all"), stage("all", "done", workflow="unit"), END)
+    run = start(world, parent, "--max-tokens", 200, code=3)
+    assert child_of(world, run)["maxTokens"] == 80
+    run.do("resume", "--max-tokens", 1000)
+    assert child_of(world, run)["maxTokens"] == 880

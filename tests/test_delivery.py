@@ -217,7 +217,8 @@ def test_a_filter_that_fails_changes_nothing(world):
 
 
 def test_a_write_that_fails_midway_is_rolled_back(world):
-    world.commit({"doomed/x": "x", "z.txt": "z" * 200_000})
+    world.git("config", "core.autocrlf", "input")
+    world.commit({"doomed/x": "x", "z.txt": "z\r\n" * 40_000})
     world.script(A=edit(1, "theirs") + "; rm -r doomed; mkdir new; touch new/x; echo short > z.txt")
     run = world.submit()
     before = {path: data for path, (data, _) in everything_in(world.repo).items()}

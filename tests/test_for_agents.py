@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from kanban.cli.main import MODULES
-from kanban.engine.github import _visible
+from kanban.engine.issues import _visible
 from tests.support.world import KANBAN, reply, task, verdict, wait_for
 
 

@@ -35,7 +35,7 @@ def test_a_limit_holds_across_runs_and_through_kills(world, config):
     for started in (3, 8):
         wait_for(lambda started=started: len(world.starts()) >= started)
         world.kill(lambda process: "kanban.engine.supervisor" in process.cmdline())
-        runs[-1].do("resume")  # one run that waits gets those before it going
+        runs[-1].do("auto", "-d")  # one run that waits gets those before it going
     wait_for(lambda: all(run.state()["status"] == "judged" for run in runs))
     assert (peak(world), len(world.starts())) == (2, 20)
 

@@ -69,7 +69,7 @@ def test_no_part_of_a_cut_off_plan_is_taken_for_the_whole(data):
         ({"tasks": [task("A", "A")]}, "cycle: A -> A"),
         (
             {"tasks": [task("A", dependOn=[])]},
-            "unknown key 'dependOn' at `$.tasks[0]`; did you mean 'dependsOn'?",
+            "`$.tasks[0]`: unknown key 'dependOn'; did you mean 'dependsOn'?",
         ),
         ({"tasks": [{"id": "A"}]}, "missing required field `prompt`"),
         ({"tasks": [task("A", prompt=" ")]}, "empty prompt"),
@@ -201,3 +201,14 @@ def test_findings_overlap_by_file_and_text_as_lines_move():
 )
 def test_durations(text, seconds):
     assert parse_duration(text) == seconds
+
+
+def test_a_key_that_is_spelt_twice_is_refused_everywhere():
+    with pytest.raises(BadInput, match="dependsOn is given twice"):
+        plan.from_user({"tasks": [task("A"), task("B", "A", depends_on=[])]})
+    with pytest.raises(BadInput, match="allow_shell is given twice"):
+        config.parse("lanes", {"a": {"allow_shell": False, "allowShell": True}}, "here")
+
+
+def test_one_verdict_in_two_spellings_is_one():
+    assert replies.read_verdict('{"verdict": "Passed "} {"verdict": "passed"}').verdict == "passed"

@@ -94,3 +94,8 @@ def test_an_agent_cannot_decide_a_gate(world):
     run = world.submit("--plan-approval", code=3)
     env = world.env | {"KANBAN_RUN_ID": run.id}
     assert world.error("approve", run.id, env=env)["code"] == "needs_person"
+
+
+def test_a_held_run_is_no_success_to_one_who_waits_for_it(world):
+    for flags in ([], ["--workflow", "dev-team"]):
+        world.submit("--no-auto", *flags).do("wait", code=3).do("result", code=3)

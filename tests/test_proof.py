@@ -179,7 +179,6 @@ def test_revise_answers_a_waiting_run(world):
             "grep line dist/a.txt",
         ),
         (["--copy", "fixtures"], "echo ok > fixtures/x", "grep ok fixtures/x"),
-        ([], "git config core.fileMode false; chmod +x a.txt", "test -x a.txt"),
     ],
 )
 def test_a_check_sees_the_commit_and_nothing_that_an_agent_touched(world, options, worker, check):

@@ -241,3 +241,9 @@ def test_a_stop_after_the_lease_ran_out_unseen_passes_no_edits_on(world):
     world.write({"late": "x"}, mine.workdir)
     run.do("stop").do("resume")
     assert not (claim(world, "--wait").workdir / "late").exists()
+
+
+def test_the_queue_shows_the_order_that_a_stages_priority_gives(world):
+    runs = [start(world, pulled(stage("a", "done", priority=n), END), "-d") for n in (0, 500)]
+    assert [each["runId"] for each in world.json("queue")["queue"]] == [runs[1].id, runs[0].id]
+    assert claim(world)["runId"] == runs[1].id

@@ -105,6 +105,7 @@ def test_a_read_only_runs_directory_is_read_and_refuses_changes_clearly(world):
         ["rename", done.id, "x"],
     ):
         assert "Read-only file system" in answer(*words)["error"]["message"]
+    assert not answer("prune", done.id, "--yes", "--force")["ok"] and done.file("A.out") == "A"
     assert held.do("auto")["passed"]
 
 
@@ -113,7 +114,7 @@ def test_reading_takes_no_lock_and_changes_nothing(world):
     with FileLock(run.dir / "run_state.lock"):
         before = {path: path.stat().st_mtime_ns for path in run.dir.rglob("*")}
         for command in ("runs", "status", "result", "plan", "logs", "events", "diff"):
-            assert world.json(command)["ok"]
+            world.cli(command, code=3 if command == "result" else 0)
         assert {path: path.stat().st_mtime_ns for path in run.dir.rglob("*")} == before
     assert world.starts() == ["planner"]
 

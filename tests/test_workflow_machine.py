@@ -123,7 +123,7 @@ class Game:
         elif run.status == "batch_blocked" or run.status == "judge_failed":
             self.commit(lambda draft: commands.retry(draft, None, ""))
         else:
-            claim = self.admission.claims["run"]
+            claim = self.admission.demands["run"]
             assert claim.due or any(want.pull_lanes for want in claim.wants)
             lease = Lease("m", "digest", 60, self.now + timedelta(seconds=60))
             self.commit(lambda draft: None, schedule.Claimant(Puller("guest", "m"), lease))
@@ -194,7 +194,7 @@ def test_no_run_is_stuck_no_join_mixes_rounds_and_no_stale_approval_counts(
         check_joins(game.run)
     assert not game.run.stage, "with good outcomes and approvals, it still did not end"
     check_ending(game.run)
-    assert not game.admission.claims
+    assert not game.admission.demands
 
     replayed = None
     for at, line in game.journal:

@@ -73,8 +73,10 @@ class _Background(threading.Thread):
                 self.join(FRAME)
 
 
-def conclude(directory: RunDir, judge_exit: bool = True, **fields: Any) -> None:
-    """The report, with the run's exit code if `judge_exit`."""
+def conclude(
+    directory: RunDir, judge_exit: bool = True, may_hold: bool = False, **fields: Any
+) -> None:
+    """The report, with the run's exit code if `judge_exit`. With `may_hold`, a hold is no fault."""
     run = journal.load(directory)
     view, result = views.view(directory, run), report.report(directory, run)
 
@@ -87,7 +89,8 @@ def conclude(directory: RunDir, judge_exit: bool = True, **fields: Any) -> None:
             render.say("\nTo open a pull request, in the project", "bold")
             render.say("\n".join(f"  {command}" for command in result.publish))
 
-    error = report.shortfall(run, view.reason) if judge_exit else None
+    is_excused = not judge_exit or (may_hold and report.is_held(run))
+    error = None if is_excused else report.shortfall(run, view.reason)
     session.reply(show, error, run=view, result=result, **fields)
 
 

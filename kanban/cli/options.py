@@ -79,5 +79,5 @@ def _set_poll(value: str | None) -> None:
         os.environ["KANBAN_AUTO_POLL_MS"] = value
 
 
-# Accepted for those who come from input-kanban. Nothing here waits for a poll.
+# Accepted for those who come from input-kanban. It sets only a safety net.
 PollMs = Annotated[str | None, Option(hidden=True, callback=_set_poll)]

@@ -6,7 +6,7 @@ from typer import Option
 
 from kanban.cli.options import LatestRun, Watch
 from kanban.cli.output import session
-from kanban.engine import views
+from kanban.engine import lists, views
 
 DEFAULT_LIMIT = 50
 
@@ -36,10 +36,10 @@ def runs(
     """List runs, newest first."""
     if limit is None:
         limit = 0 if active else DEFAULT_LIMIT
-    wanted = views.Selection(
+    wanted = lists.Selection(
         active or None, workspace or "", "", workflow, include_archived, limit=limit
     )
-    found = views.listing(session.index(), wanted)
+    found = lists.listing(session.index(), wanted)
 
     def show() -> None:
         from kanban.cli import render

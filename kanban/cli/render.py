@@ -13,9 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from kanban.cli.output import printable
-from kanban.core.text import clip, count, duration, headline
+from kanban.core.text import clip, count, duration, headline, on_commit
 from kanban.engine import logs, views
-from kanban.engine.report import Report
+from kanban.engine.report import RunReport
 from kanban.engine.views import RunSummary, RunView, TaskView
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -257,7 +257,7 @@ def _remark(task: TaskView) -> Text:
     return Text(f" (try {len(task.attempts)})" if len(task.attempts) > 1 else "", "dim")
 
 
-def report(view: RunView, result: Report) -> RenderableType:
+def report(view: RunView, result: RunReport) -> RenderableType:
     parts: list[RenderableType] = [_title(view), _text(view.workspace_path, "dim")]
 
     def section(title: str, *body: RenderableType) -> None:
@@ -320,19 +320,19 @@ def _done(tasks: Sequence[TaskView]) -> Table:
     return table
 
 
-def _proof(view: RunView, result: Report) -> Table:
+def _proof(view: RunView, result: RunReport) -> Table:
     table = grid("", "")
     judges = [step.commit for step in view.steps if step.kind == "judge" and step.outcome]
     for check in result.checks:
         mark = state(check.outcome if check.commit == view.commit else "stale", check.outcome)
-        table.add_row(mark, _text(f"{check.command}{_on(check.commit)}"))
+        table.add_row(mark, _text(f"{check.command}{on_commit(check.commit)}"))
         if check.outcome != "passed":
             table.add_row("", _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim"))
     if result.verdict:
-        table.add_row(state(result.verdict.verdict), f"the judge's review{_on(judges[-1])}")
+        table.add_row(state(result.verdict.verdict), f"the judge's review{on_commit(judges[-1])}")
     for each in view.decisions[-MOST_ROWS:]:
         when = f" at {_when(each.at)}" if each.at else ""
-        said = f"{each.gate}, by {each.by}{when}{_on(each.commit)}"
+        said = f"{each.gate}, by {each.by}{when}{on_commit(each.commit)}"
         said += " (another commit: it no longer counts)" * each.stale
         note = _text("\n" + clip(" ".join(each.note.split()), 300) if each.note else "", "dim")
         table.add_row(
@@ -346,10 +346,6 @@ def _proof(view: RunView, result: Report) -> Table:
     elif view.status == "completed" and not view.workflow:
         table.add_row(state("warning", "no judge"), "The plan asked for none.")
     return table
-
-
-def _on(commit: str | None) -> str:
-    return f" on {commit[:10]}" if commit else ""
 
 
 def changes(stats: Sequence[FileStat], most: int | None = None) -> Text:

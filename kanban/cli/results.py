@@ -57,9 +57,9 @@ def result(
     state = journal.load(directory)
     view, found = views.view(directory, state), report.report(directory, state)
     if markdown:
-        from kanban.engine import github
+        from kanban.engine import pull_request
 
-        text = printable(github.description(view, found))
+        text = printable(pull_request.description(view, found))
         fields = {"run": view, "result": found, "markdown": text, "copied": copy and _copy(text)}
         session.reply(lambda: print(text, end=""), report.shortfall(state, view.reason), **fields)
     else:

@@ -11,7 +11,7 @@ from typer import Option
 from kanban.cli import options
 from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput, KanbanError, Refused
-from kanban.engine import actions, blueprints, submit
+from kanban.engine import blueprints, nesting, submit
 from kanban.engine import doctor as examining
 from kanban.store import config, home
 from kanban.system import files
@@ -85,7 +85,7 @@ def doctor(
     runner: options.Runner = None,
     notify: Annotated[bool, Option("--notify", help="Only send a test notification.")] = False,
 ) -> None:
-    """Try Codex, git, a real worktree, the set-up and the checks. Spends no tokens."""
+    """Try each agent, git, a real worktree, the set-up and the checks. Spends no tokens."""
     flags = submit.settings_among(locals())
     found = []
     runs_dir, folder = session.index().runs_dir, submit.find_workspace(workspace)
@@ -112,7 +112,7 @@ def _toml(values: Mapping[str, Any]) -> str:
 
 
 def _agree(content: str, question: str, yes: bool) -> bool:
-    actions.person()
+    nesting.person()
     if not session.json:
         print(printable(content))
     return yes or (sys.stdin.isatty() and not session.json and typer.confirm(question))

@@ -129,7 +129,7 @@ def auto(run: options.RunId, detach: Detach = False, poll_ms: options.PollMs = N
 def _go(directory: RunDir, detach: bool, **fields: Any) -> None:
     if not detach:
         follow.drive(directory)
-        follow.conclude(directory, judge_exit=True, **fields)
+        follow.conclude(directory, may_hold=True, **fields)
         return
     pid = deciding.wake(directory)
     view = views.view(directory)

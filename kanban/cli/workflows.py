@@ -10,7 +10,7 @@ from kanban.cli.output import printable, session
 from kanban.core.definition import Stage, Workflow
 from kanban.core.errors import BadInput
 from kanban.core.text import count, headline, suggestion
-from kanban.engine import actions, catalog, submit
+from kanban.engine import catalog, nesting, submit
 from kanban.store import adapters
 from kanban.system import files
 
@@ -35,7 +35,7 @@ def workflow(
         raise BadInput("bad_usage", "--from and --adapter go with: kanban workflow init")
     folder = submit.find_workspace(workspace)
     if action == "init":
-        actions.person()
+        nesting.person()
         paths = (
             [catalog.start_from(template, name, folder)] if name or template or not adapter else []
         )

@@ -18,12 +18,12 @@ from kanban.core.errors import KanbanError
 from kanban.core.model import ProviderError
 from kanban.core.text import clip, storable
 from kanban.runners import job
-from kanban.runners.job import Exit, Outcome, Placement
+from kanban.runners.job import Exit, Observation, Placement
 from kanban.system import files
 from kanban.workspace import packs
 from kanban.workspace.git import Git
 
-RESULT = "result.json"  # the outcome, until the actor is gone
+RESULT = "result.json"  # the observation, until the actor is gone
 TURN = 0.25  # seconds between looks for a `stop`
 RECONNECT = 5.0
 GIVE_UP_STOPPING = 30.0
@@ -49,15 +49,15 @@ class Errand:
 
     def see_through(self) -> None:
         if not (self._home / RESULT).exists():
-            files.write_json(self._home / RESULT, self._outcome())
+            files.write_json(self._home / RESULT, self._observe())
         with suppress(KanbanError):
             self._ray = self._ray or connection.connect(self._remote.address)
             if actor := self._actor or self._find():
                 self._ray.kill(actor, no_restart=True)
         self._say("")
-        (self._home / RESULT).rename(self._home / job.OUTCOME)
+        (self._home / RESULT).rename(self._home / job.OBSERVATION)
 
-    def _outcome(self) -> Outcome:
+    def _observe(self) -> Observation:
         try:
             self._connect()
             self._actor = self._find() or (None if self._placement.is_sent else self._create())
@@ -69,16 +69,16 @@ class Errand:
             return self._fetch()
         except _Stopped:
             left = "Its node did not answer, so its edits could not be fetched"
-            return Outcome(exit=Exit(None, "stopped"), error=left * self._placement.is_sent)
+            return Observation(exit=Exit(None, "stopped"), error=left * self._placement.is_sent)
         except connection.Unreachable as error:
             if not self._job.agent:
-                return Outcome(error=error.message)
+                return Observation(error=error.message)
             digest = Digest(error=error.message, provider_error=ProviderError("network"))
-            return Outcome(exit=Exit(None), digest=digest)  # its lane is tried again later
+            return Observation(exit=Exit(None), digest=digest)  # its lane is tried again later
         except Exception as error:  # whatever it was, the attempt must end, and say why
             return self._failure(error)
 
-    def _failure(self, error: Exception) -> Outcome:
+    def _failure(self, error: Exception) -> Observation:
         if self._placement.is_sent and not connection.is_open(self._ray):
             os._exit(1)  # as Ray ends a driver that loses its cluster. The next relay reconnects
         where = f"On the node {self._placement.node}: " if self._placement.node else ""
@@ -86,13 +86,15 @@ class Errand:
         if kinds and isinstance(error, kinds.ActorDiedError):
             if "No module named" not in str(error):
                 return self._lost()
-            return Outcome(error="kanban is not installed in the Python that Ray runs on a node")
+            return Observation(
+                error="kanban is not installed in the Python that Ray runs on a node"
+            )
         cause = error.cause if kinds and isinstance(error, kinds.RayTaskError) else error
-        return Outcome(error=storable(clip(f"{where}{cause}", 2000)))
+        return Observation(error=storable(clip(f"{where}{cause}", 2000)))
 
-    def _lost(self) -> Outcome:
+    def _lost(self) -> Observation:
         where = f"Its node {self._placement.node}" if self._placement.node else "Its node"
-        return Outcome(exit=Exit(None, "lost"), lost=f"{where}, or its actor there, was lost")
+        return Observation(exit=Exit(None, "lost"), lost=f"{where}, or its actor there, was lost")
 
     def _connect(self) -> None:
         self._say(self._placement.state or "connecting to the cluster")
@@ -199,20 +201,20 @@ class Errand:
             if news.is_over:
                 return
 
-    def _fetch(self) -> Outcome:
+    def _fetch(self) -> Observation:
         parcel, offset = self._home / node.PARCEL, 0
         while True:
             parcels.append(parcel, offset, data := self._call("result", offset))
             offset += len(data)
             if len(data) < parcels.CHUNK:
                 break
-        # Apart, since an outcome in the attempt's own directory would say that all is here.
+        # Apart, since an observation in the attempt's own directory would say that all is here.
         arrived = self._home / ".arrived"
         files.remove_tree(arrived)
         parcels.unpack(parcel, arrived, [self._remote.home, self._remote.outputs])
         theirs = arrived / self._remote.home
-        outcome = job.outcome(theirs)
-        (theirs / job.OUTCOME).unlink()
+        seen = job.observation(theirs)
+        (theirs / job.OBSERVATION).unlink()
         if (theirs / node.PACK).exists():
             packs.read(self._git, theirs / node.PACK)
         parcels.readdress(theirs, self._placement.mirror, str(self._run_dir))
@@ -222,9 +224,9 @@ class Errand:
             (self._run_dir / name).parent.mkdir(parents=True, exist_ok=True)
             (arrived / name).replace(self._run_dir / name)
         files.remove_tree(arrived)
-        for name in (job.EVENTS, job.TIMED_EVENTS, job.STDERR) if outcome.agent_started else ():
+        for name in (job.EVENTS, job.TIMED_EVENTS, job.STDERR) if seen.agent_started else ():
             (self._home / name).touch()
-        return outcome
+        return seen
 
     def _call(self, method: str, *arguments: object) -> Any:
         """Only the actor's death ends the wait, or a `stop` that cannot reach it."""

@@ -16,7 +16,7 @@ from kanban.agents.programs import locate
 from kanban.cluster import parcels
 from kanban.core.errors import KanbanError
 from kanban.runners import job
-from kanban.runners.job import Job
+from kanban.runners.job import Assignment
 from kanban.store import home as homes
 from kanban.system import files, posix
 from kanban.workspace import packs, worktree
@@ -60,7 +60,7 @@ class Attempt:
     """Every method can be called again, as a relay that was killed is followed by another."""
 
     def __init__(self) -> None:
-        self._job: Job | None = None
+        self._job: Assignment | None = None
         self._has_begun = False
         self._asked_at = time.time()
         self._lifeline = os.pipe()  # the keeper ends its agent when this actor is gone
@@ -134,7 +134,7 @@ class Attempt:
             self._wrap_up()
         return parcels.chunk(self._home / PARCEL, offset)
 
-    def _settle_in(self, given: Job) -> None:
+    def _settle_in(self, given: Assignment) -> None:
         assert given.remote and given.checkout
         homes.make_private(root() / "runs")
         _sweep()
@@ -190,11 +190,11 @@ class Attempt:
 
     def _ensure_keeper(self) -> bool:
         """Returns whether the attempt is over."""
-        if (self._home / job.OUTCOME).exists():
+        if (self._home / job.OBSERVATION).exists():
             return True
         if (lock := posix.try_lock(self._home)) is not None:
             try:
-                if not (self._home / job.OUTCOME).exists():
+                if not (self._home / job.OBSERVATION).exists():
                     lifeline = self._lifeline[0]
                     argv = posix.python_module(
                         "kanban.cluster.tether", str(self._home), str(lifeline)
@@ -211,7 +211,7 @@ class Attempt:
         checkout, remote, edits = (
             self._job.checkout,
             self._job.remote,
-            job.outcome(self._home).edits,
+            job.observation(self._home).edits,
         )
         if edits and (edits.changed or edits.own_commit):
             wanted = [self._git.commit(edits.tree, checkout.commit, "Edits"), edits.own_commit]

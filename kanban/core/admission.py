@@ -56,8 +56,8 @@ class Puller(Record):
         return {lane: size for lane, size in lanes if self.lane in (None, lane)}
 
 
-class Claim(Record, omit_defaults=True, gc=False):
-    """One run's part."""
+class Demand(Record, omit_defaults=True, gc=False):
+    """One run's part: the pools that it holds, and those that it wants."""
 
     priority: int
     since: datetime
@@ -81,23 +81,25 @@ class Grant(Record):
 class Admission(Record):
     paused: bool = False
     parked: dict[str, Parking] = {}
-    claims: dict[str, Claim] = {}
-    enlisted: int = 0  # the runs directory's time, when it was last searched for runs with no claim
+    demands: dict[str, Demand] = {}
+    enlisted: int = (
+        0  # the runs directory's time, when it was last searched for runs with no demand
+    )
 
     def invite(self, run_ids: Iterable[str], now: datetime) -> set[str]:
         """Make them due, which no crash can undo."""
-        invited = {run_id for run_id in run_ids if run_id in self.claims}
+        invited = {run_id for run_id in run_ids if run_id in self.demands}
         for run_id in invited:
-            self.claims[run_id].due = now
+            self.demands[run_id].due = now
         return invited
 
     def queued(self) -> list[str]:
         """The runs that wait to launch an attempt. Pull workers look for the others' tasks."""
-        claims = self.claims.items()
-        return [name for name, claim in claims if any(want.can_launch for want in claim.wants)]
+        demands = self.demands.items()
+        return [name for name, demand in demands if any(want.can_launch for want in demand.wants)]
 
     def load(self) -> Counter[str]:
-        holds = (hold for claim in self.claims.values() for hold in claim.holds)
+        holds = (hold for demand in self.demands.values() for hold in demand.holds)
         return Counter(pool for hold in holds for pool in [*hold.pools, *lane_pool(hold.lane)])
 
     def observe(
@@ -111,13 +113,15 @@ class Admission(Record):
             return  # it was already under way: it says nothing new
         if error:
             strikes = parked.strikes + 1 if parked else 1
-            minutes = (backoff or BACKOFF_MINUTES)[:strikes][-1]
+            steps = backoff or BACKOFF_MINUTES
+            minutes = steps[min(strikes, len(steps)) - 1]
             until: datetime | None = now + timedelta(minutes=minutes)
             if error.fault in NEEDS_PERSON or strikes > MAX_STRIKES:
                 until = None
             elif error.resets_at and error.resets_at > now:
                 until = error.resets_at
-            is_told = bool(parked and parked.is_told and (until or not parked.until))
+            newly_needs_person = parked and parked.until and not until
+            is_told = bool(parked and parked.is_told and not newly_needs_person)
             parking = Parking(error.fault, ending.reason, now, until, strikes, is_told)
             self.parked[attempt.lane] = parking
         elif parked and (ending.usage.tokens or ending.kind not in INCONCLUSIVE):
@@ -136,16 +140,16 @@ class Admission(Record):
         only a pull worker can meet has no turn, and keeps no slot, unless `puller` is one.
         """
         load, probing = self.load(), self._probed_lanes()
-        keyed = [each for each in self.claims.items() if each[1].has_keys]
+        keyed = [each for each in self.demands.items() if each[1].has_keys]
         at_work_last = sorted(keyed, key=lambda each: bool(each[1].holds))
-        owners = {key: run for run, claim in at_work_last for key in claim.keys}
+        owners = {key: run for run, demand in at_work_last for key in demand.keys}
         awaited: set[str] = set()  # runs differ in a pool's size, and none may overtake for that
-        for run_id, claim in self._in_turn(asker, puller):
+        for run_id, demand in self._in_turn(asker, puller):
             is_in_vain = "global" in awaited and asker not in (None, run_id)
-            if is_in_vain and not any(want.offered_at for want in claim.wants):
+            if is_in_vain and not any(want.offered_at for want in demand.wants):
                 continue
-            taken = next((key for key in claim.keys if owners.get(key, run_id) != run_id), None)
-            for want in claim.wants:
+            taken = next((key for key in demand.keys if owners.get(key, run_id) != run_id), None)
+            for want in demand.wants:
                 pools, lanes = want.pools, want.lanes
                 pulled = puller.lanes_for(want) if puller and asker in (None, run_id) else {}
                 if puller and pulled:
@@ -158,22 +162,23 @@ class Admission(Record):
                     answer = Blockage("paused_all", for_person=True)
                 elif taken:
                     answer = Blockage("key", taken, detail=owners[taken])
-                    owners = dict.fromkeys(claim.keys, run_id) | owners
+                    owners = dict.fromkeys(demand.keys, run_id) | owners
                 elif full and isinstance(answer, Grant):
                     answer = Blockage("pool", full)
                     awaited.add(full)
                 if isinstance(answer, Grant):
                     load.update([*pools, *lane_pool(answer.lane)])
                     awaited |= {pool for pool, size in pools.items() if load[pool] >= size}
-                    owners |= dict.fromkeys(claim.keys, run_id)
+                    owners |= dict.fromkeys(demand.keys, run_id)
                     probing |= {answer.lane} if answer.lane in self.parked else set()
-                    answer.is_pulled, puller = bool(pulled), None if pulled else puller
+                    if pulled:  # one worker takes one task
+                        answer.is_pulled, puller = True, None
                 yield run_id, want, answer
 
-    def _in_turn(self, asker: str | None, puller: Puller | None) -> list[tuple[str, Claim]]:
-        names = self.claims if puller and not asker else {*self.queued(), *filter(None, [asker])}
-        claims = [each for each in self.claims.items() if each[0] in names]
-        return sorted(claims, key=lambda each: (-each[1].priority, each[1].since))
+    def _in_turn(self, asker: str | None, puller: Puller | None) -> list[tuple[str, Demand]]:
+        names = self.demands if puller and not asker else {*self.queued(), *filter(None, [asker])}
+        demands = [each for each in self.demands.items() if each[0] in names]
+        return sorted(demands, key=lambda each: (-each[1].priority, each[1].since))
 
     def _choose_lane(
         self,
@@ -205,7 +210,7 @@ class Admission(Record):
         return Blockage("parked", lane, parked.fault, parked.reason, parked.until, not parked.until)
 
     def _probed_lanes(self) -> set[str]:
-        holds = (hold for claim in self.claims.values() for hold in claim.holds)
+        holds = (hold for demand in self.demands.values() for hold in demand.holds)
         return {
             hold.lane
             for hold in holds

@@ -53,7 +53,7 @@ class Situation(Record, omit_defaults=True):
     others: list["Situation"] = []  # the rest of the tasks that are stuck
 
 
-class Step(NamedTuple):
+class Suggestion(NamedTuple):
     command: str  # after `kanban`, with `RUN` for the run's id
     purpose: str
 
@@ -61,7 +61,7 @@ class Step(NamedTuple):
 class Advice(NamedTuple):
     situation: Situation | None
     reason: str
-    steps: tuple[Step, ...]
+    steps: tuple[Suggestion, ...]
 
 
 class Wait(NamedTuple):
@@ -71,19 +71,19 @@ class Wait(NamedTuple):
 
 MOST_SITUATIONS = 10
 
-WATCH = Step("status RUN --watch", "follow it")
+WATCH = Suggestion("status RUN --watch", "follow it")
 STOPPED = "It was stopped"  # the reason of an attempt that had no trouble in stopping
 
-RESUME = Step("resume RUN", "carry on")
-DIFF = Step("diff RUN", "read the changes")
-REVISE = Step('revise RUN "..."', "ask for changes in your own words")
-REDO = Step('plan RUN --redo "..."', "plan again, with your feedback")
-SHOW_PLAN = Step("plan RUN", "read the plan")
-START = Step("auto RUN", "start it")
+RESUME = Suggestion("resume RUN", "carry on")
+DIFF = Suggestion("diff RUN", "read the changes")
+REVISE = Suggestion('revise RUN "..."', "ask for changes in your own words")
+REDO = Suggestion('plan RUN --redo "..."', "plan again, with your feedback")
+SHOW_PLAN = Suggestion("plan RUN", "read the plan")
+START = Suggestion("auto RUN", "start it")
 
-_PLAIN: dict[SituationKind, tuple[str, tuple[Step, ...]]] = {
+_PLAIN: dict[SituationKind, tuple[str, tuple[Suggestion, ...]]] = {
     "stalled": ("Nothing is driving this run.", (RESUME,)),
-    "archived": ("It is archived.", (Step("archive RUN --undo", "bring it back"),)),
+    "archived": ("It is archived.", (Suggestion("archive RUN --undo", "bring it back"),)),
     "stopped": ("It was stopped. Its work is kept.", (RESUME,)),
     "stopping": ("It is stopping.", (WATCH,)),
     "unstarted": ("It was created without being started.", (START,)),
@@ -161,7 +161,7 @@ def for_run(run: Run, stalled: bool) -> Advice:
         return _at_own_gate(run, gate) if run.workflow else _at_gate(gate)
     if run.stage is None:
         return _ended(run)
-    stuck = [task for task in run.current_tasks() if task.is_stuck]
+    stuck = run.stuck()
     if run.blockage and (run.blockage.for_person or not stuck):
         return _blocked(run.blockage)
     if stuck:
@@ -226,15 +226,15 @@ def _asked(requests: list[Task]) -> Advice:
     found.others = list(map(situation, requests[1:MOST_SITUATIONS]))
     doubt = f"\nIts decider left it to you: {first.deferred}" if first.deferred else ""
     steps = (
-        Step(f"approve RUN {first.id}", "allow it, this once"),
-        Step(f'reject RUN {first.id} --note "..."', "refuse it, and say what to do instead"),
+        Suggestion(f"approve RUN {first.id}", "allow it, this once"),
+        Suggestion(f'reject RUN {first.id} --note "..."', "refuse it, and say what to do instead"),
     )
     return Advice(found, f"{first.depends_on[0]} asks to use {first.note}{doubt}", steps)
 
 
 def _at_gate(gate: Task) -> Advice:
-    approve = Step("approve RUN", _GATE_TARGETS[gate.routes["approved"]])
-    reject = Step("reject RUN", _GATE_TARGETS[gate.routes["rejected"]])
+    approve = Suggestion("approve RUN", _GATE_TARGETS[gate.routes["approved"]])
+    reject = Suggestion("reject RUN", _GATE_TARGETS[gate.routes["rejected"]])
     if gate.routes["approved"] == "work":
         situation = Situation("approval", task_id=gate.id, routes=gate.routes)
         return Advice(situation, gate.note, (SHOW_PLAN, approve, REDO, reject))
@@ -243,10 +243,10 @@ def _at_gate(gate: Task) -> Advice:
 
 
 def _at_own_gate(run: Run, gate: Task) -> Advice:
-    def step(command: str, decision: str) -> Step:
+    def step(command: str, decision: str) -> Suggestion:
         target = gate.routes[decision]
         onward = f"go on to the gate {gate.then[0]}" if gate.then and decision == "approved" else ""
-        return Step(command, onward or _ENDS.get(target) or f"go to the stage {target}")
+        return Suggestion(command, onward or _ENDS.get(target) or f"go to the stage {target}")
 
     approve, reject = step("approve RUN", "approved"), step('reject RUN --note "..."', "rejected")
     asked = declared.prompt if (declared := run.declared_gate(gate)) else ""
@@ -258,7 +258,7 @@ def _at_own_gate(run: Run, gate: Task) -> Advice:
         told = next((t for t in led_by if t.kind in ("work", "judge") and t.result), None)
         if told and told.result:
             situation.reporter, situation.report = told.id, told.result.summary
-        read = [Step(f"logs RUN {told.id}", "read its whole report")] if told else []
+        read = [Suggestion(f"logs RUN {told.id}", "read its whole report")] if told else []
         has_changes = run.source and run.tip != run.source.base
         return Advice(
             situation, gate.note, (approve, REVISE, reject, *[DIFF] * bool(has_changes), *read)
@@ -273,8 +273,8 @@ def _at_own_gate(run: Run, gate: Task) -> Advice:
         )
         reason += f" {poll.detail.rstrip('.')}." * bool(poll.detail)
         reason += f" It asks again at {poll.next_at.astimezone():%H:%M:%S}."
-    by_hand = Step("approve RUN", f"overrule it, and {approve.purpose}")
-    return Advice(situation, reason, (Step("resume RUN", "ask now"), by_hand, reject))
+    by_hand = Suggestion("approve RUN", f"overrule it, and {approve.purpose}")
+    return Advice(situation, reason, (Suggestion("resume RUN", "ask now"), by_hand, reject))
 
 
 def _elsewhere(run: Run) -> Advice | None:
@@ -282,7 +282,9 @@ def _elsewhere(run: Run) -> Advice | None:
     for task in readiness.ready(run):
         if readiness.is_for_pulling(run, task):
             situation = Situation("unclaimed", task_id=task.id, name=task.role or "")
-            claim = Step(f"claim --role {task.role} --member NAME", "take the role's next task")
+            claim = Suggestion(
+                f"claim --role {task.role} --member NAME", "take the role's next task"
+            )
             reason = f"{task.id} waits for a pull worker in the role {task.role}."
             return Advice(situation, reason, (claim, WATCH))
     for task in sorted(run.running(), key=lambda each: not each.child_waits):
@@ -293,7 +295,7 @@ def _elsewhere(run: Run) -> Advice | None:
         if child := task.attempts[-1].child:
             situation = Situation("children", ("waits",) * task.child_waits, task.id, name=child)
             doing = "needs you" if task.child_waits else "is under way"
-            steps = Step(f"status {child}", "see the child"), WATCH
+            steps = Suggestion(f"status {child}", "see the child"), WATCH
             return Advice(situation, f"The child run of {task.id} {doing}.", steps)
     return None
 
@@ -301,7 +303,8 @@ def _elsewhere(run: Run) -> Advice | None:
 def waiting_for(blockage: Blockage | None) -> str:
     if not blockage:
         return "a free slot in its run"
-    return _WAITS[blockage.kind].format(blockage.name.replace("global", "global limit"))
+    is_global = (blockage.kind, blockage.name) == ("pool", "global")
+    return _WAITS[blockage.kind].format("global limit" if is_global else blockage.name)
 
 
 def _blocked(blockage: Blockage) -> Advice:
@@ -312,24 +315,26 @@ def _blocked(blockage: Blockage) -> Advice:
     if kind == "paused":
         return Advice(situation, "It is paused.", (RESUME,))
     if kind == "paused_all":
-        return Advice(situation, "Everything is paused.", (Step("resume --all", "carry on"),))
+        return Advice(situation, "Everything is paused.", (Suggestion("resume --all", "carry on"),))
     if kind == "budget":
         reason, flag = _BUDGETS[name]
-        return Advice(situation, reason, (Step(f"resume RUN {flag}", "raise it, and carry on"),))
+        return Advice(
+            situation, reason, (Suggestion(f"resume RUN {flag}", "raise it, and carry on"),)
+        )
     if kind == "backoff" and until:
         reason = f"{name} is tried again at {until.astimezone():%Y-%m-%d %H:%M:%S}."
-        return Advice(situation, reason, (WATCH, Step("resume RUN", "try it now")))
+        return Advice(situation, reason, (WATCH, Suggestion("resume RUN", "try it now")))
     if kind != "parked":
         return Advice(
             situation,
             f"It waits for {waiting_for(blockage)}.",
-            (WATCH, Step("queue", "see what is ahead")),
+            (WATCH, Suggestion("queue", "see what is ahead")),
         )
     cause = _FAULTS[blockage.fault].format(name) + (f": {detail.rstrip('.')}." if detail else ".")
     retry = (
-        Step(f"lanes unpark {name}", "use it again")
+        Suggestion(f"lanes unpark {name}", "use it again")
         if blockage.fault == "manual"
-        else Step("resume RUN", "try it now")
+        else Suggestion("resume RUN", "try it now")
     )
     if until is None:
         return Advice(situation, cause, (retry,))
@@ -345,13 +350,13 @@ def _stuck(run: Run, stuck: list[Task]) -> Advice:
     pattern = _pattern(task)
     cure, flags = _CURES[pattern] if pattern else ("", "")
     steps = [
-        Step(f"logs RUN {task.id}", "see what happened"),
-        Step(f"retry RUN {flags}".strip(), "try again"),
+        Suggestion(f"logs RUN {task.id}", "see what happened"),
+        Suggestion(f"retry RUN {flags}".strip(), "try again"),
     ]
     if task.kind == "work":
         choice = " --outcome WORD" if run.choices_of(task)[1:] else ""
         steps.append(
-            Step(f"mark-completed RUN {task.id}{choice}", "accept its last attempt as it is")
+            Suggestion(f"mark-completed RUN {task.id}{choice}", "accept its last attempt as it is")
         )
     elif task.kind == "plan":
         steps.append(REDO)
@@ -389,7 +394,7 @@ def _pattern(task: Task) -> str | None:
 
 
 def _ended(run: Run) -> Advice:
-    def ended(cause: str, reason: str, *steps: Step, detail: str = "") -> Advice:
+    def ended(cause: str, reason: str, *steps: Suggestion, detail: str = "") -> Advice:
         return Advice(Situation("ended", (cause,), detail=detail), reason, steps)
 
     if not (run.workflow or run.work_has_started()):
@@ -400,11 +405,15 @@ def _ended(run: Run) -> Advice:
     unapplied = has_changes and run.applied != run.tip and not run.parent
     steps = [DIFF] if has_changes else []
     if status.succeeded(run):
-        steps += [Step("apply RUN", "write them into your working tree")] if unapplied else []
+        steps += [Suggestion("apply RUN", "write them into your working tree")] if unapplied else []
         if error := run.apply_error:
             return ended("unapplied", f"It was not applied. {error}", *steps, REVISE, detail=error)
         return Advice(None, "", (*steps, REVISE))
-    steps += [REVISE, Step("apply RUN --force", "take them as they are")] if unapplied else [REVISE]
+    steps += (
+        [REVISE, Suggestion("apply RUN --force", "take them as they are")]
+        if unapplied
+        else [REVISE]
+    )
     if (verdict := status.verdict(run)) and run.status == "judged":
         return ended("verdict", f"The judge's verdict is {verdict.outcome}.", *steps)
     if run.workflow:

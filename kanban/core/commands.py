@@ -176,7 +176,7 @@ def _stage_to_redo(run: Run, asked: str | None) -> str:
 def retry(draft: Draft, task_id: str | None, reason: str) -> None:
     run = draft.run
     _refuse_halted(run)
-    stuck = [task for task in run.current_tasks() if task.is_stuck]
+    stuck = run.stuck()
     if task_id:
         stuck = [_stuck_task(run, task_id, "retried")]
     if not stuck:

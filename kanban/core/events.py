@@ -163,7 +163,7 @@ class TaskRetried(Change):
         task = run.tasks[self.task_id]
         task.status = "pending"
         task.retry_count += 1
-        task.retry_history.append(Retry(at, task.attempts[-1].number, self.automatic, self.reason))
+        task.retry_history.append(Retry(at, self.automatic, self.reason))
         if not self.automatic:
             task.spent, task.not_before = {}, None
 

@@ -18,7 +18,7 @@ def before(run: Run, workflow: Workflow, step: Step) -> TaskSpec | None:
         spec = _declared(gate, step.target)
         spec.then = step.gates[1:]
         return spec
-    if step.target == DONE and (outdated := _outdated(run, workflow)):
+    if step.target == DONE and (outdated := _outdated(run)):
         spec = _declared(outdated, DONE)
         spec.causes, spec.note = ("stale",), f"It has not passed the work as it now is. {spec.note}"
         return spec
@@ -48,7 +48,7 @@ def counts_after(run: Run, causes: list[Task]) -> dict[str, int]:
     """A person who sends the work back renews the bounds. One who allows it grants one round."""
     if any(task.kind == "gate" and task.outcome in ("rejected", "revised") for task in causes):
         return {}
-    granted = bool(_passed(causes, "visits"))
+    granted = 1 if _passed(causes, "visits") else 0
     return {stage: visits - granted for stage, visits in run.visits.items()}
 
 
@@ -97,7 +97,7 @@ def _passed(causes: list[Task], cause: str) -> str | None:
     return next(approved, None)
 
 
-def _outdated(run: Run, workflow: Workflow) -> Gate | None:
+def _outdated(run: Run) -> Gate | None:
     """One that the run has met, and that has not passed its tip.
 
     Each adapter speaks for itself. Of people's decisions, the last stands for those before.

@@ -162,7 +162,6 @@ class Poll(Record):
 
 class Retry(Record):
     at: datetime
-    after_attempt: int
     automatic: bool
     reason: str
 
@@ -341,6 +340,9 @@ class Run(Record, kw_only=True):
 
     def running(self) -> list[Task]:
         return [task for task in self.tasks.values() if task.status == "running"]
+
+    def stuck(self) -> list[Task]:
+        return [task for task in self.current_tasks() if task.is_stuck]
 
     def is_in(self, *stages: str) -> bool:
         """Of the built-in workflow. A user's stages may have the same names."""

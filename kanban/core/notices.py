@@ -60,7 +60,7 @@ def _need(run: Run, run_status: str) -> tuple[str, str] | None:
         return asked[-1].id, "An agent asks for a permission."
     if (gate := run.open_gate()) and gate is not run.external_gate():
         return gate.id, f"It waits for your decision at the gate {gate.id}."
-    if stuck := [task for task in run.current_tasks() if task.is_stuck]:
+    if stuck := run.stuck():
         first = min(stuck, key=lambda task: task.attempts[-1].ended_at or run.created_at)
         text = f"{count(len(stuck), 'task')} cannot go on without you."
         return f"stuck {first.attempts[-1].serial}", text

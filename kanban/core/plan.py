@@ -7,12 +7,13 @@ from typing import Annotated, Any
 
 import msgspec
 
+from kanban.core import shapes
 from kanban.core.errors import BadInput
 from kanban.core.model import Batch, Record, TaskSpec
 from kanban.core.replies import last_object
 from kanban.core.settings import MAX_PROMPT, MAX_TASKS, SANDBOXES, Sandbox, Settings, narrower
 from kanban.core.team import Team
-from kanban.core.text import claim_name, fold_key, headline, storable, suggestion
+from kanban.core.text import fold_key, headline, storable, suggestion, unique_name
 
 RESERVED_IDS = re.compile(r"(planner|judge|approval|permit)(-\d+)?", re.IGNORECASE)
 
@@ -118,7 +119,7 @@ def from_user(document: Any) -> Plan:
 def _read(document: Any, strict_keys: bool) -> Plan:
     try:
         plan = msgspec.convert(_tidy(document, Plan, "$", strict_keys), Plan, strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
+    except (msgspec.ValidationError, shapes.Misshapen, UnicodeError) as error:
         raise _invalid(str(error)) from None
     if plan.tasks and plan.plan_batches:
         raise _invalid("it has both 'tasks' and 'batches'; use one of them")
@@ -138,14 +139,9 @@ def _tidy(value: Any, shape: type[Record], path: str, strict_keys: bool) -> Any:
     """Forgive what is harmless: nulls, the spelling of keys, one value in place of a list."""
     if not isinstance(value, dict):
         return value
-    known = {fold_key(name): name for name in shape.__struct_encode_fields__}
-    tidy = {}
-    for key, item in value.items():
-        name = known.get(fold_key(key))
-        if name is None and strict_keys and not key.startswith("$"):
-            hint = suggestion(key, known.values()).rstrip(".")
-            raise _invalid(f"unknown key {key!r} at `{path}`; {hint}")
-        if name is None or item is None or (item == "" and name != "prompt"):
+    tidy, names = {}, shape.__struct_encode_fields__
+    for name, item in shapes.respelt(value, names, f"`{path}`", not strict_keys).items():
+        if item == "" and name != "prompt":
             continue
         if name in ("tasks", "batches") and isinstance(item, list):
             inner = PlanTask if name == "tasks" else PlanBatch
@@ -163,7 +159,7 @@ def _tidy(value: Any, shape: type[Record], path: str, strict_keys: bool) -> Any:
 def _safe_id(raw: str | int, taken: set[str], fallback: str) -> str:
     """An id names a directory and a git ref, and is typed into commands."""
     name = re.sub(r"[^\w.-]+|\.{2,}|\.(?=lock)", "-", str(raw)[:48]).strip("-.") or fallback
-    return claim_name(f"T-{name}" if RESERVED_IDS.fullmatch(name) else name, taken)
+    return unique_name(f"T-{name}" if RESERVED_IDS.fullmatch(name) else name, taken)
 
 
 def _make_ids_safe(plan: Plan, tasks: list[PlanTask]) -> None:

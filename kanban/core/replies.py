@@ -107,7 +107,8 @@ def read_report(text: str, outcomes: Sequence[str] = ("done", "blocked")) -> Rep
 
 
 def read_verdict(text: str) -> Verdict:
-    said = {str(each["verdict"]).lower() for each in find_objects(text, ("verdict",), "verdict")}
+    found = find_objects(text, ("verdict",), "verdict")
+    said = {str(each["verdict"]).strip().lower() for each in found}
     if len(said) > 1:  # a judge that quotes a file or a worker must not pass by accident
         raise _unreadable("verdict", f"it gives more than one ({', '.join(sorted(said))})")
     fields = _tidy(last_object(text, ("verdict",), "verdict"), "verdict")

@@ -9,7 +9,7 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from kanban.core import permissions, workflow
-from kanban.core.admission import Admission, Claim, Grant, Hold, Puller, Want, pulled_pools
+from kanban.core.admission import Admission, Demand, Grant, Hold, Puller, Want, pulled_pools
 from kanban.core.events import AttemptStarted, BlockageChanged, Draft, RequestDeferred
 from kanban.core.model import Blockage, Lease, Run, Task
 from kanban.core.readiness import (
@@ -38,8 +38,8 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
     if not (run.stopped or run.archived):
         workflow.follow(draft)
     tasks, blockages = _eligible(run, now)
-    claim = _claim(run, tasks, admission.claims.get(run.run_id))
-    admission.claims[run.run_id] = claim
+    demand = _demand(run, tasks, admission.demands.get(run.run_id))
+    admission.demands[run.run_id] = demand
 
     invited, has_new_child = set(), False
     answers = admission.allocate(now, run.run_id, claimant.puller if claimant else None)
@@ -51,22 +51,22 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
             task = run.tasks[want.task_id]
             lease = claimant.lease if claimant and answer.is_pulled else None
             draft.emit(_start(draft, task, answer.lane, lease))
-            claim.wants.remove(want)
-            claim.holds.append(_hold(run, task))
-            claim.has_keys, has_new_child = True, has_new_child or task.kind == "child"
+            demand.wants.remove(want)
+            demand.holds.append(_hold(run, task))
+            demand.has_keys, has_new_child = True, has_new_child or task.kind == "child"
         elif not (answer.name.startswith(run.run_id) or want.pull_lanes):
             blockages.append(answer)  # its own limits need no explaining, and a worker may come
 
     blockage = max(blockages, key=lambda each: each.for_person, default=None)
     if blockage:
         blockage = replace(blockage, is_total=all(each.for_person for each in blockages))
-    if not claim.holds and (not claim.wants or (blockage and blockage.is_total)):
+    if not demand.holds and (not demand.wants or (blockage and blockage.is_total)):
         # No one may be left to wait for a run that is at rest.
-        invited |= set(admission.queued()) if claim.has_keys and claim.keys else set()
-        claim.has_keys = False
-    claim.due = now if has_new_child else due(run, now)
-    if not (claim.holds or claim.wants or claim.due):
-        del admission.claims[run.run_id]
+        invited |= set(admission.queued()) if demand.has_keys and demand.keys else set()
+        demand.has_keys = False
+    demand.due = now if has_new_child else due(run, now)
+    if not (demand.holds or demand.wants or demand.due):
+        del admission.demands[run.run_id]
     if blockage != run.blockage:
         draft.emit(BlockageChanged(blockage))
     return admission.invite(invited - {run.run_id}, now)
@@ -128,7 +128,7 @@ def _eligible(run: Run, now: datetime) -> tuple[list[Task], list[Blockage]]:
     return [task for task in tasks if task.id not in later], pauses
 
 
-def _claim(run: Run, tasks: list[Task], before: Claim | None) -> Claim:
+def _demand(run: Run, tasks: list[Task], before: Demand | None) -> Demand:
     holds = [_hold(run, task) for task in run.running()]
     free = run.settings.max_parallel - sum(bool(hold.pools) for hold in holds)
     # Enough of each kind to fill the run, so that a full role does not hold up another.
@@ -141,7 +141,7 @@ def _claim(run: Run, tasks: list[Task], before: Claim | None) -> Claim:
         if kinds[kind] <= free:
             wanted.append(task)
     stages = filter(None, map(run.stage_of, wanted))
-    return Claim(
+    return Demand(
         run.settings.priority + max((stage.priority for stage in stages), default=0),
         ready_since(run, wanted),
         keys(run),

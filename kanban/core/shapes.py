@@ -1,6 +1,7 @@
 """Reading a document that a person wrote into typed records."""
 
 import re
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,6 +23,24 @@ def read(document: Any, shape: type[Shape]) -> Shape:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).replace("`", "").partition(" - at ")
         raise Misshapen(f"{_place(place)}: {problem[0].lower()}{problem[1:]}") from None
+
+
+def respelt(
+    given: dict[str, Any], names: Collection[str], place: str, skips_unknown: bool = False
+) -> dict[str, Any]:
+    """The values that are not null, by the names that their keys mean."""
+    known, found = {fold_key(name): name for name in names}, {}
+    for key, value in given.items():
+        if not (name := known.get(fold_key(key))):
+            if skips_unknown or key.startswith("$"):  # such as `$schema`
+                continue
+            hint = suggestion(key, names).rstrip(".")
+            raise Misshapen(f"{place}: unknown key {clip(key, 80)!r}; {hint}")
+        if name in found:
+            raise Misshapen(f"{place}: {name} is given twice")
+        if value is not None:
+            found[name] = value
+    return found
 
 
 def _tidy(value: Any, kind: inspect.Type, path: str) -> Any:
@@ -53,17 +72,9 @@ def _tidy(value: Any, kind: inspect.Type, path: str) -> Any:
 
 
 def _fields(given: dict[str, Any], kind: inspect.StructType, path: str) -> dict[str, Any]:
-    known = {fold_key(each.encode_name): each for each in kind.fields}
-    tidy = {}
-    for key, value in given.items():
-        if not (found := known.get(fold_key(key))):
-            hint = suggestion(key, [each.encode_name for each in kind.fields]).rstrip(".")
-            raise Misshapen(f"{_place(path)}: unknown key {clip(key, 80)!r}; {hint}")
-        if found.encode_name in tidy:
-            raise Misshapen(f"{_place(path)}: {found.encode_name} is given twice")
-        if value is not None:
-            tidy[found.encode_name] = _tidy(value, found.type, f"{path}.{found.encode_name}")
-    return tidy
+    types = {each.encode_name: each.type for each in kind.fields}
+    fields = respelt(given, types, _place(path)).items()
+    return {name: _tidy(value, types[name], f"{path}.{name}") for name, value in fields}
 
 
 def _text(value: str, kind: inspect.StrType, path: str) -> str:

@@ -36,7 +36,8 @@ class Stages:
         failures = [(stage, outcome) for stage, outcome in reached if stage.is_bad(outcome)]
         again = [(s, outcome) for s, outcome in reached if s.route(outcome) == self.run.stage]
         is_unrouted = any(not stage.route(outcome) for stage, outcome in failures)
-        for stage, outcome in again if is_unrouted else [*failures, *again, *reached]:
+        candidates = again if is_unrouted else [*failures, *again, *reached]
+        for stage, outcome in candidates:
             if target := stage.route(outcome):
                 return Step(outcome, target, causes, self.workflow.gates_after(stage.id, outcome))
         if failures:

@@ -32,7 +32,7 @@ def derive(run: Run) -> RunStatus:
         return "waiting"
     if run.hold == "work" and run.is_in("work"):
         return "planned"
-    if not ready(run) and any(task.is_stuck for task in run.current_tasks()):
+    if not ready(run) and run.stuck():
         return _STUCK_IN.get(phase, "batch_blocked")
     if (run.blockage and run.blockage.is_total) or (run.archived and run.hold != "plan"):
         return "waiting"
@@ -53,7 +53,7 @@ def is_busy(run: Run) -> bool:
 
 def needs_person(run: Run) -> bool:
     is_unstarted = run.status == "created" and run.hold == "plan"
-    has_stuck_task = not run.stopped and any(task.is_stuck for task in run.current_tasks())
+    has_stuck_task = not run.stopped and bool(run.stuck())
     is_kept_back = bool((run.blockage and run.blockage.for_person) or run.requests_for_person())
     is_asking = run.status in _NEEDS_PERSON and not run.running()  # a child asks for itself
     return not run.archived and (is_asking or is_unstarted or has_stuck_task or is_kept_back)
@@ -69,7 +69,8 @@ def passed(run: Run) -> bool:
     proved = {task.commands for task in proofs if task.result and task.result.commit == run.tip}
     return (
         run.status == "judged"
-        and proved.issuperset([(), *((command,) for command in run.settings.verify)])
+        and () in proved  # the judge, which has no command
+        and proved.issuperset((command,) for command in run.settings.verify)
         and all(task.status == "completed" for task in run.of_kind("work"))
     )
 

@@ -42,6 +42,10 @@ class Lane(Struct, rename="camel"):
     has_env: bool = False
     patience: float = 60  # how long its agent may take to report that the provider refuses it
 
+    def program(self, settings: Settings) -> str:
+        """As it is configured, if it is. It has not been looked for."""
+        return self.bin or (settings.codex_bin if self.agent == "codex" else "")
+
 
 class Role(Struct, rename="camel"):
     description: str = ""

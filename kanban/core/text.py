@@ -70,7 +70,7 @@ def checked_text(text: str, what: str, limit: int, required: bool = False) -> st
     return re.sub(r"\r\n?", "\n", text).strip()
 
 
-def claim_name(name: str, taken: set[str]) -> str:
+def unique_name(name: str, taken: set[str]) -> str:
     """`name`, or the first of `name-2`, `name-3`... that is free, even where case is ignored."""
     claimed, number = name, 1
     while claimed.casefold() in taken:
@@ -90,3 +90,7 @@ def run_name(at: datetime, label: str, number: int) -> str:
     # With a letter in it, the end of an id cannot also match the time in another.
     rest, letter = divmod(number, 6)
     return f"run_{at:%Y%m%dT%H%M%SZ}_{slug}_{rest % 16**5:05x}{'abcdef'[letter]}"
+
+
+def on_commit(commit: str | None) -> str:
+    return f" on {commit[:10]}" if commit else ""

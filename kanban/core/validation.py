@@ -154,6 +154,7 @@ def _joins(flow: Workflow) -> Problems:
 
 
 def _outcomes(flow: Workflow) -> Problems:
+    """Fills in each stage's options, and then checks its routes against them."""
     terminals = {stage.id for stage in flow.terminals()}
     needed = {name for stage in flow.stages for name in stage.depends_on}
     for stage in flow.stages:
@@ -186,7 +187,7 @@ def _outcomes(flow: Workflow) -> Problems:
             words = " and ".join(map(repr, onward))
             cure = "route some by `on`, or list them in `proceed`"
             yield f"{at}: {words} would all let its dependants start: {cure}"
-        if stage.id not in needed and onward[not stage.on :]:
+        if stage.id not in needed and len(onward) > (0 if stage.on else 1):
             yield f"{at}.on: say which stage follows {' and '.join(map(repr, onward))}"
         if stage.result == "failed" and stage.id not in terminals:
             yield f"{at}: `result` is for a terminal stage"

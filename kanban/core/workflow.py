@@ -8,7 +8,7 @@ from kanban.core.flow import ENDINGS, GOOD, Flow, Step, Visit
 from kanban.core.model import Run, Task, TaskSpec
 from kanban.core.pipeline import Pipeline
 from kanban.core.stages import Stages
-from kanban.core.text import claim_name
+from kanban.core.text import unique_name
 
 if TYPE_CHECKING:
     from kanban.core.plan import Plan
@@ -51,7 +51,7 @@ def adopt_plan(draft: Draft, plan: "Plan") -> None:
 def named(run: Run, specs: Sequence[TaskSpec], round: int) -> tuple[TaskSpec, ...]:
     taken = {task_id.casefold() for task_id in run.tasks}
     for spec in specs:
-        spec.id, spec.round = claim_name(spec.id, taken), round
+        spec.id, spec.round = unique_name(spec.id, taken), round
     return tuple(specs)
 
 

@@ -1,7 +1,5 @@
 """What a user can do to a run. Each returns once the change is on disk and has been acted on."""
 
-import getpass
-import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -30,8 +28,8 @@ from kanban.engine import (
     nesting,
     operating,
     polling,
+    preflight,
     records,
-    staffing,
     submit,
     waking,
 )
@@ -65,7 +63,7 @@ def decide(
     via: str = "",
 ) -> None:
     """`commit` is the one that the person has looked at."""
-    note, by = checked_text(note, "The note", MAX_NOTE), person(via)
+    note, by = checked_text(note, "The note", MAX_NOTE), nesting.person(via)
     with posix.locked(directory.path):
         run = journal.load(directory)
         moved = _own_commits(directory, run) if run.workflow and run.open_gate() else None
@@ -87,7 +85,7 @@ def decide(
 
 def dispatch(directory: RunDir) -> None:
     with changing(directory) as draft:
-        commands.dispatch(draft, person())
+        commands.dispatch(draft, nesting.person())
 
 
 def judge(directory: RunDir) -> None:
@@ -98,7 +96,10 @@ def judge(directory: RunDir) -> None:
 def revise(
     directory: RunDir, feedback: str, stage: str | None = None, via: str = "", at_gates: bool = True
 ) -> None:
-    feedback, by = checked_text(feedback, "The feedback", MAX_NOTE, required=True), person(via)
+    feedback, by = (
+        checked_text(feedback, "The feedback", MAX_NOTE, required=True),
+        nesting.person(via),
+    )
     with posix.locked(directory.path):
         moved = _own_commits(directory, journal.load(directory))
         with deciding.turn(directory) as draft:
@@ -121,7 +122,7 @@ def retry(
 def mark_completed(
     directory: RunDir, task_id: str, account: str = "", outcome: str | None = None
 ) -> None:
-    account, by = checked_text(account, "The result", 25 * MAX_NOTE), person()
+    account, by = checked_text(account, "The result", 25 * MAX_NOTE), nesting.person()
     account = account or "Marked completed by hand."
     with posix.locked(directory.path):
         run = journal.load(directory)
@@ -181,9 +182,10 @@ def resume(directory: RunDir, flags: Mapping[str, Any] = {}) -> None:
     waking.hand_on(directory, draft.run)
     faults = None if blockage and blockage.kind == "parked" else NEEDS_PERSON
     operating.try_again(runs_dir, run.team.lanes, faults)
+    left = {name: value for name, value in children.budgets(draft.run).items() if name in flags}
     for child in below:
         with suppress(Refused, journal.LoadFailed):
-            resume(child, flags)
+            resume(child, {**flags, **left})
 
 
 def release(directory: RunDir) -> None:
@@ -206,17 +208,6 @@ def rename(directory: RunDir, label: str) -> None:
     journal.record(directory, RunRenamed(submit.checked_label(label)))
 
 
-def person(via: str = "") -> str:
-    """Who is deciding. No one may from inside an attempt."""
-    if nesting.depth():
-        message = "This is for a person to decide, not for a run's agent or from its worktree."
-        raise Refused("needs_person", message)
-    name = f"uid {os.getuid()}"
-    with suppress(KeyError, OSError):
-        name = getpass.getuser()
-    return f"{name} via {via}" if via else name
-
-
 def _own_commits(directory: RunDir, run: Run) -> BranchMoved | None:
     """For when the user has committed on top of the run's work."""
     if not (run.branch and run.tip):
@@ -233,7 +224,7 @@ def _children(directory: RunDir, run: Run) -> list[RunDir]:
 def _retune(draft: Draft, changes: Mapping[str, Any]) -> None:
     if changes:
         if changes.keys() & {"max_tokens", "max_cost", "deadline"}:
-            person()
+            nesting.person()
         settings = replace(draft.run.settings, **changes)
-        staffing.check_honoured(draft.run.team, settings)
+        preflight.check_honoured(draft.run.team, settings)
         draft.emit(SettingsChanged(settings))

@@ -32,7 +32,7 @@ def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None
             run = _decide(directory, run)
             while over := [t for t in run.running() if _see_to(directory, run, t, launcher)]:
                 task = min(over, key=lambda task: task.attempts[-1].started_at)
-                settlement = settle(directory, run, task, job.outcome(directory.home(task)))
+                settlement = settle(directory, run, task, job.observation(directory.home(task)))
                 run = _decide(directory, run, settlement)
             if not status.is_busy(run):
                 return _finish(directory, run)

@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from kanban.core.settings import Settings
 from kanban.core.text import storable
 from kanban.engine import creation, deciding, launch, prompting, records, waking
 from kanban.runners import job
-from kanban.runners.job import Exit, Outcome
+from kanban.runners.job import Exit, Observation
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -31,21 +32,21 @@ def of(directory: RunDir, task: Task) -> RunDir:
 def ensure_child(directory: RunDir, run: Run, task: Task) -> bool:
     """Returns whether the attempt is over. A child that changes its status makes its parent due."""
     home = launch.make_home(directory, task)
-    if not (home / job.OUTCOME).exists():
+    if not (home / job.OBSERVATION).exists():
         try:
             outcome = _look(directory, run, task)
         except (Refused, journal.LoadFailed) as error:
-            outcome = Outcome(error=storable(error.message))
+            outcome = Observation(error=storable(error.message))
         if not outcome:
             return False
-        files.write_json(home / job.OUTCOME, outcome)
+        files.write_json(home / job.OBSERVATION, outcome)
     return True
 
 
-def _look(directory: RunDir, run: Run, task: Task) -> Outcome | None:
+def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
     place, begun = of(directory, task), directory.home(task) / BEGUN
     if run.stopped and not place.path.exists():
-        return Outcome(exit=Exit(None, "stopped"))
+        return Observation(exit=Exit(None, "stopped"))
     if not (begun.exists() or run.stopped):
         if not place.path.exists():
             _create(directory, run, task)
@@ -65,11 +66,11 @@ def _look(directory: RunDir, run: Run, task: Task) -> Outcome | None:
 
     seconds = (journal.now() - task.attempts[-1].started_at).total_seconds()
     if not child.stage:
-        return Outcome(
+        return Observation(
             exit=Exit(0, seconds=seconds), digest=Digest(usage=child.usage(), turn_completed=True)
         )
     if run.stopped and child.status == "stopped":
-        return Outcome(exit=Exit(None, "stopped", seconds))
+        return Observation(exit=Exit(None, "stopped", seconds))
     if (waits := not status.is_busy(child)) != task.child_waits:
         with deciding.turn(directory, run) as draft:
             draft.emit(ChildSeen(task.id, waits))
@@ -113,15 +114,17 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
 
 
 def _settings(run: Run, blueprint: records.Blueprint) -> Settings:
-    """The child has what is left of its parent's budgets."""
+    own = {"key": None} | blueprint.settings()
+    return replace(run.settings, **own, **budgets(run), apply=False)
+
+
+def budgets(run: Run) -> dict[str, Any]:
+    """A child has what is left of its parent's."""
     settings, spent = run.settings, run.usage()
-    return replace(
-        settings,
-        **({"key": None} | blueprint.settings()),
-        apply=False,
-        max_tokens=settings.max_tokens and max(settings.max_tokens - spent.tokens, 1),
-        max_cost=settings.max_cost and max(settings.max_cost - (spent.cost or 0), 1e-6),
-    )
+    return {
+        "max_tokens": settings.max_tokens and max(settings.max_tokens - spent.tokens, 1),
+        "max_cost": settings.max_cost and max(settings.max_cost - (spent.cost or 0), 1e-6),
+    }
 
 
 def _share(source: Path, target: Path) -> None:

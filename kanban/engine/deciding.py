@@ -42,9 +42,9 @@ def deciding(
         notices.update(draft, admission)
         if run.parent and (not run.stage or status.derive(run) != run.status):
             admission.invite([run.parent.run_id], draft.now)
-        # A claim is written before the commit and withdrawn after it, so whatever a crash leaves
+        # A demand is written before the commit and withdrawn after it, so whatever a crash leaves
         # brings the run back to decide, and can only count an attempt too many.
-        if run.run_id in admission.claims:
+        if run.run_id in admission.demands:
             ledger.save()
     ledger.save()
     ledger.afterwards.append(lambda: waking.send_notice(directory, run))
@@ -76,10 +76,10 @@ def wake(directory: RunDir) -> int | None:
 
 def withdraw(ledger: Ledger, run_id: str) -> None:
     """For a run that cannot decide, as it is damaged or gone. Whoever waits for it looks again."""
-    claims = ledger.admission.claims
-    claims.pop(run_id, None)
+    demands = ledger.admission.demands
+    demands.pop(run_id, None)
     waiting = [
-        name for name, claim in claims.items() if any(h.child == run_id for h in claim.holds)
+        name for name, demand in demands.items() if any(h.child == run_id for h in demand.holds)
     ]
     ledger.admission.invite(waiting, journal.now())
     ledger.save()

@@ -35,65 +35,70 @@ from kanban.store.layout import RunDir
 from kanban.workspace.git import Git
 
 
-class Finding(Record):
+class Diagnosis(Record):
     name: str
     state: Literal["ok", "warning", "failed"]
     detail: str
 
 
-def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterator[Finding]:
+def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     settings, team = Settings(), Team({}, {})
     try:
         settings = config.settings_for(workspace, flags)
         team = staffing.assemble(workspace, settings).team
         used = [path for path in (config.workspace_config(workspace), home.user_config()) if path]
-        yield Finding("config", "ok", ", ".join(str(p) for p in used if p.exists()) or "defaults")
+        yield Diagnosis("config", "ok", ", ".join(str(p) for p in used if p.exists()) or "defaults")
     except KanbanError as error:
-        yield Finding("config", "failed", error.message)
+        yield Diagnosis("config", "failed", error.message)
     for name, lane in team.lanes.items() if settings.runner != "ray" else ():
         yield from _lane(name, lane, settings)
     try:
         if settings.runner == "ray":
             remote.check(team, settings)
             found = [
-                Finding("cluster", "ok" if ok else "failed", said)
+                Diagnosis("cluster", "ok" if ok else "failed", said)
                 for ok, said in remote.examine(team, settings)
             ]
             yield from found
             if any(each.state == "failed" for each in found):
                 return
         if not settings.in_place:
-            yield Finding("git", "ok", Git(workspace).require_version())
+            yield Diagnosis("git", "ok", Git(workspace).require_version())
         home.make_private(runs_dir)
+        if not os.access(runs_dir, os.W_OK):
+            yield Diagnosis("runs", "failed", f"{runs_dir} cannot be written.")
+            return
         with tempfile.TemporaryDirectory(dir=runs_dir, prefix=".doctor-") as scratch:
-            yield Finding("runs", "ok", str(runs_dir))
+            yield Diagnosis("runs", "ok", str(runs_dir))
             yield from _rehearse(Path(scratch), workspace, settings)
     except (KanbanError, OSError) as error:
         is_cluster = "cluster" in getattr(error, "code", "")
-        yield Finding("cluster" if is_cluster else "workspace", "failed", str(error))
+        yield Diagnosis("cluster" if is_cluster else "workspace", "failed", str(error))
 
 
-def try_notifying() -> Iterator[Finding]:
+def try_notifying() -> Iterator[Diagnosis]:
     """Sends a real message to each target."""
     if not (wanted := notify.wanted()):
-        yield Finding("notify", "failed", f"{home.user_config()} has no [notify] command or urls.")
+        yield Diagnosis(
+            "notify", "failed", f"{home.user_config()} has no [notify] command or urls."
+        )
         return
     run_id, text = creation.new_id("doctor"), "This is a test of your notifications."
     facts = run_id, "A test", "completed", False, text, wanted.link, "kanban runs", journal.now()
     for _, target in notifier.each_target(wanted):
         if isinstance(target, KanbanError):
-            yield Finding("notify", "failed", target.message)
+            yield Diagnosis("notify", "failed", target.message)
             continue
         try:
             target.send(Message("ended", run_id, *facts), {})
-            yield Finding("notify", "ok", f"{target.name} was told")
+            yield Diagnosis("notify", "ok", f"{target.name} was told")
         except (Undelivered, TimeoutError) as error:
-            yield Finding("notify", "failed", f"{target.name}: {error}")
+            yield Diagnosis("notify", "failed", f"{target.name}: {error}")
 
 
-def _lane(name: str, lane: Lane, settings: Settings) -> Iterator[Finding]:
+def _lane(name: str, lane: Lane, settings: Settings) -> Iterator[Diagnosis]:
     if not (agent := AGENTS.get(lane.agent)):
-        yield Finding(name, "ok", "for pull workers")
+        yield Diagnosis(name, "ok", "for pull workers")
         return
 
     def ask(*arguments: str) -> tuple[bool, str]:
@@ -105,19 +110,19 @@ def _lane(name: str, lane: Lane, settings: Settings) -> Iterator[Finding]:
         return not done.returncode, said.rpartition("\n")[2]
 
     try:
-        program = locate(agent, lane.bin or (settings.codex_bin if lane.agent == "codex" else None))
+        program = locate(agent, lane.program(settings))
         env = dict(os.environ) | (tables.lane_environment(name) if lane.has_env else {})
         works, version = ask("--version") if agent.program else (True, "found")
-        yield Finding(name, "ok" if works else "failed", f"{version} ({program})")
+        yield Diagnosis(name, "ok" if works else "failed", f"{version} ({program})")
         # It also says no when a key in the environment, or another provider, would work.
         if lane.agent == "codex" and not ask("login", "status")[0]:
             detail = "No login is stored: run `codex login`, unless it gets its key another way."
-            yield Finding(name, "warning", detail)
+            yield Diagnosis(name, "warning", detail)
     except (KanbanError, OSError, subprocess.TimeoutExpired) as error:
-        yield Finding(name, "failed", str(error))
+        yield Diagnosis(name, "failed", str(error))
 
 
-def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Finding]:
+def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Diagnosis]:
     """A real run that has nothing but the check stage."""
 
     def begin(staging: RunDir, draft: Draft) -> None:
@@ -146,16 +151,16 @@ def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[F
         check, attempt = results.get(task.id), task.attempts[-1]
         if check and check.outcome == "passed" and attempt.ended_at:
             took = duration((attempt.ended_at - attempt.started_at).total_seconds())
-            yield Finding(name, "ok", f"{what} in {took}")
+            yield Diagnosis(name, "ok", f"{what} in {took}")
             continue
         output = "\n".join(check.output_tail.split("\n")[-12:]).rstrip() if check else ""
         detail = f"{check.summary}\n{output}" if check else task.endings[-1].reason
-        yield Finding(name, "failed", detail)
+        yield Diagnosis(name, "failed", detail)
         if number == 0:
             return
-    yield from (Finding("setup", "warning", text) for text in submit.notices(workspace, settings))
+    yield from (Diagnosis("setup", "warning", text) for text in submit.notices(workspace, settings))
     if not settings.verify:
-        yield Finding(
+        yield Diagnosis(
             "check",
             "warning",
             "None is set, so work is reviewed but not tested: see `kanban init`.",

@@ -1,5 +1,6 @@
 """What the judge is given, and the warnings that the judge and the user both see."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,7 @@ def flags(run: Run) -> list[Flag]:
     for asker in dict.fromkeys(each.depends_on[0] for each in allowed):
         detail = listing([each.name for each in allowed if each.depends_on[0] == asker], 3)
         found.append(Flag("permitted", asker, detail, f"{asker} {_FLAGS['permitted']} {detail}"))
-    if run.branch and run.branch.partition(run.run_id)[2]:
+    if run.branch and re.search(rf"{re.escape(run.run_id)}-\d+$", run.branch):
         found.append(Flag("branch", "", run.branch, f"The run {_FLAGS['branch']} {run.branch}"))
     return found
 

@@ -13,7 +13,7 @@ from kanban.core.text import storable
 from kanban.engine import evidence, nesting, prompting, records, remote, schemas
 from kanban.engine.waking import supervisor_argv
 from kanban.runners import job, tmux
-from kanban.runners.job import Job, Outcome
+from kanban.runners.job import Assignment, Observation
 from kanban.runners.launcher import Launcher
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
@@ -21,8 +21,8 @@ from kanban.workspace import environment
 from kanban.workspace.worktree import Checkout
 
 
-def launcher_for(directory: RunDir, log: Path | None = None) -> Launcher:
-    return Launcher(log or directory.supervisor_log, directory.doorbell, supervisor_argv(directory))
+def launcher_for(directory: RunDir) -> Launcher:
+    return Launcher(directory.supervisor_log, directory.doorbell, supervisor_argv(directory))
 
 
 def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> bool:
@@ -32,11 +32,11 @@ def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -
         job.request_stop(home)
     if (lock := posix.try_lock(home)) is not None:
         try:
-            if not (home / job.OUTCOME).exists():
+            if not (home / job.OBSERVATION).exists():
                 _launch(directory, run, task, launcher, lock)
         finally:
             os.close(lock)
-    return (home / job.OUTCOME).exists()
+    return (home / job.OBSERVATION).exists()
 
 
 def make_home(directory: RunDir, task: Task) -> Path:
@@ -62,7 +62,7 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise  # it passes, and is not the task's fault
         if not job.agent_has_started(home):
-            files.write_json(home / job.OUTCOME, Outcome(error=storable(str(error))))
+            files.write_json(home / job.OBSERVATION, Observation(error=storable(str(error))))
             return
     # If only to end an agent that an earlier keeper started.
     launcher.launch(home, lock, run.settings.runner == "ray")
@@ -70,7 +70,7 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
         tmux.show(directory, run, task)
 
 
-def _job(directory: RunDir, run: Run, task: Task) -> Job:
+def _job(directory: RunDir, run: Run, task: Task) -> Assignment:
     settings, attempt = run.settings, task.attempts[-1]
     # A decider reads the files where the one who asks is working, and prepares nothing.
     asker = run.tasks[task.depends_on[0]] if task.kind == "permit" else None
@@ -99,7 +99,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Job:
     call = _call(directory, run, task, cwd, env) if attempt.lane else None
     has_env = attempt.lane and run.team.lanes[attempt.lane].has_env
     passed = (t for t in run.current_tasks() if task.kind == "check" and t.outcome == "passed")
-    return Job(
+    return Assignment(
         agent=attempt.agent,
         call=call,
         lane_with_env=attempt.lane if has_env else None,

@@ -6,10 +6,10 @@ from pathlib import Path
 from kanban.agents.protocol import Digest
 from kanban.core.errors import KanbanError
 from kanban.core.model import Attempt, Run, Task
-from kanban.core.text import listing, storable
+from kanban.core.text import listing
 from kanban.engine import launch, prompting, records
 from kanban.runners import job
-from kanban.runners.job import Exit, Outcome
+from kanban.runners.job import Exit, Observation
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -30,7 +30,7 @@ def prepare(directory: RunDir, run: Run, task: Task) -> str:
     text = f"{prompting.prompt(directory, run, task)}\n{prompting.for_pulling(run, task, cwd)}"
     text += "\n" + prompting.fill("conflicts", files=listing(conflicts, 100)) if conflicts else ""
     (home / job.PROMPT).write_text(text, "utf-8", "replace")
-    (home / BEGUN).write_bytes(files.to_json(Outcome(True, was_resolving=bool(conflicts))))
+    (home / BEGUN).write_bytes(files.to_json(Observation(True, was_resolving=bool(conflicts))))
     return text
 
 
@@ -50,29 +50,26 @@ def is_over(directory: RunDir, run: Run, task: Task) -> bool:
 
 
 def has_report(directory: RunDir, task: Task) -> bool:
-    return (directory.home(task) / job.OUTCOME).exists()
+    return (directory.home(task) / job.OBSERVATION).exists()
 
 
 def close(directory: RunDir, run: Run, task: Task, exit: Exit, digest: Digest) -> None:
     """Save the edits as they are now. Nothing that is written later can land."""
     home, cwd = launch.make_home(directory, task), workdir(directory, run, task)
-    outcome, tree = Outcome(), _tree(directory, run, task)
+    seen, tree = Observation(), _tree(directory, run, task)
     exit.seconds = round((journal.now() - task.attempts[-1].started_at).total_seconds(), 3)
     try:
-        outcome = files.read_json(home / BEGUN, Outcome) or outcome
-        if outcome.agent_started and tree and task.kind == "work":
+        seen = files.read_json(home / BEGUN, Observation) or seen
+        if seen.agent_started and tree and task.kind == "work":
             expected = artifacts.relative(tree.path, cwd, task.expected_artifacts)
-            outcome.edits = saving.save(tree, home, (home / BEGUN).stat().st_mtime_ns, expected)
+            seen.edits = saving.save(tree, home, (home / BEGUN).stat().st_mtime_ns, expected)
         if exit.ok:
-            outcome.missing = artifacts.keep(cwd, task.expected_artifacts, home / "artifacts")
+            seen.missing = artifacts.keep(cwd, task.expected_artifacts, home / "artifacts")
     except (KanbanError, OSError, ValueError) as error:
-        outcome.error = storable(f"Its edits could not be saved: {error}")
-        if tree and tree.path.exists():
-            tree.set_aside(home / "worktree")
-            outcome.error += ". They are in `worktree`, in the attempt's directory"
-    outcome.exit, outcome.digest = exit, digest
-    files.write(home / "exit_code", f"{-1 if exit.code is None else exit.code}\n")
-    files.write_json(home / job.OUTCOME, outcome)
+        seen.error = saving.rescue(tree, home, error)
+    seen.exit, seen.digest = exit, digest
+    job.write_exit_code(home, exit)
+    files.write_json(home / job.OBSERVATION, seen)
     # One who has not reported may still be at work, so that workdir stays until the run ends.
     if tree and exit.cause == "exited":
         with suppress(OSError):

@@ -1,10 +1,11 @@
 """Whether this process is inside an attempt, and how deep."""
 
+import getpass
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from kanban.core.errors import KanbanError
+from kanban.core.errors import KanbanError, Refused
 from kanban.store import journal
 from kanban.store.layout import RunDir
 
@@ -21,3 +22,14 @@ def depth() -> int:
             with suppress(KanbanError):
                 found.append(journal.load(RunDir(top)).depth + 1)
     return max(found)
+
+
+def person(via: str = "") -> str:
+    """Who is deciding. No one may from inside an attempt."""
+    if depth():
+        message = "This is for a person to decide, not for a run's agent or from its worktree."
+        raise Refused("needs_person", message)
+    name = f"uid {os.getuid()}"
+    with suppress(KeyError, OSError):
+        name = getpass.getuser()
+    return f"{name} via {via}" if via else name

@@ -63,7 +63,9 @@ def lanes(runs_dir: Path) -> list[LaneView]:
     admission, known = admissions.read(runs_dir), staffing.configured_lanes()
     load, now = admission.load(), journal.now()
     in_use = [pool.removeprefix("lane ") for pool in load if pool.startswith("lane ")]
-    in_use += [n for claim in admission.claims.values() for w in claim.wants for n in w.pull_lanes]
+    in_use += [
+        n for demand in admission.demands.values() for w in demand.wants for n in w.pull_lanes
+    ]
     views = []
     for name in dict.fromkeys([*(known or [staffing.DEFAULT_AGENT]), *in_use, *admission.parked]):
         lane, parking = known.get(name), admission.parked.get(name)
@@ -106,16 +108,18 @@ def queue(index: Index) -> Queue:
             run = journal.load(index.directory(row.id))
             tasks = readiness.in_order(run)
             since = readiness.ready_since(run, tasks[: run.settings.max_parallel])
+            demand = admission.demands.get(run.run_id)  # it adds a stage's priority
+            priority = demand.priority if demand else run.settings.priority
             for task in tasks:
                 answer = answers.get((run.run_id, task.id))
                 blockage = answer if isinstance(answer, Blockage) else run.blockage
                 blockage = None if blockage and blockage.name.startswith(run.run_id) else blockage
                 is_pulled = not run.blockage and readiness.is_for_pulling(run, task)
                 waits_for = "a pull worker" if is_pulled else advice.waiting_for(blockage)
-                known = run.run_id, run.label, task.id, task.role, run.settings.priority, since
+                known = run.run_id, run.label, task.id, task.role, priority, since
                 found.append(Queued(*known, waits_for, blockage, is_pulled))
     found.sort(key=lambda each: (-each.priority, each.ready_since))
-    holds = (hold for claim in admission.claims.values() for hold in claim.holds)
+    holds = (hold for demand in admission.demands.values() for hold in demand.holds)
     return Queue(admission.paused, sum(not hold.child for hold in holds), found)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kanban.core import status
-from kanban.core.admission import Admission, Claim, Grant, Hold
+from kanban.core.admission import Admission, Demand, Grant, Hold
 from kanban.core.errors import KanbanError
 from kanban.engine import deciding, supervisor, waking
 from kanban.runners import job
@@ -30,7 +30,7 @@ LONGEST_BACKOFF = 600.0
 
 
 class _Try(NamedTuple):
-    claim: Claim
+    demand: Demand
     at: float
     backoff: float
 
@@ -54,7 +54,7 @@ class Porter:
                 seconds = PATROL
                 with suppress(KanbanError, OSError):  # such as a full disk: it tries again
                     admission = admissions.read(self._runs_dir)
-                    minded = {n: c for n, c in admission.claims.items() if c.needs_minding}
+                    minded = {n: c for n, c in admission.demands.items() if c.needs_minding}
                     for known in (self._environments, self._tries):
                         for run_id in known.keys() - minded.keys():
                             del known[run_id]
@@ -94,29 +94,29 @@ class Porter:
         finally:
             os.close(lock)
 
-    def _patrol(self, admission: Admission, minded: dict[str, Claim]) -> float:
+    def _patrol(self, admission: Admission, minded: dict[str, Demand]) -> float:
         """Returns how long it can sleep."""
         now, clock = journal.now(), time.monotonic()
         granted = {name for name, _, answer in admission.allocate(now) if isinstance(answer, Grant)}
         noticed, self._noticed = self._noticed, {}
         starting = sum(clock - each.at < 1 for name, each in self._tries.items() if self._has(name))
         waits = [PATROL]
-        for name, claim in minded.items():
-            is_due = name in granted or (claim.due and claim.due <= now)
-            is_at_work = any(h.has_keeper or self._has_news(h, admission) for h in claim.holds)
+        for name, demand in minded.items():
+            is_due = name in granted or (demand.due and demand.due <= now)
+            is_at_work = any(h.has_keeper or self._has_news(h, admission) for h in demand.holds)
             is_gone = not os.path.isdir(f"{self._runs_dir}/{name}")
             if not (is_due or is_at_work or is_gone) or self._has(name):
                 continue
             self._noticed[name] = since = noticed.get(name, clock)
             last = self._tries.get(name)
-            backoff = last.backoff if last and last.claim == claim else 0
+            backoff = last.backoff if last and last.demand == demand else 0
             ready_at = last.at + backoff if last else clock
-            if claim.launches and name not in self._environments:
+            if demand.launches and name not in self._environments:
                 ready_at = max(ready_at, since + GRACE)
             if ready_at > clock or starting >= MOST_STARTING:
                 waits.append(max(ready_at - clock, 0.02))
                 continue
-            self._tries[name] = _Try(claim, clock, min(2 * backoff or 0.5, LONGEST_BACKOFF))
+            self._tries[name] = _Try(demand, clock, min(2 * backoff or 0.5, LONGEST_BACKOFF))
             self._start(RunDir(self._runs_dir / name))
             starting += 1
         times = [c.due for c in minded.values()] + [p.until for p in admission.parked.values()]
@@ -124,7 +124,7 @@ class Porter:
 
     def _has_news(self, hold: Hold, admission: Admission) -> bool:
         """Whether a child run is otherwise than its parent has seen it, or is yet to be made."""
-        if not hold.child or (hold.child in admission.claims and not hold.child_waits):
+        if not hold.child or (hold.child in admission.demands and not hold.child_waits):
             return False
         try:
             child = journal.load(RunDir(self._runs_dir / hold.child))
@@ -140,7 +140,7 @@ class Porter:
             journal.load(directory)
         except journal.LoadFailed:
             return _give_up(directory)
-        if (lock := posix.claim(directory.supervisor_lock)) is None:
+        if (lock := posix.take_lock(directory.supervisor_lock)) is None:
             return None
         environment = self._environments.get(directory.id) or dict(os.environ)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model import Record, Run
-from kanban.engine import actions, records
+from kanban.engine import nesting, records
 from kanban.runners import tmux
 from kanban.store import journal
 from kanban.store.index import Index
@@ -41,8 +41,12 @@ def survey(index: Index, run_ids: list[str], older_than: float, force: bool) -> 
 
 
 def carry_out(index: Index, surveyed: Pruned, force: bool) -> Pruned:
-    actions.person()
+    nesting.person()
     found = [remove(index.directory(each.run_id), force) for each in surveyed.would_remove]
+    for left in (*index.runs_dir.glob(".new-run_*"), *index.runs_dir.glob(".old-run_*")):
+        with suppress(OSError):  # what a killed submit or prune left, unless it may be at work
+            if left.stat().st_ctime < journal.now().timestamp() - 86400:
+                files.remove_tree(left)
     spared = [*surveyed.spared, *(each for each in found if each.spared)]
     return Pruned([each for each in found if not each.spared], [], spared)
 
@@ -53,12 +57,15 @@ def remove(directory: RunDir, force: bool) -> Candidate:
         candidate = _consider(directory, force)
         if candidate.spared:
             return candidate
-        if candidate.refs:
-            repository = records.repository(directory, journal.load(directory))
+        tmux.close(directory)
+        run = journal.load(directory) if candidate.refs else None
+        # First, so that a run which cannot be removed keeps its branch.
+        old = RunDir(directory.path.rename(directory.path.with_name(f".old-{directory.id}")))
+        if run:
+            repository = records.repository(old, run)
             worktree.remove_all(repository.git_dir, directory.worktrees)
             repository.delete_refs(candidate.refs)
-        tmux.close(directory)
-        files.remove_tree(directory.path.rename(directory.path.with_name(f".old-{directory.id}")))
+        files.remove_tree(old.path)
     return candidate
 
 

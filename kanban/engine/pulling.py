@@ -189,7 +189,7 @@ def _take(
             try:
                 run = journal.load(directory)
             except journal.LoadFailed:
-                if not any(hold.has_keeper for hold in ledger.admission.claims[turn].holds):
+                if not any(hold.has_keeper for hold in ledger.admission.demands[turn].holds):
                     deciding.withdraw(ledger, turn)
                 continue
             length = (
@@ -218,7 +218,7 @@ def _why_not(admission: Admission, who: Puller) -> str:
     for _, want, answer in admission.allocate(journal.now(), puller=who):
         if isinstance(answer, Blockage) and who.lanes_for(want):
             return f"There is work, but it waits for {advice.waiting_for(answer)}."
-    wants = [want for each in admission.claims.values() for want in each.wants if want.role]
+    wants = [want for each in admission.demands.values() for want in each.wants if want.role]
     if lanes := {lane for want in wants if want.role == who.role for lane in want.pull_lanes}:
         return f"The work for the role {who.role} is on other lanes: {listing(sorted(lanes))}."
     roles = listing(sorted({want.role or "" for want in wants}))
@@ -228,14 +228,14 @@ def _why_not(admission: Admission, who: Puller) -> str:
 
 
 def _enlist(index: Index) -> bool:
-    """Give a claim to each run that lacks one: it was copied in, or the ledger was deleted."""
+    """Give a demand to each run that lacks one: it was copied in, or the ledger was deleted."""
     stamp, admission = index.runs_dir.stat().st_mtime_ns, admissions.read(index.runs_dir)
     if stamp == admission.enlisted:
         return False
     missing = []
     for row in index.maybe_active():
         with suppress(journal.LoadFailed):
-            run = None if row.id in admission.claims else journal.load(index.directory(row.id))
+            run = None if row.id in admission.demands else journal.load(index.directory(row.id))
             is_pulled = run and not all(lane.agent for lane in run.team.lanes.values())
             missing += [row.id] if run and is_pulled and status.is_busy(run) else []
     with deciding.sharing(index.runs_dir) as ledger:
@@ -326,7 +326,7 @@ def _find(run: Run, capability: str) -> tuple[Task, Attempt, Lease]:
 
 def _was_reported(directory: RunDir, task: Task, attempt: Attempt) -> bool:
     home = directory.attempt(task, attempt.number)
-    exit = job.outcome(home).exit if (home / job.OUTCOME).exists() else None
+    exit = job.observation(home).exit if (home / job.OBSERVATION).exists() else None
     return exit is not None and exit.cause == "exited"
 
 

@@ -110,7 +110,7 @@ def _examine(ray: Any, team: Team, settings: Settings) -> Iterator[tuple[bool, s
     asked = {}
     for node_id, has in nodes.items():
         fitting = {n: lane for n, lane in lanes.items() if connection.can_meet(has, needs(lane))}
-        if programs := {n: (lane.agent, program(lane, settings)) for n, lane in fitting.items()}:
+        if programs := {n: (lane.agent, lane.program(settings)) for n, lane in fitting.items()}:
             asked[node_id] = connection.on_node(ray, node_id, node.inspect, programs)
     for node_id, answer in asked.items():
         try:
@@ -123,11 +123,6 @@ def _examine(ray: Any, team: Team, settings: Settings) -> Iterator[tuple[bool, s
             problems["kanban"] = f"It is {version}, not {__version__}."
         said = " ".join(f"{subject}: {problem}" for subject, problem in problems.items())
         yield not problems, f"The node {name}: {said or 'ready'}"
-
-
-def program(lane: Lane, settings: Settings) -> str:
-    """As it is configured. Each node looks for it."""
-    return lane.bin or (settings.codex_bin if lane.agent == "codex" else "")
 
 
 def _attributes(repository: Repository) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from kanban.store.layout import RunDir
 from kanban.workspace.repository import FileStat
 
 
-class Report(Record):
+class RunReport(Record):
     plan_summary: str
     verdict: Verdict | None
     tested: bool  # whether the run has checks at all
@@ -22,7 +22,7 @@ class Report(Record):
     publish: list[str]  # the commands that would push the branch and open a pull request
 
 
-def report(directory: RunDir, run: Run) -> Report:
+def report(directory: RunDir, run: Run) -> RunReport:
     judges = [task for task in run.proofs() if task.kind == "judge" and task.result]
     changes, publish = None, []
     if run.source and run.tip:
@@ -31,7 +31,7 @@ def report(directory: RunDir, run: Run) -> Report:
             if changes and run.source.git_dir and status.succeeded(run) and not run.parent:
                 publish = _publishing(directory, run)
     plans = [task.result.summary for task in run.of_kind("plan") if task.result]
-    return Report(
+    return RunReport(
         plans[-1] if plans else "",
         records.verdict(directory, judges[0]) if judges else None,
         bool(run.settings.verify),
@@ -66,10 +66,15 @@ def shortfall(run: Run, reason: str) -> KanbanError | None:
     """Why the run is not what was asked for, with its exit code; None if it is."""
     if run.apply_error:
         return KanbanError("not_applied", reason)
-    if status.succeeded(run) or run.status == "planned" or (run.workflow and run.hold):
+    if status.succeeded(run):
         return None
-    if run.status == "waiting" or run.requests_for_person():
+    if run.status == "waiting" or is_held(run) or run.requests_for_person():
         return Waiting("run_waiting", reason)
     if status.is_busy(run):
         return KanbanError("run_not_finished", f"The run is {run.status}. {reason}".strip())
     return KanbanError("run_not_passed", reason)
+
+
+def is_held(run: Run) -> bool:
+    """Whether it has gone as far as `--no-auto` lets it."""
+    return run.status == "planned" or (run.status == "created" and run.hold == "plan")

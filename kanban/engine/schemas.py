@@ -6,6 +6,7 @@ Strict mode wants every property required and no others allowed, so these are na
 
 from typing import Any
 
+from kanban.core.definition import VERDICTS
 from kanban.core.model import Run, Task
 
 Schema = dict[str, Any]
@@ -39,7 +40,7 @@ _FINDING = _object(
 _FIXED: dict[str, Schema] = {
     "work": _object(outcome=_one_of("done", "blocked"), summary=_TEXT, followUps=_list(_TEXT)),
     "judge": _object(
-        verdict=_one_of("passed", "partial", "failed", "blocked"),
+        verdict=_one_of(*VERDICTS),
         summary=_TEXT,
         findings=_list(_FINDING),
         missingArtifacts=_list(_TEXT),

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
-from kanban.core import advice, lifecycle, plan, replies, status, workflow
+from kanban.core import lifecycle, plan, replies, status, workflow
 from kanban.core.admission import Admission
 from kanban.core.definition import COMPLETE, MAX_UNITS
 from kanban.core.errors import BadInput, KanbanError
@@ -17,17 +17,15 @@ from kanban.core.escalation import CHECK
 from kanban.core.events import BranchMoved, Draft
 from kanban.core.model import Ending, EndKind, Finding, Result, Run, Task, Usage
 from kanban.core.settings import MAX_NOTE
-from kanban.core.text import clip, duration, listing, storable
-from kanban.engine import landing, records
-from kanban.runners import job
-from kanban.runners.job import Exit, FailedCommand, Outcome
-from kanban.store import journal, tables
+from kanban.core.text import clip, listing, storable
+from kanban.engine import landing, records, troubles
+from kanban.runners.job import Exit, Observation
+from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import files
 from kanban.workspace.git import GitError
 
 MAX_FOLLOW_UPS = 20
-MIN_SECRET = 8
 
 Done = TypeVar("Done")
 
@@ -54,21 +52,21 @@ class Settlement:
         self.ending.kind, self.ending.reason = kind, clip(storable(reason), 2000)
 
 
-def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlement:
+def settle(directory: RunDir, run: Run, task: Task, seen: Observation) -> Settlement:
     """Safe to repeat until it is recorded. Git's failure holds up this task, and never the run."""
-    digest, exit, edits = outcome.digest or Digest(), outcome.exit or Exit(None), outcome.edits
+    digest, exit, edits = seen.digest or Digest(), seen.exit or Exit(None), seen.edits
     ending = Ending(
         "ok", "", exit.code, exit.seconds, digest.thread_id, _own_usage(run, task, digest.usage)
     )
-    ending.was_resolving = outcome.was_resolving
+    ending.was_resolving = seen.was_resolving
     ending.left = edits.tree if edits and not task.commands else None
     settlement = Settlement(task.id, ending)
     try:
-        if trouble := _trouble(directory, run, task, outcome):
-            settlement.fail(trouble[0], _masked(trouble[1], _lane_environment(run, task)))
+        if trouble := troubles.of(directory, run, task, seen):
+            settlement.fail(trouble[0], troubles.masked(trouble[1], run, task))
             ending.provider_error = digest.provider_error if trouble[0] == "provider" else None
         else:
-            _twice(_CONTRACTS[task.kind], settlement, directory, run, task, outcome)
+            _twice(_CONTRACTS[task.kind], settlement, directory, run, task, seen)
     except BadInput as error:
         settlement.fail("invalid", error.message)
     except KanbanError as error:
@@ -85,9 +83,12 @@ def settle(directory: RunDir, run: Run, task: Task, outcome: Outcome) -> Settlem
 
 def read_answer(run: Run, task: Task, text: str) -> None:
     """Raises if the answer would make the attempt invalid."""
-    {"plan": _read_plan, "work": _read_report}.get(
-        task.kind, lambda *_: replies.read_verdict(text)
-    )(run, task, text)
+    if task.kind == "plan":
+        _read_plan(run, task, text)
+    elif task.kind == "work":
+        _read_report(run, task, text)
+    else:
+        replies.read_verdict(text)
 
 
 def _read_plan(run: Run, task: Task, text: str) -> plan.Plan:
@@ -131,20 +132,6 @@ def _own_usage(run: Run, task: Task, usage: Usage) -> Usage:
     return usage
 
 
-def _lane_environment(run: Run, task: Task) -> dict[str, str]:
-    name = task.attempts[-1].lane
-    with suppress(KanbanError):
-        return tables.lane_environment(name) if name and run.team.lanes[name].has_env else {}
-    return {}
-
-
-def _masked(text: str, secrets: dict[str, str]) -> str:
-    """A provider may quote the key that it refuses."""
-    for name, value in secrets.items():
-        text = text.replace(value, f"${name}") if len(value) >= MIN_SECRET else text
-    return text
-
-
 def _twice(act: Callable[..., Done], *arguments: object) -> Done:
     """A git that was killed is no reason to give up."""
     with suppress(GitError):
@@ -152,55 +139,8 @@ def _twice(act: Callable[..., Done], *arguments: object) -> Done:
     return act(*arguments)
 
 
-def _trouble(
-    directory: RunDir, run: Run, task: Task, outcome: Outcome
-) -> tuple[EndKind, str] | None:
-    """What went wrong before there was an answer to read."""
-    digest, exit, failed = outcome.digest or Digest(), outcome.exit, outcome.failed
-    causes = {each.cause for each in (exit, failed and failed.exit) if each}
-    if "stopped" in causes:
-        return "stopped", outcome.error or advice.STOPPED
-    if outcome.error or not exit:
-        return "failed", outcome.error
-    # 137 is how a shell reports that a command was killed, as for a lack of memory.
-    if "lost" in causes and (lease := task.attempts[-1].lease):
-        return "lost", f"{lease.member} let its lease run out"
-    if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
-        return "lost", outcome.lost or "It was killed before it finished"
-    if task.kind == "check":
-        return None
-    if failed and not outcome.agent_started:
-        return "failed", _account(directory, run, task, failed, with_output=True)
-    if exit.cause == "timeout":
-        return "timed_out", f"It reached its time limit of {duration(exit.seconds)}"
-    if exit.cause == "idle":
-        idle = duration(run.settings.idle_timeout)
-        return "timed_out", f"It gave no output and used no CPU for {idle}"
-    if digest.provider_error and task.attempts[-1].lease:
-        return "provider", digest.error
-    if digest.provider_error:
-        agent, fault = AGENTS[task.attempts[-1].agent or ""], digest.provider_error.fault
-        names = listing(_lane_environment(run, task))
-        account = f", with the lane's own {names}" if names else ""
-        cure = {
-            "login": f"To mend it, {agent.how_to_log_in}{account}. ",
-            "billing": "Check its plan and billing. ",
-        }
-        return "provider", f"{digest.error.rstrip('.')}. {cure.get(fault, '')}".strip()
-    if task.attempts[-1].resumes and not digest.thread_id and not digest.turn_completed:
-        return "lost", "Its thread could not be resumed"
-    if digest.error:
-        return "failed", digest.error
-    if exit.code:
-        said = _last_lines(files.tail(directory.home(task) / job.STDERR, 2000), 3)
-        return "failed", f"The agent exited with code {exit.code}" + (f": {said}" if said else "")
-    if not digest.turn_completed:
-        return "failed", "The agent exited without completing its turn"
-    return None
-
-
 def _plan(
-    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     made = settlement.plan = _read_plan(run, task, records.answer(directory, task))
     files.write_json(directory.plan, made)
@@ -208,25 +148,23 @@ def _plan(
 
 
 def _work(
-    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     report, stage = _read_report(run, task, records.answer(directory, task)), run.stage_of(task)
     if report.outcome == "blocked" and "blocked" not in run.choices_of(task):
         return settlement.fail("blocked", report.summary or "It gave no reason")
-    if outcome.missing:
+    if seen.missing:
+        return settlement.fail("unmet", f"Expected artifacts are missing: {listing(seen.missing)}")
+    if seen.failed:
         return settlement.fail(
-            "unmet", f"Expected artifacts are missing: {listing(outcome.missing)}"
-        )
-    if outcome.failed:
-        return settlement.fail(
-            "unmet", _account(directory, run, task, outcome.failed, with_output=True)
+            "unmet", troubles.account(directory, run, task, seen.failed, with_output=True)
         )
 
     landed: landing.Landed | landing.Conflicted = landing.Landed(
         landing.result_of(run, report.summary, None)
     )
-    if outcome.edits and _may_land(task):
-        landed = landing.land(directory, run, task, outcome.edits, report.summary)
+    if seen.edits and _may_land(task):
+        landed = landing.land(directory, run, task, seen.edits, report.summary)
     if isinstance(landed, landing.Conflicted):
         settlement.fail("unresolved" if landed.has_markers else "conflict", landed.reason)
         settlement.ending.conflicts = tuple(landed.paths[:50])
@@ -243,20 +181,20 @@ def _work(
 
 
 def _check(
-    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     commit = task.attempts[-1].start
-    if not (failed := outcome.failed):
+    if not (failed := seen.failed):
         settlement.result = Result("passed", "", commit)
         return
     output = files.tail(directory.home(task) / failed.log, 1000)
     finding = Finding(storable(output), CHECK, clip(failed.command, 200))
-    account = _account(directory, run, task, failed, with_output=False)
+    account = troubles.account(directory, run, task, failed, with_output=False)
     settlement.result = Result("failed", f"{account}.", commit, findings=(finding,))
 
 
 def _judge(
-    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     verdict = replies.read_verdict(records.answer(directory, task))
     files.write_json(directory.home(task) / records.VERDICT, verdict)
@@ -266,7 +204,7 @@ def _judge(
 
 
 def _child(
-    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     """Only a child that ended well lands its work. Another's stays on its own branch."""
     child, stage = journal.load(directory.beside(task.attempts[-1].child or "")), run.stage_of(task)
@@ -298,7 +236,7 @@ def _child(
 
 
 def _permit(
-    settlement: Settlement, directory: RunDir, run: Run, task: Task, outcome: Outcome
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     report = replies.read_report(records.answer(directory, task), run.outcomes_of(task))
     word = {"allow": "approved", "reject": "rejected"}.get(report.outcome, report.outcome)
@@ -313,19 +251,3 @@ _CONTRACTS = {
     "child": _child,
     "permit": _permit,
 }
-
-
-def _account(
-    directory: RunDir, run: Run, task: Task, failed: FailedCommand, with_output: bool
-) -> str:
-    what = "The set-up" if failed.log == job.SETUP_LOG else "The check"
-    how = f"exited with code {failed.exit.code}"
-    if failed.exit.cause == "timeout":
-        how = f"reached its time limit of {duration(run.settings.verify_timeout)}"
-    output = files.tail(directory.home(task) / failed.log, 2000).rpartition(f"$ {failed.command}\n")
-    said = _last_lines(output[2], 3) if with_output else ""
-    return f"{what} `{clip(failed.command, 200)}` {how}" + (f": {said}" if said else "")
-
-
-def _last_lines(text: str, most: int) -> str:
-    return " | ".join([line.strip() for line in text.split("\n") if line.strip()][-most:])

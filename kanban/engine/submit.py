@@ -16,7 +16,16 @@ from kanban.core.model import HeldStage
 from kanban.core.plan import Plan
 from kanban.core.settings import MAX_TASK_TEXT, Settings
 from kanban.core.text import checked_text, headline
-from kanban.engine import blueprints, creation, nesting, operating, remote, staffing, supervisor
+from kanban.engine import (
+    blueprints,
+    creation,
+    nesting,
+    operating,
+    preflight,
+    remote,
+    staffing,
+    supervisor,
+)
 from kanban.engine.records import Blueprint
 from kanban.runners import tmux
 from kanban.store import config, home, inputs, journal, notify, role_folders
@@ -58,9 +67,9 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
         raise Refused("too_deep", f"{limit}, so do this yourself.")
     workspace, text, url = find_workspace(request.workspace), request.task_text, None
     if request.issue is not None:
-        from kanban.engine import github
+        from kanban.engine import issues
 
-        url, told = github.read_issue(request.issue, workspace)
+        url, told = issues.read_issue(request.issue, workspace)
         text = f"{told}\n\n## The user adds\n\n{text}" if text.strip() else told
     text = checked_text(text, "The task", MAX_TASK_TEXT)
     if not text:
@@ -71,13 +80,13 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     own = {name: value for name, value in blueprint.settings().items() if name not in request.flags}
     settings, team = replace(settings, **own), blueprint.team
     for staff in staffs:
-        staffing.make_ready(staff.team, settings)
+        preflight.make_ready(staff.team, settings)
     blueprints.check_adapters(blueprint, settings)
     if request.plan:
         request.plan.specs(settings, team)  # refuses an unknown role
         for _, task in request.plan.entries():
             if task.lane:
-                staffing.check_policy_on(team, task.role, task.lane)
+                preflight.check_policy_on(team, task.role, task.lane)
     if (wanted := notify.wanted()) and wanted.urls:
         extras.require("notify", "Notifying a URL")
     if settings.deadline and settings.deadline <= journal.now():

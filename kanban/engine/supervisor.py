@@ -41,7 +41,7 @@ def drive(
     """Supervise for as long as the run `goes_on`, unless another process does, and then hand on."""
     with launcher or launcher_for(directory) as launcher:
         while goes_on(run := journal.load(directory)):
-            if (lock := posix.claim(directory.supervisor_lock)) is None:
+            if (lock := posix.take_lock(directory.supervisor_lock)) is None:
                 time.sleep(FOLLOW_SECONDS)
                 continue
             try:
@@ -81,7 +81,7 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
     failed_at, delays = 0.0, iter(RETRY_SECONDS)
     while directory.path.is_dir():
         try:
-            if lock is None and (lock := posix.claim(directory.supervisor_lock)) is None:
+            if lock is None and (lock := posix.take_lock(directory.supervisor_lock)) is None:
                 return
             try:
                 with launcher_for(directory) as launcher:
@@ -103,7 +103,7 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
             is_hopeless = isinstance(error, journal.LoadFailed) or not directory.path.is_dir()
             if is_hopeless or (delay := next(delays, None)) is None:
                 return
-            if (waiting := posix.claim(directory.supervisor_log)) is None:
+            if (waiting := posix.take_lock(directory.supervisor_log)) is None:
                 return  # another is already waiting to try again
             time.sleep(delay)
             os.close(waiting)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import NamedTuple
 
 from kanban.core import advice, events
+from kanban.core.model import Record
 from kanban.core.text import count, duration, headline, listing
 from kanban.store import journal
 from kanban.store.layout import RunDir
 
 
-class Moment(NamedTuple):
+class Moment(Record):
     at: datetime
     text: str
 

@@ -2,21 +2,16 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
-from itertools import islice
 from pathlib import Path
-from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import asdict
 
 from kanban.core import advice, gates, status
 from kanban.core.definition import Workflow
 from kanban.core.model import Attempt, Finding, Notice, Record, Result, Retry, Run, Task, Usage
 from kanban.store import admissions, home, journal
-from kanban.store.index import Index, created_by_name
 from kanban.store.layout import RunDir
 from kanban.store.lodge import Lodge
 from kanban.system import files, posix
@@ -234,76 +229,6 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
     )
 
 
-class Selection(Record):
-    """Which runs to list."""
-
-    active: bool | None = None
-    workspace: str = ""  # with the folders below it
-    search: str = ""  # in the label or the id
-    workflow: str = ""
-    include_archived: bool = False
-    offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
-    limit: Annotated[int, Meta(ge=0, le=10**9)] = 50  # 0 for all
-
-
-class Listing(Record):
-    count: int
-    has_more: bool
-    runs: list[RunSummary]
-
-
-def listing(index: Index, wanted: Selection) -> Listing:
-    """Newest first. Only the runs that are shown or may be active are opened."""
-    folder = str(home.resolved(wanted.workspace)).rstrip("/") + "/" if wanted.workspace else ""
-    words = wanted.search.casefold().split()
-
-    def matches(run_id: str, label: str, active: bool, archived: bool) -> bool:
-        return (
-            wanted.active in (None, active)
-            and (wanted.include_archived or not archived)
-            and all(word in f"{run_id} {label}".casefold() for word in words)
-        )
-
-    def selected() -> Iterator[str | RunSummary]:
-        for row in index.maybe_active() if wanted.active else index.all():
-            if not f"{row.workspace}/".startswith(folder) or wanted.workflow.lower() not in (
-                "",
-                row.workflow,
-            ):
-                continue
-            if not row.active:
-                yield from [row.id] * matches(row.id, row.label, False, row.archived)
-            elif run := load_summary(index.directory(row.id)):
-                yield from [run] * matches(run.run_id, run.label, run.active, run.archived)
-
-    rest = islice(selected(), wanted.offset, None)
-    page = list(islice(rest, wanted.limit or None))
-    opened = (load_summary(index.directory(x)) if isinstance(x, str) else x for x in page)
-    runs = [run for run in opened if run]
-    return Listing(len(runs), next(rest, None) is not None, runs)
-
-
-def load_summary(directory: RunDir) -> RunSummary | None:
-    """A damaged run is listed as such, and spoils no other."""
-    try:
-        return summary(directory, journal.load(directory))
-    except journal.LoadFailed as error:
-        if not directory.path.is_dir():
-            return None
-        at = created_by_name(directory.id)
-        return RunSummary(
-            run_id=directory.id,
-            status="load_failed",
-            created_at=at,
-            updated_at=at,
-            worked_until=at,
-            needs_person=True,
-            situation=advice.Situation("damaged", detail=error.message),
-            reason=error.message,
-            next=[Next(command(directory, "prune RUN --force"), "remove it")],
-        )
-
-
 def is_stalled(directory: RunDir, run: Run) -> bool:
     """A live keeper counts as driving, and so does the porter: each brings a supervisor back."""
     runs_dir = directory.path.parent
@@ -311,7 +236,7 @@ def is_stalled(directory: RunDir, run: Run) -> bool:
         (status.needs_supervisor(run) or (status.is_busy(run) and status.needs_minding(run)))
         and not posix.is_locked(directory.supervisor_lock)
         and not any(posix.is_locked(directory.home(task)) for task in run.running())
-        and not (Lodge(runs_dir).is_manned() and admissions.has_claim(runs_dir, run.run_id))
+        and not (Lodge(runs_dir).is_manned() and admissions.has_demand(runs_dir, run.run_id))
         and journal.load(directory).seq == run.seq  # or it moved on while we looked
     )
 

@@ -32,7 +32,7 @@ def hand_on(directory: RunDir, run: Run, with_environment: bool = True) -> int |
         return None
     # The lock is taken only to start one, or another caller would think that there is one.
     starts_one = needs_supervisor and with_environment
-    if starts_one and (lock := posix.claim(directory.supervisor_lock)) is not None:
+    if starts_one and (lock := posix.take_lock(directory.supervisor_lock)) is not None:
         try:
             argv = [*supervisor_argv(directory), str(lock)]
             return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
@@ -49,8 +49,10 @@ def hand_on(directory: RunDir, run: Run, with_environment: bool = True) -> int |
 def wake_those_due(runs_dir: Path, admission: Admission, own: str) -> None:
     """Also brings the porter back if a run needs it, as after a reboot."""
     now, lodge = journal.now(), Lodge(runs_dir)
-    minded = {name: claim for name, claim in admission.claims.items() if claim.needs_minding}
-    due = (name for name, claim in minded.items() if name != own and claim.due and claim.due <= now)
+    minded = {name: demand for name, demand in admission.demands.items() if demand.needs_minding}
+    due = (
+        name for name, demand in minded.items() if name != own and demand.due and demand.due <= now
+    )
     unheard = [name for name in due if not posix.ring(RunDir(runs_dir / name).doorbell)]
     if lodge.is_manned():
         if unheard or not minded:

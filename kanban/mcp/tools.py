@@ -12,7 +12,16 @@ from kanban.core import plan as plans
 from kanban.core.errors import BadInput, Refused
 from kanban.core.model import Record
 from kanban.core.text import checked_text, clip, listing
-from kanban.engine import actions, catalog, deciding, delivery, pulling, records, views, waiting
+from kanban.engine import (
+    actions,
+    catalog,
+    deciding,
+    delivery,
+    lists,
+    pulling,
+    records,
+    waiting,
+)
 from kanban.engine import submit as submitting
 from kanban.engine.logs import Log
 from kanban.mcp import answers
@@ -94,10 +103,10 @@ class Tools:
 
     def runs(self, given: takes.Selection) -> Runs:
         """List runs, newest first, 20 at a time."""
-        wanted = views.Selection(
+        wanted = lists.Selection(
             given.active or None, search=given.search, offset=given.offset, limit=20
         )
-        found = views.listing(self._index, wanted)
+        found = lists.listing(self._index, wanted)
         briefs = list(map(answers.brief, found.runs))
         for each in briefs:
             each.reason = clip(each.reason, 200)

@@ -12,7 +12,7 @@ from kanban.workspace.git import Edits
 from kanban.workspace.worktree import Checkout
 
 JOB = "job.json"
-OUTCOME = "outcome.json"
+OBSERVATION = "observation.json"
 PROMPT = "prompt.md"
 EVENTS = "events.jsonl"
 TIMED_EVENTS = "events_timed.jsonl"
@@ -58,7 +58,7 @@ class Placement(Record):
     state: str = ""  # what it waits for, if anything
 
 
-class Job(Record, kw_only=True):
+class Assignment(Record, kw_only=True):
     """`env` holds only what kanban sets. The keeper inherits the user's, so that is not stored."""
 
     agent: str | None  # None for a check
@@ -98,7 +98,7 @@ class FailedCommand(Record):
     log: str
 
 
-class Outcome(Record):
+class Observation(Record):
     """What a keeper saw. It draws no conclusions."""
 
     agent_started: bool = False
@@ -113,16 +113,16 @@ class Outcome(Record):
     lost: str = ""  # how it was lost, where that is known
 
 
-def encode(assignment: Job) -> bytes:
+def encode(assignment: Assignment) -> bytes:
     return files.to_json(as_builtins(assignment))
 
 
-def as_builtins(assignment: Job) -> Any:
+def as_builtins(assignment: Assignment) -> Any:
     return msgspec.to_builtins(assignment, enc_hook=str)
 
 
-def decode(data: bytes) -> Job:
-    return msgspec.json.decode(data, type=Job, dec_hook=lambda kind, text: Path(text))
+def decode(data: bytes) -> Assignment:
+    return msgspec.json.decode(data, type=Assignment, dec_hook=lambda kind, text: Path(text))
 
 
 def placement(directory: Path) -> Placement | None:
@@ -133,9 +133,14 @@ def agent_has_started(directory: Path) -> bool:
     return (directory / EVENTS).exists()
 
 
-def outcome(directory: Path) -> Outcome:
+def observation(directory: Path) -> Observation:
     """The file is there once the attempt is over, and all of its processes are gone."""
-    return msgspec.json.decode((directory / OUTCOME).read_bytes(), type=Outcome)
+    return msgspec.json.decode((directory / OBSERVATION).read_bytes(), type=Observation)
+
+
+def write_exit_code(directory: Path, exit: Exit) -> None:
+    code = -1 if exit.code is None else 128 - exit.code if exit.code < 0 else exit.code
+    files.write(directory / "exit_code", f"{code}\n")
 
 
 def request_stop(directory: Path) -> None:

@@ -19,7 +19,7 @@ from kanban.agents import AGENTS
 from kanban.core.model import Record
 from kanban.core.text import listing, storable
 from kanban.runners import family, job
-from kanban.runners.job import NOTES, Exit, FailedCommand, Job, Outcome
+from kanban.runners.job import NOTES, Assignment, Exit, FailedCommand, Observation
 from kanban.runners.recorder import Recorder
 from kanban.runners.watch import Watcher
 from kanban.store import tables
@@ -41,14 +41,14 @@ class _Notes(Record):
 
     pid: int
     directory: str
-    outcome: Outcome
+    seen: Observation
     generation: int
     leader: family.Identity | None = None
 
 
 def warm_up() -> None:
     """Do before the fork what each keeper would otherwise do after it."""
-    for shape in (Job, _Notes, Slot):
+    for shape in (Assignment, _Notes, Slot):
         msgspec.json.Decoder(shape)
     for agent in AGENTS.values():
         agent.read(b"{}")
@@ -59,9 +59,9 @@ def warm_up() -> None:
 def agent_seconds(directory: Path) -> float:
     """For how long the attempt's agent has been running, or 0 if it is not."""
     notes = _last_notes(directory) if posix.is_locked(directory) else None
-    if not notes or not notes.outcome.agent_started or notes.outcome.exit:
+    if not notes or not notes.seen.agent_started or notes.seen.exit:
         return 0
-    return (time.time_ns() - notes.outcome.started_ns) / 1e9
+    return (time.time_ns() - notes.seen.started_ns) / 1e9
 
 
 def keep(directory: Path) -> None:
@@ -77,13 +77,13 @@ def see_through(directory: Path) -> "_Keeper":
     os.environ[job.MARK] = str(directory)  # git inherits it too
     with posix.Doorbell(directory / job.DOORBELL) as doorbell:
         keeper = _Keeper(directory, assignment, Watcher(directory, doorbell))
-        outcome = keeper.see_through()
-    files.write_json(directory / job.OUTCOME, outcome)
+        seen = keeper.see_through()
+    files.write_json(directory / job.OBSERVATION, seen)
     return keeper
 
 
 class _Keeper:
-    def __init__(self, directory: Path, assignment: Job, watcher: Watcher) -> None:
+    def __init__(self, directory: Path, assignment: Assignment, watcher: Watcher) -> None:
         self.directory = directory
         self.job = assignment
         self.watcher = watcher
@@ -91,32 +91,32 @@ class _Keeper:
         if self.earlier and assignment.checkout:
             assignment.checkout.holds = None
         self.worktree = Worktree(assignment.checkout) if assignment.checkout else None
-        self.outcome = self.earlier.outcome if self.earlier else Outcome()
+        self.seen = self.earlier.seen if self.earlier else Observation()
         self.generation = self.earlier.generation + 1 if self.earlier else 1
         self.env = without_redirects(os.environ) | assignment.env | {"PWD": assignment.cwd}
         self.env.pop("KANBAN_TOKEN", None)
 
-    def see_through(self) -> Outcome:
-        outcome = self.outcome
+    def see_through(self) -> Observation:
+        seen = self.seen
         # A dead keeper does not prove a dead agent. A copied run's survivors are not its own.
         if self.earlier and self.earlier.directory == str(self.directory):
             family.end(str(self.directory), self.earlier.leader)
         self._note()
         is_hopeless = self.generation > MAX_KEEPERS
         with self._failing():
-            if not outcome.agent_started:
+            if not seen.agent_started:
                 lost = Exit(None, "lost") if is_hopeless else None
-                outcome.exit = self.watcher.told_to_end() or lost or self._prepare()
-            if self.job.agent and (outcome.agent_started or not outcome.exit):
+                seen.exit = self.watcher.told_to_end() or lost or self._prepare()
+            if self.job.agent and (seen.agent_started or not seen.exit):
                 self._run_agent(self.job.agent)
-        if outcome.agent_started and self.job.saves_edits and not outcome.edits:
+        if seen.agent_started and self.job.saves_edits and not seen.edits:
             self._save_edits()
         if is_hopeless:
-            outcome.exit = Exit(None, "lost")
+            seen.exit = Exit(None, "lost")
         with self._failing():
-            if not outcome.error and (outcome.exit is None or outcome.exit.ok):
+            if not seen.error and (seen.exit is None or seen.exit.ok):
                 self._prove()
-        return outcome
+        return seen
 
     @contextmanager
     def _failing(self) -> Iterator[None]:
@@ -124,8 +124,8 @@ class _Keeper:
             yield
         except Exception as error:  # whatever it was, the attempt must end, and say why
             family.end(str(self.directory))
-            self.outcome.exit = self.watcher.told_to_end() or self.outcome.exit
-            self.outcome.error = storable(str(error))
+            self.seen.exit = self.watcher.told_to_end() or self.seen.exit
+            self.seen.error = storable(str(error))
 
     def _with_git(self, act: Callable[[], Done], grace: float) -> Done:
         """Git may hang in a filter, or be killed. It has `grace` seconds once told to stop."""
@@ -137,11 +137,11 @@ class _Keeper:
 
     def _prepare(self) -> Exit | None:
         """Returns an exit if the attempt cannot go on."""
-        self.outcome.failed = None
+        self.seen.failed = None
         if not (tree := self.worktree):
             return None
         conflicts = self._with_git(lambda: tree.reset(self._artifacts_in(tree)), grace=0)
-        self.outcome.was_resolving = bool(conflicts)
+        self.seen.was_resolving = bool(conflicts)
         os.makedirs(self.job.cwd, exist_ok=True)
         tree.copy_in()
         if conflicts:
@@ -151,7 +151,7 @@ class _Keeper:
         failed = self._shell(self.job.setup, job.SETUP_LOG)
         tree.after_setup(None if failed else stamp)
         if failed and (self.job.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
-            self.outcome.failed = failed
+            self.seen.failed = failed
             return failed.exit
         if failed:
             self._tell("setup", log=files.tail(self.directory / job.SETUP_LOG, 4000))
@@ -168,17 +168,17 @@ class _Keeper:
             files.write(prompt, f"{before}\n{text}")
 
     def _run_agent(self, agent: str) -> None:
-        outcome, directory = self.outcome, self.directory
+        seen, directory = self.seen, self.directory
         recorder = Recorder(directory, AGENTS[agent])
-        if not outcome.agent_started:
+        if not seen.agent_started:
             # Only now: what confines an agent depends on the links and plugins in its worktree.
             assert self.job.call
             lane, start = self.job.lane_with_env, AGENTS[agent].start(self.job.call)
             env = self.env | (tables.lane_environment(lane) if lane else {}) | start.env
             self._note()  # for the file system's own idea of now, which may lag the clock's
-            outcome.agent_started, outcome.started_ns = True, (directory / NOTES).stat().st_mtime_ns
+            seen.agent_started, seen.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(durable=True)
-            outcome.exit = self.watcher.run(
+            seen.exit = self.watcher.run(
                 start.argv,
                 self.job.cwd,
                 env,
@@ -190,50 +190,47 @@ class _Keeper:
             )
             self._note()
         recorder.catch_up(final=True)
-        outcome.digest = recorder.digest
-        outcome.exit = outcome.exit or Exit(None, "lost")
+        seen.digest = recorder.digest
+        seen.exit = seen.exit or Exit(None, "lost")
         AGENTS[agent].conclude(
-            recorder.digest, outcome.exit.code if outcome.exit.cause == "exited" else None
+            recorder.digest, seen.exit.code if seen.exit.cause == "exited" else None
         )
-        if recorder.digest.turn_completed and outcome.exit.cause in ("lost", "stopped"):
-            outcome.exit = Exit(0, seconds=outcome.exit.seconds)  # it is not paid for twice
+        if recorder.digest.turn_completed and seen.exit.cause in ("lost", "stopped"):
+            seen.exit = Exit(0, seconds=seen.exit.seconds)  # it is not paid for twice
         if not files.head(directory / job.ANSWER, 1):
             files.write(directory / job.ANSWER, bytes(recorder.answer))
-        self._write_exit_code(outcome.exit)
+        job.write_exit_code(self.directory, seen.exit)
 
     def _save_edits(self) -> None:
         if not (tree := self.worktree):
             return
         try:
-            since = self.outcome.started_ns
+            since = self.seen.started_ns
             arguments = tree, self.directory, since, self._artifacts_in(tree)
-            self.outcome.edits = self._with_git(lambda: saving.save(*arguments), SAVING_GRACE)
+            self.seen.edits = self._with_git(lambda: saving.save(*arguments), SAVING_GRACE)
             if self.job.checks:
                 self._note(durable=True)  # what they leave behind is not the agent's work
         except Exception as error:  # whatever it was, the next attempt must not reset them away
-            self.outcome.error = storable(f"Its edits could not be saved: {error}")
-            if tree.path.exists():
-                tree.set_aside(self.directory / "worktree")
-                self.outcome.error += ". They are in `worktree`, in the attempt's directory"
+            self.seen.error = saving.rescue(tree, self.directory, error)
 
     def _prove(self) -> None:
         """Keep the artifacts, then run the checks."""
-        outcome = self.outcome
+        seen = self.seen
         kept = self.directory / "artifacts"
-        outcome.missing = artifacts.keep(Path(self.job.cwd), self.job.artifacts, kept)
+        seen.missing = artifacts.keep(Path(self.job.cwd), self.job.artifacts, kept)
         # Its worktree may be a new one, as on another node. A check could pass for lack of files.
         tree = self.worktree
         undone = [each for each in self.job.builds_on if tree and not tree.has_passed(each)]
-        commands = [] if outcome.missing else [*undone, *self.job.checks]
+        commands = [] if seen.missing else [*undone, *self.job.checks]
         for command in commands:
-            outcome.failed = outcome.failed or self._shell(command, job.CHECK_LOG)
-        if tree and not (self.job.agent or outcome.failed):
+            seen.failed = seen.failed or self._shell(command, job.CHECK_LOG)
+        if tree and not (self.job.agent or seen.failed):
             tree.after_passing(commands)
-        if self.job.agent and outcome.failed and outcome.failed.exit.cause == "lost":
+        if self.job.agent and seen.failed and seen.failed.exit.cause == "lost":
             os._exit(UNFINISHED)  # the next keeper repeats only the proof
         if not self.job.agent:
-            outcome.exit = outcome.failed.exit if outcome.failed else Exit(0)
-            self._write_exit_code(outcome.exit)
+            seen.exit = seen.failed.exit if seen.failed else Exit(0)
+            job.write_exit_code(self.directory, seen.exit)
 
     def _shell(self, command: str, log_name: str) -> FailedCommand | None:
         log = self.directory / log_name
@@ -248,13 +245,9 @@ class _Keeper:
         )
         return None if exit.ok else FailedCommand(command, exit, log_name)
 
-    def _write_exit_code(self, exit: Exit) -> None:
-        code = -1 if exit.code is None else 128 - exit.code if exit.code < 0 else exit.code
-        files.write(self.directory / "exit_code", f"{code}\n")
-
     def _note(self, leader: family.Identity | None = None, durable: bool = False) -> None:
         """`durable` where forgetting it in a power cut would lose edits."""
-        notes = _Notes(os.getpid(), str(self.directory), self.outcome, self.generation, leader)
+        notes = _Notes(os.getpid(), str(self.directory), self.seen, self.generation, leader)
         with open(self.directory / NOTES, "ab", buffering=0) as file:
             file.write(b"\n" + msgspec.json.encode(notes))  # after a torn line too
             if durable:

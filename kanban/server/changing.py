@@ -93,6 +93,8 @@ class Reason(Body):
 
 
 class Archiving(Reason):
+    """`reason` is accepted from input-kanban's clients, and is not kept."""
+
     archived: bool = True
 
 
@@ -135,7 +137,7 @@ class Pruned(pruning.Pruned):
 
 
 class Examined(Reply):
-    checks: list[examining.Finding]
+    checks: list[examining.Diagnosis]
 
 
 def create(index: Index, body: NewRun) -> Created:
@@ -259,6 +261,6 @@ def prune(index: Index, body: Pruning) -> Pruned:
 
 
 def doctor(index: Index, body: Examination) -> Examined:
-    """Try Codex, git, a real worktree, the set-up and the checks."""
+    """Try each agent, git, a real worktree, the set-up and the checks."""
     found = list(examining.examine(index.runs_dir, submit.find_workspace(body.workspace), {}))
     return Examined(found, ok=all(finding.state != "failed" for finding in found))

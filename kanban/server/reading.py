@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from datetime import datetime
 
 from msgspec.structs import asdict
 
@@ -11,8 +10,9 @@ from kanban.core.errors import KanbanError
 from kanban.core.model import Record
 from kanban.core.plan import Plan
 from kanban.core.settings import Settings
-from kanban.engine import logs, records, report, submit, timeline, views
-from kanban.engine.views import Listing, RunView, Selection
+from kanban.engine import lists, logs, records, report, submit, timeline, views
+from kanban.engine.lists import Listing, Selection
+from kanban.engine.views import RunView
 from kanban.server.endpoints import Reply
 from kanban.store import config, journal
 from kanban.store.index import Index
@@ -61,20 +61,15 @@ class Doing(Reply):
 
 class ResultReply(Reply):
     run: RunView
-    result: report.Report
+    result: report.RunReport
 
 
 class PlanReply(Reply):
     plan: Plan
 
 
-class Moment(Record):
-    at: datetime
-    text: str
-
-
 class History(Reply):
-    events: list[Moment]
+    events: list[timeline.Moment]
 
 
 def health() -> Health:
@@ -104,7 +99,7 @@ def defaults(query: WorkspaceQuery) -> Defaults:
 
 def runs(index: Index, query: Selection) -> Runs:
     """Runs, newest first."""
-    return Runs(**asdict(views.listing(index, query)))
+    return Runs(**asdict(lists.listing(index, query)))
 
 
 def status(directory: RunDir) -> RunReply:
@@ -131,4 +126,4 @@ def plan(directory: RunDir) -> PlanReply:
 
 def events(directory: RunDir) -> History:
     """The journal in plain words."""
-    return History([Moment(*moment) for moment in timeline.Timeline(directory).read()])
+    return History(list(timeline.Timeline(directory).read()))

@@ -42,13 +42,13 @@ def version(runs_dir: Path) -> int:
     return hash((found.st_mtime_ns, found.st_ino, found.st_size))
 
 
-def has_claim(runs_dir: Path, run_id: str) -> bool:
-    return run_id in _claimants(runs_dir, version(runs_dir))
+def has_demand(runs_dir: Path, run_id: str) -> bool:
+    return run_id in _demanding(runs_dir, version(runs_dir))
 
 
 @lru_cache(maxsize=1)
-def _claimants(runs_dir: Path, version: int) -> set[str]:
-    return set(read(runs_dir).claims)
+def _demanding(runs_dir: Path, version: int) -> set[str]:
+    return set(read(runs_dir).demands)
 
 
 @contextmanager

@@ -10,9 +10,10 @@ from typing import Any, get_args
 
 import msgspec
 
+from kanban.core import shapes
 from kanban.core.errors import BadInput
 from kanban.core.settings import SANDBOXES, Runner, Settings
-from kanban.core.text import checked_text, fold_key, parse_duration, suggestion
+from kanban.core.text import checked_text, parse_duration, suggestion
 from kanban.store import home, notify, tables
 from kanban.system import files, posix
 
@@ -37,7 +38,7 @@ NEEDS_TRUST += ("agent", "lane", "judge_lane", "runner", "ship_copies")
 _LISTS = ("copy", "verify", "lane")
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
-_KEYS = {fold_key(name): name for name in (*_FIELDS, *USER_ONLY, "roles")}
+_KEYS = dict.fromkeys((*_FIELDS, *USER_ONLY, "roles"))
 _CHOICES = {"worker_sandbox": SANDBOXES, "runner": get_args(Runner)}
 
 
@@ -125,15 +126,11 @@ def _amount(text: str) -> float:
 
 
 def read(path: Path) -> dict[str, Any]:
-    values = {}
-    for key, value in home.read_toml(path).items():
-        if not (name := _KEYS.get(fold_key(key))):
-            hint = suggestion(key.lower(), _KEYS.values())
-            raise BadInput("bad_config", f"{path}: unknown key {key!r}; {hint}")
-        if name in values:
-            raise BadInput("bad_config", f"{path}: {name} is set twice.")
-        values[name] = parse(name, value, f"{path}: {key}")
-    return values
+    try:
+        given = shapes.respelt(home.read_toml(path), _KEYS, str(path))
+    except shapes.Misshapen as error:
+        raise BadInput("bad_config", f"{error}.") from None
+    return {name: parse(name, value, f"{path}: {name}") for name, value in given.items()}
 
 
 def workspace_folder(workspace: Path) -> Path | None:

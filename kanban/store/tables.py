@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
+from kanban.core import shapes
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.team import Lane, Prices, Role
-from kanban.core.text import fold_key, suggestion
+from kanban.core.text import fold_key
 from kanban.store import home
 
 NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -79,6 +80,8 @@ def _named(tables: Any, origin: str) -> dict[str, dict[str, Any]]:
 def _convert(table: dict[str, Any], shape: Any, origin: str) -> Any:
     try:
         return msgspec.convert(_tidy(table, shape, origin), shape, strict=False)
+    except shapes.Misshapen as error:
+        raise BadInput("bad_config", f"{error}.") from None
     except msgspec.ValidationError as error:
         raise BadInput("bad_config", f"{origin}: {error}.") from None
 
@@ -86,11 +89,8 @@ def _convert(table: dict[str, Any], shape: Any, origin: str) -> Any:
 def _tidy(table: dict[str, Any], shape: Any, origin: str) -> dict[str, Any]:
     names: Collection[str] = [name for name in shape.__struct_fields__ if name not in _DERIVED]
     encoded = dict(zip(shape.__struct_fields__, shape.__struct_encode_fields__, strict=True))
-    known = {fold_key(name): name for name in names}
     tidy = {}
-    for key, value in table.items():
-        if not (name := known.get(fold_key(key))):
-            raise BadInput("bad_config", f"{origin}: unknown key {key!r}; {suggestion(key, names)}")
+    for name, value in shapes.respelt(table, names, origin).items():
         if name == "prices" and isinstance(value, dict):
             value = _tidy(value, Prices, f"{origin}.prices")
         elif name == "lanes":

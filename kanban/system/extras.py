@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from kanban.core.errors import BadInput
 
 MODULES = {"mcp": "mcp", "notify": "apprise", "ray": "ray"}
+PACKAGES = {"ray": "ray[client]"}
 
 
 def require(extra: str, what: str) -> None:
@@ -13,5 +14,5 @@ def require(extra: str, what: str) -> None:
     import sys
 
     if not find_spec(module := MODULES[extra]):
-        command = shlex.join([sys.executable, "-m", "pip", "install", module])
+        command = shlex.join([sys.executable, "-m", "pip", "install", PACKAGES.get(extra, module)])
         raise BadInput("missing_extra", f"{what} needs the `{extra}` extra: {command}")

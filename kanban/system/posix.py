@@ -1,4 +1,4 @@
-"""All that is POSIX-only: locks that prove a process alive, waking a process, and detaching."""
+"""What is POSIX-only: locks that prove a process alive, waking a process, and detaching."""
 
 import fcntl
 import os
@@ -58,7 +58,7 @@ def is_locked(path: Path) -> bool:
     return descriptor is None
 
 
-def claim(path: Path) -> int | None:
+def take_lock(path: Path) -> int | None:
     """Like `try_lock`, but a reader's glance at the lock does not count as holding it."""
     while (lock := try_lock(path)) is None:
         if is_locked(path):

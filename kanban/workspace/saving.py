@@ -105,3 +105,12 @@ def _keep(root: Path, path: str, home: Path) -> str:
         (home / "ignored" / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(root / path, home / "ignored" / path)
     return storable(path)
+
+
+def rescue(tree: Worktree | None, home: Path, error: Exception) -> str:
+    """Keep edits that git could not store from being reset away. Returns what to say of it."""
+    said = storable(f"Its edits could not be saved: {error}")
+    if not (tree and tree.path.exists()):
+        return said
+    tree.set_aside(home / "worktree")
+    return f"{said}. They are in `worktree`, in the attempt's directory"
