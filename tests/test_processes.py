@@ -178,6 +178,18 @@ def test_ctrl_c_in_submit_stops_the_agents_and_keeps_the_work(world):
     assert "+once" in run.read("workers/A/edits.patch")
 
 
+def test_ctrl_z_in_submit_leaves_the_run_going(world):
+    world.script(A=HOLD)
+    with world.start("submit", "--task", "x", "--json") as process:
+        world.await_signal("A")
+        process.send_signal(signal.SIGTSTP)
+        wait_for(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
+        world.signal("go")
+        assert world.json("status", "--watch")["run"]["passed"]
+        process.send_signal(signal.SIGCONT)
+        assert json.loads(process.communicate()[0])["ok"]
+
+
 def test_ctrl_c_in_status_only_ends_the_watching(world):
     world.script(A=HOLD)
     run = world.submit("-d")

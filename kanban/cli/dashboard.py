@@ -56,7 +56,7 @@ def run_server(
     port = _port_from_environment() if port is None else port
     index = session.index()
     access = Access(index.runs_dir)
-    access.claim()
+    access.lock()
     listener = app.listen(host, port)
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"

@@ -15,6 +15,7 @@ from kanban.engine import actions, report, supervisor, timeline, views, waiting
 from kanban.engine.launch import launcher_for
 from kanban.store import journal
 from kanban.store.layout import RunDir
+from kanban.system import posix
 
 FRAME = 0.2
 
@@ -22,21 +23,35 @@ FRAME = 0.2
 def drive(directory: RunDir) -> None:
     """Supervise from this process. If it dies, as with a closed terminal, another takes over."""
     is_watched = sys.stdout.isatty() and not session.json  # or no one would see a request
+    suspending = threading.Event()
 
     def goes_on(run: Run) -> bool:
-        return status.needs_driving(run) if is_watched else not waiting.has_settled(run)
+        is_due = status.needs_driving(run) if is_watched else not waiting.has_settled(run)
+        return is_due and not suspending.is_set()
+
+    def suspend(*_: object) -> None:
+        """Ctrl-Z leaves the run to another first, or it would keep its slots and its locks."""
+        suspending.set()
+        posix.ring(directory.doorbell)
 
     launcher = launcher_for(directory)
     launcher.warm_up(by_forking=threading.active_count() == 1)
-    work = _Background(lambda: supervisor.drive(directory, launcher, goes_on))
-    try:
-        work.show(directory)
-    except KeyboardInterrupt:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        session.note("Stopping the agents. Their work is kept.")
-        with suppress(Refused):  # it ended in that very moment
-            actions.stop(directory, "Interrupted with Ctrl-C")
-        work.join()
+    signal.signal(signal.SIGTSTP, suspend)
+    while True:
+        work = _Background(lambda: supervisor.drive(directory, launcher, goes_on))
+        try:
+            work.show(directory)
+        except KeyboardInterrupt:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            session.note("Stopping the agents. Their work is kept.")
+            with suppress(Refused):  # it ended in that very moment
+                actions.stop(directory, "Interrupted with Ctrl-C")
+            work.join()
+        if work.error or not suspending.is_set():
+            break
+        suspending.clear()
+        signal.raise_signal(signal.SIGSTOP)
+    signal.signal(signal.SIGTSTP, signal.SIG_DFL)
     if error := work.error:
         way_out = views.command(directory, "resume RUN")
         code = getattr(error, "code", "system_error")

@@ -25,7 +25,7 @@ class Access:
             raise BadInput("bad_setting", "KANBAN_TOKEN must be printable ASCII.")
         self.token = self.token or files.head(self._folder / "token", 1000).strip()
 
-    def claim(self) -> None:
+    def lock(self) -> None:
         """Become the one server of this runs directory, for as long as this process lives."""
         home.make_private(self._runs_dir)
         self._folder.mkdir(mode=0o700, exist_ok=True)

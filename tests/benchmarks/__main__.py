@@ -38,7 +38,8 @@ class Suite:
         theirs = f"{_seconds(peer)} ({peer / ours:.1f}x)" if peer and ours else peer or ""
         figure = _seconds(ours) if ours else ""
         print(
-            f"| {work} | {figure} | {ratio:.{4 if 1 < goal < 1.2 else 3}g} {unit} | {goal:g}, {met} | {theirs} |", flush=True
+            f"| {work} | {figure} | {ratio:.{4 if 1 < goal < 1.2 else 3}g} {unit} | {goal:g}, {met} | {theirs} |",
+            flush=True,
         )
 
     def _compare(self, work, measure, goal, limit=None):
