@@ -262,3 +262,29 @@ def test_apply_does_not_claim_a_deletion_outside_a_sparse_checkout(world):
     world.git("sparse-checkout", "set", "in")
     world.script(A="rm out/b")
     assert "sparse checkout" in world.error("apply", world.submit().id)["message"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "before"),
+    [("ident", b"$Id$\n"), ("text working-tree-encoding=UTF-16", "one\r\n".encode("utf-16"))],
+)
+def test_a_conversion_that_loses_nothing_does_not_hold_up_apply(world, rule, before):
+    world.commit({".gitattributes": f"f {rule}", "f": before})
+    world.script(A="tail -c 2 f > end; cat end >> f")
+    assert "f" in world.submit().do("apply").answer["files"]
+
+
+def test_a_runs_new_rule_for_line_ends_wins(world):
+    world.commit({".gitattributes": "* text=auto\n", "w.sh": "one\r\n"})
+    world.script(A="echo '*.sh text eol=lf' >> .gitattributes; echo two >> w.sh")
+    world.submit("--apply")
+    assert (world.repo / "w.sh").read_bytes() == b"one\ntwo\n"
+
+
+def test_a_prune_that_git_refuses_can_be_repeated(world):
+    run = world.submit()
+    (lock := world.repo / ".git/packed-refs.lock").touch()
+    world.cli("prune", run.id, "--yes", "--force", code=1)
+    lock.unlink()
+    world.cli("prune", run.id, "--yes", "--force")
+    assert "kanban" not in world.git("for-each-ref") and not run.dir.exists()

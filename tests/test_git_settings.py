@@ -19,11 +19,11 @@ def test_edits_that_an_agent_has_hidden_from_git_land(world, hide):
 def test_settings_about_the_users_disk_do_not_hold_in_a_worktree(world):
     world.git("config", "core.fileMode", "false")
     world.git("config", "core.ignoreCase", "true")
-    world.commit({"run": "true"})
-    world.script(A="chmod +x run; mv a.txt b; mv b A.txt")
+    world.commit({"run": "./staged", "staged": "true"})
+    world.script(A="chmod +x run; git update-index --chmod=+x staged; mv a.txt b; mv b A.txt")
     if (world.repo / "RUN").exists():
         pytest.skip("this disk does ignore case")
-    assert world.submit("--verify", "./run").files() == ["A.txt", "run"]
+    assert world.submit("--verify", "./run").files() == ["A.txt", "run", "staged"]
 
 
 def test_the_users_merge_strategy_does_not_drop_carried_edits(world):

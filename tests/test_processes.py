@@ -180,7 +180,7 @@ def test_ctrl_c_in_submit_stops_the_agents_and_keeps_the_work(world):
 
 def test_ctrl_z_in_submit_leaves_the_run_going(world):
     world.script(A=HOLD)
-    with world.start("submit", "--task", "x", "--json") as process:
+    with world.start("submit", "--task", "x", "--json", process_group=0) as process:
         world.await_signal("A")
         process.send_signal(signal.SIGTSTP)
         wait_for(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)

@@ -36,8 +36,9 @@ def drive(directory: RunDir) -> None:
 
     launcher = launcher_for(directory)
     launcher.warm_up(by_forking=threading.active_count() == 1)
-    signal.signal(signal.SIGTSTP, suspend)
+    usual = signal.getsignal(signal.SIGTSTP)  # a shell has it ignored inside $(...)
     while True:
+        signal.signal(signal.SIGTSTP, suspend if usual == signal.SIG_DFL else usual)
         work = _Background(lambda: supervisor.drive(directory, launcher, goes_on))
         try:
             work.show(directory)
@@ -47,11 +48,11 @@ def drive(directory: RunDir) -> None:
             with suppress(Refused):  # it ended in that very moment
                 actions.stop(directory, "Interrupted with Ctrl-C")
             work.join()
+        signal.signal(signal.SIGTSTP, usual)
         if work.error or not suspending.is_set():
             break
         suspending.clear()
-        signal.raise_signal(signal.SIGSTOP)
-    signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTSTP)
     if error := work.error:
         way_out = views.command(directory, "resume RUN")
         code = getattr(error, "code", "system_error")

@@ -150,11 +150,12 @@ _CURES = {
 
 def for_run(run: Run, stalled: bool) -> Advice:
     if kind := _plain_situation(run, stalled):
-        text, steps = _PLAIN[kind]
+        (text, steps), trouble = _PLAIN[kind], ""
         for task in run.current_tasks() if kind == "stopped" else ():
             if task.status == "stopped" and task.endings and task.endings[-1].reason != STOPPED:
-                text = f"{STOPPED}. {task.id}: {task.endings[-1].reason}."
-        return Advice(Situation(kind), text, steps)
+                trouble = f"{task.id}: {task.endings[-1].reason}."
+                text = f"{STOPPED}. {trouble}"
+        return Advice(Situation(kind, detail=trouble), text, steps)
     if asked := run.requests_for_person():
         return _asked(asked)
     if gate := run.open_gate():

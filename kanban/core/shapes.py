@@ -15,6 +15,10 @@ Shape = TypeVar("Shape")
 class Misshapen(ValueError):
     """Its text names the place and the cause."""
 
+    @property
+    def sentence(self) -> str:
+        return str(self) if str(self).endswith("?") else f"{self}."
+
 
 def read(document: Any, shape: type[Shape]) -> Shape:
     """Forgives what is harmless: nulls, the spelling of keys, a name's case, a list of one."""
@@ -29,14 +33,14 @@ def respelt(
     given: dict[str, Any], names: Collection[str], place: str, skips_unknown: bool = False
 ) -> dict[str, Any]:
     """The values that are not null, by the names that their keys mean."""
-    known, found = {fold_key(name): name for name in names}, {}
+    known, found = {fold_key(name): name for name in names}, dict[str, Any]()
     for key, value in given.items():
         if not (name := known.get(fold_key(key))):
             if skips_unknown or key.startswith("$"):  # such as `$schema`
                 continue
             hint = suggestion(key, names).rstrip(".")
             raise Misshapen(f"{place}: unknown key {clip(key, 80)!r}; {hint}")
-        if name in found:
+        if found.get(name, value) != value:
             raise Misshapen(f"{place}: {name} is given twice")
         if value is not None:
             found[name] = value

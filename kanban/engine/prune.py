@@ -61,10 +61,14 @@ def remove(directory: RunDir, force: bool) -> Candidate:
         run = journal.load(directory) if candidate.refs else None
         # First, so that a run which cannot be removed keeps its branch.
         old = RunDir(directory.path.rename(directory.path.with_name(f".old-{directory.id}")))
-        if run:
-            repository = records.repository(old, run)
-            worktree.remove_all(repository.git_dir, directory.worktrees)
-            repository.delete_refs(candidate.refs)
+        try:
+            if run:
+                repository = records.repository(old, run)
+                repository.delete_refs(candidate.refs)
+                worktree.remove_all(repository.git_dir, directory.worktrees)
+        except KanbanError:
+            old.path.rename(directory.path)
+            raise
         files.remove_tree(old.path)
     return candidate
 

@@ -129,7 +129,7 @@ def read(path: Path) -> dict[str, Any]:
     try:
         given = shapes.respelt(home.read_toml(path), _KEYS, str(path))
     except shapes.Misshapen as error:
-        raise BadInput("bad_config", f"{error}.") from None
+        raise BadInput("bad_config", error.sentence) from None
     return {name: parse(name, value, f"{path}: {name}") for name, value in given.items()}
 
 

@@ -81,7 +81,7 @@ def _convert(table: dict[str, Any], shape: Any, origin: str) -> Any:
     try:
         return msgspec.convert(_tidy(table, shape, origin), shape, strict=False)
     except shapes.Misshapen as error:
-        raise BadInput("bad_config", f"{error}.") from None
+        raise BadInput("bad_config", error.sentence) from None
     except msgspec.ValidationError as error:
         raise BadInput("bad_config", f"{origin}: {error}.") from None
 

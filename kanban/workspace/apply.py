@@ -103,16 +103,22 @@ def _refuse_obstacles(root: Path, changes: list[Change]) -> None:
 
 
 def _survey(git: Git, tree: str, changes: list[Change], folder: Path) -> dict[str, bytes]:
-    """The line ends of the files that git would write back with others. Other losses refuse."""
+    """The line ends of the files that git would write back with others. A filter's loss refuses."""
     there = (each.path for each in changes if each.modes[0].startswith("100"))
-    paths, line_ends = [path for path in there if (git.cwd / path).is_file()], {}
+    paths, line_ends, altered = [path for path in there if (git.cwd / path).is_file()], {}, []
     _check_out(git, tree, paths, folder)
     for path in (p for p in paths if not filecmp.cmp(git.cwd / p, folder / p, shallow=False)):
         yours, gits = (git.cwd / path).read_bytes(), (folder / path).read_bytes()
-        if _with_line_end(yours, b"\n") != _with_line_end(gits, b"\n"):
-            raise _refusal(f"your git filter would lose a part of {path} as it is on disk")
-        line_ends[path] = b"\r\n" if 2 * yours.count(b"\r\n") > yours.count(b"\n") else b"\n"
-    return line_ends
+        if _with_line_end(yours, b"\n") == _with_line_end(gits, b"\n"):
+            line_ends[path] = b"\r\n" if 2 * yours.count(b"\r\n") > yours.count(b"\n") else b"\n"
+        else:
+            altered.append(path)  # harmless if by `ident` or an encoding
+    rows = git("check-attr", "-z", "--stdin", "filter", data="\0".join(altered)).split("\0")
+    for path, name in zip(rows[::3], rows[2::3], strict=False):
+        if name not in ("unspecified", "unset"):
+            raise _refusal(f"the git filter {name} would lose a part of {path} as it is on disk")
+    has_new_rules = any(change.path.endswith(".gitattributes") for change in changes)
+    return {} if has_new_rules else line_ends
 
 
 def _with_line_end(text: bytes, end: bytes) -> bytes:

@@ -150,8 +150,10 @@ class Git:
     def commit(self, tree: str, parent: str | None, message: str) -> str:
         return self("commit-tree", tree, *(["-p", parent] if parent else []), data=message)
 
-    def changes(self, old: str, new: str) -> list[Change]:
-        fields = self.paths("diff-tree", "-r", "-z", "--no-renames", old, new)
+    def changes(self, old: str, new: str | None) -> list[Change]:
+        """With no `new`, those in the index."""
+        command = ("diff-tree", "-r") if new else ("diff-index", "--cached")
+        fields = self.paths(*command, "-z", "--no-renames", old, *filter(None, [new]))
         rows = zip((field.split() for field in fields[::2]), fields[1::2], strict=True)
         return [Change(meta[4], path, (meta[0][1:], meta[1])) for meta, path in rows]
 

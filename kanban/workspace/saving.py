@@ -36,6 +36,7 @@ def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edi
     with suppress(FileNotFoundError):
         if (tree.git_dir / "index").stat().st_mtime_ns >= since_ns:  # the agent has used git
             snapshot.reveal_hidden_edits(git)
+            _take_staged_modes(git, start)
     others = ("ls-files", "-z", "--others", "--exclude-standard")
     with git.meanwhile(*others, "--ignored", "--directory") as listing_ignored:
         try:
@@ -61,6 +62,20 @@ def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edi
     hidden = [path for path in hidden if path not in landing and (git.cwd / path).exists()]
     edits.ignored = list(dict.fromkeys([*hidden, *kept]))
     return edits
+
+
+def _take_staged_modes(git: Git, start: str) -> None:
+    """In a repository that disregards the modes on disk, they are set in the index."""
+    if git("config", "--type=bool", "--local", "core.fileMode", ok=(0, 1)) == "false":
+        for change in git.changes(start, None):
+            path, (before, after) = git.cwd / change.path, change.modes
+            if (
+                before != after
+                and "100755" in change.modes
+                and not path.is_symlink()
+                and path.is_file()
+            ):
+                path.chmod(0o755 if after == "100755" else 0o644)
 
 
 def _stage(tree: Worktree) -> str:

@@ -146,7 +146,10 @@ const KINDS = {
     [go(t("See the queue"), "#/team")],
   ],
   stalled: (run) => [t("Nothing is driving this run"), [act.resume(run)]],
-  stopped: (run) => [t("Stopped. Its work is kept"), [act.resume(run)]],
+  stopped: (run) => [
+    t(run.situation.detail ? "Stopped" : "Stopped. Its work is kept"),
+    [act.resume(run)],
+  ],
   stopping: () => [t("Stopping…"), []],
   archived: () => [t("Archived"), []],
   damaged: (run) => [t("Its files are damaged"), [act.remove(run)]],
