@@ -18,7 +18,8 @@ signal() { echo "${2:-$$}" > "$SIGNALS/.$1"; mv "$SIGNALS/.$1" "$SIGNALS/$1"; }
 await() { until [ -e "$SIGNALS/$1" ]; do [ -d "$SIGNALS" ] || exit 9; sleep 0.02; done; }
 
 echo "$KANBAN_TASK_ID" >> "$SIGNALS/starts"
-event "{\"type\":\"thread.started\",\"thread_id\":\"thread-$KANBAN_TASK_ID-$KANBAN_ATTEMPT\"}"
+[ -e "$SCRIPTS/$KANBAN_TASK_ID.$KANBAN_ATTEMPT.threadless" ] ||
+  event "{\"type\":\"thread.started\",\"thread_id\":\"thread-$KANBAN_TASK_ID-$KANBAN_ATTEMPT\"}"
 for name in "$KANBAN_TASK_ID.$KANBAN_ATTEMPT" "$KANBAN_ROLE.$KANBAN_ATTEMPT" "$KANBAN_TASK_ID" "$KANBAN_ROLE"; do
   if [ -f "$SCRIPTS/$name" ]; then . "$SCRIPTS/$name"; break; fi
 done
