@@ -1,6 +1,7 @@
 """The journal, the snapshot and the index, damaged and moved by hand."""
 
 import json
+import os
 import resource
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import subprocess
 import pytest
 from filelock import FileLock
 
-from tests.support.world import KANBAN, program, task
+from tests.support.world import KANBAN, program, task, wait_for
 
 
 def listed(world, *args):
@@ -79,6 +80,17 @@ def test_a_full_disk_gives_a_clear_error_and_writes_nothing(world, full):
     assert world.error("rename", run.id, "y" * 200, preexec_fn=fill)["code"] == "system_error"
     assert {path.name: path.read_bytes() for path in run.dir.iterdir() if path.is_file()} == before
     assert run.do("auto")["passed"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs /dev/full")
+def test_a_keeper_that_meets_a_full_disk_is_followed_by_another(world):
+    run = world.submit("--no-auto", plan=[task("A")])
+    (run.dir / "workers/A/artifacts").mkdir(parents=True)
+    (notes := run.dir / "workers/A/keeper.jsonl").symlink_to("/dev/full")
+    run.do("auto", "-d")
+    wait_for(lambda: "No space left" in run.read("supervisor.log"))
+    notes.unlink()
+    assert run.do("wait", "--timeout", 20).endings("A") == ["ok"]
 
 
 def test_a_read_only_runs_directory_is_read_and_refuses_changes_clearly(world):

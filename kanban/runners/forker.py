@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+import time
+from contextlib import suppress
 
 from kanban.system import posix
 
@@ -29,7 +31,13 @@ def main(descriptor: int, doorbell: str, supervisor_argv: list[str]) -> None:
         directory, lock = request
         if posix.fork_session():
             link.close()
-            keeper.keep(directory)
+            try:
+                keeper.keep(directory)
+            except OSError as error:  # such as a full disk: after a pause, another takes it up
+                with suppress(OSError):
+                    print(f"{directory}: {error}", file=sys.stderr, flush=True)
+                time.sleep(1)
+                os._exit(keeper.UNFINISHED)
             os._exit(0)
         os.close(lock)
     link.close()
