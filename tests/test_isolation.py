@@ -174,7 +174,7 @@ def test_a_plain_folder_gets_a_private_repository(world):
     run = world.submit("--workspace", folder, "--apply")
     assert (folder / "notes.txt").read_bytes() == b"one\r\ntwo\r\n"
     assert not (folder / ".git").exists()
-    assert "node_modules" in run.answer["notices"][0]
+    assert "node_modules" in run.answer["warnings"][0]
 
 
 def test_a_subfolder_a_linked_worktree_and_an_empty_repository_work(world):

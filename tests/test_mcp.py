@@ -62,6 +62,17 @@ def test_an_agent_submits_follows_mends_and_reads_a_run_in_small_answers(world):
         )
 
 
+def test_many_waits_hold_up_no_other_call(world):
+    world.script(A="await go")
+    with connected(world) as call:
+        run = call("submit", task="Do it.")["runId"]
+        waits = [call.begin("wait", run=run, timeout=100) for _ in range(60)]
+        assert call("status", run=run)["busy"]
+        assert not any(each.done() for each in waits)
+        world.signal("go")
+        assert all(each.result().structured_content["passed"] for each in waits)
+
+
 def test_gates_applying_commands_and_sandboxes_are_off_by_default(world):
     world.configure("plan_approval = true")
     commanding = flow(stage("a", {"passed": "done"}, run='touch "$SIGNALS/ran"'), END)

@@ -23,6 +23,7 @@ def test_a_failing_setup_costs_no_model_call(world):
     run = world.submit("--setup", "echo no such package; exit 4", code=1)
     assert (run["status"], world.starts()) == ("plan_failed", [])
     assert "exited with code 4: no such package" in run["reason"]
+    assert run["next"][1]["command"].endswith(f"retry {run.id} --setup CMD")
 
 
 def test_work_that_breaks_the_setup_can_be_fixed(world):
@@ -86,7 +87,7 @@ def test_copy_hides_only_what_it_copied(world):
         "config/base.yml",
         "config/new.yml",
     ]
-    assert ["'.evn'" in notice for notice in run.answer["notices"]] == [True]
+    assert ["'.evn'" in warning for warning in run.answer["warnings"]] == [True]
 
 
 def test_an_agents_edit_to_a_file_that_setup_made_lands(world):

@@ -113,10 +113,10 @@ def submit(
         issue=issue,
         params=options.named_params(params),
     )
-    directory, notices, lanes = submitting.submit(session.index().runs_dir, request)
-    for notice in notices:
-        session.note(notice)
-    _go(directory, detach, notices=notices, lanes=lanes)
+    directory, warnings, lanes = submitting.submit(session.index().runs_dir, request)
+    for warning in warnings:
+        session.note(warning)
+    _go(directory, detach, warnings=warnings, lanes=lanes)
 
 
 def auto(run: options.RunId, detach: Detach = False, poll_ms: options.PollMs = None) -> None:

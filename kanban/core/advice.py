@@ -383,12 +383,12 @@ def _pattern(task: Task) -> str | None:
     last, kinds = endings[-1], {ending.kind for ending in endings}
     by_last = {"blocked": "question", "lost": "killed", "unlanded": "unlanded"}
     by_last |= dict.fromkeys(("conflict", "unresolved"), "conflicts")
-    if last.reason.startswith("The set-up `"):
+    if last.cause == "setup":
         return "setup"
     if last.kind in by_last or len(endings) < 2:
         return by_last.get(last.kind)
     if kinds == {"timed_out"}:
-        return "idle" if "no output" in last.reason else "slow"
+        return last.cause or "slow"
     if kinds in ({"invalid"}, {"unmet"}):
         return last.kind
     return "crash" if len({re.sub(r"\d+", "", e.reason) for e in endings[-2:]}) == 1 else None

@@ -46,6 +46,7 @@ EndKind = Literal[
     "unlanded",  # it did its work, and git could not put that on the branch
     "stopped",
 ]
+EndCause = Literal["setup", "idle"]  # where its kind does not tell the cure
 HeldStage = Literal["plan", "work"]  # the stage that does not start until a person says so
 ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
 
@@ -100,6 +101,7 @@ class Ending(Record):
     provider_error: ProviderError | None = None
     edits: str | None = None  # the commit that holds edits which did not land
     conflicts: tuple[str, ...] = ()
+    cause: EndCause | None = None
     was_resolving: bool = False  # its worktree began with conflicts
     left: str | None = None  # the tree that its worktree was left holding, where that is known
 

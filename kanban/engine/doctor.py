@@ -158,7 +158,9 @@ def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[D
         yield Diagnosis(name, "failed", detail)
         if number == 0:
             return
-    yield from (Diagnosis("setup", "warning", text) for text in submit.notices(workspace, settings))
+    yield from (
+        Diagnosis("setup", "warning", text) for text in submit.warnings(workspace, settings)
+    )
     if not settings.verify:
         yield Diagnosis(
             "check",

@@ -113,7 +113,7 @@ def checks(directory: RunDir, run: Run) -> list[CheckResult]:
     for task in run.proofs():
         if task.kind == "check" and (result := task.result):
             log = check_log(directory, task)
-            output = files.tail(log, 4000) if directory.holds(log) else ""
+            output = files.tail(log, 4000) if directory.contains(log) else ""
             said = (result.outcome, result.commit, result.summary)
             results.append(
                 CheckResult(task.id, " && ".join(task.commands), *said, str(log), output)

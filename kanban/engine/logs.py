@@ -53,7 +53,7 @@ class Log:
         if not self._directory.has_directory(self.task, number):
             return None
         path = self._directory.attempt(self.task, number) / self.name
-        return path if self._directory.holds(path) else None
+        return path if self._directory.contains(path) else None
 
     def skip_to_last(self, lines: int, before: int | None = None, reach: int = 2**23) -> None:
         self.offset = stream.offset_before(self.path, lines, before, reach) if self.path else 0

@@ -45,7 +45,7 @@ def check_source(directory: RunDir, run: Run) -> None:
         raise BadInput("bad_workspace", f"--runner ray cannot send a repository that has {what}.")
 
 
-def notices(settings: Settings) -> list[str]:
+def warnings(settings: Settings) -> list[str]:
     is_kept = settings.copy and not settings.ship_copies
     return [f"The nodes do not get {listing(settings.copy)}: see --ship-copies."] * bool(is_kept)
 

@@ -63,8 +63,9 @@ def settle(directory: RunDir, run: Run, task: Task, seen: Observation) -> Settle
     settlement = Settlement(task.id, ending)
     try:
         if trouble := troubles.of(directory, run, task, seen):
-            settlement.fail(trouble[0], troubles.masked(trouble[1], run, task))
-            ending.provider_error = digest.provider_error if trouble[0] == "provider" else None
+            settlement.fail(trouble.kind, troubles.masked(trouble.reason, run, task))
+            ending.cause = trouble.cause
+            ending.provider_error = digest.provider_error if trouble.kind == "provider" else None
         else:
             _twice(_CONTRACTS[task.kind], settlement, directory, run, task, seen)
     except BadInput as error:

@@ -137,13 +137,13 @@ def _tighter(*limits: int | None) -> int | None:
     return min(filter(None, limits), default=None)
 
 
-def notices(staff: Staff, settings: Settings) -> list[str]:
+def warnings(staff: Staff, settings: Settings) -> list[str]:
     team = staff.team
     moved = [
         f"In this run the role {name} uses {', '.join(team.roles[name].lanes)}, not its own lanes."
         for name in staff.moved
     ]
-    moved += remote.notices(settings) if settings.runner == "ray" else []
+    moved += remote.warnings(settings) if settings.runner == "ray" else []
     if settings.worker_sandbox != "workspace-write":
         return moved
     denied = (role for role in team.worker_roles() if team.roles[role].policy == "deny")

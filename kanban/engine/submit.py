@@ -56,7 +56,7 @@ class Request:
 
 class Submitted(NamedTuple):
     directory: RunDir
-    notices: list[str]
+    warnings: list[str]
     lanes: dict[str, str]  # each with the agent that is launched on it, or `pull`
 
 
@@ -116,9 +116,9 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     )
     operating.greet_new_run(runs_dir, team.lanes)
     lanes = {n: lane.agent or "pull" for staff in staffs for n, lane in staff.team.lanes.items()}
-    said = [notice for staff in staffs for notice in staffing.notices(staff, settings)]
+    said = [warning for staff in staffs for warning in staffing.warnings(staff, settings)]
     said += staffing.who_serves(lanes) if blueprint.workflow or "pull" in lanes.values() else []
-    return Submitted(directory, notices(workspace, settings) + list(dict.fromkeys(said)), lanes)
+    return Submitted(directory, warnings(workspace, settings) + list(dict.fromkeys(said)), lanes)
 
 
 def _draw_up(
@@ -164,7 +164,7 @@ def checked_label(label: str) -> str:
     return " ".join(checked_text(label, "The label", MAX_LABEL, required=True).split())
 
 
-def notices(workspace: Path, settings: Settings) -> list[str]:
+def warnings(workspace: Path, settings: Settings) -> list[str]:
     if settings.in_place:
         return []
     unmatched = [each for each in settings.copy if not snapshot.matches(workspace, each)]

@@ -1,12 +1,13 @@
 """What went wrong in an attempt before there was an answer to read, in words."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
 from kanban.core import advice
 from kanban.core.errors import KanbanError
-from kanban.core.model import EndKind, Run, Task
+from kanban.core.model import EndCause, EndKind, Run, Task
 from kanban.core.text import clip, duration, listing
 from kanban.runners import job
 from kanban.runners.job import FailedCommand, Observation
@@ -15,6 +16,12 @@ from kanban.store.layout import RunDir
 from kanban.system import files
 
 MIN_SECRET = 8
+
+
+class Trouble(NamedTuple):
+    kind: EndKind
+    reason: str
+    cause: EndCause | None = None
 
 
 def _lane_environment(run: Run, task: Task) -> dict[str, str]:
@@ -31,30 +38,30 @@ def masked(text: str, run: Run, task: Task) -> str:
     return text
 
 
-def of(directory: RunDir, run: Run, task: Task, seen: Observation) -> tuple[EndKind, str] | None:
+def of(directory: RunDir, run: Run, task: Task, seen: Observation) -> Trouble | None:
     """What went wrong before there was an answer to read."""
     digest, exit, failed = seen.digest or Digest(), seen.exit, seen.failed
     causes = {each.cause for each in (exit, failed and failed.exit) if each}
     if "stopped" in causes:
-        return "stopped", seen.error or advice.STOPPED
+        return Trouble("stopped", seen.error or advice.STOPPED)
     if seen.error or not exit:
-        return "failed", seen.error
+        return Trouble("failed", seen.error)
     # 137 is how a shell reports that a command was killed, as for a lack of memory.
     if "lost" in causes and (lease := task.attempts[-1].lease):
-        return "lost", f"{lease.member} let its lease run out"
+        return Trouble("lost", f"{lease.member} let its lease run out")
     if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
-        return "lost", seen.lost or "It was killed before it finished"
+        return Trouble("lost", seen.lost or "It was killed before it finished")
     if task.kind == "check":
         return None
     if failed and not seen.agent_started:
-        return "failed", account(directory, run, task, failed, with_output=True)
+        return Trouble("failed", account(directory, run, task, failed, with_output=True), "setup")
     if exit.cause == "timeout":
-        return "timed_out", f"It reached its time limit of {duration(exit.seconds)}"
+        return Trouble("timed_out", f"It reached its time limit of {duration(exit.seconds)}")
     if exit.cause == "idle":
         idle = duration(run.settings.idle_timeout)
-        return "timed_out", f"It gave no output and used no CPU for {idle}"
+        return Trouble("timed_out", f"It gave no output and used no CPU for {idle}", "idle")
     if digest.provider_error and task.attempts[-1].lease:
-        return "provider", digest.error
+        return Trouble("provider", digest.error)
     if digest.provider_error:
         agent, fault = AGENTS[task.attempts[-1].agent or ""], digest.provider_error.fault
         names = listing(_lane_environment(run, task))
@@ -63,16 +70,18 @@ def of(directory: RunDir, run: Run, task: Task, seen: Observation) -> tuple[EndK
             "login": f"To mend it, {agent.how_to_log_in}{whose}. ",
             "billing": "Check its plan and billing. ",
         }
-        return "provider", f"{digest.error.rstrip('.')}. {cure.get(fault, '')}".strip()
+        return Trouble("provider", f"{digest.error.rstrip('.')}. {cure.get(fault, '')}".strip())
     if task.attempts[-1].resumes and not digest.thread_id and not digest.turn_completed:
-        return "lost", "Its thread could not be resumed"
+        return Trouble("lost", "Its thread could not be resumed")
     if digest.error:
-        return "failed", digest.error
+        return Trouble("failed", digest.error)
     if exit.code:
         said = _last_lines(files.tail(directory.home(task) / job.STDERR, 2000), 3)
-        return "failed", f"The agent exited with code {exit.code}" + (f": {said}" if said else "")
+        return Trouble(
+            "failed", f"The agent exited with code {exit.code}" + (f": {said}" if said else "")
+        )
     if not digest.turn_completed:
-        return "failed", "The agent exited without completing its turn"
+        return Trouble("failed", "The agent exited without completing its turn")
     return None
 
 

@@ -114,17 +114,17 @@ class Claiming(Arguments):
     wait: Patience = 0
 
 
-class Holding(Arguments):
+class OfClaim(Arguments):
     attempt: str
 
 
-class Completing(Holding):
+class Completing(OfClaim):
     outcome: str | None = None
     result: Annotated[dict[str, Any] | None, Meta(description="With `summary` and `findings`.")] = (
         None
     )
 
 
-class Failing(Holding):
+class Failing(OfClaim):
     error: str
     provider_error: bool = False

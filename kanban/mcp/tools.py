@@ -43,7 +43,7 @@ VIA = "MCP"
 
 
 class Submitted(Status):
-    notices: list[str]
+    warnings: list[str]
 
 
 class Runs(Record):
@@ -97,9 +97,9 @@ class Tools:
         request = submitting.Request(given.task, given.workspace, given.label, plan, flags=flags)
         request.workflow, request.params = given.workflow, given.params
         request.vouches_for_files = self._may_vouch()
-        directory, notices, _ = submitting.submit(self._index.runs_dir, request)
+        directory, warnings, _ = submitting.submit(self._index.runs_dir, request)
         deciding.wake(directory)
-        return Submitted(**asdict(answers.status(directory)), notices=notices)
+        return Submitted(**asdict(answers.status(directory)), warnings=warnings)
 
     def runs(self, given: takes.Selection) -> Runs:
         """List runs, newest first, 20 at a time."""
@@ -217,7 +217,7 @@ class Tools:
         who = pulling.puller(given.role, given.member, given.lane)
         return pulling.claim_within(self._index, who, given.wait, cancelled=cancelled)
 
-    def heartbeat(self, given: takes.Holding) -> pulling.Receipt:
+    def heartbeat(self, given: takes.OfClaim) -> pulling.Receipt:
         """Renew a claim before its `leaseUntil`."""
         return pulling.heartbeat(self._index, given.attempt)
 

@@ -76,7 +76,7 @@ class Assignment(Record, kw_only=True):
     checks: tuple[str, ...] = ()
     builds_on: tuple[str, ...] = ()  # checks that have passed, and whose files these may need
     check_timeout: float
-    notices: dict[str, str] = {}  # by topic, additions to the prompt with `$fields` to fill
+    additions: dict[str, str] = {}  # to the prompt, by topic, with `$fields` to fill
     supervisor_doorbell: str
     supervisor_argv: list[str]
     remote: Remote | None = None

@@ -89,7 +89,7 @@ class _Keeper:
         self.watcher = watcher
         self.earlier = _last_notes(directory)
         if self.earlier and assignment.checkout:
-            assignment.checkout.holds = None
+            assignment.checkout.left = None
         self.worktree = Worktree(assignment.checkout) if assignment.checkout else None
         self.seen = self.earlier.seen if self.earlier else Observation()
         self.generation = self.earlier.generation + 1 if self.earlier else 1
@@ -162,7 +162,7 @@ class _Keeper:
 
     def _tell(self, topic: str, **values: str) -> None:
         """Add to the prompt what is known only once the worktree is ready."""
-        text = Template(self.job.notices[topic]).substitute(values)
+        text = Template(self.job.additions[topic]).substitute(values)
         prompt = self.directory / job.PROMPT
         if text not in (before := prompt.read_text(encoding="utf-8")):
             files.write(prompt, f"{before}\n{text}")

@@ -101,7 +101,7 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     found = [
         File(storable(name), path.stat().st_size)
         for path, name in named
-        if name not in INTERNAL and path.is_file() and directory.holds(path)
+        if name not in INTERNAL and path.is_file() and directory.contains(path)
     ]
     thread = next(
         (a.text for a in islice(Log(directory, task, attempt).read(), 5) if a.kind == "thread"), ""

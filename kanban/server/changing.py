@@ -124,7 +124,7 @@ class Examination(Body):
 
 
 class Created(RunReply):
-    notices: list[str]
+    warnings: list[str]
     lanes: dict[str, str]  # each with the agent that is launched on it, or `pull`
 
 
@@ -158,9 +158,9 @@ def create(index: Index, body: NewRun) -> Created:
         params=body.params,
         issue=body.issue,
     )
-    directory, notices, lanes = submit.submit(index.runs_dir, request)
+    directory, warnings, lanes = submit.submit(index.runs_dir, request)
     deciding.wake(directory)
-    return Created(**asdict(RunReply.of(directory)), notices=notices, lanes=lanes)
+    return Created(**asdict(RunReply.of(directory)), warnings=warnings, lanes=lanes)
 
 
 def replan(directory: RunDir, body: Replan) -> RunReply:

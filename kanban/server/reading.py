@@ -37,7 +37,7 @@ class WorkspaceQuery(Record):
 class Defaults(Reply):
     workspace: str
     settings: Settings
-    notices: list[str]
+    warnings: list[str]
 
 
 class Runs(Listing):
@@ -94,7 +94,7 @@ def defaults(query: WorkspaceQuery) -> Defaults:
     """The settings that a run in this workspace would get."""
     workspace = submit.find_workspace(query.path)
     settings = config.settings_for(workspace, {})
-    return Defaults(str(workspace), settings, submit.notices(workspace, settings))
+    return Defaults(str(workspace), settings, submit.warnings(workspace, settings))
 
 
 def runs(index: Index, query: Selection) -> Runs:

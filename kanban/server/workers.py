@@ -21,16 +21,16 @@ class Claiming(Body):
     lease_seconds: float | None = None
 
 
-class Holding(Body):
+class OfClaim(Body):
     attempt: str
 
 
-class Completing(Holding):
+class Completing(OfClaim):
     outcome: str | None = None
     result: dict[str, Any] | str | None = None
 
 
-class Failing(Holding):
+class Failing(OfClaim):
     error: str
     provider_error: bool = False
 
@@ -57,7 +57,7 @@ async def claim(index: Index, body: Claiming, request: Request) -> Offered:
     return Offered(**asdict(offer))
 
 
-def heartbeat(index: Index, body: Holding) -> Received:
+def heartbeat(index: Index, body: OfClaim) -> Received:
     """Renew the lease of a claimed task."""
     return Received(pulling.heartbeat(index, body.attempt))
 

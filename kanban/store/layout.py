@@ -80,7 +80,7 @@ class RunDir:
     def tmux_session(self) -> str:
         return f"kanban-{self.id}"
 
-    def holds(self, path: Path) -> bool:
+    def contains(self, path: Path) -> bool:
         """False for a link that leads out of the run, which must never be shown as its file."""
         return path.resolve().is_relative_to(self.path.resolve())
 

@@ -34,7 +34,7 @@ class Checkout(Record):
     excludes: str
     commit: str
     carried: str | None = None
-    holds: str | None = None  # a tree that its files and index are known to match
+    left: str | None = None  # a tree that its files and index are known to match
     has_submodules: bool = False
     copied: tuple[str, ...] = ()
     fresh: bool = False  # made anew, with nothing that an earlier attempt left
@@ -180,8 +180,8 @@ class Worktree:
             if (marks := set(os.listdir(self.git_dir))).intersection(_HALF_DONE):
                 return False
             self.clear_locks()
-            holds = None if marks.intersection(_MERGING) else self.checkout.holds
-            if not (holds and self._step_from(holds)):
+            left = None if marks.intersection(_MERGING) else self.checkout.left
+            if not (left and self._step_from(left)):
                 self._check_out()
                 self.git("clean", "-ffdq")
             return True

@@ -50,7 +50,7 @@ def test_a_run_across_two_nodes_with_no_shared_disk(world, cluster, address):
         "test -f built -a -f got",
     ]
     run = world.submit(*flags, plan=plan, env=world.env | {"PRIVATE": "mine"})
-    assert run["passed"] and "do not get .env" in run.answer["notices"][0]
+    assert run["passed"] and "do not get .env" in run.answer["warnings"][0]
     assert (run.file("A.out"), run.file("B.out"), run.file("got")) == (
         "node1 no no ",
         "node2 no no ",

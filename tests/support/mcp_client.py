@@ -22,6 +22,10 @@ class Session:
         assert answer.is_error == is_error and len(text) < 25_000, text[:2000]
         return json.loads(text)["error"] if is_error else answer.structured_content
 
+    def begin(self, tool, **arguments):
+        """Without waiting for the answer: a future."""
+        return self._portal.start_task_soon(self._client.call_tool, tool, arguments)
+
 
 @contextmanager
 def connected(world, *flags):

@@ -65,7 +65,7 @@ export function newRunView() {
   }
 
   function form({ defaultWorkspace, workspaces }) {
-    const { settings = {}, notices = [] } = defaults.use().data ?? {};
+    const { settings = {}, warnings = [] } = defaults.use().data ?? {};
     const check = (name, label) =>
       h(
         "label.check",
@@ -193,7 +193,7 @@ export function newRunView() {
         check("ignoreConfig", t("Ignore the project's config")),
       !draft.workflow && check("planApproval", t("Let me approve the plan before work starts")),
       check("network", t("Let workers use the network")),
-      !draft.setup && notices.map((notice) => h("p.notice", notice)),
+      !draft.setup && warnings.map((warning) => h("p.caution", warning)),
       trouble && h("p.problem", { role: "alert" }, errorText(trouble)),
       h(
         ".buttons.end",

@@ -71,7 +71,7 @@ export function proof(run, result) {
       h("h2", t("Checks")),
       !result.tested &&
         h(
-          "p.notice",
+          "p.caution",
           t(
             checks.length
               ? "Only the workflow's own commands have run."

@@ -114,7 +114,7 @@ export function reviewTab(runId) {
       return [
         task &&
           h(
-            "p.notice",
+            "p.caution",
             t("Only the changes of {task}.", { task: task.id }),
             " ",
             h("a", { href: runLink(runId, "review") }, t("Show all")),
