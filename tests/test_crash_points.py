@@ -52,6 +52,8 @@ def test_nothing_is_lost_or_doubled(world, step):
     argv = [sys.executable, "-c", DYING_SUPERVISOR, str(run.dir), str(step)]
     died = subprocess.run(argv, env=world.env, cwd=world.root).returncode == -9
     assert died == (step < STEPS), "STEPS must be the number of steps that this run has"
+    done = {each["id"] for each in run.do("status")["tasks"] if each["status"] == "completed"}
+    assert done <= set(run.file("a.txt").split()), "done is recorded only after the merge"
 
     assert run.finish()["passed"]
     assert world.starts() == ["A", "A", "B", "judge"]

@@ -169,8 +169,9 @@ def test_an_unreadable_verdict_gets_one_repair_and_never_passes(world, answer):
 
 def test_a_failed_verdict_is_exit_1_but_reading_it_is_0(world):
     world.script(judge=verdict("failed", "It is wrong."))
-    run = world.submit("--max-rounds", 0, code=1)
+    run = world.submit("--max-rounds", 0, "--apply", code=1)
     assert (run.answer["ok"], run.answer["error"]["code"]) == (False, "run_not_passed")
+    assert not (world.repo / "A.out").exists()
     assert (run.do("status")["status"], run["verdict"]) == ("judged", "failed")
     assert "It is wrong." in world.cli("result", code=1)
 

@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -223,8 +224,10 @@ def test_a_terminal_gets_a_live_table_and_closing_it_leaves_the_run_going(world)
     assert world.starts() == ["planner", "A", "judge"]
 
 
-@pytest.mark.parametrize("command", ["auto", "retry", "stop"])
-def test_twenty_calls_at_once_act_once(world, command):
+@pytest.mark.parametrize(
+    ("command", "route"), [("auto", "resume"), ("retry", "retry"), ("stop", "stop")]
+)
+def test_twenty_cli_and_http_calls_at_once_act_once(world, server, command, route):
     if command == "auto":
         run = world.submit("--no-auto")
     elif command == "retry":
@@ -234,9 +237,16 @@ def test_twenty_calls_at_once_act_once(world, command):
         world.script(A=HOLD)
         run = world.submit("-d")
         world.await_signal("A")
-    calls = [world.start("--json", command, run.id) for _ in range(14)]
-    calls += [world.start("--json", "rename", run.id, f"name {n}") for n in range(6)]
-    answers = [json.loads(call.communicate()[0]) for call in calls]
+
+    def call(number):
+        if number % 2 and number < 14:
+            with server.open("POST", f"/api/runs/{run.id}/{route}") as response:
+                return json.load(response)
+        words = (command, run.id) if number < 14 else ("rename", run.id, f"name {number}")
+        return world.json(*words, code=None)
+
+    with ThreadPoolExecutor(20) as pool:
+        answers = list(pool.map(call, range(20)))
     world.signal("go")
     run.finish()
     assert sum(answer["ok"] for answer in answers) == (7 if command == "retry" else 20)

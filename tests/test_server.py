@@ -5,7 +5,6 @@ import re
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
@@ -13,7 +12,7 @@ from filelock import FileLock
 
 from kanban.server import markup
 from tests.support.server import Server
-from tests.support.world import is_alive, say, task, verdict, wait_for
+from tests.support.world import is_alive, say, task, wait_for
 
 NO_TOKEN = {"Authorization": None}
 
@@ -285,23 +284,6 @@ def test_the_environment_sets_the_token_and_a_host_name_is_ignored(world):
     assert server.link == f"http://127.0.0.1:{server.port}/?token=my-token"
     assert server.submit().finish().file("seen") == "token: "
     server.stop()
-
-
-def test_twenty_cli_and_http_retries_launch_once(world, server):
-    world.script({"A.1": "exit 1", "A.2": "await go"}, judge=verdict("passed"))
-    run = world.submit("--max-retries", 0, code=1)
-
-    def retry(number):
-        if number % 2:
-            return world.json("retry", run.id, code=None)["ok"]
-        with suppress(AssertionError):
-            return server.post(f"runs/{run.id}/retry")["ok"]
-        return False
-
-    with ThreadPoolExecutor(20) as pool:
-        assert sum(pool.map(retry, range(20))) == 1
-    world.signal("go")
-    assert run.finish().endings("A") == ["failed", "ok"]
 
 
 def test_markdown_is_the_same_when_its_first_uses_come_at_once():

@@ -192,7 +192,7 @@ class Suite:
             print(
                 name, _seconds(small[name][0]), _seconds(seconds), peaks, sep=" | ", file=sys.stderr
             )
-        for kind in ("kanban", "GET", "MCP", "page"):
+        for kind in ("kanban", "GET", "POST", "MCP", "page"):
             growth = {n: large[n][0] / small[n][0] for n in large if n.startswith(kind)}
             worst = max(growth, key=growth.get)
             work = f"Ten times the input, the worst of {len(growth)}: `{worst}`"

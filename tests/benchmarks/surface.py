@@ -1,4 +1,4 @@
-"""Every way of reading, on an input and on ten times that input."""
+"""The commands, routes, tools and pages, on an input and on ten times that input."""
 
 import json
 import statistics
@@ -7,7 +7,8 @@ import sys
 import time
 from types import SimpleNamespace
 
-from tests.benchmarks.bench import KANBAN, Bench, median
+from tests.benchmarks import changes
+from tests.benchmarks.bench import AGENT, KANBAN, Bench, median
 from tests.benchmarks.served import Served
 from tests.support.mcp_client import connected
 
@@ -18,6 +19,7 @@ ROUTES = """runs; runs?active=1; runs?search=x; lanes; roles; queue; workflows; 
 runs/RUN/result; runs/RUN/plan; runs/RUN/events; runs/RUN/doing; runs/RUN/diff; runs/RUN/tasks/TASK
 runs/RUN/diff/file?path=TASK.txt; runs/LOUD/tasks/TASK/activity; openapi.json"""
 TOOLS = "runs; status RUN; wait RUN; result RUN; diff RUN; logs LOUD TASK; workflows"
+ALLOWED = "--allow-gates", "--allow-sandbox"
 PAGES = {
     "": ".card",
     "team": "text=codex",
@@ -83,7 +85,7 @@ def measure(root, size, log):
                 page.goto(f"{served.url}#/{fill(place)}")
                 page.wait_for_selector(fill(shown), state="attached")
                 found[f"page /{place}"] = time.perf_counter() - began, None
-    with connected(SimpleNamespace(env=bench.env, repo=bench.repo)) as call:
+    with connected(user := SimpleNamespace(env=bench.env, repo=bench.repo)) as call:
 
         def tool(name, *values):
             began = time.perf_counter()
@@ -94,6 +96,12 @@ def measure(root, size, log):
             found[f"MCP {words}"] = median(lambda w=words: tool(*fill(w).split()), 5), None
     for run in live:
         found["kanban stop"] = command(f"stop {run}")
+    command("resume --all")
+    (root / ".kanban").mkdir(exist_ok=True)
+    (root / ".kanban/config.toml").write_text(changes.CONFIG)
+    with Served(bench, bench.runs) as served, connected(user, *ALLOWED) as call:
+        found |= changes.measure(bench, served, call, plan, names["RUN"])
+    found["kanban doctor"] = command(f"doctor --codex-bin {AGENT}")
     found["kanban apply"] = command("apply RUN")
     found["kanban prune --yes"] = command("prune RUN --yes")
     return found

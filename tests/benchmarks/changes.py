@@ -1,0 +1,101 @@
+"""The ways of changing a run, in the order of one run's life, through each interface."""
+
+import json
+import statistics
+import subprocess
+import time
+from collections import defaultdict
+from typing import NamedTuple
+
+from kanban.store import journal
+from kanban.store.layout import RunDir
+
+CONFIG = "max_retries = 0\n[lanes.desk]\n"
+
+
+class Step(NamedTuple):
+    """Words in capitals are filled in. An interface that has no way to take a step skips it."""
+
+    command: str | None
+    route: str | None
+    tool: str | None
+    body: dict = {}
+
+
+def life(plan, path):
+    job = {"plan": plan, "planApproval": True, "lane": ["desk"]}
+    flags = f"--task x --plan {path} --plan-approval --lane desk -d"
+    submit = (
+        Step(f"submit {flags}", "runs", None, job | {"taskText": "x"}),
+        Step(None, None, "submit", job | {"task": "x"}),
+    )
+    who, attempt = {"role": "worker", "member": "m"}, {"attempt": "ATTEMPT"}
+    claim = Step("claim --role worker --member m", "claim", "claim", who)
+    fail = Step("fail --attempt ATTEMPT --error x", "fail", "fail", attempt | {"error": "x"})
+    stop = Step("stop NEW", "runs/NEW/stop", "stop NEW")
+    return [
+        *submit,
+        Step(f"plan NEW --file {path}", "runs/NEW/plan", None, {"plan": plan}),
+        Step("approve NEW", "runs/NEW/approve", "approve NEW", {"gate": "GATE"}),
+        Step("pause NEW", "runs/NEW/pause", None),
+        stop,
+        Step("resume NEW", "runs/NEW/resume", "resume NEW"),
+        claim,
+        Step("heartbeat --attempt ATTEMPT", "heartbeat", "heartbeat", attempt),
+        Step("complete --attempt ATTEMPT", "complete", "complete", attempt),
+        claim,
+        fail,
+        Step("retry NEW", "runs/NEW/retry", "retry NEW"),
+        claim,
+        fail,
+        Step("mark-completed NEW TASK", "runs/NEW/tasks/TASK/mark-completed", None),
+        Step("lanes park desk", "lanes/desk/park", None),
+        Step("lanes unpark desk", "lanes/desk/unpark", None),
+        stop,
+        Step("archive NEW", "runs/NEW/archive", None),
+        *submit,
+        Step("reject NEW", "runs/NEW/reject", "reject NEW", {"gate": "GATE"}),
+        Step("revise RUN x", "runs/RUN/revise", "revise RUN", {"feedback": "x"}),
+    ]
+
+
+def measure(bench, served, call, path, finished):
+    """By name, the median seconds in three lives of a NEW run with the plan at `path`.
+    RUN is the `finished` one."""
+
+    def by_command(words, body):
+        argv = [*bench.command, "--json", *words.split()]
+        return json.loads(subprocess.check_output(argv, env=bench.env, cwd=bench.repo))
+
+    def by_route(route, body):
+        return served.post(route, body)[1]
+
+    def by_tool(words, body):
+        tool, _, run = words.partition(" ")
+        return call(tool, **body, **({"run": run} if run else {}))
+
+    def fill(text):
+        for name, value in names.items():
+            text = text.replace(name, value)
+        return text
+
+    times, names = defaultdict(list), {"RUN": finished}
+    ways = [("kanban --json ", by_command), ("POST /api/", by_route), ("MCP ", by_tool)]
+    for place, (prefix, ask) in list(enumerate(ways)) * 3:
+        for step in life(json.loads(path.read_text()), path):
+            if words := step[place]:
+                body, began = json.loads(fill(json.dumps(step.body))), time.perf_counter()
+                answer = ask(fill(words), body)
+                times[prefix + words.replace(str(path), "FILE")].append(time.perf_counter() - began)
+                names |= _learned(bench, answer)
+        by_command(f"wait {finished}", {})
+    return {name: (statistics.median(seen), None) for name, seen in times.items()}
+
+
+def _learned(bench, answer):
+    if "claim" in answer:
+        return {"ATTEMPT": answer["claim"]["attempt"], "TASK": answer["claim"]["taskId"]}
+    if run_id := answer.get("run", answer).get("runId"):
+        gate = journal.load(RunDir(bench.runs / run_id)).open_gate()
+        return {"NEW": run_id, "GATE": gate.id if gate else ""}
+    return {}
