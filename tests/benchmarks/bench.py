@@ -22,6 +22,18 @@ def timed(argv, **options):
     return time.perf_counter() - began
 
 
+def filled(names, text):
+    for name, value in names.items():
+        text = text.replace(name, value)
+    return text
+
+
+def use_tool(call, words, body):
+    """`words` are an MCP tool's name and then, if it takes them, a run and a task."""
+    tool, *values = words.split()
+    return call(tool, **body, **dict(zip(("run", "task"), values, strict=False)))
+
+
 class Bench:
     def __init__(self, root, command, is_peer=False, files=20):
         self.root, self.command, self.is_peer = root, command, is_peer

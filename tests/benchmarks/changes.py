@@ -5,10 +5,12 @@ import statistics
 import subprocess
 import time
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 from kanban.store import journal
 from kanban.store.layout import RunDir
+from tests.benchmarks.bench import filled, use_tool
 
 CONFIG = "max_retries = 0\n[lanes.desk]\n"
 
@@ -22,7 +24,8 @@ class Step(NamedTuple):
     body: dict = {}
 
 
-def life(plan, path):
+def life(path):
+    plan = json.loads(path.read_text())
     job = {"plan": plan, "planApproval": True, "lane": ["desk"]}
     flags = f"--task x --plan {path} --plan-approval --lane desk -d"
     submit = (
@@ -70,19 +73,11 @@ def measure(bench, served, call, path, finished):
     def by_route(route, body):
         return served.post(route, body)[1]
 
-    def by_tool(words, body):
-        tool, _, run = words.partition(" ")
-        return call(tool, **body, **({"run": run} if run else {}))
-
-    def fill(text):
-        for name, value in names.items():
-            text = text.replace(name, value)
-        return text
-
     times, names = defaultdict(list), {"RUN": finished}
+    steps, fill, by_tool = life(path), partial(filled, names), partial(use_tool, call)
     ways = [("kanban --json ", by_command), ("POST /api/", by_route), ("MCP ", by_tool)]
     for place, (prefix, ask) in list(enumerate(ways)) * 3:
-        for step in life(json.loads(path.read_text()), path):
+        for step in steps:
             if words := step[place]:
                 body, began = json.loads(fill(json.dumps(step.body))), time.perf_counter()
                 answer = ask(fill(words), body)

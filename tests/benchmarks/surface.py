@@ -5,10 +5,11 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from types import SimpleNamespace
 
 from tests.benchmarks import changes
-from tests.benchmarks.bench import AGENT, KANBAN, Bench, median
+from tests.benchmarks.bench import AGENT, KANBAN, Bench, filled, median, use_tool
 from tests.benchmarks.served import Served
 from tests.support.mcp_client import connected
 
@@ -48,10 +49,7 @@ def measure(root, size, log):
     names["LOUD"] = bench.run([[0]])
     del bench.env["BENCH_LOG"]
 
-    def fill(text):
-        for name, value in names.items():
-            text = text.replace(name, value)
-        return text
+    fill = partial(filled, names)
 
     def command(words):
         argv = [sys.executable, "-I", "-S", "-c", METER, *bench.command, *fill(words).split()]
@@ -87,13 +85,13 @@ def measure(root, size, log):
                 found[f"page /{place}"] = time.perf_counter() - began, None
     with connected(user := SimpleNamespace(env=bench.env, repo=bench.repo)) as call:
 
-        def tool(name, *values):
+        def tool(words):
             began = time.perf_counter()
-            call(name, **dict(zip(("run", "task"), values, strict=False)))
+            use_tool(call, words, {})
             return time.perf_counter() - began
 
         for words in _each(TOOLS):
-            found[f"MCP {words}"] = median(lambda w=words: tool(*fill(w).split()), 5), None
+            found[f"MCP {words}"] = median(lambda w=words: tool(fill(w)), 5), None
     for run in live:
         found["kanban stop"] = command(f"stop {run}")
     command("resume --all")
