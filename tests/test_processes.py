@@ -251,6 +251,8 @@ def test_twenty_cli_and_http_calls_at_once_act_once(world, server, command, rout
     run.finish()
     assert sum(answer["ok"] for answer in answers) == (7 if command == "retry" else 20)
     assert world.starts().count("A") == (2 if command == "retry" else 1)
+    endings = {"auto": ["ok"], "retry": ["failed", "ok"], "stop": ["stopped"]}
+    assert run.endings("A") == endings[command]
     assert run.read("journal.jsonl").count("RunRenamed") == 6
     assert run["status"] == ("stopped" if command == "stop" else "judged")
 
