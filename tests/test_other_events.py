@@ -49,7 +49,7 @@ def digest_of(name, events, exit_code):
     digest = Digest()
     for activity in read(name, events):
         digest.add(activity)
-    AGENTS[name].conclude(digest, exit_code)
+    AGENTS[name].conclude(digest, exit_code, {})
     return digest
 
 

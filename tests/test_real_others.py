@@ -54,7 +54,7 @@ class Bench:
             "writable": (self.out,),
             **choices,
         }
-        start = agent.start(Call(self.program, self.cwd, self.home, *files, **choices))
+        start = agent.start(Call(self.program, self.cwd, self.home, *files, **choices), self.env)
         self.process = subprocess.run(
             start.argv,
             input=prompt.encode(),
@@ -69,7 +69,7 @@ class Bench:
         for activity in self.activities:
             digest.add(activity)
             self.answer.add(activity)
-        agent.conclude(digest, self.process.returncode)
+        agent.conclude(digest, self.process.returncode, self.env)
         return digest
 
     @property

@@ -13,6 +13,7 @@ from kanban.agents.protocol import (
     Activity,
     Agent,
     Call,
+    Environment,
     Start,
     from_status,
     options,
@@ -100,7 +101,7 @@ class Claude(Agent):
     patience = 180  # each retry follows a Retry-After of up to a minute
     cumulative = ("cost",)
 
-    def start(self, call: Call) -> Start:
+    def start(self, call: Call, env: Environment) -> Start:
         tools, rules = _permissions(call)
         settings: dict[str, object] = {"permissions": {"allow": rules}, "autoMemoryEnabled": False}
         if call.sandbox == "read-only":
@@ -108,12 +109,12 @@ class Claude(Agent):
         argv = [call.program, "-p", "--output-format", "stream-json", "--verbose"]
         # A rule can only add permissions, but a tool that is not listed does not exist.
         argv += ["--tools", ",".join(tools)]
-        env = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES)}
+        added = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES)}
         if call.policy == "ask":
             servers = {"permissions": {"command": call.broker[0], "args": call.broker[1:]}}
             argv += ["--mcp-config", json.dumps({"mcpServers": servers})]
             argv += ["--permission-prompt-tool", "mcp__permissions__ask"]
-            env |= dict.fromkeys(
+            added |= dict.fromkeys(
                 ("MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"), FOR_EVER
             )
         argv += ["--permission-mode", "default" if call.policy == "ask" else "dontAsk"]
@@ -125,7 +126,7 @@ class Claude(Agent):
         if instructions.is_file() and instructions.is_relative_to(call.cwd.resolve()):
             argv += ["--append-system-prompt-file", str(instructions)]
         argv += options({"--model": call.model, "--effort": call.effort, "--resume": call.thread})
-        return Start([*argv, *call.arguments], env)
+        return Start([*argv, *call.arguments], added)
 
     def read(self, line: bytes) -> list[Activity]:
         try:

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from kanban.agents.protocol import Activity, ActivityKind, Agent, Call, Start, stray
+from kanban.agents.protocol import Activity, ActivityKind, Agent, Call, Environment, Start, stray
 from kanban.core.model import ProviderError, ProviderFault, Usage
 
 # `turn.failed` has no code, only a message of Codex's own making. The first match counts.
@@ -77,7 +77,7 @@ class Codex(Agent):
     patience = 60
     cumulative = ("input_tokens", "cached_input_tokens", "output_tokens")
 
-    def start(self, call: Call) -> Start:
+    def start(self, call: Call, env: Environment) -> Start:
         argv = [call.program, "exec", "--json", "--skip-git-repo-check"]
         if call.policy == "auto" and call.sandbox == "workspace-write":
             argv += ["--approve-for-me"]  # it implies that sandbox, and refuses to be told so

@@ -12,6 +12,7 @@ from kanban.agents.protocol import (
     Agent,
     Call,
     Digest,
+    Environment,
     Start,
     from_status,
     options,
@@ -74,7 +75,7 @@ class Gemini(Agent):
     how_to_log_in = "run `gemini` and sign in, or set GEMINI_API_KEY"
     patience = 240  # only the user's own `general.maxAttempts` shortens it
 
-    def start(self, call: Call) -> Start:
+    def start(self, call: Call, env: Environment) -> Start:
         policy = call.home / "gemini-policy.toml"
         if commas := [
             path for path in (policy, *call.readable, *call.writable) if "," in str(path)
@@ -113,7 +114,7 @@ class Gemini(Agent):
             return [_result(event)]
         return [Activity("warning", event.message)] if event.type == "error" else []
 
-    def conclude(self, digest: Digest, exit_code: int | None) -> None:
+    def conclude(self, digest: Digest, exit_code: int | None, env: Environment) -> None:
         if digest.turn_completed:
             return
         if exit_code == NOT_LOGGED_IN:

@@ -16,6 +16,7 @@ from kanban.agents.protocol import (
     Agent,
     Call,
     Digest,
+    Environment,
     Start,
     from_status,
     options,
@@ -113,7 +114,7 @@ class Opencode(Agent):
     guards_readable = False  # a patch's `Move to:` is checked only as a place that may be read
     patience = 100  # unless the provider sends a Retry-After, which it follows however long
 
-    def start(self, call: Call) -> Start:
+    def start(self, call: Call, env: Environment) -> Start:
         if call.sandbox != "danger-full-access" and (plugin := _plugin(call.cwd)):
             return refusal(
                 f"opencode cannot be kept from running the plugins of {plugin}, which a"
@@ -150,7 +151,7 @@ class Opencode(Agent):
             return [_tool(part, part.state)]
         return [Activity(_TEXTS[event.type], part.text)] if event.type in _TEXTS else []
 
-    def conclude(self, digest: Digest, exit_code: int | None) -> None:
+    def conclude(self, digest: Digest, exit_code: int | None, env: Environment) -> None:
         if exit_code is None:  # a summary of a long context ends just as the turn does
             digest.turn_completed = False
 

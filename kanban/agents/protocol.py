@@ -14,6 +14,7 @@ from kanban.core.team import Policy
 MAX_ANSWER = 2**21  # of an answer that comes in pieces, this much of the end is kept
 _FAULTS: dict[int, ProviderFault] = {401: "login", 402: "billing", 403: "login", 429: "rate"}
 
+Environment = Mapping[str, str]  # an attempt's variables, including its lane's
 ActivityKind = Literal[
     "thread",
     "message",
@@ -123,13 +124,13 @@ class Agent(Protocol):
     policies: tuple[Policy, ...] = ("deny", "allow")  # `allow` is a call with full access
     cumulative: tuple[str, ...] = ()  # the fields of `Usage` that cover a whole resumed thread
 
-    def start(self, call: Call) -> Start: ...
+    def start(self, call: Call, env: Environment) -> Start: ...
 
     def read(self, line: bytes) -> list[Activity]:
         """Never raises, whatever the line holds. It may be any line: there is no state."""
 
-    def conclude(self, digest: Digest, exit_code: int | None) -> None:
-        """Add what only the exit code tells."""
+    def conclude(self, digest: Digest, exit_code: int | None, env: Environment) -> None:
+        """Add what the events do not tell, from the exit code or the agent's own files."""
         return
 
     def reopen(self, thread_id: str) -> list[str]:

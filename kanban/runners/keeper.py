@@ -16,6 +16,7 @@ from typing import TypeVar
 import msgspec
 
 from kanban.agents import AGENTS
+from kanban.core.errors import KanbanError
 from kanban.core.model import Record
 from kanban.core.text import listing, storable
 from kanban.runners import family, job
@@ -170,18 +171,23 @@ class _Keeper:
     def _run_agent(self, agent: str) -> None:
         seen, directory = self.seen, self.directory
         recorder = Recorder(directory, AGENTS[agent])
+        env, lane = self.env, self.job.lane_with_env
+        try:
+            env = env | (tables.lane_environment(lane) if lane else {})
+        except KanbanError:
+            if not seen.agent_started:  # a finished agent's work counts even if its lane is gone
+                raise
         if not seen.agent_started:
             # Only now: what confines an agent depends on the links and plugins in its worktree.
             assert self.job.call
-            lane, start = self.job.lane_with_env, AGENTS[agent].start(self.job.call)
-            env = self.env | (tables.lane_environment(lane) if lane else {}) | start.env
+            start = AGENTS[agent].start(self.job.call, env)
             self._note()  # for the file system's own idea of now, which may lag the clock's
             seen.agent_started, seen.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(durable=True)
             seen.exit = self.watcher.run(
                 start.argv,
                 self.job.cwd,
-                env,
+                env | start.env,
                 (directory / job.PROMPT, directory / job.EVENTS, directory / job.STDERR),
                 self.job.timeout,
                 self.job.idle_timeout,
@@ -193,7 +199,7 @@ class _Keeper:
         seen.digest = recorder.digest
         seen.exit = seen.exit or Exit(None, "lost")
         AGENTS[agent].conclude(
-            recorder.digest, seen.exit.code if seen.exit.cause == "exited" else None
+            recorder.digest, seen.exit.code if seen.exit.cause == "exited" else None, env
         )
         if recorder.digest.turn_completed and seen.exit.cause in ("lost", "stopped"):
             seen.exit = Exit(0, seconds=seen.exit.seconds)  # it is not paid for twice
