@@ -76,4 +76,4 @@ def for_url(url: str) -> Target:
     if not (plugin := apprise.Apprise.instantiate(url)):
         scheme = url.partition("://")[0][:20] if "://" in url else "no scheme"
         raise BadInput("bad_config", f"[notify] has a URL ({scheme}) that Apprise cannot use.")
-    return matrix.Card(plugin) if matrix.takes_cards(plugin) else Service(plugin)
+    return matrix.Card(plugin, url) if matrix.takes_cards(plugin, url) else Service(plugin)
