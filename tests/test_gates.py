@@ -2,13 +2,10 @@
 
 import json
 import os
-import subprocess
 import sys
 
-import pytest
-
-from kanban.store.adapters import SHIPPED
 from tests.support.flows import END, answer, claim, flow, path_of, pulled, save, stage, start, until
+from tests.support.github import check, pull_request
 from tests.support.world import is_alive, wait_for
 
 SIGN = {"id": "sign", "after": "a"}
@@ -153,71 +150,6 @@ def test_an_adapter_that_others_could_change_is_never_run(world):
         wait_for(lambda: "another user" in polled(run, "error"))
 
 
-def pull_request(head, checks=(), reviews=(), decision=None):
-    rollup = {"statusCheckRollup": {"contexts": {"nodes": list(checks)}}}
-    return {
-        "url": "https://example.invalid/1",
-        "state": "OPEN",
-        "number": 1,
-        "headRefOid": head,
-        "reviewDecision": decision,
-        "reviews": {"nodes": list(reviews)},
-        "statusCheckRollup": {"nodes": [{"commit": rollup}]},
-    }
-
-
-def check(conclusion, name="test", day=1):
-    return {
-        "__typename": "CheckRun",
-        "name": name,
-        "conclusion": conclusion,
-        "startedAt": f"2027-01-0{day}T00:00:00Z",
-    }
-
-
-def review(state, commit="head", who="MEMBER"):
-    return {
-        "author": {"login": "r"},
-        "authorAssociation": who,
-        "state": state,
-        "body": "Rename it.",
-        "commit": {"oid": commit},
-    }
-
-
-@pytest.mark.parametrize(
-    ("pull", "expected"),
-    [
-        (pull_request("head", [check("SUCCESS"), check("SKIPPED", "docs")]), "passed"),
-        (pull_request("head"), "pending"),
-        (pull_request("old", [check("SUCCESS")]), "pending"),
-        (pull_request("head", [check("SUCCESS"), check(None, "slow")]), "pending"),
-        (pull_request("head", [check("SUCCESS", day=2), check("FAILURE")]), "passed"),
-        (pull_request("head", [check("TIMED_OUT")]), "checks_failed"),
-        (pull_request("head", [{"__typename": "StatusContext", "context": "ci", "state": "ERROR"}]), "checks_failed"),
-        (pull_request("head", [check("SUCCESS")], decision="REVIEW_REQUIRED"), "pending"),
-        (pull_request("head", [check("SUCCESS")], [review("CHANGES_REQUESTED")]), "changes_requested"),
-        (pull_request("head", [check("SUCCESS")], [review("CHANGES_REQUESTED", who="NONE")]), "passed"),
-        (pull_request("head", [check("SUCCESS")], [review("CHANGES_REQUESTED", "old")]), "pending"),
-        (pull_request("head", [], [review("APPROVED", "old")]), "pending"),
-        (pull_request("head", [], [review("CHANGES_REQUESTED"), review("APPROVED")]), "passed"),
-    ],
-)  # fmt: skip
-def test_the_github_adapter_reads_checks_and_reviews(world, github, pull, expected):
-    github.pull = lambda: pull
-    request = json.dumps({"input": {}, "branch": "kanban/x", "commit": "head"})
-    done = subprocess.run(
-        [sys.executable, SHIPPED["github"]],
-        input=request,
-        env=world.env,
-        capture_output=True,
-        text=True,
-    )
-    assert not done.stderr
-    said = json.loads(done.stdout)
-    assert (said.get("outcome", said["status"]), said["commit"]) == (expected, pull["headRefOid"])
-
-
 def test_the_factory_runs_from_intake_to_the_leave_to_merge(world, github):
     world.script(intake=answer("accepted"), analyst=answer("complete", "Change one file."))
     world.script(engineer='echo "$KANBAN_TASK_ID" > work')
@@ -231,11 +163,11 @@ def test_the_factory_runs_from_intake_to_the_leave_to_merge(world, github):
     assert f"git push origin {run['branch']}" in polled(run, "pending")
 
     results = iter(["FAILURE", "SUCCESS"])
-    github.pull = lambda: pull_request(
-        world.git("rev-parse", run["branch"]), [check(next(results))]
-    )
+    github.pulls = lambda: [
+        pull_request(world.git("rev-parse", run["branch"]), [check(next(results))])
+    ]
     until(run.do("resume"), status="waiting")
-    assert "The check test ended as FAILURE" in run.read("workers/implement-2/prompt.md")
+    assert "The check CI / test ended as FAILURE" in run.read("workers/implement-2/prompt.md")
     assert run.do("approve", "merge", "--watch")["passed"]
     assert [each["outcome"] for each in run["decisions"]] == [
         "approved",

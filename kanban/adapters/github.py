@@ -2,105 +2,308 @@
 """A gate's adapter: the checks and reviews of the pull request for a run's branch, through `gh`.
 
 It only reads. The gate's `input` may hold `pr` (a number, URL or branch), `repo` (OWNER/NAME),
-`approvals` (how many are needed for this very commit) and `checks` (names that must be among them).
+`approvals` (how many are needed for this very commit) and `checks` (names that must succeed).
 """
 
 from __future__ import annotations
 
 import json
+import os
+import re
 import shlex
 import subprocess
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
-FIELDS = "url,state,headRefOid,statusCheckRollup,reviewDecision,reviews"
+if TYPE_CHECKING:  # an installed copy is run by whichever python3 the system has
+    Json = dict[str, Any]
+
+FIELDS = "id,url,state,mergeable,reviewDecision,headRefOid,headRepositoryOwner,isCrossRepository"
+MEMBERS = ("OWNER", "MEMBER", "COLLABORATOR")
+
 FINE = ("SUCCESS", "NEUTRAL", "SKIPPED")
-UNDER_WAY = ("", "PENDING", "EXPECTED", "STALE")
+UNDER_WAY = ("REQUESTED", "QUEUED", "PENDING", "EXPECTED", "IN_PROGRESS")
+FOR_A_PERSON = {  # no change to the code cures these
+    "CANCELLED": "was cancelled: run it again",
+    "STALE": "is stale: run it again",
+    "ACTION_REQUIRED": "needs your action or approval",
+    "WAITING": "waits for its deployment to be allowed",
+}
+
+# `gh pr view` does not give a check's event, a workflow that has no job yet, or who can push.
+PAGE = "(first: 100, after: $after) { pageInfo { hasNextPage endCursor } nodes { ...item } }"
+ON_COMMIT = 'repository { object(oid: "%s") { ... on Commit { %s } } }'
+WORKFLOW_RUN = "workflowRun { event url workflow { id name } }"
+CHECK = f"""StatusCheckRollupContext {{
+    ... on StatusContext {{ context state createdAt targetUrl }}
+    ... on CheckRun {{
+        name status conclusion startedAt detailsUrl checkSuite {{ app {{ id }} {WORKFLOW_RUN} }}
+    }}
+}}"""
+SUITE = f"CheckSuite {{ status conclusion createdAt {WORKFLOW_RUN} }}"
+REVIEW = """PullRequestReview {
+    id state body author { login } authorAssociation authorCanPushToRepository commit { oid }
+}"""
 
 
-def answer(request: dict[str, Any]) -> dict[str, Any]:
-    given, branch = request["input"], request["branch"]
-    repo = [f"--repo={given['repo']}"] if given.get("repo") else []
-    argv = ["gh", "pr", "view", *repo, "--json", FIELDS, "--", str(given.get("pr") or branch)]
-    try:
-        done = subprocess.run(argv, capture_output=True, encoding="utf-8", stdin=subprocess.DEVNULL)
-    except FileNotFoundError:
-        sys.exit("gh was not found: install the GitHub CLI, and run `gh auth login`.")
-    if "no pull requests found" in done.stderr:
-        name = shlex.quote(branch)
-        how = f"git push origin {name} && gh pr create --head {name}"
-        return {"status": "pending", "summary": f"There is no pull request yet: {how}"}
-    if done.returncode:
-        sys.exit(done.stderr.strip())
-    pull = json.loads(done.stdout)
-    return {"commit": pull["headRefOid"], **judge(pull, given, request)}
+class Check(NamedTuple):
+    source: tuple[str, ...]  # a workflow and its event, or an app; empty for a commit status
+    name: str
+    full_name: str  # with its workflow's
+    state: str
+    started: str
+    url: str
 
 
-def judge(pull: dict[str, Any], given: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
-    url, head = pull["url"], pull["headRefOid"]
-    if head != request["commit"]:
-        return {
-            "status": "pending",
-            "summary": f"Push it: git push origin {shlex.quote(request['branch'])}",
-        }
+def answer(request: Json) -> Json:
+    pull = find_pull(request)
+    if not pull:
+        return pending(f"There is no pull request yet. {how_to_publish(request, create=True)}")
+    return {"commit": pull["headRefOid"], **judge(pull, request)}
+
+
+def judge(pull: Json, request: Json) -> Json:
+    url, head, given = pull["url"], pull["headRefOid"], request["input"]
     if pull["state"] == "CLOSED":
-        return {"status": "pending", "summary": f"{url} is closed: reopen it, or reject the gate."}
+        return pending(f"{url} is closed: reopen it, or reject the gate.")
+    if head != request["commit"]:
+        return pending(how_to_publish(request, create=pull["state"] == "MERGED"))
 
-    checks = latest_checks(pull["statusCheckRollup"] or [])
-    states = {name: state_of(check) for name, check in checks.items()}
-    if failed := [name for name, state in states.items() if state not in FINE + UNDER_WAY]:
-        links = {n: checks[n].get("detailsUrl") or checks[n].get("targetUrl") or "" for n in failed}
-        issues = [f"The check {name} ended as {states[name]}. {links[name]}" for name in failed]
+    checks = read_checks(pull)
+    unsettled = [check for check in checks if check.state not in FINE]
+    # A workflow may have failed, or not have ended, though none of its jobs shows that.
+    explained = {check.source for check in unsettled}
+    unsettled += [
+        run for run in read_workflows(pull) if run.state not in FINE and run.source not in explained
+    ]
+    if failed := [check for check in unsettled if check.state not in (*UNDER_WAY, *FOR_A_PERSON)]:
+        issues = [f"The check {c.full_name} ended as {c.state}. {c.url}" for c in failed]
         return failure("checks_failed", f"Checks failed on {url}.", issues)
 
     # A review of an earlier commit neither passes nor fails this one.
-    verdicts = [each for each in pull["reviews"] if each["state"] not in ("COMMENTED", "PENDING")]
-    last = {each["author"]["login"]: each for each in verdicts if is_member(each)}
-    current = [each for each in last.values() if each["commit"]["oid"] == head]
-    if against := [each for each in current if each["state"] == "CHANGES_REQUESTED"]:
-        issues = [f"{e['author']['login']}: {e['body'] or 'see the comments'}" for e in against]
+    reviews = read_reviews(pull)
+    current = [each for each in reviews if (each["commit"] or {}).get("oid") == head]
+    if against := [each for each in current if asks_for_changes(each) and is_trusted(each)]:
+        issues = [f"{author(each)}: {each['body'] or 'see the comments'}" for each in against]
         return failure("changes_requested", f"Changes were requested on {url}.", issues)
 
+    if steps := steps_for_a_person(pull, unsettled, reviews):
+        return pending(f"{url} needs a person. {' '.join(steps)}")
+
+    succeeded = [check for check in checks if check.state == "SUCCESS"]
+    approvals = sum(e["state"] == "APPROVED" and e["authorCanPushToRepository"] for e in current)
+    awaited = [check.full_name for check in unsettled]
     required = given.get("checks", [])
-    required = [required] if isinstance(required, str) else required
-    known = {*checks, *(check.get("name") for check in checks.values())}
-    awaited = [name for name, state in states.items() if state in UNDER_WAY]
-    awaited += [name for name in required if name not in known]
-    approvals = sum(each["state"] == "APPROVED" for each in current)
+    for name in [required] if isinstance(required, str) else required:
+        states = {check.state for check in checks if name in (check.name, check.full_name)}
+        if not states:
+            awaited.append(name)
+        elif states <= {"SKIPPED", "NEUTRAL"}:
+            awaited.append(f"{name} (it was skipped or neutral, and must succeed)")
     lacks_review = pull["reviewDecision"] in ("REVIEW_REQUIRED", "CHANGES_REQUESTED")
-    lacks_review |= any(each["state"] == "CHANGES_REQUESTED" for each in last.values())
+    lacks_review |= any(map(asks_for_changes, reviews))
     if lacks_review or approvals < int(given.get("approvals", 0)):
         awaited.append("a review")
-    if not (checks or approvals or awaited):  # just after a push, no check has been reported yet
-        awaited.append("any check or approval")
+    if not (succeeded or approvals or awaited):
+        awaited.append("a check that succeeds, or an approval")
+    if pull["state"] == "OPEN" and pull["mergeable"] == "UNKNOWN":
+        awaited.append("GitHub's test for conflicts")
     if awaited:
-        return {"status": "pending", "summary": f"{url} waits for: {', '.join(awaited)}."}
-    return {"status": "passed", "summary": f"{url}: {len(checks)} checks, {approvals} approvals."}
+        return pending(f"{url} waits for: {', '.join(dict.fromkeys(awaited))}.")
+    summary = f"{url}: {len(succeeded)} checks, {approvals} approvals."
+    return {"status": "passed", "summary": summary}
 
 
-def latest_checks(rollup: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """A check that was run again is listed once for each time. One still queued is the latest."""
+def steps_for_a_person(pull: Json, checks: list[Check], reviews: list[Json]) -> list[str]:
+    steps = [
+        f"The check {check.full_name} {FOR_A_PERSON[check.state]}. {check.url}".strip()
+        for check in checks
+        if check.state in FOR_A_PERSON
+    ]
+    # A private member who cannot push looks like a stranger, so anyone's objection holds the gate.
+    steps += [
+        f"{author(review)}, who is not known as a member, asked for changes: "
+        "read the review, then dismiss it or decide the gate."
+        for review in reviews
+        if asks_for_changes(review) and not is_trusted(review)
+    ]
+    if pull["state"] == "OPEN" and pull["mergeable"] == "CONFLICTING":
+        steps.append("Resolve its conflicts: GitHub runs no pull_request workflow until then.")
+    return steps
 
-    def order(check: dict[str, Any]) -> tuple[bool, str]:
-        return state_of(check) in UNDER_WAY, check.get("startedAt") or ""
 
-    def name(check: dict[str, Any]) -> str:
-        parts = check.get("workflowName"), check.get("name"), check.get("context")
-        return " / ".join(filter(None, parts))
+def how_to_publish(request: Json, *, create: bool) -> str:
+    if request.get("includesUncommitted"):
+        return (
+            "The branch holds your uncommitted and untracked files, and pushing it would publish "
+            "them. Commit or ignore them and submit again, or decide the gate by hand with "
+            "`kanban approve` or `kanban reject`."
+        )
+    head = request["branch"]
+    command = f"git push origin {shlex.quote(head)}"
+    if create:
+        owners = remote_owners()
+        is_maybe_fork = len(set(owners.values())) > 1 or repo_option(request)
+        if is_maybe_fork and "origin" in owners:
+            head = f"{owners['origin']}:{head}"
+        command += f" && gh pr create {shlex.join([*repo_option(request), '--head', head])}"
+    return f"Push it: {command}"
 
-    return {name(check): check for check in sorted(rollup, key=order)}
+
+def find_pull(request: Json) -> Json | None:
+    options = [*repo_option(request), "--json", FIELDS]
+    if named := request["input"].get("pr"):
+        found: Json | None = gh("pr", "view", *options, "--", str(named))
+        return found
+    pulls = gh("pr", "list", *options, f"--head={request['branch']}", "--state=all", "--limit=100")
+    # Anyone can give a branch of their own fork the same name.
+    owners = remote_owners().values()
+    ours = [
+        pull
+        for pull in pulls
+        if not pull["isCrossRepository"] or pull["headRepositoryOwner"]["login"].lower() in owners
+    ]
+    return min(ours, key=lambda pull: pull["state"] != "OPEN", default=None)  # the newest is first
 
 
-def state_of(check: dict[str, Any]) -> str:
-    return str(check.get("conclusion") or check.get("state") or "")
+def repo_option(request: Json) -> list[str]:
+    repo = request["input"].get("repo")
+    return [f"--repo={repo}"] if repo else []
 
 
-def is_member(review: dict[str, Any]) -> bool:
+def remote_owners() -> dict[str, str]:
+    """For each of the workspace's remotes, the owner of the repository that it pushes to."""
+    listed = subprocess.run(["git", "remote", "-v"], capture_output=True, text=True).stdout
+    found = re.findall(r"^(\S+)\t.*[:/]([\w.-]+)/[\w.-]+/? \(push\)$", listed, re.MULTILINE)
+    return {remote: owner.lower() for remote, owner in found}
+
+
+def read_checks(pull: Json) -> list[Check]:
+    path = ON_COMMIT % (pull["headRefOid"], f"statusCheckRollup {{ contexts{PAGE} }}")
+    checks = []
+    for node in read_all(pull, path, CHECK):
+        name, suite = node.get("name") or node["context"], node.get("checkSuite") or {}
+        source: tuple[str, ...] = (suite["app"]["id"],) if suite.get("app") else ()
+        full_name = name
+        if run := suite.get("workflowRun"):
+            source = (run["workflow"]["id"], run["event"])
+            full_name = f"{run['workflow']['name']} / {name}"
+        checks.append(
+            Check(
+                source=source,
+                name=name,
+                full_name=full_name,
+                state=node.get("conclusion") or node.get("status") or node["state"],
+                started=node.get("startedAt") or node.get("createdAt") or "",
+                url=node.get("detailsUrl") or node.get("targetUrl") or "",
+            )
+        )
+    return latest(checks)
+
+
+def read_workflows(pull: Json) -> list[Check]:
+    """Other suites are left out: GitHub queues one for each app, even if it never reports."""
+    runs = [
+        Check(
+            source=(run["workflow"]["id"], run["event"]),
+            name=run["workflow"]["name"],
+            full_name=run["workflow"]["name"],
+            state=suite["conclusion"] or suite["status"],
+            started=suite["createdAt"],
+            url=run["url"],
+        )
+        for suite in read_all(pull, ON_COMMIT % (pull["headRefOid"], f"checkSuites{PAGE}"), SUITE)
+        if (run := suite["workflowRun"]) and run["event"].startswith(("push", "pull_request"))
+    ]
+    return latest(runs)
+
+
+def latest(checks: list[Check]) -> list[Check]:
+    """A check is listed once for each time it ran. A skipped run replaces no real result."""
+
+    def order(check: Check) -> tuple[bool, bool, str, bool]:
+        is_running = check.state in (*UNDER_WAY, "WAITING")
+        return is_running, check.state != "SKIPPED", check.started, check.state not in FINE
+
+    return list({(check.source, check.name): check for check in sorted(checks, key=order)}.values())
+
+
+def read_reviews(pull: Json) -> list[Json]:
+    """The last verdict of each reviewer. A deleted account's reviews have no author."""
+    return list(
+        {
+            author(review) if review["author"] else review["id"]: review
+            for review in read_all(pull, f"reviews{PAGE}", REVIEW)
+            if review["state"] not in ("COMMENTED", "PENDING")
+        }.values()
+    )
+
+
+def author(review: Json) -> str:
+    return str(review["author"]["login"]) if review["author"] else "ghost"
+
+
+def asks_for_changes(review: Json) -> bool:
+    return bool(review["state"] == "CHANGES_REQUESTED")
+
+
+def is_trusted(review: Json) -> bool:
     """Anyone can review a public repository, and a review's words go to an agent."""
-    return review["authorAssociation"] in ("OWNER", "MEMBER", "COLLABORATOR")
+    return review["authorCanPushToRepository"] or review["authorAssociation"] in MEMBERS
 
 
-def failure(outcome: str, summary: str, issues: list[str]) -> dict[str, Any]:
+def read_all(pull: Json, path: str, item: str) -> list[Json]:
+    """Every page of the one list that `path` selects below the pull request."""
+    query = (
+        f"query($id: ID!, $after: String) {{ node(id: $id) {{ ... on PullRequest {{ {path} }} }} }}"
+        f" fragment item on {item}"
+    )
+    words = ["api", "graphql", f"--hostname={urlsplit(pull['url']).hostname}"]
+    words += ["-f", f"query={query}", "-f", f"id={pull['id']}"]
+    nodes: list[Json] = []
+    cursor: list[str] = []
+    while True:
+        page = gh(*words, *cursor)["data"]
+        while page and "nodes" not in page:
+            (page,) = page.values()
+        if not page:  # a commit with no checks has no rollup
+            return nodes
+        nodes += page["nodes"]
+        if not page["pageInfo"]["hasNextPage"]:
+            return nodes
+        cursor = ["-f", f"after={page['pageInfo']['endCursor']}"]
+
+
+def gh(*words: str) -> Any:
+    try:
+        done = subprocess.run(
+            ["gh", *words],
+            env=gh_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+        )
+    except FileNotFoundError:
+        sys.exit("gh was not found: install the GitHub CLI, and run `gh auth login`.")
+    if not done.returncode:
+        return json.loads(done.stdout)
+    if "no pull requests found" in done.stderr:
+        return None
+    sys.exit(done.stderr.strip())
+
+
+def gh_environment() -> dict[str, str]:
+    """Without the variables that make gh colour, page or annotate what it writes to a pipe."""
+    unwanted = ("CLICOLOR_FORCE", "GH_FORCE_TTY", "GH_DEBUG", "DEBUG")
+    return {name: value for name, value in os.environ.items() if name not in unwanted}
+
+
+def pending(summary: str) -> Json:
+    return {"status": "pending", "summary": summary}
+
+
+def failure(outcome: str, summary: str, issues: list[str]) -> Json:
     findings = [{"severity": "major", "issue": issue.strip()} for issue in issues]
     return {"status": "failed", "outcome": outcome, "summary": summary, "findings": findings}
 

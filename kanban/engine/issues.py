@@ -4,14 +4,15 @@ import re
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from kanban.adapters.github import MEMBERS, gh_environment
 from kanban.core.errors import BadInput
 from kanban.core.text import storable
 
 TIMEOUT = 60
-MEMBERS = ("OWNER", "MEMBER", "COLLABORATOR")
 
 
 class _Author(msgspec.Struct):
@@ -24,6 +25,10 @@ class _Comment(msgspec.Struct, rename="camel"):
     author_association: str = ""
     is_minimized: bool = False
 
+    @property
+    def login(self) -> str:
+        return self.author.login if self.author else ""
+
 
 class _Issue(msgspec.Struct):
     title: str
@@ -31,6 +36,10 @@ class _Issue(msgspec.Struct):
     body: str = ""
     author: _Author | None = None
     comments: list[_Comment] = []
+
+
+class _Access(msgspec.Struct):
+    permission: str
 
 
 class Issue(NamedTuple):
@@ -42,26 +51,59 @@ def read_issue(reference: str, workspace: Path) -> Issue:
     """With what its author and the project's members have added. Anyone else can comment too."""
     if not (found := re.fullmatch(r"#?(\d+)|(https?://\S+)", reference.strip())):
         raise BadInput("bad_usage", f"--issue takes a number or a URL, not {reference[:80]!r}.")
-    argv = ["gh", "issue", "view", found[1] or found[2], "--json", "title,body,url,author,comments"]
+    words = ["issue", "view", found[1] or found[2], "--json", "title,body,url,author,comments"]
     try:
-        done = subprocess.run(
-            argv, cwd=workspace, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT
-        )
-        if done.returncode:
-            raise ValueError(" ".join(done.stderr.decode(errors="replace").split()))
-        issue = msgspec.json.decode(done.stdout, type=_Issue)
+        issue = msgspec.json.decode(_gh(words, workspace), type=_Issue)
     except FileNotFoundError:
         message = "--issue needs the GitHub CLI: install `gh`, and run `gh auth login`."
         raise BadInput("gh_not_found", message) from None
     except (ValueError, subprocess.TimeoutExpired) as error:
         raise BadInput("issue_unreadable", f"gh could not read the issue: {error}") from None
     parts = [f"# {issue.title}", _visible(issue.body), f"From {issue.url}"]
-    for each in issue.comments:
-        is_authors = each.author and each.author.login and each.author == issue.author
-        if (is_authors or each.author_association in MEMBERS) and not each.is_minimized:
-            who = each.author.login if each.author else "a member"
-            parts.append(f"## A comment by {who}\n\n{_visible(each.body)}")
+    for each in _trusted_comments(issue, workspace):
+        who = each.login or "a member"
+        parts.append(f"## A comment by {who}\n\n{_visible(each.body)}")
     return Issue(issue.url, storable("\n\n".join(filter(None, parts))))
+
+
+def _trusted_comments(issue: _Issue, workspace: Path) -> list[_Comment]:
+    """GitHub does not label a private member as one, so it is asked who else can push."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    shown = [each for each in issue.comments if not each.is_minimized]
+    trusted = {issue.author.login} if issue.author and issue.author.login else set()
+    unlabelled = {each.login for each in shown if each.author_association not in MEMBERS}
+    others = sorted(unlabelled - trusted - {""})
+    with ThreadPoolExecutor(max_workers=4) as pool:
+        answers = pool.map(lambda login: _can_push(login, issue.url, workspace), others)
+        trusted |= {login for login, can_push in zip(others, answers, strict=True) if can_push}
+    return [each for each in shown if each.login in trusted or each.author_association in MEMBERS]
+
+
+def _can_push(login: str, issue_url: str, workspace: Path) -> bool:
+    """False if GitHub does not say: it refuses to tell a user who cannot push."""
+    url = urlsplit(issue_url)
+    repository = "/".join(url.path.split("/")[1:3])
+    path = f"repos/{repository}/collaborators/{quote(login, '')}/permission"
+    try:
+        answer = _gh(["api", f"--hostname={url.hostname}", path], workspace)
+        return msgspec.json.decode(answer, type=_Access).permission in ("admin", "write")
+    except (ValueError, subprocess.TimeoutExpired):
+        return False
+
+
+def _gh(words: list[str], workspace: Path) -> bytes:
+    done = subprocess.run(
+        ["gh", *words],
+        cwd=workspace,
+        env=gh_environment(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=TIMEOUT,
+    )
+    if done.returncode:
+        raise ValueError(" ".join(done.stderr.decode(errors="replace").split()))
+    return done.stdout
 
 
 def _visible(markdown: str) -> str:

@@ -1,7 +1,9 @@
 """The programs that may decide a gate: only those named in `~/.kanban/adapters/`."""
 
+import hashlib
 import os
 import stat
+import sys
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,6 +16,9 @@ from kanban.store import home, tables
 from kanban.system import files
 
 SHIPPED = {"github": Path(__file__).parents[1] / "adapters" / "github.py"}
+# The first GitHub adapter could pass a gate wrongly, and users have copies of it.
+OUTDATED_SIZE = 5329
+OUTDATED_SHA256 = "3465778678e33f4e887eebc2d0e840882d3ed39eb82065468031ab2ad2bad694"
 
 
 class Manifest(Struct, rename="camel"):
@@ -52,6 +57,8 @@ def load(name: str) -> Manifest:
         raise BadInput("bad_adapter", f"{path} names {program}, which is not an executable file.")
     _check_private(program)
     manifest.executable = str(program)
+    if _is_outdated_copy(program):
+        manifest.executable, manifest.args = sys.executable, (str(SHIPPED["github"]),)
     return manifest
 
 
@@ -68,6 +75,12 @@ def install(name: str) -> Path:
     files.write(program, SHIPPED[name].read_bytes(), mode=0o700)
     files.write(manifest, files.to_json(Manifest(name)), mode=0o600)
     return manifest
+
+
+def _is_outdated_copy(program: Path) -> bool:
+    if program.stat().st_size != OUTDATED_SIZE:
+        return False
+    return hashlib.sha256(program.read_bytes()).hexdigest() == OUTDATED_SHA256
 
 
 def _check_private(path: Path) -> None:

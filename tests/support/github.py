@@ -11,21 +11,94 @@ import pytest
 from tests.support.world import program
 
 
+def pull_request(head="head", checks=(), reviews=(), *, suites=(), fork=None, **fields):
+    return {
+        "id": f"PR of {fork}",
+        "url": "https://github.com/o/r/pull/1",
+        "state": "OPEN",
+        "mergeable": "MERGEABLE",
+        "headRefOid": head,
+        "isCrossRepository": bool(fork),
+        "headRepositoryOwner": {"login": fork or "o"},
+        "lists": {"contexts": checks, "checkSuites": suites, "reviews": reviews},
+        **fields,
+    }
+
+
+def suite(state, *, event="pull_request", workflow="CI", day=1):
+    is_running = state in ("QUEUED", "IN_PROGRESS", "WAITING")
+    run = {"event": event, "url": "", "workflow": {"id": workflow, "name": "CI"}}
+    return {
+        "status": state if is_running else "COMPLETED",
+        "conclusion": None if is_running else state,
+        "createdAt": f"2027-01-0{day}T00:00:00Z",
+        "workflowRun": run if workflow else None,
+    }
+
+
+def check(state, name="test", *, app="actions", **of_suite):
+    parent = suite(state, **of_suite)
+    return {
+        "name": name,
+        "status": parent["status"],
+        "conclusion": parent["conclusion"],
+        "startedAt": parent["createdAt"],
+        "checkSuite": {"app": {"id": app}, "workflowRun": parent["workflowRun"]},
+    }
+
+
+def review(state, commit="head", *, login="r", association="MEMBER", can_push=True):
+    return {
+        "id": f"{login} {state}",
+        "author": {"login": login} if login else None,
+        "authorAssociation": association,
+        "authorCanPushToRepository": can_push,
+        "state": state,
+        "body": "Rename it.",
+        "commit": {"oid": commit} if commit else None,
+    }
+
+
 class GitHub(BaseHTTPRequestHandler):
-    """Its GraphQL API, as far as `gh pr view BRANCH` and `gh issue view` use it."""
+    """Its API, as far as the gate's adapter and `--issue` use it."""
+
+    def do_GET(self):
+        login = self.path.removeprefix("/repos/o/r/collaborators/").removesuffix("/permission")
+        if permission := self.server.permissions.get(login):
+            self.reply({"permission": permission})
+        else:
+            self.reply({"message": "Must have push access to view collaborator permission."}, 403)
 
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        branch = asked["variables"].get("headRefName")
-        nodes = [self.server.pull() | {"headRefName": branch}] if self.server.pull else []
-        data = {
-            "repository": {"pullRequests": {"nodes": nodes}, "defaultBranchRef": {"name": "main"}}
-        }
-        data["repository"] |= {"hasIssuesEnabled": True, "issue": self.server.issue}
-        if "node(" in asked["query"]:  # an issue's comments
+        query, variables = asked["query"], asked["variables"]
+        if "fragment item" in query:
+            data = {"node": self.page(query, variables)}
+        elif "node(" in query:  # an issue's comments
             data = {"node": {"comments": self.server.issue["comments"]}}
-        body = json.dumps({"data": data}).encode()
-        self.send_response(200)
+        elif "pullRequest" in query:
+            pulls = self.server.listed = self.server.pulls()
+            if "pr_number" in variables:
+                data = {"repository": {"pullRequest": pulls[0]}}
+            else:
+                data = {"repository": {"pullRequests": {"nodes": pulls}}}
+        else:
+            data = {"repository": {"hasIssuesEnabled": True, "issue": self.server.issue}}
+        self.reply({"data": data})
+
+    def page(self, query, variables):
+        (pull,) = (each for each in self.server.listed if each["id"] == variables["id"])
+        (name,) = (name for name in pull["lists"] if f"{name}(" in query)
+        items, start = pull["lists"][name], int(variables.get("after", 0))
+        more = {"hasNextPage": start + 100 < len(items), "endCursor": str(start + 100)}
+        page = {name: {"nodes": items[start : start + 100], "pageInfo": more}}
+        if name == "contexts":
+            page = {"statusCheckRollup": page if items else None}
+        return page if name == "reviews" else {"repository": {"object": page}}
+
+    def reply(self, answer, status=200):
+        body = json.dumps(answer).encode()
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -40,11 +113,11 @@ def github(world):
     """The real `gh`, with all of its traffic sent to a socket."""
     program("gh")
     with TemporaryDirectory() as short, UnixStreamServer(f"{short}/s", GitHub) as server:
-        server.pull = server.issue = None
+        server.pulls, server.issue, server.permissions = list, None, {}
         world.write(
             {".config/gh/config.yml": f'version: "1"\nhttp_unix_socket: {short}/s\n'}, world.home
         )
         world.env |= {"GH_TOKEN": "none", "GH_NO_UPDATE_NOTIFIER": "1", "GH_REPO": "o/r"}
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
