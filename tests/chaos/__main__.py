@@ -1,12 +1,16 @@
-"""python -m tests.chaos [--kills N] [--seed N] [--full-disk], or --each-commit. Linux only."""
+"""python -m tests.chaos [--seed N] with [--kills N] [--full-disk], or --each-commit,
+or --power-cuts N [--file-system NAME]. Linux only.
+"""
 
 import argparse
 import os
 import shutil
+import signal
+import subprocess
 import sys
 import tempfile
 
-from tests.chaos import audit, disk
+from tests.chaos import audit, disk, images, power
 from tests.chaos.storm import Storm
 from tests.support.world import World
 
@@ -15,10 +19,21 @@ parser.add_argument("--kills", type=int, default=1000)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--full-disk", action="store_true", help="also fill the runs' disk")
 parser.add_argument("--each-commit", action="store_true", help="kill at each fsync in turn instead")
+parser.add_argument("--power-cuts", type=int, help="cut the power instead, on each file system")
+parser.add_argument("--file-system", choices=images.FILE_SYSTEMS, help="only on this one")
 parser.add_argument("--may-mount", action="store_true", help=argparse.SUPPRESS)
 options = parser.parse_args()
+again = [sys.executable, "-m", "tests.chaos", *sys.argv[1:], "--may-mount"]
+if options.power_cuts:
+    if options.may_mount:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it still cleans up
+        chosen = [options.file_system] if options.file_system else images.FILE_SYSTEMS
+        sys.exit(power.main(chosen, options.power_cuts, options.seed))
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        print("Power cuts are skipped: this user may not mount disk images.")
+        sys.exit()
+    os.execvp("unshare", ["unshare", "--mount", *again])
 if options.full_disk and not options.may_mount:
-    again = [sys.executable, "-m", "tests.chaos", *sys.argv[1:], "--may-mount"]
     os.execvp("unshare", ["unshare", "--map-root-user", "--mount", *again])
 
 world = World(tempfile.mkdtemp(prefix="kanban-chaos-"))

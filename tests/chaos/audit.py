@@ -9,7 +9,7 @@ from kanban.store import journal
 from kanban.store.layout import RunDir
 
 
-def faults(world, acknowledged):
+def faults(world, acknowledged, uncommitted=""):
     yield from _lines(world, "faults")
     attempts = Counter(_lines(world, "attempts"))
     yield from (f"{each} was started twice" for each, times in attempts.items() if times > 1)
@@ -28,7 +28,7 @@ def faults(world, acknowledged):
             yield f"{run_id}: {fault}"
 
     world.git("fsck", "--no-dangling")
-    if changed := world.git("status", "--porcelain"):
+    if (changed := world.git("status", "--porcelain")) != uncommitted:
         yield f"the checkout was changed: {changed}"
     if (worktrees := world.git("worktree", "list").split("\n"))[1:]:
         yield f"worktrees are left: {worktrees}"
