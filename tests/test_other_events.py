@@ -118,7 +118,7 @@ def test_opencode_has_not_finished_until_it_exits():
 @pytest.mark.parametrize(
     ("exit_code", "fault"), [(400 % 256, None), (1, None), (503 % 256, "outage"), (41, "login")]
 )
-def test_geminis_exit_code_counts_and_its_message_does_not(exit_code, fault):
+def test_geminis_exit_code_gives_the_status(exit_code, fault):
     found = digest_of("gemini", events("gemini/429"), exit_code).provider_error
     assert (found and found.fault) == fault
 

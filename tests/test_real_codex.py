@@ -1,15 +1,13 @@
 """The real Codex binary, in its real sandbox, against a model on loopback."""
 
 import json
-import os
 import time
 from contextlib import suppress
 
 import psutil
 import pytest
-from codex_cli_bin import bundled_codex_path
 
-from tests.support.mock_model import MockModel, prompt_of, tool_outputs
+from tests.support.mock_model import MockModel, codex_program, prompt_of, tool_outputs
 from tests.support.world import is_alive, task, wait_for
 
 EDIT = "*** Begin Patch\n*** Update File: a.txt\n@@\n-line 1\n+line one\n*** End Patch"
@@ -35,9 +33,7 @@ def model(world):
 
     with MockModel(answer) as mock:
         mock.configure(world.home / ".codex")
-        world.env["KANBAN_CODEX_BIN"] = os.environ.get("KANBAN_TEST_CODEX") or str(
-            bundled_codex_path()
-        )
+        world.env["KANBAN_CODEX_BIN"] = codex_program()
         yield mock
 
 
@@ -49,7 +45,10 @@ def assert_strict(schema):
         assert_strict(inner)
 
 
-def test_codex_plans_edits_and_judges_in_a_worktree(world, model):
+@pytest.mark.parametrize("decision", ["allow", "forbidden"])
+def test_codex_plans_edits_and_judges_in_a_worktree(world, model, decision):
+    (rules := world.home / ".codex/rules").mkdir()
+    (rules / "default.rules").write_text(f'prefix_rule(pattern=["curl"], decision="{decision}")')
     probe = f"""echo "$PATH"; git status --short; echo report > "$KANBAN_OUTPUT_DIR/r"; echo t > "$TMPDIR/t" && echo tmp-ok
     echo escaped > '{world.repo}/escaped'; echo spoiled >> "$KANBAN_OUTPUT_DIR/../../../task.md" """
     model.worker = [{"patch": EDIT}, {"shell": probe}, DONE]
@@ -98,15 +97,18 @@ def test_a_usage_limit_pauses_until_its_reset_and_the_edit_is_not_made_twice(wor
         0,
         first["ending"]["threadId"],
     )
+    assert [each["ending"]["usage"]["inputTokens"] for each in (first, second)] == [100, 100]
 
 
 @pytest.mark.parametrize("sandbox", ["workspace-write", "danger-full-access"])
-def test_stop_ends_codex_and_its_command(world, model, sandbox):
+def test_stop_ends_codex_and_its_command_and_counts_its_tokens(world, model, sandbox):
+    (world.home / ".codex").rename(world.home / "spare")
+    world.configure('[lanes.spare]\nagent = "codex"\nenv = { CODEX_HOME = "~/spare" }')
     model.worker = [
         {"patch": EDIT},
         {"shell": "setsid sleep 301 & sleep 302; true", "yield_ms": 30000},
     ]
-    run = world.submit("-d", "--worker-sandbox", sandbox, plan=[task("A")])
+    run = world.submit("-d", "--lane", "spare", "--worker-sandbox", sandbox, plan=[task("A")])
 
     def sleepers():
         with suppress(psutil.Error):  # one that has just ended
@@ -117,3 +119,4 @@ def test_stop_ends_codex_and_its_command(world, model, sandbox):
     assert run.do("stop")["status"] == "stopped"
     assert not any(map(is_alive, pids))
     assert "+line one" in run.read("workers/A/edits.patch")
+    assert run["tokens"] == 240

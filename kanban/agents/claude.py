@@ -15,7 +15,7 @@ from kanban.agents.protocol import (
     Call,
     Environment,
     Start,
-    from_status,
+    from_response,
     options,
     stray,
     subject_of,
@@ -26,7 +26,12 @@ RETRIES = 3
 FOR_EVER = str(2**31 - 1)  # milliseconds: the longest timer that it can set, nearly 25 days
 FAULTS: dict[str, ProviderFault] = {
     "authentication_failed": "login",
+    "oauth_org_not_allowed": "login",
+    "account_on_hold": "login",
+    "verification_required": "login",
+    "cloud_credential_error": "login",
     "billing_error": "billing",
+    "overloaded": "outage",
     "rate_limit": "rate",
 }
 _EDITS = {"Write": "write", "Edit": "update", "NotebookEdit": "update"}
@@ -143,7 +148,7 @@ class Claude(Agent):
         blocks = [] if isinstance(content, str) else content
         if event.is_api_error_message:
             text = "".join(block.text for block in blocks)
-            return [Activity("error", text, provider_error=_provider_error(event))]
+            return [Activity("error", text, provider_error=_provider_error(event, text))]
         if event.type == "user":
             return [_tool_result(block) for block in blocks if block.type == "tool_result"]
         return [activity for block in blocks if (activity := _said(block))]
@@ -209,7 +214,7 @@ def _result(event: _Event) -> Activity:
     return Activity("done", msgspec.json.encode(event.structured_output).decode(), usage=usage)
 
 
-def _provider_error(event: _Event) -> ProviderError | None:
+def _provider_error(event: _Event, text: str) -> ProviderError | None:
     if event.api_error == "usage_limit_reached":
         moment = (event.api_error_params or _Details()).rate_limit_info.resets_at
         return ProviderError("usage", datetime.fromtimestamp(moment, UTC) if moment else None)
@@ -217,4 +222,4 @@ def _provider_error(event: _Event) -> ProviderError | None:
         return ProviderError(FAULTS[event.error])
     if event.error == "server_error" and event.api_error_status is None:
         return ProviderError("network")
-    return from_status(event.api_error_status)
+    return from_response(event.api_error_status, text)

@@ -1,25 +1,46 @@
 """`codex exec --json`, as observed from version 0.163 to 0.177."""
 
+import glob
 import re
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from kanban.agents.protocol import Activity, ActivityKind, Agent, Call, Environment, Start, stray
+from kanban.agents import codex_config, stream
+from kanban.agents.protocol import (
+    Activity,
+    ActivityKind,
+    Agent,
+    Call,
+    Digest,
+    Environment,
+    Start,
+    from_response,
+    stray,
+)
 from kanban.core.model import ProviderError, ProviderFault, Usage
 
+_STATUS = r"(?:exceeded retry limit, last status:|unexpected status) (\d{3})"
 # `turn.failed` has no code, only a message of Codex's own making. The first match counts.
-FAULTS: tuple[tuple[ProviderFault, str], ...] = (
+FAULTS: tuple[tuple[ProviderFault | None, str], ...] = (
     ("usage", r"You.ve hit your usage limit"),
-    ("billing", r"Quota exceeded|unexpected status 402"),
-    ("login", r"unexpected status 40[13]|Missing environment variable|Your access token could not"),
-    ("rate", r"(exceeded retry limit, last status:|unexpected status) 429|rate limit exceeded"),
-    ("outage", r"(exceeded retry limit, last status:|unexpected status) 5\d\d"),
+    ("billing", r"Quota exceeded|Your workspace is out of credits|You hit your spend cap"),
+    ("billing", r"To use Codex with your ChatGPT plan|Your API \w+ has reached its spend limit"),
+    ("login", r"Your (access token|authentication session) could not|Failed to refresh token"),
+    ("login", r"Missing environment variable|Access blocked by Cloudflare"),
+    ("login", r"Amazon Bedrock rejected the request|failed to resolve Amazon Bedrock auth"),
+    ("rate", r"rate limit exceeded"),
     ("outage", r"We.re currently experiencing high demand|Selected model is at capacity"),
-    ("network", r"Connection failed|stream disconnected before completion"),
+    ("outage", r"Flex capacity unavailable|Policy-restricted capacity is unavailable"),
+    # The provider did answer: it stopped at its content filter or at the limit on output.
+    (None, r"stream disconnected before completion: Incomplete response returned"),
+    ("network", r"Connection failed|stream disconnected before completion|request timed out"),
+    ("network", r"Error while reading the server response"),
 )
 _TEXT_ITEMS: dict[str, ActivityKind] = {
     "agent_message": "message",
@@ -79,29 +100,14 @@ class Codex(Agent):
 
     def start(self, call: Call, env: Environment) -> Start:
         argv = [call.program, "exec", "--json", "--skip-git-repo-check"]
-        if call.policy == "auto" and call.sandbox == "workspace-write":
-            argv += ["--approve-for-me"]  # it implies that sandbox, and refuses to be told so
-        else:
-            argv += ["--sandbox", call.sandbox, "-c", "approval_policy=never"]
-        argv += ["-c", "allow_login_shell=false"]  # a login shell can replace the PATH it is given
-        # Otherwise, with no network, it retries for ever and never says why.
-        argv += ["--disable", "unbounded_connection_retries"]
-        if call.sandbox == "workspace-write":
-            switches = ["network_access"] if call.network else []
-            switches += [] if call.shared_tmp else ["exclude_slash_tmp", "exclude_tmpdir_env_var"]
-            for switch in switches:
-                argv += ["-c", f"sandbox_workspace_write.{switch}=true"]
-            for path in call.writable:
-                argv += ["--add-dir", str(path)]
         if call.model:
             argv += ["-m", call.model]
         if call.effort:
             argv += ["-c", f"model_reasoning_effort={call.effort}"]
         argv += ["-C", str(call.cwd), "--output-schema", str(call.schema), "-o", str(call.answer)]
+        argv += codex_config.arguments(call, env)
         # After `resume`, the sandbox and the directory could no longer be given.
-        return Start(
-            [*argv, *call.arguments, *(["resume", call.thread] if call.thread else []), "-"]
-        )
+        return Start([*argv, *(["resume", call.thread] if call.thread else []), "-"])
 
     def read(self, line: bytes) -> list[Activity]:
         try:
@@ -121,8 +127,34 @@ class Codex(Agent):
         # Successful turns have these too: "Reconnecting... 1/5".
         return [Activity("warning", event.message)] if event.type == "error" else []
 
+    def conclude(self, digest: Digest, exit_code: int | None, env: Environment) -> None:
+        """Only a completed turn reports its usage, but the rollout file has it for any other."""
+        if digest.turn_completed or not digest.thread_id:
+            return
+        pattern = f"sessions/*/*/*/rollout-*-{glob.escape(digest.thread_id)}*.jsonl"
+        with suppress(OSError):
+            totals = [
+                each for path in codex_config.home(env).glob(pattern) for each in _totals(path)
+            ]
+            # Not the last one: Codex resets the total when the context overflows.
+            digest.usage = max(totals, key=lambda usage: usage.tokens, default=digest.usage)
+
     def reopen(self, thread_id: str) -> list[str]:
         return ["codex", "resume", thread_id]
+
+
+def _totals(rollout: Path) -> Iterator[Usage]:
+    """The thread's usage so far, after each request. Like a turn's, it includes earlier turns."""
+    for line, _ in stream.lines(rollout):
+        if b"_token_usage" not in line:
+            continue
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError, KeyError, TypeError):
+            record = msgspec.json.decode(line)
+            if record["type"] == "token_usage_record":  # written as soon as a response ends
+                total = record["payload"]["thread_token_usage"]
+            else:  # a `token_count` event, written once the response's commands have ended
+                total = record["payload"]["info"]["total_token_usage"]
+            yield Usage(**msgspec.structs.asdict(msgspec.convert(total, _Usage)))
 
 
 def _item(item: _Item, finished: bool) -> list[Activity]:
@@ -150,10 +182,12 @@ def _unwrap(command: str) -> str:
 
 
 def _provider_error(message: str) -> ProviderError | None:
-    for fault, pattern in FAULTS:
-        if re.match(pattern, message):
-            return ProviderError(fault, reset_time(message, datetime.now(UTC).astimezone()))
-    return None
+    message = message.removeprefix("Error running remote compact task: ")
+    resets_at = reset_time(message, datetime.now(UTC).astimezone())
+    if status := re.match(_STATUS, message):
+        return from_response(int(status[1]), message, resets_at)
+    fault = next((fault for fault, pattern in FAULTS if re.match(pattern, message)), None)
+    return ProviderError(fault, resets_at) if fault else None
 
 
 def reset_time(message: str, now: datetime) -> datetime | None:

@@ -14,7 +14,7 @@ from kanban.agents.protocol import (
     Digest,
     Environment,
     Start,
-    from_status,
+    from_response,
     options,
     stray,
     subject_of,
@@ -34,7 +34,8 @@ exec env "$@"
 CREDENTIALS = {"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"}
 NOT_LOGGED_IN = 41
 # It exits with the HTTP status, of which the system keeps the low byte.
-STATUSES = {status % 256: status for status in (401, 402, 403, 429, 500, 502, 503, 504)}
+STATUSES = {status % 256: status for status in (400, 401, 402, 403, 408, 429, 500, 502, 503, 504)}
+STATUSES[499 % 256] = 429  # it treats the two alike
 UNREACHABLE = "[API Error: exception TypeError: fetch failed"  # its own words; the exit code is 1
 _PATH = r'\x00"file_path":"'  # rules see a tool's arguments as JSON, with a NUL before each key
 _READS = ["read_file", "read_many_files", "list_directory", "glob", "grep_search"]
@@ -121,7 +122,7 @@ class Gemini(Agent):
             digest.error = digest.error or "It is not logged in"
             digest.provider_error = ProviderError("login")
         elif digest.error and exit_code in STATUSES:
-            digest.provider_error = from_status(STATUSES[exit_code])
+            digest.provider_error = from_response(STATUSES[exit_code], digest.error)
 
     def reopen(self, thread_id: str) -> list[str]:
         return ["gemini", "--resume", thread_id]

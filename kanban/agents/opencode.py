@@ -18,7 +18,7 @@ from kanban.agents.protocol import (
     Digest,
     Environment,
     Start,
-    from_status,
+    from_response,
     options,
     stray,
     subject_of,
@@ -74,14 +74,6 @@ class _Part(msgspec.Struct, rename={"call_id": "callID"}):
     reason: str = ""
     tokens: _Tokens = msgspec.field(default_factory=_Tokens)
     cost: float = 0
-
-
-class _Reason(msgspec.Struct):
-    code: object = None
-
-
-class _Body(msgspec.Struct):
-    error: _Reason
 
 
 class _Details(msgspec.Struct, rename="camel"):
@@ -240,14 +232,11 @@ def _provider_error(error: _Error, milliseconds: float) -> ProviderError | None:
         return ProviderError("login")
     if error.name != "APIError":
         return None
-    if details.status_code is None:
-        return ProviderError("network") if details.is_retryable else None
-    with suppress(msgspec.DecodeError, RecursionError):
-        body = msgspec.json.decode(details.response_body, type=_Body)
-        if body.error.code == "insufficient_quota":
-            return ProviderError("billing")
     resets_at = None
     with suppress(KeyError, ValueError, OverflowError, OSError):
         wait = timedelta(seconds=float(details.response_headers["retry-after"]))
         resets_at = datetime.fromtimestamp(milliseconds / 1000, UTC) + wait
-    return from_status(details.status_code, resets_at)
+    found = from_response(details.status_code, details.response_body, resets_at)
+    if not found and details.status_code is None and details.is_retryable:
+        return ProviderError("network")
+    return found

@@ -1,5 +1,6 @@
 """What the engine needs of an agent."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +13,21 @@ from kanban.core.settings import Sandbox
 from kanban.core.team import Policy
 
 MAX_ANSWER = 2**21  # of an answer that comes in pieces, this much of the end is kept
-_FAULTS: dict[int, ProviderFault] = {401: "login", 402: "billing", 403: "login", 429: "rate"}
+_FAULTS: dict[int, ProviderFault] = {
+    401: "login",
+    402: "billing",
+    403: "login",
+    408: "network",
+    429: "rate",
+}
+# Providers send these with the status of a bad request or a rate limit, so only the text tells.
+_ACCOUNT_FAULTS: dict[ProviderFault, str] = {
+    "login": r"API key (not valid|not found|expired)|API_KEY_INVALID"
+    r"|User location is not supported|organization has been disabled",
+    "billing": r"insufficient_quota|usage_not_included|credit balance is too low|spend(ing)? cap\b",
+    "usage": r"usage_limit_reached|(Free|Go)UsageLimitError|exhausted your daily quota"
+    r"|reached your specified[\w ]* usage limits",
+}
 
 Environment = Mapping[str, str]  # an attempt's variables, including its lane's
 ActivityKind = Literal[
@@ -154,9 +169,17 @@ def subject_of(arguments: Mapping[str, object], keys: tuple[str, ...]) -> str:
     return next((value for key in keys if isinstance(value := arguments.get(key), str)), "")
 
 
-def from_status(status: int | None, resets_at: datetime | None = None) -> ProviderError | None:
-    """None where the request itself is at fault, as with too long a context or an unknown model."""
-    if status is None:
-        return None
-    fault = "outage" if 500 <= status < 600 else _FAULTS.get(status)
-    return ProviderError(fault, resets_at) if fault else None
+def from_response(
+    status: int | None, text: str, resets_at: datetime | None = None
+) -> ProviderError | None:
+    """Classify a provider's error response. `status` is None for an error inside a stream.
+
+    None where the request itself is at fault, as with too long a context or an unknown model.
+    """
+    if status in (None, 400, 429):
+        for fault, pattern in _ACCOUNT_FAULTS.items():
+            if re.search(pattern, text, re.IGNORECASE):
+                return ProviderError(fault, resets_at)
+    if status and 500 <= status < 600:
+        return ProviderError("outage", resets_at)
+    return ProviderError(_FAULTS[status], resets_at) if status in _FAULTS else None

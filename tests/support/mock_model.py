@@ -1,14 +1,23 @@
 """A loopback mock of the Responses API, enough to drive the real Codex with no key.
 
 `script` maps a request to a step, a dict with any of: `message`, `shell` (with `yield_ms`),
-`escalate` (a command outside the sandbox), `patch`, `mcp` (a namespace, a tool and arguments), or `status` with `error`.
+`escalate` (a command outside the sandbox), `patch`, `mcp` (a namespace, a tool and arguments),
+`status` with `error` and optional `headers`, `failed` (an error in the stream), or `incomplete`
+(the reason why the response stopped early).
 """
 
 import json
+import os
+import subprocess
+import tempfile
 import threading
 import uuid
 from contextlib import suppress
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from codex_cli_bin import bundled_codex_path
 
 USAGE = {
     "input_tokens": 100,
@@ -24,7 +33,8 @@ check_for_update_on_startup = false
 analytics.enabled = false
 feedback.enabled = false
 otel = {{ exporter = "none", trace_exporter = "none", metrics_exporter = "none" }}
-features = {{ plugins = false, apps = false }}
+features.plugins = false
+features.apps = false
 
 [model_providers.mock]
 name = "mock"
@@ -33,6 +43,30 @@ wire_api = "responses"
 request_max_retries = 0
 stream_max_retries = 0
 """
+
+
+@cache
+def codex_program():
+    """The Codex to test. Skips the test on a machine that forbids its sandbox."""
+    program = os.environ.get("KANBAN_TEST_CODEX") or str(bundled_codex_path())
+    with tempfile.TemporaryDirectory() as home:
+        env = {"PATH": os.environ["PATH"], "HOME": home}
+        probe = subprocess.run(
+            [program, "sandbox", "--", "true"], cwd=home, env=env, capture_output=True, text=True
+        )
+    if probe.returncode:
+        give_up = pytest.fail if os.environ.get("KANBAN_TEST_EVERYTHING") else pytest.skip
+        give_up(f"Codex's sandbox does not work here: {probe.stderr}")
+    return program
+
+
+def ending(step):
+    if "failed" in step:
+        return {"type": "response.failed", "response": {"error": step["failed"]}}
+    if "incomplete" in step:
+        details = {"incomplete_details": {"reason": step["incomplete"]}}
+        return {"type": "response.incomplete", "response": {"id": "r", **details}}
+    return {"type": "response.completed", "response": {"id": "r", "usage": USAGE}}
 
 
 def items(step):
@@ -104,11 +138,12 @@ class Handler(BaseHTTPRequestHandler):
             kind, text = "application/json", json.dumps({"error": step["error"]})
         else:
             events = [{"type": "response.output_item.done", "item": item} for item in items(step)]
-            events.append({"type": "response.completed", "response": {"id": "r", "usage": USAGE}})
+            events.append(ending(step))
             kind, text = "text/event-stream", "".join(f"data: {json.dumps(e)}\n\n" for e in events)
         with suppress(ConnectionError):  # Codex was stopped while it waited
             self.send_response(step.get("status", 200))
-            self.send_header("Content-Type", kind)
+            for header in {"Content-Type": kind, **step.get("headers", {})}.items():
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(text.encode())
 

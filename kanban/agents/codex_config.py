@@ -1,0 +1,196 @@
+"""The arguments that keep the user's and the repository's Codex settings from opening the sandbox.
+
+Codex runs in the user's own CODEX_HOME, because a login in the keyring is tied to that path and
+`codex resume` looks for threads there. So whatever must not apply is overridden by name.
+"""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from kanban.agents.confinement import repository
+from kanban.agents.protocol import Call, Environment
+from kanban.core.errors import BadInput
+
+Settings = dict[str, Any]
+
+SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+PROFILE = "permissions.kanban"
+# These run programs, or reach the network, from Codex's own process, which has no sandbox.
+UNCONFINED_FEATURES = (
+    "apps",
+    "browser_use",
+    "computer_use",
+    "hooks",
+    "image_generation",
+    "plugins",
+    "skill_mcp_dependency_install",
+)
+DEFAULT_INSTRUCTION_BYTES = 32 * 1024  # Codex's own default
+MAX_INSTRUCTION_BYTES = 96 * 1024  # they go in one argument, which Linux limits to 128 KiB
+
+
+def home(env: Environment) -> Path:
+    user = Path(env.get("HOME") or Path.home())
+    return Path(env.get("PWD", ""), env.get("CODEX_HOME") or user / ".codex")
+
+
+def arguments(call: Call, env: Environment) -> list[str]:
+    """Our settings and then the lane's arguments, so that the lane can override them."""
+    layers = _layers(call, home(env))
+    lane = _lane_overrides(call)
+    current = {key: value for layer in (*layers, lane) for key, value in layer.items()}
+    folders = [call.cwd, *call.cwd.parents, call.cwd.resolve(), *call.cwd.resolve().parents]
+    settings: Settings = {
+        "allow_login_shell": False,  # a login shell can replace the PATH it is given
+        # Otherwise, with no network, it retries for ever and never says why.
+        "features.unbounded_connection_retries": False,
+        # Requests made by sub-agents and for memories are in neither the events nor the usage.
+        "agents.enabled": False,
+        "features.multi_agent_v2": False,
+        "features.memories": False,
+        # This turns off the repository's `.codex` folders. It also keeps version 0.163 from
+        # recording the repository as trusted in the user's config.toml.
+        "projects": {str(folder): {"trust_level": "untrusted"} for folder in folders},
+        "project_doc_max_bytes": 0,  # AGENTS.md is passed below
+    }
+    if call.sandbox != "danger-full-access":
+        servers = [name for layer in layers for name in layer.get("mcp_servers", {})]
+        settings["mcp_servers"] = {name: {"enabled": False} for name in servers}
+        settings["notify"] = []
+        settings |= {f"features.{name}": False for name in UNCONFINED_FEATURES}
+        if not call.network:
+            settings["web_search"] = "disabled"
+    return [
+        *_sandbox(call, home(env), lane),
+        *_as_flags(settings),
+        *call.arguments,
+        *_as_flags(_instructions(call.cwd, current)),  # last, as they include the lane's own
+    ]
+
+
+def _sandbox(call: Call, codex_home: Path, lane: Settings) -> list[str]:
+    """A command that matches an `allow` rule runs outside the sandbox, which must be prevented."""
+    never_ask = ["-c", "approval_policy=never"]
+    if call.sandbox == "danger-full-access":
+        return ["--sandbox", call.sandbox, *never_ask]
+    flags = []
+    limits: Settings = {}
+    if call.sandbox == "workspace-write":
+        flags += [word for path in call.writable for word in ("--add-dir", str(path))]
+        limits = {"network_access": call.network, "writable_roots": []}
+        if not call.shared_tmp:
+            limits |= {"exclude_slash_tmp": True, "exclude_tmpdir_env_var": True}
+        limits = {f"sandbox_workspace_write.{key}": value for key, value in limits.items()}
+    needs_rules = _has_restricting_rules(codex_home) or any(key.startswith(PROFILE) for key in lane)
+    if not needs_rules and "--ignore-rules" not in call.arguments:  # it may be given only once
+        flags.append("--ignore-rules")
+    if call.policy == "auto" and call.sandbox == "workspace-write":
+        # It implies that sandbox, and refuses to be told so. The profile would keep even an
+        # approved command in the sandbox.
+        return ["--approve-for-me", *flags, *_as_flags(limits)]
+    if needs_rules:  # `--sandbox` would override the profile
+        return [*never_ask, *flags, *_as_flags(_profile(call, limits | lane))]
+    return ["--sandbox", call.sandbox, *never_ask, *flags, *_as_flags(limits)]
+
+
+def _has_restricting_rules(codex_home: Path) -> bool:
+    """Whether `--ignore-rules` would drop a rule that forbids a command or asks about it."""
+    paths = (path for path in codex_home.glob("rules/*.rules") if path.is_file())
+    return any(re.search(rb"""["'](forbidden|prompt|deny)["']""", p.read_bytes()) for p in paths)
+
+
+def _profile(call: Call, limits: Settings) -> Settings:
+    """The same sandbox as a permission profile, under which the rules can stay loaded.
+
+    Codex runs no command outside a sandbox that hides a path, not even one that a rule allows.
+    """
+    access: Settings = {"/nonexistent/kanban": "deny"}
+    has_network = False
+    if call.sandbox == "workspace-write":
+        limits = {key.removeprefix("sandbox_workspace_write."): v for key, v in limits.items()}
+        has_network = limits["network_access"]
+        access[":workspace_roots"] = {".": "write"}
+        access |= dict.fromkeys(limits["writable_roots"], "write")
+        if not limits.get("exclude_slash_tmp"):
+            access[":slash_tmp"] = "write"
+        if not limits.get("exclude_tmpdir_env_var"):
+            access[":tmpdir"] = "write"
+    return {
+        "default_permissions": "kanban",
+        PROFILE: {
+            "extends": ":read-only",
+            "filesystem": access,
+            "network": {"enabled": has_network},
+        },
+    }
+
+
+def _instructions(cwd: Path, current: Settings) -> Settings:
+    """Codex reads no AGENTS.md in an untrusted project, so find them as it would have."""
+    names = ["AGENTS.override.md", "AGENTS.md", *current.get("project_doc_fallback_filenames", [])]
+    room = current.get("project_doc_max_bytes", DEFAULT_INSTRUCTION_BYTES)
+    room = min(room, MAX_INSTRUCTION_BYTES)
+    parts = []
+    for folder in reversed(repository(cwd) or [cwd]):
+        path = next((folder / name for name in names if (folder / name).is_file()), None)
+        if path and room > 0:
+            with path.open("rb") as file:
+                content = file.read(room)
+            room -= len(content)
+            text = content.decode(errors="ignore")
+            parts.append(f"The project's instructions, from {path}:\n\n{text}")
+    if not parts:
+        return {}
+    own = current.get("developer_instructions", "")
+    return {"developer_instructions": "\n\n".join([own, *parts]).strip()}
+
+
+def _layers(call: Call, codex_home: Path) -> list[Settings]:
+    """The configuration files that Codex will load, lowest precedence first."""
+    paths = [SYSTEM_CONFIG]
+    if "--ignore-user-config" not in call.arguments:
+        profiles = _values_of(call.arguments, "-p", "--profile")
+        paths += [codex_home / "config.toml", *(codex_home / f"{p}.config.toml" for p in profiles)]
+    layers = []
+    for path in paths:
+        try:
+            layers.append(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except FileNotFoundError:
+            continue
+        except ValueError as error:  # going on would leave its MCP servers on
+            raise BadInput("bad_config", f"{path} is not valid TOML 1.0: {error}") from None
+    return layers
+
+
+def _lane_overrides(call: Call) -> Settings:
+    """The lane's `-c KEY=VALUE` arguments. As in Codex, a value that is not TOML is a string."""
+    overrides: Settings = {}
+    for pair in _values_of(call.arguments, "-c", "--config"):
+        key, _, value = map(str.strip, pair.partition("="))
+        overrides[key] = value
+        with suppress(tomllib.TOMLDecodeError):
+            overrides[key] = tomllib.loads(f"value = {value}")["value"]
+    return overrides
+
+
+def _values_of(words: tuple[str, ...], short: str, long: str) -> Iterator[str]:
+    for word, following in zip(words, (*words[1:], ""), strict=False):
+        if word in (short, long):
+            yield following
+        elif joined := re.match(f"{short}=?|{long}=", word):
+            yield word[joined.end() :]
+
+
+def _as_flags(settings: Settings) -> list[str]:
+    return [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(each)}" for key, each in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
