@@ -6,7 +6,7 @@ import shlex
 
 from playwright.sync_api import expect
 
-from tests.support.browser import answer, press, state_of
+from tests.support.browser import answer, await_armed, press, state_of
 from tests.support.server import Server
 from tests.support.world import Run, reply, say, task, verdict
 
@@ -84,6 +84,7 @@ def test_stop_resume_rename_archive_and_search(world, page):
     state_of(page).to_have_text("Passed")
     press(page, "Rename")
     page.get_by_role("textbox").fill(" ")
+    await_armed(page.get_by_role("dialog"), "Rename")
     page.keyboard.press("Enter")
     expect(page.get_by_role("dialog")).to_contain_text("The label is empty")
     answer(page, "Rename", "Red fox")
@@ -287,6 +288,7 @@ def test_lanes_the_queue_and_a_budget_from_the_page(world, page):
     page.get_by_label("Most tokens").fill("100")
     page.get_by_label("Most dollars").fill("5")
     page.get_by_label("Most dollars").fill("")
+    await_armed(page, "Start the run")
     page.keyboard.press("Control+Enter")
     page.keyboard.press("Control+Enter")
     expect(page.locator(".situation")).to_contain_text("The lane spare is parked")

@@ -32,6 +32,13 @@ def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
 
 
+def await_armed(scope, name):
+    """For a key or a raw click. `press` waits by itself."""
+    button = scope.get_by_role("button", name=name, exact=True).first
+    expect(button).to_be_enabled()
+    return button
+
+
 def answer(page, name, text=None):
     dialog = page.get_by_role("dialog")
     if text is not None:

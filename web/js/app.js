@@ -4,6 +4,7 @@
 import { alertOn, canAlert, isAlerting, toggleAlerts } from "./alerts.js";
 import { connection, listen } from "./api.js";
 import { h, onRedraw, patch, redraw } from "./dom.js";
+import { changePage } from "./guard.js";
 import { button, copyable, empty, icon } from "./parts.js";
 import { currentRoute } from "./route.js";
 import { boardView } from "./views/board.js";
@@ -99,7 +100,7 @@ const locked = () =>
     copyable("kanban open"),
   );
 
-onRedraw(() => {
+function draw() {
   root.lang = language() === "zh" ? "zh-CN" : "en";
   root.style.colorScheme = localStorage.theme ?? "";
   const content =
@@ -113,13 +114,15 @@ onRedraw(() => {
         { role: "alert" },
         t("Disconnected from the server. Runs go on without it. Trying again…"),
       ),
-    h("main", { tabindex: -1 }, content),
+    h("main", { tabindex: -1, "data-subject": path }, content),
   ]);
   if (wantedScroll !== undefined && !document.querySelector("main > div > .loading")) {
     scrollTo(0, wantedScroll);
     wantedScroll = undefined;
   }
-});
+}
+
+onRedraw(() => changePage(draw));
 
 history.scrollRestoration = "manual";
 addEventListener(

@@ -1,4 +1,5 @@
 import { h, patch } from "./dom.js";
+import { changePage } from "./guard.js";
 import { button, errorText } from "./parts.js";
 import { t } from "./words.js";
 
@@ -19,15 +20,19 @@ export function ask({
 }) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.setAttribute("aria-label", title);
-  dialog.onclose = () => dialog.remove();
-  addEventListener("hashchange", () => dialog.close(), { once: true });
+  dialog.onclose = close;
+  addEventListener("hashchange", close, { once: true });
+
+  function close() {
+    changePage(() => (dialog.close(), dialog.remove()));
+  }
 
   async function submit(event) {
     event.preventDefault();
     draw({ isBusy: true });
     try {
       await act(event.target.elements.text?.value ?? "");
-      dialog.close();
+      close();
     } catch (error) {
       draw({ error });
     }
@@ -51,15 +56,15 @@ export function ask({
       error && h("p.problem", { role: "alert" }, errorText(error)),
       h(
         ".buttons.end",
-        button(t("Cancel"), () => dialog.close()),
+        button(t("Cancel"), close),
         h("button", { class: kind, disabled: isBusy }, confirm),
       ),
     );
-    patch(dialog, [form]);
+    changePage(() => patch(dialog, [form]));
   }
 
   draw();
-  dialog.showModal();
+  changePage(() => dialog.showModal());
 }
 
 export function submitOnCtrlEnter(event) {

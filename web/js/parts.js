@@ -80,7 +80,7 @@ export function copyable(text) {
   return h(
     "span.copyable",
     h("code", text),
-    button(icon("copy"), copy, "quiet", { "aria-label": t("Copy") }),
+    button(icon("copy"), copy, "quiet harmless", { "aria-label": t("Copy") }),
   );
 }
 
@@ -94,7 +94,7 @@ export function loaded(resource, show) {
     { role: "alert" },
     h("h2", t("This could not be loaded")),
     h("p", errorText(error)),
-    button(t("Try again"), () => resource.refresh()),
+    button(t("Try again"), () => resource.refresh(), "harmless"),
   );
 }
 
@@ -106,7 +106,9 @@ export function toast(text, tone = "") {
     className: `toast ${tone}`,
     textContent: text,
   });
-  document.getElementById("toasts").append(element);
+  const shown = document.getElementById("toasts");
+  [...shown.children].find((other) => other.textContent === text)?.remove();
+  shown.append(element);
   element.onclick = () => element.remove();
   setTimeout(element.onclick, tone ? 12000 : 3000);
 }

@@ -362,4 +362,6 @@ export default {
   "Every lane is parked": "所有通道都已停用",
   "This browser does not allow notifications from this page.": "浏览器不允许此页面发送通知。",
   "Notify me in this browser": "在此浏览器中通知我",
+  "That button was not ready. Check what it is for, then press it.":
+    "该按钮尚未就绪。请先确认它的操作对象，再按下。",
 };

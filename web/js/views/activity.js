@@ -67,9 +67,9 @@ export function activityFeed(path, attempt) {
           follow();
         },
       },
-      pages[0].start > 0 && button(t("Show earlier"), earlier, "quiet"),
+      pages[0].start > 0 && button(t("Show earlier"), earlier, "quiet harmless"),
       items.map(([key, item]) => entry(key, item, ending)),
-      pages.at(-1).hasLater && button(t("Show more"), () => feed.refresh(), "quiet"),
+      pages.at(-1).hasLater && button(t("Show more"), () => feed.refresh(), "quiet harmless"),
       ending
         ? h(".ending", pill(ending.kind), h("span.verbatim", ending.reason))
         : h(".loading", icon("busy"), t("Working…")),

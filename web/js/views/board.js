@@ -70,7 +70,7 @@ export function boardView(workflow) {
           subtitle && h("small", subtitle),
         ),
         members.slice(0, most).map((run) => card(run, workflow && name)),
-        (hasRest || members.length > most) && button(t("Show more"), more, "quiet"),
+        (hasRest || members.length > most) && button(t("Show more"), more, "quiet harmless"),
       );
     }
     function phases() {

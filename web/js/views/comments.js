@@ -46,7 +46,7 @@ export function commentStore(runId) {
       h(
         ".buttons.end",
         button(t("Remove"), (event) => (write(id, ""), close(event.target.form))),
-        h("button.primary", t("Save")),
+        h("button.primary.harmless", t("Save")),
       ),
     );
 
@@ -69,7 +69,7 @@ export function commentStore(runId) {
         h(
           ".remark.row",
           h("p.grow.verbatim", all[id]),
-          button(t("Edit"), () => show(id), "quiet"),
+          button(t("Edit"), () => show(id), "quiet harmless"),
         )
       );
     },

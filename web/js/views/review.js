@@ -39,7 +39,7 @@ export function reviewTab(runId) {
     }
     shown.scrolledTo = wanted;
     const more = () =>
-      files.length < total && button(t("Show more"), () => listing.refresh(), "quiet");
+      files.length < total && button(t("Show more"), () => listing.refresh(), "quiet harmless");
     const row = (file) =>
       h(
         "a",
@@ -182,7 +182,7 @@ function fileDiff(runId, source, file, comments) {
       h(
         ".diff-line",
         { class: each.kind },
-        button(numbers, () => comments.edit(place, each.text), "numbers", {
+        button(numbers, () => comments.edit(place, each.text), "numbers harmless", {
           "aria-label": t("Comment on {place}", { place }),
           tabindex: each === firstLine() ? 0 : -1,
         }),
@@ -205,7 +205,7 @@ function fileDiff(runId, source, file, comments) {
     const room = h("", { style: `height: ${Math.min(file.added + file.removed + 4, 60) * 20}px` });
     const body = ({ hasMore }) => [
       lines.map(line),
-      hasMore && button(t("Show more"), () => pages.refresh(), "quiet"),
+      hasMore && button(t("Show more"), () => pages.refresh(), "quiet harmless"),
     ];
     if (isNear) pages.use();
     drawnFor = state;

@@ -136,6 +136,7 @@ function heading(run, tab) {
       h("span.grow"),
       h(
         ".buttons",
+        { "data-subject": hasEnded && run.commit },
         act.rename(run),
         run.busy && !run.paused && act.pause(run),
         (run.busy || run.stalled || run.status === "waiting") && act.stop(run),

@@ -173,7 +173,12 @@ function row(run, it, heading) {
   const isHere = (node) => node?.props.href === location.hash;
   return h(
     "article.situation",
-    { key: `${run.runId} ${it.taskId}`, class: run.needsPerson ? "urgent" : "" },
+    {
+      key: `${run.runId} ${it.taskId}`,
+      class: run.needsPerson ? "urgent" : "",
+      // A run at rest changes only if someone changes it, as by replacing its plan.
+      "data-subject": JSON.stringify([{ ...it, others: null }, run.busy || run.updatedAt]),
+    },
     h(
       ".text",
       heading,

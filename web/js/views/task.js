@@ -186,6 +186,7 @@ function heading(run, task, shown, to) {
       h("span.grow"),
       h(
         ".buttons",
+        { "data-subject": `${task.id} ${task.attempts.length}` },
         task.childId && h("a.button", { href: runLink(task.childId) }, t("Open the child run")),
         hasEdits &&
           h(
