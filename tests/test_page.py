@@ -18,7 +18,6 @@ def test_from_an_empty_board_to_applied_changes(world, page):
     page.get_by_label("Let me approve").check()
     page.reload()
     page.get_by_label("Workspace").fill("/no/where")
-    press(page, "Start the run")
     expect(page.get_by_role("alert")).to_contain_text("does not exist")
     page.get_by_label("Workspace").fill(str(world.repo))
     press(page, "Start the run")

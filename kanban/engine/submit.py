@@ -1,11 +1,13 @@
 """Creating a run. Whatever can be refused is refused before it exists."""
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from kanban.core import commands, plan
@@ -60,6 +62,29 @@ class Submitted(NamedTuple):
     lanes: dict[str, str]  # each with the agent that is launched on it, or `pull`
 
 
+class Resolved(NamedTuple):
+    """What a request comes to, with the configs, the environment and its workflow."""
+
+    workspace: Path
+    settings: Settings
+    blueprint: Blueprint
+    staffs: list[staffing.Staff]
+
+    def digest(self) -> str:
+        deadline = self.settings.deadline and self.settings.deadline.timestamp()  # in any zone
+        facts = str(self.workspace), replace(self.settings, deadline=None), deadline, self.blueprint
+        return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
+
+
+def resolve(request: Request) -> Resolved:
+    """Changes nothing, so that a run's settings can be shown before it is submitted."""
+    workspace = find_workspace(request.workspace)
+    settings = config.settings_for(workspace, request.flags, request.use_workspace_config)
+    blueprint, staffs = _draw_up(request, workspace, settings)
+    own = {name: value for name, value in blueprint.settings().items() if name not in request.flags}
+    return Resolved(workspace, replace(settings, **own), blueprint, staffs)
+
+
 def submit(runs_dir: Path, request: Request) -> Submitted:
     """Creates the run. It starts when something drives it."""
     if (depth := nesting.depth()) > nesting.MAX_DEPTH:
@@ -75,10 +100,8 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     if not text:
         raise BadInput("empty_task", 'The task is empty: give --task "..." or --task-file FILE.')
     label = checked_label(request.label) if request.label else headline(text)
-    settings = config.settings_for(workspace, request.flags, request.use_workspace_config)
-    blueprint, staffs = _draw_up(request, workspace, settings)
-    own = {name: value for name, value in blueprint.settings().items() if name not in request.flags}
-    settings, team = replace(settings, **own), blueprint.team
+    workspace, settings, blueprint, staffs = resolve(request)
+    team = blueprint.team
     for staff in staffs:
         preflight.make_ready(staff.team, settings)
     blueprints.check_adapters(blueprint, settings)

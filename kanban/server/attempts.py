@@ -76,6 +76,7 @@ class Details(Reply):
     files: list[File]
     reopen_command: str | None
     summary: str = ""  # whole, where the run's view has only its start
+    commands: tuple[str, ...] = ()  # a check's, or a request for permission. Never Markdown
 
 
 def task_text(directory: RunDir) -> Response:
@@ -88,8 +89,11 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     run = journal.load(directory)
     task = commands.find_task(run, task_id)
     brief = prompting.brief(directory, run, task) if task.kind == "work" else task.note
+    is_request = task.kind == "permit"
+    brief_html = "" if is_request else markup.markdown(brief)
+    verbatim = (task.note,) if is_request else task.commands
     if not task.attempts:
-        return Details(markup.markdown(brief), [], None)
+        return Details(brief_html, [], None, commands=verbatim)
     attempt = commands.find_attempt(task, query.attempt)
     folder = directory.attempt(task, attempt.number)
     paths = [*sorted(folder.glob("[!.]*")), *islice((folder / "artifacts").rglob("*"), MOST_FILES)]
@@ -108,7 +112,7 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     )
     reopen = shlex.join(AGENTS[attempt.agent].reopen(thread)) if attempt.agent and thread else None
     summary = records.report(directory, run, task).summary if task.result else ""
-    return Details(markup.markdown(brief), found, reopen, clip(summary, 100_000))
+    return Details(brief_html, found, reopen, clip(summary, 100_000), verbatim)
 
 
 def activity(directory: RunDir, task_id: str, query: ActivityQuery) -> ActivityPage:
@@ -147,7 +151,8 @@ def _item(each: Activity) -> Item:
     is_prose = each.kind in ("message", "reasoning")
     output = each.output if len(each.output) <= SHOWN_OUTPUT else "…" + each.output[-SHOWN_OUTPUT:]
     html = markup.markdown(each.text) if is_prose else None
-    return Item(each.kind, each.id, each.state, "" if html else clip(each.text, 4000), html, output)
+    text = each.text if each.kind == "command" else clip(each.text, 4000)
+    return Item(each.kind, each.id, each.state, "" if html else text, html, output)
 
 
 def _pretty(log: Log) -> Iterator[str]:

@@ -14,7 +14,7 @@ from kanban.engine import lists, logs, records, report, submit, timeline, views
 from kanban.engine.lists import Listing, Selection
 from kanban.engine.views import RunView
 from kanban.server.endpoints import Reply
-from kanban.store import config, journal
+from kanban.store import journal
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 
@@ -38,6 +38,28 @@ class Defaults(Reply):
     workspace: str
     settings: Settings
     warnings: list[str]
+
+
+class RolePreview(Record):
+    name: str
+    lanes: tuple[str, ...]
+    sandbox: str
+    permissions: str
+
+
+class Preview(Defaults):
+    roles: list[RolePreview]
+    settings_digest: str
+
+    @classmethod
+    def of(cls, resolved: submit.Resolved) -> "Preview":
+        workspace, settings, team = resolved.workspace, resolved.settings, resolved.blueprint.team
+        roles = [
+            RolePreview(name, role.lanes, team.sandbox_of(name, settings), role.policy)
+            for name, role in team.roles.items()
+        ]
+        warnings = submit.warnings(workspace, settings)
+        return cls(str(workspace), settings, warnings, roles, resolved.digest())
 
 
 class Runs(Listing):
@@ -92,8 +114,7 @@ def info(index: Index) -> Info:
 
 def defaults(query: WorkspaceQuery) -> Defaults:
     """The settings that a run in this workspace would get."""
-    workspace = submit.find_workspace(query.path)
-    settings = config.settings_for(workspace, {})
+    workspace, settings, *_ = submit.resolve(submit.Request("", query.path))
     return Defaults(str(workspace), settings, submit.warnings(workspace, settings))
 
 

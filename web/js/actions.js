@@ -19,8 +19,8 @@ function atOnce(label, act, kind) {
 const asking = (label, kind, question) =>
   button(label, () => ask({ title: label, confirm: label, ...question() }), kind, { key: label });
 
-export const resume = (run, label = t("Resume")) =>
-  atOnce(label, () => post(run, "resume"), "primary");
+export const resume = (run, label = t("Resume"), kind = "primary") =>
+  atOnce(label, () => post(run, "resume"), kind);
 
 export const start = (run) => atOnce(t("Start"), () => post(run, "dispatch"), "primary");
 

@@ -4,7 +4,7 @@ import { get, Resource, runPath } from "./api.js";
 import { redraw } from "./dom.js";
 import { toast } from "./parts.js";
 import { runLink } from "./route.js";
-import { t } from "./words.js";
+import { revealed, t } from "./words.js";
 
 const TITLES = {
   needs_you: "Needs you",
@@ -38,7 +38,7 @@ const news = new Resource(async () => {
     if (!(at > since && notice.kind in TITLES && isAlerting())) continue;
     localStorage.alertedUntil = Math.max(at, localStorage.alertedUntil);
     const shown = new Notification(`${t(TITLES[notice.kind])}: ${label}`, {
-      body: notice.text,
+      body: revealed(notice.text),
       tag: `${runId} ${notice.number}`,
     });
     shown.onclick = () => {

@@ -1,7 +1,7 @@
 // Small pieces that several views use.
 
 import { h } from "./dom.js";
-import { stateName, t, toneOf } from "./words.js";
+import { revealed, stateName, t, toneOf } from "./words.js";
 
 const ICONS = {
   good: "M3.5 8.5l3 3 6-7",
@@ -67,6 +67,9 @@ export function tabs(items, current) {
   return h("nav.tabs", items.map(tab));
 }
 
+/** A command or a request for permission, with every character shown and in its own order. */
+export const command = (text) => h("code.command", revealed(text));
+
 export function copyable(text) {
   async function copy(event) {
     const code = event.currentTarget.previousSibling;
@@ -79,7 +82,7 @@ export function copyable(text) {
   }
   return h(
     "span.copyable",
-    h("code", text),
+    command(text),
     button(icon("copy"), copy, "quiet harmless", { "aria-label": t("Copy") }),
   );
 }

@@ -73,9 +73,19 @@ export function taskState(task) {
   return ["check", "judge"].includes(task.kind) && task.outcome ? task.outcome : task.status;
 }
 
+const UNSEEN = /(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+
+/** Names each character that would be invisible, pass for a space, or reorder those around it. */
+export const revealed = (text) =>
+  text.replace(
+    UNSEEN,
+    (found) => `⟨U+${found.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`,
+  );
+
 /** The engine names its own tasks in English. */
 export function taskName(task) {
-  const isOurs = task.kind !== "check" && task.name !== task.stage && task.name in ZH;
+  if (["check", "permit"].includes(task.kind)) return revealed(task.name);
+  const isOurs = task.name !== task.stage && task.name in ZH;
   return isOurs ? t(task.name) : task.name;
 }
 

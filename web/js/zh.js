@@ -364,4 +364,29 @@ export default {
   "Notify me in this browser": "在此浏览器中通知我",
   "That button was not ready. Check what it is for, then press it.":
     "该按钮尚未就绪。请先确认它的操作对象，再按下。",
+  "The run's branch holds your uncommitted and untracked files, so keep it private.":
+    "此运行的分支包含你未提交和未跟踪的文件，请勿公开。",
+  "Commit the applied changes yourself.": "请自行提交已应用的变更。",
+  "To use its work, apply it and commit.": "要采用其成果，请先应用，再自行提交。",
+  "Its environment was lost, as in a reboot": "它的环境变量已丢失（例如在重启之后）",
+  "Resume with the server's variables": "用服务器的环境变量继续",
+  "The server does not have the values that the run was submitted with.":
+    "服务器没有提交此运行时所用的变量值。",
+  "Missing or different: {names}": "缺少或不同的变量：{names}",
+  "To give it the project's variables, type this in the project's shell:":
+    "要让它使用项目的环境变量，请在项目的终端中输入：",
+  "Agents edit your files directly, with no copy.": "智能体会直接修改你的文件，不使用副本。",
+  "Agents work on a copy. If the run passes, its changes are applied to your files.":
+    "智能体在副本上工作。运行通过后，变更会自动应用到你的文件。",
+  "No limit": "不限",
+  None: "无",
+  "All of the run's settings": "此运行的全部设置",
+  "Checking the settings…": "正在确认设置…",
+  "The settings have changed since they were shown. Check them, then start again.":
+    "设置在显示之后已有变化。请确认后再次开始。",
+  "The role {name}": "角色 {name}",
+  "Permissions: {policy}": "授权：{policy}",
+  "As configured: {value}": "按配置：{value}",
+  "Such as 2h or 07:30.": "例如 2h 或 07:30。",
+  "Edit your files": "修改你的文件",
 };

@@ -2,7 +2,7 @@
 
 import { get, Resource } from "../api.js";
 import { h } from "../dom.js";
-import { button, icon, loaded, mark, pill } from "../parts.js";
+import { button, command, icon, loaded, mark, pill } from "../parts.js";
 import { t } from "../words.js";
 
 const MOST_PAGES = 400; // while following; more than that is dropped from the top
@@ -109,7 +109,7 @@ function entry(key, { kind, state, text, html, output }, ending) {
   return h(
     "details.step",
     { key },
-    h("summary", mark(shown), h("code", text)),
+    h("summary", mark(shown), command(text)),
     h("pre", output || t("No output")),
   );
 }

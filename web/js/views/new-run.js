@@ -1,89 +1,175 @@
+// The form shows the settings that the server resolves for it, and starts a run only with those.
+
 import { get, Resource, send } from "../api.js";
 import { submitOnCtrlEnter } from "../dialog.js";
 import { h, redraw } from "../dom.js";
-import { errorText, field, loaded } from "../parts.js";
+import { button, command, errorText, facts, field, loaded } from "../parts.js";
 import { runLink } from "../route.js";
-import { t } from "../words.js";
+import { moment, t } from "../words.js";
 
 const SANDBOXES = {
   "workspace-write": "Edit their own copy",
   "read-only": "Read only",
   "danger-full-access": "Do anything, with no sandbox",
 };
+const FOLDED = ["lane", "judgeLane", "maxTokens", "maxCost", "deadline", "priority", "inputs"];
+const NOT_SETTINGS = ["taskText", "label", "inputs"];
+const TYPING_PAUSE_MS = 200;
+
+const lines = (text) => text?.split("\n").filter((line) => line.trim());
+const definitionOf = (name, workflows) => workflows.find((each) => each.name === name)?.definition;
+
+/** What is null or left out is as configured. An empty `setup` or `verify` means none. */
+function requestFor(choices, workflows) {
+  const params = Object.entries(definitionOf(choices.workflow, workflows)?.params ?? {});
+  return {
+    workspace: choices.workspace,
+    workspaceConfig: !choices.ignoreConfig,
+    workflow: choices.workflow || null,
+    params: Object.fromEntries(
+      params.map(([name, usual]) => [name, choices[`param ${name}`] ?? usual ?? ""]),
+    ),
+    verify: lines(choices.verify),
+    setup: choices.setup,
+    workerSandbox: choices.workerSandbox,
+    network: choices.network,
+    planApproval: choices.workflow ? false : choices.planApproval,
+    lane: choices.lane ? [choices.lane] : null,
+    judgeLane: choices.judgeLane || null,
+    maxTokens: choices.maxTokens || null,
+    maxCost: choices.maxCost || null,
+    deadline: choices.deadline || null,
+    priority: choices.priority ? Number(choices.priority) : null,
+    maxParallel: choices.maxParallel ? Number(choices.maxParallel) : null,
+  };
+}
 
 export function newRunView() {
   // Only what the user has changed. All else is left to the workspace's configuration.
   const draft = JSON.parse(sessionStorage.draft ?? "{}");
   let problem = null;
   let isBusy = false;
+  let isUnfolded = false; // once a folded field has a value
+  let typing;
   const info = new Resource(() => get("info"));
   const team = new Resource(() => get("lanes"));
-  const catalog = new Resource(() => get("workflows", { path: draft.workspace }));
-  const defaults = new Resource(() => get("defaults", { path: draft.workspace }));
+
+  function choicesNow() {
+    const choices = { workspace: info.data.defaultWorkspace, ...draft };
+    NOT_SETTINGS.forEach((name) => delete choices[name]);
+    return choices;
+  }
+
+  // An answer names the choices that it is for, so a late one is never taken for the current one.
+  const resolved = new Resource(async () => {
+    const choices = choicesNow();
+    const before = resolved.data?.choices.workspace === choices.workspace ? resolved.data : {};
+    const answer = { choices, workflows: before.workflows ?? [], preview: before.preview };
+    try {
+      if (!before.workflows || before.error) {
+        const { workflows } = await get("workflows", { path: choices.workspace });
+        answer.workflows = workflows.filter((each) => each.definition);
+      }
+      answer.request = requestFor(choices, answer.workflows);
+      answer.preview = await send("preview", answer.request);
+    } catch (error) {
+      if (!error.code) throw error;
+      answer.error = error; // the last preview stays on show, but nothing can be started with it
+    }
+    return answer;
+  });
+  const isCurrent = () => JSON.stringify(resolved.data?.choices) === JSON.stringify(choicesNow());
 
   function bind(name, fallback = "", property = "value") {
     function oninput(event) {
       draft[name] = event.target[property];
+      if (name === "workspace") delete draft.ignoreConfig; // it was about another project
       sessionStorage.draft = JSON.stringify(draft);
+      problem = null;
+      if (!NOT_SETTINGS.includes(name)) {
+        clearTimeout(typing);
+        typing = setTimeout(() => resolved.refresh(), TYPING_PAUSE_MS);
+      }
       redraw();
     }
     return { name, [property]: draft[name] ?? fallback, oninput };
   }
 
-  const usable = () => catalog.use().data?.workflows.filter((each) => each.definition) ?? [];
-  const chosen = () => usable().find((each) => each.name === draft.workflow)?.definition;
+  function leave(hash) {
+    delete sessionStorage.draft;
+    location.hash = hash;
+  }
 
   async function submit(event) {
     event.preventDefault();
+    if (isBusy || !isCurrent() || resolved.data.error) return;
+    const { request, preview } = resolved.data;
     [isBusy, problem] = [true, null];
     redraw();
     try {
-      const given = Object.entries(draft).filter(([, value]) => value !== "");
-      const params = Object.keys(chosen()?.params ?? {}).map((name) => [
-        name,
-        draft[`param ${name}`],
-      ]);
       const { runId } = await send("runs", {
-        ...Object.fromEntries(given.filter(([name]) => !name.startsWith("param "))),
-        params: Object.fromEntries(params),
-        planApproval: draft.workflow ? null : draft.planApproval,
+        ...request,
         taskText: draft.taskText ?? "",
-        verify: draft.verify?.split("\n").filter((line) => line.trim()),
-        inputs: draft.inputs?.split("\n").filter((line) => line.trim()),
-        lane: draft.lane ? [draft.lane] : null,
-        priority: draft.priority ? Number(draft.priority) : null,
-        workspaceConfig: !draft.ignoreConfig,
-        ignoreConfig: undefined,
-        maxParallel: draft.maxParallel ? Number(draft.maxParallel) : null,
+        label: draft.label || null,
+        inputs: lines(draft.inputs),
+        deadline: preview.settings.deadline, // the time that was shown, where "2h" would move on
+        settingsDigest: preview.settingsDigest,
       });
-      delete sessionStorage.draft;
-      location.hash = runLink(runId);
+      leave(runLink(runId));
     } catch (error) {
-      [isBusy, problem] = [false, error];
+      problem = error;
+      await resolved.refresh();
+      isBusy = false;
       redraw();
     }
   }
 
   function form({ defaultWorkspace, workspaces }) {
-    const { settings = {}, warnings = [] } = defaults.use().data ?? {};
+    const { workflows = [], preview, error } = resolved.use().data ?? {};
+    const { settings = {}, warnings = [] } = preview ?? {};
+    const chosen = definitionOf(draft.workflow, workflows);
+    const sandboxes = { ...SANDBOXES };
+    if (settings.inPlace) sandboxes["workspace-write"] = "Edit your files";
+    const failure = resolved.error ?? (isCurrent() && error);
+    const trouble = failure || problem;
+    const isPending = !failure && !isCurrent();
+    const { lanes: known = [], agents = [] } = team.use().data ?? {};
+    const laneNames = [...known.filter((lane) => lane.agent).map((lane) => lane.name), ...agents];
+
     const check = (name, label) =>
       h(
         "label.check",
         h("input", { type: "checkbox", ...bind(name, settings[name] ?? false, "checked") }),
         label,
       );
-    const trouble = problem ?? (!draft.ignoreConfig && defaults.error);
-    const { lanes: known = [], agents = [] } = team.use().data ?? {};
-    const names = [
-      ...new Set([...known.filter((lane) => lane.agent).map((lane) => lane.name), ...agents]),
-    ];
-    const lanes = (name) =>
+    // What was chosen is always among the options, or the box would show another.
+    const choice = (name, usual, values) =>
       h(
         "select",
         bind(name),
-        h("option", { value: "" }, t("As configured")),
-        names.map((value) => h("option", { value }, value)),
+        h("option", { value: "" }, usual),
+        [...new Set([...values, draft[name]])].map(
+          (value) =>
+            value && h("option", { key: value, value, selected: value === draft[name] }, value),
+        ),
       );
+    function lanes(name, role) {
+      const value = !draft[name] && preview?.roles.find((each) => each.name === role)?.lanes;
+      const usual = value ? t("As configured: {value}", { value }) : t("As configured");
+      return choice(name, usual, laneNames);
+    }
+    // An empty box shows the value that then applies.
+    function limit(name, props, value = settings[name]) {
+      const placeholder = value == null ? t("No limit") : t("As configured: {value}", { value });
+      return h("input", { ...bind(name), placeholder: preview && placeholder, ...props });
+    }
+    const commands = (name, configured) =>
+      h("textarea.mono", {
+        ...bind(name, configured ?? ""),
+        rows: Math.max((draft[name] ?? configured ?? "").split("\n").length, 2),
+        placeholder: t("None"),
+      });
+
     return h(
       "form.sheet",
       { onsubmit: submit, onkeydown: submitOnCtrlEnter },
@@ -104,9 +190,8 @@ export function newRunView() {
           ...bind("workspace", defaultWorkspace),
           list: "workspaces",
           required: true,
-          onchange: () => [defaults, catalog].forEach((each) => each.refresh()),
         }),
-        t("Agents work on a copy. Your files change only when you apply the result."),
+        preview && effectOnFiles(settings),
       ),
       h(
         "datalist",
@@ -115,15 +200,14 @@ export function newRunView() {
       ),
       field(
         t("Workflow"),
-        h(
-          "select",
-          { ...bind("workflow"), key: usable().length },
-          h("option", { value: "" }, t("Plan, work, check and judge")),
-          usable().map(({ name }) => h("option", { value: name }, name)),
+        choice(
+          "workflow",
+          t("Plan, work, check and judge"),
+          workflows.map(({ name }) => name),
         ),
-        chosen()?.description,
+        chosen?.description,
       ),
-      Object.entries(chosen()?.params ?? {}).map(([name, usual]) =>
+      Object.entries(chosen?.params ?? {}).map(([name, usual]) =>
         field(
           name,
           h("input", { ...bind(`param ${name}`, usual ?? ""), required: usual === null }),
@@ -131,21 +215,14 @@ export function newRunView() {
       ),
       field(
         t("Checks"),
-        h("textarea.mono", {
-          ...bind("verify", settings.verify?.join("\n")),
-          rows: 2,
-          placeholder: "npm test",
-        }),
+        commands("verify", settings.verify?.join("\n")),
         t(
           "One command on each line. All must pass on the final commit. They run outside the sandbox.",
         ),
       ),
       h(
         ".pair",
-        field(
-          t("Set-up command"),
-          h("input.mono", { ...bind("setup", settings.setup ?? ""), placeholder: "npm ci" }),
-        ),
+        field(t("Set-up command"), commands("setup", settings.setup)),
         field(
           t("Label"),
           h("input", { ...bind("label"), maxlength: 200, placeholder: t("The job's first line") }),
@@ -155,33 +232,29 @@ export function newRunView() {
           h(
             "select",
             bind("workerSandbox", settings.workerSandbox ?? "workspace-write"),
-            Object.entries(SANDBOXES).map(([value, label]) => h("option", { value }, t(label))),
+            Object.entries(sandboxes).map(([value, label]) => h("option", { value }, t(label))),
           ),
         ),
-        field(
-          t("Agents at once"),
-          h("input", {
-            type: "number",
-            min: 1,
-            max: 256,
-            ...bind("maxParallel", String(settings.maxParallel ?? "")),
-          }),
-        ),
+        field(t("Agents at once"), limit("maxParallel", { type: "number", min: 1, max: 256 })),
       ),
       h(
         "details.more",
+        { open: (isUnfolded ||= FOLDED.some((name) => draft[name] || isSet(settings[name]))) },
         h("summary", t("Agents, budgets and inputs")),
         h(
           ".pair",
-          field(t("Lane"), lanes("lane")),
-          field(t("The judge's lane"), lanes("judgeLane")),
-          field(t("Most tokens"), h("input", { ...bind("maxTokens"), placeholder: "2m" })),
-          field(t("Most dollars"), h("input", { ...bind("maxCost"), placeholder: "10" })),
-          field(t("Deadline"), h("input", { ...bind("deadline"), placeholder: "07:30" })),
+          field(t("Lane"), lanes("lane", "worker")),
+          field(t("The judge's lane"), lanes("judgeLane", "judge")),
+          field(t("Most tokens"), limit("maxTokens")),
+          field(t("Most dollars"), limit("maxCost")),
           field(
-            t("Priority"),
-            h("input", { type: "number", ...bind("priority"), placeholder: "0" }),
+            t("Deadline"),
+            limit("deadline", {}, settings.deadline && moment(settings.deadline)),
+            draft.deadline && settings.deadline
+              ? moment(settings.deadline)
+              : t("Such as 2h or 07:30."),
           ),
+          field(t("Priority"), limit("priority", { type: "number" })),
         ),
         field(
           t("Files for every task to read"),
@@ -189,23 +262,70 @@ export function newRunView() {
           t("One path on each line."),
         ),
       ),
-      defaults.error?.code === "untrusted_config" &&
+      h(
+        "details.more",
+        h("summary", t("All of the run's settings")),
+        preview && allSettings(preview),
+      ),
+      (draft.ignoreConfig || error?.code === "untrusted_config") &&
         check("ignoreConfig", t("Ignore the project's config")),
       !draft.workflow && check("planApproval", t("Let me approve the plan before work starts")),
       check("network", t("Let workers use the network")),
-      !draft.setup && warnings.map((warning) => h("p.caution", warning)),
-      trouble && h("p.problem", { role: "alert" }, errorText(trouble)),
+      warnings.map((warning) => h("p.caution", warning)),
+      trouble && h("p.problem", { role: "alert" }, troubleText(trouble)),
       h(
         ".buttons.end",
-        h("a.button", { href: "#/" }, t("Cancel")),
-        h("button.primary", { disabled: isBusy }, t("Start the run")),
+        h("span.grow.quiet", { role: "status" }, isPending && t("Checking the settings…")),
+        failure && button(t("Try again"), () => resolved.refresh(), "harmless"),
+        button(t("Cancel"), () => leave("#/")),
+        h(
+          "button.primary",
+          {
+            disabled: isBusy || Boolean(failure),
+            "data-pending": isPending,
+            "data-subject": preview?.settingsDigest,
+          },
+          t("Start the run"),
+        ),
       ),
     );
   }
 
   return {
     title: () => t("New run"),
-    hear: () => [info, defaults].forEach((each) => each.error && each.refresh()),
+    hear() {
+      if (info.error) info.refresh();
+      if (resolved.data?.error) resolved.refresh();
+    },
     render: () => loaded(info, form),
   };
+}
+
+const isSet = (value) => (Array.isArray(value) ? value.length > 0 : Boolean(value));
+
+const troubleText = (error) =>
+  error.code === "changed"
+    ? t("The settings have changed since they were shown. Check them, then start again.")
+    : errorText(error);
+
+function effectOnFiles({ inPlace, apply }) {
+  const warning = (text) => h("strong.warning", text);
+  if (inPlace) return warning(t("Agents edit your files directly, with no copy."));
+  return apply
+    ? warning(t("Agents work on a copy. If the run passes, its changes are applied to your files."))
+    : t("Agents work on a copy. Your files change only when you apply the result.");
+}
+
+/** Also those that have no field, under the names that they have in a config file. */
+function allSettings({ settings, roles }) {
+  const role = ({ name, lanes, sandbox, permissions: policy }) => [
+    h("dt", t("The role {name}", { name })),
+    h("dd", facts(lanes.join(", "), sandbox, t("Permissions: {policy}", { policy }))),
+  ];
+  function setting([name, value]) {
+    const values = [value ?? []].flat().map((each) => command(String(each)));
+    const key = name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+    return [h("dt.mono", key), h("dd", values.length ? values : t("None"))];
+  }
+  return h("dl.settings", roles.map(role), Object.entries(settings).map(setting));
 }

@@ -2,7 +2,7 @@
 
 import { get, Resource, runPath, send } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { button, empty, errorText, facts, field, loaded, toast } from "../parts.js";
+import { button, command, empty, errorText, facts, field, loaded, toast } from "../parts.js";
 import { t } from "../words.js";
 
 const groupsOf = (plan) => plan.batches ?? [plan];
@@ -156,8 +156,8 @@ function taskReader(task) {
       task.role,
       list(t("After"), [...(task.dependsOn ?? []), ...(task.optionalDependsOn ?? [])]),
       list(t("Must produce"), task.expectedArtifacts),
-      list(t("Checks"), task.verify),
       task.sandbox === "read-only" && t("Read only"),
     ),
+    task.verify?.length > 0 && h(".field", h("span.label", t("Checks")), task.verify.map(command)),
   );
 }

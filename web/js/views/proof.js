@@ -1,9 +1,9 @@
 // The verdict, its findings and the checks.
 
 import { h } from "../dom.js";
-import { copyable, facts, mark, pill } from "../parts.js";
-import { runLink } from "../route.js";
-import { number, t } from "../words.js";
+import { command, copyable, facts, mark, pill } from "../parts.js";
+import { runLink, taskLink } from "../route.js";
+import { number, t, taskName, taskState } from "../words.js";
 
 const FLAGS = {
   no_changes: "{task} changed nothing",
@@ -21,9 +21,42 @@ const FLAGS = {
   follow_ups: "{task} proposed follow-ups that were not done:",
 };
 
+/** For each judge stage, its latest task that gave a verdict, or else the one that has yet to. */
+function latestJudges(run) {
+  const judges = run.steps.filter((step) => step.kind === "judge");
+  return [...Map.groupBy(judges, (judge) => judge.stage).values()].map(
+    (visits) => visits.findLast((judge) => judge.outcome) ?? visits.at(-1),
+  );
+}
+
+/** A pass counts only for the commit that the run is at. */
+const standing = (run, outcome, commit) =>
+  outcome === "passed" && commit !== run.commit ? "stale" : outcome;
+
+const stageVerdict = (run, judge) =>
+  h(
+    "article.verdict",
+    { key: judge.stage },
+    h(
+      ".row",
+      h("h3", h("a", { href: taskLink(run.runId, judge.id) }, taskName(judge))),
+      pill(standing(run, taskState(judge), judge.commit)),
+      judge.commit && h("code.quiet", judge.commit.slice(0, 10)),
+    ),
+    h("p.verbatim", judge.summary),
+    judge.findings.length > 0 && findingList(run, judge.findings),
+  );
+
 export function proof(run, result) {
-  if (!result || !(result.verdict || result.checks.length || result.flags.length)) return null;
-  const { verdict, checks, flags, changes } = result;
+  if (!result) return null;
+  const { checks, flags, changes } = result;
+  const judges = latestJudges(run);
+  const stages = judges.length > 1 ? judges : [];
+  if (!(result.verdict || stages.length || checks.length || flags.length)) return null;
+  const verdict = stages.length ? null : result.verdict;
+  const advice = result.verdict
+    ? [...result.verdict.residualRisk, ...result.verdict.recommendedNextActions]
+    : [];
   const sum = (side) => number(changes.reduce((total, file) => total + file[side], 0));
   const findings = verdict
     ? [
@@ -33,15 +66,23 @@ export function proof(run, result) {
       ]
     : [];
   const notes = [
-    ...flags.map((flag) => `${t(FLAGS[flag.kind], { task: flag.taskId })} ${flag.detail}`),
-    ...(verdict ? [...verdict.residualRisk, ...verdict.recommendedNextActions] : []),
+    ...flags.map(({ kind, taskId: task, detail }) => [
+      `${t(FLAGS[kind], { task })} `,
+      kind === "permitted" ? command(detail) : detail,
+    ]),
+    ...advice,
   ];
 
   return h(
     ".proof",
     h(
       "section.panel",
-      h("h2", t(verdict || !run.workflow ? "Verdict" : "Result"), verdict && pill(verdict.verdict)),
+      h(
+        "h2",
+        t(verdict || stages.length || !run.workflow ? "Verdict" : "Result"),
+        verdict && pill(verdict.verdict),
+      ),
+      stages.map((judge) => stageVerdict(run, judge)),
       (verdict || !run.workflow) &&
         h("p.verbatim", verdict ? verdict.summary : t("The judge has not seen this commit.")),
       findings.length > 0 && findingList(run, findings),
@@ -51,6 +92,7 @@ export function proof(run, result) {
           notes.map((note) => h("li", note)),
         ),
       result.publish.length > 0 &&
+        !run.includesUncommitted &&
         h(
           "details.more",
           h("summary", t("To open a pull request, in the project")),
@@ -84,10 +126,8 @@ export function proof(run, result) {
           { key: check.taskId, open: check.outcome !== "passed" },
           h(
             "summary",
-            mark(
-              check.commit === run.commit || check.outcome !== "passed" ? check.outcome : "stale",
-            ),
-            h("code.grow", check.command),
+            mark(standing(run, check.outcome, check.commit)),
+            command(check.command),
             check.commit && h("code.quiet", check.commit.slice(0, 10)),
           ),
           h("pre", check.outputTail),

@@ -10,6 +10,7 @@ import {
   language,
   moment,
   money,
+  revealed,
   runState,
   t,
   taskState,
@@ -165,11 +166,29 @@ function heading(run, tab) {
     ),
     h(
       ".row.wrap",
-      run.branch && copyable(run.branch),
+      run.branch && !run.includesUncommitted && copyable(run.branch),
       run.attachCommand && copyable(run.attachCommand),
     ),
+    run.includesUncommitted &&
+      hasEnded &&
+      hasChanges &&
+      !run.parentId &&
+      h(
+        "p.caution",
+        t("The run's branch holds your uncommitted and untracked files, so keep it private."),
+        " ",
+        t(
+          run.applied
+            ? "Commit the applied changes yourself."
+            : "To use its work, apply it and commit.",
+        ),
+      ),
   );
 }
 
 const historyRow = (event) =>
-  h("li", h("time", new Date(event.at).toLocaleTimeString(language())), h("span", event.text));
+  h(
+    "li",
+    h("time", new Date(event.at).toLocaleTimeString(language())),
+    h("span.verbatim", revealed(event.text)),
+  );

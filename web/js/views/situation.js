@@ -2,7 +2,7 @@
 
 import * as act from "../actions.js";
 import { h } from "../dom.js";
-import { copyable } from "../parts.js";
+import { command, copyable } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 import { moment, t, waitsFor } from "../words.js";
 import { draftKey } from "./plan.js";
@@ -63,6 +63,22 @@ function stuck(run, { taskId, kind, detail, outcomes }) {
   ];
 }
 
+function lostEnvironment(run, { detail }) {
+  // The server's own suggestion names the runs directory, if that is not the usual one.
+  const suggested = run.next.find((step) => step.command.startsWith("kanban resume "));
+  return [
+    t("Its environment was lost, as in a reboot"),
+    [act.resume(run, t("Resume with the server's variables"), "")],
+    [
+      h("p", t("The server does not have the values that the run was submitted with.")),
+      detail && h("p", t("Missing or different: {names}", { names: detail })),
+      h("p", t("To give it the project's variables, type this in the project's shell:")),
+      copyable(suggested?.command ?? `kanban resume ${run.runId}`),
+    ],
+  ];
+}
+
+// Each gives a title, buttons and, if its `detail` is not just to be quoted, a body.
 const KINDS = {
   approval: (run) => [
     t("The plan needs your approval"),
@@ -95,9 +111,10 @@ const KINDS = {
       act.reject(run, t("Reject")),
     ],
   ],
-  permission: (run, { taskId, name }) => [
+  permission: (run, { taskId, name, detail }) => [
     t("{task} asks for a permission", { task: name }),
     [act.permit(run, taskId), act.refuse(run, taskId)],
+    h(".request", command(detail)),
   ],
   external: (run, { name, until }) => [
     until
@@ -145,7 +162,10 @@ const KINDS = {
     waitsFor({ kind: causes[0], name }),
     [go(t("See the queue"), "#/team")],
   ],
-  stalled: (run) => [t("Nothing is driving this run"), [act.resume(run)]],
+  stalled: (run, it) =>
+    it.causes?.includes("environment")
+      ? lostEnvironment(run, it)
+      : [t("Nothing is driving this run"), [act.resume(run)]],
   stopped: (run) => [
     t(run.situation.detail ? "Stopped" : "Stopped. Its work is kept"),
     [act.resume(run)],
@@ -162,7 +182,7 @@ export function situation(run, heading) {
 }
 
 function row(run, it, heading) {
-  const [title, buttons] = KINDS[it.kind](run, it);
+  const [title, buttons, body = it.detail && h("blockquote", it.detail)] = KINDS[it.kind](run, it);
   const causes = (it.causes ?? [])
     .filter((cause) => cause in CAUSES)
     .map((cause) => t(CAUSES[cause]));
@@ -183,7 +203,7 @@ function row(run, it, heading) {
       ".text",
       heading,
       h("strong", title),
-      it.detail && h(it.kind === "permission" ? "pre.request" : "blockquote", it.detail),
+      body,
       it.report && h("p.report", it.report),
       causes.length > 0 && h("p", causes.join(" ")),
     ),

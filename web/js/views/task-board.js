@@ -1,7 +1,16 @@
 import { h } from "../dom.js";
 import { facts, mark } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
-import { duration, t, taskName, taskReason, taskState, timeSpent, tokens } from "../words.js";
+import {
+  duration,
+  revealed,
+  t,
+  taskName,
+  taskReason,
+  taskState,
+  timeSpent,
+  tokens,
+} from "../words.js";
 
 const COLUMNS = {
   pending: "Pending",
@@ -20,7 +29,8 @@ export function taskBoard(run, doing) {
   const lanes = new Set(run.all.map((task) => task.lane).filter(Boolean));
 
   function card(task) {
-    const detail = task.status === "running" ? doing[task.id] : taskReason(task) || task.summary;
+    const detail =
+      task.status === "running" ? revealed(doing[task.id] ?? "") : taskReason(task) || task.summary;
     return h(
       "a.card.task",
       { key: task.id, href: task.childId ? runLink(task.childId) : taskLink(run.runId, task.id) },

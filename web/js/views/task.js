@@ -3,7 +3,7 @@
 import * as act from "../actions.js";
 import { get, Resource, taskPath, withQuery } from "../api.js";
 import { h } from "../dom.js";
-import { copyable, empty, facts, loaded, mark, pill, tabs } from "../parts.js";
+import { command, copyable, empty, facts, loaded, mark, pill, tabs } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 import {
   duration,
@@ -112,12 +112,13 @@ export function taskPage(runId, id) {
           ".task-page",
           h(
             "",
+            details?.commands.map((text) => h(".request", command(text))),
             attempt
               ? [
                   tabs(task.kind === "check" ? [links[0], links[3]] : links, query.tab ?? ""),
                   h(".tab", body(attempt, query, to)),
                 ]
-              : empty(t("Not started")),
+              : task.kind !== "permit" && empty(t("Not started")),
           ),
           h(
             "aside.stack",

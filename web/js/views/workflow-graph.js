@@ -1,7 +1,7 @@
 // A workflow's stages and gates, left to right, with the ways back drawn below them.
 
 import { h } from "../dom.js";
-import { t } from "../words.js";
+import { revealed, t } from "../words.js";
 
 const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN, ARC] = [124, 48, 66, 22, 16, 18];
 const layouts = new WeakMap();
@@ -9,7 +9,7 @@ const layouts = new WeakMap();
 export function doer(part) {
   if (part.after) return part.adapter ?? t("You decide");
   if (part.workflow) return t("Runs of {name}", { name: part.workflow });
-  return part.verify ? t("Checks") : (part.role ?? part.run?.join(" && ") ?? "");
+  return part.verify ? t("Checks") : (part.role ?? revealed(part.run?.join(" && ") ?? ""));
 }
 
 /** Stages and gates, in the order in which a run meets them. */

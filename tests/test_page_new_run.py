@@ -1,0 +1,106 @@
+"""A run that is started from the form gets the settings that the form shows."""
+
+import json
+from datetime import datetime
+
+from playwright.sync_api import expect
+
+from tests.support.browser import press, state_of
+from tests.support.flows import END, flow, stage
+from tests.support.world import Run
+
+
+def open_form(page):
+    page.visit("new")
+    page.get_by_label("The job").fill("Write the thing")
+
+
+def start(world, page):
+    """The settings of the run that starts."""
+    with page.expect_response("**/api/runs") as created:
+        press(page, "Start the run")
+    return Run(world, created.value.json()).state()["settings"]
+
+
+def test_ignoring_a_config_ends_with_its_workspace(world, page):
+    other = world.root / "other"
+    world.write({".kanban/config.toml": "setup = 'true'"}, other)
+    world.write({".kanban/config.toml": "verify = ['false']\nmax_rounds = 0"})
+    world.cli("trust", "--yes")
+    open_form(page)
+    page.get_by_label("Workspace").fill(str(other))
+    expect(page.get_by_role("button", name="Start the run")).to_be_disabled()
+    page.get_by_label("Ignore the project's config").check()
+    expect(page.get_by_role("button", name="Start the run")).to_be_enabled()
+    expect(page.get_by_label("Ignore the project's config")).to_be_checked()
+    page.get_by_label("Workspace").fill(str(world.repo))
+    expect(page.get_by_label("Checks")).to_have_value("false")
+    assert start(world, page)["verify"] == ["false"]
+    state_of(page).to_have_text("Failed")
+
+
+def test_cleared_commands_do_not_run_and_cancel_forgets_the_form(world, page):
+    world.configure("setup = 'false'\nverify = ['false']")
+    open_form(page)
+    page.get_by_label("Workers may").select_option("danger-full-access")
+    page.get_by_text("Agents, budgets and inputs").click()
+    page.get_by_label("Most tokens").fill("1")
+    page.reload()
+    expect(page.get_by_label("Most tokens")).to_be_visible()
+    press(page, "Cancel")
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+
+    open_form(page)
+    for name in ("Set-up command", "Checks"):
+        expect(page.get_by_label(name)).to_have_value("false")
+        page.get_by_label(name).fill("")
+    got = start(world, page)
+    assert (got["setup"], got["verify"], got["maxTokens"]) == (None, [], None)
+    assert got["workerSandbox"] == "workspace-write"
+
+
+def test_a_config_that_changes_behind_the_form_starts_nothing(world, page):
+    open_form(page)
+    expect(page.locator("form")).to_contain_text("Your files change only when you apply")
+    for config, said in (("apply", "applied to your files"), ("in_place", "your files directly")):
+        world.configure(f"{config} = true")
+        press(page, "Start the run")
+        expect(page.locator("form")).to_contain_text(said)
+        expect(page.get_by_role("alert")).to_contain_text("The settings have changed")
+    assert world.json("runs")["count"] == 0
+    assert start(world, page)["inPlace"]
+
+
+def test_the_run_gets_all_that_was_previewed_with_what_its_workflow_sets(world, page):
+    definition = flow(stage("do", "done"), END, priority=7, key="k-${what}", params={"what": None})
+    world.write({".kanban/workflows/flow.json": json.dumps(definition)}, world.home)
+    world.configure("deadline = '2h'\nmax_tokens = '2m'")
+    open_form(page)
+    page.get_by_label("Workflow").select_option("flow")
+    expect(page.get_by_label("Priority")).to_have_attribute("placeholder", "As configured: 7")
+    expect(page.get_by_label("Most tokens")).to_be_visible()
+    with page.expect_response("**/api/preview") as previewed:
+        page.get_by_label("what", exact=True).fill("it")
+    expect(page.locator(".settings")).to_contain_text("keyk-it")
+    shown, got = previewed.value.json()["settings"], start(world, page)
+    for each in (shown, got):
+        each["deadline"] = datetime.fromisoformat(each["deadline"])
+    assert got == shown
+
+
+def test_a_late_answer_for_earlier_choices_starts_nothing(world, page):
+    open_form(page)
+    button, held = page.get_by_role("button", name="Start the run"), []
+    expect(button).to_be_enabled()
+    page.route("**/api/preview", lambda route: held.append(route))
+    with page.expect_request("**/api/preview"):
+        page.get_by_label("Checks").fill("echo early")
+    page.get_by_label("Checks").fill("echo late")
+    expect(page.locator("form")).to_contain_text("Checking the settings")
+    with page.expect_request("**/api/preview"):
+        held[0].continue_()
+    expect(page.locator(".settings")).to_contain_text("echo early")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#toasts")).to_contain_text("That button was not ready")
+    held[1].continue_()
+    assert start(world, page)["verify"] == ["echo late"]

@@ -1,0 +1,88 @@
+"""The page shows commands, verdicts and next steps as they are."""
+
+import re
+
+from playwright.sync_api import expect
+
+from kanban.core import permissions
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from tests.support.browser import answer, press, state_of
+from tests.support.flows import END, flow, stage, start
+from tests.support.world import task, verdict, wait_for
+
+COMMAND = "echo  `a` __b__ build/*/cache/*\t\u202egnp.x\r\u200b\u00a0\x1b[8m\n\n  # <b>end</b>"
+SHOWN = (
+    "echo  `a` __b__ build/*/cache/*\t⟨U+202E⟩gnp.x⟨U+000D⟩⟨U+200B⟩⟨U+00A0⟩⟨U+001B⟩[8m"
+    "\n\n  # <b>end</b>"
+)
+
+
+def test_a_request_and_a_check_are_shown_verbatim(world, page):
+    world.script(A="await never")
+    check = "true  '*a*' \u202e"
+    run = world.submit("-d", plan=[task("A", verify=[check])])
+    wait_for(world.starts)
+    with journal.transaction(RunDir(run.dir)) as draft:
+        permissions.ask(draft, "A", "Bash", COMMAND)
+    for parts in ((), ("runs", run.id), ("runs", run.id, "tasks", "permit")):
+        page.visit(*parts)
+        page.reload()
+        assert page.locator(".request").inner_text() == f"Bash: {SHOWN}"
+        assert not re.search("[\u202e\u200b\x1b]", page.locator("main").inner_text())
+    page.visit("runs", run.id, "history")
+    expect(page.locator(".history")).to_contain_text("⟨U+202E⟩gnp.x")
+    page.visit("runs", run.id, "plan")
+    assert page.locator(".planned .command").inner_text() == "true  '*a*' ⟨U+202E⟩"
+
+
+def test_a_lost_environment_says_what_to_type(world, page):
+    run = world.submit("--no-auto")
+
+    def stall(route):
+        reply = route.fetch().json()
+        situation = {"kind": "stalled", "causes": ["environment"], "detail": "DATABASE_URL"}
+        reply["run"] |= {"situation": situation, "stalled": True}
+        route.fulfill(json=reply)
+
+    page.route("**/status", stall)
+    page.visit("runs", run.id)
+    said = page.locator(".situation")
+    expect(said).to_contain_text(re.compile("environment was lost.*DATABASE_URL.*project's shell"))
+    expect(said.locator("code")).to_have_text(f"kanban resume {run.id}")
+    expect(said.locator(".buttons")).to_have_text("Resume with the server's variables")
+    page.unroute_all(behavior="wait")
+
+
+def test_a_branch_with_uncommitted_files_is_not_offered(world, page):
+    world.git("remote", "add", "origin", str(world.root / "remote"))
+    world.write({"notes.txt": "private"})
+    run = world.submit()
+    page.visit("runs", run.id)
+    expect(page.locator(".proof")).to_contain_text("It passed.")
+    expect(page.locator(".heading")).to_contain_text("To use its work, apply it and commit.")
+    for words in ("git push", "pull request", run["branch"]):
+        expect(page.locator("main")).not_to_contain_text(words)
+    press(page, "Apply")
+    answer(page, "Apply")
+    expect(page.locator(".heading")).to_contain_text("Commit the applied changes yourself.")
+
+
+def test_the_proof_has_the_latest_verdict_of_each_judge_stage(world, page):
+    world.script(
+        {
+            "style": verdict("failed", "Too long"),
+            "style-2": verdict("passed"),
+            "safety": verdict("failed", "It leaks"),
+        }
+    )
+    stages = (
+        stage("build", "style"),
+        stage("style", {"passed": "safety", "failed": "build"}, role="judge"),
+        stage("safety", {"passed": "done"}, role="judge"),
+    )
+    page.visit("runs", start(world, flow(*stages, END), code=1).id)
+    state_of(page).to_have_text("Failed")
+    expect(page.locator(".verdict")).to_have_text(
+        [re.compile("^stylePassed.*It passed.$"), re.compile("^safetyFailed.*It leaks$")]
+    )
