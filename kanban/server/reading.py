@@ -14,7 +14,7 @@ from kanban.engine import lists, logs, records, report, submit, timeline, views
 from kanban.engine.lists import Listing, Selection
 from kanban.engine.views import RunView
 from kanban.server.endpoints import Reply
-from kanban.store import journal
+from kanban.store import config, journal
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 
@@ -114,7 +114,8 @@ def info(index: Index) -> Info:
 
 def defaults(query: WorkspaceQuery) -> Defaults:
     """The settings that a run in this workspace would get."""
-    workspace, settings, *_ = submit.resolve(submit.Request("", query.path))
+    workspace = submit.find_workspace(query.path)
+    settings = config.settings_for(workspace, {})
     return Defaults(str(workspace), settings, submit.warnings(workspace, settings))
 
 

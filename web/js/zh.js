@@ -371,7 +371,7 @@ export default {
   "Its environment was lost, as in a reboot": "它的环境变量已丢失（例如在重启之后）",
   "Resume with the server's variables": "用服务器的环境变量继续",
   "The server does not have the values that the run was submitted with.":
-    "服务器没有提交此运行时所用的变量值。",
+    "服务器上缺少此运行在提交时所用的变量值。",
   "Missing or different: {names}": "缺少或不同的变量：{names}",
   "To give it the project's variables, type this in the project's shell:":
     "要让它使用项目的环境变量，请在项目的终端中输入：",
