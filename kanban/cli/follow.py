@@ -38,7 +38,7 @@ def drive(directory: RunDir) -> None:
     launcher.warm_up(by_forking=threading.active_count() == 1)
     usual = signal.getsignal(signal.SIGTSTP)  # a shell has it ignored inside $(...)
     while True:
-        signal.signal(signal.SIGTSTP, suspend if usual == signal.SIG_DFL else usual)
+        signal.signal(signal.SIGTSTP, usual if usual == signal.SIG_IGN else suspend)
         work = _Background(lambda: supervisor.drive(directory, launcher, goes_on))
         try:
             work.show(directory)

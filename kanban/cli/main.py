@@ -18,6 +18,7 @@ from kanban import __version__  # noqa: E402
 from kanban.cli.output import session  # noqa: E402
 from kanban.core.errors import BadInput, KanbanError  # noqa: E402
 from kanban.core.text import suggestion  # noqa: E402
+from kanban.system import locks  # noqa: E402
 
 # Each command is the function of its name in the module given. Those with a text get a line of
 # their own in the help.
@@ -126,6 +127,8 @@ def root(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that is not UTF-8
+    locks.handle_ctrl_z()
+    locks.report_waits(session.note)
     if sys.argv[1:2] == ["help"]:
         sys.argv[1:] = [*sys.argv[2:], "--help"]
     app = typer.Typer(

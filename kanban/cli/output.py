@@ -54,7 +54,7 @@ class Session:
         return error.exit_code
 
     def note(self, message: str) -> None:
-        if not self.json:
+        if message and not self.json:
             print(f"kanban: {printable(message)}", file=sys.stderr)
 
 

@@ -286,7 +286,10 @@ def report(view: RunView, result: RunReport) -> RenderableType:
         section("Findings", table)
     notes = [flag.message for flag in result.flags]
     if view.branch and view.includes_uncommitted and result.changes:
-        notes.append("The branch starts with a commit of your uncommitted and untracked files.")
+        notes.append(
+            "The branch starts with a commit of your uncommitted and untracked files, so do not "
+            "push or merge it. Apply the run, and commit what you mean to publish."
+        )
     notes += [*verdict.residual_risk, *verdict.recommended_next_actions] if verdict else []
     if notes:
         table = grid("", "")
@@ -322,14 +325,16 @@ def _done(tasks: Sequence[TaskView]) -> Table:
 
 def _proof(view: RunView, result: RunReport) -> Table:
     table = grid("", "")
-    judges = [step.commit for step in view.steps if step.kind == "judge" and step.outcome]
+    judges = {step.stage: step for step in view.steps if step.kind == "judge" and step.outcome}
     for check in result.checks:
         mark = state(check.outcome if check.commit == view.commit else "stale", check.outcome)
         table.add_row(mark, _text(f"{check.command}{on_commit(check.commit)}"))
         if check.outcome != "passed":
             table.add_row("", _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim"))
-    if result.verdict:
-        table.add_row(state(result.verdict.verdict), f"the judge's review{on_commit(judges[-1])}")
+    for stage, judge in judges.items() if result.verdict else ():
+        word, which = judge.outcome or "", f" at {stage}" if len(judges) > 1 else ""
+        mark = state(word if judge.commit == view.commit else "stale", word)
+        table.add_row(mark, _text(f"the judge's review{which}{on_commit(judge.commit)}"))
     for each in view.decisions[-MOST_ROWS:]:
         when = f" at {_when(each.at)}" if each.at else ""
         said = f"{each.gate}, by {each.by}{when}{on_commit(each.commit)}"

@@ -18,7 +18,7 @@ from kanban.core.errors import KanbanError
 from kanban.runners import job
 from kanban.runners.job import Assignment
 from kanban.store import home as homes
-from kanban.system import files, posix
+from kanban.system import files, locks, posix
 from kanban.workspace import packs, worktree
 from kanban.workspace.git import Git
 
@@ -91,7 +91,7 @@ class Attempt:
             with suppress(OSError):
                 os.removedirs(path.parent)  # a file may take the name of a folder
         parcels.unpack(home / PARCEL, self._mirror)
-        with posix.locked(self._repository):
+        with locks.locked(self._repository):
             self._take_commits(assignment.checkout)
             if refs is not None:
                 packs.mirror_refs(self._git, refs)
@@ -152,15 +152,15 @@ class Attempt:
         checkout.repository, checkout.original = str(self._repository), str(mirror / "copies")
         # The mirror is not removed while this actor lives. An earlier attempt's keeper, cut off
         # from its run, may still be ending its agent in the same worktree or directory.
-        self._locks = [posix.hold(_lock_file(mirror), shared=True)]
+        self._locks = [locks.acquire(_lock_file(mirror), shared=True)]
         for place in (checkout.path, self._home):
-            self._locks.append(posix.hold(_lock_file(mirror, os.path.relpath(place, mirror))))
+            self._locks.append(locks.acquire(_lock_file(mirror, os.path.relpath(place, mirror))))
         files.remove_tree(self._home)
         for folder in (self._home, self._repository, Path(checkout.path).parent):
             folder.mkdir(parents=True, exist_ok=True)
         os.utime(mirror)
         self._git = Git(self._home, self._repository)
-        with posix.locked(self._repository):
+        with locks.locked(self._repository):
             if not (self._repository / "HEAD").exists():
                 kind = "sha256" if len(checkout.commit) > 40 else "sha1"
                 Git(self._repository)("init", "--quiet", "--bare", f"--object-format={kind}")
@@ -192,7 +192,7 @@ class Attempt:
         """Returns whether the attempt is over."""
         if (self._home / job.OBSERVATION).exists():
             return True
-        if (lock := posix.try_lock(self._home)) is not None:
+        if (lock := locks.try_lock(self._home)) is not None:
             try:
                 if not (self._home / job.OBSERVATION).exists():
                     lifeline = self._lifeline[0]
@@ -247,7 +247,7 @@ def inspect(programs: dict[str, tuple[str, str]]) -> tuple[str, str, dict[str, s
 def remove_mirror(run_id: str) -> None:
     """Unless an attempt is using it. The cached repository stays."""
     mirror = root() / "runs" / run_id
-    if (lock := posix.try_lock(_lock_file(mirror))) is not None:
+    if (lock := locks.try_lock(_lock_file(mirror))) is not None:
         for repository in (root() / "repositories").iterdir():
             worktree.remove_all(repository, mirror)
         os.close(lock)

@@ -158,6 +158,8 @@ def for_run(run: Run, stalled: bool) -> Advice:
         return Advice(Situation(kind, detail=trouble), text, steps)
     if asked := run.requests_for_person():
         return _asked(asked)
+    if run.asks_permission():
+        return _child(next(task for task in run.current_tasks() if task.child_asks))
     if gate := run.open_gate():
         return _at_own_gate(run, gate) if run.workflow else _at_gate(gate)
     if run.stage is None:
@@ -293,12 +295,17 @@ def _elsewhere(run: Run) -> Advice | None:
             situation = Situation("claimed", task_id=task.id, name=lease.member, until=lease.until)
             until = f"{lease.until.astimezone():%Y-%m-%d %H:%M:%S}"
             return Advice(situation, f"{lease.member} has {task.id} until {until}.", (WATCH,))
-        if child := task.attempts[-1].child:
-            situation = Situation("children", ("waits",) * task.child_waits, task.id, name=child)
-            doing = "needs you" if task.child_waits else "is under way"
-            steps = Suggestion(f"status {child}", "see the child"), WATCH
-            return Advice(situation, f"The child run of {task.id} {doing}.", steps)
+        if task.attempts[-1].child:
+            return _child(task)
     return None
+
+
+def _child(task: Task) -> Advice:
+    child, causes = task.attempts[-1].child or "", ("waits",) if task.child_waits else ()
+    doing = "needs you" if task.child_waits else "is under way"
+    steps = Suggestion(f"status {child}", "see the child"), WATCH
+    situation = Situation("children", causes, task.id, name=child)
+    return Advice(situation, f"The child run of {task.id} {doing}.", steps)
 
 
 def waiting_for(blockage: Blockage | None) -> str:
@@ -405,16 +412,15 @@ def _ended(run: Run) -> Advice:
     has_changes = run.source is not None and run.tip != run.source.base
     unapplied = has_changes and run.applied != run.tip and not run.parent
     steps = [DIFF] if has_changes else []
+    onward = Suggestion(f"status {run.parent.run_id}", "see its parent") if run.parent else REVISE
     if status.succeeded(run):
         steps += [Suggestion("apply RUN", "write them into your working tree")] if unapplied else []
         if error := run.apply_error:
             return ended("unapplied", f"It was not applied. {error}", *steps, REVISE, detail=error)
-        return Advice(None, "", (*steps, REVISE))
-    steps += (
-        [REVISE, Suggestion("apply RUN --force", "take them as they are")]
-        if unapplied
-        else [REVISE]
-    )
+        return Advice(None, "", (*steps, onward))
+    steps.append(onward)
+    if unapplied:
+        steps.append(Suggestion("apply RUN --force", "take them as they are"))
     if (verdict := status.verdict(run)) and run.status == "judged":
         return ended("verdict", f"The judge's verdict is {verdict.outcome}.", *steps)
     if run.workflow:

@@ -28,11 +28,13 @@ if TYPE_CHECKING:
 
 
 def find_task(run: Run, task_id: str) -> Task:
-    """`planner` and `judge` mean the latest one, as their directories do."""
+    """`planner` and `judge` mean the latest one, unless that would be another stage's."""
     kind = {"planner": "plan", "judge": "judge"}.get(task_id.lower())
-    for task in reversed(run.tasks.values()):
-        if task.kind == kind or task.id.casefold() == task_id.casefold():
-            return task
+    tasks = list(reversed(run.tasks.values()))
+    named = next((task for task in tasks if task.id.casefold() == task_id.casefold()), None)
+    of_kind = (t for t in tasks if t.kind == kind and (not named or t.stage == named.stage))
+    if found := next(of_kind, named):
+        return found
     hint = suggestion(task_id, run.tasks)
     raise BadInput("task_not_found", f"{run.run_id} has no task {task_id!r}; {hint}")
 
@@ -117,6 +119,12 @@ def revise(
     run = draft.run
     _refuse_halted(run)
     gate = run.open_gate()
+    if run.parent and not run.stage:
+        raise Refused(
+            "child",
+            "This child run has ended and its parent has taken the result, so a revision would "
+            f'go nowhere. Revise the parent: kanban revise {run.parent.run_id} "..."',
+        )
     if not (run.workflow or run.work_has_started()):
         raise Refused(
             "no_work", f'There is no work to revise yet: kanban plan {run.run_id} --redo "..."'
@@ -261,7 +269,7 @@ def judge(draft: Draft) -> None:
     """The judge starts by itself, so this only gives one that failed another try."""
     run = draft.run
     if run.status == "judge_failed":
-        retry(draft, "judge", "")
+        retry(draft, None, "")
     elif run.status not in ("batches_completed", "judging", "judged"):
         raise Refused("not_ready", f"The judge comes after the work, and the run is {run.status}.")
 

@@ -149,7 +149,7 @@ class AttemptEnded(Change):
         task = run.tasks[self.task_id]
         task.attempts[-1].ended_at, task.attempts[-1].ending = at, self.ending
         task.status, task.carry, task.not_before = "pending", self.carry, self.not_before
-        task.child_waits = False
+        task.child_waits = task.child_asks = False
         if self.spends:
             task.spent[self.spends] = task.spent.get(self.spends, 0) + 1
 
@@ -209,9 +209,11 @@ class GatePolled(Change):
 class ChildSeen(Change):
     task_id: str
     waits: bool
+    asks: bool = False
 
     def apply(self, run: Run, at: datetime) -> None:
-        run.tasks[self.task_id].child_waits = self.waits
+        task = run.tasks[self.task_id]
+        task.child_waits, task.child_asks = self.waits, self.asks
 
 
 class RequestDeferred(Change):

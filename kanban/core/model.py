@@ -189,6 +189,12 @@ class TaskSpec(Record):
     causes: tuple[str, ...] = ()  # a gate's: codes for what it asks
     routes: dict[str, str] = {}  # for a task between two stages: outcome -> stage
     then: tuple[str, ...] = ()  # a gate's: the gates that come after it
+    is_one_of_several: bool = False  # a judge's, in a workflow with more than one judge stage
+
+    @property
+    def shares_directory(self) -> bool:
+        """Each planner, and each judge that cannot run beside another, uses the same one."""
+        return self.kind in ("plan", "judge") and not self.is_one_of_several
 
 
 class Task(TaskSpec, kw_only=True):
@@ -207,6 +213,7 @@ class Task(TaskSpec, kw_only=True):
     poll: Poll | None = None
     deferred: str | None = None  # a request's: why its decider left it to a person
     child_waits: bool = False  # its child run does not go on without a person
+    child_asks: bool = False  # an agent of that run, or of one below, asks for a permission
 
     @property
     def outcome(self) -> str:
@@ -242,7 +249,7 @@ class Source(Record):
     git_dir: str | None  # None for a plain folder: the repository is in the run directory
     root: str  # the top of the user's working tree
     base: str  # the snapshot that the run started from
-    was_dirty: bool = False  # whether that is a commit of ours, with uncommitted work in it
+    was_dirty: bool = False  # whether its history has a commit of the user's uncommitted work
     has_submodules: bool = False
     copied: tuple[str, ...] = ()  # what the `copy` setting matched, from `root`
 
@@ -366,6 +373,10 @@ class Run(Record, kw_only=True):
     def requests_for_person(self) -> list[Task]:
         return [each for each in self.open_requests() if not each.role or each.deferred is not None]
 
+    def asks_permission(self) -> bool:
+        """Whether one of its agents, or of its children's, waits for a person's permission."""
+        return bool(self.requests_for_person()) or any(t.child_asks for t in self.current_tasks())
+
     def external_gate(self) -> Task | None:
         gate = self.open_gate()
         declared = gate and self.declared_gate(gate)
@@ -388,11 +399,17 @@ class Run(Record, kw_only=True):
         return fixed or tuple(dict.fromkeys([*self.choices_of(task), "blocked"]))
 
     def proofs(self) -> list[Task]:
-        """The checks and the judge that have the last word."""
+        """The latest task of each check and of each judge."""
         tasks = [task for task in self.tasks.values() if task.kind in ("check", "judge")]
         if not self.workflow:
             return [task for task in tasks if task.round == self.round]
-        return list({task.commands: task for task in tasks}.values())
+        latest, own_checks = {}, {(command,) for command in self.settings.verify}
+        for task in tasks:  # one of the run's own checks is the same at whichever stage it ran
+            latest["" if task.commands in own_checks else task.stage, task.commands] = task
+        return list(latest.values())
+
+    def judges(self) -> list[Task]:
+        return [task for task in self.proofs() if task.kind == "judge"]
 
     def is_about_tip(self, task: Task) -> bool:
         """In place there are no commits, so it must have begun after the last work ended."""
@@ -410,6 +427,10 @@ class Run(Record, kw_only=True):
     def has_unpriced_tokens(self) -> bool:
         usages = (ending.usage for task in self.tasks.values() for ending in task.endings)
         return any(usage.tokens and usage.cost is None for usage in usages)
+
+    def pushable_branch(self) -> str | None:
+        """None if pushing it would publish the user's uncommitted and untracked files."""
+        return self.branch if self.source and not self.source.was_dirty else None
 
     def work_has_started(self) -> bool:
         return any(task.attempts for task in self.tasks.values() if task.kind == "work")

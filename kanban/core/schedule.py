@@ -60,12 +60,13 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
     blockage = max(blockages, key=lambda each: each.for_person, default=None)
     if blockage:
         blockage = replace(blockage, is_total=all(each.for_person for each in blockages))
-    if not demand.holds and (not demand.wants or (blockage and blockage.is_total)):
-        # No one may be left to wait for a run that is at rest.
-        invited |= set(admission.queued()) if demand.has_keys and demand.keys else set()
-        demand.has_keys = False
     demand.due = now if has_new_child else due(run, now)
-    if not (demand.holds or demand.wants or demand.due):
+    # A pause only interrupts a run. It gives up its keys when it ends or asks a person something.
+    is_paused = blockage is not None and blockage.kind == "paused"
+    keeps_keys = bool(demand.keys) and demand.has_keys and is_paused
+    if not (demand.holds or demand.wants or demand.due or keeps_keys):
+        if demand.has_keys and demand.keys:
+            invited |= set(admission.queued())
         del admission.demands[run.run_id]
     if blockage != run.blockage:
         draft.emit(BlockageChanged(blockage))
@@ -181,7 +182,8 @@ def _hold(run: Run, task: Task) -> Hold:
 
 def _start(draft: Draft, task: Task, lane: str | None, lease: Lease | None) -> AttemptStarted:
     run = draft.run
-    sharing = run.of_kind(task.kind) if task.kind in ("plan", "judge") else [task]
+    same_kind = run.of_kind(task.kind) if task.shares_directory else []
+    sharing = [each for each in same_kind if each.shares_directory] or [task]
     number = 1 + sum(len(each.attempts) for each in sharing)
     taken = {each.attempts[-1].slot for each in run.running()}
     slot, thread = next(n for n in count() if n not in taken), None

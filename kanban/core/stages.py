@@ -7,7 +7,7 @@ going back makes them all anew, and no join can mix two rounds.
 from collections.abc import Iterator
 
 from kanban.core import gates
-from kanban.core.definition import COMPLETE, Stage, Workflow
+from kanban.core.definition import COMPLETE, VERDICTS, Stage, Workflow
 from kanban.core.flow import DONE, FAILED, Step, Visit
 from kanban.core.model import Run, Task, TaskSpec
 from kanban.core.settings import SANDBOXES, narrower
@@ -85,6 +85,7 @@ class Stages:
         run, name = self.run, stage.name or stage.id
         if stage.role:
             widest = run.team.sandbox_of(stage.role, run.settings)
+            judges = [each for each in self.workflow.stages if each.kind == "judge"]
             yield TaskSpec(
                 stage.id,
                 "judge" if stage.kind == "judge" else "work",
@@ -94,6 +95,7 @@ class Stages:
                 lanes=tuple(n for n in stage.providers if n in run.team.roles[stage.role].lanes),
                 sandbox=narrower(stage.sandbox or SANDBOXES[-1], widest),
                 expected_artifacts=stage.expected_artifacts,
+                is_one_of_several=stage.kind == "judge" and len(judges) > 1,
             )
         elif stage.run:
             yield TaskSpec(stage.id, "check", name, stage.id, commands=stage.run)
@@ -107,21 +109,20 @@ class Stages:
                 yield TaskSpec(stage.id, "child", headline(unit) or name, stage.id, note=unit)
 
     def _owed_proof(self) -> Iterator[TaskSpec]:
-        """The run's checks, then its judge, if they have not seen the commit that it ends on."""
-        run = self.run
-        checks = next((s for s in self.workflow.stages if s.verify), Stage("verify", verify=True))
-        proofs = [task for task in run.proofs() if run.is_about_tip(task)]
-        passed = {task.commands for task in proofs if task.outcome == "passed"}
-        judges = [task for task in run.proofs() if task.kind == "judge" and task not in proofs]
-        stage = checks
+        """The run's checks, then its judges, if they have not seen the commit that it ends on."""
+        run, flow = self.run, self.workflow
+        on_tip = [task for task in run.proofs() if run.is_about_tip(task)]
+        passed = {task.commands for task in on_tip if task.outcome == "passed"}
         if passed.issuperset((command,) for command in run.settings.verify):
-            if not (judges and (judge := self.workflow.stage(judges[-1].stage))):
-                return
-            stage = judge
-        for spec in self._specs(stage):
-            spec.routes = {o: stage.route(o) or FAILED for o in ("partial", "failed", "blocked")}
-            spec.routes["passed"] = DONE
-            yield spec
+            outdated = {judge.stage for judge in run.judges() if not run.is_about_tip(judge)}
+            owed = [stage for stage in flow.stages if stage.id in outdated]
+        else:
+            owed = [next((s for s in flow.stages if s.verify), Stage("verify", verify=True))]
+        for stage in owed:
+            for spec in self._specs(stage):
+                spec.routes = {outcome: stage.route(outcome) or FAILED for outcome in VERDICTS}
+                spec.routes["passed"] = DONE
+                yield spec
 
 
 def _outcome(stage: Stage, tasks: list[Task]) -> str:

@@ -1,6 +1,6 @@
 """What a run's state amounts to. The one place where status is derived."""
 
-from kanban.core.model import Result, Run, RunStatus
+from kanban.core.model import Result, Run, RunStatus, Task
 from kanban.core.readiness import due, launches, ready
 
 _BUSY = ("created", "planning", "running", "batches_completed", "judging")
@@ -59,18 +59,35 @@ def needs_person(run: Run) -> bool:
     return not run.archived and (is_asking or is_unstarted or has_stuck_task or is_kept_back)
 
 
+def holds_up_parent(run: Run) -> bool:
+    return not is_busy(run) or run.asks_permission()
+
+
+def deciding_judge(run: Run) -> Task | None:
+    """Of several, one that did not pass the work, or else one that has yet to answer."""
+    return max(
+        reversed(run.judges()),
+        key=lambda judge: (judge.outcome not in ("", "passed"), not judge.result),
+        default=None,
+    )
+
+
 def verdict(run: Run) -> Result | None:
-    return next((task.result for task in run.proofs() if task.kind == "judge"), None)
+    judge = deciding_judge(run)
+    return judge.result if judge else None
 
 
 def passed(run: Run) -> bool:
-    """Every task met its contract, and every check and the judge passed the final commit."""
-    proofs = (task for task in run.proofs() if task.outcome == "passed")
-    proved = {task.commands for task in proofs if task.result and task.result.commit == run.tip}
+    """Every task met its contract, and every check and every judge passed the final commit."""
+
+    def passed_on_tip(task: Task) -> bool:
+        return task.outcome == "passed" and bool(task.result and task.result.commit == run.tip)
+
+    checked = {task.commands for task in run.proofs() if passed_on_tip(task)}
     return (
         run.status == "judged"
-        and () in proved  # the judge, which has no command
-        and proved.issuperset((command,) for command in run.settings.verify)
+        and all(map(passed_on_tip, run.judges()))
+        and checked.issuperset((command,) for command in run.settings.verify)
         and all(task.status == "completed" for task in run.of_kind("work"))
     )
 

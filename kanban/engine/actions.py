@@ -39,7 +39,7 @@ from kanban.engine.launch import launcher_for
 from kanban.runners import tmux
 from kanban.store import admissions, config, journal
 from kanban.store.layout import RunDir
-from kanban.system import files, posix
+from kanban.system import files, locks, posix
 
 
 def replan(
@@ -64,7 +64,7 @@ def decide(
 ) -> None:
     """`commit` is the one that the person has looked at."""
     note, by = checked_text(note, "The note", MAX_NOTE), nesting.person(via)
-    with posix.locked(directory.path):
+    with locks.locked(directory.path):
         run = journal.load(directory)
         moved = _own_commits(directory, run) if run.workflow and run.open_gate() else None
         if moved and approved and not (commit and moved.tip.startswith(commit.lower())):
@@ -100,7 +100,7 @@ def revise(
         checked_text(feedback, "The feedback", MAX_NOTE, required=True),
         nesting.person(via),
     )
-    with posix.locked(directory.path):
+    with locks.locked(directory.path):
         moved = _own_commits(directory, journal.load(directory))
         with deciding.turn(directory) as draft:
             if not at_gates:
@@ -124,7 +124,7 @@ def mark_completed(
 ) -> None:
     account, by = checked_text(account, "The result", 25 * MAX_NOTE), nesting.person()
     account = account or "Marked completed by hand."
-    with posix.locked(directory.path):
+    with locks.locked(directory.path):
         run = journal.load(directory)
         task = commands.completable(run, task_id)
         outcome = commands.outcome_by_hand(run, task, outcome)
@@ -145,7 +145,7 @@ def mark_completed(
 def stop(directory: RunDir, reason: str = "") -> None:
     """Returns when every process of the run is gone and its edits are saved."""
     reason = checked_text(reason, "The reason", MAX_NOTE)
-    with posix.locked(directory.path), deciding.turn(directory) as draft:
+    with locks.locked(directory.path), deciding.turn(directory) as draft:
         commands.stop(draft, reason)
     if gate := draft.run.external_gate():
         polling.end_adapter(directory.home(gate))
@@ -168,7 +168,7 @@ def pause(directory: RunDir) -> None:
 def resume(directory: RunDir, flags: Mapping[str, Any] = {}) -> None:
     """`flags` change the run's settings, as to raise a budget. Its parked lanes are tried now."""
     changes, runs_dir = config.parse_flags(flags), directory.path.parent
-    with posix.locked(directory.path):
+    with locks.locked(directory.path):
         run = journal.load(directory)
         blockage, below = run.blockage, _children(directory, run)
         if blockage and admissions.read(runs_dir).paused and not (run.paused or changes):
@@ -195,7 +195,7 @@ def release(directory: RunDir) -> None:
 
 
 def archive(directory: RunDir, archived: bool = True) -> None:
-    with posix.locked(directory.path), journal.transaction(directory) as draft:
+    with locks.locked(directory.path), journal.transaction(directory) as draft:
         commands.archive(draft, archived)
     with launcher_for(directory) as launcher:
         run = advance(directory, launcher)

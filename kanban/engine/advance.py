@@ -15,7 +15,7 @@ from kanban.runners import job
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.system import posix
+from kanban.system import locks
 from kanban.workspace import worktree
 
 
@@ -28,7 +28,7 @@ def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None
     `run` is what the last call returned, which spares reading it again.
     """
     while True:
-        with posix.locked(directory.path):
+        with locks.locked(directory.path):
             run = _decide(directory, run)
             while over := [t for t in run.running() if _see_to(directory, run, t, launcher)]:
                 task = min(over, key=lambda task: task.attempts[-1].started_at)

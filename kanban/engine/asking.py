@@ -1,6 +1,7 @@
 """Putting an agent's request for permission to its run, and waiting for the answer."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from kanban.engine import waiting
 from kanban.runners import job
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.system import posix
+from kanban.system import locks, posix
 
 
 class Answer(NamedTuple):
@@ -25,7 +26,8 @@ def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) ->
     try:
         mark = directory.home(journal.load(directory).tasks[task_id]) / job.ASKING
         mark.touch()
-        with posix.locked(mark):  # one request at a time, and the attempt's clocks stand still
+        # One request at a time, for as long as a person takes. The attempt's clocks stand still.
+        with locks.locked(mark, math.inf):
             with journal.transaction(directory) as draft:
                 asked = permissions.ask(draft, task_id, storable(tool), _subject(given)).id
             posix.ring(directory.doorbell)

@@ -71,9 +71,10 @@ def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
         )
     if run.stopped and child.status == "stopped":
         return Observation(exit=Exit(None, "stopped", seconds))
-    if (waits := not status.is_busy(child)) != task.child_waits:
+    seen = ChildSeen(task.id, status.holds_up_parent(child), child.asks_permission())
+    if (seen.waits, seen.asks) != (task.child_waits, task.child_asks):
         with deciding.turn(directory, run) as draft:
-            draft.emit(ChildSeen(task.id, waits))
+            draft.emit(seen)
     return None
 
 
@@ -82,7 +83,7 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
     source = run.source
     if source:
         git_dir, base = records.repository(directory, run).git_dir, task.attempts[-1].start or ""
-        source = replace(source, git_dir=str(git_dir), base=base, was_dirty=False)
+        source = replace(source, git_dir=str(git_dir), base=base)
     keys = (*schedule.keys(run), *(run.parent.keys if run.parent else ()))
     created = RunCreated(
         place.id,

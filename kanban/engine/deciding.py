@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kanban.core import notices, schedule, status
+from kanban.core.admission import Admission
 from kanban.core.events import Draft
 from kanban.core.model import Run
 from kanban.engine import waking
 from kanban.store import admissions, journal
 from kanban.store.admissions import Ledger
 from kanban.store.layout import RunDir
-from kanban.system import posix
+from kanban.system import locks
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def deciding(
         if admission.parked != health:
             admission.invite(set(admission.queued()) - {run.run_id}, draft.now)
         notices.update(draft, admission)
-        if run.parent and (not run.stage or status.derive(run) != run.status):
+        if run.parent and _has_news_for_parent(run, admission):
             admission.invite([run.parent.run_id], draft.now)
         # A demand is written before the commit and withdrawn after it, so whatever a crash leaves
         # brings the run back to decide, and can only count an attempt too many.
@@ -62,7 +63,7 @@ def turn(directory: RunDir, known: Run | None = None) -> Iterator[Draft]:
 @contextmanager
 def changing(directory: RunDir) -> Iterator[Draft]:
     """For a person's command. The run goes on with this process's environment."""
-    with posix.locked(directory.path), turn(directory) as draft:
+    with locks.locked(directory.path), turn(directory) as draft:
         yield draft
     waking.hand_on(directory, draft.run)
 
@@ -83,3 +84,11 @@ def withdraw(ledger: Ledger, run_id: str) -> None:
     ]
     ledger.admission.invite(waiting, journal.now())
     ledger.save()
+
+
+def _has_news_for_parent(run: Run, admission: Admission) -> bool:
+    if not (run.parent and run.stage) or status.derive(run) != run.status:
+        return True
+    parent = admission.demands.get(run.parent.run_id)
+    holds = (hold for hold in parent.holds if hold.child == run.run_id) if parent else ()
+    return any(hold.child_waits != status.holds_up_parent(run) for hold in holds)

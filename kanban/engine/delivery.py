@@ -9,7 +9,7 @@ from kanban.core.model import Run
 from kanban.engine import records
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.system import posix
+from kanban.system import locks
 from kanban.workspace import apply as applying
 from kanban.workspace import snapshot
 
@@ -30,7 +30,7 @@ def span(directory: RunDir, run: Run, task_id: str | None = None) -> tuple[str, 
 
 def apply(directory: RunDir, force: bool = False, commit: str | None = None) -> list[str]:
     """Returns the paths that changed. `commit` is the tip that the user has looked at."""
-    with posix.locked(directory.path):
+    with locks.locked(directory.path):
         run = journal.load(directory)
         records.repository(directory, run)
         if run.parent:
@@ -64,7 +64,7 @@ def write_into_workspace(directory: RunDir, run: Run) -> tuple[Run, list[str]]:
     git_dir = snapshot.own_git_dir(root) if run.source.git_dir else repository.git_dir
     commits = run.source.base, run.applied, run.tip
     try:
-        with posix.locked(root):  # two runs may pass at the same moment
+        with locks.locked(root):  # two runs may pass at the same moment
             paths = applying.apply(repository, root, git_dir, directory.excludes, commits)
     except Refused as error:
         way_out = f"Settle that and apply again, or see: kanban diff {run.run_id}"

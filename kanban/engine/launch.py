@@ -10,13 +10,13 @@ from kanban.core import parameters, permissions
 from kanban.core.errors import KanbanError
 from kanban.core.model import Attempt, Run, Task
 from kanban.core.text import storable
-from kanban.engine import evidence, nesting, prompting, records, remote, schemas
+from kanban.engine import evidence, nesting, preflight, prompting, records, remote, schemas
 from kanban.engine.waking import supervisor_argv
 from kanban.runners import job, tmux
 from kanban.runners.job import Assignment, Observation
 from kanban.runners.launcher import Launcher
 from kanban.store.layout import RunDir
-from kanban.system import files, posix
+from kanban.system import files, locks, posix
 from kanban.workspace import environment
 from kanban.workspace.worktree import Checkout
 
@@ -30,7 +30,7 @@ def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -
     home = make_home(directory, task)
     if run.stopped or (task.kind == "permit" and permissions.is_void(run, task)):
         job.request_stop(home)
-    if (lock := posix.try_lock(home)) is not None:
+    if (lock := locks.try_lock(home)) is not None:
         try:
             if not (home / job.OBSERVATION).exists():
                 _launch(directory, run, task, launcher, lock)
@@ -93,6 +93,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Assignment:
         env["KANBAN_STAGE"] = task.stage
     if copy:
         env |= {"KANBAN_COMMIT": copy.commit, "KANBAN_BRANCH": run.branch or ""}
+        env["KANBAN_PUSH_BRANCH"] = run.pushable_branch() or ""
         places = Path(copy.original), Path(copy.path)
         if not is_remote:  # nothing of this machine's environment goes to a node
             env |= environment.overrides(*places, Path(run.workspace_path), bool(settings.setup))
@@ -194,7 +195,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
     policy = run.team.roles[task.role or ""].policy if task.kind != "permit" else "deny"
     is_free = policy == "allow" and task.sandbox != "read-only"
     return Call(
-        lane.bin or "",
+        preflight.current_program(attempt.lane or "", lane, run),
         cwd,
         home,
         home / "schema.json",

@@ -19,7 +19,7 @@ from kanban.notify.message import Message, Undelivered
 from kanban.notify.targets import Target
 from kanban.store import address, journal, notify, tables
 from kanban.store.layout import RunDir
-from kanban.system import files, posix
+from kanban.system import files, locks
 
 RETRY_SECONDS = (5, 60)
 
@@ -63,7 +63,7 @@ def _deliver(record: Path, target: Target, message: Message, notice: Notice) -> 
     (lock := record.with_suffix(".lock")).touch()
     for tries, delay in enumerate((0, *RETRY_SECONDS)):
         time.sleep(delay)
-        with posix.locked(lock):
+        with locks.locked(lock):
             sent = files.read_json(record, _Sent) or _Sent()
             if sent.number > notice.number or (sent.number == notice.number and not tries):
                 return None

@@ -13,7 +13,7 @@ from kanban.engine import deciding
 from kanban.runners import job
 from kanban.store import adapters, journal
 from kanban.store.layout import RunDir
-from kanban.system import files, posix
+from kanban.system import files, locks
 
 REQUEST = "request.json"
 ANSWER = "answer.json"
@@ -24,7 +24,7 @@ def ask_if_due(directory: RunDir, run: Run) -> bool:
     if not _is_due(run) or not (gate := run.external_gate()):
         return False
     (home := directory.home(gate)).mkdir(parents=True, exist_ok=True)
-    with posix.locked(home):
+    with locks.locked(home):
         if not _is_due(journal.load(directory, run)) or run.external_gate() is not gate:
             return True
         try:
@@ -67,6 +67,7 @@ def _ask(run: Run, gate: Task, home: Path) -> Result:
         "branch": run.branch,
         "baseCommit": run.source.base,
         "commit": run.tip,
+        "includesUncommitted": run.source.was_dirty,
         "params": run.workflow.params,
         "input": declared.input,
     }

@@ -20,7 +20,7 @@ from kanban.engine import deciding, supervisor, waking
 from kanban.runners import job
 from kanban.store import admissions, journal, lodge
 from kanban.store.layout import RunDir
-from kanban.system import files, posix
+from kanban.system import files, locks, posix
 
 PATROL = 2.0  # a freed slot rings, but a holder that has died does not
 GRACE = 2.0  # for whoever has just changed a run to hand over its environment
@@ -84,7 +84,7 @@ class Porter:
 
     def _may_leave(self) -> bool:
         """Not with a caller at the door, who would think that it had been heard."""
-        if (lock := posix.try_lock(self._lodge.folder)) is None:
+        if (lock := locks.try_lock(self._lodge.folder)) is None:
             return False
         try:
             if select.select([self._bell], [], [], 0)[0]:
@@ -130,7 +130,7 @@ class Porter:
             child = journal.load(RunDir(self._runs_dir / hold.child))
         except journal.LoadFailed:
             return True
-        return not (hold.child_waits and child.stage) or status.is_busy(child)
+        return not (hold.child_waits and child.stage) or not status.holds_up_parent(child)
 
     def _has(self, run_id: str) -> bool:
         return not waking.is_forsaken(RunDir(self._runs_dir / run_id))
@@ -140,7 +140,7 @@ class Porter:
             journal.load(directory)
         except journal.LoadFailed:
             return _give_up(directory)
-        if (lock := posix.take_lock(directory.supervisor_lock)) is None:
+        if (lock := locks.take_lock(directory.supervisor_lock)) is None:
             return None
         environment = self._environments.get(directory.id) or dict(os.environ)
 
@@ -158,7 +158,7 @@ class Porter:
 def _give_up(directory: RunDir) -> None:
     """A run that is damaged or gone is taken out of everyone's way, once its agents have ended."""
     jobs = (path for depth in ("*", "*/*") for path in directory.path.glob(f"{depth}/{job.JOB}"))
-    if not any(posix.is_locked(path.parent) for path in jobs):
+    if not any(locks.is_locked(path.parent) for path in jobs):
         with deciding.sharing(directory.path.parent) as ledger:
             deciding.withdraw(ledger, directory.id)
 

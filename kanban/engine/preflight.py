@@ -1,13 +1,17 @@
 """Refusing a team that cannot do what a run asks of it, before any model is called."""
 
+import os
+from pathlib import Path
+
 from kanban.agents import AGENTS
 from kanban.agents.programs import locate
 from kanban.core.errors import BadInput
+from kanban.core.model import Run
 from kanban.core.settings import Settings
-from kanban.core.team import Team
+from kanban.core.team import Lane, Team
 from kanban.core.text import suggestion
-from kanban.engine import remote
-from kanban.store import tables
+from kanban.engine import remote, staffing
+from kanban.store import config, tables
 from kanban.system import extras
 
 
@@ -26,6 +30,23 @@ def make_ready(team: Team, settings: Settings) -> None:
         _check_policy(team, name, settings)
     if settings.runner == "ray":
         remote.check(team, settings)
+
+
+def current_program(name: str, lane: Lane, run: Run) -> str:
+    """The program that was found at submit or, if that is gone, the one that is found now.
+
+    An upgrade of Node.js, for one, moves every agent that npm installed.
+    """
+    frozen = lane.bin or ""
+    if run.settings.runner == "ray" or os.access(frozen, os.X_OK):
+        return frozen
+    settings = config.settings_for(Path(run.workspace_path), {}, use_workspace=False)
+    configured = staffing.configured_lanes().get(name)
+    same_agent = configured if configured and configured.agent == lane.agent else Lane(lane.agent)
+    agent, wanted = AGENTS[lane.agent], same_agent.program(settings)
+    is_default = wanted in ("", agent.program)
+    # A program of another name, such as a wrapper, is not silently replaced by the agent itself.
+    return locate(agent, frozen if is_default and Path(frozen).name != agent.program else wanted)
 
 
 def _check_policy(team: Team, name: str, settings: Settings) -> None:

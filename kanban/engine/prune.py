@@ -5,12 +5,12 @@ from contextlib import suppress
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model import Record, Run
-from kanban.engine import nesting, records
+from kanban.engine import deciding, nesting, records
 from kanban.runners import tmux
-from kanban.store import journal
+from kanban.store import admissions, journal
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.system import files, posix
+from kanban.system import files, locks
 from kanban.workspace import worktree
 
 
@@ -53,7 +53,7 @@ def carry_out(index: Index, surveyed: Pruned, force: bool) -> Pruned:
 
 def remove(directory: RunDir, force: bool) -> Candidate:
     """Looks again under the lock: the run may have moved on since the survey."""
-    with posix.locked(directory.path):
+    with locks.locked(directory.path):
         candidate = _consider(directory, force)
         if candidate.spared:
             return candidate
@@ -70,6 +70,9 @@ def remove(directory: RunDir, force: bool) -> Candidate:
             old.path.rename(directory.path)
             raise
         files.remove_tree(old.path)
+    if admissions.has_demand(directory.path.parent, directory.id):
+        with deciding.sharing(directory.path.parent) as ledger:
+            deciding.withdraw(ledger, directory.id)
     return candidate
 
 

@@ -29,7 +29,7 @@ from kanban.runners.job import Exit
 from kanban.store import admissions, journal
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.system import files, posix
+from kanban.system import files, locks
 from kanban.workspace import artifacts
 
 MAX_RESULT = 2**20
@@ -87,7 +87,7 @@ def claim(index: Index, who: Puller, seconds: float | None = None) -> Offer:
         return Offer(None, taken)
     directory, run, task = taken
     attempt = task.attempts[-1]
-    with posix.locked(directory.path):
+    with locks.locked(directory.path):
         try:
             run = journal.load(directory, run)
             prompt = None if run.stopped or attempt.ending else leases.prepare(directory, run, task)
@@ -145,7 +145,7 @@ def claim_within(
 
 def heartbeat(index: Index, capability: str) -> Receipt:
     directory, now = _directory(index, capability), journal.now()
-    with posix.locked(directory.path):
+    with locks.locked(directory.path):
         run = journal.load(directory)
         task, attempt, lease = _find(run, capability)
         if _was_reported(directory, task, attempt):
@@ -251,7 +251,7 @@ def _report(
     index: Index, capability: str, outcome: str, fields: dict[str, Any] | None, digest: Digest
 ) -> Receipt:
     directory, now = _directory(index, capability), journal.now()
-    with posix.locked(directory.path):
+    with locks.locked(directory.path):
         run = journal.load(directory)
         task, attempt, _ = _find(run, capability)
         if fields is not None:

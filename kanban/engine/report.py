@@ -23,7 +23,7 @@ class RunReport(Record):
 
 
 def report(directory: RunDir, run: Run) -> RunReport:
-    judges = [task for task in run.proofs() if task.kind == "judge" and task.result]
+    judge = status.deciding_judge(run)
     changes, publish = None, []
     if run.source and run.tip:
         with suppress(KanbanError):
@@ -33,7 +33,7 @@ def report(directory: RunDir, run: Run) -> RunReport:
     plans = [task.result.summary for task in run.of_kind("plan") if task.result]
     return RunReport(
         plans[-1] if plans else "",
-        records.verdict(directory, judges[0]) if judges else None,
+        records.verdict(directory, judge) if judge and judge.result else None,
         bool(run.settings.verify),
         evidence.checks(directory, run),
         evidence.flags(run),
@@ -43,21 +43,12 @@ def report(directory: RunDir, run: Run) -> RunReport:
 
 
 def _publishing(directory: RunDir, run: Run) -> list[str]:
-    """Only shown. With no remote there are none."""
+    """Only shown. There are none with no remote, or if they would publish uncommitted files."""
     remotes = records.repository(directory, run).git("remote").split()
-    if not (remotes and run.branch):
+    if not (remotes and (branch := run.pushable_branch())):
         return []
-    push = ["git", "push", "origin" if "origin" in remotes else remotes[0], run.branch]
-    create = [
-        "gh",
-        "pr",
-        "create",
-        "--head",
-        run.branch,
-        f"--title={run.label}",
-        "--body-file",
-        "-",
-    ]
+    push = ["git", "push", "origin" if "origin" in remotes else remotes[0], branch]
+    create = ["gh", "pr", "create", "--head", branch, f"--title={run.label}", "--body-file", "-"]
     described = views.command(directory, "result RUN --markdown")
     return [shlex.join(push), f"{described} | {shlex.join(create)}"]
 
@@ -68,7 +59,7 @@ def shortfall(run: Run, reason: str) -> KanbanError | None:
         return KanbanError("not_applied", reason)
     if status.succeeded(run):
         return None
-    if run.status == "waiting" or is_held(run) or run.requests_for_person():
+    if run.status == "waiting" or is_held(run) or run.asks_permission():
         return Waiting("run_waiting", reason)
     if status.is_busy(run):
         return KanbanError("run_not_finished", f"The run is {run.status}. {reason}".strip())

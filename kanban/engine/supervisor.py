@@ -17,7 +17,7 @@ from kanban.engine.launch import launcher_for
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.system import posix
+from kanban.system import locks, posix
 
 # After an error such as a full disk. In between, the run shows as stalled.
 RETRY_SECONDS = (1, 5, 30, 120, 600, 600, 600)
@@ -41,7 +41,7 @@ def drive(
     """Supervise for as long as the run `goes_on`, unless another process does, and then hand on."""
     with launcher or launcher_for(directory) as launcher:
         while goes_on(run := journal.load(directory)):
-            if (lock := posix.take_lock(directory.supervisor_lock)) is None:
+            if (lock := locks.take_lock(directory.supervisor_lock)) is None:
                 time.sleep(FOLLOW_SECONDS)
                 continue
             try:
@@ -56,7 +56,11 @@ def drive(
 
 
 def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], bool]) -> None:
-    directory.supervisor_lock.write_text(str(os.getpid()))
+    def tell_status(note: str) -> None:
+        directory.supervisor_lock.write_text(f"{os.getpid()} {note}".strip())
+
+    tell_status("")
+    usual_report = locks.report_waits(tell_status)
     with posix.Doorbell(directory.doorbell) as doorbell:
         try:
             began, run = journal.now(), None
@@ -65,8 +69,10 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
                 began = journal.now()
         except Exception as error:
             with suppress(OSError):
-                directory.supervisor_lock.write_text(f"0 {error}")  # for `status` to show
+                directory.supervisor_lock.write_text(f"0 Its supervisor ended with: {error}")
             raise
+        finally:
+            locks.report_waits(usual_report)
 
 
 def _patience(run: Run, decided_at: datetime) -> float:
@@ -81,7 +87,7 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
     failed_at, delays = 0.0, iter(RETRY_SECONDS)
     while directory.path.is_dir():
         try:
-            if lock is None and (lock := posix.take_lock(directory.supervisor_lock)) is None:
+            if lock is None and (lock := locks.take_lock(directory.supervisor_lock)) is None:
                 return
             try:
                 with launcher_for(directory) as launcher:
@@ -103,7 +109,7 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
             is_hopeless = isinstance(error, journal.LoadFailed) or not directory.path.is_dir()
             if is_hopeless or (delay := next(delays, None)) is None:
                 return
-            if (waiting := posix.take_lock(directory.supervisor_log)) is None:
+            if (waiting := locks.take_lock(directory.supervisor_log)) is None:
                 return  # another is already waiting to try again
             time.sleep(delay)
             os.close(waiting)

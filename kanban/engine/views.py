@@ -14,7 +14,7 @@ from kanban.core.model import Attempt, Finding, Notice, Record, Result, Retry, R
 from kanban.store import admissions, home, journal
 from kanban.store.layout import RunDir
 from kanban.store.lodge import Lodge
-from kanban.system import files, posix
+from kanban.system import files, locks
 
 
 class Next(Record):
@@ -147,8 +147,9 @@ class RunView(RunSummary, kw_only=True):
 def summary(directory: RunDir, run: Run) -> RunSummary:
     stalled = is_stalled(directory, run)
     situation, reason, steps = advice.for_run(run, stalled)
-    if stalled and (error := files.head(directory.supervisor_lock, 2000).partition(" ")[2]):
-        reason += f" Its supervisor ended with: {error}"
+    if status.needs_driving(run):  # its supervisor's note: an error, or a wait for a lock
+        note = files.head(directory.supervisor_lock, 2000).partition(" ")[2]
+        reason = f"{reason} {note}".strip()
     counts = Counter(task.status for task in run.tasks.values() if task.is_work)
     verdict, usage = status.verdict(run), run.usage()
     ends = (task.attempts[-1].ended_at for task in run.tasks.values() if task.attempts)
@@ -234,8 +235,8 @@ def is_stalled(directory: RunDir, run: Run) -> bool:
     runs_dir = directory.path.parent
     return (
         (status.needs_supervisor(run) or (status.is_busy(run) and status.needs_minding(run)))
-        and not posix.is_locked(directory.supervisor_lock)
-        and not any(posix.is_locked(directory.home(task)) for task in run.running())
+        and not locks.is_locked(directory.supervisor_lock)
+        and not any(locks.is_locked(directory.home(task)) for task in run.running())
         and not (Lodge(runs_dir).is_manned() and admissions.has_demand(runs_dir, run.run_id))
         and journal.load(directory).seq == run.seq  # or it moved on while we looked
     )

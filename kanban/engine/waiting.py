@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from kanban.core import status
 from kanban.core.model import Run
@@ -17,7 +18,7 @@ SAFETY_NET = 5.0  # a process that is killed rings no bell
 
 
 def has_settled(run: Run) -> bool:
-    return not status.needs_driving(run) or bool(run.requests_for_person())
+    return not status.needs_driving(run) or run.asks_permission()
 
 
 def wait(
@@ -30,7 +31,9 @@ def wait(
     deadline, stalled_since = time.monotonic() + seconds, None
     with listening(directory) as sleep:
         run = journal.load(directory)
-        while not (is_over(run) or (cancelled and cancelled.is_set())):
+        while not (cancelled and cancelled.is_set()):
+            if is_over(run) and not _is_behind_a_child(directory, run):
+                break
             now = time.monotonic()
             stalled_since = (stalled_since or now) if views.is_stalled(directory, run) else None
             until = min(deadline, stalled_since + STALLED if stalled_since else math.inf)
@@ -39,3 +42,16 @@ def wait(
             sleep(min(until - now, SAFETY_NET))
             run = journal.load(directory, run)
     return run
+
+
+def _is_behind_a_child(directory: RunDir, run: Run) -> bool:
+    """Just after a person has answered a child, its parent still says that the child waits."""
+    for task in run.running():
+        if task.child_waits:
+            with suppress(journal.LoadFailed):
+                child = journal.load(directory.beside(task.attempts[-1].child or ""))
+                if not (child.stage and status.holds_up_parent(child)):
+                    return True
+                if _is_behind_a_child(directory, child):
+                    return True
+    return False

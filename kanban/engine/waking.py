@@ -14,7 +14,7 @@ from kanban.core.model import Run
 from kanban.store import journal, notify
 from kanban.store.layout import RunDir
 from kanban.store.lodge import Lodge
-from kanban.system import files, posix
+from kanban.system import files, locks, posix
 
 
 def supervisor_argv(directory: RunDir) -> list[str]:
@@ -32,13 +32,13 @@ def hand_on(directory: RunDir, run: Run, with_environment: bool = True) -> int |
         return None
     # The lock is taken only to start one, or another caller would think that there is one.
     starts_one = needs_supervisor and with_environment
-    if starts_one and (lock := posix.take_lock(directory.supervisor_lock)) is not None:
+    if starts_one and (lock := locks.take_lock(directory.supervisor_lock)) is not None:
         try:
             argv = [*supervisor_argv(directory), str(lock)]
             return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
         finally:
             os.close(lock)
-    if starts_one or posix.is_locked(directory.supervisor_lock):
+    if starts_one or locks.is_locked(directory.supervisor_lock):
         posix.ring(directory.doorbell)
         return _pid_in(directory.supervisor_lock)
     lodge = Lodge(directory.path.parent)
@@ -79,8 +79,9 @@ def send_notice(directory: RunDir, run: Run) -> None:
 
 def is_forsaken(directory: RunDir) -> bool:
     """Whether it has no supervisor, not even one that has met an error and will try again."""
-    return not any(map(posix.is_locked, (directory.supervisor_lock, directory.supervisor_log)))
+    return not any(map(locks.is_locked, (directory.supervisor_lock, directory.supervisor_log)))
 
 
 def _pid_in(path: Path) -> int | None:
-    return int(files.head(path, 20).partition(" ")[0] or 0) or None
+    pid = files.head(path, 20).partition(" ")[0]
+    return int(pid) or None if pid.isdecimal() else None

@@ -24,7 +24,7 @@ from kanban.runners.job import NOTES, Assignment, Exit, FailedCommand, Observati
 from kanban.runners.recorder import Recorder
 from kanban.runners.watch import Watcher
 from kanban.store import tables
-from kanban.system import files, posix
+from kanban.system import files, locks, posix
 from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
@@ -59,7 +59,7 @@ def warm_up() -> None:
 
 def agent_seconds(directory: Path) -> float:
     """For how long the attempt's agent has been running, or 0 if it is not."""
-    notes = _last_notes(directory) if posix.is_locked(directory) else None
+    notes = _last_notes(directory) if locks.is_locked(directory) else None
     if not notes or not notes.seen.agent_started or notes.seen.exit:
         return 0
     return (time.time_ns() - notes.seen.started_ns) / 1e9

@@ -12,7 +12,7 @@ import psutil
 
 from kanban.runners import family
 from kanban.runners.job import ASKING, MARK, STOP, Exit
-from kanban.system import posix
+from kanban.system import locks, posix
 
 TICK = 0.2
 KILLERS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -72,7 +72,7 @@ class Watcher:
         while True:
             self._doorbell.wait(min(TICK, max(timeout - elapsed, 0.01)))
             now = time.monotonic()
-            tick = 0 if posix.is_locked(self.directory / ASKING) else min(now - last, LONGEST_TICK)
+            tick = 0 if locks.is_locked(self.directory / ASKING) else min(now - last, LONGEST_TICK)
             elapsed, last = elapsed + tick, now
             codes, has_children = posix.reap()
             if process.pid in codes:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kanban.core.errors import BadInput, Refused
 from kanban.store import address, home
-from kanban.system import files, posix
+from kanban.system import files, locks
 
 TICKET_SECONDS = 120
 
@@ -29,7 +29,7 @@ class Access:
         """Become the one server of this runs directory, for as long as this process lives."""
         home.make_private(self._runs_dir)
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        if posix.take_lock(self._folder) is None:
+        if locks.take_lock(self._folder) is None:
             other = address.read(self._runs_dir)
             where = f" at {other.url} (pid {other.pid})" if other else ""
             raise Refused(

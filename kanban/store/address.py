@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from kanban.core.model import Record
-from kanban.system import files, posix
+from kanban.system import files, locks
 
 
 class Address(Record):
@@ -31,5 +31,5 @@ def read(runs_dir: Path) -> Address | None:
 
 
 def running_url(runs_dir: Path) -> str | None:
-    found = read(runs_dir) if posix.is_locked(folder(runs_dir)) else None
+    found = read(runs_dir) if locks.is_locked(folder(runs_dir)) else None
     return found.url if found else None

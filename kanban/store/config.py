@@ -15,7 +15,7 @@ from kanban.core.errors import BadInput
 from kanban.core.settings import SANDBOXES, Runner, Settings
 from kanban.core.text import checked_text, parse_duration, suggestion
 from kanban.store import home, notify, tables
-from kanban.system import files, posix
+from kanban.system import files, locks
 
 VARIABLES = {
     "KANBAN_CODEX_BIN": "codex_bin",
@@ -177,7 +177,7 @@ def untrusted(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
 def trust(path: Path, values: Mapping[str, Any]) -> None:
     """`values` are the sensitive ones that the user saw, whatever the file holds by now."""
     home.make_private(home.home())
-    with posix.locked(home.home()):
+    with locks.locked(home.home()):
         files.write_json(home.home() / "trusted.json", _trusted() | {str(path): values})
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated
@@ -15,9 +15,7 @@ from kanban.core.events import Draft, Event, RunCreated
 from kanban.core.model import FORMAT, Record, Run
 from kanban.store import listening
 from kanban.store.layout import RunDir
-from kanban.system import files
-
-LOCK_TIMEOUT = 60
+from kanban.system import files, locks
 
 
 class Entry(Record):
@@ -184,20 +182,18 @@ def _commit(directory: RunDir, draft: Draft) -> None:
     listening.announce(directory)
 
 
-@contextmanager
-def _lock(directory: RunDir) -> Iterator[None]:
+def _lock(directory: RunDir) -> ExitStack:
     from filelock import FileLock, Timeout  # slow to import, and readers do without it
 
     if not directory.path.is_dir():  # filelock would make it anew
         raise KanbanError("run_not_found", f"{directory.path} has been removed.")
     path = directory / "run_state.lock"
-    lock = FileLock(path, timeout=LOCK_TIMEOUT, poll_interval=0.002, fallback_to_soft=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        message = f"Another process has held {path} for {LOCK_TIMEOUT}s. Is it suspended?"
-        raise KanbanError("lock_timeout", message) from None
-    try:
-        yield
-    finally:
-        lock.release()
+
+    def take(held: ExitStack) -> bool:
+        try:
+            held.enter_context(FileLock(path, blocking=False, fallback_to_soft=False))
+        except Timeout:
+            return False
+        return True
+
+    return locks.holding(path, locks.BRIEF, take)

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from kanban.core.model import Task
 
-_SHARED_HOMES = {"plan": "planner", "judge": "judge"}
-_PARENTS = {"work": "worker", "check": "check", "gate": "gate", "child": "unit", "permit": "permit"}
+_NAMES = {"plan": "planner", "work": "worker", "child": "unit"}  # other kinds go by their own
 
 
 class RunDir:
@@ -102,15 +101,13 @@ class RunDir:
 
     def home(self, task: Task) -> Path:
         """The directory of the latest attempt."""
-        if name := _SHARED_HOMES.get(task.kind):
-            return self / name
-        return self / f"{_PARENTS[task.kind]}s" / task.id
+        name = _NAMES.get(task.kind, task.kind)
+        return self / name if task.shares_directory else self / f"{name}s" / task.id
 
     def shelf(self, task: Task, number: int) -> Path:
         """Where an attempt's directory moves when the next one starts."""
-        if name := _SHARED_HOMES.get(task.kind):
-            return self / f"{name}_attempts" / f"attempt-{number:02}"
-        return self / f"{_PARENTS[task.kind]}_attempts" / task.id / f"attempt-{number:02}"
+        folder = self / f"{_NAMES.get(task.kind, task.kind)}_attempts"
+        return (folder if task.shares_directory else folder / task.id) / f"attempt-{number:02}"
 
     def attempt(self, task: Task, number: int | None = None) -> Path:
         """Where an attempt's files are now; by default, those of the task's last."""

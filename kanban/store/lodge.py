@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kanban.system import posix
+from kanban.system import locks, posix
 
 Environments = dict[str, dict[str, str]]  # by run
 
@@ -28,8 +28,8 @@ class Lodge:
             (self.folder / ".gitignore").write_text("*\n")  # in case it is inside a project
         # In hex, so that another's ring in the middle of it can be told apart.
         message = f"\n{json.dumps(environments).encode().hex()}\n".encode()
-        with posix.locked(self.folder):
-            if posix.send(self.bell, message):
+        with locks.locked(self.folder, locks.BRIEF):
+            if posix.send(self.bell, message, locks.BRIEF):
                 return
             bell = posix.make_bell(self.bell)
             try:
@@ -40,7 +40,7 @@ class Lodge:
                 self.pid.write_text(str(posix.start_detached(argv, self.folder / "log", [bell])))
             finally:
                 os.close(bell)
-            posix.send(self.bell, message)
+            posix.send(self.bell, message, locks.BRIEF)
 
 
 def read_messages(lines: list[bytes]) -> Iterator[Environments]:

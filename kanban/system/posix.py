@@ -1,69 +1,16 @@
-"""What is POSIX-only: locks that prove a process alive, waking a process, and detaching."""
+"""What is POSIX-only: waking a process, detaching, and adopting orphans."""
 
-import fcntl
 import os
 import select
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
 RING = b"."
-
-
-def try_lock(path: Path, *, shared: bool = False) -> int | None:
-    """A descriptor that holds the lock until its last copy is closed, in whichever process.
-
-    That is what filelock cannot do, and it lets a lock pass to a child with no gap.
-    """
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold a file or a directory, waiting for as long as another holder lives."""
-    descriptor = hold(path)
-    try:
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def hold(path: Path, *, shared: bool = False) -> int:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
-    except BaseException:
-        os.close(descriptor)
-        raise
-    return descriptor
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        descriptor = try_lock(path, shared=True)
-    except FileNotFoundError:
-        return False
-    if descriptor is not None:
-        os.close(descriptor)
-    return descriptor is None
-
-
-def take_lock(path: Path) -> int | None:
-    """Like `try_lock`, but a reader's glance at the lock does not count as holding it."""
-    while (lock := try_lock(path)) is None:
-        if is_locked(path):
-            return None
-    return lock
 
 
 def make_bell(path: Path) -> int:
@@ -105,15 +52,24 @@ def ring(path: Path, sound: bytes = RING) -> bool:
     return True
 
 
-def send(path: Path, message: bytes) -> bool:
-    """Like `ring`, but it waits until the pipe has taken all of the message."""
+def send(path: Path, message: bytes, seconds: float) -> bool:
+    """Like `ring`, for a message that may not fit in the pipe at once."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
-        os.set_blocking(descriptor, True)
-        with open(descriptor, "wb") as pipe:
-            pipe.write(message)
     except OSError:
         return False
+    try:
+        poller = select.poll()
+        poller.register(descriptor, select.POLLOUT)
+        while message:
+            if not poller.poll(seconds * 1000):
+                raise TimeoutError(f"No one has read {path} for {seconds:g}s")
+            with suppress(BlockingIOError):
+                message = message[os.write(descriptor, message) :]
+    except BrokenPipeError:
+        return False
+    finally:
+        os.close(descriptor)
     return True
 
 
@@ -126,6 +82,7 @@ def start_detached(
     argv: Sequence[str],
     log: Path,
     keep: Sequence[int] = (),
+    env: Mapping[str, str] | None = None,
 ) -> int:
     """Start a process with no tie to this one's terminal, pipes or working directory."""
     import subprocess
@@ -138,6 +95,7 @@ def start_detached(
             stdout=output,
             stderr=output,
             cwd="/",
+            env=env,
             pass_fds=keep,
             start_new_session=True,
         )

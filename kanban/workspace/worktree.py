@@ -10,7 +10,7 @@ from pathlib import Path
 from kanban.core.errors import KanbanError
 from kanban.core.model import Record
 from kanban.core.text import storable
-from kanban.system import files, posix
+from kanban.system import files, locks
 from kanban.workspace import excludes, submodules
 from kanban.workspace.git import Git, literal
 
@@ -158,7 +158,7 @@ class Worktree:
         self._record.unlink(missing_ok=True)
         files.discard(self.path)
         # Adding a worktree reads the half-written records of others that are being added.
-        with posix.locked(repository):
+        with locks.locked(repository):
             _forget(repository, self.path)
             adding = ("worktree", "add", "--quiet", "--detach", "--no-checkout")
             Git(repository, repository)(*adding, str(self.path), self.checkout.commit)
@@ -219,7 +219,7 @@ class Worktree:
 def remove_all(repository: Path, folder: Path) -> None:
     """Remove the worktrees in `folder`, and leave the user's own records alone."""
     files.discard(folder)
-    with suppress(FileNotFoundError), posix.locked(repository):
+    with suppress(FileNotFoundError), locks.locked(repository):
         _forget(repository, folder)
 
 
