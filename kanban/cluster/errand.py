@@ -49,7 +49,9 @@ class Errand:
 
     def see_through(self) -> None:
         if not (self._home / RESULT).exists():
-            files.write_json(self._home / RESULT, self._observe())
+            seen = self._observe()
+            job.sync_files(self._home, self._job.outputs)
+            files.write_json(self._home / RESULT, seen)
         with suppress(KanbanError):
             self._ray = self._ray or connection.connect(self._remote.address)
             if actor := self._actor or self._find():
@@ -217,6 +219,10 @@ class Errand:
         (theirs / job.OBSERVATION).unlink()
         if (theirs / node.PACK).exists():
             packs.read(self._git, theirs / node.PACK)
+        if seen.edits:
+            self._git.sync_changes(self._checkout.commit, seen.edits.tree)
+            if seen.edits.own_commit:
+                self._git.sync_commits(self._checkout.commit, seen.edits.own_commit)
         parcels.readdress(theirs, self._placement.mirror, str(self._run_dir))
         files.remove_tree(self._run_dir / self._remote.outputs)  # the node had all of them
         (self._run_dir / self._remote.outputs).mkdir(parents=True)

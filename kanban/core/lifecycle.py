@@ -64,6 +64,8 @@ def _pause(draft: Draft, task: Task, bound: str | None) -> datetime | None:
 
 def _carry(task: Task, ending: Ending) -> str | None:
     """After a failure, the next attempt starts from where the failed one did."""
+    if ending.may_be_damaged:
+        return task.carry  # a file that the power cut emptied would look like an edit
     if ending.kind == "lost" and task.attempts[-1].lease:
         return task.carry  # some of them may have been made after the lease ran out
     # In a merge that was left half resolved, a side that has no markers would be lost unseen.

@@ -104,6 +104,7 @@ class Ending(Record):
     cause: EndCause | None = None
     was_resolving: bool = False  # its worktree began with conflicts
     left: str | None = None  # the tree that its worktree was left holding, where that is known
+    may_be_damaged: bool = False  # its edits were found after a reboot
 
 
 class Lease(Record):

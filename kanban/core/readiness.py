@@ -89,8 +89,9 @@ def interrupted(task: Task) -> Attempt | None:
     """Its last attempt, if that has a thread to go on with."""
     last = task.attempts[-1] if task.attempts else None
     ending = last.ending if last else None
-    is_sound = ending and ending.kind in INTERRUPTED and not ending.was_resolving
-    return last if ending and is_sound and ending.thread_id else None
+    if not ending or ending.was_resolving or ending.may_be_damaged:
+        return None  # its thread would count on edits that are not carried over
+    return last if ending.kind in INTERRUPTED and ending.thread_id else None
 
 
 def _can_do_without(run: Run, task: Task, waited_on: set[str]) -> bool:

@@ -212,8 +212,12 @@ def _own_commits(directory: RunDir, run: Run) -> BranchMoved | None:
     """For when the user has committed on top of the run's work."""
     if not (run.branch and run.tip):
         return None
-    head = records.repository(directory, run).commits_added_to(run.branch, run.tip)
-    return BranchMoved(run.branch, head) if head else None
+    repository = records.repository(directory, run)
+    head = repository.commits_added_to(run.branch, run.tip)
+    if not head:
+        return None
+    repository.git.sync_commits(run.tip, head)
+    return BranchMoved(run.branch, head)
 
 
 def _children(directory: RunDir, run: Run) -> list[RunDir]:

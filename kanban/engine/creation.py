@@ -12,7 +12,7 @@ from kanban.core.settings import Settings
 from kanban.core.text import checked_text, run_name
 from kanban.store import home, journal
 from kanban.store.layout import RunDir
-from kanban.system import files
+from kanban.system import durable, files
 from kanban.workspace import snapshot
 from kanban.workspace.repository import Repository
 
@@ -45,6 +45,7 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
     try:
         _keep_out_of_git(staging, workspace)
         staging.inputs.mkdir(parents=True)
+        staging.inputs.with_name("outputs").mkdir()
         staging.supervisor_lock.touch()
         (staging / "run_state.lock").touch()
         if not settings.in_place:
@@ -61,9 +62,9 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
             created.source, created.branch = source, repository.start_branch(source.base)
         with journal.creating(staging, created) as draft:
             begin(staging, draft)
-        files.sync_directory(staging.path)
+        durable.sync_tree(staging.path)
         staging.path.rename(directory.path)
-        files.sync_directory(runs_dir)
+        durable.sync([runs_dir, *runs_dir.parents[:2]])  # they may be new too
     except BaseException:
         with suppress(KanbanError):
             if repository:

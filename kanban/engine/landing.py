@@ -10,10 +10,10 @@ from kanban.core.events import BranchMoved
 from kanban.core.model import Result, Run, Task
 from kanban.core.text import clip, listing
 from kanban.engine import records
+from kanban.runners import job
 from kanban.store.layout import RunDir
 from kanban.workspace.git import Edits
 
-PATCH = "edits.patch"
 SUMMARY_IN_STATE = 300
 TEST_FILE = re.compile(
     r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+)$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$"
@@ -70,7 +70,8 @@ def land_last_attempt(directory: RunDir, run: Run, task: Task, summary: str) -> 
     """For a task that a person accepts as it is."""
     if (folder := directory.attempt(task) / "worktree").exists():
         raise Refused("not_stored", f"Git could not store its edits. They are in {folder}.")
-    if not (commit := task.endings[-1].edits or task.carry):
+    last = task.endings[-1]
+    if not (commit := task.carry if last.may_be_damaged else last.edits or task.carry):
         return Landed(result_of(run, summary, Edits("", 0, []) if run.source else None))
     landed = land_commit(directory, run, task, f"{commit}^", commit, summary)
     if isinstance(landed, Conflicted):
@@ -105,7 +106,7 @@ def set_aside(
         return None
     subject = f"{task.name} (attempt {attempt.number}, not landed)"
     commit = repository.git.commit(edits.tree, attempt.start, _message(run, task, subject, ""))
-    repository.write_diff(attempt.start, commit, directory.attempt(task) / PATCH, binary=True)
+    repository.write_diff(attempt.start, commit, directory.attempt(task) / job.PATCH, binary=True)
     repository.keep(name, commit)
     return commit
 

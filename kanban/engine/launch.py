@@ -16,7 +16,7 @@ from kanban.runners import job, tmux
 from kanban.runners.job import Assignment, Observation
 from kanban.runners.launcher import Launcher
 from kanban.store.layout import RunDir
-from kanban.system import files, locks, posix
+from kanban.system import durable, files, locks, posix
 from kanban.workspace import environment
 from kanban.workspace.worktree import Checkout
 
@@ -49,7 +49,9 @@ def make_home(directory: RunDir, task: Task) -> Path:
         shelf.parent.mkdir(parents=True, exist_ok=True)
         home.mkdir(parents=True, exist_ok=True)  # someone may have removed it
         home.rename(shelf)
+        durable.sync(durable.folders_between(directory.path, shelf))
     (home / "artifacts").mkdir(parents=True, exist_ok=True)
+    durable.sync(durable.folders_between(directory.path, home))
     return home
 
 
@@ -105,6 +107,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Assignment:
         call=call,
         lane_with_env=attempt.lane if has_env else None,
         cwd=str(cwd),
+        outputs=directory.outputs(task),
         env=env,
         timeout=settings.timeout,
         idle_timeout=settings.idle_timeout,

@@ -12,7 +12,7 @@ from kanban.runners import job
 from kanban.runners.job import Exit, Observation
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.system import files
+from kanban.system import durable, files
 from kanban.workspace import artifacts, saving, worktree
 from kanban.workspace.worktree import Worktree
 
@@ -30,7 +30,7 @@ def prepare(directory: RunDir, run: Run, task: Task) -> str:
     text = f"{prompting.prompt(directory, run, task)}\n{prompting.for_pulling(run, task, cwd)}"
     text += "\n" + prompting.fill("conflicts", files=listing(conflicts, 100)) if conflicts else ""
     (home / job.PROMPT).write_text(text, "utf-8", "replace")
-    (home / BEGUN).write_bytes(files.to_json(Observation(True, was_resolving=bool(conflicts))))
+    files.write_json(home / BEGUN, Observation(True, was_resolving=bool(conflicts)))
     return text
 
 
@@ -43,10 +43,19 @@ def is_over(directory: RunDir, run: Run, task: Task) -> bool:
     if directory.has_directory(task, attempt.number) and has_report(directory, task):
         return True
     assert attempt.lease
-    has_run_out = journal.now() >= attempt.lease.until
-    if has_run_out or run.stopped:
-        close(directory, run, task, Exit(None, "lost" if has_run_out else "stopped"), Digest())
-    return has_run_out or run.stopped
+    is_lost = journal.now() >= attempt.lease.until or has_restarted(directory, run, task)
+    if is_lost or run.stopped:
+        close(directory, run, task, Exit(None, "lost" if is_lost else "stopped"), Digest())
+    return is_lost or run.stopped
+
+
+def has_restarted(directory: RunDir, run: Run, task: Task) -> bool:
+    """Whether the running attempt's workdir is from before a reboot."""
+    is_ready = directory.has_directory(task, task.attempts[-1].number)
+    if not (is_ready and (directory.home(task) / BEGUN).exists()):
+        return False
+    tree = _tree(directory, run, task)
+    return bool(tree and tree.has_restarted())
 
 
 def has_report(directory: RunDir, task: Task) -> bool:
@@ -61,15 +70,22 @@ def close(directory: RunDir, run: Run, task: Task, exit: Exit, digest: Digest) -
     try:
         seen = files.read_json(home / BEGUN, Observation) or seen
         if seen.agent_started and tree and task.kind == "work":
-            expected = artifacts.relative(tree.path, cwd, task.expected_artifacts)
-            seen.edits = saving.save(tree, home, (home / BEGUN).stat().st_mtime_ns, expected)
+            since = (home / BEGUN).stat().st_mtime_ns
+            if tree.has_restarted():
+                seen.lost, seen.may_be_damaged = "The machine restarted before it finished", True
+                seen.edits = saving.save_after_restart(tree, home, since)
+            else:
+                expected = artifacts.relative(tree.path, cwd, task.expected_artifacts)
+                seen.edits = saving.save(tree, home, since, expected)
+        elif seen.agent_started and task.kind == "work":  # in the user's own folder
+            durable.sync_file_system(cwd)
         if exit.ok:
             seen.missing = artifacts.keep(cwd, task.expected_artifacts, home / "artifacts")
     except (KanbanError, OSError, ValueError) as error:
         seen.error = saving.rescue(tree, home, error)
     seen.exit, seen.digest = exit, digest
     job.write_exit_code(home, exit)
-    files.write_json(home / job.OBSERVATION, seen)
+    job.write_observation(home, seen, directory.outputs(task))
     # One who has not reported may still be at work, so that workdir stays until the run ends.
     if tree and exit.cause == "exited":
         with suppress(OSError):
@@ -81,6 +97,7 @@ def keep_late_edits(directory: RunDir, run: Run, task: Task, attempt: Attempt) -
     tree, patch = _tree(directory, run, task, attempt), directory.late_edits(task, attempt.number)
     if tree and attempt.start and task.kind == "work" and tree.path.exists():
         patch.parent.mkdir(exist_ok=True)
+        durable.sync([directory.path])
         with suppress(KanbanError):
             edits = saving.save(tree, directory.attempt(task, attempt.number), 0, [])
             if edits.changed:

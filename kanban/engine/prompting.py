@@ -288,6 +288,9 @@ def _history(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
         not run.source and task.endings and task.endings[-1].kind in INTERRUPTED
     ):
         yield template("interrupted")
+    for each in task.attempts[-2:-1]:
+        if each.ending and each.ending.may_be_damaged and each.ending.edits:
+            yield fill("restarted", patch=directory.attempt(task, each.number) / job.PATCH)
     failed = [a for a in task.attempts if a.ending and a.ending.kind not in INTERRUPTED]
     if failed and (ending := failed[-1].ending):
         earlier = directory.attempt(task, failed[-1].number)

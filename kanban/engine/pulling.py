@@ -334,7 +334,13 @@ def _refuse_late(directory: RunDir, run: Run, task: Task, attempt: Attempt, now:
     assert attempt.lease
     until = attempt.lease.until
     if not (attempt.ending or run.stopped or now >= until):
-        return
+        if not leases.has_restarted(directory, run, task):
+            return
+        raise Refused(
+            "lease_lost",
+            "The machine has restarted, which may have damaged the workdir, so nothing of this "
+            "attempt lands: claim again. Its edits are kept.",
+        )
     is_stopped = attempt.ending.kind == "stopped" if attempt.ending else now < until
     ran_out = f"The lease ran out at {until.astimezone():%Y-%m-%d %H:%M:%S}"
     patch = leases.keep_late_edits(directory, run, task, attempt)

@@ -147,6 +147,8 @@ def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
     folders = [directory.attempt(each) for each in done]
     folders += [directory.attempt(task, each.number) for each in task.attempts[-2:-1]]
     yield from (folder / name for folder in folders for name in (job.ANSWER, job.CHECK_LOG))
+    if task.endings and task.endings[-1].may_be_damaged:
+        yield folders[-1] / job.PATCH
 
 
 def _earlier_node(directory: RunDir, run: Run, task: Task) -> str | None:

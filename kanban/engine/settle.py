@@ -58,7 +58,7 @@ def settle(directory: RunDir, run: Run, task: Task, seen: Observation) -> Settle
     ending = Ending(
         "ok", "", exit.code, exit.seconds, digest.thread_id, _own_usage(run, task, digest.usage)
     )
-    ending.was_resolving = seen.was_resolving
+    ending.was_resolving, ending.may_be_damaged = seen.was_resolving, seen.may_be_damaged
     ending.left = edits.tree if edits and not task.commands else None
     settlement = Settlement(task.id, ending)
     try:

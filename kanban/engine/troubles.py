@@ -48,7 +48,7 @@ def of(directory: RunDir, run: Run, task: Task, seen: Observation) -> Trouble | 
         return Trouble("failed", seen.error)
     # 137 is how a shell reports that a command was killed, as for a lack of memory.
     if "lost" in causes and (lease := task.attempts[-1].lease):
-        return Trouble("lost", f"{lease.member} let its lease run out")
+        return Trouble("lost", seen.lost or f"{lease.member} let its lease run out")
     if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
         return Trouble("lost", seen.lost or "It was killed before it finished")
     if task.kind == "check":

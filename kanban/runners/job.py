@@ -7,7 +7,7 @@ import msgspec
 
 from kanban.agents.protocol import Call, Digest
 from kanban.core.model import Record
-from kanban.system import files, posix
+from kanban.system import durable, files, posix
 from kanban.workspace.git import Edits
 from kanban.workspace.worktree import Checkout
 
@@ -21,6 +21,7 @@ ANSWER = "last_message.md"
 JUDGE_INPUT = "judge_input.json"
 SETUP_LOG = "setup.log"
 CHECK_LOG = "check.log"
+PATCH = "edits.patch"
 NOTES = "keeper.jsonl"
 PLACEMENT = "node.json"
 NODES = ".nodes"  # in the run's directory: the ids of those that have a mirror of it
@@ -65,6 +66,7 @@ class Assignment(Record, kw_only=True):
     call: Call | None
     lane_with_env: str | None = None
     cwd: str
+    outputs: Path | None = None
     env: dict[str, str]
     timeout: float
     idle_timeout: float
@@ -111,6 +113,7 @@ class Observation(Record):
     failed: FailedCommand | None = None
     error: str = ""
     lost: str = ""  # how it was lost, where that is known
+    may_be_damaged: bool = False  # its edits were found after a reboot
 
 
 def encode(assignment: Assignment) -> bytes:
@@ -138,9 +141,19 @@ def observation(directory: Path) -> Observation:
     return msgspec.json.decode((directory / OBSERVATION).read_bytes(), type=Observation)
 
 
+def write_observation(directory: Path, seen: Observation, outputs: Path | None) -> None:
+    """The attempt counts as over from here on, so all that it made goes to the disk first."""
+    sync_files(directory, outputs)
+    files.write_json(directory / OBSERVATION, seen)
+
+
+def sync_files(directory: Path, outputs: Path | None) -> None:
+    durable.sync_tree(directory, *filter(None, [outputs]))
+
+
 def write_exit_code(directory: Path, exit: Exit) -> None:
     code = -1 if exit.code is None else 128 - exit.code if exit.code < 0 else exit.code
-    files.write(directory / "exit_code", f"{code}\n")
+    (directory / "exit_code").write_text(f"{code}\n")
 
 
 def request_stop(directory: Path) -> None:

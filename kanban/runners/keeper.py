@@ -2,13 +2,15 @@
 
 It holds a lock on the attempt's directory for as long as it lives. If it dies, another is started
 in the same directory: that one ends the survivors, never starts the agent a second time, and does
-whatever was left.
+whatever was left. After a reboot it only saves what it finds: any file may have lost its content.
 """
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from string import Template
 from typing import TypeVar
@@ -24,7 +26,7 @@ from kanban.runners.job import NOTES, Assignment, Exit, FailedCommand, Observati
 from kanban.runners.recorder import Recorder
 from kanban.runners.watch import Watcher
 from kanban.store import tables
-from kanban.system import files, locks, posix
+from kanban.system import durable, files, locks, posix
 from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
@@ -45,6 +47,7 @@ class _Notes(Record):
     seen: Observation
     generation: int
     leader: family.Identity | None = None
+    epoch: str = ""
 
 
 def warm_up() -> None:
@@ -54,7 +57,7 @@ def warm_up() -> None:
     for agent in AGENTS.values():
         agent.read(b"{}")
     family.identity(os.getpid())
-    posix.libc()
+    durable.epoch(Path("/"))
 
 
 def agent_seconds(directory: Path) -> float:
@@ -79,7 +82,9 @@ def see_through(directory: Path) -> "_Keeper":
     with posix.Doorbell(directory / job.DOORBELL) as doorbell:
         keeper = _Keeper(directory, assignment, Watcher(directory, doorbell))
         seen = keeper.see_through()
-    files.write_json(directory / job.OBSERVATION, seen)
+    if assignment.saves_edits and not assignment.checkout:  # they are in the user's own folder
+        durable.sync_file_system(Path(assignment.cwd))
+    job.write_observation(directory, seen, assignment.outputs)
     return keeper
 
 
@@ -94,6 +99,12 @@ class _Keeper:
         self.worktree = Worktree(assignment.checkout) if assignment.checkout else None
         self.seen = self.earlier.seen if self.earlier else Observation()
         self.generation = self.earlier.generation + 1 if self.earlier else 1
+        # That of the agent's start, if an earlier keeper got so far.
+        is_taken_over = self.earlier and self.seen.agent_started
+        self.epoch = (
+            self.earlier.epoch if self.earlier and is_taken_over else durable.epoch(directory)
+        )
+        self.is_after_restart = durable.has_restarted(directory, self.epoch)
         self.env = without_redirects(os.environ) | assignment.env | {"PWD": assignment.cwd}
         self.env.pop("KANBAN_TOKEN", None)
 
@@ -114,6 +125,10 @@ class _Keeper:
             self._save_edits()
         if is_hopeless:
             seen.exit = Exit(None, "lost")
+        if self.is_after_restart:
+            seen.exit = self.watcher.told_to_end() or Exit(None, "lost")
+            seen.lost = f"The machine restarted before it finished. {seen.error}".strip(". ")
+            seen.error, seen.failed = "", None
         with self._failing():
             if not seen.error and (seen.exit is None or seen.exit.ok):
                 self._prove()
@@ -183,7 +198,7 @@ class _Keeper:
             start = AGENTS[agent].start(self.job.call, env)
             self._note()  # for the file system's own idea of now, which may lag the clock's
             seen.agent_started, seen.started_ns = True, (directory / NOTES).stat().st_mtime_ns
-            self._note(durable=True)
+            self._note(is_durable=True)
             seen.exit = self.watcher.run(
                 start.argv,
                 self.job.cwd,
@@ -211,11 +226,15 @@ class _Keeper:
         if not (tree := self.worktree):
             return
         try:
-            since = self.seen.started_ns
-            arguments = tree, self.directory, since, self._artifacts_in(tree)
-            self.seen.edits = self._with_git(lambda: saving.save(*arguments), SAVING_GRACE)
-            if self.job.checks:
-                self._note(durable=True)  # what they leave behind is not the agent's work
+            arguments = tree, self.directory, self.seen.started_ns
+            save = partial(saving.save, *arguments, self._artifacts_in(tree))
+            if self.is_after_restart:
+                self.seen.may_be_damaged = True
+                save = partial(saving.save_after_restart, *arguments)
+            self.seen.edits = self._with_git(save, SAVING_GRACE)
+            if self.job.checks:  # what they leave behind is not the agent's work
+                job.sync_files(self.directory, self.job.outputs)
+                self._note(is_durable=True)
         except Exception as error:  # whatever it was, the next attempt must not reset them away
             self.seen.error = saving.rescue(tree, self.directory, error)
 
@@ -251,17 +270,19 @@ class _Keeper:
         )
         return None if exit.ok else FailedCommand(command, exit, log_name)
 
-    def _note(self, leader: family.Identity | None = None, durable: bool = False) -> None:
-        """`durable` where forgetting it in a power cut would lose edits."""
-        notes = _Notes(os.getpid(), str(self.directory), self.seen, self.generation, leader)
+    def _note(self, leader: family.Identity | None = None, is_durable: bool = False) -> None:
+        """`is_durable` where forgetting it in a power cut would lose edits."""
+        place = str(self.directory)
+        notes = _Notes(os.getpid(), place, self.seen, self.generation, leader, self.epoch)
         with open(self.directory / NOTES, "ab", buffering=0) as file:
             file.write(b"\n" + msgspec.json.encode(notes))  # after a torn line too
-            if durable:
-                os.fsync(file.fileno())
+        if is_durable:
+            durable.sync([self.directory / NOTES, self.directory])
 
 
 def _last_notes(directory: Path) -> _Notes | None:
-    for line in reversed(files.tail(directory / NOTES, 2**26).split("\n")):
+    """After a power cut, notes that were not synced can read as NULs."""
+    for line in reversed(re.split("[\n\0]+", files.tail(directory / NOTES, 2**26))):
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(line, type=_Notes)
     return None

@@ -10,7 +10,7 @@ import msgspec
 
 from kanban.core.admission import Admission
 from kanban.store import home
-from kanban.system import files, locks
+from kanban.system import durable, files, locks
 
 
 class Ledger:
@@ -58,5 +58,6 @@ def locked(runs_dir: Path) -> Iterator[Ledger]:
         home.make_private(runs_dir)
         folder.mkdir(exist_ok=True)
         (folder / ".gitignore").write_text("*\n")  # in case it is inside a project
+        durable.sync([folder / ".gitignore", runs_dir])
     with locks.locked(folder, locks.BRIEF):
         yield Ledger(runs_dir)

@@ -15,7 +15,7 @@ from kanban.core.events import Draft, Event, RunCreated
 from kanban.core.model import FORMAT, Record, Run
 from kanban.store import listening
 from kanban.store.layout import RunDir
-from kanban.system import files, locks
+from kanban.system import durable, files, locks
 
 
 class Entry(Record):
@@ -175,7 +175,7 @@ def _commit(directory: RunDir, draft: Draft) -> None:
                 journal.truncate(end)
                 journal.write(line)
                 journal.flush()
-                os.fsync(journal.fileno())
+                durable.fsync(journal.fileno())
         except OSError:
             os.truncate(directory.journal, end)
             raise

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 
 from kanban.core.errors import BadInput
+from kanban.system import durable
 
 MAX_OBJECTS = 100_000  # in a user's JSON
 
@@ -25,7 +26,7 @@ def replacing(path: Path, data: bytes, mode: int = 0o666) -> Iterator[None]:
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            durable.fsync(file.fileno())
         yield
         partial.replace(path)
     except BaseException:
@@ -34,8 +35,10 @@ def replacing(path: Path, data: bytes, mode: int = 0o666) -> Iterator[None]:
 
 
 def write(path: Path, data: bytes | str, mode: int = 0o666) -> None:
+    """Whole or not at all, and on the disk when it returns."""
     with replacing(path, data.encode(errors="replace") if isinstance(data, str) else data, mode):
         pass
+    durable.sync([path.parent])
 
 
 def to_json(value: Any) -> bytes:
@@ -52,14 +55,6 @@ def read_json(path: Path, shape: type[Shape]) -> Shape | None:
         return msgspec.json.decode(path.read_bytes(), type=shape)
     except FileNotFoundError:
         return None
-
-
-def sync_directory(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def head(path: Path, limit: int) -> str:

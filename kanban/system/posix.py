@@ -1,5 +1,6 @@
 """What is POSIX-only: waking a process, detaching, and adopting orphans."""
 
+import errno
 import os
 import select
 import signal
@@ -188,7 +189,27 @@ def become(argv: Sequence[str]) -> NoReturn:
 def libc() -> Any:
     import ctypes
 
-    return ctypes.CDLL(None)
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def call(name: str, *arguments: object) -> None:
+    """A function of the C library that Python does not wrap."""
+    import ctypes
+
+    function = getattr(libc(), name, None)
+    if not function or function(*arguments):
+        code = ctypes.get_errno() if function else errno.ENOSYS
+        raise OSError(code, os.strerror(code))
+
+
+def rename_atomically(source: Path, target: Path, exchange: bool) -> None:
+    """Swap two files or, without `exchange`, rename one unless the new name is taken."""
+    names, current_folder = (os.fsencode(source), os.fsencode(target)), -100
+    if sys.platform == "darwin":
+        call("renamex_np", *names, 2 if exchange else 4)  # RENAME_SWAP, RENAME_EXCL
+    else:
+        flag = 2 if exchange else 1  # RENAME_EXCHANGE, RENAME_NOREPLACE
+        call("renameat2", current_folder, names[0], current_folder, names[1], flag)
 
 
 def adopt_orphans() -> bool:

@@ -1,25 +1,27 @@
 """Writing a run's changes into the user's working tree: three-way, and all or nothing.
 
 Git only computes the new files. They are then renamed into place, so that even after a crash each
-file is whole, old or new, and applying again finishes the job.
+file is whole, old or new, and applying again finishes the job. If the user saves one of them
+meanwhile, it all starts again from that save.
 """
 
 import filecmp
 import os
-import shutil
 import stat
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from kanban.core.errors import Refused
 from kanban.core.text import listing, storable
 from kanban.system import files
-from kanban.workspace import snapshot
+from kanban.workspace import replacing, snapshot
 from kanban.workspace.git import Change, Git, literal
+from kanban.workspace.replacing import Fingerprints
 from kanban.workspace.repository import Repository
 from kanban.workspace.submodules import GITLINK
 
+Commits = tuple[str, str | None, str]  # the run's base, what was applied before, and its tip
+MOST_TRIES = 4
 _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
@@ -28,55 +30,85 @@ def apply(
     root: Path,
     git_dir: Path,
     exclude_file: Path,
-    commits: tuple[str, str | None, str],
+    commits: Commits,
 ) -> list[str]:
-    """`commits` are the run's base, what was applied before, and its tip. Returns what changed."""
+    """Returns the paths that changed."""
     base, applied, tip = commits
-    with snapshot.scratch_index(root, git_dir, exclude_file) as git:
-        snapshot.stage(git)
-        _stage_ignored(git, [change.path for change in git.changes(base, tip)])
-        mine = git("write-tree")
-
-        def merge(ancestor: str) -> tuple[str, list[str]]:
-            parent = git.commit(ancestor, None, "Ancestor\n")
-            sides = (git.commit(side, parent, "Side\n") for side in (mine, f"{tip}^{{tree}}"))
-            return repository.git.merge(*sides)
-
-        # After a revision only what is new is brought, so what the user has taken out stays out.
-        is_next_part = applied and applied != tip and not _is_undone(git, base, applied, mine)
-        merged, conflicts = merge(f"{applied if is_next_part else base}^{{tree}}")
-        if conflicts and applied and not is_next_part:  # lines that were applied, and then edited
-            git("read-tree", base)
-            names = "\0".join(map(literal, conflicts))
-            git("reset", "--quiet", "--no-refresh", *_FROM_STDIN, applied, data=names)
-            merged, conflicts = merge(git("write-tree"))
-        if conflicts:
-            raise _refusal(f"your edits conflict with the run's in {listing(conflicts, 50)}")
-
-        changes = git.changes(mine, merged)
-        _refuse_obstacles(root, changes)
-        same_disk = git_dir if git_dir.stat().st_dev == root.stat().st_dev else root
-        folder = Path(tempfile.mkdtemp(prefix=".kanban-apply-", dir=same_disk))
-        try:
-            line_ends = _survey(git, mine, changes, folder / "old")
-            _render(git, merged, changes, folder / "new", line_ends)
-            _swap(root, changes, folder)
-        finally:
-            files.remove_tree(folder)
-    return [storable(change.path) for change in changes]
+    watched = {c.path for old in {base, applied or base} for c in repository.git.changes(old, tip)}
+    for _ in range(MOST_TRIES):
+        # Taken before git reads the files, so that any save from here on is noticed.
+        before = replacing.fingerprints(root, watched)
+        with snapshot.scratch_index(root, git_dir, exclude_file) as git:
+            mine = _stage_workspace(git, before)
+            merged = _merge(repository, git, mine, commits)
+            changes = git.changes(mine, merged)
+            watched.update(change.path for change in changes)  # the user may have moved a file
+            try:
+                if unwatched := watched - before.keys():
+                    raise replacing.EditedMeanwhile(min(unwatched))
+                _write(git, git_dir, (mine, merged), changes, before)
+            except replacing.EditedMeanwhile as edited:
+                unsteady = edited.path
+            else:
+                return [storable(change.path) for change in changes]
+    raise _refusal(f"{unsteady} keeps changing, or is in the way")
 
 
-def _stage_ignored(git: Git, paths: list[str]) -> None:
-    """An ignored file of the user's must take part in the merge, or it would be overwritten."""
-    places = ((path, git.cwd / path) for path in paths)
+def _stage_workspace(git: Git, watched: Fingerprints) -> str:
+    """The user's files as a tree. Those that the run changes count even if git ignores them."""
+    snapshot.stage(git)
+    exact = git.configured({"core.ignoreCase": "false"})
     present = [
         path
-        for path, place in places
-        if (place.is_symlink() or place.is_file())
-        and os.path.realpath(place.parent) == str(place.parent)
+        for path, fingerprint in watched.items()
+        if fingerprint and os.path.realpath((git.cwd / path).parent) == str((git.cwd / path).parent)
     ]
+    # On a disk that ignores case, git takes `Button.js` for the `button.js` of its index.
+    folded = {path.casefold() for path in present}
+    if absent := [p for p, found in watched.items() if not found and p.casefold() in folded]:
+        exact("update-index", "--force-remove", "-z", "--stdin", data="\0".join(absent))
     if present:
-        git("update-index", "--add", "--replace", "-z", "--stdin", data="\0".join(present))
+        exact("update-index", "--add", "--replace", "-z", "--stdin", data="\0".join(present))
+    return git("write-tree")
+
+
+def _merge(repository: Repository, git: Git, mine: str, commits: Commits) -> str:
+    base, applied, tip = commits
+
+    def merge(ancestor: str) -> tuple[str, list[str]]:
+        parent = git.commit(ancestor, None, "Ancestor\n")
+        sides = (git.commit(side, parent, "Side\n") for side in (mine, f"{tip}^{{tree}}"))
+        return repository.git.merge(*sides)
+
+    # After a revision only what is new is brought, so what the user has taken out stays out.
+    is_next_part = applied and applied != tip and not _is_undone(git, base, applied, mine)
+    merged, conflicts = merge(f"{applied if is_next_part else base}^{{tree}}")
+    if conflicts and applied and not is_next_part:  # lines that were applied, and then edited
+        git("read-tree", base)
+        names = "\0".join(map(literal, conflicts))
+        git("reset", "--quiet", "--no-refresh", *_FROM_STDIN, applied, data=names)
+        merged, conflicts = merge(git("write-tree"))
+    if conflicts:
+        raise _refusal(f"your edits conflict with the run's in {listing(conflicts, 50)}")
+    return merged
+
+
+def _write(
+    git: Git, git_dir: Path, trees: tuple[str, str], changes: list[Change], before: Fingerprints
+) -> None:
+    root, (mine, merged) = git.cwd, trees
+    _refuse_obstacles(root, changes)
+    same_disk = git_dir if git_dir.stat().st_dev == root.stat().st_dev else root
+    folder = Path(tempfile.mkdtemp(prefix=".kanban-apply-", dir=same_disk))
+    try:
+        line_ends = _survey(git, mine, changes, folder / "old")
+        _render(git, merged, changes, folder / "new", line_ends)
+        try:
+            replacing.replace(root, changes, folder / "new", before)
+        except OSError as error:
+            raise _refusal(f"{error.filename} cannot be written ({error.strerror})") from None
+    finally:
+        files.remove_tree(folder)
 
 
 def _is_undone(git: Git, base: str, applied: str, mine: str) -> bool:
@@ -145,43 +177,6 @@ def _render(
         if change.modes[0] != change.modes[1]:
             mode = mode | (mode & 0o444) >> 2 if change.modes[1] == "100755" else mode & ~0o111
         new.chmod(mode)
-
-
-def _swap(root: Path, changes: list[Change], folder: Path) -> None:
-    done: list[tuple[Path, Path]] = []
-    try:
-        for number, change in enumerate(sorted(changes, key=lambda each: each.status != "D")):
-            target, backup = root / change.path, folder / str(number)
-            if target.is_dir() and not target.is_symlink():
-                shutil.rmtree(target)  # only empty folders are left in it
-            elif os.path.lexists(target):
-                shutil.copy2(target, backup, follow_symlinks=False)
-            if change.status == "D":
-                target.unlink(missing_ok=True)
-                _remove_empty_parents(root, target)
-            else:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                (folder / "new" / change.path).replace(target)
-            done.append((target, backup))
-    except BaseException as error:
-        for target, backup in reversed(done):
-            if os.path.lexists(backup):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                backup.replace(target)
-            else:
-                target.unlink(missing_ok=True)
-                _remove_empty_parents(root, target)
-        if isinstance(error, OSError):
-            raise _refusal(f"{change.path} cannot be written ({error.strerror})") from None
-        raise
-
-
-def _remove_empty_parents(root: Path, path: Path) -> None:
-    with suppress(OSError):
-        for parent in path.parents:
-            if parent in (root, Path.cwd()):
-                return
-            parent.rmdir()
 
 
 def _refusal(problem: str) -> Refused:

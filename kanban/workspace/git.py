@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,9 +13,11 @@ from typing import NamedTuple, Self
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model import Record
 from kanban.core.text import clip, storable
+from kanban.system import durable, files
 
 MIN_VERSION = (2, 38)  # for `merge-tree --write-tree`
 NAME, EMAIL = "kanban", "kanban@localhost"
+LINK, _TREE = "120000", "040000"  # modes
 
 # The user's filters, attributes and line ends apply. What would ask, sign, hook or linger does not.
 CONFIG = {
@@ -27,8 +29,10 @@ CONFIG = {
     "core.filesRefLockTimeout": "2000",
     "core.safecrlf": "false",
     "core.quotePath": "false",
-    "core.fsync": "loose-object,reference",  # the journal must not outlast the commits it names
-    "core.fsyncMethod": "batch",
+    # Git syncs the files but not their folders: see `Git.sync`. With the method `batch`, a file's
+    # name can reach the disk without its content.
+    "core.fsync": "objects,reference,index",
+    "core.fsyncMethod": "fsync",
     "commit.gpgSign": "false",
     "merge.verifySignatures": "false",
     "pull.twohead": "ort",
@@ -64,6 +68,7 @@ class Change(NamedTuple):
     status: str  # A, D, M or T
     path: str
     modes: tuple[str, str]  # before and after
+    object: str  # after
 
 
 class Edits(Record):
@@ -95,7 +100,7 @@ class Git:
         index: Path | None = None,
         config: Mapping[str, object] = {},
     ) -> None:
-        self.cwd = cwd
+        self.cwd, self._git_dir, self._index, self._config = cwd, git_dir, index, config
         settings = {**CONFIG, **config}.items()
         self._options = [part for key, value in settings for part in ("-c", f"{key}={value}")]
         self._env = without_redirects(os.environ) | _IDENTITY
@@ -104,6 +109,10 @@ class Git:
             self._env |= {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(cwd)}
         if index:
             self._env["GIT_INDEX_FILE"] = str(index)
+
+    def configured(self, config: Mapping[str, object], index: Path | None = None) -> "Git":
+        more = {**self._config, **config}
+        return Git(self.cwd, self._git_dir, index=index or self._index, config=more)
 
     def start(
         self, *args: str, stdin: int = subprocess.DEVNULL, stdout: int = subprocess.PIPE
@@ -148,14 +157,42 @@ class Git:
         return [path for path in self(*args, ok=ok).split("\0") if path]
 
     def commit(self, tree: str, parent: str | None, message: str) -> str:
-        return self("commit-tree", tree, *(["-p", parent] if parent else []), data=message)
+        commit = self("commit-tree", tree, *(["-p", parent] if parent else []), data=message)
+        self.sync([commit])
+        return commit
 
     def changes(self, old: str, new: str | None) -> list[Change]:
         """With no `new`, those in the index."""
         command = ("diff-tree", "-r") if new else ("diff-index", "--cached")
-        fields = self.paths(*command, "-z", "--no-renames", old, *filter(None, [new]))
+        return self._changes(*command, old, *filter(None, [new]))
+
+    def sync_changes(self, old: str, tree: str) -> list[Change]:
+        """Get all that `tree` adds to `old` onto the disk. Returns the changed files."""
+        changes = self._changes("diff-tree", "-r", "-t", old, tree)
+        if changes:
+            self.sync([tree, *(change.object for change in changes if change.status != "D")])
+            if (self._common_dir / "lfs").exists():  # its files are not among git's objects
+                durable.sync_file_system(self._common_dir)
+        return [change for change in changes if _TREE not in change.modes]
+
+    def sync(self, names: Iterable[str]) -> None:
+        """Get these objects onto the disk. Another git may have written them, with no sync."""
+        folder = self._common_dir / "objects"
+        loose = [folder / name[:2] / name[2:] for name in names]
+        durable.sync([*loose, *(path.parent for path in loose), folder / "pack", folder])
+
+    def sync_commits(self, old: str, new: str) -> None:
+        self.sync(self("rev-list", "--objects", "--no-object-names", new, f"^{old}").split())
+
+    @property
+    def _common_dir(self) -> Path:
+        assert self._git_dir
+        return self._git_dir / files.head(self._git_dir / "commondir", 4096).strip()
+
+    def _changes(self, command: str, *arguments: str) -> list[Change]:
+        fields = self.paths(command, "-z", "--no-renames", *arguments)
         rows = zip((field.split() for field in fields[::2]), fields[1::2], strict=True)
-        return [Change(meta[4], path, (meta[0][1:], meta[1])) for meta, path in rows]
+        return [Change(meta[4], path, (meta[0][1:], meta[1]), meta[3]) for meta, path in rows]
 
     def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The merged tree and its conflicting paths. No working tree or index is touched."""

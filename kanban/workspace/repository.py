@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kanban.core.model import Record
 from kanban.core.text import storable
+from kanban.system import durable
 from kanban.workspace.git import EMAIL, Git, GitError, literal
 
 MANY_PATHS = 1000  # to name on one command line
@@ -50,6 +51,7 @@ class Repository:
         merged, conflicts = self.git.merge(tip, edits)
         if conflicts:
             return Landing(edits, [storable(path) for path in conflicts])
+        self.git.sync_changes(tip, merged)
         return Landing(self.git.commit(merged, tip, message), [])
 
     def move_branch(self, branch: str, tip: str, commit: str) -> str:
@@ -111,6 +113,7 @@ class Repository:
 
     def write_diff(self, old: str, new: str, path: Path, binary: bool) -> None:
         self.git(*_DIFF, "--patch", *(["--binary"] if binary else []), f"--output={path}", old, new)
+        durable.sync([path, path.parent])
 
     def is_merged(self, tip: str) -> bool:
         """Whether a ref of the user's own holds the run's work."""
@@ -141,6 +144,8 @@ class Repository:
             # Git has waited for the lock, and only we write this ref: its holder was killed.
             (self.git_dir / f"{ref}.lock").unlink(missing_ok=True)
             self.git("update-ref", ref, *commits)
+        folders = durable.folders_between(self.git_dir / "refs", self.git_dir / ref)
+        durable.sync([*folders, self.git_dir / "reftable"])
 
     def _is_ours(self, ref: str) -> bool:
         run_id = re.escape(self._run_id)

@@ -1,28 +1,15 @@
 """Reading an attempt's edits out of its worktree."""
 
 import os
-import re
-import shutil
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
 from kanban.core.text import listing, storable
 from kanban.system import files
-from kanban.workspace import snapshot, submodules
-from kanban.workspace.git import Edits, Git, GitError, literal
+from kanban.workspace import excludes, ignored, snapshot, spelling, submodules
+from kanban.workspace.git import LINK, Change, Edits, Git, GitError, literal
 from kanban.workspace.worktree import Worktree
-
-# Ignored files with these names come from tools. Any other may be work that an ignore rule caught.
-GENERATED = re.compile(
-    r"(^|/)(\.[^/]*|__pycache__|node_modules|venv|vendor|target|build|dist|out|obj|coverage|htmlcov"
-    r"|tmp|logs?|[^/]*\.(egg-info|log|tmp|pyc|o|a|so|class|map|tsbuildinfo|sqlite3?|db))(/|$)"
-)
-MOST_LOOKED_AT = 2_000
-MOST_KEPT = 50
-LARGEST_KEPT = 2**20
 
 
 def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edits:
@@ -38,6 +25,8 @@ def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edi
             snapshot.reveal_hidden_edits(git)
             _take_staged_modes(git, start)
     others = ("ls-files", "-z", "--others", "--exclude-standard")
+    if tree.ignores_case:
+        spelling.stage_renames(git)
     with git.meanwhile(*others, "--ignored", "--directory") as listing_ignored:
         try:
             stored = _stage(tree)
@@ -45,23 +34,58 @@ def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edi
             tree.clear_locks()
             _flatten(git, git.paths(*others), home)
             stored = _stage(tree)
-        ignored = listing_ignored()[1].split("\0")[:-1]
-    changes = git.changes(start, stored)
+        entries = listing_ignored()[1].split("\0")[:-1]
+    changes = git.sync_changes(start, stored)
     links = [c.path for c in changes if c.modes[1] == submodules.GITLINK and c.status != "M"]
     if _flatten(git, [f"{path}/" for path in links], home):
         return save(tree, home, since_ns, artifacts)
 
+    if removed := _remove_harmful_links(tree, changes, entries, since_ns, home / "ignored"):
+        edits = save(tree, home, since_ns, artifacts)
+        edits.ignored = [*removed, *edits.ignored]
+        return edits
     edits = Edits.of(stored, changes)
     head = files.head(tree.git_dir / "HEAD", 100).strip()
-    if head != start and (head := git("rev-parse", "--revs-only", "HEAD")) != start:
-        edits.own_commit = head or None
+    if head != start and (head := git("rev-parse", "--revs-only", "HEAD")) not in ("", start):
+        git.sync_commits(start, head)
+        edits.own_commit = head
     landing = {change.path for change in changes}
-    written = (path for path in _written(git.cwd, ignored, since_ns) if path not in landing)
-    kept = [_keep(git.cwd, path, home) for path in islice(written, MOST_KEPT)]
-    hidden = [a for a in artifacts if any(f"{a}/".startswith(f"{i.rstrip('/')}/") for i in ignored)]
-    hidden = [path for path in hidden if path not in landing and (git.cwd / path).exists()]
-    edits.ignored = list(dict.fromkeys([*hidden, *kept]))
+    work = ignored.keep(tree, entries, since_ns, home / "ignored")
+    hidden = [a for a in artifacts if any(f"{a}/".startswith(f"{i.rstrip('/')}/") for i in entries)]
+    hidden = [path for path in hidden if (git.cwd / path).exists()]
+    edits.ignored = [path for path in dict.fromkeys([*hidden, *work]) if path not in landing]
     return edits
+
+
+def save_after_restart(tree: Worktree, home: Path, since_ns: int) -> Edits:
+    """Store whatever is found. Its index may be as damaged as its files."""
+    tree.clear_locks()
+    (tree.git_dir / "index").unlink(missing_ok=True)
+    tree.git("read-tree", tree.checkout.commit)
+    return save(tree, home, since_ns, [])
+
+
+def _remove_harmful_links(
+    tree: Worktree, changes: list[Change], entries: list[str], since_ns: int, folder: Path
+) -> list[str]:
+    """Move away the attempt's links through which a later command could reach the user's files."""
+    root, original = tree.path, tree.checkout.original
+    new = [c.path for c in changes if c.modes[1] == LINK and c.modes[0] != LINK]
+    new = [path for path in new if (root / path).is_symlink()]
+    ignored_links = (path for path in entries if (root / path).is_symlink())
+    made = [*new, *(p for p in ignored_links if (root / p).lstat().st_ctime_ns >= since_ns)]
+    targets = {path: Path(os.path.realpath(root / path)) for path in made}
+    harmful = [
+        path
+        for path, target in targets.items()
+        if target.is_relative_to(original) and not target.is_relative_to(root)
+    ]
+    harmful = list(dict.fromkeys([*harmful, *excludes.links_for_folders(tree.git, new)]))
+    for path in harmful:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        files.write(folder / f"{path}.link", os.fsencode(os.readlink(root / path)) + b"\n")
+        (root / path).unlink()
+    return list(map(storable, harmful))
 
 
 def _take_staged_modes(git: Git, start: str) -> None:
@@ -99,27 +123,6 @@ def _flatten(git: Git, paths: list[str], home: Path) -> bool:
         shelf.mkdir(parents=True, exist_ok=True)
         (git.cwd / path / ".git").rename(shelf / "git")
     return bool(nested)
-
-
-def _written(root: Path, ignored: list[str], since_ns: int) -> Iterator[str]:
-    """Ignored files that the attempt wrote, and that do not look generated."""
-    waiting = [path.rstrip("/") for path in ignored]
-    for _ in range(MOST_LOOKED_AT):
-        if not waiting:
-            return
-        if GENERATED.search(path := waiting.pop()) or (root / path).is_symlink():
-            continue
-        if (root / path).is_dir():
-            waiting += [f"{path}/{name}" for name in os.listdir(root / path)]
-        elif (root / path).is_file() and (root / path).stat().st_mtime_ns >= since_ns:
-            yield path
-
-
-def _keep(root: Path, path: str, home: Path) -> str:
-    if (root / path).stat().st_size <= LARGEST_KEPT:
-        (home / "ignored" / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(root / path, home / "ignored" / path)
-    return storable(path)
 
 
 def rescue(tree: Worktree | None, home: Path, error: Exception) -> str:

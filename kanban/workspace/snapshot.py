@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import stat
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from kanban.core.text import listing, storable
 from kanban.workspace import excludes, submodules
 from kanban.workspace.git import Git, GitError, literal
 
+MANY_FILES = 200
 MAX_NEW_FILES = 100_000
 MAX_NEW_BYTES = 2**30
 IN_PLACE = "pass --in-place to have agents edit the folder directly"
@@ -58,6 +60,7 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
         head, _, head_tree = reading_head()[1].partition("\n")
 
     if tree != head_tree:
+        git.sync_changes(head_tree or git("hash-object", "-t", "tree", os.devnull), tree)
         head = git.commit(tree, head or None, "Snapshot of uncommitted work when the run began\n")
     return Source(common_dir, str(root), head, tree != head_tree, has_submodules, copied)
 
@@ -77,6 +80,7 @@ def scratch_index(root: Path, git_dir: Path, exclude_file: Path) -> Iterator[Git
 def stage(git: Git) -> list[str]:
     """Add all that is not ignored. Returns the repositories inside, which are left out."""
     nested: list[str] = []
+    links: list[str] = []
     size = 0
     with git.start("ls-files", "--others", "--exclude-standard", "-z") as process:
         assert process.stdout
@@ -85,7 +89,9 @@ def stage(git: Git) -> list[str]:
     for path in map(os.fsdecode, listed[: MAX_NEW_FILES + 1]):
         nested += [path] if path.endswith("/") else []
         with suppress(OSError):
-            size += os.lstat(f"{git.cwd}/{path}").st_size
+            found = os.lstat(f"{git.cwd}/{path}")
+            size += found.st_size
+            links += [path] if stat.S_ISLNK(found.st_mode) else []
     if len(listed) > MAX_NEW_FILES or size > MAX_NEW_BYTES:
         raise BadInput(
             "workspace_too_large",
@@ -94,8 +100,11 @@ def stage(git: Git) -> list[str]:
             f".gitignore, or {IN_PLACE}.",
         )
     reveal_hidden_edits(git)
+    left_out = [*nested, *excludes.links_for_folders(git, links)]
+    # Many files go into one pack, which takes one sync instead of one for each.
+    adding = git.configured({"core.bigFileThreshold": 1}) if len(listed) > MANY_FILES else git
     try:
-        git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in nested))
+        adding("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in left_out))
     except GitError as error:
         message = (
             f"{git.cwd} cannot be snapshotted: {error.message}. Mend that, or have git ignore it."

@@ -10,7 +10,7 @@ from pathlib import Path
 from kanban.core.errors import KanbanError
 from kanban.core.model import Record
 from kanban.core.text import storable
-from kanban.system import files, locks
+from kanban.system import durable, files, locks
 from kanban.workspace import excludes, submodules
 from kanban.workspace.git import Git, literal
 
@@ -46,6 +46,7 @@ class Slot(Record):
     path: str
     git_dir: str
     link: bytes = b""  # its `.git` file
+    epoch: str = ""  # in which it was made. Its files are never synced, so it does not outlast that
     setup_for: str | None = None  # the lock files that `setup` last ran for
     products: dict[str, int] = {}  # what `setup` made that git would commit, with its time
     checked: tuple[str, ...] = ()  # the checks that have passed in it
@@ -63,13 +64,21 @@ class Worktree:
     def git_dir(self) -> Path:
         return Path(self._slot.git_dir)
 
+    @property
+    def ignores_case(self) -> bool:
+        return self._record.with_suffix(".JSON").exists()
+
+    def has_restarted(self) -> bool:
+        """Whether it was made before a reboot, which may have emptied any of its files."""
+        return durable.has_restarted(self.path.parent, self._slot.epoch)
+
     @cached_property
     def git(self) -> Git:
         """The repository's own settings describe the user's disk, which may be another kind."""
         config = {
             "core.excludesFile": self._excludes,
             "core.fileMode": not os.access(self._record, os.X_OK),
-            "core.ignoreCase": self._record.with_suffix(".JSON").exists(),
+            "core.ignoreCase": self.ignores_case,
         }
         return Git(self.path, self.git_dir, config=config)
 
@@ -162,9 +171,10 @@ class Worktree:
             _forget(repository, self.path)
             adding = ("worktree", "add", "--quiet", "--detach", "--no-checkout")
             Git(repository, repository)(*adding, str(self.path), self.checkout.commit)
-        link = (self.path / ".git").read_bytes()
-        git_dir = self.path / os.fsdecode(link).removeprefix("gitdir:").strip()
-        self._slot = Slot(str(self.path), str(git_dir.resolve()), link)
+            link = (self.path / ".git").read_bytes()
+            git_dir = (self.path / os.fsdecode(link).removeprefix("gitdir:").strip()).resolve()
+            durable.sync_tree(git_dir)  # an empty file there would break the user's own git
+        self._slot = Slot(str(self.path), str(git_dir), link, durable.epoch(self.path.parent))
         vars(self).pop("git", None)
         self._write_slot()
         self.git("read-tree", "--reset", "-u", "HEAD")
@@ -174,6 +184,7 @@ class Worktree:
         with suppress(KanbanError, OSError):
             if (
                 self._slot.path != str(self.path)
+                or self.has_restarted()
                 or (self.path / ".git").read_bytes() != self._slot.link
             ):
                 return False
@@ -221,15 +232,21 @@ def remove_all(repository: Path, folder: Path) -> None:
     files.discard(folder)
     with suppress(FileNotFoundError), locks.locked(repository):
         _forget(repository, folder)
+    durable.sync([folder.parent])
+    durable.sync([repository / "worktrees"])
 
 
 def _forget(repository: Path, folder: Path) -> None:
-    # `git worktree prune` would also drop the user's worktrees on a disk that is not mounted.
-    for record in repository.glob("worktrees/*/gitdir"):
+    """Remove git's records of the worktrees in `folder`, and any of ours that a crash left empty.
+
+    `git worktree prune` would also drop the user's worktrees on a disk that is not mounted.
+    """
+    for record in repository.glob("worktrees/*/"):
         with suppress(OSError):
-            if (
-                (record.parent / os.fsdecode(record.read_bytes().strip()))
-                .resolve()
-                .is_relative_to(folder)
-            ):
-                shutil.rmtree(record.parent)
+            place = files.head(record / "gitdir", 8192).strip("\0\n")
+            if place:
+                is_ours = (record / place).resolve().is_relative_to(folder)
+            else:
+                is_ours = record.name.startswith(("slot-", "checks-", "claim-"))
+            if is_ours:
+                shutil.rmtree(record)
