@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from kanban.cli.options import LatestRun, Watch
 from kanban.cli.output import session
-from kanban.cli.steer import acknowledge
+from kanban.cli.steer import acknowledge, find_to_go_on
 from kanban.core.errors import BadInput
 from kanban.core.plan import Plan
 from kanban.engine import actions, records, submit, views
@@ -32,12 +32,12 @@ def plan(
         raise BadInput("bad_usage", 'Name the run to change: kanban plan RUN --redo "..."')
     if (feedback and not redo) or (redo and file):
         raise BadInput("bad_usage", "Give --redo with or without feedback, or else --file.")
-    directory = session.find(run)
     if redo or file:
+        directory = find_to_go_on(run)
         actions.replan(directory, feedback, submit.read_plan(file) if file else None)
         acknowledge(directory, "The plan is replaced." if file else "Planning again.", watch)
         return
-    state = journal.load(directory)
+    state = journal.load(directory := session.find(run))
     view = views.view(directory, state)
     made = records.current_plan(directory, state)
     session.reply(lambda: _show(made, view), run=view, plan=made)

@@ -122,6 +122,7 @@ def submit(
 def auto(run: options.RunId, detach: Detach = False, poll_ms: options.PollMs = None) -> None:
     """Drive a run to its end, starting it if it was held by --no-auto."""
     directory = session.find(run)
+    actions.give_environment(directory)
     actions.release(directory)
     _go(directory, detach)
 

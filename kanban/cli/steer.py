@@ -24,13 +24,13 @@ def approve(
     run: RunId, gate: Gate = None, note: Note = "", commit: Commit = None, watch: Watch = False
 ) -> None:
     """Say yes to what a run is waiting for."""
-    actions.decide(directory := session.find(run), gate, True, note, commit)
+    actions.decide(directory := find_to_go_on(run), gate, True, note, commit)
     acknowledge(directory, "Approved.", watch)
 
 
 def reject(run: RunId, gate: Gate = None, note: Note = "", watch: Watch = False) -> None:
     """Say no to what a run is waiting for."""
-    actions.decide(directory := session.find(run), gate, False, note)
+    actions.decide(directory := find_to_go_on(run), gate, False, note)
     acknowledge(directory, "Rejected.", watch)
 
 
@@ -43,7 +43,7 @@ def revise(
     watch: Watch = False,
 ) -> None:
     """Add a round in your own words to a finished or waiting run."""
-    actions.revise(directory := session.find(run), feedback, stage)
+    actions.revise(directory := find_to_go_on(run), feedback, stage)
     acknowledge(directory, "A new round has started.", watch)
 
 
@@ -60,7 +60,7 @@ def retry(
 ) -> None:
     """Try failed tasks again. Settings given here hold for the rest of the run."""
     flags = submit.settings_among(locals())
-    actions.retry(directory := session.find(run), task, reason, flags)
+    actions.retry(directory := find_to_resume(run), task, reason, flags)
     acknowledge(directory, "Trying again.", watch)
 
 
@@ -82,7 +82,7 @@ def mark_completed(
     if result and result_file:
         raise BadInput("bad_usage", "Give --result or --result-file, not both.")
     account = files.read_user_file(result_file, "The result", 2**21) if result_file else result
-    actions.mark_completed(directory := session.find(run), task, account, outcome)
+    actions.mark_completed(directory := find_to_go_on(run), task, account, outcome)
     acknowledge(directory, f"{task} is marked completed.", watch)
 
 
@@ -113,7 +113,7 @@ def resume(
     """Carry on with a run that is stopped, stalled, held, paused or out of budget."""
     flags = submit.settings_among(locals())
     if run and not everything:
-        actions.resume(directory := session.find(run), flags)
+        actions.resume(directory := find_to_resume(run), flags)
         acknowledge(directory, "Resumed.", watch)
     else:
         _set_paused(run or bool(flags or watch), False, "The pause of everything is lifted.")
@@ -124,6 +124,16 @@ def _set_paused(is_about_a_run: object, paused: bool, said: str) -> None:
         raise BadInput("bad_usage", "Name a run, or give --all with nothing else.")
     operating.set_paused(session.index().runs_dir, paused)
     session.reply(lambda: print(said), paused=paused)
+
+
+def find_to_resume(run: str) -> RunDir:
+    actions.give_environment(directory := session.find(run))
+    return directory
+
+
+def find_to_go_on(run: str | None) -> RunDir:
+    actions.give_environment_if_lost(directory := session.find(run))
+    return directory
 
 
 def acknowledge(directory: RunDir, message: str, watch: bool = False) -> None:

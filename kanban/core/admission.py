@@ -67,10 +67,16 @@ class Demand(Record, omit_defaults=True, gc=False):
     wants: list[Want] = []
     due: datetime | None = None  # when the run has to decide again, whatever else happens
     launches: bool = False  # it may start programs, which need its environment
+    lacks: list[str] | None = None  # variables that no process has, so that it cannot go on
 
     @property
     def needs_minding(self) -> bool:
-        return self.launches or self.due is not None
+        return self.lacks is None and (self.launches or self.due is not None)
+
+    def set_aside(self, lacks: list[str]) -> None:
+        """Until a person resumes it, it keeps its keys and is in no one else's way."""
+        self.lacks, self.wants, self.due = lacks, [], None
+        self.holds = [hold for hold in self.holds if not hold.has_keeper]
 
 
 class Grant(Record):

@@ -174,6 +174,14 @@ def for_run(run: Run, stalled: bool) -> Advice:
     return _elsewhere(run) or Advice(None, "", (WATCH,))
 
 
+def for_lost_environment(missing: list[str]) -> Advice:
+    names = listing(missing)
+    reason = "It needs the environment that it was submitted with, which is not stored"
+    reason += f": nothing that is running has the same {names}." if names else "."
+    resume = Suggestion("resume RUN", "in the project's shell, to give it that shell's variables")
+    return Advice(Situation("stalled", ("environment",), detail=names), reason, (resume,))
+
+
 def for_tasks(run: Run) -> dict[str, Wait]:
     """Why each task that is neither running nor completed is so."""
     ready = {task.id for task in readiness.ready(run)}

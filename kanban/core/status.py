@@ -126,5 +126,10 @@ def needs_minding(run: Run) -> bool:
     return bool(goes_on and (launches(run) or due(run, run.updated_at)))
 
 
+def needs_environment(run: Run) -> bool:
+    """Whether a supervisor could start one of the run's programs."""
+    return bool(run.stage) and not run.stopped and launches(run)
+
+
 def is_active(run: Run) -> bool:
     return needs_person(run) or needs_driving(run) or (run.status == "waiting" and not run.archived)

@@ -1,5 +1,6 @@
 """What a user can do to a run. Each returns once the change is on disk and has been acted on."""
 
+import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -31,13 +32,14 @@ from kanban.engine import (
     preflight,
     records,
     submit,
+    views,
     waking,
 )
 from kanban.engine.advance import advance
 from kanban.engine.deciding import changing
 from kanban.engine.launch import launcher_for
 from kanban.runners import tmux
-from kanban.store import admissions, config, journal
+from kanban.store import admissions, config, environments, home, journal
 from kanban.store.layout import RunDir
 from kanban.system import files, locks, posix
 
@@ -129,11 +131,11 @@ def mark_completed(
         task = commands.completable(run, task_id)
         outcome = commands.outcome_by_hand(run, task, outcome)
         landed = landing.land_last_attempt(directory, run, task, account)
-        home = directory.attempt(task)
-        home.mkdir(parents=True, exist_ok=True)
-        files.write(home / records.MANUAL_RESULT, f"{account}\n")
+        folder = directory.attempt(task)
+        folder.mkdir(parents=True, exist_ok=True)
+        files.write(folder / records.MANUAL_RESULT, f"{account}\n")
         mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": journal.now()}
-        files.write_json(home / "manual_completion.json", mark)
+        files.write_json(folder / "manual_completion.json", mark)
         completed = TaskCompleted(task.id, replace(landed.result, outcome=outcome, by=by))
         with deciding.turn(directory) as draft:
             if landed.moved:
@@ -149,7 +151,7 @@ def stop(directory: RunDir, reason: str = "") -> None:
         commands.stop(draft, reason)
     if gate := draft.run.external_gate():
         polling.end_adapter(directory.home(gate))
-    with launcher_for(directory) as launcher:
+    with launcher_for(directory, environments.restore(directory).variables) as launcher:
         while (run := advance(directory, launcher)).stopped and status.needs_driving(run):
             time.sleep(0.02)
     posix.ring(directory.doorbell)
@@ -194,11 +196,27 @@ def release(directory: RunDir) -> None:
         commands.release(draft)
 
 
+def give_environment(directory: RunDir) -> None:
+    """For a person who resumes the run by name: it and its children get this process's."""
+    environments.record(directory)
+    for child in _children(directory, journal.load(directory)):
+        give_environment(child)
+
+
+def give_environment_if_lost(directory: RunDir) -> None:
+    """For a person's other commands, which do so only when they are typed in the run's project."""
+    run = journal.load(directory)
+    top = run.source.root if run.source else run.workspace_path
+    is_in_project = home.resolved(os.curdir).is_relative_to(top)
+    is_lost = not status.is_busy(run) or views.is_stalled(directory, run)
+    if is_in_project and is_lost and environments.restore(directory).missing is not None:
+        give_environment(directory)
+
+
 def archive(directory: RunDir, archived: bool = True) -> None:
     with locks.locked(directory.path), journal.transaction(directory) as draft:
         commands.archive(draft, archived)
-    with launcher_for(directory) as launcher:
-        run = advance(directory, launcher)
+    run = advance(directory, None)
     if archived:
         tmux.close(directory)
     waking.hand_on(directory, run)

@@ -18,7 +18,7 @@ from kanban.core.text import storable
 from kanban.engine import creation, deciding, launch, prompting, records, waking
 from kanban.runners import job
 from kanban.runners.job import Exit, Observation
-from kanban.store import journal
+from kanban.store import environments, journal
 from kanban.store.layout import RunDir
 from kanban.system import files
 
@@ -50,6 +50,8 @@ def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
     if not (begun.exists() or run.stopped):
         if not place.path.exists():
             _create(directory, run, task)
+        else:
+            environments.record(place)  # the parent may have been given another since
         with deciding.changing(place) as draft:
             if draft.run.stopped and not draft.run.running():
                 commands.resume(draft)
@@ -61,6 +63,8 @@ def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
         with suppress(Refused), deciding.changing(place) as draft:
             commands.stop(draft, f"{run.run_id} was stopped")
     elif status.is_busy(child) and waking.is_forsaken(place):
+        if not run.stopped and environments.restore(place).missing is not None:
+            environments.record(place)
         deciding.wake(place)
     child = journal.load(place)
 

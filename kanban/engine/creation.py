@@ -10,7 +10,7 @@ from kanban.core.errors import BadInput, KanbanError
 from kanban.core.events import Draft, RunCreated
 from kanban.core.settings import Settings
 from kanban.core.text import checked_text, run_name
-from kanban.store import home, journal
+from kanban.store import environments, home, journal
 from kanban.store.layout import RunDir
 from kanban.system import durable, files
 from kanban.workspace import snapshot
@@ -46,6 +46,7 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
         _keep_out_of_git(staging, workspace)
         staging.inputs.mkdir(parents=True)
         staging.inputs.with_name("outputs").mkdir()
+        environments.record(staging)
         staging.supervisor_lock.touch()
         (staging / "run_state.lock").touch()
         if not settings.in_place:

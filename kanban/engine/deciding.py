@@ -62,14 +62,14 @@ def turn(directory: RunDir, known: Run | None = None) -> Iterator[Draft]:
 
 @contextmanager
 def changing(directory: RunDir) -> Iterator[Draft]:
-    """For a person's command. The run goes on with this process's environment."""
+    """For a person's command. The run goes on afterwards."""
     with locks.locked(directory.path), turn(directory) as draft:
         yield draft
     waking.hand_on(directory, draft.run)
 
 
 def wake(directory: RunDir) -> int | None:
-    """Set the run going with this process's environment. Returns the pid of what drives it."""
+    """Set the run going. Returns the pid of what drives it."""
     with turn(directory) as draft:
         pass
     return waking.hand_on(directory, draft.run)

@@ -21,8 +21,9 @@ from kanban.workspace import environment
 from kanban.workspace.worktree import Checkout
 
 
-def launcher_for(directory: RunDir) -> Launcher:
-    return Launcher(directory.supervisor_log, directory.doorbell, supervisor_argv(directory))
+def launcher_for(directory: RunDir, env: dict[str, str] | None = None) -> Launcher:
+    """`env` is for a process whose own environment is not the run's."""
+    return Launcher(directory.supervisor_log, directory.doorbell, supervisor_argv(directory), env)
 
 
 def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> bool:

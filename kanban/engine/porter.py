@@ -59,6 +59,7 @@ class Porter:
                         for run_id in known.keys() - minded.keys():
                             del known[run_id]
                     if minded:
+                        self._forget_removed(admission)
                         seconds, idle_since = self._patrol(admission, minded), None
                         continue
                     idle_since = idle_since or time.monotonic()
@@ -122,6 +123,16 @@ class Porter:
         times = [c.due for c in minded.values()] + [p.until for p in admission.parked.values()]
         return min(waits + [(at - now).total_seconds() for at in times if at and at > now])
 
+    def _forget_removed(self, admission: Admission) -> None:
+        """One that someone deleted while it was set aside or paused may still have a key."""
+        for run_id, demand in admission.demands.items():
+            if (
+                demand.keys
+                and not demand.needs_minding
+                and not os.path.isdir(f"{self._runs_dir}/{run_id}")
+            ):
+                _give_up(RunDir(self._runs_dir / run_id))
+
     def _has_news(self, hold: Hold, admission: Admission) -> bool:
         """Whether a child run is otherwise than its parent has seen it, or is yet to be made."""
         if not hold.child or (hold.child in admission.demands and not hold.child_waits):
@@ -137,12 +148,15 @@ class Porter:
 
     def _start(self, directory: RunDir) -> None:
         try:
-            journal.load(directory)
+            run = journal.load(directory)
         except journal.LoadFailed:
             return _give_up(directory)
+        if not (environment := self._environments.get(directory.id)):
+            environment, missing = waking.environment_for(directory, run)
+            if missing is not None:
+                return waking.set_aside(directory, run, missing)
         if (lock := locks.take_lock(directory.supervisor_lock)) is None:
             return None
-        environment = self._environments.get(directory.id) or dict(os.environ)
 
         def supervise() -> None:
             os.environ.clear()

@@ -70,7 +70,7 @@ def remove(directory: RunDir, force: bool) -> Candidate:
             old.path.rename(directory.path)
             raise
         files.remove_tree(old.path)
-    if admissions.has_demand(directory.path.parent, directory.id):
+    if admissions.demand(directory.path.parent, directory.id):
         with deciding.sharing(directory.path.parent) as ledger:
             deciding.withdraw(ledger, directory.id)
     return candidate

@@ -153,7 +153,7 @@ def heartbeat(index: Index, capability: str) -> Receipt:
         _refuse_late(directory, run, task, attempt, now)
         with deciding.turn(directory, run) as draft:
             draft.emit(LeaseRenewed(task.id, draft.now + timedelta(seconds=lease.seconds)))
-    waking.hand_on(directory, draft.run, with_environment=False)
+    waking.hand_on(directory, draft.run)
     return _receipt(draft.run, capability)
 
 
@@ -202,7 +202,7 @@ def _take(
                 break
         else:
             return _why_not(ledger.admission, who)
-    waking.hand_on(directory, draft.run, with_environment=False)
+    waking.hand_on(directory, draft.run)
     return directory, draft.run, mine[0]
 
 
@@ -304,7 +304,7 @@ def _json(fields: dict[str, Any]) -> str:
 
 def _advance(directory: RunDir) -> Run:
     run = advance(directory, None)
-    waking.hand_on(directory, run, with_environment=False)
+    waking.hand_on(directory, run)
     return run
 
 

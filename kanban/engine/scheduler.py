@@ -13,7 +13,7 @@ from kanban.core.model import Record, Run
 from kanban.engine import deciding, views
 from kanban.engine.logs import Log
 from kanban.runners import job
-from kanban.store import admissions, journal
+from kanban.store import admissions, environments, journal
 from kanban.store.index import Index
 
 LOOK = 0.08  # seconds between looks while someone listens; a look is one `stat` for each file
@@ -41,7 +41,7 @@ class _Watched:
     run: Run | None = None
     logs: dict[str, int] = field(default_factory=dict)
     stalled_since: float | None = None
-    # A run that was just submitted is left to its submitter, whose environment its agents expect.
+    # A run that was just submitted is left to its submitter.
     patience: float = 1.5 * PATROL
 
 
@@ -133,8 +133,10 @@ class Scheduler:
                 elif now - watched.stalled_since >= watched.patience:
                     watched.stalled_since = None
                     watched.patience = min(2 * watched.patience, LONGEST_BACKOFF)
-                    deciding.wake(directory)
-                    self._tell(News({run_id}))
+                    is_set_aside = admissions.lacking(self._index.runs_dir, run_id) is not None
+                    if not is_set_aside or environments.restore(directory).missing is None:
+                        deciding.wake(directory)
+                        self._tell(News({run_id}))
 
     def _tell(self, news: News) -> None:
         for listener in list(self._listeners):

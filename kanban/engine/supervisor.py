@@ -50,7 +50,7 @@ def drive(
             finally:
                 os.close(lock)
     if run.attempt_count:
-        waking.hand_on(directory, run)
+        waking.hand_on(directory, run, is_own_process=True)
     else:  # it was held from the start, so nothing has yet decided for it, or told of it
         deciding.wake(directory)
 
@@ -98,7 +98,7 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
                 lock = None
             # A command that came just now saw the lock held, and left the run to this process.
             if not status.needs_supervisor(run := journal.load(directory)):
-                waking.hand_on(directory, run)
+                waking.hand_on(directory, run, is_own_process=True)
                 return
         except (KanbanError, OSError) as error:
             with suppress(OSError):

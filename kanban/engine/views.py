@@ -146,7 +146,10 @@ class RunView(RunSummary, kw_only=True):
 
 def summary(directory: RunDir, run: Run) -> RunSummary:
     stalled = is_stalled(directory, run)
-    situation, reason, steps = advice.for_run(run, stalled)
+    lacks = admissions.lacking(directory.path.parent, run.run_id) if stalled else None
+    situation, reason, steps = (
+        advice.for_run(run, stalled) if lacks is None else advice.for_lost_environment(lacks)
+    )
     if status.needs_driving(run):  # its supervisor's note: an error, or a wait for a lock
         note = files.head(directory.supervisor_lock, 2000).partition(" ")[2]
         reason = f"{reason} {note}".strip()
@@ -233,11 +236,13 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
 def is_stalled(directory: RunDir, run: Run) -> bool:
     """A live keeper counts as driving, and so does the porter: each brings a supervisor back."""
     runs_dir = directory.path.parent
+    if run.stage and admissions.lacking(runs_dir, run.run_id) is not None:
+        return True
     return (
         (status.needs_supervisor(run) or (status.is_busy(run) and status.needs_minding(run)))
         and not locks.is_locked(directory.supervisor_lock)
         and not any(locks.is_locked(directory.home(task)) for task in run.running())
-        and not (Lodge(runs_dir).is_manned() and admissions.has_demand(runs_dir, run.run_id))
+        and not (Lodge(runs_dir).is_manned() and admissions.demand(runs_dir, run.run_id))
         and journal.load(directory).seq == run.seq  # or it moved on while we looked
     )
 

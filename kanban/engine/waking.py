@@ -11,7 +11,7 @@ from kanban.core import status
 from kanban.core.admission import Admission
 from kanban.core.errors import KanbanError
 from kanban.core.model import Run
-from kanban.store import journal, notify
+from kanban.store import admissions, environments, journal, notify
 from kanban.store.layout import RunDir
 from kanban.store.lodge import Lodge
 from kanban.system import files, locks, posix
@@ -21,29 +21,51 @@ def supervisor_argv(directory: RunDir) -> list[str]:
     return posix.python_module("kanban.engine.supervisor", str(directory.path))
 
 
-def hand_on(directory: RunDir, run: Run, with_environment: bool = True) -> int | None:
+def hand_on(directory: RunDir, run: Run, is_own_process: bool = False) -> int | None:
     """Returns the pid of the supervisor or the porter, if the run needs one.
 
-    A pull worker's environment is not the run's, so it leaves the starting to the porter.
+    Only the run's own processes pass on their environment as it is. Any other passes on the run's,
+    if it can restore that.
     """
     needs_supervisor = status.needs_supervisor(run)
     if not (needs_supervisor or status.needs_minding(run)):
         posix.ring(directory.doorbell)
         return None
+    own = environments.Restored(dict(os.environ), None)
+    variables, missing = own if is_own_process else environment_for(directory, run)
     # The lock is taken only to start one, or another caller would think that there is one.
-    starts_one = needs_supervisor and with_environment
+    starts_one = needs_supervisor and missing is None
     if starts_one and (lock := locks.take_lock(directory.supervisor_lock)) is not None:
         try:
             argv = [*supervisor_argv(directory), str(lock)]
-            return posix.start_detached(argv, directory.supervisor_log, keep=[lock])
+            return posix.start_detached(argv, directory.supervisor_log, [lock], variables)
         finally:
             os.close(lock)
     if starts_one or locks.is_locked(directory.supervisor_lock):
         posix.ring(directory.doorbell)
         return _pid_in(directory.supervisor_lock)
     lodge = Lodge(directory.path.parent)
-    lodge.call({directory.id: dict(os.environ)} if with_environment else {})
+    if missing is not None and not lodge.is_manned():  # so no process has the environment
+        set_aside(directory, run, missing)
+        return None
+    lodge.call({directory.id: variables} if missing is None else {})
     return _pid_in(lodge.pid)
+
+
+def environment_for(directory: RunDir, run: Run) -> environments.Restored:
+    """Nothing counts as missing for a run that will start no program."""
+    variables, missing = environments.restore(directory)
+    return environments.Restored(variables, missing if status.needs_environment(run) else None)
+
+
+def set_aside(directory: RunDir, run: Run, missing: list[str]) -> None:
+    """Leave the run to a person. A keeper that is still alive will start a supervisor itself."""
+    with admissions.locked(directory.path.parent) as ledger:
+        demand = ledger.admission.demands.get(directory.id)
+        has_keeper = any(locks.is_locked(directory.home(task)) for task in run.running())
+        if demand and is_forsaken(directory) and not has_keeper:
+            demand.set_aside(missing)
+            ledger.save()
 
 
 def wake_those_due(runs_dir: Path, admission: Admission, own: str) -> None:

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -34,6 +35,50 @@ def strays(mark: str, leader: Identity | None) -> list[psutil.Process]:
     return found
 
 
+class Trail:
+    """Finds an attempt's orphans where they do not come to the keeper, as on macOS.
+
+    There Apple's own programs, such as `sh` and `sleep`, also hide their environment and so the
+    attempt's mark. They are known by their session, by their output, or by where they work.
+    """
+
+    def __init__(self, leader: Identity, logs: Path, worktree: Path | None) -> None:
+        self._logs, self._worktree, self._began = logs, worktree, leader[1]
+        self._sessions = dict([leader])  # each with the start of the first process seen in it
+
+    def follow(self) -> None:
+        for process in descendants():
+            with suppress(psutil.Error, OSError):
+                self._sessions.setdefault(os.getsid(process.pid), process.create_time())
+        self._sessions.pop(os.getsid(0), None)
+
+    def orphans(self) -> list[psutil.Process]:
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.create_time() >= self._began and self._is_ours(process):
+                    found += [process, *process.children(recursive=True)]
+        return found
+
+    def _is_ours(self, process: psutil.Process) -> bool:
+        if (session := os.getsid(process.pid)) in self._sessions:
+            # Once a session is empty, its number can go to a new process.
+            leader = psutil.Process(session) if psutil.pid_exists(session) else None
+            return not leader or leader.create_time() <= self._sessions[session]
+        # The rest could be the user's own, unless it is a hidden orphan with no terminal.
+        if process.ppid() != 1 or process.terminal() or _environment(process):
+            return False
+        outputs = (Path(file.path) for file in process.open_files() if file.fd in (1, 2))
+        is_inside = self._worktree and Path(process.cwd()).is_relative_to(self._worktree)
+        return is_inside or any(path.parent == self._logs for path in outputs)
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    with suppress(psutil.AccessDenied):
+        return process.environ()
+    return {}
+
+
 def cpu_seconds(processes: list[psutil.Process]) -> float:
     """With the time of children that have come and gone, such as a build's compilers."""
     total = sum(os.times()[2:4])
@@ -43,7 +88,9 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
     return total
 
 
-def end(mark: str | None, leader: Identity | None = None) -> dict[int, int]:
+def end(
+    mark: str | None, leader: Identity | None = None, trail: Trail | None = None
+) -> dict[int, int]:
     """Return when none is left, with the exit codes of children.
 
     SIGINT comes first because it is the one signal on which every Codex version cleans up.
@@ -55,6 +102,7 @@ def end(mark: str | None, leader: Identity | None = None) -> dict[int, int]:
     while True:
         codes |= posix.reap()[0]
         known |= {*descendants(), *(strays(mark, leader) if mark else ())}
+        known.update(trail.orphans() if trail else ())
         alive = [process for process in known if _is_alive(process)]
         if not alive:
             return codes | posix.reap()[0]

@@ -80,7 +80,9 @@ def see_through(directory: Path) -> "_Keeper":
     assignment = job.decode((directory / job.JOB).read_bytes())
     os.environ[job.MARK] = str(directory)  # git inherits it too
     with posix.Doorbell(directory / job.DOORBELL) as doorbell:
-        keeper = _Keeper(directory, assignment, Watcher(directory, doorbell))
+        # A decider works in the worktree of the agent that asks, and has no checkout of its own.
+        worktree = Path(assignment.checkout.path) if assignment.checkout else None
+        keeper = _Keeper(directory, assignment, Watcher(directory, doorbell, worktree))
         seen = keeper.see_through()
     if assignment.saves_edits and not assignment.checkout:  # they are in the user's own folder
         durable.sync_file_system(Path(assignment.cwd))
@@ -112,7 +114,12 @@ class _Keeper:
         seen = self.seen
         # A dead keeper does not prove a dead agent. A copied run's survivors are not its own.
         if self.earlier and self.earlier.directory == str(self.directory):
-            family.end(str(self.directory), self.earlier.leader)
+            leader = self.earlier.leader
+            family.end(
+                str(self.directory),
+                leader,
+                None if self.is_after_restart else self.watcher.trail_of(leader),
+            )
         self._note()
         is_hopeless = self.generation > MAX_KEEPERS
         with self._failing():
@@ -206,7 +213,7 @@ class _Keeper:
                 (directory / job.PROMPT, directory / job.EVENTS, directory / job.STDERR),
                 self.job.timeout,
                 self.job.idle_timeout,
-                on_start=lambda pid: self._note(family.identity(pid)),
+                on_start=self._note,
                 on_tick=recorder.catch_up,
             )
             self._note()

@@ -21,8 +21,10 @@ MESSAGE_SIZE = 4096  # a path, padded: a stream has no boundaries of its own
 class Launcher:
     """Attempts for a cluster go to a relay instead, by the same kind of link."""
 
-    def __init__(self, log: Path, doorbell: Path, supervisor_argv: Sequence[str]) -> None:
-        self._log = log
+    def __init__(
+        self, log: Path, doorbell: Path, supervisor_argv: Sequence[str], env: dict[str, str] | None
+    ) -> None:
+        self._log, self._env = log, env
         self._arguments = [str(doorbell), *supervisor_argv]
         self._links: dict[str, socket.socket] = {}
 
@@ -41,7 +43,7 @@ class Launcher:
                     )
                 else:
                     argv = posix.python_module(module, str(descriptor), *self._arguments)
-                    posix.start_detached(argv, self._log, keep=[descriptor])
+                    posix.start_detached(argv, self._log, [descriptor], self._env)
             self._links[module] = ours
         return self._links[module]
 

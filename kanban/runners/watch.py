@@ -22,8 +22,8 @@ BUSY_SHARE = 0.01  # of one core; an idle Codex uses far less
 
 
 class Watcher:
-    def __init__(self, directory: Path, doorbell: posix.Doorbell) -> None:
-        self.directory = directory
+    def __init__(self, directory: Path, doorbell: posix.Doorbell, worktree: Path | None) -> None:
+        self.directory, self._worktree = directory, worktree
         self.interrupted = False
         self._doorbell = doorbell
         self._adopts_orphans = posix.adopt_orphans()
@@ -37,6 +37,11 @@ class Watcher:
             return Exit(None, "stopped")
         return Exit(None, "lost") if self.interrupted else None
 
+    def trail_of(self, leader: family.Identity | None) -> family.Trail | None:
+        if self._adopts_orphans or not leader:
+            return None
+        return family.Trail(leader, self.directory, self._worktree)
+
     def run(
         self,
         argv: Sequence[str],
@@ -45,7 +50,7 @@ class Watcher:
         streams: tuple[Path, Path, Path],
         timeout: float,
         idle_timeout: float = float("inf"),
-        on_start: Callable[[int], None] = lambda pid: None,
+        on_start: Callable[[family.Identity], None] = lambda leader: None,
         on_tick: Callable[[], None] = lambda: None,
     ) -> Exit:
         """Returns once the program and all that it started are gone."""
@@ -66,7 +71,9 @@ class Watcher:
                 start_new_session=True,
             )
         process.returncode = 0  # it is reaped below, along with adopted orphans
-        on_start(process.pid)
+        leader = family.identity(process.pid)
+        trail = self.trail_of(leader)
+        on_start(leader)
         idleness = _Idleness(streams[1:], idle_timeout)
         elapsed, last = 0.0, time.monotonic()
         while True:
@@ -80,6 +87,8 @@ class Watcher:
                 end = Exit(None, "lost" if was_killed else "exited")
                 break
             on_tick()
+            if trail:
+                trail.follow()
             if elapsed >= timeout:
                 told = Exit(None, "timeout")
             elif idleness.is_over(elapsed):
@@ -87,8 +96,10 @@ class Watcher:
             if told := self.told_to_end() or told:
                 end = told
                 break
-        if has_children or not self._adopts_orphans:
-            codes |= family.end(None if self._adopts_orphans else os.environ[MARK])
+        if trail:
+            codes |= family.end(os.environ[MARK], trail=trail)
+        elif has_children:
+            codes |= family.end(None)
         return Exit(codes.get(process.pid), end.cause, round(elapsed, 3))
 
     @contextmanager

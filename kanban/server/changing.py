@@ -12,7 +12,7 @@ from kanban.engine import doctor as examining
 from kanban.engine import prune as pruning
 from kanban.server.endpoints import Body, Reply
 from kanban.server.reading import RunReply
-from kanban.store import journal
+from kanban.store import admissions, journal
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 
@@ -226,6 +226,9 @@ def pause(directory: RunDir) -> RunReply:
 
 def resume(directory: RunDir, body: Budgets) -> RunReply:
     """Carry on with a run that is stopped, stalled, held, paused or out of budget."""
+    # Only once the run has said that it lacks its own, so that this is the caller's choice.
+    if admissions.lacking(directory.path.parent, directory.id) is not None:
+        actions.give_environment(directory)
     actions.resume(directory, submit.settings_among(asdict(body)))
     return RunReply.of(directory)
 

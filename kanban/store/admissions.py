@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from kanban.core.admission import Admission
+from kanban.core.admission import Admission, Demand
 from kanban.store import home
 from kanban.system import durable, files, locks
 
@@ -42,13 +42,19 @@ def version(runs_dir: Path) -> int:
     return hash((found.st_mtime_ns, found.st_ino, found.st_size))
 
 
-def has_demand(runs_dir: Path, run_id: str) -> bool:
-    return run_id in _demanding(runs_dir, version(runs_dir))
+def demand(runs_dir: Path, run_id: str) -> Demand | None:
+    return _demands(runs_dir, version(runs_dir)).get(run_id)
+
+
+def lacking(runs_dir: Path, run_id: str) -> list[str] | None:
+    """The variables for lack of which the run cannot go on, if that is so."""
+    found = demand(runs_dir, run_id)
+    return found.lacks if found else None
 
 
 @lru_cache(maxsize=1)
-def _demanding(runs_dir: Path, version: int) -> set[str]:
-    return set(read(runs_dir).demands)
+def _demands(runs_dir: Path, version: int) -> dict[str, Demand]:
+    return read(runs_dir).demands
 
 
 @contextmanager

@@ -23,6 +23,10 @@ class RunDir:
         return self / "workflow.json"
 
     @property
+    def environment(self) -> Path:
+        return self / ".environment.json"
+
+    @property
     def state(self) -> Path:
         return self / "run_state.json"
 

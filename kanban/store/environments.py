@@ -1,0 +1,101 @@
+"""What is kept of the environment that a run was submitted with. It holds no secret.
+
+Paths and switches are kept as they are. Of any other value there is only a digest, under a key that
+is not in the runs directory. So another process can restore the environment if, and only if, it has
+the same values itself.
+"""
+
+import os
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from kanban.core.model import Record
+from kanban.core.text import storable
+from kanban.store import home
+from kanban.store.layout import RunDir
+from kanban.system import files, locks
+
+_PUBLIC_NAMES = re.compile(
+    r"(\w*_)?(PYTHON|MAN|INFO|GO|CLASS)?PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME|KANBAN_AUTO_POLL_MS"
+)
+_SWITCHES = ("", "0", "1", "true", "false")
+# These describe a terminal or a login, and not the project, so a run can do without them.
+_SESSION_NAMES = re.compile(
+    r"_|SHLVL|PWD|OLDPWD|PS\d|LINES|COLUMNS|STY|DISPLAY|WINDOW(ID)?|GPG_TTY|LS_?COLORS|VISUAL"
+    r"|\w*(PAGER|EDITOR|_PID|_PROMPT|PROMPT_MODIFIER|_SESSION|_SESSION_ID|_WINDOW_ID|_TERMINAL)"
+    r"|(TERM|COLOR|TMUX|ZELLIJ|ITERM|KITTY|ALACRITTY|WEZTERM|GHOSTTY|KONSOLE|GNOME|VTE|WT|VSCODE"
+    r"|SSH|DBUS|WAYLAND|XDG_SESSION|XPC|__CF|DIRENV|STARSHIP|ATUIN|_?P9K|WSL)(_\w*|TERM|FGBG)?"
+    r"|CODEX_THREAD_ID|CLAUDE_CODE_(ENTRYPOINT|SSE_PORT)"
+)
+
+
+class _Stored(Record):
+    salt: str
+    values: dict[str, str] = {}
+    digests: dict[str, str] = {}
+
+
+class Restored(NamedTuple):
+    variables: dict[str, str]  # none has a value that the run was not given
+    missing: list[str] | None  # None if nothing is. Empty for a run that has no record
+
+
+def record(directory: RunDir) -> None:
+    """Make this process's environment the run's."""
+    stored, key = _Stored(os.urandom(16).hex()), _key(may_create=True)
+    for name, value in os.environ.items():
+        if name == "KANBAN_TOKEN":
+            continue
+        if _is_public(name, value):
+            stored.values[name] = value
+        else:
+            stored.digests[storable(name)] = _digest(key, stored.salt, name, value)
+    files.write(directory.environment, files.to_json(stored), mode=0o600)
+
+
+def restore(directory: RunDir) -> Restored:
+    """As much of the run's environment as this process can give it."""
+    stored = None
+    with suppress(msgspec.DecodeError):
+        stored = files.read_json(directory.environment, _Stored)
+    if not stored:
+        needed = ("PATH", "HOME", "KANBAN_HOME")  # to end its attempts, and to tidy up
+        return Restored({name: os.environ[name] for name in needed if name in os.environ}, [])
+    key = _key(may_create=False)
+    same = {
+        name: value
+        for name, value in os.environ.items()
+        if stored.digests.get(storable(name)) == _digest(key, stored.salt, name, value)
+    }
+    absent = stored.digests.keys() - set(map(storable, same))
+    missing = sorted(name for name in absent if not _SESSION_NAMES.fullmatch(name))
+    return Restored(stored.values | same, missing or None)
+
+
+def _is_public(name: str, value: str) -> bool:
+    if storable(name + value) != name + value:
+        return False
+    is_path = value.startswith("/") and os.path.exists(value)
+    return is_path or value in _SWITCHES or bool(_PUBLIC_NAMES.fullmatch(name))
+
+
+def _digest(key: bytes, salt: str, name: str, value: str) -> str:
+    from hashlib import blake2b  # slow to import, and most commands do without it
+
+    return blake2b(os.fsencode(f"{salt} {name}={value}"), key=key, digest_size=12).hexdigest()
+
+
+def _key(may_create: bool) -> bytes:
+    """Without it, whoever gets a run's directory could test guesses at a weak password."""
+    path = home.home() / "environment.key"
+    with suppress(OSError):  # with a home that cannot be written, there is only the salt
+        if may_create and not path.exists():
+            home.make_private(home.home())
+            with locks.locked(home.home(), locks.BRIEF):
+                if not path.exists():
+                    files.write(path, os.urandom(32), mode=0o600)
+        return path.read_bytes()[:64]
+    return b""
