@@ -162,3 +162,10 @@ def test_a_raised_budget_reaches_a_child_less_what_its_parent_has_spent(world):
     assert child_of(world, run)["maxTokens"] == 80
     run.do("resume", "--max-tokens", 1000)
     assert child_of(world, run)["maxTokens"] == 880
+
+
+def test_a_child_that_has_ended_cannot_be_revised(world):
+    run = start(world, stack(world, units=["one"]))
+    child = child_of(world, run)
+    assert f"kanban revise {run.id}" in world.error("revise", child.id, "More.")["message"]
+    assert child["next"][-1]["command"] == f"kanban status {run.id}"

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 
 import pytest
 
@@ -288,3 +289,35 @@ def test_a_prune_that_git_refuses_can_be_repeated(world):
     lock.unlink()
     world.cli("prune", run.id, "--yes", "--force")
     assert "kanban" not in world.git("for-each-ref") and not run.dir.exists()
+
+
+@pytest.mark.parametrize("step", ["merge-tree", "check-attr"])
+@pytest.mark.parametrize("save", ["sed -i '1i mine' a.txt", "echo mine > new"])
+def test_a_save_during_apply_is_never_overwritten(world, step, save):
+    world.script(A="echo theirs >> a.txt; echo theirs > new")
+    run = world.submit()
+    editor = f'case "$*" in *" {step} "*) mkdir "$SIGNALS/once" 2>&- && (cd "{world.repo}"; {save});; esac'
+    world.write({"bin/git": f'#!/bin/sh\n{editor}\nexec {shutil.which("git")} "$@"\n'}, world.root)
+    (world.root / "bin/git").chmod(0o755)
+    env = world.env | {"PATH": f"{world.root}/bin:{world.env['PATH']}"}
+    if "a.txt" in save:
+        run.do("apply", env=env)
+        lines = (world.repo / "a.txt").read_text().splitlines()
+        assert (lines[0], lines[-1]) == ("mine", "theirs")
+    else:
+        assert "conflict" in world.error("apply", run.id, env=env)["message"]
+        assert (world.repo / "new").read_text() == "mine\n"
+        assert world.git("status", "--porcelain") == "?? new"
+
+
+def test_no_push_is_suggested_for_a_branch_that_holds_uncommitted_files(world):
+    world.git("remote", "add", "origin", str(world.root / "origin.git"))
+    check = ("--verify", 'echo "[$KANBAN_PUSH_BRANCH]"')
+    clean = world.submit(*check)
+    assert clean.answer["result"]["publish"][0] == f"git push origin {clean['branch']}"
+    assert f"[{clean['branch']}]" in clean.answer["result"]["checks"][0]["outputTail"]
+    world.write({".env": "KEY=1\n"})
+    result = world.submit(*check).answer["result"]
+    assert result["publish"] == [] and result["checks"][0]["outputTail"].endswith("[]\n")
+    said = world.cli("result")
+    assert "git push" not in said and "do not push or merge it" in said

@@ -240,3 +240,17 @@ def test_a_run_that_ends_revives_one_that_was_killed_in_the_queue(world):
     ledger.write_text(json.dumps(json.loads(ledger.read_text()) | {"parked": {}}))
     assert world.submit(plan=[task("B")])["passed"]
     wait_for(lambda: killed.do("status")["passed"])
+
+
+@pytest.mark.parametrize("which", ["--all", "first"])
+def test_a_pause_does_not_give_up_a_key(world, which):
+    world.script(A=HOLD)
+    first = world.submit("-d", "--key", "k", plan=[task("A"), task("B", "A")])
+    world.await_signal("A")
+    second = world.submit("-d", "--key", "k", "--priority", 9, plan=[task("Z")])
+    world.cli("pause", first.id if which == "first" else which)
+    world.signal("go")
+    first.do("wait", code=3)
+    world.cli("resume", first.id if which == "first" else which)
+    assert first.finish()["passed"] and second.finish()["passed"]
+    assert world.starts() == ["A", "B", "judge", "Z", "judge"]

@@ -9,7 +9,7 @@ from codex_cli_bin import bundled_codex_path
 from playwright.sync_api import expect
 
 from tests.support.browser import press
-from tests.support.flows import answer
+from tests.support.flows import END, answer, flow, save, stage, start
 from tests.support.mock_model import MockModel, tool_outputs
 from tests.support.other_mocks import mock_for
 from tests.support.world import task
@@ -145,3 +145,18 @@ def test_a_projects_policy_needs_trust(world):
     world.cli("trust", "--yes")
     world.script(worker='echo "$arguments" > said')
     assert "danger-full-access" in world.submit().file("said")
+
+
+def test_a_parent_waits_while_its_child_asks_and_leads_to_it(world, claude):
+    claude.policy("permissions = 'ask'")
+    claude.steps = [touch(world, "did-1")]
+    save(world, flow(stage("do", {"done": "end"}), {"id": "end"}), "unit")
+    parent = start(world, flow(stage("all", "done", workflow="unit"), END), "-d")
+    parent.do("wait", code=3)
+    child_id = parent.task("all")["childId"]
+    assert (parent["status"], parent["next"][0]["command"]) == (
+        "waiting",
+        f"kanban status {child_id}",
+    )
+    world.cli("approve", child_id)
+    assert parent.do("wait")["status"] == "completed" and done(world) == ["did-1"]

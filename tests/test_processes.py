@@ -286,3 +286,34 @@ def test_an_interrupted_proof_is_repeated_without_the_agent(world):
     check = 'mkdir "$SIGNALS/once" 2>&- || exit 0; kill $PPID; sleep 300'
     run = world.submit(plan=[task("A", verify=check)])
     assert (run.endings("A"), world.starts()) == (["ok"], ["A", "judge"])
+
+
+# As on macOS: orphans go to pid 1, and the system's own programs show no environment.
+NO_SUBREAPER = """
+import psutil
+from kanban.system import posix
+
+posix.adopt_orphans = lambda: False
+psutil.Process.environ = lambda self: {}
+"""
+
+
+def test_without_a_subreaper_orphans_are_ended_and_a_persons_process_is_not(world):
+    world.write({"sitecustomize.py": NO_SUBREAPER}, hook := world.root / "hook")
+    orphan = """sh -c '{} sleep 300 {} & echo $! > "$SIGNALS/{}"'"""
+    ways = {
+        "session": ("cd /;", ">&- 2>&-"),
+        "output": ("cd /; setsid", ""),
+        "place": ("setsid", ">&- 2>&-"),
+    }
+    lines = [orphan.format(*words, name) for name, words in ways.items()]
+    world.script(A="\n".join([*lines, "signal A; await go"]))
+    run = world.submit("-d", plan=[task("A")], env=world.env | {"PYTHONPATH": str(hook)})
+    world.await_signal("A")
+    pids = [world.await_signal(name) for name in ways]
+    if psutil.Process(pids[0]).ppid() != 1:
+        pytest.skip("a process above this one adopts orphans")
+    with subprocess.Popen(["cat"], cwd=run.dir / "worktrees/slot-1", stdin=subprocess.PIPE) as own:
+        world.signal("go")
+        assert run.finish()["passed"] and own.poll() is None
+    assert not any(map(is_alive, pids))

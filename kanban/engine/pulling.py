@@ -336,6 +336,9 @@ def _refuse_late(directory: RunDir, run: Run, task: Task, attempt: Attempt, now:
     if not (attempt.ending or run.stopped or now >= until):
         if not leases.has_restarted(directory, run, task):
             return
+        with deciding.turn(directory) as draft:  # it runs out now, which frees the task
+            draft.emit(LeaseRenewed(task.id, draft.now))
+        waking.hand_on(directory, draft.run)
         raise Refused(
             "lease_lost",
             "The machine has restarted, which may have damaged the workdir, so nothing of this "

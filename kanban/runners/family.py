@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,15 +43,14 @@ class Trail:
     attempt's mark. They are known by their session, by their output, or by where they work.
     """
 
-    def __init__(self, leader: Identity, logs: Path, worktree: Path | None) -> None:
-        self._logs, self._worktree, self._began = logs, worktree, leader[1]
-        self._sessions = dict([leader])  # each with the start of the first process seen in it
+    def __init__(self, began: float, logs: Path, worktree: Path | None) -> None:
+        self._began, self._logs, self._worktree = began, logs, worktree
+        self.sessions: set[int] = set()
 
     def follow(self) -> None:
-        for process in descendants():
-            with suppress(psutil.Error, OSError):
-                self._sessions.setdefault(os.getsid(process.pid), process.create_time())
-        self._sessions.pop(os.getsid(0), None)
+        """Call it often: once a session is empty, its number can go to a stranger."""
+        self.sessions &= _sessions_of(psutil.pids())
+        self.sessions |= _sessions_of(process.pid for process in descendants()) - {os.getsid(0)}
 
     def orphans(self) -> list[psutil.Process]:
         found = []
@@ -61,16 +61,22 @@ class Trail:
         return found
 
     def _is_ours(self, process: psutil.Process) -> bool:
-        if (session := os.getsid(process.pid)) in self._sessions:
-            # Once a session is empty, its number can go to a new process.
-            leader = psutil.Process(session) if psutil.pid_exists(session) else None
-            return not leader or leader.create_time() <= self._sessions[session]
+        if os.getsid(process.pid) in self.sessions:
+            return True
         # The rest could be the user's own, unless it is a hidden orphan with no terminal.
         if process.ppid() != 1 or process.terminal() or _environment(process):
             return False
         outputs = (Path(file.path) for file in process.open_files() if file.fd in (1, 2))
         is_inside = self._worktree and Path(process.cwd()).is_relative_to(self._worktree)
         return is_inside or any(path.parent == self._logs for path in outputs)
+
+
+def _sessions_of(pids: Iterable[int]) -> set[int]:
+    found = set()
+    for pid in pids:
+        with suppress(OSError):
+            found.add(os.getsid(pid))
+    return found
 
 
 def _environment(process: psutil.Process) -> dict[str, str]:

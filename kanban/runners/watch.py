@@ -40,7 +40,7 @@ class Watcher:
     def trail_of(self, leader: family.Identity | None) -> family.Trail | None:
         if self._adopts_orphans or not leader:
             return None
-        return family.Trail(leader, self.directory, self._worktree)
+        return family.Trail(leader[1], self.directory, self._worktree)
 
     def run(
         self,
@@ -72,7 +72,8 @@ class Watcher:
             )
         process.returncode = 0  # it is reaped below, along with adopted orphans
         leader = family.identity(process.pid)
-        trail = self.trail_of(leader)
+        if trail := self.trail_of(leader):
+            trail.sessions.add(process.pid)
         on_start(leader)
         idleness = _Idleness(streams[1:], idle_timeout)
         elapsed, last = 0.0, time.monotonic()

@@ -179,6 +179,8 @@ def _commit(directory: RunDir, draft: Draft) -> None:
         except OSError:
             os.truncate(directory.journal, end)
             raise
+    if not status.is_busy(run):  # no later commit would bring the snapshot up to date
+        durable.sync([directory.path])
     listening.announce(directory)
 
 

@@ -166,7 +166,8 @@ def _holder(path: Path) -> str:
         for _, kind, _, _, pid, file, *_ in map(str.split, table):
             if kind == "FLOCK" and file.endswith(f":{inode}") and int(pid) > 0:
                 process = psutil.Process(int(pid))
-                said = f"process {pid} ({clip(' '.join(process.cmdline()), 300)})"
+                command = " ".join(word for part in process.cmdline() for word in part.split())
+                said = f"process {pid} ({clip(command, 300)})"
                 is_suspended = process.status() == psutil.STATUS_STOPPED
                 return (
                     f"{said}. That is suspended: run `kill -CONT {pid}`" if is_suspended else said

@@ -5,7 +5,8 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,9 +22,9 @@ class EditedMeanwhile(Exception):
         self.path = path
 
 
-def fingerprints(root: Path, paths: Iterable[str]) -> Fingerprints:
-    is_there = spelling.checker(root)
-    return {path: _fingerprint(root / path) if is_there(path) else None for path in paths}
+def fingerprints(root: Path, paths: Collection[str]) -> Fingerprints:
+    aliases = spelling.aliases(root, paths)
+    return {path: None if path in aliases else _fingerprint(root / path) for path in paths}
 
 
 def replace(root: Path, changes: Sequence[Change], new: Path, expected: Fingerprints) -> None:
@@ -32,7 +33,8 @@ def replace(root: Path, changes: Sequence[Change], new: Path, expected: Fingerpr
     Each file is taken out of its place first and examined then, so that no save can slip between
     the two. Whatever raises, every file is put back.
     """
-    written = fingerprints(new, (change.path for change in changes))
+    written = fingerprints(new, [change.path for change in changes])
+    deleted = {change.path.casefold() for change in changes if change.status == "D"}
     durable.sync_tree(new)
     moved: list[tuple[str, Path]] = []  # each path, and where its old file is now
     try:
@@ -41,6 +43,8 @@ def replace(root: Path, changes: Sequence[Change], new: Path, expected: Fingerpr
             if change.status == "D":
                 target.rename(old)
             else:
+                if path.casefold() in deleted:
+                    _wait_until_gone(target)
                 (new / path).rename(old)
                 _put(old, target)
             moved.append((path, old))
@@ -52,13 +56,20 @@ def replace(root: Path, changes: Sequence[Change], new: Path, expected: Fingerpr
             if _fingerprint(root / each) == written[each]:  # or the user has saved it since
                 _put_back(root, root / each, old)
         if isinstance(error, OSError):
-            if fingerprints(root, [path])[path] != expected[path]:
+            if fingerprints(root, expected) != expected:
                 raise EditedMeanwhile(path) from None
             error.filename = path
         raise
     finally:
         touched = (root / path for path, _ in moved)
         durable.sync(folder for each in touched for folder in durable.folders_between(root, each))
+
+
+def _wait_until_gone(path: Path) -> None:
+    """A FUSE disk that ignores case shows a deleted file under other spellings for a second."""
+    deadline = time.monotonic() + 2
+    while os.path.lexists(path) and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _put(source: Path, target: Path) -> None:

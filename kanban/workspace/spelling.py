@@ -1,7 +1,8 @@
 """On a disk that ignores case, a file answers to names that are not its own."""
 
 import os
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path, PurePath
 from unicodedata import normalize
@@ -9,18 +10,19 @@ from unicodedata import normalize
 from kanban.workspace.git import Git
 
 
-def checker(root: Path) -> Callable[[str], bool]:
-    """A test of whether a file is there under just that name. It lists each folder once."""
+def aliases(root: Path, paths: Collection[str]) -> set[str]:
+    """Of the paths that differ only in case, those that are not spelt as on the disk."""
 
     @cache
     def names_in(folder: Path) -> set[str]:
-        return {normalize("NFC", name) for name in os.listdir(folder)}
+        return {normalize("NFC", name) for name in os.listdir(folder)} if folder.is_dir() else set()
 
-    def is_there(path: str) -> bool:
-        place = root / path
-        return os.path.lexists(place) and normalize("NFC", place.name) in names_in(place.parent)
+    def is_exact(path: str) -> bool:
+        parts = _with_parents(path)[:-1]
+        return all(normalize("NFC", each.name) in names_in(root / each.parent) for each in parts)
 
-    return is_there
+    spellings = Counter(path.casefold() for path in paths)
+    return {path for path in paths if spellings[path.casefold()] > 1 and not is_exact(path)}
 
 
 def stage_renames(git: Git) -> None:
@@ -30,14 +32,18 @@ def stage_renames(git: Git) -> None:
         return
     tracked = git.paths("ls-files", "-z")
     by_folded_name = {path.casefold(): path for path in tracked}
-    known = {str(each) for path in tracked for each in (PurePath(path), *PurePath(path).parents)}
+    known = {each for path in tracked for each in _with_parents(path)}
 
     def is_renamed(old: str, new: str) -> bool:
         """Not if the project has both `Docs/` and `docs/`, which are one folder here."""
-        pairs = zip((old, *PurePath(old).parents), (new, *PurePath(new).parents), strict=True)
-        return any(str(before) != str(now) and str(now) not in known for before, now in pairs)
+        pairs = zip(_with_parents(old), _with_parents(new), strict=True)
+        return any(before.name != now.name and now not in known for before, now in pairs)
 
     found = ((by_folded_name.get(new.casefold()), new) for new in unknown)
     if renames := {old: new for old, new in found if old and is_renamed(old, new)}:
         exact("update-index", "--force-remove", "-z", "--stdin", data="\0".join(renames))
         exact("update-index", "--add", "-z", "--stdin", data="\0".join(renames.values()))
+
+
+def _with_parents(path: str) -> list[PurePath]:
+    return [PurePath(path), *PurePath(path).parents]

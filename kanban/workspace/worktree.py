@@ -90,6 +90,7 @@ class Worktree:
         checkout = self.checkout
         if checkout.fresh or not self._reuse():
             self._create()  # an earlier attempt's edits have been saved by now
+        durable.sync([self.git_dir])  # or a lock file could come back, and stop the user's git gc
         git = self.git
         if stale:
             git("clean", "-ffdxq", "--", *map(literal, stale))

@@ -13,6 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from kanban.system import durable
+
 AGENT = Path(__file__).with_name("agent.sh")
 KANBAN = [sys.executable, "-P", "-m", "kanban"]
 
@@ -194,6 +196,14 @@ class World:
         for process in frozen.difference(doomed):
             with suppress(psutil.Error):
                 process.resume()
+
+    def reboot(self):
+        """The boot's id cannot be changed, so the one that the runs have noted is."""
+        self.kill()
+        boot = durable.epoch(self.root).partition("|")[0].encode()
+        for pattern in ("**/keeper.jsonl", "*/worktrees/*.json"):
+            for path in self.runs_dir.glob(pattern):
+                path.write_bytes(path.read_bytes().replace(boot, b"an earlier boot"))
 
 
 class Run:
