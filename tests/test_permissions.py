@@ -5,12 +5,11 @@ import os
 from pathlib import Path
 
 import pytest
-from codex_cli_bin import bundled_codex_path
 from playwright.sync_api import expect
 
 from tests.support.browser import press
-from tests.support.flows import END, answer, flow, save, stage, start
-from tests.support.mock_model import MockModel, tool_outputs
+from tests.support.flows import END, answer, flow, stage, start
+from tests.support.mock_model import MockModel, codex_program, tool_outputs
 from tests.support.other_mocks import mock_for
 from tests.support.world import task
 
@@ -119,7 +118,7 @@ def test_codex_has_its_own_reviewer_decide(world, policy, review, expected):
     world.configure(f"[roles.worker]\npermissions = '{policy}'")
     with MockModel(script) as model:
         model.configure(world.home / ".codex")
-        world.submit("--codex-bin", bundled_codex_path(), plan=PLAN)
+        world.submit("--codex-bin", codex_program(), plan=PLAN)
     assert done(world) == expected
 
 
@@ -148,10 +147,10 @@ def test_a_projects_policy_needs_trust(world):
 
 
 def test_a_parent_waits_while_its_child_asks_and_leads_to_it(world, claude):
-    claude.policy("permissions = 'ask'")
+    scripted = "[roles.planner]\nlanes = 'codex'\n[roles.judge]\nlanes = 'codex'"
+    claude.policy("permissions = 'ask'", scripted)
     claude.steps = [touch(world, "did-1")]
-    save(world, flow(stage("do", {"done": "end"}), {"id": "end"}), "unit")
-    parent = start(world, flow(stage("all", "done", workflow="unit"), END), "-d")
+    parent = start(world, flow(stage("all", "done", workflow="default"), END), "-d")
     parent.do("wait", code=3)
     child_id = parent.task("all")["childId"]
     assert (parent["status"], parent["next"][0]["command"]) == (

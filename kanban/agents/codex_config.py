@@ -6,11 +6,12 @@ Codex runs in the user's own CODEX_HOME, because a login in the keyring is tied 
 
 import json
 import re
-import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import tomli  # Codex takes TOML 1.1, and the standard library only 1.0
 
 from kanban.agents.confinement import repository
 from kanban.agents.protocol import Call, Environment
@@ -159,11 +160,11 @@ def _layers(call: Call, codex_home: Path) -> list[Settings]:
     layers = []
     for path in paths:
         try:
-            layers.append(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+            layers.append(tomli.loads(path.read_text(encoding="utf-8-sig")))
         except FileNotFoundError:
             continue
         except ValueError as error:  # going on would leave its MCP servers on
-            raise BadInput("bad_config", f"{path} is not valid TOML 1.0: {error}") from None
+            raise BadInput("bad_config", f"{path} is not valid TOML: {error}") from None
     return layers
 
 
@@ -173,8 +174,8 @@ def _lane_overrides(call: Call) -> Settings:
     for pair in _values_of(call.arguments, "-c", "--config"):
         key, _, value = map(str.strip, pair.partition("="))
         overrides[key] = value
-        with suppress(tomllib.TOMLDecodeError):
-            overrides[key] = tomllib.loads(f"value = {value}")["value"]
+        with suppress(tomli.TOMLDecodeError):
+            overrides[key] = tomli.loads(f"value = {value}")["value"]
     return overrides
 
 
