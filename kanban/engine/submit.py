@@ -54,6 +54,7 @@ class Request:
     params: Mapping[str, str] = field(default_factory=dict)
     vouches_for_files: bool = True  # whether a workflow that is named by its path needs no trust
     issue: str | None = None  # a number or a URL. Its text comes before `task_text`
+    settings_digest: str | None = None  # of the settings that the user was shown
 
 
 class Submitted(NamedTuple):
@@ -100,7 +101,9 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     if not text:
         raise BadInput("empty_task", 'The task is empty: give --task "..." or --task-file FILE.')
     label = checked_label(request.label) if request.label else headline(text)
-    workspace, settings, blueprint, staffs = resolve(request)
+    workspace, settings, blueprint, staffs = resolved = resolve(request)
+    if request.settings_digest not in (None, resolved.digest()):
+        raise Refused("changed", "The settings have changed since they were shown: check them.")
     team = blueprint.team
     for staff in staffs:
         preflight.make_ready(staff.team, settings)

@@ -10,7 +10,6 @@ from typing import Any
 
 import msgspec
 import uvicorn
-from msgspec.structs import asdict
 from sse_starlette import EventSourceResponse
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -19,9 +18,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from kanban.core import plan as plans
 from kanban.core.errors import Refused
-from kanban.engine import submit
 from kanban.engine.scheduler import News, Scheduler
 from kanban.server import attempts, changing, diffs, endpoints, operations, reading, workers
 from kanban.server.access import Access
@@ -31,31 +28,6 @@ from kanban.store.index import Index
 
 RUN = "/api/runs/{runId}"
 TASK = RUN + "/tasks/{taskId}"
-
-
-class PreviewedRun(changing.NewRun):
-    settings_digest: str | None = None  # from `POST preview`: refuse if it would now be another
-
-
-def preview(body: changing.NewRun) -> reading.Preview:
-    """The settings that `POST runs` would give a run with this body. Nothing is created."""
-    request = submit.Request(
-        body.task_text,
-        body.workspace or body.repo,
-        plan=None if body.plan is None else plans.from_user(body.plan),
-        flags=submit.settings_among(asdict(body)),
-        use_workspace_config=body.workspace_config,
-        workflow=body.workflow,
-        params=body.params,
-    )
-    return reading.Preview.of(submit.resolve(request))
-
-
-def create(index: Index, body: PreviewedRun) -> changing.Created:
-    """Submit a job. With `auto` false it waits for `POST plan` or `POST dispatch`."""
-    if body.settings_digest is not None and body.settings_digest != preview(body).settings_digest:
-        raise Refused("changed", "The settings have changed since they were shown: check them.")
-    return changing.create(index, body)
 
 
 ENDPOINTS = (
@@ -79,8 +51,8 @@ ENDPOINTS = (
     Endpoint("POST", "/api/complete", workers.complete),
     Endpoint("POST", "/api/fail", workers.fail),
     Endpoint("GET", "/api/runs", reading.runs),
-    Endpoint("POST", "/api/preview", preview),
-    Endpoint("POST", "/api/runs", create, 201),
+    Endpoint("POST", "/api/preview", changing.preview),
+    Endpoint("POST", "/api/runs", changing.create, 201),
     Endpoint("GET", f"{RUN}/status", reading.status),
     Endpoint("GET", f"{RUN}/doing", reading.doing),
     Endpoint("GET", f"{RUN}/result", reading.result),

@@ -11,7 +11,7 @@ from kanban.engine import actions, deciding, delivery, submit
 from kanban.engine import doctor as examining
 from kanban.engine import prune as pruning
 from kanban.server.endpoints import Body, Reply
-from kanban.server.reading import RunReply
+from kanban.server.reading import Preview, RunReply
 from kanban.store import admissions, journal
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
@@ -64,6 +64,7 @@ class NewRun(Retunable):
     copy: list[str] | None = None
     verify: list[str] | None = None
     verify_timeout: Time = None
+    settings_digest: str | None = None  # from `POST preview`: refuse if it would now be another
 
 
 class Replan(Body):
@@ -140,12 +141,23 @@ class Examined(Reply):
     checks: list[examining.Diagnosis]
 
 
+def preview(body: NewRun) -> Preview:
+    """The settings that `POST runs` would give a run with this body. Nothing is created."""
+    return Preview.of(submit.resolve(_request(body)))
+
+
 def create(index: Index, body: NewRun) -> Created:
     """Submit a job. With `auto` false it waits for `POST plan` or `POST dispatch`."""
+    directory, warnings, lanes = submit.submit(index.runs_dir, _request(body))
+    deciding.wake(directory)
+    return Created(**asdict(RunReply.of(directory)), warnings=warnings, lanes=lanes)
+
+
+def _request(body: NewRun) -> submit.Request:
     plan = None if body.plan is None else plans.from_user(body.plan)
     hold: HeldStage | None = None if body.auto else "work" if plan else "plan"
     flags = submit.settings_among(asdict(body))
-    request = submit.Request(
+    return submit.Request(
         body.task_text,
         body.workspace or body.repo,
         body.label,
@@ -157,10 +169,8 @@ def create(index: Index, body: NewRun) -> Created:
         workflow=body.workflow,
         params=body.params,
         issue=body.issue,
+        settings_digest=body.settings_digest,
     )
-    directory, warnings, lanes = submit.submit(index.runs_dir, request)
-    deciding.wake(directory)
-    return Created(**asdict(RunReply.of(directory)), warnings=warnings, lanes=lanes)
 
 
 def replan(directory: RunDir, body: Replan) -> RunReply:
