@@ -8,7 +8,7 @@ import pytest
 
 from kanban.agents.codex import Codex
 from kanban.agents.protocol import Call, Digest
-from kanban.core.model import Usage
+from kanban.core.model.run import Usage
 from tests.support.mock_model import MockModel, codex_program, tool_outputs
 from tests.test_real_others import SCHEMA, put
 

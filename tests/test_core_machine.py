@@ -9,13 +9,24 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from kanban.core import advice, commands, lifecycle, plan, schedule, status, workflow
-from kanban.core.admission import Admission
+from kanban.core import commands, lifecycle, status
 from kanban.core.errors import KanbanError
-from kanban.core.events import AttemptEnded, BranchMoved, Draft, Event, RunCreated, TaskCompleted
-from kanban.core.model import Ending, Finding, ProviderError, Result, Run, Source
-from kanban.core.settings import Settings
-from kanban.core.team import BUILT_IN_ROLES, Lane, Role, Team
+from kanban.core.model.events import (
+    AttemptEnded,
+    BranchMoved,
+    Draft,
+    Event,
+    RunCreated,
+    TaskCompleted,
+)
+from kanban.core.model.run import Ending, Finding, ProviderError, Result, Run, Source
+from kanban.core.model.settings import Settings
+from kanban.core.model.team import BUILT_IN_ROLES, Lane, Role, Team
+from kanban.core.parsing import plans as plan
+from kanban.core.scheduling import schedule
+from kanban.core.scheduling.admission import Admission
+from kanban.core.workflow import transitions
+from kanban.views import advice
 from tests.support.world import task
 
 TEAM = Team(
@@ -95,7 +106,7 @@ class Core(RuleBasedStateMachine):
     def succeed(self, draft, chosen, data):
         result = Result("done", commit=chosen.attempts[-1].start)
         if chosen.kind == "plan":
-            workflow.adopt_plan(draft, data.draw(plans()))
+            transitions.adopt_plan(draft, data.draw(plans()))
         elif chosen.kind == "work":
             draft.emit(BranchMoved("b", f"commit {len(self.journal)}"))
             follow_ups = data.draw(st.sampled_from([(), (), (), ("x",), ("x", "y", "z")]))

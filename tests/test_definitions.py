@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kanban.core import parameters, validation
+from kanban.config import workflow_files
 from kanban.core.errors import BadInput
-from kanban.store import workflows
+from kanban.core.parsing import parameters, validation
 from tests.support.flows import END, flow, save, stage, start
 
 A = stage("a", "done")
@@ -68,7 +68,7 @@ def test_spelling_case_and_line_ends_make_no_difference(tmp_path):
     text = 'Name = "Flow"\n[[Stages]]\nid = "审查"\nROLE = " Worker"\nprompt = """\na\nb\n"""\n'
     text += 'max_visits = "2"\ndispatch = "AUTO"\non.Complete = "Done"\n[[Stages]]\nid = "done"\n'
     typed.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert workflows.read(typed) == workflows.read(clean)
+    assert workflow_files.read(typed) == workflow_files.read(clean)
 
 
 WORDS = st.sampled_from(

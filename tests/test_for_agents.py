@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from kanban.cli.main import MODULES
-from kanban.engine.issues import _visible
+from kanban.operations.prepare.github_issue import _visible
 from tests.support.world import KANBAN, reply, task, verdict, wait_for
 
 
@@ -145,7 +145,7 @@ def test_a_missing_extra_is_one_sentence_and_listing_runs_imports_none(world):
     imported = world.cli(
         "--json", "runs", "--active", env=world.env | {"PYTHONPROFILEIMPORTTIME": "1"}
     )
-    assert "kanban.core.model" in imported
+    assert "kanban.core.model.run" in imported
     assert not re.search(r"\b(mcp|apprise|notify|requests|pydantic|ray)\b", imported)
 
 

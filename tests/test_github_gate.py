@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kanban.store.adapters import SHIPPED
+from kanban.config.adapters import SHIPPED
 from tests.support.flows import END, flow, stage, start
 from tests.support.github import check, pull_request, review, suite
 from tests.support.world import wait_for

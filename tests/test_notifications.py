@@ -47,7 +47,7 @@ def service():
 
 def told(world):
     """Once every notifier has finished."""
-    wait_for(lambda: not any("kanban.engine.notifier" in words for words in world.command_lines()))
+    wait_for(lambda: not any("kanban.notify.sender" in words for words in world.command_lines()))
     path = world.signals / "told"
     return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
 

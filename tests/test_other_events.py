@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kanban.agents import AGENTS
 from kanban.agents.protocol import Activity, Answer, Digest
-from kanban.core.model import ProviderError, Usage
+from kanban.core.model.run import ProviderError, Usage
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NAMES = ["claude", "opencode", "gemini"]

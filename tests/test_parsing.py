@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kanban.core import plan, replies
+from kanban.config import loader
+from kanban.config.tables import LaneTable
 from kanban.core.errors import BadInput
-from kanban.core.escalation import overlap
-from kanban.core.model import Finding
-from kanban.core.plan import Plan, PlanBatch, PlanTask
-from kanban.core.settings import MAX_TASKS, Settings
-from kanban.core.team import Role
+from kanban.core.model.run import Finding
+from kanban.core.model.settings import MAX_TASKS, Settings
+from kanban.core.model.team import Role
+from kanban.core.parsing import plans, replies
+from kanban.core.parsing.plans import Plan, PlanBatch, PlanTask
 from kanban.core.text import parse_duration
-from kanban.store import config
-from kanban.store.tables import LaneTable
+from kanban.core.workflow.escalation import overlap
 from tests.support.world import task
 
 KEYS = [
@@ -47,7 +47,7 @@ def test_a_plan_is_found_amid_prose_with_fences_in_a_prompt():
     prompt = 'Write:\n```json\n{"tasks": []}\n```\nand } this {'
     document = json.dumps({"tasks": [{"id": "A", "prompt": prompt}]})
     reply = f'Use {{braces}} or {{"a": 1}}, like {{"tasks": [...]}}.\n```json\n{document}\n```\nSee {{"x"}}.'
-    assert plan.from_planner(reply).prompts() == {"A": prompt}
+    assert plans.from_planner(reply).prompts() == {"A": prompt}
 
 
 @given(st.data())
@@ -56,7 +56,7 @@ def test_no_part_of_a_cut_off_plan_is_taken_for_the_whole(data):
         {"batches": [{"tasks": [task("A")]}, {"tasks": [task("B", name='{"tasks": []}')]}]}
     )
     with pytest.raises(BadInput):
-        plan.from_planner(whole[: data.draw(st.integers(0, len(whole) - 1))])
+        plans.from_planner(whole[: data.draw(st.integers(0, len(whole) - 1))])
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_no_part_of_a_cut_off_plan_is_taken_for_the_whole(data):
 )
 def test_an_invalid_plan_names_its_fault(document, error):
     with pytest.raises(BadInput, match=re.escape(error)):
-        plan.from_user(document)
+        plans.from_user(document)
 
 
 def test_harmless_spellings_mean_the_same():
@@ -111,7 +111,7 @@ def test_harmless_spellings_mean_the_same():
             {"id": "b", "prompt": "y", "dependsOn": ["1"], "sandbox": "read-only"},
         ]
     }
-    assert plan.from_user(loose) == plan.from_user(clean)
+    assert plans.from_user(loose) == plans.from_user(clean)
 
 
 @given(
@@ -123,16 +123,16 @@ def test_harmless_spellings_mean_the_same():
     )
 )
 def test_any_ids_become_safe_and_distinct_and_stay_so(ids):
-    made = plan.from_user({"tasks": [task(name, *ids[:n]) for n, name in enumerate(ids)]})
+    made = plans.from_user({"tasks": [task(name, *ids[:n]) for n, name in enumerate(ids)]})
     safe = list(made.prompts())
     assert len({name.casefold() for name in safe}) == len(ids)
     assert all(re.fullmatch(r"\w([\w.-]*\w)?", name) and ".." not in name for name in safe)
-    assert plan.from_user(json.loads(msgspec.json.encode(made))) == made
+    assert plans.from_user(json.loads(msgspec.json.encode(made))) == made
 
 
 @given(ANY_JSON.map(json.dumps) | st.text(alphabet='{}[]":, tasksverdict\\'))
 def test_any_reply_is_read_or_refused_and_can_be_stored(text):
-    for read in (plan.from_planner, replies.read_report, replies.read_verdict):
+    for read in (plans.from_planner, replies.read_report, replies.read_verdict):
         try:
             value = read(text)
         except BadInput as error:
@@ -158,17 +158,17 @@ def test_any_document_is_a_plan_or_a_message(in_task, in_batch, at_top):
     tasks = [{"id": "A", "prompt": "x"} | in_task]
     for document in ({"tasks": tasks} | at_top, {"batches": [{"tasks": tasks} | in_batch]}):
         with suppress(BadInput):
-            assert all(task.id and task.prompt for _, task in plan.from_user(document).entries())
+            assert all(task.id and task.prompt for _, task in plans.from_user(document).entries())
 
 
 @given(st.sampled_from(Settings.__struct_fields__), VALUES, tables_of(LaneTable), tables_of(Role))
 def test_any_value_is_a_setting_that_can_be_stored_or_a_message(name, value, lane, role):
     with suppress(BadInput):
-        chosen = Settings(**{name: config.parse(name, value, "here")})
+        chosen = Settings(**{name: loader.parse(name, value, "here")})
         assert msgspec.json.decode(msgspec.json.encode(chosen), type=Settings) == chosen
     for key, table in (("lanes", lane), ("roles", role)):
         with suppress(BadInput):
-            assert list(config.parse(key, {"Main": table}, "here")) == ["main"]
+            assert list(loader.parse(key, {"Main": table}, "here")) == ["main"]
 
 
 def test_plain_text_is_the_summary_of_done():
@@ -205,9 +205,9 @@ def test_durations(text, seconds):
 
 def test_a_key_that_is_spelt_twice_is_refused_everywhere():
     with pytest.raises(BadInput, match="dependsOn is given twice"):
-        plan.from_user({"tasks": [task("A"), task("B", "A", depends_on=[])]})
+        plans.from_user({"tasks": [task("A"), task("B", "A", depends_on=[])]})
     with pytest.raises(BadInput, match="allow_shell is given twice"):
-        config.parse("lanes", {"a": {"allow_shell": False, "allowShell": True}}, "here")
+        loader.parse("lanes", {"a": {"allow_shell": False, "allowShell": True}}, "here")
 
 
 def test_one_verdict_in_two_spellings_is_one():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kanban.core.model import FORMAT
+from kanban.core.model.run import FORMAT
 from tests.stored import ROOT, prepare
 from tests.support.world import Run
 

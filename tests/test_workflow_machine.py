@@ -8,13 +8,17 @@ import msgspec
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from kanban.core import advice, commands, gates, lifecycle, schedule, status, validation
-from kanban.core.admission import Admission, Puller
+from kanban.core import commands, lifecycle, status
 from kanban.core.errors import BadInput
-from kanban.core.events import BranchMoved, Draft, Event, RunCreated
-from kanban.core.model import Ending, Lease, Result, Source
-from kanban.core.settings import Settings
-from kanban.core.team import Lane, Role, Team
+from kanban.core.model.events import BranchMoved, Draft, Event, RunCreated
+from kanban.core.model.run import Ending, Lease, Result, Source
+from kanban.core.model.settings import Settings
+from kanban.core.model.team import Lane, Role, Team
+from kanban.core.parsing import validation
+from kanban.core.scheduling import schedule
+from kanban.core.scheduling.admission import Admission, Puller
+from kanban.core.workflow import gates
+from kanban.views import advice
 
 ROLES = {
     "worker": Role(lanes=("own",)),

@@ -20,7 +20,7 @@ from kanban.agents.protocol import (
     stray,
     subject_of,
 )
-from kanban.core.model import ProviderError, ProviderFault, Usage
+from kanban.core.model.run import ProviderError, ProviderFault, Usage
 
 RETRIES = 3
 FOR_EVER = str(2**31 - 1)  # milliseconds: the longest timer that it can set, nearly 25 days

@@ -23,7 +23,7 @@ from kanban.agents.protocol import (
     from_response,
     stray,
 )
-from kanban.core.model import ProviderError, ProviderFault, Usage
+from kanban.core.model.run import ProviderError, ProviderFault, Usage
 
 _STATUS = r"(?:exceeded retry limit, last status:|unexpected status) (\d{3})"
 # `turn.failed` has no code, only a message of Codex's own making. The first match counts.

@@ -1,7 +1,7 @@
 """Any program: the prompt on its standard input, and the answer on its standard output."""
 
 from kanban.agents.protocol import Activity, Agent, Call, Digest, Environment, Start
-from kanban.core.model import ProviderError
+from kanban.core.model.run import ProviderError
 
 TEMPORARY_FAILURE = 75  # EX_TEMPFAIL, from sysexits.h
 

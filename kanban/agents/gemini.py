@@ -19,7 +19,7 @@ from kanban.agents.protocol import (
     stray,
     subject_of,
 )
-from kanban.core.model import ProviderError, Usage
+from kanban.core.model.run import ProviderError, Usage
 
 # It will not run in a folder that it does not trust, and obeys the settings in one that it does.
 # But it loads settings before it acts on --skip-trust, provided that it does not relaunch itself.

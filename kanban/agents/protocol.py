@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple, Protocol
 
 from msgspec import field
 
-from kanban.core.model import ProviderError, ProviderFault, Record, Usage
-from kanban.core.settings import Sandbox
-from kanban.core.team import Policy
+from kanban.core.model.run import ProviderError, ProviderFault, Record, Usage
+from kanban.core.model.settings import Sandbox
+from kanban.core.model.team import Policy
 
 MAX_ANSWER = 2**21  # of an answer that comes in pieces, this much of the end is kept
 _FAULTS: dict[int, ProviderFault] = {

@@ -57,8 +57,8 @@ def mcp(
 ) -> None:
     """Serve kanban's tools to an agent, over standard input and output."""
     extras.require("mcp", "`kanban mcp`")
-    from kanban.engine import submit
     from kanban.mcp import server, tools
+    from kanban.operations import submit
 
     if workspace:
         os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(submit.find_workspace(workspace))

@@ -5,10 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
-from kanban.cli import dashboard, follow
+from kanban.cli import follow
+from kanban.cli import serve as dashboard
 from kanban.cli.output import session
 from kanban.demo.sample import STORIES, Sample
-from kanban.engine import deciding, submit
+from kanban.engine import transactions
+from kanban.operations import submit
 
 
 def demo(
@@ -31,7 +33,9 @@ def demo(
 
     def start_runs() -> None:
         for story in STORIES:
-            deciding.wake(submit.submit(session.index().runs_dir, sample.request(story)).directory)
+            transactions.wake(
+                submit.submit(session.index().runs_dir, sample.request(story)).directory
+            )
 
     session.runs_dir = session.runs_dir or str(sample.folder / "runs")
     # A job that is typed into the page gets the scripted agent too, and none of the user's lanes.

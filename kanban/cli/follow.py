@@ -10,12 +10,14 @@ from typing import Any
 from kanban.cli.output import printable, session
 from kanban.core import status
 from kanban.core.errors import KanbanError, Refused
-from kanban.core.model import Run
-from kanban.engine import actions, report, supervisor, timeline, views, waiting
-from kanban.engine.launch import launcher_for
+from kanban.core.model.run import Run
+from kanban.engine import supervisor
+from kanban.engine.executors.local import launcher_for
+from kanban.operations import control, wait
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import posix
+from kanban.views import report, run_view, timeline
 
 FRAME = 0.2
 
@@ -26,7 +28,7 @@ def drive(directory: RunDir) -> None:
     suspending = threading.Event()
 
     def goes_on(run: Run) -> bool:
-        is_due = status.needs_driving(run) if is_watched else not waiting.has_settled(run)
+        is_due = status.needs_driving(run) if is_watched else not wait.has_settled(run)
         return is_due and not suspending.is_set()
 
     def suspend(*_: object) -> None:
@@ -46,7 +48,7 @@ def drive(directory: RunDir) -> None:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             session.note("Stopping the agents. Their work is kept.")
             with suppress(Refused):  # it ended in that very moment
-                actions.stop(directory, "Interrupted with Ctrl-C")
+                control.stop(directory, "Interrupted with Ctrl-C")
             work.join()
         signal.signal(signal.SIGTSTP, usual)
         if work.error or not suspending.is_set():
@@ -54,7 +56,7 @@ def drive(directory: RunDir) -> None:
         suspending.clear()
         signal.raise_signal(signal.SIGTSTP)
     if error := work.error:
-        way_out = views.command(directory, "resume RUN")
+        way_out = run_view.command(directory, "resume RUN")
         code = getattr(error, "code", "system_error")
         raise KanbanError(code, f"The run cannot go on: {error}. Once that is mended: {way_out}")
 
@@ -62,7 +64,7 @@ def drive(directory: RunDir) -> None:
 def watch(directory: RunDir) -> None:
     """Only reads. Ctrl-C ends the watching, and not the run."""
     work = _Background(
-        lambda: waiting.wait(directory, is_over=lambda run: not status.needs_driving(run))
+        lambda: wait.wait(directory, is_over=lambda run: not status.needs_driving(run))
     )
     work.show(directory)
     if work.error:
@@ -94,7 +96,7 @@ def conclude(
 ) -> None:
     """The report, with the run's exit code if `judge_exit`. With `may_hold`, a hold is no fault."""
     run = journal.load(directory)
-    view, result = views.view(directory, run), report.report(directory, run)
+    view, result = run_view.view(directory, run), report.report(directory, run)
 
     def show() -> None:
         from kanban.cli import render

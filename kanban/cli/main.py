@@ -23,9 +23,9 @@ from kanban.system import locks  # noqa: E402
 # Each command is the function of its name in the module given. Those with a text get a line of
 # their own in the help.
 EVERYDAY = {
-    "submit": ("start", 'Start a job: kanban submit --task "..." [-d]'),
-    "runs": ("overview", "List runs; --active for those under way or waiting for you"),
-    "status": ("overview", "Show a run and its tasks; --watch to follow it"),
+    "submit": ("submit", 'Start a job: kanban submit --task "..." [-d]'),
+    "runs": ("status", "List runs; --active for those under way or waiting for you"),
+    "status": ("status", "Show a run and its tasks; --watch to follow it"),
     "result": ("results", "Read the verdict, the changes, the proof and the cost"),
     "apply": ("results", "Write a run's changes into your working tree"),
 }
@@ -33,20 +33,20 @@ GROUPS = {
     "Look closer": {
         "wait": "results",
         "diff": "results",
-        "logs": "history",
+        "logs": "logs",
         "plan": "plans",
-        "events": "history",
+        "events": "logs",
     },
-    "Decide": dict.fromkeys(("approve", "reject", "revise", "retry", "mark-completed"), "steer"),
-    "Control": {"auto": "start", "stop": "steer", "pause": "steer", "resume": "steer"},
+    "Decide": dict.fromkeys(("approve", "reject", "revise", "retry", "mark-completed"), "control"),
+    "Control": {"auto": "submit", "stop": "control", "pause": "control", "resume": "control"},
     "Team": {"workflow": "workflows"}
     | dict.fromkeys(("lanes", "roles", "queue", "simulate"), "team"),
     "For agents": dict.fromkeys(("guide", "install-skill", "mcp"), "agents")
-    | dict.fromkeys(("claim", "heartbeat", "complete", "fail"), "pull"),
-    "Keep tidy": dict.fromkeys(("rename", "archive", "prune", "rebuild"), "upkeep"),
+    | dict.fromkeys(("claim", "heartbeat", "complete", "fail"), "pull_workers"),
+    "Keep tidy": dict.fromkeys(("rename", "archive", "prune", "rebuild"), "maintenance"),
     "Set up": {"demo": "demo"}
     | dict.fromkeys(("init", "trust", "doctor"), "setup")
-    | dict.fromkeys(("serve", "open"), "dashboard"),
+    | dict.fromkeys(("serve", "open"), "serve"),
 }
 MODULES = {name: module for name, (module, _) in EVERYDAY.items()}
 MODULES |= {name: module for group in GROUPS.values() for name, module in group.items()}

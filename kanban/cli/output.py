@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from kanban.config import locations
 from kanban.core.errors import KanbanError
 from kanban.core.text import storable
-from kanban.store import home
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 
@@ -30,7 +30,7 @@ class Session:
         self.exit_code = 0
 
     def index(self) -> Index:
-        return Index(home.runs_dir(self.runs_dir))
+        return Index(locations.runs_dir(self.runs_dir))
 
     def find(self, part: str | None) -> RunDir:
         return self.index().find(part)

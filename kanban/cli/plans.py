@@ -5,13 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from kanban.cli.control import acknowledge, find_to_go_on
 from kanban.cli.options import LatestRun, Watch
 from kanban.cli.output import session
-from kanban.cli.steer import acknowledge, find_to_go_on
 from kanban.core.errors import BadInput
-from kanban.core.plan import Plan
-from kanban.engine import actions, records, submit, views
-from kanban.store import journal
+from kanban.core.parsing.plans import Plan
+from kanban.operations import control, submit
+from kanban.store import journal, run_files
+from kanban.views import run_view
 
 
 def plan(
@@ -34,16 +35,16 @@ def plan(
         raise BadInput("bad_usage", "Give --redo with or without feedback, or else --file.")
     if redo or file:
         directory = find_to_go_on(run)
-        actions.replan(directory, feedback, submit.read_plan(file) if file else None)
+        control.replan(directory, feedback, submit.read_plan(file) if file else None)
         acknowledge(directory, "The plan is replaced." if file else "Planning again.", watch)
         return
     state = journal.load(directory := session.find(run))
-    view = views.view(directory, state)
-    made = records.current_plan(directory, state)
+    view = run_view.view(directory, state)
+    made = run_files.current_plan(directory, state)
     session.reply(lambda: _show(made, view), run=view, plan=made)
 
 
-def _show(made: Plan, view: views.RunView) -> None:
+def _show(made: Plan, view: run_view.RunView) -> None:
     from kanban.cli import render
 
     render.say(view.label, "bold")

@@ -14,11 +14,11 @@ from rich.text import Text
 
 from kanban.cli.output import printable
 from kanban.core.text import clip, count, duration, headline, on_commit
-from kanban.engine import logs, views
-from kanban.engine.report import RunReport
-from kanban.engine.views import RunSummary, RunView, TaskView
 from kanban.store import journal
 from kanban.store.layout import RunDir
+from kanban.views import logs, run_view
+from kanban.views.report import RunReport
+from kanban.views.run_view import RunSummary, RunView, TaskView
 from kanban.workspace.repository import FileStat
 
 MOST_ROWS = 30
@@ -159,7 +159,7 @@ def status(directory: RunDir, view: RunView) -> None:
 @contextmanager
 def live(directory: RunDir) -> Iterator[Callable[[], None]]:
     def refresh() -> None:
-        view = views.view(directory)
+        view = run_view.view(directory)
         reason = [_line(view.reason, "yellow")] if view.reason else []
         table = _tasks(directory, view, most=max(console.height - 7, 3))
         if view.needs_person:

@@ -11,8 +11,10 @@ from kanban.cli.options import AnyTask, LatestRun, RunId
 from kanban.cli.output import printable, session
 from kanban.core.errors import KanbanError
 from kanban.core.text import count, parse_duration
-from kanban.engine import delivery, records, report, views, waiting
-from kanban.store import journal
+from kanban.operations import apply as delivery
+from kanban.operations import wait as waiting
+from kanban.store import journal, run_files
+from kanban.views import report, run_view
 
 _COLOURS = {"diff ": "1", "+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
 
@@ -24,7 +26,7 @@ def wait(
     """Block until a run ends or needs a person, and exit with its code."""
     directory = session.find(run)
     state = waiting.wait(directory, parse_duration(timeout) if timeout else math.inf)
-    view = views.view(directory, state)
+    view = run_view.view(directory, state)
     error = report.shortfall(state, view.reason)
     if not (waiting.has_settled(state) or view.stalled):
         error = KanbanError("wait_timeout", f"The run is still {state.status}.")
@@ -55,9 +57,9 @@ def result(
         follow.conclude(directory)
         return
     state = journal.load(directory)
-    view, found = views.view(directory, state), report.report(directory, state)
+    view, found = run_view.view(directory, state), report.report(directory, state)
     if markdown:
-        from kanban.engine import pull_request
+        from kanban.views import pull_request
 
         text = printable(pull_request.description(view, found))
         fields = {"run": view, "result": found, "markdown": text, "copied": copy and _copy(text)}
@@ -89,7 +91,7 @@ def diff(
     directory = session.find(run)
     state = journal.load(directory)
     old, new = delivery.span(directory, state, task)
-    repository = records.repository(directory, state)
+    repository = run_files.repository(directory, state)
 
     def show() -> None:
         if stat:
@@ -120,7 +122,7 @@ def apply(
     """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
     directory = session.find(run)
     paths = delivery.apply(directory, force)
-    view = views.view(directory)
+    view = run_view.view(directory)
 
     def show() -> None:
         if not paths:

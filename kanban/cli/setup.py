@@ -10,10 +10,12 @@ from typer import Option
 
 from kanban.cli import options
 from kanban.cli.output import printable, session
+from kanban.config import loader, locations
 from kanban.core.errors import BadInput, KanbanError, Refused
-from kanban.engine import blueprints, nesting, submit
-from kanban.engine import doctor as examining
-from kanban.store import config, home
+from kanban.engine import caller
+from kanban.operations import doctor as examining
+from kanban.operations import submit
+from kanban.operations.prepare import freezing
 from kanban.system import files
 from kanban.workspace import detect
 
@@ -30,7 +32,7 @@ def init(workspace: options.Workspace = None, yes: Yes = False) -> None:
     """Propose setup and verify commands from the project's files, and save them."""
     folder = submit.find_workspace(workspace)
     path = folder / ".kanban" / "config.toml"
-    if home.resolved(path) == home.resolved(home.user_config()):
+    if locations.resolved(path) == locations.resolved(locations.user_config()):
         raise BadInput("bad_workspace", "This is your home folder: run it in a project.")
     if path.exists():
         raise Refused("config_exists", f"{path} exists already: edit it, then run `kanban trust`.")
@@ -44,7 +46,7 @@ def init(workspace: options.Workspace = None, yes: Yes = False) -> None:
     if agreed := _agree(f"{path}:\n\n{text}", "Save this, and allow these commands to run?", yes):
         path.parent.mkdir(exist_ok=True)
         files.write(path, text)
-        config.trust(path, config.sensitive(proposal))
+        loader.trust(path, loader.sensitive(proposal))
     said = "Saved. Try it out with: kanban doctor"
     _conclude(agreed, said, path=str(path), config=proposal, written=agreed)
 
@@ -52,19 +54,19 @@ def init(workspace: options.Workspace = None, yes: Yes = False) -> None:
 def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
     """Review what the project's config and workflows run or widen, and allow it."""
     folder = submit.find_workspace(workspace)
-    path = config.workspace_config(folder)
-    shown = {path: config.sensitive(config.read_workspace(path))} if path else {}
-    shown |= blueprints.to_be_trusted(folder)
+    path = loader.workspace_config(folder)
+    shown = {path: loader.sensitive(loader.read_workspace(path))} if path else {}
+    shown |= freezing.to_be_trusted(folder)
     if not shown:
         raise Refused("no_config", f"{folder} has no .kanban/config.toml. To make one: kanban init")
-    pending = {file: values for file, values in shown.items() if config.untrusted(file, values)}
+    pending = {file: values for file, values in shown.items() if loader.untrusted(file, values)}
     agreed = not pending or _agree(
         "\n".join(f"{file} sets:\n\n{_toml(values)}\n" for file, values in pending.items()),
         "Commands run as you, outside any sandbox. Trust this?",
         yes,
     )
     for file, values in pending.items() if agreed else ():
-        config.trust(file, values)
+        loader.trust(file, values)
     _conclude(
         agreed,
         "\n".join(f"{file} is trusted." for file in shown),
@@ -112,7 +114,7 @@ def _toml(values: Mapping[str, Any]) -> str:
 
 
 def _agree(content: str, question: str, yes: bool) -> bool:
-    nesting.person()
+    caller.person()
     if not session.json:
         print(printable(content))
     return yes or (sys.stdin.isatty() and not session.json and typer.confirm(question))

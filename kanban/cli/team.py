@@ -9,7 +9,9 @@ from kanban.cli import options
 from kanban.cli.output import session
 from kanban.core.errors import BadInput
 from kanban.core.text import count, duration, headline, parse_duration
-from kanban.engine import forecast, operating, submit
+from kanban.operations import lanes as operating
+from kanban.operations import simulate as forecast
+from kanban.operations import submit
 from kanban.store import journal
 
 MOST_QUEUED = 100

@@ -7,11 +7,12 @@ from typer import Argument, Option
 
 from kanban.cli import options
 from kanban.cli.output import printable, session
-from kanban.core.definition import Stage, Workflow
+from kanban.config import adapters
 from kanban.core.errors import BadInput
+from kanban.core.model.workflow import Stage, Workflow
 from kanban.core.text import count, headline, suggestion
-from kanban.engine import catalog, nesting, submit
-from kanban.store import adapters
+from kanban.engine import caller
+from kanban.operations import submit, workflows
 from kanban.system import files
 
 ACTIONS = ("init", "list", "validate", "show", "schema")
@@ -35,9 +36,11 @@ def workflow(
         raise BadInput("bad_usage", "--from and --adapter go with: kanban workflow init")
     folder = submit.find_workspace(workspace)
     if action == "init":
-        nesting.person()
+        caller.person()
         paths = (
-            [catalog.start_from(template, name, folder)] if name or template or not adapter else []
+            [workflows.start_from(template, name, folder)]
+            if name or template or not adapter
+            else []
         )
         said = [
             f'Wrote {p}. To run it: kanban submit --workflow {p.stem} --task "..."' for p in paths
@@ -47,19 +50,19 @@ def workflow(
             said.append(f"Installed the adapter {paths[-1]}.")
         session.reply(lambda: print(printable("\n".join(said))), paths=list(map(str, paths)))
     elif action == "list":
-        listed = catalog.entries(folder)
+        listed = workflows.entries(folder)
         session.reply(lambda: _list(listed), count=len(listed), workflows=listed)
     elif action == "schema":
-        schema = catalog.schema()
+        schema = workflows.schema()
         session.reply(lambda: print(files.to_json(schema).decode(), end=""), schema=schema)
     elif not name:
         raise BadInput("bad_usage", f"Name a workflow or a file: kanban workflow {action} NAME")
     else:
-        found = catalog.entry(name, folder)
+        found = workflows.entry(name, folder)
         session.reply(lambda: (_show if action == "show" else _accept)(found), workflow=found)
 
 
-def _list(listed: list[catalog.Entry]) -> None:
+def _list(listed: list[workflows.Entry]) -> None:
     from kanban.cli import render
 
     rows = [
@@ -75,7 +78,7 @@ def _list(listed: list[catalog.Entry]) -> None:
     render.table(("WORKFLOW", "FROM", "WHAT FOR"), rows)
 
 
-def _accept(found: catalog.Entry) -> None:
+def _accept(found: workflows.Entry) -> None:
     flow = found.definition
     assert flow
     sizes = count(len(flow.stages), "stage"), count(len(flow.roles), "role")
@@ -84,7 +87,7 @@ def _accept(found: catalog.Entry) -> None:
     )
 
 
-def _show(found: catalog.Entry) -> None:
+def _show(found: workflows.Entry) -> None:
     from kanban.cli import render
 
     flow = found.definition

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from kanban.core import permissions, readiness, status, workflow
+from kanban.core import permissions, status
 from kanban.core.errors import BadInput, Refused
-from kanban.core.events import (
+from kanban.core.model.events import (
     BranchMoved,
     Draft,
     HoldChanged,
@@ -19,12 +19,14 @@ from kanban.core.events import (
     TasksAdded,
     WaitsCutShort,
 )
-from kanban.core.flow import Step
-from kanban.core.model import Attempt, Result, Run, Task, TaskSpec
+from kanban.core.model.run import Attempt, Result, Run, Task, TaskSpec
+from kanban.core.scheduling import readiness
 from kanban.core.text import suggestion
+from kanban.core.workflow import transitions
+from kanban.core.workflow.protocol import Step
 
 if TYPE_CHECKING:
-    from kanban.core.plan import Plan
+    from kanban.core.parsing.plans import Plan
 
 
 def find_task(run: Run, task_id: str) -> Task:
@@ -49,8 +51,8 @@ def find_attempt(task: Task, number: int | None) -> Attempt:
 
 def begin(draft: Draft, plan: "Plan | None" = None) -> None:
     if flow := draft.run.workflow:
-        workflow.take(draft, Step("", flow.entry or "", []))
-        workflow.follow(draft)
+        transitions.take(draft, Step("", flow.entry or "", []))
+        transitions.follow(draft)
     else:
         set_plan(draft, plan)
 
@@ -77,11 +79,11 @@ def set_plan(draft: Draft, plan: "Plan | None", feedback: str = "") -> None:
         draft.emit(TaskCompleted(gate.id, Result("revised", feedback)))
     if plan:
         draft.emit(StageEntered("plan", run.round, ()))
-        workflow.adopt_plan(draft, plan)
-        workflow.follow(draft)
+        transitions.adopt_plan(draft, plan)
+        transitions.follow(draft)
     else:
         draft.emit(PlanReplaced())
-        workflow.enter(draft, "plan", [], feedback)
+        transitions.enter(draft, "plan", [], feedback)
 
 
 def decide_gate(
@@ -110,7 +112,7 @@ def decide_gate(
         )
     draft.emit(TaskCompleted(gate.id, Result(outcome, note, run.tip, by=by)))
     release(draft)
-    workflow.follow(draft)
+    transitions.follow(draft)
 
 
 def revise(
@@ -147,7 +149,7 @@ def revise(
                 target,
                 depends_on=tuple(t.id for t in causes),
             )
-            draft.emit(TasksAdded(workflow.named(run, [spec], run.round)))
+            draft.emit(TasksAdded(transitions.named(run, [spec], run.round)))
             gate = run.tasks[spec.id]
         causes.append(gate)
     if gate:
@@ -155,7 +157,7 @@ def revise(
         draft.emit(TaskCompleted(gate.id, Result("revised", said, run.tip, by=by)))
     if moved:
         draft.emit(moved)
-    workflow.enter(draft, target, causes, feedback)
+    transitions.enter(draft, target, causes, feedback)
 
 
 def refuse_passing_gates(run: Run, stage: str | None) -> None:

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from kanban.core import permissions
-from kanban.core.events import AttemptEnded, Draft, TaskCompleted, TaskHalted, TaskRetried
-from kanban.core.model import Ending, EndKind, Result, Run, Task
+from kanban.core.model.events import AttemptEnded, Draft, TaskCompleted, TaskHalted, TaskRetried
+from kanban.core.model.run import Ending, EndKind, Result, Run, Task
 
 # Each kind of trouble has a bound of its own, so that a crash or a conflict costs no retry.
 BOUND_OF: dict[EndKind, str] = {

@@ -1,9 +1,9 @@
 """What is worth telling someone who is away. It holds no word of an agent's, and no log."""
 
 from kanban.core import status
-from kanban.core.admission import Admission
-from kanban.core.events import Draft, Noticed
-from kanban.core.model import Notice, NoticeKind, Run
+from kanban.core.model.events import Draft, Noticed
+from kanban.core.model.run import Notice, NoticeKind, Run
+from kanban.core.scheduling.admission import Admission
 from kanban.core.text import count
 
 _PHASES = {

@@ -1,11 +1,11 @@
 """An agent's request to do what its sandbox does not allow. Each is a task, with one answer."""
 
-from kanban.core import workflow
 from kanban.core.errors import Refused
-from kanban.core.events import Draft, RequestDeferred, TaskCompleted, TasksAdded
-from kanban.core.model import Ending, Result, Run, Task, TaskSpec
-from kanban.core.settings import MAX_NOTE
+from kanban.core.model.events import Draft, RequestDeferred, TaskCompleted, TasksAdded
+from kanban.core.model.run import Ending, Result, Run, Task, TaskSpec
+from kanban.core.model.settings import MAX_NOTE
 from kanban.core.text import headline, listing
+from kanban.core.workflow import transitions
 
 MAX_REQUESTS = 500  # in one run
 
@@ -20,7 +20,7 @@ def ask(draft: Draft, task_id: str, tool: str, subject: str) -> Task:
     name = headline(f"{tool}: {subject}")
     spec = TaskSpec("permit", "permit", name, "(permit)", role=decider, depends_on=(task_id,))
     spec.note = f"{tool}: {subject}"
-    draft.emit(TasksAdded(workflow.named(run, [spec], run.round)))
+    draft.emit(TasksAdded(transitions.named(run, [spec], run.round)))
     return run.tasks[spec.id]
 
 

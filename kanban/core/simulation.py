@@ -6,14 +6,15 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from kanban.core import commands, lifecycle, readiness, schedule, status
-from kanban.core.admission import Admission
-from kanban.core.definition import Workflow
-from kanban.core.events import Draft, RunCreated
-from kanban.core.model import Ending, Record, Result, Run, Source, Task
-from kanban.core.plan import Plan
-from kanban.core.settings import Settings
-from kanban.core.team import Team
+from kanban.core import commands, lifecycle, status
+from kanban.core.model.events import Draft, RunCreated
+from kanban.core.model.run import Ending, Record, Result, Run, Source, Task
+from kanban.core.model.settings import Settings
+from kanban.core.model.team import Team
+from kanban.core.model.workflow import Workflow
+from kanban.core.parsing.plans import Plan
+from kanban.core.scheduling import readiness, schedule
+from kanban.core.scheduling.admission import Admission
 
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 

@@ -1,7 +1,7 @@
 """What a run's state amounts to. The one place where status is derived."""
 
-from kanban.core.model import Result, Run, RunStatus, Task
-from kanban.core.readiness import due, launches, ready
+from kanban.core.model.run import Result, Run, RunStatus, Task
+from kanban.core.scheduling.readiness import due, launches, ready
 
 _BUSY = ("created", "planning", "running", "batches_completed", "judging")
 _NEEDS_PERSON = ("planned", "waiting", "plan_failed", "batch_blocked", "judge_failed")

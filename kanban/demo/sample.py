@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from kanban.core.settings import Settings
-from kanban.core.team import BUILT_IN_ROLES, Lane, Role, Team
-from kanban.engine.staffing import Staff
-from kanban.engine.submit import Request
+from kanban.config.teams import Staff
+from kanban.core.model.settings import Settings
+from kanban.core.model.team import BUILT_IN_ROLES, Lane, Role, Team
+from kanban.operations.submit import Request
 from kanban.system import posix
 from kanban.workspace.git import Git
 

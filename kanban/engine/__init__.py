@@ -1,1 +1,1 @@
-"""`advance`, the supervisor, and one function per user action."""
+"""The loop that moves a run forward."""

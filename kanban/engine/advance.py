@@ -3,15 +3,17 @@
 from pathlib import Path
 
 from kanban.core import status
-from kanban.core.admission import Admission
 from kanban.core.errors import KanbanError
-from kanban.core.events import ApplyFailed, WorktreesRemoved
-from kanban.core.model import Run, Task
+from kanban.core.model.events import ApplyFailed, WorktreesRemoved
+from kanban.core.model.run import Run, Task
+from kanban.core.scheduling.admission import Admission
 from kanban.core.text import storable
-from kanban.engine import children, deciding, delivery, leases, polling
-from kanban.engine.launch import ensure_keeper
-from kanban.engine.settle import Settlement, settle
-from kanban.runners import job
+from kanban.engine import transactions
+from kanban.engine.executors import child_run, external_gate, pull
+from kanban.engine.executors.local import ensure_keeper
+from kanban.engine.results.contracts import Settlement, settle
+from kanban.operations import apply
+from kanban.runners import attempt_spec
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -32,11 +34,13 @@ def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None
             run = _decide(directory, run)
             while over := [t for t in run.running() if _see_to(directory, run, t, launcher)]:
                 task = min(over, key=lambda task: task.attempts[-1].started_at)
-                settlement = settle(directory, run, task, job.observation(directory.home(task)))
+                settlement = settle(
+                    directory, run, task, attempt_spec.observation(directory.home(task))
+                )
                 run = _decide(directory, run, settlement)
             if not status.is_busy(run):
                 return _finish(directory, run)
-        if not (launcher and polling.ask_if_due(directory, run)):
+        if not (launcher and external_gate.ask_if_due(directory, run)):
             return run
 
 
@@ -44,11 +48,11 @@ def _see_to(directory: RunDir, run: Run, task: Task, launcher: Launcher | None) 
     """Do what a running attempt needs. Returns whether it is over, with its outcome on disk."""
     attempt = task.attempts[-1]
     if attempt.lease:
-        return leases.is_over(directory, run, task)
+        return pull.is_over(directory, run, task)
     if not launcher:
         return False
     if attempt.child:
-        return children.ensure_child(directory, run, task)
+        return child_run.ensure_child(directory, run, task)
     return ensure_keeper(directory, run, task, launcher)
 
 
@@ -56,8 +60,8 @@ def _decide(
     directory: RunDir, known: Run | None = None, settlement: Settlement | None = None
 ) -> Run:
     with (
-        deciding.sharing(directory.path.parent, directory.id) as ledger,
-        deciding.deciding(ledger, directory, known) as draft,
+        transactions.sharing(directory.path.parent, directory.id) as ledger,
+        transactions.deciding(ledger, directory, known) as draft,
     ):
         if settlement:
             settlement.record(draft, ledger.admission)
@@ -81,14 +85,14 @@ def _unpark_probed(directory: RunDir, run: Run, admission: Admission) -> None:
 def _finish(directory: RunDir, run: Run) -> Run:
     if status.should_apply(run):
         try:
-            run = delivery.write_into_workspace(directory, run)[0]
+            run = apply.write_into_workspace(directory, run)[0]
         except (KanbanError, OSError) as error:
             run = journal.record(directory, ApplyFailed(storable(str(error))))
     if status.should_remove_worktrees(run):
         assert run.source
         for task in run.tasks.values():
             for attempt in (each for each in task.attempts if each.lease):
-                leases.keep_late_edits(directory, run, task, attempt)
+                pull.keep_late_edits(directory, run, task, attempt)
         git_dir = Path(run.source.git_dir or directory.private_repository)
         worktree.remove_all(git_dir, directory.worktrees)
         run = journal.record(directory, WorktreesRemoved())

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from kanban.config import locations
 from kanban.core.errors import BadInput, KanbanError
-from kanban.core.events import Draft, RunCreated
-from kanban.core.settings import Settings
+from kanban.core.model.events import Draft, RunCreated
+from kanban.core.model.settings import Settings
 from kanban.core.text import checked_text, run_name
-from kanban.store import environments, home, journal
+from kanban.store import environments, journal
 from kanban.store.layout import RunDir
 from kanban.system import durable, files
 from kanban.workspace import snapshot
@@ -35,7 +36,7 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
     directory = RunDir(runs_dir / created.run_id)
     staging = directory.beside(f".new-{directory.id}")
     try:
-        home.make_private(runs_dir)
+        locations.make_private(runs_dir)
         files.remove_tree(staging.path)  # a child's, left by a crash
         staging.path.mkdir(mode=0o700)
     except OSError as error:

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from kanban.core import gates
-from kanban.core.model import Record, Run, Task
+from kanban.core.model.run import Record, Run, Task
 from kanban.core.text import listing
-from kanban.engine import records
-from kanban.runners import job
+from kanban.core.workflow import gates
+from kanban.runners import attempt_spec
+from kanban.store import run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
 
@@ -122,16 +122,16 @@ def checks(directory: RunDir, run: Run) -> list[CheckResult]:
 
 
 def check_log(directory: RunDir, task: Task) -> Path:
-    log = directory.attempt(task) / job.CHECK_LOG
-    return log if log.exists() else log.with_name(job.SETUP_LOG)
+    log = directory.attempt(task) / attempt_spec.CHECK_LOG
+    return log if log.exists() else log.with_name(attempt_spec.SETUP_LOG)
 
 
 def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
-    prompts = {} if run.workflow else records.plan(directory).prompts()
-    earlier = (records.verdict(directory, task) for task in run.of_kind("judge") if task.result)
+    prompts = {} if run.workflow else run_files.plan(directory).prompts()
+    earlier = (run_files.verdict(directory, task) for task in run.of_kind("judge") if task.result)
     document: dict[str, Any] = {
         "runId": run.run_id,
-        "job": records.task_text(directory),
+        "job": run_files.task_text(directory),
         "revisions": wishes(run),
         "flags": flags(run),
         "checks": checks(directory, run),
@@ -141,7 +141,7 @@ def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
         "earlierVerdicts": list(earlier),
     }
     if run.source and run.tip:
-        repository, diff = records.repository(directory, run), path.with_name("changes.diff")
+        repository, diff = run_files.repository(directory, run), path.with_name("changes.diff")
         repository.write_diff(run.source.base, run.tip, diff, binary=False)
         document |= {
             "baseCommit": run.source.base,
@@ -160,7 +160,7 @@ def _task(directory: RunDir, run: Run, task: Task, prompts: dict[str, str]) -> d
         "name": task.name,
         "prompt": prompts.get(task.id, task.note),
         "status": task.status,
-        "report": records.report(directory, run, task).summary,
+        "report": run_files.report(directory, run, task).summary,
         "guidance": [r.reason for r in task.retry_history if r.reason and not r.automatic],
         "expectedArtifacts": task.expected_artifacts,
         "commit": task.result and task.result.commit,

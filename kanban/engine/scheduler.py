@@ -1,150 +1,187 @@
-"""Watching over a whole runs directory: noticing what changes, and reviving what has stalled."""
+"""The one process that minds all the waiting runs of a runs directory, while there are any.
+
+It forks a supervisor for a run whose time or turn has come. It keeps each run's environment in
+memory, so that no run gets another's. All else that it knows is in the admission ledger.
+"""
 
 import os
-import threading
+import select
+import signal
+import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
-from kanban.core.model import Record, Run
-from kanban.engine import deciding, views
-from kanban.engine.logs import Log
-from kanban.runners import job
-from kanban.store import admissions, environments, journal
-from kanban.store.index import Index
+from kanban.core.scheduling.admission import Admission, Demand, Grant, Hold
+from kanban.engine import spawn, supervisor, transactions
+from kanban.runners import attempt_spec
+from kanban.store import admission_file, journal, scheduler_pipe
+from kanban.store.layout import RunDir
+from kanban.system import files, locks, posix
 
-LOOK = 0.08  # seconds between looks while someone listens; a look is one `stat` for each file
-PATROL = 1.0  # between looks for stalled runs
+PATROL = 2.0  # a freed slot rings, but a holder that has died does not
+GRACE = 2.0  # for whoever has just changed a run to hand over its environment
+LINGER = 1.0  # so that a pull worker who claims again at once does not have to start another
+MOST_STARTING = 8
 LONGEST_BACKOFF = 600.0
 
 
-class News(Record):
-    runs: set[str] = set()  # whose state has changed
-    activity: set[str] = set()  # whose agents have printed something
-    shared: bool = False  # lanes, or the queue
-    everything: bool = False  # a run was added or removed, or an inactive one was changed
-
-    def add(self, other: "News") -> None:
-        self.runs |= other.runs
-        self.activity |= other.activity
-        self.shared |= other.shared
-        self.everything |= other.everything
+class _Try(NamedTuple):
+    demand: Demand
+    at: float
+    backoff: float
 
 
-@dataclass
-class _Watched:
-    journal: str
-    size: int = -1
-    run: Run | None = None
-    logs: dict[str, int] = field(default_factory=dict)
-    stalled_since: float | None = None
-    # A run that was just submitted is left to its submitter.
-    patience: float = 1.5 * PATROL
+class Porter:
+    def __init__(self, runs_dir: Path, bell: int) -> None:
+        self._runs_dir, self._bell, self._lodge = runs_dir, bell, scheduler_pipe.Lodge(runs_dir)
+        self._environments: scheduler_pipe.Environments = {}
+        self._unread = b""
+        self._tries: dict[str, _Try] = {}
+        self._noticed: dict[str, float] = {}
+        self._twin = posix.Twin()
 
+    def serve(self) -> None:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        seconds = 0.0
+        idle_since: float | None = None
+        with self._twin:
+            while self._lodge.folder.is_dir():
+                self._listen(seconds)
+                seconds = PATROL
+                with suppress(KanbanError, OSError):  # such as a full disk: it tries again
+                    admission = admission_file.read(self._runs_dir)
+                    minded = {n: c for n, c in admission.demands.items() if c.needs_minding}
+                    for known in (self._environments, self._tries):
+                        for run_id in known.keys() - minded.keys():
+                            del known[run_id]
+                    if minded:
+                        self._forget_removed(admission)
+                        seconds, idle_since = self._patrol(admission, minded), None
+                        continue
+                    idle_since = idle_since or time.monotonic()
+                    seconds = max(idle_since + LINGER - time.monotonic(), 0.02)
+                    if seconds <= 0.02 and self._may_leave():
+                        return
 
-class Scheduler:
-    """Each run is driven by a supervisor in its own process, so none depends on this one."""
+    def _listen(self, seconds: float) -> None:
+        select.select([self._bell], [], [], seconds)
+        with suppress(BlockingIOError):
+            while True:
+                self._unread += os.read(self._bell, 2**20)
+        *lines, self._unread = self._unread.replace(posix.RING, b"").split(b"\n")
+        told = [each for each in scheduler_pipe.read_messages(lines) if each]
+        for environments in told:
+            self._environments |= environments
+        if told or not self._twin:
+            pid = os.getpid()
+            self._twin.renew()
+            with suppress(OSError):
+                if os.getpid() != pid:  # this is the twin, which has taken over
+                    files.write(self._lodge.pid, str(os.getpid()))
 
-    def __init__(self, index: Index) -> None:
-        self._listeners: set[Callable[[News], None]] = set()
-        self._joined = threading.Event()
-        self._index = index
-        self._stamp = self._shared = 0
-        self._watched: dict[str, _Watched] = {}
-        self._rows: object = None
-
-    def start(self) -> None:
-        threading.Thread(target=self._loop, daemon=True).start()
-
-    @contextmanager
-    def telling(self, listener: Callable[[News], None]) -> Iterator[None]:
-        """`listener` is called from the scheduler's thread."""
-        self._listeners.add(listener)
-        self._joined.set()
+    def _may_leave(self) -> bool:
+        """Not with a caller at the door, who would think that it had been heard."""
+        if (lock := locks.try_lock(self._lodge.folder)) is None:
+            return False
         try:
-            yield
+            if select.select([self._bell], [], [], 0)[0]:
+                return False
+            self._lodge.bell.unlink(missing_ok=True)
+            return True
         finally:
-            self._listeners.discard(listener)
+            os.close(lock)
 
-    def _loop(self) -> None:
-        patrolled = 0.0
-        while True:
-            with suppress(KanbanError, OSError):  # such as a full disk: the next turn tries again
-                self._look()
-                if time.monotonic() >= patrolled + PATROL:
-                    patrolled = time.monotonic()
-                    self._patrol(patrolled)
-            if self._listeners:
-                time.sleep(LOOK)
-            elif self._joined.wait(PATROL):
-                self._joined.clear()
+    def _patrol(self, admission: Admission, minded: dict[str, Demand]) -> float:
+        """Returns how long it can sleep."""
+        now, clock = journal.now(), time.monotonic()
+        granted = {name for name, _, answer in admission.allocate(now) if isinstance(answer, Grant)}
+        noticed, self._noticed = self._noticed, {}
+        starting = sum(clock - each.at < 1 for name, each in self._tries.items() if self._has(name))
+        waits = [PATROL]
+        for name, demand in minded.items():
+            is_due = name in granted or (demand.due and demand.due <= now)
+            is_at_work = any(h.has_keeper or self._has_news(h, admission) for h in demand.holds)
+            is_gone = not os.path.isdir(f"{self._runs_dir}/{name}")
+            if not (is_due or is_at_work or is_gone) or self._has(name):
+                continue
+            self._noticed[name] = since = noticed.get(name, clock)
+            last = self._tries.get(name)
+            backoff = last.backoff if last and last.demand == demand else 0
+            ready_at = last.at + backoff if last else clock
+            if demand.launches and name not in self._environments:
+                ready_at = max(ready_at, since + GRACE)
+            if ready_at > clock or starting >= MOST_STARTING:
+                waits.append(max(ready_at - clock, 0.02))
+                continue
+            self._tries[name] = _Try(demand, clock, min(2 * backoff or 0.5, LONGEST_BACKOFF))
+            self._start(RunDir(self._runs_dir / name))
+            starting += 1
+        times = [c.due for c in minded.values()] + [p.until for p in admission.parked.values()]
+        return min(waits + [(at - now).total_seconds() for at in times if at and at > now])
 
-    def _look(self) -> None:
-        stamp = os.stat(self._index.runs_dir).st_mtime_ns
-        if stamp != self._stamp:
-            self._stamp = stamp
-            self._tell(News(everything=True))
-            self._enlist()
-        shared = admissions.version(self._index.runs_dir)
-        news, self._shared = News(shared=shared != self._shared), shared
-        for run_id, watched in self._watched.items():
-            if (size := _size(watched.journal)) != watched.size:
-                watched.size = size
-                self._reload(run_id, watched)
-                news.runs.add(run_id)
-            for path, seen in watched.logs.items():
-                if (size := _size(path)) != seen:
-                    watched.logs[path] = size
-                    news.activity.add(run_id)
-        if news.runs or news.activity or news.shared:
-            self._tell(news)
+    def _forget_removed(self, admission: Admission) -> None:
+        """One that someone deleted while it was set aside or paused may still have a key."""
+        for run_id, demand in admission.demands.items():
+            if (
+                demand.keys
+                and not demand.needs_minding
+                and not os.path.isdir(f"{self._runs_dir}/{run_id}")
+            ):
+                _give_up(RunDir(self._runs_dir / run_id))
 
-    def _enlist(self) -> None:
-        rows = self._index.maybe_active()
-        if rows is not self._rows:
-            self._rows, known = rows, self._watched
-            self._watched = {
-                row.id: known.get(row.id) or _Watched(str(self._index.directory(row.id).journal))
-                for row in rows
-            }
+    def _has_news(self, hold: Hold, admission: Admission) -> bool:
+        """Whether a child run is otherwise than its parent has seen it, or is yet to be made."""
+        if not hold.child or (hold.child in admission.demands and not hold.child_waits):
+            return False
+        try:
+            child = journal.load(RunDir(self._runs_dir / hold.child))
+        except journal.LoadFailed:
+            return True
+        return not (hold.child_waits and child.stage) or not status.holds_up_parent(child)
 
-    def _reload(self, run_id: str, watched: _Watched) -> None:
-        directory = self._index.directory(run_id)
-        watched.run, watched.logs = None, {}
-        with suppress(journal.LoadFailed):
+    def _has(self, run_id: str) -> bool:
+        return not spawn.is_forsaken(RunDir(self._runs_dir / run_id))
+
+    def _start(self, directory: RunDir) -> None:
+        try:
             run = journal.load(directory)
-            watched.run = run if status.needs_driving(run) else None
-            for task in run.running():
-                name = Log(directory, task, task.attempts[-1]).name
-                watched.logs |= {str(directory.home(task) / each): 0 for each in (name, job.STDERR)}
+        except journal.LoadFailed:
+            return _give_up(directory)
+        if not (environment := self._environments.get(directory.id)):
+            environment, missing = spawn.environment_for(directory, run)
+            if missing is not None:
+                return spawn.set_aside(directory, run, missing)
+        if (lock := locks.take_lock(directory.supervisor_lock)) is None:
+            return None
 
-    def _patrol(self, now: float) -> None:
-        self._enlist()
-        for run_id, watched in self._watched.items():
-            directory = self._index.directory(run_id)
-            with suppress(KanbanError, OSError):
-                if not (watched.run and views.is_stalled(directory, watched.run)):
-                    watched.stalled_since = None
-                elif watched.stalled_since is None:
-                    watched.stalled_since = now
-                elif now - watched.stalled_since >= watched.patience:
-                    watched.stalled_since = None
-                    watched.patience = min(2 * watched.patience, LONGEST_BACKOFF)
-                    is_set_aside = admissions.lacking(self._index.runs_dir, run_id) is not None
-                    if not is_set_aside or environments.restore(directory).missing is None:
-                        deciding.wake(directory)
-                        self._tell(News({run_id}))
+        def supervise() -> None:
+            os.environ.clear()
+            os.environ.update(environment)
+            supervisor.main(directory, lock, is_forked=True)
 
-    def _tell(self, news: News) -> None:
-        for listener in list(self._listeners):
-            listener(news)
+        try:
+            return posix.run_forked(supervise, [lock], directory.supervisor_log)
+        finally:
+            os.close(lock)
 
 
-def _size(path: str) -> int:
-    try:
-        return os.stat(path).st_size
-    except OSError:
-        return 0
+def _give_up(directory: RunDir) -> None:
+    """A run that is damaged or gone is taken out of everyone's way, once its agents have ended."""
+    jobs = (
+        path
+        for depth in ("*", "*/*")
+        for path in directory.path.glob(f"{depth}/{attempt_spec.JOB}")
+    )
+    if not any(locks.is_locked(path.parent) for path in jobs):
+        with transactions.sharing(directory.path.parent) as ledger:
+            transactions.withdraw(ledger, directory.id)
+
+
+if __name__ == "__main__":
+    import kanban.runners.keeper  # noqa: F401  (once, for every fork)
+
+    Porter(Path(sys.argv[1]), int(sys.argv[2])).serve()

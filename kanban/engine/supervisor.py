@@ -8,12 +8,13 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from kanban.core import readiness, status
+from kanban.core import status
 from kanban.core.errors import BadInput, KanbanError
-from kanban.core.model import Run
-from kanban.engine import deciding, waking
+from kanban.core.model.run import Run
+from kanban.core.scheduling import readiness
+from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
-from kanban.engine.launch import launcher_for
+from kanban.engine.executors.local import launcher_for
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -50,9 +51,9 @@ def drive(
             finally:
                 os.close(lock)
     if run.attempt_count:
-        waking.hand_on(directory, run, is_own_process=True)
+        spawn.hand_on(directory, run, is_own_process=True)
     else:  # it was held from the start, so nothing has yet decided for it, or told of it
-        deciding.wake(directory)
+        transactions.wake(directory)
 
 
 def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], bool]) -> None:
@@ -98,7 +99,7 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
                 lock = None
             # A command that came just now saw the lock held, and left the run to this process.
             if not status.needs_supervisor(run := journal.load(directory)):
-                waking.hand_on(directory, run, is_own_process=True)
+                spawn.hand_on(directory, run, is_own_process=True)
                 return
         except (KanbanError, OSError) as error:
             with suppress(OSError):

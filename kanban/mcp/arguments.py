@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from kanban.core.model import Record
+from kanban.core.model.run import Record
 
 Patience = Annotated[
     float, Meta(ge=0, le=3600, description="Seconds. Clients often give up at 60.")

@@ -8,29 +8,22 @@ import msgspec
 from msgspec.structs import asdict
 
 from kanban.core import commands
-from kanban.core import plan as plans
 from kanban.core.errors import BadInput, Refused
-from kanban.core.model import Record
+from kanban.core.model.run import Record
+from kanban.core.parsing import plans
 from kanban.core.text import checked_text, clip, listing
-from kanban.engine import (
-    actions,
-    catalog,
-    deciding,
-    delivery,
-    lists,
-    pulling,
-    records,
-    waiting,
-)
-from kanban.engine import submit as submitting
-from kanban.engine.logs import Log
-from kanban.mcp import answers
+from kanban.engine import transactions
 from kanban.mcp import arguments as takes
-from kanban.mcp.answers import Page, Result, RunBrief, Status
+from kanban.mcp import responses
+from kanban.mcp.responses import Page, Result, RunBrief, Status
 from kanban.mcp.server import Tool
-from kanban.runners import job
-from kanban.store import journal
+from kanban.operations import apply, control, pull_workers, submit, wait
+from kanban.operations import workflows as catalog
+from kanban.runners import attempt_spec
+from kanban.store import journal, run_files
 from kanban.store.index import Index
+from kanban.views import run_list
+from kanban.views.logs import Log
 
 INSTRUCTIONS = (
     "kanban runs a coding job with other agents, on copies of the code, and leaves a branch. "
@@ -91,49 +84,49 @@ class Tools:
             )
             self._require("sandbox", ["a task's lane"] * bool(plan.lanes()))
         # It may ask for an approval, and never waive one.
-        flags = submitting.settings_among(
+        flags = submit.settings_among(
             asdict(given) | {"plan_approval": given.plan_approval or None}
         )
-        request = submitting.Request(given.task, given.workspace, given.label, plan, flags=flags)
+        request = submit.Request(given.task, given.workspace, given.label, plan, flags=flags)
         request.workflow, request.params = given.workflow, given.params
         request.vouches_for_files = self._may_vouch()
-        directory, warnings, _ = submitting.submit(self._index.runs_dir, request)
-        deciding.wake(directory)
-        return Submitted(**asdict(answers.status(directory)), warnings=warnings)
+        directory, warnings, _ = submit.submit(self._index.runs_dir, request)
+        transactions.wake(directory)
+        return Submitted(**asdict(responses.status(directory)), warnings=warnings)
 
     def runs(self, given: takes.Selection) -> Runs:
         """List runs, newest first, 20 at a time."""
-        wanted = lists.Selection(
+        wanted = run_list.Selection(
             given.active or None, search=given.search, offset=given.offset, limit=20
         )
-        found = lists.listing(self._index, wanted)
-        briefs = list(map(answers.brief, found.runs))
+        found = run_list.listing(self._index, wanted)
+        briefs = list(map(responses.brief, found.runs))
         for each in briefs:
             each.reason = clip(each.reason, 200)
         return Runs(briefs, found.has_more)
 
     def status(self, given: takes.OfRun) -> Status:
         """A run, why it is where it is, and its most urgent tasks."""
-        return answers.status(self._index.find(given.run))
+        return responses.status(self._index.find(given.run))
 
     def wait(self, given: takes.Waiting, cancelled: threading.Event) -> Status:
         """Block until a run ends or needs a person. Wait again if `busy` and not `needsPerson`."""
-        waiting.wait(directory := self._index.find(given.run), given.timeout, cancelled=cancelled)
-        return answers.status(directory)
+        wait.wait(directory := self._index.find(given.run), given.timeout, cancelled=cancelled)
+        return responses.status(directory)
 
     def result(self, given: takes.OfRun) -> Result:
         """The verdict, the checks, what is worth a look, and the changed files."""
-        return answers.result(self._index.find(given.run))
+        return responses.result(self._index.find(given.run))
 
     def diff(self, given: takes.OfDiff) -> Page:
         """A page of what a run, or one of its tasks, changed."""
         run = journal.load(directory := self._index.find(given.run))
-        old, new = delivery.span(directory, run, given.task)
+        old, new = apply.span(directory, run, given.task)
         paths = [checked_text(given.path, "The path", 4096)] if given.path else []
         if any(path.startswith("/") or ".." in path.split("/") for path in paths):
             raise BadInput("bad_request", "Give the path as `result` lists it.")
-        with closing(records.repository(directory, run).diff(old, new, paths)) as lines:
-            return answers.page(lines, given.offset)
+        with closing(run_files.repository(directory, run).diff(old, new, paths)) as lines:
+            return responses.page(lines, given.offset)
 
     def logs(self, given: takes.OfLogs) -> Page:
         """The end of what a task's agent or command did."""
@@ -141,31 +134,31 @@ class Tools:
             journal.load(directory := self._index.find(given.run)), given.task
         )
         attempt = commands.find_attempt(task, given.attempt)
-        log = Log(directory, task, attempt, job.STDERR if given.stderr else None)
+        log = Log(directory, task, attempt, attempt_spec.STDERR if given.stderr else None)
         log.skip_to_last(60, reach=2**20)
         text = "\n".join(clip(line, 1500) for _, line in log.lines())
-        return Page(text[-answers.MOST_TEXT // 2 :], None)
+        return Page(text[-responses.MOST_TEXT // 2 :], None)
 
     def retry(self, given: takes.Retrying) -> Status:
         """Try failed tasks again, or answer a task's question."""
-        actions.retry(directory := self._index.find(given.run), given.task, given.reason)
-        return answers.status(directory)
+        control.retry(directory := self._index.find(given.run), given.task, given.reason)
+        return responses.status(directory)
 
     def revise(self, given: takes.Revising) -> Status:
         """Ask for changes to a run that has ended."""
         directory = self._index.find(given.run)
-        actions.revise(directory, given.feedback, given.stage, VIA, "gates" in self._allowed)
-        return answers.status(directory)
+        control.revise(directory, given.feedback, given.stage, VIA, "gates" in self._allowed)
+        return responses.status(directory)
 
     def stop(self, given: takes.OfRun) -> Status:
         """End a run's agents. Their work is kept."""
-        actions.stop(directory := self._index.find(given.run), f"Through {VIA}")
-        return answers.status(directory)
+        control.stop(directory := self._index.find(given.run), f"Through {VIA}")
+        return responses.status(directory)
 
     def resume(self, given: takes.OfRun) -> Status:
         """Go on with a run that was stopped, or has stalled."""
-        actions.resume(directory := self._index.find(given.run))
-        return answers.status(directory)
+        control.resume(directory := self._index.find(given.run))
+        return responses.status(directory)
 
     def approve(self, given: takes.Deciding) -> Status:
         """Say yes at a gate, in the user's name. Only when the user has told you to."""
@@ -177,11 +170,11 @@ class Tools:
 
     def apply(self, given: takes.OfRun) -> Applied:
         """Write a passed run's changes into the user's working tree. Nothing is committed."""
-        return Applied(len(delivery.apply(self._index.find(given.run))))
+        return Applied(len(apply.apply(self._index.find(given.run))))
 
     def workflows(self, given: takes.OfWorkflows) -> Workflows:
         """List the workflows. With a name, such as dev-team, also its definition and the schema."""
-        workspace = submitting.find_workspace(given.workspace)
+        workspace = submit.find_workspace(given.workspace)
         listed = [
             Listed(
                 e.name,
@@ -197,12 +190,12 @@ class Tools:
 
     def validate_workflow(self, given: takes.Defining) -> Checked:
         """Check a definition. An error names the place and the cause of each fault."""
-        flow = catalog.check(given.definition, submitting.find_workspace(given.workspace))
+        flow = catalog.check(given.definition, submit.find_workspace(given.workspace))
         return Checked(flow.name, [stage.id for stage in flow.stages])
 
     def save_workflow(self, given: takes.Saving) -> Checked:
         """Check a definition and save it in the project, for `submit` to name."""
-        workspace = submitting.find_workspace(given.workspace)
+        workspace = submit.find_workspace(given.workspace)
         saved = catalog.save(given.definition, workspace, given.overwrite, self._may_vouch())
         pending = (
             f"Before it can run, the user must review {listing(saved.untrusted)}: kanban trust"
@@ -212,22 +205,22 @@ class Tools:
             saved.workflow.name, stages, str(saved.path), pending * bool(saved.untrusted)
         )
 
-    def claim(self, given: takes.Claiming, cancelled: threading.Event) -> pulling.Offer:
+    def claim(self, given: takes.Claiming, cancelled: threading.Event) -> pull_workers.Offer:
         """Take a role's next task to do yourself, in `workdir`. Then `complete` or `fail` it."""
-        who = pulling.puller(given.role, given.member, given.lane)
-        return pulling.claim_within(self._index, who, given.wait, cancelled=cancelled)
+        who = pull_workers.puller(given.role, given.member, given.lane)
+        return pull_workers.claim_within(self._index, who, given.wait, cancelled=cancelled)
 
-    def heartbeat(self, given: takes.OfClaim) -> pulling.Receipt:
+    def heartbeat(self, given: takes.OfClaim) -> pull_workers.Receipt:
         """Renew a claim before its `leaseUntil`."""
-        return pulling.heartbeat(self._index, given.attempt)
+        return pull_workers.heartbeat(self._index, given.attempt)
 
-    def complete(self, given: takes.Completing) -> pulling.Receipt:
+    def complete(self, given: takes.Completing) -> pull_workers.Receipt:
         """Report a claimed task as done, with one of its `outcomes`. The workdir's edits land."""
-        return pulling.complete(self._index, given.attempt, given.outcome, given.result)
+        return pull_workers.complete(self._index, given.attempt, given.outcome, given.result)
 
-    def fail(self, given: takes.Failing) -> pulling.Receipt:
+    def fail(self, given: takes.Failing) -> pull_workers.Receipt:
         """Give a claimed task back. `providerError` is for a rate limit or an outage."""
-        return pulling.fail(self._index, given.attempt, given.error, given.provider_error)
+        return pull_workers.fail(self._index, given.attempt, given.error, given.provider_error)
 
     def _decide(self, given: takes.Deciding, approved: bool) -> Status:
         directory = self._index.find(given.run)
@@ -236,8 +229,8 @@ class Tools:
         # To allow a request is to let one command out of its sandbox.
         is_request = commands.find_task(journal.load(directory), given.gate).kind == "permit"
         self._require("sandbox", ["approvals of requests"] * (is_request and approved))
-        actions.decide(directory, given.gate, approved, given.note, given.commit, VIA)
-        return answers.status(directory)
+        control.decide(directory, given.gate, approved, given.note, given.commit, VIA)
+        return responses.status(directory)
 
     def _may_vouch(self) -> bool:
         """A workflow can set commands, and choose lanes and permissions."""

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from kanban.core.model import Record
+from kanban.core.model.run import Record
 
 
 class Message(Record):

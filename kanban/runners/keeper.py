@@ -18,14 +18,14 @@ from typing import TypeVar
 import msgspec
 
 from kanban.agents import AGENTS
+from kanban.config import tables
 from kanban.core.errors import KanbanError
-from kanban.core.model import Record
+from kanban.core.model.run import Record
 from kanban.core.text import listing, storable
-from kanban.runners import family, job
-from kanban.runners.job import NOTES, Assignment, Exit, FailedCommand, Observation
+from kanban.runners import attempt_spec, process_tree
+from kanban.runners.attempt_spec import NOTES, Assignment, Exit, FailedCommand, Observation
 from kanban.runners.recorder import Recorder
-from kanban.runners.watch import Watcher
-from kanban.store import tables
+from kanban.runners.watchdog import Watcher
 from kanban.system import durable, files, locks, posix
 from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
@@ -46,7 +46,7 @@ class _Notes(Record):
     directory: str
     seen: Observation
     generation: int
-    leader: family.Identity | None = None
+    leader: process_tree.Identity | None = None
     epoch: str = ""
 
 
@@ -56,7 +56,7 @@ def warm_up() -> None:
         msgspec.json.Decoder(shape)
     for agent in AGENTS.values():
         agent.read(b"{}")
-    family.identity(os.getpid())
+    process_tree.identity(os.getpid())
     durable.epoch(Path("/"))
 
 
@@ -77,16 +77,16 @@ def keep(directory: Path) -> None:
 
 
 def see_through(directory: Path) -> "_Keeper":
-    assignment = job.decode((directory / job.JOB).read_bytes())
-    os.environ[job.MARK] = str(directory)  # git inherits it too
-    with posix.Doorbell(directory / job.DOORBELL) as doorbell:
+    assignment = attempt_spec.decode((directory / attempt_spec.JOB).read_bytes())
+    os.environ[attempt_spec.MARK] = str(directory)  # git inherits it too
+    with posix.Doorbell(directory / attempt_spec.DOORBELL) as doorbell:
         # A decider works in the worktree of the agent that asks, and has no checkout of its own.
         worktree = Path(assignment.checkout.path) if assignment.checkout else None
         keeper = _Keeper(directory, assignment, Watcher(directory, doorbell, worktree))
         seen = keeper.see_through()
     if assignment.saves_edits and not assignment.checkout:  # they are in the user's own folder
         durable.sync_file_system(Path(assignment.cwd))
-    job.write_observation(directory, seen, assignment.outputs)
+    attempt_spec.write_observation(directory, seen, assignment.outputs)
     return keeper
 
 
@@ -115,7 +115,7 @@ class _Keeper:
         # A dead keeper does not prove a dead agent. A copied run's survivors are not its own.
         if self.earlier and self.earlier.directory == str(self.directory):
             leader = self.earlier.leader
-            family.end(
+            process_tree.end(
                 str(self.directory),
                 leader,
                 None if self.is_after_restart else self.watcher.trail_of(leader),
@@ -146,7 +146,7 @@ class _Keeper:
         try:
             yield
         except Exception as error:  # whatever it was, the attempt must end, and say why
-            family.end(str(self.directory))
+            process_tree.end(str(self.directory))
             self.seen.exit = self.watcher.told_to_end() or self.seen.exit
             self.seen.error = storable(str(error))
 
@@ -155,7 +155,7 @@ class _Keeper:
         with self.watcher.limiting(max(self.job.check_timeout, GIT_SECONDS), grace):
             with suppress(GitError):
                 return act()
-            family.end(str(self.directory))
+            process_tree.end(str(self.directory))
             return act()
 
     def _prepare(self) -> Exit | None:
@@ -171,13 +171,13 @@ class _Keeper:
             self._tell("conflicts", files=listing(conflicts, 100))
         if not self.job.setup or not (stamp := tree.setup_stamp(self.job.setup)):
             return None
-        failed = self._shell(self.job.setup, job.SETUP_LOG)
+        failed = self._shell(self.job.setup, attempt_spec.SETUP_LOG)
         tree.after_setup(None if failed else stamp)
         if failed and (self.job.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
             self.seen.failed = failed
             return failed.exit
         if failed:
-            self._tell("setup", log=files.tail(self.directory / job.SETUP_LOG, 4000))
+            self._tell("setup", log=files.tail(self.directory / attempt_spec.SETUP_LOG, 4000))
         return None
 
     def _artifacts_in(self, tree: Worktree) -> list[str]:
@@ -186,7 +186,7 @@ class _Keeper:
     def _tell(self, topic: str, **values: str) -> None:
         """Add to the prompt what is known only once the worktree is ready."""
         text = Template(self.job.additions[topic]).substitute(values)
-        prompt = self.directory / job.PROMPT
+        prompt = self.directory / attempt_spec.PROMPT
         if text not in (before := prompt.read_text(encoding="utf-8")):
             files.write(prompt, f"{before}\n{text}")
 
@@ -210,7 +210,11 @@ class _Keeper:
                 start.argv,
                 self.job.cwd,
                 env | start.env,
-                (directory / job.PROMPT, directory / job.EVENTS, directory / job.STDERR),
+                (
+                    directory / attempt_spec.PROMPT,
+                    directory / attempt_spec.EVENTS,
+                    directory / attempt_spec.STDERR,
+                ),
                 self.job.timeout,
                 self.job.idle_timeout,
                 on_start=self._note,
@@ -225,9 +229,9 @@ class _Keeper:
         )
         if recorder.digest.turn_completed and seen.exit.cause in ("lost", "stopped"):
             seen.exit = Exit(0, seconds=seen.exit.seconds)  # it is not paid for twice
-        if not files.head(directory / job.ANSWER, 1):
-            files.write(directory / job.ANSWER, bytes(recorder.answer))
-        job.write_exit_code(self.directory, seen.exit)
+        if not files.head(directory / attempt_spec.ANSWER, 1):
+            files.write(directory / attempt_spec.ANSWER, bytes(recorder.answer))
+        attempt_spec.write_exit_code(self.directory, seen.exit)
 
     def _save_edits(self) -> None:
         if not (tree := self.worktree):
@@ -240,7 +244,7 @@ class _Keeper:
                 save = partial(saving.save_after_restart, *arguments)
             self.seen.edits = self._with_git(save, SAVING_GRACE)
             if self.job.checks:  # what they leave behind is not the agent's work
-                job.sync_files(self.directory, self.job.outputs)
+                attempt_spec.sync_files(self.directory, self.job.outputs)
                 self._note(is_durable=True)
         except Exception as error:  # whatever it was, the next attempt must not reset them away
             self.seen.error = saving.rescue(tree, self.directory, error)
@@ -255,14 +259,14 @@ class _Keeper:
         undone = [each for each in self.job.builds_on if tree and not tree.has_passed(each)]
         commands = [] if seen.missing else [*undone, *self.job.checks]
         for command in commands:
-            seen.failed = seen.failed or self._shell(command, job.CHECK_LOG)
+            seen.failed = seen.failed or self._shell(command, attempt_spec.CHECK_LOG)
         if tree and not (self.job.agent or seen.failed):
             tree.after_passing(commands)
         if self.job.agent and seen.failed and seen.failed.exit.cause == "lost":
             os._exit(UNFINISHED)  # the next keeper repeats only the proof
         if not self.job.agent:
             seen.exit = seen.failed.exit if seen.failed else Exit(0)
-            job.write_exit_code(self.directory, seen.exit)
+            attempt_spec.write_exit_code(self.directory, seen.exit)
 
     def _shell(self, command: str, log_name: str) -> FailedCommand | None:
         log = self.directory / log_name
@@ -277,7 +281,7 @@ class _Keeper:
         )
         return None if exit.ok else FailedCommand(command, exit, log_name)
 
-    def _note(self, leader: family.Identity | None = None, is_durable: bool = False) -> None:
+    def _note(self, leader: process_tree.Identity | None = None, is_durable: bool = False) -> None:
         """`is_durable` where forgetting it in a power cut would lose edits."""
         place = str(self.directory)
         notes = _Notes(os.getpid(), place, self.seen, self.generation, leader, self.epoch)

@@ -12,8 +12,8 @@ from typing import Self
 
 from kanban.system import posix
 
-FORKER = "kanban.runners.forker"
-RELAY = "kanban.cluster.relay"
+FORKER = "kanban.runners.forkserver"
+RELAY = "kanban.runners.ray.relay"
 GOODBYE = b"\n"
 MESSAGE_SIZE = 4096  # a path, padded: a stream has no boundaries of its own
 
@@ -35,7 +35,7 @@ class Launcher:
             with theirs:
                 descriptor = theirs.fileno()
                 if by_forking:
-                    from kanban.runners.forker import main
+                    from kanban.runners.forkserver import main
 
                     doorbell, *supervisor = self._arguments
                     posix.run_forked(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kanban.core.errors import BadInput, KanbanError
-from kanban.core.model import Run, Task
+from kanban.core.model.run import Run, Task
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
 

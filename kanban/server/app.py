@@ -19,11 +19,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from kanban.core.errors import Refused
-from kanban.engine.scheduler import News, Scheduler
-from kanban.server import attempts, changing, diffs, endpoints, operations, reading, workers
-from kanban.server.access import Access
-from kanban.server.endpoints import Endpoint
-from kanban.server.guard import Guard
+from kanban.server import routing
+from kanban.server.auth import Access
+from kanban.server.change_feed import News, Scheduler
+from kanban.server.middleware import Guard
+from kanban.server.routes import attempts, control, diffs, pull_workers, runs, team
+from kanban.server.routing import Endpoint
 from kanban.store.index import Index
 
 RUN = "/api/runs/{runId}"
@@ -31,54 +32,54 @@ TASK = RUN + "/tasks/{taskId}"
 
 
 ENDPOINTS = (
-    Endpoint("GET", "/api/health", reading.health),
-    Endpoint("GET", "/api/info", reading.info),
-    Endpoint("GET", "/api/defaults", reading.defaults),
-    Endpoint("POST", "/api/doctor", changing.doctor),
-    Endpoint("POST", "/api/prune", changing.prune),
-    Endpoint("GET", "/api/lanes", operations.lanes),
-    Endpoint("POST", "/api/lanes/{lane}/park", operations.park),
-    Endpoint("POST", "/api/lanes/{lane}/unpark", operations.unpark),
-    Endpoint("GET", "/api/roles", operations.roles),
-    Endpoint("GET", "/api/queue", operations.queue),
-    Endpoint("POST", "/api/pause", operations.pause_all),
-    Endpoint("POST", "/api/resume", operations.resume_all),
-    Endpoint("POST", "/api/simulate", operations.simulate),
-    Endpoint("GET", "/api/workflows", operations.workflows),
-    Endpoint("GET", "/api/workflows/schema", operations.workflow_schema),
-    Endpoint("POST", "/api/claim", workers.claim),
-    Endpoint("POST", "/api/heartbeat", workers.heartbeat),
-    Endpoint("POST", "/api/complete", workers.complete),
-    Endpoint("POST", "/api/fail", workers.fail),
-    Endpoint("GET", "/api/runs", reading.runs),
-    Endpoint("POST", "/api/preview", changing.preview),
-    Endpoint("POST", "/api/runs", changing.create, 201),
-    Endpoint("GET", f"{RUN}/status", reading.status),
-    Endpoint("GET", f"{RUN}/doing", reading.doing),
-    Endpoint("GET", f"{RUN}/result", reading.result),
-    Endpoint("GET", f"{RUN}/events", reading.events),
+    Endpoint("GET", "/api/health", runs.health),
+    Endpoint("GET", "/api/info", runs.info),
+    Endpoint("GET", "/api/defaults", runs.defaults),
+    Endpoint("POST", "/api/doctor", control.doctor),
+    Endpoint("POST", "/api/prune", control.prune),
+    Endpoint("GET", "/api/lanes", team.lanes),
+    Endpoint("POST", "/api/lanes/{lane}/park", team.park),
+    Endpoint("POST", "/api/lanes/{lane}/unpark", team.unpark),
+    Endpoint("GET", "/api/roles", team.roles),
+    Endpoint("GET", "/api/queue", team.queue),
+    Endpoint("POST", "/api/pause", team.pause_all),
+    Endpoint("POST", "/api/resume", team.resume_all),
+    Endpoint("POST", "/api/simulate", team.simulate),
+    Endpoint("GET", "/api/workflows", team.workflows),
+    Endpoint("GET", "/api/workflows/schema", team.workflow_schema),
+    Endpoint("POST", "/api/claim", pull_workers.claim),
+    Endpoint("POST", "/api/heartbeat", pull_workers.heartbeat),
+    Endpoint("POST", "/api/complete", pull_workers.complete),
+    Endpoint("POST", "/api/fail", pull_workers.fail),
+    Endpoint("GET", "/api/runs", runs.runs),
+    Endpoint("POST", "/api/preview", control.preview),
+    Endpoint("POST", "/api/runs", control.create, 201),
+    Endpoint("GET", f"{RUN}/status", runs.status),
+    Endpoint("GET", f"{RUN}/doing", runs.doing),
+    Endpoint("GET", f"{RUN}/result", runs.result),
+    Endpoint("GET", f"{RUN}/events", runs.events),
     Endpoint("GET", f"{RUN}/task-text", attempts.task_text),
-    Endpoint("GET", f"{RUN}/plan", reading.plan),
-    Endpoint("POST", f"{RUN}/plan", changing.replan, 202),
-    Endpoint("POST", f"{RUN}/dispatch", changing.dispatch, 202),
-    Endpoint("POST", f"{RUN}/judge", changing.judge, 202),
-    Endpoint("POST", f"{RUN}/approve", changing.approve),
-    Endpoint("POST", f"{RUN}/reject", changing.reject),
-    Endpoint("POST", f"{RUN}/revise", changing.revise),
-    Endpoint("POST", f"{RUN}/retry", changing.retry),
-    Endpoint("POST", f"{RUN}/stop", changing.stop),
-    Endpoint("POST", f"{RUN}/pause", changing.pause),
-    Endpoint("POST", f"{RUN}/resume", changing.resume),
-    Endpoint("POST", f"{RUN}/archive", changing.archive),
-    Endpoint("POST", f"{RUN}/rebuild", changing.rebuild),
-    Endpoint("PATCH", f"{RUN}/label", changing.rename),
+    Endpoint("GET", f"{RUN}/plan", runs.plan),
+    Endpoint("POST", f"{RUN}/plan", control.replan, 202),
+    Endpoint("POST", f"{RUN}/dispatch", control.dispatch, 202),
+    Endpoint("POST", f"{RUN}/judge", control.judge, 202),
+    Endpoint("POST", f"{RUN}/approve", control.approve),
+    Endpoint("POST", f"{RUN}/reject", control.reject),
+    Endpoint("POST", f"{RUN}/revise", control.revise),
+    Endpoint("POST", f"{RUN}/retry", control.retry),
+    Endpoint("POST", f"{RUN}/stop", control.stop),
+    Endpoint("POST", f"{RUN}/pause", control.pause),
+    Endpoint("POST", f"{RUN}/resume", control.resume),
+    Endpoint("POST", f"{RUN}/archive", control.archive),
+    Endpoint("POST", f"{RUN}/rebuild", control.rebuild),
+    Endpoint("PATCH", f"{RUN}/label", control.rename),
     Endpoint("GET", f"{RUN}/diff", diffs.diff),
     Endpoint("GET", f"{RUN}/diff/file", diffs.file_diff),
-    Endpoint("POST", f"{RUN}/apply", changing.apply),
+    Endpoint("POST", f"{RUN}/apply", control.apply),
     Endpoint("GET", TASK, attempts.details),
     Endpoint("GET", f"{TASK}/activity", attempts.activity),
     Endpoint("GET", f"{TASK}/file", attempts.file),
-    Endpoint("POST", f"{TASK}/mark-completed", changing.mark_completed),
+    Endpoint("POST", f"{TASK}/mark-completed", control.mark_completed),
 )
 
 
@@ -88,20 +89,20 @@ def build(index: Index, scheduler: Scheduler) -> Starlette:
         return EventSourceResponse(_news(scheduler))
 
     def openapi() -> dict[str, Any]:
-        return endpoints.openapi(described)
+        return routing.openapi(described)
 
     def refuse(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
-        return endpoints.failure(
+        return routing.failure(
             error.status_code, error.detail.lower().replace(" ", "_"), f"{error.detail}."
         )
 
     described = (*ENDPOINTS, Endpoint("GET", "/api/events", changes))
     served = (*described, Endpoint("GET", "/api/openapi.json", openapi))
-    routes: list[Route | Mount] = [endpoints.route(each, index) for each in served]
+    routes: list[Route | Mount] = [routing.route(each, index) for each in served]
     routes.append(Mount("/", StaticFiles(directory=_web_folder(), html=True)))
     return Starlette(
-        routes=routes, exception_handlers={HTTPException: refuse}, max_body_size=endpoints.MAX_BODY
+        routes=routes, exception_handlers={HTTPException: refuse}, max_body_size=routing.MAX_BODY
     )
 
 

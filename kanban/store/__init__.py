@@ -1,1 +1,1 @@
-"""What is kept on disk: run directories, their index, and configuration."""
+"""What runs keep on disk."""

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from kanban.core.model import Record
+from kanban.config import locations
+from kanban.core.model.run import Record
 from kanban.core.text import storable
-from kanban.store import home
 from kanban.store.layout import RunDir
 from kanban.system import files, locks
 
@@ -90,11 +90,11 @@ def _digest(key: bytes, salt: str, name: str, value: str) -> str:
 
 def _key(may_create: bool) -> bytes:
     """Without it, whoever gets a run's directory could test guesses at a weak password."""
-    path = home.home() / "environment.key"
+    path = locations.home() / "environment.key"
     with suppress(OSError):  # with a home that cannot be written, there is only the salt
         if may_create and not path.exists():
-            home.make_private(home.home())
-            with locks.locked(home.home(), locks.BRIEF):
+            locations.make_private(locations.home())
+            with locks.locked(locations.home(), locks.BRIEF):
                 if not path.exists():
                     files.write(path, os.urandom(32), mode=0o600)
         return path.read_bytes()[:64]

@@ -11,9 +11,9 @@ import msgspec
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
-from kanban.core.events import Draft, Event, RunCreated
-from kanban.core.model import FORMAT, Record, Run
-from kanban.store import listening
+from kanban.core.model.events import Draft, Event, RunCreated
+from kanban.core.model.run import FORMAT, Record, Run
+from kanban.store import subscriptions
 from kanban.store.layout import RunDir
 from kanban.system import durable, files, locks
 
@@ -181,7 +181,7 @@ def _commit(directory: RunDir, draft: Draft) -> None:
             raise
     if not status.is_busy(run):  # no later commit would bring the snapshot up to date
         durable.sync([directory.path])
-    listening.announce(directory)
+    subscriptions.announce(directory)
 
 
 def _lock(directory: RunDir) -> ExitStack:

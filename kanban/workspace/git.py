@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from kanban.core.errors import BadInput, KanbanError
-from kanban.core.model import Record
+from kanban.core.model.run import Record
 from kanban.core.text import clip, storable
 from kanban.system import durable, files
 

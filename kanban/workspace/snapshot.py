@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kanban.core.errors import BadInput
-from kanban.core.model import Source
+from kanban.core.model.run import Source
 from kanban.core.text import listing, storable
 from kanban.workspace import excludes, submodules
 from kanban.workspace.git import Git, GitError, literal

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
-from kanban.core.model import Record
+from kanban.core.model.run import Record
 from kanban.core.text import storable
 from kanban.system import durable, files, locks
 from kanban.workspace import excludes, submodules

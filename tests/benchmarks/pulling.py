@@ -7,7 +7,8 @@ from unittest import mock
 
 import psutil
 
-from kanban.engine import deciding, submit
+from kanban.engine import transactions
+from kanban.operations import submit
 from tests.benchmarks.served import Served
 
 WORKFLOW = {
@@ -27,7 +28,7 @@ def queue_up(bench, count):
     request = submit.Request("x", str(bench.repo), workflow=str(path))
     with mock.patch.dict(os.environ, bench.env, clear=True):
         for _ in range(count):
-            deciding.wake(submit.submit(bench.runs, request).directory)
+            transactions.wake(submit.submit(bench.runs, request).directory)
 
 
 def processes_of(bench):

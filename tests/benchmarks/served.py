@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 from playwright.sync_api import sync_playwright
 
-from kanban.engine import actions
+from kanban.operations import control
 from kanban.store.layout import RunDir
 from tests.support.world import wait_for
 
@@ -95,7 +95,7 @@ class Served:
         time.sleep(0.2 + number / 97)  # at every phase of the server's looks
         page.evaluate(SEEN, label := f"Label {number}.")
         began = time.time()
-        actions.rename(RunDir(self.runs / run_id), label)
+        control.rename(RunDir(self.runs / run_id), label)
         return page.evaluate("window.seen") / 1000 - began
 
     def scroll(self, page, run_id):

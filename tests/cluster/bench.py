@@ -23,7 +23,7 @@ def relay_share(bench):
         wait_for(lambda: len(bench.times("start")) == AT_ONCE)
         everyone = psutil.process_iter(["cmdline"])
         relays = (
-            each for each in everyone if "kanban.cluster.relay" in (each.info["cmdline"] or ())
+            each for each in everyone if "kanban.runners.ray.relay" in (each.info["cmdline"] or ())
         )
         return max(relays, key=psutil.Process.num_threads).cpu_percent(10) / AT_ONCE
 

@@ -136,11 +136,11 @@ def test_logs_stream_and_a_killed_supervisor_and_relay_take_the_attempt_up_again
     wait_for(lambda: "Before." in world.cli("logs", run.id))
     assert f"attempt 1 on {run.do('status').task('A')['nodes'][0]}" in world.cli("logs", run.id)
     os.kill(int(run.read("supervisor.lock")), signal.SIGKILL)
-    relays = [each for each in world.processes() if "kanban.cluster.relay" in each.cmdline()]
+    relays = [each for each in world.processes() if "kanban.runners.ray.relay" in each.cmdline()]
     max(relays, key=psutil.Process.num_threads).kill()
     wait_for(
         lambda: (
-            sum("kanban.cluster.relay" in words for words in world.command_lines()) == 2
+            sum("kanban.runners.ray.relay" in words for words in world.command_lines()) == 2
             and not any(is_alive(each.pid) for each in relays)
         )
     )

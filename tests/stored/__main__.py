@@ -5,7 +5,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-from kanban.core.model import FORMAT
+from kanban.core.model.run import FORMAT
 from tests.stored import ROOT, prepare
 from tests.support.flows import END, flow, stage, start
 from tests.support.world import World, task, wait_for

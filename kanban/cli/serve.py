@@ -1,0 +1,108 @@
+"""`serve` and `open`."""
+
+import os
+import sys
+import threading
+import webbrowser
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated
+from urllib.parse import quote
+
+from typer import Option
+
+from kanban.cli import options
+from kanban.cli.output import session
+from kanban.config import loader, locations
+from kanban.core.errors import BadInput
+from kanban.server.auth import Access, is_address, is_loopback
+
+DEFAULT_PORT = 8787
+
+Port = Annotated[
+    int | None, Option(min=0, max=65535, metavar="N", help=f"0 for any.  [default: {DEFAULT_PORT}]")
+]
+
+
+def serve(
+    host: Annotated[str | None, Option(metavar="ADDRESS", help="[default: 127.0.0.1]")] = None,
+    port: Port = None,
+    open: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+    workspace: options.Workspace = None,
+    codex_bin: options.CodexBin = None,
+    runner: Annotated[str | None, Option(metavar="NAME", help="For new runs.")] = None,
+) -> None:
+    """Serve the dashboard and its API, and keep every run going. Stopping it stops no agent."""
+    from kanban.agents import AGENTS
+    from kanban.agents.programs import locate
+    from kanban.operations import submit
+
+    if workspace:
+        os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(submit.find_workspace(workspace))
+    if codex_bin:
+        os.environ["KANBAN_CODEX_BIN"] = locate(AGENTS["codex"], codex_bin)
+    if runner:
+        os.environ["KANBAN_RUNNER"] = loader.parse("runner", runner, "--runner")
+    run_server(host, port, open)
+
+
+def run_server(
+    host: str | None, port: int | None, open_page: bool, prepare: Callable[[], None] = lambda: None
+) -> None:
+    from kanban.server import app
+
+    # Shells and conda export HOST for reasons of their own.
+    host = host or next(filter(is_address, [os.environ.get("HOST", "")]), "127.0.0.1")
+    port = _port_from_environment() if port is None else port
+    index = session.index()
+    access = Access(index.runs_dir)
+    access.lock()
+    listener = app.listen(host, port)
+    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
+    access.publish(url)
+    prepare()
+    link = _link(url, access.token)
+    said = (
+        f"The dashboard is at {link}\nRuns are in {index.runs_dir}. Ctrl-C stops only the server."
+    )
+    session.reply(lambda: print(said), url=link, pid=os.getpid(), workerToken=access.worker_token())
+    sys.stdout.flush()
+    if not is_loopback(host):
+        session.note(f"Listening on {host} without TLS: the token can be read on the network.")
+    if open_page:  # in a thread, as a browser in the terminal does not return
+        link = _link(url, access.ticket())
+        threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        app.serve(index, access, listener, host)
+
+
+def open(
+    run: options.LatestRun = None,
+    worker_token: Annotated[
+        bool, Option("--worker-token", help="Only print the token for pull workers over HTTP.")
+    ] = False,
+) -> None:
+    """Open the running dashboard in a browser, at a run if one is named."""
+    access = Access(locations.runs_dir(session.runs_dir))
+    url, place = access.running_url(), f"#/runs/{session.find(run).id}" if run else ""
+    if worker_token:
+        session.reply(
+            lambda: print(access.worker_token()), url=url, workerToken=access.worker_token()
+        )
+        return
+    link = _link(url, access.token) + place
+    session.reply(lambda: print(link), url=link)
+    if not session.json:
+        webbrowser.open(_link(url, access.ticket()) + place)
+
+
+def _link(url: str, token: str) -> str:
+    return f"{url}?token={quote(token, safe='')}"
+
+
+def _port_from_environment() -> int:
+    value = os.environ.get("PORT") or str(DEFAULT_PORT)
+    if not value.isdecimal() or int(value) > 65535:
+        raise BadInput("bad_setting", f"PORT: {value!r} is not a port number.")
+    return int(value)

@@ -1,0 +1,1 @@
+"""What the user wrote: settings, lanes, roles, workflows and adapters."""

@@ -1,0 +1,103 @@
+"""The `[lanes.NAME]` and `[roles.NAME]` tables of a config file."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kanban.config import locations
+from kanban.core.errors import BadInput, KanbanError
+from kanban.core.model.team import Lane, Prices, Role
+from kanban.core.parsing import coerce
+from kanban.core.text import fold_key
+
+NAME = re.compile(r"\w[\w.-]{0,63}")
+_DERIVED = ("has_env", "patience")
+
+
+class LaneTable(Lane):
+    env: dict[str, str | int] = {}
+
+
+def lanes(tables: Any, origin: str) -> dict[str, LaneTable]:
+    named = _named(tables, origin)
+    return {name: _convert(each, LaneTable, f"{origin}.{name}") for name, each in named.items()}
+
+
+def roles(tables: Any, origin: str) -> dict[str, dict[str, Any]]:
+    """Only the keys that are given, so that one file's table can be laid over another's."""
+    found = {}
+    for name, table in _named(tables, origin).items():
+        role = _convert(table, Role, f"{origin}.{name}")
+        given = set(map(fold_key, table))
+        found[name] = {
+            k: v for k, v in msgspec.structs.asdict(role).items() if fold_key(k) in given
+        }
+    return found
+
+
+def lane_environment(name: str) -> dict[str, str]:
+    """Read for each attempt, so that it is in no run's files."""
+    path = locations.user_config()
+    tables: Any = next(
+        (v for key, v in locations.read_toml(path).items() if fold_key(key) == "lanes"), {}
+    )
+    if not (lane := lanes(tables, f"{path}: lanes").get(name)):
+        raise KanbanError("lane_removed", f"The lane {name} is not in {path}: add it there")
+    return {key: expand(str(value), f"The lane {name}") for key, value in lane.env.items()}
+
+
+def expand(value: str, whose: str) -> str:
+    def variable(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise BadInput("bad_config", f"{whose} needs {found[0]}, which is not set")
+        return os.environ[found[1]]
+
+    return re.sub(r"\$\{(\w+)\}", variable, os.path.expanduser(value))
+
+
+def checked_name(name: str, origin: str | Path) -> str:
+    if not NAME.fullmatch(name):
+        raise BadInput(
+            "bad_config", f"{origin}: {name!r} is not a name: use letters, digits and dashes."
+        )
+    return name.lower()
+
+
+def _named(tables: Any, origin: str) -> dict[str, dict[str, Any]]:
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        kind = origin.rpartition(" ")[2]
+        raise BadInput("bad_config", f"{origin} must be tables, such as [{kind}.main].")
+    named = {checked_name(name, origin): table for name, table in tables.items()}
+    if len(named) < len(tables):
+        raise BadInput("bad_config", f"{origin}: two names differ only in their case.")
+    return named
+
+
+def _convert(table: dict[str, Any], shape: Any, origin: str) -> Any:
+    try:
+        return msgspec.convert(_tidy(table, shape, origin), shape, strict=False)
+    except coerce.Misshapen as error:
+        raise BadInput("bad_config", error.sentence) from None
+    except msgspec.ValidationError as error:
+        raise BadInput("bad_config", f"{origin}: {error}.") from None
+
+
+def _tidy(table: dict[str, Any], shape: Any, origin: str) -> dict[str, Any]:
+    names: Collection[str] = [name for name in shape.__struct_fields__ if name not in _DERIVED]
+    encoded = dict(zip(shape.__struct_fields__, shape.__struct_encode_fields__, strict=True))
+    tidy = {}
+    for name, value in coerce.respelt(table, names, origin).items():
+        if name == "prices" and isinstance(value, dict):
+            value = _tidy(value, Prices, f"{origin}.prices")
+        elif name == "lanes":
+            value = [str(each).lower() for each in (value if isinstance(value, list) else [value])]
+        elif name in ("agent", "sandbox", "permissions") and isinstance(value, str):
+            value = value.strip().lower().replace("_", "-")
+        elif name == "decider":
+            value = str(value).strip().lower()
+        tidy[encoded[name]] = value
+    return tidy

@@ -1,0 +1,190 @@
+"""Putting a run's team together from flags, config files and role folders."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from kanban.agents import AGENTS
+from kanban.config import loader, locations, role_folders
+from kanban.core.errors import BadInput
+from kanban.core.model.settings import SANDBOXES, Settings, narrower
+from kanban.core.model.team import BUILT_IN_ROLES, MAX_SIZE, Lane, Role, Team
+from kanban.core.model.workflow import Workflow
+from kanban.core.text import listing, suggestion
+from kanban.runners.ray import runner
+
+DEFAULT_AGENT = "codex"
+
+
+class Staff(NamedTuple):
+    team: Team
+    folders: dict[str, Path]  # of the roles that have one
+    moved: tuple[str, ...] = ()  # the roles that the run's settings take off their own lanes
+
+
+def configured_lanes() -> dict[str, Lane]:
+    lanes = {}
+    for name, table in loader.read(locations.user_config()).get("lanes", {}).items():
+        if table.agent and table.agent not in AGENTS:
+            hint = suggestion(table.agent, AGENTS)
+            raise BadInput(
+                "bad_config", f"The lane {name} has the unknown agent {table.agent!r}; {hint}"
+            )
+        if not table.agent and (table.bin or table.args or table.env):
+            raise BadInput("bad_config", f"The lane {name} has no agent to start: give it one.")
+        fields = {key: value for key, value in asdict(table).items() if key != "env"}
+        lanes[name] = replace(Lane(**fields), has_env=bool(table.env))
+    return lanes
+
+
+def assemble(
+    workspace: Path,
+    settings: Settings,
+    use_workspace: bool = True,
+    also: Iterable[str] = (),
+    workflow: Workflow | None = None,
+) -> Staff:
+    """`also` names lanes that a plan asks for. No program is looked for yet."""
+    lanes = configured_lanes()
+    project = loader.workspace_folder(workspace) if use_workspace else None
+    folders = role_folders.find([locations.home(), *filter(None, [project])])
+    for folder in folders.values():
+        role_folders.check(
+            folder, project.parent if project and folder.is_relative_to(project) else None
+        )
+    layers = [loader.read(locations.user_config()).get("roles", {})]
+    layers += [loader.read_workspace(project / "config.toml").get("roles", {})] if project else []
+
+    roles, declared = {}, [role.id for role in workflow.roles] if workflow else []
+    for name in dict.fromkeys([*BUILT_IN_ROLES, *folders, *(n for each in layers for n in each)]):
+        fields: dict[str, Any] = {}
+        if name in folders:
+            fields["description"] = role_folders.describe(folders[name])
+        elif name not in (*BUILT_IN_ROLES, *declared) and (
+            meant := get_close_matches(name, [*BUILT_IN_ROLES, *folders], 1, 0.8)
+        ):
+            raise BadInput(
+                "bad_config", f"[roles.{name}] has no folder; did you mean {meant[0]!r}?"
+            )
+        for each in layers:
+            fields |= each.get(name, {})
+        roles[name] = Role(**fields)
+
+    asked = tuple(name.lower() for name in settings.lane) or _lanes_of(settings.agent, lanes)
+    usual = roles["worker"].lanes or tuple(n for n in lanes if lanes[n].agent) or (DEFAULT_AGENT,)
+    if workflow:
+        roles = _roles_of(workflow, roles)
+        folders = {name: folder for name, folder in folders.items() if name in roles}
+        _add_providers(workflow, lanes)
+    moved = []
+    for name, role in roles.items():
+        own = (settings.judge_lane.lower(),) if name == "judge" and settings.judge_lane else ()
+        narrowed = tuple(lane for lane in role.lanes if lane in asked)
+        if role.lanes and asked and not (own or narrowed):
+            moved.append(name)
+        role.lanes = own or narrowed or asked or role.lanes or usual
+    used = dict.fromkeys([*(name for role in roles.values() for name in role.lanes), *also])
+    return Staff(Team({name: _lane(name, lanes) for name in used}, roles), folders, tuple(moved))
+
+
+def _cast(workflow: Workflow) -> list[str]:
+    named = [*(stage.role for stage in workflow.stages), *(role.decider for role in workflow.roles)]
+    return list(dict.fromkeys(filter(None, named)))
+
+
+def _roles_of(workflow: Workflow, configured: dict[str, Role]) -> dict[str, Role]:
+    """Where the user's config and the workflow both set a limit, the tighter one holds."""
+    roles = {name: configured.get(name) or Role() for name in _cast(workflow)}
+    deciders = {role.decider for role in roles.values()}
+    roles |= {name: role for name, role in configured.items() if name in deciders}
+    for role in roles.values():
+        role.lanes = tuple(each.id for each in workflow.providers) or role.lanes
+        role.pin_retries |= not workflow.policies.fallback.same_role
+    for given in (each for each in workflow.roles if each.id in roles):
+        role = roles[given.id]
+        role.lanes, role.capacity = given.providers or role.lanes, given.capacity
+        if given.permissions or given.decider:
+            role.permissions, role.decider = given.permissions or "ask", given.decider
+        role.description = given.description or role.description
+        role.slots = _tighter(
+            role.slots, given.instances and min(given.instances * given.capacity, MAX_SIZE)
+        )
+        role.sandbox = narrower(role.sandbox or SANDBOXES[-1], given.sandbox or SANDBOXES[-1])
+    return roles
+
+
+def _add_providers(workflow: Workflow, lanes: dict[str, Lane]) -> None:
+    """One that the user has given no agent is a lane for pull workers."""
+    named = [
+        *(each.id for each in workflow.providers),
+        *(n for r in workflow.roles for n in r.providers),
+    ]
+    for name in named:
+        lanes.setdefault(name, Lane(name if name in AGENTS else ""))
+    for given in workflow.providers:
+        lane = lanes[given.id]
+        lane.model, lane.concurrency = (
+            lane.model or given.model,
+            _tighter(lane.concurrency, given.concurrency),
+        )
+        lane.backoff_minutes = lane.backoff_minutes or given.backoff_minutes
+
+
+def _tighter(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)
+
+
+def warnings(staff: Staff, settings: Settings) -> list[str]:
+    team = staff.team
+    moved = [
+        f"In this run the role {name} uses {', '.join(team.roles[name].lanes)}, not its own lanes."
+        for name in staff.moved
+    ]
+    moved += runner.warnings(settings) if settings.runner == "ray" else []
+    if settings.worker_sandbox != "workspace-write":
+        return moved
+    denied = (role for role in team.worker_roles() if team.roles[role].policy == "deny")
+    working = {name for role in denied for name in team.roles[role].lanes}
+    return moved + [
+        f"{AGENTS[lane.agent].title} cannot confine commands, so workers on the lane {name} can "
+        "edit but not run tests: to allow that, set allow_shell = true on the lane."
+        for name, lane in team.lanes.items()
+        if name in working and lane.agent not in ("command", "")
+        if not (lane.allow_shell or AGENTS[lane.agent].confines_commands)
+    ]
+
+
+def who_serves(lanes: dict[str, str]) -> list[str]:
+    launched = [
+        name if name == agent else f"{name} ({agent})"
+        for name, agent in lanes.items()
+        if agent != "pull"
+    ]
+    pulled = [name for name, agent in lanes.items() if agent == "pull"]
+    said = [f"Lanes that kanban launches: {listing(launched, 20)}."] * bool(launched)
+    how = f"To launch one, give it an agent in {locations.user_config()}."
+    return said + [f"Lanes that pull workers serve: {listing(pulled, 20)}. {how}"] * bool(pulled)
+
+
+def _lanes_of(agent: str | None, lanes: dict[str, Lane]) -> tuple[str, ...]:
+    if not agent:
+        return ()
+    if (agent := agent.lower()) not in AGENTS:
+        raise BadInput("bad_setting", f"There is no agent {agent!r}; {suggestion(agent, AGENTS)}")
+    if agent in lanes and lanes[agent].agent != agent:
+        raise BadInput("bad_setting", f"The lane {agent} has another agent: use --lane.")
+    return tuple(name for name, lane in lanes.items() if lane.agent == agent) or (agent,)
+
+
+def _lane(name: str, lanes: dict[str, Lane]) -> Lane:
+    """An agent's name is also a lane, with that agent as the user has set it up."""
+    lane = lanes.get(name) or (Lane(name) if name in AGENTS else None)
+    if not lane:
+        hint = suggestion(name, [*lanes, *AGENTS])
+        raise BadInput(
+            "lane_not_found", f"There is no lane {name!r} in {locations.user_config()}; {hint}"
+        )
+    return lane

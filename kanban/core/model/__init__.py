@@ -1,0 +1,1 @@
+"""A run's state, its settings and the events that change it."""

@@ -1,0 +1,367 @@
+"""Every change that can happen to a run, and what each does to its state."""
+
+from datetime import datetime
+
+from msgspec.structs import asdict, replace
+
+from kanban.core.model.run import (
+    Attempt,
+    Batch,
+    Blockage,
+    Ending,
+    HeldStage,
+    Lease,
+    Notice,
+    Parent,
+    Poll,
+    Record,
+    Result,
+    Retry,
+    Run,
+    Source,
+    Task,
+    TaskSpec,
+    TaskStatus,
+)
+from kanban.core.model.settings import Settings
+from kanban.core.model.team import Team
+from kanban.core.model.workflow import Workflow
+
+
+class Change(Record, tag_field="type", tag=True):
+    def apply(self, run: Run, at: datetime) -> None:
+        raise NotImplementedError
+
+
+class RunCreated(Change):
+    run_id: str
+    label: str
+    workspace_path: str
+    settings: Settings
+    team: Team
+    source: Source | None
+    branch: str | None
+    hold: HeldStage | None
+    workflow: Workflow | None = None
+    parent: Parent | None = None
+    depth: int = 0
+    issue: str | None = None
+
+    def build(self, at: datetime) -> Run:
+        tip = self.source.base if self.source else None
+        stage = self.workflow.entry if self.workflow else "plan"
+        return Run(
+            **asdict(self), tip=tip, stage=stage, created_at=at, updated_at=at, stage_entered_at=at
+        )
+
+    def apply(self, run: Run, at: datetime) -> None:
+        """The run that `build` made needs nothing more."""
+
+
+class TasksAdded(Change):
+    tasks: tuple[TaskSpec, ...]
+    are_current: bool = False  # they join the visit that is under way
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks.update({spec.id: Task(**asdict(spec), added_at=at) for spec in self.tasks})
+        run.requests += tuple(spec.id for spec in self.tasks if spec.kind == "permit")
+        if self.are_current:
+            run.current += tuple(spec.id for spec in self.tasks)
+
+
+class PlanReplaced(Change):
+    """Drops the tasks of an earlier plan, none of which has started."""
+
+    batches: tuple[Batch, ...] = ()
+    judge_required: bool = True
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks = {task.id: task for task in run.tasks.values() if task.kind != "work"}
+        run.current = tuple(task_id for task_id in run.current if task_id in run.tasks)
+        run.batches, run.judge_required = self.batches, self.judge_required
+
+
+class StageEntered(Change):
+    stage: str
+    round: int
+    task_ids: tuple[str, ...]
+    led_by: tuple[str, ...] = ()
+    visits: dict[str, int] | None = None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.stage, run.round, run.current, run.outcome = self.stage, self.round, self.task_ids, None
+        run.stage_entered_at, run.led_by, run.apply_error = at, self.led_by, None
+        run.visits = run.visits if self.visits is None else self.visits
+        if run.is_in("revise"):
+            run.revised_at_round = self.round
+
+
+class WorkflowEnded(Change):
+    outcome: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.last_stage, run.stage, run.current, run.outcome = run.stage, None, (), self.outcome
+
+
+class AttemptStarted(Change):
+    task_id: str
+    number: int
+    slot: int
+    lane: str | None
+    resumes: str | None = None
+    lease: Lease | None = None
+    child: str | None = None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        serial = run.attempt_count = run.attempt_count + 1
+        lane = run.team.lanes[self.lane] if self.lane else None
+        agent = (lane.agent or None) if lane else None
+        model = ((agent and run.settings.model) or lane.model) if lane else None
+        attempt = Attempt(
+            self.number,
+            serial,
+            self.slot,
+            self.lane,
+            agent,
+            model,
+            self.resumes,
+            at,
+            run.tip,
+            task.carry,
+            lease=self.lease and replace(self.lease),
+            child=self.child,
+        )
+        task.attempts.append(attempt)
+        task.status = "running"
+        task.missed = tuple(n for n in task.optional if run.tasks[n].status != "completed")
+        run.has_worktrees = run.source is not None
+
+
+class AttemptEnded(Change):
+    task_id: str
+    ending: Ending
+    spends: str | None = None
+    carry: str | None = None
+    not_before: datetime | None = None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        task.attempts[-1].ended_at, task.attempts[-1].ending = at, self.ending
+        task.status, task.carry, task.not_before = "pending", self.carry, self.not_before
+        task.child_waits = task.child_asks = False
+        if self.spends:
+            task.spent[self.spends] = task.spent.get(self.spends, 0) + 1
+
+
+class TaskRetried(Change):
+    task_id: str
+    automatic: bool
+    reason: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        task.status = "pending"
+        task.retry_count += 1
+        task.retry_history.append(Retry(at, self.automatic, self.reason))
+        if not self.automatic:
+            task.spent, task.not_before = {}, None
+
+
+class TaskHalted(Change):
+    task_id: str
+    status: TaskStatus
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks[self.task_id].status = self.status
+
+
+class TaskCompleted(Change):
+    task_id: str
+    result: Result
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        if task.status != "pending":
+            task.original_status = task.status
+        task.status, task.result, task.carry = "completed", self.result, None
+        task.completed_at = at
+        run.requests = tuple(each for each in run.requests if each != self.task_id)
+
+
+class LeaseRenewed(Change):
+    task_id: str
+    until: datetime
+
+    def apply(self, run: Run, at: datetime) -> None:
+        if lease := run.tasks[self.task_id].attempts[-1].lease:
+            lease.until = self.until
+
+
+class GatePolled(Change):
+    task_id: str
+    poll: Poll
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks[self.task_id].poll = self.poll
+
+
+class ChildSeen(Change):
+    task_id: str
+    waits: bool
+    asks: bool = False
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        task.child_waits, task.child_asks = self.waits, self.asks
+
+
+class RequestDeferred(Change):
+    task_id: str
+    reason: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks[self.task_id].deferred = self.reason
+
+
+class Noticed(Change):
+    notice: Notice
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.notice = self.notice
+
+
+class WaitsCutShort(Change):
+    """A person wants the next poll or retry now."""
+
+    def apply(self, run: Run, at: datetime) -> None:
+        for task in run.current_tasks():
+            task.not_before = None
+            task.poll = task.poll and replace(task.poll, next_at=at, repeats=0)
+
+
+class BranchMoved(Change):
+    branch: str
+    tip: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.branch, run.tip = self.branch, self.tip
+
+
+class BlockageChanged(Change):
+    blockage: Blockage | None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.blockage = self.blockage
+
+
+class RunPaused(Change):
+    def apply(self, run: Run, at: datetime) -> None:
+        run.paused = True
+
+
+class RunStopped(Change):
+    reason: str = ""
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.stopped = True
+
+
+class RunResumed(Change):
+    def apply(self, run: Run, at: datetime) -> None:
+        run.stopped = run.paused = False
+        for task in run.tasks.values():
+            if task.status == "stopped":
+                task.status = "pending"
+
+
+class HoldChanged(Change):
+    hold: HeldStage | None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.hold, run.stage_entered_at = self.hold, at
+
+
+class RunArchived(Change):
+    archived: bool
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.archived = self.archived
+
+
+class RunRenamed(Change):
+    label: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.label = self.label
+
+
+class SettingsChanged(Change):
+    settings: Settings
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.settings = self.settings
+
+
+class WorktreesRemoved(Change):
+    def apply(self, run: Run, at: datetime) -> None:
+        run.has_worktrees = False
+
+
+class RunApplied(Change):
+    tip: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.applied, run.apply_error = self.tip, None
+
+
+class ApplyFailed(Change):
+    reason: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.apply_error = self.reason
+
+
+Event = (
+    RunCreated
+    | TasksAdded
+    | PlanReplaced
+    | StageEntered
+    | WorkflowEnded
+    | AttemptStarted
+    | AttemptEnded
+    | TaskRetried
+    | TaskHalted
+    | TaskCompleted
+    | LeaseRenewed
+    | GatePolled
+    | ChildSeen
+    | RequestDeferred
+    | Noticed
+    | WaitsCutShort
+    | BranchMoved
+    | BlockageChanged
+    | RunPaused
+    | RunStopped
+    | RunResumed
+    | HoldChanged
+    | RunArchived
+    | RunRenamed
+    | SettingsChanged
+    | WorktreesRemoved
+    | RunApplied
+    | ApplyFailed
+)
+
+
+class Draft:
+    """A transaction in the making: decisions emit events, and see their effect at once."""
+
+    def __init__(self, run: Run, now: datetime) -> None:
+        self.run = run
+        self.now = now
+        self.events: list[Event] = []
+
+    def emit(self, event: Event) -> None:
+        event.apply(self.run, self.now)
+        self.events.append(event)

@@ -1,0 +1,437 @@
+"""The state of a run: what `run_state.json` holds. Only events change it."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, field
+
+from kanban.core.model.settings import Sandbox, Settings
+from kanban.core.model.team import Team
+from kanban.core.model.workflow import VERDICTS, Gate, Stage, Workflow
+
+FORMAT = 1
+DECISIONS = ("allow", "reject", "defer")  # of a decider
+
+RunStatus = Literal[
+    "created",
+    "planning",
+    "plan_failed",
+    "plan_empty",
+    "planned",
+    "running",
+    "batch_blocked",
+    "batches_completed",
+    "judging",
+    "judged",
+    "judge_failed",
+    "stopped",
+    "waiting",
+    "completed",
+    "failed",
+]
+TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped"]
+TaskKind = Literal["plan", "work", "check", "judge", "gate", "child", "permit"]
+NoticeKind = Literal["phase", "needs_you", "ended", "lanes_parked"]
+EndKind = Literal[
+    "ok",
+    "failed",  # the process or its turn failed
+    "timed_out",
+    "unmet",  # it ended well, but an artifact or the task's own check says otherwise
+    "invalid",  # its plan, report or verdict cannot be used
+    "blocked",  # it says that it needs a person
+    "provider",
+    "lost",
+    "conflict",
+    "unresolved",  # it was to resolve a conflict, and left markers
+    "unlanded",  # it did its work, and git could not put that on the branch
+    "stopped",
+]
+EndCause = Literal["setup", "idle"]  # where its kind does not tell the cure
+HeldStage = Literal["plan", "work"]  # the stage that does not start until a person says so
+ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
+
+
+class Record(Struct, rename="camel"):
+    """JSON keys are camelCase everywhere."""
+
+
+class Usage(Record):
+    """Cached tokens are a part of the input, and reasoning tokens a part of the output."""
+
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None  # in US dollars, where the agent reports it or the lane has prices
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.cached_input_tokens + other.cached_input_tokens,
+            self.output_tokens + other.output_tokens,
+            round(sum(costs), 9) if costs else None,
+        )
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class ProviderError(Record):
+    fault: ProviderFault
+    resets_at: datetime | None = None
+
+
+class Finding(Record):
+    issue: str
+    severity: str = ""
+    file: str = ""
+    line: int | None = None
+
+
+class Ending(Record):
+    """How an attempt ended."""
+
+    kind: EndKind
+    reason: str = ""
+    exit_code: int | None = None
+    seconds: float = 0
+    thread_id: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    provider_error: ProviderError | None = None
+    edits: str | None = None  # the commit that holds edits which did not land
+    conflicts: tuple[str, ...] = ()
+    cause: EndCause | None = None
+    was_resolving: bool = False  # its worktree began with conflicts
+    left: str | None = None  # the tree that its worktree was left holding, where that is known
+    may_be_damaged: bool = False  # its edits were found after a reboot
+
+
+class Lease(Record):
+    """A pull worker's hold on an attempt."""
+
+    member: str
+    digest: str  # of the capability, which is stored nowhere
+    seconds: float
+    until: datetime
+
+
+class Attempt(Record):
+    number: int  # counts the attempts that share a directory, so judges go on from round to round
+    serial: int  # counts the run's attempts
+    slot: int
+    lane: str | None
+    agent: str | None
+    model: str | None
+    resumes: str | None  # the thread that it goes on with
+    started_at: datetime
+    start: str | None  # the run's tip when it began
+    carried: str | None  # earlier edits, merged into its worktree
+    ended_at: datetime | None = None
+    ending: Ending | None = None
+    lease: Lease | None = None
+    child: str | None = None  # the run that does it
+
+    @property
+    def has_keeper(self) -> bool:
+        return not (self.lease or self.child)
+
+
+class Result(Record):
+    """What a completed task came to. Long texts are clipped here and whole in its directory."""
+
+    outcome: str
+    summary: str = ""
+    commit: str | None = None  # that it landed, or that it checked, judged or decided on
+    changed_files: int | None = None  # unknown in place
+    deleted_tests: tuple[str, ...] = ()
+    deleted_artifacts: tuple[str, ...] = ()  # that other tasks had to produce
+    ignored: tuple[str, ...] = ()  # files that it wrote, and that git ignores
+    findings: tuple[Finding, ...] = ()
+    follow_ups: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()  # for a stage that runs children
+    by: str | None = None  # the person or the adapter, when it was not an agent
+
+
+class Poll(Record):
+    """The last answer of an adapter that left its gate open."""
+
+    state: str  # pending, mismatch or error
+    detail: str
+    at: datetime
+    next_at: datetime
+    repeats: int
+
+
+class Retry(Record):
+    at: datetime
+    automatic: bool
+    reason: str
+
+
+class TaskSpec(Record):
+    """What is fixed about a task when it is added."""
+
+    id: str
+    kind: TaskKind
+    name: str
+    stage: str
+    round: int = 0
+    role: str | None = None
+    batch: str | None = None
+    depends_on: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()  # those of them that it can do without, if they fail
+    lanes: tuple[str, ...] = ()  # if the user narrowed its role's
+    rank: int = 1  # the length of the longest chain that starts here
+    sandbox: Sandbox = "read-only"
+    expected_artifacts: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()  # always the user's own: a check, or a task's `verify`
+    note: str = ""  # a person's words, a follow-up, or what a gate asks
+    causes: tuple[str, ...] = ()  # a gate's: codes for what it asks
+    routes: dict[str, str] = {}  # for a task between two stages: outcome -> stage
+    then: tuple[str, ...] = ()  # a gate's: the gates that come after it
+    is_one_of_several: bool = False  # a judge's, in a workflow with more than one judge stage
+
+    @property
+    def shares_directory(self) -> bool:
+        """Each planner, and each judge that cannot run beside another, uses the same one."""
+        return self.kind in ("plan", "judge") and not self.is_one_of_several
+
+
+class Task(TaskSpec, kw_only=True):
+    added_at: datetime
+    status: TaskStatus = "pending"
+    attempts: list[Attempt] = []
+    retry_count: int = 0
+    retry_history: list[Retry] = []
+    spent: dict[str, int] = {}  # failures by bound, since a person last stepped in
+    carry: str | None = None  # edits that the next attempt starts with
+    result: Result | None = None
+    missed: tuple[str, ...] = ()  # the optional dependencies that its last attempt did without
+    original_status: TaskStatus | None = None  # when a person marked it completed
+    completed_at: datetime | None = None
+    not_before: datetime | None = None  # the end of its backoff
+    poll: Poll | None = None
+    deferred: str | None = None  # a request's: why its decider left it to a person
+    child_waits: bool = False  # its child run does not go on without a person
+    child_asks: bool = False  # an agent of that run, or of one below, asks for a permission
+
+    @property
+    def outcome(self) -> str:
+        return self.result.outcome if self.result else ""
+
+    @property
+    def is_decision(self) -> bool:
+        """Whether it is a gate that a person has answered."""
+        return self.kind == "gate" and self.outcome in ("approved", "rejected", "revised")
+
+    @property
+    def is_work(self) -> bool:
+        return self.kind in ("work", "child")
+
+    @property
+    def endings(self) -> list[Ending]:
+        return [attempt.ending for attempt in self.attempts if attempt.ending]
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.status in ("failed", "unknown")
+
+
+class Batch(Record):
+    id: str
+    name: str = ""
+    max_parallel: int | None = None
+
+
+class Source(Record):
+    """Where an isolated run's commits are kept."""
+
+    git_dir: str | None  # None for a plain folder: the repository is in the run directory
+    root: str  # the top of the user's working tree
+    base: str  # the snapshot that the run started from
+    was_dirty: bool = False  # whether its history has a commit of the user's uncommitted work
+    has_submodules: bool = False
+    copied: tuple[str, ...] = ()  # what the `copy` setting matched, from `root`
+
+
+class Parent(Record):
+    run_id: str
+    task_id: str
+    keys: tuple[
+        str, ...
+    ]  # that it and its ancestors hold, so that the child does not wait for them
+
+
+class Parking(Record):
+    """A lane that is not to be used."""
+
+    fault: ProviderFault | Literal["manual"]
+    reason: str
+    since: datetime
+    until: datetime | None  # None: until a person says so
+    strikes: int
+    is_told: bool = False  # whether a notice has gone out
+
+
+class Notice(Record):
+    """The run's latest change of phase, in words that are safe to send anywhere."""
+
+    number: int
+    kind: NoticeKind
+    key: str
+    text: str
+    at: datetime
+
+
+class Blockage(Record):
+    """Why a ready task has not started, besides the run's own limits."""
+
+    kind: Literal["paused", "paused_all", "budget", "key", "pool", "parked", "probe", "backoff"]
+    name: str = ""  # of the setting, key, pool or lane
+    fault: str = ""
+    detail: str = ""  # the provider's words, or the run that has the key
+    until: datetime | None = None
+    for_person: bool = False
+    is_total: bool = False  # every ready task waits for a person
+
+
+class Run(Record, kw_only=True):
+    format: int = FORMAT
+    seq: int = 0
+    journal_bytes: int = 0
+    run_id: str
+    label: str
+    status: RunStatus = "created"
+    workspace_path: str
+    created_at: datetime
+    updated_at: datetime
+    settings: Settings
+    team: Team
+    source: Source | None  # None in place
+    workflow: Workflow | None = None  # the user's, without its prompts
+    parent: Parent | None = None
+    depth: int = 0  # how many runs' agents lie between it and a person
+    issue: str | None = None  # the URL that its job came from
+    branch: str | None = None
+    tip: str | None = None
+
+    stage: str | None = "plan"  # None once the workflow has ended
+    stage_entered_at: datetime
+    last_stage: str | None = None  # where it ended
+    outcome: str | None = None  # of the last stage, once it has
+    visits: dict[str, int] = {}  # by stage, since a person last sent the work back
+    led_by: tuple[str, ...] = ()  # the tasks that led to this visit
+    round: int = 0
+    revised_at_round: int = 0
+    current: tuple[str, ...] = ()  # the tasks of this visit to the stage
+    judge_required: bool = True
+
+    hold: HeldStage | None = None
+    stopped: bool = False
+    archived: bool = False
+    paused: bool = False
+    blockage: Blockage | None = None
+    notice: Notice | None = None
+    requests: tuple[str, ...] = ()  # for permission, that have no answer yet
+    attempt_count: int = 0
+    has_worktrees: bool = False
+    applied: str | None = None  # the tip that was last written into the workspace
+    apply_error: str | None = None
+
+    batches: tuple[Batch, ...] = ()
+    tasks: dict[str, Task] = field(default_factory=dict)
+
+    def of_kind(self, kind: TaskKind) -> list[Task]:
+        return [task for task in self.tasks.values() if task.kind == kind]
+
+    def current_tasks(self) -> list[Task]:
+        return [self.tasks[task_id] for task_id in self.current]
+
+    def running(self) -> list[Task]:
+        return [task for task in self.tasks.values() if task.status == "running"]
+
+    def stuck(self) -> list[Task]:
+        return [task for task in self.current_tasks() if task.is_stuck]
+
+    def is_in(self, *stages: str) -> bool:
+        """Of the built-in workflow. A user's stages may have the same names."""
+        return not self.workflow and self.stage in stages
+
+    def is_held(self) -> bool:
+        return bool(self.hold and (self.workflow or self.hold == self.stage))
+
+    def is_between_stages(self) -> bool:
+        return bool(self.current and self.tasks[self.current[0]].routes)
+
+    def open_gate(self) -> Task | None:
+        gate = self.tasks[self.current[0]] if self.current else None
+        return gate if gate and gate.kind == "gate" and gate.status == "pending" else None
+
+    def open_requests(self) -> list[Task]:
+        return [self.tasks[task_id] for task_id in self.requests]
+
+    def requests_for_person(self) -> list[Task]:
+        return [each for each in self.open_requests() if not each.role or each.deferred is not None]
+
+    def asks_permission(self) -> bool:
+        """Whether one of its agents, or of its children's, waits for a person's permission."""
+        return bool(self.requests_for_person()) or any(t.child_asks for t in self.current_tasks())
+
+    def external_gate(self) -> Task | None:
+        gate = self.open_gate()
+        declared = gate and self.declared_gate(gate)
+        return gate if declared and declared.adapter else None
+
+    def declared_gate(self, task: Task) -> Gate | None:
+        return self.workflow.gate(task.stage) if self.workflow else None
+
+    def stage_of(self, task: Task) -> Stage | None:
+        return self.workflow.stage(task.stage) if self.workflow else None
+
+    def choices_of(self, task: Task) -> tuple[str, ...]:
+        """The outcomes with which a worker's task can be completed."""
+        stage = self.stage_of(task)
+        return () if task.kind != "work" else stage.options if stage else ("done",)
+
+    def outcomes_of(self, task: Task) -> tuple[str, ...]:
+        """What its agent may answer. With `blocked`, a worker asks for a person."""
+        fixed = {"plan": ("planned",), "judge": VERDICTS, "permit": DECISIONS}.get(task.kind)
+        return fixed or tuple(dict.fromkeys([*self.choices_of(task), "blocked"]))
+
+    def proofs(self) -> list[Task]:
+        """The latest task of each check and of each judge."""
+        tasks = [task for task in self.tasks.values() if task.kind in ("check", "judge")]
+        if not self.workflow:
+            return [task for task in tasks if task.round == self.round]
+        latest, own_checks = {}, {(command,) for command in self.settings.verify}
+        for task in tasks:  # one of the run's own checks is the same at whichever stage it ran
+            latest["" if task.commands in own_checks else task.stage, task.commands] = task
+        return list(latest.values())
+
+    def judges(self) -> list[Task]:
+        return [task for task in self.proofs() if task.kind == "judge"]
+
+    def is_about_tip(self, task: Task) -> bool:
+        """In place there are no commits, so it must have begun after the last work ended."""
+        if self.source or not task.result:
+            return bool(task.result and task.result.commit == self.tip)
+        writers = (t for t in self.tasks.values() if t.kind == "child" or t.sandbox != "read-only")
+        began = task.attempts[-1].started_at if task.attempts else task.completed_at
+        return not any(
+            each.completed_at and began and each.completed_at > began for each in writers
+        )
+
+    def usage(self) -> Usage:
+        return sum((e.usage for task in self.tasks.values() for e in task.endings), Usage())
+
+    def has_unpriced_tokens(self) -> bool:
+        usages = (ending.usage for task in self.tasks.values() for ending in task.endings)
+        return any(usage.tokens and usage.cost is None for usage in usages)
+
+    def pushable_branch(self) -> str | None:
+        """None if pushing it would publish the user's uncommitted and untracked files."""
+        return self.branch if self.source and not self.source.was_dirty else None
+
+    def work_has_started(self) -> bool:
+        return any(task.attempts for task in self.tasks.values() if task.kind == "work")

@@ -1,0 +1,1 @@
+"""Reading what people and agents wrote into checked records."""

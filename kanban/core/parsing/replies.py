@@ -1,0 +1,188 @@
+"""Reading what an agent answered. Nothing in it is trusted."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from kanban.core.errors import BadInput
+from kanban.core.model.run import Finding, Record
+from kanban.core.text import clip, storable
+
+MAX_REPLY = 16 * 2**20
+MAX_FINDINGS = 50  # that a run's state holds for one task
+MAX_FALSE_STARTS = 200  # keeps a reply that is all braces from costing quadratic time
+
+Shape = TypeVar("Shape")
+
+
+class Report(Record):
+    outcome: str = "done"
+    summary: str = ""
+    follow_ups: list[str] = []
+    findings: list[Finding] = []
+    units: list[str] = []
+
+
+class Verdict(Record):
+    verdict: Literal["passed", "partial", "failed", "blocked"]
+    summary: str = ""
+    findings: list[Finding] = []
+    missing_artifacts: list[str] = []
+    scope_violations: list[str] = []
+    residual_risk: list[str] = []
+    recommended_next_actions: list[str] = []
+
+    def all_findings(self) -> list[Finding]:
+        missing = [Finding("It is missing.", "major", path) for path in self.missing_artifacts]
+        stray = [Finding(text, "major") for text in self.scope_violations]
+        return [*self.findings, *missing, *stray]
+
+
+class Signal(Record):
+    """An adapter's answer."""
+
+    status: Literal["pending", "passed", "failed"]
+    commit: str | None = None
+    outcome: str = ""
+    summary: str = ""
+    findings: list[Finding] = []
+
+
+def find_objects(text: str, keys: tuple[str, ...], what: str) -> list[dict[str, Any]]:
+    """The outermost JSON objects, amid prose and code fences, that have one of `keys`.
+
+    One that breaks off voids those before it: they were examples, and it was the answer.
+    """
+    decoder = json.JSONDecoder(strict=False)
+    opening = re.compile(r'\{\s*"')
+    found: list[dict[str, Any]] = []
+    broken = ""
+    position = false_starts = 0
+    while false_starts < MAX_FALSE_STARTS and (start := opening.search(text, position)):
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            # Going on from the error, so that a part of a broken object is not taken for a whole.
+            position = len(text) if "Unterminated" in error.msg else max(error.pos, start.end())
+            false_starts += 1
+            if any(f'"{key}"' in text[start.start() : position] for key in keys):
+                found, broken = [], f"its JSON is broken or cut off ({error})"
+        except (RecursionError, ValueError):
+            raise _unreadable(
+                what, "its JSON is nested too deeply or holds a huge number"
+            ) from None
+        else:
+            found += [value] if any(key in value for key in keys) else []
+    if broken and not found:
+        raise _unreadable(what, broken)
+    return found
+
+
+def last_object(text: str, keys: tuple[str, ...], what: str) -> dict[str, Any]:
+    if found := find_objects(text, keys, what):
+        return found[-1]
+    raise _unreadable(what, f"it holds no JSON object with {' or '.join(map(repr, keys))}")
+
+
+def read_report(text: str, outcomes: Sequence[str] = ("done", "blocked")) -> Report:
+    """Where there is no choice to make, plain text counts as the summary."""
+    choices = [each for each in outcomes if each != "blocked"] or outcomes
+    expected = f"it must be one of: {', '.join(outcomes)}"
+    found = find_objects(text, ("outcome", "followUps"), "report")
+    said = {str(each["outcome"]).strip().lower() for each in found if "outcome" in each}
+    if choices[1:] and len(said) != 1:  # one that quotes another's answer must not pass by accident
+        raise _unreadable("report", f"it gives {len(said) or 'no'} outcomes, and {expected}")
+    if not found:
+        return Report(choices[0], text.strip())
+    last = next((each for each in reversed(found) if "outcome" in each), found[-1])
+    fields = _tidy({"outcome": choices[0], **last}, "outcome")
+    if fields["outcome"] not in outcomes:
+        raise _unreadable("report", f"its outcome is {fields['outcome'][:80]!r}, and {expected}")
+    fields |= {key: _texts(fields.get(key)) for key in ("followUps", "units")}
+    fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
+    return _convert(fields, Report, "report")
+
+
+def read_verdict(text: str) -> Verdict:
+    found = find_objects(text, ("verdict",), "verdict")
+    said = {str(each["verdict"]).strip().lower() for each in found}
+    if len(said) > 1:  # a judge that quotes a file or a worker must not pass by accident
+        raise _unreadable("verdict", f"it gives more than one ({', '.join(sorted(said))})")
+    fields = _tidy(last_object(text, ("verdict",), "verdict"), "verdict")
+    for key in ("missingArtifacts", "scopeViolations", "residualRisk", "recommendedNextActions"):
+        fields[key] = _texts(fields.get(key))
+    fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
+    verdict = _convert(fields, Verdict, "verdict")
+    is_faulty = verdict.missing_artifacts or any(
+        f.severity.lower() == "critical" for f in verdict.findings
+    )
+    if verdict.verdict == "passed" and is_faulty:
+        raise _unreadable(
+            "verdict", "it is `passed`, yet names a critical finding or a missing artifact"
+        )
+    return verdict
+
+
+def read_signal(text: str) -> Signal:
+    """A program wrote it, so it is one object and nothing else."""
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _unreadable("answer", f"it is not one JSON object ({error})") from None
+    fields = _tidy({"status": None, **fields}, "status")
+    if fields["status"] not in ("pending", "passed", "failed"):
+        raise _unreadable("answer", "its `status` must be pending, passed or failed")
+    fields["outcome"] = _text(fields.get("outcome")).lower()
+    fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
+    return _convert(fields, Signal, "answer")
+
+
+def clipped(findings: list[Finding]) -> tuple[Finding, ...]:
+    return tuple(
+        Finding(clip(each.issue, 1000), clip(each.severity, 20), clip(each.file, 500), each.line)
+        for each in findings[:MAX_FINDINGS]
+    )
+
+
+def _tidy(fields: dict[str, Any], choice: str) -> dict[str, Any]:
+    return {
+        **fields,
+        choice: str(fields[choice]).strip().lower(),
+        "summary": _text(fields.get("summary")),
+    }
+
+
+def _finding(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict) or not value.get("issue"):
+        return {"issue": _text(value)}
+    line = re.match(r"\d{1,9}", str(value.get("line")))
+    texts = {key: _text(value.get(key)) for key in ("issue", "severity", "file")}
+    return {**texts, "line": int(line[0]) if line else None}
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _texts(value: Any) -> list[str]:
+    return [text for each in _list(value) if (text := _text(each))]
+
+
+def _text(value: Any) -> str:
+    """Any JSON value as text that can be stored: JSON allows NULs and half characters."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else storable(text).strip()
+
+
+def _convert(fields: dict[str, Any], shape: type[Shape], what: str) -> Shape:
+    try:
+        return msgspec.convert(fields, shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise _unreadable(what, str(error)) from None
+
+
+def _unreadable(what: str, problem: str) -> BadInput:
+    return BadInput(f"invalid_{what}", f"The {what} cannot be used: {problem}.")

@@ -1,0 +1,1 @@
+"""Which ready task starts, when, and on which lane."""

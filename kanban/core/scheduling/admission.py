@@ -1,0 +1,235 @@
+"""What all runs share: the pools that attempts hold, the queue for them, and the lanes' health."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+
+from kanban.core.model.run import Attempt, Blockage, Ending, Parking, Record
+
+BACKOFF_MINUTES = (1, 10, 30, 60)
+MAX_STRIKES = 16  # about half a day of backing off; then a person is asked
+NEEDS_PERSON = ("login", "billing")
+INCONCLUSIVE = ("lost", "stopped", "failed", "timed_out")  # it may not have reached the provider
+OFFER = timedelta(seconds=10)  # how long a free slot is kept for a run that does not come for it
+NEVER = datetime.fromisoformat("9999-01-01T00:00Z")
+UNLIMITED = 8  # what a lane with no concurrency counts as, when loads are compared
+
+
+class Hold(Record, omit_defaults=True, gc=False):
+    """A running attempt."""
+
+    task_id: str
+    pools: list[str]
+    lane: str | None
+    since: datetime
+    has_keeper: bool = True
+    child: str | None = None
+    child_waits: bool = False
+
+
+class Want(Record, omit_defaults=True, gc=False):
+    """A ready task."""
+
+    task_id: str
+    pools: dict[str, int]  # each with its size
+    lanes: dict[str, int | None] = {}  # any one will do; each with its concurrency
+    pull_lanes: dict[str, int | None] = {}  # those on which a pull worker may take it
+    role: str | None = None
+    capacity: int = 1  # of each such worker
+    prefers: str | None = None
+    offered_at: datetime | None = None
+
+    @property
+    def can_launch(self) -> bool:
+        return bool(self.lanes or not self.pull_lanes)
+
+
+class Puller(Record):
+    """A pull worker who is asking for a task."""
+
+    role: str
+    member: str
+    lane: str | None = None
+
+    def lanes_for(self, want: Want) -> dict[str, int | None]:
+        lanes = want.pull_lanes.items() if want.role == self.role else ()
+        return {lane: size for lane, size in lanes if self.lane in (None, lane)}
+
+
+class Demand(Record, omit_defaults=True, gc=False):
+    """One run's part: the pools that it holds, and those that it wants."""
+
+    priority: int
+    since: datetime
+    keys: list[str]
+    has_keys: bool = False
+    holds: list[Hold] = []
+    wants: list[Want] = []
+    due: datetime | None = None  # when the run has to decide again, whatever else happens
+    launches: bool = False  # it may start programs, which need its environment
+    lacks: list[str] | None = None  # variables that no process has, so that it cannot go on
+
+    @property
+    def needs_minding(self) -> bool:
+        return self.lacks is None and (self.launches or self.due is not None)
+
+    def set_aside(self, lacks: list[str]) -> None:
+        """Until a person resumes it, it keeps its keys and is in no one else's way."""
+        self.lacks, self.wants, self.due = lacks, [], None
+        self.holds = [hold for hold in self.holds if not hold.has_keeper]
+
+
+class Grant(Record):
+    lane: str | None
+    is_pulled: bool = False
+
+
+class Admission(Record):
+    paused: bool = False
+    parked: dict[str, Parking] = {}
+    demands: dict[str, Demand] = {}
+    enlisted: int = (
+        0  # the runs directory's time, when it was last searched for runs with no demand
+    )
+
+    def invite(self, run_ids: Iterable[str], now: datetime) -> set[str]:
+        """Make them due, which no crash can undo."""
+        invited = {run_id for run_id in run_ids if run_id in self.demands}
+        for run_id in invited:
+            self.demands[run_id].due = now
+        return invited
+
+    def queued(self) -> list[str]:
+        """The runs that wait to launch an attempt. Pull workers look for the others' tasks."""
+        demands = self.demands.items()
+        return [name for name, demand in demands if any(want.can_launch for want in demand.wants)]
+
+    def load(self) -> Counter[str]:
+        holds = (hold for demand in self.demands.values() for hold in demand.holds)
+        return Counter(pool for hold in holds for pool in [*hold.pools, *lane_pool(hold.lane)])
+
+    def observe(
+        self, attempt: Attempt, ending: Ending, now: datetime, backoff: Sequence[float] = ()
+    ) -> None:
+        """A refusal parks the lane for every run, and a probe that got through lifts that."""
+        if not attempt.lane:
+            return
+        parked, error = self.parked.get(attempt.lane), ending.provider_error
+        if parked and not self.is_probe(attempt):
+            return  # it was already under way: it says nothing new
+        if error:
+            strikes = parked.strikes + 1 if parked else 1
+            steps = backoff or BACKOFF_MINUTES
+            minutes = steps[min(strikes, len(steps)) - 1]
+            until: datetime | None = now + timedelta(minutes=minutes)
+            if error.fault in NEEDS_PERSON or strikes > MAX_STRIKES:
+                until = None
+            elif error.resets_at and error.resets_at > now:
+                until = error.resets_at
+            newly_needs_person = parked and parked.until and not until
+            is_told = bool(parked and parked.is_told and not newly_needs_person)
+            parking = Parking(error.fault, ending.reason, now, until, strikes, is_told)
+            self.parked[attempt.lane] = parking
+        elif parked and (ending.usage.tokens or ending.kind not in INCONCLUSIVE):
+            del self.parked[attempt.lane]
+
+    def is_probe(self, attempt: Attempt) -> bool:
+        parked = self.parked.get(attempt.lane or "")
+        return parked is not None and attempt.started_at > parked.since
+
+    def allocate(
+        self, now: datetime, asker: str | None = None, puller: Puller | None = None
+    ) -> Iterator[tuple[str, Want, Grant | Blockage]]:
+        """Every want in its turn: by priority, then by how long its run has been ready.
+
+        With an `asker`, other runs for which nothing can have changed are left out. A want that
+        only a pull worker can meet has no turn, and keeps no slot, unless `puller` is one.
+        """
+        load, probing = self.load(), self._probed_lanes()
+        keyed = [each for each in self.demands.items() if each[1].has_keys]
+        at_work_last = sorted(keyed, key=lambda each: bool(each[1].holds))
+        owners = {key: run for run, demand in at_work_last for key in demand.keys}
+        awaited: set[str] = set()  # runs differ in a pool's size, and none may overtake for that
+        for run_id, demand in self._in_turn(asker, puller):
+            is_in_vain = "global" in awaited and asker not in (None, run_id)
+            if is_in_vain and not any(want.offered_at for want in demand.wants):
+                continue
+            taken = next((key for key in demand.keys if owners.get(key, run_id) != run_id), None)
+            for want in demand.wants:
+                pools, lanes = want.pools, want.lanes
+                pulled = puller.lanes_for(want) if puller and asker in (None, run_id) else {}
+                if puller and pulled:
+                    pools = pulled_pools(pools, puller.member, want.capacity)
+                elif not want.can_launch or (want.offered_at and now - want.offered_at > OFFER):
+                    continue
+                full = next((p for p, n in pools.items() if load[p] >= n or p in awaited), None)
+                answer = self._choose_lane(pulled or lanes, want.prefers, load, probing, now)
+                if self.paused:
+                    answer = Blockage("paused_all", for_person=True)
+                elif taken:
+                    answer = Blockage("key", taken, detail=owners[taken])
+                    owners = dict.fromkeys(demand.keys, run_id) | owners
+                elif full and isinstance(answer, Grant):
+                    answer = Blockage("pool", full)
+                    awaited.add(full)
+                if isinstance(answer, Grant):
+                    load.update([*pools, *lane_pool(answer.lane)])
+                    awaited |= {pool for pool, size in pools.items() if load[pool] >= size}
+                    owners |= dict.fromkeys(demand.keys, run_id)
+                    probing |= {answer.lane} if answer.lane in self.parked else set()
+                    if pulled:  # one worker takes one task
+                        answer.is_pulled, puller = True, None
+                yield run_id, want, answer
+
+    def _in_turn(self, asker: str | None, puller: Puller | None) -> list[tuple[str, Demand]]:
+        names = self.demands if puller and not asker else {*self.queued(), *filter(None, [asker])}
+        demands = [each for each in self.demands.items() if each[0] in names]
+        return sorted(demands, key=lambda each: (-each[1].priority, each[1].since))
+
+    def _choose_lane(
+        self,
+        lanes: dict[str, int | None],
+        preferred: str | None,
+        load: Counter[str],
+        probing: set[str],
+        now: datetime,
+    ) -> Grant | Blockage:
+        def is_open(lane: str) -> bool:
+            parked = self.parked.get(lane)
+            return not parked or (lane not in probing and (parked.until or NEVER) <= now)
+
+        def share(lane: str) -> float:
+            return load[f"lane {lane}"] / (lanes[lane] or UNLIMITED)
+
+        if not lanes:
+            return Grant(None)
+        healthy = list(filter(is_open, lanes))
+        free = [lane for lane in healthy if not lanes[lane] or share(lane) < 1]
+        if free:
+            return Grant(preferred if preferred in free else min(free, key=share))
+        if healthy:
+            return Blockage("pool", f"lane {healthy[0]}")
+        if probed := probing.intersection(lanes):
+            return Blockage("probe", min(probed))
+        lane = min(lanes, key=lambda lane: self.parked[lane].until or NEVER)
+        parked = self.parked[lane]
+        return Blockage("parked", lane, parked.fault, parked.reason, parked.until, not parked.until)
+
+    def _probed_lanes(self) -> set[str]:
+        holds = (hold for demand in self.demands.values() for hold in demand.holds)
+        return {
+            hold.lane
+            for hold in holds
+            if hold.has_keeper
+            and hold.lane in self.parked
+            and hold.since > self.parked[hold.lane].since
+        }
+
+
+def lane_pool(lane: str | None) -> list[str]:
+    return [f"lane {lane}"] if lane else []
+
+
+def pulled_pools(pools: dict[str, int], member: str, capacity: int) -> dict[str, int]:
+    """The global limit is on what this machine launches."""
+    return {f"member {member}": capacity} | {p: n for p, n in pools.items() if p != "global"}

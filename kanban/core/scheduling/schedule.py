@@ -1,0 +1,212 @@
+"""Choosing which tasks start, and where."""
+
+from collections import Counter
+from datetime import datetime
+from itertools import count
+from typing import NamedTuple
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from kanban.core import permissions
+from kanban.core.model.events import AttemptStarted, BlockageChanged, Draft, RequestDeferred
+from kanban.core.model.run import Blockage, Lease, Run, Task
+from kanban.core.model.team import MAX_SIZE
+from kanban.core.scheduling.admission import (
+    Admission,
+    Demand,
+    Grant,
+    Hold,
+    Puller,
+    Want,
+    pulled_pools,
+)
+from kanban.core.scheduling.readiness import (
+    due,
+    in_order,
+    interrupted,
+    lanes_of,
+    launches,
+    ready_since,
+    spent_budget,
+)
+from kanban.core.text import run_name
+from kanban.core.workflow import transitions
+
+
+class Claimant(NamedTuple):
+    puller: Puller
+    lease: Lease
+
+
+def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None) -> set[str]:
+    """Do all that the state allows. Returns the other runs that now have a slot to take."""
+    run, now = draft.run, draft.now
+    permissions.close_void(draft)
+    _start_deciders(draft, admission)
+    if not (run.stopped or run.archived):
+        transitions.follow(draft)
+    tasks, blockages = _eligible(run, now)
+    demand = _demand(run, tasks, admission.demands.get(run.run_id))
+    admission.demands[run.run_id] = demand
+
+    invited, has_new_child = set(), False
+    answers = admission.allocate(now, run.run_id, claimant.puller if claimant else None)
+    for run_id, want, answer in list(answers):
+        if run_id != run.run_id:
+            invited |= {run_id} if isinstance(answer, Grant) and not want.offered_at else set()
+            want.offered_at = (want.offered_at or now) if isinstance(answer, Grant) else None
+        elif isinstance(answer, Grant):
+            task = run.tasks[want.task_id]
+            lease = claimant.lease if claimant and answer.is_pulled else None
+            draft.emit(_start(draft, task, answer.lane, lease))
+            demand.wants.remove(want)
+            demand.holds.append(_hold(run, task))
+            demand.has_keys, has_new_child = True, has_new_child or task.kind == "child"
+        elif not (answer.name.startswith(run.run_id) or want.pull_lanes):
+            blockages.append(answer)  # its own limits need no explaining, and a worker may come
+
+    blockage = max(blockages, key=lambda each: each.for_person, default=None)
+    if blockage:
+        blockage = replace(blockage, is_total=all(each.for_person for each in blockages))
+    demand.due = now if has_new_child else due(run, now)
+    # A pause only interrupts a run. It gives up its keys when it ends or asks a person something.
+    is_paused = blockage is not None and blockage.kind == "paused"
+    keeps_keys = bool(demand.keys) and demand.has_keys and is_paused
+    if not (demand.holds or demand.wants or demand.due or keeps_keys):
+        if demand.has_keys and demand.keys:
+            invited |= set(admission.queued())
+        del admission.demands[run.run_id]
+    if blockage != run.blockage:
+        draft.emit(BlockageChanged(blockage))
+    return admission.invite(invited - {run.run_id}, now)
+
+
+def keys(run: Run) -> list[str]:
+    """What it shares with no other run, except its ancestors."""
+    named = [f"workspace {run.workspace_path}"] if run.settings.in_place else []
+    named += [run.settings.key] if run.settings.key else []
+    return [key for key in named if not (run.parent and key in run.parent.keys)]
+
+
+def pools(run: Run, task: Task) -> dict[str, int]:
+    """The counters that an attempt of `task` holds, with their sizes. Its lane is one more."""
+    sizes = {run.run_id: run.settings.max_parallel}
+    for batch in run.batches:
+        if batch.id == task.batch and batch.max_parallel:
+            sizes[f"{run.run_id} batch {batch.id}"] = batch.max_parallel
+    if task.kind == "check":  # they may share ports and databases, or build on one another
+        sizes[f"{run.run_id} checks {task.stage}"] = 1
+    if task.spent.get("conflicts"):  # two resolvers side by side would only conflict again
+        sizes[f"{run.run_id} conflicts"] = 1
+    if task.kind == "child":  # its run takes the slots, and must not wait for its own
+        return sizes
+    sizes["global"] = run.settings.global_limit
+    if run.workflow and (limit := run.workflow.policies.concurrency.limit):
+        sizes[f"workflow {run.workflow.name}"] = limit
+    if (stage := run.stage_of(task)) and stage.key:
+        sizes[f"key {stage.key}"] = 1
+    if task.role:
+        sizes[f"role {task.role}"] = run.team.roles[task.role].slots or MAX_SIZE
+    return sizes
+
+
+def _start_deciders(draft: Draft, admission: Admission) -> None:
+    """A decider queues for nothing: it runs in the slot of the agent that waits for it."""
+    run = draft.run
+    for request in run.open_requests():
+        if request.role and not request.attempts and request.deferred is None and not run.stopped:
+            lanes = (name for name in lanes_of(run, request) if name not in admission.parked)
+            if not (lane := next(lanes, None)):
+                draft.emit(RequestDeferred(request.id, "Its decider's lanes are parked."))
+            elif spent_budget(run, draft.now):
+                draft.emit(RequestDeferred(request.id, "The run's budget is spent."))
+            else:
+                slot = run.tasks[request.depends_on[0]].attempts[-1].slot
+                draft.emit(AttemptStarted(request.id, 1, slot, lane))
+
+
+def _eligible(run: Run, now: datetime) -> tuple[list[Task], list[Blockage]]:
+    """The ready tasks that may queue, best first, and what keeps the others back."""
+    tasks = in_order(run)
+    if tasks and run.paused:
+        return [], [Blockage("paused", for_person=True)]
+    if any(task.kind != "check" for task in tasks) and (budget := spent_budget(run, now)):
+        return [], [Blockage("budget", budget, for_person=True)]
+    later = {task.id: task.not_before for task in tasks if (task.not_before or now) > now}
+    pauses = [Blockage("backoff", task_id, until=until) for task_id, until in later.items()]
+    return [task for task in tasks if task.id not in later], pauses
+
+
+def _demand(run: Run, tasks: list[Task], before: Demand | None) -> Demand:
+    holds = [_hold(run, task) for task in run.running()]
+    free = run.settings.max_parallel - sum(bool(hold.pools) for hold in holds)
+    # Enough of each kind to fill the run, so that a full role does not hold up another.
+    wanted: list[Task] = []
+    kinds = Counter[tuple[object, ...]]()
+    for task in tasks if free > 0 else []:
+        first_lane = task.attempts[0].lane if task.attempts else None
+        kind = task.stage, task.role, task.lanes, first_lane, task.carry
+        kinds[kind] += 1
+        if kinds[kind] <= free:
+            wanted.append(task)
+    stages = filter(None, map(run.stage_of, wanted))
+    return Demand(
+        run.settings.priority + max((stage.priority for stage in stages), default=0),
+        ready_since(run, wanted),
+        keys(run),
+        bool(holds or (before and before.has_keys)),
+        holds,
+        [_want(run, task) for task in wanted],
+        launches=launches(run),
+    )
+
+
+def _want(run: Run, task: Task) -> Want:
+    last = interrupted(task)
+    want = Want(task.id, pools(run, task), prefers=last.lane if last else None)
+    for name in lanes_of(run, task):
+        lane = run.team.lanes[name]
+        (want.lanes if lane.agent else want.pull_lanes)[name] = lane.concurrency
+    if task.role and want.pull_lanes:
+        want.role, want.capacity = task.role, run.team.roles[task.role].capacity
+    return want
+
+
+def _hold(run: Run, task: Task) -> Hold:
+    attempt, held = task.attempts[-1], pools(run, task)
+    if task.kind == "permit":
+        return Hold(task.id, [], None, attempt.started_at)
+    held = pulled_pools(held, attempt.lease.member, 1) if attempt.lease else held
+    return Hold(
+        task.id,
+        list(held),
+        attempt.lane,
+        attempt.started_at,
+        attempt.has_keeper,
+        attempt.child,
+        task.child_waits,
+    )
+
+
+def _start(draft: Draft, task: Task, lane: str | None, lease: Lease | None) -> AttemptStarted:
+    run = draft.run
+    same_kind = run.of_kind(task.kind) if task.shares_directory else []
+    sharing = [each for each in same_kind if each.shares_directory] or [task]
+    number = 1 + sum(len(each.attempts) for each in sharing)
+    taken = {each.attempts[-1].slot for each in run.running()}
+    slot, thread = next(n for n in count() if n not in taken), None
+    # A thread is full of its worktree's paths, so it can go on only there.
+    last = interrupted(task)
+    if last and last.ending and last.lane == lane and last.slot not in taken:
+        slot, thread = last.slot, last.ending.thread_id
+    child = _child(draft, task) if task.kind == "child" else None
+    return AttemptStarted(task.id, number, slot, lane, thread, lease, child)
+
+
+def _child(draft: Draft, task: Task) -> str:
+    """Its name is committed before it is made, so no crash can make two."""
+    if task.endings and task.endings[-1].kind == "stopped" and task.attempts[-1].child:
+        return task.attempts[-1].child
+    parent = crc32(draft.run.run_id.encode())
+    return run_name(draft.now, task.name, parent + draft.run.attempt_count)

@@ -1,0 +1,131 @@
+"""Going through a user's workflow.
+
+A visit covers a stage and all that depend on it, and a join looks only at that visit's tasks. So
+going back makes them all anew, and no join can mix two rounds.
+"""
+
+from collections.abc import Iterator
+
+from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.model.settings import SANDBOXES, narrower
+from kanban.core.model.workflow import COMPLETE, VERDICTS, Stage, Workflow
+from kanban.core.text import headline
+from kanban.core.workflow import gates
+from kanban.core.workflow.protocol import DONE, FAILED, Step, Visit
+
+
+class Stages:
+    def __init__(self, run: Run, workflow: Workflow) -> None:
+        self.run, self.workflow = run, workflow
+
+    def visit(self, stage: str, causes: list[Task]) -> Visit:
+        run, counts = self.run, gates.counts_after(self.run, causes)
+        group = [each.id for each in self.workflow.group(stage)]
+        counts |= {name: counts.get(name, 0) + 1 for name in group}
+        done = {t.stage for t in run.tasks.values() if t.round == run.round and t.kind != "gate"}
+        return Visit(stage, run.round + (not done.isdisjoint(group)), counts=counts)
+
+    def unfold(self) -> list[TaskSpec]:
+        return self._walk()[1]
+
+    def outcome(self) -> Step:
+        outcomes = self._walk()[0]
+        causes = self.run.current_tasks() or [self.run.tasks[each] for each in self.run.led_by]
+        reached = [(s, outcomes[s.id]) for s in self.workflow.stages if s.id in outcomes]
+        # A failure's own route comes first, and then doing it all again. No other gets past one.
+        failures = [(stage, outcome) for stage, outcome in reached if stage.is_bad(outcome)]
+        again = [(s, outcome) for s, outcome in reached if s.route(outcome) == self.run.stage]
+        is_unrouted = any(not stage.route(outcome) for stage, outcome in failures)
+        candidates = again if is_unrouted else [*failures, *again, *reached]
+        for stage, outcome in candidates:
+            if target := stage.route(outcome):
+                return Step(outcome, target, causes, self.workflow.gates_after(stage.id, outcome))
+        if failures:
+            return Step("failed", FAILED, causes)
+        last = self.workflow.group(self.run.stage or "")[-1]
+        target, outcome = DONE if last.result == "completed" else FAILED, outcomes[last.id]
+        return Step(outcome, target, causes, self.workflow.gates_after(last.id, outcome))
+
+    def before(self, step: Step) -> Visit | None:
+        specs = list(self._owed_proof()) if step.target == DONE and not step.gates else []
+        if not specs and (gate := gates.before(self.run, self.workflow, step)):
+            specs = [gate]
+        for spec in specs:
+            spec.depends_on = tuple(task.id for task in step.causes)
+        return Visit(self.run.stage or "", self.run.round, specs) if specs else None
+
+    def _walk(self) -> tuple[dict[str, str], list[TaskSpec]]:
+        """The outcome of each stage of the visit that has one, and the tasks that are due."""
+        run, outcomes, due = self.run, dict[str, str](), list[TaskSpec]()
+        onward: dict[str, tuple[str, ...]] = {}  # the stages that let their dependants start
+        for stage in self.workflow.group(run.stage or ""):
+            if not all(needed in onward for needed in stage.depends_on):
+                continue
+            needs = (task_id for needed in stage.depends_on for task_id in onward[needed])
+            causes = tuple(dict.fromkeys(needs)) if stage.depends_on else run.led_by
+            tasks = [task for task in run.current_tasks() if task.stage == stage.id]
+            if missing := self._missing(stage, tasks, causes):
+                due += missing
+            elif all(task.result for task in tasks):
+                outcome = outcomes[stage.id] = _outcome(stage, tasks)
+                if not (stage.route(outcome) or stage.is_bad(outcome)):
+                    onward[stage.id] = tuple(task.id for task in tasks) or causes
+        return outcomes, due
+
+    def _missing(self, stage: Stage, tasks: list[Task], causes: tuple[str, ...]) -> list[TaskSpec]:
+        is_stack = stage.kind == "children" and not stage.parallel
+        if tasks and not (is_stack and tasks[-1].outcome == COMPLETE):
+            return []
+        specs = list(self._specs(stage))[len(tasks) :][: 1 if is_stack else None]
+        for spec in specs:
+            spec.depends_on = (tasks[-1].id,) if tasks else causes
+        return specs
+
+    def _specs(self, stage: Stage) -> Iterator[TaskSpec]:
+        run, name = self.run, stage.name or stage.id
+        if stage.role:
+            widest = run.team.sandbox_of(stage.role, run.settings)
+            judges = [each for each in self.workflow.stages if each.kind == "judge"]
+            yield TaskSpec(
+                stage.id,
+                "judge" if stage.kind == "judge" else "work",
+                name,
+                stage.id,
+                role=stage.role,
+                lanes=tuple(n for n in stage.providers if n in run.team.roles[stage.role].lanes),
+                sandbox=narrower(stage.sandbox or SANDBOXES[-1], widest),
+                expected_artifacts=stage.expected_artifacts,
+                is_one_of_several=stage.kind == "judge" and len(judges) > 1,
+            )
+        elif stage.run:
+            yield TaskSpec(stage.id, "check", name, stage.id, commands=stage.run)
+        elif stage.verify:
+            for command in run.settings.verify:
+                yield TaskSpec(stage.id, "check", headline(command), stage.id, commands=(command,))
+        elif stage.workflow:
+            givers = (t.result for t in reversed(run.tasks.values()) if t.stage == stage.units_from)
+            units = next((result.units for result in givers if result), stage.units)
+            for unit in units or [""]:
+                yield TaskSpec(stage.id, "child", headline(unit) or name, stage.id, note=unit)
+
+    def _owed_proof(self) -> Iterator[TaskSpec]:
+        """The run's checks, then its judges, if they have not seen the commit that it ends on."""
+        run, flow = self.run, self.workflow
+        on_tip = [task for task in run.proofs() if run.is_about_tip(task)]
+        passed = {task.commands for task in on_tip if task.outcome == "passed"}
+        if passed.issuperset((command,) for command in run.settings.verify):
+            outdated = {judge.stage for judge in run.judges() if not run.is_about_tip(judge)}
+            owed = [stage for stage in flow.stages if stage.id in outdated]
+        else:
+            owed = [next((s for s in flow.stages if s.verify), Stage("verify", verify=True))]
+        for stage in owed:
+            for spec in self._specs(stage):
+                spec.routes = {outcome: stage.route(outcome) or FAILED for outcome in VERDICTS}
+                spec.routes["passed"] = DONE
+                yield spec
+
+
+def _outcome(stage: Stage, tasks: list[Task]) -> str:
+    """A bad one comes first, and then an unusual one. A stage with no tasks passes."""
+    outcomes, usual = (task.outcome for task in tasks), stage.options[0]
+    return max(outcomes, key=lambda each: (stage.is_bad(each), each != usual), default=usual)

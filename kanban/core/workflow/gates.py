@@ -1,0 +1,110 @@
+"""The gates of a user's workflow: which one is due, and when an approval still counts."""
+
+from datetime import datetime, timedelta
+
+from kanban.core.model.events import Draft, GatePolled, TaskCompleted
+from kanban.core.model.run import Poll, Result, Run, Task, TaskSpec
+from kanban.core.model.workflow import Gate, Workflow
+from kanban.core.text import count
+from kanban.core.workflow.protocol import DONE, ENDINGS, FAILED, GOOD, Step
+
+LONGEST_INTERVAL = 10  # times the gate's own
+# No adapter's own word may be one of these: it would pass for a person's, or for no decision.
+RESERVED = ("rejected", "revised", "pending", "error", "mismatch")
+
+
+def before(run: Run, workflow: Workflow, step: Step) -> TaskSpec | None:
+    if step.gates and (gate := workflow.gate(step.gates[0])):
+        spec = _declared(gate, step.target)
+        spec.then = step.gates[1:]
+        return spec
+    if step.target == DONE and (outdated := _outdated(run)):
+        spec = _declared(outdated, DONE)
+        spec.causes, spec.note = ("stale",), f"It has not passed the work as it now is. {spec.note}"
+        return spec
+    if step.target in ENDINGS:
+        return None
+
+    def ask(task_id: str, name: str, cause: str, question: str) -> TaskSpec:
+        routes = {"approved": step.target, "rejected": FAILED}
+        return TaskSpec(
+            task_id, "gate", name, step.target, note=question, causes=(cause,), routes=routes
+        )
+
+    group, counts = workflow.group(step.target), counts_after(run, step.causes)
+    usual = max(run.settings.max_rounds + 1, *(each.max_visits or 0 for each in workflow.stages))
+    if not _passed(step.causes, "visits"):
+        for stage in group:
+            if (visits := counts.get(stage.id, 0)) >= (stage.max_visits or usual):
+                question = f"The stage {stage.id} has had its {count(visits, 'visit')}, and is due."
+                return ask("escalation", "Decide how to go on", "visits", question)
+    if group[0].dispatch == "manual" and _passed(step.causes, "dispatch") != step.target:
+        question = f"The stage {step.target} starts when you say so."
+        return ask("dispatch", "Start the stage", "dispatch", question)
+    return None
+
+
+def counts_after(run: Run, causes: list[Task]) -> dict[str, int]:
+    """A person who sends the work back renews the bounds. One who allows it grants one round."""
+    if any(task.kind == "gate" and task.outcome in ("rejected", "revised") for task in causes):
+        return {}
+    granted = 1 if _passed(causes, "visits") else 0
+    return {stage: visits - granted for stage, visits in run.visits.items()}
+
+
+def is_stale(run: Run, gate: Task) -> bool:
+    """Whether it let through another commit than the run's, and was more than a checkpoint."""
+    declared = run.declared_gate(gate)
+    has_passed = declared and not declared.checkpoint and gate.outcome in GOOD
+    return bool(has_passed and not run.is_about_tip(gate))
+
+
+def next_poll(run: Run) -> datetime | None:
+    if not (gate := run.external_gate()) or run.stopped or run.archived or run.hold:
+        return None
+    return gate.poll.next_at if gate.poll else run.stage_entered_at
+
+
+def observe(draft: Draft, gate: Task, result: Result) -> None:
+    """An adapter's answer. Only a verdict on the run's own commit decides the gate."""
+    run, state, detail = draft.run, result.outcome, result.summary
+    if state != "error" and result.commit != run.tip and (result.commit or state != "pending"):
+        theirs, ours = (result.commit or "no commit")[:10], (run.tip or "")[:10]
+        state, detail = "mismatch", f"Its answer is about {theirs}, and the run is at {ours}."
+        detail += f" {result.summary}" if result.outcome == "pending" else ""
+    if state not in ("pending", "error", "mismatch"):
+        draft.emit(TaskCompleted(gate.id, result))
+        return
+    declared, last = run.declared_gate(gate), gate.poll
+    assert declared
+    repeats = last.repeats + 1 if last and last.state == state else 0
+    seconds = declared.interval_seconds * min(1.5 ** min(repeats, 10), LONGEST_INTERVAL)
+    next_at = draft.now + timedelta(seconds=seconds)
+    draft.emit(GatePolled(gate.id, Poll(state, detail, draft.now, next_at, repeats)))
+
+
+def _declared(gate: Gate, target: str) -> TaskSpec:
+    back = gate.on.get("failed") or gate.on.get("rejected") or FAILED
+    routes = {"rejected": back, "failed": back, **gate.on, "approved": target, "passed": target}
+    whom = f"the adapter {gate.adapter}" if gate.adapter else "your approval"
+    question = gate.prompt or f"The gate {gate.id} waits for {whom}."
+    return TaskSpec(gate.id, "gate", gate.name or gate.id, gate.id, note=question, routes=routes)
+
+
+def _passed(causes: list[Task], cause: str) -> str | None:
+    """The stage that such a gate was approved for."""
+    approved = (t.stage for t in reversed(causes) if cause in t.causes and t.outcome == "approved")
+    return next(approved, None)
+
+
+def _outdated(run: Run) -> Gate | None:
+    """One that the run has met, and that has not passed its tip.
+
+    Each adapter speaks for itself. Of people's decisions, the last stands for those before.
+    """
+    latest: dict[str, tuple[Gate, Task]] = {}
+    for task in run.of_kind("gate"):
+        if (gate := run.declared_gate(task)) and not gate.checkpoint:
+            latest[gate.id if gate.adapter else ""] = gate, task
+    in_turn = sorted(latest.values(), key=lambda each: not each[0].adapter)
+    return next((gate for gate, t in in_turn if t.outcome not in GOOD or is_stale(run, t)), None)

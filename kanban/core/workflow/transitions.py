@@ -1,0 +1,76 @@
+"""Moving a run from stage to stage, by the built-in workflow or by the user's."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from kanban.core.model.events import Draft, PlanReplaced, StageEntered, TasksAdded, WorkflowEnded
+from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.text import unique_name
+from kanban.core.workflow.builtin import Pipeline
+from kanban.core.workflow.custom import Stages
+from kanban.core.workflow.protocol import ENDINGS, GOOD, Flow, Step, Visit
+
+if TYPE_CHECKING:
+    from kanban.core.parsing.plans import Plan
+
+
+def follow(draft: Draft) -> None:
+    """Add the tasks that can be added, and leave each stage whose tasks are all completed."""
+    run, flow = draft.run, _flow(draft.run)
+    while run.stage:
+        if specs := [] if run.is_between_stages() else flow.unfold():
+            draft.emit(TasksAdded(named(run, specs, run.round), are_current=True))
+        if run.requests or any(task.status != "completed" for task in run.current_tasks()):
+            return
+        take(draft, _decided(run) if run.is_between_stages() else flow.outcome())
+
+
+def take(draft: Draft, step: Step) -> None:
+    if visit := _flow(draft.run).before(step):
+        _visit(draft, visit, step.causes)
+    elif step.target in ENDINGS:
+        draft.emit(WorkflowEnded(ENDINGS[step.target] or step.outcome))
+    else:
+        enter(draft, step.target, step.causes)
+
+
+def enter(draft: Draft, stage: str, causes: list[Task], note: str = "") -> None:
+    """Start a visit to `stage`, with fresh tasks. `note` is what a person asks of them."""
+    visit = _flow(draft.run).visit(stage, causes)
+    for spec in visit.specs:
+        spec.note = note or spec.note
+    _visit(draft, visit, causes)
+
+
+def adopt_plan(draft: Draft, plan: "Plan") -> None:
+    specs = plan.specs(draft.run.settings, draft.run.team)
+    draft.emit(PlanReplaced(plan.batches, plan.judge_required))
+    draft.emit(TasksAdded(specs))
+
+
+def named(run: Run, specs: Sequence[TaskSpec], round: int) -> tuple[TaskSpec, ...]:
+    taken = {task_id.casefold() for task_id in run.tasks}
+    for spec in specs:
+        spec.id, spec.round = unique_name(spec.id, taken), round
+    return tuple(specs)
+
+
+def _flow(run: Run) -> Flow:
+    return Stages(run, run.workflow) if run.workflow else Pipeline(run)
+
+
+def _visit(draft: Draft, visit: Visit, causes: list[Task]) -> None:
+    if specs := named(draft.run, visit.specs, visit.round):
+        draft.emit(TasksAdded(specs))
+    task_ids = (*visit.planned, *(spec.id for spec in specs))
+    led_by = tuple(task.id for task in causes)
+    draft.emit(StageEntered(visit.stage, visit.round, task_ids, led_by, visit.counts))
+
+
+def _decided(run: Run) -> Step:
+    """Tasks between two stages carry their own routes. One that is not good outweighs the rest."""
+    tasks = run.current_tasks()
+    task = max(tasks, key=lambda each: each.outcome not in GOOD)
+    target = task.routes.get(task.outcome) or task.routes["failed"]
+    causes = [*(run.tasks[cause] for cause in run.led_by), *tasks]
+    return Step(task.outcome, target, causes, task.then if task.outcome in GOOD else ())

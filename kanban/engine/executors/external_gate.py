@@ -1,0 +1,114 @@
+"""Asking the adapter of an external gate. It runs under no lock of the run's."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from kanban.config import adapters
+from kanban.core.errors import KanbanError
+from kanban.core.model.run import Result, Run, Task
+from kanban.core.parsing import replies
+from kanban.core.text import clip, duration, storable
+from kanban.core.workflow import gates
+from kanban.engine import transactions
+from kanban.runners import attempt_spec
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import files, locks
+
+REQUEST = "request.json"
+ANSWER = "answer.json"
+MAX_ANSWER = 2**20
+
+
+def ask_if_due(directory: RunDir, run: Run) -> bool:
+    if not _is_due(run) or not (gate := run.external_gate()):
+        return False
+    (home := directory.home(gate)).mkdir(parents=True, exist_ok=True)
+    with locks.locked(home):
+        if not _is_due(journal.load(directory, run)) or run.external_gate() is not gate:
+            return True
+        try:
+            result = _ask(run, gate, home)
+        except (KanbanError, OSError) as error:
+            result = Result("error", clip(storable(str(error)), 1000))
+        with transactions.turn(directory) as draft:
+            still_open = draft.run.external_gate()
+            if still_open and still_open.id == gate.id and not draft.run.stopped:
+                gates.observe(draft, still_open, result)
+    return True
+
+
+def end_adapter(home: Path) -> None:
+    """With all that it started, even if the supervisor that asked it is gone."""
+    import psutil
+
+    from kanban.runners import process_tree
+
+    for process in process_tree.strays(str(home), None):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _is_due(run: Run) -> bool:
+    due = gates.next_poll(run)
+    return due is not None and due <= journal.now()
+
+
+def _ask(run: Run, gate: Task, home: Path) -> Result:
+    declared = run.declared_gate(gate)
+    assert declared and declared.adapter and run.workflow and run.source
+    name = declared.adapter
+    adapter = adapters.load(name)
+    request = {
+        "version": 1,
+        "runId": run.run_id,
+        "gate": declared.id,
+        "workspace": run.workspace_path,
+        "branch": run.branch,
+        "baseCommit": run.source.base,
+        "commit": run.tip,
+        "includesUncommitted": run.source.was_dirty,
+        "params": run.workflow.params,
+        "input": declared.input,
+    }
+    files.write_json(home / REQUEST, request)
+    env = os.environ | {"KANBAN_RUN_ID": run.run_id, attempt_spec.MARK: str(home)}
+    env.pop("KANBAN_TOKEN", None)
+    end_adapter(home)
+    with (
+        open(home / REQUEST, "rb") as stdin,
+        open(home / ANSWER, "wb") as stdout,
+        open(home / attempt_spec.STDERR, "wb") as stderr,
+        subprocess.Popen(
+            [adapter.executable, *adapter.args],
+            cwd=run.workspace_path,
+            env=env,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        ) as process,
+    ):
+        try:
+            code = process.wait(adapter.timeout_seconds)
+        except subprocess.TimeoutExpired:
+            limit = duration(adapter.timeout_seconds)
+            return Result("error", f"The adapter {name} reached its time limit of {limit}.")
+        finally:
+            end_adapter(home)
+            process.kill()
+    if code:
+        said = " ".join(files.tail(home / attempt_spec.STDERR, 600).split())
+        return Result(
+            "error", storable(f"The adapter {name} exited with code {code}. {said}").strip()
+        )
+    signal = replies.read_signal(files.head(home / ANSWER, MAX_ANSWER))
+    # Its own word for a failure counts only where the gate routes it.
+    is_routed = signal.outcome in declared.on and signal.outcome not in gates.RESERVED
+    outcome = signal.outcome if signal.status == "failed" and is_routed else signal.status
+    findings = replies.clipped(signal.findings)
+    return Result(
+        outcome, clip(signal.summary, 1000), signal.commit, findings=findings, by=f"adapter {name}"
+    )

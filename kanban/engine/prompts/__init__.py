@@ -1,0 +1,1 @@
+"""What agents are told, and the shapes that they answer in."""

@@ -1,0 +1,71 @@
+"""The shapes that agents are asked to answer in. Their answers are checked all the same.
+
+Strict mode wants every property required and no others allowed, so these are narrower than what
+`core.plan` and `core.replies` accept.
+"""
+
+from typing import Any
+
+from kanban.core.model.run import Run, Task
+from kanban.core.model.workflow import VERDICTS
+
+Schema = dict[str, Any]
+
+
+def _object(**properties: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _list(item: Schema) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def _one_of(*words: str) -> Schema:
+    return {"type": "string", "enum": list(words)}
+
+
+_TEXT = {"type": "string"}
+_FINDING = _object(
+    severity=_one_of("critical", "major", "minor"),
+    file=_TEXT,
+    line={"type": ["integer", "null"]},
+    issue=_TEXT,
+)
+
+_FIXED: dict[str, Schema] = {
+    "work": _object(outcome=_one_of("done", "blocked"), summary=_TEXT, followUps=_list(_TEXT)),
+    "judge": _object(
+        verdict=_one_of(*VERDICTS),
+        summary=_TEXT,
+        findings=_list(_FINDING),
+        missingArtifacts=_list(_TEXT),
+        scopeViolations=_list(_TEXT),
+        residualRisk=_list(_TEXT),
+        recommendedNextActions=_list(_TEXT),
+    ),
+}
+
+
+def for_task(run: Run, task: Task) -> Schema:
+    if task.kind == "permit":
+        return _object(outcome=_one_of(*run.outcomes_of(task)), summary=_TEXT)
+    if run.workflow and task.kind == "work":
+        units = {"units": _list(_TEXT)} if run.workflow.gives_units(task.stage) else {}
+        outcome = _one_of(*run.outcomes_of(task))
+        return _object(outcome=outcome, summary=_TEXT, findings=_list(_FINDING), **units)
+    planned = _object(
+        id=_TEXT,
+        name=_TEXT,
+        prompt=_TEXT,
+        role=_one_of(*run.team.worker_roles()),
+        dependsOn=_list(_TEXT),
+        optionalDependsOn=_list(_TEXT),
+        sandbox={"type": ["string", "null"], "enum": ["read-only", None]},
+        expectedArtifacts=_list(_TEXT),
+    )
+    return _FIXED.get(task.kind) or _object(summary=_TEXT, tasks=_list(planned))

@@ -1,0 +1,1 @@
+"""Turning what an attempt did into its ending, and landing its edits."""

@@ -1,0 +1,256 @@
+"""Holding what a keeper saw against the task's contract."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from kanban.agents import AGENTS
+from kanban.agents.protocol import Digest
+from kanban.core import lifecycle, status
+from kanban.core.errors import BadInput, KanbanError
+from kanban.core.model.events import BranchMoved, Draft
+from kanban.core.model.run import Ending, EndKind, Finding, Result, Run, Task, Usage
+from kanban.core.model.settings import MAX_NOTE
+from kanban.core.model.workflow import COMPLETE, MAX_UNITS
+from kanban.core.parsing import plans, replies
+from kanban.core.scheduling.admission import Admission
+from kanban.core.text import clip, listing, storable
+from kanban.core.workflow import transitions
+from kanban.core.workflow.escalation import CHECK
+from kanban.engine.results import failures, landing
+from kanban.runners.attempt_spec import Exit, Observation
+from kanban.store import journal, run_files
+from kanban.store.layout import RunDir
+from kanban.system import files
+from kanban.workspace.git import GitError
+
+MAX_FOLLOW_UPS = 20
+
+Done = TypeVar("Done")
+
+
+@dataclass
+class Settlement:
+    task_id: str
+    ending: Ending
+    result: Result | None = None
+    moved: BranchMoved | None = None
+    plan: plans.Plan | None = None
+
+    def record(self, draft: Draft, admission: Admission) -> None:
+        attempt = draft.run.tasks[self.task_id].attempts[-1]
+        backoff = draft.run.team.lanes[attempt.lane].backoff_minutes if attempt.lane else ()
+        admission.observe(attempt, self.ending, draft.now, backoff)
+        if self.moved:
+            draft.emit(self.moved)
+        if self.plan:
+            transitions.adopt_plan(draft, self.plan)
+        lifecycle.end_attempt(draft, self.task_id, self.ending, self.result)
+
+    def fail(self, kind: EndKind, reason: str) -> None:
+        self.ending.kind, self.ending.reason = kind, clip(storable(reason), 2000)
+
+
+def settle(directory: RunDir, run: Run, task: Task, seen: Observation) -> Settlement:
+    """Safe to repeat until it is recorded. Git's failure holds up this task, and never the run."""
+    digest, exit, edits = seen.digest or Digest(), seen.exit or Exit(None), seen.edits
+    ending = Ending(
+        "ok", "", exit.code, exit.seconds, digest.thread_id, _own_usage(run, task, digest.usage)
+    )
+    ending.was_resolving, ending.may_be_damaged = seen.was_resolving, seen.may_be_damaged
+    ending.left = edits.tree if edits and not task.commands else None
+    settlement = Settlement(task.id, ending)
+    try:
+        if trouble := failures.of(directory, run, task, seen):
+            settlement.fail(trouble.kind, failures.masked(trouble.reason, run, task))
+            ending.cause = trouble.cause
+            ending.provider_error = digest.provider_error if trouble.kind == "provider" else None
+        else:
+            _twice(_CONTRACTS[task.kind], settlement, directory, run, task, seen)
+    except BadInput as error:
+        settlement.fail("invalid", error.message)
+    except KanbanError as error:
+        settlement.fail("unlanded", f"Its work could not be landed: {error.message}")
+    has_landed = settlement.result is not None and _may_land(task)
+    if edits and (edits.own_commit or not has_landed):
+        try:
+            ending.edits = _twice(landing.set_aside, directory, run, task, edits, has_landed)
+        except KanbanError as error:
+            ending.reason += f" Its edits are at most in the git tree {edits.tree}: {error.message}"
+            ending.kind = "failed" if ending.kind == "unlanded" else ending.kind
+    return settlement
+
+
+def read_answer(run: Run, task: Task, text: str) -> None:
+    """Raises if the answer would make the attempt invalid."""
+    if task.kind == "plan":
+        _read_plan(run, task, text)
+    elif task.kind == "work":
+        _read_report(run, task, text)
+    else:
+        replies.read_verdict(text)
+
+
+def _read_plan(run: Run, task: Task, text: str) -> plans.Plan:
+    made = plans.from_planner(text)
+    made.specs(run.settings, run.team)  # refuses an unknown role
+    return made
+
+
+def _read_report(run: Run, task: Task, text: str) -> replies.Report:
+    report = replies.read_report(text, run.outcomes_of(task))
+    stage = run.stage_of(task)
+    if not (run.workflow and run.workflow.gives_units(task.stage)):
+        report.units = []
+    elif len(report.units) > MAX_UNITS or any(len(unit) > MAX_NOTE for unit in report.units):
+        limit = f"{MAX_UNITS} `units`, of {MAX_NOTE:,} characters each"
+        raise BadInput("invalid_report", f"The report cannot be used: the limit is {limit}.")
+    report.follow_ups = [] if stage else report.follow_ups
+    return report
+
+
+def _may_land(task: Task) -> bool:
+    """No sandbox holds a pull worker to a read-only task, so this does."""
+    return task.sandbox != "read-only" or not task.attempts[-1].lease
+
+
+def _own_usage(run: Run, task: Task, usage: Usage) -> Usage:
+    """What this attempt added to its thread, at the lane's prices if it has any."""
+    attempt, usage = task.attempts[-1], replace(usage)
+    if not (attempt.lane and attempt.agent):
+        return usage
+    earlier = [e.usage for e in task.endings if attempt.resumes and e.thread_id == attempt.resumes]
+    before = sum(earlier, Usage())
+    for name in AGENTS[attempt.agent].cumulative:
+        if total := getattr(usage, name):
+            setattr(usage, name, max(total - (getattr(before, name) or 0), 0))
+    if usage.tokens and (prices := run.team.lanes[attempt.lane].prices):
+        cached = prices.input if prices.cached_input is None else prices.cached_input
+        fresh = usage.input_tokens - usage.cached_input_tokens
+        cost = fresh * prices.input + usage.cached_input_tokens * cached
+        usage.cost = (cost + usage.output_tokens * prices.output) / 1e6
+    return usage
+
+
+def _twice(act: Callable[..., Done], *arguments: object) -> Done:
+    """A git that was killed is no reason to give up."""
+    with suppress(GitError):
+        return act(*arguments)
+    return act(*arguments)
+
+
+def _plan(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
+) -> None:
+    made = settlement.plan = _read_plan(run, task, run_files.answer(directory, task))
+    files.write_json(directory.plan, made)
+    settlement.result = Result("planned", clip(made.summary, 1000))
+
+
+def _work(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
+) -> None:
+    report, stage = _read_report(run, task, run_files.answer(directory, task)), run.stage_of(task)
+    if report.outcome == "blocked" and "blocked" not in run.choices_of(task):
+        return settlement.fail("blocked", report.summary or "It gave no reason")
+    if seen.missing:
+        return settlement.fail("unmet", f"Expected artifacts are missing: {listing(seen.missing)}")
+    if seen.failed:
+        return settlement.fail(
+            "unmet", failures.account(directory, run, task, seen.failed, with_output=True)
+        )
+
+    landed: landing.Landed | landing.Conflicted = landing.Landed(
+        landing.result_of(run, report.summary, None)
+    )
+    if seen.edits and _may_land(task):
+        landed = landing.land(directory, run, task, seen.edits, report.summary)
+    if isinstance(landed, landing.Conflicted):
+        settlement.fail("unresolved" if landed.has_markers else "conflict", landed.reason)
+        settlement.ending.conflicts = tuple(landed.paths[:50])
+    else:
+        if task.sandbox == "read-only":  # it could not write to its outputs itself
+            files.write(directory.outputs(task) / "report.md", f"{report.summary}\n")
+        follow_ups = tuple(clip(text, 4000) for text in report.follow_ups[:MAX_FOLLOW_UPS])
+        settlement.result = replace(landed.result, outcome=report.outcome, follow_ups=follow_ups)
+        if stage:
+            settlement.result.findings = replies.clipped(report.findings)
+            settlement.result.units = tuple(report.units)
+        settlement.moved = landed.moved
+    return None
+
+
+def _check(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
+) -> None:
+    commit = task.attempts[-1].start
+    if not (failed := seen.failed):
+        settlement.result = Result("passed", "", commit)
+        return
+    output = files.tail(directory.home(task) / failed.log, 1000)
+    finding = Finding(storable(output), CHECK, clip(failed.command, 200))
+    account = failures.account(directory, run, task, failed, with_output=False)
+    settlement.result = Result("failed", f"{account}.", commit, findings=(finding,))
+
+
+def _judge(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
+) -> None:
+    verdict = replies.read_verdict(run_files.answer(directory, task))
+    files.write_json(directory.home(task) / run_files.VERDICT, verdict)
+    findings = verdict.all_findings() or [Finding(verdict.summary)] * (verdict.verdict != "passed")
+    summary, commit = clip(verdict.summary, 1000), task.attempts[-1].start
+    settlement.result = Result(verdict.verdict, summary, commit, findings=replies.clipped(findings))
+
+
+def _child(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
+) -> None:
+    """Only a child that ended well lands its work. Another's stays on its own branch."""
+    child, stage = journal.load(directory.beside(task.attempts[-1].child or "")), run.stage_of(task)
+    assert stage
+    last = next(
+        (
+            each.result
+            for each in reversed(child.tasks.values())
+            if each.result and each.result.summary
+        ),
+        None,
+    )
+    summary = f"Its run {child.run_id} is {child.status}. {last.summary if last else ''}".strip()
+    landed: landing.Landed | landing.Conflicted = landing.Landed(
+        landing.result_of(run, summary, None)
+    )
+    if (has_succeeded := status.succeeded(child)) and child.source and child.tip:
+        landed = landing.land_commit(directory, run, task, child.source.base, child.tip, summary)
+    if isinstance(landed, landing.Conflicted):
+        return settlement.fail("conflict", landed.reason)
+    end = child.workflow.group(child.last_stage or "")[-1] if child.workflow else None
+    is_as_declared = end and has_succeeded == (end.result == "completed") and not end.on
+    word = end.id if end and is_as_declared and end.id in stage.on else None
+    findings = last.findings if last and not has_succeeded else ()
+    word = word or (COMPLETE if has_succeeded else "failed")
+    settlement.result = replace(landed.result, outcome=word, findings=findings)
+    settlement.moved = landed.moved
+    return None
+
+
+def _permit(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
+) -> None:
+    report = replies.read_report(run_files.answer(directory, task), run.outcomes_of(task))
+    word = {"allow": "approved", "reject": "rejected"}.get(report.outcome, report.outcome)
+    settlement.result = Result(word, clip(report.summary, 1000), by=f"role {task.role}")
+
+
+_CONTRACTS = {
+    "plan": _plan,
+    "work": _work,
+    "check": _check,
+    "judge": _judge,
+    "child": _child,
+    "permit": _permit,
+}

@@ -1,0 +1,129 @@
+"""The engine's views, cut down to what fits a model's context."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from kanban.core.model.run import Finding, Record
+from kanban.core.text import clip
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.views import report, run_view
+
+MOST_ROWS = 25
+MOST_TEXT = 20_000
+_URGENCY = {"failed": 0, "unknown": 0, "running": 1, "pending": 2}
+
+
+class RunBrief(Record):
+    run_id: str
+    label: str
+    status: str
+    verdict: str | None
+    passed: bool
+    busy: bool
+    needs_person: bool
+    reason: str
+    stage: str | None
+    completed: int
+    total: int
+    branch: str | None
+
+
+class TaskBrief(Record, omit_defaults=True):
+    id: str
+    status: str
+    name: str
+    outcome: str | None = None
+    detail: str = ""
+
+
+class Status(RunBrief):
+    next: list[run_view.Next]
+    tasks: list[TaskBrief]
+    tasks_left_out: int
+
+
+class Check(Record):
+    command: str
+    outcome: str
+    output: str
+
+
+class Result(RunBrief):
+    summary: str
+    findings: list[Finding]
+    checks: list[Check]
+    tested: bool
+    flags: list[str]
+    changed_files: list[str]
+    changed_file_count: int
+    tokens: int
+    publish: list[str]
+
+
+class Page(Record):
+    text: str
+    next_offset: int | None  # to ask for the rest
+
+
+def brief(run: run_view.RunSummary) -> RunBrief:
+    fields = {name: getattr(run, name) for name in RunBrief.__struct_fields__}
+    return replace(RunBrief(**fields), reason=clip(run.reason, 1500))
+
+
+def status(directory: RunDir) -> Status:
+    view = run_view.view(directory)
+    tasks = [*view.steps, *view.tasks]
+    urgent = sorted(tasks, key=lambda task: (_URGENCY.get(task.status, 3), -task.position))
+    shown = [
+        TaskBrief(t.id, t.status, t.name, t.outcome, clip(t.reason or t.summary, 200))
+        for t in sorted(urgent[:MOST_ROWS], key=lambda task: task.position)
+    ]
+    head = brief(view)
+    if any(task.kind == "permit" and not task.outcome for task in tasks):
+        head.reason, shown = view.reason, shown[-5:]  # no one may approve what was cut off
+    return Status(
+        **asdict(head), next=view.next, tasks=shown, tasks_left_out=len(tasks) - len(shown)
+    )
+
+
+def result(directory: RunDir) -> Result:
+    run = journal.load(directory)
+    view, found = run_view.view(directory, run), report.report(directory, run)
+    verdict, changes = found.verdict, found.changes or []
+    last = next((task.summary for task in reversed(view.tasks) if task.summary), "")
+    findings = (
+        verdict.all_findings() if verdict else [f for t in view.tasks[-1:] for f in t.findings]
+    )
+    notes = [flag.message for flag in found.flags] + (verdict.residual_risk if verdict else [])
+    return Result(
+        **asdict(brief(view)),
+        summary=clip(verdict.summary if verdict else last, 2000),
+        findings=[
+            Finding(clip(f.issue, 300), clip(f.severity, 20), clip(f.file, 200), f.line)
+            for f in findings[:MOST_ROWS]
+        ],
+        checks=[
+            Check(clip(c.command, 200), c.outcome, c.output_tail[-800:] * (c.outcome != "passed"))
+            for c in found.checks[:10]
+        ],
+        tested=found.tested,
+        flags=[clip(note, 300) for note in notes[:MOST_ROWS]],
+        changed_files=[clip(each.path, 200) for each in changes[: 2 * MOST_ROWS]],
+        changed_file_count=len(changes),
+        tokens=view.tokens,
+        publish=found.publish,
+    )
+
+
+def page(lines: Iterable[Any], offset: int) -> Page:
+    """Whole lines, from the line `offset`."""
+    kept, size = [], 0
+    for number, line in enumerate(lines):
+        if number >= offset:
+            kept.append(clip(line.decode(errors="replace").removesuffix("\n"), 2000))
+            if (size := size + len(kept[-1]) + 1) > MOST_TEXT:
+                return Page("\n".join(kept[:-1]), number)
+    return Page("\n".join(kept), None)

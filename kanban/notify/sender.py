@@ -1,0 +1,108 @@
+"""The process that sends a run's latest notice. No run waits for it."""
+
+import hashlib
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from kanban.config import notifications, tables
+from kanban.core import status
+from kanban.core.errors import KanbanError
+from kanban.core.model.run import Notice, Record, Run
+from kanban.notify import targets
+from kanban.notify.message import Message, Undelivered
+from kanban.notify.targets import Target
+from kanban.store import journal, server_address
+from kanban.store.layout import RunDir
+from kanban.system import files, locks
+from kanban.views import run_view
+
+RETRY_SECONDS = (5, 60)
+
+
+class _Sent(Record):
+    number: int = 0
+    cards: dict[str, str] = {}
+
+
+def each_target(wanted: notifications.Notify) -> Iterator[tuple[str, Target | KanbanError]]:
+    """With the text that configures it. One that is wrong spoils no other."""
+    if wanted.command:
+        yield wanted.command, targets.Command(wanted.command)
+    for url in wanted.urls:
+        try:
+            yield url, targets.for_url(tables.expand(url, "[notify]"))
+        except KanbanError as error:
+            yield url, error
+
+
+def main(directory: RunDir, notice: Notice) -> None:
+    if not (wanted := notifications.wanted()):
+        return
+    senders = []
+    for text, target in each_target(wanted):
+        if isinstance(target, KanbanError):
+            _log(target.message)
+        elif target.keeps_card or notice.kind.replace("_", "-") in wanted.on:
+            record = directory.notices / hashlib.sha256(text.encode()).hexdigest()[:12]
+            message = _message(directory, journal.load(directory), notice, wanted)
+            senders.append(
+                threading.Thread(target=_deliver, args=(record, target, message, notice))
+            )
+            senders[-1].start()
+    for sender in senders:
+        sender.join()  # once the main thread has ended, Apprise can start none of its own
+
+
+def _deliver(record: Path, target: Target, message: Message, notice: Notice) -> None:
+    """Recorded before it is sent: after a kill, a message is rather lost than repeated."""
+    (lock := record.with_suffix(".lock")).touch()
+    for tries, delay in enumerate((0, *RETRY_SECONDS)):
+        time.sleep(delay)
+        with locks.locked(lock):
+            sent = files.read_json(record, _Sent) or _Sent()
+            if sent.number > notice.number or (sent.number == notice.number and not tries):
+                return None
+            sent.number = notice.number
+            files.write_json(record, sent)
+            try:
+                return target.send(message, sent.cards)
+            except Exception as error:  # whatever a library raises, it may quote the URL
+                is_ours = isinstance(error, Undelivered | TimeoutError)
+                _log(f"{target.name} was not told: {error if is_ours else type(error).__name__}")
+                if not isinstance(error, Undelivered):
+                    return None  # it may have arrived
+            finally:
+                with suppress(OSError):
+                    files.write_json(record, sent)
+    return None
+
+
+def _message(directory: RunDir, run: Run, notice: Notice, wanted: notifications.Notify) -> Message:
+    base = wanted.link or server_address.running_url(directory.path.parent)
+    return Message(
+        notice.kind,
+        f"{run.run_id}.{notice.number}",
+        run.run_id,
+        run.label,
+        run.status,
+        status.passed(run),
+        notice.text,
+        f"{base.partition('?')[0].rstrip('/')}/#/runs/{run.run_id}" if base else None,
+        run_view.command(directory, "result RUN" if notice.kind == "ended" else "status RUN"),
+        notice.at,
+    )
+
+
+def _log(text: str) -> None:
+    print(f"{journal.now():%Y-%m-%dT%H:%M:%SZ} {text}", file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":
+    with suppress(journal.LoadFailed, FileNotFoundError):  # the run has been removed
+        main(RunDir(Path(sys.argv[1])), msgspec.json.decode(sys.argv[2], type=Notice))

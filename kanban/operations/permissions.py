@@ -1,0 +1,45 @@
+"""Putting an agent's request for permission to its run, and waiting for the answer."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kanban.core import permissions
+from kanban.core.errors import KanbanError
+from kanban.core.text import storable
+from kanban.core.workflow.protocol import GOOD
+from kanban.operations import wait
+from kanban.runners import attempt_spec
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import locks, posix
+
+
+class Answer(NamedTuple):
+    is_allowed: bool
+    reason: str
+
+
+def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) -> Answer:
+    """Called from inside the attempt, so it starts no process: that would end with the attempt."""
+    try:
+        mark = directory.home(journal.load(directory).tasks[task_id]) / attempt_spec.ASKING
+        mark.touch()
+        # One request at a time, for as long as a person takes. The attempt's clocks stand still.
+        with locks.locked(mark, math.inf):
+            with journal.transaction(directory) as draft:
+                asked = permissions.ask(draft, task_id, storable(tool), _subject(given)).id
+            posix.ring(directory.doorbell)
+            while not (result := draft.run.tasks[asked].result):
+                draft.run = wait.wait(directory, is_over=lambda run: bool(run.tasks[asked].result))
+    except KanbanError as error:
+        return Answer(False, error.message)
+    return Answer(result.outcome in GOOD, result.summary or "The request was refused.")
+
+
+def _subject(given: Mapping[str, Any]) -> str:
+    """Whole, as all of it is allowed. The agent's own description of a command is left out."""
+    if isinstance(command := given.get("command"), str):
+        return storable(command)
+    return storable(json.dumps(given, ensure_ascii=False))

@@ -1,0 +1,1 @@
+"""What `submit` works out before a run exists."""

@@ -1,0 +1,139 @@
+"""Getting a workflow ready to run: its parameters, its team, its adapters and its children."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kanban.config import adapters, loader, teams, workflow_files
+from kanban.config.workflow_files import Found
+from kanban.core.errors import BadInput
+from kanban.core.model.settings import Settings
+from kanban.core.model.workflow import BUILT_IN, COMPLETE, MAX_DEPTH, Stage, Workflow
+from kanban.core.parsing import parameters, validation
+from kanban.core.text import listing, suggestion
+from kanban.store.run_files import Blueprint
+
+MAX_WORKFLOWS = 200  # in one tree
+
+
+@dataclass
+class Tree:
+    """A workflow as it is written, with those that its stages run. None is the built-in one."""
+
+    found: Found
+    workflow: Workflow
+    children: dict[str, "Tree | None"] = field(default_factory=dict)
+
+    def walk(self) -> Iterator["Tree"]:
+        yield self
+        for child in filter(None, self.children.values()):
+            yield from child.walk()
+
+
+def load(reference: str, workspace: Path | None) -> Tree:
+    return grown(workflow_files.find(reference, workspace), workspace)
+
+
+def grown(top: Found, workspace: Path | None, unsaved: Workflow | None = None) -> Tree:
+    budget = iter(range(MAX_WORKFLOWS))
+
+    def grow(found: Found, above: tuple[Path, ...]) -> Tree:
+        tree = Tree(found, unsaved if unsaved and not above else workflow_files.read(found.path))
+        for stage in (stage for stage in tree.workflow.stages if stage.workflow):
+            child = None
+            try:
+                if stage.workflow and stage.workflow.lower() != BUILT_IN:
+                    below = workflow_files.find(stage.workflow, workspace, found)
+                    if below.path in (*above, found.path):
+                        raise BadInput("", f"{stage.workflow} would run itself, without end")
+                    if len(above) >= MAX_DEPTH or next(budget, None) is None:
+                        limit = f"{MAX_DEPTH} deep, with {MAX_WORKFLOWS} workflows in all"
+                        raise BadInput("", f"children go at most {limit}")
+                    child = grow(below, (*above, found.path))
+                _check_child(stage, tree.workflow, child.workflow if child else None)
+            except BadInput as error:
+                if error.code == "invalid_workflow":
+                    raise
+                place = f"{validation.place(tree.workflow, stage)}.workflow"
+                raise validation.invalid(str(found.path), [f"{place}: {error.message}"]) from None
+            tree.children[stage.id] = child
+        return tree
+
+    return grow(top, ())
+
+
+def check_trusted(tree: Tree, vouches_for_files: bool) -> None:
+    doubted = ("project",) if vouches_for_files else ("project", "file")
+    for each in (each for each in tree.walk() if each.found.origin in doubted):
+        if pending := loader.untrusted(each.found.path, workflow_files.sensitive(each.workflow)):
+            raise BadInput(
+                "untrusted_workflow",
+                f"{each.found.path} sets {listing(sorted(pending))}, which you have not trusted as "
+                "it now stands: review it with `kanban trust`.",
+            )
+
+
+def to_be_trusted(workspace: Path) -> dict[Path, dict[str, Any]]:
+    """What each of the project's workflows sets. One that cannot be used needs no trust yet."""
+    trees: list[Tree] = []
+    for name in workflow_files.available(workspace):
+        with suppress(BadInput):
+            trees += load(name, workspace).walk()
+    own = (tree for tree in trees if tree.found.origin == "project")
+    return {tree.found.path: workflow_files.sensitive(tree.workflow) for tree in own}
+
+
+def draw_up(
+    tree: Tree | None,
+    params: Mapping[str, str],
+    workspace: Path,
+    settings: Settings,
+    use_workspace: bool,
+) -> tuple[Blueprint, list[teams.Staff]]:
+    """With the staff of each workflow in it. No program is looked for yet."""
+    flow = parameters.bind(tree.workflow, params) if tree else None
+    staff = teams.assemble(workspace, settings, use_workspace, workflow=flow)
+    blueprint, staffs = Blueprint(flow, staff.team), [staff]
+    for stage in flow.stages if flow else ():
+        stage.units = tuple(filter(None, stage.units))
+        if tree and flow and stage.workflow:
+            child = tree.children[stage.id]
+            wanted = child.workflow.params if child else {}
+            inherited = {name: value or "" for name, value in flow.params.items() if name in wanted}
+            given = inherited | stage.params
+            blueprint.children[stage.id], more = draw_up(
+                child, given, workspace, settings, use_workspace
+            )
+            staffs += more
+    return blueprint, staffs
+
+
+def check_adapters(blueprint: Blueprint, settings: Settings) -> None:
+    for gate in blueprint.workflow.gates if blueprint.workflow else ():
+        if gate.kind == "external":
+            adapters.load(gate.adapter or "")
+            if settings.in_place:
+                raise BadInput(
+                    "bad_setting", f"The gate {gate.id} needs a commit, and --in-place makes none."
+                )
+    for child in blueprint.children.values():
+        check_adapters(child, settings)
+
+
+def _check_child(stage: Stage, parent: Workflow, child: Workflow | None) -> None:
+    outcomes = [COMPLETE, "failed", *(each.id for each in (child.terminals() if child else ()))]
+    declared = child.params if child else {}
+    for what, names, known in (
+        ("outcome", stage.on, outcomes),
+        ("parameter", stage.params, declared),
+    ):
+        for name in names:
+            if name not in known:
+                raise BadInput(
+                    "", f"{stage.workflow} has no {what} {name!r}; {suggestion(name, known)}"
+                )
+    needed = [name for name, default in declared.items() if default is None]
+    if missing := [name for name in needed if name not in stage.params | parent.params]:
+        raise BadInput("", f"{stage.workflow} needs `params` for {listing(missing)}")

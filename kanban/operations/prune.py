@@ -1,0 +1,126 @@
+"""Removing old runs with their refs. The only thing in kanban that destroys work."""
+
+from contextlib import suppress
+
+from kanban.core import status
+from kanban.core.errors import KanbanError
+from kanban.core.model.run import Record, Run
+from kanban.engine import caller, transactions
+from kanban.runners import tmux
+from kanban.store import admission_file, journal, run_files
+from kanban.store.index import Index
+from kanban.store.layout import RunDir
+from kanban.system import files, locks
+from kanban.workspace import worktree
+
+
+class Candidate(Record):
+    run_id: str
+    label: str
+    status: str
+    refs: list[str]
+    spared: str | None  # why it stays
+
+
+class Pruned(Record):
+    removed: list[Candidate]
+    would_remove: list[Candidate]
+    spared: list[Candidate]
+
+
+def survey(index: Index, run_ids: list[str], older_than: float, force: bool) -> Pruned:
+    """The runs named or, with none, those that have not changed for `older_than` seconds."""
+    limit = journal.now().timestamp() - older_than
+    if run_ids:
+        chosen = list({found.id: found for found in map(index.find, run_ids)}.values())
+    else:
+        old = (index.directory(row.id) for row in index.all() if row.created < limit)
+        chosen = [directory for directory in old if _last_change(directory) < limit]
+    found = [_consider(directory, force) for directory in chosen]
+    return Pruned([], [c for c in found if not c.spared], [c for c in found if c.spared])
+
+
+def carry_out(index: Index, surveyed: Pruned, force: bool) -> Pruned:
+    caller.person()
+    found = [remove(index.directory(each.run_id), force) for each in surveyed.would_remove]
+    for left in (*index.runs_dir.glob(".new-run_*"), *index.runs_dir.glob(".old-run_*")):
+        with suppress(OSError):  # what a killed submit or prune left, unless it may be at work
+            if left.stat().st_ctime < journal.now().timestamp() - 86400:
+                files.remove_tree(left)
+    spared = [*surveyed.spared, *(each for each in found if each.spared)]
+    return Pruned([each for each in found if not each.spared], [], spared)
+
+
+def remove(directory: RunDir, force: bool) -> Candidate:
+    """Looks again under the lock: the run may have moved on since the survey."""
+    with locks.locked(directory.path):
+        candidate = _consider(directory, force)
+        if candidate.spared:
+            return candidate
+        tmux.close(directory)
+        run = journal.load(directory) if candidate.refs else None
+        # First, so that a run which cannot be removed keeps its branch.
+        old = RunDir(directory.path.rename(directory.path.with_name(f".old-{directory.id}")))
+        try:
+            if run:
+                repository = run_files.repository(old, run)
+                repository.delete_refs(candidate.refs)
+                worktree.remove_all(repository.git_dir, directory.worktrees)
+        except KanbanError:
+            old.path.rename(directory.path)
+            raise
+        files.remove_tree(old.path)
+    if admission_file.demand(directory.path.parent, directory.id):
+        with transactions.sharing(directory.path.parent) as ledger:
+            transactions.withdraw(ledger, directory.id)
+    return candidate
+
+
+def _last_change(directory: RunDir) -> float:
+    try:
+        return journal.load(directory).updated_at.timestamp()
+    except journal.LoadFailed:
+        return directory.path.stat().st_mtime
+
+
+def _consider(directory: RunDir, force: bool) -> Candidate:
+    try:
+        run = journal.load(directory)
+    except journal.LoadFailed:
+        spared = None if force else "it cannot be loaded, so its work is unknown (--force)"
+        return Candidate(directory.id, "", "load_failed", [], spared)
+    candidate = Candidate(run.run_id, run.label, run.status, [], None)
+    if status.is_busy(run) or run.running():
+        candidate.spared = "it has not ended: stop it first"
+    elif _is_awaited(directory, run):
+        candidate.spared = "its parent has not taken its result yet"
+    elif status.is_active(run) and not force:
+        candidate.spared = "it waits for you (--force)"
+    elif run.source:
+        try:
+            refs = run_files.repository(directory, run).refs()
+            candidate.refs = [name for name, is_users in refs.items() if not is_users]
+            unapplied = _has_unapplied_work(directory, run)
+        except KanbanError:
+            unapplied = run.applied != run.tip  # its repository is gone, or has moved
+        if unapplied and not force:
+            candidate.spared = "it holds work that was never applied or merged (--force)"
+    return candidate
+
+
+def _is_awaited(directory: RunDir, run: Run) -> bool:
+    with suppress(journal.LoadFailed):
+        waiting = journal.load(directory.beside(run.parent.run_id)).running() if run.parent else []
+        return any(task.attempts[-1].child == run.run_id for task in waiting)
+    return False
+
+
+def _has_unapplied_work(directory: RunDir, run: Run) -> bool:
+    assert run.source and run.tip
+    unfinished = (task for task in run.tasks.values() if not task.result)
+    if any(ending.edits for task in unfinished for ending in task.endings):
+        return True
+    if any(directory.path.glob("worker*/*/**/worktree")):
+        return True
+    taken = run.tip in (run.source.base, run.applied) or (run.parent and status.succeeded(run))
+    return not (taken or run_files.repository(directory, run).is_merged(run.tip))

@@ -1,0 +1,378 @@
+"""What a pull worker can do: claim a task, keep its lease, and report."""
+
+import hashlib
+import hmac
+import os
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from kanban.agents.protocol import Digest
+from kanban.core import status
+from kanban.core.errors import BadInput, KanbanError, Refused
+from kanban.core.model.events import LeaseRenewed
+from kanban.core.model.run import Attempt, Blockage, Lease, ProviderError, Record, Run, Task
+from kanban.core.model.settings import MAX_NOTE
+from kanban.core.model.workflow import Policies
+from kanban.core.scheduling import schedule
+from kanban.core.scheduling.admission import Admission, Grant, Puller
+from kanban.core.text import checked_text, listing
+from kanban.engine import spawn, transactions
+from kanban.engine.advance import advance
+from kanban.engine.executors import pull
+from kanban.engine.results import contracts
+from kanban.runners import attempt_spec
+from kanban.runners.attempt_spec import Exit
+from kanban.store import admission_file, journal, run_files
+from kanban.store.index import Index
+from kanban.store.layout import RunDir
+from kanban.system import files, locks
+from kanban.views import advice
+from kanban.workspace import artifacts
+
+MAX_RESULT = 2**20
+MAX_LEASE = 365 * 86400
+LOOK = 0.05  # seconds between looks at the ledger's time, while waiting
+RETRY = 1.0  # a parked lane comes back with no change to the ledger
+
+
+class Claimed(Record):
+    attempt: str  # the capability
+    run_id: str
+    task_id: str
+    stage: str
+    lane: str
+    model: str | None
+    prompt: str
+    workdir: str
+    output_dir: str
+    outcomes: tuple[str, ...]
+    lease_until: datetime
+
+
+class Offer(Record):
+    claim: Claimed | None
+    reason: str = ""  # why there is none
+
+
+class Receipt(Record):
+    run_id: str
+    task_id: str
+    ending: str | None  # as in an attempt's `ending.kind`; None while it goes on
+    reason: str
+    task_status: str
+    run_status: str
+    lease_until: datetime
+    repeated: bool = False
+
+
+def puller(role: str, member: str, lane: str | None) -> Puller:
+    role, member = (
+        checked_text(*each, 200, required=True)
+        for each in ((role, "The role"), (member, "The member"))
+    )
+    return Puller(role.lower(), " ".join(member.split()), (lane or "").strip().lower() or None)
+
+
+def claim(index: Index, who: Puller, seconds: float | None = None) -> Offer:
+    if seconds is not None and not 0 < seconds <= MAX_LEASE:
+        raise BadInput("bad_usage", "A lease is longer than nothing, and at most a year.")
+    secret = os.urandom(24).hex()
+    taken = _take(index, who, secret, seconds)
+    if isinstance(taken, str) and _enlist(index):
+        taken = _take(index, who, secret, seconds)
+    if isinstance(taken, str):
+        return Offer(None, taken)
+    directory, run, task = taken
+    attempt = task.attempts[-1]
+    with locks.locked(directory.path):
+        try:
+            run = journal.load(directory, run)
+            prompt = None if run.stopped or attempt.ending else pull.prepare(directory, run, task)
+        except (KanbanError, OSError) as error:
+            prompt, digest = None, Digest(error=f"Its workdir could not be made: {error}")
+            pull.close(directory, run, task, Exit(1), digest)
+    if prompt is None:
+        ending = _advance(directory).tasks[task.id].endings[-1]
+        return Offer(None, f"{task.id} of {run.run_id} could not be given out. {ending.reason}")
+    assert attempt.lease and attempt.lane
+    return Offer(
+        Claimed(
+            f"{run.run_id}.{secret}",
+            run.run_id,
+            task.id,
+            task.stage,
+            attempt.lane,
+            attempt.model,
+            prompt,
+            str(pull.workdir(directory, run, task)),
+            str(directory.outputs(task)),
+            run.outcomes_of(task),
+            attempt.lease.until,
+        )
+    )
+
+
+def chances(index: Index, seconds: float) -> Iterator[bool]:
+    """For a caller that sleeps `LOOK` between them: whether another claim is worth trying."""
+    began = tried = time.monotonic()
+    seen = None
+    while True:
+        version, now = admission_file.version(index.runs_dir), time.monotonic()
+        if is_worth_it := version != seen or now - tried >= RETRY:
+            seen, tried = version, now
+        yield is_worth_it
+        if time.monotonic() - began >= seconds:
+            return
+
+
+def claim_within(
+    index: Index,
+    who: Puller,
+    patience: float,
+    seconds: float | None = None,
+    cancelled: threading.Event | None = None,
+) -> Offer:
+    offer, cancelled = Offer(None), cancelled or threading.Event()
+    for is_worth_trying in chances(index, patience):
+        offer = claim(index, who, seconds) if is_worth_trying else offer
+        if offer.claim or not patience or cancelled.wait(LOOK):
+            break
+    return offer
+
+
+def heartbeat(index: Index, capability: str) -> Receipt:
+    directory, now = _directory(index, capability), journal.now()
+    with locks.locked(directory.path):
+        run = journal.load(directory)
+        task, attempt, lease = _find(run, capability)
+        if _was_reported(directory, task, attempt):
+            raise Refused("already_reported", "This attempt has been reported, and is over.")
+        _refuse_late(directory, run, task, attempt, now)
+        with transactions.turn(directory, run) as draft:
+            draft.emit(LeaseRenewed(task.id, draft.now + timedelta(seconds=lease.seconds)))
+    spawn.hand_on(directory, draft.run)
+    return _receipt(draft.run, capability)
+
+
+def complete(index: Index, capability: str, outcome: str | None, result: Any = None) -> Receipt:
+    """`result` is an object with a `summary` and `findings`, or just the summary."""
+    fields = {"summary": result or ""} if isinstance(result, str | None) else result
+    if not isinstance(fields, dict):
+        raise BadInput("bad_result", "The result must be a JSON object, or a summary in words.")
+    if len(encoded := _json(fields)) > MAX_RESULT:
+        raise BadInput("too_long", f"The result is over the limit of {MAX_RESULT:,} characters.")
+    if fields and not fields.keys() & {"summary", "findings", "units", "tasks", "batches"}:
+        fields = {**fields, "summary": encoded}  # a shape of the worker's own still travels
+    return _report(
+        index, capability, (outcome or "").strip().lower(), fields, Digest(turn_completed=True)
+    )
+
+
+def fail(index: Index, capability: str, error: str, is_providers: bool = False) -> Receipt:
+    digest = Digest(error=checked_text(error, "The error", MAX_NOTE, required=True))
+    digest.provider_error = ProviderError("outage") if is_providers else None
+    return _report(index, capability, "", None, digest)
+
+
+def _take(
+    index: Index, who: Puller, secret: str, seconds: float | None
+) -> tuple[RunDir, Run, Task] | str:
+    """Admission and the claim, under one lock. A text says why there is nothing."""
+    digest, tried = _digest(secret), set[str]()
+    with transactions.sharing(index.runs_dir) as ledger:
+        while turn := _whose_turn(ledger.admission, who, tried):
+            directory = index.directory(turn)
+            tried.add(turn)
+            try:
+                run = journal.load(directory)
+            except journal.LoadFailed:
+                if not any(hold.has_keeper for hold in ledger.admission.demands[turn].holds):
+                    transactions.withdraw(ledger, turn)
+                continue
+            length = (
+                seconds or (run.workflow.policies if run.workflow else Policies()).lease_seconds
+            )
+            lease = Lease(who.member, digest, length, journal.now() + timedelta(seconds=length))
+            with transactions.deciding(
+                ledger, directory, run, schedule.Claimant(who, lease)
+            ) as draft:
+                pass
+            if mine := [task for task in draft.run.running() if task.attempts[-1].lease == lease]:
+                break
+        else:
+            return _why_not(ledger.admission, who)
+    spawn.hand_on(directory, draft.run)
+    return directory, draft.run, mine[0]
+
+
+def _whose_turn(admission: Admission, who: Puller, tried: set[str]) -> str | None:
+    answers = admission.allocate(journal.now(), puller=who)
+    granted = (
+        name for name, _, answer in answers if isinstance(answer, Grant) and answer.is_pulled
+    )
+    return next((name for name in granted if name not in tried), None)
+
+
+def _why_not(admission: Admission, who: Puller) -> str:
+    for _, want, answer in admission.allocate(journal.now(), puller=who):
+        if isinstance(answer, Blockage) and who.lanes_for(want):
+            return f"There is work, but it waits for {advice.waiting_for(answer)}."
+    wants = [want for each in admission.demands.values() for want in each.wants if want.role]
+    if lanes := {lane for want in wants if want.role == who.role for lane in want.pull_lanes}:
+        return f"The work for the role {who.role} is on other lanes: {listing(sorted(lanes))}."
+    roles = listing(sorted({want.role or "" for want in wants}))
+    return f"No task waits for the role {who.role}." + (
+        f" Some wait for: {roles}." if roles else ""
+    )
+
+
+def _enlist(index: Index) -> bool:
+    """Give a demand to each run that lacks one: it was copied in, or the ledger was deleted."""
+    stamp, admission = index.runs_dir.stat().st_mtime_ns, admission_file.read(index.runs_dir)
+    if stamp == admission.enlisted:
+        return False
+    missing = []
+    for row in index.maybe_active():
+        with suppress(journal.LoadFailed):
+            run = None if row.id in admission.demands else journal.load(index.directory(row.id))
+            is_pulled = run and not all(lane.agent for lane in run.team.lanes.values())
+            missing += [row.id] if run and is_pulled and status.is_busy(run) else []
+    with transactions.sharing(index.runs_dir) as ledger:
+        ledger.admission.enlisted = stamp
+        for run_id in missing:
+            with suppress(KanbanError), transactions.deciding(ledger, index.directory(run_id)):
+                pass
+        ledger.save()
+    return bool(missing)
+
+
+def _report(
+    index: Index, capability: str, outcome: str, fields: dict[str, Any] | None, digest: Digest
+) -> Receipt:
+    directory, now = _directory(index, capability), journal.now()
+    with locks.locked(directory.path):
+        run = journal.load(directory)
+        task, attempt, _ = _find(run, capability)
+        if fields is not None:
+            outcome = _checked_outcome(run, task, outcome, fields)
+        key = "verdict" if task.kind == "judge" else "outcome"
+        text = "" if fields is None else _json(fields | {key: outcome}) + "\n"
+        if repeated := _was_reported(directory, task, attempt):
+            if run_files.answer(directory, task, attempt.number) != text:
+                raise Refused("already_reported", "This attempt has been reported otherwise.")
+        else:
+            _refuse_late(directory, run, task, attempt, now)
+            if text:
+                _check_answer(directory, run, task, outcome, text)
+            files.write(directory.home(task) / attempt_spec.ANSWER, text)
+            pull.close(directory, run, task, Exit(1 if digest.error else 0), digest)
+    return _receipt(_advance(directory), capability, repeated)
+
+
+def _checked_outcome(run: Run, task: Task, outcome: str, fields: dict[str, Any]) -> str:
+    inside = str(fields.get("outcome") or fields.get("verdict") or "").strip().lower()
+    if outcome and inside not in ("", outcome):
+        raise BadInput(
+            "bad_outcome", f"The outcome is {outcome}, but the result says {inside[:80]}."
+        )
+    outcome = outcome or inside
+    known = run.outcomes_of(task)
+    choices = [each for each in known if each != "blocked"]
+    if (outcome := outcome or (choices[0] if len(choices) == 1 else "")) not in known:
+        raise BadInput(
+            "bad_outcome", f"The outcome of {task.id} must be one of: {listing(known, 99)}."
+        )
+    return outcome
+
+
+def _check_answer(directory: RunDir, run: Run, task: Task, outcome: str, text: str) -> None:
+    """What would fail the attempt is refused instead, while the worker can still mend it."""
+    contracts.read_answer(run, task, text)
+    cwd = pull.workdir(directory, run, task)
+    missing = [path for path in task.expected_artifacts if not artifacts.find(cwd, path)]
+    if missing and outcome != "blocked":
+        raise Refused("unmet", f"Expected artifacts are missing from {cwd}: {listing(missing)}.")
+
+
+def _json(fields: dict[str, Any]) -> str:
+    try:
+        return msgspec.json.encode(fields).decode()
+    except (UnicodeError, RecursionError) as error:
+        raise BadInput("bad_result", f"The result cannot be stored: {error}.") from None
+
+
+def _advance(directory: RunDir) -> Run:
+    run = advance(directory, None)
+    spawn.hand_on(directory, run)
+    return run
+
+
+def _directory(index: Index, capability: str) -> RunDir:
+    found = re.fullmatch(r"(run_[^/\0]{1,200})\.[0-9a-f]+", capability.strip())
+    if not found or not index.directory(found[1]).path.is_dir():
+        raise _unknown()
+    return index.directory(found[1])
+
+
+def _find(run: Run, capability: str) -> tuple[Task, Attempt, Lease]:
+    digest = _digest(capability.strip().rpartition(".")[2])
+    for task in run.tasks.values():
+        for attempt in task.attempts:
+            if attempt.lease and hmac.compare_digest(attempt.lease.digest, digest):
+                return task, attempt, attempt.lease
+    raise _unknown()
+
+
+def _was_reported(directory: RunDir, task: Task, attempt: Attempt) -> bool:
+    home = directory.attempt(task, attempt.number)
+    exit = (
+        attempt_spec.observation(home).exit if (home / attempt_spec.OBSERVATION).exists() else None
+    )
+    return exit is not None and exit.cause == "exited"
+
+
+def _refuse_late(directory: RunDir, run: Run, task: Task, attempt: Attempt, now: datetime) -> None:
+    assert attempt.lease
+    until = attempt.lease.until
+    if not (attempt.ending or run.stopped or now >= until):
+        if not pull.has_restarted(directory, run, task):
+            return
+        with transactions.turn(directory) as draft:  # it runs out now, which frees the task
+            draft.emit(LeaseRenewed(task.id, draft.now))
+        spawn.hand_on(directory, draft.run)
+        raise Refused(
+            "lease_lost",
+            "The machine has restarted, which may have damaged the workdir, so nothing of this "
+            "attempt lands: claim again. Its edits are kept.",
+        )
+    is_stopped = attempt.ending.kind == "stopped" if attempt.ending else now < until
+    ran_out = f"The lease ran out at {until.astimezone():%Y-%m-%d %H:%M:%S}"
+    patch = pull.keep_late_edits(directory, run, task, attempt)
+    raise Refused(
+        "lease_lost",
+        f"{'The run was stopped' if is_stopped else ran_out}, so nothing more of this attempt "
+        "lands: claim again." + (f" To take your edits along: git apply {patch}" if patch else ""),
+    )
+
+
+def _receipt(run: Run, capability: str, repeated: bool = False) -> Receipt:
+    task, attempt, lease = _find(run, capability)
+    kind, reason = (attempt.ending.kind, attempt.ending.reason) if attempt.ending else (None, "")
+    return Receipt(
+        run.run_id, task.id, kind, reason, task.status, run.status, lease.until, repeated
+    )
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()[:32]
+
+
+def _unknown() -> BadInput:
+    return BadInput("attempt_not_found", "No attempt has this value: give the one from `claim`.")

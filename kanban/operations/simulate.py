@@ -1,0 +1,119 @@
+"""`simulate`: how long a plan or a workflow would take, and what it would wait for."""
+
+import random
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from kanban.config import loader, teams
+from kanban.core.errors import BadInput
+from kanban.core.model.run import Task
+from kanban.core.model.workflow import Policies, Workflow
+from kanban.core.parsing.plans import Plan
+from kanban.core.simulation import Forecast, Play, simulate
+from kanban.core.text import listing, suggestion
+from kanban.operations.prepare import freezing
+
+DEFAULT_SECONDS = {"": 600.0, "check": 60.0, "judge": 180.0}
+MAX_SIMULATED_RUNS = 250
+MAX_SIMULATED_TASKS = 5_000
+NEGLIGIBLE = 0.02
+
+_CURES = {
+    "max_parallel": "the run's own limit: raise --max-parallel",
+    "batch": "a batch's maxParallel: raise it in the plan",
+    "global": "the limit on all runs together: raise global_limit",
+    "role": "the slots of the {}: raise them in its table",
+    "lane": "the concurrency of the {}: raise it, or add a lane",
+    "workflow": "the concurrency of the {}: raise it in its policies",
+    "backoff": "the pauses between retries: shorten backoffSeconds",
+    "key": "the {}, which one run holds at a time",
+}
+
+
+class Subject(NamedTuple):
+    plan: Plan | None
+    workflow: str | None = None
+    params: Mapping[str, str] = {}
+
+
+class Outlook(Forecast):
+    unlimited_seconds: float  # with no limit on how much runs at once
+    bottleneck: str
+
+
+def forecast(
+    subject: Subject,
+    workspace: Path,
+    flags: Mapping[str, Any],
+    seconds: Mapping[str, float],
+    failure_rates: Mapping[str, float],
+    copies: int = 1,
+    seed: int = 0,
+) -> Outlook:
+    """The mappings are by a task's id, a role or `check`; `""` is for all other workers."""
+    settings = loader.settings_for(workspace, flags)
+    settings = replace(settings, plan_approval=False, max_tokens=None, max_cost=None, deadline=None)
+    plan: Plan | Workflow
+    if subject.plan and not subject.workflow:
+        plan, parts = subject.plan, list(subject.plan.prompts())
+        team = teams.assemble(workspace, settings, also=subject.plan.lanes()).team
+    elif subject.workflow and not subject.plan:
+        tree = freezing.load(subject.workflow, workspace)
+        blueprint = freezing.draw_up(tree, subject.params, workspace, settings, True)[0]
+        assert blueprint.workflow
+        plan, team = blueprint.workflow, blueprint.team
+        parts = [stage.id for stage in plan.stages]
+        settings = replace(
+            settings, **{k: v for k, v in blueprint.settings().items() if k not in flags}
+        )
+    else:
+        raise BadInput("bad_usage", "Give either --plan or --workflow.")
+    for lane in team.lanes.values():
+        lane.agent = lane.agent or "command"  # a pull worker is taken to be always at hand
+    known = [*parts, *team.roles, "check"]
+    for name in (*seconds, *failure_rates):
+        if name and name not in known:
+            raise BadInput(
+                "bad_usage", f"There is no task or role {name!r}; {suggestion(name, known)}"
+            )
+    if not all(0 <= rate <= 1 for rate in failure_rates.values()):
+        raise BadInput("bad_usage", "A failure rate is between 0 and 1.")
+    if not 1 <= copies <= MAX_SIMULATED_RUNS or copies * len(parts) > MAX_SIMULATED_TASKS:
+        limit = f"{MAX_SIMULATED_RUNS} runs, with {MAX_SIMULATED_TASKS:,} tasks in all"
+        raise BadInput("too_long", f"The limit is from 1 to {limit}.")
+
+    def run(chosen: Plan | Workflow, **lifted: Any) -> Forecast:
+        dice = random.Random(seed)
+
+        def play(task: Task) -> Play:
+            names = [
+                task.stage if subject.workflow else task.id,
+                task.role or task.kind,
+                *[""] * task.is_work,
+            ]
+            took = next(d[n] for d in (seconds, DEFAULT_SECONDS) for n in names if n in d)
+            rate = next((failure_rates[name] for name in names if name in failure_rates), 0)
+            return Play(min(took, 10**7), dice.random() < rate)
+
+        return simulate(chosen, replace(settings, **lifted), team, 1 if lifted else copies, play)
+
+    limited = run(plan)
+    for role in team.roles.values():
+        role.slots = None
+    for lane in team.lanes.values():
+        lane.concurrency = None
+    free = run(_unlimited(plan), max_parallel=10**6, global_limit=10**6)
+    bottleneck = f"the chain of dependencies {listing(limited.last_chain, 12).replace(', ', ' → ')}"
+    if limited.waits and limited.finish_seconds > free.finish_seconds * (1 + NEGLIGIBLE):
+        worst = next(iter(limited.waits))
+        bottleneck = _CURES[worst.partition(" ")[0]].format(worst)
+    return Outlook(**asdict(limited), unlimited_seconds=free.finish_seconds, bottleneck=bottleneck)
+
+
+def _unlimited(plan: Plan | Workflow) -> Plan | Workflow:
+    if isinstance(plan, Workflow):
+        return replace(plan, policies=Policies(retry=plan.policies.retry))
+    return replace(plan, plan_batches=[replace(b, max_parallel=None) for b in plan.plan_batches])

@@ -1,0 +1,161 @@
+"""What passes between the engine and a keeper, as files in the attempt's directory."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from kanban.agents.protocol import Call, Digest
+from kanban.core.model.run import Record
+from kanban.system import durable, files, posix
+from kanban.workspace.git import Edits
+from kanban.workspace.worktree import Checkout
+
+JOB = "job.json"
+OBSERVATION = "observation.json"
+PROMPT = "prompt.md"
+EVENTS = "events.jsonl"
+TIMED_EVENTS = "events_timed.jsonl"
+STDERR = "stderr.log"
+ANSWER = "last_message.md"
+JUDGE_INPUT = "judge_input.json"
+SETUP_LOG = "setup.log"
+CHECK_LOG = "check.log"
+PATCH = "edits.patch"
+NOTES = "keeper.jsonl"
+PLACEMENT = "node.json"
+NODES = ".nodes"  # in the run's directory: the ids of those that have a mirror of it
+STOP = "stop"
+ASKING = ".asking"  # locked while the agent waits for a permission
+DOORBELL = ".doorbell"
+MARK = "KANBAN_ATTEMPT_DIR"  # the variable by which an attempt's processes are known
+
+
+class Remote(Record, kw_only=True):
+    """How a job goes to a cluster. Paths are from the run's directory."""
+
+    address: str | None
+    name: str  # of its actor
+    needs: dict[str, float]
+    patience: float
+    run_dir: str
+    home: str
+    outputs: str
+    files: list[str]
+    ships_copies: bool
+    repository: str  # the name of a node's cache of it
+    earlier_node: str | None
+    git_config: dict[str, str]  # how the repository converts line ends
+    attributes: tuple[str, str]  # the user's, and the repository's
+
+
+class Placement(Record):
+    """Where a remote attempt is."""
+
+    node: str = ""
+    node_id: str = ""
+    mirror: str = ""
+    is_sent: bool = False  # from here on, its agent may have started
+    state: str = ""  # what it waits for, if anything
+
+
+class Assignment(Record, kw_only=True):
+    """`env` holds only what kanban sets. The keeper inherits the user's, so that is not stored."""
+
+    agent: str | None  # None for a check
+    call: Call | None
+    lane_with_env: str | None = None
+    cwd: str
+    outputs: Path | None = None
+    env: dict[str, str]
+    timeout: float
+    idle_timeout: float
+    checkout: Checkout | None
+    saves_edits: bool = False
+    setup: str | None = None
+    setup_must_pass: bool = True
+    artifacts: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    builds_on: tuple[str, ...] = ()  # checks that have passed, and whose files these may need
+    check_timeout: float
+    additions: dict[str, str] = {}  # to the prompt, by topic, with `$fields` to fill
+    supervisor_doorbell: str
+    supervisor_argv: list[str]
+    remote: Remote | None = None
+
+
+class Exit(Record):
+    code: int | None  # negative for a signal; None if no one saw it end
+    cause: Literal["exited", "timeout", "idle", "stopped", "lost"] = "exited"
+    seconds: float = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.cause == "exited" and self.code == 0
+
+
+class FailedCommand(Record):
+    command: str
+    exit: Exit
+    log: str
+
+
+class Observation(Record):
+    """What a keeper saw. It draws no conclusions."""
+
+    agent_started: bool = False
+    started_ns: int = 0
+    was_resolving: bool = False
+    exit: Exit | None = None
+    digest: Digest | None = None
+    edits: Edits | None = None
+    missing: list[str] = []
+    failed: FailedCommand | None = None
+    error: str = ""
+    lost: str = ""  # how it was lost, where that is known
+    may_be_damaged: bool = False  # its edits were found after a reboot
+
+
+def encode(assignment: Assignment) -> bytes:
+    return files.to_json(as_builtins(assignment))
+
+
+def as_builtins(assignment: Assignment) -> Any:
+    return msgspec.to_builtins(assignment, enc_hook=str)
+
+
+def decode(data: bytes) -> Assignment:
+    return msgspec.json.decode(data, type=Assignment, dec_hook=lambda kind, text: Path(text))
+
+
+def placement(directory: Path) -> Placement | None:
+    return files.read_json(directory / PLACEMENT, Placement)
+
+
+def agent_has_started(directory: Path) -> bool:
+    return (directory / EVENTS).exists()
+
+
+def observation(directory: Path) -> Observation:
+    """The file is there once the attempt is over, and all of its processes are gone."""
+    return msgspec.json.decode((directory / OBSERVATION).read_bytes(), type=Observation)
+
+
+def write_observation(directory: Path, seen: Observation, outputs: Path | None) -> None:
+    """The attempt counts as over from here on, so all that it made goes to the disk first."""
+    sync_files(directory, outputs)
+    files.write_json(directory / OBSERVATION, seen)
+
+
+def sync_files(directory: Path, outputs: Path | None) -> None:
+    durable.sync_tree(directory, *filter(None, [outputs]))
+
+
+def write_exit_code(directory: Path, exit: Exit) -> None:
+    code = -1 if exit.code is None else 128 - exit.code if exit.code < 0 else exit.code
+    (directory / "exit_code").write_text(f"{code}\n")
+
+
+def request_stop(directory: Path) -> None:
+    (directory / STOP).touch()
+    posix.ring(directory / DOORBELL)

@@ -1,0 +1,132 @@
+"""The processes of one attempt: finding them all, and ending them."""
+
+import os
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from kanban.runners.attempt_spec import MARK
+from kanban.system import posix
+
+GRACE = 3.0
+
+Identity = tuple[int, float]  # a pid with its start time, which no later process shares
+
+
+def identity(pid: int) -> Identity:
+    return pid, psutil.Process(pid).create_time()
+
+
+def descendants() -> list[psutil.Process]:
+    return psutil.Process().children(recursive=True)
+
+
+def strays(mark: str, leader: Identity | None) -> list[psutil.Process]:
+    """Those that are not this process's descendants. A pid alone is never believed."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            is_leader = leader and process.pid == leader[0] and process.create_time() == leader[1]
+            if process.pid != os.getpid() and (is_leader or process.environ().get(MARK) == mark):
+                found += [process, *process.children(recursive=True)]
+    return found
+
+
+class Trail:
+    """Finds an attempt's orphans where they do not come to the keeper, as on macOS.
+
+    There Apple's own programs, such as `sh` and `sleep`, also hide their environment and so the
+    attempt's mark. They are known by their session, by their output, or by where they work.
+    """
+
+    def __init__(self, began: float, logs: Path, worktree: Path | None) -> None:
+        self._began, self._logs, self._worktree = began, logs, worktree
+        self.sessions: set[int] = set()
+
+    def follow(self) -> None:
+        """Call it often: once a session is empty, its number can go to a stranger."""
+        self.sessions &= _sessions_of(psutil.pids())
+        self.sessions |= _sessions_of(process.pid for process in descendants()) - {os.getsid(0)}
+
+    def orphans(self) -> list[psutil.Process]:
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.create_time() >= self._began and self._is_ours(process):
+                    found += [process, *process.children(recursive=True)]
+        return found
+
+    def _is_ours(self, process: psutil.Process) -> bool:
+        if os.getsid(process.pid) in self.sessions:
+            return True
+        # The rest could be the user's own, unless it is a hidden orphan with no terminal.
+        if process.ppid() != 1 or process.terminal() or _environment(process):
+            return False
+        outputs = (Path(file.path) for file in process.open_files() if file.fd in (1, 2))
+        is_inside = self._worktree and Path(process.cwd()).is_relative_to(self._worktree)
+        return is_inside or any(path.parent == self._logs for path in outputs)
+
+
+def _sessions_of(pids: Iterable[int]) -> set[int]:
+    found = set()
+    for pid in pids:
+        with suppress(OSError):
+            found.add(os.getsid(pid))
+    return found
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    with suppress(psutil.AccessDenied):
+        return process.environ()
+    return {}
+
+
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    """With the time of children that have come and gone, such as a build's compilers."""
+    total = sum(os.times()[2:4])
+    for process in processes:
+        with suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def end(
+    mark: str | None, leader: Identity | None = None, trail: Trail | None = None
+) -> dict[int, int]:
+    """Return when none is left, with the exit codes of children.
+
+    SIGINT comes first because it is the one signal on which every Codex version cleans up.
+    """
+    codes: dict[int, int] = {}
+    known: set[psutil.Process] = set()
+    asked: dict[psutil.Process, int] = {}
+    began = time.monotonic()
+    while True:
+        codes |= posix.reap()[0]
+        known |= {*descendants(), *(strays(mark, leader) if mark else ())}
+        known.update(trail.orphans() if trail else ())
+        alive = [process for process in known if _is_alive(process)]
+        if not alive:
+            return codes | posix.reap()[0]
+        waited = time.monotonic() - began
+        number = (
+            signal.SIGKILL if waited > GRACE else signal.SIGTERM if waited > 1 else signal.SIGINT
+        )
+        for process in alive:
+            if asked.get(process) != number:
+                asked[process] = number
+                with suppress(psutil.Error):
+                    process.send_signal(number)  # psutil refuses if the pid has been reused
+        time.sleep(min(0.005 + waited / 4, 0.1))
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """One that has become another user's, through sudo, can be neither ended nor waited for."""
+    with suppress(psutil.Error, OSError):
+        os.kill(process.pid, 0)
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

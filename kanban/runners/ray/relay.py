@@ -1,0 +1,70 @@
+"""The process that stands in for a run's keepers: one connection, and a thread for each attempt.
+
+Like a keeper it holds each attempt's lock, and outlives the supervisor that started it.
+"""
+
+import os
+import socket
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from kanban.core import status
+from kanban.core.errors import KanbanError
+from kanban.runners import attempt_spec, launcher
+from kanban.runners.ray import actor, connection
+from kanban.runners.ray.remote_attempt import Errand
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import posix
+
+CLEANING = 30.0
+
+
+def main(descriptor: int, directory: RunDir, supervisor_argv: list[str]) -> None:
+    def tell_supervisor() -> None:
+        if not posix.ring(directory.doorbell) and directory.path.is_dir():
+            posix.start_detached(supervisor_argv, directory.supervisor_log)
+
+    def see_through(home: Path, lock: int) -> None:
+        try:
+            Errand(home).see_through()
+        except OSError as error:  # such as a full disk: it is taken up again
+            print(error, file=sys.stderr, flush=True)
+            threading.Event().wait(5 * home.exists())
+        finally:
+            os.close(lock)
+        tell_supervisor()
+
+    posix.leave_parent()
+    if child := os.fork():  # Ray ends a driver that loses its cluster
+        os.close(descriptor)
+        if os.waitpid(child, 0)[1]:
+            tell_supervisor()
+        return
+    link, threads = socket.socket(fileno=descriptor), []
+    while isinstance(request := launcher.receive(link), tuple):
+        threads.append(threading.Thread(target=see_through, args=request))
+        threads[-1].start()
+    for thread in threads:
+        thread.join()
+    with suppress(KanbanError, OSError):
+        _clean_up(directory)
+
+
+def _clean_up(directory: RunDir) -> None:
+    """A mirror that this misses is removed by its node after a week."""
+    if status.is_busy(run := journal.load(directory)):
+        return
+    used = set((directory / attempt_spec.NODES).read_text().split())
+    ray = connection.connect(run.settings.ray_address)
+    removals = [
+        connection.on_node(ray, node_id, actor.remove_mirror, directory.id)
+        for node_id in used.intersection(connection.nodes(ray))
+    ]
+    ray.wait(removals, num_returns=len(removals), timeout=CLEANING) if removals else None
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), RunDir(Path(sys.argv[2]).parent), sys.argv[3:])

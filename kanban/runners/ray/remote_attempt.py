@@ -1,0 +1,278 @@
+"""One attempt, from the submitting machine: sending it out, following it, and bringing it back.
+
+The attempt's directory says how far this has got, so another relay can take it up at any point.
+"""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kanban import __version__
+from kanban.agents.protocol import Digest
+from kanban.core.errors import KanbanError
+from kanban.core.model.run import ProviderError
+from kanban.core.text import clip, storable
+from kanban.runners import attempt_spec
+from kanban.runners.attempt_spec import Exit, Observation, Placement
+from kanban.runners.ray import actor as node
+from kanban.runners.ray import connection, git_packs, transfer
+from kanban.system import files
+from kanban.workspace.git import Git
+
+RESULT = "result.json"  # the observation, until the actor is gone
+TURN = 0.25  # seconds between looks for a `stop`
+RECONNECT = 5.0
+GIVE_UP_STOPPING = 30.0
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Errand:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._encoded = (home / attempt_spec.JOB).read_bytes()
+        self._job = attempt_spec.decode(self._encoded)
+        assert self._job.remote and self._job.checkout
+        self._remote, self._checkout = self._job.remote, self._job.checkout
+        self._run_dir = Path(self._remote.run_dir)
+        self._git = Git(home, Path(self._checkout.repository))
+        self._placement = attempt_spec.placement(home) or Placement()
+        self._stopping_since: float | None = None
+        self._ray: Any = None
+        self._actor: Any = None
+
+    def see_through(self) -> None:
+        if not (self._home / RESULT).exists():
+            seen = self._observe()
+            attempt_spec.sync_files(self._home, self._job.outputs)
+            files.write_json(self._home / RESULT, seen)
+        with suppress(KanbanError):
+            self._ray = self._ray or connection.connect(self._remote.address)
+            if actor := self._actor or self._find():
+                self._ray.kill(actor, no_restart=True)
+        self._say("")
+        (self._home / RESULT).rename(self._home / attempt_spec.OBSERVATION)
+
+    def _observe(self) -> Observation:
+        try:
+            self._connect()
+            self._actor = self._find() or (None if self._placement.is_sent else self._create())
+            if not self._actor:
+                return self._lost()
+            if not (self._placement.is_sent and self._call("has_begun")):
+                self._send()
+            self._follow()
+            return self._fetch()
+        except _Stopped:
+            left = "Its node did not answer, so its edits could not be fetched"
+            return Observation(exit=Exit(None, "stopped"), error=left * self._placement.is_sent)
+        except connection.Unreachable as error:
+            if not self._job.agent:
+                return Observation(error=error.message)
+            digest = Digest(error=error.message, provider_error=ProviderError("network"))
+            return Observation(exit=Exit(None), digest=digest)  # its lane is tried again later
+        except Exception as error:  # whatever it was, the attempt must end, and say why
+            return self._failure(error)
+
+    def _failure(self, error: Exception) -> Observation:
+        if self._placement.is_sent and not connection.is_open(self._ray):
+            os._exit(1)  # as Ray ends a driver that loses its cluster. The next relay reconnects
+        where = f"On the node {self._placement.node}: " if self._placement.node else ""
+        kinds = self._ray.exceptions if self._ray else None
+        if kinds and isinstance(error, kinds.ActorDiedError):
+            if "No module named" not in str(error):
+                return self._lost()
+            return Observation(
+                error="kanban is not installed in the Python that Ray runs on a node"
+            )
+        cause = error.cause if kinds and isinstance(error, kinds.RayTaskError) else error
+        return Observation(error=storable(clip(f"{where}{cause}", 2000)))
+
+    def _lost(self) -> Observation:
+        where = f"Its node {self._placement.node}" if self._placement.node else "Its node"
+        return Observation(exit=Exit(None, "lost"), lost=f"{where}, or its actor there, was lost")
+
+    def _connect(self) -> None:
+        self._say(self._placement.state or "connecting to the cluster")
+        while not self._ray:
+            try:
+                self._ray = connection.connect(self._remote.address)
+            except KanbanError as error:
+                if not self._placement.is_sent:
+                    raise
+                # Its agent may be at work, so it is neither given up nor tried again elsewhere.
+                self._say(f"out of touch. {error.message}")
+                for _ in range(int(RECONNECT / TURN)):
+                    if self._should_stop():
+                        raise _Stopped from None
+                    time.sleep(TURN)
+
+    def _find(self) -> Any:
+        with suppress(ValueError):
+            return self._ray.get_actor(self._remote.name)
+        return None
+
+    def _create(self) -> Any:
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        needs, place = dict(self._remote.needs), self._remote.earlier_node
+        is_alive = place and place in connection.nodes(self._ray)
+        return (
+            self._ray.remote(node.Attempt)
+            .options(
+                name=self._remote.name,
+                lifetime="detached",
+                max_restarts=0,
+                max_task_retries=0,
+                num_cpus=needs.pop("CPU"),
+                num_gpus=needs.pop("GPU", None),
+                memory=needs.pop("memory", None),
+                resources=needs,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(place, soft=True)
+                if is_alive
+                else "DEFAULT",
+            )
+            .remote()
+        )
+
+    def _send(self) -> None:
+        greeting: node.Greeting = self._await_node(self._actor.greet.remote(self._encoded))
+        self._placement = Placement(greeting.node, greeting.node_id, greeting.mirror)
+        if greeting.version != __version__:
+            raise KanbanError("version", f"it has kanban {greeting.version}, not {__version__}")
+        self._say("sending its files")
+        with open(self._run_dir / attempt_spec.NODES, "a") as known:
+            known.write(f"{greeting.node_id}\n")
+
+        ours = transfer.stamps(self._run_dir, self._remote.files)
+        sources = {n: self._run_dir / n for n in ours if greeting.stamps.get(n) != ours[n]}
+        if self._remote.ships_copies:
+            original = Path(self._checkout.original)
+            copied = transfer.stamps(original, self._checkout.copied, follows_links=True)
+            sources |= {f"copies/{name}": original / name for name in copied}
+        wanted = [each for each in (self._checkout.commit, self._checkout.carried) if each]
+        refs = None if greeting.knows_run else git_packs.users_refs(self._git)
+        wanted += git_packs.tags_below(self._git, self._checkout.commit) if refs else []
+        if not set(wanted).issubset(greeting.commits):
+            git_packs.write(self._git, wanted, greeting.commits, self._home / node.PACK)
+            sources[f"{self._remote.home}/{node.PACK}"] = self._home / node.PACK
+            if (shallow := Path(self._checkout.repository, "shallow")).exists():
+                sources[f"{self._remote.home}/shallow"] = shallow
+        parcel, offset = self._home / node.PARCEL, 0
+        try:
+            transfer.pack(parcel, sources)
+            while len(data := transfer.chunk(parcel, offset)) == transfer.CHUNK:
+                self._call("put", offset, data)
+                offset += len(data)
+                if self._should_stop():
+                    raise _Stopped
+        finally:
+            for name in (node.PARCEL, node.PACK):
+                (self._home / name).unlink(missing_ok=True)
+        self._placement.is_sent = True
+        self._say("")
+        self._call("begin", (offset, data), list(greeting.stamps.keys() - ours), refs)
+
+    def _await_node(self, answer: Any) -> Any:
+        """An autoscaler may add a node that fits, so a request that none can meet gets a while."""
+        needs, short_since = self._remote.needs, None
+        while not self._ray.wait([answer], timeout=TURN)[0]:
+            if self._should_stop():
+                raise _Stopped
+            shortage = connection.shortage(self._ray, needs)
+            short_since = (short_since or time.monotonic()) if shortage else None
+            if short_since and time.monotonic() - short_since > self._remote.patience:
+                raise KanbanError("no_node", shortage or "")
+            self._say(shortage or f"waiting for a node with {connection.in_words(needs)} free")
+        return self._ray.get(answer)
+
+    def _follow(self) -> None:
+        logs = {name: self._home / name for name in node.STREAMED}
+        offsets = {name: path.stat().st_size if path.exists() else 0 for name, path in logs.items()}
+        while True:
+            news: node.News = self._call("follow", offsets, self._should_stop())
+            for name, data in news.logs.items():
+                transfer.append(logs[name], offsets[name], data)
+                offsets[name] += len(data)
+            if news.is_over:
+                return
+
+    def _fetch(self) -> Observation:
+        parcel, offset = self._home / node.PARCEL, 0
+        while True:
+            transfer.append(parcel, offset, data := self._call("result", offset))
+            offset += len(data)
+            if len(data) < transfer.CHUNK:
+                break
+        # Apart, since an observation in the attempt's own directory would say that all is here.
+        arrived = self._home / ".arrived"
+        files.remove_tree(arrived)
+        transfer.unpack(parcel, arrived, [self._remote.home, self._remote.outputs])
+        theirs = arrived / self._remote.home
+        seen = attempt_spec.observation(theirs)
+        (theirs / attempt_spec.OBSERVATION).unlink()
+        if (theirs / node.PACK).exists():
+            git_packs.read(self._git, theirs / node.PACK)
+        if seen.edits:
+            self._git.sync_changes(self._checkout.commit, seen.edits.tree)
+            if seen.edits.own_commit:
+                self._git.sync_commits(self._checkout.commit, seen.edits.own_commit)
+        transfer.readdress(theirs, self._placement.mirror, str(self._run_dir))
+        files.remove_tree(self._run_dir / self._remote.outputs)  # the node had all of them
+        (self._run_dir / self._remote.outputs).mkdir(parents=True)
+        for name in transfer.stamps(arrived, [""]):
+            (self._run_dir / name).parent.mkdir(parents=True, exist_ok=True)
+            (arrived / name).replace(self._run_dir / name)
+        files.remove_tree(arrived)
+        for name in (
+            (attempt_spec.EVENTS, attempt_spec.TIMED_EVENTS, attempt_spec.STDERR)
+            if seen.agent_started
+            else ()
+        ):
+            (self._home / name).touch()
+        return seen
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        """Only the actor's death ends the wait, or a `stop` that cannot reach it."""
+        while True:
+            answer, began = getattr(self._actor, method).remote(*arguments), time.monotonic()
+            while not self._ray.wait([answer], timeout=2 * node.QUIET)[0]:
+                if time.monotonic() - began > RECONNECT and method == "follow":
+                    self._say("its node does not answer")
+                self._give_up_if_stopped(began)
+            try:
+                result = self._ray.get(answer)
+            except self._ray.exceptions.ActorUnavailableError:
+                self._say("its node does not answer")
+                self._give_up_if_stopped(0)
+                time.sleep(TURN)
+                if method == "begin" and self._call("has_begun"):
+                    return None
+            else:
+                if method == "follow":
+                    self._say("")
+                return result
+
+    def _should_stop(self) -> bool:
+        if (self._home / attempt_spec.STOP).exists() or not self._home.exists():
+            self._stopping_since = self._stopping_since or time.monotonic()
+        return self._stopping_since is not None
+
+    def _give_up_if_stopped(self, since: float) -> None:
+        asked = self._should_stop() and self._stopping_since
+        if asked and time.monotonic() - max(since, asked) > GIVE_UP_STOPPING:
+            raise _Stopped
+
+    def _say(self, state: str) -> None:
+        """Saves the placement, if it has changed."""
+        self._placement.state = state
+        if msgspec.json.encode(self._placement) != msgspec.json.encode(
+            attempt_spec.placement(self._home)
+        ):
+            files.write_json(self._home / attempt_spec.PLACEMENT, self._placement)

@@ -1,0 +1,167 @@
+"""What a run needs in order to have its attempts done on a cluster."""
+
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from kanban import __version__
+from kanban.core.errors import BadInput
+from kanban.core.model.run import Run, Task
+from kanban.core.model.settings import Settings
+from kanban.core.model.team import Lane, Team
+from kanban.core.text import count, listing
+from kanban.runners import attempt_spec
+from kanban.runners.attempt_spec import Remote
+from kanban.runners.ray import connection
+from kanban.store import run_files
+from kanban.store.layout import RunDir
+from kanban.system import files
+from kanban.workspace.repository import Repository
+
+INSPECTING = 60.0
+
+
+def check(team: Team, settings: Settings) -> None:
+    """Refuses what cannot work, before a run exists."""
+    if settings.in_place:
+        raise BadInput("bad_setting", "--in-place cannot go with --runner ray: a node has a copy.")
+    if asking := [name for name, role in team.roles.items() if role.policy == "ask"]:
+        message = f"The role {asking[0]} asks for permissions, which it cannot do from a Ray node."
+        raise BadInput("bad_policy", message)
+    connection.knock(settings.ray_address)
+
+
+def check_source(directory: RunDir, run: Run) -> None:
+    """Only commits travel, so what git keeps beside them would be missing in silence."""
+    assert run.source
+    repository = run_files.repository(directory, run)
+    git, rules = repository.git, ("-l", "-e", "filter=", run.source.base, "--", "*.gitattributes")
+    has_filters = git("grep", *rules, ok=(0, 1)) or "filter=" in "".join(_attributes(repository))
+    if run.source.has_submodules or has_filters:
+        what = "submodules" if run.source.has_submodules else "a git filter, such as LFS"
+        raise BadInput("bad_workspace", f"--runner ray cannot send a repository that has {what}.")
+
+
+def warnings(settings: Settings) -> list[str]:
+    is_kept = settings.copy and not settings.ship_copies
+    return [f"The nodes do not get {listing(settings.copy)}: see --ship-copies."] * bool(is_kept)
+
+
+def needs(lane: Lane | None) -> dict[str, float]:
+    """In Ray's words."""
+    memory = {"memory": round(lane.memory_gib * 2**30)} if lane and lane.memory_gib else {}
+    return {"CPU": lane.cpus, **memory, **lane.resources} if lane else {"CPU": 1}
+
+
+def describe(directory: RunDir, run: Run, task: Task) -> Remote:
+    import hashlib  # slow to import, and local runs do without it
+
+    def inside(path: Path) -> str:
+        return str(path.relative_to(directory.path))
+
+    attempt, settings = task.attempts[-1], run.settings
+    # A check has no lane, and builds what the workers built.
+    workers = (t.attempts[-1].lane for t in run.tasks.values() if t.is_work and t.attempts)
+    lane = attempt.lane or next(filter(None, workers), None)
+    repository = run_files.repository(directory, run)
+    place = f"{socket.gethostname()} {repository.git_dir}"
+    line_ends = repository.git("config", "--get-regexp", r"^core\.(autocrlf|eol)$", ok=(0, 1))
+    return Remote(
+        address=settings.ray_address,
+        name=f"{run.run_id}.{attempt.serial}",
+        needs=needs(run.team.lanes[lane] if lane else None),
+        patience=settings.ray_patience,
+        run_dir=str(directory.path),
+        home=inside(directory.home(task)),
+        outputs=inside(directory.outputs(task)),
+        files=list(map(inside, _files(directory, run, task))),
+        ships_copies=settings.ship_copies,
+        repository=hashlib.sha256(place.encode(errors="replace")).hexdigest()[:16],
+        earlier_node=_earlier_node(directory, run, task),
+        git_config={
+            row.split()[0]: row.partition(" ")[2] or "true" for row in line_ends.splitlines()
+        },
+        attributes=_attributes(repository),
+    )
+
+
+def examine(team: Team, settings: Settings) -> list[tuple[bool, str]]:
+    """Whether each thing is in order, with what to say of it."""
+    with redirect_stdout(sys.stderr):  # Ray prints the cluster's troubles, which are not JSON
+        ray = connection.connect(settings.ray_address)
+        try:
+            return list(_examine(ray, team, settings))
+        finally:
+            ray.shutdown()
+
+
+def _examine(ray: Any, team: Team, settings: Settings) -> Iterator[tuple[bool, str]]:
+    from kanban.runners.ray import actor
+
+    nodes = connection.nodes(ray)
+    yield True, f"{settings.ray_address}, with {count(len(nodes), 'node')}"
+    lanes = {name: lane for name, lane in team.lanes.items() if lane.agent}
+    for name, lane in lanes.items():
+        if shortage := connection.shortage(ray, needs(lane)):
+            yield False, f"The lane {name}: {shortage}."
+    asked = {}
+    for node_id, has in nodes.items():
+        fitting = {n: lane for n, lane in lanes.items() if connection.can_meet(has, needs(lane))}
+        if programs := {n: (lane.agent, lane.program(settings)) for n, lane in fitting.items()}:
+            asked[node_id] = connection.on_node(ray, node_id, actor.inspect, programs)
+    for node_id, answer in asked.items():
+        try:
+            name, version, problems = ray.get(answer, timeout=INSPECTING)
+        except ray.exceptions.RayError as error:
+            said = "has no kanban" if "No module" in str(error) else "does not answer"
+            yield False, f"The node {node_id[:6]} {said} ({type(error).__name__})."
+            continue
+        if version != __version__:
+            problems["kanban"] = f"It is {version}, not {__version__}."
+        said = " ".join(f"{subject}: {problem}" for subject, problem in problems.items())
+        yield not problems, f"The node {name}: {said or 'ready'}"
+
+
+def _attributes(repository: Repository) -> tuple[str, str]:
+    """The rules that are in no commit: the user's, and the repository's."""
+    theirs = repository.git.users_file("core.attributesFile", "attributes")
+    return files.head(theirs, 2**20), files.head(repository.git_dir / "info/attributes", 2**20)
+
+
+def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
+    """All that its prompt may point to."""
+    home = directory.home(task)
+    own = (attempt_spec.PROMPT, "schema.json", attempt_spec.JUDGE_INPUT, "changes.diff")
+    yield from (directory.excludes, directory.inputs, directory.outputs(task))
+    yield from (home / name for name in own)
+    yield from [directory.role(task.role)] if task.role else []
+    sees_all = task.kind == "judge" or task.batch or run.workflow
+    others = run.tasks.values() if sees_all else map(run.tasks.__getitem__, task.depends_on)
+    done = [
+        each for each in others if each.result and each.attempts and each.kind in ("work", "check")
+    ]
+    yield from map(directory.outputs, done)
+    folders = [directory.attempt(each) for each in done]
+    folders += [directory.attempt(task, each.number) for each in task.attempts[-2:-1]]
+    yield from (
+        folder / name
+        for folder in folders
+        for name in (attempt_spec.ANSWER, attempt_spec.CHECK_LOG)
+    )
+    if task.endings and task.endings[-1].may_be_damaged:
+        yield folders[-1] / attempt_spec.PATCH
+
+
+def _earlier_node(directory: RunDir, run: Run, task: Task) -> str | None:
+    """Where the thread is that it goes on with, or what the check before it has built."""
+    before: Path | None = None
+    if task.attempts[-1].resumes:
+        before = directory.attempt(task, task.attempts[-2].number)
+    elif task.kind == "check":
+        done = [t for t in run.current_tasks() if t.stage == task.stage and t.result]
+        before = directory.attempt(done[-1]) if done else None
+    placement = attempt_spec.placement(before) if before else None
+    return placement.node_id if placement else None

@@ -1,0 +1,89 @@
+"""Files on their way between a run's directory and its mirror. A link is never made."""
+
+import os
+import shutil
+import stat
+import tarfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from kanban.core.errors import KanbanError
+from kanban.runners import attempt_spec
+
+CHUNK = 4 * 2**20
+Stamps = dict[str, tuple[int, int]]  # by name: the size, and the time in microseconds
+
+
+def stamps(root: Path, names: Iterable[str], follows_links: bool = False) -> Stamps:
+    """Of the plain files that are, or are below, `names`."""
+    found = {}
+    for path in (path for name in names for path in _files(root / name, follows_links)):
+        if path.is_file() and (follows_links or not path.is_symlink()):
+            seen = path.stat()
+            found[str(path.relative_to(root))] = seen.st_size, seen.st_mtime_ns // 1000
+    return found
+
+
+def pack(parcel: Path, sources: Mapping[str, Path]) -> None:
+    with tarfile.open(parcel, "w") as archive:
+        for name, source in sources.items():
+            with open(source, "rb") as file:
+                seen, member = os.fstat(file.fileno()), tarfile.TarInfo(name)
+                member.size, member.mode = seen.st_size, stat.S_IMODE(seen.st_mode)
+                member.pax_headers = {"KANBAN.mtime": str(seen.st_mtime_ns // 1000)}
+                archive.addfile(member, file)
+
+
+def unpack(parcel: Path, root: Path, within: Iterable[str] = ("",)) -> None:
+    """Only plain files, and only below `within`, whatever the other side has put in it."""
+    allowed = [root.resolve() / name for name in within]
+    with tarfile.open(parcel) as archive:
+        for member in archive:
+            target = Path(os.path.realpath((root / member.name).parent), Path(member.name).name)
+            content = archive.extractfile(member) if member.isfile() else None
+            if not content or target.name == ".." or not any(map(target.is_relative_to, allowed)):
+                raise KanbanError("bad_parcel", f"{member.name!r} is not a file that may be sent")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            partial = target.with_name(f".{os.urandom(8).hex()}")
+            with open(partial, "wb") as file:
+                shutil.copyfileobj(content, file)
+            partial.chmod(member.mode & 0o777 | 0o600)
+            os.utime(partial, ns=(int(member.pax_headers["KANBAN.mtime"]) * 1000,) * 2)
+            partial.replace(target)
+    parcel.unlink()
+
+
+def readdress(home: Path, old: str, new: str) -> None:
+    """The texts of an attempt name paths in the run's directory, which differs on each side."""
+    for path in filter(
+        Path.exists,
+        (
+            home / each
+            for each in (attempt_spec.PROMPT, attempt_spec.ANSWER, attempt_spec.JUDGE_INPUT)
+        ),
+    ):
+        path.write_bytes(path.read_bytes().replace(os.fsencode(old), os.fsencode(new)))
+
+
+def chunk(path: Path, offset: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return file.read(CHUNK)
+    except FileNotFoundError:
+        return b""
+
+
+def append(path: Path, offset: int, data: bytes) -> None:
+    """Safe to repeat."""
+    with open(path, "ab") as file:
+        file.truncate(offset)
+        file.write(data)
+
+
+def _files(path: Path, follows_link: bool) -> Iterator[Path]:
+    if (path.is_symlink() and not follows_link) or not path.is_dir():
+        yield path
+        return
+    for folder, _, names in os.walk(path):
+        yield from (Path(folder, name) for name in names)

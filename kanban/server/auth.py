@@ -1,0 +1,97 @@
+"""The token, and where a running server can be found. Loopback alone is not authentication."""
+
+import hmac
+import ipaddress
+import os
+import secrets
+import time
+from pathlib import Path
+
+from kanban.config import locations
+from kanban.core.errors import BadInput, Refused
+from kanban.store import server_address
+from kanban.system import files, locks
+
+TICKET_SECONDS = 120
+
+
+class Access:
+    def __init__(self, runs_dir: Path) -> None:
+        self._folder = server_address.folder(runs_dir)
+        self._spent: set[str] = set()
+        self._runs_dir = runs_dir
+        # Taken out, so that no process which this one starts has it.
+        self.token = os.environ.pop("KANBAN_TOKEN", "")
+        if self.token and not (self.token.isascii() and self.token.isprintable()):
+            raise BadInput("bad_setting", "KANBAN_TOKEN must be printable ASCII.")
+        self.token = self.token or files.head(self._folder / "token", 1000).strip()
+
+    def lock(self) -> None:
+        """Become the one server of this runs directory, for as long as this process lives."""
+        locations.make_private(self._runs_dir)
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        if locks.take_lock(self._folder) is None:
+            other = server_address.read(self._runs_dir)
+            where = f" at {other.url} (pid {other.pid})" if other else ""
+            raise Refused(
+                "server_running",
+                f"A server is already running{where} for {self._runs_dir}. To use it: kanban open",
+            )
+        (self._folder / ".gitignore").write_text("*\n")
+        if not self.token:
+            self.token = secrets.token_urlsafe(32)
+            files.write(self._folder / "token", self.token, mode=0o600)
+
+    def publish(self, url: str) -> None:
+        server_address.publish(self._runs_dir, url)
+
+    def running_url(self) -> str:
+        if url := server_address.running_url(self._runs_dir):
+            return url
+        raise Refused("no_server", "No server is running. Start one with: kanban serve --open")
+
+    def accepts(self, token: str) -> bool:
+        return _equal(token, self.token)
+
+    def worker_token(self) -> str:
+        """It lets a pull worker claim and report, and decide nothing."""
+        return self._sign("worker")
+
+    def accepts_worker(self, token: str) -> bool:
+        return _equal(token, self.worker_token())
+
+    def cookie(self) -> str:
+        return self._sign("cookie")
+
+    def accepts_cookie(self, value: str) -> bool:
+        return _equal(value, self.cookie())
+
+    def ticket(self) -> str:
+        """Good for one visit. A browser's command line is visible to every user of the machine."""
+        claim = f"{int(time.time()) + TICKET_SECONDS}.{secrets.token_hex(8)}"
+        return f"{claim}.{self._sign(claim)}"
+
+    def redeem(self, value: str) -> bool:
+        claim, _, signature = value.rpartition(".")
+        if value in self._spent or not claim or not _equal(signature, self._sign(claim)):
+            return self.accepts(value)
+        self._spent.add(value)
+        return claim.partition(".")[0].isdecimal() and time.time() < int(claim.partition(".")[0])
+
+    def _sign(self, text: str) -> str:
+        return hmac.digest(self.token.encode(), text.encode(errors="replace"), "sha256").hex()
+
+
+def is_address(host: str) -> bool:
+    try:
+        return bool(ipaddress.ip_address(host))
+    except ValueError:
+        return host == "localhost"
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or (is_address(host) and ipaddress.ip_address(host).is_loopback)
+
+
+def _equal(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

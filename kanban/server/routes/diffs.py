@@ -1,0 +1,121 @@
+"""The routes that show a run's changes, a page at a time."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import groupby, islice
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from kanban.core.errors import BadInput, Refused
+from kanban.core.model.run import Record, Run
+from kanban.core.text import clip
+from kanban.operations import apply
+from kanban.server import markup
+from kanban.server.routing import Reply
+from kanban.store import journal, run_files
+from kanban.store.layout import RunDir
+from kanban.workspace.repository import FileStat
+
+FILES_PER_PAGE = 200
+LINES_PER_PAGE = 1_000
+LONGEST_LINE = 2_000
+
+Offset = Annotated[int, Meta(ge=0, le=10**9)]
+Kind = Literal["note", "hunk", "same", "added", "removed"]
+
+
+class DiffQuery(Record, kw_only=True):
+    task: str | None = None
+    commit: Annotated[str, Meta(pattern="^[0-9a-f]{40,64}$")] | None = None  # of an earlier answer
+    offset: Offset = 0
+
+
+class FileDiffQuery(DiffQuery):
+    path: str
+    renamed_from: str | None = None
+
+
+class Changes(Reply):
+    commit: str
+    total: int
+    added: int
+    removed: int
+    files: list[FileStat]
+
+
+class Line(Record):
+    kind: Kind
+    text: str
+    old: int | None = None
+    new: int | None = None
+    html: str = ""
+
+
+class FileDiff(Reply):
+    lines: list[Line]
+    has_more: bool
+
+
+def diff(directory: RunDir, query: DiffQuery) -> Changes:
+    """The files that the run, or one task, changed."""
+    run = journal.load(directory)
+    old, new = _span(directory, run, query)
+    stats = run_files.repository(directory, run).stat(old, new)
+    added, removed = sum(s.added or 0 for s in stats), sum(s.removed or 0 for s in stats)
+    return Changes(new, len(stats), added, removed, stats[query.offset :][:FILES_PER_PAGE])
+
+
+def file_diff(directory: RunDir, query: FileDiffQuery) -> FileDiff:
+    """One file's changed lines, numbered and highlighted."""
+    run = journal.load(directory)
+    old, new = _span(directory, run, query)
+    paths = [query.path, *filter(None, [query.renamed_from])]
+    if any(path.startswith("/") or {"", ".", ".."} & set(path.split("/")) for path in paths):
+        raise BadInput("bad_request", f"{query.path!r} is not a path in the repository.")
+    with closing(run_files.repository(directory, run).diff(old, new, paths)) as patch:
+        lines = list(islice(_parse(patch), query.offset, query.offset + LINES_PER_PAGE + 1))
+    lexer = markup.lexer_for(query.path.rpartition("/")[2])
+    for is_code, group in groupby(lines, lambda line: line.kind not in ("note", "hunk")):
+        hunk = list(group)
+        for other_side in ("added", "removed"):  # each side is code; the two mixed are not
+            side = [line for line in hunk if line.kind != other_side]
+            rendered = markup.highlight([line.text for line in side], lexer if is_code else None)
+            for line, html in zip(side, rendered, strict=True):
+                line.html = html
+    return FileDiff(lines[:LINES_PER_PAGE], len(lines) > LINES_PER_PAGE)
+
+
+def _span(directory: RunDir, run: Run, query: DiffQuery) -> tuple[str, str]:
+    """With `commit`, the pages of one diff stay together although the run moves on."""
+    old, new = apply.span(directory, run, query.task)
+    if query.commit in (None, new):
+        return old, new
+    known = {task.result.commit for task in run.tasks.values() if task.result}
+    known |= {ending.edits for task in run.tasks.values() for ending in task.endings}
+    if not query.commit or query.commit not in known:
+        raise Refused("changed", "The run has changed since you looked: read it again.")
+    return f"{query.commit}^" if query.task else old, query.commit
+
+
+def _parse(patch: Iterable[bytes]) -> Iterator[Line]:
+    old = new = 0
+    in_hunk, is_whole = False, True
+    for raw in patch:
+        was_whole, is_whole = is_whole, raw.endswith(b"\n")
+        if not was_whole:
+            continue  # the rest of a very long line
+        text = clip(raw[: 4 * LONGEST_LINE].decode(errors="replace").rstrip("\r\n"), LONGEST_LINE)
+        if hunk := re.match(r"@@ -(\d+)\S* \+(\d+)", text):
+            old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
+            yield Line("hunk", text)
+        elif in_hunk and text[:1] in ("+", "-", " ", ""):
+            in_old, in_new = text[:1] != "+", text[:1] != "-"
+            kind: Kind = "same" if in_old and in_new else "added" if in_new else "removed"
+            yield Line(kind, text[1:], old if in_old else None, new if in_new else None)
+            old, new = old + in_old, new + in_new
+        elif text.startswith("diff "):
+            in_hunk = False
+        elif re.match(r"\\|Binary|(old|new) mode|(new|deleted) file mode", text):
+            yield Line("note", text)

@@ -1,0 +1,153 @@
+"""The routes that show runs. None takes a run lock, changes a run or starts an agent."""
+
+import os
+from collections import Counter
+
+from msgspec.structs import asdict
+
+from kanban import __version__
+from kanban.config import loader
+from kanban.core.errors import KanbanError
+from kanban.core.model.run import Record
+from kanban.core.model.settings import Settings
+from kanban.core.parsing.plans import Plan
+from kanban.operations import submit
+from kanban.server.routing import Reply
+from kanban.store import journal, run_files
+from kanban.store.index import Index
+from kanban.store.layout import RunDir
+from kanban.views import logs, report, run_list, run_view, timeline
+from kanban.views.run_list import Listing, Selection
+from kanban.views.run_view import RunView
+
+
+class Health(Reply):
+    version: str
+
+
+class Info(Reply):
+    runs_dir: str
+    default_workspace: str
+    workspaces: list[str]  # that runs have used, the most used first
+    workflows: list[str]  # that runs have used, the latest first
+
+
+class WorkspaceQuery(Record):
+    path: str = ""
+
+
+class Defaults(Reply):
+    workspace: str
+    settings: Settings
+    warnings: list[str]
+
+
+class RolePreview(Record):
+    name: str
+    lanes: tuple[str, ...]
+    sandbox: str
+    permissions: str
+
+
+class Preview(Defaults):
+    roles: list[RolePreview]
+    settings_digest: str
+
+    @classmethod
+    def of(cls, resolved: submit.Resolved) -> "Preview":
+        workspace, settings, team = resolved.workspace, resolved.settings, resolved.blueprint.team
+        roles = [
+            RolePreview(name, role.lanes, team.sandbox_of(name, settings), role.policy)
+            for name, role in team.roles.items()
+        ]
+        warnings = submit.warnings(workspace, settings)
+        return cls(str(workspace), settings, warnings, roles, resolved.digest())
+
+
+class Runs(Listing):
+    ok: bool = True
+
+
+class RunReply(Reply):
+    run_id: str
+    status: str
+    run: RunView
+
+    @classmethod
+    def of(cls, directory: RunDir) -> "RunReply":
+        run = run_view.view(directory)
+        return cls(run.run_id, run.status, run)
+
+
+class Doing(Reply):
+    actions: dict[str, str]  # by the id of each running task
+
+
+class ResultReply(Reply):
+    run: RunView
+    result: report.RunReport
+
+
+class PlanReply(Reply):
+    plan: Plan
+
+
+class History(Reply):
+    events: list[timeline.Moment]
+
+
+def health() -> Health:
+    """Whether the server is up. Needs no token."""
+    return Health(__version__)
+
+
+def info(index: Index) -> Info:
+    """Where runs are kept, and the workspaces that they have used."""
+    used = Counter(row.workspace for row in index.all() if row.workspace)
+    try:
+        default = str(submit.find_workspace(None))
+    except KanbanError:
+        default = os.path.expanduser("~")
+    flows = list({row.workflow: None for row in index.all() if row.workflow and not row.archived})
+    return Info(
+        str(index.runs_dir), default, [path for path, _ in used.most_common(200)], flows[:200]
+    )
+
+
+def defaults(query: WorkspaceQuery) -> Defaults:
+    """The settings that a run in this workspace would get."""
+    workspace = submit.find_workspace(query.path)
+    settings = loader.settings_for(workspace, {})
+    return Defaults(str(workspace), settings, submit.warnings(workspace, settings))
+
+
+def runs(index: Index, query: Selection) -> Runs:
+    """Runs, newest first."""
+    return Runs(**asdict(run_list.listing(index, query)))
+
+
+def status(directory: RunDir) -> RunReply:
+    """A run with its tasks."""
+    return RunReply.of(directory)
+
+
+def doing(directory: RunDir) -> Doing:
+    """One line on what each running task is doing."""
+    running = journal.load(directory).running()
+    return Doing({task.id: logs.current_action(directory, task) for task in running})
+
+
+def result(directory: RunDir) -> ResultReply:
+    """The verdict, the checks, the flags and the changed files."""
+    run = journal.load(directory)
+    return ResultReply(run_view.view(directory, run), report.report(directory, run))
+
+
+def plan(directory: RunDir) -> PlanReply:
+    """The plan, in the form that `POST plan` takes."""
+    return PlanReply(run_files.current_plan(directory, journal.load(directory)))
+
+
+def events(directory: RunDir) -> History:
+    """The journal in plain words."""
+    return History(list(timeline.Timeline(directory).read()))

@@ -1,0 +1,183 @@
+"""From typed functions to routes, and to the OpenAPI document that describes them.
+
+A function names what it wants: `index`, `directory` (the run in the path), `task_id`, `lane`,
+`request`, `query` or `body`. The types of the last two, and what it returns, are its contract.
+"""
+
+import errno
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, get_type_hints
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from kanban import __version__
+from kanban.core.errors import BadInput, KanbanError, Refused
+from kanban.core.model.run import Record
+from kanban.core.text import storable
+from kanban.store.index import Index
+from kanban.store.journal import LoadFailed
+
+MAX_BODY = 8 * 2**20
+
+
+class Body(Record, forbid_unknown_fields=True):
+    """A misspelt key is an error."""
+
+
+class Reply(Record, kw_only=True):
+    ok: bool = True
+
+
+class Problem(Record):
+    code: str
+    message: str
+
+
+class Failure(Record):
+    ok: bool
+    error: Problem
+
+
+class Endpoint(NamedTuple):
+    method: str
+    path: str
+    function: Callable[..., Any]
+    status: int = 200
+
+
+def failure(status: int, code: str, message: str) -> Response:
+    return _json(Failure(False, Problem(code, storable(message))), status)
+
+
+def route(endpoint: Endpoint, index: Index) -> Route:
+    wanted = get_type_hints(endpoint.function)
+
+    def arguments(request: Request, data: bytes) -> dict[str, Any]:
+        path = request.path_params
+        sources: dict[str, Callable[[], Any]] = {
+            "index": lambda: index,
+            "request": lambda: request,
+            "directory": lambda: index.find(path["runId"]),
+            "task_id": lambda: path["taskId"],
+            "lane": lambda: path["lane"],
+            "query": lambda: _query(request, wanted["query"]),
+            "body": lambda: _body(data, wanted["body"]),
+        }
+        return {name: get() for name, get in sources.items() if name in wanted}
+
+    def respond(result: Any) -> Response:
+        return result if isinstance(result, Response) else _json(result, endpoint.status)
+
+    async def handle(request: Request) -> Response:
+        function, data = endpoint.function, await request.body()
+        try:
+            if inspect.iscoroutinefunction(function):
+                return respond(await function(**arguments(request, data)))
+            return await run_in_threadpool(lambda: respond(function(**arguments(request, data))))
+        except KanbanError as error:
+            return failure(_status(error), error.code, error.message)
+        except OSError as error:
+            if error.errno in (errno.ENAMETOOLONG, errno.EINVAL):
+                return failure(400, "bad_request", f"{error.strerror}.")
+            return failure(500, "system_error", str(error))
+
+    return Route(endpoint.path, handle, methods=[endpoint.method])
+
+
+def openapi(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
+    hints = {endpoint: get_type_hints(endpoint.function) for endpoint in endpoints}
+    shapes = [Failure, *(h for each in hints.values() for h in each.values() if _is_struct(h))]
+    refs, components = msgspec.json.schema_components(
+        shapes, ref_template="#/components/schemas/{name}"
+    )
+    content = {
+        s: {"content": {"application/json": {"schema": r}}}
+        for s, r in zip(shapes, refs, strict=True)
+    }
+    paths: dict[str, dict[str, Any]] = {}
+    for endpoint, wanted in hints.items():
+        parameters = [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+            for name in re.findall(r"{(\w+)}", endpoint.path)
+        ]
+        if "query" in wanted:
+            schema = components[wanted["query"].__name__]
+            parameters += [
+                {
+                    "name": name,
+                    "in": "query",
+                    "required": name in schema["required"],
+                    "schema": each,
+                }
+                for name, each in schema["properties"].items()
+            ]
+        text: dict[str, Any] = {
+            "content": {"text/event-stream" if endpoint.path == "/api/events" else "text/plain": {}}
+        }
+        paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = {
+            "operationId": endpoint.function.__name__,
+            "summary": inspect.getdoc(endpoint.function) or "",
+            "parameters": parameters,
+            **({"requestBody": content[wanted["body"]]} if "body" in wanted else {}),
+            **({"security": []} if endpoint.path == "/api/health" else {}),
+            "responses": {
+                str(endpoint.status): {
+                    "description": "Done.",
+                    **content.get(wanted["return"], text),
+                },
+                "default": {"description": "Refused, or failed.", **content[Failure]},
+            },
+        }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "kanban", "version": __version__},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _is_struct(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, msgspec.Struct)
+
+
+def _json(value: Any, status: int) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def _status(error: KanbanError) -> int:
+    if re.fullmatch("(run|task|attempt|file|lane|workflow)_not_found", error.code):
+        return 404
+    return (
+        400
+        if isinstance(error, BadInput)
+        else 409
+        if isinstance(error, Refused | LoadFailed)
+        else 500
+    )
+
+
+def _query(request: Request, shape: Any) -> Any:
+    given = {name: value for name, value in request.query_params.items() if value}
+    try:
+        if "\0" in "".join(given.values()):
+            raise msgspec.ValidationError("it holds a NUL")
+        return msgspec.convert(given, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput("bad_request", f"The query cannot be used: {error}.") from None
+
+
+def _body(data: bytes, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(data.strip() or b"{}", type=shape)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadInput("bad_request", f"The body cannot be used: {error}.") from None

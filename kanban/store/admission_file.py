@@ -1,0 +1,69 @@
+"""The one file that all runs share. Its lock is taken before any run's."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from kanban.config import locations
+from kanban.core.scheduling.admission import Admission, Demand
+from kanban.system import durable, files, locks
+
+
+class Ledger:
+    def __init__(self, runs_dir: Path) -> None:
+        self._path = runs_dir / ".admission" / "state.json"
+        self._stored, self.admission = b"", Admission()
+        self.afterwards: list[Callable[[], None]] = []  # for when the lock is free again
+        # If it is lost, each run puts its holds back when it next decides.
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            self._stored = self._path.read_bytes()
+            self.admission = msgspec.json.decode(self._stored, type=Admission)
+
+    def save(self) -> None:
+        if (data := msgspec.json.encode(self.admission)) != self._stored:
+            files.write(self._path, data)
+            self._stored = data
+
+
+def read(runs_dir: Path) -> Admission:
+    return Ledger(runs_dir).admission
+
+
+def version(runs_dir: Path) -> int:
+    """Changes with each save, even within one tick of the file system's clock."""
+    try:
+        found = os.stat(f"{runs_dir}/.admission/state.json")
+    except FileNotFoundError:
+        return 0
+    return hash((found.st_mtime_ns, found.st_ino, found.st_size))
+
+
+def demand(runs_dir: Path, run_id: str) -> Demand | None:
+    return _demands(runs_dir, version(runs_dir)).get(run_id)
+
+
+def lacking(runs_dir: Path, run_id: str) -> list[str] | None:
+    """The variables for lack of which the run cannot go on, if that is so."""
+    found = demand(runs_dir, run_id)
+    return found.lacks if found else None
+
+
+@lru_cache(maxsize=1)
+def _demands(runs_dir: Path, version: int) -> dict[str, Demand]:
+    return read(runs_dir).demands
+
+
+@contextmanager
+def locked(runs_dir: Path) -> Iterator[Ledger]:
+    """Changes are kept only by `save`."""
+    if not (folder := runs_dir / ".admission").is_dir():
+        locations.make_private(runs_dir)
+        folder.mkdir(exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")  # in case it is inside a project
+        durable.sync([folder / ".gitignore", runs_dir])
+    with locks.locked(folder, locks.BRIEF):
+        yield Ledger(runs_dir)

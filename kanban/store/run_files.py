@@ -1,0 +1,120 @@
+"""The texts and commits of a run, which its state only points to."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from kanban.core.errors import KanbanError, Refused
+from kanban.core.model.run import Record, Run, Task
+from kanban.core.model.team import Team
+from kanban.core.model.workflow import Workflow
+from kanban.core.parsing import replies
+from kanban.core.parsing.plans import Plan
+from kanban.runners import attempt_spec
+from kanban.store.layout import RunDir
+from kanban.system import files
+from kanban.workspace.repository import Repository
+
+MANUAL_RESULT = "manual_result.md"
+VERDICT = "verdict.json"
+
+
+Shape = TypeVar("Shape")
+
+
+class Blueprint(Record):
+    """What `workflow.json` holds: a workflow with its prompts, and all that its children need."""
+
+    workflow: Workflow | None  # None for the built-in one
+    team: Team
+    children: dict[str, "Blueprint"] = {}  # by stage
+
+    def outline(self) -> Workflow | None:
+        """For the run's state, which holds no prompts."""
+        if not (flow := self.workflow):
+            return None
+        stages = tuple(replace(stage, prompt="") for stage in flow.stages)
+        return replace(flow, stages=stages, roles=(), providers=())
+
+    def settings(self) -> dict[str, Any]:
+        """Those that the workflow sets."""
+        if not (flow := self.workflow):
+            return {}
+        attempts = flow.policies.retry.max_attempts
+        given = {
+            "priority": flow.priority,
+            "key": flow.key or None,
+            "max_retries": attempts and attempts - 1,
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def task_text(directory: RunDir) -> str:
+    return directory.task_text.read_text(encoding="utf-8").strip()
+
+
+def current_plan(directory: RunDir, run: Run) -> Plan:
+    if run.workflow:
+        raise Refused("no_plan", f"The run follows the workflow {run.workflow.name}, not a plan.")
+    if not directory.plan.exists() or run.stage == "plan":
+        raise Refused("no_plan", f"There is no plan yet: the run is {run.status}.")
+    return plan(directory)
+
+
+def plan(directory: RunDir) -> Plan:
+    return _document(directory.plan, Plan)
+
+
+def blueprint(directory: RunDir) -> Blueprint:
+    return _document(directory.blueprint, Blueprint)
+
+
+def _document(path: Path, shape: type[Shape]) -> Shape:
+    try:
+        found: Shape = _decoded(path, shape, path.stat().st_ctime_ns)  # type: ignore[arg-type]
+    except (OSError, msgspec.DecodeError) as error:
+        raise KanbanError(f"{path.stem}_unreadable", f"{path} cannot be read: {error}") from None
+    return found
+
+
+@lru_cache(maxsize=4)
+def _decoded(path: Path, shape: type, version: int) -> Any:
+    return msgspec.json.decode(path.read_bytes(), type=shape)
+
+
+def answer(directory: RunDir, task: Task, number: int | None = None) -> str:
+    return files.head(directory.attempt(task, number) / attempt_spec.ANSWER, replies.MAX_REPLY)
+
+
+def report(directory: RunDir, run: Run, task: Task) -> replies.Report:
+    """A completed task's whole account, which the state holds only in part."""
+    assert task.result
+    if task.original_status:
+        said = files.head(directory.attempt(task) / MANUAL_RESULT, replies.MAX_REPLY)
+        return replies.Report(task.outcome, said.strip())
+    if task.kind == "work":
+        return replies.read_report(answer(directory, task), run.outcomes_of(task))
+    if task.kind == "judge" and (given := verdict(directory, task)):
+        return replies.Report(task.outcome, given.summary, findings=given.all_findings())
+    return replies.Report(task.outcome, task.result.summary, findings=list(task.result.findings))
+
+
+def verdict(directory: RunDir, judge: Task) -> replies.Verdict | None:
+    return files.read_json(directory.attempt(judge) / VERDICT, replies.Verdict)
+
+
+def repository(directory: RunDir, run: Run) -> Repository:
+    if not run.source:
+        raise Refused(
+            "in_place", "This run edited the workspace directly (--in-place), so it has no commits."
+        )
+    git_dir = Path(run.source.git_dir or directory.private_repository)
+    if not git_dir.is_dir():
+        message = (
+            f"The run's commits were in {git_dir}, which has been moved or removed: put it back."
+        )
+        raise Refused("repository_missing", message)
+    return Repository(git_dir, run.run_id, directory.merging)

@@ -1,0 +1,51 @@
+"""Where the porter of a runs directory is reached. What it is told never touches the disk."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from kanban.system import locks, posix
+
+Environments = dict[str, dict[str, str]]  # by run
+
+
+class Lodge:
+    def __init__(self, runs_dir: Path) -> None:
+        self.folder = runs_dir / ".porter"  # locked to write a message, and to leave
+        self.bell = self.folder / "bell"
+        self.pid = self.folder / "pid"
+
+    def is_manned(self) -> bool:
+        return posix.ring(self.bell, b"")
+
+    def call(self, environments: Environments) -> None:
+        """Have the porter look, starting one if there is none."""
+        import json  # unlike msgspec, it carries variables that are not UTF-8
+
+        if not self.folder.is_dir():
+            self.folder.mkdir(exist_ok=True)
+            (self.folder / ".gitignore").write_text("*\n")  # in case it is inside a project
+        # In hex, so that another's ring in the middle of it can be told apart.
+        message = f"\n{json.dumps(environments).encode().hex()}\n".encode()
+        with locks.locked(self.folder, locks.BRIEF):
+            if posix.send(self.bell, message, locks.BRIEF):
+                return
+            bell = posix.make_bell(self.bell)
+            try:
+                os.fchmod(bell, 0o200)  # no sandboxed agent can listen in
+                argv = posix.python_module(
+                    "kanban.server.change_feed", str(self.folder.parent), str(bell)
+                )
+                self.pid.write_text(str(posix.start_detached(argv, self.folder / "log", [bell])))
+            finally:
+                os.close(bell)
+            posix.send(self.bell, message, locks.BRIEF)
+
+
+def read_messages(lines: list[bytes]) -> Iterator[Environments]:
+    import json
+
+    for line in lines:
+        with suppress(ValueError):  # its sender was killed
+            yield json.loads(bytes.fromhex(line.decode()))

@@ -1,0 +1,1 @@
+"""Read-only records of runs, shared by every interface."""

@@ -1,0 +1,135 @@
+"""Reading what attempts did, while they do it or afterwards."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from kanban.agents import AGENTS, stream
+from kanban.agents.protocol import Activity
+from kanban.core.model.run import Attempt, Task
+from kanban.core.text import clip, headline
+from kanban.runners import attempt_spec
+from kanban.store.layout import RunDir
+
+OUTPUT_LINES = 8
+MOST_PIECES = 500  # of one message, before they are passed on
+
+
+class _Answer(msgspec.Struct):
+    """What a person wants to read of a plan, a report or a verdict."""
+
+    summary: str
+    outcome: str = ""
+    verdict: str = ""
+
+
+class Log:
+    """A cursor in one of an attempt's files. It follows the attempt when that is moved."""
+
+    def __init__(
+        self,
+        directory: RunDir,
+        task: Task,
+        attempt: Attempt,
+        name: str | None = None,
+        raw: bool = False,
+    ) -> None:
+        self.task, self.attempt, self.offset = task, attempt, 0
+        self._directory = directory
+        self._begun: set[str] = set()
+        own = attempt_spec.CHECK_LOG if attempt.has_keeper else attempt_spec.ANSWER
+        self.name = name or (attempt_spec.EVENTS if attempt.agent else own)
+        self._is_answer = self.name == attempt_spec.ANSWER and not raw
+        self._agent = AGENTS[attempt.agent] if attempt.agent and not (name or raw) else None
+
+    @property
+    def path(self) -> Path | None:
+        number = self.attempt.number
+        if not self._directory.has_directory(self.task, number):
+            return None
+        path = self._directory.attempt(self.task, number) / self.name
+        return path if self._directory.contains(path) else None
+
+    def skip_to_last(self, lines: int, before: int | None = None, reach: int = 2**23) -> None:
+        self.offset = stream.offset_before(self.path, lines, before, reach) if self.path else 0
+
+    def lines(self) -> Iterator[tuple[str, str]]:
+        """What is new as text for a terminal, each piece with its kind."""
+        for activity in self.read():
+            if not is_shown(activity):
+                continue
+            if activity.kind != "result" and activity.id not in self._begun:
+                prefix = {"command": "$ ", "tool": "tool "}.get(activity.kind, "")
+                yield activity.kind, prefix + activity.text.removesuffix("\n")
+            is_open = activity.state == "running"
+            (self._begun.add if is_open else self._begun.discard)(activity.id)
+            printed = activity.output.rstrip().rsplit("\n", OUTPUT_LINES)
+            if len(printed) > OUTPUT_LINES:
+                printed[0] = "..."
+            yield from (("printed", f"  {clip(line, 400)}") for line in printed if any(printed))
+            if activity.state == "failed":
+                yield "error", "  (failed)"
+
+    def read(self, until: float = math.inf) -> Iterator[Activity]:
+        """All that is new since the last call, in lines that start before the offset `until`."""
+        final = self.attempt.ending is not None
+        pieces: list[str] = []
+        for line, self.offset in stream.lines(self.path, self.offset, final) if self.path else ():  # noqa: B020
+            text = line.decode(errors="replace").rstrip("\n") if not self._agent else ""
+            kind: Literal["message", "output"] = "message" if self._is_answer else "output"
+            for activity in self._agent.read(line) if self._agent else [Activity(kind, text)]:
+                if pieces and (not activity.continues or len(pieces) > MOST_PIECES):
+                    yield self._readable(Activity("message", "".join(pieces), continues=True))
+                    pieces = []
+                if activity.continues:
+                    pieces.append(activity.text)
+                else:
+                    yield self._readable(activity)
+            if self.offset >= until:
+                break
+        if pieces:
+            yield self._readable(Activity("message", "".join(pieces), continues=True))
+
+    def _readable(self, activity: Activity) -> Activity:
+        if activity.kind == "edit":
+            # The run's directory may be a node's mirror of it.
+            worktree = f"/{self._directory.id}/worktrees/slot-{self.attempt.slot + 1}/"
+            activity.text = re.sub(f"(?m)^(\\w+ )/.*{re.escape(worktree)}", r"\1", activity.text)
+        elif activity.kind == "message" and activity.text.startswith("{"):
+            with suppress(msgspec.DecodeError):
+                answer = msgspec.json.decode(activity.text, type=_Answer)
+                word = answer.verdict or answer.outcome
+                activity.text = f"{word.capitalize()}: {answer.summary}" if word else answer.summary
+        return activity
+
+
+def is_shown(activity: Activity) -> bool:
+    return activity.kind not in ("thread", "usage", "done")
+
+
+def current_action(directory: RunDir, task: Task) -> str:
+    """One line on what a running task is doing."""
+    attempt = task.attempts[-1]
+    if not attempt.has_keeper:
+        return f"with {attempt.lease.member}" if attempt.lease else f"in {attempt.child}"
+    if (placement := attempt_spec.placement(directory.home(task))) and placement.state:
+        return placement.state
+    log = Log(directory, task, attempt)
+    log.skip_to_last(3)
+    doing = [each for each in log.read() if each.text.strip() and is_shown(each)]
+    if not doing:
+        in_setup = (
+            log.path
+            and log.path.with_name(attempt_spec.SETUP_LOG).exists()
+            and not log.path.exists()
+        )
+        return "setting up its worktree" if in_setup else "starting"
+    last = doing[-1]
+    if last.kind == "edit":
+        return "editing " + ", ".join(Path(line).name for line in last.text.split("\n")[:5])
+    return ("$ " if last.kind == "command" else "") + headline(last.text.replace("**", ""), 120)

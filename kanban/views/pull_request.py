@@ -1,0 +1,63 @@
+"""A pull request's description of a run. Nothing here writes to GitHub."""
+
+import re
+
+from kanban.core.text import clip, count, on_commit
+from kanban.views.report import RunReport
+from kanban.views.run_view import RunView
+
+MOST_ROWS = 50
+
+
+def description(view: RunView, result: RunReport) -> str:
+    verdict, lines = result.verdict, []
+    if said := (verdict and verdict.summary) or result.plan_summary:
+        lines += [_text(said, 4000), ""]
+    lines += [f"Closes {view.issue}", ""] if view.issue else []
+    tasks = [f"**{_text(t.name)}**: {_text(t.summary or t.status)}" for t in view.tasks]
+    proof = [
+        f"{_code(check.command)}: {check.outcome}{on_commit(check.commit)}"
+        for check in result.checks
+    ]
+    proof += [f"A model's review: {verdict.verdict}"] if verdict else []
+    proof += [
+        f"{_text(each.gate)}: {each.outcome} by {_text(each.by or '')}{on_commit(each.commit)}"
+        for each in view.decisions
+        if not each.stale
+    ]
+    proof += [] if result.tested else ["No checks were set for the final commit."]
+    if not (view.passed or view.status == "completed"):
+        proof.insert(0, f"**This run has not passed.** It is {view.status}.")
+    notes = [flag.message for flag in result.flags]
+    if view.includes_uncommitted:
+        notes.append("The first commit holds files that were uncommitted when the run began.")
+    if verdict:
+        notes += [f"{each.file} {each.issue}".strip() for each in verdict.all_findings()]
+        notes += verdict.residual_risk
+    for title, items in (
+        ("What was done", tasks),
+        ("Proof", proof),
+        ("Worth a look", list(map(_text, notes))),
+    ):
+        rest = [f"and {len(items) - MOST_ROWS:,} more"] * (len(items) > MOST_ROWS)
+        lines += (
+            [f"## {title}", "", *(f"- {each}" for each in items[:MOST_ROWS] + rest), ""]
+            if items
+            else []
+        )
+    changed = count(len(result.changes or ()), "file")
+    return "\n".join(
+        [*lines, f"{changed} changed by coding agents, in the run {_code(view.run_id)}.", ""]
+    )
+
+
+def _text(value: str, limit: int = 600) -> str:
+    """An agent's words: no markup, and nothing that mentions a person or closes an issue."""
+    plain = re.sub(r"[\\`*_\[\]<>|~&!#$]|^[-+=]", r"\\\g<0>", clip(" ".join(value.split()), limit))
+    return re.sub(r"(?i)(@|#|GH-|:(?=//))(?=\S)", "\\1\u200b", plain)
+
+
+def _code(value: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", value)), default=0))
+    gap = " " if fence[1:] else ""
+    return f"{fence}{gap}{clip(' '.join(value.split()), 300)}{gap}{fence}"

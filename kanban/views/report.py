@@ -1,0 +1,73 @@
+"""The morning report: what changed, the proof, the cost, and what needs a decision."""
+
+import shlex
+from contextlib import suppress
+
+from kanban.core import status
+from kanban.core.errors import KanbanError, Waiting
+from kanban.core.model.run import Record, Run
+from kanban.core.parsing.replies import Verdict
+from kanban.engine import evidence
+from kanban.store import run_files
+from kanban.store.layout import RunDir
+from kanban.views import run_view
+from kanban.workspace.repository import FileStat
+
+
+class RunReport(Record):
+    plan_summary: str
+    verdict: Verdict | None
+    tested: bool  # whether the run has checks at all
+    checks: list[evidence.CheckResult]
+    flags: list[evidence.Flag]
+    changes: list[FileStat] | None  # None in place, or if the repository is gone
+    publish: list[str]  # the commands that would push the branch and open a pull request
+
+
+def report(directory: RunDir, run: Run) -> RunReport:
+    judge = status.deciding_judge(run)
+    changes, publish = None, []
+    if run.source and run.tip:
+        with suppress(KanbanError):
+            changes = run_files.repository(directory, run).stat(run.source.base, run.tip)
+            if changes and run.source.git_dir and status.succeeded(run) and not run.parent:
+                publish = _publishing(directory, run)
+    plans = [task.result.summary for task in run.of_kind("plan") if task.result]
+    return RunReport(
+        plans[-1] if plans else "",
+        run_files.verdict(directory, judge) if judge and judge.result else None,
+        bool(run.settings.verify),
+        evidence.checks(directory, run),
+        evidence.flags(run),
+        changes,
+        publish,
+    )
+
+
+def _publishing(directory: RunDir, run: Run) -> list[str]:
+    """Only shown. There are none with no remote, or if they would publish uncommitted files."""
+    remotes = run_files.repository(directory, run).git("remote").split()
+    if not (remotes and (branch := run.pushable_branch())):
+        return []
+    push = ["git", "push", "origin" if "origin" in remotes else remotes[0], branch]
+    create = ["gh", "pr", "create", "--head", branch, f"--title={run.label}", "--body-file", "-"]
+    described = run_view.command(directory, "result RUN --markdown")
+    return [shlex.join(push), f"{described} | {shlex.join(create)}"]
+
+
+def shortfall(run: Run, reason: str) -> KanbanError | None:
+    """Why the run is not what was asked for, with its exit code; None if it is."""
+    if run.apply_error:
+        return KanbanError("not_applied", reason)
+    if status.succeeded(run):
+        return None
+    if run.status == "waiting" or is_held(run) or run.asks_permission():
+        return Waiting("run_waiting", reason)
+    if status.is_busy(run):
+        return KanbanError("run_not_finished", f"The run is {run.status}. {reason}".strip())
+    return KanbanError("run_not_passed", reason)
+
+
+def is_held(run: Run) -> bool:
+    """Whether it has gone as far as `--no-auto` lets it."""
+    return run.status == "planned" or (run.status == "created" and run.hold == "plan")

@@ -1,0 +1,329 @@
+"""How runs look from outside. The CLI and any other interface show these same records."""
+
+import shlex
+from collections import Counter
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from kanban.config import locations
+from kanban.core import status
+from kanban.core.model.run import Attempt, Finding, Notice, Record, Result, Retry, Run, Task, Usage
+from kanban.core.model.workflow import Workflow
+from kanban.core.workflow import gates
+from kanban.store import admission_file, journal
+from kanban.store.layout import RunDir
+from kanban.store.scheduler_pipe import Lodge
+from kanban.system import files, locks
+from kanban.views import advice
+
+
+class Next(Record):
+    command: str
+    purpose: str
+
+
+class Place(Record):
+    """A task that a workflow's run is at."""
+
+    task_id: str
+    stage: str
+    status: str
+    member: str | None
+    lane: str | None
+    attempts: int
+
+
+class Decision(Record):
+    gate: str
+    task_id: str
+    outcome: str
+    by: str | None
+    at: datetime | None
+    commit: str | None
+    note: str
+    stale: bool  # it was for another commit, and no longer counts
+
+
+class RunSummary(Record, kw_only=True):
+    """The counts are of workers' tasks."""
+
+    run_id: str
+    label: str = ""
+    status: str
+    verdict: str | None = None
+    passed: bool = False
+    workspace_path: str = ""
+    created_at: datetime
+    updated_at: datetime
+    worked_until: datetime  # when the last attempt ended
+    total: int = 0
+    completed: int = 0
+    failed: int = 0
+    running: int = 0
+    stage: str | None = None
+    workflow: str | None = None  # its name, unless it is the built-in one
+    places: list[Place] = []
+    last_stage: str | None = None  # where a workflow's run ended
+    parent_id: str | None = None
+    notice: Notice | None = None  # its latest change of phase
+    round: int = 0
+    tokens: int = 0
+    cost: float | None = None
+    cost_is_partial: bool = False  # some tokens were spent on a lane whose cost is not known
+    priority: int = 0
+    paused: bool = False
+    active: bool = True
+    busy: bool = False  # attempts are running, or will start by themselves
+    needs_person: bool = False
+    stalled: bool = False
+    archived: bool = False
+    branch: str | None = None
+    situation: advice.Situation | None = None
+    reason: str = ""
+    next: list[Next] = []
+
+
+class TaskView(Record, kw_only=True):
+    id: str
+    position: int  # among all of the run's tasks, in the order they were added
+    name: str
+    kind: str
+    role: str | None
+    status: str
+    outcome: str | None
+    summary: str
+    cause: str | None  # a code for `reason`
+    reason: str  # why it is pending, or why it failed
+    stage: str
+    round: int
+    batch: str | None
+    depends_on: tuple[str, ...]
+    sandbox: str
+    retry_count: int
+    retry_history: list[Retry]
+    original_status: str | None
+    commit: str | None
+    seconds: float
+    tokens: int
+    cost: float | None
+    lane: str | None
+    attempts: list[Attempt]
+    outcomes: tuple[str, ...]  # that a worker may choose from
+    findings: tuple[Finding, ...]
+    child_id: str | None
+    nodes: list[str] = []  # on a cluster: where each of its attempts ran
+
+
+class BatchView(Record):
+    id: str
+    name: str
+    max_parallel: int | None
+    status: str
+    total: int
+    completed: int
+    task_ids: list[str]
+
+
+class RunView(RunSummary, kw_only=True):
+    run_dir: str
+    attach_command: str | None  # for its tmux session
+    repository_path: str | None  # the top of the working tree, which paths in diffs start from
+    includes_uncommitted: bool  # whether the base commit is a snapshot of uncommitted work
+    base_commit: str | None
+    commit: str | None
+    applied: bool
+    usage: Usage
+    max_tokens: int | None
+    max_cost: float | None
+    deadline: datetime | None
+    definition: Workflow | None  # without its prompts
+    issue: str | None
+    decisions: list[Decision]
+    batches: list[BatchView]
+    tasks: list[TaskView]  # the workers'
+    steps: list[TaskView]  # the planner, checks, judge and gates
+
+
+def summary(directory: RunDir, run: Run) -> RunSummary:
+    stalled = is_stalled(directory, run)
+    lacks = admission_file.lacking(directory.path.parent, run.run_id) if stalled else None
+    situation, reason, steps = (
+        advice.for_run(run, stalled) if lacks is None else advice.for_lost_environment(lacks)
+    )
+    if status.needs_driving(run):  # its supervisor's note: an error, or a wait for a lock
+        note = files.head(directory.supervisor_lock, 2000).partition(" ")[2]
+        reason = f"{reason} {note}".strip()
+    counts = Counter(task.status for task in run.tasks.values() if task.is_work)
+    verdict, usage = status.verdict(run), run.usage()
+    ends = (task.attempts[-1].ended_at for task in run.tasks.values() if task.attempts)
+    places = (
+        [_place(task) for task in run.current_tasks() if not task.result] if run.workflow else []
+    )
+    return RunSummary(
+        run_id=run.run_id,
+        label=run.label,
+        status=run.status,
+        verdict=verdict.outcome if verdict else None,
+        passed=status.passed(run),
+        workspace_path=run.workspace_path,
+        created_at=run.created_at,
+        updated_at=run.updated_at,
+        worked_until=max(filter(None, ends), default=run.created_at),
+        total=counts.total(),
+        completed=counts["completed"],
+        failed=counts["failed"] + counts["unknown"],
+        running=counts["running"],
+        stage=places[0].stage if places else run.stage,
+        workflow=run.workflow.name if run.workflow else None,
+        places=places,
+        last_stage=run.workflow.group(run.last_stage)[-1].id
+        if run.workflow and run.last_stage and not run.stage
+        else None,
+        notice=run.notice,
+        parent_id=run.parent.run_id if run.parent else None,
+        round=run.round,
+        tokens=usage.tokens,
+        cost=usage.cost,
+        cost_is_partial=usage.cost is not None and run.has_unpriced_tokens(),
+        priority=run.settings.priority,
+        paused=run.paused,
+        active=status.is_active(run),
+        busy=status.is_busy(run) and not stalled,
+        needs_person=stalled or status.needs_person(run),
+        stalled=stalled,
+        archived=run.archived,
+        branch=run.branch if run.source and run.source.git_dir else None,
+        situation=situation,
+        reason=reason,
+        next=[Next(command(directory, step.command), step.purpose) for step in steps],
+    )
+
+
+def view(directory: RunDir, run: Run | None = None) -> RunView:
+    run = run or journal.load(directory)
+    waits, now = advice.for_tasks(run), journal.now()
+    tasks = [_task(run, t, n, waits.get(t.id), now) for n, t in enumerate(run.tasks.values())]
+    for shown in tasks if run.settings.runner == "ray" else ():
+        _place_on_nodes(directory, run.tasks[shown.id], shown)
+    in_tmux = run.settings.runner == "tmux" and run.attempt_count and not run.stopped
+    members: dict[str | None, list[Task]] = {}
+    for task in run.tasks.values():
+        members.setdefault(task.batch, []).append(task)
+    return RunView(
+        **asdict(summary(directory, run)),
+        run_dir=str(directory.path),
+        attach_command=f"tmux attach -t {directory.tmux_session}" if in_tmux else None,
+        repository_path=run.source.root if run.source else None,
+        includes_uncommitted=bool(run.source and run.source.was_dirty),
+        base_commit=run.source.base if run.source else None,
+        commit=run.tip,
+        applied=run.applied is not None and run.applied == run.tip,
+        usage=run.usage(),
+        max_tokens=run.settings.max_tokens,
+        max_cost=run.settings.max_cost,
+        deadline=run.settings.deadline,
+        definition=run.workflow,
+        issue=run.issue,
+        decisions=[
+            _decision(run, task, task.result) for task in run.of_kind("gate") if task.result
+        ],
+        batches=[_batch(b.id, b.name, b.max_parallel, members[b.id]) for b in run.batches],
+        tasks=[task for task in tasks if run.tasks[task.id].is_work],
+        steps=[task for task in tasks if not run.tasks[task.id].is_work],
+    )
+
+
+def is_stalled(directory: RunDir, run: Run) -> bool:
+    """A live keeper counts as driving, and so does the porter: each brings a supervisor back."""
+    runs_dir = directory.path.parent
+    if run.stage and admission_file.lacking(runs_dir, run.run_id) is not None:
+        return True
+    return (
+        (status.needs_supervisor(run) or (status.is_busy(run) and status.needs_minding(run)))
+        and not locks.is_locked(directory.supervisor_lock)
+        and not any(locks.is_locked(directory.home(task)) for task in run.running())
+        and not (Lodge(runs_dir).is_manned() and admission_file.demand(runs_dir, run.run_id))
+        and journal.load(directory).seq == run.seq  # or it moved on while we looked
+    )
+
+
+def command(directory: RunDir, words: str) -> str:
+    return f"kanban {words.replace('RUN', directory.id, 1)}{_runs_dir_flag(directory.path.parent)}"
+
+
+@cache
+def _runs_dir_flag(runs_dir: Path) -> str:
+    return "" if runs_dir == locations.runs_dir() else f" --runs-dir {shlex.quote(str(runs_dir))}"
+
+
+def _task(run: Run, task: Task, position: int, wait: advice.Wait | None, now: datetime) -> TaskView:
+    result, usage = task.result, sum((ending.usage for ending in task.endings), Usage())
+    return TaskView(
+        id=task.id,
+        position=position,
+        name=task.name,
+        kind=task.kind,
+        role=task.role,
+        status=task.status,
+        outcome=result.outcome if result else None,
+        summary=result.summary if result else "",
+        cause=wait.cause if wait else None,
+        reason=wait.reason if wait else "",
+        stage=task.stage,
+        round=task.round,
+        batch=task.batch,
+        depends_on=task.depends_on,
+        sandbox=task.sandbox,
+        retry_count=task.retry_count,
+        retry_history=task.retry_history,
+        original_status=task.original_status,
+        commit=result.commit if result else None,
+        seconds=sum(((a.ended_at or now) - a.started_at).total_seconds() for a in task.attempts),
+        tokens=usage.tokens,
+        cost=usage.cost,
+        lane=task.attempts[-1].lane if task.attempts else next(iter(task.lanes), None),
+        attempts=task.attempts,
+        outcomes=run.choices_of(task),
+        findings=result.findings if result and run.workflow else (),
+        child_id=task.attempts[-1].child if task.attempts else None,
+    )
+
+
+def _place_on_nodes(directory: RunDir, task: Task, shown: TaskView) -> None:
+    from kanban.runners import attempt_spec
+
+    places = [
+        attempt_spec.placement(directory.attempt(task, each.number)) for each in task.attempts
+    ]
+    shown.nodes = [place.node if place else "" for place in places]
+    if task.status == "running" and places[-1] and places[-1].state:
+        shown.cause, shown.reason = "cluster", places[-1].state
+
+
+def _place(task: Task) -> Place:
+    attempt = task.attempts[-1] if task.status == "running" else None
+    member = attempt.lease.member if attempt and attempt.lease else None
+    lane = attempt.lane if attempt else None
+    return Place(task.id, task.stage, task.status, member, lane, len(task.attempts))
+
+
+def _decision(run: Run, gate: Task, result: Result) -> Decision:
+    name = gate.stage if run.declared_gate(gate) else gate.id
+    said = result.outcome, result.by, gate.completed_at, result.commit, result.summary
+    return Decision(name, gate.id, *said, gates.is_stale(run, gate))
+
+
+def _batch(batch_id: str, name: str, max_parallel: int | None, tasks: list[Task]) -> BatchView:
+    counts = Counter(task.status for task in tasks)
+    state = "pending"
+    if counts["completed"] == len(tasks):
+        state = "completed"
+    elif counts["running"]:
+        state = "running"
+    elif counts["failed"] or counts["unknown"]:
+        state = "failed"
+    ids = [task.id for task in tasks]
+    return BatchView(batch_id, name, max_parallel, state, len(tasks), counts["completed"], ids)
