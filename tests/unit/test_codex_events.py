@@ -11,7 +11,7 @@ from kanban.agents import stream
 from kanban.agents.codex import Codex, reset_time
 from kanban.agents.protocol import Digest
 
-STREAMS = Path(__file__).parent / "fixtures" / "codex"
+STREAMS = Path(__file__).parents[1] / "fixtures" / "codex"
 FAULTS = {
     "login": ["401", "not-logged-in"],
     "rate": ["429", "429-retry-after", "rate-limit-in-stream"],

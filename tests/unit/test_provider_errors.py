@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests import test_codex_config, test_real_others
-from tests.test_other_events import digest_of, events
+from tests.real_agents import test_codex_config, test_real_others
+from tests.unit.test_other_events import digest_of, events
 
 codex, others, program = test_codex_config.bench, test_real_others.bench, test_real_others.program
 

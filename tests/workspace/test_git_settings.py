@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.world import task
-from tests.test_isolation import LANDED, TOGETHER, edit
+from tests.workspace.test_isolation import LANDED, TOGETHER, edit
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pytest
 from kanban.agents.codex import Codex
 from kanban.agents.protocol import Call, Digest
 from kanban.core.model.run import Usage
+from tests.real_agents.test_real_others import SCHEMA, put
 from tests.support.mock_model import MockModel, codex_program, tool_outputs
-from tests.test_real_others import SCHEMA, put
 
 ALLOW = 'prefix_rule(pattern=["touch"], decision="allow")\n'
 FORBID = 'prefix_rule(pattern=["mkdir"], decision="forbidden")\n'

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.support.world import reply, task
 
-EXAMPLE = Path(__file__).parents[1] / "docs" / "examples" / "review"
+EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "review"
 
 
 def test_a_role_is_frozen_into_the_run_and_given_to_its_attempts(world):

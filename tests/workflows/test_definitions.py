@@ -110,7 +110,7 @@ def test_a_parameter_is_filled_in_once_and_as_it_is(value):
 
 
 def test_the_published_schema_is_current_and_takes_the_shipped_workflows(world):
-    published = json.loads((Path(__file__).parents[1] / "docs/workflow.schema.json").read_text())
+    published = json.loads((Path(__file__).parents[2] / "docs/workflow.schema.json").read_text())
     assert world.json("workflow", "schema")["schema"] == published
     for entry in world.json("workflow", "list")["workflows"]:
         jsonschema.validate(entry["definition"], published)

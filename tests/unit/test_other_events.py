@@ -12,7 +12,7 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Activity, Answer, Digest
 from kanban.core.model.run import ProviderError, Usage
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 NAMES = ["claude", "opencode", "gemini"]
 # Each stream's exit code, its provider's fault, and its answer if the turn completed.
 STREAMS = {

@@ -13,7 +13,7 @@ from tests.support.world import Run
 @pytest.fixture(params=range(1, FORMAT + 1))
 def stored(request, world):
     with tarfile.open(
-        Path(__file__).with_name("stored") / f"format-{request.param}.tar.gz"
+        Path(__file__).parents[1] / "stored" / f"format-{request.param}.tar.gz"
     ) as runs:
         runs.extraction_filter = getattr(tarfile, "data_filter", None)
         runs.extractall(world.runs_dir)

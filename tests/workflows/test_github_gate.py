@@ -150,7 +150,7 @@ def test_no_push_is_suggested_that_would_publish_uncommitted_files(ask, pulls):
 def test_an_unedited_copy_of_the_first_adapter_is_replaced_and_an_edited_one_is_run(world, github):
     world.cli("workflow", "init", "--adapter", "github")
     copy = world.home / ".kanban/adapters/github"
-    released = (Path(__file__).parent / "fixtures/github/adapter-0.1.0.txt").read_text()
+    released = (Path(__file__).parents[1] / "fixtures/github/adapter-0.1.0.txt").read_text()
     copy.write_text(released)
     gate = {"id": "ci", "after": "a", "kind": "external", "adapter": "github"}
     run = start(world, flow(stage("a", "done"), END, gates=[gate]), "-d")
