@@ -15,7 +15,7 @@ from kanban.core.errors import BadInput
 from kanban.core.model.run import Run
 from kanban.core.text import duration
 from kanban.runners import attempt_spec
-from kanban.store import journal
+from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
 from kanban.views import run_view, timeline
 from kanban.views.logs import Log
@@ -50,7 +50,7 @@ def logs(
         for each in [state.tasks[wanted.id]] if wanted else state.tasks.values():
             for tried in each.attempts:
                 if attempt in (None, tried.number):
-                    yield Log(directory, each, tried, attempt_spec.STDERR if stderr else None, raw)
+                    yield Log(directory, each, tried, attempt_files.STDERR if stderr else None, raw)
 
     cursors: dict[tuple[str, int], Log] = {}
     printer, collected = _Printer(headings=not raw or not wanted), []

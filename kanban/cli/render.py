@@ -16,6 +16,7 @@ from kanban.cli.output import printable
 from kanban.core.text import clip, count, duration, headline, on_commit
 from kanban.store import journal
 from kanban.store.layout import RunDir
+from kanban.system import clock
 from kanban.views import logs, run_view
 from kanban.views.report import RunReport
 from kanban.views.run_view import RunSummary, RunView, TaskView
@@ -106,16 +107,14 @@ def _tokens(tokens: int) -> str:
 
 def _elapsed(run: RunSummary) -> str:
     return duration(
-        ((journal.now() if run.busy else run.worked_until) - run.created_at).total_seconds()
+        ((clock.now() if run.busy else run.worked_until) - run.created_at).total_seconds()
     )
 
 
 def _when(moment: datetime) -> str:
     local = moment.astimezone()
     return (
-        f"{local:%H:%M}"
-        if local.date() == journal.now().astimezone().date()
-        else f"{local:%Y-%m-%d}"
+        f"{local:%H:%M}" if local.date() == clock.now().astimezone().date() else f"{local:%Y-%m-%d}"
     )
 
 

@@ -14,7 +14,7 @@ from kanban.core.text import count, parse_duration
 from kanban.operations import apply as delivery
 from kanban.operations import wait as waiting
 from kanban.store import journal, run_files
-from kanban.views import report, run_view
+from kanban.views import diffs, report, run_view
 
 _COLOURS = {"diff ": "1", "+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
 
@@ -90,7 +90,7 @@ def diff(
     """Show what a run, or one of its tasks, changed. Piped, it is a patch for `git apply`."""
     directory = session.find(run)
     state = journal.load(directory)
-    old, new = delivery.span(directory, state, task)
+    old, new = diffs.span(directory, state, task)
     repository = run_files.repository(directory, state)
 
     def show() -> None:

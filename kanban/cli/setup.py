@@ -10,7 +10,7 @@ from typer import Option
 
 from kanban.cli import options
 from kanban.cli.output import printable, session
-from kanban.config import loader, locations
+from kanban.config import loader, locations, trusted
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.engine import caller
 from kanban.operations import doctor as examining
@@ -46,7 +46,7 @@ def init(workspace: options.Workspace = None, yes: Yes = False) -> None:
     if agreed := _agree(f"{path}:\n\n{text}", "Save this, and allow these commands to run?", yes):
         path.parent.mkdir(exist_ok=True)
         files.write(path, text)
-        loader.trust(path, loader.sensitive(proposal))
+        trusted.trust(path, trusted.sensitive(proposal))
     said = "Saved. Try it out with: kanban doctor"
     _conclude(agreed, said, path=str(path), config=proposal, written=agreed)
 
@@ -55,18 +55,18 @@ def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
     """Review what the project's config and workflows run or widen, and allow it."""
     folder = submit.find_workspace(workspace)
     path = loader.workspace_config(folder)
-    shown = {path: loader.sensitive(loader.read_workspace(path))} if path else {}
+    shown = {path: trusted.sensitive(loader.read_workspace(path))} if path else {}
     shown |= freezing.to_be_trusted(folder)
     if not shown:
         raise Refused("no_config", f"{folder} has no .kanban/config.toml. To make one: kanban init")
-    pending = {file: values for file, values in shown.items() if loader.untrusted(file, values)}
+    pending = {file: values for file, values in shown.items() if trusted.untrusted(file, values)}
     agreed = not pending or _agree(
         "\n".join(f"{file} sets:\n\n{_toml(values)}\n" for file, values in pending.items()),
         "Commands run as you, outside any sandbox. Trust this?",
         yes,
     )
     for file, values in pending.items() if agreed else ():
-        loader.trust(file, values)
+        trusted.trust(file, values)
     _conclude(
         agreed,
         "\n".join(f"{file} is trusted." for file in shown),

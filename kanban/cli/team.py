@@ -12,7 +12,8 @@ from kanban.core.text import count, duration, headline, parse_duration
 from kanban.operations import lanes as operating
 from kanban.operations import simulate as forecast
 from kanban.operations import submit
-from kanban.store import journal
+from kanban.system import clock
+from kanban.views import team_view
 
 MOST_QUEUED = 100
 
@@ -33,12 +34,12 @@ def lanes(
         operating.unpark(runs_dir, lane)
     elif action:
         raise BadInput("bad_usage", "Use: kanban lanes [park LANE | unpark LANE]")
-    found = operating.lanes(runs_dir)
+    found = team_view.lanes(runs_dir)
 
     def show() -> None:
         from kanban.cli import render
 
-        def why(each: operating.LaneView) -> str:
+        def why(each: team_view.LaneView) -> str:
             if not (parking := each.parking) or each.health != "parked":
                 return ""
             until = f"{parking.until.astimezone():%Y-%m-%d %H:%M}" if parking.until else "unparked"
@@ -62,7 +63,7 @@ def lanes(
 
 def roles(workspace: options.Workspace = None) -> None:
     """List the roles that a run in this project would have."""
-    found = operating.roles(session.index().runs_dir, submit.find_workspace(workspace))
+    found = team_view.roles(session.index().runs_dir, submit.find_workspace(workspace))
 
     def show() -> None:
         from kanban.cli import render
@@ -84,7 +85,7 @@ def roles(workspace: options.Workspace = None) -> None:
 
 def queue() -> None:
     """Show the tasks that are ready, in their order, and what each waits for."""
-    found = operating.queue(session.index())
+    found = team_view.queue(session.index())
 
     def show() -> None:
         from kanban.cli import render
@@ -93,7 +94,7 @@ def queue() -> None:
             render.say("Everything is paused. To go on: kanban resume --all", "yellow")
         render.say(f"{count(found.running, 'attempt')} running, {len(found.queue):,} ready.")
         waited = (
-            duration((journal.now() - each.ready_since).total_seconds()) for each in found.queue
+            duration((clock.now() - each.ready_since).total_seconds()) for each in found.queue
         )
         rows = [
             (render.short(each.run_id), each.task_id, str(each.priority), time, each.waits_for)

@@ -11,11 +11,11 @@ from typing import Any, get_args
 import msgspec
 
 from kanban.config import locations, notifications, tables
+from kanban.config.trusted import sensitive, untrusted
 from kanban.core.errors import BadInput
 from kanban.core.model.settings import SANDBOXES, Runner, Settings
 from kanban.core.parsing import coerce
 from kanban.core.text import checked_text, parse_duration, suggestion
-from kanban.system import files, locks
 
 VARIABLES = {
     "KANBAN_CODEX_BIN": "codex_bin",
@@ -24,17 +24,6 @@ VARIABLES = {
     "RAY_ADDRESS": "ray_address",
 }
 USER_ONLY = ("codex_bin", "runs_dir", "lanes", "global_limit", "notify", "ray_address")
-# These run a command, hand over files or widen what agents can reach.
-NEEDS_TRUST: tuple[str, ...] = (
-    "setup",
-    "verify",
-    "copy",
-    "worker_sandbox",
-    "network",
-    "in_place",
-    "apply",
-)
-NEEDS_TRUST += ("agent", "lane", "judge_lane", "runner", "ship_copies")
 _LISTS = ("copy", "verify", "lane")
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
@@ -161,35 +150,3 @@ def read_workspace(path: Path) -> dict[str, Any]:
                 "bad_config", f"{path}: {name} can be set only in {locations.user_config()}."
             )
     return values
-
-
-def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
-    harmless = (None, False, (), "read-only", "headless", "tmux")
-    # One of the user's lanes may be allowed more than the others.
-    lanes = {
-        f"roles.{name}.{key}": role[key]
-        for name, role in values.get("roles", {}).items()
-        for key in ("lanes", "permissions", "decider")
-        if role.get(key, "deny") != "deny"
-    }
-    return {name: values[name] for name in NEEDS_TRUST if values.get(name) not in harmless} | lanes
-
-
-def untrusted(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
-    seen = _trusted().get(str(path), {})
-    now = msgspec.json.decode(msgspec.json.encode(values))
-    return {name: value for name, value in now.items() if seen.get(name) != value}
-
-
-def trust(path: Path, values: Mapping[str, Any]) -> None:
-    """`values` are the sensitive ones that the user saw, whatever the file holds by now."""
-    locations.make_private(locations.home())
-    with locks.locked(locations.home()):
-        files.write_json(locations.home() / "trusted.json", _trusted() | {str(path): values})
-
-
-def _trusted() -> dict[str, dict[str, Any]]:
-    try:
-        return files.read_json(locations.home() / "trusted.json", dict[str, dict[str, Any]]) or {}
-    except msgspec.DecodeError:
-        return {}

@@ -13,8 +13,7 @@ from kanban.core.errors import BadInput
 from kanban.core.model.settings import SANDBOXES, Settings, narrower
 from kanban.core.model.team import BUILT_IN_ROLES, MAX_SIZE, Lane, Role, Team
 from kanban.core.model.workflow import Workflow
-from kanban.core.text import listing, suggestion
-from kanban.runners.ray import runner
+from kanban.core.text import suggestion
 
 DEFAULT_AGENT = "codex"
 
@@ -135,38 +134,6 @@ def _add_providers(workflow: Workflow, lanes: dict[str, Lane]) -> None:
 
 def _tighter(*limits: int | None) -> int | None:
     return min(filter(None, limits), default=None)
-
-
-def warnings(staff: Staff, settings: Settings) -> list[str]:
-    team = staff.team
-    moved = [
-        f"In this run the role {name} uses {', '.join(team.roles[name].lanes)}, not its own lanes."
-        for name in staff.moved
-    ]
-    moved += runner.warnings(settings) if settings.runner == "ray" else []
-    if settings.worker_sandbox != "workspace-write":
-        return moved
-    denied = (role for role in team.worker_roles() if team.roles[role].policy == "deny")
-    working = {name for role in denied for name in team.roles[role].lanes}
-    return moved + [
-        f"{AGENTS[lane.agent].title} cannot confine commands, so workers on the lane {name} can "
-        "edit but not run tests: to allow that, set allow_shell = true on the lane."
-        for name, lane in team.lanes.items()
-        if name in working and lane.agent not in ("command", "")
-        if not (lane.allow_shell or AGENTS[lane.agent].confines_commands)
-    ]
-
-
-def who_serves(lanes: dict[str, str]) -> list[str]:
-    launched = [
-        name if name == agent else f"{name} ({agent})"
-        for name, agent in lanes.items()
-        if agent != "pull"
-    ]
-    pulled = [name for name, agent in lanes.items() if agent == "pull"]
-    said = [f"Lanes that kanban launches: {listing(launched, 20)}."] * bool(launched)
-    how = f"To launch one, give it an agent in {locations.user_config()}."
-    return said + [f"Lanes that pull workers serve: {listing(pulled, 20)}. {how}"] * bool(pulled)
 
 
 def _lanes_of(agent: str | None, lanes: dict[str, Lane]) -> tuple[str, ...]:

@@ -11,8 +11,8 @@ from kanban.core.text import storable
 from kanban.engine import transactions
 from kanban.engine.executors import child_run, external_gate, pull
 from kanban.engine.executors.local import ensure_keeper
+from kanban.engine.results import applying
 from kanban.engine.results.contracts import Settlement, settle
-from kanban.operations import apply
 from kanban.runners import attempt_spec
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
@@ -85,7 +85,7 @@ def _unpark_probed(directory: RunDir, run: Run, admission: Admission) -> None:
 def _finish(directory: RunDir, run: Run) -> Run:
     if status.should_apply(run):
         try:
-            run = apply.write_into_workspace(directory, run)[0]
+            run = applying.write_into_workspace(directory, run)[0]
         except (KanbanError, OSError) as error:
             run = journal.record(directory, ApplyFailed(storable(str(error))))
     if status.should_remove_worktrees(run):

@@ -13,13 +13,13 @@ from kanban.core.model.settings import Settings
 from kanban.core.text import checked_text, run_name
 from kanban.store import environments, journal
 from kanban.store.layout import RunDir
-from kanban.system import durable, files
+from kanban.system import clock, durable, files
 from kanban.workspace import snapshot
 from kanban.workspace.repository import Repository
 
 
 def new_id(label: str) -> str:
-    return run_name(journal.now(), label, int.from_bytes(os.urandom(4)))
+    return run_name(clock.now(), label, int.from_bytes(os.urandom(4)))
 
 
 def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft], None]) -> RunDir:

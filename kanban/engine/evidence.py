@@ -7,8 +7,7 @@ from typing import Any
 from kanban.core.model.run import Record, Run, Task
 from kanban.core.text import listing
 from kanban.core.workflow import gates
-from kanban.runners import attempt_spec
-from kanban.store import run_files
+from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
 
@@ -122,8 +121,8 @@ def checks(directory: RunDir, run: Run) -> list[CheckResult]:
 
 
 def check_log(directory: RunDir, task: Task) -> Path:
-    log = directory.attempt(task) / attempt_spec.CHECK_LOG
-    return log if log.exists() else log.with_name(attempt_spec.SETUP_LOG)
+    log = directory.attempt(task) / attempt_files.CHECK_LOG
+    return log if log.exists() else log.with_name(attempt_files.SETUP_LOG)
 
 
 def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:

@@ -17,10 +17,9 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.scheduling.admission import Admission, Demand, Grant, Hold
 from kanban.engine import spawn, supervisor, transactions
-from kanban.runners import attempt_spec
-from kanban.store import admission_file, journal, scheduler_pipe
+from kanban.store import admission_file, attempt_files, journal, scheduler_pipe
 from kanban.store.layout import RunDir
-from kanban.system import files, locks, posix
+from kanban.system import clock, files, locks, posix
 
 PATROL = 2.0  # a freed slot rings, but a holder that has died does not
 GRACE = 2.0  # for whoever has just changed a run to hand over its environment
@@ -97,10 +96,10 @@ class Porter:
 
     def _patrol(self, admission: Admission, minded: dict[str, Demand]) -> float:
         """Returns how long it can sleep."""
-        now, clock = journal.now(), time.monotonic()
+        now, ticks = clock.now(), time.monotonic()
         granted = {name for name, _, answer in admission.allocate(now) if isinstance(answer, Grant)}
         noticed, self._noticed = self._noticed, {}
-        starting = sum(clock - each.at < 1 for name, each in self._tries.items() if self._has(name))
+        starting = sum(ticks - each.at < 1 for name, each in self._tries.items() if self._has(name))
         waits = [PATROL]
         for name, demand in minded.items():
             is_due = name in granted or (demand.due and demand.due <= now)
@@ -108,16 +107,16 @@ class Porter:
             is_gone = not os.path.isdir(f"{self._runs_dir}/{name}")
             if not (is_due or is_at_work or is_gone) or self._has(name):
                 continue
-            self._noticed[name] = since = noticed.get(name, clock)
+            self._noticed[name] = since = noticed.get(name, ticks)
             last = self._tries.get(name)
             backoff = last.backoff if last and last.demand == demand else 0
-            ready_at = last.at + backoff if last else clock
+            ready_at = last.at + backoff if last else ticks
             if demand.launches and name not in self._environments:
                 ready_at = max(ready_at, since + GRACE)
-            if ready_at > clock or starting >= MOST_STARTING:
-                waits.append(max(ready_at - clock, 0.02))
+            if ready_at > ticks or starting >= MOST_STARTING:
+                waits.append(max(ready_at - ticks, 0.02))
                 continue
-            self._tries[name] = _Try(demand, clock, min(2 * backoff or 0.5, LONGEST_BACKOFF))
+            self._tries[name] = _Try(demand, ticks, min(2 * backoff or 0.5, LONGEST_BACKOFF))
             self._start(RunDir(self._runs_dir / name))
             starting += 1
         times = [c.due for c in minded.values()] + [p.until for p in admission.parked.values()]
@@ -174,7 +173,7 @@ def _give_up(directory: RunDir) -> None:
     jobs = (
         path
         for depth in ("*", "*/*")
-        for path in directory.path.glob(f"{depth}/{attempt_spec.JOB}")
+        for path in directory.path.glob(f"{depth}/{attempt_files.JOB}")
     )
     if not any(locks.is_locked(path.parent) for path in jobs):
         with transactions.sharing(directory.path.parent) as ledger:

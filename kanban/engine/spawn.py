@@ -12,10 +12,10 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Run
 from kanban.core.scheduling.admission import Admission
-from kanban.store import admission_file, environments, journal
+from kanban.store import admission_file, environments
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import Lodge
-from kanban.system import files, locks, posix
+from kanban.system import clock, files, locks, posix
 
 
 def supervisor_argv(directory: RunDir) -> list[str]:
@@ -71,7 +71,7 @@ def set_aside(directory: RunDir, run: Run, missing: list[str]) -> None:
 
 def wake_those_due(runs_dir: Path, admission: Admission, own: str) -> None:
     """Also brings the porter back if a run needs it, as after a reboot."""
-    now, lodge = journal.now(), Lodge(runs_dir)
+    now, lodge = clock.now(), Lodge(runs_dir)
     minded = {name: demand for name, demand in admission.demands.items() if demand.needs_minding}
     due = (
         name for name, demand in minded.items() if name != own and demand.due and demand.due <= now
@@ -91,7 +91,7 @@ def send_notice(directory: RunDir, run: Run) -> None:
             return
         has_cards = any(url.lower().startswith(("matrix", "${")) for url in wanted.urls)
         mark, number = directory.notices / "last", str(run.notice.number)
-        is_news = journal.now() - run.notice.at < timedelta(days=1)
+        is_news = clock.now() - run.notice.at < timedelta(days=1)
         if is_news and (has_cards or run.notice.kind != "phase") and files.head(mark, 20) != number:
             directory.notices.mkdir(exist_ok=True)
             notice = msgspec.json.encode(run.notice).decode()

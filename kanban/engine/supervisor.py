@@ -18,7 +18,7 @@ from kanban.engine.executors.local import launcher_for
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.system import locks, posix
+from kanban.system import clock, locks, posix
 
 # After an error such as a full disk. In between, the run shows as stalled.
 RETRY_SECONDS = (1, 5, 30, 120, 600, 600, 600)
@@ -64,10 +64,10 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
     usual_report = locks.report_waits(tell_status)
     with posix.Doorbell(directory.doorbell) as doorbell:
         try:
-            began, run = journal.now(), None
+            began, run = clock.now(), None
             while goes_on(run := advance(directory, launcher, run)):
                 doorbell.wait(_patience(run, began))
-                began = journal.now()
+                began = clock.now()
         except Exception as error:
             with suppress(OSError):
                 directory.supervisor_lock.write_text(f"0 Its supervisor ended with: {error}")
@@ -77,7 +77,7 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
 
 
 def _patience(run: Run, decided_at: datetime) -> float:
-    now = journal.now()
+    now = clock.now()
     times = (readiness.due(run, decided_at), run.blockage and run.blockage.until)
     waits = [(at - now).total_seconds() for at in times if at and at > decided_at]
     return min([BLOCKED_SECONDS if run.blockage else poll_seconds(), *waits])
@@ -103,7 +103,7 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
                 return
         except (KanbanError, OSError) as error:
             with suppress(OSError):
-                print(f"{journal.now():%Y-%m-%dT%H:%M:%SZ} {error}", file=sys.stderr, flush=True)
+                print(f"{clock.now():%Y-%m-%dT%H:%M:%SZ} {error}", file=sys.stderr, flush=True)
             if time.monotonic() - failed_at > 2 * max(RETRY_SECONDS):  # a new kind of trouble
                 delays = iter(RETRY_SECONDS)
             failed_at = time.monotonic()

@@ -13,7 +13,7 @@ from kanban.engine import spawn
 from kanban.store import admission_file, journal
 from kanban.store.admission_file import Ledger
 from kanban.store.layout import RunDir
-from kanban.system import locks
+from kanban.system import clock, locks
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def withdraw(ledger: Ledger, run_id: str) -> None:
     waiting = [
         name for name, demand in demands.items() if any(h.child == run_id for h in demand.holds)
     ]
-    ledger.admission.invite(waiting, journal.now())
+    ledger.admission.invite(waiting, clock.now())
     ledger.save()
 
 

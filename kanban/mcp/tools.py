@@ -19,10 +19,9 @@ from kanban.mcp.responses import Page, Result, RunBrief, Status
 from kanban.mcp.server import Tool
 from kanban.operations import apply, control, pull_workers, submit, wait
 from kanban.operations import workflows as catalog
-from kanban.runners import attempt_spec
-from kanban.store import journal, run_files
+from kanban.store import attempt_files, journal, run_files
 from kanban.store.index import Index
-from kanban.views import run_list
+from kanban.views import diffs, run_list
 from kanban.views.logs import Log
 
 INSTRUCTIONS = (
@@ -121,7 +120,7 @@ class Tools:
     def diff(self, given: takes.OfDiff) -> Page:
         """A page of what a run, or one of its tasks, changed."""
         run = journal.load(directory := self._index.find(given.run))
-        old, new = apply.span(directory, run, given.task)
+        old, new = diffs.span(directory, run, given.task)
         paths = [checked_text(given.path, "The path", 4096)] if given.path else []
         if any(path.startswith("/") or ".." in path.split("/") for path in paths):
             raise BadInput("bad_request", "Give the path as `result` lists it.")
@@ -134,7 +133,7 @@ class Tools:
             journal.load(directory := self._index.find(given.run)), given.task
         )
         attempt = commands.find_attempt(task, given.attempt)
-        log = Log(directory, task, attempt, attempt_spec.STDERR if given.stderr else None)
+        log = Log(directory, task, attempt, attempt_files.STDERR if given.stderr else None)
         log.skip_to_last(60, reach=2**20)
         text = "\n".join(clip(line, 1500) for _, line in log.lines())
         return Page(text[-responses.MOST_TEXT // 2 :], None)

@@ -19,7 +19,7 @@ from kanban.notify.message import Message, Undelivered
 from kanban.notify.targets import Target
 from kanban.store import journal, server_address
 from kanban.store.layout import RunDir
-from kanban.system import files, locks
+from kanban.system import clock, files, locks
 from kanban.views import run_view
 
 RETRY_SECONDS = (5, 60)
@@ -100,7 +100,7 @@ def _message(directory: RunDir, run: Run, notice: Notice, wanted: notifications.
 
 
 def _log(text: str) -> None:
-    print(f"{journal.now():%Y-%m-%dT%H:%M:%SZ} {text}", file=sys.stderr, flush=True)
+    print(f"{clock.now():%Y-%m-%dT%H:%M:%SZ} {text}", file=sys.stderr, flush=True)
 
 
 if __name__ == "__main__":

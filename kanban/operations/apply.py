@@ -1,30 +1,11 @@
 """Getting a run's changes out: as a diff, or into the working tree."""
 
-from pathlib import Path
-
-from kanban.core import commands, status
+from kanban.core import status
 from kanban.core.errors import Refused
-from kanban.core.model.events import RunApplied
-from kanban.core.model.run import Run
+from kanban.engine.results.applying import write_into_workspace
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import locks
-from kanban.workspace import apply as applying
-from kanban.workspace import snapshot
-
-
-def span(directory: RunDir, run: Run, task_id: str | None = None) -> tuple[str, str]:
-    """The commits before and after the run, or a task; for a failed one, its last attempt."""
-    run_files.repository(directory, run)
-    assert run.source and run.tip
-    if task_id is None:
-        return run.source.base, run.tip
-    task = commands.find_task(run, task_id)
-    if not task.is_work:
-        return run.tip, run.tip
-    saved = [ending.edits for ending in task.endings if ending.edits]
-    commit = task.result.commit if task.result else saved[-1] if saved else None
-    return (f"{commit}^", commit) if commit else (run.tip, run.tip)
 
 
 def apply(directory: RunDir, force: bool = False, commit: str | None = None) -> list[str]:
@@ -53,19 +34,3 @@ def apply(directory: RunDir, force: bool = False, commit: str | None = None) -> 
                 f"kanban diff {run.run_id} {unlanded[0]}",
             )
         return write_into_workspace(directory, run)[1]
-
-
-def write_into_workspace(directory: RunDir, run: Run) -> tuple[Run, list[str]]:
-    assert run.source and run.tip
-    root, repository = Path(run.source.root), run_files.repository(directory, run)
-    if not root.is_dir():
-        raise Refused("folder_missing", f"{root} no longer exists.")
-    git_dir = snapshot.own_git_dir(root) if run.source.git_dir else repository.git_dir
-    commits = run.source.base, run.applied, run.tip
-    try:
-        with locks.locked(root):  # two runs may pass at the same moment
-            paths = applying.apply(repository, root, git_dir, directory.excludes, commits)
-    except Refused as error:
-        way_out = f"Settle that and apply again, or see: kanban diff {run.run_id}"
-        raise Refused(error.code, f"{error.message} {way_out}") from None
-    return journal.record(directory, RunApplied(run.tip)), paths

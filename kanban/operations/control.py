@@ -28,7 +28,7 @@ from kanban.operations.prepare import preflight
 from kanban.runners import tmux
 from kanban.store import admission_file, environments, journal, run_files
 from kanban.store.layout import RunDir
-from kanban.system import files, locks, posix
+from kanban.system import clock, files, locks, posix
 from kanban.views import run_view
 
 
@@ -122,7 +122,7 @@ def mark_completed(
         folder = directory.attempt(task)
         folder.mkdir(parents=True, exist_ok=True)
         files.write(folder / run_files.MANUAL_RESULT, f"{account}\n")
-        mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": journal.now()}
+        mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": clock.now()}
         files.write_json(folder / "manual_completion.json", mark)
         completed = TaskCompleted(task.id, replace(landed.result, outcome=outcome, by=by))
         with transactions.turn(directory) as draft:

@@ -26,6 +26,7 @@ from kanban.operations import control, prune, submit
 from kanban.runners.ray import runner
 from kanban.store import journal
 from kanban.store.layout import RunDir
+from kanban.system import clock
 from kanban.workspace.git import Git
 
 
@@ -80,7 +81,7 @@ def try_notifying() -> Iterator[Diagnosis]:
         )
         return
     run_id, text = creation.new_id("doctor"), "This is a test of your notifications."
-    facts = run_id, "A test", "completed", False, text, wanted.link, "kanban runs", journal.now()
+    facts = run_id, "A test", "completed", False, text, wanted.link, "kanban runs", clock.now()
     for _, target in sender.each_target(wanted):
         if isinstance(target, KanbanError):
             yield Diagnosis("notify", "failed", target.message)

@@ -10,8 +10,7 @@ from kanban.core.errors import KanbanError
 from kanban.core.text import storable
 from kanban.core.workflow.protocol import GOOD
 from kanban.operations import wait
-from kanban.runners import attempt_spec
-from kanban.store import journal
+from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
 from kanban.system import locks, posix
 
@@ -24,7 +23,7 @@ class Answer(NamedTuple):
 def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) -> Answer:
     """Called from inside the attempt, so it starts no process: that would end with the attempt."""
     try:
-        mark = directory.home(journal.load(directory).tasks[task_id]) / attempt_spec.ASKING
+        mark = directory.home(journal.load(directory).tasks[task_id]) / attempt_files.ASKING
         mark.touch()
         # One request at a time, for as long as a person takes. The attempt's clocks stand still.
         with locks.locked(mark, math.inf):

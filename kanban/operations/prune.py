@@ -10,7 +10,7 @@ from kanban.runners import tmux
 from kanban.store import admission_file, journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.system import files, locks
+from kanban.system import clock, files, locks
 from kanban.workspace import worktree
 
 
@@ -30,7 +30,7 @@ class Pruned(Record):
 
 def survey(index: Index, run_ids: list[str], older_than: float, force: bool) -> Pruned:
     """The runs named or, with none, those that have not changed for `older_than` seconds."""
-    limit = journal.now().timestamp() - older_than
+    limit = clock.now().timestamp() - older_than
     if run_ids:
         chosen = list({found.id: found for found in map(index.find, run_ids)}.values())
     else:
@@ -45,7 +45,7 @@ def carry_out(index: Index, surveyed: Pruned, force: bool) -> Pruned:
     found = [remove(index.directory(each.run_id), force) for each in surveyed.would_remove]
     for left in (*index.runs_dir.glob(".new-run_*"), *index.runs_dir.glob(".old-run_*")):
         with suppress(OSError):  # what a killed submit or prune left, unless it may be at work
-            if left.stat().st_ctime < journal.now().timestamp() - 86400:
+            if left.stat().st_ctime < clock.now().timestamp() - 86400:
                 files.remove_tree(left)
     spared = [*surveyed.spared, *(each for each in found if each.spared)]
     return Pruned([each for each in found if not each.spared], [], spared)

@@ -29,10 +29,10 @@ from kanban.engine.executors import pull
 from kanban.engine.results import contracts
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit
-from kanban.store import admission_file, journal, run_files
+from kanban.store import admission_file, attempt_files, journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.system import files, locks
+from kanban.system import clock, files, locks
 from kanban.views import advice
 from kanban.workspace import artifacts
 
@@ -148,7 +148,7 @@ def claim_within(
 
 
 def heartbeat(index: Index, capability: str) -> Receipt:
-    directory, now = _directory(index, capability), journal.now()
+    directory, now = _directory(index, capability), clock.now()
     with locks.locked(directory.path):
         run = journal.load(directory)
         task, attempt, lease = _find(run, capability)
@@ -199,7 +199,7 @@ def _take(
             length = (
                 seconds or (run.workflow.policies if run.workflow else Policies()).lease_seconds
             )
-            lease = Lease(who.member, digest, length, journal.now() + timedelta(seconds=length))
+            lease = Lease(who.member, digest, length, clock.now() + timedelta(seconds=length))
             with transactions.deciding(
                 ledger, directory, run, schedule.Claimant(who, lease)
             ) as draft:
@@ -213,7 +213,7 @@ def _take(
 
 
 def _whose_turn(admission: Admission, who: Puller, tried: set[str]) -> str | None:
-    answers = admission.allocate(journal.now(), puller=who)
+    answers = admission.allocate(clock.now(), puller=who)
     granted = (
         name for name, _, answer in answers if isinstance(answer, Grant) and answer.is_pulled
     )
@@ -221,7 +221,7 @@ def _whose_turn(admission: Admission, who: Puller, tried: set[str]) -> str | Non
 
 
 def _why_not(admission: Admission, who: Puller) -> str:
-    for _, want, answer in admission.allocate(journal.now(), puller=who):
+    for _, want, answer in admission.allocate(clock.now(), puller=who):
         if isinstance(answer, Blockage) and who.lanes_for(want):
             return f"There is work, but it waits for {advice.waiting_for(answer)}."
     wants = [want for each in admission.demands.values() for want in each.wants if want.role]
@@ -256,7 +256,7 @@ def _enlist(index: Index) -> bool:
 def _report(
     index: Index, capability: str, outcome: str, fields: dict[str, Any] | None, digest: Digest
 ) -> Receipt:
-    directory, now = _directory(index, capability), journal.now()
+    directory, now = _directory(index, capability), clock.now()
     with locks.locked(directory.path):
         run = journal.load(directory)
         task, attempt, _ = _find(run, capability)
@@ -271,7 +271,7 @@ def _report(
             _refuse_late(directory, run, task, attempt, now)
             if text:
                 _check_answer(directory, run, task, outcome, text)
-            files.write(directory.home(task) / attempt_spec.ANSWER, text)
+            files.write(directory.home(task) / attempt_files.ANSWER, text)
             pull.close(directory, run, task, Exit(1 if digest.error else 0), digest)
     return _receipt(_advance(directory), capability, repeated)
 
@@ -333,7 +333,7 @@ def _find(run: Run, capability: str) -> tuple[Task, Attempt, Lease]:
 def _was_reported(directory: RunDir, task: Task, attempt: Attempt) -> bool:
     home = directory.attempt(task, attempt.number)
     exit = (
-        attempt_spec.observation(home).exit if (home / attempt_spec.OBSERVATION).exists() else None
+        attempt_spec.observation(home).exit if (home / attempt_files.OBSERVATION).exists() else None
     )
     return exit is not None and exit.cause == "exited"
 

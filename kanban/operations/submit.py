@@ -25,10 +25,10 @@ from kanban.operations import lanes as operating
 from kanban.operations.prepare import freezing, preflight
 from kanban.runners import tmux
 from kanban.runners.ray import runner
-from kanban.store import inputs, journal
+from kanban.store import inputs
 from kanban.store.layout import RunDir
 from kanban.store.run_files import Blueprint
-from kanban.system import extras, files
+from kanban.system import clock, extras, files
 from kanban.workspace import detect, snapshot
 
 MAX_LABEL = 200
@@ -111,7 +111,7 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
                 preflight.check_policy_on(team, task.role, task.lane)
     if (wanted := notifications.wanted()) and wanted.urls:
         extras.require("notify", "Notifying a URL")
-    if settings.deadline and settings.deadline <= journal.now():
+    if settings.deadline and settings.deadline <= clock.now():
         raise BadInput("bad_setting", "The deadline has already passed.")
     given = inputs.check(request.inputs)
     supervisor.poll_seconds()
@@ -138,8 +138,8 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     )
     operating.greet_new_run(runs_dir, team.lanes)
     lanes = {n: lane.agent or "pull" for staff in staffs for n, lane in staff.team.lanes.items()}
-    said = [warning for staff in staffs for warning in teams.warnings(staff, settings)]
-    said += teams.who_serves(lanes) if blueprint.workflow or "pull" in lanes.values() else []
+    said = [warning for staff in staffs for warning in preflight.warnings(staff, settings)]
+    said += preflight.who_serves(lanes) if blueprint.workflow or "pull" in lanes.values() else []
     return Submitted(directory, warnings(workspace, settings) + list(dict.fromkeys(said)), lanes)
 
 

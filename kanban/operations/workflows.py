@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from kanban.config import loader, locations, tables, workflow_files
+from kanban.config import loader, locations, tables, trusted, workflow_files
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.model.run import Record
 from kanban.core.model.workflow import BUILT_IN, Workflow
@@ -66,7 +66,7 @@ def start_from(template: str | None, name: str | None, workspace: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     text = shipped[template].read_text(encoding="utf-8")
     files.write(path, re.sub(r'\Aname = ".*"', f'name = "{name}"', text))
-    loader.trust(path, workflow_files.sensitive(workflow_files.read(path)))
+    trusted.trust(path, workflow_files.sensitive(workflow_files.read(path)))
     return path
 
 
@@ -89,8 +89,8 @@ def save(document: Any, workspace: Path, overwrite: bool, is_vouched_for: bool) 
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write(path, data)
     if is_vouched_for:
-        loader.trust(path, sensitive)
-    return Saved(flow, path, sorted(loader.untrusted(path, sensitive)))
+        trusted.trust(path, sensitive)
+    return Saved(flow, path, sorted(trusted.untrusted(path, sensitive)))
 
 
 def _folder(workspace: Path) -> Path:

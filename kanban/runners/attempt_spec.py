@@ -7,27 +7,11 @@ import msgspec
 
 from kanban.agents.protocol import Call, Digest
 from kanban.core.model.run import Record
+from kanban.store.attempt_files import DOORBELL, EVENTS, OBSERVATION, PLACEMENT, STOP
 from kanban.system import durable, files, posix
 from kanban.workspace.git import Edits
 from kanban.workspace.worktree import Checkout
 
-JOB = "job.json"
-OBSERVATION = "observation.json"
-PROMPT = "prompt.md"
-EVENTS = "events.jsonl"
-TIMED_EVENTS = "events_timed.jsonl"
-STDERR = "stderr.log"
-ANSWER = "last_message.md"
-JUDGE_INPUT = "judge_input.json"
-SETUP_LOG = "setup.log"
-CHECK_LOG = "check.log"
-PATCH = "edits.patch"
-NOTES = "keeper.jsonl"
-PLACEMENT = "node.json"
-NODES = ".nodes"  # in the run's directory: the ids of those that have a mirror of it
-STOP = "stop"
-ASKING = ".asking"  # locked while the agent waits for a permission
-DOORBELL = ".doorbell"
 MARK = "KANBAN_ATTEMPT_DIR"  # the variable by which an attempt's processes are known
 
 

@@ -23,9 +23,11 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record
 from kanban.core.text import listing, storable
 from kanban.runners import attempt_spec, process_tree
-from kanban.runners.attempt_spec import NOTES, Assignment, Exit, FailedCommand, Observation
+from kanban.runners.attempt_spec import Assignment, Exit, FailedCommand, Observation
 from kanban.runners.recorder import Recorder
 from kanban.runners.watchdog import Watcher
+from kanban.store import attempt_files
+from kanban.store.attempt_files import NOTES
 from kanban.system import durable, files, locks, posix
 from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
@@ -77,9 +79,9 @@ def keep(directory: Path) -> None:
 
 
 def see_through(directory: Path) -> "_Keeper":
-    assignment = attempt_spec.decode((directory / attempt_spec.JOB).read_bytes())
+    assignment = attempt_spec.decode((directory / attempt_files.JOB).read_bytes())
     os.environ[attempt_spec.MARK] = str(directory)  # git inherits it too
-    with posix.Doorbell(directory / attempt_spec.DOORBELL) as doorbell:
+    with posix.Doorbell(directory / attempt_files.DOORBELL) as doorbell:
         # A decider works in the worktree of the agent that asks, and has no checkout of its own.
         worktree = Path(assignment.checkout.path) if assignment.checkout else None
         keeper = _Keeper(directory, assignment, Watcher(directory, doorbell, worktree))
@@ -171,13 +173,13 @@ class _Keeper:
             self._tell("conflicts", files=listing(conflicts, 100))
         if not self.job.setup or not (stamp := tree.setup_stamp(self.job.setup)):
             return None
-        failed = self._shell(self.job.setup, attempt_spec.SETUP_LOG)
+        failed = self._shell(self.job.setup, attempt_files.SETUP_LOG)
         tree.after_setup(None if failed else stamp)
         if failed and (self.job.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
             self.seen.failed = failed
             return failed.exit
         if failed:
-            self._tell("setup", log=files.tail(self.directory / attempt_spec.SETUP_LOG, 4000))
+            self._tell("setup", log=files.tail(self.directory / attempt_files.SETUP_LOG, 4000))
         return None
 
     def _artifacts_in(self, tree: Worktree) -> list[str]:
@@ -186,7 +188,7 @@ class _Keeper:
     def _tell(self, topic: str, **values: str) -> None:
         """Add to the prompt what is known only once the worktree is ready."""
         text = Template(self.job.additions[topic]).substitute(values)
-        prompt = self.directory / attempt_spec.PROMPT
+        prompt = self.directory / attempt_files.PROMPT
         if text not in (before := prompt.read_text(encoding="utf-8")):
             files.write(prompt, f"{before}\n{text}")
 
@@ -211,9 +213,9 @@ class _Keeper:
                 self.job.cwd,
                 env | start.env,
                 (
-                    directory / attempt_spec.PROMPT,
-                    directory / attempt_spec.EVENTS,
-                    directory / attempt_spec.STDERR,
+                    directory / attempt_files.PROMPT,
+                    directory / attempt_files.EVENTS,
+                    directory / attempt_files.STDERR,
                 ),
                 self.job.timeout,
                 self.job.idle_timeout,
@@ -229,8 +231,8 @@ class _Keeper:
         )
         if recorder.digest.turn_completed and seen.exit.cause in ("lost", "stopped"):
             seen.exit = Exit(0, seconds=seen.exit.seconds)  # it is not paid for twice
-        if not files.head(directory / attempt_spec.ANSWER, 1):
-            files.write(directory / attempt_spec.ANSWER, bytes(recorder.answer))
+        if not files.head(directory / attempt_files.ANSWER, 1):
+            files.write(directory / attempt_files.ANSWER, bytes(recorder.answer))
         attempt_spec.write_exit_code(self.directory, seen.exit)
 
     def _save_edits(self) -> None:
@@ -259,7 +261,7 @@ class _Keeper:
         undone = [each for each in self.job.builds_on if tree and not tree.has_passed(each)]
         commands = [] if seen.missing else [*undone, *self.job.checks]
         for command in commands:
-            seen.failed = seen.failed or self._shell(command, attempt_spec.CHECK_LOG)
+            seen.failed = seen.failed or self._shell(command, attempt_files.CHECK_LOG)
         if tree and not (self.job.agent or seen.failed):
             tree.after_passing(commands)
         if self.job.agent and seen.failed and seen.failed.exit.cause == "lost":

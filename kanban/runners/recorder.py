@@ -9,7 +9,7 @@ import msgspec
 
 from kanban.agents import stream
 from kanban.agents.protocol import Agent, Answer, Digest
-from kanban.runners.attempt_spec import EVENTS, TIMED_EVENTS
+from kanban.store.attempt_files import EVENTS, TIMED_EVENTS
 
 TURN = 0.1  # seconds of reading before the keeper looks at its limits again
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 
 from kanban.runners import process_tree
-from kanban.runners.attempt_spec import ASKING, MARK, STOP, Exit
+from kanban.runners.attempt_spec import MARK, Exit
+from kanban.store.attempt_files import ASKING, STOP
 from kanban.system import locks, posix
 
 TICK = 0.2

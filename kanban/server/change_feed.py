@@ -11,8 +11,7 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record, Run
 from kanban.engine import transactions
-from kanban.runners import attempt_spec
-from kanban.store import admission_file, environments, journal
+from kanban.store import admission_file, attempt_files, environments, journal
 from kanban.store.index import Index
 from kanban.views import run_view
 from kanban.views.logs import Log
@@ -121,7 +120,7 @@ class Scheduler:
             for task in run.running():
                 name = Log(directory, task, task.attempts[-1]).name
                 watched.logs |= {
-                    str(directory.home(task) / each): 0 for each in (name, attempt_spec.STDERR)
+                    str(directory.home(task) / each): 0 for each in (name, attempt_files.STDERR)
                 }
 
     def _patrol(self, now: float) -> None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from typing import Annotated
 
@@ -16,6 +16,7 @@ from kanban.core.model.run import FORMAT, Record, Run
 from kanban.store import subscriptions
 from kanban.store.layout import RunDir
 from kanban.system import durable, files, locks
+from kanban.system.clock import now
 
 
 class Entry(Record):
@@ -30,10 +31,6 @@ class Entry(Record):
 class LoadFailed(KanbanError):
     def __init__(self, directory: RunDir, problem: str) -> None:
         super().__init__("load_failed", f"{directory.id} cannot be loaded: {problem}")
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 def load(directory: RunDir, known: Run | None = None) -> Run:

@@ -13,7 +13,7 @@ from kanban.core.model.team import Team
 from kanban.core.model.workflow import Workflow
 from kanban.core.parsing import replies
 from kanban.core.parsing.plans import Plan
-from kanban.runners import attempt_spec
+from kanban.store import attempt_files
 from kanban.store.layout import RunDir
 from kanban.system import files
 from kanban.workspace.repository import Repository
@@ -86,7 +86,7 @@ def _decoded(path: Path, shape: type, version: int) -> Any:
 
 
 def answer(directory: RunDir, task: Task, number: int | None = None) -> str:
-    return files.head(directory.attempt(task, number) / attempt_spec.ANSWER, replies.MAX_REPLY)
+    return files.head(directory.attempt(task, number) / attempt_files.ANSWER, replies.MAX_REPLY)
 
 
 def report(directory: RunDir, run: Run, task: Task) -> replies.Report:

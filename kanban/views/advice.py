@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from kanban.core import status
-from kanban.core.model.run import Blockage, Record, Run, Task
+from kanban.core.model.run import STOPPED, Blockage, Record, Run, Task
 from kanban.core.scheduling import readiness
 from kanban.core.text import count, listing
 from kanban.core.workflow.protocol import DONE, END, FAILED
@@ -73,7 +73,6 @@ class Wait(NamedTuple):
 MOST_SITUATIONS = 10
 
 WATCH = Suggestion("status RUN --watch", "follow it")
-STOPPED = "It was stopped"  # the reason of an attempt that had no trouble in stopping
 
 RESUME = Suggestion("resume RUN", "carry on")
 DIFF = Suggestion("diff RUN", "read the changes")

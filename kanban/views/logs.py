@@ -14,6 +14,7 @@ from kanban.agents.protocol import Activity
 from kanban.core.model.run import Attempt, Task
 from kanban.core.text import clip, headline
 from kanban.runners import attempt_spec
+from kanban.store import attempt_files
 from kanban.store.layout import RunDir
 
 OUTPUT_LINES = 8
@@ -42,9 +43,9 @@ class Log:
         self.task, self.attempt, self.offset = task, attempt, 0
         self._directory = directory
         self._begun: set[str] = set()
-        own = attempt_spec.CHECK_LOG if attempt.has_keeper else attempt_spec.ANSWER
-        self.name = name or (attempt_spec.EVENTS if attempt.agent else own)
-        self._is_answer = self.name == attempt_spec.ANSWER and not raw
+        own = attempt_files.CHECK_LOG if attempt.has_keeper else attempt_files.ANSWER
+        self.name = name or (attempt_files.EVENTS if attempt.agent else own)
+        self._is_answer = self.name == attempt_files.ANSWER and not raw
         self._agent = AGENTS[attempt.agent] if attempt.agent and not (name or raw) else None
 
     @property
@@ -125,7 +126,7 @@ def current_action(directory: RunDir, task: Task) -> str:
     if not doing:
         in_setup = (
             log.path
-            and log.path.with_name(attempt_spec.SETUP_LOG).exists()
+            and log.path.with_name(attempt_files.SETUP_LOG).exists()
             and not log.path.exists()
         )
         return "setting up its worktree" if in_setup else "starting"

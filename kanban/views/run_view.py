@@ -16,7 +16,7 @@ from kanban.core.workflow import gates
 from kanban.store import admission_file, journal
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import Lodge
-from kanban.system import files, locks
+from kanban.system import clock, files, locks
 from kanban.views import advice
 
 
@@ -204,7 +204,7 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
 
 def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
-    waits, now = advice.for_tasks(run), journal.now()
+    waits, now = advice.for_tasks(run), clock.now()
     tasks = [_task(run, t, n, waits.get(t.id), now) for n, t in enumerate(run.tasks.values())]
     for shown in tasks if run.settings.runner == "ray" else ():
         _place_on_nodes(directory, run.tasks[shown.id], shown)

@@ -263,17 +263,6 @@ class Parent(Record):
     ]  # that it and its ancestors hold, so that the child does not wait for them
 
 
-class Parking(Record):
-    """A lane that is not to be used."""
-
-    fault: ProviderFault | Literal["manual"]
-    reason: str
-    since: datetime
-    until: datetime | None  # None: until a person says so
-    strikes: int
-    is_told: bool = False  # whether a notice has gone out
-
-
 class Notice(Record):
     """The run's latest change of phase, in words that are safe to send anywhere."""
 
@@ -435,3 +424,6 @@ class Run(Record, kw_only=True):
 
     def work_has_started(self) -> bool:
         return any(task.attempts for task in self.tasks.values() if task.kind == "work")
+
+
+STOPPED = "It was stopped"  # the reason of an attempt that had no trouble in stopping

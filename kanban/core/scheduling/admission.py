@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from typing import Literal
 
-from kanban.core.model.run import Attempt, Blockage, Ending, Parking, Record
+from kanban.core.model.run import Attempt, Blockage, Ending, ProviderFault, Record
 
 BACKOFF_MINUTES = (1, 10, 30, 60)
 MAX_STRIKES = 16  # about half a day of backing off; then a person is asked
@@ -13,6 +14,17 @@ INCONCLUSIVE = ("lost", "stopped", "failed", "timed_out")  # it may not have rea
 OFFER = timedelta(seconds=10)  # how long a free slot is kept for a run that does not come for it
 NEVER = datetime.fromisoformat("9999-01-01T00:00Z")
 UNLIMITED = 8  # what a lane with no concurrency counts as, when loads are compared
+
+
+class Parking(Record):
+    """A lane that is not to be used."""
+
+    fault: ProviderFault | Literal["manual"]
+    reason: str
+    since: datetime
+    until: datetime | None  # None: until a person says so
+    strikes: int
+    is_told: bool = False  # whether a notice has gone out
 
 
 class Hold(Record, omit_defaults=True, gc=False):

@@ -17,13 +17,12 @@ from kanban.core.model.settings import Settings
 from kanban.core.scheduling import schedule
 from kanban.core.text import storable
 from kanban.engine import creation, spawn, transactions
-from kanban.engine.executors import local
+from kanban.engine.executors import places
 from kanban.engine.prompts import prompting
-from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation
-from kanban.store import environments, journal, run_files
+from kanban.store import attempt_files, environments, journal, run_files
 from kanban.store.layout import RunDir
-from kanban.system import files
+from kanban.system import clock, files
 
 BEGUN = "child"  # holds the child's id, once this attempt has made or resumed it
 
@@ -34,15 +33,15 @@ def of(directory: RunDir, task: Task) -> RunDir:
 
 def ensure_child(directory: RunDir, run: Run, task: Task) -> bool:
     """Returns whether the attempt is over. A child that changes its status makes its parent due."""
-    home = local.make_home(directory, task)
-    if not (home / attempt_spec.OBSERVATION).exists():
+    home = places.make_home(directory, task)
+    if not (home / attempt_files.OBSERVATION).exists():
         try:
             outcome = _look(directory, run, task)
         except (Refused, journal.LoadFailed) as error:
             outcome = Observation(error=storable(error.message))
         if not outcome:
             return False
-        files.write_json(home / attempt_spec.OBSERVATION, outcome)
+        files.write_json(home / attempt_files.OBSERVATION, outcome)
     return True
 
 
@@ -71,7 +70,7 @@ def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
         transactions.wake(place)
     child = journal.load(place)
 
-    seconds = (journal.now() - task.attempts[-1].started_at).total_seconds()
+    seconds = (clock.now() - task.attempts[-1].started_at).total_seconds()
     if not child.stage:
         return Observation(
             exit=Exit(0, seconds=seconds), digest=Digest(usage=child.usage(), turn_completed=True)

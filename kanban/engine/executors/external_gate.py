@@ -13,9 +13,9 @@ from kanban.core.text import clip, duration, storable
 from kanban.core.workflow import gates
 from kanban.engine import transactions
 from kanban.runners import attempt_spec
-from kanban.store import journal
+from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
-from kanban.system import files, locks
+from kanban.system import clock, files, locks
 
 REQUEST = "request.json"
 ANSWER = "answer.json"
@@ -53,7 +53,7 @@ def end_adapter(home: Path) -> None:
 
 def _is_due(run: Run) -> bool:
     due = gates.next_poll(run)
-    return due is not None and due <= journal.now()
+    return due is not None and due <= clock.now()
 
 
 def _ask(run: Run, gate: Task, home: Path) -> Result:
@@ -80,7 +80,7 @@ def _ask(run: Run, gate: Task, home: Path) -> Result:
     with (
         open(home / REQUEST, "rb") as stdin,
         open(home / ANSWER, "wb") as stdout,
-        open(home / attempt_spec.STDERR, "wb") as stderr,
+        open(home / attempt_files.STDERR, "wb") as stderr,
         subprocess.Popen(
             [adapter.executable, *adapter.args],
             cwd=run.workspace_path,
@@ -100,7 +100,7 @@ def _ask(run: Run, gate: Task, home: Path) -> Result:
             end_adapter(home)
             process.kill()
     if code:
-        said = " ".join(files.tail(home / attempt_spec.STDERR, 600).split())
+        said = " ".join(files.tail(home / attempt_files.STDERR, 600).split())
         return Result(
             "error", storable(f"The adapter {name} exited with code {code}. {said}").strip()
         )

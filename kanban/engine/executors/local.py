@@ -5,25 +5,27 @@ import os
 from pathlib import Path
 
 from kanban.agents import AGENTS
+from kanban.agents.programs import locate
 from kanban.agents.protocol import Call
+from kanban.config import loader, teams
 from kanban.core import permissions
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Attempt, Run, Task
+from kanban.core.model.run import Run, Task
+from kanban.core.model.team import Lane
 from kanban.core.parsing import parameters
 from kanban.core.text import storable
 from kanban.engine import caller, evidence
+from kanban.engine.executors.places import checkout, make_home, place_in
 from kanban.engine.prompts import prompting, schemas
 from kanban.engine.spawn import supervisor_argv
-from kanban.operations.prepare import preflight
 from kanban.runners import attempt_spec, tmux
 from kanban.runners.attempt_spec import Assignment, Observation
 from kanban.runners.launcher import Launcher
 from kanban.runners.ray import runner
-from kanban.store import run_files
+from kanban.store import attempt_files
 from kanban.store.layout import RunDir
-from kanban.system import durable, files, locks, posix
+from kanban.system import files, locks, posix
 from kanban.workspace import environment
-from kanban.workspace.worktree import Checkout
 
 
 def launcher_for(directory: RunDir, env: dict[str, str] | None = None) -> Launcher:
@@ -38,40 +40,24 @@ def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -
         attempt_spec.request_stop(home)
     if (lock := locks.try_lock(home)) is not None:
         try:
-            if not (home / attempt_spec.OBSERVATION).exists():
+            if not (home / attempt_files.OBSERVATION).exists():
                 _launch(directory, run, task, launcher, lock)
         finally:
             os.close(lock)
-    return (home / attempt_spec.OBSERVATION).exists()
-
-
-def make_home(directory: RunDir, task: Task) -> Path:
-    """The directory of the running attempt, with its forerunner's moved out of the way."""
-    home, number = directory.home(task), task.attempts[-1].number
-    if directory.has_directory(task, number):
-        return home
-    shelf = directory.shelf(task, number - 1)
-    if number > 1 and not shelf.exists():
-        shelf.parent.mkdir(parents=True, exist_ok=True)
-        home.mkdir(parents=True, exist_ok=True)  # someone may have removed it
-        home.rename(shelf)
-        durable.sync(durable.folders_between(directory.path, shelf))
-    (home / "artifacts").mkdir(parents=True, exist_ok=True)
-    durable.sync(durable.folders_between(directory.path, home))
-    return home
+    return (home / attempt_files.OBSERVATION).exists()
 
 
 def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: int) -> None:
     home = directory.home(task)
     try:
         # What a keeper is given is written anew for each, so a crash cannot leave it half there.
-        (home / attempt_spec.JOB).write_bytes(attempt_spec.encode(_job(directory, run, task)))
+        (home / attempt_files.JOB).write_bytes(attempt_spec.encode(_job(directory, run, task)))
     except (KanbanError, OSError) as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise  # it passes, and is not the task's fault
         if not attempt_spec.agent_has_started(home):
             files.write_json(
-                home / attempt_spec.OBSERVATION, Observation(error=storable(str(error)))
+                home / attempt_files.OBSERVATION, Observation(error=storable(str(error)))
             )
             return
     # If only to end an agent that an earlier keeper started.
@@ -135,55 +121,12 @@ def _job(directory: RunDir, run: Run, task: Task) -> Assignment:
     )
 
 
-def place_in(copy: Checkout | None, run: Run) -> Path:
-    """The workspace, which may be a folder of its repository, as an attempt sees it."""
-    workspace = Path(run.workspace_path)
-    return copy.path / workspace.relative_to(copy.original) if copy else workspace
-
-
-def checkout(
-    directory: RunDir, run: Run, task: Task, attempt: Attempt | None = None
-) -> Checkout | None:
-    attempt = attempt or task.attempts[-1]
-    if not (run.source and attempt.start):
-        return None
-    directory.worktrees.mkdir(exist_ok=True)
-    path, is_check = directory.worktree(attempt.slot), task.kind == "check"
-    first, is_remote = None, run.settings.runner == "ray"
-    if is_check:  # one that no agent has written to, so that they see only the commit
-        first = next(each for each in run.current_tasks() if each.stage == task.stage)
-        # The next check may be on another node, which must not have an earlier round's files.
-        path = path.with_name(f"checks-{first.id if is_remote else task.stage}")
-    elif attempt.lease:  # never used again, as its worker cannot be made to stop writing
-        path = path.with_name(f"claim-{attempt.serial}")
-    return Checkout(
-        path=str(path),
-        repository=str(run_files.repository(directory, run).git_dir),
-        original=run.source.root,
-        excludes=str(directory.excludes),
-        commit=attempt.start,
-        carried=attempt.carried,
-        left=None if is_check or is_remote or attempt.lease else _left_in_slot(run, attempt.slot),
-        copied=run.source.copied,
-        has_submodules=run.source.has_submodules,
-        fresh=task is first,
-    )
-
-
-def _left_in_slot(run: Run, slot: int) -> str | None:
-    tasks = (task for task in run.tasks.values() if task.kind != "permit")
-    attempts = (each for task in tasks for each in task.attempts if each.slot == slot)
-    ended = (each for each in attempts if each.ending and each.lane and each.has_keeper)
-    last = max(ended, key=lambda each: each.serial, default=None)
-    return last.ending.left if last and last.ending else None
-
-
 def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str]) -> Call:
     settings, home = run.settings, directory.home(task)
     if not attempt_spec.agent_has_started(home):
         if task.kind == "judge":
-            evidence.write_judge_input(directory, run, home / attempt_spec.JUDGE_INPUT)
-        (home / attempt_spec.PROMPT).write_text(
+            evidence.write_judge_input(directory, run, home / attempt_files.JUDGE_INPUT)
+        (home / attempt_files.PROMPT).write_text(
             prompting.prompt(directory, run, task), "utf-8", "replace"
         )
         (home / "schema.json").write_bytes(files.to_json(schemas.for_task(run, task)))
@@ -208,11 +151,11 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
     policy = run.team.roles[task.role or ""].policy if task.kind != "permit" else "deny"
     is_free = policy == "allow" and task.sandbox != "read-only"
     return Call(
-        preflight.current_program(attempt.lane or "", lane, run),
+        current_program(attempt.lane or "", lane, run),
         cwd,
         home,
         home / "schema.json",
-        home / attempt_spec.ANSWER,
+        home / attempt_files.ANSWER,
         "danger-full-access" if is_free else task.sandbox,
         lane.allow_shell,
         settings.network,
@@ -226,3 +169,20 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
         policy,
         tuple(posix.python_module("kanban.mcp.permission_server", str(directory.path), task.id)),
     )
+
+
+def current_program(name: str, lane: Lane, run: Run) -> str:
+    """The program that was found at submit or, if that is gone, the one that is found now.
+
+    An upgrade of Node.js, for one, moves every agent that npm installed.
+    """
+    frozen = lane.bin or ""
+    if run.settings.runner == "ray" or os.access(frozen, os.X_OK):
+        return frozen
+    settings = loader.settings_for(Path(run.workspace_path), {}, use_workspace=False)
+    configured = teams.configured_lanes().get(name)
+    same_agent = configured if configured and configured.agent == lane.agent else Lane(lane.agent)
+    agent, wanted = AGENTS[lane.agent], same_agent.program(settings)
+    is_default = wanted in ("", agent.program)
+    # A program of another name, such as a wrapper, is not silently replaced by the agent itself.
+    return locate(agent, frozen if is_default and Path(frozen).name != agent.program else wanted)

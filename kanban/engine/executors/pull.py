@@ -7,13 +7,13 @@ from kanban.agents.protocol import Digest
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Attempt, Run, Task
 from kanban.core.text import listing
-from kanban.engine.executors import local
+from kanban.engine.executors import places
 from kanban.engine.prompts import prompting
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation
-from kanban.store import journal, run_files
+from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
-from kanban.system import durable, files
+from kanban.system import clock, durable, files
 from kanban.workspace import artifacts, saving, worktree
 from kanban.workspace.worktree import Worktree
 
@@ -22,7 +22,7 @@ BEGUN = "begun.json"  # there once the workdir is ready
 
 def prepare(directory: RunDir, run: Run, task: Task) -> str:
     """Make the workdir, and return the prompt."""
-    home, conflicts = local.make_home(directory, task), []
+    home, conflicts = places.make_home(directory, task), []
     if tree := _tree(directory, run, task):
         conflicts = tree.reset()
         tree.copy_in()
@@ -30,13 +30,13 @@ def prepare(directory: RunDir, run: Run, task: Task) -> str:
     directory.outputs(task).mkdir(parents=True, exist_ok=True)
     text = f"{prompting.prompt(directory, run, task)}\n{prompting.for_pulling(run, task, cwd)}"
     text += "\n" + prompting.fill("conflicts", files=listing(conflicts, 100)) if conflicts else ""
-    (home / attempt_spec.PROMPT).write_text(text, "utf-8", "replace")
+    (home / attempt_files.PROMPT).write_text(text, "utf-8", "replace")
     files.write_json(home / BEGUN, Observation(True, was_resolving=bool(conflicts)))
     return text
 
 
 def workdir(directory: RunDir, run: Run, task: Task) -> Path:
-    return local.place_in(local.checkout(directory, run, task), run)
+    return places.place_in(places.checkout(directory, run, task), run)
 
 
 def is_over(directory: RunDir, run: Run, task: Task) -> bool:
@@ -44,7 +44,7 @@ def is_over(directory: RunDir, run: Run, task: Task) -> bool:
     if directory.has_directory(task, attempt.number) and has_report(directory, task):
         return True
     assert attempt.lease
-    is_lost = journal.now() >= attempt.lease.until or has_restarted(directory, run, task)
+    is_lost = clock.now() >= attempt.lease.until or has_restarted(directory, run, task)
     if is_lost or run.stopped:
         close(directory, run, task, Exit(None, "lost" if is_lost else "stopped"), Digest())
     return is_lost or run.stopped
@@ -60,14 +60,14 @@ def has_restarted(directory: RunDir, run: Run, task: Task) -> bool:
 
 
 def has_report(directory: RunDir, task: Task) -> bool:
-    return (directory.home(task) / attempt_spec.OBSERVATION).exists()
+    return (directory.home(task) / attempt_files.OBSERVATION).exists()
 
 
 def close(directory: RunDir, run: Run, task: Task, exit: Exit, digest: Digest) -> None:
     """Save the edits as they are now. Nothing that is written later can land."""
-    home, cwd = local.make_home(directory, task), workdir(directory, run, task)
+    home, cwd = places.make_home(directory, task), workdir(directory, run, task)
     seen, tree = Observation(), _tree(directory, run, task)
-    exit.seconds = round((journal.now() - task.attempts[-1].started_at).total_seconds(), 3)
+    exit.seconds = round((clock.now() - task.attempts[-1].started_at).total_seconds(), 3)
     try:
         seen = files.read_json(home / BEGUN, Observation) or seen
         if seen.agent_started and tree and task.kind == "work":
@@ -112,5 +112,5 @@ def keep_late_edits(directory: RunDir, run: Run, task: Task, attempt: Attempt) -
 def _tree(
     directory: RunDir, run: Run, task: Task, attempt: Attempt | None = None
 ) -> Worktree | None:
-    checkout = local.checkout(directory, run, task, attempt)
+    checkout = places.checkout(directory, run, task, attempt)
     return Worktree(checkout) if checkout else None

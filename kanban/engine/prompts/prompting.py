@@ -13,8 +13,7 @@ from kanban.core.model.workflow import Workflow
 from kanban.core.scheduling.readiness import INTERRUPTED
 from kanban.core.text import clip, count, duration
 from kanban.engine import evidence
-from kanban.runners import attempt_spec
-from kanban.store import run_files
+from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
 
@@ -176,7 +175,7 @@ def _earlier(directory: RunDir, run: Run, task: Task) -> str:
             title = "\nIt found this, which is yours to deal with:" if is_cause else "\nIt found:"
             lines += [title, clip("\n".join(map(_finding, report.findings)), cap)]
         if each.kind == "work":
-            lines += [f"\nWhole report: {directory.attempt(each) / attempt_spec.ANSWER}"]
+            lines += [f"\nWhole report: {directory.attempt(each) / attempt_files.ANSWER}"]
             lines += [f"Outputs: {directory.outputs(each)}"]
         parts.append("\n".join(lines) + "\n")
     return "\n".join(["\n# What earlier stages came to\n", *parts]) if parts else ""
@@ -210,7 +209,7 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     return fill(
         "judge",
         job=run_files.task_text(directory),
-        input_path=directory.home(task) / attempt_spec.JUDGE_INPUT,
+        input_path=directory.home(task) / attempt_files.JUDGE_INPUT,
         diff=f"and the diff (`git diff {run.source.base[:12]} HEAD`):" if run.source else in_place,
         facts=facts.strip(),
     )
@@ -247,7 +246,7 @@ def _dependencies(directory: RunDir, run: Run, task: Task) -> str:
     parts = [
         f"## {each.id}: {each.name}\n\n"
         f"{clip(run_files.report(directory, run, each).summary, cap)}\n\n"
-        f"Whole report: {directory.attempt(each) / attempt_spec.ANSWER}\n"
+        f"Whole report: {directory.attempt(each) / attempt_files.ANSWER}\n"
         f"Outputs: {directory.outputs(each)}\n"
         for each in needed[: CONTEXT_CAP // 400]
     ]
@@ -291,17 +290,19 @@ def _history(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
         yield template("interrupted")
     for each in task.attempts[-2:-1]:
         if each.ending and each.ending.may_be_damaged and each.ending.edits:
-            yield fill("restarted", patch=directory.attempt(task, each.number) / attempt_spec.PATCH)
+            yield fill(
+                "restarted", patch=directory.attempt(task, each.number) / attempt_files.PATCH
+            )
     failed = [a for a in task.attempts if a.ending and a.ending.kind not in INTERRUPTED]
     if failed and (ending := failed[-1].ending):
         earlier = directory.attempt(task, failed[-1].number)
         if ending.kind == "invalid" and task.kind != "work":
-            answer = files.head(earlier / attempt_spec.ANSWER, CONTEXT_CAP)
+            answer = files.head(earlier / attempt_files.ANSWER, CONTEXT_CAP)
             yield fill("repair", reason=ending.reason, answer=answer)
         elif ending.kind != "conflict":
             logs = [
                 files.tail(earlier / name, 4000)
-                for name in (attempt_spec.CHECK_LOG, attempt_spec.STDERR)
+                for name in (attempt_files.CHECK_LOG, attempt_files.STDERR)
             ]
             reason = "\n\n".join(filter(None, [ending.reason, *logs, f"Its logs: {earlier}"]))
             state = "Any edits it made are still in the files."

@@ -7,13 +7,12 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
 from kanban.config import tables
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import EndCause, EndKind, Run, Task
+from kanban.core.model.run import STOPPED, EndCause, EndKind, Run, Task
 from kanban.core.text import clip, duration, listing
-from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import FailedCommand, Observation
+from kanban.store import attempt_files
 from kanban.store.layout import RunDir
 from kanban.system import files
-from kanban.views import advice
 
 MIN_SECRET = 8
 
@@ -43,7 +42,7 @@ def of(directory: RunDir, run: Run, task: Task, seen: Observation) -> Trouble | 
     digest, exit, failed = seen.digest or Digest(), seen.exit, seen.failed
     causes = {each.cause for each in (exit, failed and failed.exit) if each}
     if "stopped" in causes:
-        return Trouble("stopped", seen.error or advice.STOPPED)
+        return Trouble("stopped", seen.error or STOPPED)
     if seen.error or not exit:
         return Trouble("failed", seen.error)
     # 137 is how a shell reports that a command was killed, as for a lack of memory.
@@ -76,7 +75,7 @@ def of(directory: RunDir, run: Run, task: Task, seen: Observation) -> Trouble | 
     if digest.error:
         return Trouble("failed", digest.error)
     if exit.code:
-        said = _last_lines(files.tail(directory.home(task) / attempt_spec.STDERR, 2000), 3)
+        said = _last_lines(files.tail(directory.home(task) / attempt_files.STDERR, 2000), 3)
         return Trouble(
             "failed", f"The agent exited with code {exit.code}" + (f": {said}" if said else "")
         )
@@ -88,7 +87,7 @@ def of(directory: RunDir, run: Run, task: Task, seen: Observation) -> Trouble | 
 def account(
     directory: RunDir, run: Run, task: Task, failed: FailedCommand, with_output: bool
 ) -> str:
-    what = "The set-up" if failed.log == attempt_spec.SETUP_LOG else "The check"
+    what = "The set-up" if failed.log == attempt_files.SETUP_LOG else "The check"
     how = f"exited with code {failed.exit.code}"
     if failed.exit.cause == "timeout":
         how = f"reached its time limit of {duration(run.settings.verify_timeout)}"

@@ -9,8 +9,7 @@ from kanban.core.errors import Refused
 from kanban.core.model.events import BranchMoved
 from kanban.core.model.run import Result, Run, Task
 from kanban.core.text import clip, listing
-from kanban.runners import attempt_spec
-from kanban.store import run_files
+from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.workspace.git import Edits
 
@@ -107,7 +106,7 @@ def set_aside(
     subject = f"{task.name} (attempt {attempt.number}, not landed)"
     commit = repository.git.commit(edits.tree, attempt.start, _message(run, task, subject, ""))
     repository.write_diff(
-        attempt.start, commit, directory.attempt(task) / attempt_spec.PATCH, binary=True
+        attempt.start, commit, directory.attempt(task) / attempt_files.PATCH, binary=True
     )
     repository.keep(name, commit)
     return commit

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kanban.config import adapters, loader, teams, workflow_files
+from kanban.config import adapters, teams, trusted, workflow_files
 from kanban.config.workflow_files import Found
 from kanban.core.errors import BadInput
 from kanban.core.model.settings import Settings
@@ -67,7 +67,7 @@ def grown(top: Found, workspace: Path | None, unsaved: Workflow | None = None) -
 def check_trusted(tree: Tree, vouches_for_files: bool) -> None:
     doubted = ("project",) if vouches_for_files else ("project", "file")
     for each in (each for each in tree.walk() if each.found.origin in doubted):
-        if pending := loader.untrusted(each.found.path, workflow_files.sensitive(each.workflow)):
+        if pending := trusted.untrusted(each.found.path, workflow_files.sensitive(each.workflow)):
             raise BadInput(
                 "untrusted_workflow",
                 f"{each.found.path} sets {listing(sorted(pending))}, which you have not trusted as "

@@ -1,16 +1,13 @@
 """Refusing a team that cannot do what a run asks of it, before any model is called."""
 
-import os
-from pathlib import Path
-
 from kanban.agents import AGENTS
 from kanban.agents.programs import locate
-from kanban.config import loader, tables, teams
+from kanban.config import locations, tables
+from kanban.config.teams import Staff
 from kanban.core.errors import BadInput
-from kanban.core.model.run import Run
 from kanban.core.model.settings import Settings
-from kanban.core.model.team import Lane, Team
-from kanban.core.text import suggestion
+from kanban.core.model.team import Team
+from kanban.core.text import listing, suggestion
 from kanban.runners.ray import runner
 from kanban.system import extras
 
@@ -30,23 +27,6 @@ def make_ready(team: Team, settings: Settings) -> None:
         _check_policy(team, name, settings)
     if settings.runner == "ray":
         runner.check(team, settings)
-
-
-def current_program(name: str, lane: Lane, run: Run) -> str:
-    """The program that was found at submit or, if that is gone, the one that is found now.
-
-    An upgrade of Node.js, for one, moves every agent that npm installed.
-    """
-    frozen = lane.bin or ""
-    if run.settings.runner == "ray" or os.access(frozen, os.X_OK):
-        return frozen
-    settings = loader.settings_for(Path(run.workspace_path), {}, use_workspace=False)
-    configured = teams.configured_lanes().get(name)
-    same_agent = configured if configured and configured.agent == lane.agent else Lane(lane.agent)
-    agent, wanted = AGENTS[lane.agent], same_agent.program(settings)
-    is_default = wanted in ("", agent.program)
-    # A program of another name, such as a wrapper, is not silently replaced by the agent itself.
-    return locate(agent, frozen if is_default and Path(frozen).name != agent.program else wanted)
 
 
 def _check_policy(team: Team, name: str, settings: Settings) -> None:
@@ -96,3 +76,35 @@ def check_honoured(team: Team, settings: Settings) -> None:
         raise BadInput(
             "bad_setting", "One model will not suit several agents: set it on each lane."
         )
+
+
+def warnings(staff: Staff, settings: Settings) -> list[str]:
+    team = staff.team
+    moved = [
+        f"In this run the role {name} uses {', '.join(team.roles[name].lanes)}, not its own lanes."
+        for name in staff.moved
+    ]
+    moved += runner.warnings(settings) if settings.runner == "ray" else []
+    if settings.worker_sandbox != "workspace-write":
+        return moved
+    denied = (role for role in team.worker_roles() if team.roles[role].policy == "deny")
+    working = {name for role in denied for name in team.roles[role].lanes}
+    return moved + [
+        f"{AGENTS[lane.agent].title} cannot confine commands, so workers on the lane {name} can "
+        "edit but not run tests: to allow that, set allow_shell = true on the lane."
+        for name, lane in team.lanes.items()
+        if name in working and lane.agent not in ("command", "")
+        if not (lane.allow_shell or AGENTS[lane.agent].confines_commands)
+    ]
+
+
+def who_serves(lanes: dict[str, str]) -> list[str]:
+    launched = [
+        name if name == agent else f"{name} ({agent})"
+        for name, agent in lanes.items()
+        if agent != "pull"
+    ]
+    pulled = [name for name, agent in lanes.items() if agent == "pull"]
+    said = [f"Lanes that kanban launches: {listing(launched, 20)}."] * bool(launched)
+    how = f"To launch one, give it an agent in {locations.user_config()}."
+    return said + [f"Lanes that pull workers serve: {listing(pulled, 20)}. {how}"] * bool(pulled)

@@ -18,17 +18,18 @@ from kanban.core.errors import KanbanError
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Assignment
 from kanban.runners.ray import git_packs, transfer
+from kanban.store import attempt_files
 from kanban.system import files, locks, posix
 from kanban.workspace import worktree
 from kanban.workspace.git import Git
 
 STREAMED = (
-    attempt_spec.EVENTS,
-    attempt_spec.TIMED_EVENTS,
-    attempt_spec.STDERR,
-    attempt_spec.SETUP_LOG,
-    attempt_spec.CHECK_LOG,
-    attempt_spec.NOTES,
+    attempt_files.EVENTS,
+    attempt_files.TIMED_EVENTS,
+    attempt_files.STDERR,
+    attempt_files.SETUP_LOG,
+    attempt_files.CHECK_LOG,
+    attempt_files.NOTES,
 )
 PACK = "commits.pack"
 PARCEL = "parcel.tar"
@@ -111,7 +112,7 @@ class Attempt:
             for folder in (*call.writable, self._mirror / assignment.remote.outputs):
                 folder.mkdir(parents=True, exist_ok=True)
         (home / "artifacts").mkdir(exist_ok=True)
-        (home / attempt_spec.JOB).write_bytes(attempt_spec.encode(assignment))
+        (home / attempt_files.JOB).write_bytes(attempt_spec.encode(assignment))
         self._has_begun = True
         self._ensure_keeper()
 
@@ -197,11 +198,11 @@ class Attempt:
 
     def _ensure_keeper(self) -> bool:
         """Returns whether the attempt is over."""
-        if (self._home / attempt_spec.OBSERVATION).exists():
+        if (self._home / attempt_files.OBSERVATION).exists():
             return True
         if (lock := locks.try_lock(self._home)) is not None:
             try:
-                if not (self._home / attempt_spec.OBSERVATION).exists():
+                if not (self._home / attempt_files.OBSERVATION).exists():
                     lifeline = self._lifeline[0]
                     argv = posix.python_module(
                         "kanban.runners.ray.node_keeper", str(self._home), str(lifeline)
@@ -226,7 +227,7 @@ class Attempt:
             git_packs.write(self._git, filter(None, wanted), theirs, self._home / PACK)
         kept_back = {
             f"{remote.home}/{each}"
-            for each in (*STREAMED, attempt_spec.JOB, attempt_spec.STOP, PARCEL)
+            for each in (*STREAMED, attempt_files.JOB, attempt_files.STOP, PARCEL)
         }
         names = transfer.stamps(self._mirror, [remote.home, remote.outputs]).keys() - kept_back
         transfer.pack(self._home / PARCEL, {each: self._mirror / each for each in names})

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
-from kanban.runners import attempt_spec, launcher
+from kanban.runners import launcher
 from kanban.runners.ray import actor, connection
 from kanban.runners.ray.remote_attempt import Errand
-from kanban.store import journal
+from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
 from kanban.system import posix
 
@@ -57,7 +57,7 @@ def _clean_up(directory: RunDir) -> None:
     """A mirror that this misses is removed by its node after a week."""
     if status.is_busy(run := journal.load(directory)):
         return
-    used = set((directory / attempt_spec.NODES).read_text().split())
+    used = set((directory / attempt_files.NODES).read_text().split())
     ray = connection.connect(run.settings.ray_address)
     removals = [
         connection.on_node(ray, node_id, actor.remove_mirror, directory.id)

@@ -20,6 +20,7 @@ from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation, Placement
 from kanban.runners.ray import actor as node
 from kanban.runners.ray import connection, git_packs, transfer
+from kanban.store import attempt_files
 from kanban.system import files
 from kanban.workspace.git import Git
 
@@ -36,7 +37,7 @@ class _Stopped(Exception):
 class Errand:
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._encoded = (home / attempt_spec.JOB).read_bytes()
+        self._encoded = (home / attempt_files.JOB).read_bytes()
         self._job = attempt_spec.decode(self._encoded)
         assert self._job.remote and self._job.checkout
         self._remote, self._checkout = self._job.remote, self._job.checkout
@@ -57,7 +58,7 @@ class Errand:
             if actor := self._actor or self._find():
                 self._ray.kill(actor, no_restart=True)
         self._say("")
-        (self._home / RESULT).rename(self._home / attempt_spec.OBSERVATION)
+        (self._home / RESULT).rename(self._home / attempt_files.OBSERVATION)
 
     def _observe(self) -> Observation:
         try:
@@ -147,7 +148,7 @@ class Errand:
         if greeting.version != __version__:
             raise KanbanError("version", f"it has kanban {greeting.version}, not {__version__}")
         self._say("sending its files")
-        with open(self._run_dir / attempt_spec.NODES, "a") as known:
+        with open(self._run_dir / attempt_files.NODES, "a") as known:
             known.write(f"{greeting.node_id}\n")
 
         ours = transfer.stamps(self._run_dir, self._remote.files)
@@ -216,7 +217,7 @@ class Errand:
         transfer.unpack(parcel, arrived, [self._remote.home, self._remote.outputs])
         theirs = arrived / self._remote.home
         seen = attempt_spec.observation(theirs)
-        (theirs / attempt_spec.OBSERVATION).unlink()
+        (theirs / attempt_files.OBSERVATION).unlink()
         if (theirs / node.PACK).exists():
             git_packs.read(self._git, theirs / node.PACK)
         if seen.edits:
@@ -231,7 +232,7 @@ class Errand:
             (arrived / name).replace(self._run_dir / name)
         files.remove_tree(arrived)
         for name in (
-            (attempt_spec.EVENTS, attempt_spec.TIMED_EVENTS, attempt_spec.STDERR)
+            (attempt_files.EVENTS, attempt_files.TIMED_EVENTS, attempt_files.STDERR)
             if seen.agent_started
             else ()
         ):
@@ -260,7 +261,7 @@ class Errand:
                 return result
 
     def _should_stop(self) -> bool:
-        if (self._home / attempt_spec.STOP).exists() or not self._home.exists():
+        if (self._home / attempt_files.STOP).exists() or not self._home.exists():
             self._stopping_since = self._stopping_since or time.monotonic()
         return self._stopping_since is not None
 
@@ -275,4 +276,4 @@ class Errand:
         if msgspec.json.encode(self._placement) != msgspec.json.encode(
             attempt_spec.placement(self._home)
         ):
-            files.write_json(self._home / attempt_spec.PLACEMENT, self._placement)
+            files.write_json(self._home / attempt_files.PLACEMENT, self._placement)

@@ -16,7 +16,7 @@ from kanban.core.text import count, listing
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Remote
 from kanban.runners.ray import connection
-from kanban.store import run_files
+from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
 from kanban.workspace.repository import Repository
@@ -134,7 +134,7 @@ def _attributes(repository: Repository) -> tuple[str, str]:
 def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
     """All that its prompt may point to."""
     home = directory.home(task)
-    own = (attempt_spec.PROMPT, "schema.json", attempt_spec.JUDGE_INPUT, "changes.diff")
+    own = (attempt_files.PROMPT, "schema.json", attempt_files.JUDGE_INPUT, "changes.diff")
     yield from (directory.excludes, directory.inputs, directory.outputs(task))
     yield from (home / name for name in own)
     yield from [directory.role(task.role)] if task.role else []
@@ -149,10 +149,10 @@ def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
     yield from (
         folder / name
         for folder in folders
-        for name in (attempt_spec.ANSWER, attempt_spec.CHECK_LOG)
+        for name in (attempt_files.ANSWER, attempt_files.CHECK_LOG)
     )
     if task.endings and task.endings[-1].may_be_damaged:
-        yield folders[-1] / attempt_spec.PATCH
+        yield folders[-1] / attempt_files.PATCH
 
 
 def _earlier_node(directory: RunDir, run: Run, task: Task) -> str | None:

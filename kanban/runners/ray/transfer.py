@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
-from kanban.runners import attempt_spec
+from kanban.store import attempt_files
 
 CHUNK = 4 * 2**20
 Stamps = dict[str, tuple[int, int]]  # by name: the size, and the time in microseconds
@@ -59,7 +59,7 @@ def readdress(home: Path, old: str, new: str) -> None:
         Path.exists,
         (
             home / each
-            for each in (attempt_spec.PROMPT, attempt_spec.ANSWER, attempt_spec.JUDGE_INPUT)
+            for each in (attempt_files.PROMPT, attempt_files.ANSWER, attempt_files.JUDGE_INPUT)
         ),
     ):
         path.write_bytes(path.read_bytes().replace(os.fsencode(old), os.fsencode(new)))

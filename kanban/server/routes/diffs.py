@@ -11,11 +11,11 @@ from msgspec import Meta
 from kanban.core.errors import BadInput, Refused
 from kanban.core.model.run import Record, Run
 from kanban.core.text import clip
-from kanban.operations import apply
 from kanban.server import markup
 from kanban.server.routing import Reply
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
+from kanban.views import diffs
 from kanban.workspace.repository import FileStat
 
 FILES_PER_PAGE = 200
@@ -89,7 +89,7 @@ def file_diff(directory: RunDir, query: FileDiffQuery) -> FileDiff:
 
 def _span(directory: RunDir, run: Run, query: DiffQuery) -> tuple[str, str]:
     """With `commit`, the pages of one diff stay together although the run moves on."""
-    old, new = apply.span(directory, run, query.task)
+    old, new = diffs.span(directory, run, query.task)
     if query.commit in (None, new):
         return old, new
     known = {task.result.commit for task in run.tasks.values() if task.result}

@@ -14,22 +14,23 @@ from kanban.operations import workflows as catalog
 from kanban.server.routes.runs import WorkspaceQuery
 from kanban.server.routing import Body, Reply
 from kanban.store.index import Index
+from kanban.views import team_view
 
 
 class Lanes(Reply):
-    lanes: list[operating.LaneView]
+    lanes: list[team_view.LaneView]
     agents: list[str]  # each is also a lane, with no table of its own
 
 
 class Roles(Reply):
-    roles: list[operating.RoleView]
+    roles: list[team_view.RoleView]
 
 
 class Workflows(Reply):
     workflows: list[catalog.Entry]
 
 
-class Queue(operating.Queue):
+class Queue(team_view.Queue):
     ok: bool = True
 
 
@@ -57,7 +58,7 @@ class Simulated(Reply):
 
 def lanes(index: Index) -> Lanes:
     """Each lane's health and load."""
-    return Lanes(operating.lanes(index.runs_dir), [n for n in AGENTS if AGENTS[n].program])
+    return Lanes(team_view.lanes(index.runs_dir), [n for n in AGENTS if AGENTS[n].program])
 
 
 def park(index: Index, lane: str, body: Park) -> Lanes:
@@ -75,7 +76,7 @@ def unpark(index: Index, lane: str) -> Lanes:
 
 def roles(index: Index, query: WorkspaceQuery) -> Roles:
     """The roles that a run in this workspace would have."""
-    return Roles(operating.roles(index.runs_dir, submit.find_workspace(query.path)))
+    return Roles(team_view.roles(index.runs_dir, submit.find_workspace(query.path)))
 
 
 def workflows(query: WorkspaceQuery) -> Workflows:
@@ -90,7 +91,7 @@ def workflow_schema() -> dict[str, Any]:
 
 def queue(index: Index) -> Queue:
     """The tasks that are ready, in their order, and what each waits for."""
-    return Queue(**asdict(operating.queue(index)))
+    return Queue(**asdict(team_view.queue(index)))
 
 
 def pause_all(index: Index) -> Queue:

@@ -1,0 +1,19 @@
+"""The names of the files in an attempt's directory."""
+
+JOB = "job.json"
+OBSERVATION = "observation.json"
+PROMPT = "prompt.md"
+EVENTS = "events.jsonl"
+TIMED_EVENTS = "events_timed.jsonl"
+STDERR = "stderr.log"
+ANSWER = "last_message.md"
+JUDGE_INPUT = "judge_input.json"
+SETUP_LOG = "setup.log"
+CHECK_LOG = "check.log"
+PATCH = "edits.patch"
+NOTES = "keeper.jsonl"
+PLACEMENT = "node.json"
+NODES = ".nodes"  # in the run's directory: the ids of those that have a mirror of it
+STOP = "stop"
+ASKING = ".asking"  # locked while the agent waits for a permission
+DOORBELL = ".doorbell"

@@ -1,0 +1,118 @@
+"""What all runs share: lanes, roles and the queue."""
+
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from kanban.agents import AGENTS
+from kanban.config import loader, teams
+from kanban.core.model.run import Blockage, Record
+from kanban.core.scheduling import readiness
+from kanban.core.scheduling.admission import Parking
+from kanban.store import admission_file, journal
+from kanban.store.index import Index
+from kanban.system import clock
+from kanban.views import advice
+
+
+class LaneView(Record):
+    name: str
+    agent: str
+    model: str | None
+    concurrency: int | None
+    running: int
+    health: str  # healthy, parked, or probing: its next attempt will tell
+    parking: Parking | None
+
+
+class RoleView(Record):
+    name: str
+    description: str
+    sandbox: str
+    lanes: tuple[str, ...]
+    slots: int | None
+    running: int
+    folder: str | None
+
+
+class Queued(Record):
+    run_id: str
+    label: str
+    task_id: str
+    role: str | None
+    priority: int
+    ready_since: datetime
+    waits_for: str
+    blockage: Blockage | None
+    is_pulled: bool
+
+
+class Queue(Record):
+    paused: bool
+    running: int
+    queue: list[Queued]
+
+
+def lanes(runs_dir: Path) -> list[LaneView]:
+    """Those that are configured, and agents' own lanes while they are in use."""
+    admission, known = admission_file.read(runs_dir), teams.configured_lanes()
+    load, now = admission.load(), clock.now()
+    in_use = [pool.removeprefix("lane ") for pool in load if pool.startswith("lane ")]
+    in_use += [
+        n for demand in admission.demands.values() for w in demand.wants for n in w.pull_lanes
+    ]
+    views = []
+    for name in dict.fromkeys([*(known or [teams.DEFAULT_AGENT]), *in_use, *admission.parked]):
+        lane, parking = known.get(name), admission.parked.get(name)
+        is_due = parking and parking.until and parking.until <= now
+        health = "probing" if is_due else "parked" if parking else "healthy"
+        agent, model, limit = (
+            (lane.agent, lane.model, lane.concurrency)
+            if lane
+            else (name if name in AGENTS else "", None, None)
+        )
+        views.append(LaneView(name, agent, model, limit, load[f"lane {name}"], health, parking))
+    return views
+
+
+def roles(runs_dir: Path, workspace: Path) -> list[RoleView]:
+    settings = loader.settings_for(workspace, {})
+    team, folders, _ = teams.assemble(workspace, settings)
+    load = admission_file.read(runs_dir).load()
+    return [
+        RoleView(
+            name,
+            role.description,
+            team.sandbox_of(name, settings),
+            role.lanes,
+            role.slots,
+            load[f"role {name}"],
+            str(folders[name]) if name in folders else None,
+        )
+        for name, role in team.roles.items()
+    ]
+
+
+def queue(index: Index) -> Queue:
+    """Every ready task, in the order in which they will be served."""
+    admission, now = admission_file.read(index.runs_dir), clock.now()
+    answers = {(run, want.task_id): answer for run, want, answer in admission.allocate(now)}
+    found = []
+    for row in index.maybe_active():
+        with suppress(journal.LoadFailed):
+            run = journal.load(index.directory(row.id))
+            tasks = readiness.in_order(run)
+            since = readiness.ready_since(run, tasks[: run.settings.max_parallel])
+            demand = admission.demands.get(run.run_id)  # it adds a stage's priority
+            priority = demand.priority if demand else run.settings.priority
+            for task in tasks:
+                answer = answers.get((run.run_id, task.id))
+                blockage = answer if isinstance(answer, Blockage) else run.blockage
+                blockage = None if blockage and blockage.name.startswith(run.run_id) else blockage
+                is_pulled = not run.blockage and readiness.is_for_pulling(run, task)
+                waits_for = "a pull worker" if is_pulled else advice.waiting_for(blockage)
+                known = run.run_id, run.label, task.id, task.role, priority, since
+                found.append(Queued(*known, waits_for, blockage, is_pulled))
+    found.sort(key=lambda each: (-each.priority, each.ready_since))
+    holds = (hold for demand in admission.demands.values() for hold in demand.holds)
+    return Queue(admission.paused, sum(not hold.child for hold in holds), found)
