@@ -21,7 +21,7 @@ def world(tmp_path):
     world = World(tmp_path)
     yield world
     world.kill()
-    for log in [*tmp_path.glob("**/supervisor.log"), *tmp_path.glob("**/.porter/log")]:
+    for log in [*tmp_path.glob("**/supervisor.log"), *tmp_path.glob("**/.scheduler/log")]:
         assert "Traceback" not in log.read_text()
 
 

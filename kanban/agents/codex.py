@@ -134,7 +134,7 @@ class Codex(Agent):
         pattern = f"sessions/*/*/*/rollout-*-{glob.escape(digest.thread_id)}*.jsonl"
         with suppress(OSError):
             totals = [
-                each for path in codex_config.home(env).glob(pattern) for each in _totals(path)
+                each for path in codex_config.find_home(env).glob(pattern) for each in _totals(path)
             ]
             # Not the last one: Codex resets the total when the context overflows.
             digest.usage = max(totals, key=lambda usage: usage.tokens, default=digest.usage)

@@ -35,14 +35,14 @@ DEFAULT_INSTRUCTION_BYTES = 32 * 1024  # Codex's own default
 MAX_INSTRUCTION_BYTES = 96 * 1024  # they go in one argument, which Linux limits to 128 KiB
 
 
-def home(env: Environment) -> Path:
+def find_home(env: Environment) -> Path:
     user = Path(env.get("HOME") or Path.home())
     return Path(env.get("PWD", ""), env.get("CODEX_HOME") or user / ".codex")
 
 
 def arguments(call: Call, env: Environment) -> list[str]:
     """Our settings and then the lane's arguments, so that the lane can override them."""
-    layers = _layers(call, home(env))
+    layers = _layers(call, find_home(env))
     lane = _lane_overrides(call)
     current = {key: value for layer in (*layers, lane) for key, value in layer.items()}
     folders = [call.cwd, *call.cwd.parents, call.cwd.resolve(), *call.cwd.resolve().parents]
@@ -67,7 +67,7 @@ def arguments(call: Call, env: Environment) -> list[str]:
         if not call.network:
             settings["web_search"] = "disabled"
     return [
-        *_sandbox(call, home(env), lane),
+        *_sandbox(call, find_home(env), lane),
         *_as_flags(settings),
         *call.arguments,
         *_as_flags(_instructions(call.cwd, current)),  # last, as they include the lane's own

@@ -77,7 +77,7 @@ class Gemini(Agent):
     patience = 240  # only the user's own `general.maxAttempts` shortens it
 
     def start(self, call: Call, env: Environment) -> Start:
-        policy = call.home / "gemini-policy.toml"
+        policy = call.attempt_dir / "gemini-policy.toml"
         if commas := [
             path for path in (policy, *call.readable, *call.writable) if "," in str(path)
         ]:

@@ -113,7 +113,7 @@ class Opencode(Agent):
                 f" {call.sandbox} task must not do. Remove them, or use another agent"
             )
         config = json.dumps(_config(call))
-        path = call.home / "opencode-config.json"
+        path = call.attempt_dir / "opencode-config.json"
         path.write_text(config, encoding="utf-8")
         argv = ["/bin/sh", "-c", LAUNCH, "sh", config, str(path)]
         argv += [call.program, "run", "--format", "json", "--thinking", "--agent", "kanban"]

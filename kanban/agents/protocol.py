@@ -51,7 +51,7 @@ class Call(Record):
 
     program: str
     cwd: Path
-    home: Path  # the attempt's directory, for files of the agent's own
+    attempt_dir: Path  # the attempt's directory, for files of the agent's own
     schema: Path
     answer: Path  # where it may write its answer. Otherwise its last message counts
     sandbox: Sandbox = "read-only"

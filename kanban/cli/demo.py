@@ -33,7 +33,7 @@ def demo(
 
     def start_runs() -> None:
         for story in STORIES:
-            transactions.wake(
+            transactions.start_run(
                 submit.submit(session.index().runs_dir, sample.request(story)).directory
             )
 

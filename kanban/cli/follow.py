@@ -34,7 +34,7 @@ def drive(directory: RunDir) -> None:
     def suspend(*_: object) -> None:
         """Ctrl-Z leaves the run to another first, or it would keep its slots and its locks."""
         suspending.set()
-        posix.ring(directory.doorbell)
+        posix.wake(directory.wake_pipe)
 
     launcher = launcher_for(directory)
     launcher.warm_up(by_forking=threading.active_count() == 1)

@@ -31,7 +31,7 @@ def claim(
     ] = None,
 ) -> None:
     """Take the next task of a role, to do it yourself. With nothing to take, `claim` is null."""
-    index, who = session.index(), pull_workers.puller(role, member, lane)
+    index, who = session.index(), pull_workers.worker(role, member, lane)
     patience = parse_duration(timeout) if timeout else math.inf if wait else 0
     offer = pull_workers.claim_within(
         index, who, patience, parse_duration(lease) if lease else None

@@ -114,7 +114,7 @@ def _toml(values: Mapping[str, Any]) -> str:
 
 
 def _agree(content: str, question: str, yes: bool) -> bool:
-    caller.person()
+    caller.require_person()
     if not session.json:
         print(printable(content))
     return yes or (sys.stdin.isatty() and not session.json and typer.confirm(question))

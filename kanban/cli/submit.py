@@ -134,7 +134,7 @@ def _go(directory: RunDir, detach: bool, **fields: Any) -> None:
         follow.drive(directory)
         follow.conclude(directory, may_hold=True, **fields)
         return
-    pid = transactions.wake(directory)
+    pid = transactions.start_run(directory)
     view = run_view.view(directory)
 
     def show() -> None:

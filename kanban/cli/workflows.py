@@ -36,7 +36,7 @@ def workflow(
         raise BadInput("bad_usage", "--from and --adapter go with: kanban workflow init")
     folder = submit.find_workspace(workspace)
     if action == "init":
-        caller.person()
+        caller.require_person()
         paths = (
             [workflows.start_from(template, name, folder)]
             if name or template or not adapter

@@ -29,7 +29,7 @@ class Manifest(Struct, rename="camel"):
 
 
 def folder() -> Path:
-    return locations.home() / "adapters"
+    return locations.kanban_home() / "adapters"
 
 
 def names() -> list[str]:

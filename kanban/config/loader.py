@@ -131,7 +131,7 @@ def workspace_folder(workspace: Path) -> Path | None:
         (
             p
             for p in found
-            if p.is_dir() and locations.resolved(p) != locations.resolved(locations.home())
+            if p.is_dir() and locations.resolved(p) != locations.resolved(locations.kanban_home())
         ),
         None,
     )

@@ -10,12 +10,12 @@ from kanban.system import files
 MAX_CONFIG = 2**20
 
 
-def home() -> Path:
+def kanban_home() -> Path:
     return Path(os.environ.get("KANBAN_HOME") or Path.home() / ".kanban").absolute()
 
 
 def user_config() -> Path:
-    return home() / "config.toml"
+    return kanban_home() / "config.toml"
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -31,8 +31,8 @@ def runs_dir(flag: str | Path | None = None) -> Path:
         return resolved(chosen)
     for key, value in read_toml(user_config()).items():
         if fold_key(key) == "runsdir":
-            return resolved(home() / os.path.expanduser(str(value)))
-    return resolved(home() / "runs")
+            return resolved(kanban_home() / os.path.expanduser(str(value)))
+    return resolved(kanban_home() / "runs")
 
 
 def resolved(path: str | Path) -> Path:
@@ -41,6 +41,6 @@ def resolved(path: str | Path) -> Path:
 
 
 def make_private(path: Path) -> None:
-    if path.is_relative_to(resolved(home())):
-        resolved(home()).mkdir(mode=0o700, parents=True, exist_ok=True)
+    if path.is_relative_to(resolved(kanban_home())):
+        resolved(kanban_home()).mkdir(mode=0o700, parents=True, exist_ok=True)
     path.mkdir(mode=0o700, parents=True, exist_ok=True)

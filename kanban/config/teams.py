@@ -49,7 +49,7 @@ def assemble(
     """`also` names lanes that a plan asks for. No program is looked for yet."""
     lanes = configured_lanes()
     project = loader.workspace_folder(workspace) if use_workspace else None
-    folders = role_folders.find([locations.home(), *filter(None, [project])])
+    folders = role_folders.find([locations.kanban_home(), *filter(None, [project])])
     for folder in folders.values():
         role_folders.check(
             folder, project.parent if project and folder.is_relative_to(project) else None

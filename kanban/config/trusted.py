@@ -30,14 +30,17 @@ def untrusted(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
 
 def trust(path: Path, values: Mapping[str, Any]) -> None:
     """`values` are the sensitive ones that the user saw, whatever the file holds by now."""
-    locations.make_private(locations.home())
-    with locks.locked(locations.home()):
-        files.write_json(locations.home() / "trusted.json", _trusted() | {str(path): values})
+    locations.make_private(locations.kanban_home())
+    with locks.locked(locations.kanban_home()):
+        files.write_json(locations.kanban_home() / "trusted.json", _trusted() | {str(path): values})
 
 
 def _trusted() -> dict[str, dict[str, Any]]:
     try:
-        return files.read_json(locations.home() / "trusted.json", dict[str, dict[str, Any]]) or {}
+        return (
+            files.read_json(locations.kanban_home() / "trusted.json", dict[str, dict[str, Any]])
+            or {}
+        )
     except msgspec.DecodeError:
         return {}
 

@@ -28,7 +28,7 @@ def folders(workspace: Path | None) -> dict[Origin, Path]:
     """A name means the first of these that has it."""
     project = loader.workspace_folder(workspace) if workspace else None
     own: dict[Origin, Path] = {"project": project / "workflows"} if project else {}
-    return own | {"user": locations.home() / "workflows", "shipped": SHIPPED}
+    return own | {"user": locations.kanban_home() / "workflows", "shipped": SHIPPED}
 
 
 def available(workspace: Path | None) -> dict[str, list[Found]]:

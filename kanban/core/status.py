@@ -119,7 +119,7 @@ def needs_supervisor(run: Run) -> bool:
     return is_at_work or should_apply(run) or should_remove_worktrees(run)
 
 
-def needs_minding(run: Run) -> bool:
+def needs_scheduler(run: Run) -> bool:
     """Whether it waits for a time or a turn, or has an environment to keep while it waits."""
     is_queued = run.blockage and run.blockage.kind in ("parked", "paused_all")
     goes_on = is_busy(run) or run.running() or (is_queued and not (run.stopped or run.archived))

@@ -35,7 +35,7 @@ def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None
             while over := [t for t in run.running() if _see_to(directory, run, t, launcher)]:
                 task = min(over, key=lambda task: task.attempts[-1].started_at)
                 settlement = settle(
-                    directory, run, task, attempt_spec.observation(directory.home(task))
+                    directory, run, task, attempt_spec.observation(directory.latest_attempt(task))
                 )
                 run = _decide(directory, run, settlement)
             if not status.is_busy(run):
@@ -60,13 +60,13 @@ def _decide(
     directory: RunDir, known: Run | None = None, settlement: Settlement | None = None
 ) -> Run:
     with (
-        transactions.sharing(directory.path.parent, directory.id) as ledger,
-        transactions.deciding(ledger, directory, known) as draft,
+        transactions.admission_lock(directory.path.parent, directory.id) as shared,
+        transactions.under_admission_lock(shared, directory, known) as draft,
     ):
         if settlement:
-            settlement.record(draft, ledger.admission)
-        if ledger.admission.parked:
-            _unpark_probed(directory, draft.run, ledger.admission)
+            settlement.record(draft, shared.admission)
+        if shared.admission.parked:
+            _unpark_probed(directory, draft.run, shared.admission)
     return draft.run
 
 
@@ -78,7 +78,7 @@ def _unpark_probed(directory: RunDir, run: Run, admission: Admission) -> None:
         attempt = task.attempts[-1]
         if attempt.lane and attempt.has_keeper and admission.is_probe(attempt):
             patience = run.team.lanes[attempt.lane].patience
-            if keeper.agent_seconds(directory.home(task)) > patience:
+            if keeper.agent_seconds(directory.latest_attempt(task)) > patience:
                 del admission.parked[attempt.lane]
 
 
@@ -96,5 +96,5 @@ def _finish(directory: RunDir, run: Run) -> Run:
         git_dir = Path(run.source.git_dir or directory.private_repository)
         worktree.remove_all(git_dir, directory.worktrees)
         run = journal.record(directory, WorktreesRemoved())
-    journal.mend_snapshot(directory, run)
+    journal.refresh_snapshot(directory, run)
     return run

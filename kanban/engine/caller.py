@@ -24,7 +24,7 @@ def depth() -> int:
     return max(found)
 
 
-def person(via: str = "") -> str:
+def require_person(via: str = "") -> str:
     """Who is deciding. No one may from inside an attempt."""
     if depth():
         message = "This is for a person to decide, not for a run's agent or from its worktree."

@@ -98,7 +98,7 @@ def _was_taken_up(run: Run, follow_up: str) -> bool:
     return any(task.note == follow_up for task in run.tasks.values())
 
 
-def wishes(run: Run, besides: Task | None = None) -> list[str]:
+def user_feedback(run: Run, besides: Task | None = None) -> list[str]:
     """What the user has added to the job, except what reaches the task `besides` anyway."""
     if not run.workflow:
         return [t.note for t in run.tasks.values() if t.stage == "revise" and t is not besides]
@@ -131,7 +131,7 @@ def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
     document: dict[str, Any] = {
         "runId": run.run_id,
         "job": run_files.task_text(directory),
-        "revisions": wishes(run),
+        "revisions": user_feedback(run),
         "flags": flags(run),
         "checks": checks(directory, run),
         "tasks": [

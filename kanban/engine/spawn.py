@@ -1,4 +1,4 @@
-"""Getting a run what it needs: a supervisor to work, the porter to wait, a notifier to tell."""
+"""Getting a run what it needs: a supervisor to work, the scheduler to wait, a notifier to tell."""
 
 import os
 from contextlib import suppress
@@ -14,7 +14,7 @@ from kanban.core.model.run import Run
 from kanban.core.scheduling.admission import Admission
 from kanban.store import admission_file, environments
 from kanban.store.layout import RunDir
-from kanban.store.scheduler_pipe import Lodge
+from kanban.store.scheduler_pipe import SchedulerPipe
 from kanban.system import clock, files, locks, posix
 
 
@@ -22,15 +22,15 @@ def supervisor_argv(directory: RunDir) -> list[str]:
     return posix.python_module("kanban.engine.supervisor", str(directory.path))
 
 
-def hand_on(directory: RunDir, run: Run, is_own_process: bool = False) -> int | None:
-    """Returns the pid of the supervisor or the porter, if the run needs one.
+def ensure_driver(directory: RunDir, run: Run, is_own_process: bool = False) -> int | None:
+    """Returns the pid of the supervisor or the scheduler, if the run needs one.
 
     Only the run's own processes pass on their environment as it is. Any other passes on the run's,
     if it can restore that.
     """
     needs_supervisor = status.needs_supervisor(run)
-    if not (needs_supervisor or status.needs_minding(run)):
-        posix.ring(directory.doorbell)
+    if not (needs_supervisor or status.needs_scheduler(run)):
+        posix.wake(directory.wake_pipe)
         return None
     own = environments.Restored(dict(os.environ), None)
     variables, missing = own if is_own_process else environment_for(directory, run)
@@ -43,14 +43,14 @@ def hand_on(directory: RunDir, run: Run, is_own_process: bool = False) -> int | 
         finally:
             os.close(lock)
     if starts_one or locks.is_locked(directory.supervisor_lock):
-        posix.ring(directory.doorbell)
+        posix.wake(directory.wake_pipe)
         return _pid_in(directory.supervisor_lock)
-    lodge = Lodge(directory.path.parent)
-    if missing is not None and not lodge.is_manned():  # so no process has the environment
+    pipe = SchedulerPipe(directory.path.parent)
+    if missing is not None and not pipe.is_running():  # so no process has the environment
         set_aside(directory, run, missing)
         return None
-    lodge.call({directory.id: variables} if missing is None else {})
-    return _pid_in(lodge.pid)
+    pipe.call({directory.id: variables} if missing is None else {})
+    return _pid_in(pipe.pid)
 
 
 def environment_for(directory: RunDir, run: Run) -> environments.Restored:
@@ -61,27 +61,27 @@ def environment_for(directory: RunDir, run: Run) -> environments.Restored:
 
 def set_aside(directory: RunDir, run: Run, missing: list[str]) -> None:
     """Leave the run to a person. A keeper that is still alive will start a supervisor itself."""
-    with admission_file.locked(directory.path.parent) as ledger:
-        demand = ledger.admission.demands.get(directory.id)
-        has_keeper = any(locks.is_locked(directory.home(task)) for task in run.running())
-        if demand and is_forsaken(directory) and not has_keeper:
-            demand.set_aside(missing)
-            ledger.save()
+    with admission_file.locked(directory.path.parent) as shared:
+        entry = shared.admission.entries.get(directory.id)
+        has_keeper = any(locks.is_locked(directory.latest_attempt(task)) for task in run.running())
+        if entry and has_no_supervisor(directory) and not has_keeper:
+            entry.set_aside(missing)
+            shared.save()
 
 
 def wake_those_due(runs_dir: Path, admission: Admission, own: str) -> None:
-    """Also brings the porter back if a run needs it, as after a reboot."""
-    now, lodge = clock.now(), Lodge(runs_dir)
-    minded = {name: demand for name, demand in admission.demands.items() if demand.needs_minding}
+    """Also brings the scheduler back if a run needs it, as after a reboot."""
+    now, pipe = clock.now(), SchedulerPipe(runs_dir)
+    waiting = {name: entry for name, entry in admission.entries.items() if entry.needs_scheduler}
     due = (
-        name for name, demand in minded.items() if name != own and demand.due and demand.due <= now
+        name for name, entry in waiting.items() if name != own and entry.due and entry.due <= now
     )
-    unheard = [name for name in due if not posix.ring(RunDir(runs_dir / name).doorbell)]
-    if lodge.is_manned():
-        if unheard or not minded:
-            posix.ring(lodge.bell)
-    elif any(is_forsaken(RunDir(runs_dir / name)) for name in minded if name != own):
-        lodge.call({})
+    unheard = [name for name in due if not posix.wake(RunDir(runs_dir / name).wake_pipe)]
+    if pipe.is_running():
+        if unheard or not waiting:
+            posix.wake(pipe.bell)
+    elif any(has_no_supervisor(RunDir(runs_dir / name)) for name in waiting if name != own):
+        pipe.call({})
 
 
 def send_notice(directory: RunDir, run: Run) -> None:
@@ -100,7 +100,7 @@ def send_notice(directory: RunDir, run: Run) -> None:
             mark.write_text(number)
 
 
-def is_forsaken(directory: RunDir) -> bool:
+def has_no_supervisor(directory: RunDir) -> bool:
     """Whether it has no supervisor, not even one that has met an error and will try again."""
     return not any(map(locks.is_locked, (directory.supervisor_lock, directory.supervisor_log)))
 

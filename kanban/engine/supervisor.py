@@ -51,9 +51,9 @@ def drive(
             finally:
                 os.close(lock)
     if run.attempt_count:
-        spawn.hand_on(directory, run, is_own_process=True)
+        spawn.ensure_driver(directory, run, is_own_process=True)
     else:  # it was held from the start, so nothing has yet decided for it, or told of it
-        transactions.wake(directory)
+        transactions.start_run(directory)
 
 
 def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], bool]) -> None:
@@ -62,11 +62,11 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
 
     tell_status("")
     usual_report = locks.report_waits(tell_status)
-    with posix.Doorbell(directory.doorbell) as doorbell:
+    with posix.WakePipe(directory.wake_pipe) as wake_pipe:
         try:
             began, run = clock.now(), None
             while goes_on(run := advance(directory, launcher, run)):
-                doorbell.wait(_patience(run, began))
+                wake_pipe.wait(_patience(run, began))
                 began = clock.now()
         except Exception as error:
             with suppress(OSError):
@@ -84,7 +84,7 @@ def _patience(run: Run, decided_at: datetime) -> float:
 
 
 def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
-    """Stays while attempts run, and leaves a run that only waits to the porter."""
+    """Stays while attempts run, and leaves a run that only waits to the scheduler."""
     failed_at, delays = 0.0, iter(RETRY_SECONDS)
     while directory.path.is_dir():
         try:
@@ -99,7 +99,7 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
                 lock = None
             # A command that came just now saw the lock held, and left the run to this process.
             if not status.needs_supervisor(run := journal.load(directory)):
-                spawn.hand_on(directory, run, is_own_process=True)
+                spawn.ensure_driver(directory, run, is_own_process=True)
                 return
         except (KanbanError, OSError) as error:
             with suppress(OSError):

@@ -11,30 +11,30 @@ from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission
 from kanban.engine import spawn
 from kanban.store import admission_file, journal
-from kanban.store.admission_file import Ledger
+from kanban.store.admission_file import AdmissionFile
 from kanban.store.layout import RunDir
 from kanban.system import clock, locks
 
 
 @contextmanager
-def sharing(runs_dir: Path, own: str = "") -> Iterator[Ledger]:
+def admission_lock(runs_dir: Path, own: str = "") -> Iterator[AdmissionFile]:
     """Hold what all runs share, and then wake those that are due. The caller sees to its `own`."""
-    with admission_file.locked(runs_dir) as ledger:
-        yield ledger
-    spawn.wake_those_due(runs_dir, ledger.admission, own)
-    for act in ledger.afterwards:
+    with admission_file.locked(runs_dir) as shared:
+        yield shared
+    spawn.wake_those_due(runs_dir, shared.admission, own)
+    for act in shared.afterwards:
         act()
 
 
 @contextmanager
-def deciding(
-    ledger: Ledger,
+def under_admission_lock(
+    shared: AdmissionFile,
     directory: RunDir,
     known: Run | None = None,
     claimant: schedule.Claimant | None = None,
 ) -> Iterator[Draft]:
     """A transaction that ends with all that the state then allows."""
-    admission = ledger.admission
+    admission = shared.admission
     with journal.transaction(directory, known) as draft:
         run, health = draft.run, dict(admission.parked)
         yield draft
@@ -44,52 +44,60 @@ def deciding(
         notices.update(draft, admission)
         if run.parent and _has_news_for_parent(run, admission):
             admission.invite([run.parent.run_id], draft.now)
-        # A demand is written before the commit and withdrawn after it, so whatever a crash leaves
+        # An entry is written before the commit and withdrawn after it, so whatever a crash leaves
         # brings the run back to decide, and can only count an attempt too many.
-        if run.run_id in admission.demands:
-            ledger.save()
-    ledger.save()
-    ledger.afterwards.append(lambda: spawn.send_notice(directory, run))
+        if run.run_id in admission.entries:
+            shared.save()
+    shared.save()
+    shared.afterwards.append(lambda: spawn.send_notice(directory, run))
 
 
 @contextmanager
-def turn(directory: RunDir, known: Run | None = None) -> Iterator[Draft]:
+def transaction(directory: RunDir, known: Run | None = None) -> Iterator[Draft]:
     with (
-        sharing(directory.path.parent, directory.id) as ledger,
-        deciding(ledger, directory, known) as draft,
+        admission_lock(directory.path.parent, directory.id) as shared,
+        under_admission_lock(shared, directory, known) as draft,
     ):
         yield draft
 
 
 @contextmanager
-def changing(directory: RunDir) -> Iterator[Draft]:
+def user_command(directory: RunDir) -> Iterator[Draft]:
     """For a person's command. The run goes on afterwards."""
-    with locks.locked(directory.path), turn(directory) as draft:
+    with locks.locked(directory.path), transaction(directory) as draft:
         yield draft
-    spawn.hand_on(directory, draft.run)
+    spawn.ensure_driver(directory, draft.run)
 
 
-def wake(directory: RunDir) -> int | None:
+def start_run(directory: RunDir) -> int | None:
     """Set the run going. Returns the pid of what drives it."""
-    with turn(directory) as draft:
+    with transaction(directory) as draft:
         pass
-    return spawn.hand_on(directory, draft.run)
+    return spawn.ensure_driver(directory, draft.run)
 
 
-def withdraw(ledger: Ledger, run_id: str) -> None:
+def withdraw(shared: AdmissionFile, run_id: str) -> None:
     """For a run that cannot decide, as it is damaged or gone. Whoever waits for it looks again."""
-    demands = ledger.admission.demands
-    demands.pop(run_id, None)
+    entries = shared.admission.entries
+    entries.pop(run_id, None)
     waiting = [
-        name for name, demand in demands.items() if any(h.child == run_id for h in demand.holds)
+        name
+        for name, entry in entries.items()
+        if any(h.child == run_id for h in entry.reservations)
     ]
-    ledger.admission.invite(waiting, clock.now())
-    ledger.save()
+    shared.admission.invite(waiting, clock.now())
+    shared.save()
 
 
 def _has_news_for_parent(run: Run, admission: Admission) -> bool:
     if not (run.parent and run.stage) or status.derive(run) != run.status:
         return True
-    parent = admission.demands.get(run.parent.run_id)
-    holds = (hold for hold in parent.holds if hold.child == run.run_id) if parent else ()
-    return any(hold.child_waits != status.holds_up_parent(run) for hold in holds)
+    parent = admission.entries.get(run.parent.run_id)
+    reservations = (
+        (reservation for reservation in parent.reservations if reservation.child == run.run_id)
+        if parent
+        else ()
+    )
+    return any(
+        reservation.child_waits != status.holds_up_parent(run) for reservation in reservations
+    )

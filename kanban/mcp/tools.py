@@ -88,9 +88,9 @@ class Tools:
         )
         request = submit.Request(given.task, given.workspace, given.label, plan, flags=flags)
         request.workflow, request.params = given.workflow, given.params
-        request.vouches_for_files = self._may_vouch()
+        request.trusts_files = self._may_trust()
         directory, warnings, _ = submit.submit(self._index.runs_dir, request)
-        transactions.wake(directory)
+        transactions.start_run(directory)
         return Submitted(**asdict(responses.status(directory)), warnings=warnings)
 
     def runs(self, given: takes.Selection) -> Runs:
@@ -195,7 +195,7 @@ class Tools:
     def save_workflow(self, given: takes.Saving) -> Checked:
         """Check a definition and save it in the project, for `submit` to name."""
         workspace = submit.find_workspace(given.workspace)
-        saved = catalog.save(given.definition, workspace, given.overwrite, self._may_vouch())
+        saved = catalog.save(given.definition, workspace, given.overwrite, self._may_trust())
         pending = (
             f"Before it can run, the user must review {listing(saved.untrusted)}: kanban trust"
         )
@@ -206,7 +206,7 @@ class Tools:
 
     def claim(self, given: takes.Claiming, cancelled: threading.Event) -> pull_workers.Offer:
         """Take a role's next task to do yourself, in `workdir`. Then `complete` or `fail` it."""
-        who = pull_workers.puller(given.role, given.member, given.lane)
+        who = pull_workers.worker(given.role, given.member, given.lane)
         return pull_workers.claim_within(self._index, who, given.wait, cancelled=cancelled)
 
     def heartbeat(self, given: takes.OfClaim) -> pull_workers.Receipt:
@@ -231,7 +231,7 @@ class Tools:
         control.decide(directory, given.gate, approved, given.note, given.commit, VIA)
         return responses.status(directory)
 
-    def _may_vouch(self) -> bool:
+    def _may_trust(self) -> bool:
         """A workflow can set commands, and choose lanes and permissions."""
         return self._allowed >= {"commands", "sandbox"}
 

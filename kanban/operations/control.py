@@ -22,7 +22,7 @@ from kanban.engine.advance import advance
 from kanban.engine.executors import child_run, external_gate
 from kanban.engine.executors.local import launcher_for
 from kanban.engine.results import landing
-from kanban.engine.transactions import changing
+from kanban.engine.transactions import user_command
 from kanban.operations import lanes, submit
 from kanban.operations.prepare import preflight
 from kanban.runners import tmux
@@ -36,7 +36,7 @@ def replan(
     directory: RunDir, feedback: str, plan: Plan | None = None, gate_id: str | None = None
 ) -> None:
     feedback = checked_text(feedback, "The feedback", MAX_NOTE)
-    with changing(directory) as draft:
+    with user_command(directory) as draft:
         if gate_id and commands.find_task(draft.run, gate_id) is not draft.run.open_gate():
             raise Refused("changed", "The plan has changed since you looked: read it again first.")
         commands.set_plan(draft, plan, feedback)
@@ -53,7 +53,7 @@ def decide(
     via: str = "",
 ) -> None:
     """`commit` is the one that the person has looked at."""
-    note, by = checked_text(note, "The note", MAX_NOTE), caller.person(via)
+    note, by = checked_text(note, "The note", MAX_NOTE), caller.require_person(via)
     with locks.locked(directory.path):
         run = journal.load(directory)
         moved = _own_commits(directory, run) if run.workflow and run.open_gate() else None
@@ -64,22 +64,22 @@ def decide(
                 f"{(run.tip or '')[:10]} {moved.tip[:10]}`. To approve it with that: "
                 f"kanban approve {run.run_id} --commit {moved.tip[:10]}",
             )
-        with transactions.turn(directory) as draft:
+        with transactions.transaction(directory) as draft:
             if moved:
                 draft.emit(moved)
             commands.decide_gate(
                 draft, gate_id, approved, note, by, commit if approved or not moved else None
             )
-    spawn.hand_on(directory, draft.run)
+    spawn.ensure_driver(directory, draft.run)
 
 
 def dispatch(directory: RunDir) -> None:
-    with changing(directory) as draft:
-        commands.dispatch(draft, caller.person())
+    with user_command(directory) as draft:
+        commands.dispatch(draft, caller.require_person())
 
 
 def judge(directory: RunDir) -> None:
-    with changing(directory) as draft:
+    with user_command(directory) as draft:
         commands.judge(draft)
 
 
@@ -88,15 +88,15 @@ def revise(
 ) -> None:
     feedback, by = (
         checked_text(feedback, "The feedback", MAX_NOTE, required=True),
-        caller.person(via),
+        caller.require_person(via),
     )
     with locks.locked(directory.path):
         moved = _own_commits(directory, journal.load(directory))
-        with transactions.turn(directory) as draft:
+        with transactions.transaction(directory) as draft:
             if not at_gates:
                 commands.refuse_passing_gates(draft.run, stage)
             commands.revise(draft, feedback, by, moved, stage)
-    spawn.hand_on(directory, draft.run)
+    spawn.ensure_driver(directory, draft.run)
 
 
 def retry(
@@ -104,7 +104,7 @@ def retry(
 ) -> None:
     """`flags` change the run's limits from here on."""
     reason, changes = checked_text(reason, "The reason", MAX_NOTE), loader.parse_flags(flags)
-    with changing(directory) as draft:
+    with user_command(directory) as draft:
         commands.retry(draft, task_id, reason)
         _retune(draft, changes)
 
@@ -112,7 +112,7 @@ def retry(
 def mark_completed(
     directory: RunDir, task_id: str, account: str = "", outcome: str | None = None
 ) -> None:
-    account, by = checked_text(account, "The result", 25 * MAX_NOTE), caller.person()
+    account, by = checked_text(account, "The result", 25 * MAX_NOTE), caller.require_person()
     account = account or "Marked completed by hand."
     with locks.locked(directory.path):
         run = journal.load(directory)
@@ -125,30 +125,30 @@ def mark_completed(
         mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": clock.now()}
         files.write_json(folder / "manual_completion.json", mark)
         completed = TaskCompleted(task.id, replace(landed.result, outcome=outcome, by=by))
-        with transactions.turn(directory) as draft:
+        with transactions.transaction(directory) as draft:
             if landed.moved:
                 draft.emit(landed.moved)
             draft.emit(completed)
-    spawn.hand_on(directory, draft.run)
+    spawn.ensure_driver(directory, draft.run)
 
 
 def stop(directory: RunDir, reason: str = "") -> None:
     """Returns when every process of the run is gone and its edits are saved."""
     reason = checked_text(reason, "The reason", MAX_NOTE)
-    with locks.locked(directory.path), transactions.turn(directory) as draft:
+    with locks.locked(directory.path), transactions.transaction(directory) as draft:
         commands.stop(draft, reason)
     if gate := draft.run.external_gate():
-        external_gate.end_adapter(directory.home(gate))
+        external_gate.end_adapter(directory.latest_attempt(gate))
     with launcher_for(directory, environments.restore(directory).variables) as launcher:
         while (run := advance(directory, launcher)).stopped and status.needs_driving(run):
             time.sleep(0.02)
-    posix.ring(directory.doorbell)
+    posix.wake(directory.wake_pipe)
     tmux.close(directory)
 
 
 def pause(directory: RunDir) -> None:
     """Running attempts are left alone."""
-    with changing(directory) as draft:
+    with user_command(directory) as draft:
         commands.pause(draft)
     for child in _children(directory, draft.run):
         with suppress(Refused):
@@ -164,12 +164,12 @@ def resume(directory: RunDir, flags: Mapping[str, Any] = {}) -> None:
         if blockage and admission_file.read(runs_dir).paused and not (run.paused or changes):
             raise Refused("all_paused", "Everything is paused. To go on: kanban resume --all")
         moved = _own_commits(directory, run) if run.external_gate() else None
-        with transactions.turn(directory) as draft:
+        with transactions.transaction(directory) as draft:
             if moved:  # the adapter is asked about the branch as the user has pushed it
                 draft.emit(moved)
             _retune(draft, changes)
             commands.resume(draft)
-    spawn.hand_on(directory, draft.run)
+    spawn.ensure_driver(directory, draft.run)
     faults = None if blockage and blockage.kind == "parked" else NEEDS_PERSON
     lanes.try_again(runs_dir, run.team.lanes, faults)
     left = {name: value for name, value in child_run.budgets(draft.run).items() if name in flags}
@@ -180,7 +180,7 @@ def resume(directory: RunDir, flags: Mapping[str, Any] = {}) -> None:
 
 def release(directory: RunDir) -> None:
     """Lift the hold of `--no-auto`. The caller drives the run."""
-    with transactions.turn(directory) as draft:
+    with transactions.transaction(directory) as draft:
         commands.release(draft)
 
 
@@ -207,7 +207,7 @@ def archive(directory: RunDir, archived: bool = True) -> None:
     run = advance(directory, None)
     if archived:
         tmux.close(directory)
-    spawn.hand_on(directory, run)
+    spawn.ensure_driver(directory, run)
 
 
 def rename(directory: RunDir, label: str) -> None:
@@ -227,14 +227,16 @@ def _own_commits(directory: RunDir, run: Run) -> BranchMoved | None:
 
 
 def _children(directory: RunDir, run: Run) -> list[RunDir]:
-    found = (child_run.of(directory, task) for task in run.running() if task.kind == "child")
+    found = (
+        child_run.directory_of(directory, task) for task in run.running() if task.kind == "child"
+    )
     return [child for child in found if child.path.is_dir()]
 
 
 def _retune(draft: Draft, changes: Mapping[str, Any]) -> None:
     if changes:
         if changes.keys() & {"max_tokens", "max_cost", "deadline"}:
-            caller.person()
+            caller.require_person()
         settings = replace(draft.run.settings, **changes)
         preflight.check_honoured(draft.run.team, settings)
         draft.emit(SettingsChanged(settings))

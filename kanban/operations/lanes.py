@@ -68,13 +68,16 @@ def _known(runs_dir: Path, name: str) -> str:
 
 @contextmanager
 def _changing(runs_dir: Path) -> Iterator[Admission]:
-    with transactions.sharing(runs_dir) as ledger:
-        yield ledger.admission
-        invited = ledger.admission.invite(ledger.admission.queued(), clock.now())
-        ledger.save()
-        # So that what the next command reads is true. The porter sees to any more than these.
+    with transactions.admission_lock(runs_dir) as shared:
+        yield shared.admission
+        invited = shared.admission.invite(shared.admission.queued(), clock.now())
+        shared.save()
+        # So that what the next command reads is true. The scheduler sees to any more than these.
         for run_id in sorted(invited)[:MOST_TOLD_AT_ONCE]:
-            with suppress(KanbanError), transactions.deciding(ledger, RunDir(runs_dir / run_id)):
+            with (
+                suppress(KanbanError),
+                transactions.under_admission_lock(shared, RunDir(runs_dir / run_id)),
+            ):
                 pass
-        ledger.admission.invite(invited, clock.now())
-        ledger.save()
+        shared.admission.invite(invited, clock.now())
+        shared.save()

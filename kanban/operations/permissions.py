@@ -23,13 +23,15 @@ class Answer(NamedTuple):
 def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) -> Answer:
     """Called from inside the attempt, so it starts no process: that would end with the attempt."""
     try:
-        mark = directory.home(journal.load(directory).tasks[task_id]) / attempt_files.ASKING
+        mark = (
+            directory.latest_attempt(journal.load(directory).tasks[task_id]) / attempt_files.ASKING
+        )
         mark.touch()
         # One request at a time, for as long as a person takes. The attempt's clocks stand still.
         with locks.locked(mark, math.inf):
             with journal.transaction(directory) as draft:
                 asked = permissions.ask(draft, task_id, storable(tool), _subject(given)).id
-            posix.ring(directory.doorbell)
+            posix.wake(directory.wake_pipe)
             while not (result := draft.run.tasks[asked].result):
                 draft.run = wait.wait(directory, is_over=lambda run: bool(run.tasks[asked].result))
     except KanbanError as error:

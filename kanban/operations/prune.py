@@ -41,7 +41,7 @@ def survey(index: Index, run_ids: list[str], older_than: float, force: bool) -> 
 
 
 def carry_out(index: Index, surveyed: Pruned, force: bool) -> Pruned:
-    caller.person()
+    caller.require_person()
     found = [remove(index.directory(each.run_id), force) for each in surveyed.would_remove]
     for left in (*index.runs_dir.glob(".new-run_*"), *index.runs_dir.glob(".old-run_*")):
         with suppress(OSError):  # what a killed submit or prune left, unless it may be at work
@@ -70,9 +70,9 @@ def remove(directory: RunDir, force: bool) -> Candidate:
             old.path.rename(directory.path)
             raise
         files.remove_tree(old.path)
-    if admission_file.demand(directory.path.parent, directory.id):
-        with transactions.sharing(directory.path.parent) as ledger:
-            transactions.withdraw(ledger, directory.id)
+    if admission_file.entry(directory.path.parent, directory.id):
+        with transactions.admission_lock(directory.path.parent) as shared:
+            transactions.withdraw(shared, directory.id)
     return candidate
 
 

@@ -21,7 +21,7 @@ from kanban.core.model.run import Attempt, Blockage, Lease, ProviderError, Recor
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.model.workflow import Policies
 from kanban.core.scheduling import schedule
-from kanban.core.scheduling.admission import Admission, Grant, Puller
+from kanban.core.scheduling.admission import Admission, Grant, PullWorker
 from kanban.core.text import checked_text, listing
 from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
@@ -38,8 +38,8 @@ from kanban.workspace import artifacts
 
 MAX_RESULT = 2**20
 MAX_LEASE = 365 * 86400
-LOOK = 0.05  # seconds between looks at the ledger's time, while waiting
-RETRY = 1.0  # a parked lane comes back with no change to the ledger
+LOOK = 0.05  # seconds between looks at the admission file, while waiting
+RETRY = 1.0  # a parked lane comes back with no change to the admission file
 
 
 class Claimed(Record):
@@ -72,20 +72,20 @@ class Receipt(Record):
     repeated: bool = False
 
 
-def puller(role: str, member: str, lane: str | None) -> Puller:
+def worker(role: str, member: str, lane: str | None) -> PullWorker:
     role, member = (
         checked_text(*each, 200, required=True)
         for each in ((role, "The role"), (member, "The member"))
     )
-    return Puller(role.lower(), " ".join(member.split()), (lane or "").strip().lower() or None)
+    return PullWorker(role.lower(), " ".join(member.split()), (lane or "").strip().lower() or None)
 
 
-def claim(index: Index, who: Puller, seconds: float | None = None) -> Offer:
+def claim(index: Index, who: PullWorker, seconds: float | None = None) -> Offer:
     if seconds is not None and not 0 < seconds <= MAX_LEASE:
         raise BadInput("bad_usage", "A lease is longer than nothing, and at most a year.")
     secret = os.urandom(24).hex()
     taken = _take(index, who, secret, seconds)
-    if isinstance(taken, str) and _enlist(index):
+    if isinstance(taken, str) and _rescan(index):
         taken = _take(index, who, secret, seconds)
     if isinstance(taken, str):
         return Offer(None, taken)
@@ -134,7 +134,7 @@ def chances(index: Index, seconds: float) -> Iterator[bool]:
 
 def claim_within(
     index: Index,
-    who: Puller,
+    who: PullWorker,
     patience: float,
     seconds: float | None = None,
     cancelled: threading.Event | None = None,
@@ -155,9 +155,9 @@ def heartbeat(index: Index, capability: str) -> Receipt:
         if _was_reported(directory, task, attempt):
             raise Refused("already_reported", "This attempt has been reported, and is over.")
         _refuse_late(directory, run, task, attempt, now)
-        with transactions.turn(directory, run) as draft:
+        with transactions.transaction(directory, run) as draft:
             draft.emit(LeaseRenewed(task.id, draft.now + timedelta(seconds=lease.seconds)))
-    spawn.hand_on(directory, draft.run)
+    spawn.ensure_driver(directory, draft.run)
     return _receipt(draft.run, capability)
 
 
@@ -182,74 +182,84 @@ def fail(index: Index, capability: str, error: str, is_providers: bool = False) 
 
 
 def _take(
-    index: Index, who: Puller, secret: str, seconds: float | None
+    index: Index, who: PullWorker, secret: str, seconds: float | None
 ) -> tuple[RunDir, Run, Task] | str:
     """Admission and the claim, under one lock. A text says why there is nothing."""
     digest, tried = _digest(secret), set[str]()
-    with transactions.sharing(index.runs_dir) as ledger:
-        while turn := _whose_turn(ledger.admission, who, tried):
+    with transactions.admission_lock(index.runs_dir) as shared:
+        while turn := _whose_turn(shared.admission, who, tried):
             directory = index.directory(turn)
             tried.add(turn)
             try:
                 run = journal.load(directory)
             except journal.LoadFailed:
-                if not any(hold.has_keeper for hold in ledger.admission.demands[turn].holds):
-                    transactions.withdraw(ledger, turn)
+                if not any(
+                    reservation.has_keeper
+                    for reservation in shared.admission.entries[turn].reservations
+                ):
+                    transactions.withdraw(shared, turn)
                 continue
             length = (
                 seconds or (run.workflow.policies if run.workflow else Policies()).lease_seconds
             )
             lease = Lease(who.member, digest, length, clock.now() + timedelta(seconds=length))
-            with transactions.deciding(
-                ledger, directory, run, schedule.Claimant(who, lease)
+            with transactions.under_admission_lock(
+                shared, directory, run, schedule.Claimant(who, lease)
             ) as draft:
                 pass
             if mine := [task for task in draft.run.running() if task.attempts[-1].lease == lease]:
                 break
         else:
-            return _why_not(ledger.admission, who)
-    spawn.hand_on(directory, draft.run)
+            return _why_not(shared.admission, who)
+    spawn.ensure_driver(directory, draft.run)
     return directory, draft.run, mine[0]
 
 
-def _whose_turn(admission: Admission, who: Puller, tried: set[str]) -> str | None:
-    answers = admission.allocate(clock.now(), puller=who)
+def _whose_turn(admission: Admission, who: PullWorker, tried: set[str]) -> str | None:
+    answers = admission.allocate(clock.now(), worker=who)
     granted = (
         name for name, _, answer in answers if isinstance(answer, Grant) and answer.is_pulled
     )
     return next((name for name in granted if name not in tried), None)
 
 
-def _why_not(admission: Admission, who: Puller) -> str:
-    for _, want, answer in admission.allocate(clock.now(), puller=who):
-        if isinstance(answer, Blockage) and who.lanes_for(want):
+def _why_not(admission: Admission, who: PullWorker) -> str:
+    for _, request, answer in admission.allocate(clock.now(), worker=who):
+        if isinstance(answer, Blockage) and who.lanes_for(request):
             return f"There is work, but it waits for {advice.waiting_for(answer)}."
-    wants = [want for each in admission.demands.values() for want in each.wants if want.role]
-    if lanes := {lane for want in wants if want.role == who.role for lane in want.pull_lanes}:
+    requests = [
+        request for each in admission.entries.values() for request in each.requests if request.role
+    ]
+    if lanes := {
+        lane for request in requests if request.role == who.role for lane in request.pull_lanes
+    }:
         return f"The work for the role {who.role} is on other lanes: {listing(sorted(lanes))}."
-    roles = listing(sorted({want.role or "" for want in wants}))
+    roles = listing(sorted({request.role or "" for request in requests}))
     return f"No task waits for the role {who.role}." + (
         f" Some wait for: {roles}." if roles else ""
     )
 
 
-def _enlist(index: Index) -> bool:
-    """Give a demand to each run that lacks one: it was copied in, or the ledger was deleted."""
+def _rescan(index: Index) -> bool:
+    """Give an entry to each run that lacks one: it was copied in, or the admission file was deleted."""
     stamp, admission = index.runs_dir.stat().st_mtime_ns, admission_file.read(index.runs_dir)
-    if stamp == admission.enlisted:
+    if stamp == admission.scanned_at:
         return False
     missing = []
     for row in index.maybe_active():
         with suppress(journal.LoadFailed):
-            run = None if row.id in admission.demands else journal.load(index.directory(row.id))
+            run = None if row.id in admission.entries else journal.load(index.directory(row.id))
             is_pulled = run and not all(lane.agent for lane in run.team.lanes.values())
             missing += [row.id] if run and is_pulled and status.is_busy(run) else []
-    with transactions.sharing(index.runs_dir) as ledger:
-        ledger.admission.enlisted = stamp
+    with transactions.admission_lock(index.runs_dir) as shared:
+        shared.admission.scanned_at = stamp
         for run_id in missing:
-            with suppress(KanbanError), transactions.deciding(ledger, index.directory(run_id)):
+            with (
+                suppress(KanbanError),
+                transactions.under_admission_lock(shared, index.directory(run_id)),
+            ):
                 pass
-        ledger.save()
+        shared.save()
     return bool(missing)
 
 
@@ -271,7 +281,7 @@ def _report(
             _refuse_late(directory, run, task, attempt, now)
             if text:
                 _check_answer(directory, run, task, outcome, text)
-            files.write(directory.home(task) / attempt_files.ANSWER, text)
+            files.write(directory.latest_attempt(task) / attempt_files.ANSWER, text)
             pull.close(directory, run, task, Exit(1 if digest.error else 0), digest)
     return _receipt(_advance(directory), capability, repeated)
 
@@ -310,7 +320,7 @@ def _json(fields: dict[str, Any]) -> str:
 
 def _advance(directory: RunDir) -> Run:
     run = advance(directory, None)
-    spawn.hand_on(directory, run)
+    spawn.ensure_driver(directory, run)
     return run
 
 
@@ -331,9 +341,11 @@ def _find(run: Run, capability: str) -> tuple[Task, Attempt, Lease]:
 
 
 def _was_reported(directory: RunDir, task: Task, attempt: Attempt) -> bool:
-    home = directory.attempt(task, attempt.number)
+    attempt_dir = directory.attempt(task, attempt.number)
     exit = (
-        attempt_spec.observation(home).exit if (home / attempt_files.OBSERVATION).exists() else None
+        attempt_spec.observation(attempt_dir).exit
+        if (attempt_dir / attempt_files.OBSERVATION).exists()
+        else None
     )
     return exit is not None and exit.cause == "exited"
 
@@ -344,9 +356,9 @@ def _refuse_late(directory: RunDir, run: Run, task: Task, attempt: Attempt, now:
     if not (attempt.ending or run.stopped or now >= until):
         if not pull.has_restarted(directory, run, task):
             return
-        with transactions.turn(directory) as draft:  # it runs out now, which frees the task
+        with transactions.transaction(directory) as draft:  # it runs out now, which frees the task
             draft.emit(LeaseRenewed(task.id, draft.now))
-        spawn.hand_on(directory, draft.run)
+        spawn.ensure_driver(directory, draft.run)
         raise Refused(
             "lease_lost",
             "The machine has restarted, which may have damaged the workdir, so nothing of this "

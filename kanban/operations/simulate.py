@@ -62,7 +62,7 @@ def forecast(
         team = teams.assemble(workspace, settings, also=subject.plan.lanes()).team
     elif subject.workflow and not subject.plan:
         tree = freezing.load(subject.workflow, workspace)
-        blueprint = freezing.draw_up(tree, subject.params, workspace, settings, True)[0]
+        blueprint = freezing.freeze(tree, subject.params, workspace, settings, True)[0]
         assert blueprint.workflow
         plan, team = blueprint.workflow, blueprint.team
         parts = [stage.id for stage in plan.stages]

@@ -27,7 +27,7 @@ from kanban.runners import tmux
 from kanban.runners.ray import runner
 from kanban.store import inputs
 from kanban.store.layout import RunDir
-from kanban.store.run_files import Blueprint
+from kanban.store.run_files import FrozenWorkflow
 from kanban.system import clock, extras, files
 from kanban.workspace import detect, snapshot
 
@@ -48,7 +48,7 @@ class Request:
     staff: teams.Staff | None = None  # in place of the configured one
     workflow: str | None = None  # a name or a path
     params: Mapping[str, str] = field(default_factory=dict)
-    vouches_for_files: bool = True  # whether a workflow that is named by its path needs no trust
+    trusts_files: bool = True  # whether a workflow that is named by its path needs no trust
     issue: str | None = None  # a number or a URL. Its text comes before `task_text`
     settings_digest: str | None = None  # of the settings that the user was shown
 
@@ -64,7 +64,7 @@ class Resolved(NamedTuple):
 
     workspace: Path
     settings: Settings
-    blueprint: Blueprint
+    blueprint: FrozenWorkflow
     staffs: list[teams.Staff]
 
     def digest(self) -> str:
@@ -77,7 +77,7 @@ def resolve(request: Request) -> Resolved:
     """Changes nothing, so that a run's settings can be shown before it is submitted."""
     workspace = find_workspace(request.workspace)
     settings = loader.settings_for(workspace, request.flags, request.use_workspace_config)
-    blueprint, staffs = _draw_up(request, workspace, settings)
+    blueprint, staffs = _freeze(request, workspace, settings)
     own = {name: value for name, value in blueprint.settings().items() if name not in request.flags}
     return Resolved(workspace, replace(settings, **own), blueprint, staffs)
 
@@ -143,23 +143,23 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     return Submitted(directory, warnings(workspace, settings) + list(dict.fromkeys(said)), lanes)
 
 
-def _draw_up(
+def _freeze(
     request: Request, workspace: Path, settings: Settings
-) -> tuple[Blueprint, list[teams.Staff]]:
+) -> tuple[FrozenWorkflow, list[teams.Staff]]:
     use_workspace = request.use_workspace_config
     if request.workflow is None or request.workflow.lower() == BUILT_IN:
         if request.params:
             raise BadInput("bad_usage", "--param goes with a --workflow of your own.")
         asked = request.plan.lanes() if request.plan else ()
         staff = request.staff or teams.assemble(workspace, settings, use_workspace, asked)
-        return Blueprint(None, staff.team), [staff]
+        return FrozenWorkflow(None, staff.team), [staff]
     if request.plan or request.flags.get("plan_approval"):
         raise BadInput(
             "bad_usage", "--plan and --plan-approval are not for a --workflow: give it a gate."
         )
     tree = freezing.load(request.workflow, workspace if use_workspace else None)
-    freezing.check_trusted(tree, request.vouches_for_files)
-    return freezing.draw_up(tree, request.params, workspace, settings, use_workspace)
+    freezing.check_trusted(tree, request.trusts_files)
+    return freezing.freeze(tree, request.params, workspace, settings, use_workspace)
 
 
 def settings_among(arguments: dict[str, Any]) -> dict[str, Any]:

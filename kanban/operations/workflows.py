@@ -73,22 +73,22 @@ def start_from(template: str | None, name: str | None, workspace: Path) -> Path:
 def check(document: Any, workspace: Path) -> Workflow:
     flow = validation.read(document, "given")
     place = workflow_files.Found(_folder(workspace) / f"{flow.name}.json", "project")
-    return freezing.grown(place, workspace, flow).workflow
+    return freezing.load_tree(place, workspace, flow).workflow
 
 
-def save(document: Any, workspace: Path, overwrite: bool, is_vouched_for: bool) -> Saved:
+def save(document: Any, workspace: Path, overwrite: bool, is_trusted: bool) -> Saved:
     flow, data = check(document, workspace), files.to_json(document)
     if len(data) > workflow_files.MAX_BYTES:
         raise BadInput("too_long", f"A workflow is at most {workflow_files.MAX_BYTES:,} bytes.")
     path = _free_path(flow.name, ".json", workspace, overwrite)
     sensitive = workflow_files.sensitive(flow)
-    if not is_vouched_for and locations.resolved(path).is_relative_to(
-        locations.resolved(locations.home())
+    if not is_trusted and locations.resolved(path).is_relative_to(
+        locations.resolved(locations.kanban_home())
     ):
         raise Refused("not_allowed", "Saved in your home it would be trusted: name a project.")
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write(path, data)
-    if is_vouched_for:
+    if is_trusted:
         trusted.trust(path, sensitive)
     return Saved(flow, path, sorted(trusted.untrusted(path, sensitive)))
 

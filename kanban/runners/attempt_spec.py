@@ -7,7 +7,7 @@ import msgspec
 
 from kanban.agents.protocol import Call, Digest
 from kanban.core.model.run import Record
-from kanban.store.attempt_files import DOORBELL, EVENTS, OBSERVATION, PLACEMENT, STOP
+from kanban.store.attempt_files import EVENTS, OBSERVATION, PLACEMENT, STOP, WAKE_PIPE
 from kanban.system import durable, files, posix
 from kanban.workspace.git import Edits
 from kanban.workspace.worktree import Checkout
@@ -23,7 +23,7 @@ class Remote(Record, kw_only=True):
     needs: dict[str, float]
     patience: float
     run_dir: str
-    home: str
+    attempt_dir: str
     outputs: str
     files: list[str]
     ships_copies: bool
@@ -43,7 +43,7 @@ class Placement(Record):
     state: str = ""  # what it waits for, if anything
 
 
-class Assignment(Record, kw_only=True):
+class AttemptSpec(Record, kw_only=True):
     """`env` holds only what kanban sets. The keeper inherits the user's, so that is not stored."""
 
     agent: str | None  # None for a check
@@ -63,7 +63,7 @@ class Assignment(Record, kw_only=True):
     builds_on: tuple[str, ...] = ()  # checks that have passed, and whose files these may need
     check_timeout: float
     additions: dict[str, str] = {}  # to the prompt, by topic, with `$fields` to fill
-    supervisor_doorbell: str
+    supervisor_pipe: str
     supervisor_argv: list[str]
     remote: Remote | None = None
 
@@ -100,16 +100,16 @@ class Observation(Record):
     may_be_damaged: bool = False  # its edits were found after a reboot
 
 
-def encode(assignment: Assignment) -> bytes:
-    return files.to_json(as_builtins(assignment))
+def encode(spec: AttemptSpec) -> bytes:
+    return files.to_json(as_builtins(spec))
 
 
-def as_builtins(assignment: Assignment) -> Any:
-    return msgspec.to_builtins(assignment, enc_hook=str)
+def as_builtins(spec: AttemptSpec) -> Any:
+    return msgspec.to_builtins(spec, enc_hook=str)
 
 
-def decode(data: bytes) -> Assignment:
-    return msgspec.json.decode(data, type=Assignment, dec_hook=lambda kind, text: Path(text))
+def decode(data: bytes) -> AttemptSpec:
+    return msgspec.json.decode(data, type=AttemptSpec, dec_hook=lambda kind, text: Path(text))
 
 
 def placement(directory: Path) -> Placement | None:
@@ -142,4 +142,4 @@ def write_exit_code(directory: Path, exit: Exit) -> None:
 
 def request_stop(directory: Path) -> None:
     (directory / STOP).touch()
-    posix.ring(directory / DOORBELL)
+    posix.wake(directory / WAKE_PIPE)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from kanban.system import posix
 
 
-def main(descriptor: int, doorbell: str, supervisor_argv: list[str]) -> None:
+def main(descriptor: int, wake_pipe: str, supervisor_argv: list[str]) -> None:
     posix.leave_parent()
 
     # Imported once here, and shared by every keeper.
@@ -21,7 +21,7 @@ def main(descriptor: int, doorbell: str, supervisor_argv: list[str]) -> None:
 
     def report_deaths(*_: object) -> None:
         if any(code < 0 or code == keeper.UNFINISHED for code in posix.reap()[0].values()):
-            posix.ring(Path(doorbell))
+            posix.wake(Path(wake_pipe))
 
     keeper.warm_up()
     gc.freeze()

@@ -23,7 +23,7 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record
 from kanban.core.text import listing, storable
 from kanban.runners import attempt_spec, process_tree
-from kanban.runners.attempt_spec import Assignment, Exit, FailedCommand, Observation
+from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
 from kanban.runners.recorder import Recorder
 from kanban.runners.watchdog import Watcher
 from kanban.store import attempt_files
@@ -54,7 +54,7 @@ class _Notes(Record):
 
 def warm_up() -> None:
     """Do before the fork what each keeper would otherwise do after it."""
-    for shape in (Assignment, _Notes, Slot):
+    for shape in (AttemptSpec, _Notes, Slot):
         msgspec.json.Decoder(shape)
     for agent in AGENTS.values():
         agent.read(b"{}")
@@ -72,35 +72,35 @@ def agent_seconds(directory: Path) -> float:
 
 def keep(directory: Path) -> None:
     inherited = dict(os.environ)
-    keeper = see_through(directory)
-    doorbell, argv = keeper.job.supervisor_doorbell, keeper.job.supervisor_argv
-    if not posix.ring(Path(doorbell)) and not keeper.watcher.interrupted:
+    keeper = finish(directory)
+    wake_pipe, argv = keeper.spec.supervisor_pipe, keeper.spec.supervisor_argv
+    if not posix.wake(Path(wake_pipe)) and not keeper.watcher.interrupted:
         os.execve(argv[0], argv, inherited)
 
 
-def see_through(directory: Path) -> "_Keeper":
-    assignment = attempt_spec.decode((directory / attempt_files.JOB).read_bytes())
+def finish(directory: Path) -> "_Keeper":
+    spec = attempt_spec.decode((directory / attempt_files.SPEC).read_bytes())
     os.environ[attempt_spec.MARK] = str(directory)  # git inherits it too
-    with posix.Doorbell(directory / attempt_files.DOORBELL) as doorbell:
+    with posix.WakePipe(directory / attempt_files.WAKE_PIPE) as wake_pipe:
         # A decider works in the worktree of the agent that asks, and has no checkout of its own.
-        worktree = Path(assignment.checkout.path) if assignment.checkout else None
-        keeper = _Keeper(directory, assignment, Watcher(directory, doorbell, worktree))
-        seen = keeper.see_through()
-    if assignment.saves_edits and not assignment.checkout:  # they are in the user's own folder
-        durable.sync_file_system(Path(assignment.cwd))
-    attempt_spec.write_observation(directory, seen, assignment.outputs)
+        worktree = Path(spec.checkout.path) if spec.checkout else None
+        keeper = _Keeper(directory, spec, Watcher(directory, wake_pipe, worktree))
+        seen = keeper.finish()
+    if spec.saves_edits and not spec.checkout:  # they are in the user's own folder
+        durable.sync_file_system(Path(spec.cwd))
+    attempt_spec.write_observation(directory, seen, spec.outputs)
     return keeper
 
 
 class _Keeper:
-    def __init__(self, directory: Path, assignment: Assignment, watcher: Watcher) -> None:
+    def __init__(self, directory: Path, spec: AttemptSpec, watcher: Watcher) -> None:
         self.directory = directory
-        self.job = assignment
+        self.spec = spec
         self.watcher = watcher
         self.earlier = _last_notes(directory)
-        if self.earlier and assignment.checkout:
-            assignment.checkout.left = None
-        self.worktree = Worktree(assignment.checkout) if assignment.checkout else None
+        if self.earlier and spec.checkout:
+            spec.checkout.left = None
+        self.worktree = Worktree(spec.checkout) if spec.checkout else None
         self.seen = self.earlier.seen if self.earlier else Observation()
         self.generation = self.earlier.generation + 1 if self.earlier else 1
         # That of the agent's start, if an earlier keeper got so far.
@@ -109,10 +109,10 @@ class _Keeper:
             self.earlier.epoch if self.earlier and is_taken_over else durable.epoch(directory)
         )
         self.is_after_restart = durable.has_restarted(directory, self.epoch)
-        self.env = without_redirects(os.environ) | assignment.env | {"PWD": assignment.cwd}
+        self.env = without_redirects(os.environ) | spec.env | {"PWD": spec.cwd}
         self.env.pop("KANBAN_TOKEN", None)
 
-    def see_through(self) -> Observation:
+    def finish(self) -> Observation:
         seen = self.seen
         # A dead keeper does not prove a dead agent. A copied run's survivors are not its own.
         if self.earlier and self.earlier.directory == str(self.directory):
@@ -128,9 +128,9 @@ class _Keeper:
             if not seen.agent_started:
                 lost = Exit(None, "lost") if is_hopeless else None
                 seen.exit = self.watcher.told_to_end() or lost or self._prepare()
-            if self.job.agent and (seen.agent_started or not seen.exit):
-                self._run_agent(self.job.agent)
-        if seen.agent_started and self.job.saves_edits and not seen.edits:
+            if self.spec.agent and (seen.agent_started or not seen.exit):
+                self._run_agent(self.spec.agent)
+        if seen.agent_started and self.spec.saves_edits and not seen.edits:
             self._save_edits()
         if is_hopeless:
             seen.exit = Exit(None, "lost")
@@ -154,7 +154,7 @@ class _Keeper:
 
     def _with_git(self, act: Callable[[], Done], grace: float) -> Done:
         """Git may hang in a filter, or be killed. It has `grace` seconds once told to stop."""
-        with self.watcher.limiting(max(self.job.check_timeout, GIT_SECONDS), grace):
+        with self.watcher.limiting(max(self.spec.check_timeout, GIT_SECONDS), grace):
             with suppress(GitError):
                 return act()
             process_tree.end(str(self.directory))
@@ -167,15 +167,15 @@ class _Keeper:
             return None
         conflicts = self._with_git(lambda: tree.reset(self._artifacts_in(tree)), grace=0)
         self.seen.was_resolving = bool(conflicts)
-        os.makedirs(self.job.cwd, exist_ok=True)
+        os.makedirs(self.spec.cwd, exist_ok=True)
         tree.copy_in()
         if conflicts:
             self._tell("conflicts", files=listing(conflicts, 100))
-        if not self.job.setup or not (stamp := tree.setup_stamp(self.job.setup)):
+        if not self.spec.setup or not (stamp := tree.setup_stamp(self.spec.setup)):
             return None
-        failed = self._shell(self.job.setup, attempt_files.SETUP_LOG)
+        failed = self._shell(self.spec.setup, attempt_files.SETUP_LOG)
         tree.after_setup(None if failed else stamp)
-        if failed and (self.job.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
+        if failed and (self.spec.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
             self.seen.failed = failed
             return failed.exit
         if failed:
@@ -183,11 +183,11 @@ class _Keeper:
         return None
 
     def _artifacts_in(self, tree: Worktree) -> list[str]:
-        return artifacts.relative(tree.path, Path(self.job.cwd), self.job.artifacts)
+        return artifacts.relative(tree.path, Path(self.spec.cwd), self.spec.artifacts)
 
     def _tell(self, topic: str, **values: str) -> None:
         """Add to the prompt what is known only once the worktree is ready."""
-        text = Template(self.job.additions[topic]).substitute(values)
+        text = Template(self.spec.additions[topic]).substitute(values)
         prompt = self.directory / attempt_files.PROMPT
         if text not in (before := prompt.read_text(encoding="utf-8")):
             files.write(prompt, f"{before}\n{text}")
@@ -195,7 +195,7 @@ class _Keeper:
     def _run_agent(self, agent: str) -> None:
         seen, directory = self.seen, self.directory
         recorder = Recorder(directory, AGENTS[agent])
-        env, lane = self.env, self.job.lane_with_env
+        env, lane = self.env, self.spec.lane_with_env
         try:
             env = env | (tables.lane_environment(lane) if lane else {})
         except KanbanError:
@@ -203,22 +203,22 @@ class _Keeper:
                 raise
         if not seen.agent_started:
             # Only now: what confines an agent depends on the links and plugins in its worktree.
-            assert self.job.call
-            start = AGENTS[agent].start(self.job.call, env)
+            assert self.spec.call
+            start = AGENTS[agent].start(self.spec.call, env)
             self._note()  # for the file system's own idea of now, which may lag the clock's
             seen.agent_started, seen.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(is_durable=True)
             seen.exit = self.watcher.run(
                 start.argv,
-                self.job.cwd,
+                self.spec.cwd,
                 env | start.env,
                 (
                     directory / attempt_files.PROMPT,
                     directory / attempt_files.EVENTS,
                     directory / attempt_files.STDERR,
                 ),
-                self.job.timeout,
-                self.job.idle_timeout,
+                self.spec.timeout,
+                self.spec.idle_timeout,
                 on_start=self._note,
                 on_tick=recorder.catch_up,
             )
@@ -245,8 +245,8 @@ class _Keeper:
                 self.seen.may_be_damaged = True
                 save = partial(saving.save_after_restart, *arguments)
             self.seen.edits = self._with_git(save, SAVING_GRACE)
-            if self.job.checks:  # what they leave behind is not the agent's work
-                attempt_spec.sync_files(self.directory, self.job.outputs)
+            if self.spec.checks:  # what they leave behind is not the agent's work
+                attempt_spec.sync_files(self.directory, self.spec.outputs)
                 self._note(is_durable=True)
         except Exception as error:  # whatever it was, the next attempt must not reset them away
             self.seen.error = saving.rescue(tree, self.directory, error)
@@ -255,18 +255,18 @@ class _Keeper:
         """Keep the artifacts, then run the checks."""
         seen = self.seen
         kept = self.directory / "artifacts"
-        seen.missing = artifacts.keep(Path(self.job.cwd), self.job.artifacts, kept)
+        seen.missing = artifacts.keep(Path(self.spec.cwd), self.spec.artifacts, kept)
         # Its worktree may be a new one, as on another node. A check could pass for lack of files.
         tree = self.worktree
-        undone = [each for each in self.job.builds_on if tree and not tree.has_passed(each)]
-        commands = [] if seen.missing else [*undone, *self.job.checks]
+        undone = [each for each in self.spec.builds_on if tree and not tree.has_passed(each)]
+        commands = [] if seen.missing else [*undone, *self.spec.checks]
         for command in commands:
             seen.failed = seen.failed or self._shell(command, attempt_files.CHECK_LOG)
-        if tree and not (self.job.agent or seen.failed):
+        if tree and not (self.spec.agent or seen.failed):
             tree.after_passing(commands)
-        if self.job.agent and seen.failed and seen.failed.exit.cause == "lost":
+        if self.spec.agent and seen.failed and seen.failed.exit.cause == "lost":
             os._exit(UNFINISHED)  # the next keeper repeats only the proof
-        if not self.job.agent:
+        if not self.spec.agent:
             seen.exit = seen.failed.exit if seen.failed else Exit(0)
             attempt_spec.write_exit_code(self.directory, seen.exit)
 
@@ -276,10 +276,10 @@ class _Keeper:
             file.write(f"$ {command}\n")
         exit = self.watcher.run(
             ["/bin/sh", "-c", command],
-            self.job.cwd,
+            self.spec.cwd,
             self.env,
             (Path(os.devnull), log, log),
-            self.job.check_timeout,
+            self.spec.check_timeout,
         )
         return None if exit.ok else FailedCommand(command, exit, log_name)
 

@@ -12,7 +12,7 @@ from typing import Self
 
 from kanban.system import posix
 
-FORKER = "kanban.runners.forkserver"
+FORK_SERVER = "kanban.runners.forkserver"
 RELAY = "kanban.runners.ray.relay"
 GOODBYE = b"\n"
 MESSAGE_SIZE = 4096  # a path, padded: a stream has no boundaries of its own
@@ -22,13 +22,13 @@ class Launcher:
     """Attempts for a cluster go to a relay instead, by the same kind of link."""
 
     def __init__(
-        self, log: Path, doorbell: Path, supervisor_argv: Sequence[str], env: dict[str, str] | None
+        self, log: Path, wake_pipe: Path, supervisor_argv: Sequence[str], env: dict[str, str] | None
     ) -> None:
         self._log, self._env = log, env
-        self._arguments = [str(doorbell), *supervisor_argv]
+        self._arguments = [str(wake_pipe), *supervisor_argv]
         self._links: dict[str, socket.socket] = {}
 
-    def warm_up(self, by_forking: bool = False, module: str = FORKER) -> socket.socket:
+    def warm_up(self, by_forking: bool = False, module: str = FORK_SERVER) -> socket.socket:
         """Forking is for a caller that has one thread, and has done the imports already."""
         if module not in self._links:
             ours, theirs = socket.socketpair()
@@ -37,9 +37,9 @@ class Launcher:
                 if by_forking:
                     from kanban.runners.forkserver import main
 
-                    doorbell, *supervisor = self._arguments
+                    wake_pipe, *supervisor = self._arguments
                     posix.run_forked(
-                        lambda: main(descriptor, doorbell, supervisor), [descriptor], self._log
+                        lambda: main(descriptor, wake_pipe, supervisor), [descriptor], self._log
                     )
                 else:
                     argv = posix.python_module(module, str(descriptor), *self._arguments)
@@ -50,7 +50,7 @@ class Launcher:
     def launch(self, directory: Path, lock: int, is_remote: bool = False) -> None:
         """The attempt's lock travels with the request, so it is never free in between."""
         message = os.fsencode(directory).ljust(MESSAGE_SIZE, b"\0")
-        module = RELAY if is_remote else FORKER
+        module = RELAY if is_remote else FORK_SERVER
         try:
             socket.send_fds(self.warm_up(module=module), [message], [lock])
         except ConnectionError:

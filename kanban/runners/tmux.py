@@ -25,13 +25,13 @@ def require() -> None:
 
 def show(directory: RunDir, run: Run, task: Task) -> None:
     """A failure is recorded in `tmux.json`, and does not hold up the attempt."""
-    home, session = directory.home(task), directory.tmux_session
-    if (home / "tmux.json").exists():
+    attempt_dir, session = directory.latest_attempt(task), directory.tmux_session
+    if (attempt_dir / "tmux.json").exists():
         return
     window = {"plan": "planner", "judge": "judge", "check": "checks"}.get(task.kind)
     window = window or task.batch or task.stage
     number = str(task.attempts[-1].number)
-    script = home / "run.sh"
+    script = attempt_dir / "run.sh"
     script.write_text(_script(directory, "logs", directory.id, task.id, "--attempt", number, "-f"))
     script.chmod(0o755)
     record = {"sessionName": session, "windowName": window}
@@ -41,7 +41,7 @@ def show(directory: RunDir, run: Run, task: Task) -> None:
         _label(pane, task.id, window)
     except (KanbanError, OSError, subprocess.TimeoutExpired) as error:
         record["error"] = str(error)
-    files.write_json(home / "tmux.json", record)
+    files.write_json(attempt_dir / "tmux.json", record)
 
 
 def close(directory: RunDir) -> None:

@@ -23,12 +23,12 @@ BUSY_SHARE = 0.01  # of one core; an idle Codex uses far less
 
 
 class Watcher:
-    def __init__(self, directory: Path, doorbell: posix.Doorbell, worktree: Path | None) -> None:
+    def __init__(self, directory: Path, wake_pipe: posix.WakePipe, worktree: Path | None) -> None:
         self.directory, self._worktree = directory, worktree
         self.interrupted = False
-        self._doorbell = doorbell
+        self._wake_pipe = wake_pipe
         self._adopts_orphans = posix.adopt_orphans()
-        signal.set_wakeup_fd(doorbell.descriptor, warn_on_full_buffer=False)
+        signal.set_wakeup_fd(wake_pipe.descriptor, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._interrupt)
@@ -79,7 +79,7 @@ class Watcher:
         idleness = _Idleness(streams[1:], idle_timeout)
         elapsed, last = 0.0, time.monotonic()
         while True:
-            self._doorbell.wait(min(TICK, max(timeout - elapsed, 0.01)))
+            self._wake_pipe.wait(min(TICK, max(timeout - elapsed, 0.01)))
             now = time.monotonic()
             tick = 0 if locks.is_locked(self.directory / ASKING) else min(now - last, LONGEST_TICK)
             elapsed, last = elapsed + tick, now

@@ -21,7 +21,7 @@ from starlette.staticfiles import StaticFiles
 from kanban.core.errors import Refused
 from kanban.server import routing
 from kanban.server.auth import Access
-from kanban.server.change_feed import News, Scheduler
+from kanban.server.change_feed import ChangeFeed, News
 from kanban.server.middleware import Guard
 from kanban.server.routes import attempts, control, diffs, pull_workers, runs, team
 from kanban.server.routing import Endpoint
@@ -83,10 +83,10 @@ ENDPOINTS = (
 )
 
 
-def build(index: Index, scheduler: Scheduler) -> Starlette:
+def build(index: Index, feed: ChangeFeed) -> Starlette:
     def changes() -> Response:
         """Server-sent `change` events that say which runs to read again."""
-        return EventSourceResponse(_news(scheduler))
+        return EventSourceResponse(_news(feed))
 
     def openapi() -> dict[str, Any]:
         return routing.openapi(described)
@@ -119,9 +119,9 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(index: Index, access: Access, listener: socket.socket, host: str) -> None:
-    scheduler = Scheduler(index)
-    scheduler.start()
-    app = Guard(build(index, scheduler), access, host, listener.getsockname()[1])
+    feed = ChangeFeed(index)
+    feed.start()
+    app = Guard(build(index, feed), access, host, listener.getsockname()[1])
     # No access log: the link that lets a browser in has the token in it.
     config = uvicorn.Config(
         app,
@@ -144,7 +144,7 @@ class _Server(uvicorn.Server):
             await asyncio.sleep(0.5)
 
 
-async def _news(scheduler: Scheduler) -> AsyncIterator[dict[str, Any]]:
+async def _news(feed: ChangeFeed) -> AsyncIterator[dict[str, Any]]:
     """What a slow reader has not taken yet is merged, so nothing piles up."""
     loop, arrived = asyncio.get_running_loop(), asyncio.Event()
     pending = News(everything=True)
@@ -156,7 +156,7 @@ async def _news(scheduler: Scheduler) -> AsyncIterator[dict[str, Any]]:
     def listener(news: News) -> None:
         loop.call_soon_threadsafe(collect, news)
 
-    with scheduler.telling(listener):
+    with feed.telling(listener):
         while True:
             arrived.clear()
             data, pending = msgspec.json.encode(pending).decode(), News()

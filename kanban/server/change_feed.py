@@ -45,7 +45,7 @@ class _Watched:
     patience: float = 1.5 * PATROL
 
 
-class Scheduler:
+class ChangeFeed:
     """Each run is driven by a supervisor in its own process, so none depends on this one."""
 
     def __init__(self, index: Index) -> None:
@@ -61,7 +61,7 @@ class Scheduler:
 
     @contextmanager
     def telling(self, listener: Callable[[News], None]) -> Iterator[None]:
-        """`listener` is called from the scheduler's thread."""
+        """`listener` is called from the feed's thread."""
         self._listeners.add(listener)
         self._joined.set()
         try:
@@ -87,7 +87,7 @@ class Scheduler:
         if stamp != self._stamp:
             self._stamp = stamp
             self._tell(News(everything=True))
-            self._enlist()
+            self._rescan()
         shared = admission_file.version(self._index.runs_dir)
         news, self._shared = News(shared=shared != self._shared), shared
         for run_id, watched in self._watched.items():
@@ -102,7 +102,7 @@ class Scheduler:
         if news.runs or news.activity or news.shared:
             self._tell(news)
 
-    def _enlist(self) -> None:
+    def _rescan(self) -> None:
         rows = self._index.maybe_active()
         if rows is not self._rows:
             self._rows, known = rows, self._watched
@@ -120,11 +120,12 @@ class Scheduler:
             for task in run.running():
                 name = Log(directory, task, task.attempts[-1]).name
                 watched.logs |= {
-                    str(directory.home(task) / each): 0 for each in (name, attempt_files.STDERR)
+                    str(directory.latest_attempt(task) / each): 0
+                    for each in (name, attempt_files.STDERR)
                 }
 
     def _patrol(self, now: float) -> None:
-        self._enlist()
+        self._rescan()
         for run_id, watched in self._watched.items():
             directory = self._index.directory(run_id)
             with suppress(KanbanError, OSError):
@@ -137,7 +138,7 @@ class Scheduler:
                     watched.patience = min(2 * watched.patience, LONGEST_BACKOFF)
                     is_set_aside = admission_file.lacking(self._index.runs_dir, run_id) is not None
                     if not is_set_aside or environments.restore(directory).missing is None:
-                        transactions.wake(directory)
+                        transactions.start_run(directory)
                         self._tell(News({run_id}))
 
     def _tell(self, news: News) -> None:

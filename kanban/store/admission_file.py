@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from kanban.config import locations
-from kanban.core.scheduling.admission import Admission, Demand
+from kanban.core.scheduling.admission import Admission, RunEntry
 from kanban.system import durable, files, locks
 
 
-class Ledger:
+class AdmissionFile:
     def __init__(self, runs_dir: Path) -> None:
         self._path = runs_dir / ".admission" / "state.json"
         self._stored, self.admission = b"", Admission()
@@ -30,7 +30,7 @@ class Ledger:
 
 
 def read(runs_dir: Path) -> Admission:
-    return Ledger(runs_dir).admission
+    return AdmissionFile(runs_dir).admission
 
 
 def version(runs_dir: Path) -> int:
@@ -42,23 +42,23 @@ def version(runs_dir: Path) -> int:
     return hash((found.st_mtime_ns, found.st_ino, found.st_size))
 
 
-def demand(runs_dir: Path, run_id: str) -> Demand | None:
-    return _demands(runs_dir, version(runs_dir)).get(run_id)
+def entry(runs_dir: Path, run_id: str) -> RunEntry | None:
+    return _entries(runs_dir, version(runs_dir)).get(run_id)
 
 
 def lacking(runs_dir: Path, run_id: str) -> list[str] | None:
     """The variables for lack of which the run cannot go on, if that is so."""
-    found = demand(runs_dir, run_id)
+    found = entry(runs_dir, run_id)
     return found.lacks if found else None
 
 
 @lru_cache(maxsize=1)
-def _demands(runs_dir: Path, version: int) -> dict[str, Demand]:
-    return read(runs_dir).demands
+def _entries(runs_dir: Path, version: int) -> dict[str, RunEntry]:
+    return read(runs_dir).entries
 
 
 @contextmanager
-def locked(runs_dir: Path) -> Iterator[Ledger]:
+def locked(runs_dir: Path) -> Iterator[AdmissionFile]:
     """Changes are kept only by `save`."""
     if not (folder := runs_dir / ".admission").is_dir():
         locations.make_private(runs_dir)
@@ -66,4 +66,4 @@ def locked(runs_dir: Path) -> Iterator[Ledger]:
         (folder / ".gitignore").write_text("*\n")  # in case it is inside a project
         durable.sync([folder / ".gitignore", runs_dir])
     with locks.locked(folder, locks.BRIEF):
-        yield Ledger(runs_dir)
+        yield AdmissionFile(runs_dir)

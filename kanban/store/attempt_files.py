@@ -1,6 +1,6 @@
 """The names of the files in an attempt's directory."""
 
-JOB = "job.json"
+SPEC = "spec.json"
 OBSERVATION = "observation.json"
 PROMPT = "prompt.md"
 EVENTS = "events.jsonl"
@@ -16,4 +16,4 @@ PLACEMENT = "node.json"
 NODES = ".nodes"  # in the run's directory: the ids of those that have a mirror of it
 STOP = "stop"
 ASKING = ".asking"  # locked while the agent waits for a permission
-DOORBELL = ".doorbell"
+WAKE_PIPE = ".wake"

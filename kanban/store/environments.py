@@ -90,11 +90,11 @@ def _digest(key: bytes, salt: str, name: str, value: str) -> str:
 
 def _key(may_create: bool) -> bytes:
     """Without it, whoever gets a run's directory could test guesses at a weak password."""
-    path = locations.home() / "environment.key"
+    path = locations.kanban_home() / "environment.key"
     with suppress(OSError):  # with a home that cannot be written, there is only the salt
         if may_create and not path.exists():
-            locations.make_private(locations.home())
-            with locks.locked(locations.home(), locks.BRIEF):
+            locations.make_private(locations.kanban_home())
+            with locks.locked(locations.kanban_home(), locks.BRIEF):
                 if not path.exists():
                     files.write(path, os.urandom(32), mode=0o600)
         return path.read_bytes()[:64]

@@ -98,7 +98,7 @@ def rebuild(directory: RunDir) -> Run:
     return run
 
 
-def mend_snapshot(directory: RunDir, run: Run) -> None:
+def refresh_snapshot(directory: RunDir, run: Run) -> None:
     """Scripts read the snapshot, so it must not stay behind after the last transaction."""
     stored = _snapshot(directory)
     if stored is None or stored.seq != run.seq:

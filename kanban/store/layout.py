@@ -51,8 +51,8 @@ class RunDir:
         return self / "supervisor.log"
 
     @property
-    def doorbell(self) -> Path:
-        return self / ".doorbell"
+    def wake_pipe(self) -> Path:
+        return self / ".wake"
 
     @property
     def listeners(self) -> Path:
@@ -103,22 +103,22 @@ class RunDir:
     def late_edits(self, task: Task, number: int) -> Path:
         return self / "late_edits" / f"{task.id}.{number:02}.patch"
 
-    def home(self, task: Task) -> Path:
+    def latest_attempt(self, task: Task) -> Path:
         """The directory of the latest attempt."""
         name = _NAMES.get(task.kind, task.kind)
         return self / name if task.shares_directory else self / f"{name}s" / task.id
 
-    def shelf(self, task: Task, number: int) -> Path:
+    def earlier_attempt(self, task: Task, number: int) -> Path:
         """Where an attempt's directory moves when the next one starts."""
         folder = self / f"{_NAMES.get(task.kind, task.kind)}_attempts"
         return (folder if task.shares_directory else folder / task.id) / f"attempt-{number:02}"
 
     def attempt(self, task: Task, number: int | None = None) -> Path:
         """Where an attempt's files are now; by default, those of the task's last."""
-        shelf = self.shelf(task, number or task.attempts[-1].number)
-        return shelf if shelf.exists() else self.home(task)
+        earlier_attempt = self.earlier_attempt(task, number or task.attempts[-1].number)
+        return earlier_attempt if earlier_attempt.exists() else self.latest_attempt(task)
 
     def has_directory(self, task: Task, number: int) -> bool:
         """False from when an attempt is committed until its forerunner has been moved away."""
-        moved = number == 1 or self.shelf(task, number - 1).exists()
+        moved = number == 1 or self.earlier_attempt(task, number - 1).exists()
         return moved and self.attempt(task, number).exists()

@@ -25,12 +25,12 @@ VERDICT = "verdict.json"
 Shape = TypeVar("Shape")
 
 
-class Blueprint(Record):
+class FrozenWorkflow(Record):
     """What `workflow.json` holds: a workflow with its prompts, and all that its children need."""
 
     workflow: Workflow | None  # None for the built-in one
     team: Team
-    children: dict[str, "Blueprint"] = {}  # by stage
+    children: dict[str, "FrozenWorkflow"] = {}  # by stage
 
     def outline(self) -> Workflow | None:
         """For the run's state, which holds no prompts."""
@@ -68,8 +68,8 @@ def plan(directory: RunDir) -> Plan:
     return _document(directory.plan, Plan)
 
 
-def blueprint(directory: RunDir) -> Blueprint:
-    return _document(directory.blueprint, Blueprint)
+def blueprint(directory: RunDir) -> FrozenWorkflow:
+    return _document(directory.blueprint, FrozenWorkflow)
 
 
 def _document(path: Path, shape: type[Shape]) -> Shape:

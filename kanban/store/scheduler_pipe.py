@@ -1,4 +1,4 @@
-"""Where the porter of a runs directory is reached. What it is told never touches the disk."""
+"""Where the scheduler of a runs directory is reached. What it is told never touches the disk."""
 
 import os
 from collections.abc import Iterator
@@ -10,17 +10,17 @@ from kanban.system import locks, posix
 Environments = dict[str, dict[str, str]]  # by run
 
 
-class Lodge:
+class SchedulerPipe:
     def __init__(self, runs_dir: Path) -> None:
-        self.folder = runs_dir / ".porter"  # locked to write a message, and to leave
+        self.folder = runs_dir / ".scheduler"  # locked to write a message, and to leave
         self.bell = self.folder / "bell"
         self.pid = self.folder / "pid"
 
-    def is_manned(self) -> bool:
-        return posix.ring(self.bell, b"")
+    def is_running(self) -> bool:
+        return posix.wake(self.bell, b"")
 
     def call(self, environments: Environments) -> None:
-        """Have the porter look, starting one if there is none."""
+        """Have the scheduler look, starting one if there is none."""
         import json  # unlike msgspec, it carries variables that are not UTF-8
 
         if not self.folder.is_dir():
@@ -31,7 +31,7 @@ class Lodge:
         with locks.locked(self.folder, locks.BRIEF):
             if posix.send(self.bell, message, locks.BRIEF):
                 return
-            bell = posix.make_bell(self.bell)
+            bell = posix.make_pipe(self.bell)
             try:
                 os.fchmod(bell, 0o200)  # no sandboxed agent can listen in
                 argv = posix.python_module(

@@ -16,7 +16,7 @@ def listening(directory: RunDir) -> Iterator[Callable[[float], None]]:
     with ExitStack() as stack:
         try:
             directory.listeners.mkdir(exist_ok=True)
-            bell = posix.Doorbell(directory.listeners / os.urandom(8).hex())
+            bell = posix.WakePipe(directory.listeners / os.urandom(8).hex())
             sleep = stack.enter_context(bell).wait
         except OSError:  # a runs directory that this user cannot write
             sleep = time.sleep
@@ -27,5 +27,5 @@ def announce(directory: RunDir) -> None:
     with suppress(OSError):
         for bell in directory.listeners.iterdir():
             # One that no one hears was left by a kill, unless it is being set up just now.
-            if not posix.ring(bell) and time.time() - bell.stat().st_mtime > 60:
+            if not posix.wake(bell) and time.time() - bell.stat().st_mtime > 60:
                 bell.unlink(missing_ok=True)

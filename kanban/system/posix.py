@@ -11,21 +11,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
-RING = b"."
+WAKE = b"."
 
 
-def make_bell(path: Path) -> int:
+def make_pipe(path: Path) -> int:
     path.unlink(missing_ok=True)
     os.mkfifo(path, 0o600)
     return os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
 
-class Doorbell:
+class WakePipe:
     """A named pipe on which one process sleeps until any other rings."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.descriptor = make_bell(path)
+        self.descriptor = make_pipe(path)
 
     def wait(self, seconds: float) -> None:
         poller = select.poll()
@@ -41,7 +41,7 @@ class Doorbell:
         os.close(self.descriptor)
 
 
-def ring(path: Path, sound: bytes = RING) -> bool:
+def wake(path: Path, sound: bytes = WAKE) -> bool:
     """Whether anyone is there."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
@@ -141,7 +141,7 @@ def run_forked(function: Callable[[], object], keep: Sequence[int], log: Path) -
         os._exit(0)
 
 
-class Twin:
+class Standby:
     """A sleeping copy of this process, which goes on in its place if it is killed."""
 
     def __init__(self) -> None:
@@ -169,7 +169,7 @@ class Twin:
     def _dismiss(self) -> None:
         if self._leash is not None:
             with suppress(BrokenPipeError):
-                os.write(self._leash, RING)
+                os.write(self._leash, WAKE)
             os.close(self._leash)
             self._leash = None
 

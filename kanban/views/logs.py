@@ -118,7 +118,7 @@ def current_action(directory: RunDir, task: Task) -> str:
     attempt = task.attempts[-1]
     if not attempt.has_keeper:
         return f"with {attempt.lease.member}" if attempt.lease else f"in {attempt.child}"
-    if (placement := attempt_spec.placement(directory.home(task))) and placement.state:
+    if (placement := attempt_spec.placement(directory.latest_attempt(task))) and placement.state:
         return placement.state
     log = Log(directory, task, attempt)
     log.skip_to_last(3)

@@ -15,7 +15,7 @@ from kanban.core.model.workflow import Workflow
 from kanban.core.workflow import gates
 from kanban.store import admission_file, journal
 from kanban.store.layout import RunDir
-from kanban.store.scheduler_pipe import Lodge
+from kanban.store.scheduler_pipe import SchedulerPipe
 from kanban.system import clock, files, locks
 from kanban.views import advice
 
@@ -237,15 +237,17 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
 
 
 def is_stalled(directory: RunDir, run: Run) -> bool:
-    """A live keeper counts as driving, and so does the porter: each brings a supervisor back."""
+    """A live keeper counts as driving, and so does the scheduler: each brings a supervisor back."""
     runs_dir = directory.path.parent
     if run.stage and admission_file.lacking(runs_dir, run.run_id) is not None:
         return True
     return (
-        (status.needs_supervisor(run) or (status.is_busy(run) and status.needs_minding(run)))
+        (status.needs_supervisor(run) or (status.is_busy(run) and status.needs_scheduler(run)))
         and not locks.is_locked(directory.supervisor_lock)
-        and not any(locks.is_locked(directory.home(task)) for task in run.running())
-        and not (Lodge(runs_dir).is_manned() and admission_file.demand(runs_dir, run.run_id))
+        and not any(locks.is_locked(directory.latest_attempt(task)) for task in run.running())
+        and not (
+            SchedulerPipe(runs_dir).is_running() and admission_file.entry(runs_dir, run.run_id)
+        )
         and journal.load(directory).seq == run.seq  # or it moved on while we looked
     )
 

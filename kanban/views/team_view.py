@@ -59,7 +59,7 @@ def lanes(runs_dir: Path) -> list[LaneView]:
     load, now = admission.load(), clock.now()
     in_use = [pool.removeprefix("lane ") for pool in load if pool.startswith("lane ")]
     in_use += [
-        n for demand in admission.demands.values() for w in demand.wants for n in w.pull_lanes
+        n for entry in admission.entries.values() for w in entry.requests for n in w.pull_lanes
     ]
     views = []
     for name in dict.fromkeys([*(known or [teams.DEFAULT_AGENT]), *in_use, *admission.parked]):
@@ -96,15 +96,15 @@ def roles(runs_dir: Path, workspace: Path) -> list[RoleView]:
 def queue(index: Index) -> Queue:
     """Every ready task, in the order in which they will be served."""
     admission, now = admission_file.read(index.runs_dir), clock.now()
-    answers = {(run, want.task_id): answer for run, want, answer in admission.allocate(now)}
+    answers = {(run, request.task_id): answer for run, request, answer in admission.allocate(now)}
     found = []
     for row in index.maybe_active():
         with suppress(journal.LoadFailed):
             run = journal.load(index.directory(row.id))
             tasks = readiness.in_order(run)
             since = readiness.ready_since(run, tasks[: run.settings.max_parallel])
-            demand = admission.demands.get(run.run_id)  # it adds a stage's priority
-            priority = demand.priority if demand else run.settings.priority
+            entry = admission.entries.get(run.run_id)  # it adds a stage's priority
+            priority = entry.priority if entry else run.settings.priority
             for task in tasks:
                 answer = answers.get((run.run_id, task.id))
                 blockage = answer if isinstance(answer, Blockage) else run.blockage
@@ -114,5 +114,9 @@ def queue(index: Index) -> Queue:
                 known = run.run_id, run.label, task.id, task.role, priority, since
                 found.append(Queued(*known, waits_for, blockage, is_pulled))
     found.sort(key=lambda each: (-each.priority, each.ready_since))
-    holds = (hold for demand in admission.demands.values() for hold in demand.holds)
-    return Queue(admission.paused, sum(not hold.child for hold in holds), found)
+    reservations = (
+        reservation for entry in admission.entries.values() for reservation in entry.reservations
+    )
+    return Queue(
+        admission.paused, sum(not reservation.child for reservation in reservations), found
+    )

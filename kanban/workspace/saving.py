@@ -12,8 +12,8 @@ from kanban.workspace.git import LINK, Change, Edits, Git, GitError, literal
 from kanban.workspace.worktree import Worktree
 
 
-def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edits:
-    """Store the files as they are. What git cannot hold goes to the attempt's `home`."""
+def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str]) -> Edits:
+    """Store the files as they are. What git cannot hold goes to `attempt_dir`."""
     git, start = tree.git, tree.checkout.commit
     tree.clear_locks()
     if tree.checkout.has_submodules and (dirty := submodules.edited(git)):
@@ -32,16 +32,16 @@ def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edi
             stored = _stage(tree)
         except GitError:  # as for a repository inside that has no commit yet
             tree.clear_locks()
-            _flatten(git, git.paths(*others), home)
+            _flatten(git, git.paths(*others), attempt_dir)
             stored = _stage(tree)
         entries = listing_ignored()[1].split("\0")[:-1]
     changes = git.sync_changes(start, stored)
     links = [c.path for c in changes if c.modes[1] == submodules.GITLINK and c.status != "M"]
-    if _flatten(git, [f"{path}/" for path in links], home):
-        return save(tree, home, since_ns, artifacts)
+    if _flatten(git, [f"{path}/" for path in links], attempt_dir):
+        return save(tree, attempt_dir, since_ns, artifacts)
 
-    if removed := _remove_harmful_links(tree, changes, entries, since_ns, home / "ignored"):
-        edits = save(tree, home, since_ns, artifacts)
+    if removed := _remove_harmful_links(tree, changes, entries, since_ns, attempt_dir / "ignored"):
+        edits = save(tree, attempt_dir, since_ns, artifacts)
         edits.ignored = [*removed, *edits.ignored]
         return edits
     edits = Edits.of(stored, changes)
@@ -50,19 +50,19 @@ def save(tree: Worktree, home: Path, since_ns: int, artifacts: list[str]) -> Edi
         git.sync_commits(start, head)
         edits.own_commit = head
     landing = {change.path for change in changes}
-    work = ignored.keep(tree, entries, since_ns, home / "ignored")
+    work = ignored.keep(tree, entries, since_ns, attempt_dir / "ignored")
     hidden = [a for a in artifacts if any(f"{a}/".startswith(f"{i.rstrip('/')}/") for i in entries)]
     hidden = [path for path in hidden if (git.cwd / path).exists()]
     edits.ignored = [path for path in dict.fromkeys([*hidden, *work]) if path not in landing]
     return edits
 
 
-def save_after_restart(tree: Worktree, home: Path, since_ns: int) -> Edits:
+def save_after_restart(tree: Worktree, attempt_dir: Path, since_ns: int) -> Edits:
     """Store whatever is found. Its index may be as damaged as its files."""
     tree.clear_locks()
     (tree.git_dir / "index").unlink(missing_ok=True)
     tree.git("read-tree", tree.checkout.commit)
-    return save(tree, home, since_ns, [])
+    return save(tree, attempt_dir, since_ns, [])
 
 
 def _remove_harmful_links(
@@ -114,21 +114,21 @@ def _stage(tree: Worktree) -> str:
     return git("write-tree")
 
 
-def _flatten(git: Git, paths: list[str], home: Path) -> bool:
+def _flatten(git: Git, paths: list[str], attempt_dir: Path) -> bool:
     """Make plain files of repositories inside: git would store only a pointer to each."""
     nested = [p for p in paths if p.endswith("/") and os.path.lexists(git.cwd / p / ".git")]
     for path in nested:
         git("update-index", "--force-remove", "--", path.removesuffix("/"))
-        shelf = home / "nested_repositories" / path
-        shelf.mkdir(parents=True, exist_ok=True)
-        (git.cwd / path / ".git").rename(shelf / "git")
+        earlier_attempt = attempt_dir / "nested_repositories" / path
+        earlier_attempt.mkdir(parents=True, exist_ok=True)
+        (git.cwd / path / ".git").rename(earlier_attempt / "git")
     return bool(nested)
 
 
-def rescue(tree: Worktree | None, home: Path, error: Exception) -> str:
+def rescue(tree: Worktree | None, attempt_dir: Path, error: Exception) -> str:
     """Keep edits that git could not store from being reset away. Returns what to say of it."""
     said = storable(f"Its edits could not be saved: {error}")
     if not (tree and tree.path.exists()):
         return said
-    tree.set_aside(home / "worktree")
+    tree.set_aside(attempt_dir / "worktree")
     return f"{said}. They are in `worktree`, in the attempt's directory"

@@ -28,7 +28,7 @@ def queue_up(bench, count):
     request = submit.Request("x", str(bench.repo), workflow=str(path))
     with mock.patch.dict(os.environ, bench.env, clear=True):
         for _ in range(count):
-            transactions.wake(submit.submit(bench.runs, request).directory)
+            transactions.start_run(submit.submit(bench.runs, request).directory)
 
 
 def processes_of(bench):

@@ -39,7 +39,7 @@ def _of_run(world, directory, edits, acknowledged):
     run = journal.rebuild(directory)
     if json.loads(directory.state.read_bytes()) != snapshot:
         yield "its journal does not replay to its snapshot"
-    logs = [directory.supervisor_log, world.runs_dir / ".porter/log"]
+    logs = [directory.supervisor_log, world.runs_dir / ".scheduler/log"]
     yield from (text for log in logs if log.exists() and "Traceback" in (text := log.read_text()))
     history = directory.journal.read_text()
     yield from (

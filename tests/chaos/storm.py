@@ -45,7 +45,7 @@ WORKFLOW = flow(
     policies={"leaseSeconds": 5, "retry": {"backoffSeconds": [0.1]}},
 )
 VICTIMS = ["supervisor", "keeper", "agent", "git"] * 3
-VICTIMS += ["forker", "porter", "porter's fork", "command"] * 2 + ["server"]
+VICTIMS += ["forkserver", "scheduler", "scheduler's fork", "command"] * 2 + ["server"]
 LIVE_RUNS = 5
 TOKEN = "chaos"
 # Every Python of the run loads this. Each fsync burns a byte of the fuse, and the last one kills.
@@ -258,4 +258,8 @@ def _kind(process):
     if name == "kanban":
         return "server" if "serve" in words else "command"
     is_fork = (parent := process.parent()) and parent.cmdline() == words
-    return {"forker": "keeper", "porter": "porter's fork"}.get(name, name) if is_fork else name
+    return (
+        {"forkserver": "keeper", "scheduler": "scheduler's fork"}.get(name, name)
+        if is_fork
+        else name
+    )

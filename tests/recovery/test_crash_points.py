@@ -11,7 +11,8 @@ from tests.support.world import task
 DYING_SUPERVISOR = """
 import os, sys
 from pathlib import Path
-from kanban.engine import actions, supervisor
+from kanban.engine import supervisor
+from kanban.operations import control
 from kanban.runners.launcher import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -35,7 +36,7 @@ def wrap(owner, name):
     setattr(owner, name, wrapped)
 
 directory = RunDir(Path(sys.argv[1]))
-actions.release(directory)
+control.release(directory)
 wrap(journal, "_commit")
 wrap(Launcher, "launch")
 wrap(Repository, "move_branch")

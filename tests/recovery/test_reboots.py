@@ -14,7 +14,7 @@ def test_what_is_found_in_a_worktree_is_kept_and_never_lands(world):
     (run.dir / "worktrees/slot-1/A.out").write_text("")  # as ext4 leaves a file just checked out
     with open(run.dir / "workers/B/keeper.jsonl", "ab") as notes:
         notes.write(bytes(100))
-    for name in ("supervisor.lock", "workers/B/job.json"):
+    for name in ("supervisor.lock", "workers/B/spec.json"):
         (run.dir / name).write_bytes(bytes(20))
 
     run.do("resume", "--watch")

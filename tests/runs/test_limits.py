@@ -194,7 +194,7 @@ def test_a_damaged_run_keeps_its_key_for_as_long_as_its_agent_lives(world):
     first = world.submit("-d", "--in-place", plan=[task("A")])
     world.await_signal("A")
     (first.dir / "journal.jsonl").unlink()
-    posix.ring(RunDir(first.dir).doorbell)
+    posix.wake(RunDir(first.dir).wake_pipe)
     wait_for(lambda: "cannot be loaded" in first.read("supervisor.log"))
     second = world.submit("-d", "--in-place", plan=[task("B")])
     wait_for(lambda: second.state()["blockage"])

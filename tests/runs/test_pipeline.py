@@ -50,7 +50,7 @@ def test_agents_get_the_users_environment_without_the_token(world):
     expected = {"RUN_ID": run.id, "TASK_ID": "A", "ROLE": "worker", "ATTEMPT": "1"}
     assert {name: env[f"KANBAN_{name}"] for name in expected} == expected
     assert env["MY_SETTING"] == "mine"
-    assert "mine" not in run.read("workers/A/job.json").replace("determine", "")
+    assert "mine" not in run.read("workers/A/spec.json").replace("determine", "")
 
 
 def test_a_task_starts_when_its_own_dependencies_finish(world):

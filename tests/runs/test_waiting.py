@@ -24,9 +24,9 @@ def each_had_its_own_environment(world, runs):
     return said == [f"secret-{n}\ufffd" for n in range(len(runs))]
 
 
-def test_waiting_runs_share_one_porter_which_keeps_their_environments_off_the_disk(world):
+def test_waiting_runs_share_one_scheduler_which_keeps_their_environments_off_the_disk(world):
     runs = queue_up(world, 5)
-    wait_for(lambda: len(world.processes()) == 2)  # the porter and its twin
+    wait_for(lambda: len(world.processes()) == 2)  # the scheduler and its twin
     assert len({run.answer["supervisorPid"] for run in runs}) == 1
     stored = (path for path in world.home.rglob("*") if path.is_file())
     assert not any(b"secret-" in path.read_bytes() for path in stored)
@@ -34,8 +34,8 @@ def test_waiting_runs_share_one_porter_which_keeps_their_environments_off_the_di
     wait_for(lambda: not world.processes())
 
 
-def test_a_porter_that_is_killed_loses_nothing(world):
-    runs, pid = queue_up(world, 2), world.runs_dir / ".porter/pid"
+def test_a_scheduler_that_is_killed_loses_nothing(world):
+    runs, pid = queue_up(world, 2), world.runs_dir / ".scheduler/pid"
     wait_for(lambda: len(world.processes()) == 2)
     first = int(pid.read_text())
     os.kill(first, signal.SIGKILL)
@@ -43,7 +43,7 @@ def test_a_porter_that_is_killed_loses_nothing(world):
     assert each_had_its_own_environment(world, runs)
 
 
-def test_the_porter_leaves_when_its_runs_are_stopped(world):
+def test_the_scheduler_leaves_when_its_runs_are_stopped(world):
     (run,) = queue_up(world, 1)
     run.do("stop")
     wait_for(lambda: not world.processes())

@@ -34,7 +34,7 @@ try:
     start(world, gated, "--label", "gated", code=3)
     wait_for(lambda: not world.processes())
 
-    for job in world.runs_dir.rglob("job.json"):
+    for job in world.runs_dir.rglob("spec.json"):
         job.write_text(job.read_text().replace(sys.executable, "python3"))
     with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.gz"), "x:gz") as archive:
         for run in sorted(world.runs_dir.glob("run_*")):

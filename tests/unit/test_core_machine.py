@@ -65,12 +65,12 @@ class Core(RuleBasedStateMachine):
             verify=st.sampled_from([(), ("a",), ("a", "b")]),
         ),
         given=st.none() | plans(),
-        hold=st.sampled_from([None, None, "work"]),
+        reservation=st.sampled_from([None, None, "work"]),
     )
-    def submit(self, chosen, given, hold):
+    def submit(self, chosen, given, reservation):
         self.now = datetime(2027, 1, 1, tzinfo=UTC)
         created = RunCreated(
-            "run", "label", "/w", chosen, TEAM, Source(None, "/w", "base"), "b", hold
+            "run", "label", "/w", chosen, TEAM, Source(None, "/w", "base"), "b", reservation
         )
         self.run = created.build(self.now)
         self.journal = [(self.now, msgspec.json.encode([created]))]

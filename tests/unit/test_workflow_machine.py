@@ -16,7 +16,7 @@ from kanban.core.model.settings import Settings
 from kanban.core.model.team import Lane, Role, Team
 from kanban.core.parsing import validation
 from kanban.core.scheduling import schedule
-from kanban.core.scheduling.admission import Admission, Puller
+from kanban.core.scheduling.admission import Admission, PullWorker
 from kanban.core.workflow import gates
 from kanban.views import advice
 
@@ -127,10 +127,10 @@ class Game:
         elif run.status == "batch_blocked" or run.status == "judge_failed":
             self.commit(lambda draft: commands.retry(draft, None, ""))
         else:
-            claim = self.admission.demands["run"]
-            assert claim.due or any(want.pull_lanes for want in claim.wants)
+            claim = self.admission.entries["run"]
+            assert claim.due or any(request.pull_lanes for request in claim.requests)
             lease = Lease("m", "digest", 60, self.now + timedelta(seconds=60))
-            self.commit(lambda draft: None, schedule.Claimant(Puller("guest", "m"), lease))
+            self.commit(lambda draft: None, schedule.Claimant(PullWorker("guest", "m"), lease))
 
     def finish(self, draft, task, pick, is_kind):
         stage = self.run.stage_of(task)
@@ -198,7 +198,7 @@ def test_no_run_is_stuck_no_join_mixes_rounds_and_no_stale_approval_counts(
         check_joins(game.run)
     assert not game.run.stage, "with good outcomes and approvals, it still did not end"
     check_ending(game.run)
-    assert not game.admission.demands
+    assert not game.admission.entries
 
     replayed = None
     for at, line in game.journal:

@@ -113,7 +113,9 @@ def test_depth_is_bounded_before_anything_runs(world):
 DYING_PARENT = """
 import os, sys
 from pathlib import Path
-from kanban.engine import actions, children, deciding, supervisor
+from kanban.engine import spawn, supervisor
+from kanban.engine.executors import child_run, places
+from kanban.operations import control
 from kanban.store.layout import RunDir
 from kanban.workspace.repository import Repository
 
@@ -121,14 +123,14 @@ owner, name = eval(sys.argv[2])
 real = getattr(owner, name)
 setattr(owner, name, lambda *args: (real(*args), os.kill(os.getpid(), 9)))
 directory = RunDir(Path(sys.argv[1]))
-actions.release(directory)
+control.release(directory)
 supervisor.drive(directory)
 """
 
 
 @pytest.mark.parametrize(
     "after",
-    ["children.launch, 'make_home'", "Repository, 'start_branch'", "children, '_create'", "deciding.waking, 'hand_on'", "Repository, 'land'"],
+    ["places, 'make_directory'", "Repository, 'start_branch'", "child_run, '_create'", "spawn, 'ensure_driver'", "Repository, 'land'"],
 )  # fmt: skip
 def test_a_crash_makes_no_second_child(world, after):
     run = start(world, stack(world, units=[]), "--no-auto")

@@ -101,7 +101,7 @@ def test_an_external_gate_waits_through_errors_and_other_commits_and_a_restart(w
     world.kill()
     assert run.do("status")["stalled"]
     world.script(adapter=PASSES)
-    world.submit()  # any run brings the porter back
+    world.submit()  # any run brings the scheduler back
     assert until(run, status="completed")["decisions"][0]["by"] == "adapter ci"
 
 

@@ -27,7 +27,7 @@ class Parking(Record):
     is_told: bool = False  # whether a notice has gone out
 
 
-class Hold(Record, omit_defaults=True, gc=False):
+class Reservation(Record, omit_defaults=True, gc=False):
     """A running attempt."""
 
     task_id: str
@@ -39,7 +39,7 @@ class Hold(Record, omit_defaults=True, gc=False):
     child_waits: bool = False
 
 
-class Want(Record, omit_defaults=True, gc=False):
+class SlotRequest(Record, omit_defaults=True, gc=False):
     """A ready task."""
 
     task_id: str
@@ -56,39 +56,41 @@ class Want(Record, omit_defaults=True, gc=False):
         return bool(self.lanes or not self.pull_lanes)
 
 
-class Puller(Record):
+class PullWorker(Record):
     """A pull worker who is asking for a task."""
 
     role: str
     member: str
     lane: str | None = None
 
-    def lanes_for(self, want: Want) -> dict[str, int | None]:
-        lanes = want.pull_lanes.items() if want.role == self.role else ()
+    def lanes_for(self, request: SlotRequest) -> dict[str, int | None]:
+        lanes = request.pull_lanes.items() if request.role == self.role else ()
         return {lane: size for lane, size in lanes if self.lane in (None, lane)}
 
 
-class Demand(Record, omit_defaults=True, gc=False):
-    """One run's part: the pools that it holds, and those that it wants."""
+class RunEntry(Record, omit_defaults=True, gc=False):
+    """One run's part: the pools that it has reserved, and those that it asks for."""
 
     priority: int
     since: datetime
     keys: list[str]
     has_keys: bool = False
-    holds: list[Hold] = []
-    wants: list[Want] = []
+    reservations: list[Reservation] = []
+    requests: list[SlotRequest] = []
     due: datetime | None = None  # when the run has to decide again, whatever else happens
     launches: bool = False  # it may start programs, which need its environment
     lacks: list[str] | None = None  # variables that no process has, so that it cannot go on
 
     @property
-    def needs_minding(self) -> bool:
+    def needs_scheduler(self) -> bool:
         return self.lacks is None and (self.launches or self.due is not None)
 
     def set_aside(self, lacks: list[str]) -> None:
         """Until a person resumes it, it keeps its keys and is in no one else's way."""
-        self.lacks, self.wants, self.due = lacks, [], None
-        self.holds = [hold for hold in self.holds if not hold.has_keeper]
+        self.lacks, self.requests, self.due = lacks, [], None
+        self.reservations = [
+            reservation for reservation in self.reservations if not reservation.has_keeper
+        ]
 
 
 class Grant(Record):
@@ -99,26 +101,34 @@ class Grant(Record):
 class Admission(Record):
     paused: bool = False
     parked: dict[str, Parking] = {}
-    demands: dict[str, Demand] = {}
-    enlisted: int = (
-        0  # the runs directory's time, when it was last searched for runs with no demand
+    entries: dict[str, RunEntry] = {}
+    scanned_at: int = (
+        0  # the runs directory's time, when it was last searched for runs with no entry
     )
 
     def invite(self, run_ids: Iterable[str], now: datetime) -> set[str]:
         """Make them due, which no crash can undo."""
-        invited = {run_id for run_id in run_ids if run_id in self.demands}
+        invited = {run_id for run_id in run_ids if run_id in self.entries}
         for run_id in invited:
-            self.demands[run_id].due = now
+            self.entries[run_id].due = now
         return invited
 
     def queued(self) -> list[str]:
         """The runs that wait to launch an attempt. Pull workers look for the others' tasks."""
-        demands = self.demands.items()
-        return [name for name, demand in demands if any(want.can_launch for want in demand.wants)]
+        entries = self.entries.items()
+        return [
+            name for name, entry in entries if any(request.can_launch for request in entry.requests)
+        ]
 
     def load(self) -> Counter[str]:
-        holds = (hold for demand in self.demands.values() for hold in demand.holds)
-        return Counter(pool for hold in holds for pool in [*hold.pools, *lane_pool(hold.lane)])
+        reservations = (
+            reservation for entry in self.entries.values() for reservation in entry.reservations
+        )
+        return Counter(
+            pool
+            for reservation in reservations
+            for pool in [*reservation.pools, *lane_pool(reservation.lane)]
+        )
 
     def observe(
         self, attempt: Attempt, ending: Ending, now: datetime, backoff: Sequence[float] = ()
@@ -150,53 +160,55 @@ class Admission(Record):
         return parked is not None and attempt.started_at > parked.since
 
     def allocate(
-        self, now: datetime, asker: str | None = None, puller: Puller | None = None
-    ) -> Iterator[tuple[str, Want, Grant | Blockage]]:
-        """Every want in its turn: by priority, then by how long its run has been ready.
+        self, now: datetime, asker: str | None = None, worker: PullWorker | None = None
+    ) -> Iterator[tuple[str, SlotRequest, Grant | Blockage]]:
+        """Every request in its turn: by priority, then by how long its run has been ready.
 
-        With an `asker`, other runs for which nothing can have changed are left out. A want that
-        only a pull worker can meet has no turn, and keeps no slot, unless `puller` is one.
+        With an `asker`, other runs for which nothing can have changed are left out. A request that
+        only a pull worker can meet has no turn, and keeps no slot, unless `worker` is one.
         """
         load, probing = self.load(), self._probed_lanes()
-        keyed = [each for each in self.demands.items() if each[1].has_keys]
-        at_work_last = sorted(keyed, key=lambda each: bool(each[1].holds))
-        owners = {key: run for run, demand in at_work_last for key in demand.keys}
+        keyed = [each for each in self.entries.items() if each[1].has_keys]
+        at_work_last = sorted(keyed, key=lambda each: bool(each[1].reservations))
+        owners = {key: run for run, entry in at_work_last for key in entry.keys}
         awaited: set[str] = set()  # runs differ in a pool's size, and none may overtake for that
-        for run_id, demand in self._in_turn(asker, puller):
+        for run_id, entry in self._in_turn(asker, worker):
             is_in_vain = "global" in awaited and asker not in (None, run_id)
-            if is_in_vain and not any(want.offered_at for want in demand.wants):
+            if is_in_vain and not any(request.offered_at for request in entry.requests):
                 continue
-            taken = next((key for key in demand.keys if owners.get(key, run_id) != run_id), None)
-            for want in demand.wants:
-                pools, lanes = want.pools, want.lanes
-                pulled = puller.lanes_for(want) if puller and asker in (None, run_id) else {}
-                if puller and pulled:
-                    pools = pulled_pools(pools, puller.member, want.capacity)
-                elif not want.can_launch or (want.offered_at and now - want.offered_at > OFFER):
+            taken = next((key for key in entry.keys if owners.get(key, run_id) != run_id), None)
+            for request in entry.requests:
+                pools, lanes = request.pools, request.lanes
+                pulled = worker.lanes_for(request) if worker and asker in (None, run_id) else {}
+                if worker and pulled:
+                    pools = pulled_pools(pools, worker.member, request.capacity)
+                elif not request.can_launch or (
+                    request.offered_at and now - request.offered_at > OFFER
+                ):
                     continue
                 full = next((p for p, n in pools.items() if load[p] >= n or p in awaited), None)
-                answer = self._choose_lane(pulled or lanes, want.prefers, load, probing, now)
+                answer = self._choose_lane(pulled or lanes, request.prefers, load, probing, now)
                 if self.paused:
                     answer = Blockage("paused_all", for_person=True)
                 elif taken:
                     answer = Blockage("key", taken, detail=owners[taken])
-                    owners = dict.fromkeys(demand.keys, run_id) | owners
+                    owners = dict.fromkeys(entry.keys, run_id) | owners
                 elif full and isinstance(answer, Grant):
                     answer = Blockage("pool", full)
                     awaited.add(full)
                 if isinstance(answer, Grant):
                     load.update([*pools, *lane_pool(answer.lane)])
                     awaited |= {pool for pool, size in pools.items() if load[pool] >= size}
-                    owners |= dict.fromkeys(demand.keys, run_id)
+                    owners |= dict.fromkeys(entry.keys, run_id)
                     probing |= {answer.lane} if answer.lane in self.parked else set()
                     if pulled:  # one worker takes one task
-                        answer.is_pulled, puller = True, None
-                yield run_id, want, answer
+                        answer.is_pulled, worker = True, None
+                yield run_id, request, answer
 
-    def _in_turn(self, asker: str | None, puller: Puller | None) -> list[tuple[str, Demand]]:
-        names = self.demands if puller and not asker else {*self.queued(), *filter(None, [asker])}
-        demands = [each for each in self.demands.items() if each[0] in names]
-        return sorted(demands, key=lambda each: (-each[1].priority, each[1].since))
+    def _in_turn(self, asker: str | None, worker: PullWorker | None) -> list[tuple[str, RunEntry]]:
+        names = self.entries if worker and not asker else {*self.queued(), *filter(None, [asker])}
+        entries = [each for each in self.entries.items() if each[0] in names]
+        return sorted(entries, key=lambda each: (-each[1].priority, each[1].since))
 
     def _choose_lane(
         self,
@@ -228,13 +240,15 @@ class Admission(Record):
         return Blockage("parked", lane, parked.fault, parked.reason, parked.until, not parked.until)
 
     def _probed_lanes(self) -> set[str]:
-        holds = (hold for demand in self.demands.values() for hold in demand.holds)
+        reservations = (
+            reservation for entry in self.entries.values() for reservation in entry.reservations
+        )
         return {
-            hold.lane
-            for hold in holds
-            if hold.has_keeper
-            and hold.lane in self.parked
-            and hold.since > self.parked[hold.lane].since
+            reservation.lane
+            for reservation in reservations
+            if reservation.has_keeper
+            and reservation.lane in self.parked
+            and reservation.since > self.parked[reservation.lane].since
         }
 
 

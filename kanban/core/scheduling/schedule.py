@@ -14,11 +14,11 @@ from kanban.core.model.run import Blockage, Lease, Run, Task
 from kanban.core.model.team import MAX_SIZE
 from kanban.core.scheduling.admission import (
     Admission,
-    Demand,
     Grant,
-    Hold,
-    Puller,
-    Want,
+    PullWorker,
+    Reservation,
+    RunEntry,
+    SlotRequest,
     pulled_pools,
 )
 from kanban.core.scheduling.readiness import (
@@ -35,7 +35,7 @@ from kanban.core.workflow import transitions
 
 
 class Claimant(NamedTuple):
-    puller: Puller
+    worker: PullWorker
     lease: Lease
 
 
@@ -47,36 +47,36 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
     if not (run.stopped or run.archived):
         transitions.follow(draft)
     tasks, blockages = _eligible(run, now)
-    demand = _demand(run, tasks, admission.demands.get(run.run_id))
-    admission.demands[run.run_id] = demand
+    entry = _entry(run, tasks, admission.entries.get(run.run_id))
+    admission.entries[run.run_id] = entry
 
     invited, has_new_child = set(), False
-    answers = admission.allocate(now, run.run_id, claimant.puller if claimant else None)
-    for run_id, want, answer in list(answers):
+    answers = admission.allocate(now, run.run_id, claimant.worker if claimant else None)
+    for run_id, request, answer in list(answers):
         if run_id != run.run_id:
-            invited |= {run_id} if isinstance(answer, Grant) and not want.offered_at else set()
-            want.offered_at = (want.offered_at or now) if isinstance(answer, Grant) else None
+            invited |= {run_id} if isinstance(answer, Grant) and not request.offered_at else set()
+            request.offered_at = (request.offered_at or now) if isinstance(answer, Grant) else None
         elif isinstance(answer, Grant):
-            task = run.tasks[want.task_id]
+            task = run.tasks[request.task_id]
             lease = claimant.lease if claimant and answer.is_pulled else None
             draft.emit(_start(draft, task, answer.lane, lease))
-            demand.wants.remove(want)
-            demand.holds.append(_hold(run, task))
-            demand.has_keys, has_new_child = True, has_new_child or task.kind == "child"
-        elif not (answer.name.startswith(run.run_id) or want.pull_lanes):
+            entry.requests.remove(request)
+            entry.reservations.append(_reservation(run, task))
+            entry.has_keys, has_new_child = True, has_new_child or task.kind == "child"
+        elif not (answer.name.startswith(run.run_id) or request.pull_lanes):
             blockages.append(answer)  # its own limits need no explaining, and a worker may come
 
     blockage = max(blockages, key=lambda each: each.for_person, default=None)
     if blockage:
         blockage = replace(blockage, is_total=all(each.for_person for each in blockages))
-    demand.due = now if has_new_child else due(run, now)
+    entry.due = now if has_new_child else due(run, now)
     # A pause only interrupts a run. It gives up its keys when it ends or asks a person something.
     is_paused = blockage is not None and blockage.kind == "paused"
-    keeps_keys = bool(demand.keys) and demand.has_keys and is_paused
-    if not (demand.holds or demand.wants or demand.due or keeps_keys):
-        if demand.has_keys and demand.keys:
+    keeps_keys = bool(entry.keys) and entry.has_keys and is_paused
+    if not (entry.reservations or entry.requests or entry.due or keeps_keys):
+        if entry.has_keys and entry.keys:
             invited |= set(admission.queued())
-        del admission.demands[run.run_id]
+        del admission.entries[run.run_id]
     if blockage != run.blockage:
         draft.emit(BlockageChanged(blockage))
     return admission.invite(invited - {run.run_id}, now)
@@ -90,7 +90,7 @@ def keys(run: Run) -> list[str]:
 
 
 def pools(run: Run, task: Task) -> dict[str, int]:
-    """The counters that an attempt of `task` holds, with their sizes. Its lane is one more."""
+    """The counters that an attempt of `task` takes, with their sizes. Its lane is one more."""
     sizes = {run.run_id: run.settings.max_parallel}
     for batch in run.batches:
         if batch.id == task.batch and batch.max_parallel:
@@ -138,9 +138,9 @@ def _eligible(run: Run, now: datetime) -> tuple[list[Task], list[Blockage]]:
     return [task for task in tasks if task.id not in later], pauses
 
 
-def _demand(run: Run, tasks: list[Task], before: Demand | None) -> Demand:
-    holds = [_hold(run, task) for task in run.running()]
-    free = run.settings.max_parallel - sum(bool(hold.pools) for hold in holds)
+def _entry(run: Run, tasks: list[Task], before: RunEntry | None) -> RunEntry:
+    reservations = [_reservation(run, task) for task in run.running()]
+    free = run.settings.max_parallel - sum(bool(reservation.pools) for reservation in reservations)
     # Enough of each kind to fill the run, so that a full role does not hold up another.
     wanted: list[Task] = []
     kinds = Counter[tuple[object, ...]]()
@@ -151,34 +151,34 @@ def _demand(run: Run, tasks: list[Task], before: Demand | None) -> Demand:
         if kinds[kind] <= free:
             wanted.append(task)
     stages = filter(None, map(run.stage_of, wanted))
-    return Demand(
+    return RunEntry(
         run.settings.priority + max((stage.priority for stage in stages), default=0),
         ready_since(run, wanted),
         keys(run),
-        bool(holds or (before and before.has_keys)),
-        holds,
-        [_want(run, task) for task in wanted],
+        bool(reservations or (before and before.has_keys)),
+        reservations,
+        [_slot_request(run, task) for task in wanted],
         launches=launches(run),
     )
 
 
-def _want(run: Run, task: Task) -> Want:
+def _slot_request(run: Run, task: Task) -> SlotRequest:
     last = interrupted(task)
-    want = Want(task.id, pools(run, task), prefers=last.lane if last else None)
+    request = SlotRequest(task.id, pools(run, task), prefers=last.lane if last else None)
     for name in lanes_of(run, task):
         lane = run.team.lanes[name]
-        (want.lanes if lane.agent else want.pull_lanes)[name] = lane.concurrency
-    if task.role and want.pull_lanes:
-        want.role, want.capacity = task.role, run.team.roles[task.role].capacity
-    return want
+        (request.lanes if lane.agent else request.pull_lanes)[name] = lane.concurrency
+    if task.role and request.pull_lanes:
+        request.role, request.capacity = task.role, run.team.roles[task.role].capacity
+    return request
 
 
-def _hold(run: Run, task: Task) -> Hold:
+def _reservation(run: Run, task: Task) -> Reservation:
     attempt, held = task.attempts[-1], pools(run, task)
     if task.kind == "permit":
-        return Hold(task.id, [], None, attempt.started_at)
+        return Reservation(task.id, [], None, attempt.started_at)
     held = pulled_pools(held, attempt.lease.member, 1) if attempt.lease else held
-    return Hold(
+    return Reservation(
         task.id,
         list(held),
         attempt.lane,

@@ -27,26 +27,26 @@ from kanban.system import clock, files
 BEGUN = "child"  # holds the child's id, once this attempt has made or resumed it
 
 
-def of(directory: RunDir, task: Task) -> RunDir:
+def directory_of(directory: RunDir, task: Task) -> RunDir:
     return directory.beside(task.attempts[-1].child or "")
 
 
 def ensure_child(directory: RunDir, run: Run, task: Task) -> bool:
     """Returns whether the attempt is over. A child that changes its status makes its parent due."""
-    home = places.make_home(directory, task)
-    if not (home / attempt_files.OBSERVATION).exists():
+    attempt_dir = places.make_directory(directory, task)
+    if not (attempt_dir / attempt_files.OBSERVATION).exists():
         try:
             outcome = _look(directory, run, task)
         except (Refused, journal.LoadFailed) as error:
             outcome = Observation(error=storable(error.message))
         if not outcome:
             return False
-        files.write_json(home / attempt_files.OBSERVATION, outcome)
+        files.write_json(attempt_dir / attempt_files.OBSERVATION, outcome)
     return True
 
 
 def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
-    place, begun = of(directory, task), directory.home(task) / BEGUN
+    place, begun = directory_of(directory, task), directory.latest_attempt(task) / BEGUN
     if run.stopped and not place.path.exists():
         return Observation(exit=Exit(None, "stopped"))
     if not (begun.exists() or run.stopped):
@@ -54,7 +54,7 @@ def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
             _create(directory, run, task)
         else:
             environments.record(place)  # the parent may have been given another since
-        with transactions.changing(place) as draft:
+        with transactions.user_command(place) as draft:
             if draft.run.stopped and not draft.run.running():
                 commands.resume(draft)
             if run.paused and draft.run.stage and not draft.run.stopped:
@@ -62,12 +62,12 @@ def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
         files.write(begun, f"{place.id}\n")
     child = journal.load(place)
     if run.stopped and child.stage and not child.stopped:
-        with suppress(Refused), transactions.changing(place) as draft:
+        with suppress(Refused), transactions.user_command(place) as draft:
             commands.stop(draft, f"{run.run_id} was stopped")
-    elif status.is_busy(child) and spawn.is_forsaken(place):
+    elif status.is_busy(child) and spawn.has_no_supervisor(place):
         if not run.stopped and environments.restore(place).missing is not None:
             environments.record(place)
-        transactions.wake(place)
+        transactions.start_run(place)
     child = journal.load(place)
 
     seconds = (clock.now() - task.attempts[-1].started_at).total_seconds()
@@ -79,13 +79,16 @@ def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
         return Observation(exit=Exit(None, "stopped", seconds))
     seen = ChildSeen(task.id, status.holds_up_parent(child), child.asks_permission())
     if (seen.waits, seen.asks) != (task.child_waits, task.child_asks):
-        with transactions.turn(directory, run) as draft:
+        with transactions.transaction(directory, run) as draft:
             draft.emit(seen)
     return None
 
 
 def _create(directory: RunDir, run: Run, task: Task) -> None:
-    place, blueprint = of(directory, task), run_files.blueprint(directory).children[task.stage]
+    place, blueprint = (
+        directory_of(directory, task),
+        run_files.blueprint(directory).children[task.stage],
+    )
     source = run.source
     if source:
         git_dir, base = run_files.repository(directory, run).git_dir, task.attempts[-1].start or ""
@@ -120,7 +123,7 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
         raise Refused(error.code, f"Its child run could not be made: {error.message}") from None
 
 
-def _settings(run: Run, blueprint: run_files.Blueprint) -> Settings:
+def _settings(run: Run, blueprint: run_files.FrozenWorkflow) -> Settings:
     own = {"key": None} | blueprint.settings()
     return replace(run.settings, **own, **budgets(run), apply=False)
 

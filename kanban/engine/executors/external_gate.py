@@ -25,28 +25,28 @@ MAX_ANSWER = 2**20
 def ask_if_due(directory: RunDir, run: Run) -> bool:
     if not _is_due(run) or not (gate := run.external_gate()):
         return False
-    (home := directory.home(gate)).mkdir(parents=True, exist_ok=True)
-    with locks.locked(home):
+    (attempt_dir := directory.latest_attempt(gate)).mkdir(parents=True, exist_ok=True)
+    with locks.locked(attempt_dir):
         if not _is_due(journal.load(directory, run)) or run.external_gate() is not gate:
             return True
         try:
-            result = _ask(run, gate, home)
+            result = _ask(run, gate, attempt_dir)
         except (KanbanError, OSError) as error:
             result = Result("error", clip(storable(str(error)), 1000))
-        with transactions.turn(directory) as draft:
+        with transactions.transaction(directory) as draft:
             still_open = draft.run.external_gate()
             if still_open and still_open.id == gate.id and not draft.run.stopped:
                 gates.observe(draft, still_open, result)
     return True
 
 
-def end_adapter(home: Path) -> None:
+def end_adapter(attempt_dir: Path) -> None:
     """With all that it started, even if the supervisor that asked it is gone."""
     import psutil
 
     from kanban.runners import process_tree
 
-    for process in process_tree.strays(str(home), None):
+    for process in process_tree.strays(str(attempt_dir), None):
         with suppress(psutil.Error):
             process.kill()
 
@@ -56,7 +56,7 @@ def _is_due(run: Run) -> bool:
     return due is not None and due <= clock.now()
 
 
-def _ask(run: Run, gate: Task, home: Path) -> Result:
+def _ask(run: Run, gate: Task, attempt_dir: Path) -> Result:
     declared = run.declared_gate(gate)
     assert declared and declared.adapter and run.workflow and run.source
     name = declared.adapter
@@ -73,14 +73,14 @@ def _ask(run: Run, gate: Task, home: Path) -> Result:
         "params": run.workflow.params,
         "input": declared.input,
     }
-    files.write_json(home / REQUEST, request)
-    env = os.environ | {"KANBAN_RUN_ID": run.run_id, attempt_spec.MARK: str(home)}
+    files.write_json(attempt_dir / REQUEST, request)
+    env = os.environ | {"KANBAN_RUN_ID": run.run_id, attempt_spec.MARK: str(attempt_dir)}
     env.pop("KANBAN_TOKEN", None)
-    end_adapter(home)
+    end_adapter(attempt_dir)
     with (
-        open(home / REQUEST, "rb") as stdin,
-        open(home / ANSWER, "wb") as stdout,
-        open(home / attempt_files.STDERR, "wb") as stderr,
+        open(attempt_dir / REQUEST, "rb") as stdin,
+        open(attempt_dir / ANSWER, "wb") as stdout,
+        open(attempt_dir / attempt_files.STDERR, "wb") as stderr,
         subprocess.Popen(
             [adapter.executable, *adapter.args],
             cwd=run.workspace_path,
@@ -97,14 +97,14 @@ def _ask(run: Run, gate: Task, home: Path) -> Result:
             limit = duration(adapter.timeout_seconds)
             return Result("error", f"The adapter {name} reached its time limit of {limit}.")
         finally:
-            end_adapter(home)
+            end_adapter(attempt_dir)
             process.kill()
     if code:
-        said = " ".join(files.tail(home / attempt_files.STDERR, 600).split())
+        said = " ".join(files.tail(attempt_dir / attempt_files.STDERR, 600).split())
         return Result(
             "error", storable(f"The adapter {name} exited with code {code}. {said}").strip()
         )
-    signal = replies.read_signal(files.head(home / ANSWER, MAX_ANSWER))
+    signal = replies.read_signal(files.head(attempt_dir / ANSWER, MAX_ANSWER))
     # Its own word for a failure counts only where the gate routes it.
     is_routed = signal.outcome in declared.on and signal.outcome not in gates.RESERVED
     outcome = signal.outcome if signal.status == "failed" and is_routed else signal.status

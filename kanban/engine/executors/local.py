@@ -15,11 +15,11 @@ from kanban.core.model.team import Lane
 from kanban.core.parsing import parameters
 from kanban.core.text import storable
 from kanban.engine import caller, evidence
-from kanban.engine.executors.places import checkout, make_home, place_in
+from kanban.engine.executors.places import checkout, make_directory, place_in
 from kanban.engine.prompts import prompting, schemas
 from kanban.engine.spawn import supervisor_argv
 from kanban.runners import attempt_spec, tmux
-from kanban.runners.attempt_spec import Assignment, Observation
+from kanban.runners.attempt_spec import AttemptSpec, Observation
 from kanban.runners.launcher import Launcher
 from kanban.runners.ray import runner
 from kanban.store import attempt_files
@@ -30,43 +30,45 @@ from kanban.workspace import environment
 
 def launcher_for(directory: RunDir, env: dict[str, str] | None = None) -> Launcher:
     """`env` is for a process whose own environment is not the run's."""
-    return Launcher(directory.supervisor_log, directory.doorbell, supervisor_argv(directory), env)
+    return Launcher(directory.supervisor_log, directory.wake_pipe, supervisor_argv(directory), env)
 
 
 def ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> bool:
     """Give the attempt a keeper unless it has one or is over. Returns whether it is over."""
-    home = make_home(directory, task)
+    attempt_dir = make_directory(directory, task)
     if run.stopped or (task.kind == "permit" and permissions.is_void(run, task)):
-        attempt_spec.request_stop(home)
-    if (lock := locks.try_lock(home)) is not None:
+        attempt_spec.request_stop(attempt_dir)
+    if (lock := locks.try_lock(attempt_dir)) is not None:
         try:
-            if not (home / attempt_files.OBSERVATION).exists():
+            if not (attempt_dir / attempt_files.OBSERVATION).exists():
                 _launch(directory, run, task, launcher, lock)
         finally:
             os.close(lock)
-    return (home / attempt_files.OBSERVATION).exists()
+    return (attempt_dir / attempt_files.OBSERVATION).exists()
 
 
 def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: int) -> None:
-    home = directory.home(task)
+    attempt_dir = directory.latest_attempt(task)
     try:
         # What a keeper is given is written anew for each, so a crash cannot leave it half there.
-        (home / attempt_files.JOB).write_bytes(attempt_spec.encode(_job(directory, run, task)))
+        (attempt_dir / attempt_files.SPEC).write_bytes(
+            attempt_spec.encode(_spec(directory, run, task))
+        )
     except (KanbanError, OSError) as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise  # it passes, and is not the task's fault
-        if not attempt_spec.agent_has_started(home):
+        if not attempt_spec.agent_has_started(attempt_dir):
             files.write_json(
-                home / attempt_files.OBSERVATION, Observation(error=storable(str(error)))
+                attempt_dir / attempt_files.OBSERVATION, Observation(error=storable(str(error)))
             )
             return
     # If only to end an agent that an earlier keeper started.
-    launcher.launch(home, lock, run.settings.runner == "ray")
+    launcher.launch(attempt_dir, lock, run.settings.runner == "ray")
     if run.settings.runner == "tmux" and not run.stopped:
         tmux.show(directory, run, task)
 
 
-def _job(directory: RunDir, run: Run, task: Task) -> Assignment:
+def _spec(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
     settings, attempt = run.settings, task.attempts[-1]
     # A decider reads the files where the one who asks is working, and prepares nothing.
     asker = run.tasks[task.depends_on[0]] if task.kind == "permit" else None
@@ -96,7 +98,7 @@ def _job(directory: RunDir, run: Run, task: Task) -> Assignment:
     call = _call(directory, run, task, cwd, env) if attempt.lane else None
     has_env = attempt.lane and run.team.lanes[attempt.lane].has_env
     passed = (t for t in run.current_tasks() if task.kind == "check" and t.outcome == "passed")
-    return Assignment(
+    return AttemptSpec(
         agent=attempt.agent,
         call=call,
         lane_with_env=attempt.lane if has_env else None,
@@ -115,21 +117,21 @@ def _job(directory: RunDir, run: Run, task: Task) -> Assignment:
         builds_on=tuple(c for t in passed if t.stage == task.stage for c in t.commands),
         check_timeout=settings.verify_timeout,
         additions={topic: prompting.template(topic) for topic in ("conflicts", "setup")},
-        supervisor_doorbell=str(directory.doorbell),
+        supervisor_pipe=str(directory.wake_pipe),
         supervisor_argv=supervisor_argv(directory),
         remote=runner.describe(directory, run, task) if is_remote else None,
     )
 
 
 def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str]) -> Call:
-    settings, home = run.settings, directory.home(task)
-    if not attempt_spec.agent_has_started(home):
+    settings, attempt_dir = run.settings, directory.latest_attempt(task)
+    if not attempt_spec.agent_has_started(attempt_dir):
         if task.kind == "judge":
-            evidence.write_judge_input(directory, run, home / attempt_files.JUDGE_INPUT)
-        (home / attempt_files.PROMPT).write_text(
+            evidence.write_judge_input(directory, run, attempt_dir / attempt_files.JUDGE_INPUT)
+        (attempt_dir / attempt_files.PROMPT).write_text(
             prompting.prompt(directory, run, task), "utf-8", "replace"
         )
-        (home / "schema.json").write_bytes(files.to_json(schemas.for_task(run, task)))
+        (attempt_dir / "schema.json").write_bytes(files.to_json(schemas.for_task(run, task)))
 
     writable = [directory.outputs(task)]
     # The sandbox leaves the temporary directories open, which must not expose what is in them.
@@ -153,9 +155,9 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
     return Call(
         current_program(attempt.lane or "", lane, run),
         cwd,
-        home,
-        home / "schema.json",
-        home / attempt_files.ANSWER,
+        attempt_dir,
+        attempt_dir / "schema.json",
+        attempt_dir / attempt_files.ANSWER,
         "danger-full-access" if is_free else task.sandbox,
         lane.allow_shell,
         settings.network,

@@ -9,20 +9,20 @@ from kanban.system import durable
 from kanban.workspace.worktree import Checkout
 
 
-def make_home(directory: RunDir, task: Task) -> Path:
+def make_directory(directory: RunDir, task: Task) -> Path:
     """The directory of the running attempt, with its forerunner's moved out of the way."""
-    home, number = directory.home(task), task.attempts[-1].number
+    attempt_dir, number = directory.latest_attempt(task), task.attempts[-1].number
     if directory.has_directory(task, number):
-        return home
-    shelf = directory.shelf(task, number - 1)
-    if number > 1 and not shelf.exists():
-        shelf.parent.mkdir(parents=True, exist_ok=True)
-        home.mkdir(parents=True, exist_ok=True)  # someone may have removed it
-        home.rename(shelf)
-        durable.sync(durable.folders_between(directory.path, shelf))
-    (home / "artifacts").mkdir(parents=True, exist_ok=True)
-    durable.sync(durable.folders_between(directory.path, home))
-    return home
+        return attempt_dir
+    earlier_attempt = directory.earlier_attempt(task, number - 1)
+    if number > 1 and not earlier_attempt.exists():
+        earlier_attempt.parent.mkdir(parents=True, exist_ok=True)
+        attempt_dir.mkdir(parents=True, exist_ok=True)  # someone may have removed it
+        attempt_dir.rename(earlier_attempt)
+        durable.sync(durable.folders_between(directory.path, earlier_attempt))
+    (attempt_dir / "artifacts").mkdir(parents=True, exist_ok=True)
+    durable.sync(durable.folders_between(directory.path, attempt_dir))
+    return attempt_dir
 
 
 def place_in(copy: Checkout | None, run: Run) -> Path:

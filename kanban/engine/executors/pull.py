@@ -22,7 +22,7 @@ BEGUN = "begun.json"  # there once the workdir is ready
 
 def prepare(directory: RunDir, run: Run, task: Task) -> str:
     """Make the workdir, and return the prompt."""
-    home, conflicts = places.make_home(directory, task), []
+    attempt_dir, conflicts = places.make_directory(directory, task), []
     if tree := _tree(directory, run, task):
         conflicts = tree.reset()
         tree.copy_in()
@@ -30,8 +30,8 @@ def prepare(directory: RunDir, run: Run, task: Task) -> str:
     directory.outputs(task).mkdir(parents=True, exist_ok=True)
     text = f"{prompting.prompt(directory, run, task)}\n{prompting.for_pulling(run, task, cwd)}"
     text += "\n" + prompting.fill("conflicts", files=listing(conflicts, 100)) if conflicts else ""
-    (home / attempt_files.PROMPT).write_text(text, "utf-8", "replace")
-    files.write_json(home / BEGUN, Observation(True, was_resolving=bool(conflicts)))
+    (attempt_dir / attempt_files.PROMPT).write_text(text, "utf-8", "replace")
+    files.write_json(attempt_dir / BEGUN, Observation(True, was_resolving=bool(conflicts)))
     return text
 
 
@@ -53,40 +53,40 @@ def is_over(directory: RunDir, run: Run, task: Task) -> bool:
 def has_restarted(directory: RunDir, run: Run, task: Task) -> bool:
     """Whether the running attempt's workdir is from before a reboot."""
     is_ready = directory.has_directory(task, task.attempts[-1].number)
-    if not (is_ready and (directory.home(task) / BEGUN).exists()):
+    if not (is_ready and (directory.latest_attempt(task) / BEGUN).exists()):
         return False
     tree = _tree(directory, run, task)
     return bool(tree and tree.has_restarted())
 
 
 def has_report(directory: RunDir, task: Task) -> bool:
-    return (directory.home(task) / attempt_files.OBSERVATION).exists()
+    return (directory.latest_attempt(task) / attempt_files.OBSERVATION).exists()
 
 
 def close(directory: RunDir, run: Run, task: Task, exit: Exit, digest: Digest) -> None:
     """Save the edits as they are now. Nothing that is written later can land."""
-    home, cwd = places.make_home(directory, task), workdir(directory, run, task)
+    attempt_dir, cwd = places.make_directory(directory, task), workdir(directory, run, task)
     seen, tree = Observation(), _tree(directory, run, task)
     exit.seconds = round((clock.now() - task.attempts[-1].started_at).total_seconds(), 3)
     try:
-        seen = files.read_json(home / BEGUN, Observation) or seen
+        seen = files.read_json(attempt_dir / BEGUN, Observation) or seen
         if seen.agent_started and tree and task.kind == "work":
-            since = (home / BEGUN).stat().st_mtime_ns
+            since = (attempt_dir / BEGUN).stat().st_mtime_ns
             if tree.has_restarted():
                 seen.lost, seen.may_be_damaged = "The machine restarted before it finished", True
-                seen.edits = saving.save_after_restart(tree, home, since)
+                seen.edits = saving.save_after_restart(tree, attempt_dir, since)
             else:
                 expected = artifacts.relative(tree.path, cwd, task.expected_artifacts)
-                seen.edits = saving.save(tree, home, since, expected)
+                seen.edits = saving.save(tree, attempt_dir, since, expected)
         elif seen.agent_started and task.kind == "work":  # in the user's own folder
             durable.sync_file_system(cwd)
         if exit.ok:
-            seen.missing = artifacts.keep(cwd, task.expected_artifacts, home / "artifacts")
+            seen.missing = artifacts.keep(cwd, task.expected_artifacts, attempt_dir / "artifacts")
     except (KanbanError, OSError, ValueError) as error:
-        seen.error = saving.rescue(tree, home, error)
+        seen.error = saving.rescue(tree, attempt_dir, error)
     seen.exit, seen.digest = exit, digest
-    attempt_spec.write_exit_code(home, exit)
-    attempt_spec.write_observation(home, seen, directory.outputs(task))
+    attempt_spec.write_exit_code(attempt_dir, exit)
+    attempt_spec.write_observation(attempt_dir, seen, directory.outputs(task))
     # One who has not reported may still be at work, so that workdir stays until the run ends.
     if tree and exit.cause == "exited":
         with suppress(OSError):

@@ -64,7 +64,7 @@ def unit(directory: RunDir, run: Run, task: Task) -> str:
     text = fill("unit", unit=task.note, job=job_text) if task.note else f"{job_text}\n"
     return (
         text
-        + _section("\nThe user has since said:", evidence.wishes(run))
+        + _section("\nThe user has since said:", evidence.user_feedback(run))
         + _earlier(directory, run, task)
     )
 
@@ -149,7 +149,7 @@ def _for_work(directory: RunDir, run: Run, task: Task) -> dict[str, object]:
         _section("\nThese files must exist when you finish:", task.expected_artifacts)
         + _section("\nThese commands must pass when you finish:", task.commands)
         + _section("\nWhen every part is done, the whole must pass:", run.settings.verify)
-        + _section("\nThe user has since asked for:", evidence.wishes(run, task))
+        + _section("\nThe user has since asked for:", evidence.user_feedback(run, task))
     )
     return {
         "job": run_files.task_text(directory),
@@ -201,7 +201,8 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     facts = (
         (tested if checks else "No checks have run, so nothing has tested this work.")
         + _section(
-            "\n\nThe user added to the job, and this overrules it:", evidence.wishes(run, task)
+            "\n\nThe user added to the job, and this overrules it:",
+            evidence.user_feedback(run, task),
         )
         + _section("\n\nLook closely at these:", [flag.message for flag in evidence.flags(run)])
     )
@@ -209,7 +210,7 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     return fill(
         "judge",
         job=run_files.task_text(directory),
-        input_path=directory.home(task) / attempt_files.JUDGE_INPUT,
+        input_path=directory.latest_attempt(task) / attempt_files.JUDGE_INPUT,
         diff=f"and the diff (`git diff {run.source.base[:12]} HEAD`):" if run.source else in_place,
         facts=facts.strip(),
     )

@@ -64,7 +64,7 @@ def settle(directory: RunDir, run: Run, task: Task, seen: Observation) -> Settle
     ending.left = edits.tree if edits and not task.commands else None
     settlement = Settlement(task.id, ending)
     try:
-        if trouble := failures.of(directory, run, task, seen):
+        if trouble := failures.classify(directory, run, task, seen):
             settlement.fail(trouble.kind, failures.masked(trouble.reason, run, task))
             ending.cause = trouble.cause
             ending.provider_error = digest.provider_error if trouble.kind == "provider" else None
@@ -160,7 +160,8 @@ def _work(
         return settlement.fail("unmet", f"Expected artifacts are missing: {listing(seen.missing)}")
     if seen.failed:
         return settlement.fail(
-            "unmet", failures.account(directory, run, task, seen.failed, with_output=True)
+            "unmet",
+            failures.describe_failed_command(directory, run, task, seen.failed, with_output=True),
         )
 
     landed: landing.Landed | landing.Conflicted = landing.Landed(
@@ -190,9 +191,9 @@ def _check(
     if not (failed := seen.failed):
         settlement.result = Result("passed", "", commit)
         return
-    output = files.tail(directory.home(task) / failed.log, 1000)
+    output = files.tail(directory.latest_attempt(task) / failed.log, 1000)
     finding = Finding(storable(output), CHECK, clip(failed.command, 200))
-    account = failures.account(directory, run, task, failed, with_output=False)
+    account = failures.describe_failed_command(directory, run, task, failed, with_output=False)
     settlement.result = Result("failed", f"{account}.", commit, findings=(finding,))
 
 
@@ -200,7 +201,7 @@ def _judge(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     verdict = replies.read_verdict(run_files.answer(directory, task))
-    files.write_json(directory.home(task) / run_files.VERDICT, verdict)
+    files.write_json(directory.latest_attempt(task) / run_files.VERDICT, verdict)
     findings = verdict.all_findings() or [Finding(verdict.summary)] * (verdict.verdict != "passed")
     summary, commit = clip(verdict.summary, 1000), task.attempts[-1].start
     settlement.result = Result(verdict.verdict, summary, commit, findings=replies.clipped(findings))

@@ -17,7 +17,7 @@ from kanban.system import files
 MIN_SECRET = 8
 
 
-class Trouble(NamedTuple):
+class Failure(NamedTuple):
     kind: EndKind
     reason: str
     cause: EndCause | None = None
@@ -37,30 +37,34 @@ def masked(text: str, run: Run, task: Task) -> str:
     return text
 
 
-def of(directory: RunDir, run: Run, task: Task, seen: Observation) -> Trouble | None:
+def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Failure | None:
     """What went wrong before there was an answer to read."""
     digest, exit, failed = seen.digest or Digest(), seen.exit, seen.failed
     causes = {each.cause for each in (exit, failed and failed.exit) if each}
     if "stopped" in causes:
-        return Trouble("stopped", seen.error or STOPPED)
+        return Failure("stopped", seen.error or STOPPED)
     if seen.error or not exit:
-        return Trouble("failed", seen.error)
+        return Failure("failed", seen.error)
     # 137 is how a shell reports that a command was killed, as for a lack of memory.
     if "lost" in causes and (lease := task.attempts[-1].lease):
-        return Trouble("lost", seen.lost or f"{lease.member} let its lease run out")
+        return Failure("lost", seen.lost or f"{lease.member} let its lease run out")
     if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
-        return Trouble("lost", seen.lost or "It was killed before it finished")
+        return Failure("lost", seen.lost or "It was killed before it finished")
     if task.kind == "check":
         return None
     if failed and not seen.agent_started:
-        return Trouble("failed", account(directory, run, task, failed, with_output=True), "setup")
+        return Failure(
+            "failed",
+            describe_failed_command(directory, run, task, failed, with_output=True),
+            "setup",
+        )
     if exit.cause == "timeout":
-        return Trouble("timed_out", f"It reached its time limit of {duration(exit.seconds)}")
+        return Failure("timed_out", f"It reached its time limit of {duration(exit.seconds)}")
     if exit.cause == "idle":
         idle = duration(run.settings.idle_timeout)
-        return Trouble("timed_out", f"It gave no output and used no CPU for {idle}", "idle")
+        return Failure("timed_out", f"It gave no output and used no CPU for {idle}", "idle")
     if digest.provider_error and task.attempts[-1].lease:
-        return Trouble("provider", digest.error)
+        return Failure("provider", digest.error)
     if digest.provider_error:
         agent, fault = AGENTS[task.attempts[-1].agent or ""], digest.provider_error.fault
         names = listing(_lane_environment(run, task))
@@ -69,29 +73,33 @@ def of(directory: RunDir, run: Run, task: Task, seen: Observation) -> Trouble | 
             "login": f"To mend it, {agent.how_to_log_in}{whose}. ",
             "billing": "Check its plan and billing. ",
         }
-        return Trouble("provider", f"{digest.error.rstrip('.')}. {cure.get(fault, '')}".strip())
+        return Failure("provider", f"{digest.error.rstrip('.')}. {cure.get(fault, '')}".strip())
     if task.attempts[-1].resumes and not digest.thread_id and not digest.turn_completed:
-        return Trouble("lost", "Its thread could not be resumed")
+        return Failure("lost", "Its thread could not be resumed")
     if digest.error:
-        return Trouble("failed", digest.error)
+        return Failure("failed", digest.error)
     if exit.code:
-        said = _last_lines(files.tail(directory.home(task) / attempt_files.STDERR, 2000), 3)
-        return Trouble(
+        said = _last_lines(
+            files.tail(directory.latest_attempt(task) / attempt_files.STDERR, 2000), 3
+        )
+        return Failure(
             "failed", f"The agent exited with code {exit.code}" + (f": {said}" if said else "")
         )
     if not digest.turn_completed:
-        return Trouble("failed", "The agent exited without completing its turn")
+        return Failure("failed", "The agent exited without completing its turn")
     return None
 
 
-def account(
+def describe_failed_command(
     directory: RunDir, run: Run, task: Task, failed: FailedCommand, with_output: bool
 ) -> str:
     what = "The set-up" if failed.log == attempt_files.SETUP_LOG else "The check"
     how = f"exited with code {failed.exit.code}"
     if failed.exit.cause == "timeout":
         how = f"reached its time limit of {duration(run.settings.verify_timeout)}"
-    output = files.tail(directory.home(task) / failed.log, 2000).rpartition(f"$ {failed.command}\n")
+    output = files.tail(directory.latest_attempt(task) / failed.log, 2000).rpartition(
+        f"$ {failed.command}\n"
+    )
     said = _last_lines(output[2], 3) if with_output else ""
     return f"{what} `{clip(failed.command, 200)}` {how}" + (f": {said}" if said else "")
 

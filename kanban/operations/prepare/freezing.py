@@ -13,7 +13,7 @@ from kanban.core.model.settings import Settings
 from kanban.core.model.workflow import BUILT_IN, COMPLETE, MAX_DEPTH, Stage, Workflow
 from kanban.core.parsing import parameters, validation
 from kanban.core.text import listing, suggestion
-from kanban.store.run_files import Blueprint
+from kanban.store.run_files import FrozenWorkflow
 
 MAX_WORKFLOWS = 200  # in one tree
 
@@ -33,10 +33,10 @@ class Tree:
 
 
 def load(reference: str, workspace: Path | None) -> Tree:
-    return grown(workflow_files.find(reference, workspace), workspace)
+    return load_tree(workflow_files.find(reference, workspace), workspace)
 
 
-def grown(top: Found, workspace: Path | None, unsaved: Workflow | None = None) -> Tree:
+def load_tree(top: Found, workspace: Path | None, unsaved: Workflow | None = None) -> Tree:
     budget = iter(range(MAX_WORKFLOWS))
 
     def grow(found: Found, above: tuple[Path, ...]) -> Tree:
@@ -64,8 +64,8 @@ def grown(top: Found, workspace: Path | None, unsaved: Workflow | None = None) -
     return grow(top, ())
 
 
-def check_trusted(tree: Tree, vouches_for_files: bool) -> None:
-    doubted = ("project",) if vouches_for_files else ("project", "file")
+def check_trusted(tree: Tree, trusts_files: bool) -> None:
+    doubted = ("project",) if trusts_files else ("project", "file")
     for each in (each for each in tree.walk() if each.found.origin in doubted):
         if pending := trusted.untrusted(each.found.path, workflow_files.sensitive(each.workflow)):
             raise BadInput(
@@ -85,17 +85,17 @@ def to_be_trusted(workspace: Path) -> dict[Path, dict[str, Any]]:
     return {tree.found.path: workflow_files.sensitive(tree.workflow) for tree in own}
 
 
-def draw_up(
+def freeze(
     tree: Tree | None,
     params: Mapping[str, str],
     workspace: Path,
     settings: Settings,
     use_workspace: bool,
-) -> tuple[Blueprint, list[teams.Staff]]:
+) -> tuple[FrozenWorkflow, list[teams.Staff]]:
     """With the staff of each workflow in it. No program is looked for yet."""
     flow = parameters.bind(tree.workflow, params) if tree else None
     staff = teams.assemble(workspace, settings, use_workspace, workflow=flow)
-    blueprint, staffs = Blueprint(flow, staff.team), [staff]
+    blueprint, staffs = FrozenWorkflow(flow, staff.team), [staff]
     for stage in flow.stages if flow else ():
         stage.units = tuple(filter(None, stage.units))
         if tree and flow and stage.workflow:
@@ -103,14 +103,14 @@ def draw_up(
             wanted = child.workflow.params if child else {}
             inherited = {name: value or "" for name, value in flow.params.items() if name in wanted}
             given = inherited | stage.params
-            blueprint.children[stage.id], more = draw_up(
+            blueprint.children[stage.id], more = freeze(
                 child, given, workspace, settings, use_workspace
             )
             staffs += more
     return blueprint, staffs
 
 
-def check_adapters(blueprint: Blueprint, settings: Settings) -> None:
+def check_adapters(blueprint: FrozenWorkflow, settings: Settings) -> None:
     for gate in blueprint.workflow.gates if blueprint.workflow else ():
         if gate.kind == "external":
             adapters.load(gate.adapter or "")

@@ -16,7 +16,7 @@ from kanban.agents.programs import locate
 from kanban.config import locations
 from kanban.core.errors import KanbanError
 from kanban.runners import attempt_spec
-from kanban.runners.attempt_spec import Assignment
+from kanban.runners.attempt_spec import AttemptSpec
 from kanban.runners.ray import git_packs, transfer
 from kanban.store import attempt_files
 from kanban.system import files, locks, posix
@@ -32,7 +32,7 @@ STREAMED = (
     attempt_files.NOTES,
 )
 PACK = "commits.pack"
-PARCEL = "parcel.tar"
+ARCHIVE = "transfer.tar"
 FORGOTTEN = 7 * 86400  # seconds after which an actor or a mirror that no one asks for goes
 MOST_TIPS = 30
 GATHERING, QUIET = 0.2, 1.0  # seconds. Each answer costs the relay about a millisecond
@@ -54,7 +54,7 @@ class News(NamedTuple):
 
 
 def root() -> Path:
-    return locations.resolved(locations.home() / "node")
+    return locations.resolved(locations.kanban_home() / "node")
 
 
 def name() -> tuple[str, str]:
@@ -68,7 +68,7 @@ class Attempt:
     """Every method can be called again, as a relay that was killed is followed by another."""
 
     def __init__(self) -> None:
-        self._job: Assignment | None = None
+        self._spec: AttemptSpec | None = None
         self._has_begun = False
         self._asked_at = time.time()
         self._lifeline = os.pipe()  # the keeper ends its agent when this actor is gone
@@ -76,43 +76,43 @@ class Attempt:
 
     def greet(self, encoded: bytes) -> Greeting:
         """Takes the job, with the submitter's paths in it."""
-        if not self._job:
+        if not self._spec:
             self._settle_in(attempt_spec.decode(encoded))
-        assert self._job and self._job.remote
+        assert self._spec and self._spec.remote
         listing = ("--format=%(objectname)", "--sort=-committerdate", f"--count={MOST_TIPS}")
         commits = self._git("for-each-ref", *listing, "refs/have/").split()
-        known = transfer.stamps(self._mirror, self._job.remote.files)
+        known = transfer.stamps(self._mirror, self._spec.remote.files)
         knows_run = (self._mirror / "refs").exists()
         return Greeting(__version__, *name(), str(self._mirror), commits, known, knows_run)
 
     def put(self, offset: int, data: bytes) -> None:
-        transfer.append(self._home / PARCEL, offset, data)
+        transfer.append(self._attempt_dir / ARCHIVE, offset, data)
 
     def begin(
         self, last_chunk: tuple[int, bytes], gone: list[str], refs: dict[str, str] | None
     ) -> None:
-        assignment, home = self._job, self._home
-        assert assignment and assignment.checkout and assignment.remote
+        spec, attempt_dir = self._spec, self._attempt_dir
+        assert spec and spec.checkout and spec.remote
         self.put(*last_chunk)
         for path in (self._mirror / each for each in gone):
             path.unlink(missing_ok=True)
             with suppress(OSError):
                 os.removedirs(path.parent)  # a file may take the name of a folder
-        transfer.unpack(home / PARCEL, self._mirror)
+        transfer.unpack(attempt_dir / ARCHIVE, self._mirror)
         with locks.locked(self._repository):
-            self._take_commits(assignment.checkout)
+            self._take_commits(spec.checkout)
             if refs is not None:
                 git_packs.mirror_refs(self._git, refs)
-                self._take_settings(assignment.remote)
+                self._take_settings(spec.remote)
                 (self._mirror / "refs").touch()
-        transfer.readdress(home, *self._prefixes)
-        if call := assignment.call:
-            call.program = find_program(assignment.agent or "", call.program)
-            call.thread = call.thread if assignment.remote.earlier_node == name()[1] else None
-            for folder in (*call.writable, self._mirror / assignment.remote.outputs):
+        transfer.readdress(attempt_dir, *self._prefixes)
+        if call := spec.call:
+            call.program = find_program(spec.agent or "", call.program)
+            call.thread = call.thread if spec.remote.earlier_node == name()[1] else None
+            for folder in (*call.writable, self._mirror / spec.remote.outputs):
                 folder.mkdir(parents=True, exist_ok=True)
-        (home / "artifacts").mkdir(exist_ok=True)
-        (home / attempt_files.JOB).write_bytes(attempt_spec.encode(assignment))
+        (attempt_dir / "artifacts").mkdir(exist_ok=True)
+        (attempt_dir / attempt_files.SPEC).write_bytes(attempt_spec.encode(spec))
         self._has_begun = True
         self._ensure_keeper()
 
@@ -123,12 +123,13 @@ class Attempt:
         """Returns at once at the end, soon with new output, and after `QUIET` with none."""
         self._asked_at, began = time.time(), time.monotonic()
         if should_stop:
-            attempt_spec.request_stop(self._home)
+            attempt_spec.request_stop(self._attempt_dir)
         while True:
             is_over, waited = self._ensure_keeper(), time.monotonic() - began
             if is_over or waited > GATHERING:
                 chunks = {
-                    name: transfer.chunk(self._home / name, offsets[name]) for name in STREAMED
+                    name: transfer.chunk(self._attempt_dir / name, offsets[name])
+                    for name in STREAMED
                 }
                 logs = {name: data for name, data in chunks.items() if data}
                 is_all = all(len(data) < transfer.CHUNK for data in logs.values())
@@ -137,53 +138,55 @@ class Attempt:
             time.sleep(0.01)
 
     def result(self, offset: int) -> bytes:
-        """A parcel of the attempt's files, its outputs and its edits."""
+        """An archive of the attempt's files, its outputs and its edits."""
         if not offset:
             self._wrap_up()
-        return transfer.chunk(self._home / PARCEL, offset)
+        return transfer.chunk(self._attempt_dir / ARCHIVE, offset)
 
-    def _settle_in(self, given: Assignment) -> None:
+    def _settle_in(self, given: AttemptSpec) -> None:
         assert given.remote and given.checkout
         locations.make_private(root() / "runs")
         _sweep()
         mirror = self._mirror = root() / "runs" / Path(given.remote.run_dir).name
         self._prefixes = given.remote.run_dir, str(mirror)
-        assignment = attempt_spec.decode(
+        spec = attempt_spec.decode(
             msgspec.json.encode(_moved(attempt_spec.as_builtins(given), *self._prefixes))
         )
-        checkout, remote = assignment.checkout, assignment.remote
+        checkout, remote = spec.checkout, spec.remote
         assert checkout and remote
-        self._home, self._repository = (
-            mirror / remote.home,
+        self._attempt_dir, self._repository = (
+            mirror / remote.attempt_dir,
             root() / "repositories" / remote.repository,
         )
         checkout.repository, checkout.original = str(self._repository), str(mirror / "copies")
         # The mirror is not removed while this actor lives. An earlier attempt's keeper, cut off
         # from its run, may still be ending its agent in the same worktree or directory.
         self._locks = [locks.acquire(_lock_file(mirror), shared=True)]
-        for place in (checkout.path, self._home):
+        for place in (checkout.path, self._attempt_dir):
             self._locks.append(locks.acquire(_lock_file(mirror, os.path.relpath(place, mirror))))
-        files.remove_tree(self._home)
-        for folder in (self._home, self._repository, Path(checkout.path).parent):
+        files.remove_tree(self._attempt_dir)
+        for folder in (self._attempt_dir, self._repository, Path(checkout.path).parent):
             folder.mkdir(parents=True, exist_ok=True)
         os.utime(mirror)
-        self._git = Git(self._home, self._repository)
+        self._git = Git(self._attempt_dir, self._repository)
         with locks.locked(self._repository):
             if not (self._repository / "HEAD").exists():
                 kind = "sha256" if len(checkout.commit) > 40 else "sha1"
                 Git(self._repository)("init", "--quiet", "--bare", f"--object-format={kind}")
-        self._job = assignment
+        self._spec = spec
 
     def _take_commits(self, checkout: worktree.Checkout) -> None:
-        if (sent := self._home / "shallow").exists():  # where the submitter's history is cut off
+        if (
+            sent := self._attempt_dir / "shallow"
+        ).exists():  # where the submitter's history is cut off
             cuts = {
                 *sent.read_text().split(),
                 *files.head(self._repository / "shallow", 2**24).split(),
             }
             files.write(self._repository / "shallow", "".join(f"{cut}\n" for cut in sorted(cuts)))
             sent.unlink()
-        if (self._home / PACK).exists():
-            git_packs.read(self._git, self._home / PACK)
+        if (self._attempt_dir / PACK).exists():
+            git_packs.read(self._git, self._attempt_dir / PACK)
             self._git("update-ref", f"refs/have/{self._mirror.name}", checkout.commit)
 
     def _take_settings(self, remote: attempt_spec.Remote) -> None:
@@ -198,14 +201,14 @@ class Attempt:
 
     def _ensure_keeper(self) -> bool:
         """Returns whether the attempt is over."""
-        if (self._home / attempt_files.OBSERVATION).exists():
+        if (self._attempt_dir / attempt_files.OBSERVATION).exists():
             return True
-        if (lock := locks.try_lock(self._home)) is not None:
+        if (lock := locks.try_lock(self._attempt_dir)) is not None:
             try:
-                if not (self._home / attempt_files.OBSERVATION).exists():
+                if not (self._attempt_dir / attempt_files.OBSERVATION).exists():
                     lifeline = self._lifeline[0]
                     argv = posix.python_module(
-                        "kanban.runners.ray.node_keeper", str(self._home), str(lifeline)
+                        "kanban.runners.ray.node_keeper", str(self._attempt_dir), str(lifeline)
                     )
                     posix.start_detached(
                         argv, self._mirror / "keepers.log", [lock, lifeline, *self._locks]
@@ -215,22 +218,24 @@ class Attempt:
         return False
 
     def _wrap_up(self) -> None:
-        assert self._job and self._job.checkout and self._job.remote
+        assert self._spec and self._spec.checkout and self._spec.remote
         checkout, remote, edits = (
-            self._job.checkout,
-            self._job.remote,
-            attempt_spec.observation(self._home).edits,
+            self._spec.checkout,
+            self._spec.remote,
+            attempt_spec.observation(self._attempt_dir).edits,
         )
         if edits and (edits.changed or edits.own_commit):
             wanted = [self._git.commit(edits.tree, checkout.commit, "Edits"), edits.own_commit]
             theirs = filter(None, [checkout.commit, checkout.carried])
-            git_packs.write(self._git, filter(None, wanted), theirs, self._home / PACK)
+            git_packs.write(self._git, filter(None, wanted), theirs, self._attempt_dir / PACK)
         kept_back = {
-            f"{remote.home}/{each}"
-            for each in (*STREAMED, attempt_files.JOB, attempt_files.STOP, PARCEL)
+            f"{remote.attempt_dir}/{each}"
+            for each in (*STREAMED, attempt_files.SPEC, attempt_files.STOP, ARCHIVE)
         }
-        names = transfer.stamps(self._mirror, [remote.home, remote.outputs]).keys() - kept_back
-        transfer.pack(self._home / PARCEL, {each: self._mirror / each for each in names})
+        names = (
+            transfer.stamps(self._mirror, [remote.attempt_dir, remote.outputs]).keys() - kept_back
+        )
+        transfer.pack(self._attempt_dir / ARCHIVE, {each: self._mirror / each for each in names})
 
     def _leave_when_forgotten(self) -> None:
         while time.time() - self._asked_at < FORGOTTEN:

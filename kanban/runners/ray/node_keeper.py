@@ -9,7 +9,7 @@ from pathlib import Path
 from kanban.system import posix
 
 
-def main(home: Path, lifeline: int) -> None:
+def main(attempt_dir: Path, lifeline: int) -> None:
     posix.leave_parent()  # Ray kills an actor's own children outright, which would spare theirs
     for name in [name for name in os.environ if name.startswith("RAY_")]:
         del os.environ[name]  # among them is the cluster's token
@@ -21,7 +21,7 @@ def main(home: Path, lifeline: int) -> None:
     from kanban.runners import keeper
 
     threading.Thread(target=end_with_actor, daemon=True).start()
-    keeper.see_through(home)
+    keeper.finish(attempt_dir)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.runners import launcher
 from kanban.runners.ray import actor, connection
-from kanban.runners.ray.remote_attempt import Errand
+from kanban.runners.ray.remote_attempt import RemoteAttempt
 from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
 from kanban.system import posix
@@ -24,15 +24,15 @@ CLEANING = 30.0
 
 def main(descriptor: int, directory: RunDir, supervisor_argv: list[str]) -> None:
     def tell_supervisor() -> None:
-        if not posix.ring(directory.doorbell) and directory.path.is_dir():
+        if not posix.wake(directory.wake_pipe) and directory.path.is_dir():
             posix.start_detached(supervisor_argv, directory.supervisor_log)
 
-    def see_through(home: Path, lock: int) -> None:
+    def finish(attempt_dir: Path, lock: int) -> None:
         try:
-            Errand(home).see_through()
+            RemoteAttempt(attempt_dir).finish()
         except OSError as error:  # such as a full disk: it is taken up again
             print(error, file=sys.stderr, flush=True)
-            threading.Event().wait(5 * home.exists())
+            threading.Event().wait(5 * attempt_dir.exists())
         finally:
             os.close(lock)
         tell_supervisor()
@@ -45,7 +45,7 @@ def main(descriptor: int, directory: RunDir, supervisor_argv: list[str]) -> None
         return
     link, threads = socket.socket(fileno=descriptor), []
     while isinstance(request := launcher.receive(link), tuple):
-        threads.append(threading.Thread(target=see_through, args=request))
+        threads.append(threading.Thread(target=finish, args=request))
         threads[-1].start()
     for thread in threads:
         thread.join()

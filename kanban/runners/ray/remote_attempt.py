@@ -34,31 +34,31 @@ class _Stopped(Exception):
     pass
 
 
-class Errand:
-    def __init__(self, home: Path) -> None:
-        self._home = home
-        self._encoded = (home / attempt_files.JOB).read_bytes()
-        self._job = attempt_spec.decode(self._encoded)
-        assert self._job.remote and self._job.checkout
-        self._remote, self._checkout = self._job.remote, self._job.checkout
+class RemoteAttempt:
+    def __init__(self, attempt_dir: Path) -> None:
+        self._attempt_dir = attempt_dir
+        self._encoded = (attempt_dir / attempt_files.SPEC).read_bytes()
+        self._spec = attempt_spec.decode(self._encoded)
+        assert self._spec.remote and self._spec.checkout
+        self._remote, self._checkout = self._spec.remote, self._spec.checkout
         self._run_dir = Path(self._remote.run_dir)
-        self._git = Git(home, Path(self._checkout.repository))
-        self._placement = attempt_spec.placement(home) or Placement()
+        self._git = Git(attempt_dir, Path(self._checkout.repository))
+        self._placement = attempt_spec.placement(attempt_dir) or Placement()
         self._stopping_since: float | None = None
         self._ray: Any = None
         self._actor: Any = None
 
-    def see_through(self) -> None:
-        if not (self._home / RESULT).exists():
+    def finish(self) -> None:
+        if not (self._attempt_dir / RESULT).exists():
             seen = self._observe()
-            attempt_spec.sync_files(self._home, self._job.outputs)
-            files.write_json(self._home / RESULT, seen)
+            attempt_spec.sync_files(self._attempt_dir, self._spec.outputs)
+            files.write_json(self._attempt_dir / RESULT, seen)
         with suppress(KanbanError):
             self._ray = self._ray or connection.connect(self._remote.address)
             if actor := self._actor or self._find():
                 self._ray.kill(actor, no_restart=True)
         self._say("")
-        (self._home / RESULT).rename(self._home / attempt_files.OBSERVATION)
+        (self._attempt_dir / RESULT).rename(self._attempt_dir / attempt_files.OBSERVATION)
 
     def _observe(self) -> Observation:
         try:
@@ -74,7 +74,7 @@ class Errand:
             left = "Its node did not answer, so its edits could not be fetched"
             return Observation(exit=Exit(None, "stopped"), error=left * self._placement.is_sent)
         except connection.Unreachable as error:
-            if not self._job.agent:
+            if not self._spec.agent:
                 return Observation(error=error.message)
             digest = Digest(error=error.message, provider_error=ProviderError("network"))
             return Observation(exit=Exit(None), digest=digest)  # its lane is tried again later
@@ -161,21 +161,21 @@ class Errand:
         refs = None if greeting.knows_run else git_packs.users_refs(self._git)
         wanted += git_packs.tags_below(self._git, self._checkout.commit) if refs else []
         if not set(wanted).issubset(greeting.commits):
-            git_packs.write(self._git, wanted, greeting.commits, self._home / node.PACK)
-            sources[f"{self._remote.home}/{node.PACK}"] = self._home / node.PACK
+            git_packs.write(self._git, wanted, greeting.commits, self._attempt_dir / node.PACK)
+            sources[f"{self._remote.attempt_dir}/{node.PACK}"] = self._attempt_dir / node.PACK
             if (shallow := Path(self._checkout.repository, "shallow")).exists():
-                sources[f"{self._remote.home}/shallow"] = shallow
-        parcel, offset = self._home / node.PARCEL, 0
+                sources[f"{self._remote.attempt_dir}/shallow"] = shallow
+        archive_path, offset = self._attempt_dir / node.ARCHIVE, 0
         try:
-            transfer.pack(parcel, sources)
-            while len(data := transfer.chunk(parcel, offset)) == transfer.CHUNK:
+            transfer.pack(archive_path, sources)
+            while len(data := transfer.chunk(archive_path, offset)) == transfer.CHUNK:
                 self._call("put", offset, data)
                 offset += len(data)
                 if self._should_stop():
                     raise _Stopped
         finally:
-            for name in (node.PARCEL, node.PACK):
-                (self._home / name).unlink(missing_ok=True)
+            for name in (node.ARCHIVE, node.PACK):
+                (self._attempt_dir / name).unlink(missing_ok=True)
         self._placement.is_sent = True
         self._say("")
         self._call("begin", (offset, data), list(greeting.stamps.keys() - ours), refs)
@@ -194,7 +194,7 @@ class Errand:
         return self._ray.get(answer)
 
     def _follow(self) -> None:
-        logs = {name: self._home / name for name in node.STREAMED}
+        logs = {name: self._attempt_dir / name for name in node.STREAMED}
         offsets = {name: path.stat().st_size if path.exists() else 0 for name, path in logs.items()}
         while True:
             news: node.News = self._call("follow", offsets, self._should_stop())
@@ -205,17 +205,17 @@ class Errand:
                 return
 
     def _fetch(self) -> Observation:
-        parcel, offset = self._home / node.PARCEL, 0
+        archive_path, offset = self._attempt_dir / node.ARCHIVE, 0
         while True:
-            transfer.append(parcel, offset, data := self._call("result", offset))
+            transfer.append(archive_path, offset, data := self._call("result", offset))
             offset += len(data)
             if len(data) < transfer.CHUNK:
                 break
         # Apart, since an observation in the attempt's own directory would say that all is here.
-        arrived = self._home / ".arrived"
+        arrived = self._attempt_dir / ".arrived"
         files.remove_tree(arrived)
-        transfer.unpack(parcel, arrived, [self._remote.home, self._remote.outputs])
-        theirs = arrived / self._remote.home
+        transfer.unpack(archive_path, arrived, [self._remote.attempt_dir, self._remote.outputs])
+        theirs = arrived / self._remote.attempt_dir
         seen = attempt_spec.observation(theirs)
         (theirs / attempt_files.OBSERVATION).unlink()
         if (theirs / node.PACK).exists():
@@ -236,7 +236,7 @@ class Errand:
             if seen.agent_started
             else ()
         ):
-            (self._home / name).touch()
+            (self._attempt_dir / name).touch()
         return seen
 
     def _call(self, method: str, *arguments: object) -> Any:
@@ -261,7 +261,7 @@ class Errand:
                 return result
 
     def _should_stop(self) -> bool:
-        if (self._home / attempt_files.STOP).exists() or not self._home.exists():
+        if (self._attempt_dir / attempt_files.STOP).exists() or not self._attempt_dir.exists():
             self._stopping_since = self._stopping_since or time.monotonic()
         return self._stopping_since is not None
 
@@ -274,6 +274,6 @@ class Errand:
         """Saves the placement, if it has changed."""
         self._placement.state = state
         if msgspec.json.encode(self._placement) != msgspec.json.encode(
-            attempt_spec.placement(self._home)
+            attempt_spec.placement(self._attempt_dir)
         ):
-            files.write_json(self._home / attempt_files.PLACEMENT, self._placement)
+            files.write_json(self._attempt_dir / attempt_files.PLACEMENT, self._placement)

@@ -75,7 +75,7 @@ def describe(directory: RunDir, run: Run, task: Task) -> Remote:
         needs=needs(run.team.lanes[lane] if lane else None),
         patience=settings.ray_patience,
         run_dir=str(directory.path),
-        home=inside(directory.home(task)),
+        attempt_dir=inside(directory.latest_attempt(task)),
         outputs=inside(directory.outputs(task)),
         files=list(map(inside, _files(directory, run, task))),
         ships_copies=settings.ship_copies,
@@ -133,10 +133,10 @@ def _attributes(repository: Repository) -> tuple[str, str]:
 
 def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
     """All that its prompt may point to."""
-    home = directory.home(task)
+    attempt_dir = directory.latest_attempt(task)
     own = (attempt_files.PROMPT, "schema.json", attempt_files.JUDGE_INPUT, "changes.diff")
     yield from (directory.excludes, directory.inputs, directory.outputs(task))
-    yield from (home / name for name in own)
+    yield from (attempt_dir / name for name in own)
     yield from [directory.role(task.role)] if task.role else []
     sees_all = task.kind == "judge" or task.batch or run.workflow
     others = run.tasks.values() if sees_all else map(run.tasks.__getitem__, task.depends_on)

@@ -24,8 +24,8 @@ def stamps(root: Path, names: Iterable[str], follows_links: bool = False) -> Sta
     return found
 
 
-def pack(parcel: Path, sources: Mapping[str, Path]) -> None:
-    with tarfile.open(parcel, "w") as archive:
+def pack(archive_path: Path, sources: Mapping[str, Path]) -> None:
+    with tarfile.open(archive_path, "w") as archive:
         for name, source in sources.items():
             with open(source, "rb") as file:
                 seen, member = os.fstat(file.fileno()), tarfile.TarInfo(name)
@@ -34,15 +34,15 @@ def pack(parcel: Path, sources: Mapping[str, Path]) -> None:
                 archive.addfile(member, file)
 
 
-def unpack(parcel: Path, root: Path, within: Iterable[str] = ("",)) -> None:
+def unpack(archive_path: Path, root: Path, within: Iterable[str] = ("",)) -> None:
     """Only plain files, and only below `within`, whatever the other side has put in it."""
     allowed = [root.resolve() / name for name in within]
-    with tarfile.open(parcel) as archive:
+    with tarfile.open(archive_path) as archive:
         for member in archive:
             target = Path(os.path.realpath((root / member.name).parent), Path(member.name).name)
             content = archive.extractfile(member) if member.isfile() else None
             if not content or target.name == ".." or not any(map(target.is_relative_to, allowed)):
-                raise KanbanError("bad_parcel", f"{member.name!r} is not a file that may be sent")
+                raise KanbanError("bad_archive", f"{member.name!r} is not a file that may be sent")
             target.parent.mkdir(parents=True, exist_ok=True)
             partial = target.with_name(f".{os.urandom(8).hex()}")
             with open(partial, "wb") as file:
@@ -50,15 +50,15 @@ def unpack(parcel: Path, root: Path, within: Iterable[str] = ("",)) -> None:
             partial.chmod(member.mode & 0o777 | 0o600)
             os.utime(partial, ns=(int(member.pax_headers["KANBAN.mtime"]) * 1000,) * 2)
             partial.replace(target)
-    parcel.unlink()
+    archive_path.unlink()
 
 
-def readdress(home: Path, old: str, new: str) -> None:
+def readdress(attempt_dir: Path, old: str, new: str) -> None:
     """The texts of an attempt name paths in the run's directory, which differs on each side."""
     for path in filter(
         Path.exists,
         (
-            home / each
+            attempt_dir / each
             for each in (attempt_files.PROMPT, attempt_files.ANSWER, attempt_files.JUDGE_INPUT)
         ),
     ):

@@ -29,7 +29,7 @@ PAGE_LINES = 150
 PAGE_BYTES = 2**20
 SHOWN_OUTPUT = 12_000
 MOST_FILES = 500
-INTERNAL = ("job.json", "observation.json", "keeper.jsonl", "schema.json", "stop")
+INTERNAL = ("spec.json", "observation.json", "keeper.jsonl", "schema.json", "stop")
 
 Offset = Annotated[int, Meta(ge=0, le=2**60)]
 

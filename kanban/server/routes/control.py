@@ -151,7 +151,7 @@ def preview(body: NewRun) -> Preview:
 def create(index: Index, body: NewRun) -> Created:
     """Submit a job. With `auto` false it waits for `POST plan` or `POST dispatch`."""
     directory, warnings, lanes = submit.submit(index.runs_dir, _request(body))
-    transactions.wake(directory)
+    transactions.start_run(directory)
     return Created(**asdict(RunReply.of(directory)), warnings=warnings, lanes=lanes)
 
 

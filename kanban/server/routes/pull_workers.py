@@ -45,7 +45,7 @@ class Received(Reply):
 
 async def claim(index: Index, body: Claiming, request: Request) -> Offered:
     """Take the next task of a role. With nothing to take within `wait` seconds, `claim` is null."""
-    who, offer = pull_workers.puller(body.role, body.member, body.lane), pull_workers.Offer(None)
+    who, offer = pull_workers.worker(body.role, body.member, body.lane), pull_workers.Offer(None)
     for is_worth_trying in pull_workers.chances(index, body.wait):
         if is_worth_trying:
             offer = await run_in_threadpool(pull_workers.claim, index, who, body.lease_seconds)
