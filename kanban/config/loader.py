@@ -13,7 +13,7 @@ import msgspec
 from kanban.config import locations, notifications, tables
 from kanban.config.trusted import sensitive, untrusted
 from kanban.core.errors import BadInput
-from kanban.core.model.settings import SANDBOXES, Runner, Settings
+from kanban.core.model.settings import SANDBOXES, RunnerName, Settings
 from kanban.core.parsing import coerce
 from kanban.core.text import checked_text, parse_duration, suggestion
 
@@ -28,7 +28,7 @@ _LISTS = ("copy", "verify", "lane")
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
 _KEYS = dict.fromkeys((*_FIELDS, *USER_ONLY, "roles"))
-_CHOICES = {"worker_sandbox": SANDBOXES, "runner": get_args(Runner)}
+_CHOICES = {"worker_sandbox": SANDBOXES, "runner": get_args(RunnerName)}
 
 
 def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool = True) -> Settings:

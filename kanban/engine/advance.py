@@ -14,7 +14,7 @@ from kanban.engine.executors.local import ensure_keeper
 from kanban.engine.results import applying
 from kanban.engine.results.contracts import Settlement, settle
 from kanban.runners import attempt_spec
-from kanban.runners.launcher import Launcher
+from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import locks

@@ -15,7 +15,7 @@ from kanban.core.scheduling import readiness
 from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors.local import launcher_for
-from kanban.runners.launcher import Launcher
+from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import clock, locks, posix

@@ -25,7 +25,7 @@ from kanban.engine.results import landing
 from kanban.engine.transactions import user_command
 from kanban.operations import lanes, submit
 from kanban.operations.prepare import preflight
-from kanban.runners import tmux
+from kanban.runners.protocol import runner_named
 from kanban.store import admission_file, environments, journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks, posix
@@ -143,7 +143,7 @@ def stop(directory: RunDir, reason: str = "") -> None:
         while (run := advance(directory, launcher)).stopped and status.needs_driving(run):
             time.sleep(0.02)
     posix.wake(directory.wake_pipe)
-    tmux.close(directory)
+    runner_named(run.settings.runner).close(directory)
 
 
 def pause(directory: RunDir) -> None:
@@ -206,7 +206,7 @@ def archive(directory: RunDir, archived: bool = True) -> None:
         commands.archive(draft, archived)
     run = advance(directory, None)
     if archived:
-        tmux.close(directory)
+        runner_named(run.settings.runner).close(directory)
     spawn.ensure_driver(directory, run)
 
 

@@ -23,7 +23,7 @@ from kanban.engine import creation, evidence, supervisor
 from kanban.notify import sender
 from kanban.notify.message import Message, Undelivered
 from kanban.operations import control, prune, submit
-from kanban.runners.ray import runner
+from kanban.runners.protocol import runner_named
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import clock
@@ -47,18 +47,17 @@ def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterat
         yield Diagnosis("config", "ok", ", ".join(str(p) for p in used if p.exists()) or "defaults")
     except KanbanError as error:
         yield Diagnosis("config", "failed", error.message)
-    for name, lane in team.lanes.items() if settings.runner != "ray" else ():
+    runner = runner_named(settings.runner)
+    for name, lane in team.lanes.items() if runner.is_local else ():
         yield from _lane(name, lane, settings)
     try:
-        if settings.runner == "ray":
-            runner.check(team, settings)
-            found = [
-                Diagnosis("cluster", "ok" if ok else "failed", said)
-                for ok, said in runner.examine(team, settings)
-            ]
-            yield from found
-            if any(each.state == "failed" for each in found):
-                return
+        runner.check(team, settings)
+        found = runner.diagnose(team, settings)
+        yield from (
+            Diagnosis("cluster", "ok" if is_ok else "failed", said) for is_ok, said in found
+        )
+        if not all(is_ok for is_ok, _ in found):
+            return
         if not settings.in_place:
             yield Diagnosis("git", "ok", Git(workspace).require_version())
         locations.make_private(runs_dir)

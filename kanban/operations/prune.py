@@ -6,7 +6,7 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record, Run
 from kanban.engine import caller, transactions
-from kanban.runners import tmux
+from kanban.runners.protocol import RUNNERS, runner_named
 from kanban.store import admission_file, journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
@@ -57,7 +57,8 @@ def remove(directory: RunDir, force: bool) -> Candidate:
         candidate = _consider(directory, force)
         if candidate.spared:
             return candidate
-        tmux.close(directory)
+        for name in RUNNERS:  # a damaged run cannot say which it used
+            runner_named(name).close(directory)
         run = journal.load(directory) if candidate.refs else None
         # First, so that a run which cannot be removed keeps its branch.
         old = RunDir(directory.path.rename(directory.path.with_name(f".old-{directory.id}")))

@@ -241,7 +241,7 @@ def _why_not(admission: Admission, who: PullWorker) -> str:
 
 
 def _rescan(index: Index) -> bool:
-    """Give an entry to each run that lacks one: it was copied in, or the admission file was deleted."""
+    """Give an entry to each run that lacks one, as when it was copied in from elsewhere."""
     stamp, admission = index.runs_dir.stat().st_mtime_ns, admission_file.read(index.runs_dir)
     if stamp == admission.scanned_at:
         return False

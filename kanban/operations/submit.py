@@ -23,8 +23,7 @@ from kanban.core.text import checked_text, headline
 from kanban.engine import caller, creation, supervisor
 from kanban.operations import lanes as operating
 from kanban.operations.prepare import freezing, preflight
-from kanban.runners import tmux
-from kanban.runners.ray import runner
+from kanban.runners.protocol import runner_named
 from kanban.store import inputs
 from kanban.store.layout import RunDir
 from kanban.store.run_files import FrozenWorkflow
@@ -115,12 +114,11 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
         raise BadInput("bad_setting", "The deadline has already passed.")
     given = inputs.check(request.inputs)
     supervisor.poll_seconds()
-    if settings.runner == "tmux":
-        tmux.require()
+    runner = runner_named(settings.runner)
+    said = [warning for staff in staffs for warning in runner.check(staff.team, settings)]
 
     def begin(staging: RunDir, draft: Draft) -> None:
-        if settings.runner == "ray":
-            runner.check_source(staging, draft.run)
+        runner.check_snapshot(staging, draft.run)
         files.write(staging.task_text, f"{text}\n")
         inputs.copy(given, staging.inputs)
         for name, folder in {n: f for staff in staffs for n, f in staff.folders.items()}.items():
@@ -138,7 +136,7 @@ def submit(runs_dir: Path, request: Request) -> Submitted:
     )
     operating.greet_new_run(runs_dir, team.lanes)
     lanes = {n: lane.agent or "pull" for staff in staffs for n, lane in staff.team.lanes.items()}
-    said = [warning for staff in staffs for warning in preflight.warnings(staff, settings)]
+    said += [warning for staff in staffs for warning in preflight.warnings(staff, settings)]
     said += preflight.who_serves(lanes) if blueprint.workflow or "pull" in lanes.values() else []
     return Submitted(directory, warnings(workspace, settings) + list(dict.fromkeys(said)), lanes)
 

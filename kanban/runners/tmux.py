@@ -8,6 +8,9 @@ from pathlib import Path
 
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model.run import Run, Task
+from kanban.core.model.settings import Settings
+from kanban.core.model.team import Team
+from kanban.runners.protocol import Runner
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
 
@@ -16,38 +19,54 @@ OVERVIEW = "-overview"  # no task's id starts with a dash
 _PRINT = ("-P", "-F", "#{pane_id}")
 
 
-def require() -> None:
-    if not shutil.which("tmux"):
-        raise BadInput(
-            "tmux_not_found", "tmux was not found: install it, or use --runner headless."
+class Tmux(Runner):
+    def check(self, team: Team, settings: Settings) -> list[str]:
+        if not shutil.which("tmux"):
+            raise BadInput(
+                "tmux_not_found", "tmux was not found: install it, or use --runner headless."
+            )
+        return []
+
+    def after_launch(self, directory: RunDir, run: Run, task: Task) -> None:
+        """A failure is recorded in `tmux.json`, and does not hold up the attempt."""
+        attempt_dir, session = directory.latest_attempt(task), _session(directory)
+        if run.stopped or (attempt_dir / "tmux.json").exists():
+            return
+        window = {"plan": "planner", "judge": "judge", "check": "checks"}.get(task.kind)
+        window = window or task.batch or task.stage
+        number = str(task.attempts[-1].number)
+        script = attempt_dir / "run.sh"
+        script.write_text(
+            _script(directory, "logs", directory.id, task.id, "--attempt", number, "-f")
         )
+        script.chmod(0o755)
+        record = {"sessionName": session, "windowName": window}
+        record["attachCommand"] = _attach_command(directory)
+        try:
+            pane = record["target"] = _place(directory, run, task, window, ["/bin/sh", str(script)])
+            _label(pane, task.id, window)
+        except (KanbanError, OSError, subprocess.TimeoutExpired) as error:
+            record["error"] = str(error)
+        files.write_json(attempt_dir / "tmux.json", record)
+
+    def attach_command(self, directory: RunDir, run: Run) -> str | None:
+        return _attach_command(directory) if run.attempt_count and not run.stopped else None
+
+    def close(self, directory: RunDir) -> None:
+        if (directory / "overview.sh").exists():
+            with suppress(KanbanError, OSError, subprocess.TimeoutExpired):
+                _tmux("kill-session", "-t", f"={_session(directory)}")
 
 
-def show(directory: RunDir, run: Run, task: Task) -> None:
-    """A failure is recorded in `tmux.json`, and does not hold up the attempt."""
-    attempt_dir, session = directory.latest_attempt(task), directory.tmux_session
-    if (attempt_dir / "tmux.json").exists():
-        return
-    window = {"plan": "planner", "judge": "judge", "check": "checks"}.get(task.kind)
-    window = window or task.batch or task.stage
-    number = str(task.attempts[-1].number)
-    script = attempt_dir / "run.sh"
-    script.write_text(_script(directory, "logs", directory.id, task.id, "--attempt", number, "-f"))
-    script.chmod(0o755)
-    record = {"sessionName": session, "windowName": window}
-    record["attachCommand"] = f"tmux attach -t {session}"
-    try:
-        pane = record["target"] = _place(directory, run, task, window, ["/bin/sh", str(script)])
-        _label(pane, task.id, window)
-    except (KanbanError, OSError, subprocess.TimeoutExpired) as error:
-        record["error"] = str(error)
-    files.write_json(attempt_dir / "tmux.json", record)
+RUNNER = Tmux()
 
 
-def close(directory: RunDir) -> None:
-    if (directory / "overview.sh").exists():
-        with suppress(KanbanError, OSError, subprocess.TimeoutExpired):
-            _tmux("kill-session", "-t", f"={directory.tmux_session}")
+def _attach_command(directory: RunDir) -> str:
+    return f"tmux attach -t {_session(directory)}"
+
+
+def _session(directory: RunDir) -> str:
+    return f"kanban-{directory.id}"
 
 
 def _place(directory: RunDir, run: Run, task: Task, window: str, command: list[str]) -> str:
@@ -71,14 +90,14 @@ def _place(directory: RunDir, run: Run, task: Task, window: str, command: list[s
 def _panes(directory: RunDir) -> list[list[str]]:
     with suppress(KanbanError):  # no session yet
         fields = "#{pane_id} #{@kanban_task} #{@kanban_window}"
-        found = _tmux("list-panes", "-s", "-t", f"={directory.tmux_session}:", "-F", fields)
+        found = _tmux("list-panes", "-s", "-t", f"={_session(directory)}:", "-F", fields)
         return [line.split(" ", 2) for line in found.split("\n")]
     return []
 
 
 def _new_window(directory: RunDir, name: str, command: list[str]) -> str:
     _overview(directory)
-    session = directory.tmux_session
+    session = _session(directory)
     if _panes(directory):
         return _tmux("new-window", "-t", f"={session}:", "-n", name, *_PRINT, *command)
     size = ("-x", "200", "-y", "50")

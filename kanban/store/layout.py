@@ -79,10 +79,6 @@ class RunDir:
     def worktrees(self) -> Path:
         return self / "worktrees"
 
-    @property
-    def tmux_session(self) -> str:
-        return f"kanban-{self.id}"
-
     def contains(self, path: Path) -> bool:
         """False for a link that leads out of the run, which must never be shown as its file."""
         return path.resolve().is_relative_to(self.path.resolve())

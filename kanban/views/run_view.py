@@ -13,6 +13,7 @@ from kanban.core import status
 from kanban.core.model.run import Attempt, Finding, Notice, Record, Result, Retry, Run, Task, Usage
 from kanban.core.model.workflow import Workflow
 from kanban.core.workflow import gates
+from kanban.runners.protocol import runner_named
 from kanban.store import admission_file, journal
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import SchedulerPipe
@@ -206,16 +207,16 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
     waits, now = advice.for_tasks(run), clock.now()
     tasks = [_task(run, t, n, waits.get(t.id), now) for n, t in enumerate(run.tasks.values())]
-    for shown in tasks if run.settings.runner == "ray" else ():
+    runner = runner_named(run.settings.runner)
+    for shown in () if runner.is_local else tasks:
         _place_on_nodes(directory, run.tasks[shown.id], shown)
-    in_tmux = run.settings.runner == "tmux" and run.attempt_count and not run.stopped
     members: dict[str | None, list[Task]] = {}
     for task in run.tasks.values():
         members.setdefault(task.batch, []).append(task)
     return RunView(
         **asdict(summary(directory, run)),
         run_dir=str(directory.path),
-        attach_command=f"tmux attach -t {directory.tmux_session}" if in_tmux else None,
+        attach_command=runner.attach_command(directory, run),
         repository_path=run.source.root if run.source else None,
         includes_uncommitted=bool(run.source and run.source.was_dirty),
         base_commit=run.source.base if run.source else None,

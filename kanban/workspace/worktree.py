@@ -205,14 +205,14 @@ class Worktree:
     def _step_from(self, tree: str) -> bool:
         """Touch only the files that differ. A full reset would look at every file, twice."""
         git, commit = self.git, self.checkout.commit
-        with git.meanwhile("update-ref", "--no-deref", "HEAD", commit) as moving_head:
-            changes = git.changes(tree, commit)
-            has_rules = any(c.path.endswith((".gitignore", ".gitattributes")) for c in changes)
-            is_done = not has_rules and not (
-                changes and git.result("read-tree", "-m", "-u", tree, commit, ok=(0, 128))[0]
-            )
-            moving_head()
-        return is_done
+        changes = git.changes(tree, commit)
+        if any(change.path.endswith((".gitignore", ".gitattributes")) for change in changes):
+            return False
+        if (self.git_dir / "reftable").exists():
+            git("update-ref", "--no-deref", "HEAD", commit)
+        else:  # git's lock file, if a crash left it, would stop the user's git gc
+            files.write(self.git_dir / "HEAD", f"{commit}\n")
+        return not (changes and git.result("read-tree", "-m", "-u", tree, commit, ok=(0, 128))[0])
 
     def _time_of(self, name: str) -> int:
         path = self.path / name

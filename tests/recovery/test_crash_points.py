@@ -13,7 +13,7 @@ import os, sys
 from pathlib import Path
 from kanban.engine import supervisor
 from kanban.operations import control
-from kanban.runners.launcher import Launcher
+from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.workspace.repository import Repository

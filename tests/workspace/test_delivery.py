@@ -1,7 +1,6 @@
 """`diff`, `apply` and `prune`."""
 
 import os
-import resource
 import shutil
 
 import pytest
@@ -217,17 +216,28 @@ def test_a_filter_that_fails_changes_nothing(world):
     assert everything_in(world.repo) == before
 
 
+# Nothing keeps root from renaming a file, so the last rename is made to fail.
+FULL_DISK = """
+from kanban.system import posix
+
+def rename(source, target, exchange, real=posix.rename_atomically):
+    if target.name == "z.txt":
+        raise OSError(28, "No space left on device")
+    real(source, target, exchange)
+
+posix.rename_atomically = rename
+"""
+
+
 def test_a_write_that_fails_midway_is_rolled_back(world):
-    world.git("config", "core.autocrlf", "input")
-    world.commit({"doomed/x": "x", "z.txt": "z\r\n" * 40_000})
+    world.commit({"doomed/x": "x", "z.txt": "z\n"})
     world.script(A=edit(1, "theirs") + "; rm -r doomed; mkdir new; touch new/x; echo short > z.txt")
     run = world.submit()
     before = {path: data for path, (data, _) in everything_in(world.repo).items()}
 
-    def fill():  # the last file's backup does not fit
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
-    assert "z.txt cannot be written" in world.error("apply", run.id, preexec_fn=fill)["message"]
+    world.write({"sitecustomize.py": FULL_DISK}, hook := world.root / "hook")
+    env = world.env | {"PYTHONPATH": str(hook)}
+    assert "z.txt cannot be written" in world.error("apply", run.id, env=env)["message"]
     assert {path: data for path, (data, _) in everything_in(world.repo).items()} == before
     assert not (world.repo / "new").exists()
 

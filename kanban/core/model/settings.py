@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 Sandbox = Literal["read-only", "workspace-write", "danger-full-access"]
 SANDBOXES: tuple[Sandbox, ...] = get_args(Sandbox)  # narrowest first
 
-Runner = Literal["headless", "tmux", "ray"]
+RunnerName = Literal["headless", "tmux", "ray"]
 Seconds = Annotated[float, Meta(gt=0, le=365 * 86400)]
 Priority = Annotated[int, Meta(ge=-1000, le=1000)]
 Command = Annotated[str, Meta(pattern=r"\S")]
@@ -25,7 +25,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     judge_lane: str | None = None
     codex_bin: str = "codex"
     model: str | None = None
-    runner: Runner = "headless"
+    runner: RunnerName = "headless"
     ray_address: str | None = None
     ray_patience: Seconds = 10  # for a node that can meet a request to appear
     ship_copies: bool = False

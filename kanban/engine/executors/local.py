@@ -18,10 +18,10 @@ from kanban.engine import caller, evidence
 from kanban.engine.executors.places import checkout, make_directory, place_in
 from kanban.engine.prompts import prompting, schemas
 from kanban.engine.spawn import supervisor_argv
-from kanban.runners import attempt_spec, tmux
+from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import AttemptSpec, Observation
-from kanban.runners.launcher import Launcher
-from kanban.runners.ray import runner
+from kanban.runners.forkserver import Launcher
+from kanban.runners.protocol import runner_named
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir
 from kanban.system import files, locks, posix
@@ -63,9 +63,9 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
             )
             return
     # If only to end an agent that an earlier keeper started.
-    launcher.launch(attempt_dir, lock, run.settings.runner == "ray")
-    if run.settings.runner == "tmux" and not run.stopped:
-        tmux.show(directory, run, task)
+    runner = runner_named(run.settings.runner)
+    launcher.launch(attempt_dir, lock, runner.server)
+    runner.after_launch(directory, run, task)
 
 
 def _spec(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
@@ -74,7 +74,7 @@ def _spec(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
     asker = run.tasks[task.depends_on[0]] if task.kind == "permit" else None
     used = checkout(directory, run, asker or task)
     cwd, copy = place_in(used, run), None if asker else used
-    base, is_remote = run.source and run.source.base, settings.runner == "ray"
+    base, runner = run.source and run.source.base, runner_named(settings.runner)
     directory.outputs(task).mkdir(parents=True, exist_ok=True)
     env = {
         "KANBAN_RUN_ID": run.run_id,
@@ -93,7 +93,7 @@ def _spec(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         env |= {"KANBAN_COMMIT": copy.commit, "KANBAN_BRANCH": run.branch or ""}
         env["KANBAN_PUSH_BRANCH"] = run.pushable_branch() or ""
         places = Path(copy.original), Path(copy.path)
-        if not is_remote:  # nothing of this machine's environment goes to a node
+        if runner.is_local:  # nothing of this machine's environment goes to a node
             env |= environment.overrides(*places, Path(run.workspace_path), bool(settings.setup))
     call = _call(directory, run, task, cwd, env) if attempt.lane else None
     has_env = attempt.lane and run.team.lanes[attempt.lane].has_env
@@ -119,7 +119,7 @@ def _spec(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         additions={topic: prompting.template(topic) for topic in ("conflicts", "setup")},
         supervisor_pipe=str(directory.wake_pipe),
         supervisor_argv=supervisor_argv(directory),
-        remote=runner.describe(directory, run, task) if is_remote else None,
+        remote=runner.describe_remote(directory, run, task),
     )
 
 
@@ -140,7 +140,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
     ]
     guarded = [directory.path, Path(run.source.root if run.source else run.workspace_path)]
     shared_tmp = not any(path.is_relative_to(tmp) for path in guarded for tmp in temporary)
-    shared_tmp &= settings.runner != "ray"  # where a node keeps its files is not known here
+    shared_tmp &= runner_named(settings.runner).is_local  # a node's paths are not known here
     if task.sandbox == "workspace-write" and not shared_tmp:
         writable.append(directory.worktree(task.attempts[-1].slot).with_suffix(".tmp"))
         writable[-1].mkdir(parents=True, exist_ok=True)
@@ -179,7 +179,7 @@ def current_program(name: str, lane: Lane, run: Run) -> str:
     An upgrade of Node.js, for one, moves every agent that npm installed.
     """
     frozen = lane.bin or ""
-    if run.settings.runner == "ray" or os.access(frozen, os.X_OK):
+    if not runner_named(run.settings.runner).is_local or os.access(frozen, os.X_OK):
         return frozen
     settings = loader.settings_for(Path(run.workspace_path), {}, use_workspace=False)
     configured = teams.configured_lanes().get(name)

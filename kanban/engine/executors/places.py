@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from kanban.core.model.run import Attempt, Run, Task
+from kanban.runners.protocol import runner_named
 from kanban.store import run_files
 from kanban.store.layout import RunDir
 from kanban.system import durable
@@ -39,7 +40,7 @@ def checkout(
         return None
     directory.worktrees.mkdir(exist_ok=True)
     path, is_check = directory.worktree(attempt.slot), task.kind == "check"
-    first, is_remote = None, run.settings.runner == "ray"
+    first, is_remote = None, not runner_named(run.settings.runner).is_local
     if is_check:  # one that no agent has written to, so that they see only the commit
         first = next(each for each in run.current_tasks() if each.stage == task.stage)
         # The next check may be on another node, which must not have an earlier round's files.

@@ -8,7 +8,7 @@ from kanban.core.errors import BadInput
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Team
 from kanban.core.text import listing, suggestion
-from kanban.runners.ray import runner
+from kanban.runners.protocol import runner_named
 from kanban.system import extras
 
 
@@ -18,15 +18,13 @@ def make_ready(team: Team, settings: Settings) -> None:
         if not (agent := AGENTS.get(lane.agent)):
             continue
         lane.bin, lane.patience = lane.program(settings), agent.patience
-        if settings.runner != "ray":  # where each node has its own programs and logins
+        if runner_named(settings.runner).is_local:  # each node has its own programs and logins
             lane.bin = locate(agent, lane.bin)
             if lane.has_env:
                 tables.lane_environment(name)  # refuses a variable that is not set
     check_honoured(team, settings)
     for name in team.roles:
         _check_policy(team, name, settings)
-    if settings.runner == "ray":
-        runner.check(team, settings)
 
 
 def _check_policy(team: Team, name: str, settings: Settings) -> None:
@@ -84,7 +82,6 @@ def warnings(staff: Staff, settings: Settings) -> list[str]:
         f"In this run the role {name} uses {', '.join(team.roles[name].lanes)}, not its own lanes."
         for name in staff.moved
     ]
-    moved += runner.warnings(settings) if settings.runner == "ray" else []
     if settings.worker_sandbox != "workspace-write":
         return moved
     denied = (role for role in team.worker_roles() if team.roles[role].policy == "deny")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
-from kanban.runners import launcher
+from kanban.runners import forkserver
 from kanban.runners.ray import actor, connection
 from kanban.runners.ray.remote_attempt import RemoteAttempt
 from kanban.store import attempt_files, journal
@@ -44,7 +44,7 @@ def main(descriptor: int, directory: RunDir, supervisor_argv: list[str]) -> None
             tell_supervisor()
         return
     link, threads = socket.socket(fileno=descriptor), []
-    while isinstance(request := launcher.receive(link), tuple):
+    while isinstance(request := forkserver.receive(link), tuple):
         threads.append(threading.Thread(target=finish, args=request))
         threads[-1].start()
     for thread in threads:

@@ -15,6 +15,7 @@ from kanban.core.model.team import Lane, Team
 from kanban.core.text import count, listing
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Remote
+from kanban.runners.protocol import Runner
 from kanban.runners.ray import connection
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
@@ -24,78 +25,89 @@ from kanban.workspace.repository import Repository
 INSPECTING = 60.0
 
 
-def check(team: Team, settings: Settings) -> None:
-    """Refuses what cannot work, before a run exists."""
-    if settings.in_place:
-        raise BadInput("bad_setting", "--in-place cannot go with --runner ray: a node has a copy.")
-    if asking := [name for name, role in team.roles.items() if role.policy == "ask"]:
-        message = f"The role {asking[0]} asks for permissions, which it cannot do from a Ray node."
-        raise BadInput("bad_policy", message)
-    connection.knock(settings.ray_address)
+class Ray(Runner):
+    server = "kanban.runners.ray.relay"
+    is_local = False
+
+    def check(self, team: Team, settings: Settings) -> list[str]:
+        if settings.in_place:
+            raise BadInput(
+                "bad_setting", "--in-place cannot go with --runner ray: a node has a copy."
+            )
+        if asking := [name for name, role in team.roles.items() if role.policy == "ask"]:
+            message = (
+                f"The role {asking[0]} asks for permissions, which it cannot do from a Ray node."
+            )
+            raise BadInput("bad_policy", message)
+        connection.knock(settings.ray_address)
+        if settings.copy and not settings.ship_copies:
+            return [f"The nodes do not get {listing(settings.copy)}: see --ship-copies."]
+        return []
+
+    def check_snapshot(self, directory: RunDir, run: Run) -> None:
+        """Only commits travel, so what git keeps beside them would be missing in silence."""
+        assert run.source
+        repository = run_files.repository(directory, run)
+        git, rules = (
+            repository.git,
+            ("-l", "-e", "filter=", run.source.base, "--", "*.gitattributes"),
+        )
+        has_filters = git("grep", *rules, ok=(0, 1)) or "filter=" in "".join(
+            _attributes(repository)
+        )
+        if run.source.has_submodules or has_filters:
+            what = "submodules" if run.source.has_submodules else "a git filter, such as LFS"
+            raise BadInput(
+                "bad_workspace", f"--runner ray cannot send a repository that has {what}."
+            )
+
+    def diagnose(self, team: Team, settings: Settings) -> list[tuple[bool, str]]:
+        with redirect_stdout(sys.stderr):  # Ray prints the cluster's troubles, which are not JSON
+            ray = connection.connect(settings.ray_address)
+            try:
+                return list(_examine(ray, team, settings))
+            finally:
+                ray.shutdown()
+
+    def describe_remote(self, directory: RunDir, run: Run, task: Task) -> Remote:
+        import hashlib  # slow to import, and local runs do without it
+
+        def inside(path: Path) -> str:
+            return str(path.relative_to(directory.path))
+
+        attempt, settings = task.attempts[-1], run.settings
+        # A check has no lane, and builds what the workers built.
+        workers = (t.attempts[-1].lane for t in run.tasks.values() if t.is_work and t.attempts)
+        lane = attempt.lane or next(filter(None, workers), None)
+        repository = run_files.repository(directory, run)
+        place = f"{socket.gethostname()} {repository.git_dir}"
+        line_ends = repository.git("config", "--get-regexp", r"^core\.(autocrlf|eol)$", ok=(0, 1))
+        return Remote(
+            address=settings.ray_address,
+            name=f"{run.run_id}.{attempt.serial}",
+            needs=needs(run.team.lanes[lane] if lane else None),
+            patience=settings.ray_patience,
+            run_dir=str(directory.path),
+            attempt_dir=inside(directory.latest_attempt(task)),
+            outputs=inside(directory.outputs(task)),
+            files=list(map(inside, _files(directory, run, task))),
+            ships_copies=settings.ship_copies,
+            repository=hashlib.sha256(place.encode(errors="replace")).hexdigest()[:16],
+            earlier_node=_earlier_node(directory, run, task),
+            git_config={
+                row.split()[0]: row.partition(" ")[2] or "true" for row in line_ends.splitlines()
+            },
+            attributes=_attributes(repository),
+        )
 
 
-def check_source(directory: RunDir, run: Run) -> None:
-    """Only commits travel, so what git keeps beside them would be missing in silence."""
-    assert run.source
-    repository = run_files.repository(directory, run)
-    git, rules = repository.git, ("-l", "-e", "filter=", run.source.base, "--", "*.gitattributes")
-    has_filters = git("grep", *rules, ok=(0, 1)) or "filter=" in "".join(_attributes(repository))
-    if run.source.has_submodules or has_filters:
-        what = "submodules" if run.source.has_submodules else "a git filter, such as LFS"
-        raise BadInput("bad_workspace", f"--runner ray cannot send a repository that has {what}.")
-
-
-def warnings(settings: Settings) -> list[str]:
-    is_kept = settings.copy and not settings.ship_copies
-    return [f"The nodes do not get {listing(settings.copy)}: see --ship-copies."] * bool(is_kept)
+RUNNER = Ray()
 
 
 def needs(lane: Lane | None) -> dict[str, float]:
     """In Ray's words."""
     memory = {"memory": round(lane.memory_gib * 2**30)} if lane and lane.memory_gib else {}
     return {"CPU": lane.cpus, **memory, **lane.resources} if lane else {"CPU": 1}
-
-
-def describe(directory: RunDir, run: Run, task: Task) -> Remote:
-    import hashlib  # slow to import, and local runs do without it
-
-    def inside(path: Path) -> str:
-        return str(path.relative_to(directory.path))
-
-    attempt, settings = task.attempts[-1], run.settings
-    # A check has no lane, and builds what the workers built.
-    workers = (t.attempts[-1].lane for t in run.tasks.values() if t.is_work and t.attempts)
-    lane = attempt.lane or next(filter(None, workers), None)
-    repository = run_files.repository(directory, run)
-    place = f"{socket.gethostname()} {repository.git_dir}"
-    line_ends = repository.git("config", "--get-regexp", r"^core\.(autocrlf|eol)$", ok=(0, 1))
-    return Remote(
-        address=settings.ray_address,
-        name=f"{run.run_id}.{attempt.serial}",
-        needs=needs(run.team.lanes[lane] if lane else None),
-        patience=settings.ray_patience,
-        run_dir=str(directory.path),
-        attempt_dir=inside(directory.latest_attempt(task)),
-        outputs=inside(directory.outputs(task)),
-        files=list(map(inside, _files(directory, run, task))),
-        ships_copies=settings.ship_copies,
-        repository=hashlib.sha256(place.encode(errors="replace")).hexdigest()[:16],
-        earlier_node=_earlier_node(directory, run, task),
-        git_config={
-            row.split()[0]: row.partition(" ")[2] or "true" for row in line_ends.splitlines()
-        },
-        attributes=_attributes(repository),
-    )
-
-
-def examine(team: Team, settings: Settings) -> list[tuple[bool, str]]:
-    """Whether each thing is in order, with what to say of it."""
-    with redirect_stdout(sys.stderr):  # Ray prints the cluster's troubles, which are not JSON
-        ray = connection.connect(settings.ray_address)
-        try:
-            return list(_examine(ray, team, settings))
-        finally:
-            ray.shutdown()
 
 
 def _examine(ray: Any, team: Team, settings: Settings) -> Iterator[tuple[bool, str]]:
