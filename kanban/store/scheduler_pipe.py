@@ -35,7 +35,7 @@ class SchedulerPipe:
             try:
                 os.fchmod(bell, 0o200)  # no sandboxed agent can listen in
                 argv = posix.python_module(
-                    "kanban.server.change_feed", str(self.folder.parent), str(bell)
+                    "kanban.engine.scheduler", str(self.folder.parent), str(bell)
                 )
                 self.pid.write_text(str(posix.start_detached(argv, self.folder / "log", [bell])))
             finally:
