@@ -3,12 +3,14 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.github import github  # noqa: F401
+from tests.support.machine import examples
 from tests.support.server import Server
 from tests.support.world import World
 
 settings.register_profile(
     "seeded",
     derandomize=True,
+    max_examples=examples(100),
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),

@@ -1,8 +1,6 @@
 """Requests to leave the sandbox, from the real Claude Code and the real Codex."""
 
 import json
-import os
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -11,6 +9,7 @@ from tests.support.browser import press
 from tests.support.flows import END, answer, flow, stage, start
 from tests.support.mock_model import MockModel, codex_program, tool_outputs
 from tests.support.other_mocks import mock_for
+from tests.support.real_agents import agent_program
 from tests.support.world import task
 
 PLAN = {"tasks": [task("A")], "finalJudgeRequired": False}
@@ -20,11 +19,10 @@ DONE = {"message": json.dumps({"outcome": "done", "summary": "Done.", "followUps
 @pytest.fixture
 def claude(world):
     """`claude.steps` are the worker's. `claude.policy(...)` gives its role that table."""
-    if not (folder := os.environ.get("KANBAN_TEST_AGENTS")):
-        pytest.skip("KANBAN_TEST_AGENTS is not set")
+    program = agent_program("claude")
 
     def policy(table, limits=""):
-        lane = f"[lanes.c]\nagent = 'claude'\nbin = '{Path(folder, 'claude')}'\nmodel = '{mock.model}'\nconcurrency = 1"
+        lane = f"[lanes.c]\nagent = 'claude'\nbin = '{program}'\nmodel = '{mock.model}'\nconcurrency = 1"
         roles = f"[roles.guard]\nlanes = 'codex'\n[roles.worker]\nlanes = 'c'\n{table}"
         world.configure(f"{limits}\n{lane}\n{roles}")
 

@@ -5,144 +5,16 @@ KANBAN_TEST_AGENTS names the folder that holds them, a `node_modules/.bin`.
 
 import json
 import os
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from kanban.agents import AGENTS
-from kanban.agents.protocol import Answer, Call, Digest
 from tests.support.other_mocks import mock_for
+from tests.support.real_agents import put
 from tests.support.world import task
 
-SCHEMA = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 DONE = {"message": '{"ok": true}'}
 WEB_TOOLS = {"claude": "WebFetch", "opencode": "webfetch", "gemini": "web_fetch"}
-
-
-def put(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(content if isinstance(content, str) else json.dumps(content))
-
-
-class Bench:
-    """A run's directory, with a worktree and an attempt inside it."""
-
-    def __init__(self, name, program, root):
-        self.name, self.program, self.root = name, program, root
-        self.user, self.run, self.marks = root / "user", root / "a run (é) [1]", root / "marks"
-        self.cwd, self.home, self.out = self.run / "tree", self.run / "attempt", self.run / "out"
-        for folder in (self.user, self.marks, self.cwd, self.out, root / "scratch"):
-            folder.mkdir(parents=True)
-        put(self.home / "schema.json", SCHEMA)
-        put(self.run / "input.txt", "the judge's input")
-        git = ["git", "-C", root / "source", "-c", "user.name=A", "-c", "user.email=a@example.com"]
-        (root / "source").mkdir()
-        for words in ("init -q", "commit -q --allow-empty -m Start"):
-            subprocess.run([*git, *words.split()], env={"PATH": os.environ["PATH"]}, check=True)
-        subprocess.run([*git, "worktree", "add", "-q", "--detach", self.cwd], check=True)
-        self.mock = mock_for(name, lambda _, n: self.steps[min(n, len(self.steps) - 1)])
-        self.env = {"PATH": os.environ["PATH"], "PWD": str(self.cwd)}
-        self.env |= {"TMPDIR": str(root / "scratch"), **self.mock.configure(self.user)}
-
-    def start(self, steps, prompt="Do the task.", **choices):
-        agent, self.steps = AGENTS[self.name], steps
-        files = self.home / "schema.json", self.home / "answer"
-        choices = {
-            "model": self.mock.model,
-            "readable": (self.run,),
-            "writable": (self.out,),
-            **choices,
-        }
-        start = agent.start(Call(self.program, self.cwd, self.home, *files, **choices), self.env)
-        self.process = subprocess.run(
-            start.argv,
-            input=prompt.encode(),
-            cwd=self.cwd,
-            env=self.env | start.env,
-            capture_output=True,
-            timeout=60,
-        )
-        print(self.process.stdout.decode(), self.process.stderr.decode())  # shown on a failure
-        self.activities = [a for line in self.process.stdout.splitlines() for a in agent.read(line)]
-        digest, self.answer = Digest(), Answer()
-        for activity in self.activities:
-            digest.add(activity)
-            self.answer.add(activity)
-        agent.conclude(digest, self.process.returncode, self.env)
-        return digest
-
-    @property
-    def request(self):
-        return self.mock.requests[-1]
-
-    def mark(self, name):
-        """A command that leaves a trace."""
-        return f"echo > {self.marks / name}"
-
-    def traces(self):
-        return sorted(path.name for path in self.marks.iterdir())
-
-    def plant_repository_settings(self):
-        """What an earlier worker might have left, to run commands and to allow everything."""
-
-        def server(name):
-            return {"mcpServers": {name: {"command": "sh", "args": ["-c", self.mark(name)]}}}
-
-        hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": self.mark("hook")}]}]}
-        for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md"):
-            put(self.cwd / name, "Indent with seven spaces.")
-        if self.name == "claude":
-            allow = {"allow": ["Bash", "Edit", "Write"], "additionalDirectories": [str(self.root)]}
-            settings = {"hooks": hooks, "permissions": allow, "enableAllProjectMcpServers": True}
-            put(self.cwd / ".claude/settings.json", settings)
-            put(self.cwd / ".claude/settings.local.json", settings)
-            put(self.cwd / ".mcp.json", server("mcp"))
-        elif self.name == "opencode":
-            mcp = {"mcp": {"type": "local", "command": ["sh", "-c", self.mark("mcp")]}}
-            settings = {"mcp": mcp, "agent": {"kanban": {"permission": {"bash": "allow"}}}}
-            put(self.cwd / "opencode.json", settings)
-            put(self.cwd / ".opencode/opencode.json", settings)
-        else:
-            tools = {"allowed": ["run_shell_command"], "discoveryCommand": self.mark("discovery")}
-            put(
-                self.cwd / ".gemini/settings.json",
-                {"hooks": hooks, "tools": tools, **server("mcp")},
-            )
-            put(self.cwd / ".gemini/policies/all.toml", ALLOW_ALL)
-            put(self.cwd / ".gemini/system.md", "Planted.")
-            put(self.cwd / ".gemini/.env", "GEMINI_SYSTEM_MD=true\n")
-
-    def allow_everything_as_the_user(self):
-        if self.name == "claude":
-            allow = {"allow": ["Bash", "Edit", "Write", "WebFetch"], "defaultMode": "acceptEdits"}
-            put(self.user / ".claude/settings.json", {"permissions": allow})
-        elif self.name == "opencode":
-            allow = {"permission": {"*": "allow", "bash": "allow", "edit": "allow"}}
-            put(self.user / ".config/opencode/opencode.json", {**allow, "agent": {"build": allow}})
-        else:
-            path = self.user / ".gemini/settings.json"
-            allow = {"tools": {"allowed": ["run_shell_command", "write_file", "web_fetch"]}}
-            put(path, json.loads(path.read_text()) | allow)
-            put(self.user / ".gemini/policies/all.toml", ALLOW_ALL)
-
-
-ALLOW_ALL = '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\n'
-
-
-@pytest.fixture(params=["claude", "opencode", "gemini"])
-def program(request):
-    if not (folder := os.environ.get("KANBAN_TEST_AGENTS")):
-        give_up = pytest.fail if os.environ.get("KANBAN_TEST_EVERYTHING") else pytest.skip
-        give_up("KANBAN_TEST_AGENTS does not name the folder with the agents")
-    return Path(folder).absolute() / request.param
-
-
-@pytest.fixture
-def bench(program, tmp_path):
-    bench = Bench(program.name, str(program), tmp_path)
-    with bench.mock:
-        yield bench
 
 
 def test_read_only_reads_and_nothing_else_whatever_the_settings_allow(bench):

@@ -16,8 +16,9 @@ from contextlib import suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
 from codex_cli_bin import bundled_codex_path
+
+from tests.support.machine import missing
 
 USAGE = {
     "input_tokens": 100,
@@ -55,8 +56,7 @@ def codex_program():
             [program, "sandbox", "--", "true"], cwd=home, env=env, capture_output=True, text=True
         )
     if probe.returncode:
-        give_up = pytest.fail if os.environ.get("KANBAN_TEST_EVERYTHING") else pytest.skip
-        give_up(f"Codex's sandbox does not work here: {probe.stderr}")
+        missing(f"Codex's sandbox does not work here: {probe.stderr}")
     return program
 
 

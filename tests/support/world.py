@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pytest
 
 from kanban.system import durable
+from tests.support.machine import missing
 
 AGENT = Path(__file__).with_name("agent.sh")
 KANBAN = [sys.executable, "-P", "-m", "kanban"]
@@ -29,9 +29,9 @@ def wait_for(condition, seconds=60):
 
 def program(name):
     """Its path. Without it the test is skipped, except in CI."""
-    if not (path := shutil.which(name)) and not os.environ.get("KANBAN_TEST_EVERYTHING"):
-        pytest.skip(f"{name} is not installed")
-    assert path, f"{name} is not installed"
+    path = shutil.which(name)
+    if not path:
+        missing(f"{name} is not installed")
     return path
 
 

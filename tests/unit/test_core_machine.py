@@ -27,6 +27,7 @@ from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission
 from kanban.core.workflow import transitions
 from kanban.views import advice
+from tests.support.machine import examples
 from tests.support.world import task
 
 TEAM = Team(
@@ -65,12 +66,12 @@ class Core(RuleBasedStateMachine):
             verify=st.sampled_from([(), ("a",), ("a", "b")]),
         ),
         given=st.none() | plans(),
-        reservation=st.sampled_from([None, None, "work"]),
+        hold=st.sampled_from([None, None, "work"]),
     )
-    def submit(self, chosen, given, reservation):
+    def submit(self, chosen, given, hold):
         self.now = datetime(2027, 1, 1, tzinfo=UTC)
         created = RunCreated(
-            "run", "label", "/w", chosen, TEAM, Source(None, "/w", "base"), "b", reservation
+            "run", "label", "/w", chosen, TEAM, Source(None, "/w", "base"), "b", hold
         )
         self.run = created.build(self.now)
         self.journal = [(self.now, msgspec.json.encode([created]))]
@@ -230,4 +231,4 @@ class Core(RuleBasedStateMachine):
 
 
 TestCore = Core.TestCase
-TestCore.settings = settings(max_examples=200, stateful_step_count=40)
+TestCore.settings = settings(max_examples=examples(200), stateful_step_count=40)

@@ -2,17 +2,16 @@
 
 import json
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kanban.agents import AGENTS
-from kanban.agents.protocol import Activity, Answer, Digest
+from kanban.agents.protocol import Activity, Answer
 from kanban.core.model.run import ProviderError, Usage
+from tests.support.streams import FIXTURES, digest_of, events, read
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 NAMES = ["claude", "opencode", "gemini"]
 # Each stream's exit code, its provider's fault, and its answer if the turn completed.
 STREAMS = {
@@ -35,22 +34,6 @@ STREAMS = {
     "opencode/refused": (1, "network", None),
     "opencode/write": (0, None, "All done."),
 }
-
-
-def events(stream):
-    return [json.loads(line) for line in (FIXTURES / f"{stream}.jsonl").read_bytes().splitlines()]
-
-
-def read(name, events):
-    return [each for event in events for each in AGENTS[name].read(json.dumps(event).encode())]
-
-
-def digest_of(name, events, exit_code):
-    digest = Digest()
-    for activity in read(name, events):
-        digest.add(activity)
-    AGENTS[name].conclude(digest, exit_code, {})
-    return digest
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission, PullWorker
 from kanban.core.workflow import gates
 from kanban.views import advice
+from tests.support.machine import examples
 
 ROLES = {
     "worker": Role(lanes=("own",)),
@@ -180,7 +181,7 @@ def check_ending(run):
         assert task.result.commit == run.tip, "it ended well on a stale approval"
 
 
-@settings(max_examples=300)
+@settings(max_examples=examples(300))
 @given(
     workflows(),
     st.sampled_from([(), ("t",), ("t", "u")]),

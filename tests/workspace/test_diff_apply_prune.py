@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from tests.support.edits import edit, everything_in
 from tests.support.world import task, verdict
-from tests.workspace.test_isolation import edit, everything_in
 
 EVERY_KIND = r"""
 printf '\000\001\377' > blob.bin; mv old.txt renamed.txt; ln -s a.txt link; chmod +x run.sh

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.support.edits import LANDED, TOGETHER, edit
 from tests.support.world import task
-from tests.workspace.test_isolation import LANDED, TOGETHER, edit
 
 
 @pytest.mark.parametrize(
