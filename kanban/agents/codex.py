@@ -24,6 +24,7 @@ from kanban.agents.protocol import (
     stray,
 )
 from kanban.core.model.run import ProviderError, ProviderFault, Usage
+from kanban.system import log
 
 _STATUS = r"(?:exceeded retry limit, last status:|unexpected status) (\d{3})"
 # `turn.failed` has no code, only a message of Codex's own making. The first match counts.
@@ -132,7 +133,7 @@ class Codex(Agent):
         if digest.turn_completed or not digest.thread_id:
             return
         pattern = f"sessions/*/*/*/rollout-*-{glob.escape(digest.thread_id)}*.jsonl"
-        with suppress(OSError):
+        with log.logged("Reading Codex's rollout file", OSError):
             totals = [
                 each for path in codex_config.find_home(env).glob(pattern) for each in _totals(path)
             ]

@@ -9,51 +9,46 @@ from kanban.core.model.run import Run, Task
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import storable
 from kanban.engine import transactions
-from kanban.engine.executors import child_run, external_gate, pull
-from kanban.engine.executors.local import ensure_keeper
+from kanban.engine.executors.table import executor_of
 from kanban.engine.results import applying
 from kanban.engine.results.contracts import Settlement, settle
-from kanban.runners import attempt_spec
 from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import locks
 from kanban.workspace import worktree
+from kanban.workspace.repository import Repository
 
 
 def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None) -> Run:
-    """Decide and commit, then act, then observe; again while attempts have ended.
+    """Decide and commit, then act, then look at what has ended, until nothing more has.
 
-    Callers take turns by a lock on the run's directory, which also puts merges in single file.
-    The run lock is held only to commit. Every act can be repeated, so a kill may land anywhere.
-    With no `launcher` no program is started, which is left to the run's supervisor.
-    `run` is what the last call returned, which spares reading it again.
+    Callers take turns by a lock on the run's directory, so merges happen one at a time. Every act
+    can be repeated, so the process may be killed anywhere. With no `launcher`, starting programs is
+    left to the run's supervisor. `run` is what the last call returned, to save reading it again.
     """
     while True:
         with locks.locked(directory.path):
             run = _decide(directory, run)
-            while over := [t for t in run.running() if _see_to(directory, run, t, launcher)]:
-                task = min(over, key=lambda task: task.attempts[-1].started_at)
-                settlement = settle(
-                    directory, run, task, attempt_spec.observation(directory.latest_attempt(task))
-                )
-                run = _decide(directory, run, settlement)
+            while task := _drive_tasks(directory, run, launcher):
+                run = _decide(directory, run, settle(directory, run, task))
             if not status.is_busy(run):
                 return _finish(directory, run)
-        if not (launcher and external_gate.ask_if_due(directory, run)):
+        polled = (executor_of(task).poll(directory, run, task) for task in run.under_way())
+        if not (launcher and any(polled)):
             return run
 
 
-def _see_to(directory: RunDir, run: Run, task: Task, launcher: Launcher | None) -> bool:
-    """Do what a running attempt needs. Returns whether it is over, with its outcome on disk."""
-    attempt = task.attempts[-1]
-    if attempt.lease:
-        return pull.is_over(directory, run, task)
-    if not launcher:
-        return False
-    if attempt.child:
-        return child_run.ensure_child(directory, run, task)
-    return ensure_keeper(directory, run, task, launcher)
+def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Task | None:
+    """Returns the task whose attempt began first, of those that are over."""
+    over = []
+    for task in run.under_way():
+        executor = executor_of(task)
+        if run.stopped:
+            executor.stop(directory, run, task)
+        if executor.drive(directory, run, task, launcher):
+            over.append(task)
+    return min(over, key=lambda task: task.attempts[-1].started_at, default=None)
 
 
 def _decide(
@@ -76,9 +71,9 @@ def _unpark_probed(directory: RunDir, run: Run, admission: Admission) -> None:
 
     for task in run.running():
         attempt = task.attempts[-1]
-        if attempt.lane and attempt.has_keeper and admission.is_probe(attempt):
-            patience = run.team.lanes[attempt.lane].patience
-            if keeper.agent_seconds(directory.latest_attempt(task)) > patience:
+        if attempt.lane and admission.is_probe(attempt):
+            seconds = keeper.agent_seconds(directory.latest_attempt(task))
+            if seconds > run.team.lanes[attempt.lane].patience:
                 del admission.parked[attempt.lane]
 
 
@@ -91,9 +86,10 @@ def _finish(directory: RunDir, run: Run) -> Run:
     if status.should_remove_worktrees(run):
         assert run.source
         for task in run.tasks.values():
-            for attempt in (each for each in task.attempts if each.lease):
-                pull.keep_late_edits(directory, run, task, attempt)
+            for attempt in task.attempts:
+                executor_of(task, attempt).clean_up(directory, run, task, attempt)
         git_dir = Path(run.source.git_dir or directory.private_repository)
+        Repository(git_dir, run.run_id, directory.merging).clear_locks()
         worktree.remove_all(git_dir, directory.worktrees)
         run = journal.record(directory, WorktreesRemoved())
     journal.refresh_snapshot(directory, run)

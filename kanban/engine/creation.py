@@ -13,7 +13,7 @@ from kanban.core.model.settings import Settings
 from kanban.core.text import checked_text, run_name
 from kanban.store import environments, journal
 from kanban.store.layout import RunDir
-from kanban.system import clock, durable, files
+from kanban.system import clock, durable, files, log
 from kanban.workspace import snapshot
 from kanban.workspace.repository import Repository
 
@@ -56,7 +56,7 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
                 workspace, private, staging.excludes, settings.copy
             )
             staging.merging.mkdir()
-            with suppress(OSError):
+            with suppress(FileNotFoundError):
                 shutil.copyfile(
                     Path(source.root, ".gitattributes"), staging.merging / ".gitattributes"
                 )
@@ -68,7 +68,7 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
         staging.path.rename(directory.path)
         durable.sync([runs_dir, *runs_dir.parents[:2]])  # they may be new too
     except BaseException:
-        with suppress(KanbanError):
+        with log.logged(f"Removing the refs of {directory.id}", KanbanError):
             if repository:
                 repository.delete_refs(list(repository.refs()))
         files.remove_tree(staging.path)

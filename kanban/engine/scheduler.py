@@ -1,7 +1,7 @@
-"""The one process that minds all the waiting runs of a runs directory, while there are any.
+"""The scheduler: one process for a runs directory, which lives while any run waits for it.
 
-It forks a supervisor for a run whose time or turn has come. It keeps each run's environment in
-memory, so that no run gets another's. All else that it knows is in the admission shared.
+It forks a supervisor for each run whose time or turn has come, or whose own has died. It keeps each
+run's environment in memory. All else that it knows is in the admission file.
 """
 
 import os
@@ -17,34 +17,33 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.scheduling.admission import Admission, Grant, Reservation, RunEntry
 from kanban.engine import spawn, supervisor, transactions
-from kanban.store import admission_file, attempt_files, journal, scheduler_pipe
+from kanban.store import admission_file, attempt_files, journal
 from kanban.store.layout import RunDir
-from kanban.system import clock, files, locks, posix
+from kanban.store.scheduler_pipe import Environments, SchedulerPipe, read_messages
+from kanban.system import clock, files, locks, log, posix
 
-PATROL = 2.0  # a freed slot rings, but a holder that has died does not
-GRACE = 2.0  # for whoever has just changed a run to hand over its environment
+INTERVAL = 2.0  # between looks. A freed slot wakes it, but the death of a process does not
+GRACE = 2.0  # for whoever has just changed a run to send its environment
 LINGER = 1.0  # so that a pull worker who claims again at once does not have to start another
+SHORTEST_SLEEP = 0.02
 MOST_STARTING = 8
 LONGEST_BACKOFF = 600.0
 
 
-class _Try(NamedTuple):
-    entry: RunEntry
+class _LastStart(NamedTuple):
+    entry: RunEntry  # if it is still the same, that supervisor got nowhere
     at: float
     backoff: float
 
 
 class Scheduler:
-    def __init__(self, runs_dir: Path, bell: int) -> None:
-        self._runs_dir, self._bell, self._pipe = (
-            runs_dir,
-            bell,
-            scheduler_pipe.SchedulerPipe(runs_dir),
-        )
-        self._environments: scheduler_pipe.Environments = {}
+    def __init__(self, runs_dir: Path, descriptor: int) -> None:
+        self._runs_dir, self._descriptor = runs_dir, descriptor
+        self._pipe = SchedulerPipe(runs_dir)
+        self._environments: Environments = {}
         self._unread = b""
-        self._tries: dict[str, _Try] = {}
-        self._noticed: dict[str, float] = {}
+        self._last_starts: dict[str, _LastStart] = {}
+        self._due_since: dict[str, float] = {}
         self._standby = posix.Standby()
 
     def serve(self) -> None:
@@ -53,117 +52,117 @@ class Scheduler:
         idle_since: float | None = None
         with self._standby:
             while self._pipe.folder.is_dir():
-                self._listen(seconds)
-                seconds = PATROL
-                with suppress(KanbanError, OSError):  # such as a full disk: it tries again
+                self._sleep(seconds)
+                seconds = INTERVAL
+                with log.logged("Scheduling", KanbanError, OSError):  # it tries again
                     admission = admission_file.read(self._runs_dir)
-                    waiting = {n: c for n, c in admission.entries.items() if c.needs_scheduler}
-                    for known in (self._environments, self._tries):
-                        for run_id in known.keys() - waiting.keys():
-                            del known[run_id]
+                    waiting = {n: e for n, e in admission.entries.items() if e.needs_scheduler}
+                    self._forget_all_but(waiting)
                     if waiting:
-                        self._forget_removed(admission)
-                        seconds, idle_since = self._patrol(admission, waiting), None
+                        self._withdraw_removed(admission)
+                        seconds, idle_since = self._start_due_runs(admission, waiting), None
                         continue
                     idle_since = idle_since or time.monotonic()
-                    seconds = max(idle_since + LINGER - time.monotonic(), 0.02)
-                    if seconds <= 0.02 and self._may_leave():
+                    seconds = max(idle_since + LINGER - time.monotonic(), SHORTEST_SLEEP)
+                    if seconds == SHORTEST_SLEEP and self._close_pipe():
                         return
 
-    def _listen(self, seconds: float) -> None:
-        select.select([self._bell], [], [], seconds)
+    def _sleep(self, seconds: float) -> None:
+        """Until it is woken. Then it takes the environments that it was sent."""
+        select.select([self._descriptor], [], [], seconds)
         with suppress(BlockingIOError):
             while True:
-                self._unread += os.read(self._bell, 2**20)
+                self._unread += os.read(self._descriptor, 2**20)
         *lines, self._unread = self._unread.replace(posix.WAKE, b"").split(b"\n")
-        told = [each for each in scheduler_pipe.read_messages(lines) if each]
-        for environments in told:
+        messages = [each for each in read_messages(lines) if each]
+        for environments in messages:
             self._environments |= environments
-        if told or not self._standby:
+        if messages or not self._standby:
             pid = os.getpid()
             self._standby.renew()
-            with suppress(OSError):
-                if os.getpid() != pid:  # this is the twin, which has taken over
+            if os.getpid() != pid:  # this is the standby, which has taken over
+                with log.logged("Noting the scheduler's pid", OSError):
                     files.write(self._pipe.pid, str(os.getpid()))
 
-    def _may_leave(self) -> bool:
-        """Not with a caller at the door, who would think that it had been heard."""
+    def _close_pipe(self) -> bool:
+        """Only if no message is pending; otherwise it would be lost."""
         if (lock := locks.try_lock(self._pipe.folder)) is None:
             return False
         try:
-            if select.select([self._bell], [], [], 0)[0]:
+            if select.select([self._descriptor], [], [], 0)[0]:
                 return False
-            self._pipe.bell.unlink(missing_ok=True)
+            self._pipe.path.unlink(missing_ok=True)
             return True
         finally:
             os.close(lock)
 
-    def _patrol(self, admission: Admission, waiting: dict[str, RunEntry]) -> float:
+    def _forget_all_but(self, waiting: dict[str, RunEntry]) -> None:
+        for known in (self._environments, self._last_starts):
+            for run_id in known.keys() - waiting.keys():
+                del known[run_id]
+
+    def _withdraw_removed(self, admission: Admission) -> None:
+        """A run that someone deleted while it was set aside or paused may still have a key."""
+        for run_id, entry in admission.entries.items():
+            if entry.keys and not entry.needs_scheduler and self._is_removed(run_id):
+                _withdraw(self._directory(run_id))
+
+    def _start_due_runs(self, admission: Admission, waiting: dict[str, RunEntry]) -> float:
         """Returns how long it can sleep."""
         now, ticks = clock.now(), time.monotonic()
         granted = {name for name, _, answer in admission.allocate(now) if isinstance(answer, Grant)}
-        noticed, self._noticed = self._noticed, {}
-        starting = sum(ticks - each.at < 1 for name, each in self._tries.items() if self._has(name))
-        waits = [PATROL]
+        due_before, self._due_since = self._due_since, {}
+        recent = (name for name, last in self._last_starts.items() if ticks - last.at < 1)
+        starting = sum(map(self._has_supervisor, recent))
+        sleeps = [INTERVAL]
         for name, entry in waiting.items():
             is_due = name in granted or (entry.due and entry.due <= now)
-            is_at_work = any(
-                h.has_keeper or self._has_news(h, admission) for h in entry.reservations
-            )
-            is_gone = not os.path.isdir(f"{self._runs_dir}/{name}")
-            if not (is_due or is_at_work or is_gone) or self._has(name):
+            needs_look = any(self._needs_look(each, admission) for each in entry.reservations)
+            if not (is_due or needs_look or self._is_removed(name)) or self._has_supervisor(name):
                 continue
-            self._noticed[name] = since = noticed.get(name, ticks)
-            last = self._tries.get(name)
+            self._due_since[name] = due_before.get(name, ticks)
+            last = self._last_starts.get(name)
             backoff = last.backoff if last and last.entry == entry else 0
-            ready_at = last.at + backoff if last else ticks
+            start_at = last.at + backoff if last else ticks
             if entry.launches and name not in self._environments:
-                ready_at = max(ready_at, since + GRACE)
-            if ready_at > ticks or starting >= MOST_STARTING:
-                waits.append(max(ready_at - ticks, 0.02))
+                start_at = max(start_at, self._due_since[name] + GRACE)
+            if start_at > ticks or starting >= MOST_STARTING:
+                sleeps.append(max(start_at - ticks, SHORTEST_SLEEP))
                 continue
-            self._tries[name] = _Try(entry, ticks, min(2 * backoff or 0.5, LONGEST_BACKOFF))
-            self._start(RunDir(self._runs_dir / name))
+            next_backoff = min(2 * backoff or 0.5, LONGEST_BACKOFF)
+            self._last_starts[name] = _LastStart(entry, ticks, next_backoff)
+            self._start(self._directory(name))
             starting += 1
-        times = [c.due for c in waiting.values()] + [p.until for p in admission.parked.values()]
-        return min(waits + [(at - now).total_seconds() for at in times if at and at > now])
+        times = [e.due for e in waiting.values()] + [p.until for p in admission.parked.values()]
+        return min(sleeps + [(at - now).total_seconds() for at in times if at and at > now])
 
-    def _forget_removed(self, admission: Admission) -> None:
-        """One that someone deleted while it was set aside or paused may still have a key."""
-        for run_id, entry in admission.entries.items():
-            if (
-                entry.keys
-                and not entry.needs_scheduler
-                and not os.path.isdir(f"{self._runs_dir}/{run_id}")
-            ):
-                _give_up(RunDir(self._runs_dir / run_id))
-
-    def _has_news(self, reservation: Reservation, admission: Admission) -> bool:
-        """Whether a child run is otherwise than its parent has seen it, or is yet to be made."""
-        if not reservation.child or (
-            reservation.child in admission.entries and not reservation.child_waits
-        ):
+    def _needs_look(self, reservation: Reservation, admission: Admission) -> bool:
+        """A keeper needs a supervisor. So does a child that is not as its parent last saw it."""
+        if not reservation.child:
+            return reservation.has_keeper
+        if reservation.child in admission.entries and not reservation.child_waits:
             return False
         try:
-            child = journal.load(RunDir(self._runs_dir / reservation.child))
+            child = journal.load(self._directory(reservation.child))
         except journal.LoadFailed:
-            return True
-        return not (reservation.child_waits and child.stage) or not status.holds_up_parent(child)
-
-    def _has(self, run_id: str) -> bool:
-        return not spawn.has_no_supervisor(RunDir(self._runs_dir / run_id))
+            return True  # it is yet to be made
+        return not (reservation.child_waits and child.stage and status.holds_up_parent(child))
 
     def _start(self, directory: RunDir) -> None:
         try:
             run = journal.load(directory)
         except journal.LoadFailed:
-            return _give_up(directory)
-        if not (environment := self._environments.get(directory.id)):
+            _withdraw(directory)
+            return
+        parents = self._environments.get(run.parent.run_id) if run.parent else None
+        environment = self._environments.get(directory.id) or parents
+        if not environment:
             environment, missing = spawn.environment_for(directory, run)
             if missing is not None:
-                return spawn.set_aside(directory, run, missing)
+                spawn.set_aside(directory, run, missing)
+                return
         if (lock := locks.take_lock(directory.supervisor_lock)) is None:
-            return None
+            return
 
         def supervise() -> None:
             os.environ.clear()
@@ -171,19 +170,25 @@ class Scheduler:
             supervisor.main(directory, lock, is_forked=True)
 
         try:
-            return posix.run_forked(supervise, [lock], directory.supervisor_log)
+            posix.run_forked(supervise, [lock], directory.supervisor_log)
         finally:
             os.close(lock)
 
+    def _directory(self, run_id: str) -> RunDir:
+        return RunDir(self._runs_dir / run_id)
 
-def _give_up(directory: RunDir) -> None:
-    """A run that is damaged or gone is taken out of everyone's way, once its agents have ended."""
-    jobs = (
-        path
-        for depth in ("*", "*/*")
-        for path in directory.path.glob(f"{depth}/{attempt_files.SPEC}")
-    )
-    if not any(locks.is_locked(path.parent) for path in jobs):
+    def _is_removed(self, run_id: str) -> bool:
+        return not os.path.isdir(f"{self._runs_dir}/{run_id}")
+
+    def _has_supervisor(self, run_id: str) -> bool:
+        return spawn.has_supervisor(self._directory(run_id))
+
+
+def _withdraw(directory: RunDir) -> None:
+    """Take a damaged or removed run out of everyone's way, once its agents have ended."""
+    patterns = (f"{depth}/{attempt_files.SPEC}" for depth in ("*", "*/*"))
+    specs = (path for pattern in patterns for path in directory.path.glob(pattern))
+    if not any(locks.is_locked(spec.parent) for spec in specs):
         with transactions.admission_lock(directory.path.parent) as shared:
             transactions.withdraw(shared, directory.id)
 
@@ -191,4 +196,5 @@ def _give_up(directory: RunDir) -> None:
 if __name__ == "__main__":
     import kanban.runners.keeper  # noqa: F401  (once, for every fork)
 
+    log.write_to(Path(sys.argv[1]))
     Scheduler(Path(sys.argv[1]), int(sys.argv[2])).serve()

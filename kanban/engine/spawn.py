@@ -1,8 +1,9 @@
-"""Getting a run what it needs: a supervisor to work, the scheduler to wait, a notifier to tell."""
+"""Starting the process that a run needs: a supervisor, the scheduler, or a sender of its notice."""
 
 import os
 from contextlib import suppress
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -12,10 +13,13 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Run
 from kanban.core.scheduling.admission import Admission
-from kanban.store import admission_file, environments
+from kanban.store import admission_file, environments, journal
+from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.store.scheduler_pipe import SchedulerPipe
-from kanban.system import clock, files, locks, posix
+from kanban.store.scheduler_pipe import Environments, SchedulerPipe
+from kanban.system import clock, files, locks, log, posix
+
+SETTLING = timedelta(seconds=2)
 
 
 def supervisor_argv(directory: RunDir) -> list[str]:
@@ -64,7 +68,7 @@ def set_aside(directory: RunDir, run: Run, missing: list[str]) -> None:
     with admission_file.locked(directory.path.parent) as shared:
         entry = shared.admission.entries.get(directory.id)
         has_keeper = any(locks.is_locked(directory.latest_attempt(task)) for task in run.running())
-        if entry and has_no_supervisor(directory) and not has_keeper:
+        if entry and not has_supervisor(directory) and not has_keeper:
             entry.set_aside(missing)
             shared.save()
 
@@ -79,14 +83,44 @@ def wake_those_due(runs_dir: Path, admission: Admission, own: str) -> None:
     unheard = [name for name in due if not posix.wake(RunDir(runs_dir / name).wake_pipe)]
     if pipe.is_running():
         if unheard or not waiting:
-            posix.wake(pipe.bell)
-    elif any(has_no_supervisor(RunDir(runs_dir / name)) for name in waiting if name != own):
+            posix.wake(pipe.path)
+    elif not all(has_supervisor(RunDir(runs_dir / name)) for name in waiting if name != own):
         pipe.call({})
+
+
+def ensure_scheduler(index: Index) -> None:
+    """For a server: hand the scheduler each run that should be moving and that nothing drives."""
+    pipe, found = SchedulerPipe(index.runs_dir), Environments()
+    is_running = pipe.is_running()
+    for row in index.maybe_active():
+        entry = admission_file.entry(index.runs_dir, row.id)
+        if entry and entry.needs_scheduler and is_running:
+            continue
+        directory = index.directory(row.id)
+        with suppress(OSError, journal.LoadFailed):  # it is damaged, or has just been removed
+            run = _if_it_needs_a_driver(directory.path, directory.journal.stat().st_size)
+            # One that has only just changed is left to the command that changed it.
+            if not run or has_supervisor(directory) or clock.now() - run.updated_at < SETTLING:
+                continue
+            variables, missing = environment_for(directory, run)
+            if missing is None or not (entry and entry.lacks is not None):
+                found[row.id] = variables if missing is None else {}
+    if found:
+        with admission_file.locked(index.runs_dir) as shared:
+            shared.admission.enlist(found, clock.now())
+            shared.save()
+        pipe.call(found)
+
+
+@lru_cache(maxsize=10_000)
+def _if_it_needs_a_driver(path: Path, journal_size: int) -> Run | None:
+    run = journal.load(RunDir(path))
+    return run if status.needs_supervisor(run) or status.needs_scheduler(run) else None
 
 
 def send_notice(directory: RunDir, run: Run) -> None:
     """Start a notifier if the run has a notice that none was started for. It never raises."""
-    with suppress(KanbanError, OSError):
+    with log.logged("Starting a notice's sender", KanbanError, OSError):
         if not (run.notice and (wanted := notifications.wanted())):
             return
         has_cards = any(url.lower().startswith(("matrix", "${")) for url in wanted.urls)
@@ -100,9 +134,9 @@ def send_notice(directory: RunDir, run: Run) -> None:
             mark.write_text(number)
 
 
-def has_no_supervisor(directory: RunDir) -> bool:
-    """Whether it has no supervisor, not even one that has met an error and will try again."""
-    return not any(map(locks.is_locked, (directory.supervisor_lock, directory.supervisor_log)))
+def has_supervisor(directory: RunDir) -> bool:
+    """One that has met an error and is waiting to try again counts too."""
+    return any(map(locks.is_locked, (directory.supervisor_lock, directory.supervisor_log)))
 
 
 def _pid_in(path: Path) -> int | None:

@@ -18,16 +18,16 @@ from kanban.engine.executors.local import launcher_for
 from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.system import clock, locks, posix
+from kanban.system import clock, locks, log, posix
 
 # After an error such as a full disk. In between, the run shows as stalled.
 RETRY_SECONDS = (1, 5, 30, 120, 600, 600, 600)
-BLOCKED_SECONDS = 2.0  # a freed slot rings, but a holder that has died does not
+BLOCKED_SECONDS = 2.0  # a freed slot wakes it, but the death of its holder does not
 FOLLOW_SECONDS = 0.1
 
 
 def poll_seconds() -> float:
-    """How often to look although nothing has rung. Only a safety net."""
+    """How often to look although nothing has woken it. Only a safety net."""
     value = os.environ.get("KANBAN_AUTO_POLL_MS") or "3000"
     if not value.isdecimal() or not 0 < int(value) <= 86_400_000:
         raise BadInput("bad_setting", f"KANBAN_AUTO_POLL_MS: {value!r} is not in milliseconds.")
@@ -66,9 +66,10 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
         try:
             began, run = clock.now(), None
             while goes_on(run := advance(directory, launcher, run)):
-                wake_pipe.wait(_patience(run, began))
+                wake_pipe.wait(_seconds_to_sleep(run, began))
                 began = clock.now()
         except Exception as error:
+            log.error(f"The supervisor of {directory.id} failed")
             with suppress(OSError):
                 directory.supervisor_lock.write_text(f"0 Its supervisor ended with: {error}")
             raise
@@ -76,7 +77,7 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
             locks.report_waits(usual_report)
 
 
-def _patience(run: Run, decided_at: datetime) -> float:
+def _seconds_to_sleep(run: Run, decided_at: datetime) -> float:
     now = clock.now()
     times = (readiness.due(run, decided_at), run.blockage and run.blockage.until)
     waits = [(at - now).total_seconds() for at in times if at and at > decided_at]
@@ -85,6 +86,7 @@ def _patience(run: Run, decided_at: datetime) -> float:
 
 def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
     """Stays while attempts run, and leaves a run that only waits to the scheduler."""
+    log.write_to(directory.path.parent)
     failed_at, delays = 0.0, iter(RETRY_SECONDS)
     while directory.path.is_dir():
         try:

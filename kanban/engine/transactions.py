@@ -18,7 +18,7 @@ from kanban.system import clock, locks
 
 @contextmanager
 def admission_lock(runs_dir: Path, own: str = "") -> Iterator[AdmissionFile]:
-    """Hold what all runs share, and then wake those that are due. The caller sees to its `own`."""
+    """Lock the admission file. Afterwards wake the runs that are due, except `own`."""
     with admission_file.locked(runs_dir) as shared:
         yield shared
     spawn.wake_those_due(runs_dir, shared.admission, own)
@@ -33,7 +33,7 @@ def under_admission_lock(
     known: Run | None = None,
     claimant: schedule.Claimant | None = None,
 ) -> Iterator[Draft]:
-    """A transaction that ends with all that the state then allows."""
+    """A transaction that ends by starting whatever the new state allows."""
     admission = shared.admission
     with journal.transaction(directory, known) as draft:
         run, health = draft.run, dict(admission.parked)
@@ -83,7 +83,7 @@ def withdraw(shared: AdmissionFile, run_id: str) -> None:
     waiting = [
         name
         for name, entry in entries.items()
-        if any(h.child == run_id for h in entry.reservations)
+        if any(each.child == run_id for each in entry.reservations)
     ]
     shared.admission.invite(waiting, clock.now())
     shared.save()
@@ -93,11 +93,6 @@ def _has_news_for_parent(run: Run, admission: Admission) -> bool:
     if not (run.parent and run.stage) or status.derive(run) != run.status:
         return True
     parent = admission.entries.get(run.parent.run_id)
-    reservations = (
-        (reservation for reservation in parent.reservations if reservation.child == run.run_id)
-        if parent
-        else ()
-    )
-    return any(
-        reservation.child_waits != status.holds_up_parent(run) for reservation in reservations
-    )
+    holds_up = status.holds_up_parent(run)
+    seen = [each for each in parent.reservations if each.child == run.run_id] if parent else []
+    return any(each.child_waits != holds_up for each in seen)

@@ -19,7 +19,7 @@ from kanban.core.scheduling.admission import NEEDS_PERSON
 from kanban.core.text import checked_text
 from kanban.engine import caller, spawn, transactions
 from kanban.engine.advance import advance
-from kanban.engine.executors import child_run, external_gate
+from kanban.engine.executors import child_run
 from kanban.engine.executors.local import launcher_for
 from kanban.engine.results import landing
 from kanban.engine.transactions import user_command
@@ -137,8 +137,6 @@ def stop(directory: RunDir, reason: str = "") -> None:
     reason = checked_text(reason, "The reason", MAX_NOTE)
     with locks.locked(directory.path), transactions.transaction(directory) as draft:
         commands.stop(draft, reason)
-    if gate := draft.run.external_gate():
-        external_gate.end_adapter(directory.latest_attempt(gate))
     with launcher_for(directory, environments.restore(directory).variables) as launcher:
         while (run := advance(directory, launcher)).stopped and status.needs_driving(run):
             time.sleep(0.02)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from kanban.runners.protocol import Runner
-from kanban.system import posix
+from kanban.system import log, posix
 
 GOODBYE = b"\n"
 MESSAGE_SIZE = 4096  # a path, padded: a stream has no boundaries of its own
@@ -91,6 +91,7 @@ def main(descriptor: int, wake_pipe: str, supervisor_argv: list[str]) -> None:
         if any(code < 0 or code == keeper.UNFINISHED for code in posix.reap()[0].values()):
             posix.wake(Path(wake_pipe))
 
+    log.write_to(Path(wake_pipe).parents[1])
     keeper.warm_up()
     gc.freeze()
     signal.signal(signal.SIGCHLD, report_deaths)
@@ -102,6 +103,7 @@ def main(descriptor: int, wake_pipe: str, supervisor_argv: list[str]) -> None:
             try:
                 keeper.keep(directory)
             except OSError as error:  # such as a full disk: after a pause, another takes it up
+                log.error(f"The keeper of {directory} failed")
                 with suppress(OSError):
                     print(f"{directory}: {error}", file=sys.stderr, flush=True)
                 time.sleep(1)

@@ -28,7 +28,7 @@ from kanban.runners.recorder import Recorder
 from kanban.runners.watchdog import Watcher
 from kanban.store import attempt_files
 from kanban.store.attempt_files import NOTES
-from kanban.system import durable, files, locks, posix
+from kanban.system import durable, files, locks, log, posix
 from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
@@ -148,6 +148,7 @@ class _Keeper:
         try:
             yield
         except Exception as error:  # whatever it was, the attempt must end, and say why
+            log.error(f"The attempt in {self.directory} failed")
             process_tree.end(str(self.directory))
             self.seen.exit = self.watcher.told_to_end() or self.seen.exit
             self.seen.error = storable(str(error))
@@ -155,7 +156,7 @@ class _Keeper:
     def _with_git(self, act: Callable[[], Done], grace: float) -> Done:
         """Git may hang in a filter, or be killed. It has `grace` seconds once told to stop."""
         with self.watcher.limiting(max(self.spec.check_timeout, GIT_SECONDS), grace):
-            with suppress(GitError):
+            with log.logged(f"A first try of git for {self.directory}", GitError):
                 return act()
             process_tree.end(str(self.directory))
             return act()
@@ -249,6 +250,7 @@ class _Keeper:
                 attempt_spec.sync_files(self.directory, self.spec.outputs)
                 self._note(is_durable=True)
         except Exception as error:  # whatever it was, the next attempt must not reset them away
+            log.error(f"Saving the edits of {self.directory} failed")
             self.seen.error = saving.rescue(tree, self.directory, error)
 
     def _prove(self) -> None:

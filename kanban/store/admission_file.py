@@ -10,7 +10,7 @@ import msgspec
 
 from kanban.config import locations
 from kanban.core.scheduling.admission import Admission, RunEntry
-from kanban.system import durable, files, locks
+from kanban.system import durable, files, locks, log
 
 
 class AdmissionFile:
@@ -19,7 +19,7 @@ class AdmissionFile:
         self._stored, self.admission = b"", Admission()
         self.afterwards: list[Callable[[], None]] = []  # for when the lock is free again
         # If it is lost, each run puts its holds back when it next decides.
-        with suppress(FileNotFoundError, msgspec.DecodeError):
+        with log.logged(f"Reading {self._path}", msgspec.DecodeError), suppress(FileNotFoundError):
             self._stored = self._path.read_bytes()
             self.admission = msgspec.json.decode(self._stored, type=Admission)
 

@@ -2,6 +2,7 @@
 
 SPEC = "spec.json"
 OBSERVATION = "observation.json"
+SCHEMA = "schema.json"
 PROMPT = "prompt.md"
 EVENTS = "events.jsonl"
 TIMED_EVENTS = "events_timed.jsonl"

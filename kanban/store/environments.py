@@ -16,7 +16,7 @@ from kanban.config import locations
 from kanban.core.model.run import Record
 from kanban.core.text import storable
 from kanban.store.layout import RunDir
-from kanban.system import files, locks
+from kanban.system import files, locks, log
 
 _PUBLIC_NAMES = re.compile(
     r"(\w*_)?(PYTHON|MAN|INFO|GO|CLASS)?PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME|KANBAN_AUTO_POLL_MS"
@@ -59,7 +59,7 @@ def record(directory: RunDir) -> None:
 def restore(directory: RunDir) -> Restored:
     """As much of the run's environment as this process can give it."""
     stored = None
-    with suppress(msgspec.DecodeError):
+    with log.logged(f"Reading {directory.environment}", msgspec.DecodeError):
         stored = files.read_json(directory.environment, _Stored)
     if not stored:
         needed = ("PATH", "HOME", "KANBAN_HOME")  # to end its attempts, and to tidy up

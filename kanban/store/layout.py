@@ -83,8 +83,8 @@ class RunDir:
         """False for a link that leads out of the run, which must never be shown as its file."""
         return path.resolve().is_relative_to(self.path.resolve())
 
-    def worktree(self, slot: int) -> Path:
-        return self.worktrees / f"slot-{slot + 1}"
+    def slot(self, number: int) -> Path:
+        return self.worktrees / f"slot-{number + 1}"
 
     @property
     def inputs(self) -> Path:

@@ -1,4 +1,4 @@
-"""Where the scheduler of a runs directory is reached. What it is told never touches the disk."""
+"""Where the scheduler of a runs directory is reached. What it is sent never touches the disk."""
 
 import os
 from collections.abc import Iterator
@@ -13,34 +13,36 @@ Environments = dict[str, dict[str, str]]  # by run
 class SchedulerPipe:
     def __init__(self, runs_dir: Path) -> None:
         self.folder = runs_dir / ".scheduler"  # locked to write a message, and to leave
-        self.bell = self.folder / "bell"
+        self.path = self.folder / "pipe"
         self.pid = self.folder / "pid"
 
     def is_running(self) -> bool:
-        return posix.wake(self.bell, b"")
+        return posix.wake(self.path, b"")
 
     def call(self, environments: Environments) -> None:
         """Have the scheduler look, starting one if there is none."""
-        import json  # unlike msgspec, it carries variables that are not UTF-8
+        import json  # unlike orjson, it carries variables that are not UTF-8
 
         if not self.folder.is_dir():
             self.folder.mkdir(exist_ok=True)
             (self.folder / ".gitignore").write_text("*\n")  # in case it is inside a project
-        # In hex, so that another's ring in the middle of it can be told apart.
+        # In hex, so that a wake-up byte which another process writes into it can be dropped.
         message = f"\n{json.dumps(environments).encode().hex()}\n".encode()
         with locks.locked(self.folder, locks.BRIEF):
-            if posix.send(self.bell, message, locks.BRIEF):
+            if posix.send(self.path, message, locks.BRIEF):
                 return
-            bell = posix.make_pipe(self.bell)
+            descriptor = posix.make_pipe(self.path)
             try:
-                os.fchmod(bell, 0o200)  # no sandboxed agent can listen in
+                os.fchmod(descriptor, 0o200)  # no sandboxed agent can listen in
                 argv = posix.python_module(
-                    "kanban.engine.scheduler", str(self.folder.parent), str(bell)
+                    "kanban.engine.scheduler", str(self.folder.parent), str(descriptor)
                 )
-                self.pid.write_text(str(posix.start_detached(argv, self.folder / "log", [bell])))
+                self.pid.write_text(
+                    str(posix.start_detached(argv, self.folder / "log", [descriptor]))
+                )
             finally:
-                os.close(bell)
-            posix.send(self.bell, message, locks.BRIEF)
+                os.close(descriptor)
+            posix.send(self.path, message, locks.BRIEF)
 
 
 def read_messages(lines: list[bytes]) -> Iterator[Environments]:

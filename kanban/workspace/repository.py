@@ -134,6 +134,13 @@ class Repository:
             if self._is_ours(name)
         }
 
+    def clear_locks(self) -> None:
+        """A crash can leave one on a ref of the run's, and it would stop the user's `git gc`."""
+        own = (f"kanban/{self._run_id}/**/*.lock", f"heads/kanban/{self._run_id}*.lock")
+        for pattern in (*own, f"heads/kanban-{self._run_id}*.lock"):
+            for path in (self.git_dir / "refs").glob(pattern):
+                path.unlink(missing_ok=True)
+
     def delete_refs(self, names: Sequence[str]) -> None:
         self.git("update-ref", "--stdin", data="".join(f"delete {name}\n" for name in names))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record
 from kanban.core.text import storable
-from kanban.system import durable, files, locks
+from kanban.system import durable, files, locks, log
 from kanban.workspace import excludes, submodules
 from kanban.workspace.git import Git, literal
 
@@ -182,7 +182,7 @@ class Worktree:
 
     def _reuse(self) -> bool:
         """False if it is new, or beyond repair."""
-        with suppress(KanbanError, OSError):
+        with log.logged(f"Resetting {self.path}", KanbanError, OSError):
             if (
                 self._slot.path != str(self.path)
                 or self.has_restarted()
@@ -243,7 +243,7 @@ def _forget(repository: Path, folder: Path) -> None:
     `git worktree prune` would also drop the user's worktrees on a disk that is not mounted.
     """
     for record in repository.glob("worktrees/*/"):
-        with suppress(OSError):
+        with log.logged(f"Removing {record}", OSError):
             place = files.head(record / "gitdir", 8192).strip("\0\n")
             if place:
                 is_ours = (record / place).resolve().is_relative_to(folder)

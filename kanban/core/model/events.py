@@ -39,9 +39,9 @@ class RunCreated(Change):
     workspace_path: str
     settings: Settings
     team: Team
-    source: Source | None
-    branch: str | None
-    hold: HeldStage | None
+    source: Source | None = None
+    branch: str | None = None
+    hold: HeldStage | None = None
     workflow: Workflow | None = None
     parent: Parent | None = None
     depth: int = 0

@@ -7,9 +7,10 @@ from msgspec import Struct, field
 
 from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Team
-from kanban.core.model.workflow import VERDICTS, Gate, Stage, Workflow
+from kanban.core.model.workflow import VERDICTS, Gate, Policies, Stage, Workflow
 
 FORMAT = 1
+_USUAL_POLICIES = Policies()
 DECISIONS = ("allow", "reject", "defer")  # of a decider
 
 RunStatus = Literal[
@@ -31,6 +32,7 @@ RunStatus = Literal[
 ]
 TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped"]
 TaskKind = Literal["plan", "work", "check", "judge", "gate", "child", "permit"]
+ExecutorName = Literal["local", "pull", "child", "gate"]
 NoticeKind = Literal["phase", "needs_you", "ended", "lanes_parked"]
 EndKind = Literal[
     "ok",
@@ -133,8 +135,12 @@ class Attempt(Record):
     child: str | None = None  # the run that does it
 
     @property
+    def executor(self) -> ExecutorName:
+        return "pull" if self.lease else "child" if self.child else "local"
+
+    @property
     def has_keeper(self) -> bool:
-        return not (self.lease or self.child)
+        return self.executor == "local"
 
 
 class Result(Record):
@@ -331,6 +337,14 @@ class Run(Record, kw_only=True):
     batches: tuple[Batch, ...] = ()
     tasks: dict[str, Task] = field(default_factory=dict)
 
+    @property
+    def policies(self) -> Policies:
+        return self.workflow.policies if self.workflow else _USUAL_POLICIES
+
+    @property
+    def params(self) -> dict[str, str | None]:
+        return self.workflow.params if self.workflow else {}
+
     def of_kind(self, kind: TaskKind) -> list[Task]:
         return [task for task in self.tasks.values() if task.kind == kind]
 
@@ -339,6 +353,11 @@ class Run(Record, kw_only=True):
 
     def running(self) -> list[Task]:
         return [task for task in self.tasks.values() if task.status == "running"]
+
+    def under_way(self) -> list[Task]:
+        """The tasks that an executor has: those that are running, and a gate that is polled."""
+        gate = self.external_gate()
+        return [*self.running(), gate] if gate else self.running()
 
     def stuck(self) -> list[Task]:
         return [task for task in self.current_tasks() if task.is_stuck]

@@ -113,6 +113,12 @@ class Admission(Record):
             self.entries[run_id].due = now
         return invited
 
+    def enlist(self, run_ids: Iterable[str], now: datetime) -> None:
+        """Make them due, even if they have no entry or were set aside."""
+        for run_id in run_ids:
+            entry = self.entries.setdefault(run_id, RunEntry(priority=0, since=now, keys=[]))
+            entry.due, entry.lacks = now, None
+
     def queued(self) -> list[str]:
         """The runs that wait to launch an attempt. Pull workers look for the others' tasks."""
         entries = self.entries.items()

@@ -18,8 +18,10 @@ from kanban.core.scheduling import schedule
 from kanban.core.text import storable
 from kanban.engine import creation, spawn, transactions
 from kanban.engine.executors import places
+from kanban.engine.executors.protocol import Executor
 from kanban.engine.prompts import prompting
 from kanban.runners.attempt_spec import Exit, Observation
+from kanban.runners.forkserver import Launcher
 from kanban.store import attempt_files, environments, journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import clock, files
@@ -27,54 +29,64 @@ from kanban.system import clock, files
 BEGUN = "child"  # holds the child's id, once this attempt has made or resumed it
 
 
+class ChildRun(Executor):
+    def drive(self, directory: RunDir, run: Run, task: Task, launcher: Launcher | None) -> bool:
+        """It need not be polled: a child that changes its status makes its parent due."""
+        if not launcher:
+            return False
+        path = places.make_directory(directory, task) / attempt_files.OBSERVATION
+        if not path.exists():
+            try:
+                if not run.stopped:
+                    _begin(directory, run, task)
+                seen = _observe(directory, run, task)
+            except (Refused, journal.LoadFailed) as error:
+                seen = Observation(error=storable(error.message))
+            if seen:
+                files.write_json(path, seen)
+        return path.exists()
+
+    def stop(self, directory: RunDir, run: Run, task: Task) -> None:
+        child_dir = directory_of(directory, task)
+        with suppress(Refused, journal.LoadFailed):  # it has just ended, or was never made
+            child = journal.load(child_dir)
+            needs_driver = status.is_busy(child) and not spawn.has_supervisor(child_dir)
+            if child.stage and (not child.stopped or needs_driver):
+                with transactions.user_command(child_dir) as draft:
+                    commands.stop(draft, f"{run.run_id} was stopped")
+
+
 def directory_of(directory: RunDir, task: Task) -> RunDir:
     return directory.beside(task.attempts[-1].child or "")
 
 
-def ensure_child(directory: RunDir, run: Run, task: Task) -> bool:
-    """Returns whether the attempt is over. A child that changes its status makes its parent due."""
-    attempt_dir = places.make_directory(directory, task)
-    if not (attempt_dir / attempt_files.OBSERVATION).exists():
-        try:
-            outcome = _look(directory, run, task)
-        except (Refused, journal.LoadFailed) as error:
-            outcome = Observation(error=storable(error.message))
-        if not outcome:
-            return False
-        files.write_json(attempt_dir / attempt_files.OBSERVATION, outcome)
-    return True
+def _begin(directory: RunDir, run: Run, task: Task) -> None:
+    """Make the child or, after a stop, resume it. Each attempt does so once."""
+    child_dir, begun = directory_of(directory, task), directory.latest_attempt(task) / BEGUN
+    if begun.exists():
+        return
+    if child_dir.path.exists():
+        environments.record(child_dir)  # the parent may have been given another since
+    else:
+        _create(directory, run, task)
+    with transactions.user_command(child_dir) as draft:
+        if draft.run.stopped and not draft.run.running():
+            commands.resume(draft)
+        if run.paused and draft.run.stage and not draft.run.stopped:
+            commands.pause(draft)
+    files.write(begun, f"{child_dir.id}\n")
 
 
-def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
-    place, begun = directory_of(directory, task), directory.latest_attempt(task) / BEGUN
-    if run.stopped and not place.path.exists():
+def _observe(directory: RunDir, run: Run, task: Task) -> Observation | None:
+    """None while the child goes on."""
+    child_dir = directory_of(directory, task)
+    if run.stopped and not child_dir.path.exists():
         return Observation(exit=Exit(None, "stopped"))
-    if not (begun.exists() or run.stopped):
-        if not place.path.exists():
-            _create(directory, run, task)
-        else:
-            environments.record(place)  # the parent may have been given another since
-        with transactions.user_command(place) as draft:
-            if draft.run.stopped and not draft.run.running():
-                commands.resume(draft)
-            if run.paused and draft.run.stage and not draft.run.stopped:
-                commands.pause(draft)
-        files.write(begun, f"{place.id}\n")
-    child = journal.load(place)
-    if run.stopped and child.stage and not child.stopped:
-        with suppress(Refused), transactions.user_command(place) as draft:
-            commands.stop(draft, f"{run.run_id} was stopped")
-    elif status.is_busy(child) and spawn.has_no_supervisor(place):
-        if not run.stopped and environments.restore(place).missing is not None:
-            environments.record(place)
-        transactions.start_run(place)
-    child = journal.load(place)
-
+    child = journal.load(child_dir)
     seconds = (clock.now() - task.attempts[-1].started_at).total_seconds()
     if not child.stage:
-        return Observation(
-            exit=Exit(0, seconds=seconds), digest=Digest(usage=child.usage(), turn_completed=True)
-        )
+        digest = Digest(usage=child.usage(), turn_completed=True)
+        return Observation(exit=Exit(0, seconds=seconds), digest=digest)
     if run.stopped and child.status == "stopped":
         return Observation(exit=Exit(None, "stopped", seconds))
     seen = ChildSeen(task.id, status.holds_up_parent(child), child.asks_permission())
@@ -85,32 +97,27 @@ def _look(directory: RunDir, run: Run, task: Task) -> Observation | None:
 
 
 def _create(directory: RunDir, run: Run, task: Task) -> None:
-    place, blueprint = (
-        directory_of(directory, task),
-        run_files.blueprint(directory).children[task.stage],
-    )
+    frozen = run_files.blueprint(directory).children[task.stage]
     source = run.source
     if source:
         git_dir, base = run_files.repository(directory, run).git_dir, task.attempts[-1].start or ""
         source = replace(source, git_dir=str(git_dir), base=base)
     keys = (*schedule.keys(run), *(run.parent.keys if run.parent else ()))
     created = RunCreated(
-        place.id,
-        task.name if task.note else run.label,
-        run.workspace_path,
-        _settings(run, blueprint),
-        blueprint.team,
-        source,
-        None,
-        None,
-        blueprint.outline(),
-        Parent(run.run_id, task.id, keys),
-        run.depth,
+        run_id=directory_of(directory, task).id,
+        label=task.name if task.note else run.label,
+        workspace_path=run.workspace_path,
+        settings=_settings(run, frozen),
+        team=frozen.team,
+        source=source,
+        workflow=frozen.outline(),
+        parent=Parent(run.run_id, task.id, keys),
+        depth=run.depth,
     )
 
     def begin(staging: RunDir, draft: Draft) -> None:
         files.write(staging.task_text, prompting.unit(directory, run, task))
-        files.write_json(staging.blueprint, blueprint)
+        files.write_json(staging.blueprint, frozen)
         for name in ("shared/inputs", "roles"):
             _share(directory / name, staging / name)
         if source:
@@ -118,13 +125,13 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
         commands.begin(draft)
 
     try:
-        creation.create(place.path.parent, created, begin)
+        creation.create(directory.path.parent, created, begin)
     except KanbanError as error:
         raise Refused(error.code, f"Its child run could not be made: {error.message}") from None
 
 
-def _settings(run: Run, blueprint: run_files.FrozenWorkflow) -> Settings:
-    own = {"key": None} | blueprint.settings()
+def _settings(run: Run, frozen: run_files.FrozenWorkflow) -> Settings:
+    own = {"key": None} | frozen.settings()
     return replace(run.settings, **own, **budgets(run), apply=False)
 
 

@@ -12,6 +12,7 @@ from kanban.core.parsing import replies
 from kanban.core.text import clip, duration, storable
 from kanban.core.workflow import gates
 from kanban.engine import transactions
+from kanban.engine.executors.protocol import Executor
 from kanban.runners import attempt_spec
 from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
@@ -22,31 +23,36 @@ ANSWER = "answer.json"
 MAX_ANSWER = 2**20
 
 
-def ask_if_due(directory: RunDir, run: Run) -> bool:
-    if not _is_due(run) or not (gate := run.external_gate()):
-        return False
-    (attempt_dir := directory.latest_attempt(gate)).mkdir(parents=True, exist_ok=True)
-    with locks.locked(attempt_dir):
-        if not _is_due(journal.load(directory, run)) or run.external_gate() is not gate:
-            return True
-        try:
-            result = _ask(run, gate, attempt_dir)
-        except (KanbanError, OSError) as error:
-            result = Result("error", clip(storable(str(error)), 1000))
-        with transactions.transaction(directory) as draft:
-            still_open = draft.run.external_gate()
-            if still_open and still_open.id == gate.id and not draft.run.stopped:
-                gates.observe(draft, still_open, result)
-    return True
+class ExternalGate(Executor):
+    def poll(self, directory: RunDir, run: Run, task: Task) -> bool:
+        if not _is_due(run):
+            return False
+        gate_dir = directory.latest_attempt(task)
+        gate_dir.mkdir(parents=True, exist_ok=True)
+        with locks.locked(gate_dir):
+            if not _is_due(journal.load(directory, run)) or run.external_gate() is not task:
+                return True  # another process has just asked
+            try:
+                result = _ask(run, task, gate_dir)
+            except (KanbanError, OSError) as error:
+                result = Result("error", clip(storable(str(error)), 1000))
+            with transactions.transaction(directory) as draft:
+                still_open = draft.run.external_gate()
+                if still_open and still_open.id == task.id and not draft.run.stopped:
+                    gates.observe(draft, still_open, result)
+        return True
+
+    def stop(self, directory: RunDir, run: Run, task: Task) -> None:
+        _end_adapter(directory.latest_attempt(task))
 
 
-def end_adapter(attempt_dir: Path) -> None:
+def _end_adapter(gate_dir: Path) -> None:
     """With all that it started, even if the supervisor that asked it is gone."""
     import psutil
 
     from kanban.runners import process_tree
 
-    for process in process_tree.strays(str(attempt_dir), None):
+    for process in process_tree.strays(str(gate_dir), None):
         with suppress(psutil.Error):
             process.kill()
 
@@ -56,9 +62,9 @@ def _is_due(run: Run) -> bool:
     return due is not None and due <= clock.now()
 
 
-def _ask(run: Run, gate: Task, attempt_dir: Path) -> Result:
+def _ask(run: Run, gate: Task, gate_dir: Path) -> Result:
     declared = run.declared_gate(gate)
-    assert declared and declared.adapter and run.workflow and run.source
+    assert declared and declared.adapter and run.source
     name = declared.adapter
     adapter = adapters.load(name)
     request = {
@@ -70,17 +76,17 @@ def _ask(run: Run, gate: Task, attempt_dir: Path) -> Result:
         "baseCommit": run.source.base,
         "commit": run.tip,
         "includesUncommitted": run.source.was_dirty,
-        "params": run.workflow.params,
+        "params": run.params,
         "input": declared.input,
     }
-    files.write_json(attempt_dir / REQUEST, request)
-    env = os.environ | {"KANBAN_RUN_ID": run.run_id, attempt_spec.MARK: str(attempt_dir)}
+    files.write_json(gate_dir / REQUEST, request)
+    env = os.environ | {"KANBAN_RUN_ID": run.run_id, attempt_spec.MARK: str(gate_dir)}
     env.pop("KANBAN_TOKEN", None)
-    end_adapter(attempt_dir)
+    _end_adapter(gate_dir)
     with (
-        open(attempt_dir / REQUEST, "rb") as stdin,
-        open(attempt_dir / ANSWER, "wb") as stdout,
-        open(attempt_dir / attempt_files.STDERR, "wb") as stderr,
+        open(gate_dir / REQUEST, "rb") as stdin,
+        open(gate_dir / ANSWER, "wb") as stdout,
+        open(gate_dir / attempt_files.STDERR, "wb") as stderr,
         subprocess.Popen(
             [adapter.executable, *adapter.args],
             cwd=run.workspace_path,
@@ -97,14 +103,14 @@ def _ask(run: Run, gate: Task, attempt_dir: Path) -> Result:
             limit = duration(adapter.timeout_seconds)
             return Result("error", f"The adapter {name} reached its time limit of {limit}.")
         finally:
-            end_adapter(attempt_dir)
+            _end_adapter(gate_dir)
             process.kill()
     if code:
-        said = " ".join(files.tail(attempt_dir / attempt_files.STDERR, 600).split())
+        said = " ".join(files.tail(gate_dir / attempt_files.STDERR, 600).split())
         return Result(
             "error", storable(f"The adapter {name} exited with code {code}. {said}").strip()
         )
-    signal = replies.read_signal(files.head(attempt_dir / ANSWER, MAX_ANSWER))
+    signal = replies.read_signal(files.head(gate_dir / ANSWER, MAX_ANSWER))
     # Its own word for a failure counts only where the gate routes it.
     is_routed = signal.outcome in declared.on and signal.outcome not in gates.RESERVED
     outcome = signal.outcome if signal.status == "failed" and is_routed else signal.status

@@ -1,6 +1,5 @@
 """A pull worker's attempt, which has no keeper: its workdir, and how it is closed."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from kanban.agents.protocol import Digest
@@ -8,16 +7,36 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.run import Attempt, Run, Task
 from kanban.core.text import listing
 from kanban.engine.executors import places
+from kanban.engine.executors.protocol import Executor
 from kanban.engine.prompts import prompting
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation
+from kanban.runners.forkserver import Launcher
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
-from kanban.system import clock, durable, files
+from kanban.system import clock, durable, files, log
 from kanban.workspace import artifacts, saving, worktree
-from kanban.workspace.worktree import Worktree
+from kanban.workspace.worktree import Checkout, Worktree
 
 BEGUN = "begun.json"  # there once the workdir is ready
+
+
+class Pull(Executor):
+    has_sandbox = False
+
+    def drive(self, directory: RunDir, run: Run, task: Task, launcher: Launcher | None) -> bool:
+        attempt = task.attempts[-1]
+        report = directory.latest_attempt(task) / attempt_files.OBSERVATION
+        if directory.has_directory(task, attempt.number) and report.exists():
+            return True
+        assert attempt.lease
+        is_lost = clock.now() >= attempt.lease.until or has_restarted(directory, run, task)
+        if is_lost or run.stopped:
+            close(directory, run, task, Exit(None, "lost" if is_lost else "stopped"), Digest())
+        return is_lost or run.stopped
+
+    def clean_up(self, directory: RunDir, run: Run, task: Task, attempt: Attempt) -> None:
+        keep_late_edits(directory, run, task, attempt)
 
 
 def prepare(directory: RunDir, run: Run, task: Task) -> str:
@@ -29,25 +48,15 @@ def prepare(directory: RunDir, run: Run, task: Task) -> str:
     (cwd := workdir(directory, run, task)).mkdir(parents=True, exist_ok=True)
     directory.outputs(task).mkdir(parents=True, exist_ok=True)
     text = f"{prompting.prompt(directory, run, task)}\n{prompting.for_pulling(run, task, cwd)}"
-    text += "\n" + prompting.fill("conflicts", files=listing(conflicts, 100)) if conflicts else ""
+    if conflicts:
+        text += "\n" + prompting.fill("conflicts", files=listing(conflicts, 100))
     (attempt_dir / attempt_files.PROMPT).write_text(text, "utf-8", "replace")
     files.write_json(attempt_dir / BEGUN, Observation(True, was_resolving=bool(conflicts)))
     return text
 
 
 def workdir(directory: RunDir, run: Run, task: Task) -> Path:
-    return places.place_in(places.checkout(directory, run, task), run)
-
-
-def is_over(directory: RunDir, run: Run, task: Task) -> bool:
-    attempt = task.attempts[-1]
-    if directory.has_directory(task, attempt.number) and has_report(directory, task):
-        return True
-    assert attempt.lease
-    is_lost = clock.now() >= attempt.lease.until or has_restarted(directory, run, task)
-    if is_lost or run.stopped:
-        close(directory, run, task, Exit(None, "lost" if is_lost else "stopped"), Digest())
-    return is_lost or run.stopped
+    return places.workspace_in(_checkout(directory, run, task.attempts[-1]), run)
 
 
 def has_restarted(directory: RunDir, run: Run, task: Task) -> bool:
@@ -57,10 +66,6 @@ def has_restarted(directory: RunDir, run: Run, task: Task) -> bool:
         return False
     tree = _tree(directory, run, task)
     return bool(tree and tree.has_restarted())
-
-
-def has_report(directory: RunDir, task: Task) -> bool:
-    return (directory.latest_attempt(task) / attempt_files.OBSERVATION).exists()
 
 
 def close(directory: RunDir, run: Run, task: Task, exit: Exit, digest: Digest) -> None:
@@ -85,11 +90,13 @@ def close(directory: RunDir, run: Run, task: Task, exit: Exit, digest: Digest) -
     except (KanbanError, OSError, ValueError) as error:
         seen.error = saving.rescue(tree, attempt_dir, error)
     seen.exit, seen.digest = exit, digest
+    if exit.cause == "lost" and (lease := task.attempts[-1].lease):
+        seen.lost = seen.lost or f"{lease.member} let its lease run out"
     attempt_spec.write_exit_code(attempt_dir, exit)
     attempt_spec.write_observation(attempt_dir, seen, directory.outputs(task))
-    # One who has not reported may still be at work, so that workdir stays until the run ends.
+    # A worker that has not reported may still be writing, so its workdir stays until the run ends.
     if tree and exit.cause == "exited":
-        with suppress(OSError):
+        with log.logged(f"Removing {tree.path}", OSError):
             worktree.remove_all(Path(tree.checkout.repository), tree.path)
 
 
@@ -99,7 +106,7 @@ def keep_late_edits(directory: RunDir, run: Run, task: Task, attempt: Attempt) -
     if tree and attempt.start and task.kind == "work" and tree.path.exists():
         patch.parent.mkdir(exist_ok=True)
         durable.sync([directory.path])
-        with suppress(KanbanError):
+        with log.logged(f"Saving the late edits in {tree.path}", KanbanError):
             edits = saving.save(tree, directory.attempt(task, attempt.number), 0, [])
             if edits.changed:
                 repository = run_files.repository(directory, run)
@@ -112,5 +119,11 @@ def keep_late_edits(directory: RunDir, run: Run, task: Task, attempt: Attempt) -
 def _tree(
     directory: RunDir, run: Run, task: Task, attempt: Attempt | None = None
 ) -> Worktree | None:
-    checkout = places.checkout(directory, run, task, attempt)
+    checkout = _checkout(directory, run, attempt or task.attempts[-1])
     return Worktree(checkout) if checkout else None
+
+
+def _checkout(directory: RunDir, run: Run, attempt: Attempt) -> Checkout | None:
+    """A workdir is never used again, because its worker cannot be made to stop writing."""
+    path = directory.worktrees / f"claim-{attempt.serial}"
+    return places.checkout(directory, run, attempt, path)

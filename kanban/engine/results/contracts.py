@@ -1,7 +1,6 @@
 """Holding what a keeper saw against the task's contract."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -20,11 +19,13 @@ from kanban.core.scheduling.admission import Admission
 from kanban.core.text import clip, listing, storable
 from kanban.core.workflow import transitions
 from kanban.core.workflow.escalation import CHECK
+from kanban.engine.executors.table import executor_of
 from kanban.engine.results import failures, landing
+from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
-from kanban.system import files
+from kanban.system import files, log
 from kanban.workspace.git import GitError
 
 MAX_FOLLOW_UPS = 20
@@ -54,8 +55,9 @@ class Settlement:
         self.ending.kind, self.ending.reason = kind, clip(storable(reason), 2000)
 
 
-def settle(directory: RunDir, run: Run, task: Task, seen: Observation) -> Settlement:
+def settle(directory: RunDir, run: Run, task: Task) -> Settlement:
     """Safe to repeat until it is recorded. Git's failure holds up this task, and never the run."""
+    seen = attempt_spec.observation(directory.latest_attempt(task))
     digest, exit, edits = seen.digest or Digest(), seen.exit or Exit(None), seen.edits
     ending = Ending(
         "ok", "", exit.code, exit.seconds, digest.thread_id, _own_usage(run, task, digest.usage)
@@ -113,8 +115,8 @@ def _read_report(run: Run, task: Task, text: str) -> replies.Report:
 
 
 def _may_land(task: Task) -> bool:
-    """No sandbox holds a pull worker to a read-only task, so this does."""
-    return task.sandbox != "read-only" or not task.attempts[-1].lease
+    """Pull workers have no sandbox, so their edits on a read-only task are kept aside."""
+    return task.sandbox != "read-only" or executor_of(task).has_sandbox
 
 
 def _own_usage(run: Run, task: Task, usage: Usage) -> Usage:
@@ -136,8 +138,8 @@ def _own_usage(run: Run, task: Task, usage: Usage) -> Usage:
 
 
 def _twice(act: Callable[..., Done], *arguments: object) -> Done:
-    """A git that was killed is no reason to give up."""
-    with suppress(GitError):
+    """Try once more, in case git was killed."""
+    with log.logged("A first try at landing", GitError):
         return act(*arguments)
     return act(*arguments)
 

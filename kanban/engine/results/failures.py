@@ -7,7 +7,7 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
 from kanban.config import tables
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import STOPPED, EndCause, EndKind, Run, Task
+from kanban.core.model.run import STOPPED, EndCause, EndKind, ProviderError, Run, Task
 from kanban.core.text import clip, duration, listing
 from kanban.runners.attempt_spec import FailedCommand, Observation
 from kanban.store import attempt_files
@@ -46,8 +46,6 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
     if seen.error or not exit:
         return Failure("failed", seen.error)
     # 137 is how a shell reports that a command was killed, as for a lack of memory.
-    if "lost" in causes and (lease := task.attempts[-1].lease):
-        return Failure("lost", seen.lost or f"{lease.member} let its lease run out")
     if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
         return Failure("lost", seen.lost or "It was killed before it finished")
     if task.kind == "check":
@@ -63,17 +61,8 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
     if exit.cause == "idle":
         idle = duration(run.settings.idle_timeout)
         return Failure("timed_out", f"It gave no output and used no CPU for {idle}", "idle")
-    if digest.provider_error and task.attempts[-1].lease:
-        return Failure("provider", digest.error)
     if digest.provider_error:
-        agent, fault = AGENTS[task.attempts[-1].agent or ""], digest.provider_error.fault
-        names = listing(_lane_environment(run, task))
-        whose = f", with the lane's own {names}" if names else ""
-        cure = {
-            "login": f"To mend it, {agent.how_to_log_in}{whose}. ",
-            "billing": "Check its plan and billing. ",
-        }
-        return Failure("provider", f"{digest.error.rstrip('.')}. {cure.get(fault, '')}".strip())
+        return Failure("provider", _describe_refusal(run, task, digest, digest.provider_error))
     if task.attempts[-1].resumes and not digest.thread_id and not digest.turn_completed:
         return Failure("lost", "Its thread could not be resumed")
     if digest.error:
@@ -88,6 +77,18 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
     if not digest.turn_completed:
         return Failure("failed", "The agent exited without completing its turn")
     return None
+
+
+def _describe_refusal(run: Run, task: Task, digest: Digest, error: ProviderError) -> str:
+    if not (agent := AGENTS.get(task.attempts[-1].agent or "")):
+        return digest.error  # a pull worker's own words
+    names = listing(_lane_environment(run, task))
+    whose = f", with the lane's own {names}" if names else ""
+    fixes = {
+        "login": f"To fix it, {agent.how_to_log_in}{whose}.",
+        "billing": "Check its plan and billing.",
+    }
+    return f"{digest.error.rstrip('.')}. {fixes.get(error.fault, '')}".strip()
 
 
 def describe_failed_command(

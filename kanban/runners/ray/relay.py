@@ -7,7 +7,6 @@ import os
 import socket
 import sys
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 from kanban.core import status
@@ -17,7 +16,7 @@ from kanban.runners.ray import actor, connection
 from kanban.runners.ray.remote_attempt import RemoteAttempt
 from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
-from kanban.system import posix
+from kanban.system import files, log, posix
 
 CLEANING = 30.0
 
@@ -30,13 +29,14 @@ def main(descriptor: int, directory: RunDir, supervisor_argv: list[str]) -> None
     def finish(attempt_dir: Path, lock: int) -> None:
         try:
             RemoteAttempt(attempt_dir).finish()
-        except OSError as error:  # such as a full disk: it is taken up again
-            print(error, file=sys.stderr, flush=True)
+        except OSError:  # such as a full disk: it is taken up again
+            log.error(f"Relaying {attempt_dir} failed")
             threading.Event().wait(5 * attempt_dir.exists())
         finally:
             os.close(lock)
         tell_supervisor()
 
+    log.write_to(directory.path.parent)
     posix.leave_parent()
     if child := os.fork():  # Ray ends a driver that loses its cluster
         os.close(descriptor)
@@ -49,7 +49,7 @@ def main(descriptor: int, directory: RunDir, supervisor_argv: list[str]) -> None
         threads[-1].start()
     for thread in threads:
         thread.join()
-    with suppress(KanbanError, OSError):
+    with log.logged("Removing the run's files from its nodes", KanbanError, OSError):
         _clean_up(directory)
 
 
@@ -57,7 +57,9 @@ def _clean_up(directory: RunDir) -> None:
     """A mirror that this misses is removed by its node after a week."""
     if status.is_busy(run := journal.load(directory)):
         return
-    used = set((directory / attempt_files.NODES).read_text().split())
+    used = set(files.head(directory / attempt_files.NODES, 2**24).split())
+    if not used:
+        return
     ray = connection.connect(run.settings.ray_address)
     removals = [
         connection.on_node(ray, node_id, actor.remove_mirror, directory.id)

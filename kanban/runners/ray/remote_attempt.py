@@ -21,7 +21,7 @@ from kanban.runners.attempt_spec import Exit, Observation, Placement
 from kanban.runners.ray import actor as node
 from kanban.runners.ray import connection, git_packs, transfer
 from kanban.store import attempt_files
-from kanban.system import files
+from kanban.system import files, log
 from kanban.workspace.git import Git
 
 RESULT = "result.json"  # the observation, until the actor is gone
@@ -53,7 +53,7 @@ class RemoteAttempt:
             seen = self._observe()
             attempt_spec.sync_files(self._attempt_dir, self._spec.outputs)
             files.write_json(self._attempt_dir / RESULT, seen)
-        with suppress(KanbanError):
+        with log.logged(f"Ending the actor {self._remote.name}", KanbanError):
             self._ray = self._ray or connection.connect(self._remote.address)
             if actor := self._actor or self._find():
                 self._ray.kill(actor, no_restart=True)
@@ -79,6 +79,7 @@ class RemoteAttempt:
             digest = Digest(error=error.message, provider_error=ProviderError("network"))
             return Observation(exit=Exit(None), digest=digest)  # its lane is tried again later
         except Exception as error:  # whatever it was, the attempt must end, and say why
+            log.error(f"The attempt {self._remote.name} failed on the cluster")
             return self._failure(error)
 
     def _failure(self, error: Exception) -> Observation:

@@ -146,7 +146,7 @@ def _attributes(repository: Repository) -> tuple[str, str]:
 def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
     """All that its prompt may point to."""
     attempt_dir = directory.latest_attempt(task)
-    own = (attempt_files.PROMPT, "schema.json", attempt_files.JUDGE_INPUT, "changes.diff")
+    own = (attempt_files.PROMPT, attempt_files.SCHEMA, attempt_files.JUDGE_INPUT, "changes.diff")
     yield from (directory.excludes, directory.inputs, directory.outputs(task))
     yield from (attempt_dir / name for name in own)
     yield from [directory.role(task.role)] if task.role else []

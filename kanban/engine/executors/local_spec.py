@@ -1,0 +1,185 @@
+"""Working out all that a keeper is told: the worktree, the variables and the agent's call."""
+
+import os
+from pathlib import Path
+
+from kanban.agents import AGENTS
+from kanban.agents.programs import locate
+from kanban.agents.protocol import Call
+from kanban.config import loader, teams
+from kanban.core.model.run import Run, Task
+from kanban.core.model.team import Lane
+from kanban.core.parsing import parameters
+from kanban.engine import caller, evidence
+from kanban.engine.executors import places
+from kanban.engine.prompts import prompting, schemas
+from kanban.engine.spawn import supervisor_argv
+from kanban.runners import attempt_spec
+from kanban.runners.attempt_spec import AttemptSpec
+from kanban.runners.protocol import runner_named
+from kanban.store import attempt_files
+from kanban.store.layout import RunDir
+from kanban.system import files, posix
+from kanban.workspace import environment
+from kanban.workspace.worktree import Checkout
+
+
+def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
+    settings, attempt = run.settings, task.attempts[-1]
+    if task.kind == "permit":  # a decider reads the files of the agent that asks
+        checkout = None
+        cwd = places.workspace_in(_checkout(directory, run, run.tasks[task.depends_on[0]]), run)
+    else:
+        checkout = _checkout(directory, run, task)
+        cwd = places.workspace_in(checkout, run)
+    directory.outputs(task).mkdir(parents=True, exist_ok=True)
+    env = _variables(directory, run, task, checkout)
+    call = _call(directory, run, task, cwd, env) if attempt.lane else None
+    has_env = attempt.lane and run.team.lanes[attempt.lane].has_env
+    # If the run's own work has broken the set-up, an agent has to be let in to fix it.
+    is_users_code = bool(run.source and attempt.start == run.source.base and not attempt.carried)
+    earlier_checks = run.current_tasks() if task.kind == "check" else []
+    passed = [t for t in earlier_checks if t.stage == task.stage and t.outcome == "passed"]
+    return AttemptSpec(
+        agent=attempt.agent,
+        call=call,
+        lane_with_env=attempt.lane if has_env else None,
+        cwd=str(cwd),
+        outputs=directory.outputs(task),
+        env=env,
+        timeout=settings.timeout,
+        idle_timeout=settings.idle_timeout,
+        checkout=checkout,
+        saves_edits=task.kind == "work",
+        setup=settings.setup,
+        setup_must_pass=is_users_code or not call,
+        artifacts=task.expected_artifacts,
+        checks=task.commands,
+        builds_on=tuple(command for check in passed for command in check.commands),
+        check_timeout=settings.verify_timeout,
+        additions={topic: prompting.template(topic) for topic in ("conflicts", "setup")},
+        supervisor_pipe=str(directory.wake_pipe),
+        supervisor_argv=supervisor_argv(directory),
+        remote=runner_named(settings.runner).describe_remote(directory, run, task),
+    )
+
+
+def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
+    attempt, is_local = task.attempts[-1], runner_named(run.settings.runner).is_local
+    if task.kind != "check":
+        left = _left_in_slot(run, attempt.slot) if is_local else None
+        return places.checkout(directory, run, attempt, directory.slot(attempt.slot), left=left)
+    # Checks get a worktree that no agent has written to, so that they see only the commit.
+    first = next(each for each in run.current_tasks() if each.stage == task.stage)
+    # The next check may be on another node, which must not have an earlier round's files.
+    path = directory.worktrees / f"checks-{task.stage if is_local else first.id}"
+    return places.checkout(directory, run, attempt, path, fresh=task is first)
+
+
+def _left_in_slot(run: Run, slot: int) -> str | None:
+    """The tree that the last agent in this slot left there."""
+    tasks = (task for task in run.tasks.values() if task.kind != "permit")
+    attempts = (each for task in tasks for each in task.attempts if each.slot == slot)
+    ended = (each for each in attempts if each.ending and each.agent)
+    last = max(ended, key=lambda each: each.serial, default=None)
+    return last.ending.left if last and last.ending else None
+
+
+def _variables(
+    directory: RunDir, run: Run, task: Task, checkout: Checkout | None
+) -> dict[str, str]:
+    env = {
+        "KANBAN_RUN_ID": run.run_id,
+        "KANBAN_TASK_ID": task.id,
+        "KANBAN_ROLE": task.role or task.kind,
+        "KANBAN_STAGE": task.stage,
+        "KANBAN_ATTEMPT": str(task.attempts[-1].number),
+        "KANBAN_OUTPUT_DIR": str(directory.outputs(task)),
+        caller.DEPTH: str(run.depth + 1),
+    }
+    env |= {parameters.variable(name): value or "" for name, value in run.params.items()}
+    if checkout:
+        env["KANBAN_COMMIT"] = checkout.commit
+        env["KANBAN_BRANCH"] = run.branch or ""
+        env["KANBAN_PUSH_BRANCH"] = run.pushable_branch() or ""
+        if runner_named(run.settings.runner).is_local:  # a node has an environment of its own
+            folders = Path(checkout.original), Path(checkout.path), Path(run.workspace_path)
+            env |= environment.overrides(*folders, has_setup=bool(run.settings.setup))
+    return env
+
+
+def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str]) -> Call:
+    attempt, attempt_dir = task.attempts[-1], directory.latest_attempt(task)
+    assert attempt.lane and task.role
+    lane = run.team.lanes[attempt.lane]
+    if not attempt_spec.agent_has_started(attempt_dir):
+        _write_inputs(directory, run, task)
+
+    readable, writable = [directory.path], [directory.outputs(task)]
+    shares_tmp = _may_share_tmp(directory, run)
+    if task.sandbox == "workspace-write":
+        if not AGENTS[lane.agent].guards_readable:
+            readable = [directory.inputs.parent, directory.role(task.role)]
+        if not shares_tmp:
+            own_tmp = directory.slot(attempt.slot).with_suffix(".tmp")
+            own_tmp.mkdir(parents=True, exist_ok=True)
+            writable.append(own_tmp)
+            env["TMPDIR"] = str(own_tmp)
+
+    policy = "deny" if task.kind == "permit" else run.team.roles[task.role].policy
+    has_full_access = policy == "allow" and task.sandbox != "read-only"
+    broker = posix.python_module("kanban.mcp.permission_server", str(directory.path), task.id)
+    return Call(
+        program=_program(attempt.lane, lane, run),
+        cwd=cwd,
+        attempt_dir=attempt_dir,
+        schema=attempt_dir / attempt_files.SCHEMA,
+        answer=attempt_dir / attempt_files.ANSWER,
+        sandbox="danger-full-access" if has_full_access else task.sandbox,
+        allow_shell=lane.allow_shell,
+        network=run.settings.network,
+        model=attempt.model,
+        effort=lane.effort,
+        thread=attempt.resumes,
+        arguments=lane.args,
+        readable=tuple(readable),
+        writable=tuple(writable),
+        shared_tmp=shares_tmp,
+        policy=policy,
+        broker=tuple(broker),
+    )
+
+
+def _write_inputs(directory: RunDir, run: Run, task: Task) -> None:
+    attempt_dir = directory.latest_attempt(task)
+    if task.kind == "judge":
+        evidence.write_judge_input(directory, run, attempt_dir / attempt_files.JUDGE_INPUT)
+    prompt, schema = prompting.prompt(directory, run, task), schemas.for_task(run, task)
+    (attempt_dir / attempt_files.PROMPT).write_text(prompt, "utf-8", "replace")
+    (attempt_dir / attempt_files.SCHEMA).write_bytes(files.to_json(schema))
+
+
+def _may_share_tmp(directory: RunDir, run: Run) -> bool:
+    """Not if the run or the project is in a temporary directory, which a sandbox leaves open."""
+    if not runner_named(run.settings.runner).is_local:
+        return False  # a node's paths are not known here
+    temporary = map(os.path.realpath, ("/tmp", os.environ.get("TMPDIR") or "/tmp"))
+    guarded = (directory.path, Path(run.source.root if run.source else run.workspace_path))
+    return not any(path.is_relative_to(folder) for folder in temporary for path in guarded)
+
+
+def _program(name: str, lane: Lane, run: Run) -> str:
+    """The program that was found at submit or, if that is gone, the one that is found now.
+
+    An upgrade of Node.js, for one, moves every agent that npm installed.
+    """
+    frozen = lane.bin or ""
+    if not runner_named(run.settings.runner).is_local or os.access(frozen, os.X_OK):
+        return frozen
+    settings = loader.settings_for(Path(run.workspace_path), {}, use_workspace=False)
+    configured = teams.configured_lanes().get(name)
+    same_agent = configured if configured and configured.agent == lane.agent else Lane(lane.agent)
+    agent, wanted = AGENTS[lane.agent], same_agent.program(settings)
+    is_default = wanted in ("", agent.program)
+    # A program of another name, such as a wrapper, is not silently replaced by the agent itself.
+    return locate(agent, frozen if is_default and Path(frozen).name != agent.program else wanted)
