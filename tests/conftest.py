@@ -1,3 +1,6 @@
+import signal
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -5,6 +8,7 @@ from tests.support.browser import browser, page  # noqa: F401
 from tests.support.github import github  # noqa: F401
 from tests.support.machine import examples
 from tests.support.server import Server
+from tests.support.tiers import is_slow
 from tests.support.world import World
 
 settings.register_profile(
@@ -16,6 +20,25 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Leaves out the slow tests, unless the command line says which tests to run."""
+    has_paths = config.args_source == pytest.Config.ArgsSource.ARGS
+    if not (has_paths or config.option.markexpr or config.option.keyword):
+        config.option.markexpr = "not slow"
+
+
+def pytest_itemcollected(item):
+    if is_slow(item.path.relative_to(Path(__file__).parent), item.originalname):
+        item.add_marker("slow")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_works():
+    """A script's `pytest &` ignores SIGINT, and so would every process that a test interrupts."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

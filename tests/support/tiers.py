@@ -1,0 +1,75 @@
+"""Which tests a bare `pytest` leaves out, so that it ends in about a minute and a half.
+
+    pytest              the core's rules, and each area's main paths
+    pytest -m slow      the rest
+    pytest PATH         all that is in that file or folder, slow or not
+
+A single test can also be left out with `@pytest.mark.slow`.
+"""
+
+# Each slow folder, file or test, with the tests in it that are main paths and so always run.
+SLOW = {
+    "browser/": ["test_from_an_empty_board_to_applied_changes"],
+    "interfaces/test_cli.py::test_help_fits_a_screen_and_every_command_has_its_own": [],
+    "interfaces/test_for_agents.py": [
+        "test_wait_sleeps_until_the_run_changes_and_exits_with_its_code",
+    ],
+    "interfaces/test_matrix.py": [],
+    "interfaces/test_mcp.py": [
+        "test_an_agent_submits_follows_mends_and_reads_a_run_in_small_answers",
+        "test_gates_applying_commands_and_sandboxes_are_off_by_default",
+    ],
+    "interfaces/test_notifications.py": ["test_a_run_that_is_held_from_its_start_is_told_of"],
+    "interfaces/test_project_setup.py": [
+        "test_init_proposes_saves_and_trusts",
+        "test_doctor_tries_a_real_worktree_and_leaves_nothing",
+    ],
+    "interfaces/test_stated_limits.py": [],
+    "real_agents/": [
+        "test_codex_plans_edits_and_judges_in_a_worktree",
+        "test_a_usage_limit_pauses_until_its_reset_and_the_edit_is_not_made_twice",
+        "test_stop_ends_codex_and_its_command_and_counts_its_tokens",
+    ],
+    "recovery/test_crash_points.py": [],
+    "recovery/test_environments.py": [],
+    "recovery/test_locks.py::test_a_run_and_a_command_both_say_which_lock_they_wait_for": [],
+    "recovery/test_processes.py": [
+        "test_the_run_finishes_by_itself_when_the_supervisor_is_killed",
+        "test_a_dead_keepers_agent_is_ended_before_the_retry",
+        "test_an_agent_that_finished_unwatched_is_not_run_again",
+        "test_ctrl_c_in_submit_stops_the_agents_and_keeps_the_work",
+    ],
+    "runs/test_advice.py": [],
+    "runs/test_limits.py": [
+        "test_a_pause_halts_dispatch_and_leaves_attempts_alone",
+        "test_a_spent_budget_waits_for_a_person_to_raise_it",
+        "test_simulate_gives_the_finish_time_and_the_bottleneck",
+    ],
+    "runs/test_providers.py": [
+        "test_a_login_error_waits_for_a_person_and_one_resume_frees_every_run",
+        "test_the_least_loaded_lane_is_chosen",
+    ],
+    "workflows/test_children.py": ["test_each_unit_of_a_stack_builds_on_the_one_before"],
+    "workflows/test_gates.py": [
+        "test_a_decision_is_recorded_with_who_when_and_which_commit",
+        "test_an_adapters_failure_routes_with_its_findings",
+    ],
+    "workflows/test_github_gate.py": ["test_a_named_check_must_succeed"],
+    "workflows/test_pull_workers.py": [
+        "test_pull_workers_take_a_run_through_its_loop_with_no_agent_and_no_process",
+    ],
+    "workspace/test_diff_apply_prune.py": [
+        "test_binary_files_renames_links_modes_and_crlf_survive",
+        "test_apply_keeps_edits_made_since_and_is_safe_to_repeat",
+        "test_a_conflict_names_the_files_and_changes_nothing",
+        "test_a_run_that_did_not_pass_needs_force",
+        "test_diff_shows_one_task_even_a_failed_one",
+        "test_prune_shows_first_and_spares_unapplied_work",
+    ],
+}
+
+
+def is_slow(path, function):
+    """`path` is the test file's, from tests/."""
+    name = f"{path}::{function}"
+    return any(name.startswith(place) and function not in kept for place, kept in SLOW.items())
