@@ -12,7 +12,8 @@ DYING_SUPERVISOR = """
 import os, sys
 from pathlib import Path
 from kanban.engine import supervisor
-from kanban.operations import control
+from kanban.core import commands
+from kanban.engine.transactions import transaction
 from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -36,7 +37,8 @@ def wrap(owner, name):
     setattr(owner, name, wrapped)
 
 directory = RunDir(Path(sys.argv[1]))
-control.release(directory)
+with transaction(directory) as draft:
+    commands.release(draft)
 wrap(journal, "_commit")
 wrap(Launcher, "launch")
 wrap(Repository, "move_branch")

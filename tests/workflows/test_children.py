@@ -115,7 +115,8 @@ import os, sys
 from pathlib import Path
 from kanban.engine import spawn, supervisor
 from kanban.engine.executors import child_run, places
-from kanban.operations import control
+from kanban.core import commands
+from kanban.engine.transactions import transaction
 from kanban.store.layout import RunDir
 from kanban.workspace.repository import Repository
 
@@ -123,7 +124,8 @@ owner, name = eval(sys.argv[2])
 real = getattr(owner, name)
 setattr(owner, name, lambda *args: (real(*args), os.kill(os.getpid(), 9)))
 directory = RunDir(Path(sys.argv[1]))
-control.release(directory)
+with transaction(directory) as draft:
+    commands.release(draft)
 supervisor.drive(directory)
 """
 
