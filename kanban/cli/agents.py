@@ -59,6 +59,7 @@ def mcp(
     extras.require("mcp", "`kanban mcp`")
     from kanban.mcp import server, tools
     from kanban.operations import submit
+    from kanban.operations.caller import Caller
 
     if workspace:
         os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(submit.find_workspace(workspace))
@@ -69,4 +70,5 @@ def mcp(
         "sandbox": allow_sandbox,
     }
     allowed = frozenset(name for name, is_given in flags.items() if is_given)
-    server.serve("kanban", tools.INSTRUCTIONS, tools.offered(session.index(), allowed))
+    caller = Caller("mcp", session.index(), allowed)
+    server.serve("kanban", tools.INSTRUCTIONS, tools.offered(caller))

@@ -24,7 +24,7 @@ FRAME = 0.2
 
 def drive(directory: RunDir) -> None:
     """Supervise from this process. If it dies, as with a closed terminal, another takes over."""
-    is_watched = sys.stdout.isatty() and not session.json  # or no one would see a request
+    is_watched = sys.stdout.isatty() and not session.json  # else a request goes unseen
     suspending = threading.Event()
 
     def goes_on(run: Run) -> bool:
@@ -32,7 +32,7 @@ def drive(directory: RunDir) -> None:
         return is_due and not suspending.is_set()
 
     def suspend(*_: object) -> None:
-        """Ctrl-Z leaves the run to another first, or it would keep its slots and its locks."""
+        """On Ctrl-Z, hand the run to another supervisor first, to free its slots and locks."""
         suspending.set()
         posix.wake(directory.wake_pipe)
 
@@ -47,8 +47,8 @@ def drive(directory: RunDir) -> None:
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             session.note("Stopping the agents. Their work is kept.")
-            with suppress(Refused):  # it ended in that very moment
-                control.stop(directory, "Interrupted with Ctrl-C")
+            with suppress(Refused):  # it has just ended
+                control.stop_run(directory, "Interrupted with Ctrl-C")
             work.join()
         signal.signal(signal.SIGTSTP, usual)
         if work.error or not suspending.is_set():
@@ -64,7 +64,7 @@ def drive(directory: RunDir) -> None:
 def watch(directory: RunDir) -> None:
     """Only reads. Ctrl-C ends the watching, and not the run."""
     work = _Background(
-        lambda: wait.wait(directory, is_over=lambda run: not status.needs_driving(run))
+        lambda: wait.wait_for(directory, is_over=lambda run: not status.needs_driving(run))
     )
     work.show(directory)
     if work.error:

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -12,6 +12,10 @@ from kanban.core.errors import KanbanError
 from kanban.core.text import storable
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
+from kanban.system import log
+
+if TYPE_CHECKING:
+    from kanban.operations.caller import Caller
 
 
 def printable(text: str) -> str:
@@ -30,7 +34,14 @@ class Session:
         self.exit_code = 0
 
     def index(self) -> Index:
-        return Index(locations.runs_dir(self.runs_dir))
+        runs_dir = locations.runs_dir(self.runs_dir)
+        log.write_to(runs_dir)
+        return Index(runs_dir)
+
+    def caller(self) -> "Caller":
+        from kanban.operations.caller import Caller
+
+        return Caller("cli", self.index())
 
     def find(self, part: str | None) -> RunDir:
         return self.index().find(part)
@@ -38,7 +49,7 @@ class Session:
     def reply(
         self, for_people: Callable[[], object], error: KanbanError | None = None, **fields: Any
     ) -> None:
-        """With `error`, the answer is still given, but it is bad news."""
+        """With `error`, the fields are still printed, and the exit code is the error's."""
         self.exit_code = error.exit_code if error else 0
         if not self.json:
             for_people()

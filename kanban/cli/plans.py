@@ -1,16 +1,15 @@
 """`plan`: reading a run's plan, or asking for another."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from kanban.cli.control import acknowledge, find_to_go_on
-from kanban.cli.options import LatestRun, Watch
+from kanban.cli.derive import acknowledge
+from kanban.cli.options import LatestRun, Watch, read_plan
 from kanban.cli.output import session
 from kanban.core.errors import BadInput
 from kanban.core.parsing.plans import Plan
-from kanban.operations import control, submit
+from kanban.operations import control
 from kanban.store import journal, run_files
 from kanban.views import run_view
 
@@ -23,7 +22,7 @@ def plan(
     redo: Annotated[bool, Option("--redo", help="Plan again. Only until a worker starts.")] = False,
     feedback: Annotated[str, Option(metavar="TEXT", help="The same as FEEDBACK.")] = "",
     file: Annotated[
-        Path | None, Option("--file", metavar="FILE", help="Replace the plan with your own.")
+        str | None, Option("--file", metavar="FILE", help="Replace the plan with your own.")
     ] = None,
     watch: Watch = False,
 ) -> None:
@@ -33,12 +32,13 @@ def plan(
         raise BadInput("bad_usage", 'Name the run to change: kanban plan RUN --redo "..."')
     if (feedback and not redo) or (redo and file):
         raise BadInput("bad_usage", "Give --redo with or without feedback, or else --file.")
-    if redo or file:
-        directory = find_to_go_on(run)
-        control.replan(directory, feedback, submit.read_plan(file) if file else None)
+    if run and (redo or file):
+        request = control.Replan(run, feedback=feedback, plan=read_plan(file))
+        directory = control.replan(session.caller(), request)
         acknowledge(directory, "The plan is replaced." if file else "Planning again.", watch)
         return
-    state = journal.load(directory := session.find(run))
+    directory = session.find(run)
+    state = journal.load(directory)
     view = run_view.view(directory, state)
     made = run_files.current_plan(directory, state)
     session.reply(lambda: _show(made, view), run=view, plan=made)

@@ -1,4 +1,4 @@
-"""`wait`, `result`, `diff` and `apply`: getting the work out."""
+"""`wait`, `result` and `diff`: reading what a run has come to."""
 
 import math
 import sys
@@ -10,9 +10,8 @@ from kanban.cli import follow
 from kanban.cli.options import AnyTask, LatestRun, RunId
 from kanban.cli.output import printable, session
 from kanban.core.errors import KanbanError
-from kanban.core.text import count, parse_duration
-from kanban.operations import apply as delivery
-from kanban.operations import wait as waiting
+from kanban.core.text import parse_duration
+from kanban.operations.wait import has_settled, wait_for
 from kanban.store import journal, run_files
 from kanban.views import diffs, report, run_view
 
@@ -25,16 +24,16 @@ def wait(
 ) -> None:
     """Block until a run ends or needs a person, and exit with its code."""
     directory = session.find(run)
-    state = waiting.wait(directory, parse_duration(timeout) if timeout else math.inf)
+    state = wait_for(directory, parse_duration(timeout) if timeout else math.inf)
     view = run_view.view(directory, state)
     error = report.shortfall(state, view.reason)
-    if not (waiting.has_settled(state) or view.stalled):
+    if not (has_settled(state) or view.stalled):
         error = KanbanError("wait_timeout", f"The run is still {state.status}.")
 
     def show() -> None:
         from kanban.cli import render
 
-        still = "" if waiting.has_settled(state) else "still "
+        still = "" if has_settled(state) else "still "
         render.say(
             f"{directory.id} is {still}{view.status}"
             + (f": {view.verdict}." if view.status == "judged" else ".")
@@ -113,24 +112,3 @@ def diff(
         patch = None if stat else b"".join(repository.diff(old, new)).decode(errors="replace")
         fields = {"runId": directory.id, "files": repository.stat(old, new), "diff": patch}
     session.reply(show, None, **fields)
-
-
-def apply(
-    run: RunId,
-    force: Annotated[bool, Option("--force", help="Although the run has not passed.")] = False,
-) -> None:
-    """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
-    directory = session.find(run)
-    paths = delivery.apply(directory, force)
-    view = run_view.view(directory)
-
-    def show() -> None:
-        if not paths:
-            print("Nothing to do: your working tree already has the run's changes.")
-            return
-        print(printable(f"Changed {count(len(paths), 'file')} in {view.repository_path}:"))
-        for path in paths[:30]:
-            print(f"  {printable(path)}")
-        print(*(["  ..."] if paths[30:] else []), "Nothing was staged or committed.", sep="\n")
-
-    session.reply(show, run=view, files=paths)

@@ -29,7 +29,7 @@ def serve(
     port: Port = None,
     open: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
     workspace: options.Workspace = None,
-    codex_bin: options.CodexBin = None,
+    codex_bin: Annotated[str | None, Option(metavar="PATH", help="The Codex program.")] = None,
     runner: Annotated[str | None, Option(metavar="NAME", help="For new runs.")] = None,
 ) -> None:
     """Serve the dashboard and its API, and keep every run going. Stopping it stops no agent."""

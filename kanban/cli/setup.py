@@ -1,6 +1,6 @@
 """`init`, `trust` and `doctor`: getting a project ready."""
 
-import json
+import json  # orjson puts no space after a comma, and people read and edit this output
 import sys
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -9,12 +9,13 @@ import typer
 from typer import Option
 
 from kanban.cli import options
+from kanban.cli.derive import takes_request
 from kanban.cli.output import printable, session
 from kanban.config import loader, locations, trusted
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.engine import caller
-from kanban.operations import doctor as examining
 from kanban.operations import submit
+from kanban.operations.doctor import Examination, examine, try_notifying
 from kanban.operations.prepare import freezing
 from kanban.system import files
 from kanban.workspace import detect
@@ -43,7 +44,8 @@ def init(workspace: options.Workspace = None, yes: Yes = False) -> None:
         + "\n"
         for name, (purpose, example) in _EXPLANATIONS.items()
     )
-    if agreed := _agree(f"{path}:\n\n{text}", "Save this, and allow these commands to run?", yes):
+    agreed = _agree(f"{path}:\n\n{text}", "Save this, and allow these commands to run?", yes)
+    if agreed:
         path.parent.mkdir(exist_ok=True)
         files.write(path, text)
         trusted.trust(path, trusted.sensitive(proposal))
@@ -65,8 +67,9 @@ def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
         "Commands run as you, outside any sandbox. Trust this?",
         yes,
     )
-    for file, values in pending.items() if agreed else ():
-        trusted.trust(file, values)
+    if agreed:
+        for file, values in pending.items():
+            trusted.trust(file, values)
     _conclude(
         agreed,
         "\n".join(f"{file} is trusted." for file in shown),
@@ -77,23 +80,14 @@ def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
     )
 
 
+@takes_request
 def doctor(
-    workspace: options.Workspace = None,
-    verify: options.Verify = None,
-    setup: options.Setup = None,
-    copy: options.Copy = None,
-    in_place: options.InPlace = None,
-    codex_bin: options.CodexBin = None,
-    runner: options.Runner = None,
+    request: Examination,
     notify: Annotated[bool, Option("--notify", help="Only send a test notification.")] = False,
 ) -> None:
     """Try each agent, git, a real worktree, the set-up and the checks. Spends no tokens."""
-    flags = submit.settings_among(locals())
     found = []
-    runs_dir, folder = session.index().runs_dir, submit.find_workspace(workspace)
-    for finding in (
-        examining.try_notifying() if notify else examining.examine(runs_dir, folder, flags)
-    ):
+    for finding in try_notifying() if notify else examine(session.caller(), request):
         found.append(finding)
         if not session.json:
             from kanban.cli import render

@@ -4,11 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
+from kanban.cli.listing import DEFAULT_LIMIT, list_runs
 from kanban.cli.options import LatestRun, Watch
 from kanban.cli.output import session
-from kanban.views import run_list, run_view
-
-DEFAULT_LIMIT = 50
+from kanban.views import run_view
 
 
 def runs(
@@ -34,19 +33,7 @@ def runs(
     ] = None,
 ) -> None:
     """List runs, newest first."""
-    if limit is None:
-        limit = 0 if active else DEFAULT_LIMIT
-    wanted = run_list.Selection(
-        active or None, workspace or "", "", workflow, include_archived, limit=limit
-    )
-    found = run_list.listing(session.index(), wanted)
-
-    def show() -> None:
-        from kanban.cli import render
-
-        render.runs(found.runs, found.has_more, active)
-
-    session.reply(show, count=found.count, hasMore=found.has_more, runs=found.runs)
+    list_runs(active, workspace or "", workflow, include_archived, limit)
 
 
 def status(run: LatestRun = None, watch: Watch = False) -> None:

@@ -1,17 +1,17 @@
 """`lanes`, `roles`, `queue` and `simulate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from kanban.cli import options
+from kanban.cli.derive import takes_request
 from kanban.cli.output import session
 from kanban.core.errors import BadInput
 from kanban.core.text import count, duration, headline, parse_duration
-from kanban.operations import lanes as operating
-from kanban.operations import simulate as forecast
 from kanban.operations import submit
+from kanban.operations.lanes import OfLane, Park, park, unpark
+from kanban.operations.simulate import Simulation, forecast
 from kanban.system import clock
 from kanban.views import team_view
 
@@ -29,9 +29,9 @@ def lanes(
     """Show each lane's health and load, or park or unpark one."""
     runs_dir = session.index().runs_dir
     if action == "park" and lane:
-        operating.park(runs_dir, lane, parse_duration(time) if time else None, reason)
+        park(session.caller(), Park(lane, time, reason))
     elif action == "unpark" and lane:
-        operating.unpark(runs_dir, lane)
+        unpark(session.caller(), OfLane(lane))
     elif action:
         raise BadInput("bad_usage", "Use: kanban lanes [park LANE | unpark LANE]")
     found = team_view.lanes(runs_dir)
@@ -108,11 +108,12 @@ def queue() -> None:
     )
 
 
+@takes_request
 def simulate(
-    plan: Annotated[Path | None, Option(metavar="FILE", help="The plan to play.")] = None,
-    workflow: options.WorkflowName = None,
+    request: Simulation,
+    plan: Annotated[str | None, Option(metavar="FILE", help="The plan to play.")] = None,
     params: options.Params = None,
-    durations: Annotated[
+    seconds: Annotated[
         list[str] | None,
         Option(
             "--duration", metavar="[NAME=]TIME", help="Of a task, stage or role.  [default: 10m]"
@@ -123,23 +124,18 @@ def simulate(
         Option("--failure-rate", metavar="[NAME=]SHARE", help="Of attempts, such as 0.1."),
     ] = None,
     runs: Annotated[int, Option(min=1, metavar="N", help="Submitted at once.")] = 1,
-    seed: Annotated[int, Option(metavar="N", help="For the failures.")] = 0,
-    max_parallel: options.MaxParallel = None,
-    max_retries: options.MaxRetries = None,
-    workspace: options.Workspace = None,
 ) -> None:
     """Play a plan or a workflow on a virtual clock, with your limits. No agent is started."""
-    flags = submit.settings_among(locals())
     try:
-        rates = {name: float(value) for name, value in _named(failure_rates).items()}
+        request.failure_rates = {
+            name: float(value) for name, value in _named(failure_rates).items()
+        }
     except ValueError:
         raise BadInput("bad_usage", "A failure rate is a number, such as 0.1.") from None
-    seconds = {name: parse_duration(value) for name, value in _named(durations).items()}
-    place = submit.find_workspace(workspace)
-    subject = forecast.Subject(
-        submit.read_plan(plan) if plan else None, workflow, options.named_params(params)
-    )
-    seen = forecast.forecast(subject, place, flags, seconds, rates, runs, seed)
+    request.seconds = {name: parse_duration(value) for name, value in _named(seconds).items()}
+    request.plan, request.params = options.read_plan(plan), options.named_params(params)
+    request.runs = runs
+    seen = forecast(request)
 
     def show() -> None:
         print(f"Simulated: it ends after {duration(seen.finish_seconds)}.")

@@ -37,11 +37,9 @@ def workflow(
     folder = submit.find_workspace(workspace)
     if action == "init":
         caller.require_person()
-        paths = (
-            [workflows.start_from(template, name, folder)]
-            if name or template or not adapter
-            else []
-        )
+        paths = []
+        if name or template or not adapter:
+            paths.append(workflows.start_from(template, name, folder))
         said = [
             f'Wrote {p}. To run it: kanban submit --workflow {p.stem} --task "..."' for p in paths
         ]
@@ -104,10 +102,16 @@ def _rows(flow: Workflow) -> Iterator[tuple[str, str, str]]:
     for stage in flow.stages:
         then = [f"{outcome} → {target}" for outcome, target in stage.on.items()]
         dependants = [each.id for each in flow.stages if stage.id in each.depends_on]
-        then += ["else " * bool(then) + "→ " + " + ".join(dependants)] if dependants else []
-        then += [f"the run ends as {stage.result}"] if stage in terminals else []
-        notes = ["entry"] * (stage.id == flow.entry) + ["manual"] * (stage.dispatch == "manual")
-        yield stage.id + "".join(f" ({each})" for each in notes), _doer(stage), ", ".join(then)
+        if dependants:
+            then.append(("else → " if then else "→ ") + " + ".join(dependants))
+        if stage in terminals:
+            then.append(f"the run ends as {stage.result}")
+        title = stage.id
+        if stage.id == flow.entry:
+            title += " (entry)"
+        if stage.dispatch == "manual":
+            title += " (manual)"
+        yield title, _doer(stage), ", ".join(then)
         for gate in (gate for gate in flow.gates if gate.after == stage.id):
             back = [f"{outcome} → {target}" for outcome, target in gate.on.items()]
             when = f"on {gate.outcome or 'any outcome'}"

@@ -6,37 +6,29 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
 from kanban.config import locations, notifications, tables
 from kanban.config.trusted import sensitive, untrusted
 from kanban.core.errors import BadInput
-from kanban.core.model.settings import SANDBOXES, RunnerName, Settings
+from kanban.core.model.settings import ABOUT, HINTS, Settings
 from kanban.core.parsing import coerce
 from kanban.core.text import checked_text, parse_duration, suggestion
 
-VARIABLES = {
-    "KANBAN_CODEX_BIN": "codex_bin",
-    "KANBAN_RUNNER": "runner",
-    "KANBAN_AUTO_MAX_RETRIES": "max_retries",
-    "RAY_ADDRESS": "ray_address",
-}
-USER_ONLY = ("codex_bin", "runs_dir", "lanes", "global_limit", "notify", "ray_address")
-_LISTS = ("copy", "verify", "lane")
-
-_FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
-_KEYS = dict.fromkeys((*_FIELDS, *USER_ONLY, "roles"))
-_CHOICES = {"worker_sandbox": SANDBOXES, "runner": get_args(RunnerName)}
+# Besides the settings, a config file has `roles` and these, which only the user's own may have.
+_USERS_KEYS = ("runs_dir", "lanes", "notify")
+_USER_ONLY = (*_USERS_KEYS, *(name for name, about in ABOUT.items() if about.user_only))
+_KEYS = (*ABOUT, *_USERS_KEYS, "roles")
 
 
 def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool = True) -> Settings:
     """`flags` holds only what was given."""
     chosen = {
-        name: parse(name, os.environ[variable], variable)
-        for variable, name in VARIABLES.items()
-        if os.environ.get(variable) and name not in flags
+        name: parse(name, os.environ[about.variable], about.variable)
+        for name, about in ABOUT.items()
+        if about.variable and os.environ.get(about.variable) and name not in flags
     }
     chosen |= parse_flags(flags)
     path = workspace_config(workspace) if use_workspace else None
@@ -51,7 +43,7 @@ def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool 
     if "agent" in chosen:
         values.pop("lane", None)
     values |= chosen
-    return Settings(**{name: value for name, value in values.items() if name in _FIELDS})
+    return Settings(**{name: value for name, value in values.items() if name in ABOUT})
 
 
 def parse_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,39 +52,42 @@ def parse_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def parse(name: str, value: Any, origin: str) -> Any:
     """One setting as people type it, checked against its type and bounds."""
-    if name in ("lanes", "roles"):
-        return tables.lanes(value, origin) if name == "lanes" else tables.roles(value, origin)
+    if name == "lanes":
+        return tables.lanes(value, origin)
+    if name == "roles":
+        return tables.roles(value, origin)
     if name == "notify":
         return notifications.parse(value, origin)
-    if name not in _FIELDS:
+    if name not in ABOUT:
         return value
+    is_list = get_origin(get_args(HINTS[name])[0]) is tuple
     try:
         if isinstance(value, str):
-            value = checked_text(value, "It", 100_000)
-            if name.endswith(("timeout", "patience")):
-                value = parse_duration(value)
-            elif name == "deadline":
-                value = _moment(value)
-            elif name in ("max_tokens", "max_cost"):
-                value = _amount(value)
-            elif name in _LISTS:
-                value = [value]
-            elif name in _CHOICES:
-                value = value.lower().replace("_", "-")
-                if value not in _CHOICES[name]:
-                    raise BadInput("", f"{value!r} is unknown; {suggestion(value, _CHOICES[name])}")
-            elif not value and _FIELDS[name].default is None:
-                return None
-        if name in _LISTS and isinstance(value, list | tuple):
+            value = [value] if is_list else _from_text(name, checked_text(value, "It", 100_000))
+        if is_list and isinstance(value, list | tuple):
             value = [checked_text(v, "It", 100_000) if isinstance(v, str) else v for v in value]
             if "" in value:  # as from a shell variable that is not set
                 raise BadInput("", "one of its values is empty.")
-        return msgspec.convert(value, _FIELDS[name].type, strict=False)
+        return msgspec.convert(value, HINTS[name], strict=False)
     except msgspec.ValidationError as error:
         problem = f"{value!r} is not allowed ({str(error).replace('`', '').lower()})."
     except BadInput as error:
         problem = error.message
     raise BadInput("bad_setting", f"{origin}: {problem}")
+
+
+def _from_text(name: str, text: str) -> Any:
+    form, kind = ABOUT[name].form, get_args(HINTS[name])[0]
+    if form:
+        return {"duration": parse_duration, "moment": _moment, "amount": _amount}[form](text)
+    if get_origin(kind) is Literal:
+        word = text.lower().replace("_", "-")
+        if word not in get_args(kind):
+            raise BadInput("", f"{word!r} is unknown; {suggestion(word, get_args(kind))}")
+        return word
+    if not text and getattr(Settings(), name) is None:
+        return None
+    return text
 
 
 def _moment(text: str) -> datetime:
@@ -126,14 +121,10 @@ def workspace_folder(workspace: Path) -> Path | None:
     """The workspace's own `.kanban`, or the nearest above it in the same repository."""
     folders = [workspace, *workspace.parents]
     top = next((n for n, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    home = locations.resolved(locations.kanban_home())
     found = (folder / ".kanban" for folder in folders[: top + 1])
     return next(
-        (
-            p
-            for p in found
-            if p.is_dir() and locations.resolved(p) != locations.resolved(locations.kanban_home())
-        ),
-        None,
+        (path for path in found if path.is_dir() and locations.resolved(path) != home), None
     )
 
 
@@ -144,7 +135,7 @@ def workspace_config(workspace: Path) -> Path | None:
 
 def read_workspace(path: Path) -> dict[str, Any]:
     values = read(path)
-    for name in USER_ONLY:
+    for name in _USER_ONLY:
         if name in values:
             raise BadInput(
                 "bad_config", f"{path}: {name} can be set only in {locations.user_config()}."

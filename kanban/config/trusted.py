@@ -5,13 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import orjson
 
 from kanban.config import locations
+from kanban.core.model.settings import ABOUT
 from kanban.system import files, locks
 
 
 def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
-    harmless = (None, False, (), "read-only", "headless", "tmux")
+    """Those of a config's values that run a command, hand over files or widen an agent's reach."""
+    settings = {
+        name: values[name]
+        for name, about in ABOUT.items()
+        if about.risk and values.get(name) not in (None, False, (), *about.harmless)
+    }
     # One of the user's lanes may be allowed more than the others.
     lanes = {
         f"roles.{name}.{key}": role[key]
@@ -19,12 +26,12 @@ def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
         for key in ("lanes", "permissions", "decider")
         if role.get(key, "deny") != "deny"
     }
-    return {name: values[name] for name in NEEDS_TRUST if values.get(name) not in harmless} | lanes
+    return settings | lanes
 
 
 def untrusted(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     seen = _trusted().get(str(path), {})
-    now = msgspec.json.decode(msgspec.json.encode(values))
+    now = orjson.loads(files.to_json(values))  # as they would be stored
     return {name: value for name, value in now.items() if seen.get(name) != value}
 
 
@@ -36,23 +43,8 @@ def trust(path: Path, values: Mapping[str, Any]) -> None:
 
 
 def _trusted() -> dict[str, dict[str, Any]]:
+    path = locations.kanban_home() / "trusted.json"
     try:
-        return (
-            files.read_json(locations.kanban_home() / "trusted.json", dict[str, dict[str, Any]])
-            or {}
-        )
+        return files.read_json(path, dict[str, dict[str, Any]]) or {}
     except msgspec.DecodeError:
         return {}
-
-
-# These run a command, hand over files or widen what agents can reach.
-NEEDS_TRUST: tuple[str, ...] = (
-    "setup",
-    "verify",
-    "copy",
-    "worker_sandbox",
-    "network",
-    "in_place",
-    "apply",
-)
-NEEDS_TRUST += ("agent", "lane", "judge_lane", "runner", "ship_copies")

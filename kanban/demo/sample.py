@@ -12,7 +12,9 @@ from msgspec.structs import asdict
 from kanban.config.teams import Staff
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import BUILT_IN_ROLES, Lane, Role, Team
-from kanban.operations.submit import Request
+from kanban.operations.caller import Caller
+from kanban.operations.submit import NewRun, create
+from kanban.store.layout import RunDir
 from kanban.system import posix
 from kanban.workspace.git import Git
 
@@ -73,7 +75,7 @@ class Sample:
         path.chmod(0o755)
         return path
 
-    def request(self, story: Story) -> Request:
+    def create_run(self, caller: Caller, story: Story) -> RunDir:
         """Every setting that could change the story is given, whatever the user's config says."""
         flags = asdict(Settings()) | {
             "verify": [f"{shlex.quote(sys.executable)} -m unittest -q"],
@@ -82,4 +84,5 @@ class Sample:
         roles = {name: Role(lanes=("scripted",)) for name in BUILT_IN_ROLES}
         staff = Staff(Team({"scripted": Lane("codex", str(self.agent(story)))}, roles), {})
         label = f"Demo, no model: {story.label}"
-        return Request(JOB, str(self.project), label, flags=flags, staff=staff)
+        request = NewRun(task=JOB, workspace=str(self.project), label=label, settings=flags)
+        return create(caller, request, staff).directory

@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from kanban.core.model.run import Finding, Record
 from kanban.core.text import clip
+from kanban.operations import apply, submit
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.views import report, run_view
@@ -43,6 +44,14 @@ class Status(RunBrief):
     next: list[run_view.Next]
     tasks: list[TaskBrief]
     tasks_left_out: int
+
+
+class Submitted(Status):
+    warnings: list[str]
+
+
+class Applied(Record):
+    changed_file_count: int
 
 
 class Check(Record):
@@ -89,6 +98,14 @@ def status(directory: RunDir) -> Status:
     )
 
 
+def submitted(run: submit.Submitted) -> Submitted:
+    return Submitted(**asdict(status(run.directory)), warnings=run.warnings)
+
+
+def applied(changes: apply.Applied) -> Applied:
+    return Applied(len(changes.paths))
+
+
 def result(directory: RunDir) -> Result:
     run = journal.load(directory)
     view, found = run_view.view(directory, run), report.report(directory, run)
@@ -106,7 +123,11 @@ def result(directory: RunDir) -> Result:
             for f in findings[:MOST_ROWS]
         ],
         checks=[
-            Check(clip(c.command, 200), c.outcome, c.output_tail[-800:] * (c.outcome != "passed"))
+            Check(
+                clip(c.command, 200),
+                c.outcome,
+                "" if c.outcome == "passed" else c.output_tail[-800:],
+            )
             for c in found.checks[:10]
         ],
         tested=found.tested,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_type_hints
 import anyio
 import anyio.to_thread
 import msgspec
+import orjson
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -58,7 +59,7 @@ def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
         text = msgspec.json.encode(answer).decode()
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=text)],
-            structured_content=msgspec.json.decode(text) if _is_record(wanted["return"]) else None,
+            structured_content=orjson.loads(text) if _is_record(wanted["return"]) else None,
         )
 
     server = Server(
@@ -80,16 +81,15 @@ def _describe(tool: Tool, hints: dict[str, Any]) -> types.Tool:
     arguments = _schema(hints["given"])
     for name in tool.hidden:
         del arguments["properties"][name]
+    annotations = types.ToolAnnotations(read_only_hint=tool.reads_only)
+    if tool.reads_only:
+        annotations.destructive_hint = annotations.open_world_hint = False
     return types.Tool(
         name=tool.name,
         description=inspect.getdoc(tool.function),
         input_schema=arguments,
         output_schema=_schema(hints["return"]) if _is_record(hints["return"]) else None,
-        annotations=types.ToolAnnotations(
-            read_only_hint=tool.reads_only, destructive_hint=False, open_world_hint=False
-        )
-        if tool.reads_only
-        else types.ToolAnnotations(read_only_hint=False),
+        annotations=annotations,
     )
 
 
@@ -106,5 +106,5 @@ def _schema(shape: Any) -> dict[str, Any]:
 
 def _failure(code: str, message: str) -> types.CallToolResult:
     error = {"code": code, "message": clip(storable(message), 10_000)}
-    text = msgspec.json.encode({"error": error}).decode()
+    text = orjson.dumps({"error": error}).decode()
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)

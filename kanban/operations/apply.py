@@ -1,24 +1,43 @@
-"""Getting a run's changes out: as a diff, or into the working tree."""
+"""Getting a run's changes into the user's working tree."""
+
+from typing import Annotated, NamedTuple
 
 from kanban.core import status
 from kanban.core.errors import Refused
 from kanban.engine.results.applying import write_into_workspace
+from kanban.operations.arguments import (
+    Arg,
+    OfRun,
+)
+from kanban.operations.caller import Caller
+from kanban.operations.table import NOT_MCP
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import locks
 
 
-def apply(directory: RunDir, force: bool = False, commit: str | None = None) -> list[str]:
-    """Returns the paths that changed. `commit` is the tip that the user has looked at."""
+class Applying(OfRun):
+    force: Annotated[bool, Arg("Although the run has not passed.", only=NOT_MCP)] = False
+    commit: Annotated[str | None, Arg("Refuse if the run is at another.", "SHA")] = None
+
+
+class Applied(NamedTuple):
+    directory: RunDir
+    paths: list[str]  # that changed
+
+
+def apply(caller: Caller, request: Applying) -> Applied:
+    """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
+    directory, commit = caller.index.find(request.run), request.commit
     with locks.locked(directory.path):
         run = journal.load(directory)
         run_files.repository(directory, run)
         if run.parent:
             way_out = f"kanban apply {run.parent.run_id}"
             raise Refused("child", f"A child's work lands on its parent's branch: {way_out}")
-        if commit and commit != run.tip:
+        if commit and not (len(commit) >= 4 and (run.tip or "").startswith(commit.lower())):
             raise Refused("changed", "The run has changed since you looked: read it again first.")
-        if not (force or status.succeeded(run)):
+        if not (request.force or status.succeeded(run)):
             raise Refused(
                 "not_passed",
                 f"The run has not passed: it is {run.status}. To take its changes all the same: "
@@ -33,4 +52,4 @@ def apply(directory: RunDir, force: bool = False, commit: str | None = None) -> 
                 f"No task has landed its work. For the edits that were saved: "
                 f"kanban diff {run.run_id} {unlanded[0]}",
             )
-        return write_into_workspace(directory, run)[1]
+        return Applied(directory, write_into_workspace(directory, run)[1])

@@ -1,62 +1,89 @@
 """What a user can do to a run. Each returns once the change is on disk and has been acted on."""
 
-import os
 import time
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any
 
 from msgspec.structs import replace
 
-from kanban.config import loader, locations
+from kanban.config import loader
 from kanban.core import commands, status
-from kanban.core.errors import Refused
+from kanban.core.errors import BadInput, Refused
 from kanban.core.model.events import BranchMoved, Draft, RunRenamed, SettingsChanged, TaskCompleted
 from kanban.core.model.run import Run
-from kanban.core.model.settings import MAX_NOTE
-from kanban.core.parsing.plans import Plan
+from kanban.core.model.settings import ABOUT, MAX_NOTE
+from kanban.core.parsing import plans
 from kanban.core.scheduling.admission import NEEDS_PERSON
 from kanban.core.text import checked_text
-from kanban.engine import caller, spawn, transactions
+from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors import child_run
 from kanban.engine.executors.local import launcher_for
 from kanban.engine.results import landing
-from kanban.engine.transactions import user_command
 from kanban.operations import lanes, submit
+from kanban.operations.arguments import RUN, Arg, OfRun, PlanDocument, Request, SettingNames
+from kanban.operations.caller import Caller
 from kanban.operations.prepare import preflight
+from kanban.operations.table import NOT_MCP
 from kanban.runners.protocol import runner_named
 from kanban.store import admission_file, environments, journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks, posix
-from kanban.views import run_view
 
 
-def replan(
-    directory: RunDir, feedback: str, plan: Plan | None = None, gate_id: str | None = None
-) -> None:
-    feedback = checked_text(feedback, "The feedback", MAX_NOTE)
-    with user_command(directory) as draft:
-        if gate_id and commands.find_task(draft.run, gate_id) is not draft.run.open_gate():
+class Replan(OfRun):
+    gate: Annotated[str | None, Arg("Refuse if another approval is open by now.")] = None
+    feedback: Annotated[str, Arg("What should be different.")] = ""
+    plan: PlanDocument = None
+
+
+def replan(caller: Caller, request: Replan) -> RunDir:
+    """Start the planner, plan again with `feedback`, or put your own `plan` in its place."""
+    directory = caller.index.find(request.run)
+    plan = None if request.plan is None else plans.from_user(request.plan)
+    feedback = checked_text(request.feedback, "The feedback", MAX_NOTE)
+    with locks.locked(directory.path), _transaction(caller, directory, "replan") as draft:
+        run = draft.run
+        if request.gate and commands.find_task(run, request.gate) is not run.open_gate():
             raise Refused("changed", "The plan has changed since you looked: read it again first.")
         commands.set_plan(draft, plan, feedback)
         if plan:
             files.write_json(directory.plan, plan)
+    spawn.ensure_driver(directory, draft.run)
+    return directory
 
 
-def decide(
-    directory: RunDir,
-    gate_id: str | None,
-    approved: bool,
-    note: str = "",
-    commit: str | None = None,
-    via: str = "",
-) -> None:
-    """`commit` is the one that the person has looked at."""
-    note, by = checked_text(note, "The note", MAX_NOTE), caller.require_person(via)
+class Decision(OfRun):
+    gate: Annotated[
+        str | None,
+        Arg("The open gate's or request's id.", "GATE", positional=True, mcp_requires=True),
+    ] = None
+    note: Annotated[str, Arg("Recorded, and passed on.", cli="--note --reason")] = ""
+    commit: Annotated[str | None, Arg("Refuse if the run is at another.", "SHA")] = None
+
+
+def approve(caller: Caller, request: Decision) -> RunDir:
+    """Say yes to what a run is waiting for."""
+    return _decide(caller, request, approved=True)
+
+
+def reject(caller: Caller, request: Decision) -> RunDir:
+    """Say no to what a run is waiting for."""
+    return _decide(caller, request, approved=False)
+
+
+def _decide(caller: Caller, request: Decision, approved: bool) -> RunDir:
+    directory, gate, commit = caller.index.find(request.run), request.gate, request.commit
+    note, by = checked_text(request.note, "The note", MAX_NOTE), caller.person()
     with locks.locked(directory.path):
         run = journal.load(directory)
-        moved = _own_commits(directory, run) if run.workflow and run.open_gate() else None
+        if caller.is_agent:
+            if not (gate and gate.strip()):
+                raise BadInput("bad_request", "Name the gate, so that it is the one the user saw.")
+            if commands.find_task(run, gate).kind == "permit" and approved:
+                caller.require("sandbox", "approvals of requests")  # it lets a command out
+        moved = _users_commits(directory, run) if run.workflow and run.open_gate() else None
         if moved and approved and not (commit and moved.tip.startswith(commit.lower())):
             raise Refused(
                 "changed",
@@ -64,77 +91,124 @@ def decide(
                 f"{(run.tip or '')[:10]} {moved.tip[:10]}`. To approve it with that: "
                 f"kanban approve {run.run_id} --commit {moved.tip[:10]}",
             )
-        with transactions.transaction(directory) as draft:
+        if moved and not approved:
+            commit = None  # the user's own commits since then do not invalidate a rejection
+        with _transaction(caller, directory, "decide") as draft:
             if moved:
                 draft.emit(moved)
-            commands.decide_gate(
-                draft, gate_id, approved, note, by, commit if approved or not moved else None
-            )
+            commands.decide_gate(draft, gate, approved, note, by, commit)
     spawn.ensure_driver(directory, draft.run)
+    return directory
 
 
-def dispatch(directory: RunDir) -> None:
-    with user_command(directory) as draft:
-        commands.dispatch(draft, caller.require_person())
+def dispatch(caller: Caller, request: OfRun) -> RunDir:
+    """Start the workers of a run that is held, or whose plan waits for approval."""
+    directory = caller.index.find(request.run)
+    with transactions.user_command(directory) as draft:
+        commands.dispatch(draft, caller.person())
+    return directory
 
 
-def judge(directory: RunDir) -> None:
-    with user_command(directory) as draft:
+def judge(caller: Caller, request: OfRun) -> RunDir:
+    """Give a judge that failed another try. Otherwise it starts by itself."""
+    directory = caller.index.find(request.run)
+    with transactions.user_command(directory) as draft:
         commands.judge(draft)
+    return directory
 
 
-def revise(
-    directory: RunDir, feedback: str, stage: str | None = None, via: str = "", at_gates: bool = True
-) -> None:
-    feedback, by = (
-        checked_text(feedback, "The feedback", MAX_NOTE, required=True),
-        caller.require_person(via),
-    )
+class Revision(OfRun):
+    feedback: Annotated[str, Arg("What should be different.", "FEEDBACK", positional=True)]
+    stage: Annotated[
+        str | None, Arg("Of a workflow. Default: the last to change files.", "NAME")
+    ] = None
+
+
+def revise(caller: Caller, request: Revision) -> RunDir:
+    """Add a round in your own words to a finished or waiting run."""
+    directory = caller.index.find(request.run)
+    feedback = checked_text(request.feedback, "The feedback", MAX_NOTE, required=True)
+    by = caller.person()
     with locks.locked(directory.path):
-        moved = _own_commits(directory, journal.load(directory))
-        with transactions.transaction(directory) as draft:
-            if not at_gates:
-                commands.refuse_passing_gates(draft.run, stage)
-            commands.revise(draft, feedback, by, moved, stage)
+        moved = _users_commits(directory, journal.load(directory))
+        with _transaction(caller, directory, "revise") as draft:
+            if not caller.may("gates"):
+                commands.refuse_passing_gates(draft.run, request.stage)
+            commands.revise(draft, feedback, by, moved, request.stage)
     spawn.ensure_driver(directory, draft.run)
+    return directory
 
 
-def retry(
-    directory: RunDir, task_id: str | None, reason: str = "", flags: Mapping[str, Any] = {}
-) -> None:
-    """`flags` change the run's limits from here on."""
-    reason, changes = checked_text(reason, "The reason", MAX_NOTE), loader.parse_flags(flags)
-    with user_command(directory) as draft:
-        commands.retry(draft, task_id, reason)
-        _retune(draft, changes)
+def _changed_by(*operations: str) -> SettingNames:
+    names = tuple(name for name, about in ABOUT.items() if about.changed_by in operations)
+    return SettingNames(names, is_later=True)
 
 
-def mark_completed(
-    directory: RunDir, task_id: str, account: str = "", outcome: str | None = None
-) -> None:
-    account, by = checked_text(account, "The result", 25 * MAX_NOTE), caller.require_person()
-    account = account or "Marked completed by hand."
+class Retry(OfRun):
+    task: Annotated[
+        str | None, Arg("Default: all that have failed.", "TASK", positional=True, http="taskId")
+    ] = None
+    reason: Annotated[str, Arg("Guidance, or the answer to its question, for the prompt.")] = ""
+    settings: Annotated[dict[str, Any], _changed_by("retry", "resume")] = {}
+
+
+def retry(caller: Caller, request: Retry) -> RunDir:
+    """Try failed tasks again. Settings given here hold for the rest of the run."""
+    directory = caller.index.find(request.run)
+    reason = checked_text(request.reason, "The reason", MAX_NOTE)
+    changes = loader.parse_flags(request.settings)
+    with locks.locked(directory.path), _transaction(caller, directory, "retry") as draft:
+        commands.retry(draft, request.task, reason)
+        _change_settings(caller, draft, changes)
+    spawn.ensure_driver(directory, draft.run)
+    return directory
+
+
+class Completion(OfRun):
+    task: Annotated[str, Arg("A failed task's id.", "TASK", positional=True, http="taskId")]
+    result: Annotated[
+        str, Arg("Your account, for the judge.", cli="--result --note", http="resultText")
+    ] = ""
+    reason: Annotated[str, Arg("Another name for `resultText`.", only=("http",))] = ""
+    outcome: Annotated[str | None, Arg("For a stage that has several.", "WORD")] = None
+
+
+def mark_completed(caller: Caller, request: Completion) -> RunDir:
+    """Accept a failed task as it is: its last attempt's edits land, and the judge is told."""
+    directory = caller.index.find(request.run)
+    account = checked_text(request.result or request.reason, "The result", 25 * MAX_NOTE)
+    account, by = account or "Marked completed by hand.", caller.person()
     with locks.locked(directory.path):
         run = journal.load(directory)
-        task = commands.completable(run, task_id)
-        outcome = commands.outcome_by_hand(run, task, outcome)
+        task = commands.completable(run, request.task)
+        outcome = commands.outcome_by_hand(run, task, request.outcome)
         landed = landing.land_last_attempt(directory, run, task, account)
         folder = directory.attempt(task)
         folder.mkdir(parents=True, exist_ok=True)
         files.write(folder / run_files.MANUAL_RESULT, f"{account}\n")
         mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": clock.now()}
         files.write_json(folder / "manual_completion.json", mark)
-        completed = TaskCompleted(task.id, replace(landed.result, outcome=outcome, by=by))
-        with transactions.transaction(directory) as draft:
+        with _transaction(caller, directory, "mark_completed") as draft:
             if landed.moved:
                 draft.emit(landed.moved)
-            draft.emit(completed)
+            draft.emit(TaskCompleted(task.id, replace(landed.result, outcome=outcome, by=by)))
     spawn.ensure_driver(directory, draft.run)
+    return directory
 
 
-def stop(directory: RunDir, reason: str = "") -> None:
-    """Returns when every process of the run is gone and its edits are saved."""
-    reason = checked_text(reason, "The reason", MAX_NOTE)
+class Stop(OfRun):
+    reason: Annotated[str, Arg("Recorded.", only=NOT_MCP)] = ""
+
+
+def stop(caller: Caller, request: Stop) -> RunDir:
+    """End a run's agents, and keep their work. Returns when every process is gone."""
+    directory = caller.index.find(request.run)
+    reason = checked_text(request.reason, "The reason", MAX_NOTE)
+    stop_run(directory, f"Through {caller.via}" if caller.via else reason)
+    return directory
+
+
+def stop_run(directory: RunDir, reason: str = "") -> None:
     with locks.locked(directory.path), transactions.transaction(directory) as draft:
         commands.stop(draft, reason)
     with launcher_for(directory, environments.restore(directory).variables) as launcher:
@@ -144,76 +218,118 @@ def stop(directory: RunDir, reason: str = "") -> None:
     runner_named(run.settings.runner).close(directory)
 
 
-def pause(directory: RunDir) -> None:
-    """Running attempts are left alone."""
-    with user_command(directory) as draft:
+class OfRunOrAll(Request):
+    """Only in the CLI can the run be left out. The command then acts on everything."""
+
+    run: Annotated[str, RUN._replace(mcp_requires=True)] = ""
+
+
+def pause(caller: Caller, request: OfRunOrAll) -> RunDir:
+    """Start no more of a run's attempts. Those that are running go on."""
+    directory = caller.index.find(request.run)
+    with transactions.user_command(directory) as draft:
         commands.pause(draft)
     for child in _children(directory, draft.run):
         with suppress(Refused):
-            pause(child)
+            pause(caller, OfRunOrAll(child.id))
+    return directory
 
 
-def resume(directory: RunDir, flags: Mapping[str, Any] = {}) -> None:
-    """`flags` change the run's settings, as to raise a budget. Its parked lanes are tried now."""
+class Resumption(OfRunOrAll):
+    settings: Annotated[dict[str, Any], _changed_by("resume")] = {}
+
+
+def resume(caller: Caller, request: Resumption) -> RunDir:
+    """Carry on with a run that is stopped, stalled, held, paused or out of budget."""
+    directory = caller.index.find(request.run)
+    _resume(caller, directory, request.settings, "resume")
+    return directory
+
+
+def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operation: str) -> None:
     changes, runs_dir = loader.parse_flags(flags), directory.path.parent
     with locks.locked(directory.path):
         run = journal.load(directory)
-        blockage, below = run.blockage, _children(directory, run)
+        blockage, children = run.blockage, _children(directory, run)
         if blockage and admission_file.read(runs_dir).paused and not (run.paused or changes):
             raise Refused("all_paused", "Everything is paused. To go on: kanban resume --all")
-        moved = _own_commits(directory, run) if run.external_gate() else None
-        with transactions.transaction(directory) as draft:
+        moved = _users_commits(directory, run) if run.external_gate() else None
+        with _transaction(caller, directory, operation) as draft:
             if moved:  # the adapter is asked about the branch as the user has pushed it
                 draft.emit(moved)
-            _retune(draft, changes)
+            _change_settings(caller, draft, changes)
             commands.resume(draft)
     spawn.ensure_driver(directory, draft.run)
     faults = None if blockage and blockage.kind == "parked" else NEEDS_PERSON
     lanes.try_again(runs_dir, run.team.lanes, faults)
     left = {name: value for name, value in child_run.budgets(draft.run).items() if name in flags}
-    for child in below:
+    for child in children:
         with suppress(Refused, journal.LoadFailed):
-            resume(child, {**flags, **left})
+            _resume(caller, child, {**flags, **left}, "resume_child")
 
 
-def release(directory: RunDir) -> None:
-    """Lift the hold of `--no-auto`. The caller drives the run."""
-    with transactions.transaction(directory) as draft:
+def auto(caller: Caller, request: OfRun) -> RunDir:
+    """Lift the hold of `--no-auto`. The caller then drives the run."""
+    directory = caller.index.find(request.run)
+    with _transaction(caller, directory, "auto") as draft:
         commands.release(draft)
+    return directory
 
 
-def give_environment(directory: RunDir) -> None:
-    """For a person who resumes the run by name: it and its children get this process's."""
-    environments.record(directory)
-    for child in _children(directory, journal.load(directory)):
-        give_environment(child)
+class Archiving(OfRun):
+    archived: Annotated[bool, Arg("Bring it back.", cli="--undo")] = True
+    reason: Annotated[str, Arg("Ignored. input-kanban's clients send it.", only=("http",))] = ""
 
 
-def give_environment_if_lost(directory: RunDir) -> None:
-    """For a person's other commands, which do so only when they are typed in the run's project."""
-    run = journal.load(directory)
-    top = run.source.root if run.source else run.workspace_path
-    is_in_project = locations.resolved(os.curdir).is_relative_to(top)
-    is_lost = not status.is_busy(run) or run_view.is_stalled(directory, run)
-    if is_in_project and is_lost and environments.restore(directory).missing is not None:
-        give_environment(directory)
-
-
-def archive(directory: RunDir, archived: bool = True) -> None:
+def archive(caller: Caller, request: Archiving) -> RunDir:
+    """Hide a run from the lists. Its logs and commits are kept."""
+    directory = caller.index.find(request.run)
     with locks.locked(directory.path), journal.transaction(directory) as draft:
-        commands.archive(draft, archived)
+        commands.archive(draft, request.archived)
     run = advance(directory, None)
-    if archived:
+    if request.archived:
         runner_named(run.settings.runner).close(directory)
     spawn.ensure_driver(directory, run)
+    return directory
 
 
-def rename(directory: RunDir, label: str) -> None:
-    journal.record(directory, RunRenamed(submit.checked_label(label)))
+class Renaming(OfRun):
+    label: Annotated[str, Arg("The new label.", "LABEL", positional=True)]
 
 
-def _own_commits(directory: RunDir, run: Run) -> BranchMoved | None:
-    """For when the user has committed on top of the run's work."""
+def rename(caller: Caller, request: Renaming) -> RunDir:
+    """Give a run another label. Its id stays."""
+    directory = caller.index.find(request.run)
+    journal.record(directory, RunRenamed(submit.checked_label(request.label)))
+    return directory
+
+
+def rebuild(caller: Caller, request: OfRun) -> RunDir:
+    """Write run_state.json anew from the journal."""
+    directory = caller.index.find(request.run)
+    journal.rebuild(directory)
+    return directory
+
+
+@contextmanager
+def _transaction(caller: Caller, directory: RunDir, operation: str) -> Iterator[Draft]:
+    """If the run is to get the caller's environment, it does so only if nothing was refused."""
+    gives_environment = caller.gives_environment(directory, operation)
+    with transactions.transaction(directory) as draft:
+        yield draft
+        if gives_environment:  # before the commit, which lets others start the run
+            _record_environment(directory, draft.run)
+
+
+def _record_environment(directory: RunDir, run: Run) -> None:
+    environments.record(directory)
+    for child in _children(directory, run):
+        with suppress(journal.LoadFailed):
+            _record_environment(child, journal.load(child))
+
+
+def _users_commits(directory: RunDir, run: Run) -> BranchMoved | None:
+    """The event to record if the user has committed on top of the run's work."""
     if not (run.branch and run.tip):
         return None
     repository = run_files.repository(directory, run)
@@ -225,16 +341,16 @@ def _own_commits(directory: RunDir, run: Run) -> BranchMoved | None:
 
 
 def _children(directory: RunDir, run: Run) -> list[RunDir]:
-    found = (
-        child_run.directory_of(directory, task) for task in run.running() if task.kind == "child"
-    )
+    tasks = [task for task in run.running() if task.kind == "child"]
+    found = [child_run.directory_of(directory, task) for task in tasks]
     return [child for child in found if child.path.is_dir()]
 
 
-def _retune(draft: Draft, changes: Mapping[str, Any]) -> None:
-    if changes:
-        if changes.keys() & {"max_tokens", "max_cost", "deadline"}:
-            caller.require_person()
-        settings = replace(draft.run.settings, **changes)
-        preflight.check_honoured(draft.run.team, settings)
-        draft.emit(SettingsChanged(settings))
+def _change_settings(caller: Caller, draft: Draft, changes: Mapping[str, Any]) -> None:
+    if not changes:
+        return
+    if any(ABOUT[name].is_budget for name in changes):
+        caller.person()
+    settings = replace(draft.run.settings, **changes)
+    preflight.check_honoured(draft.run.team, settings)
+    draft.emit(SettingsChanged(settings))

@@ -3,9 +3,9 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec.structs import replace
 
@@ -23,6 +23,12 @@ from kanban.engine import creation, evidence, supervisor
 from kanban.notify import sender
 from kanban.notify.message import Message, Undelivered
 from kanban.operations import control, prune, submit
+from kanban.operations.arguments import (
+    Request,
+    SettingNames,
+    Workspace,
+)
+from kanban.operations.caller import Caller
 from kanban.runners.protocol import runner_named
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -36,10 +42,29 @@ class Diagnosis(Record):
     detail: str
 
 
-def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
+class Examination(Request):
+    workspace: Workspace = None
+    settings: Annotated[
+        dict[str, Any], SettingNames(("verify", "setup", "copy", "in_place", "codex_bin", "runner"))
+    ] = {}
+
+
+class Examined(Record):
+    ok: bool
+    checks: list[Diagnosis]
+
+
+def doctor(caller: Caller, request: Examination) -> Examined:
+    """Try each agent, git, a real worktree, the set-up and the checks. Spends no tokens."""
+    checks = list(examine(caller, request))
+    return Examined(all(check.state != "failed" for check in checks), checks)
+
+
+def examine(caller: Caller, request: Examination) -> Iterator[Diagnosis]:
+    runs_dir, workspace = caller.index.runs_dir, submit.find_workspace(request.workspace)
     settings, team = Settings(), Team({}, {})
     try:
-        settings = loader.settings_for(workspace, flags)
+        settings = loader.settings_for(workspace, request.settings)
         team = teams.assemble(workspace, settings).team
         used = [
             path for path in (loader.workspace_config(workspace), locations.user_config()) if path
@@ -48,8 +73,9 @@ def examine(runs_dir: Path, workspace: Path, flags: Mapping[str, Any]) -> Iterat
     except KanbanError as error:
         yield Diagnosis("config", "failed", error.message)
     runner = runner_named(settings.runner)
-    for name, lane in team.lanes.items() if runner.is_local else ():
-        yield from _lane(name, lane, settings)
+    if runner.is_local:
+        for name, lane in team.lanes.items():
+            yield from _lane(name, lane, settings)
     try:
         runner.check(team, settings)
         found = runner.diagnose(team, settings)
@@ -137,7 +163,7 @@ def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[D
         results = {check.task_id: check for check in evidence.checks(directory, run)}
     finally:
         if journal.load(directory).stage:
-            control.stop(directory)
+            control.stop_run(directory)
         prune.remove(directory, force=True)
 
     for number, task in enumerate(run.of_kind("check")):

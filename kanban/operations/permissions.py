@@ -33,7 +33,9 @@ def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) ->
                 asked = permissions.ask(draft, task_id, storable(tool), _subject(given)).id
             posix.wake(directory.wake_pipe)
             while not (result := draft.run.tasks[asked].result):
-                draft.run = wait.wait(directory, is_over=lambda run: bool(run.tasks[asked].result))
+                draft.run = wait.wait_for(
+                    directory, is_over=lambda run: bool(run.tasks[asked].result)
+                )
     except KanbanError as error:
         return Answer(False, error.message)
     return Answer(result.outcome in GOOD, result.summary or "The request was refused.")

@@ -1,16 +1,23 @@
 """Removing old runs with their refs. The only thing in kanban that destroys work."""
 
 from contextlib import suppress
+from typing import Annotated
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record, Run
-from kanban.engine import caller, transactions
+from kanban.core.text import parse_duration
+from kanban.engine import transactions
+from kanban.operations.arguments import (
+    Arg,
+    Request,
+)
+from kanban.operations.caller import Caller
 from kanban.runners.protocol import RUNNERS, runner_named
 from kanban.store import admission_file, journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.system import clock, files, locks
+from kanban.system import clock, files, locks, log
 from kanban.workspace import worktree
 
 
@@ -28,23 +35,40 @@ class Pruned(Record):
     spared: list[Candidate]
 
 
-def survey(index: Index, run_ids: list[str], older_than: float, force: bool) -> Pruned:
-    """The runs named or, with none, those that have not changed for `older_than` seconds."""
-    limit = clock.now().timestamp() - older_than
-    if run_ids:
-        chosen = list({found.id: found for found in map(index.find, run_ids)}.values())
+class Pruning(Request):
+    runs: Annotated[
+        list[str], Arg("Default: all that are old enough.", "RUN", positional=True)
+    ] = []
+    older_than: Annotated[str, Arg("Since the last change.", "TIME")] = "30d"
+    force: Annotated[bool, Arg("Also work that was never applied.")] = False
+    confirm: Annotated[bool, Arg("Without it, nothing is removed.", only=("http",))] = False
+
+
+def prune(caller: Caller, request: Pruning) -> Pruned:
+    """Show which runs would be removed or, with `confirm`, remove them."""
+    surveyed = survey(caller.index, request)
+    return carry_out(caller, surveyed, request.force) if request.confirm else surveyed
+
+
+def survey(index: Index, request: Pruning) -> Pruned:
+    """The runs named or, with none, those that are old enough."""
+    limit = clock.now().timestamp() - parse_duration(request.older_than)
+    if request.runs:
+        chosen = list({found.id: found for found in map(index.find, request.runs)}.values())
     else:
         old = (index.directory(row.id) for row in index.all() if row.created < limit)
         chosen = [directory for directory in old if _last_change(directory) < limit]
-    found = [_consider(directory, force) for directory in chosen]
+    found = [_consider(directory, request.force) for directory in chosen]
     return Pruned([], [c for c in found if not c.spared], [c for c in found if c.spared])
 
 
-def carry_out(index: Index, surveyed: Pruned, force: bool) -> Pruned:
-    caller.require_person()
+def carry_out(caller: Caller, surveyed: Pruned, force: bool) -> Pruned:
+    caller.person()
+    index = caller.index
     found = [remove(index.directory(each.run_id), force) for each in surveyed.would_remove]
+    # Remove what a killed submit or prune left behind, once it is too old to be in use.
     for left in (*index.runs_dir.glob(".new-run_*"), *index.runs_dir.glob(".old-run_*")):
-        with suppress(OSError):  # what a killed submit or prune left, unless it may be at work
+        with log.logged(f"Removing {left}", OSError):
             if left.stat().st_ctime < clock.now().timestamp() - 86400:
                 files.remove_tree(left)
     spared = [*surveyed.spared, *(each for each in found if each.spared)]

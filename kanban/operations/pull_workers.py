@@ -9,9 +9,10 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
 from kanban.agents.protocol import Digest
 from kanban.core import status
@@ -27,6 +28,12 @@ from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors import pull
 from kanban.engine.results import contracts
+from kanban.operations.arguments import (
+    Arg,
+    Request,
+)
+from kanban.operations.caller import Caller
+from kanban.operations.table import NOT_MCP
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit
 from kanban.store import admission_file, attempt_files, journal, run_files
@@ -38,7 +45,7 @@ from kanban.workspace import artifacts
 
 MAX_RESULT = 2**20
 MAX_LEASE = 365 * 86400
-LOOK = 0.05  # seconds between looks at the admission file, while waiting
+POLL = 0.05  # seconds between checks of the admission file, while waiting
 RETRY = 1.0  # a parked lane comes back with no change to the admission file
 
 
@@ -72,15 +79,50 @@ class Receipt(Record):
     repeated: bool = False
 
 
-def worker(role: str, member: str, lane: str | None) -> PullWorker:
-    role, member = (
-        checked_text(*each, 200, required=True)
-        for each in ((role, "The role"), (member, "The member"))
-    )
-    return PullWorker(role.lower(), " ".join(member.split()), (lane or "").strip().lower() or None)
+class Claiming(Request):
+    role: Annotated[str, Arg("Whose work to take.", "ROLE")]
+    member: Annotated[str, Arg("Your name in the team. Each has a limit.", "NAME")]
+    lane: Annotated[
+        str | None, Arg("Default: the least busy.", "NAME", cli="--lane --provider")
+    ] = None
+    wait: Annotated[float, Meta(ge=0, le=3600), Arg("Seconds to wait for work.")] = 0
+    lease_seconds: Annotated[float | None, Arg("Default: the workflow's.", only=NOT_MCP)] = None
 
 
-def claim(index: Index, who: PullWorker, seconds: float | None = None) -> Offer:
+class OfClaim(Request):
+    attempt: Annotated[str, Arg("As `claim` gave it.", "VALUE")]
+
+
+class Completing(OfClaim):
+    outcome: Annotated[str | None, Arg("One of the claim's `outcomes`.", "WORD")] = None
+    result: Annotated[
+        dict[str, Any] | str | None, Arg("With `summary` and `findings`; or a summary in words.")
+    ] = None
+
+
+class Failing(OfClaim):
+    error: Annotated[str, Arg("Goes into the next attempt's prompt.")]
+    provider_error: Annotated[
+        bool, Arg("For a rate limit or an outage: park the lane, spend no retry.")
+    ] = False
+
+
+def claim(caller: Caller, request: Claiming, cancelled: threading.Event | None = None) -> Offer:
+    """Take a role's next task to do yourself, in `workdir`. With none to take, `claim` is null."""
+    offer, cancelled = Offer(None), cancelled or threading.Event()
+    for is_worth_trying in chances(caller.index, request.wait):
+        if is_worth_trying:
+            offer = claim_now(caller.index, request)
+        if offer.claim or not request.wait or cancelled.wait(POLL):
+            break
+    return offer
+
+
+def claim_now(index: Index, request: Claiming) -> Offer:
+    role = checked_text(request.role, "The role", 200, required=True).lower()
+    member = " ".join(checked_text(request.member, "The member", 200, required=True).split())
+    who = PullWorker(role, member, (request.lane or "").strip().lower() or None)
+    seconds = request.lease_seconds
     if seconds is not None and not 0 < seconds <= MAX_LEASE:
         raise BadInput("bad_usage", "A lease is longer than nothing, and at most a year.")
     secret = os.urandom(24).hex()
@@ -102,52 +144,39 @@ def claim(index: Index, who: PullWorker, seconds: float | None = None) -> Offer:
         ending = _advance(directory).tasks[task.id].endings[-1]
         return Offer(None, f"{task.id} of {run.run_id} could not be given out. {ending.reason}")
     assert attempt.lease and attempt.lane
-    return Offer(
-        Claimed(
-            f"{run.run_id}.{secret}",
-            run.run_id,
-            task.id,
-            task.stage,
-            attempt.lane,
-            attempt.model,
-            prompt,
-            str(pull.workdir(directory, run, task)),
-            str(directory.outputs(task)),
-            run.outcomes_of(task),
-            attempt.lease.until,
-        )
+    claimed = Claimed(
+        attempt=f"{run.run_id}.{secret}",
+        run_id=run.run_id,
+        task_id=task.id,
+        stage=task.stage,
+        lane=attempt.lane,
+        model=attempt.model,
+        prompt=prompt,
+        workdir=str(pull.workdir(directory, run, task)),
+        output_dir=str(directory.outputs(task)),
+        outcomes=run.outcomes_of(task),
+        lease_until=attempt.lease.until,
     )
+    return Offer(claimed)
 
 
 def chances(index: Index, seconds: float) -> Iterator[bool]:
-    """For a caller that sleeps `LOOK` between them: whether another claim is worth trying."""
+    """For a caller that sleeps `POLL` between them: whether another claim is worth trying."""
     began = tried = time.monotonic()
     seen = None
     while True:
         version, now = admission_file.version(index.runs_dir), time.monotonic()
-        if is_worth_it := version != seen or now - tried >= RETRY:
+        is_worth_it = version != seen or now - tried >= RETRY
+        if is_worth_it:
             seen, tried = version, now
         yield is_worth_it
         if time.monotonic() - began >= seconds:
             return
 
 
-def claim_within(
-    index: Index,
-    who: PullWorker,
-    patience: float,
-    seconds: float | None = None,
-    cancelled: threading.Event | None = None,
-) -> Offer:
-    offer, cancelled = Offer(None), cancelled or threading.Event()
-    for is_worth_trying in chances(index, patience):
-        offer = claim(index, who, seconds) if is_worth_trying else offer
-        if offer.claim or not patience or cancelled.wait(LOOK):
-            break
-    return offer
-
-
-def heartbeat(index: Index, capability: str) -> Receipt:
+def heartbeat(caller: Caller, request: OfClaim) -> Receipt:
+    """Renew the lease of a claimed task, before its `leaseUntil`."""
+    index, capability = caller.index, request.attempt
     directory, now = _directory(index, capability), clock.now()
     with locks.locked(directory.path):
         run = journal.load(directory)
@@ -161,30 +190,28 @@ def heartbeat(index: Index, capability: str) -> Receipt:
     return _receipt(draft.run, capability)
 
 
-def complete(index: Index, capability: str, outcome: str | None, result: Any = None) -> Receipt:
-    """`result` is an object with a `summary` and `findings`, or just the summary."""
-    fields = {"summary": result or ""} if isinstance(result, str | None) else result
-    if not isinstance(fields, dict):
-        raise BadInput("bad_result", "The result must be a JSON object, or a summary in words.")
+def complete(caller: Caller, request: Completing) -> Receipt:
+    """Report a claimed task as done. The workdir's edits land on the run's branch."""
+    result, outcome = request.result, (request.outcome or "").strip().lower()
+    fields = result if isinstance(result, dict) else {"summary": result or ""}
     if len(encoded := _json(fields)) > MAX_RESULT:
         raise BadInput("too_long", f"The result is over the limit of {MAX_RESULT:,} characters.")
     if fields and not fields.keys() & {"summary", "findings", "units", "tasks", "batches"}:
-        fields = {**fields, "summary": encoded}  # a shape of the worker's own still travels
-    return _report(
-        index, capability, (outcome or "").strip().lower(), fields, Digest(turn_completed=True)
-    )
+        fields = {**fields, "summary": encoded}  # so that a result of another shape is passed on
+    return _report(caller.index, request.attempt, outcome, fields, Digest(turn_completed=True))
 
 
-def fail(index: Index, capability: str, error: str, is_providers: bool = False) -> Receipt:
-    digest = Digest(error=checked_text(error, "The error", MAX_NOTE, required=True))
-    digest.provider_error = ProviderError("outage") if is_providers else None
-    return _report(index, capability, "", None, digest)
+def fail(caller: Caller, request: Failing) -> Receipt:
+    """Give a claimed task back. Its edits are kept, and do not land."""
+    digest = Digest(error=checked_text(request.error, "The error", MAX_NOTE, required=True))
+    digest.provider_error = ProviderError("outage") if request.provider_error else None
+    return _report(caller.index, request.attempt, "", None, digest)
 
 
 def _take(
     index: Index, who: PullWorker, secret: str, seconds: float | None
 ) -> tuple[RunDir, Run, Task] | str:
-    """Admission and the claim, under one lock. A text says why there is nothing."""
+    """Claim a task under the admission lock, or return the reason why there is none."""
     digest, tried = _digest(secret), set[str]()
     with transactions.admission_lock(index.runs_dir) as shared:
         while turn := _whose_turn(shared.admission, who, tried):
@@ -250,7 +277,8 @@ def _rescan(index: Index) -> bool:
         with suppress(journal.LoadFailed):
             run = None if row.id in admission.entries else journal.load(index.directory(row.id))
             is_pulled = run and not all(lane.agent for lane in run.team.lanes.values())
-            missing += [row.id] if run and is_pulled and status.is_busy(run) else []
+            if run and is_pulled and status.is_busy(run):
+                missing.append(row.id)
     with transactions.admission_lock(index.runs_dir) as shared:
         shared.admission.scanned_at = stamp
         for run_id in missing:
@@ -274,7 +302,8 @@ def _report(
             outcome = _checked_outcome(run, task, outcome, fields)
         key = "verdict" if task.kind == "judge" else "outcome"
         text = "" if fields is None else _json(fields | {key: outcome}) + "\n"
-        if repeated := _was_reported(directory, task, attempt):
+        repeated = _was_reported(directory, task, attempt)
+        if repeated:
             if run_files.answer(directory, task, attempt.number) != text:
                 raise Refused("already_reported", "This attempt has been reported otherwise.")
         else:
@@ -295,7 +324,9 @@ def _checked_outcome(run: Run, task: Task, outcome: str, fields: dict[str, Any])
     outcome = outcome or inside
     known = run.outcomes_of(task)
     choices = [each for each in known if each != "blocked"]
-    if (outcome := outcome or (choices[0] if len(choices) == 1 else "")) not in known:
+    if not outcome and len(choices) == 1:
+        outcome = choices[0]
+    if outcome not in known:
         raise BadInput(
             "bad_outcome", f"The outcome of {task.id} must be one of: {listing(known, 99)}."
         )
@@ -303,7 +334,7 @@ def _checked_outcome(run: Run, task: Task, outcome: str, fields: dict[str, Any])
 
 
 def _check_answer(directory: RunDir, run: Run, task: Task, outcome: str, text: str) -> None:
-    """What would fail the attempt is refused instead, while the worker can still mend it."""
+    """What would fail the attempt is refused instead, while the worker can still fix it."""
     contracts.read_answer(run, task, text)
     cwd = pull.workdir(directory, run, task)
     missing = [path for path in task.expected_artifacts if not artifacts.find(cwd, path)]
@@ -312,7 +343,7 @@ def _check_answer(directory: RunDir, run: Run, task: Task, outcome: str, text: s
 
 
 def _json(fields: dict[str, Any]) -> str:
-    try:
+    try:  # not orjson, which refuses integers of more than 64 bits
         return msgspec.json.encode(fields).decode()
     except (UnicodeError, RecursionError) as error:
         raise BadInput("bad_result", f"The result cannot be stored: {error}.") from None
@@ -342,11 +373,9 @@ def _find(run: Run, capability: str) -> tuple[Task, Attempt, Lease]:
 
 def _was_reported(directory: RunDir, task: Task, attempt: Attempt) -> bool:
     attempt_dir = directory.attempt(task, attempt.number)
-    exit = (
-        attempt_spec.observation(attempt_dir).exit
-        if (attempt_dir / attempt_files.OBSERVATION).exists()
-        else None
-    )
+    if not (attempt_dir / attempt_files.OBSERVATION).exists():
+        return False
+    exit = attempt_spec.observation(attempt_dir).exit
     return exit is not None and exit.cause == "exited"
 
 

@@ -1,27 +1,38 @@
 """`simulate`: how long a plan or a workflow would take, and what it would wait for."""
 
 import random
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 
 from msgspec.structs import asdict, replace
 
 from kanban.config import loader, teams
+from kanban.core import simulation
 from kanban.core.errors import BadInput
-from kanban.core.model.run import Task
+from kanban.core.model.run import Record, Task
 from kanban.core.model.workflow import Policies, Workflow
+from kanban.core.parsing import plans
 from kanban.core.parsing.plans import Plan
-from kanban.core.simulation import Forecast, Play, simulate
+from kanban.core.simulation import Forecast, Play
 from kanban.core.text import listing, suggestion
+from kanban.operations.arguments import (
+    Arg,
+    Params,
+    PlanDocument,
+    Request,
+    SettingNames,
+    WorkflowName,
+    Workspace,
+)
+from kanban.operations.caller import Caller
 from kanban.operations.prepare import freezing
+from kanban.operations.submit import find_workspace
 
 DEFAULT_SECONDS = {"": 600.0, "check": 60.0, "judge": 180.0}
 MAX_SIMULATED_RUNS = 250
 MAX_SIMULATED_TASKS = 5_000
 NEGLIGIBLE = 0.02
 
-_CURES = {
+_BOTTLENECKS = {
     "max_parallel": "the run's own limit: raise --max-parallel",
     "batch": "a batch's maxParallel: raise it in the plan",
     "global": "the limit on all runs together: raise global_limit",
@@ -33,10 +44,18 @@ _CURES = {
 }
 
 
-class Subject(NamedTuple):
-    plan: Plan | None
-    workflow: str | None = None
-    params: Mapping[str, str] = {}
+class Simulation(Request):
+    plan: PlanDocument = None
+    workflow: WorkflowName = None
+    params: Params = {}
+    seconds: Annotated[
+        dict[str, float], Arg('By task, role or `check`; "" for other workers.')
+    ] = {}
+    failure_rates: Annotated[dict[str, float], Arg("By the same names as `seconds`.")] = {}
+    runs: Annotated[int, Arg("Submitted at once.", "N")] = 1
+    seed: Annotated[int, Arg("For the failures.", "N")] = 0
+    workspace: Workspace = None
+    settings: Annotated[dict[str, Any], SettingNames(("max_parallel", "max_retries"))] = {}
 
 
 class Outlook(Forecast):
@@ -44,35 +63,38 @@ class Outlook(Forecast):
     bottleneck: str
 
 
-def forecast(
-    subject: Subject,
-    workspace: Path,
-    flags: Mapping[str, Any],
-    seconds: Mapping[str, float],
-    failure_rates: Mapping[str, float],
-    copies: int = 1,
-    seed: int = 0,
-) -> Outlook:
-    """The mappings are by a task's id, a role or `check`; `""` is for all other workers."""
+class Simulated(Record):
+    simulation: Outlook
+
+
+def simulate(caller: Caller, request: Simulation) -> Simulated:
+    """Play a plan or a workflow on a virtual clock, with your limits. No agent is started."""
+    return Simulated(forecast(request))
+
+
+def forecast(request: Simulation) -> Outlook:
+    workspace, flags, copies = find_workspace(request.workspace), request.settings, request.runs
+    seconds, failure_rates = request.seconds, request.failure_rates
     settings = loader.settings_for(workspace, flags)
     settings = replace(settings, plan_approval=False, max_tokens=None, max_cost=None, deadline=None)
     plan: Plan | Workflow
-    if subject.plan and not subject.workflow:
-        plan, parts = subject.plan, list(subject.plan.prompts())
-        team = teams.assemble(workspace, settings, also=subject.plan.lanes()).team
-    elif subject.workflow and not subject.plan:
-        tree = freezing.load(subject.workflow, workspace)
-        blueprint = freezing.freeze(tree, subject.params, workspace, settings, True)[0]
-        assert blueprint.workflow
-        plan, team = blueprint.workflow, blueprint.team
+    if request.plan is not None and not request.workflow:
+        plan = plans.from_user(request.plan)
+        parts = list(plan.prompts())
+        team = teams.assemble(workspace, settings, also=plan.lanes()).team
+    elif request.workflow and request.plan is None:
+        tree = freezing.load(request.workflow, workspace)
+        frozen = freezing.freeze(tree, request.params, workspace, settings, True)[0]
+        assert frozen.workflow
+        plan, team = frozen.workflow, frozen.team
         parts = [stage.id for stage in plan.stages]
         settings = replace(
-            settings, **{k: v for k, v in blueprint.settings().items() if k not in flags}
+            settings, **{k: v for k, v in frozen.settings().items() if k not in flags}
         )
     else:
         raise BadInput("bad_usage", "Give either --plan or --workflow.")
     for lane in team.lanes.values():
-        lane.agent = lane.agent or "command"  # a pull worker is taken to be always at hand
+        lane.agent = lane.agent or "command"  # a pull worker is assumed to be always available
     known = [*parts, *team.roles, "check"]
     for name in (*seconds, *failure_rates):
         if name and name not in known:
@@ -86,19 +108,19 @@ def forecast(
         raise BadInput("too_long", f"The limit is from 1 to {limit}.")
 
     def run(chosen: Plan | Workflow, **lifted: Any) -> Forecast:
-        dice = random.Random(seed)
+        dice = random.Random(request.seed)
 
         def play(task: Task) -> Play:
-            names = [
-                task.stage if subject.workflow else task.id,
-                task.role or task.kind,
-                *[""] * task.is_work,
-            ]
+            names = [task.stage if request.workflow else task.id, task.role or task.kind]
+            if task.is_work:
+                names.append("")
             took = next(d[n] for d in (seconds, DEFAULT_SECONDS) for n in names if n in d)
             rate = next((failure_rates[name] for name in names if name in failure_rates), 0)
             return Play(min(took, 10**7), dice.random() < rate)
 
-        return simulate(chosen, replace(settings, **lifted), team, 1 if lifted else copies, play)
+        return simulation.simulate(
+            chosen, replace(settings, **lifted), team, 1 if lifted else copies, play
+        )
 
     limited = run(plan)
     for role in team.roles.values():
@@ -109,7 +131,7 @@ def forecast(
     bottleneck = f"the chain of dependencies {listing(limited.last_chain, 12).replace(', ', ' → ')}"
     if limited.waits and limited.finish_seconds > free.finish_seconds * (1 + NEGLIGIBLE):
         worst = next(iter(limited.waits))
-        bottleneck = _CURES[worst.partition(" ")[0]].format(worst)
+        bottleneck = _BOTTLENECKS[worst.partition(" ")[0]].format(worst)
     return Outlook(**asdict(limited), unlimited_seconds=free.finish_seconds, bottleneck=bottleneck)
 
 

@@ -2,10 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -14,15 +13,28 @@ from kanban.config import loader, locations, notifications, role_folders, teams
 from kanban.core import commands
 from kanban.core.errors import BadInput, Refused
 from kanban.core.model.events import Draft, RunCreated
-from kanban.core.model.run import HeldStage
-from kanban.core.model.settings import MAX_TASK_TEXT, Settings
+from kanban.core.model.run import HeldStage, Record
+from kanban.core.model.settings import ABOUT, MAX_TASK_TEXT, Settings
 from kanban.core.model.workflow import BUILT_IN
 from kanban.core.parsing import plans
 from kanban.core.parsing.plans import Plan
+from kanban.core.scheduling.admission import NEEDS_PERSON
 from kanban.core.text import checked_text, headline
-from kanban.engine import caller, creation, supervisor
-from kanban.operations import lanes as operating
+from kanban.engine import creation, supervisor, transactions
+from kanban.engine.caller import MAX_DEPTH, depth
+from kanban.operations import lanes
+from kanban.operations.arguments import (
+    Arg,
+    Params,
+    PlanDocument,
+    Request,
+    SettingNames,
+    WorkflowName,
+    Workspace,
+)
+from kanban.operations.caller import Caller
 from kanban.operations.prepare import freezing, preflight
+from kanban.operations.table import NOT_MCP
 from kanban.runners.protocol import runner_named
 from kanban.store import inputs
 from kanban.store.layout import RunDir
@@ -31,25 +43,35 @@ from kanban.system import clock, extras, files
 from kanban.workspace import detect, snapshot
 
 MAX_LABEL = 200
-MAX_PLAN_BYTES = 32 * 2**20
+_WITH_FLAGS = tuple(name for name, about in ABOUT.items() if not about.config_only)
 
 
-@dataclass
-class Request:
-    task_text: str
-    workspace: str | None = None
-    label: str | None = None
-    plan: Plan | None = None
-    hold: HeldStage | None = None
-    flags: Mapping[str, Any] = field(default_factory=dict)  # settings, by their own names
-    use_workspace_config: bool = True
-    inputs: Sequence[str] = ()
-    staff: teams.Staff | None = None  # in place of the configured one
-    workflow: str | None = None  # a name or a path
-    params: Mapping[str, str] = field(default_factory=dict)
-    trusts_files: bool = True  # whether a workflow that is named by its path needs no trust
-    issue: str | None = None  # a number or a URL. Its text comes before `task_text`
-    settings_digest: str | None = None  # of the settings that the user was shown
+class NewRun(Request):
+    task: Annotated[
+        str | None,
+        Arg("The job: a goal and its acceptance criteria.", http="taskText", mcp_requires=True),
+    ] = None
+    issue: Annotated[
+        str | None, Arg("The job, from a GitHub issue, through gh.", "URL|NUMBER", only=NOT_MCP)
+    ] = None
+    workspace: Workspace = None
+    repo: Annotated[str | None, Arg("Another name for `workspace`.", only=("http",))] = None
+    label: Annotated[str | None, Arg("Default: the first line.")] = None
+    plan: PlanDocument = None
+    workflow: WorkflowName = None
+    params: Params = {}
+    auto: Annotated[bool, Arg("Without it, the run holds before work starts.", only=NOT_MCP)] = True
+    inputs: Annotated[
+        list[str], Arg("A file for all tasks to read.", "FILE", cli="--input", only=NOT_MCP)
+    ] = []
+    workspace_config: Annotated[
+        bool,
+        Arg("Ignore .kanban/config.toml.", cli="--no-workspace-config", only=NOT_MCP),
+    ] = True
+    settings_digest: Annotated[
+        str | None, Arg("From `preview`: refuse if the settings have changed.", only=("http",))
+    ] = None
+    settings: Annotated[dict[str, Any], SettingNames(_WITH_FLAGS)] = {}
 
 
 class Submitted(NamedTuple):
@@ -58,112 +80,167 @@ class Submitted(NamedTuple):
     lanes: dict[str, str]  # each with the agent that is launched on it, or `pull`
 
 
+class RolePreview(Record):
+    name: str
+    lanes: tuple[str, ...]
+    sandbox: str
+    permissions: str
+
+
+class Preview(Record):
+    workspace: str
+    settings: Settings
+    warnings: list[str]
+    roles: list[RolePreview]
+    settings_digest: str
+
+
 class Resolved(NamedTuple):
-    """What a request comes to, with the configs, the environment and its workflow."""
+    """A request together with the configs, the environment and its workflow."""
 
     workspace: Path
+    plan: Plan | None
     settings: Settings
-    blueprint: FrozenWorkflow
+    frozen: FrozenWorkflow
     staffs: list[teams.Staff]
 
     def digest(self) -> str:
         deadline = self.settings.deadline and self.settings.deadline.timestamp()  # in any zone
-        facts = str(self.workspace), replace(self.settings, deadline=None), deadline, self.blueprint
+        facts = str(self.workspace), replace(self.settings, deadline=None), deadline, self.frozen
         return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
 
 
-def resolve(request: Request) -> Resolved:
-    """Changes nothing, so that a run's settings can be shown before it is submitted."""
-    workspace = find_workspace(request.workspace)
-    settings = loader.settings_for(workspace, request.flags, request.use_workspace_config)
-    blueprint, staffs = _freeze(request, workspace, settings)
-    own = {name: value for name, value in blueprint.settings().items() if name not in request.flags}
-    return Resolved(workspace, replace(settings, **own), blueprint, staffs)
+def submit(caller: Caller, request: NewRun) -> Submitted:
+    """Start a job, and return at once."""
+    submitted = create(caller, request)
+    transactions.start_run(submitted.directory)
+    return submitted
 
 
-def submit(runs_dir: Path, request: Request) -> Submitted:
-    """Creates the run. It starts when something drives it."""
-    if (depth := caller.depth()) > caller.MAX_DEPTH:
-        limit = f"Runs that agents submit go at most {caller.MAX_DEPTH} deep"
+def preview(caller: Caller, request: NewRun) -> Preview:
+    """The settings that this job would get. Nothing is created."""
+    resolved = _resolve(caller, request)
+    workspace, settings, team = resolved.workspace, resolved.settings, resolved.frozen.team
+    roles = [
+        RolePreview(name, role.lanes, team.sandbox_of(name, settings), role.policy)
+        for name, role in team.roles.items()
+    ]
+    return Preview(
+        str(workspace), settings, warnings(workspace, settings), roles, resolved.digest()
+    )
+
+
+def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) -> Submitted:
+    """The run starts when something drives it. `staff` replaces the configured one."""
+    runs_dir, nesting = caller.index.runs_dir, depth()
+    if nesting > MAX_DEPTH:
+        limit = f"Runs that agents submit go at most {MAX_DEPTH} deep"
         raise Refused("too_deep", f"{limit}, so do this yourself.")
-    workspace, text, url = find_workspace(request.workspace), request.task_text, None
+    resolved = _resolve(caller, request, staff)
+    workspace, plan, settings, frozen, staffs = resolved
+    text, url = request.task or "", None
     if request.issue is not None:
         from kanban.operations.prepare import github_issue
 
-        url, told = github_issue.read_issue(request.issue, workspace)
-        text = f"{told}\n\n## The user adds\n\n{text}" if text.strip() else told
+        url, issue_text = github_issue.read_issue(request.issue, workspace)
+        text = f"{issue_text}\n\n## The user adds\n\n{text}" if text.strip() else issue_text
+    elif plan and request.task is None:
+        text = plan.summary or "Carry out the plan."
     text = checked_text(text, "The task", MAX_TASK_TEXT)
     if not text:
         raise BadInput("empty_task", 'The task is empty: give --task "..." or --task-file FILE.')
     label = checked_label(request.label) if request.label else headline(text)
-    workspace, settings, blueprint, staffs = resolved = resolve(request)
     if request.settings_digest not in (None, resolved.digest()):
         raise Refused("changed", "The settings have changed since they were shown: check them.")
-    team = blueprint.team
-    for staff in staffs:
+    _check_ready(resolved)
+    given = inputs.check(request.inputs)
+    runner = runner_named(settings.runner)
+    notes = [warning for each in staffs for warning in runner.check(each.team, settings)]
+
+    def begin(staging: RunDir, draft: Draft) -> None:
+        runner.check_snapshot(staging, draft.run)
+        files.write(staging.task_text, f"{text}\n")
+        inputs.copy(given, staging.inputs)
+        folders = {name: folder for each in staffs for name, folder in each.folders.items()}
+        for name, folder in folders.items():
+            role_folders.freeze(folder, staging.role(name))
+        if plan:
+            files.write_json(staging.plan, plan)
+        if frozen.workflow:
+            files.write_json(staging.blueprint, frozen)
+        commands.begin(draft, plan)
+
+    hold: HeldStage | None = None
+    if not request.auto:  # the API also holds the planner, until `POST plan`
+        hold = "plan" if frozen.workflow or (caller.interface == "http" and not plan) else "work"
+    facts = creation.new_id(label), label, str(workspace), settings, frozen.team
+    created = RunCreated(*facts, None, None, hold, frozen.outline(), None, nesting, url)
+    directory = creation.create(runs_dir, created, begin)
+    lanes.try_again(runs_dir, frozen.team.lanes, NEEDS_PERSON)  # the user may just have logged in
+    agents = {n: lane.agent or "pull" for each in staffs for n, lane in each.team.lanes.items()}
+    notes += [warning for each in staffs for warning in preflight.warnings(each, settings)]
+    if frozen.workflow or "pull" in agents.values():
+        notes += preflight.who_serves(agents)
+    return Submitted(directory, warnings(workspace, settings) + list(dict.fromkeys(notes)), agents)
+
+
+def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) -> Resolved:
+    """Changes nothing, so that a run's settings can be shown before it is submitted."""
+    plan = None if request.plan is None else plans.from_user(request.plan)
+    if plan and any(task.verify for _, task in plan.entries()):
+        caller.require("commands", "a task's verify")
+    if plan and plan.lanes():
+        caller.require("sandbox", "a task's lane")
+    workspace = find_workspace(request.workspace or request.repo)
+    flags, use_workspace = dict(request.settings), request.workspace_config
+    if caller.is_agent and not flags.get("plan_approval"):
+        flags.pop("plan_approval", None)  # an agent may ask for an approval, but not waive one
+    settings = loader.settings_for(workspace, flags, use_workspace)
+    if caller.is_agent:
+        _refuse_higher_budgets(workspace, flags, settings)
+
+    if request.workflow is None or request.workflow.lower() == BUILT_IN:
+        if request.params:
+            raise BadInput("bad_usage", "--param goes with a --workflow of your own.")
+        named_lanes = plan.lanes() if plan else ()
+        staff = staff or teams.assemble(workspace, settings, use_workspace, named_lanes)
+        return Resolved(workspace, plan, settings, FrozenWorkflow(None, staff.team), [staff])
+    if plan or flags.get("plan_approval"):
+        raise BadInput(
+            "bad_usage", "--plan and --plan-approval are not for a --workflow: give it a gate."
+        )
+    tree = freezing.load(request.workflow, workspace if use_workspace else None)
+    freezing.check_trusted(tree, caller.may_trust)
+    frozen, staffs = freezing.freeze(tree, request.params, workspace, settings, use_workspace)
+    own = {name: value for name, value in frozen.settings().items() if name not in flags}
+    return Resolved(workspace, None, replace(settings, **own), frozen, staffs)
+
+
+def _refuse_higher_budgets(workspace: Path, flags: Mapping[str, Any], asked: Settings) -> None:
+    """An agent may set a budget, but not one above what the user has configured."""
+    others = {name: value for name, value in flags.items() if not ABOUT[name].is_budget}
+    configured = loader.settings_for(workspace, others)
+    for name in flags.keys() - others.keys():
+        limit = getattr(configured, name)
+        if limit is not None and getattr(asked, name) > limit:
+            raise Refused("not_allowed", f"{name} is at most {limit}: only the user may raise it.")
+
+
+def _check_ready(resolved: Resolved) -> None:
+    settings, team = resolved.settings, resolved.frozen.team
+    for staff in resolved.staffs:
         preflight.make_ready(staff.team, settings)
-    freezing.check_adapters(blueprint, settings)
-    if request.plan:
-        request.plan.specs(settings, team)  # refuses an unknown role
-        for _, task in request.plan.entries():
+    freezing.check_adapters(resolved.frozen, settings)
+    if resolved.plan:
+        resolved.plan.specs(settings, team)  # refuses an unknown role
+        for _, task in resolved.plan.entries():
             if task.lane:
                 preflight.check_policy_on(team, task.role, task.lane)
     if (wanted := notifications.wanted()) and wanted.urls:
         extras.require("notify", "Notifying a URL")
     if settings.deadline and settings.deadline <= clock.now():
         raise BadInput("bad_setting", "The deadline has already passed.")
-    given = inputs.check(request.inputs)
-    supervisor.poll_seconds()
-    runner = runner_named(settings.runner)
-    said = [warning for staff in staffs for warning in runner.check(staff.team, settings)]
-
-    def begin(staging: RunDir, draft: Draft) -> None:
-        runner.check_snapshot(staging, draft.run)
-        files.write(staging.task_text, f"{text}\n")
-        inputs.copy(given, staging.inputs)
-        for name, folder in {n: f for staff in staffs for n, f in staff.folders.items()}.items():
-            role_folders.freeze(folder, staging.role(name))
-        if request.plan:
-            files.write_json(staging.plan, request.plan)
-        if blueprint.workflow:
-            files.write_json(staging.blueprint, blueprint)
-        commands.begin(draft, request.plan)
-
-    hold: HeldStage | None = "plan" if request.hold and blueprint.workflow else request.hold
-    facts = creation.new_id(label), label, str(workspace), settings, team
-    directory = creation.create(
-        runs_dir, RunCreated(*facts, None, None, hold, blueprint.outline(), None, depth, url), begin
-    )
-    operating.greet_new_run(runs_dir, team.lanes)
-    lanes = {n: lane.agent or "pull" for staff in staffs for n, lane in staff.team.lanes.items()}
-    said += [warning for staff in staffs for warning in preflight.warnings(staff, settings)]
-    said += preflight.who_serves(lanes) if blueprint.workflow or "pull" in lanes.values() else []
-    return Submitted(directory, warnings(workspace, settings) + list(dict.fromkeys(said)), lanes)
-
-
-def _freeze(
-    request: Request, workspace: Path, settings: Settings
-) -> tuple[FrozenWorkflow, list[teams.Staff]]:
-    use_workspace = request.use_workspace_config
-    if request.workflow is None or request.workflow.lower() == BUILT_IN:
-        if request.params:
-            raise BadInput("bad_usage", "--param goes with a --workflow of your own.")
-        asked = request.plan.lanes() if request.plan else ()
-        staff = request.staff or teams.assemble(workspace, settings, use_workspace, asked)
-        return FrozenWorkflow(None, staff.team), [staff]
-    if request.plan or request.flags.get("plan_approval"):
-        raise BadInput(
-            "bad_usage", "--plan and --plan-approval are not for a --workflow: give it a gate."
-        )
-    tree = freezing.load(request.workflow, workspace if use_workspace else None)
-    freezing.check_trusted(tree, request.trusts_files)
-    return freezing.freeze(tree, request.params, workspace, settings, use_workspace)
-
-
-def settings_among(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those of an interface's arguments that were given and are named after a setting."""
-    names = Settings.__struct_fields__
-    return {name: value for name, value in arguments.items() if name in names and value is not None}
+    supervisor.poll_seconds()  # refuses a bad KANBAN_AUTO_POLL_MS
 
 
 def find_workspace(given: str | None) -> Path:
@@ -174,10 +251,6 @@ def find_workspace(given: str | None) -> Path:
         problem = "is not a directory" if workspace.exists() else "does not exist"
         raise BadInput("bad_workspace", f"The workspace {workspace} {problem}.")
     return workspace
-
-
-def read_plan(path: Path) -> Plan:
-    return plans.from_user(files.read_user_json(path, "The plan", MAX_PLAN_BYTES, "invalid_plan"))
 
 
 def checked_label(label: str) -> str:

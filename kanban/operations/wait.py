@@ -14,14 +14,14 @@ from kanban.store.subscriptions import listening
 from kanban.views import run_view
 
 STALLED = 2.0  # a supervisor that is being replaced is back well within this
-SAFETY_NET = 5.0  # a process that is killed rings no bell
+POLL = 5.0  # a process that is killed wakes no one
 
 
 def has_settled(run: Run) -> bool:
     return not status.needs_driving(run) or run.asks_permission()
 
 
-def wait(
+def wait_for(
     directory: RunDir,
     seconds: float = math.inf,
     is_over: Callable[[Run], bool] = has_settled,
@@ -39,7 +39,7 @@ def wait(
             until = min(deadline, stalled_since + STALLED if stalled_since else math.inf)
             if now >= until:
                 break
-            sleep(min(until - now, SAFETY_NET))
+            sleep(min(until - now, POLL))
             run = journal.load(directory, run)
     return run
 

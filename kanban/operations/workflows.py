@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 
@@ -11,8 +11,15 @@ from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.model.run import Record
 from kanban.core.model.workflow import BUILT_IN, Workflow
 from kanban.core.parsing import validation
-from kanban.core.text import suggestion
+from kanban.core.text import listing, suggestion
+from kanban.operations.arguments import (
+    Arg,
+    Request,
+    Workspace,
+)
+from kanban.operations.caller import Caller
 from kanban.operations.prepare import freezing
+from kanban.operations.submit import find_workspace
 from kanban.system import files
 
 USUAL = "dev-team"
@@ -26,14 +33,8 @@ class Entry(Record):
     error: str | None = None
 
 
-class Saved(NamedTuple):
-    workflow: Workflow
-    path: Path
-    untrusted: list[str]
-
-
 def entries(workspace: Path) -> list[Entry]:
-    """One that cannot be used is listed with its error, and spoils no other."""
+    """One that cannot be used is listed with its error."""
     listed = []
     for name, (found, *_) in workflow_files.available(workspace).items():
         try:
@@ -70,27 +71,53 @@ def start_from(template: str | None, name: str | None, workspace: Path) -> Path:
     return path
 
 
-def check(document: Any, workspace: Path) -> Workflow:
+class Defining(Request):
+    definition: Annotated[dict[str, Any], Arg("As `workflows` with a name shows one.")]
+    workspace: Workspace = None
+
+
+class Saving(Defining):
+    overwrite: Annotated[bool, Arg("Replace the one of that name.")] = False
+
+
+class Checked(Record):
+    name: str
+    stages: list[str]
+    path: str | None = None
+    note: str = ""
+
+
+def validate_workflow(caller: Caller, request: Defining) -> Checked:
+    """Check a definition. An error names the place and the cause of each fault."""
+    flow = _check(request.definition, find_workspace(request.workspace))
+    return Checked(flow.name, [stage.id for stage in flow.stages])
+
+
+def _check(document: Any, workspace: Path) -> Workflow:
     flow = validation.read(document, "given")
     place = workflow_files.Found(_folder(workspace) / f"{flow.name}.json", "project")
     return freezing.load_tree(place, workspace, flow).workflow
 
 
-def save(document: Any, workspace: Path, overwrite: bool, is_trusted: bool) -> Saved:
-    flow, data = check(document, workspace), files.to_json(document)
+def save_workflow(caller: Caller, request: Saving) -> Checked:
+    """Check a definition and save it in the project, for `submit` to name."""
+    workspace = find_workspace(request.workspace)
+    flow, data = _check(request.definition, workspace), files.to_json(request.definition)
     if len(data) > workflow_files.MAX_BYTES:
         raise BadInput("too_long", f"A workflow is at most {workflow_files.MAX_BYTES:,} bytes.")
-    path = _free_path(flow.name, ".json", workspace, overwrite)
+    path = _free_path(flow.name, ".json", workspace, request.overwrite)
     sensitive = workflow_files.sensitive(flow)
-    if not is_trusted and locations.resolved(path).is_relative_to(
-        locations.resolved(locations.kanban_home())
-    ):
+    home = locations.resolved(locations.kanban_home())
+    if not caller.may_trust and locations.resolved(path).is_relative_to(home):
         raise Refused("not_allowed", "Saved in your home it would be trusted: name a project.")
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write(path, data)
-    if is_trusted:
+    if caller.may_trust:
         trusted.trust(path, sensitive)
-    return Saved(flow, path, sorted(trusted.untrusted(path, sensitive)))
+    saved = Checked(flow.name, [stage.id for stage in flow.stages], str(path))
+    if untrusted := sorted(trusted.untrusted(path, sensitive)):
+        saved.note = f"Before it can run, the user must review {listing(untrusted)}: kanban trust"
+    return saved
 
 
 def _folder(workspace: Path) -> Path:

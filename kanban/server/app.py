@@ -19,67 +19,38 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from kanban.core.errors import Refused
+from kanban.operations.table import RUN, TASK
 from kanban.server import routing
 from kanban.server.auth import Access
 from kanban.server.change_feed import ChangeFeed, News
 from kanban.server.middleware import Guard
-from kanban.server.routes import attempts, control, diffs, pull_workers, runs, team
+from kanban.server.routes import attempts, diffs, operations, runs, team
 from kanban.server.routing import Endpoint
 from kanban.store.index import Index
 
-RUN = "/api/runs/{runId}"
-TASK = RUN + "/tasks/{taskId}"
-
-
+# The routes that read. Those that act come from the table of operations.
 ENDPOINTS = (
     Endpoint("GET", "/api/health", runs.health),
     Endpoint("GET", "/api/info", runs.info),
     Endpoint("GET", "/api/defaults", runs.defaults),
-    Endpoint("POST", "/api/doctor", control.doctor),
-    Endpoint("POST", "/api/prune", control.prune),
     Endpoint("GET", "/api/lanes", team.lanes),
-    Endpoint("POST", "/api/lanes/{lane}/park", team.park),
-    Endpoint("POST", "/api/lanes/{lane}/unpark", team.unpark),
     Endpoint("GET", "/api/roles", team.roles),
     Endpoint("GET", "/api/queue", team.queue),
-    Endpoint("POST", "/api/pause", team.pause_all),
-    Endpoint("POST", "/api/resume", team.resume_all),
-    Endpoint("POST", "/api/simulate", team.simulate),
     Endpoint("GET", "/api/workflows", team.workflows),
     Endpoint("GET", "/api/workflows/schema", team.workflow_schema),
-    Endpoint("POST", "/api/claim", pull_workers.claim),
-    Endpoint("POST", "/api/heartbeat", pull_workers.heartbeat),
-    Endpoint("POST", "/api/complete", pull_workers.complete),
-    Endpoint("POST", "/api/fail", pull_workers.fail),
     Endpoint("GET", "/api/runs", runs.runs),
-    Endpoint("POST", "/api/preview", control.preview),
-    Endpoint("POST", "/api/runs", control.create, 201),
     Endpoint("GET", f"{RUN}/status", runs.status),
     Endpoint("GET", f"{RUN}/doing", runs.doing),
     Endpoint("GET", f"{RUN}/result", runs.result),
     Endpoint("GET", f"{RUN}/events", runs.events),
     Endpoint("GET", f"{RUN}/task-text", attempts.task_text),
     Endpoint("GET", f"{RUN}/plan", runs.plan),
-    Endpoint("POST", f"{RUN}/plan", control.replan, 202),
-    Endpoint("POST", f"{RUN}/dispatch", control.dispatch, 202),
-    Endpoint("POST", f"{RUN}/judge", control.judge, 202),
-    Endpoint("POST", f"{RUN}/approve", control.approve),
-    Endpoint("POST", f"{RUN}/reject", control.reject),
-    Endpoint("POST", f"{RUN}/revise", control.revise),
-    Endpoint("POST", f"{RUN}/retry", control.retry),
-    Endpoint("POST", f"{RUN}/stop", control.stop),
-    Endpoint("POST", f"{RUN}/pause", control.pause),
-    Endpoint("POST", f"{RUN}/resume", control.resume),
-    Endpoint("POST", f"{RUN}/archive", control.archive),
-    Endpoint("POST", f"{RUN}/rebuild", control.rebuild),
-    Endpoint("PATCH", f"{RUN}/label", control.rename),
     Endpoint("GET", f"{RUN}/diff", diffs.diff),
     Endpoint("GET", f"{RUN}/diff/file", diffs.file_diff),
-    Endpoint("POST", f"{RUN}/apply", control.apply),
     Endpoint("GET", TASK, attempts.details),
     Endpoint("GET", f"{TASK}/activity", attempts.activity),
     Endpoint("GET", f"{TASK}/file", attempts.file),
-    Endpoint("POST", f"{TASK}/mark-completed", control.mark_completed),
+    *operations.endpoints(),
 )
 
 
@@ -156,7 +127,7 @@ async def _news(feed: ChangeFeed) -> AsyncIterator[dict[str, Any]]:
     def listener(news: News) -> None:
         loop.call_soon_threadsafe(collect, news)
 
-    with feed.telling(listener):
+    with feed.subscribed(listener):
         while True:
             arrived.clear()
             data, pending = msgspec.json.encode(pending).decode(), News()

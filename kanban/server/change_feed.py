@@ -1,4 +1,4 @@
-"""Watching over a whole runs directory: noticing what changes, and reviving what has stalled."""
+"""Watches the runs directory, and tells its listeners what has changed."""
 
 import os
 import threading
@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record, Run
-from kanban.engine import transactions
-from kanban.store import admission_file, attempt_files, environments, journal
+from kanban.engine import spawn
+from kanban.store import admission_file, attempt_files, journal
 from kanban.store.index import Index
+from kanban.system import log
 from kanban.views import run_view
 from kanban.views.logs import Log
 
-LOOK = 0.08  # seconds between looks while someone listens; a look is one `stat` for each file
-PATROL = 1.0  # between looks for stalled runs
-LONGEST_BACKOFF = 600.0
+POLL = 0.08  # seconds between polls while someone listens. A poll is one `stat` for each file
+STALL_CHECK = 1.0  # seconds between checks for stalled runs
 
 
 class News(Record):
@@ -40,9 +40,7 @@ class _Watched:
     size: int = -1
     run: Run | None = None
     logs: dict[str, int] = field(default_factory=dict)
-    stalled_since: float | None = None
-    # A run that was just submitted is left to its submitter.
-    patience: float = 1.5 * PATROL
+    is_stalled: bool = False
 
 
 class ChangeFeed:
@@ -60,7 +58,7 @@ class ChangeFeed:
         threading.Thread(target=self._loop, daemon=True).start()
 
     @contextmanager
-    def telling(self, listener: Callable[[News], None]) -> Iterator[None]:
+    def subscribed(self, listener: Callable[[News], None]) -> Iterator[None]:
         """`listener` is called from the feed's thread."""
         self._listeners.add(listener)
         self._joined.set()
@@ -70,19 +68,20 @@ class ChangeFeed:
             self._listeners.discard(listener)
 
     def _loop(self) -> None:
-        patrolled = 0.0
+        checked_at = 0.0
         while True:
-            with suppress(KanbanError, OSError):  # such as a full disk: the next turn tries again
-                self._look()
-                if time.monotonic() >= patrolled + PATROL:
-                    patrolled = time.monotonic()
-                    self._patrol(patrolled)
+            with log.logged("Watching the runs", KanbanError, OSError):  # such as a full disk
+                self._poll()
+                if time.monotonic() >= checked_at + STALL_CHECK:
+                    checked_at = time.monotonic()
+                    self._report_stalls()
+                    spawn.ensure_scheduler(self._index)
             if self._listeners:
-                time.sleep(LOOK)
-            elif self._joined.wait(PATROL):
+                time.sleep(POLL)
+            elif self._joined.wait(STALL_CHECK):
                 self._joined.clear()
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         stamp = os.stat(self._index.runs_dir).st_mtime_ns
         if stamp != self._stamp:
             self._stamp = stamp
@@ -124,22 +123,19 @@ class ChangeFeed:
                     for each in (name, attempt_files.STDERR)
                 }
 
-    def _patrol(self, now: float) -> None:
+    def _report_stalls(self) -> None:
+        """A run stalls, and recovers, with no change to its journal."""
         self._rescan()
+        changed = set()
         for run_id, watched in self._watched.items():
             directory = self._index.directory(run_id)
-            with suppress(KanbanError, OSError):
-                if not (watched.run and run_view.is_stalled(directory, watched.run)):
-                    watched.stalled_since = None
-                elif watched.stalled_since is None:
-                    watched.stalled_since = now
-                elif now - watched.stalled_since >= watched.patience:
-                    watched.stalled_since = None
-                    watched.patience = min(2 * watched.patience, LONGEST_BACKOFF)
-                    is_set_aside = admission_file.lacking(self._index.runs_dir, run_id) is not None
-                    if not is_set_aside or environments.restore(directory).missing is None:
-                        transactions.start_run(directory)
-                        self._tell(News({run_id}))
+            with suppress(FileNotFoundError):  # it has just been removed
+                is_stalled = bool(watched.run and run_view.is_stalled(directory, watched.run))
+                if is_stalled != watched.is_stalled:
+                    watched.is_stalled = is_stalled
+                    changed.add(run_id)
+        if changed:
+            self._tell(News(runs=changed))
 
     def _tell(self, news: News) -> None:
         for listener in list(self._listeners):

@@ -1,6 +1,6 @@
 """From typed functions to routes, and to the OpenAPI document that describes them.
 
-A function names what it wants: `index`, `directory` (the run in the path), `task_id`, `lane`,
+A function names what it wants: `index`, `directory` (the run in the path), `task_id`,
 `request`, `query` or `body`. The types of the last two, and what it returns, are its contract.
 """
 
@@ -24,10 +24,6 @@ from kanban.store.index import Index
 from kanban.store.journal import LoadFailed
 
 MAX_BODY = 8 * 2**20
-
-
-class Body(Record, forbid_unknown_fields=True):
-    """A misspelt key is an error."""
 
 
 class Reply(Record, kw_only=True):
@@ -65,7 +61,6 @@ def route(endpoint: Endpoint, index: Index) -> Route:
             "request": lambda: request,
             "directory": lambda: index.find(path["runId"]),
             "task_id": lambda: path["taskId"],
-            "lane": lambda: path["lane"],
             "query": lambda: _query(request, wanted["query"]),
             "body": lambda: _body(data, wanted["body"]),
         }
@@ -104,7 +99,7 @@ def openapi(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
     for endpoint, wanted in hints.items():
         parameters = [
             {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-            for name in re.findall(r"{(\w+)}", endpoint.path)
+            for name in path_parameters(endpoint.path)
         ]
         if "query" in wanted:
             schema = components[wanted["query"].__name__]
@@ -146,6 +141,10 @@ def openapi(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
     }
 
 
+def path_parameters(path: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"{(\w+)}", path))
+
+
 def _is_struct(hint: Any) -> bool:
     return isinstance(hint, type) and issubclass(hint, msgspec.Struct)
 
@@ -157,13 +156,9 @@ def _json(value: Any, status: int) -> Response:
 def _status(error: KanbanError) -> int:
     if re.fullmatch("(run|task|attempt|file|lane|workflow)_not_found", error.code):
         return 404
-    return (
-        400
-        if isinstance(error, BadInput)
-        else 409
-        if isinstance(error, Refused | LoadFailed)
-        else 500
-    )
+    if isinstance(error, BadInput):
+        return 400
+    return 409 if isinstance(error, Refused | LoadFailed) else 500
 
 
 def _query(request: Request, shape: Any) -> Any:

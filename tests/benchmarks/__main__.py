@@ -93,7 +93,9 @@ class Suite:
 
         start, few, many = active(self._ours)
         _, peer_few, peer_many = active(self._peer) if self._peer else [None] * 3
-        self._row("`--json runs --active`, 10 stored runs", few, few / start, 9, "starts", peer_few)
+        self._row(
+            "`--json runs --active`, 10 stored runs", few, few / start, 4.5, "starts", peer_few
+        )
         self._row(
             "The same, 10,000 stored runs", many, many / few, 1.3, "x our time at 10", peer_many
         )

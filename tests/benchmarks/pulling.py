@@ -7,8 +7,9 @@ from unittest import mock
 
 import psutil
 
-from kanban.engine import transactions
 from kanban.operations import submit
+from kanban.operations.caller import Caller
+from kanban.store.index import Index
 from tests.benchmarks.served import Served
 
 WORKFLOW = {
@@ -25,10 +26,10 @@ WORKFLOW = {
 def queue_up(bench, count):
     """Real runs, made in this process to save a thousand interpreter starts."""
     (path := bench.root / "queue.json").write_text(json.dumps(WORKFLOW))
-    request = submit.Request("x", str(bench.repo), workflow=str(path))
+    request = submit.NewRun(task="x", workspace=str(bench.repo), workflow=str(path))
     with mock.patch.dict(os.environ, bench.env, clear=True):
         for _ in range(count):
-            transactions.start_run(submit.submit(bench.runs, request).directory)
+            submit.submit(Caller("cli", Index(bench.runs)), request)
 
 
 def processes_of(bench):

@@ -13,7 +13,8 @@ import psutil
 from playwright.sync_api import sync_playwright
 
 from kanban.operations import control
-from kanban.store.layout import RunDir
+from kanban.operations.caller import Caller
+from kanban.store.index import Index
 from tests.support.world import wait_for
 
 TOKEN = "benchmark"
@@ -95,7 +96,7 @@ class Served:
         time.sleep(0.2 + number / 97)  # at every phase of the server's looks
         page.evaluate(SEEN, label := f"Label {number}.")
         began = time.time()
-        control.rename(RunDir(self.runs / run_id), label)
+        control.rename(Caller("cli", Index(self.runs)), control.Renaming(run_id, label))
         return page.evaluate("window.seen") / 1000 - began
 
     def scroll(self, page, run_id):

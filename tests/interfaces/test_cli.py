@@ -146,11 +146,11 @@ def test_result_copies_to_the_clipboard_or_says_why_not(world):
 
 
 def test_help_fits_a_screen_and_every_command_has_its_own(world):
-    from kanban.cli.main import MODULES
+    from kanban.cli.app import COMMANDS
 
     text = world.cli("--help")
     assert text.count("\n") <= 24
-    for name in MODULES:
+    for name in COMMANDS:
         assert name in text
         assert "--json" in world.cli(name, "--help")
     assert world.cli("--version") == f"kanban {__version__}\n"

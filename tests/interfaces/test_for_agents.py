@@ -9,7 +9,7 @@ import psutil
 import pytest
 from markdown_it import MarkdownIt
 
-from kanban.cli.main import MODULES
+from kanban.cli.app import COMMANDS
 from kanban.operations.prepare.github_issue import _visible
 from tests.support.world import KANBAN, reply, task, verdict, wait_for
 
@@ -25,7 +25,7 @@ def test_the_guide_fits_a_screen_and_the_skill_names_only_commands_that_exist(wo
         path.read_text(),
         re.M,
     )
-    assert len(named) > 10 and set(named) <= MODULES.keys()
+    assert len(named) > 10 and set(named) <= COMMANDS.keys()
     world.cli("install-skill", "claude")
     path.write_text("Mine.")
     assert (world.error("install-skill", "claude")["code"], path.read_text()) == (

@@ -1,7 +1,11 @@
-"""The settings that a run freezes when it is submitted."""
+"""The settings that a run freezes when it is submitted.
+
+A field of `Settings` is the whole declaration of a setting. The config files, `kanban trust`, the
+CLI's flags, the API's bodies and the MCP tools' arguments all follow from its type and its `About`.
+"""
 
 from datetime import datetime
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from msgspec import Meta, Struct
 
@@ -12,6 +16,7 @@ RunnerName = Literal["headless", "tmux", "ray"]
 Seconds = Annotated[float, Meta(gt=0, le=365 * 86400)]
 Priority = Annotated[int, Meta(ge=-1000, le=1000)]
 Command = Annotated[str, Meta(pattern=r"\S")]
+Risk = Literal["commands", "sandbox", "apply", "gates"]  # each is a flag: `kanban mcp --allow-RISK`
 
 MAX_TASK_TEXT = 500_000  # with a task's own prompt, this stays inside Codex's 1,048,576
 MAX_PROMPT = 300_000
@@ -19,43 +24,126 @@ MAX_NOTE = 20_000
 MAX_TASKS = 2_000
 
 
+class About(NamedTuple):
+    help: str
+    metavar: str = "N"
+    form: Literal["duration", "moment", "amount"] | None = None  # as in 20m, 07:30 and 500k
+    variable: str = ""  # an environment variable that sets it
+    cli: str = ""  # its flag, if that is not its name with dashes
+    # With a risk, a project's config needs trust to set it, and MCP needs the flag of that name.
+    risk: Risk | None = None
+    harmless: tuple[str, ...] = ()  # values that need no trust
+    user_only: bool = False  # never from a project's config, the API or MCP
+    config_only: bool = False  # it has no flag or argument
+    is_budget: bool = False  # the run waits for a person when it is spent. Only they raise it
+    changed_by: Literal["retry", "resume"] | None = None  # `retry` also takes those of `resume`
+
+
 class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
-    agent: str | None = None
-    lane: tuple[str, ...] = ()
-    judge_lane: str | None = None
-    codex_bin: str = "codex"
-    model: str | None = None
-    runner: RunnerName = "headless"
-    ray_address: str | None = None
-    ray_patience: Seconds = 10  # for a node that can meet a request to appear
-    ship_copies: bool = False
-    worker_sandbox: Sandbox = "workspace-write"
-    network: bool = False
-    in_place: bool = False
-    plan_approval: bool = False
-    apply: bool = False
+    verify: Annotated[
+        tuple[Command, ...], About("Must pass on the final commit.", "CMD", risk="commands")
+    ] = ()
+    setup: Annotated[
+        Command | None,
+        About("Installs each worktree's dependencies.", "CMD", risk="commands", changed_by="retry"),
+    ] = None
+    copy: Annotated[
+        tuple[Command, ...],
+        About("An ignored file, such as .env, for each worktree.", "PATH", risk="sandbox"),
+    ] = ()
+    apply: Annotated[bool, About("Apply the changes if the run passes.", risk="apply")] = False
+    plan_approval: Annotated[bool, About("Have the user approve the plan.")] = False
 
-    max_parallel: Annotated[int, Meta(ge=1, le=256)] = 3
-    max_retries: Annotated[int, Meta(ge=0, le=100)] = 1
-    timeout: Seconds = 7200
-    idle_timeout: Seconds = 1200
+    agent: Annotated[
+        str | None, About("codex (default), claude, opencode or gemini.", "NAME", risk="sandbox")
+    ] = None
+    lane: Annotated[tuple[str, ...], About("Use only this lane.", "NAME", risk="sandbox")] = ()
+    judge_lane: Annotated[
+        str | None, About("A lane or agent for the judge.", "NAME", risk="sandbox")
+    ] = None
+    model: Annotated[str | None, About("Default: the lane's.", "NAME", changed_by="retry")] = None
+    codex_bin: Annotated[
+        str, About("The Codex program.", "PATH", variable="KANBAN_CODEX_BIN", user_only=True)
+    ] = "codex"
 
-    global_limit: Annotated[int, Meta(ge=1, le=10_000)] = 8
-    priority: Priority = 0
-    key: Annotated[str, Meta(max_length=200)] | None = None
-    max_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
-    max_cost: Annotated[float, Meta(gt=0, le=10**9)] | None = None
-    deadline: Annotated[datetime, Meta(tz=True)] | None = None
+    max_tokens: Annotated[
+        Annotated[int, Meta(ge=1, le=10**15)] | None,
+        About("A budget, such as 2m.", form="amount", is_budget=True, changed_by="resume"),
+    ] = None
+    max_cost: Annotated[
+        Annotated[float, Meta(gt=0, le=10**9)] | None,
+        About("A budget in money.", "DOLLARS", "amount", is_budget=True, changed_by="resume"),
+    ] = None
+    deadline: Annotated[
+        Annotated[datetime, Meta(tz=True)] | None,
+        About("A budget: 8h, or 07:30.", "TIME", "moment", is_budget=True, changed_by="resume"),
+    ] = None
+    priority: Annotated[Priority, About("Higher goes first.", changed_by="resume")] = 0
+    key: Annotated[
+        Annotated[str, Meta(max_length=200)] | None, About("Runs with one key take turns.", "NAME")
+    ] = None
 
-    setup: Command | None = None
-    copy: tuple[Command, ...] = ()
-    verify: tuple[Command, ...] = ()
-    verify_timeout: Seconds = 1800
+    max_parallel: Annotated[int, Meta(ge=1, le=256), About("Agents at once.")] = 3
+    global_limit: Annotated[
+        int, Meta(ge=1, le=10_000), About("Agents in all runs.", user_only=True, config_only=True)
+    ] = 8
+    max_rounds: Annotated[
+        int, Meta(ge=0, le=100), About("Rounds of fixes; 0 for none.", is_budget=True)
+    ] = 3
+    max_retries: Annotated[
+        int,
+        Meta(ge=0, le=100),
+        About("Retries of a task.", variable="KANBAN_AUTO_MAX_RETRIES", changed_by="retry"),
+    ] = 1
+    timeout: Annotated[
+        Seconds, About("Limit for one attempt.", "TIME", "duration", changed_by="retry")
+    ] = 7200
+    idle_timeout: Annotated[
+        Seconds, About("Limit with no output or CPU use.", "TIME", "duration", changed_by="retry")
+    ] = 1200
+    verify_timeout: Annotated[
+        Seconds, About("Limit for a check or the set-up.", "TIME", "duration")
+    ] = 1800
 
-    max_rounds: Annotated[int, Meta(ge=0, le=100)] = 3
-    escalate_overlap: Annotated[float, Meta(gt=0, le=1)] = 0.8
-    escalate_follow_ups: Annotated[int, Meta(ge=1)] = 3
-    escalate_files: Annotated[int, Meta(ge=1)] = 10
+    worker_sandbox: Annotated[
+        Sandbox, About("What workers may do.", "MODE", risk="sandbox", harmless=("read-only",))
+    ] = "workspace-write"
+    network: Annotated[bool, About("Let workers use the network.", risk="sandbox")] = False
+    in_place: Annotated[
+        bool, About("Edit the workspace directly.", cli="--in-place/--isolated", risk="sandbox")
+    ] = False
+
+    runner: Annotated[
+        RunnerName,
+        About(
+            "Where attempts run.",
+            "NAME",
+            variable="KANBAN_RUNNER",
+            risk="sandbox",
+            harmless=("headless", "tmux"),
+        ),
+    ] = "headless"
+    ship_copies: Annotated[bool, About("Send `copy` files to Ray nodes.", risk="sandbox")] = False
+    ray_address: Annotated[
+        str | None, About("The cluster.", variable="RAY_ADDRESS", user_only=True, config_only=True)
+    ] = None
+    ray_patience: Annotated[
+        Seconds, About("How long to wait for a suitable node.", form="duration", config_only=True)
+    ] = 10
+
+    escalate_overlap: Annotated[
+        float, Meta(gt=0, le=1), About("Ask if this share of findings repeats.", config_only=True)
+    ] = 0.8
+    escalate_follow_ups: Annotated[
+        int, Meta(ge=1), About("The number of follow-ups at which to ask.", config_only=True)
+    ] = 3
+    escalate_files: Annotated[
+        int, Meta(ge=1), About("The number of files in a fix at which to ask.", config_only=True)
+    ] = 10
+
+
+HINTS: dict[str, Any] = Settings.__annotations__
+ABOUT: dict[str, About] = {name: hint.__metadata__[-1] for name, hint in HINTS.items()}
 
 
 def narrower(first: Sandbox, second: Sandbox) -> Sandbox:

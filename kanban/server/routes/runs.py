@@ -42,28 +42,6 @@ class Defaults(Reply):
     warnings: list[str]
 
 
-class RolePreview(Record):
-    name: str
-    lanes: tuple[str, ...]
-    sandbox: str
-    permissions: str
-
-
-class Preview(Defaults):
-    roles: list[RolePreview]
-    settings_digest: str
-
-    @classmethod
-    def of(cls, resolved: submit.Resolved) -> "Preview":
-        workspace, settings, team = resolved.workspace, resolved.settings, resolved.blueprint.team
-        roles = [
-            RolePreview(name, role.lanes, team.sandbox_of(name, settings), role.policy)
-            for name, role in team.roles.items()
-        ]
-        warnings = submit.warnings(workspace, settings)
-        return cls(str(workspace), settings, warnings, roles, resolved.digest())
-
-
 class Runs(Listing):
     ok: bool = True
 

@@ -1,0 +1,66 @@
+"""Who is calling an operation, and everything that follows from that."""
+
+import os
+
+from msgspec import Struct
+
+from kanban.config import locations
+from kanban.core import status
+from kanban.core.errors import Refused
+from kanban.core.model.settings import Risk
+from kanban.engine.caller import require_person
+from kanban.operations.table import Interface
+from kanban.store import admission_file, environments, journal
+from kanban.store.index import Index
+from kanban.store.layout import RunDir
+from kanban.views import run_view
+
+
+class Caller(Struct, frozen=True):
+    interface: Interface
+    index: Index  # the runs that it sees
+    allowed: frozenset[str] = frozenset()  # for MCP, the risks that the user has accepted
+
+    @property
+    def is_agent(self) -> bool:
+        return self.interface == "mcp"
+
+    @property
+    def via(self) -> str:
+        return "MCP" if self.is_agent else ""
+
+    def person(self) -> str:
+        """The name under which a decision is recorded. Raises from inside an attempt."""
+        return require_person(self.via)
+
+    def may(self, risk: Risk) -> bool:
+        return not self.is_agent or risk in self.allowed
+
+    def require(self, risk: Risk, what: str) -> None:
+        if not self.may(risk):
+            raise Refused(
+                "not_allowed",
+                f"The user has not allowed {what}. They can start this server with "
+                f"--allow-{risk}, or do this themselves.",
+            )
+
+    @property
+    def may_trust(self) -> bool:
+        """A workflow can set commands, and choose lanes and permissions."""
+        return self.may("commands") and self.may("sandbox")
+
+    def gives_environment(self, directory: RunDir, operation: str) -> bool:
+        """Whether `operation` makes this process's environment the run's. Ask before it acts."""
+        if self.is_agent:
+            return False
+        if self.interface == "http":  # only once the run has said that it lacks its own
+            lacking = admission_file.lacking(self.index.runs_dir, directory.id)
+            return operation == "resume" and lacking is not None
+        if operation in ("resume", "retry", "auto"):
+            return True
+        run = journal.load(directory)
+        project = run.source.root if run.source else run.workspace_path
+        is_in_project = locations.resolved(os.curdir).is_relative_to(project)
+        has_no_process = not status.is_busy(run) or run_view.is_stalled(directory, run)
+        is_lost = has_no_process and environments.restore(directory).missing is not None
+        return is_in_project and is_lost

@@ -1,0 +1,105 @@
+"""The routes that act: one for each operation in the table that has a route."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cache
+from typing import Any, get_type_hints
+
+import msgspec
+from msgspec.structs import asdict
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from kanban.operations import apply, arguments, pull_workers, submit
+from kanban.operations.caller import Caller
+from kanban.operations.table import OPERATIONS, Operation
+from kanban.server.routes.runs import RunReply
+from kanban.server.routing import Endpoint, Reply, path_parameters
+from kanban.store.index import Index
+from kanban.store.layout import RunDir
+
+
+class Created(RunReply):
+    warnings: list[str]
+    lanes: dict[str, str]  # each with the agent that is launched on it, or `pull`
+
+
+class Applied(RunReply):
+    files: list[str]
+
+
+class Received(Reply):
+    receipt: pull_workers.Receipt
+
+
+def _created(run: submit.Submitted) -> Created:
+    return Created(**asdict(RunReply.of(run.directory)), warnings=run.warnings, lanes=run.lanes)
+
+
+def _applied(changes: apply.Applied) -> Applied:
+    return Applied(**asdict(RunReply.of(changes.directory)), files=changes.paths)
+
+
+# By the type that an operation returns: the reply's type, and the function that makes it.
+# Any other record is sent as it is, with `ok` added.
+REPLIES: dict[type, tuple[type, Callable[[Any], Any]]] = {
+    RunDir: (RunReply, RunReply.of),
+    submit.Submitted: (Created, _created),
+    apply.Applied: (Applied, _applied),
+    pull_workers.Receipt: (Received, Received),
+}
+
+
+def endpoints() -> list[Endpoint]:
+    derived = [_endpoint(operation) for operation in OPERATIONS if operation.route]
+    return [*derived, Endpoint("POST", "/api/claim", claim)]
+
+
+def _endpoint(operation: Operation) -> Endpoint:
+    method, path = operation.route.split()
+    function = operation.load()
+    hints = get_type_hints(function)
+    record, in_path = hints["request"], path_parameters(path)
+    body_type = arguments.json_shape(record, "http", without=in_path)
+    reply_type, reply = REPLIES.get(hints["return"]) or _with_ok(hints["return"])
+    names = {arguments.json_key(f, "http"): f.name for f in arguments.fields(record, "http")}
+
+    def handle(index: Index, request: Request, body: Any = None) -> Any:
+        values = {} if body is None else asdict(body)
+        values |= {names[key]: request.path_params[key] for key in in_path}
+        caller = Caller("http", index)
+        return reply(function(caller, arguments.build(record, values, caller)))
+
+    # `routing` reads a route's name, description and types from its function.
+    handle.__name__, handle.__doc__ = operation.name, function.__doc__
+    handle.__annotations__ = {"index": Index, "request": Request, "return": reply_type}
+    if body_type.__struct_fields__:
+        handle.__annotations__["body"] = body_type
+    return Endpoint(method, path, handle, operation.status)
+
+
+@cache
+def _with_ok(record: Any) -> tuple[type, Callable[[Any], Any]]:
+    shape = msgspec.defstruct(record.__name__, [("ok", bool, True)], bases=(record,), kw_only=True)
+    return shape, lambda result: shape(**asdict(result))
+
+
+class Offered(pull_workers.Offer):
+    ok: bool = True
+
+
+Claiming: Any = arguments.json_shape(pull_workers.Claiming, "http")
+
+
+async def claim(index: Index, body: Claiming, request: Request) -> Offered:
+    """Take the next task of a role. With nothing to take within `wait` seconds, `claim` is null."""
+    offer, wanted = pull_workers.Offer(None), pull_workers.Claiming(**asdict(body))
+    for is_worth_trying in pull_workers.chances(index, wanted.wait):
+        if is_worth_trying:
+            offer = await run_in_threadpool(pull_workers.claim_now, index, wanted)
+        if offer.claim or not wanted.wait:
+            break
+        await asyncio.sleep(pull_workers.POLL)  # so that those who wait hold no thread
+        if await request.is_disconnected():
+            break
+    return Offered(**asdict(offer))
