@@ -19,11 +19,12 @@ from kanban.core.model.events import (
     TasksAdded,
     WaitsCutShort,
 )
-from kanban.core.model.run import Attempt, Result, Run, Task, TaskSpec
+from kanban.core.model.run import Attempt, Result, Run, Task
 from kanban.core.scheduling import readiness
 from kanban.core.text import suggestion
 from kanban.core.workflow import transitions
 from kanban.core.workflow.protocol import Step
+from kanban.core.workflow.transitions import flow_of
 
 if TYPE_CHECKING:
     from kanban.core.parsing.plans import Plan
@@ -50,19 +51,18 @@ def find_attempt(task: Task, number: int | None) -> Attempt:
 
 
 def begin(draft: Draft, plan: "Plan | None" = None) -> None:
-    if flow := draft.run.workflow:
-        transitions.take(draft, Step("", flow.entry or "", []))
-        transitions.follow(draft)
-    else:
+    if plan:
         set_plan(draft, plan)
+    else:
+        transitions.take(draft, Step("", flow_of(draft.run).first_stage(), []))
+        transitions.follow(draft)
 
 
 def set_plan(draft: Draft, plan: "Plan | None", feedback: str = "") -> None:
     """Start over from the user's own plan or, with none, from the planner."""
     run = draft.run
     _refuse_halted(run)
-    if run.workflow:
-        raise Refused("no_plan", f"The run follows the workflow {run.workflow.name}, not a plan.")
+    flow_of(run).require_plan()
     if run.work_has_started():
         raise Refused(
             "work_started",
@@ -127,34 +127,21 @@ def revise(
             "This child run has ended and its parent has taken the result, so a revision would "
             f'go nowhere. Revise the parent: kanban revise {run.parent.run_id} "..."',
         )
-    if not (run.workflow or run.work_has_started()):
-        raise Refused(
-            "no_work", f'There is no work to revise yet: kanban plan {run.run_id} --redo "..."'
-        )
+    flow = flow_of(run)
+    target = flow.stage_to_revise(stage)
     if run.stage and not gate:
         raise Refused(
             "not_at_rest",
             f"Only a finished run, or one that waits at a gate, can be revised; this one is "
             f"{run.status}. See: kanban status {run.run_id}",
         )
-    target = _stage_to_redo(run, stage)
     causes = [run.tasks[cause] for cause in run.led_by] if gate else []
-    if run.workflow:
-        if not gate:  # the words are recorded, and travel, as a gate's note does
-            causes = [task for task in run.tasks.values() if task.result][-1:]
-            spec = TaskSpec(
-                "revision",
-                "gate",
-                "Revise the work",
-                target,
-                depends_on=tuple(t.id for t in causes),
-            )
-            draft.emit(TasksAdded(transitions.named(run, [spec], run.round)))
-            gate = run.tasks[spec.id]
-        causes.append(gate)
+    if not gate and (spec := flow.revision_gate(target)):
+        draft.emit(TasksAdded(transitions.named(run, [spec], run.round)))
+        gate, causes = run.tasks[spec.id], [run.tasks[cause] for cause in spec.depends_on]
     if gate:
-        said = feedback if run.workflow else ""
-        draft.emit(TaskCompleted(gate.id, Result("revised", said, run.tip, by=by)))
+        draft.emit(TaskCompleted(gate.id, Result("revised", feedback, run.tip, by=by)))
+        causes.append(gate)
     if moved:
         draft.emit(moved)
     transitions.enter(draft, target, causes, feedback)
@@ -167,20 +154,6 @@ def refuse_passing_gates(run: Run, stage: str | None) -> None:
         raise Refused("needs_person", "The run is held by a gate, which is the user's to decide.")
     if stage and run.workflow and run.workflow.gates:
         raise Refused("needs_person", "To name a stage could skip a gate: leave it out.")
-
-
-def _stage_to_redo(run: Run, asked: str | None) -> str:
-    """By default, where the files were last changed."""
-    if not (flow := run.workflow):
-        if asked:
-            raise BadInput("bad_usage", "--stage is for a run of a workflow of your own.")
-        return "revise"
-    roots = [stage.id for stage in flow.stages if not stage.depends_on]
-    root_of = {stage.id: root for root in roots for stage in flow.group(root)}
-    if asked and asked.lower() not in root_of:
-        raise BadInput("bad_usage", f"There is no stage {asked!r}; {suggestion(asked, root_of)}")
-    writers = (t for t in reversed(run.tasks.values()) if t.result and t.result.changed_files)
-    return root_of[(asked or "").lower() or next((t.stage for t in writers), flow.entry or "")]
 
 
 def retry(draft: Draft, task_id: str | None, reason: str) -> None:
@@ -260,9 +233,7 @@ def release(draft: Draft) -> None:
 def dispatch(draft: Draft, by: str) -> None:
     """Start the workers, whether a hold, a plan's approval or a manual stage keeps them back."""
     gate = draft.run.open_gate()
-    if gate and (
-        "dispatch" in gate.causes or (gate.routes["approved"] == "work" and not draft.run.workflow)
-    ):
+    if gate and ("dispatch" in gate.causes or flow_of(draft.run).is_plan_approval(gate)):
         decide_gate(draft, gate.id, True, "", by)
     release(draft)
 

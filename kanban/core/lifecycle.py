@@ -55,7 +55,7 @@ def _limit(run: Run, bound: str) -> int:
 
 def _pause(draft: Draft, task: Task, bound: str | None) -> datetime | None:
     """When the workflow's backoff lets it try again."""
-    steps = draft.run.workflow.policies.retry.backoff_seconds if draft.run.workflow else ()
+    steps = draft.run.policies.retry.backoff_seconds
     if not steps or bound not in ("retries", "losses"):
         return None
     failures = task.spent.get("retries", 0) + task.spent.get("losses", 0)

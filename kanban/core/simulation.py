@@ -15,6 +15,7 @@ from kanban.core.model.workflow import Workflow
 from kanban.core.parsing.plans import Plan
 from kanban.core.scheduling import readiness, schedule
 from kanban.core.scheduling.admission import Admission
+from kanban.core.workflow.transitions import flow_of
 
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -79,7 +80,7 @@ def simulate(
             *_, task_id, fails = heapq.heappop(due)
             live.discard((run_id, task_id))
             if task_id:
-                word = _good_outcome(draft.run, draft.run.tasks[task_id])
+                word = flow_of(draft.run).best_outcome(draft.run.tasks[task_id])
                 result = None if fails else Result(word, commit=draft.run.tip)
                 lifecycle.end_attempt(draft, task_id, Ending("failed" if fails else "ok"), result)
         decide(draft)
@@ -104,28 +105,10 @@ def simulate(
 def _create(number: int, plan: Plan | Workflow, settings: Settings, team: Team) -> Run:
     source = None if settings.in_place else Source(None, "/", "base")
     flow = plan if isinstance(plan, Workflow) else None
-    run = RunCreated(f"run-{number}.", "", "/", settings, team, source, None, None, flow).build(
-        EPOCH
-    )
+    created = RunCreated(f"run-{number}.", "", "/", settings, team, source, workflow=flow)
+    run = created.build(EPOCH)
     commands.begin(Draft(run, EPOCH), plan if isinstance(plan, Plan) else None)
     return run
-
-
-def _good_outcome(run: Run, task: Task) -> str:
-    """The one from which a good end is the fewest stages away."""
-    if not (run.workflow and (stage := run.stage_of(task))):
-        return "done" if task.kind == "work" else "passed"
-    steps = {each.id: 0 for each in run.workflow.terminals() if each.result == "completed"}
-    for _ in run.workflow.stages:
-        for each in run.workflow.stages:
-            onward = [
-                *each.on.values(),
-                *(s.id for s in run.workflow.stages if each.id in s.depends_on),
-            ]
-            if known := [steps[name] + 1 for name in onward if name in steps]:
-                steps[each.id] = min(known)
-    good = [each for each in stage.options if not stage.is_bad(each)]
-    return min(good, key=lambda each: steps.get(stage.on[each], 10**6) if each in stage.on else -1)
 
 
 def _limit_of(run: Run) -> str:

@@ -2,6 +2,7 @@
 
 from kanban.core.model.run import Result, Run, RunStatus, Task
 from kanban.core.scheduling.readiness import due, launches, ready
+from kanban.core.workflow.transitions import flow_of
 
 _BUSY = ("created", "planning", "running", "batches_completed", "judging")
 _NEEDS_PERSON = ("planned", "waiting", "plan_failed", "batch_blocked", "judge_failed")
@@ -22,7 +23,8 @@ def derive(run: Run) -> RunStatus:
         if (said := verdict(run)) and (said.outcome != "passed" or run.outcome != "failed"):
             return "judged"
         return "completed" if run.outcome == "done" else "failed"
-    phase = _phase(run)
+    flow = flow_of(run)
+    phase = flow.phase()
     busy = _BUSY_IN.get(phase, "running")
     if running := run.running():
         return "waiting" if all(t.child_waits for t in running) and not run.stopped else busy
@@ -36,14 +38,7 @@ def derive(run: Run) -> RunStatus:
         return _STUCK_IN.get(phase, "batch_blocked")
     if (run.blockage and run.blockage.is_total) or (run.archived and run.hold != "plan"):
         return "waiting"
-    return busy if run.attempt_count or (run.workflow and not run.hold) else "created"
-
-
-def _phase(run: Run) -> str:
-    if not run.workflow:
-        return run.stage or ""
-    kinds = {task.kind for task in run.current_tasks() if not task.result}
-    return "judge" if kinds == {"judge"} else "work"
+    return busy if flow.has_begun() else "created"
 
 
 def is_busy(run: Run) -> bool:

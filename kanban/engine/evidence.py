@@ -7,6 +7,7 @@ from typing import Any
 from kanban.core.model.run import Record, Run, Task
 from kanban.core.text import listing
 from kanban.core.workflow import gates
+from kanban.core.workflow.transitions import flow_of
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -51,13 +52,13 @@ class CheckResult(Record):
 def flags(run: Run) -> list[Flag]:
     found = []
     # In a user's workflow it is usual for a stage to change nothing, but not for all of them.
-    may_idle = run.workflow and (run.stage or not run.source or run.tip != run.source.base)
+    stages_may_idle = run.stage or not run.source or run.tip != run.source.base
     last_words = {t.stage: t.id for t in run.tasks.values() if run.declared_gate(t)}
-    commands = {t.id for t in run.proofs() if run.workflow and t.outcome == "passed"}
+    commands = {t.id for t in run.proofs() if t.outcome == "passed"}
     for task in run.tasks.values():
         if not (result := task.result):
             continue
-        details = {}
+        details, may_idle = {}, stages_may_idle and run.stage_of(task)
         if result.changed_files == 0 and task.sandbox != "read-only" and not may_idle:
             details["no_changes"] = ""
         is_stale = task.id in commands and result.commit != run.tip
@@ -100,11 +101,14 @@ def _was_taken_up(run: Run, follow_up: str) -> bool:
 
 def user_feedback(run: Run, besides: Task | None = None) -> list[str]:
     """What the user has added to the job, except what reaches the task `besides` anyway."""
-    if not run.workflow:
-        return [t.note for t in run.tasks.values() if t.stage == "revise" and t is not besides]
-    direct = besides.depends_on if besides else ()
-    decisions = (t.result for t in run.tasks.values() if t.is_decision and t.id not in direct)
-    return [result.summary for result in decisions if result and result.summary]
+    flow, said = flow_of(run), []
+    for task in run.tasks.values():
+        if task.is_decision and task.result and not (besides and task.id in besides.depends_on):
+            is_for_planner = flow.is_plan_approval(task) and task.outcome != "approved"
+            said.append("" if is_for_planner else task.result.summary)
+        elif task.kind == "work" and task.stage == "revise" and not task.is_follow_up:
+            said.append(task.note)
+    return [text for text in dict.fromkeys(said) if text and not (besides and besides.note == text)]
 
 
 def checks(directory: RunDir, run: Run) -> list[CheckResult]:
@@ -126,7 +130,7 @@ def check_log(directory: RunDir, task: Task) -> Path:
 
 
 def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
-    prompts = {} if run.workflow else run_files.plan(directory).prompts()
+    prompts = run_files.plan(directory).prompts() if directory.plan.exists() else {}
     earlier = (run_files.verdict(directory, task) for task in run.of_kind("judge") if task.result)
     document: dict[str, Any] = {
         "runId": run.run_id,

@@ -13,6 +13,7 @@ from kanban.core.model.team import Team
 from kanban.core.model.workflow import Workflow
 from kanban.core.parsing import replies
 from kanban.core.parsing.plans import Plan
+from kanban.core.workflow.transitions import flow_of
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -57,8 +58,7 @@ def task_text(directory: RunDir) -> str:
 
 
 def current_plan(directory: RunDir, run: Run) -> Plan:
-    if run.workflow:
-        raise Refused("no_plan", f"The run follows the workflow {run.workflow.name}, not a plan.")
+    flow_of(run).require_plan()
     if not directory.plan.exists() or run.stage == "plan":
         raise Refused("no_plan", f"There is no plan yet: the run is {run.status}.")
     return plan(directory)

@@ -199,6 +199,11 @@ class TaskSpec(Record):
     is_one_of_several: bool = False  # a judge's, in a workflow with more than one judge stage
 
     @property
+    def is_follow_up(self) -> bool:
+        """In a user's workflow, where it is done between two stages."""
+        return self.kind == "work" and bool(self.routes)
+
+    @property
     def shares_directory(self) -> bool:
         """Each planner, and each judge that cannot run beside another, uses the same one."""
         return self.kind in ("plan", "judge") and not self.is_one_of_several
@@ -399,8 +404,10 @@ class Run(Record, kw_only=True):
 
     def choices_of(self, task: Task) -> tuple[str, ...]:
         """The outcomes with which a worker's task can be completed."""
+        if task.kind != "work":
+            return ()
         stage = self.stage_of(task)
-        return () if task.kind != "work" else stage.options if stage else ("done",)
+        return stage.options if stage and not task.is_follow_up else ("done",)
 
     def outcomes_of(self, task: Task) -> tuple[str, ...]:
         """What its agent may answer. With `blocked`, a worker asks for a person."""

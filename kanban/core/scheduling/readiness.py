@@ -47,7 +47,7 @@ def ready_since(run: Run, tasks: list[Task]) -> datetime:
 def due(run: Run, now: datetime) -> datetime | None:
     """When a lease runs out, a backoff ends or an adapter is to be asked."""
     leases = (task.attempts[-1].lease for task in run.running())
-    pauses = (task.not_before for task in in_order(run)) if run.workflow else ()
+    pauses = (t.not_before for t in in_order(run)) if run.policies.retry.backoff_seconds else ()
     times = [lease.until for lease in leases if lease] + [t for t in pauses if t and t > now]
     return min(filter(None, [*times, gates.next_poll(run)]), default=None)
 

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from kanban.core.errors import BadInput, Refused
 from kanban.core.model.run import Run, Task, TaskSpec
-from kanban.core.text import headline
+from kanban.core.text import count, headline
 from kanban.core.workflow import escalation
-from kanban.core.workflow.protocol import END, Step, Visit
+from kanban.core.workflow.protocol import END, Flow, ReportForm, Step, Visit
 
 # A stage's tasks are made from the tasks that led to it.
 Maker = Callable[[Run, list[Task]], Iterator[TaskSpec]]
 
 
-class Stage(NamedTuple):
+class BuiltinStage(NamedTuple):
     make: Maker
     on: dict[str, str]
     is_round: bool = False  # entering it starts a new round
@@ -58,8 +59,7 @@ def _fix(run: Run, causes: list[Task]) -> Iterator[TaskSpec]:
 
 def _follow_ups(run: Run, causes: list[Task]) -> Iterator[TaskSpec]:
     gates = [task for task in causes if task.kind == "gate"]
-    proposals = {text: task for task in causes if task.result for text in task.result.follow_ups}
-    for text, proposer in proposals.items():
+    for text, proposer in escalation.proposals(causes).items():
         yield _worker(run, "follow-up", headline(text), [proposer, *gates], note=text)
 
 
@@ -69,21 +69,24 @@ def _revision(run: Run, causes: list[Task]) -> Iterator[TaskSpec]:
 
 _AFTER_WORK = {"done": "check", "follow-ups": "follow-up"}
 STAGES = {
-    "plan": Stage(_planner, {"planned": "work", "empty": END}),
-    "work": Stage(_nothing, _AFTER_WORK),
-    "check": Stage(_checks, {"done": "judge", "failed": "fix"}),
-    "judge": Stage(
+    "plan": BuiltinStage(_planner, {"planned": "work", "empty": END}),
+    "work": BuiltinStage(_nothing, _AFTER_WORK),
+    "check": BuiltinStage(_checks, {"done": "judge", "failed": "fix"}),
+    "judge": BuiltinStage(
         _judge, {"passed": END, "done": END, "partial": "fix", "failed": "fix", "blocked": "fix"}
     ),
-    "fix": Stage(_fix, _AFTER_WORK, is_round=True),
-    "follow-up": Stage(_follow_ups, _AFTER_WORK, is_round=True),
-    "revise": Stage(_revision, _AFTER_WORK, is_round=True),
+    "fix": BuiltinStage(_fix, _AFTER_WORK, is_round=True),
+    "follow-up": BuiltinStage(_follow_ups, _AFTER_WORK, is_round=True),
+    "revise": BuiltinStage(_revision, _AFTER_WORK, is_round=True),
 }
 
 
-class Pipeline:
+class BuiltinFlow(Flow):
     def __init__(self, run: Run) -> None:
         self.run = run
+
+    def first_stage(self) -> str:
+        return "plan"
 
     def visit(self, stage: str, causes: list[Task]) -> Visit:
         run, found = self.run, STAGES[stage]
@@ -102,8 +105,87 @@ class Pipeline:
     def before(self, step: Step) -> Visit | None:
         if self.run.is_between_stages():
             return None
-        gate = escalation.gate_before(self.run, step.target, step.outcome, step.causes)
+        gate = _gate_before(self.run, step)
         return Visit("gate", self.run.round, [gate]) if gate else None
+
+    def phase(self) -> str:
+        return self.run.stage or ""
+
+    def has_begun(self) -> bool:
+        return self.run.attempt_count > 0
+
+    def require_plan(self) -> None:
+        return
+
+    def is_plan_approval(self, gate: Task) -> bool:
+        return gate.routes.get("approved") == "work"
+
+    def stage_to_revise(self, asked: str | None) -> str:
+        if not self.run.work_has_started():
+            redo = f'kanban plan {self.run.run_id} --redo "..."'
+            raise Refused("no_work", f"There is no work to revise yet: {redo}")
+        if asked:
+            raise BadInput("bad_usage", "--stage is for a run of a workflow of your own.")
+        return "revise"
+
+    def revision_gate(self, stage: str) -> TaskSpec | None:
+        return None
+
+    def upstream(self, task: Task) -> list[Task]:
+        """Those that it depends on, and the batch before its own."""
+        order = [batch.id for batch in self.run.batches]
+        before = order[order.index(task.batch) - 1] if task.batch in order[1:] else ""
+        workers = self.run.of_kind("work")
+        return [each for each in workers if each.id in task.depends_on or each.batch == before]
+
+    def report_form(self, task: Task) -> ReportForm:
+        return ReportForm()
+
+    def best_outcome(self, task: Task) -> str:
+        return "done" if task.kind == "work" else "passed"
+
+
+def _gate_before(run: Run, step: Step) -> TaskSpec | None:
+    if step.target == "work" and run.settings.plan_approval:
+        question = f"The plan has {count(len(run.of_kind('work')), 'task')} and needs approval."
+        routes = {"approved": step.target, "rejected": END}
+        return TaskSpec(
+            "approval", "gate", "Approve the plan", "gate", note=question, routes=routes
+        )
+    wide = _wide_fixes(run)
+    if not (reasons := wide + _against_another_round(run, step)):
+        return None
+    # Follow-ups are only proposals: without them, the work can still be checked and judged.
+    rejected = "check" if step.target == "follow-up" and not wide else END
+    gate = escalation.gate(reasons, "gate", approved=step.target, rejected=rejected)
+    gate.depends_on = tuple(task.id for task in step.causes)
+    return gate
+
+
+def _wide_fixes(run: Run) -> escalation.Reasons:
+    if run.stage not in ("fix", "follow-up"):
+        return []
+    changed = {t.id: t.result.changed_files or 0 for t in run.current_tasks() if t.result}
+    return [
+        ("wide", f"The task {task_id} touched {count(files, 'file')}: wide for a fix.")
+        for task_id, files in changed.items()
+        if files >= run.settings.escalate_files
+    ]
+
+
+def _against_another_round(run: Run, step: Step) -> escalation.Reasons:
+    settings, rounds = run.settings, run.round - run.revised_at_round
+    if step.target == "follow-up":
+        return escalation.against_follow_ups(settings, step.causes, rounds)
+    if step.target != "fix":
+        return []
+    reasons = []
+    if step.outcome == "blocked":
+        reasons.append(("undecided", "The judge cannot decide without you."))
+    if rounds:
+        before = [task for task in run.tasks.values() if task.round == run.round - 1]
+        reasons += escalation.against_repeating(settings, step.causes, before)
+    return reasons + escalation.against_round(settings, rounds, "the work has not passed")
 
 
 def _outcome(run: Run) -> tuple[str, list[Task]]:

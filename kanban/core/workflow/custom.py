@@ -6,17 +6,21 @@ going back makes them all anew, and no join can mix two rounds.
 
 from collections.abc import Iterator
 
+from kanban.core.errors import BadInput, Refused
 from kanban.core.model.run import Run, Task, TaskSpec
 from kanban.core.model.settings import SANDBOXES, narrower
 from kanban.core.model.workflow import COMPLETE, VERDICTS, Stage, Workflow
-from kanban.core.text import headline
-from kanban.core.workflow import gates
-from kanban.core.workflow.protocol import DONE, FAILED, Step, Visit
+from kanban.core.text import headline, suggestion
+from kanban.core.workflow import follow_ups, gates
+from kanban.core.workflow.protocol import DONE, FAILED, Flow, ReportForm, Step, Visit
 
 
-class Stages:
+class CustomFlow(Flow):
     def __init__(self, run: Run, workflow: Workflow) -> None:
         self.run, self.workflow = run, workflow
+
+    def first_stage(self) -> str:
+        return self.workflow.entry or ""
 
     def visit(self, stage: str, causes: list[Task]) -> Visit:
         run, counts = self.run, gates.counts_after(self.run, causes)
@@ -47,12 +51,75 @@ class Stages:
         return Step(outcome, target, causes, self.workflow.gates_after(last.id, outcome))
 
     def before(self, step: Step) -> Visit | None:
-        specs = list(self._owed_proof()) if step.target == DONE and not step.gates else []
+        specs = follow_ups.before(self.run, step)
+        if not specs and step.target == DONE and not step.gates:
+            specs = list(self._owed_proof())
         if not specs and (gate := gates.before(self.run, self.workflow, step)):
             specs = [gate]
         for spec in specs:
-            spec.depends_on = tuple(task.id for task in step.causes)
+            spec.depends_on = spec.depends_on or tuple(task.id for task in step.causes)
         return Visit(self.run.stage or "", self.run.round, specs) if specs else None
+
+    def phase(self) -> str:
+        kinds = {task.kind for task in self.run.current_tasks() if not task.result}
+        return "judge" if kinds == {"judge"} else "work"
+
+    def has_begun(self) -> bool:
+        return self.run.attempt_count > 0 or not self.run.hold
+
+    def require_plan(self) -> None:
+        raise Refused("no_plan", f"The run follows the workflow {self.workflow.name}, not a plan.")
+
+    def is_plan_approval(self, gate: Task) -> bool:
+        return False
+
+    def stage_to_revise(self, asked: str | None) -> str:
+        """The first of its visit. By default, of the visit in which files last changed."""
+        roots = [stage.id for stage in self.workflow.stages if not stage.depends_on]
+        root_of = {stage.id: root for root in roots for stage in self.workflow.group(root)}
+        if asked and asked.lower() not in root_of:
+            hint = suggestion(asked, root_of)
+            raise BadInput("bad_usage", f"There is no stage {asked!r}; {hint}")
+        writers = [t.stage for t in self.run.tasks.values() if t.result and t.result.changed_files]
+        return root_of[asked.lower() if asked else writers[-1] if writers else self.first_stage()]
+
+    def revision_gate(self, stage: str) -> TaskSpec | None:
+        last = [task.id for task in self.run.tasks.values() if task.result][-1:]
+        return TaskSpec("revision", "gate", "Revise the work", stage, depends_on=tuple(last))
+
+    def upstream(self, task: Task) -> list[Task]:
+        """Those that led to it, and the latest work of each stage with its follow-ups."""
+        done = [each for each in self.run.tasks.values() if each.result and not each.is_decision]
+        latest = {each.stage: each for each in done if each.is_work and not each.is_follow_up}
+        return [
+            each
+            for each in done
+            if each.id in task.depends_on
+            or each is latest.get(each.stage)
+            or (each.is_follow_up and each.round == latest[each.stage].round)
+        ]
+
+    def report_form(self, task: Task) -> ReportForm:
+        if task.is_follow_up:
+            return ReportForm()
+        units = self.workflow.gives_units(task.stage)
+        return ReportForm(follow_ups=task.sandbox != "read-only", findings=True, units=units)
+
+    def best_outcome(self, task: Task) -> str:
+        flow = self.workflow
+        if not (stage := flow.stage(task.stage)):
+            return "passed"
+        steps = {each.id: 0 for each in flow.terminals() if each.result == "completed"}
+        for _ in flow.stages:
+            for each in flow.stages:
+                onward = [
+                    *each.on.values(),
+                    *(s.id for s in flow.stages if each.id in s.depends_on),
+                ]
+                if known := [steps[name] + 1 for name in onward if name in steps]:
+                    steps[each.id] = min(known)
+        good = [each for each in stage.options if not stage.is_bad(each)]
+        return min(good, key=lambda o: steps.get(stage.on[o], 10**6) if o in stage.on else -1)
 
     def _walk(self) -> tuple[dict[str, str], list[TaskSpec]]:
         """The outcome of each stage of the visit that has one, and the tasks that are due."""
@@ -103,7 +170,8 @@ class Stages:
             for command in run.settings.verify:
                 yield TaskSpec(stage.id, "check", headline(command), stage.id, commands=(command,))
         elif stage.workflow:
-            givers = (t.result for t in reversed(run.tasks.values()) if t.stage == stage.units_from)
+            tasks = (task for task in reversed(run.tasks.values()) if not task.is_follow_up)
+            givers = (task.result for task in tasks if task.stage == stage.units_from)
             units = next((result.units for result in givers if result), stage.units)
             for unit in units or [""]:
                 yield TaskSpec(stage.id, "child", headline(unit) or name, stage.id, note=unit)

@@ -1,77 +1,70 @@
-"""When a run must ask a person before it goes on to a stage."""
+"""The rules by which a loop stops and asks a person, in any workflow."""
 
 import re
-from collections.abc import Iterator
 
-from kanban.core.model.run import Finding, Run, Task, TaskSpec
+from kanban.core.model.run import Finding, Task, TaskSpec
+from kanban.core.model.settings import Settings
 from kanban.core.text import count
-from kanban.core.workflow.protocol import END
 
 CHECK = "check"  # the severity of a finding that is a failed check's output
 SAME_WORDS = 0.7  # the share of words that makes two findings in one file the same finding
 # What changes although the fault does not: line numbers, timings and addresses.
 _INCIDENTAL = re.compile(r"(\blines? |:|\bl|第 ?)\d+(-\d+)?|\d+\.\d+ ?m?s?|\d+ ?m?s\b|0x[0-9a-f]+")
 
-Reasons = Iterator[tuple[str, str]]  # each a code and a sentence
+Reasons = list[tuple[str, str]]  # each a code and a sentence
 
 
-def gate_before(run: Run, target: str, outcome: str, causes: list[Task]) -> TaskSpec | None:
-    if target == "work" and run.settings.plan_approval:
-        question = f"The plan has {count(len(run.of_kind('work')), 'task')} and needs approval."
-        routes = {"approved": target, "rejected": END}
-        return TaskSpec(
-            "approval", "gate", "Approve the plan", "gate", note=question, routes=routes
-        )
-
-    reasons = [*_wide_fixes(run), *_reasons_against_round(run, target, outcome, causes)]
-    if not reasons:
-        return None
-    codes = tuple(dict.fromkeys(code for code, _ in reasons))
-    # Follow-ups are only proposals: without them, the work can still be checked and judged.
-    rejected = "check" if target == "follow-up" and "wide" not in codes else END
+def gate(reasons: Reasons, stage: str, approved: str, rejected: str) -> TaskSpec:
     return TaskSpec(
-        "escalation",
-        "gate",
-        "Decide how to go on",
-        "gate",
-        depends_on=tuple(task.id for task in causes),
+        id="escalation",
+        kind="gate",
+        name="Decide how to go on",
+        stage=stage,
         note=" ".join(sentence for _, sentence in reasons),
-        causes=codes,
-        routes={"approved": target, "rejected": rejected},
+        causes=tuple(dict.fromkeys(code for code, _ in reasons)),
+        routes={"approved": approved, "rejected": rejected},
     )
 
 
-def _wide_fixes(run: Run) -> Reasons:
-    for task in run.current_tasks() if run.stage in ("fix", "follow-up") else []:
-        changed = (task.result and task.result.changed_files) or 0
-        if changed >= run.settings.escalate_files:
-            yield "wide", f"The task {task.id} touched {count(changed, 'file')}: wide for a fix."
-
-
-def _reasons_against_round(run: Run, target: str, outcome: str, causes: list[Task]) -> Reasons:
-    if target not in ("fix", "follow-up"):
-        return
-    settings, rounds = run.settings, run.round - run.revised_at_round
-    if outcome == "blocked":
-        yield "undecided", "The judge cannot decide without you."
-    for task in causes:
+def against_follow_ups(settings: Settings, proposers: list[Task], rounds: int) -> Reasons:
+    reasons = []
+    for task in proposers:
         proposed = len(task.result.follow_ups) if task.result else 0
         if proposed >= settings.escalate_follow_ups:
-            yield "growing", f"The task {task.id} proposes {count(proposed, 'follow-up')}."
-    repeated = overlap(findings(run, run.round), findings(run, run.round - 1))
-    if target == "fix" and rounds and repeated >= settings.escalate_overlap:
-        if run.stage == "check":
-            yield "same_checks", "The checks fail just as they did before the last fix."
-        else:
-            yield "same_findings", "The judge's findings are the same as before the last fix."
-    if rounds >= settings.max_rounds:
-        left = "follow-ups are still open" if target == "follow-up" else "the work has not passed"
-        yield "spent", f"After {count(rounds, 'round')} of fixes, {left}."
+            reasons.append(
+                ("growing", f"The task {task.id} proposes {count(proposed, 'follow-up')}.")
+            )
+    return reasons + against_round(settings, rounds, "follow-ups are still open")
 
 
-def findings(run: Run, round: int) -> list[Finding]:
-    results = (task.result for task in run.tasks.values() if task.round == round)
-    return [finding for result in results if result for finding in result.findings]
+def is_about_follow_ups(gate: Task) -> bool:
+    """In a user's workflow, such a gate leads on whichever way it is decided."""
+    leads_on = gate.routes.get("approved") == gate.routes.get("rejected")
+    return leads_on and not {"growing", "spent"}.isdisjoint(gate.causes)
+
+
+def against_round(settings: Settings, rounds: int, what_is_left: str) -> Reasons:
+    if rounds < settings.max_rounds:
+        return []
+    return [("spent", f"After {count(rounds, 'round')} of fixes, {what_is_left}.")]
+
+
+def against_repeating(settings: Settings, now: list[Task], before: list[Task]) -> Reasons:
+    """`now` has found fault with the work, and `before` did so ahead of the last fix."""
+    if overlap(_findings(now), _findings(before)) < settings.escalate_overlap:
+        return []
+    if all(task.kind == "check" for task in now if task.result and task.result.findings):
+        return [("same_checks", "The checks fail just as they did before the last fix.")]
+    return [("same_findings", "The findings are the same as before the last fix.")]
+
+
+def proposals(proposers: list[Task]) -> dict[str, Task]:
+    """Each follow-up once, with a task that proposed it."""
+    return {text: task for task in proposers if task.result for text in task.result.follow_ups}
+
+
+def _findings(tasks: list[Task]) -> list[Finding]:
+    return [finding for task in tasks if task.result for finding in task.result.findings]
 
 
 def overlap(now: list[Finding], before: list[Finding]) -> float:

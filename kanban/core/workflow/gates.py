@@ -1,11 +1,13 @@
 """The gates of a user's workflow: which one is due, and when an approval still counts."""
 
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from kanban.core.model.events import Draft, GatePolled, TaskCompleted
 from kanban.core.model.run import Poll, Result, Run, Task, TaskSpec
 from kanban.core.model.workflow import Gate, Workflow
 from kanban.core.text import count
+from kanban.core.workflow import escalation
 from kanban.core.workflow.protocol import DONE, ENDINGS, FAILED, GOOD, Step
 
 LONGEST_INTERVAL = 10  # times the gate's own
@@ -25,23 +27,59 @@ def before(run: Run, workflow: Workflow, step: Step) -> TaskSpec | None:
     if step.target in ENDINGS:
         return None
 
-    def ask(task_id: str, name: str, cause: str, question: str) -> TaskSpec:
-        routes = {"approved": step.target, "rejected": FAILED}
+    if not _has_escalated(step.causes) and (reasons := _against_visit(run, workflow, step)):
+        return escalation.gate(reasons, step.target, approved=step.target, rejected=FAILED)
+    is_manual = workflow.group(step.target)[0].dispatch == "manual"
+    if is_manual and _passed(step.causes, "dispatch") != step.target:
         return TaskSpec(
-            task_id, "gate", name, step.target, note=question, causes=(cause,), routes=routes
+            id="dispatch",
+            kind="gate",
+            name="Start the stage",
+            stage=step.target,
+            note=f"The stage {step.target} starts when you say so.",
+            causes=("dispatch",),
+            routes={"approved": step.target, "rejected": FAILED},
         )
-
-    group, counts = workflow.group(step.target), counts_after(run, step.causes)
-    usual = max(run.settings.max_rounds + 1, *(each.max_visits or 0 for each in workflow.stages))
-    if not _passed(step.causes, "visits"):
-        for stage in group:
-            if (visits := counts.get(stage.id, 0)) >= (stage.max_visits or usual):
-                question = f"The stage {stage.id} has had its {count(visits, 'visit')}, and is due."
-                return ask("escalation", "Decide how to go on", "visits", question)
-    if group[0].dispatch == "manual" and _passed(step.causes, "dispatch") != step.target:
-        question = f"The stage {step.target} starts when you say so."
-        return ask("dispatch", "Start the stage", "dispatch", question)
     return None
+
+
+def _against_visit(run: Run, workflow: Workflow, step: Step) -> escalation.Reasons:
+    counts, reasons = counts_after(run, step.causes), escalation.Reasons()
+    if counts.get(step.target) and not any(task.is_decision for task in step.causes):
+        faulting = [task for task in step.causes if _sends_back(run, workflow, task, step.target)]
+        before = filter(None, (_previous(run, task) for task in faulting))
+        reasons += escalation.against_repeating(run.settings, faulting, list(before))
+    usual = max(run.settings.max_rounds + 1, *(each.max_visits or 0 for each in workflow.stages))
+    for stage in workflow.group(step.target):
+        if (visits := counts.get(stage.id, 0)) >= (stage.max_visits or usual):
+            said = f"The stage {stage.id} has had its {count(visits, 'visit')}, and is due."
+            return [*reasons, ("visits", said)]
+    return reasons
+
+
+def _sends_back(run: Run, workflow: Workflow, task: Task, target: str) -> bool:
+    """Whether its findings are why the work goes to `target`, and not remarks on the way on."""
+    if task.kind == "gate":
+        return task.outcome not in GOOD
+    stage, order = run.stage_of(task), [each.id for each in workflow.stages]
+    if not stage or stage.is_bad(task.outcome):
+        return task.outcome not in GOOD
+    return stage.route(task.outcome) == target and order.index(target) <= order.index(stage.id)
+
+
+def _previous(run: Run, task: Task) -> Task | None:
+    """The last task that did the same thing, unless a person has sent the work back since."""
+    found = None
+    for each in takewhile(lambda each: each is not task, run.tasks.values()):
+        if each.is_decision and each.outcome != "approved":
+            found = None
+        elif (each.stage, each.kind, each.commands) == (task.stage, task.kind, task.commands):
+            found = found if each.is_follow_up else each
+    return found
+
+
+def _has_escalated(causes: list[Task]) -> bool:
+    return any(_passed(causes, cause) for cause in ("visits", "same_findings", "same_checks"))
 
 
 def counts_after(run: Run, causes: list[Task]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""What a workflow tells the engine: the tasks of a stage, and what follows them."""
+"""All that differs between the built-in workflow and a user's own."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -10,7 +10,6 @@ END = "(end)"
 DONE = "(done)"
 FAILED = "(failed)"
 ENDINGS = {END: "", DONE: "done", FAILED: "failed"}
-
 GOOD = ("approved", "passed")  # of a gate, a check or the judge
 
 
@@ -31,7 +30,17 @@ class Visit(NamedTuple):
     counts: dict[str, int] | None = None  # of each stage's visits, if they change
 
 
+class ReportForm(NamedTuple):
+    """What a worker's report may hold, besides its outcome and its summary."""
+
+    follow_ups: bool = True
+    findings: bool = False
+    units: bool = False
+
+
 class Flow(Protocol):
+    def first_stage(self) -> str: ...
+
     def visit(self, stage: str, causes: list[Task]) -> Visit: ...
 
     def unfold(self) -> list[TaskSpec]:
@@ -40,4 +49,27 @@ class Flow(Protocol):
     def outcome(self) -> Step: ...
 
     def before(self, step: Step) -> Visit | None:
-        """A gate or a proof that has to come first."""
+        """A gate, a proof or follow-ups that have to come first."""
+
+    def phase(self) -> str:
+        """`plan`, `check` or `judge`, which have statuses of their own, or any other word."""
+
+    def has_begun(self) -> bool: ...
+
+    def require_plan(self) -> None:
+        """Refuses unless the run follows a plan."""
+
+    def is_plan_approval(self, gate: Task) -> bool: ...
+
+    def stage_to_revise(self, asked: str | None) -> str: ...
+
+    def revision_gate(self, stage: str) -> TaskSpec | None:
+        """A gate to hold the user's words, where no worker's task is made for them."""
+
+    def upstream(self, task: Task) -> list[Task]:
+        """The tasks whose results its worker is told."""
+
+    def report_form(self, task: Task) -> ReportForm: ...
+
+    def best_outcome(self, task: Task) -> str:
+        """For a simulation: the outcome that leads to a good end soonest."""

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from kanban.core.model.events import Draft, PlanReplaced, StageEntered, TasksAdded, WorkflowEnded
 from kanban.core.model.run import Run, Task, TaskSpec
 from kanban.core.text import unique_name
-from kanban.core.workflow.builtin import Pipeline
-from kanban.core.workflow.custom import Stages
+from kanban.core.workflow.builtin import BuiltinFlow
+from kanban.core.workflow.custom import CustomFlow
+from kanban.core.workflow.escalation import is_about_follow_ups
 from kanban.core.workflow.protocol import ENDINGS, GOOD, Flow, Step, Visit
 
 if TYPE_CHECKING:
@@ -16,9 +17,9 @@ if TYPE_CHECKING:
 
 def follow(draft: Draft) -> None:
     """Add the tasks that can be added, and leave each stage whose tasks are all completed."""
-    run, flow = draft.run, _flow(draft.run)
+    run, flow = draft.run, flow_of(draft.run)
     while run.stage:
-        if specs := [] if run.is_between_stages() else flow.unfold():
+        if not run.is_between_stages() and (specs := flow.unfold()):
             draft.emit(TasksAdded(named(run, specs, run.round), are_current=True))
         if run.requests or any(task.status != "completed" for task in run.current_tasks()):
             return
@@ -26,7 +27,7 @@ def follow(draft: Draft) -> None:
 
 
 def take(draft: Draft, step: Step) -> None:
-    if visit := _flow(draft.run).before(step):
+    if visit := flow_of(draft.run).before(step):
         _visit(draft, visit, step.causes)
     elif step.target in ENDINGS:
         draft.emit(WorkflowEnded(ENDINGS[step.target] or step.outcome))
@@ -36,7 +37,7 @@ def take(draft: Draft, step: Step) -> None:
 
 def enter(draft: Draft, stage: str, causes: list[Task], note: str = "") -> None:
     """Start a visit to `stage`, with fresh tasks. `note` is what a person asks of them."""
-    visit = _flow(draft.run).visit(stage, causes)
+    visit = flow_of(draft.run).visit(stage, causes)
     for spec in visit.specs:
         spec.note = note or spec.note
     _visit(draft, visit, causes)
@@ -55,8 +56,8 @@ def named(run: Run, specs: Sequence[TaskSpec], round: int) -> tuple[TaskSpec, ..
     return tuple(specs)
 
 
-def _flow(run: Run) -> Flow:
-    return Stages(run, run.workflow) if run.workflow else Pipeline(run)
+def flow_of(run: Run) -> Flow:
+    return CustomFlow(run, run.workflow) if run.workflow else BuiltinFlow(run)
 
 
 def _visit(draft: Draft, visit: Visit, causes: list[Task]) -> None:
@@ -73,4 +74,5 @@ def _decided(run: Run) -> Step:
     task = max(tasks, key=lambda each: each.outcome not in GOOD)
     target = task.routes.get(task.outcome) or task.routes["failed"]
     causes = [*(run.tasks[cause] for cause in run.led_by), *tasks]
-    return Step(task.outcome, target, causes, task.then if task.outcome in GOOD else ())
+    is_going_on = task.outcome in GOOD or task.is_follow_up or is_about_follow_ups(task)
+    return Step(task.outcome, target, causes, task.then if is_going_on else ())

@@ -12,7 +12,7 @@ from kanban.core.model.team import Lane
 from kanban.core.parsing import parameters
 from kanban.engine import caller, evidence
 from kanban.engine.executors import places
-from kanban.engine.prompts import prompting, schemas
+from kanban.engine.prompts import prompting, schemas, templates
 from kanban.engine.spawn import supervisor_argv
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import AttemptSpec
@@ -57,7 +57,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         checks=task.commands,
         builds_on=tuple(command for check in passed for command in check.commands),
         check_timeout=settings.verify_timeout,
-        additions={topic: prompting.template(topic) for topic in ("conflicts", "setup")},
+        additions={topic: templates.template(topic) for topic in ("conflicts", "setup")},
         supervisor_pipe=str(directory.wake_pipe),
         supervisor_argv=supervisor_argv(directory),
         remote=runner_named(settings.runner).describe_remote(directory, run, task),

@@ -8,7 +8,7 @@ from kanban.core.model.run import Attempt, Run, Task
 from kanban.core.text import listing
 from kanban.engine.executors import places
 from kanban.engine.executors.protocol import Executor
-from kanban.engine.prompts import prompting
+from kanban.engine.prompts import prompting, templates
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation
 from kanban.runners.forkserver import Launcher
@@ -49,7 +49,7 @@ def prepare(directory: RunDir, run: Run, task: Task) -> str:
     directory.outputs(task).mkdir(parents=True, exist_ok=True)
     text = f"{prompting.prompt(directory, run, task)}\n{prompting.for_pulling(run, task, cwd)}"
     if conflicts:
-        text += "\n" + prompting.fill("conflicts", files=listing(conflicts, 100))
+        text += "\n" + templates.fill("conflicts", files=listing(conflicts, 100))
     (attempt_dir / attempt_files.PROMPT).write_text(text, "utf-8", "replace")
     files.write_json(attempt_dir / BEGUN, Observation(True, was_resolving=bool(conflicts)))
     return text

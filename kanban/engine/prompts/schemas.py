@@ -1,13 +1,14 @@
 """The shapes that agents are asked to answer in. Their answers are checked all the same.
 
 Strict mode wants every property required and no others allowed, so these are narrower than what
-`core.plan` and `core.replies` accept.
+`core.parsing` accept.
 """
 
 from typing import Any
 
 from kanban.core.model.run import Run, Task
 from kanban.core.model.workflow import VERDICTS
+from kanban.core.workflow.transitions import flow_of
 
 Schema = dict[str, Any]
 
@@ -37,28 +38,36 @@ _FINDING = _object(
     issue=_TEXT,
 )
 
-_FIXED: dict[str, Schema] = {
-    "work": _object(outcome=_one_of("done", "blocked"), summary=_TEXT, followUps=_list(_TEXT)),
-    "judge": _object(
-        verdict=_one_of(*VERDICTS),
-        summary=_TEXT,
-        findings=_list(_FINDING),
-        missingArtifacts=_list(_TEXT),
-        scopeViolations=_list(_TEXT),
-        residualRisk=_list(_TEXT),
-        recommendedNextActions=_list(_TEXT),
-    ),
-}
+_VERDICT = _object(
+    verdict=_one_of(*VERDICTS),
+    summary=_TEXT,
+    findings=_list(_FINDING),
+    missingArtifacts=_list(_TEXT),
+    scopeViolations=_list(_TEXT),
+    residualRisk=_list(_TEXT),
+    recommendedNextActions=_list(_TEXT),
+)
 
 
 def for_task(run: Run, task: Task) -> Schema:
-    if task.kind == "permit":
-        return _object(outcome=_one_of(*run.outcomes_of(task)), summary=_TEXT)
-    if run.workflow and task.kind == "work":
-        units = {"units": _list(_TEXT)} if run.workflow.gives_units(task.stage) else {}
-        outcome = _one_of(*run.outcomes_of(task))
-        return _object(outcome=outcome, summary=_TEXT, findings=_list(_FINDING), **units)
-    planned = _object(
+    if task.kind == "judge":
+        return _VERDICT
+    if task.kind == "plan":
+        return _plan(run)
+    fields = {"outcome": _one_of(*run.outcomes_of(task)), "summary": _TEXT}
+    if task.kind == "work":
+        form = flow_of(run).report_form(task)
+        if form.follow_ups:
+            fields["followUps"] = _list(_TEXT)
+        if form.findings:
+            fields["findings"] = _list(_FINDING)
+        if form.units:
+            fields["units"] = _list(_TEXT)
+    return _object(**fields)
+
+
+def _plan(run: Run) -> Schema:
+    task = _object(
         id=_TEXT,
         name=_TEXT,
         prompt=_TEXT,
@@ -68,4 +77,4 @@ def for_task(run: Run, task: Task) -> Schema:
         sandbox={"type": ["string", "null"], "enum": ["read-only", None]},
         expectedArtifacts=_list(_TEXT),
     )
-    return _FIXED.get(task.kind) or _object(summary=_TEXT, tasks=_list(planned))
+    return _object(summary=_TEXT, tasks=_list(task))

@@ -19,6 +19,7 @@ from kanban.core.scheduling.admission import Admission
 from kanban.core.text import clip, listing, storable
 from kanban.core.workflow import transitions
 from kanban.core.workflow.escalation import CHECK
+from kanban.core.workflow.transitions import flow_of
 from kanban.engine.executors.table import executor_of
 from kanban.engine.results import failures, landing
 from kanban.runners import attempt_spec
@@ -104,13 +105,13 @@ def _read_plan(run: Run, task: Task, text: str) -> plans.Plan:
 
 def _read_report(run: Run, task: Task, text: str) -> replies.Report:
     report = replies.read_report(text, run.outcomes_of(task))
-    stage = run.stage_of(task)
-    if not (run.workflow and run.workflow.gives_units(task.stage)):
-        report.units = []
-    elif len(report.units) > MAX_UNITS or any(len(unit) > MAX_NOTE for unit in report.units):
+    form = flow_of(run).report_form(task)
+    report.follow_ups = report.follow_ups if form.follow_ups else []
+    report.findings = report.findings if form.findings else []
+    report.units = report.units if form.units else []
+    if len(report.units) > MAX_UNITS or any(len(unit) > MAX_NOTE for unit in report.units):
         limit = f"{MAX_UNITS} `units`, of {MAX_NOTE:,} characters each"
         raise BadInput("invalid_report", f"The report cannot be used: the limit is {limit}.")
-    report.follow_ups = [] if stage else report.follow_ups
     return report
 
 
@@ -155,7 +156,7 @@ def _plan(
 def _work(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
-    report, stage = _read_report(run, task, run_files.answer(directory, task)), run.stage_of(task)
+    report = _read_report(run, task, run_files.answer(directory, task))
     if report.outcome == "blocked" and "blocked" not in run.choices_of(task):
         return settlement.fail("blocked", report.summary or "It gave no reason")
     if seen.missing:
@@ -178,10 +179,13 @@ def _work(
         if task.sandbox == "read-only":  # it could not write to its outputs itself
             files.write(directory.outputs(task) / "report.md", f"{report.summary}\n")
         follow_ups = tuple(clip(text, 4000) for text in report.follow_ups[:MAX_FOLLOW_UPS])
-        settlement.result = replace(landed.result, outcome=report.outcome, follow_ups=follow_ups)
-        if stage:
-            settlement.result.findings = replies.clipped(report.findings)
-            settlement.result.units = tuple(report.units)
+        settlement.result = replace(
+            landed.result,
+            outcome=report.outcome,
+            follow_ups=follow_ups,
+            findings=replies.clipped(report.findings),
+            units=tuple(report.units),
+        )
         settlement.moved = landed.moved
     return None
 

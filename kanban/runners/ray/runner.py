@@ -13,6 +13,7 @@ from kanban.core.model.run import Run, Task
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Lane, Team
 from kanban.core.text import count, listing
+from kanban.core.workflow.transitions import flow_of
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Remote
 from kanban.runners.protocol import Runner
@@ -150,8 +151,8 @@ def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
     yield from (directory.excludes, directory.inputs, directory.outputs(task))
     yield from (attempt_dir / name for name in own)
     yield from [directory.role(task.role)] if task.role else []
-    sees_all = task.kind == "judge" or task.batch or run.workflow
-    others = run.tasks.values() if sees_all else map(run.tasks.__getitem__, task.depends_on)
+    causes = [run.tasks[task_id] for task_id in task.depends_on]
+    others = run.tasks.values() if task.kind == "judge" else [*flow_of(run).upstream(task), *causes]
     done = [
         each for each in others if each.result and each.attempts and each.kind in ("work", "check")
     ]
