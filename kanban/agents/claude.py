@@ -1,6 +1,5 @@
 """`claude -p --output-format stream-json`, as observed in version 2.1.358."""
 
-import json
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
+import orjson
 
 from kanban.agents.protocol import (
     Activity,
@@ -90,7 +90,7 @@ class _Event(msgspec.Struct):
     is_error: bool = False
     result: str | None = None
     errors: list[str] = []
-    structured_output: object = None
+    structured_output: object = None  # orjson could not write back an integer of any size
     usage: _Usage = msgspec.field(default_factory=_Usage)
     total_cost_usd: float | None = None
     models: dict[str, _Model] = msgspec.field(default_factory=dict, name="modelUsage")
@@ -117,14 +117,14 @@ class Claude(Agent):
         added = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES)}
         if call.policy == "ask":
             servers = {"permissions": {"command": call.broker[0], "args": call.broker[1:]}}
-            argv += ["--mcp-config", json.dumps({"mcpServers": servers})]
+            argv += ["--mcp-config", orjson.dumps({"mcpServers": servers}).decode()]
             argv += ["--permission-prompt-tool", "mcp__permissions__ask"]
             added |= dict.fromkeys(
                 ("MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"), FOR_EVER
             )
         argv += ["--permission-mode", "default" if call.policy == "ask" else "dontAsk"]
         argv += ["--setting-sources", "user", "--strict-mcp-config"]
-        argv += ["--settings", json.dumps(settings)]
+        argv += ["--settings", orjson.dumps(settings).decode()]
         argv += ["--json-schema", call.schema.read_text(encoding="utf-8")]
         # Leaving out the repository's settings leaves out its instructions as well.
         instructions = (call.cwd / "CLAUDE.md").resolve()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+import orjson
 
 from kanban.agents import codex_config, stream
 from kanban.agents.protocol import (
@@ -149,8 +150,8 @@ def _totals(rollout: Path) -> Iterator[Usage]:
     for line, _ in stream.lines(rollout):
         if b"_token_usage" not in line:
             continue
-        with suppress(msgspec.DecodeError, UnicodeError, RecursionError, KeyError, TypeError):
-            record = msgspec.json.decode(line)
+        with suppress(orjson.JSONDecodeError, msgspec.ValidationError, KeyError, TypeError):
+            record = orjson.loads(line)
             if record["type"] == "token_usage_record":  # written as soon as a response ends
                 total = record["payload"]["thread_token_usage"]
             else:  # a `token_count` event, written once the response's commands have ended

@@ -4,13 +4,13 @@ Codex runs in the user's own CODEX_HOME, because a login in the keyring is tied 
 `codex resume` looks for threads there. So whatever must not apply is overridden by name.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import orjson
 import tomli  # Codex takes TOML 1.1, and the standard library only 1.0
 
 from kanban.agents.confinement import repository
@@ -194,4 +194,4 @@ def _as_flags(settings: Settings) -> list[str]:
 def _toml(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(key)}={_toml(each)}" for key, each in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return orjson.dumps(value).decode().replace("\x7f", "\\u007f")

@@ -1,10 +1,10 @@
 """`gemini -o stream-json`, as observed in version 0.72.0."""
 
-import json
 import re
 from pathlib import Path
 
 import msgspec
+import orjson
 
 from kanban.agents.confinement import links_out, refusal, repository, writable
 from kanban.agents.protocol import (
@@ -176,7 +176,7 @@ def _literal(path: Path) -> str:
 
 def _rule(priority: int, decision: str, tools: list[str], **more: object) -> str:
     fields = {"priority": priority, "decision": decision, "toolName": tools, **more}
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items())
+    lines = (f"{key} = {orjson.dumps(value).decode()}\n" for key, value in fields.items())
     return "[[rule]]\n" + "".join(lines)
 
 

@@ -1,6 +1,5 @@
 """`opencode run --format json`, as observed in version 1.19.5."""
 
-import json
 import os
 import re
 from contextlib import suppress
@@ -8,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
+import orjson
 
 from kanban.agents.confinement import links_out, refusal, repository, writable
 from kanban.agents.protocol import (
@@ -112,7 +112,7 @@ class Opencode(Agent):
                 f"opencode cannot be kept from running the plugins of {plugin}, which a"
                 f" {call.sandbox} task must not do. Remove them, or use another agent"
             )
-        config = json.dumps(_config(call))
+        config = orjson.dumps(_config(call)).decode()
         path = call.attempt_dir / "opencode-config.json"
         path.write_text(config, encoding="utf-8")
         argv = ["/bin/sh", "-c", LAUNCH, "sh", config, str(path)]

@@ -18,5 +18,5 @@ def locate(agent: Agent, program: str | None) -> str:
             from codex_cli_bin import bundled_codex_path
 
             return str(bundled_codex_path())
-    cure = agent.how_to_install if program == agent.program else f"{program} is not a program"
-    raise BadInput("agent_not_found", f"{agent.title} was not found: {cure}.")
+    fix = agent.how_to_install if program == agent.program else f"{program} is not a program"
+    raise BadInput("agent_not_found", f"{agent.title} was not found: {fix}.")

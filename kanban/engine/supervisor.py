@@ -61,6 +61,7 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
         directory.supervisor_lock.write_text(f"{os.getpid()} {note}".strip())
 
     tell_status("")
+    log.write_to(directory.path.parent)
     usual_report = locks.report_waits(tell_status)
     with posix.WakePipe(directory.wake_pipe) as wake_pipe:
         try:
@@ -86,7 +87,6 @@ def _seconds_to_sleep(run: Run, decided_at: datetime) -> float:
 
 def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
     """Stays while attempts run, and leaves a run that only waits to the scheduler."""
-    log.write_to(directory.path.parent)
     failed_at, delays = 0.0, iter(RETRY_SECONDS)
     while directory.path.is_dir():
         try:

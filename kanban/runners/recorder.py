@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+import orjson
 
 from kanban.agents import stream
 from kanban.agents.protocol import Agent, Answer, Digest
@@ -30,7 +31,7 @@ class Recorder:
             timed.truncate(end)
 
     def catch_up(self, final: bool = False) -> None:
-        stamp = b'{"receivedAt":' + msgspec.json.encode(datetime.now(UTC))
+        stamp = b'{"receivedAt":' + orjson.dumps(datetime.now(UTC), option=orjson.OPT_UTC_Z)
         deadline = time.monotonic() + TURN
         with open(self._timed, "ab") as timed:
             for line, offset in stream.lines(self._events, self._offset, final):
@@ -56,4 +57,4 @@ def _field(line: bytes) -> tuple[bytes, bytes | msgspec.Raw]:
     try:
         return b',"event":', msgspec.json.decode(line, type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError):
-        return b',"rawLine":', msgspec.json.encode(line[:2000].decode(errors="replace").rstrip())
+        return b',"rawLine":', orjson.dumps(line[:2000].decode(errors="replace").rstrip())

@@ -111,7 +111,9 @@ class Watcher:
         def tick(*_: object) -> None:
             nonlocal seconds
             seconds = min(seconds, grace) - 1 if self.told_to_end() else seconds - 1
-            for process in process_tree.descendants() if seconds <= 0 else []:
+            if seconds > 0:
+                return
+            for process in process_tree.descendants():
                 with suppress(psutil.Error):
                     process.kill()
 

@@ -19,7 +19,7 @@ class RunDir:
         return RunDir(self.path.parent / run_id)
 
     @property
-    def blueprint(self) -> Path:
+    def frozen_workflow(self) -> Path:
         return self / "workflow.json"
 
     @property

@@ -68,8 +68,8 @@ def plan(directory: RunDir) -> Plan:
     return _document(directory.plan, Plan)
 
 
-def blueprint(directory: RunDir) -> FrozenWorkflow:
-    return _document(directory.blueprint, FrozenWorkflow)
+def frozen_workflow(directory: RunDir) -> FrozenWorkflow:
+    return _document(directory.frozen_workflow, FrozenWorkflow)
 
 
 def _document(path: Path, shape: type[Shape]) -> Shape:

@@ -16,8 +16,8 @@ def listening(directory: RunDir) -> Iterator[Callable[[float], None]]:
     with ExitStack() as stack:
         try:
             directory.listeners.mkdir(exist_ok=True)
-            bell = posix.WakePipe(directory.listeners / os.urandom(8).hex())
-            sleep = stack.enter_context(bell).wait
+            pipe = posix.WakePipe(directory.listeners / os.urandom(8).hex())
+            sleep = stack.enter_context(pipe).wait
         except OSError:  # a runs directory that this user cannot write
             sleep = time.sleep
         yield sleep
@@ -25,7 +25,7 @@ def listening(directory: RunDir) -> Iterator[Callable[[float], None]]:
 
 def announce(directory: RunDir) -> None:
     with suppress(OSError):
-        for bell in directory.listeners.iterdir():
+        for pipe in directory.listeners.iterdir():
             # One that no one hears was left by a kill, unless it is being set up just now.
-            if not posix.wake(bell) and time.time() - bell.stat().st_mtime > 60:
-                bell.unlink(missing_ok=True)
+            if not posix.wake(pipe) and time.time() - pipe.stat().st_mtime > 60:
+                pipe.unlink(missing_ok=True)

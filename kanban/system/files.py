@@ -91,7 +91,7 @@ def read_user_json(path: Path, what: str, limit: int, code: str) -> Any:
 
 
 def parse_user_json(text: str, what: str, code: str) -> Any:
-    import json  # unlike msgspec, it names the line of an error and can see repeated keys
+    import json  # unlike orjson, it can see repeated keys
 
     objects = itertools.count(1)
 

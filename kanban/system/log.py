@@ -42,6 +42,7 @@ def _logger() -> "Logger":
     for handler in logger.handlers[:]:  # another process may have rotated its file
         logger.removeHandler(handler)
         handler.close()
+    logger.addHandler(logging.NullHandler())  # or it would print to the terminal
     if _path:
         _path.parent.mkdir(exist_ok=True)
         _path.with_name(".gitignore").write_text("*\n")  # in case it is inside a project

@@ -41,14 +41,14 @@ class WakePipe:
         os.close(self.descriptor)
 
 
-def wake(path: Path, sound: bytes = WAKE) -> bool:
+def wake(path: Path, message: bytes = WAKE) -> bool:
     """Whether anyone is there."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
         return False
     with suppress(BlockingIOError, BrokenPipeError):
-        os.write(descriptor, sound)
+        os.write(descriptor, message)
     os.close(descriptor)
     return True
 
@@ -145,10 +145,10 @@ class Standby:
     """A sleeping copy of this process, which goes on in its place if it is killed."""
 
     def __init__(self) -> None:
-        self._leash: int | None = None
+        self._pipe: int | None = None
 
     def __bool__(self) -> bool:
-        return self._leash is not None
+        return self._pipe is not None
 
     def renew(self) -> None:
         """Copy the memory as it is now. In a copy that takes over, this call returns again."""
@@ -157,21 +157,21 @@ class Standby:
             if os.fork():
                 os.close(theirs)
                 self._dismiss()
-                self._leash = ours
+                self._pipe = ours
                 return
-            for descriptor in filter(None, (ours, self._leash)):
+            for descriptor in filter(None, (ours, self._pipe)):
                 os.close(descriptor)
-            self._leash = None
+            self._pipe = None
             if os.read(theirs, 1):
                 os._exit(0)
             os.close(theirs)
 
     def _dismiss(self) -> None:
-        if self._leash is not None:
+        if self._pipe is not None:
             with suppress(BrokenPipeError):
-                os.write(self._leash, WAKE)
-            os.close(self._leash)
-            self._leash = None
+                os.write(self._pipe, WAKE)
+            os.close(self._pipe)
+            self._pipe = None
 
     def __enter__(self) -> Self:
         return self

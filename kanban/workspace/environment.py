@@ -27,15 +27,19 @@ def overrides(original: Path, worktree: Path, workspace: Path, has_setup: bool) 
     for name in SEARCH_PATHS:
         entries = []
         for entry in env[name].split(os.pathsep) if name in env else []:
-            twin = moved(entry)
-            entries += [entry] if not twin else [twin] if has_setup else [twin, entry]
+            in_worktree = moved(entry)
+            entries += (
+                [entry] if not in_worktree else [in_worktree] if has_setup else [in_worktree, entry]
+            )
         result |= {name: os.pathsep.join(entries)} if entries else {}
     for name in PREFIXES:
-        if twin := moved(env.get(name, "")):
-            result[name] = twin
+        if in_worktree := moved(env.get(name, "")):
+            result[name] = in_worktree
     # PYTHONPATH comes before an editable install, which would import the user's checkout.
     if editable := [
-        twin for path in _editable_paths(result, [original, workspace]) if (twin := moved(path))
+        in_worktree
+        for path in _editable_paths(result, [original, workspace])
+        if (in_worktree := moved(path))
     ]:
         given = [result["PYTHONPATH"]] if result.get("PYTHONPATH") else []
         result["PYTHONPATH"] = os.pathsep.join([*given, *dict.fromkeys(editable)])

@@ -144,7 +144,9 @@ def _entry(run: Run, tasks: list[Task], before: RunEntry | None) -> RunEntry:
     # Enough of each kind to fill the run, so that a full role does not hold up another.
     wanted: list[Task] = []
     kinds = Counter[tuple[object, ...]]()
-    for task in tasks if free > 0 else []:
+    for task in tasks:
+        if free <= 0:
+            break
         first_lane = task.attempts[0].lane if task.attempts else None
         kind = task.stage, task.role, task.lanes, first_lane, task.carry
         kinds[kind] += 1

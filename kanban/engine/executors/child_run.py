@@ -97,7 +97,7 @@ def _observe(directory: RunDir, run: Run, task: Task) -> Observation | None:
 
 
 def _create(directory: RunDir, run: Run, task: Task) -> None:
-    frozen = run_files.blueprint(directory).children[task.stage]
+    frozen = run_files.frozen_workflow(directory).children[task.stage]
     source = run.source
     if source:
         git_dir, base = run_files.repository(directory, run).git_dir, task.attempts[-1].start or ""
@@ -117,7 +117,7 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
 
     def begin(staging: RunDir, draft: Draft) -> None:
         files.write(staging.task_text, prompting.unit(directory, run, task))
-        files.write_json(staging.blueprint, frozen)
+        files.write_json(staging.frozen_workflow, frozen)
         for name in ("shared/inputs", "roles"):
             _share(directory / name, staging / name)
         if source:

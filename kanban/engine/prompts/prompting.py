@@ -218,7 +218,7 @@ def _role(directory: RunDir, run: Run, task: Task) -> str:
 
 def _with_prompts(directory: RunDir, run: Run) -> Workflow | None:
     """The run's state has its workflow without the prompts."""
-    return run.workflow and run_files.blueprint(directory).workflow
+    return run.workflow and run_files.frozen_workflow(directory).workflow
 
 
 def _stage_prompt(directory: RunDir, run: Run, task: Task) -> str:

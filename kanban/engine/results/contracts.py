@@ -208,7 +208,9 @@ def _judge(
 ) -> None:
     verdict = replies.read_verdict(run_files.answer(directory, task))
     files.write_json(directory.latest_attempt(task) / run_files.VERDICT, verdict)
-    findings = verdict.all_findings() or [Finding(verdict.summary)] * (verdict.verdict != "passed")
+    findings = verdict.all_findings()
+    if not findings and verdict.verdict != "passed":
+        findings = [Finding(verdict.summary)]
     summary, commit = clip(verdict.summary, 1000), task.attempts[-1].start
     settlement.result = Result(verdict.verdict, summary, commit, findings=replies.clipped(findings))
 

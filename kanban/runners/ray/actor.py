@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
+import orjson
 
 from kanban import __version__
 from kanban.agents import AGENTS
@@ -150,7 +150,7 @@ class Attempt:
         mirror = self._mirror = root() / "runs" / Path(given.remote.run_dir).name
         self._prefixes = given.remote.run_dir, str(mirror)
         spec = attempt_spec.decode(
-            msgspec.json.encode(_moved(attempt_spec.as_builtins(given), *self._prefixes))
+            orjson.dumps(_moved(attempt_spec.as_builtins(given), *self._prefixes))
         )
         checkout, remote = spec.checkout, spec.remote
         assert checkout and remote

@@ -9,8 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from kanban import __version__
 from kanban.agents.protocol import Digest
 from kanban.core.errors import KanbanError
@@ -274,7 +272,5 @@ class RemoteAttempt:
     def _say(self, state: str) -> None:
         """Saves the placement, if it has changed."""
         self._placement.state = state
-        if msgspec.json.encode(self._placement) != msgspec.json.encode(
-            attempt_spec.placement(self._attempt_dir)
-        ):
+        if self._placement != attempt_spec.placement(self._attempt_dir):
             files.write_json(self._attempt_dir / attempt_files.PLACEMENT, self._placement)
