@@ -12,7 +12,7 @@ from kanban.core.model.run import ProviderError, ProviderFault, Record, Usage
 from kanban.core.model.settings import Sandbox
 from kanban.core.model.team import Policy
 
-MAX_ANSWER = 2**21  # of an answer that comes in pieces, this much of the end is kept
+MAX_ANSWER = 2**21  # bytes kept from the end of an answer that is streamed in pieces
 _FAULTS: dict[int, ProviderFault] = {
     401: "login",
     402: "billing",
@@ -37,7 +37,7 @@ ActivityKind = Literal[
     "command",
     "edit",  # a line for each file: a verb, a space and the path
     "tool",
-    "result",  # ends the step with the same id, where the agent does not say again what that was
+    "result",  # the end of the step with the same id, for agents that do not repeat the step
     "output",  # a line that is no event
     "warning",
     "usage",  # adds to the total
@@ -134,7 +134,8 @@ class Agent(Protocol):
     confines_commands: bool = False
     reports_tokens: bool = True
     reports_cost: bool = False
-    guards_readable: bool = True  # whether, where it may edit, it keeps edits out of `readable`
+    # Whether an agent that may edit is still kept from editing `readable`.
+    guards_readable: bool = True
     patience: float = 300  # how many seconds it may keep trying a provider which refuses it
     policies: tuple[Policy, ...] = ("deny", "allow")  # `allow` is a call with full access
     cumulative: tuple[str, ...] = ()  # the fields of `Usage` that cover a whole resumed thread
@@ -142,7 +143,7 @@ class Agent(Protocol):
     def start(self, call: Call, env: Environment) -> Start: ...
 
     def read(self, line: bytes) -> list[Activity]:
-        """Never raises, whatever the line holds. It may be any line: there is no state."""
+        """Parse one line of output, with no memory of earlier ones. It never raises."""
 
     def conclude(self, digest: Digest, exit_code: int | None, env: Environment) -> None:
         """Add what the events do not tell, from the exit code or the agent's own files."""
@@ -165,7 +166,7 @@ def options(values: Mapping[str, str | None]) -> list[str]:
 
 
 def subject_of(arguments: Mapping[str, object], keys: tuple[str, ...]) -> str:
-    """What a tool was used on: the first of these arguments that is text."""
+    """The subject of a tool call: the first of these arguments that is a string."""
     return next((value for key in keys if isinstance(value := arguments.get(key), str)), "")
 
 

@@ -148,7 +148,7 @@ def revise(
 
 
 def refuse_passing_gates(run: Run, stage: str | None) -> None:
-    """For a caller that may ask for a revision, and may not decide in a person's place."""
+    """Refuse a revision that would get an MCP client past a gate."""
     decided = run.of_kind("gate")
     if run.open_gate() or (decided and decided[-1].outcome == "rejected"):
         raise Refused("needs_person", "The run is held by a gate, which is the user's to decide.")
@@ -231,7 +231,7 @@ def release(draft: Draft) -> None:
 
 
 def dispatch(draft: Draft, by: str) -> None:
-    """Start the workers, whether a hold, a plan's approval or a manual stage keeps them back."""
+    """Start the workers, if they wait for a release, a plan's approval or a manual stage."""
     gate = draft.run.open_gate()
     if gate and ("dispatch" in gate.causes or flow_of(draft.run).is_plan_approval(gate)):
         decide_gate(draft, gate.id, True, "", by)
@@ -239,7 +239,7 @@ def dispatch(draft: Draft, by: str) -> None:
 
 
 def judge(draft: Draft) -> None:
-    """The judge starts by itself, so this only gives one that failed another try."""
+    """Retry a judge that failed. Otherwise the judge starts by itself."""
     run = draft.run
     if run.status == "judge_failed":
         retry(draft, None, "")

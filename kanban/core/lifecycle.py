@@ -18,7 +18,7 @@ BOUND_OF: dict[EndKind, str] = {
 }
 FIXED_BOUNDS = {"repairs": 1, "losses": 3, "conflicts": 4}
 
-# Edits that nothing has found fault with are not paid for twice.
+# After these endings the edits are still good, so the next attempt starts with them.
 KEEPS_EDITS = ("provider", "lost", "stopped", "conflict", "blocked", "unlanded")
 
 
@@ -63,11 +63,14 @@ def _pause(draft: Draft, task: Task, bound: str | None) -> datetime | None:
 
 
 def _carry(task: Task, ending: Ending) -> str | None:
-    """After a failure, the next attempt starts from where the failed one did."""
+    """The edits that the next attempt starts with.
+
+    After a failure, those the failed one began with.
+    """
     if ending.may_be_damaged:
         return task.carry  # a file that the power cut emptied would look like an edit
     if ending.kind == "lost" and task.attempts[-1].lease:
         return task.carry  # some of them may have been made after the lease ran out
-    # In a merge that was left half resolved, a side that has no markers would be lost unseen.
+    # A half-resolved merge is not carried: one side's changes could be lost with no marker left.
     is_whole = not ending.was_resolving or ending.kind in ("conflict", "unlanded")
     return ending.edits if ending.kind in KEEPS_EDITS and ending.edits and is_whole else task.carry

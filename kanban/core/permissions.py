@@ -12,7 +12,7 @@ MAX_REQUESTS = 500  # in one run
 
 def ask(draft: Draft, task_id: str, tool: str, subject: str) -> Task:
     run, asker = draft.run, draft.run.tasks[task_id]
-    if len(subject) > MAX_NOTE:  # its end, which no one would see, could do anything
+    if len(subject) > MAX_NOTE:  # it would be shown cut off, and the hidden part could do anything
         raise Refused("too_long", f"A request is at most {MAX_NOTE:,} characters: do less at once.")
     if len(run.of_kind("permit")) >= MAX_REQUESTS:
         raise Refused("too_long", f"The run has had its {MAX_REQUESTS} requests for permission.")

@@ -109,13 +109,13 @@ def needs_driving(run: Run) -> bool:
 
 
 def needs_supervisor(run: Run) -> bool:
-    """Whether there is work for a process of its own. Waiting takes none."""
+    """Whether a supervisor has anything to do. A run that only waits needs none."""
     is_at_work = any(run.stopped or task.attempts[-1].has_keeper for task in run.running())
     return is_at_work or should_apply(run) or should_remove_worktrees(run)
 
 
 def needs_scheduler(run: Run) -> bool:
-    """Whether it waits for a time or a turn, or has an environment to keep while it waits."""
+    """Whether it waits for a time or a slot, which the scheduler watches for."""
     is_queued = run.blockage and run.blockage.kind in ("parked", "paused_all")
     goes_on = is_busy(run) or run.running() or (is_queued and not (run.stopped or run.archived))
     return bool(goes_on and (launches(run) or due(run, run.updated_at)))

@@ -66,7 +66,7 @@ def _decide(
 
 
 def _unpark_probed(directory: RunDir, run: Run, admission: Admission) -> None:
-    """An agent that has run for longer than a refusal takes was not refused."""
+    """Unpark a lane whose probe has run for longer than a refusal would take."""
     from kanban.runners import keeper  # slow to import
 
     for task in run.running():

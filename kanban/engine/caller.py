@@ -14,7 +14,7 @@ DEPTH = "KANBAN_DEPTH"
 
 
 def depth() -> int:
-    """0 for a person. A pull worker, and an agent's MCP server, are known only by their place."""
+    """0 for a person. Pull workers and MCP servers have no variable, so their folder is used."""
     told = os.environ.get(DEPTH, "")
     found = [int(told) if told.isdecimal() else 0, bool(os.environ.get("KANBAN_RUN_ID"))]
     with suppress(FileNotFoundError):
@@ -25,7 +25,7 @@ def depth() -> int:
 
 
 def require_person(via: str = "") -> str:
-    """Who is deciding. No one may from inside an attempt."""
+    """The name of the person who is deciding. Refuses when called from inside an attempt."""
     if depth():
         message = "This is for a person to decide, not for a run's agent or from its worktree."
         raise Refused("needs_person", message)

@@ -51,7 +51,7 @@ class CheckResult(Record):
 
 def flags(run: Run) -> list[Flag]:
     found = []
-    # In a user's workflow it is usual for a stage to change nothing, but not for all of them.
+    # In a user's workflow a stage often changes nothing, so flag that only if none did.
     stages_may_idle = run.stage or not run.source or run.tip != run.source.base
     last_words = {t.stage: t.id for t in run.tasks.values() if run.declared_gate(t)}
     commands = {t.id for t in run.proofs() if t.outcome == "passed"}
@@ -100,7 +100,7 @@ def _was_taken_up(run: Run, follow_up: str) -> bool:
 
 
 def user_feedback(run: Run, besides: Task | None = None) -> list[str]:
-    """What the user has added to the job, except what reaches the task `besides` anyway."""
+    """What the user has added to the job, except what the task `besides` is told directly."""
     flow, said = flow_of(run), []
     for task in run.tasks.values():
         if task.is_decision and task.result and not (besides and task.id in besides.depends_on):

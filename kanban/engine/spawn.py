@@ -38,7 +38,7 @@ def ensure_driver(directory: RunDir, run: Run, is_own_process: bool = False) -> 
         return None
     own = environments.Restored(dict(os.environ), None)
     variables, missing = own if is_own_process else environment_for(directory, run)
-    # The lock is taken only to start one, or another caller would think that there is one.
+    # Take the lock only to start a supervisor, or other callers would think that one is running.
     starts_one = needs_supervisor and missing is None
     if starts_one and (lock := locks.take_lock(directory.supervisor_lock)) is not None:
         try:
@@ -74,7 +74,7 @@ def set_aside(directory: RunDir, run: Run, missing: list[str]) -> None:
 
 
 def wake_those_due(runs_dir: Path, admission: Admission, own: str) -> None:
-    """Also brings the scheduler back if a run needs it, as after a reboot."""
+    """Wake the runs that are due, and start the scheduler if one needs it, as after a reboot."""
     now, pipe = clock.now(), SchedulerPipe(runs_dir)
     waiting = {name: entry for name, entry in admission.entries.items() if entry.needs_scheduler}
     due = (
@@ -119,7 +119,7 @@ def _if_it_needs_a_driver(path: Path, journal_size: int) -> Run | None:
 
 
 def send_notice(directory: RunDir, run: Run) -> None:
-    """Start a notifier if the run has a notice that none was started for. It never raises."""
+    """Start a sender for the run's latest notice, unless that has had one. It never raises."""
     with log.logged("Starting a notice's sender", KanbanError, OSError):
         if not (run.notice and (wanted := notifications.wanted())):
             return

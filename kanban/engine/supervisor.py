@@ -39,7 +39,7 @@ def drive(
     launcher: Launcher | None = None,
     goes_on: Callable[[Run], bool] = status.needs_driving,
 ) -> None:
-    """Supervise for as long as the run `goes_on`, unless another process does, and then hand on."""
+    """Supervise while `goes_on`, or wait while another process does. Then hand the run over."""
     with launcher or launcher_for(directory) as launcher:
         while goes_on(run := journal.load(directory)):
             if (lock := locks.take_lock(directory.supervisor_lock)) is None:
@@ -52,7 +52,7 @@ def drive(
                 os.close(lock)
     if run.attempt_count:
         spawn.ensure_driver(directory, run, is_own_process=True)
-    else:  # it was held from the start, so nothing has yet decided for it, or told of it
+    else:  # it was held from the start, so it has no admission entry or notice yet
         transactions.start_run(directory)
 
 
@@ -99,7 +99,7 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
             finally:
                 os.close(lock)
                 lock = None
-            # A command that came just now saw the lock held, and left the run to this process.
+            # Check again: a command that has just seen the lock held has left the run to us.
             if not status.needs_supervisor(run := journal.load(directory)):
                 spawn.ensure_driver(directory, run, is_own_process=True)
                 return

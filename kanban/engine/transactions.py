@@ -44,8 +44,8 @@ def under_admission_lock(
         notices.update(draft, admission)
         if run.parent and _has_news_for_parent(run, admission):
             admission.invite([run.parent.run_id], draft.now)
-        # An entry is written before the commit and withdrawn after it, so whatever a crash leaves
-        # brings the run back to decide, and can only count an attempt too many.
+        # An entry is saved before the commit and removed after it. So after a crash the run is
+        # brought back to decide, and at worst one attempt too many is counted until then.
         if run.run_id in admission.entries:
             shared.save()
     shared.save()
@@ -77,7 +77,7 @@ def start_run(directory: RunDir) -> int | None:
 
 
 def withdraw(shared: AdmissionFile, run_id: str) -> None:
-    """For a run that cannot decide, as it is damaged or gone. Whoever waits for it looks again."""
+    """Remove the entry of a run that is damaged or gone, and wake any parent that waits for it."""
     entries = shared.admission.entries
     entries.pop(run_id, None)
     waiting = [

@@ -16,7 +16,7 @@ MARK = "KANBAN_ATTEMPT_DIR"  # the variable by which an attempt's processes are 
 
 
 class Remote(Record, kw_only=True):
-    """How a job goes to a cluster. Paths are from the run's directory."""
+    """How an attempt goes to a cluster. Paths are relative to the run's directory."""
 
     address: str | None
     name: str  # of its actor
@@ -44,7 +44,7 @@ class Placement(Record):
 
 
 class AttemptSpec(Record, kw_only=True):
-    """`env` holds only what kanban sets. The keeper inherits the user's, so that is not stored."""
+    """What a keeper is to do. `env` has only kanban's variables, as the user's are not stored."""
 
     agent: str | None  # None for a check
     call: Call | None

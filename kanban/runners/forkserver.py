@@ -31,7 +31,7 @@ class Launcher:
         self._links: dict[str, socket.socket] = {}
 
     def warm_up(self, by_forking: bool = False, module: str = Runner.server) -> socket.socket:
-        """Forking is for a caller that has one thread, and has done the imports already."""
+        """Start the server. Use `by_forking` only in a process that has one thread."""
         if module not in self._links:
             ours, theirs = socket.socketpair()
             with theirs:
@@ -69,7 +69,7 @@ class Launcher:
 
 
 def receive(link: socket.socket) -> tuple[Path, int] | bool:
-    """An attempt's directory and lock or, at the end, whether the sender said goodbye."""
+    """The next attempt's directory and lock. At the end, whether the sender said goodbye."""
     message, locks, *_ = socket.recv_fds(link, MESSAGE_SIZE, 1)
     if not locks:
         return message == GOODBYE

@@ -33,7 +33,7 @@ from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
 
-MAX_KEEPERS = 3  # for one attempt: what it runs may be what kills them
+MAX_KEEPERS = 3  # for one attempt, in case what it runs is what kills them
 UNFINISHED = 75  # the exit code of a keeper that leaves the rest to another
 GIT_SECONDS = 1800
 SAVING_GRACE = 60
@@ -42,7 +42,7 @@ Done = TypeVar("Done")
 
 
 class _Notes(Record):
-    """How far a keeper got, for the one that follows it."""
+    """How far a keeper got, for the next one if it dies."""
 
     pid: int
     directory: str
@@ -114,7 +114,7 @@ class _Keeper:
 
     def finish(self) -> Observation:
         seen = self.seen
-        # A dead keeper does not prove a dead agent. A copied run's survivors are not its own.
+        # The agent may have outlived its keeper. In a copied run, it belongs to the original.
         if self.earlier and self.earlier.directory == str(self.directory):
             leader = self.earlier.leader
             process_tree.end(
@@ -154,7 +154,7 @@ class _Keeper:
             self.seen.error = storable(str(error))
 
     def _with_git(self, act: Callable[[], Done], grace: float) -> Done:
-        """Git may hang in a filter, or be killed. It has `grace` seconds once told to stop."""
+        """Run git with a time limit and one retry. After a stop it has `grace` seconds more."""
         with self.watcher.limiting(max(self.spec.check_timeout, GIT_SECONDS), grace):
             with log.logged(f"A first try of git for {self.directory}", GitError):
                 return act()
@@ -203,10 +203,10 @@ class _Keeper:
             if not seen.agent_started:  # a finished agent's work counts even if its lane is gone
                 raise
         if not seen.agent_started:
-            # Only now: what confines an agent depends on the links and plugins in its worktree.
+            # Built only now, as an agent's sandbox depends on its worktree's links and plugins.
             assert self.spec.call
             start = AGENTS[agent].start(self.spec.call, env)
-            self._note()  # for the file system's own idea of now, which may lag the clock's
+            self._note()  # to read the file system's clock, which may lag behind the system's
             seen.agent_started, seen.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(is_durable=True)
             seen.exit = self.watcher.run(
@@ -246,7 +246,7 @@ class _Keeper:
                 self.seen.may_be_damaged = True
                 save = partial(saving.save_after_restart, *arguments)
             self.seen.edits = self._with_git(save, SAVING_GRACE)
-            if self.spec.checks:  # what they leave behind is not the agent's work
+            if self.spec.checks:  # save now: files that the checks leave are not the agent's work
                 attempt_spec.sync_files(self.directory, self.spec.outputs)
                 self._note(is_durable=True)
         except Exception as error:  # whatever it was, the next attempt must not reset them away
@@ -258,7 +258,7 @@ class _Keeper:
         seen = self.seen
         kept = self.directory / "artifacts"
         seen.missing = artifacts.keep(Path(self.spec.cwd), self.spec.artifacts, kept)
-        # Its worktree may be a new one, as on another node. A check could pass for lack of files.
+        # A new worktree, as on another node, lacks what earlier checks built, so they run again.
         tree = self.worktree
         undone = [each for each in self.spec.builds_on if tree and not tree.has_passed(each)]
         commands = [] if seen.missing else [*undone, *self.spec.checks]

@@ -26,7 +26,7 @@ def descendants() -> list[psutil.Process]:
 
 
 def strays(mark: str, leader: Identity | None) -> list[psutil.Process]:
-    """Those that are not this process's descendants. A pid alone is never believed."""
+    """The attempt's processes that are not this one's descendants, found by mark or identity."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -86,7 +86,7 @@ def _environment(process: psutil.Process) -> dict[str, str]:
 
 
 def cpu_seconds(processes: list[psutil.Process]) -> float:
-    """With the time of children that have come and gone, such as a build's compilers."""
+    """Their CPU time, with that of children that have already ended."""
     total = sum(os.times()[2:4])
     for process in processes:
         with suppress(psutil.Error):
@@ -125,7 +125,7 @@ def end(
 
 
 def _is_alive(process: psutil.Process) -> bool:
-    """One that has become another user's, through sudo, can be neither ended nor waited for."""
+    """A process that now runs as another user, as through sudo, counts as gone."""
     with suppress(psutil.Error, OSError):
         os.kill(process.pid, 0)
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

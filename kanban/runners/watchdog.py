@@ -106,7 +106,7 @@ class Watcher:
 
     @contextmanager
     def limiting(self, seconds: float, grace: float) -> Iterator[None]:
-        """For children that the block itself waits for: kill them when time is up."""
+        """Kill this process's children once time is up, for a block that waits for them itself."""
 
         def tick(*_: object) -> None:
             nonlocal seconds

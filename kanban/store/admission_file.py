@@ -18,7 +18,7 @@ class AdmissionFile:
         self._path = runs_dir / ".admission" / "state.json"
         self._stored, self.admission = b"", Admission()
         self.afterwards: list[Callable[[], None]] = []  # for when the lock is free again
-        # If it is lost, each run puts its holds back when it next decides.
+        # If the file is lost, each run writes its entry again when it next decides.
         with log.logged(f"Reading {self._path}", msgspec.DecodeError), suppress(FileNotFoundError):
             self._stored = self._path.read_bytes()
             self.admission = msgspec.json.decode(self._stored, type=Admission)

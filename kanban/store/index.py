@@ -24,7 +24,7 @@ PREFIX = "run_"
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):
-    """For an active run, only what never changes can be relied on."""
+    """For an active run, only the fields that never change are reliable."""
 
     id: str
     changed: int  # the directory's ctime when it was read
@@ -135,6 +135,6 @@ def created_by_name(run_id: str) -> datetime:
 
 
 def _settled(stamp: int, now: int) -> int:
-    """0 for a file time so fresh that a further change could leave it as it is."""
+    """The time, or 0 if it is so recent that another change could leave it the same."""
     granularity = 2 * 10**9 if stamp % 10**9 == 0 else 20 * 10**6
     return 0 if abs(now - stamp) < granularity else stamp

@@ -1,4 +1,4 @@
-"""Loading and changing a run. The journal is the truth; the snapshot is how far it has got."""
+"""Loading and changing a run. The journal is the truth, and the snapshot caches its result."""
 
 import os
 from collections.abc import Iterator
@@ -74,7 +74,7 @@ def transaction(directory: RunDir, known: Run | None = None) -> Iterator[Draft]:
         if not draft.events:
             return
         # The index reloads active runs each time, and learns of changes to others from this.
-        # Before the commit in case of a crash, and after it in case of a reader in between.
+        # Touch it before the commit in case of a crash, and after it in case a reader came between.
         if not was_active:
             os.utime(directory.path.parent)
         _commit(directory, draft)

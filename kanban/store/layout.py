@@ -115,6 +115,6 @@ class RunDir:
         return earlier_attempt if earlier_attempt.exists() else self.latest_attempt(task)
 
     def has_directory(self, task: Task, number: int) -> bool:
-        """False from when an attempt is committed until its forerunner has been moved away."""
+        """False between committing an attempt and moving the previous one's directory away."""
         moved = number == 1 or self.earlier_attempt(task, number - 1).exists()
         return moved and self.attempt(task, number).exists()

@@ -1,4 +1,4 @@
-"""Sleeping until a run changes. Each listener has a named pipe, which every commit rings."""
+"""Sleeping until a run changes. Each listener has a named pipe, which every commit writes to."""
 
 import os
 import time
@@ -26,6 +26,6 @@ def listening(directory: RunDir) -> Iterator[Callable[[float], None]]:
 def announce(directory: RunDir) -> None:
     with suppress(OSError):
         for pipe in directory.listeners.iterdir():
-            # One that no one hears was left by a kill, unless it is being set up just now.
+            # A pipe with no reader was left by a killed process, unless it is only just being made.
             if not posix.wake(pipe) and time.time() - pipe.stat().st_mtime > 60:
                 pipe.unlink(missing_ok=True)

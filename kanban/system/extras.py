@@ -9,7 +9,10 @@ PACKAGES = {"ray": "ray[client]"}
 
 
 def require(extra: str, what: str) -> None:
-    """Imports nothing. The command names the library, as `kanban` may be another's on an index."""
+    """Refuse if it is missing.
+
+    The advice names the library, as an index's `kanban` may not be ours.
+    """
     import shlex
     import sys
 

@@ -145,7 +145,7 @@ def remove_tree(path: Path) -> None:
 
 
 def discard(path: Path) -> None:
-    """Free the name, even if some files are another user's, as a container leaves them."""
+    """Remove a folder, or rename it if it has another user's files, as containers leave."""
     try:
         remove_tree(path)
     except PermissionError:

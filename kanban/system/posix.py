@@ -21,7 +21,7 @@ def make_pipe(path: Path) -> int:
 
 
 class WakePipe:
-    """A named pipe on which one process sleeps until any other rings."""
+    """A named pipe on which one process sleeps until another writes to it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -54,7 +54,7 @@ def wake(path: Path, message: bytes = WAKE) -> bool:
 
 
 def send(path: Path, message: bytes, seconds: float) -> bool:
-    """Like `ring`, for a message that may not fit in the pipe at once."""
+    """Like `wake`, for a message that may not fit in the pipe at once."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
@@ -142,7 +142,7 @@ def run_forked(function: Callable[[], object], keep: Sequence[int], log: Path) -
 
 
 class Standby:
-    """A sleeping copy of this process, which goes on in its place if it is killed."""
+    """A sleeping fork of this process, which takes over if this one is killed."""
 
     def __init__(self) -> None:
         self._pipe: int | None = None
@@ -151,7 +151,7 @@ class Standby:
         return self._pipe is not None
 
     def renew(self) -> None:
-        """Copy the memory as it is now. In a copy that takes over, this call returns again."""
+        """Fork a new standby. If that takes over later, this call returns in it too."""
         while True:
             theirs, ours = os.pipe()
             if os.fork():

@@ -112,7 +112,7 @@ def _write(
 
 
 def _is_undone(git: Git, base: str, applied: str, mine: str) -> bool:
-    """As after `git reset --hard`, which leaves new files where they are."""
+    """Whether an earlier apply was reverted, as by `git reset --hard`, which leaves new files."""
     written = git.changes(base, applied)
     telling = {c.path for c in written if c.status != "A"} or {c.path for c in written}
     return telling.isdisjoint(change.path for change in git.changes(base, mine))
@@ -135,7 +135,7 @@ def _refuse_obstacles(root: Path, changes: list[Change]) -> None:
 
 
 def _survey(git: Git, tree: str, changes: list[Change], folder: Path) -> dict[str, bytes]:
-    """The line ends of the files that git would write back with others. A filter's loss refuses."""
+    """The line ends of files for which git would write others. Refuses if a filter loses data."""
     there = (each.path for each in changes if each.modes[0].startswith("100"))
     paths, line_ends, altered = [path for path in there if (git.cwd / path).is_file()], {}, []
     _check_out(git, tree, paths, folder)

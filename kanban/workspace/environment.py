@@ -1,4 +1,4 @@
-"""Turning the user's environment on a worktree, so that what runs there runs its code."""
+"""Pointing the user's variables at a worktree, so that commands there run its code."""
 
 import os
 import re
@@ -15,7 +15,7 @@ PREFIXES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 
 @lru_cache(maxsize=64)
 def overrides(original: Path, worktree: Path, workspace: Path, has_setup: bool) -> dict[str, str]:
-    """With a `setup`, the user's own installed tools are out of reach, so it cannot alter them."""
+    """With a `setup`, the user's own tools are left off the paths, so that it cannot alter them."""
     env = os.environ
 
     def moved(path: str) -> str | None:

@@ -15,7 +15,7 @@ _ANY_NAME = "any-file"
 
 
 def for_run(git: Git, git_dir: Path, copied: Iterable[str]) -> str:
-    """It repeats the user's, as git reads only one, and the repository's, which a node lacks."""
+    """The run's exclude file. It repeats the user's and the repository's rules."""
     paths = git.users_file("core.excludesFile", "ignore"), git_dir / "info/exclude"
     repeated = (files.head(path, 2**20) for path in paths)
     return "\n".join([*repeated, *ALWAYS, *exactly(copied), ""])

@@ -19,7 +19,7 @@ MIN_VERSION = (2, 38)  # for `merge-tree --write-tree`
 NAME, EMAIL = "kanban", "kanban@localhost"
 LINK, _TREE = "120000", "040000"  # modes
 
-# The user's filters, attributes and line ends apply. What would ask, sign, hook or linger does not.
+# The user's filters, attributes and line ends apply. Prompts, signing, hooks and daemons do not.
 CONFIG = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -47,7 +47,7 @@ CONFIG = {
 # Newer gits also take hooks from their configuration.
 _HOOKS = ("post-index-change", "reference-transaction", "post-checkout", "post-merge")
 CONFIG |= {f"hook.{event}.enabled": "false" for event in _HOOKS}
-# As set inside a hook or an alias, these would turn a command on another repository.
+# Git sets these inside a hook or an alias. They would point our commands at another repository.
 _REDIRECTS = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE|\w+_PATHSPECS)"
 )
@@ -134,7 +134,7 @@ class Git:
     def meanwhile(
         self, *args: str, data: str = "", ok: Sequence[int] = (0,)
     ) -> Iterator[Callable[[], tuple[int, str]]]:
-        """Run it beside the block, which calls what it is given for the exit code and output."""
+        """Run git while the block runs. The block gets a function that waits for the result."""
         with self.start(*args, stdin=subprocess.PIPE if data else subprocess.DEVNULL) as process:
 
             def finish() -> tuple[int, str]:

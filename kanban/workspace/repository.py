@@ -148,7 +148,7 @@ class Repository:
         try:
             self.git("update-ref", ref, *commits)
         except GitError:
-            # Git has waited for the lock, and only we write this ref: its holder was killed.
+            # Only we write this ref and git has waited for its lock, so its holder was killed.
             (self.git_dir / f"{ref}.lock").unlink(missing_ok=True)
             self.git("update-ref", ref, *commits)
         folders = durable.folders_between(self.git_dir / "refs", self.git_dir / ref)
@@ -168,7 +168,7 @@ class Repository:
 
 
 def _exactly(path: str) -> str:
-    """Not the files below it, if it has become a folder. A byte that was not UTF-8 matches any."""
+    """A pathspec for just this file, even if it is now a folder or its name is not UTF-8."""
     escaped = re.sub(r"([\\*?\[])", r"\\\1", path[:-1]).replace("\ufffd", "?")
     last = "?" if path[-1] == "\ufffd" else f"[\\{path[-1]}]" if path[-1].isascii() else path[-1]
     return f":(glob){escaped}{last}"

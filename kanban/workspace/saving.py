@@ -108,7 +108,8 @@ def _stage(tree: Worktree) -> str:
     git("add", "--all")
     if adopted := tree.edited_products_of_setup():
         git("add", "--force", *listed, data="\0".join(map(literal, adopted)))
-    if copied := tree.checkout.copied:  # an agent can override an ignore rule, but not this
+    # An agent can override an ignore rule, so take these out of the index.
+    if copied := tree.checkout.copied:
         names = "\0".join(map(literal, copied))
         git("reset", "--quiet", "--no-refresh", *listed, tree.checkout.commit, data=names)
     return git("write-tree")

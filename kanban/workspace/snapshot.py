@@ -107,7 +107,7 @@ def stage(git: Git) -> list[str]:
         adding("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in left_out))
     except GitError as error:
         message = (
-            f"{git.cwd} cannot be snapshotted: {error.message}. Mend that, or have git ignore it."
+            f"{git.cwd} cannot be snapshotted: {error.message}. Fix that, or have git ignore it."
         )
         raise BadInput("snapshot_failed", message) from None
     return nested
@@ -123,7 +123,7 @@ def reveal_hidden_edits(git: Git) -> None:
 
 
 def _untracked_matches(git: Git, workspace: Path, patterns: Sequence[str]) -> tuple[str, ...]:
-    """What `copy` means now. As a rule of its own, a pattern would also hide workers' new files."""
+    """The untracked paths that `copy` matches now. A pattern would also hide workers' new files."""
     found = []
     for match in (each for pattern in patterns for each in matches(workspace, pattern)):
         path = os.path.relpath(workspace / match, git.cwd)

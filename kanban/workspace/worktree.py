@@ -74,7 +74,7 @@ class Worktree:
 
     @cached_property
     def git(self) -> Git:
-        """The repository's own settings describe the user's disk, which may be another kind."""
+        """File modes and case are tested on this disk, which may not be the repository's."""
         config = {
             "core.excludesFile": self._excludes,
             "core.fileMode": not os.access(self._record, os.X_OK),
@@ -115,13 +115,13 @@ class Worktree:
                 shutil.copytree(source, target, symlinks=True)
 
     def setup_stamp(self, command: str) -> str | None:
-        """What `command` would be run for now, or None if it has been."""
+        """A digest of the command and the lock files, or None if it has already run for them."""
         staged = self.git("ls-files", "--stage", "--", *(f":(glob)**/{n}" for n in LOCK_FILES))
         stamp = self.git("hash-object", "--stdin", data=f"{command}\n{staged}")
         return None if stamp == self._slot.setup_for else stamp
 
     def after_setup(self, stamp: str | None) -> None:
-        """Keep what `setup` did out of the task's edits. None: it failed, and is still due."""
+        """Keep what `setup` made out of the task's edits. `stamp` is None if it failed."""
         git, slot = self.git, self._slot
         others = ("ls-files", "-z", "--others", "--exclude-standard")
         made = git.paths(*others)

@@ -55,7 +55,7 @@ class RunCreated(Change):
         )
 
     def apply(self, run: Run, at: datetime) -> None:
-        """The run that `build` made needs nothing more."""
+        """Nothing to do: `build` has made the run."""
 
 
 class TasksAdded(Change):

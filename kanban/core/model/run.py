@@ -48,7 +48,7 @@ EndKind = Literal[
     "unlanded",  # it did its work, and git could not put that on the branch
     "stopped",
 ]
-EndCause = Literal["setup", "idle"]  # where its kind does not tell the cure
+EndCause = Literal["setup", "idle"]  # where its kind does not tell the fix
 HeldStage = Literal["plan", "work"]  # the stage that does not start until a person says so
 ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
 
@@ -113,13 +113,13 @@ class Lease(Record):
     """A pull worker's hold on an attempt."""
 
     member: str
-    digest: str  # of the capability, which is stored nowhere
+    digest: str  # of the worker's secret, which is stored nowhere
     seconds: float
     until: datetime
 
 
 class Attempt(Record):
-    number: int  # counts the attempts that share a directory, so judges go on from round to round
+    number: int  # counts all attempts in one directory, so it goes on across a judge's rounds
     serial: int  # counts the run's attempts
     slot: int
     lane: str | None
@@ -148,7 +148,7 @@ class Result(Record):
 
     outcome: str
     summary: str = ""
-    commit: str | None = None  # that it landed, or that it checked, judged or decided on
+    commit: str | None = None  # the commit that it landed, checked, judged or decided on
     changed_files: int | None = None  # unknown in place
     deleted_tests: tuple[str, ...] = ()
     deleted_artifacts: tuple[str, ...] = ()  # that other tasks had to produce
@@ -186,7 +186,7 @@ class TaskSpec(Record):
     role: str | None = None
     batch: str | None = None
     depends_on: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()  # those of them that it can do without, if they fail
+    optional: tuple[str, ...] = ()  # those of `depends_on` that it can do without, if they fail
     lanes: tuple[str, ...] = ()  # if the user narrowed its role's
     rank: int = 1  # the length of the longest chain that starts here
     sandbox: Sandbox = "read-only"
@@ -215,7 +215,8 @@ class Task(TaskSpec, kw_only=True):
     attempts: list[Attempt] = []
     retry_count: int = 0
     retry_history: list[Retry] = []
-    spent: dict[str, int] = {}  # failures by bound, since a person last stepped in
+    # Failures counted against each bound, since a person last stepped in.
+    spent: dict[str, int] = {}
     carry: str | None = None  # edits that the next attempt starts with
     result: Result | None = None
     missed: tuple[str, ...] = ()  # the optional dependencies that its last attempt did without
@@ -223,7 +224,7 @@ class Task(TaskSpec, kw_only=True):
     completed_at: datetime | None = None
     not_before: datetime | None = None  # the end of its backoff
     poll: Poll | None = None
-    deferred: str | None = None  # a request's: why its decider left it to a person
+    deferred: str | None = None  # for a permission request: why its decider left it to a person
     child_waits: bool = False  # its child run does not go on without a person
     child_asks: bool = False  # an agent of that run, or of one below, asks for a permission
 
@@ -269,9 +270,8 @@ class Source(Record):
 class Parent(Record):
     run_id: str
     task_id: str
-    keys: tuple[
-        str, ...
-    ]  # that it and its ancestors hold, so that the child does not wait for them
+    # The keys of the parent and its ancestors, which the child does not wait for.
+    keys: tuple[str, ...]
 
 
 class Notice(Record):
@@ -311,7 +311,7 @@ class Run(Record, kw_only=True):
     source: Source | None  # None in place
     workflow: Workflow | None = None  # the user's, without its prompts
     parent: Parent | None = None
-    depth: int = 0  # how many runs' agents lie between it and a person
+    depth: int = 0  # 0 if a person submitted it, 1 if that run's agent did, and so on
     issue: str | None = None  # the URL that its job came from
     branch: str | None = None
     tip: str | None = None
@@ -368,7 +368,7 @@ class Run(Record, kw_only=True):
         return [task for task in self.current_tasks() if task.is_stuck]
 
     def is_in(self, *stages: str) -> bool:
-        """Of the built-in workflow. A user's stages may have the same names."""
+        """Whether it is at one of these built-in stages. A user's may have the same names."""
         return not self.workflow and self.stage in stages
 
     def is_held(self) -> bool:
@@ -428,7 +428,10 @@ class Run(Record, kw_only=True):
         return [task for task in self.proofs() if task.kind == "judge"]
 
     def is_about_tip(self, task: Task) -> bool:
-        """In place there are no commits, so it must have begun after the last work ended."""
+        """Whether its result is for the current code.
+
+        In place: whether it began after the last edit.
+        """
         if self.source or not task.result:
             return bool(task.result and task.result.commit == self.tip)
         writers = (t for t in self.tasks.values() if t.kind == "child" or t.sandbox != "read-only")

@@ -43,7 +43,7 @@ class Lane(Struct, rename="camel"):
     patience: float = 60  # how long its agent may take to report that the provider refuses it
 
     def program(self, settings: Settings) -> str:
-        """As it is configured, if it is. It has not been looked for."""
+        """The configured program, if any. It has not been looked up on the PATH."""
         return self.bin or (settings.codex_bin if self.agent == "codex" else "")
 
 

@@ -93,7 +93,7 @@ class Stage(Part):
         return self.on.get(outcome) or (self.on.get("failed") if is_partial else None)
 
     def is_bad(self, outcome: str) -> bool:
-        """Only `on` can lead on from a bad outcome. An agent's own words are never bad."""
+        """Whether only an `on` route can lead on from it. An agent's own outcomes never are bad."""
         return self.kind != "agent" and outcome in VERDICTS[1:]
 
 
@@ -158,7 +158,7 @@ class Workflow(Part):
         return next((gate for gate in self.gates if gate.id == gate_id), None)
 
     def group(self, root: str) -> list[Stage]:
-        """What one visit to `root` does: it, and all that depend on it, with their join last."""
+        """The stages of one visit to `root`: it and all that depend on it, in order."""
         dependants: dict[str, list[Stage]] = {}
         for stage in self.stages:
             for needed in stage.depends_on:

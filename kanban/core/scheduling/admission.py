@@ -11,7 +11,7 @@ BACKOFF_MINUTES = (1, 10, 30, 60)
 MAX_STRIKES = 16  # about half a day of backing off; then a person is asked
 NEEDS_PERSON = ("login", "billing")
 INCONCLUSIVE = ("lost", "stopped", "failed", "timed_out")  # it may not have reached the provider
-OFFER = timedelta(seconds=10)  # how long a free slot is kept for a run that does not come for it
+OFFER = timedelta(seconds=10)  # how long a free slot is kept for a run that has been offered it
 NEVER = datetime.fromisoformat("9999-01-01T00:00Z")
 UNLIMITED = 8  # what a lane with no concurrency counts as, when loads are compared
 
@@ -103,11 +103,11 @@ class Admission(Record):
     parked: dict[str, Parking] = {}
     entries: dict[str, RunEntry] = {}
     scanned_at: int = (
-        0  # the runs directory's time, when it was last searched for runs with no entry
+        0  # the runs directory's mtime when it was last searched for runs with no entry
     )
 
     def invite(self, run_ids: Iterable[str], now: datetime) -> set[str]:
-        """Make them due, which no crash can undo."""
+        """Mark these runs as due. That is saved, so a crash cannot lose the wake-up."""
         invited = {run_id for run_id in run_ids if run_id in self.entries}
         for run_id in invited:
             self.entries[run_id].due = now
@@ -120,7 +120,7 @@ class Admission(Record):
             entry.due, entry.lacks = now, None
 
     def queued(self) -> list[str]:
-        """The runs that wait to launch an attempt. Pull workers look for the others' tasks."""
+        """The runs that wait to launch an attempt, not counting tasks for pull workers."""
         entries = self.entries.items()
         return [
             name for name, entry in entries if any(request.can_launch for request in entry.requests)
@@ -139,12 +139,12 @@ class Admission(Record):
     def observe(
         self, attempt: Attempt, ending: Ending, now: datetime, backoff: Sequence[float] = ()
     ) -> None:
-        """A refusal parks the lane for every run, and a probe that got through lifts that."""
+        """Park the lane after a provider's refusal, or unpark it after a probe that succeeded."""
         if not attempt.lane:
             return
         parked, error = self.parked.get(attempt.lane), ending.provider_error
         if parked and not self.is_probe(attempt):
-            return  # it was already under way: it says nothing new
+            return  # it began before the lane was parked, so it tells nothing new
         if error:
             strikes = parked.strikes + 1 if parked else 1
             steps = backoff or BACKOFF_MINUTES
@@ -170,14 +170,15 @@ class Admission(Record):
     ) -> Iterator[tuple[str, SlotRequest, Grant | Blockage]]:
         """Every request in its turn: by priority, then by how long its run has been ready.
 
-        With an `asker`, other runs for which nothing can have changed are left out. A request that
-        only a pull worker can meet has no turn, and keeps no slot, unless `worker` is one.
+        With an `asker`, runs that cannot be affected are skipped. A request that only a pull worker
+        can meet is passed over, unless `worker` can take it.
         """
         load, probing = self.load(), self._probed_lanes()
         keyed = [each for each in self.entries.items() if each[1].has_keys]
         at_work_last = sorted(keyed, key=lambda each: bool(each[1].reservations))
         owners = {key: run for run, entry in at_work_last for key in entry.keys}
-        awaited: set[str] = set()  # runs differ in a pool's size, and none may overtake for that
+        # Pools with a queue. Runs may size a pool differently, but none overtakes.
+        awaited: set[str] = set()
         for run_id, entry in self._in_turn(asker, worker):
             is_in_vain = "global" in awaited and asker not in (None, run_id)
             if is_in_vain and not any(request.offered_at for request in entry.requests):
@@ -263,5 +264,5 @@ def lane_pool(lane: str | None) -> list[str]:
 
 
 def pulled_pools(pools: dict[str, int], member: str, capacity: int) -> dict[str, int]:
-    """The global limit is on what this machine launches."""
+    """The pools of a pull worker's attempt. The global limit counts only launched ones."""
     return {f"member {member}": capacity} | {p: n for p, n in pools.items() if p != "global"}

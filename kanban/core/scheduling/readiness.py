@@ -86,7 +86,7 @@ def spent_budget(run: Run, now: datetime) -> str | None:
 
 
 def interrupted(task: Task) -> Attempt | None:
-    """Its last attempt, if that has a thread to go on with."""
+    """Its last attempt, if that was cut short and has a thread that can be resumed."""
     last = task.attempts[-1] if task.attempts else None
     ending = last.ending if last else None
     if not ending or ending.was_resolving or ending.may_be_damaged:

@@ -40,7 +40,7 @@ class Claimant(NamedTuple):
 
 
 def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None) -> set[str]:
-    """Do all that the state allows. Returns the other runs that now have a slot to take."""
+    """Start whatever the state allows. Returns the other runs that now have a free slot."""
     run, now = draft.run, draft.now
     permissions.close_void(draft)
     _start_deciders(draft, admission)
@@ -64,7 +64,7 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
             entry.reservations.append(_reservation(run, task))
             entry.has_keys, has_new_child = True, has_new_child or task.kind == "child"
         elif not (answer.name.startswith(run.run_id) or request.pull_lanes):
-            blockages.append(answer)  # its own limits need no explaining, and a worker may come
+            blockages.append(answer)  # not for the run's own limits, or a pull worker's task
 
     blockage = max(blockages, key=lambda each: each.for_person, default=None)
     if blockage:
@@ -83,7 +83,7 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
 
 
 def keys(run: Run) -> list[str]:
-    """What it shares with no other run, except its ancestors."""
+    """The keys for which it takes turns with other runs, except those its ancestors have."""
     named = [f"workspace {run.workspace_path}"] if run.settings.in_place else []
     named += [run.settings.key] if run.settings.key else []
     return [key for key in named if not (run.parent and key in run.parent.keys)]
@@ -99,7 +99,8 @@ def pools(run: Run, task: Task) -> dict[str, int]:
         sizes[f"{run.run_id} checks {task.stage}"] = 1
     if task.spent.get("conflicts"):  # two resolvers side by side would only conflict again
         sizes[f"{run.run_id} conflicts"] = 1
-    if task.kind == "child":  # its run takes the slots, and must not wait for its own
+    # The child's own attempts take the slots, and must not wait for this one.
+    if task.kind == "child":
         return sizes
     sizes["global"] = run.settings.global_limit
     if run.workflow and (limit := run.workflow.policies.concurrency.limit):
@@ -112,7 +113,7 @@ def pools(run: Run, task: Task) -> dict[str, int]:
 
 
 def _start_deciders(draft: Draft, admission: Admission) -> None:
-    """A decider queues for nothing: it runs in the slot of the agent that waits for it."""
+    """A decider does not queue: it uses the slot of the agent that is waiting for it."""
     run = draft.run
     for request in run.open_requests():
         if request.role and not request.attempts and request.deferred is None and not run.stopped:
@@ -141,7 +142,7 @@ def _eligible(run: Run, now: datetime) -> tuple[list[Task], list[Blockage]]:
 def _entry(run: Run, tasks: list[Task], before: RunEntry | None) -> RunEntry:
     reservations = [_reservation(run, task) for task in run.running()]
     free = run.settings.max_parallel - sum(bool(reservation.pools) for reservation in reservations)
-    # Enough of each kind to fill the run, so that a full role does not hold up another.
+    # Ask for enough of each kind of task to fill the run, so one full role does not block another.
     wanted: list[Task] = []
     kinds = Counter[tuple[object, ...]]()
     for task in tasks:
@@ -198,7 +199,7 @@ def _start(draft: Draft, task: Task, lane: str | None, lease: Lease | None) -> A
     number = 1 + sum(len(each.attempts) for each in sharing)
     taken = {each.attempts[-1].slot for each in run.running()}
     slot, thread = next(n for n in count() if n not in taken), None
-    # A thread is full of its worktree's paths, so it can go on only there.
+    # A thread's history has its worktree's paths in it, so it is resumed only there.
     last = interrupted(task)
     if last and last.ending and last.lane == lane and last.slot not in taken:
         slot, thread = last.slot, last.ending.thread_id
@@ -207,7 +208,7 @@ def _start(draft: Draft, task: Task, lane: str | None, lease: Lease | None) -> A
 
 
 def _child(draft: Draft, task: Task) -> str:
-    """Its name is committed before it is made, so no crash can make two."""
+    """The child's id. It is committed before the child is made, so a crash cannot make two."""
     if task.endings and task.endings[-1].kind == "stopped" and task.attempts[-1].child:
         return task.attempts[-1].child
     parent = crc32(draft.run.run_id.encode())

@@ -36,7 +36,7 @@ class CustomFlow(Flow):
         outcomes = self._walk()[0]
         causes = self.run.current_tasks() or [self.run.tasks[each] for each in self.run.led_by]
         reached = [(s, outcomes[s.id]) for s in self.workflow.stages if s.id in outcomes]
-        # A failure's own route comes first, and then doing it all again. No other gets past one.
+        # A failure's own route comes first, then one that redoes the visit. None skips a failure.
         failures = [(stage, outcome) for stage, outcome in reached if stage.is_bad(outcome)]
         again = [(s, outcome) for s, outcome in reached if s.route(outcome) == self.run.stage]
         is_unrouted = any(not stage.route(outcome) for stage, outcome in failures)
@@ -194,6 +194,6 @@ class CustomFlow(Flow):
 
 
 def _outcome(stage: Stage, tasks: list[Task]) -> str:
-    """A bad one comes first, and then an unusual one. A stage with no tasks passes."""
+    """A stage's outcome: a bad one if any task had one, else an unusual one, else the usual."""
     outcomes, usual = (task.outcome for task in tasks), stage.options[0]
     return max(outcomes, key=lambda each: (stage.is_bad(each), each != usual), default=usual)

@@ -68,7 +68,7 @@ def _findings(tasks: list[Task]) -> list[Finding]:
 
 
 def overlap(now: list[Finding], before: list[Finding]) -> float:
-    """The share of the findings, of the round that had more, that both rounds have."""
+    """The share of findings that both rounds have, out of the round with more."""
     if not now or not before:
         return 0
     return sum(any(_same(new, old) for old in before) for new in now) / max(len(now), len(before))
@@ -86,5 +86,5 @@ def _same(first: Finding, second: Finding) -> bool:
 
 
 def _words(finding: Finding) -> set[str]:
-    """Scripts that have no spaces count by character."""
+    """Chinese and other scripts without spaces count character by character."""
     return set(re.findall(r"[a-z0-9_]+|[^\x00-\x7f]", _INCIDENTAL.sub(" ", finding.issue.lower())))

@@ -11,7 +11,7 @@ from kanban.core.workflow import escalation
 from kanban.core.workflow.protocol import DONE, ENDINGS, FAILED, GOOD, Step
 
 LONGEST_INTERVAL = 10  # times the gate's own
-# No adapter's own word may be one of these: it would pass for a person's, or for no decision.
+# An adapter cannot use these as outcomes: they mean a person's decision, or none.
 RESERVED = ("rejected", "revised", "pending", "error", "mismatch")
 
 
@@ -83,7 +83,7 @@ def _has_escalated(causes: list[Task]) -> bool:
 
 
 def counts_after(run: Run, causes: list[Task]) -> dict[str, int]:
-    """A person who sends the work back renews the bounds. One who allows it grants one round."""
+    """Each stage's visits so far. A rejection resets them, and an approval allows one more."""
     if any(task.kind == "gate" and task.outcome in ("rejected", "revised") for task in causes):
         return {}
     granted = 1 if _passed(causes, "visits") else 0
@@ -91,7 +91,7 @@ def counts_after(run: Run, causes: list[Task]) -> dict[str, int]:
 
 
 def is_stale(run: Run, gate: Task) -> bool:
-    """Whether it let through another commit than the run's, and was more than a checkpoint."""
+    """Whether it approved an earlier commit than the run's. A checkpoint never goes stale."""
     declared = run.declared_gate(gate)
     has_passed = declared and not declared.checkpoint and gate.outcome in GOOD
     return bool(has_passed and not run.is_about_tip(gate))
@@ -130,16 +130,13 @@ def _declared(gate: Gate, target: str) -> TaskSpec:
 
 
 def _passed(causes: list[Task], cause: str) -> str | None:
-    """The stage that such a gate was approved for."""
+    """The stage that a gate with this cause has just approved, if one has."""
     approved = (t.stage for t in reversed(causes) if cause in t.causes and t.outcome == "approved")
     return next(approved, None)
 
 
 def _outdated(run: Run) -> Gate | None:
-    """One that the run has met, and that has not passed its tip.
-
-    Each adapter speaks for itself. Of people's decisions, the last stands for those before.
-    """
+    """A gate that has not passed the run's tip: any adapter's, or the last a person decided."""
     latest: dict[str, tuple[Gate, Task]] = {}
     for task in run.of_kind("gate"):
         if (gate := run.declared_gate(task)) and not gate.checkpoint:

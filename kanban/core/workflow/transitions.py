@@ -69,7 +69,7 @@ def _visit(draft: Draft, visit: Visit, causes: list[Task]) -> None:
 
 
 def _decided(run: Run) -> Step:
-    """Tasks between two stages carry their own routes. One that is not good outweighs the rest."""
+    """Where the tasks between two stages lead. Each has its own routes, and a failure wins."""
     tasks = run.current_tasks()
     task = max(tasks, key=lambda each: each.outcome not in GOOD)
     target = task.routes.get(task.outcome) or task.routes["failed"]

@@ -136,7 +136,7 @@ def _settings(run: Run, frozen: run_files.FrozenWorkflow) -> Settings:
 
 
 def budgets(run: Run) -> dict[str, Any]:
-    """A child has what is left of its parent's."""
+    """A child's budgets are what is left of its parent's."""
     settings, spent = run.settings, run.usage()
     return {
         "max_tokens": settings.max_tokens and max(settings.max_tokens - spent.tokens, 1),

@@ -1,4 +1,4 @@
-"""Asking the adapter of an external gate. It runs under no lock of the run's."""
+"""A gate that an adapter decides. The adapter runs without the run's lock."""
 
 import os
 import subprocess
@@ -47,7 +47,7 @@ class ExternalGate(Executor):
 
 
 def _end_adapter(gate_dir: Path) -> None:
-    """With all that it started, even if the supervisor that asked it is gone."""
+    """Kill the adapter and all that it started, even if its supervisor is gone."""
     import psutil
 
     from kanban.runners import process_tree
@@ -111,7 +111,7 @@ def _ask(run: Run, gate: Task, gate_dir: Path) -> Result:
             "error", storable(f"The adapter {name} exited with code {code}. {said}").strip()
         )
     signal = replies.read_signal(files.head(gate_dir / ANSWER, MAX_ANSWER))
-    # Its own word for a failure counts only where the gate routes it.
+    # An adapter's own outcome for a failure is used only if the gate has a route for it.
     is_routed = signal.outcome in declared.on and signal.outcome not in gates.RESERVED
     outcome = signal.outcome if signal.status == "failed" and is_routed else signal.status
     findings = replies.clipped(signal.findings)

@@ -1,7 +1,7 @@
 """The shapes that agents are asked to answer in. Their answers are checked all the same.
 
 Strict mode wants every property required and no others allowed, so these are narrower than what
-`core.parsing` accept.
+`core.parsing` accepts.
 """
 
 from typing import Any

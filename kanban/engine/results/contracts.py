@@ -1,4 +1,4 @@
-"""Holding what a keeper saw against the task's contract."""
+"""Checking what an attempt did against its task's contract."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ class Settlement:
 
 
 def settle(directory: RunDir, run: Run, task: Task) -> Settlement:
-    """Safe to repeat until it is recorded. Git's failure holds up this task, and never the run."""
+    """Work out how the attempt ended. It can be repeated, and a git error fails only this task."""
     seen = attempt_spec.observation(directory.latest_attempt(task))
     digest, exit, edits = seen.digest or Digest(), seen.exit or Exit(None), seen.edits
     ending = Ending(
@@ -218,7 +218,7 @@ def _judge(
 def _child(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
-    """Only a child that ended well lands its work. Another's stays on its own branch."""
+    """Land a child's work if it ended well. Otherwise the work stays on the child's branch."""
     child, stage = journal.load(directory.beside(task.attempts[-1].child or "")), run.stage_of(task)
     assert stage
     last = next(

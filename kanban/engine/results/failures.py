@@ -31,7 +31,7 @@ def _lane_environment(run: Run, task: Task) -> dict[str, str]:
 
 
 def masked(text: str, run: Run, task: Task) -> str:
-    """A provider may quote the key that it refuses."""
+    """Hide the lane's secrets, as a provider may quote the key that it refuses."""
     for name, value in _lane_environment(run, task).items():
         text = text.replace(value, f"${name}") if len(value) >= MIN_SECRET else text
     return text

@@ -1,4 +1,4 @@
-"""What runs on a node: the actor of one attempt. It holds no decision, only files and a keeper."""
+"""What runs on a node: the actor of one attempt. It only moves files and starts a keeper."""
 
 import os
 import socket
@@ -33,7 +33,7 @@ STREAMED = (
 )
 PACK = "commits.pack"
 ARCHIVE = "transfer.tar"
-FORGOTTEN = 7 * 86400  # seconds after which an actor or a mirror that no one asks for goes
+FORGOTTEN = 7 * 86400  # seconds after which an unused actor or mirror is removed
 MOST_TIPS = 30
 GATHERING, QUIET = 0.2, 1.0  # seconds. Each answer costs the relay about a millisecond
 
@@ -75,7 +75,7 @@ class Attempt:
         threading.Thread(target=self._leave_when_forgotten, daemon=True).start()
 
     def greet(self, encoded: bytes) -> Greeting:
-        """Takes the job, with the submitter's paths in it."""
+        """Receive the spec, which still has the submitting machine's paths."""
         if not self._spec:
             self._settle_in(attempt_spec.decode(encoded))
         assert self._spec and self._spec.remote
@@ -120,7 +120,7 @@ class Attempt:
         return self._has_begun
 
     def follow(self, offsets: dict[str, int], should_stop: bool) -> News:
-        """Returns at once at the end, soon with new output, and after `QUIET` with none."""
+        """Return at once if it is over, soon if there is new output, and else after `QUIET`."""
         self._asked_at, began = time.time(), time.monotonic()
         if should_stop:
             attempt_spec.request_stop(self._attempt_dir)
@@ -190,7 +190,7 @@ class Attempt:
             self._git("update-ref", f"refs/have/{self._mirror.name}", checkout.commit)
 
     def _take_settings(self, remote: attempt_spec.Remote) -> None:
-        """The submitter's, over those of this node's own user."""
+        """Use the submitter's git settings instead of those of this node's user."""
         users = self._repository / "users-attributes"
         (self._repository / "info").mkdir(exist_ok=True)
         files.write(users, remote.attributes[0])
@@ -261,7 +261,7 @@ def inspect(programs: dict[str, tuple[str, str]]) -> tuple[str, str, dict[str, s
 
 
 def remove_mirror(run_id: str) -> None:
-    """Unless an attempt is using it. The cached repository stays."""
+    """Remove it unless an attempt is using it. The cached repository stays."""
     mirror = root() / "runs" / run_id
     if (lock := locks.try_lock(_lock_file(mirror))) is not None:
         for repository in (root() / "repositories").iterdir():
@@ -277,7 +277,7 @@ def _sweep() -> None:
 
 
 def _lock_file(mirror: Path, place: str = "") -> Path:
-    """A run's own lock outlives its mirror. It is empty, and removing it could split it in two."""
+    """A run's lock file is never removed, or two processes could each lock a different one."""
     path = mirror / ".locks" / place.replace("/", "+") if place else root() / "locks" / mirror.name
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()

@@ -25,7 +25,7 @@ class Unreachable(KanbanError):
 
 
 def knock(address: str | None) -> None:
-    """Without importing Ray, which would take a second, and would keep trying for minutes."""
+    """Check the address without importing Ray, which is slow and would retry for minutes."""
     extras.require("ray", "--runner ray")
     if not address or address == "local":
         message = (
@@ -77,7 +77,7 @@ def nodes(ray: Any) -> dict[str, dict[str, float]]:
 def is_open(ray: Any) -> bool:
     try:
         return bool(nodes(ray))
-    except Exception:  # a client has many kinds for a connection that is gone
+    except Exception:  # Ray's client raises many kinds of error for a lost connection
         return False
 
 

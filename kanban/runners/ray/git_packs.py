@@ -42,7 +42,7 @@ def tags_below(git: Git, commit: str) -> list[str]:
 
 
 def mirror_refs(git: Git, refs: Mapping[str, str]) -> None:
-    """Have those of them whose commits are here, and no others."""
+    """Make the user's refs here match `refs`, as far as their commits are here."""
     asked = "".join(f"{target}\n" for target in refs.values())
     rows = git("cat-file", "--batch-check", data=asked).splitlines() if asked else []
     here = {row.split()[0] for row in rows if not row.endswith(" missing")}

@@ -1,4 +1,4 @@
-"""A keeper on a node, tied to its actor. Ray ends an actor, and none of its descendants."""
+"""A keeper on a node. It ends with its actor, because Ray does not end an actor's descendants."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from kanban.system import posix
 
 
 def main(attempt_dir: Path, lifeline: int) -> None:
-    posix.leave_parent()  # Ray kills an actor's own children outright, which would spare theirs
+    posix.leave_parent()  # or Ray would kill this process outright and leave the agent running
     for name in [name for name in os.environ if name.startswith("RAY_")]:
         del os.environ[name]  # among them is the cluster's token
 

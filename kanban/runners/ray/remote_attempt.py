@@ -106,7 +106,7 @@ class RemoteAttempt:
             except KanbanError as error:
                 if not self._placement.is_sent:
                     raise
-                # Its agent may be at work, so it is neither given up nor tried again elsewhere.
+                # Its agent may still be working, so keep trying rather than start it elsewhere.
                 self._say(f"out of touch. {error.message}")
                 for _ in range(int(RECONNECT / TURN)):
                     if self._should_stop():
@@ -180,7 +180,7 @@ class RemoteAttempt:
         self._call("begin", (offset, data), list(greeting.stamps.keys() - ours), refs)
 
     def _await_node(self, answer: Any) -> Any:
-        """An autoscaler may add a node that fits, so a request that none can meet gets a while."""
+        """Wait a while even if no node fits, because an autoscaler may add one."""
         needs, short_since = self._remote.needs, None
         while not self._ray.wait([answer], timeout=TURN)[0]:
             if self._should_stop():
@@ -210,7 +210,7 @@ class RemoteAttempt:
             offset += len(data)
             if len(data) < transfer.CHUNK:
                 break
-        # Apart, since an observation in the attempt's own directory would say that all is here.
+        # Unpacked aside, as an observation in the attempt's directory would mean that all is there.
         arrived = self._attempt_dir / ".arrived"
         files.remove_tree(arrived)
         transfer.unpack(archive_path, arrived, [self._remote.attempt_dir, self._remote.outputs])

@@ -46,7 +46,7 @@ class Ray(Runner):
         return []
 
     def check_snapshot(self, directory: RunDir, run: Run) -> None:
-        """Only commits travel, so what git keeps beside them would be missing in silence."""
+        """Refuse submodules and filters: only commits are sent, so their files would be missing."""
         assert run.source
         repository = run_files.repository(directory, run)
         git, rules = (
@@ -169,7 +169,7 @@ def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
 
 
 def _earlier_node(directory: RunDir, run: Run, task: Task) -> str | None:
-    """Where the thread is that it goes on with, or what the check before it has built."""
+    """The node that has the thread to be resumed, or what the previous check built."""
     before: Path | None = None
     if task.attempts[-1].resumes:
         before = directory.attempt(task, task.attempts[-2].number)

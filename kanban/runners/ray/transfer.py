@@ -1,4 +1,4 @@
-"""Files on their way between a run's directory and its mirror. A link is never made."""
+"""Sending files between a run's directory and its mirror on a node. Links are never sent."""
 
 import os
 import shutil
@@ -54,7 +54,7 @@ def unpack(archive_path: Path, root: Path, within: Iterable[str] = ("",)) -> Non
 
 
 def readdress(attempt_dir: Path, old: str, new: str) -> None:
-    """The texts of an attempt name paths in the run's directory, which differs on each side."""
+    """Rewrite the run directory's path in an attempt's texts, as it differs on each side."""
     for path in filter(
         Path.exists,
         (
