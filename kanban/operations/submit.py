@@ -167,7 +167,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
         if plan:
             files.write_json(staging.plan, plan)
         if frozen.workflow:
-            files.write_json(staging.blueprint, frozen)
+            files.write_json(staging.frozen_workflow, frozen)
         commands.begin(draft, plan)
 
     hold: HeldStage | None = None
