@@ -1,72 +1,85 @@
-"""What is worth telling someone who is away. It holds no word of an agent's, and no log."""
+"""What is worth telling someone who is away. A notice never quotes an agent or a log."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from kanban.core import status
+from kanban.core.messages import Message, say
 from kanban.core.model.events import Draft, Noticed
-from kanban.core.model.run import Notice, NoticeKind, Run
+from kanban.core.model.run import Blockage, Notice, NoticeKind, Run
 from kanban.core.scheduling.admission import Admission
-from kanban.core.text import count
 
-_PHASES = {
-    "created": "It has not started.",
-    "planning": "It is being planned.",
-    "running": "It is being worked on.",
-    "batches_completed": "It is being checked.",
-    "judging": "It is being judged.",
-    "stopped": "It was stopped.",
-}
-_FAULTS = {"login": "is not logged in", "billing": "is out of quota"}
+_NAMED_PHASES = ("created", "planning", "running", "batches_completed", "judging", "stopped")
 
 
-def update(draft: Draft, admission: Admission) -> None:
+class _Phase(NamedTuple):
+    kind: NoticeKind
+    wording: Message
+    key: str | None = None  # changes only with the phase; by default, the sentence itself
+
+
+def update(draft: Draft, admission: Admission, english: Callable[[Message], str]) -> None:
     """Record a notice if the run has entered another phase."""
     run = draft.run
-    run_status = status.derive(run)
-    kind, key, text = _phase(run, run_status)
+    kind, wording, key = _phase(run, status.derive(run))
+    text = english(wording)
+    key = key or text
     if run.archived or (run.notice and run.notice.key == key):
         return
-    if kind == "lanes_parked":  # one notice for all the runs that it holds up
+    if kind == "lanes_parked":  # only the first of the runs that a lane holds up tells of it
         lane = admission.parked.get(run.blockage.name if run.blockage else "")
         kind = "lanes_parked" if lane and not lane.is_told else "phase"
         for each in filter(None, map(admission.parked.get, run.team.lanes)):
             each.is_told = True
     number = run.notice.number + 1 if run.notice else 1
-    draft.emit(Noticed(Notice(number, kind, key, text, draft.now)))
+    draft.emit(Noticed(Notice(number, kind, key, text, draft.now, wording)))
 
 
-def _phase(run: Run, run_status: str) -> tuple[NoticeKind, str, str]:
-    """Its kind, a key that changes only with the phase, and a sentence."""
+def _phase(run: Run, run_status: str) -> _Phase:
     if run.stage is None:
-        done = sum(task.is_work and task.result is not None for task in run.tasks.values())
-        verdict = status.verdict(run) if run_status == "judged" else None
-        how = f"The verdict is {verdict.outcome}" if verdict else f"It ended as {run_status}"
-        after = f", after {count(done, 'task')}" if done else ""
-        kind: NoticeKind = "phase" if run.parent else "ended"
-        return kind, f"ended {len(run.tasks)}", f"{how}{after}."
-    blockage = run.blockage
+        return _ended(run, run_status)
     if not run.stopped and (need := _need(run, run_status)):
-        return "needs_you", *need
-    if blockage and blockage.kind == "parked" and blockage.fault != "manual":
-        cause = _FAULTS.get(blockage.fault, f"was refused by its provider ({blockage.fault})")
-        until = blockage.until and f"It tries again at {blockage.until.astimezone():%H:%M %Z}."
-        text = f"Every lane for it is parked: {blockage.name} {cause}. {until or 'It needs you.'}"
-        return "lanes_parked", f"parked {blockage.for_person}", text
-    stage = f" It is at the stage {run.stage}." if run.workflow and not run.stopped else ""
-    text = _PHASES.get(run_status, "It is waiting.") + stage
-    return "phase", text, text
+        return need
+    if run.blockage and run.blockage.kind == "parked" and run.blockage.fault != "manual":
+        return _parked(run.blockage)
+    wording = say(f"notice.phase.{run_status}" if run_status in _NAMED_PHASES else "notice.waiting")
+    if run.workflow and not run.stopped:
+        wording = say("notice.at_stage", phase=wording, stage=run.stage)
+    return _Phase("phase", wording)
 
 
-def _need(run: Run, run_status: str) -> tuple[str, str] | None:
+def _ended(run: Run, run_status: str) -> _Phase:
+    if run_status == "judged" and (verdict := status.verdict(run)):
+        how = say("notice.verdict", verdict=verdict.outcome)
+    else:
+        how = say("notice.status", status=run_status)
+    done = sum(task.is_work and task.result is not None for task in run.tasks.values())
+    wording = say("notice.ended_after" if done else "notice.ended", how=how, n=done)
+    return _Phase("phase" if run.parent else "ended", wording, f"ended {len(run.tasks)}")
+
+
+def _parked(blockage: Blockage) -> _Phase:
+    faults = {"login": "notice.fault.login", "billing": "notice.fault.billing"}
+    fault = say(faults.get(blockage.fault, "notice.fault.refused"), fault=blockage.fault)
+    code = "notice.parked_until" if blockage.until else "notice.parked"
+    wording = say(code, lane=blockage.name, fault=fault, until=blockage.until or "")
+    return _Phase("lanes_parked", wording, f"parked {blockage.for_person}")
+
+
+def _need(run: Run, run_status: str) -> _Phase | None:
     if asked := run.requests_for_person():
-        return asked[-1].id, "An agent asks for a permission."
-    if (gate := run.open_gate()) and gate is not run.external_gate():
-        return gate.id, f"It waits for your decision at the gate {gate.id}."
-    if stuck := run.stuck():
+        key, wording = asked[-1].id, say("notice.permission")
+    elif (gate := run.open_gate()) and gate is not run.external_gate():
+        key, wording = gate.id, say("notice.gate", gate=gate.id)
+    elif stuck := run.stuck():
         first = min(stuck, key=lambda task: task.attempts[-1].ended_at or run.created_at)
-        text = f"{count(len(stuck), 'task')} cannot go on without you."
-        return f"stuck {first.attempts[-1].serial}", text
-    if run.blockage and run.blockage.kind == "budget":
-        limit = getattr(run.settings, run.blockage.name)
-        return f"budget {limit}", f"It has reached its {run.blockage.name}."
-    if run_status == "planned":
-        return "planned", "It is planned, and held until you start it."
-    return None
+        key, wording = f"stuck {first.attempts[-1].serial}", say("notice.stuck", n=len(stuck))
+    elif run.blockage and run.blockage.kind == "budget":
+        budget = run.blockage.name
+        key = f"budget {getattr(run.settings, budget)}"
+        wording = say("notice.sentence", text=say(f"situation.budget.{budget}"))
+    elif run_status == "planned":
+        key, wording = "planned", say("notice.sentence", text=say("situation.halted.held"))
+    else:
+        return None
+    return _Phase("needs_you", wording, key)

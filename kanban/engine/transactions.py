@@ -10,6 +10,7 @@ from kanban.core.model.run import Run
 from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission
 from kanban.engine import spawn
+from kanban.locales import english
 from kanban.store import admission_file, journal
 from kanban.store.admission_file import AdmissionFile
 from kanban.store.layout import RunDir
@@ -41,7 +42,7 @@ def under_admission_lock(
         schedule.decide(draft, admission, claimant)
         if admission.parked != health:
             admission.invite(set(admission.queued()) - {run.run_id}, draft.now)
-        notices.update(draft, admission)
+        notices.update(draft, admission, english)
         if run.parent and _has_news_for_parent(run, admission):
             admission.invite([run.parent.run_id], draft.now)
         # An entry is saved before the commit and removed after it. So after a crash the run is

@@ -20,6 +20,7 @@ from kanban.notify.targets import Target
 from kanban.store import journal, server_address
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks
+from kanban.system.log import logged
 from kanban.views import run_view
 
 RETRY_SECONDS = (5, 60)
@@ -31,7 +32,7 @@ class _Sent(Record):
 
 
 def each_target(wanted: notifications.Notify) -> Iterator[tuple[str, Target | KanbanError]]:
-    """With the text that configures it. One that is wrong spoils no other."""
+    """Each target, or its error, with the setting that it comes from."""
     if wanted.command:
         yield wanted.command, targets.Command(wanted.command)
     for url in wanted.urls:
@@ -60,8 +61,9 @@ def main(directory: RunDir, notice: Notice) -> None:
 
 
 def _deliver(record: Path, target: Target, message: Message, notice: Notice) -> None:
-    """Recorded before it is sent: after a kill, a message is rather lost than repeated."""
-    (lock := record.with_suffix(".lock")).touch()
+    """It is recorded before it is sent, so a kill can lose a message but never repeat one."""
+    lock = record.with_suffix(".lock")
+    lock.touch()
     for tries, delay in enumerate((0, *RETRY_SECONDS)):
         time.sleep(delay)
         with locks.locked(lock):
@@ -78,7 +80,7 @@ def _deliver(record: Path, target: Target, message: Message, notice: Notice) -> 
                 if not isinstance(error, Undelivered):
                     return None  # it may have arrived
             finally:
-                with suppress(OSError):
+                with logged("recording a notification", OSError):
                     files.write_json(record, sent)
     return None
 

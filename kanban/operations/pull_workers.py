@@ -28,6 +28,7 @@ from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors import pull
 from kanban.engine.results import contracts
+from kanban.locales import english
 from kanban.operations.arguments import (
     Arg,
     Request,
@@ -40,7 +41,7 @@ from kanban.store import admission_file, attempt_files, journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks
-from kanban.views import advice
+from kanban.views import waits
 from kanban.workspace import artifacts
 
 MAX_RESULT = 2**20
@@ -253,7 +254,7 @@ def _whose_turn(admission: Admission, who: PullWorker, tried: set[str]) -> str |
 def _why_not(admission: Admission, who: PullWorker) -> str:
     for _, request, answer in admission.allocate(clock.now(), worker=who):
         if isinstance(answer, Blockage) and who.lanes_for(request):
-            return f"There is work, but it waits for {advice.waiting_for(answer)}."
+            return f"There is work, but it waits for {english(waits.awaited(answer))}."
     requests = [
         request for each in admission.entries.values() for request in each.requests if request.role
     ]

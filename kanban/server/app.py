@@ -18,6 +18,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from kanban import locales
 from kanban.core.errors import Refused
 from kanban.operations.table import RUN, TASK
 from kanban.server import routing
@@ -71,6 +72,7 @@ def build(index: Index, feed: ChangeFeed) -> Starlette:
     described = (*ENDPOINTS, Endpoint("GET", "/api/events", changes))
     served = (*described, Endpoint("GET", "/api/openapi.json", openapi))
     routes: list[Route | Mount] = [routing.route(each, index) for each in served]
+    routes.append(Mount("/locales", StaticFiles(directory=locales.FOLDER)))
     routes.append(Mount("/", StaticFiles(directory=_web_folder(), html=True)))
     return Starlette(
         routes=routes, exception_handlers={HTTPException: refuse}, max_body_size=routing.MAX_BODY

@@ -1,14 +1,20 @@
-"""Why a run is where it is, and the commands that move it on."""
+"""Why a run is where it is, and the actions that move it on."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
+
+from msgspec.structs import replace
 
 from kanban.core import status
+from kanban.core.messages import Message, first_few, say
 from kanban.core.model.run import STOPPED, Blockage, Record, Run, Task
 from kanban.core.scheduling import readiness
-from kanban.core.text import count, listing
-from kanban.core.workflow.protocol import DONE, END, FAILED
+from kanban.core.text import listing
+from kanban.locales import english
+from kanban.views import actions, waits
+from kanban.views.actions import Action, offer
 
 SituationKind = Literal[
     "damaged",
@@ -36,14 +42,42 @@ SituationKind = Literal[
     "ended",
 ]
 
+MOST_SITUATIONS = 10
+
+# The flags that a retry usually needs, by the pattern in a stuck task's attempts.
+_RETRY_FLAGS = {
+    "question": '--reason "..."',
+    "conflicts": '--reason "..."',
+    "unmet": '--reason "..."',
+    "setup": "--setup CMD",
+    "slow": "--timeout DURATION",
+    "idle": "--idle-timeout DURATION",
+}
+_BUDGET_FLAGS = {
+    "max_tokens": "--max-tokens N",
+    "max_cost": "--max-cost DOLLARS",
+    "deadline": "--deadline TIME",
+}
+_PATTERN_OF_ENDING = {
+    "blocked": "question",
+    "lost": "killed",
+    "unlanded": "unlanded",
+    "conflict": "conflicts",
+    "unresolved": "conflicts",
+}
+
 
 class Situation(Record, omit_defaults=True):
-    """The reason as data, for an interface that words it in another language."""
+    """The page shows its title, detail and hint, and the CLI joins them into `reason`."""
 
     kind: SituationKind
+    title: Message
+    actions: Sequence[Action] = ()
+    hint: Message | None = None
     causes: tuple[str, ...] = ()
     task_id: str | None = None
     detail: str = ""  # in the words of an agent or a provider
+    quotes_detail: bool = True  # False if the title or the hint already has it
     name: str = ""  # of a lane, pool or key
     until: datetime | None = None
     routes: dict[str, str] = {}  # a gate's
@@ -54,392 +88,326 @@ class Situation(Record, omit_defaults=True):
     others: list["Situation"] = []  # the rest of the tasks that are stuck
 
 
-class Suggestion(NamedTuple):
-    command: str  # after `kanban`, with `RUN` for the run's id
-    purpose: str
-
-
 class Advice(NamedTuple):
     situation: Situation | None
     reason: str
-    steps: tuple[Suggestion, ...]
-
-
-class Wait(NamedTuple):
-    cause: str
-    reason: str
-
-
-MOST_SITUATIONS = 10
-
-WATCH = Suggestion("status RUN --watch", "follow it")
-
-RESUME = Suggestion("resume RUN", "carry on")
-DIFF = Suggestion("diff RUN", "read the changes")
-REVISE = Suggestion('revise RUN "..."', "ask for changes in your own words")
-REDO = Suggestion('plan RUN --redo "..."', "plan again, with your feedback")
-SHOW_PLAN = Suggestion("plan RUN", "read the plan")
-START = Suggestion("auto RUN", "start it")
-
-_PLAIN: dict[SituationKind, tuple[str, tuple[Suggestion, ...]]] = {
-    "stalled": ("Nothing is driving this run.", (RESUME,)),
-    "archived": ("It is archived.", (Suggestion("archive RUN --undo", "bring it back"),)),
-    "stopped": ("It was stopped. Its work is kept.", (RESUME,)),
-    "stopping": ("It is stopping.", (WATCH,)),
-    "unstarted": ("It was created without being started.", (START,)),
-    "held": ("It is planned, and held until you start it.", (SHOW_PLAN, START, REDO)),
-}
-_FAULTS = {
-    "rate": "The provider limits the rate of requests on the lane {}",
-    "usage": "The usage limit of the lane {} is reached",
-    "outage": "The provider of the lane {} is down or overloaded",
-    "network": "The provider of the lane {} cannot be reached",
-    "login": "The lane {} is not logged in, or its key was refused",
-    "billing": "The account of the lane {} is out of quota",
-    "manual": "The lane {} is parked by hand",
-}
-_BUDGETS = {
-    "max_tokens": ("Its budget of tokens is spent.", "--max-tokens N"),
-    "max_cost": ("Its budget of money is spent.", "--max-cost DOLLARS"),
-    "deadline": ("Its deadline has passed.", "--deadline TIME"),
-}
-_WAITS = {
-    "paused": "you to resume the run",
-    "paused_all": "you to resume everything",
-    "budget": "you to raise {}",
-    "key": "another run to finish with the key {}",
-    "pool": "a free slot of the {}",
-    "parked": "the parked lane {}",
-    "probe": "a first attempt to get through on the lane {}",
-    "backoff": "the pause before {} is tried again",
-}
-_SITUATIONS: dict[str, SituationKind] = {
-    "paused": "paused",
-    "paused_all": "paused",
-    "budget": "budget",
-    "parked": "parked",
-    "backoff": "backoff",
-}
-_SITUATIONS |= dict.fromkeys(("key", "pool", "probe"), "queued")
-_GATE_TARGETS = {
-    "work": "start the workers",
-    "fix": "allow one more round of fixes",
-    "follow-up": "do the follow-ups",
-    "check": "go on to the checks and the judge",
-    END: "end the run here",
-}
-_ENDS = {DONE: "complete the run", FAILED: "end the run as failed"}
-_ANSWER = '--reason "..."'
-# The pattern in a stuck task's attempts: its usual cure, and the flags for its retry.
-_CURES = {
-    "question": ("It needs your answer.", _ANSWER),
-    "conflicts": ("Its edits keep conflicting: say which side should win.", _ANSWER),
-    "unlanded": ("Its work is kept: mend that, and mark-completed lands it.", ""),
-    "setup": ("The set-up command has to work before any agent starts.", "--setup CMD"),
-    "killed": ("It keeps being killed: look for a lack of memory, or for what ends it.", ""),
-    "slow": ("It always times out: give it longer, or split it up.", "--timeout DURATION"),
-    "idle": ("It always falls silent: see what it waits for.", "--idle-timeout DURATION"),
-    "invalid": (
-        "It never gave a valid answer: check the model, and that the agent is current.",
-        "",
-    ),
-    "unmet": ("It says it is done but never meets its contract: tell it what is missing.", _ANSWER),
-    "crash": ("It crashed the same way twice: try kanban doctor.", ""),
-}
+    steps: Sequence[Action]
 
 
 def for_run(run: Run, stalled: bool) -> Advice:
-    if kind := _plain_situation(run, stalled):
-        (text, steps), trouble = _PLAIN[kind], ""
-        for task in run.current_tasks() if kind == "stopped" else ():
-            if task.status == "stopped" and task.endings and task.endings[-1].reason != STOPPED:
-                trouble = f"{task.id}: {task.endings[-1].reason}."
-                text = f"{STOPPED}. {trouble}"
-        return Advice(Situation(kind, detail=trouble), text, steps)
-    if asked := run.requests_for_person():
-        return _asked(asked)
+    if halted := _halted(run, stalled):
+        return halted
+    if requests := run.requests_for_person():
+        return _permission(requests)
     if run.asks_permission():
-        return _child(next(task for task in run.current_tasks() if task.child_asks))
+        return _advise(_child(next(task for task in run.current_tasks() if task.child_asks)))
     if gate := run.open_gate():
-        return _at_own_gate(run, gate) if run.workflow else _at_gate(gate)
+        return _at_gate(run, gate)
     if run.stage is None:
         return _ended(run)
     stuck = run.stuck()
     if run.blockage and (run.blockage.for_person or not stuck):
-        return _blocked(run.blockage)
+        return _advise(_blocked(run.blockage))
     if stuck:
         return _stuck(run, stuck)
     if run.paused:
-        return _blocked(Blockage("paused"))
-    return _elsewhere(run) or Advice(None, "", (WATCH,))
+        return _advise(_blocked(Blockage("paused")))
+    if situation := _done_elsewhere(run):
+        return _advise(situation)
+    return Advice(None, "", [actions.WATCH])
 
 
 def for_lost_environment(missing: list[str]) -> Advice:
-    names = listing(missing)
-    reason = "It needs the environment that it was submitted with, which is not stored"
-    reason += f": nothing that is running has the same {names}." if names else "."
-    resume = Suggestion("resume RUN", "in the project's shell, to give it that shell's variables")
-    return Advice(Situation("stalled", ("environment",), detail=names), reason, (resume,))
+    hint = say("situation.environment.not_stored")
+    if missing:
+        hint = say("situation.environment.missing", names=first_few(missing))
+    situation = Situation("stalled", say("situation.environment"), [actions.RESUME_IN_SHELL], hint)
+    situation.causes = ("environment",)
+    situation.detail, situation.quotes_detail = listing(missing), False
+    return _advise(situation, reason=hint)
 
 
-def for_tasks(run: Run) -> dict[str, Wait]:
-    """Why each task that is neither running nor completed is so."""
-    ready = {task.id for task in readiness.ready(run)}
-    current = set(run.current)
-    waits = {}
-    for task in run.tasks.values():
-        if task.is_stuck or task.status == "stopped":
-            waits[task.id] = Wait(task.endings[-1].kind, task.endings[-1].reason)
-        elif task.status == "pending":
-            waits[task.id] = _why_pending(run, task, task.id in current, task.id in ready)
-    return waits
+def for_damage(problem: str) -> Advice:
+    situation = Situation("damaged", say("situation.damaged"), [actions.REMOVE], detail=problem)
+    return Advice(situation, problem, situation.actions)
 
 
-def _plain_situation(run: Run, stalled: bool) -> SituationKind | None:
+def _advise(situation: Situation, reason: Message | None = None) -> Advice:
+    """Unless it is given, the reason is "Title: detail. Hint." """
+    text = english(situation.title)
+    if situation.detail and situation.quotes_detail:
+        text += f": {situation.detail}"
+    if not text.endswith((".", "?", "!")):
+        text += "."
+    text = f"{text} {english(situation.hint)}".strip()
+    return Advice(situation, english(reason) or text, situation.actions)
+
+
+def _halted(run: Run, stalled: bool) -> Advice | None:
+    kind: SituationKind
     if stalled:
-        return "stalled"
-    if run.archived:
-        return "archived"
-    if run.stopped:
-        return "stopped" if run.status == "stopped" else "stopping"
-    if run.hold == "plan":
-        return "unstarted"
-    return "held" if run.status == "planned" else None
+        kind, steps = "stalled", [actions.RESUME]
+    elif run.archived:
+        kind, steps = "archived", [actions.UNARCHIVE]
+    elif run.stopped and run.status == "stopped":
+        return _stopped(run)
+    elif run.stopped:
+        kind, steps = "stopping", [actions.WATCH]
+    elif run.hold == "plan":
+        kind, steps = "unstarted", [actions.START]
+    elif run.status == "planned":
+        kind, steps = "held", [actions.SHOW_PLAN, actions.START, actions.REPLAN]
+    else:
+        return None
+    return _advise(Situation(kind, say(f"situation.halted.{kind}"), steps))
 
 
-def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> Wait:
-    if task.kind == "permit":
-        return Wait("you", "waits for you")
-    if task.kind == "gate":
-        if task is run.external_gate():
-            return Wait("external", task.poll.detail if task.poll else "waits for its adapter")
-        return Wait("you", "waits for you")
-    if run.stopped or run.stage is None:
-        return Wait("unstarted", "not running" if task.attempts else "not started")
-    if is_ready and not run.blockage and readiness.is_for_pulling(run, task):
-        return Wait("unclaimed", f"waits for a pull worker in the role {task.role}")
-    if is_ready:
-        cause = _SITUATIONS[run.blockage.kind] if run.blockage else "queued"
-        return Wait(cause, f"waits for {waiting_for(run.blockage)}")
-    if run.hold or not is_current:
-        return Wait("start", "waits for you to start it")
-    if unmet := [each for each in task.depends_on if run.tasks[each].status != "completed"]:
-        return Wait("tasks", f"waits for {listing(unmet, 3)}")
-    return Wait("batch", "waits for the batch before it")
-
-
-def _asked(requests: list[Task]) -> Advice:
-    def situation(request: Task) -> Situation:
-        asker, doubt = request.depends_on[0], request.deferred or ""
-        return Situation("permission", (), request.id, request.note, asker, report=doubt)
-
-    first, found = requests[0], situation(requests[0])
-    found.others = list(map(situation, requests[1:MOST_SITUATIONS]))
-    doubt = f"\nIts decider left it to you: {first.deferred}" if first.deferred else ""
-    steps = (
-        Suggestion(f"approve RUN {first.id}", "allow it, this once"),
-        Suggestion(f'reject RUN {first.id} --note "..."', "refuse it, and say what to do instead"),
-    )
-    return Advice(found, f"{first.depends_on[0]} asks to use {first.note}{doubt}", steps)
-
-
-def _at_gate(gate: Task) -> Advice:
-    approve = Suggestion("approve RUN", _GATE_TARGETS[gate.routes["approved"]])
-    reject = Suggestion("reject RUN", _GATE_TARGETS[gate.routes["rejected"]])
-    if gate.routes["approved"] == "work":
-        situation = Situation("approval", task_id=gate.id, routes=gate.routes)
-        return Advice(situation, gate.note, (SHOW_PLAN, approve, REDO, reject))
-    situation = Situation("escalation", gate.causes, gate.id, routes=gate.routes)
-    return Advice(situation, gate.note, (REVISE, approve, reject))
-
-
-def _at_own_gate(run: Run, gate: Task) -> Advice:
-    def step(command: str, decision: str) -> Suggestion:
-        target = gate.routes[decision]
-        onward = f"go on to the gate {gate.then[0]}" if gate.then and decision == "approved" else ""
-        return Suggestion(command, onward or _ENDS.get(target) or f"go to the stage {target}")
-
-    approve, reject = step("approve RUN", "approved"), step('reject RUN --note "..."', "rejected")
-    asked = declared.prompt if (declared := run.declared_gate(gate)) else ""
-    situation = Situation(
-        "gate", gate.causes, gate.id, asked, gate.stage, routes=gate.routes, commit=run.tip
-    )
-    if gate is not run.external_gate():
-        led_by = (run.tasks[each] for each in reversed(run.led_by))
-        told = next((t for t in led_by if t.kind in ("work", "judge") and t.result), None)
-        if told and told.result:
-            situation.reporter, situation.report = told.id, told.result.summary
-        read = [Suggestion(f"logs RUN {told.id}", "read its whole report")] if told else []
-        has_changes = run.source and run.tip != run.source.base
-        return Advice(
-            situation, gate.note, (approve, REVISE, reject, *[DIFF] * bool(has_changes), *read)
-        )
-    poll, reason = gate.poll, f"The gate {gate.stage} waits for its adapter."
-    situation.kind, situation.detail, situation.causes = "external", "", ()
-    if poll:
-        situation.detail, situation.until, situation.causes = (
-            poll.detail,
-            poll.next_at,
-            (poll.state,),
-        )
-        reason += f" {poll.detail.rstrip('.')}." * bool(poll.detail)
-        reason += f" It asks again at {poll.next_at.astimezone():%H:%M:%S}."
-    by_hand = Suggestion("approve RUN", f"overrule it, and {approve.purpose}")
-    return Advice(situation, reason, (Suggestion("resume RUN", "ask now"), by_hand, reject))
-
-
-def _elsewhere(run: Run) -> Advice | None:
-    """For work that others do: pull workers and child runs."""
-    for task in readiness.ready(run):
-        if readiness.is_for_pulling(run, task):
-            situation = Situation("unclaimed", task_id=task.id, name=task.role or "")
-            claim = Suggestion(
-                f"claim --role {task.role} --member NAME", "take the role's next task"
+def _stopped(run: Run) -> Advice:
+    situation = Situation("stopped", say("situation.stopped"), [actions.RESUME])
+    for task in reversed(run.current_tasks()):
+        if task.status == "stopped" and task.endings and task.endings[-1].reason != STOPPED:
+            situation.detail = f"{task.id}: {task.endings[-1].reason}."
+            return Advice(
+                situation, f"{english(situation.title)}. {situation.detail}", situation.actions
             )
-            reason = f"{task.id} waits for a pull worker in the role {task.role}."
-            return Advice(situation, reason, (claim, WATCH))
+    situation.hint = say("situation.stopped.kept")
+    return _advise(situation)
+
+
+def _permission(requests: list[Task]) -> Advice:
+    def describe(request: Task) -> Situation:
+        asker = request.depends_on[0]
+        allow = offer("approve", f"approve RUN {request.id}", "action.allow", request.id)
+        refuse = offer(
+            "refuse", f'reject RUN {request.id} --note "..."', "action.refuse", request.id
+        )
+        return Situation(
+            "permission",
+            say("situation.permission", task=asker),
+            [allow, refuse],
+            task_id=request.id,
+            detail=request.note,
+            name=asker,
+            report=request.deferred or "",
+        )
+
+    first, *others = map(describe, requests[:MOST_SITUATIONS])
+    first.others = others
+    reason = say("situation.permission.request", task=first.name, request=first.detail)
+    if first.report:
+        reason = say("situation.permission.deferred", request=reason, doubt=first.report)
+    return _advise(first, reason)
+
+
+def _at_gate(run: Run, gate: Task) -> Advice:
+    question = say("text.quoted", text=gate.note)
+    if gate is run.external_gate():
+        return _advise(_external_gate(run, gate))
+    if run.declared_gate(gate) or {"visits", "dispatch"}.intersection(gate.causes):
+        situation = _workflow_gate(run, gate)
+    elif actions.is_plan_approval(run, gate):
+        approve = actions.decide(run, gate, "approve", "approve RUN", "button.approve")
+        reject = actions.decide(run, gate, "reject", "reject RUN", "button.reject")
+        steps = [actions.SHOW_PLAN, approve, actions.REPLAN, reject]
+        situation = Situation("approval", say("situation.approval"), steps)
+    else:
+        approve = actions.decide(run, gate, "approve", "approve RUN")
+        reject = actions.decide(run, gate, "reject", "reject RUN")
+        steps = [actions.REVISE, approve, reject]
+        situation = Situation("escalation", say("situation.escalation"), steps)
+    situation.hint, situation.causes = question, gate.causes
+    situation.task_id, situation.routes = gate.id, gate.routes
+    return _advise(situation, reason=question)
+
+
+def _workflow_gate(run: Run, gate: Task) -> Situation:
+    title, label = "situation.gate", "button.approve"
+    if "visits" in gate.causes:
+        title, label = "situation.escalation", "action.route.fix"
+    elif "dispatch" in gate.causes:
+        title, label = "situation.escalation", "action.start"
+    steps = [
+        actions.decide(run, gate, "approve_with_note", "approve RUN", label),
+        actions.REVISE,
+        actions.decide(run, gate, "reject", 'reject RUN --note "..."', "button.reject"),
+    ]
+    if actions.has_changes(run):
+        steps.append(actions.SHOW_DIFF)
+    situation = Situation("gate", say(title, name=gate.stage), steps)
+    situation.name, situation.commit = gate.stage, run.tip
+    if declared := run.declared_gate(gate):
+        situation.detail, situation.quotes_detail = declared.prompt, False
+    for task in (run.tasks[each] for each in reversed(run.led_by)):
+        if task.kind in ("work", "judge") and task.result:
+            situation.reporter, situation.report = task.id, task.result.summary
+            steps.append(offer("show_task", f"logs RUN {task.id}", "action.show_report", task.id))
+            break
+    return situation
+
+
+def _external_gate(run: Run, gate: Task) -> Situation:
+    approve = actions.decide(run, gate, "approve_with_note", "approve RUN", "button.overrule")
+    overrule = replace(approve, purpose=say("button.overrule.purpose", then=approve.purpose))
+    reject = actions.decide(run, gate, "reject", 'reject RUN --note "..."', "button.reject")
+    situation = Situation(
+        "external",
+        say("situation.external", name=gate.stage),
+        [actions.ASK_NOW, overrule, reject],
+        task_id=gate.id,
+        name=gate.stage,
+        routes=gate.routes,
+        commit=run.tip,
+    )
+    if poll := gate.poll:
+        situation.detail, situation.until = poll.detail, poll.next_at
+        situation.causes = (poll.state,)
+        situation.hint = say("situation.external.next", at=poll.next_at)
+    return situation
+
+
+def _done_elsewhere(run: Run) -> Situation | None:
+    """For work that pull workers and child runs do."""
+    for task in readiness.ready(run):
+        if task.role and readiness.is_for_pulling(run, task):
+            claim = offer("claim", f"claim --role {task.role} --member NAME", "action.claim")
+            title = say("situation.unclaimed", task=task.id, role=task.role)
+            steps = [claim, actions.WATCH]
+            return Situation("unclaimed", title, steps, task_id=task.id, name=task.role)
     for task in sorted(run.running(), key=lambda each: not each.child_waits):
         if lease := task.attempts[-1].lease:
-            situation = Situation("claimed", task_id=task.id, name=lease.member, until=lease.until)
-            until = f"{lease.until.astimezone():%Y-%m-%d %H:%M:%S}"
-            return Advice(situation, f"{lease.member} has {task.id} until {until}.", (WATCH,))
+            member, until = lease.member, lease.until
+            title = say("situation.claimed", member=member, task=task.id, until=until)
+            steps = [actions.WATCH]
+            return Situation("claimed", title, steps, task_id=task.id, name=member, until=until)
         if task.attempts[-1].child:
             return _child(task)
     return None
 
 
-def _child(task: Task) -> Advice:
-    child, causes = task.attempts[-1].child or "", ("waits",) if task.child_waits else ()
-    doing = "needs you" if task.child_waits else "is under way"
-    steps = Suggestion(f"status {child}", "see the child"), WATCH
-    situation = Situation("children", causes, task.id, name=child)
-    return Advice(situation, f"The child run of {task.id} {doing}.", steps)
-
-
-def waiting_for(blockage: Blockage | None) -> str:
-    if not blockage:
-        return "a free slot in its run"
-    is_global = (blockage.kind, blockage.name) == ("pool", "global")
-    return _WAITS[blockage.kind].format("global limit" if is_global else blockage.name)
-
-
-def _blocked(blockage: Blockage) -> Advice:
-    kind, name, until = blockage.kind, blockage.name, blockage.until
-    causes = (blockage.fault or (name if kind == "budget" else kind),)
-    detail = blockage.detail if kind == "parked" else ""
-    situation = Situation(_SITUATIONS[kind], causes, detail=detail, until=until, name=name)
-    if kind == "paused":
-        return Advice(situation, "It is paused.", (RESUME,))
-    if kind == "paused_all":
-        return Advice(situation, "Everything is paused.", (Suggestion("resume --all", "carry on"),))
-    if kind == "budget":
-        reason, flag = _BUDGETS[name]
-        return Advice(
-            situation, reason, (Suggestion(f"resume RUN {flag}", "raise it, and carry on"),)
-        )
-    if kind == "backoff" and until:
-        reason = f"{name} is tried again at {until.astimezone():%Y-%m-%d %H:%M:%S}."
-        return Advice(situation, reason, (WATCH, Suggestion("resume RUN", "try it now")))
-    if kind != "parked":
-        return Advice(
-            situation,
-            f"It waits for {waiting_for(blockage)}.",
-            (WATCH, Suggestion("queue", "see what is ahead")),
-        )
-    cause = _FAULTS[blockage.fault].format(name) + (f": {detail.rstrip('.')}." if detail else ".")
-    retry = (
-        Suggestion(f"lanes unpark {name}", "use it again")
-        if blockage.fault == "manual"
-        else Suggestion("resume RUN", "try it now")
+def _child(task: Task) -> Situation:
+    child = task.attempts[-1].child or ""
+    title = "situation.child.waits" if task.child_waits else "situation.child.busy"
+    return Situation(
+        "children",
+        say(title, task=task.id),
+        [offer("show_run", f"status {child}", "action.show_child", child), actions.WATCH],
+        causes=("waits",) if task.child_waits else (),
+        task_id=task.id,
+        name=child,
     )
-    if until is None:
-        return Advice(situation, cause, (retry,))
-    return Advice(
-        situation,
-        f"{cause} The run tries again at {until.astimezone():%Y-%m-%d %H:%M %Z}.",
-        (WATCH, retry),
-    )
+
+
+def _blocked(blockage: Blockage) -> Situation:
+    name, until = blockage.name, blockage.until
+    cause, detail, hint = str(blockage.kind), "", None
+    match blockage.kind:
+        case "paused":
+            title, steps = say("situation.paused"), [actions.RESUME]
+        case "paused_all":
+            title, steps = say("situation.paused_all"), [actions.RESUME_ALL]
+        case "budget":
+            cause, title = name, say(f"situation.budget.{name}")
+            steps = [offer("raise", f"resume RUN {_BUDGET_FLAGS[name]}", "action.raise", name)]
+        case "backoff" if until:
+            title = say("situation.backoff", task=name, at=until)
+            steps = [actions.WATCH, actions.TRY_NOW]
+        case "parked":
+            cause, detail = blockage.fault, blockage.detail
+            title, steps = say(f"situation.parked.{cause}", lane=name), [actions.TRY_NOW]
+            if cause == "manual":
+                steps = [offer("unpark", f"lanes unpark {name}", "action.unpark", name)]
+            elif cause in ("login", "billing"):
+                hint = say("situation.log_in" if cause == "login" else "situation.check_billing")
+            if until:
+                hint, steps = say("situation.tries_again", at=until), [actions.WATCH, *steps]
+        case _:
+            title = say("situation.queued", what=waits.awaited(blockage))
+            steps = [actions.WATCH, actions.SHOW_QUEUE]
+    kind = cast(SituationKind, waits.cause_of(blockage))
+    return Situation(kind, title, steps, hint, (cause,), detail=detail, name=name, until=until)
 
 
 def _stuck(run: Run, stuck: list[Task]) -> Advice:
-    task, ending = stuck[0], stuck[0].endings[-1]
-    pattern = _pattern(task)
-    cure, flags = _CURES[pattern] if pattern else ("", "")
-    steps = [
-        Suggestion(f"logs RUN {task.id}", "see what happened"),
-        Suggestion(f"retry RUN {flags}".strip(), "try again"),
-    ]
-    if task.kind == "work":
-        choice = " --outcome WORD" if run.choices_of(task)[1:] else ""
-        steps.append(
-            Suggestion(f"mark-completed RUN {task.id}{choice}", "accept its last attempt as it is")
-        )
-    elif task.kind == "plan":
-        steps.append(REDO)
-    is_blocked = ending.kind == "blocked"
-    said = ending.reason if ending.reason.endswith((".", "?", "!")) else f"{ending.reason}."
-    others = f" Also failed: {listing([each.id for each in stuck[1:]])}." if stuck[1:] else ""
-    reason = f"{task.id} {'is blocked' if is_blocked else 'failed'}: {said} {cure}".strip() + others
-    situation = _stuck_situation(run, task)
-    situation.others = [_stuck_situation(run, each) for each in stuck[1:MOST_SITUATIONS]]
-    return Advice(situation, reason, tuple(steps))
+    first, *others = (_stuck_task(run, task) for task in stuck[:MOST_SITUATIONS])
+    first.others = others
+    advice = _advise(first)
+    if not others:
+        return advice
+    also = say("situation.also_failed", tasks=first_few([task.id for task in stuck[1:]]))
+    return advice._replace(reason=f"{advice.reason} {english(also)}")
 
 
-def _stuck_situation(run: Run, task: Task) -> Situation:
+def _stuck_task(run: Run, task: Task) -> Situation:
     ending, pattern = task.endings[-1], _pattern(task)
-    kind: SituationKind = "blocked" if ending.kind == "blocked" else "failed"
+    is_blocked = ending.kind == "blocked"
+    show = offer("show_task", f"logs RUN {task.id}", "action.show_failure", task.id)
     return Situation(
-        kind, (pattern,) if pattern else (), task.id, ending.reason, outcomes=run.choices_of(task)
+        "blocked" if is_blocked else "failed",
+        say("situation.blocked" if is_blocked else "situation.failed", task=task.id),
+        [show, *actions.for_task(run, task, _RETRY_FLAGS.get(pattern or "", ""))],
+        hint=say(f"cure.{pattern}") if pattern else None,
+        causes=(pattern,) if pattern else (),
+        task_id=task.id,
+        detail=ending.reason,
+        outcomes=run.choices_of(task),
     )
 
 
 def _pattern(task: Task) -> str | None:
+    """What its attempts have in common. It goes by how they ended, never by an agent's words."""
     endings = [each for each in task.endings if each.kind not in ("provider", "stopped")]
     last, kinds = endings[-1], {ending.kind for ending in endings}
-    by_last = {"blocked": "question", "lost": "killed", "unlanded": "unlanded"}
-    by_last |= dict.fromkeys(("conflict", "unresolved"), "conflicts")
     if last.cause == "setup":
         return "setup"
-    if last.kind in by_last or len(endings) < 2:
-        return by_last.get(last.kind)
+    if last.kind in _PATTERN_OF_ENDING or len(endings) < 2:
+        return _PATTERN_OF_ENDING.get(last.kind)
     if kinds == {"timed_out"}:
         return last.cause or "slow"
     if kinds in ({"invalid"}, {"unmet"}):
         return last.kind
-    return "crash" if len({re.sub(r"\d+", "", e.reason) for e in endings[-2:]}) == 1 else None
+    earlier, later = (re.sub(r"\d+", "", ending.reason) for ending in endings[-2:])
+    return "crash" if earlier == later else None
 
 
 def _ended(run: Run) -> Advice:
-    def ended(cause: str, reason: str, *steps: Suggestion, detail: str = "") -> Advice:
-        return Advice(Situation("ended", (cause,), detail=detail), reason, steps)
+    if not actions.may_have_work(run):
+        cause = "rejected" if run.outcome == "rejected" else "empty"
+        title = say("ended.plan_rejected" if cause == "rejected" else "ended.plan_empty")
+        return _advise(Situation("ended", title, [actions.REPLAN], causes=(cause,)))
 
-    if not (run.workflow or run.work_has_started()):
-        if run.outcome == "rejected":
-            return ended("rejected", "The plan was rejected.", REDO)
-        return ended("empty", "The plan has no tasks.", REDO)
-    has_changes = run.source is not None and run.tip != run.source.base
-    unapplied = has_changes and run.applied != run.tip and not run.parent
-    steps = [DIFF] if has_changes else []
-    onward = Suggestion(f"status {run.parent.run_id}", "see its parent") if run.parent else REVISE
-    if status.succeeded(run):
-        steps += [Suggestion("apply RUN", "write them into your working tree")] if unapplied else []
-        if error := run.apply_error:
-            return ended("unapplied", f"It was not applied. {error}", *steps, REVISE, detail=error)
-        return Advice(None, "", (*steps, onward))
-    steps.append(onward)
-    if unapplied:
-        steps.append(Suggestion("apply RUN --force", "take them as they are"))
+    steps = [actions.SHOW_DIFF] if actions.has_changes(run) else []
+    if run.parent:
+        steps.append(offer("show_run", f"status {run.parent.run_id}", "action.show_parent"))
+    steps += actions.on_result(run)
+    if not status.succeeded(run):
+        return _advise(_failure(run))._replace(steps=steps)
+    if error := run.apply_error:
+        situation = Situation("ended", say("ended.unapplied"), causes=("unapplied",), detail=error)
+        return Advice(situation, f"{english(situation.title)}. {error}", steps)
+    return Advice(None, "", steps)
+
+
+def _failure(run: Run) -> Situation:
+    failed = [task for task in run.proofs() if task.outcome == "failed"]
     if (verdict := status.verdict(run)) and run.status == "judged":
-        return ended("verdict", f"The judge's verdict is {verdict.outcome}.", *steps)
-    if run.workflow:
-        last = next((task for task in reversed(run.tasks.values()) if task.result), None)
-        bad = next(
-            (task for task in run.proofs() if task.outcome == "failed" and task.round == run.round),
-            None,
-        )
-        last = bad if bad and last and not last.is_decision else last
-        said = f"It has failed: {last.id} came to `{last.outcome}`." if last else "It has failed."
-        return ended("stage", said, *steps, detail=said)
-    if failed := [task for task in run.proofs() if task.outcome == "failed"]:
-        return ended("checks", f"{count(len(failed), 'check')} failed.", *steps)
-    return ended("rejected", "You ended it at a gate.", *steps)
+        cause, title = "verdict", say("ended.verdict", verdict=verdict.outcome)
+    elif run.workflow:
+        cause, title = "stage", _failed_stage(run, failed)
+    elif failed:
+        cause, title = "checks", say("ended.checks", n=len(failed))
+    else:
+        cause, title = "rejected", say("ended.at_gate")
+    detail = f"{english(title)}." if cause == "stage" else ""
+    return Situation("ended", title, causes=(cause,), detail=detail, quotes_detail=False)
+
+
+def _failed_stage(run: Run, failed_proofs: list[Task]) -> Message:
+    """It names a person's decision, or else a check or judge of this round, or the last task."""
+    last = next((task for task in reversed(run.tasks.values()) if task.result), None)
+    if not last:
+        return say("ended.failed")
+    if not last.is_decision:
+        last = next((task for task in failed_proofs if task.round == run.round), last)
+    if last.is_decision and last.outcome == "rejected":
+        return say("ended.rejected", gate=last.id)
+    return say("ended.stage", task=last.id, outcome=last.outcome)

@@ -2,10 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
@@ -67,8 +66,10 @@ class Log:
             if activity.kind != "result" and activity.id not in self._begun:
                 prefix = {"command": "$ ", "tool": "tool "}.get(activity.kind, "")
                 yield activity.kind, prefix + activity.text.removesuffix("\n")
-            is_open = activity.state == "running"
-            (self._begun.add if is_open else self._begun.discard)(activity.id)
+            if activity.state == "running":
+                self._begun.add(activity.id)
+            else:
+                self._begun.discard(activity.id)
             printed = activity.output.rstrip().rsplit("\n", OUTPUT_LINES)
             if len(printed) > OUTPUT_LINES:
                 printed[0] = "..."
@@ -78,12 +79,12 @@ class Log:
 
     def read(self, until: float = math.inf) -> Iterator[Activity]:
         """All that is new since the last call, in lines that start before the offset `until`."""
-        final = self.attempt.ending is not None
+        if not (path := self.path):
+            return
         pieces: list[str] = []
-        for line, self.offset in stream.lines(self.path, self.offset, final) if self.path else ():  # noqa: B020
-            text = line.decode(errors="replace").rstrip("\n") if not self._agent else ""
-            kind: Literal["message", "output"] = "message" if self._is_answer else "output"
-            for activity in self._agent.read(line) if self._agent else [Activity(kind, text)]:
+        for line, offset in stream.lines(path, self.offset, self.attempt.ending is not None):
+            self.offset = offset
+            for activity in self._activities(line):
                 if pieces and (not activity.continues or len(pieces) > MOST_PIECES):
                     yield self._readable(Activity("message", "".join(pieces), continues=True))
                     pieces = []
@@ -95,6 +96,12 @@ class Log:
                 break
         if pieces:
             yield self._readable(Activity("message", "".join(pieces), continues=True))
+
+    def _activities(self, line: bytes) -> Iterable[Activity]:
+        if self._agent:
+            return self._agent.read(line)
+        text = line.decode(errors="replace").rstrip("\n")
+        return [Activity("message" if self._is_answer else "output", text)]
 
     def _readable(self, activity: Activity) -> Activity:
         if activity.kind == "edit":

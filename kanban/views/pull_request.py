@@ -13,19 +13,22 @@ def description(view: RunView, result: RunReport) -> str:
     verdict, lines = result.verdict, []
     if said := (verdict and verdict.summary) or result.plan_summary:
         lines += [_text(said, 4000), ""]
-    lines += [f"Closes {view.issue}", ""] if view.issue else []
+    if view.issue:
+        lines += [f"Closes {view.issue}", ""]
     tasks = [f"**{_text(t.name)}**: {_text(t.summary or t.status)}" for t in view.tasks]
     proof = [
         f"{_code(check.command)}: {check.outcome}{on_commit(check.commit)}"
         for check in result.checks
     ]
-    proof += [f"A model's review: {verdict.verdict}"] if verdict else []
+    if verdict:
+        proof.append(f"A model's review: {verdict.verdict}")
     proof += [
         f"{_text(each.gate)}: {each.outcome} by {_text(each.by or '')}{on_commit(each.commit)}"
         for each in view.decisions
         if not each.stale
     ]
-    proof += [] if result.tested else ["No checks were set for the final commit."]
+    if not result.tested:
+        proof.append("No checks were set for the final commit.")
     if not (view.passed or view.status == "completed"):
         proof.insert(0, f"**This run has not passed.** It is {view.status}.")
     notes = [flag.message for flag in result.flags]
@@ -39,12 +42,10 @@ def description(view: RunView, result: RunReport) -> str:
         ("Proof", proof),
         ("Worth a look", list(map(_text, notes))),
     ):
-        rest = [f"and {len(items) - MOST_ROWS:,} more"] * (len(items) > MOST_ROWS)
-        lines += (
-            [f"## {title}", "", *(f"- {each}" for each in items[:MOST_ROWS] + rest), ""]
-            if items
-            else []
-        )
+        if len(items) > MOST_ROWS:
+            items = [*items[:MOST_ROWS], f"and {len(items) - MOST_ROWS:,} more"]
+        if items:
+            lines += [f"## {title}", "", *(f"- {each}" for each in items), ""]
     changed = count(len(result.changes or ()), "file")
     return "\n".join(
         [*lines, f"{changed} changed by coding agents, in the run {_code(view.run_id)}.", ""]

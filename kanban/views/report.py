@@ -1,4 +1,4 @@
-"""The morning report: what changed, the proof, the cost, and what needs a decision."""
+"""A run's result: what changed, the proof, the cost, and what needs a decision."""
 
 import shlex
 from contextlib import suppress
@@ -28,7 +28,7 @@ def report(directory: RunDir, run: Run) -> RunReport:
     judge = status.deciding_judge(run)
     changes, publish = None, []
     if run.source and run.tip:
-        with suppress(KanbanError):
+        with suppress(KanbanError):  # the repository may have been moved or removed
             changes = run_files.repository(directory, run).stat(run.source.base, run.tip)
             if changes and run.source.git_dir and status.succeeded(run) and not run.parent:
                 publish = _publishing(directory, run)
@@ -45,7 +45,7 @@ def report(directory: RunDir, run: Run) -> RunReport:
 
 
 def _publishing(directory: RunDir, run: Run) -> list[str]:
-    """Only shown. There are none with no remote, or if they would publish uncommitted files."""
+    """Commands to show, never to run. None without a remote, or if they would publish too much."""
     remotes = run_files.repository(directory, run).git("remote").split()
     if not (remotes and (branch := run.pushable_branch())):
         return []

@@ -12,7 +12,7 @@ from kanban.store import journal
 from kanban.store.index import Index, created_by_name
 from kanban.store.layout import RunDir
 from kanban.views import advice
-from kanban.views.run_view import Next, RunSummary, command, summary
+from kanban.views.run_view import RunSummary, explained, summary
 
 
 class Selection(Record):
@@ -46,7 +46,9 @@ def listing(index: Index, wanted: Selection) -> Listing:
         )
 
     def selected() -> Iterator[str | RunSummary]:
-        for row in index.maybe_active() if wanted.active else index.all():
+        """An inactive run is given by its id, so that it is opened only if it is on the page."""
+        rows = index.maybe_active() if wanted.active else index.all()
+        for row in rows:
             is_inside = f"{row.workspace}/".startswith(folder)
             if not is_inside or wanted.workflow.lower() not in ("", row.workflow):
                 continue
@@ -66,7 +68,7 @@ def listing(index: Index, wanted: Selection) -> Listing:
 
 
 def load_summary(directory: RunDir) -> RunSummary | None:
-    """A damaged run is listed as such, and spoils no other."""
+    """A damaged run is listed as damaged, so that the others can still be listed."""
     try:
         return summary(directory, journal.load(directory))
     except journal.LoadFailed as error:
@@ -80,7 +82,5 @@ def load_summary(directory: RunDir) -> RunSummary | None:
             updated_at=at,
             worked_until=at,
             needs_person=True,
-            situation=advice.Situation("damaged", detail=error.message),
-            reason=error.message,
-            next=[Next(command(directory, "prune RUN --force"), "remove it")],
+            **explained(directory, advice.for_damage(error.message)),
         )

@@ -2,23 +2,28 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from kanban.config import locations
 from kanban.core import status
+from kanban.core.messages import Message, say
 from kanban.core.model.run import Attempt, Finding, Notice, Record, Result, Retry, Run, Task, Usage
 from kanban.core.model.workflow import Workflow
 from kanban.core.workflow import gates
+from kanban.locales import english
 from kanban.runners.protocol import runner_named
 from kanban.store import admission_file, journal
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import SchedulerPipe
 from kanban.system import clock, files, locks
-from kanban.views import advice
+from kanban.views import actions, advice, waits
+from kanban.views.actions import Action
 
 
 class Next(Record):
@@ -91,6 +96,7 @@ class TaskView(Record, kw_only=True):
     id: str
     position: int  # among all of the run's tasks, in the order they were added
     name: str
+    title: Message | None  # of `name`, unless the user or the planner chose that
     kind: str
     role: str | None
     status: str
@@ -98,6 +104,8 @@ class TaskView(Record, kw_only=True):
     summary: str
     cause: str | None  # a code for `reason`
     reason: str  # why it is pending, or why it failed
+    wording: Message | None  # of `reason`, unless that is quoted
+    actions: list[Action]
     stage: str
     round: int
     batch: str | None
@@ -142,6 +150,7 @@ class RunView(RunSummary, kw_only=True):
     deadline: datetime | None
     definition: Workflow | None  # without its prompts
     issue: str | None
+    actions: list[Action]  # on the run as a whole; its situation and its tasks have their own
     decisions: list[Decision]
     batches: list[BatchView]
     tasks: list[TaskView]  # the workers'
@@ -151,18 +160,18 @@ class RunView(RunSummary, kw_only=True):
 def summary(directory: RunDir, run: Run) -> RunSummary:
     stalled = is_stalled(directory, run)
     lacks = admission_file.lacking(directory.path.parent, run.run_id) if stalled else None
-    situation, reason, steps = (
-        advice.for_run(run, stalled) if lacks is None else advice.for_lost_environment(lacks)
-    )
+    found = advice.for_run(run, stalled) if lacks is None else advice.for_lost_environment(lacks)
     if status.needs_driving(run):  # its supervisor's note: an error, or a wait for a lock
         note = files.head(directory.supervisor_lock, 2000).partition(" ")[2]
-        reason = f"{reason} {note}".strip()
+        found = found._replace(reason=f"{found.reason} {note}".strip())
     counts = Counter(task.status for task in run.tasks.values() if task.is_work)
     verdict, usage = status.verdict(run), run.usage()
     ends = (task.attempts[-1].ended_at for task in run.tasks.values() if task.attempts)
-    places = (
-        [_place(task) for task in run.current_tasks() if not task.result] if run.workflow else []
-    )
+    places, last_stage = [], None
+    if run.workflow:
+        places = [_place(task) for task in run.current_tasks() if not task.result]
+        if run.last_stage and not run.stage:
+            last_stage = run.workflow.group(run.last_stage)[-1].id
     return RunSummary(
         run_id=run.run_id,
         label=run.label,
@@ -180,9 +189,7 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
         stage=places[0].stage if places else run.stage,
         workflow=run.workflow.name if run.workflow else None,
         places=places,
-        last_stage=run.workflow.group(run.last_stage)[-1].id
-        if run.workflow and run.last_stage and not run.stage
-        else None,
+        last_stage=last_stage,
         notice=run.notice,
         parent_id=run.parent.run_id if run.parent else None,
         round=run.round,
@@ -197,24 +204,35 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
         stalled=stalled,
         archived=run.archived,
         branch=run.branch if run.source and run.source.git_dir else None,
-        situation=situation,
-        reason=reason,
-        next=[Next(command(directory, step.command), step.purpose) for step in steps],
+        **explained(directory, found),
     )
+
+
+def explained(directory: RunDir, found: advice.Advice) -> dict[str, Any]:
+    """A summary's `situation`, `reason` and `next`."""
+    if found.situation:
+        for situation in (found.situation, *found.situation.others):
+            situation.actions = _completed(directory, situation.actions)
+    steps = [Next(command(directory, step.command), english(step.purpose)) for step in found.steps]
+    return {"situation": found.situation, "reason": found.reason, "next": steps}
 
 
 def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
-    waits, now = advice.for_tasks(run), clock.now()
-    tasks = [_task(run, t, n, waits.get(t.id), now) for n, t in enumerate(run.tasks.values())]
+    head, waiting, now = summary(directory, run), waits.for_tasks(run), clock.now()
+    tasks = [
+        _task(directory, run, task, position, waiting.get(task.id), now)
+        for position, task in enumerate(run.tasks.values())
+    ]
     runner = runner_named(run.settings.runner)
-    for shown in () if runner.is_local else tasks:
-        _place_on_nodes(directory, run.tasks[shown.id], shown)
+    if not runner.is_local:
+        for shown in tasks:
+            _place_on_nodes(directory, run.tasks[shown.id], shown)
     members: dict[str | None, list[Task]] = {}
     for task in run.tasks.values():
         members.setdefault(task.batch, []).append(task)
     return RunView(
-        **asdict(summary(directory, run)),
+        **asdict(head),
         run_dir=str(directory.path),
         attach_command=runner.attach_command(directory, run),
         repository_path=run.source.root if run.source else None,
@@ -228,6 +246,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         deadline=run.settings.deadline,
         definition=run.workflow,
         issue=run.issue,
+        actions=_completed(directory, actions.for_run(run, head.stalled)),
         decisions=[
             _decision(run, task, task.result) for task in run.of_kind("gate") if task.result
         ],
@@ -238,7 +257,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
 
 
 def is_stalled(directory: RunDir, run: Run) -> bool:
-    """A live keeper counts as driving, and so does the scheduler: each brings a supervisor back."""
+    """Whether it needs a supervisor, and no keeper or scheduler is alive to start one."""
     runs_dir = directory.path.parent
     if run.stage and admission_file.lacking(runs_dir, run.run_id) is not None:
         return True
@@ -257,17 +276,24 @@ def command(directory: RunDir, words: str) -> str:
     return f"kanban {words.replace('RUN', directory.id, 1)}{_runs_dir_flag(directory.path.parent)}"
 
 
+def _completed(directory: RunDir, offered: Iterable[Action]) -> list[Action]:
+    return [replace(action, command=command(directory, action.command)) for action in offered]
+
+
 @cache
 def _runs_dir_flag(runs_dir: Path) -> str:
     return "" if runs_dir == locations.runs_dir() else f" --runs-dir {shlex.quote(str(runs_dir))}"
 
 
-def _task(run: Run, task: Task, position: int, wait: advice.Wait | None, now: datetime) -> TaskView:
+def _task(
+    directory: RunDir, run: Run, task: Task, position: int, wait: waits.Wait | None, now: datetime
+) -> TaskView:
     result, usage = task.result, sum((ending.usage for ending in task.endings), Usage())
     return TaskView(
         id=task.id,
         position=position,
         name=task.name,
+        title=_title(run, task),
         kind=task.kind,
         role=task.role,
         status=task.status,
@@ -275,6 +301,8 @@ def _task(run: Run, task: Task, position: int, wait: advice.Wait | None, now: da
         summary=result.summary if result else "",
         cause=wait.cause if wait else None,
         reason=wait.reason if wait else "",
+        wording=wait.wording if wait else None,
+        actions=_completed(directory, actions.for_task(run, task)),
         stage=task.stage,
         round=task.round,
         batch=task.batch,
@@ -293,6 +321,21 @@ def _task(run: Run, task: Task, position: int, wait: advice.Wait | None, now: da
         findings=result.findings if result and run.workflow else (),
         child_id=task.attempts[-1].child if task.attempts else None,
     )
+
+
+def _title(run: Run, task: Task) -> Message | None:
+    """For a task that the engine named. It goes by what the task is, never by its name."""
+    if task.kind == "gate" and not run.declared_gate(task):
+        if task.causes:
+            return say("task.dispatch" if "dispatch" in task.causes else "task.escalation")
+        return say("task.approval" if task.routes else "task.revise")
+    if run.workflow or task.kind == "permit":
+        return None
+    if task.stage == "fix":
+        after_checks = any(run.tasks[each].kind == "check" for each in task.depends_on)
+        return say("task.fix_checks" if after_checks else "task.fix_findings")
+    code = {"plan": "task.plan", "judge": "task.judge", "revise": "task.revise"}.get(task.stage)
+    return say(code) if code else None
 
 
 def _place_on_nodes(directory: RunDir, task: Task, shown: TaskView) -> None:
@@ -315,8 +358,16 @@ def _place(task: Task) -> Place:
 
 def _decision(run: Run, gate: Task, result: Result) -> Decision:
     name = gate.stage if run.declared_gate(gate) else gate.id
-    said = result.outcome, result.by, gate.completed_at, result.commit, result.summary
-    return Decision(name, gate.id, *said, gates.is_stale(run, gate))
+    return Decision(
+        gate=name,
+        task_id=gate.id,
+        outcome=result.outcome,
+        by=result.by,
+        at=gate.completed_at,
+        commit=result.commit,
+        note=result.summary,
+        stale=gates.is_stale(run, gate),
+    )
 
 
 def _batch(batch_id: str, name: str, max_parallel: int | None, tasks: list[Task]) -> BatchView:

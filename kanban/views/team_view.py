@@ -6,13 +6,15 @@ from pathlib import Path
 
 from kanban.agents import AGENTS
 from kanban.config import loader, teams
+from kanban.core.messages import Message, say
 from kanban.core.model.run import Blockage, Record
 from kanban.core.scheduling import readiness
 from kanban.core.scheduling.admission import Parking
+from kanban.locales import english
 from kanban.store import admission_file, journal
 from kanban.store.index import Index
 from kanban.system import clock
-from kanban.views import advice
+from kanban.views import waits
 
 
 class LaneView(Record):
@@ -45,6 +47,7 @@ class Queued(Record):
     waits_for: str
     blockage: Blockage | None
     is_pulled: bool
+    wording: Message  # of `waits_for`
 
 
 class Queue(Record):
@@ -58,19 +61,17 @@ def lanes(runs_dir: Path) -> list[LaneView]:
     admission, known = admission_file.read(runs_dir), teams.configured_lanes()
     load, now = admission.load(), clock.now()
     in_use = [pool.removeprefix("lane ") for pool in load if pool.startswith("lane ")]
-    in_use += [
-        n for entry in admission.entries.values() for w in entry.requests for n in w.pull_lanes
-    ]
+    requests = (each for entry in admission.entries.values() for each in entry.requests)
+    in_use += [name for request in requests for name in request.pull_lanes]
     views = []
     for name in dict.fromkeys([*(known or [teams.DEFAULT_AGENT]), *in_use, *admission.parked]):
         lane, parking = known.get(name), admission.parked.get(name)
         is_due = parking and parking.until and parking.until <= now
         health = "probing" if is_due else "parked" if parking else "healthy"
-        agent, model, limit = (
-            (lane.agent, lane.model, lane.concurrency)
-            if lane
-            else (name if name in AGENTS else "", None, None)
-        )
+        if lane:
+            agent, model, limit = lane.agent, lane.model, lane.concurrency
+        else:
+            agent, model, limit = name if name in AGENTS else "", None, None
         views.append(LaneView(name, agent, model, limit, load[f"lane {name}"], health, parking))
     return views
 
@@ -99,7 +100,7 @@ def queue(index: Index) -> Queue:
     answers = {(run, request.task_id): answer for run, request, answer in admission.allocate(now)}
     found = []
     for row in index.maybe_active():
-        with suppress(journal.LoadFailed):
+        with suppress(journal.LoadFailed):  # the list of runs shows it as damaged
             run = journal.load(index.directory(row.id))
             tasks = readiness.in_order(run)
             since = readiness.ready_since(run, tasks[: run.settings.max_parallel])
@@ -110,13 +111,21 @@ def queue(index: Index) -> Queue:
                 blockage = answer if isinstance(answer, Blockage) else run.blockage
                 blockage = None if blockage and blockage.name.startswith(run.run_id) else blockage
                 is_pulled = not run.blockage and readiness.is_for_pulling(run, task)
-                waits_for = "a pull worker" if is_pulled else advice.waiting_for(blockage)
-                known = run.run_id, run.label, task.id, task.role, priority, since
-                found.append(Queued(*known, waits_for, blockage, is_pulled))
+                awaited = say("awaited.pull_worker") if is_pulled else waits.awaited(blockage)
+                found.append(
+                    Queued(
+                        run_id=run.run_id,
+                        label=run.label,
+                        task_id=task.id,
+                        role=task.role,
+                        priority=priority,
+                        ready_since=since,
+                        waits_for=english(awaited),
+                        blockage=blockage,
+                        is_pulled=is_pulled,
+                        wording=awaited,
+                    )
+                )
     found.sort(key=lambda each: (-each.priority, each.ready_since))
-    reservations = (
-        reservation for entry in admission.entries.values() for reservation in entry.reservations
-    )
-    return Queue(
-        admission.paused, sum(not reservation.child for reservation in reservations), found
-    )
+    reservations = (each for entry in admission.entries.values() for each in entry.reservations)
+    return Queue(admission.paused, sum(not each.child for each in reservations), found)

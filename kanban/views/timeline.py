@@ -3,89 +3,123 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from kanban.core.messages import Message, first_few, say
 from kanban.core.model import events
-from kanban.core.model.run import Record
-from kanban.core.text import count, duration, headline, listing
+from kanban.core.model.run import Record, TaskSpec
+from kanban.core.text import headline
+from kanban.locales import english
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.views import advice
+from kanban.views import waits
 
 
 class Moment(Record):
     at: datetime
     text: str
+    wording: Message
 
 
 class Timeline:
     def __init__(self, directory: RunDir) -> None:
         self._directory = directory
         self._offset = 0
+        self._stages: set[str] = set()  # of the user's workflow
+        self._with_own_outcomes: set[str] = set()  # tasks whose outcomes are the user's words
 
     def read(self) -> Iterator[Moment]:
         """All that is new since the last call."""
         for entry, offset in journal.entries(self._directory, self._offset):
             self._offset = offset
-            yield from (Moment(entry.at, text) for text in map(describe, entry.events) if text)
+            for wording in filter(None, map(self._describe, entry.events)):
+                yield Moment(entry.at, english(wording), wording)
+
+    def _describe(self, event: events.Event) -> Message | None:
+        match event:
+            case events.RunCreated(run_id=run_id, label=label, workflow=workflow):
+                self._stages = {stage.id for stage in workflow.stages} if workflow else set()
+                return say("history.created", run=run_id, label=label)
+            case events.TasksAdded(tasks=tasks) if tasks:
+                workers = (t.id for t in tasks if t.kind == "work" and t.stage in self._stages)
+                self._with_own_outcomes.update(workers)
+                return _added(tasks)
+            case events.TaskCompleted(task_id=task, result=result):
+                is_own = task in self._with_own_outcomes
+                outcome = result.outcome if is_own else say("history.outcome", word=result.outcome)
+                code = "history.completed_by" if result.by else "history.completed"
+                completed = say(code, task=task, outcome=outcome, by=result.by or "")
+                return _quoting(completed, result.summary)
+        return _describe(event)
 
 
-def describe(event: events.Event) -> str | None:
+def _describe(event: events.Event) -> Message | None:
     match event:
-        case events.RunCreated(run_id=run_id, label=label):
-            return f"created {run_id}: {label}"
-        case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind == "gate":
-            return f"at the gate {tasks[0].id}: {tasks[0].note}" if tasks[0].note else None
-        case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind in ("work", "child"):
-            return f"added {count(len(tasks), 'task')}: {listing([task.id for task in tasks])}"
-        case events.TasksAdded(tasks=tasks) if tasks and tasks[0].kind == "permit":
-            return f"{tasks[0].depends_on[0]} asks, as {tasks[0].id}, to use {tasks[0].name}"
-        case events.RequestDeferred(task_id=task_id, reason=reason):
-            return f"{task_id} is left to you: {headline(reason, 200)}"
-        case events.GatePolled(task_id=task_id, poll=poll) if not poll.repeats:
-            return f"{task_id} stays open ({poll.state}): {headline(poll.detail, 300)}".rstrip(": ")
-        case events.ChildSeen(task_id=task_id, waits=waits):
-            return f"the child run of {task_id} {'needs you' if waits else 'goes on'}"
-        case events.AttemptStarted(
-            task_id=task_id, number=number, lane=lane, lease=lease, child=child
-        ):
-            return (
-                f"{task_id} started"
-                + (f" by {lease.member}" if lease else f" as {child}" if child else "")
-                + (f" on {lane}" if lane else "")
-                + (f" (attempt-{number:02})" if number > 1 else "")
-            )
-        case events.AttemptEnded(task_id=task_id, ending=ending) if ending.kind != "ok":
-            said = f"after {duration(ending.seconds)}: {headline(ending.reason, 300)}"
-            return f"{task_id} ended as {ending.kind} {said}"
-        case events.TaskCompleted(task_id=task_id, result=result):
-            by = f" by {result.by}" if result.by else ""
-            return f"{task_id} {result.outcome}{by}: {headline(result.summary, 200)}".rstrip(": ")
-        case events.TaskRetried(task_id=task_id, automatic=automatic):
-            return f"{task_id} will be retried" + ("" if automatic else ", as you asked")
-        case events.TaskHalted(task_id=task_id, status=status):
-            return f"{task_id} {'was stopped' if status == 'stopped' else 'needs you'}"
+        case events.RequestDeferred(task_id=task, reason=reason):
+            return _quoting(say("history.deferred", task=task), reason)
+        case events.GatePolled(task_id=task, poll=poll) if not poll.repeats:
+            return _quoting(say("history.polled", task=task, state=poll.state), poll.detail, 300)
+        case events.ChildSeen(task_id=task, waits=needs_you):
+            return say("history.child_waits" if needs_you else "history.child_goes_on", task=task)
+        case events.AttemptStarted():
+            return _started(event)
+        case events.AttemptEnded(task_id=task, ending=ending) if ending.kind != "ok":
+            ended = say("history.attempt_ended", task=task, kind=ending.kind, took=ending.seconds)
+            return _quoting(ended, ending.reason, 300)
+        case events.TaskRetried(task_id=task, automatic=automatic):
+            return say("history.retried" if automatic else "history.retried_by_you", task=task)
+        case events.TaskHalted(task_id=task, status=status):
+            return say("history.stopped" if status == "stopped" else "history.stuck", task=task)
         case events.BranchMoved(tip=tip):
-            return f"branch moved to {tip[:10]}"
+            return say("history.branch_moved", commit=tip[:10])
         case events.BlockageChanged(blockage=blockage) if blockage and blockage.kind != "pool":
-            until = f" until {blockage.until.astimezone():%Y-%m-%d %H:%M}" if blockage.until else ""
-            return f"waiting for {advice.waiting_for(blockage)}{until}"
+            code = "history.waiting_until" if blockage.until else "history.waiting"
+            return say(code, what=waits.awaited(blockage), until=blockage.until or "")
         case events.RunPaused():
-            return "paused"
+            return say("history.paused")
         case events.WorkflowEnded(outcome=outcome):
-            return f"ended: {outcome}"
+            return say("history.ended", outcome=outcome)
         case events.RunStopped(reason=reason):
-            return f"asked to stop: {headline(reason, 200)}".rstrip(": ")
+            return _quoting(say("history.asked_to_stop"), reason)
         case events.RunResumed():
-            return "resumed"
+            return say("history.resumed")
         case events.HoldChanged(hold=hold):
-            return "released for planning" if hold else "released"
+            return say("history.released_for_planning" if hold else "history.released")
         case events.RunArchived(archived=archived):
-            return "archived" if archived else "brought back from the archive"
+            return say("history.archived" if archived else "history.unarchived")
         case events.RunRenamed(label=label):
-            return f"renamed to {label}"
+            return say("history.renamed", label=label)
         case events.SettingsChanged():
-            return "settings changed"
+            return say("history.settings_changed")
         case events.RunApplied(tip=tip):
-            return f"applied {tip[:10]} to the working tree"
+            return say("history.applied", commit=tip[:10])
         case events.ApplyFailed(reason=reason):
-            return f"not applied: {reason}"
+            return say("history.not_applied", reason=reason)
     return None
+
+
+def _added(tasks: tuple[TaskSpec, ...]) -> Message | None:
+    first = tasks[0]
+    if first.kind == "gate" and first.note:
+        return say("history.gate", gate=first.id, question=first.note)
+    if first.kind == "permit":
+        return say("history.asks", task=first.depends_on[0], request=first.id, tool=first.name)
+    if first.kind in ("work", "child"):
+        return say("history.added", n=len(tasks), tasks=first_few([task.id for task in tasks]))
+    return None
+
+
+def _started(event: events.AttemptStarted) -> Message:
+    started = say("history.started", task=event.task_id)
+    if event.lease:
+        started = say("history.started_by", task=event.task_id, member=event.lease.member)
+    elif event.child:
+        started = say("history.started_as", task=event.task_id, child=event.child)
+    if event.lane:
+        started = say("history.on_lane", started=started, lane=event.lane)
+    if event.number > 1:
+        started = say("history.in_attempt", started=started, number=f"{event.number:02}")
+    return started
+
+
+def _quoting(happened: Message, text: str, limit: int = 200) -> Message:
+    quote = headline(text, limit).rstrip(": ")
+    return say("history.quoting", happened=happened, quote=quote) if quote else happened

@@ -294,10 +294,12 @@ def test_lanes_the_queue_and_a_budget_from_the_page(world, page):
     assert world.json("runs")["count"] == 1
 
     page.get_by_role("link", name="Team").click()
-    expect(page.get_by_role("region", name="Queue")).to_contain_text("Waits for the lane spare")
+    expect(page.get_by_role("region", name="Queue")).to_contain_text(
+        "Waits for the parked lane spare"
+    )
     press(page, "Pause everything")
     press(spare, "Unpark")
-    expect(page.get_by_role("region", name="Queue")).to_contain_text("Paused")
+    expect(page.get_by_role("region", name="Queue")).to_contain_text("you to resume everything")
     page.visit()
     press(page, "Resume everything")
     press(page, "Raise it")

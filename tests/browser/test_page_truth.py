@@ -2,11 +2,13 @@
 
 import re
 
+import msgspec
 from playwright.sync_api import expect
 
 from kanban.core import permissions
 from kanban.store import journal
 from kanban.store.layout import RunDir
+from kanban.views import advice, run_view
 from tests.support.browser import answer, press, state_of
 from tests.support.flows import END, flow, stage, start
 from tests.support.world import task, verdict, wait_for
@@ -36,13 +38,14 @@ def test_a_request_and_a_check_are_shown_verbatim(world, page):
     assert page.locator(".planned .command").inner_text() == "true  '*a*' ⟨U+202E⟩"
 
 
-def test_a_lost_environment_says_what_to_type(world, page):
+def test_a_lost_environment_says_what_to_type(world, page, monkeypatch):
+    monkeypatch.setenv("KANBAN_RUNS_DIR", str(world.runs_dir))
     run = world.submit("--no-auto")
 
     def stall(route):
         reply = route.fetch().json()
-        situation = {"kind": "stalled", "causes": ["environment"], "detail": "DATABASE_URL"}
-        reply["run"] |= {"situation": situation, "stalled": True}
+        found = run_view.explained(RunDir(run.dir), advice.for_lost_environment(["DATABASE_URL"]))
+        reply["run"] |= msgspec.to_builtins(found) | {"stalled": True}
         route.fulfill(json=reply)
 
     page.route("**/status", stall)

@@ -1,4 +1,4 @@
-"""The dashboard in a real Chromium. Any error or missing translation in its console fails a test."""
+"""The dashboard in a real Chromium. Any error or unknown message in its console fails a test."""
 
 import pytest
 from playwright.sync_api import expect, sync_playwright

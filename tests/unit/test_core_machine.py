@@ -26,7 +26,7 @@ from kanban.core.parsing import plans as plan
 from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission
 from kanban.core.workflow import transitions
-from kanban.views import advice
+from kanban.views import advice, waits
 from tests.support.machine import examples
 from tests.support.world import task
 
@@ -209,7 +209,7 @@ class Core(RuleBasedStateMachine):
             assert not self.live
             _, reason, steps = advice.for_run(run, stalled=False)
             assert steps and (reason or status.succeeded(run))
-        assert all(wait.reason for wait in advice.for_tasks(run).values())
+        assert all(wait.reason for wait in waits.for_tasks(run).values())
 
     @invariant()
     def a_verdict_of_passed_is_on_the_tip_and_after_every_check(self):

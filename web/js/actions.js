@@ -1,172 +1,140 @@
-// What a person can do to a run, as buttons. The server's news brings the result to the page.
+// The server says which actions are allowed. This turns each into a button or a link.
+// Nothing here updates the page: the server's next change event does that.
 
 import { runPath, send, taskPath } from "./api.js";
 import { ask } from "./dialog.js";
+import { h } from "./dom.js";
+import { say, t } from "./i18n.js";
 import { button, errorText, toast } from "./parts.js";
-import { t } from "./words.js";
+import { runLink, taskLink } from "./route.js";
 
-const post = (run, action, body) => send(`${runPath(run.runId)}/${action}`, body);
+const post = (run, route, body) => send(`${runPath(run.runId)}/${route}`, body);
+const postToLane = (lane, route, body) => send(`lanes/${encodeURIComponent(lane)}/${route}`, body);
+const BUDGET_FIELDS = { max_tokens: "maxTokens", max_cost: "maxCost", deadline: "deadline" };
 
-function atOnce(label, act, kind) {
-  async function click({ currentTarget }) {
-    currentTarget.disabled = true;
-    await act().catch((error) => toast(errorText(error), "bad"));
-    currentTarget.disabled = false;
-  }
-  return button(label, click, kind, { key: label });
-}
+// By an action's name. Each gives `href` for a link, `now` for a button that acts at once, or else
+// the arguments of `ask`. An action that is not here, such as `watch`, is only for a terminal.
+const HANDLERS = {
+  show_plan: (run) => ({ href: runLink(run.runId, "plan") }),
+  show_diff: (run) => ({ href: runLink(run.runId, "review") }),
+  show_task: (run, { target }) => ({ href: taskLink(run.runId, target) }),
+  show_run: (run, { target }) => ({ href: runLink(target) }),
+  show_queue: () => ({ href: "#/team" }),
 
-const asking = (label, kind, question) =>
-  button(label, () => ask({ title: label, confirm: label, ...question() }), kind, { key: label });
+  start: (run) => ({ now: () => post(run, "dispatch") }),
+  pause: (run) => ({ now: () => post(run, "pause") }),
+  resume: (run) => ({ now: () => post(run, "resume") }),
+  resume_in_shell: (run) => HANDLERS.resume(run),
+  archive: (run) => ({ now: () => post(run, "archive", { archived: true }) }),
+  unarchive: (run) => ({ now: () => post(run, "archive", { archived: false }) }),
+  pause_all: () => ({ now: () => send("pause") }),
+  resume_all: () => ({ now: () => send("resume") }),
+  unpark: (run, { target }) => ({ now: () => postToLane(target, "unpark") }),
+  approve: (run, { target }) => ({ now: () => post(run, "approve", { gate: target }) }),
 
-export const resume = (run, label = t("Resume"), kind = "primary") =>
-  atOnce(label, () => post(run, "resume"), kind);
-
-export const start = (run) => atOnce(t("Start"), () => post(run, "dispatch"), "primary");
-
-const shown = ({ situation }) => ({ gate: situation.taskId, commit: situation.commit });
-
-export const approve = (run, label, kind) =>
-  atOnce(label, () => post(run, "approve", shown(run)), kind);
-
-export const approveWithNote = (run, label, kind) =>
-  asking(label, kind, () => ({
-    body:
-      run.situation.commit &&
-      t("Your approval is for the commit {commit}, and no other.", {
-        commit: run.situation.commit.slice(0, 10),
-      }),
-    label: t("Note (optional)"),
-    act: (note) => post(run, "approve", { ...shown(run), note }),
-  }));
-
-export const reject = (run, label) =>
-  asking(label, "", () => ({
-    label: t("Note (optional)"),
+  approve_with_note(run, { target }) {
+    const { commit } = run.situation;
+    return {
+      body: commit && t("dialog.approve.commit", { commit: commit.slice(0, 10) }),
+      label: t("dialog.note"),
+      act: (note) => post(run, "approve", { gate: target, commit, note }),
+    };
+  },
+  reject: (run, { target }) => ({
+    label: t("dialog.note"),
     kind: "danger",
-    act: (note) => post(run, "reject", { gate: run.situation.taskId, note }),
-  }));
-
-export const permit = (run, gate) =>
-  atOnce(t("Allow"), () => post(run, "approve", { gate }), "primary");
-
-export const refuse = (run, gate) =>
-  asking(t("Refuse"), "", () => ({
-    label: t("What it should do instead (optional)"),
-    act: (note) => post(run, "reject", { gate, note }),
-  }));
-
-export const replan = (run) =>
-  asking(t("Send back"), "", () => ({
-    body: t("The planner sees its plan and your feedback, and plans again."),
-    label: t("What should be different?"),
+    act: (note) => post(run, "reject", { gate: target, note }),
+  }),
+  refuse: (run, { target }) => ({
+    label: t("dialog.refuse.label"),
+    act: (note) => post(run, "reject", { gate: target, note }),
+  }),
+  replan: (run) => ({
+    body: t("dialog.replan"),
+    label: t("dialog.feedback"),
     act: (feedback) => post(run, "plan", { feedback }),
-  }));
-
-export const revise = (run, kind, { label = t("Ask for changes"), draft = () => "", sent } = {}) =>
-  asking(label, kind, () => ({
-    body: run.workflow
-      ? t("The run goes back to the stage that last changed files.")
-      : t("A worker makes the changes, and then the checks and the judge run again."),
-    label: t("What should be different?"),
-    value: draft(),
+  }),
+  revise: (run, { comments }) => ({
+    body: t(run.workflow ? "dialog.revise.workflow" : "dialog.revise"),
+    label: t("dialog.feedback"),
+    value: comments?.asFeedback(),
     required: true,
-    act: (feedback) => post(run, "revise", { feedback }).then(sent),
-  }));
-
-export const retry = (run, taskId, question) =>
-  asking(question ? t("Answer") : t("Retry"), "primary", () => ({
-    body: question,
-    label: question ? t("Your answer") : t("Guidance for the next attempt (optional)"),
-    act: (reason) => post(run, "retry", { taskId, reason }),
-  }));
-
-export const markCompleted = (run, taskId, outcomes = []) =>
-  outcomes.map((outcome) =>
-    asking(outcomes[1] ? t("Mark as {outcome}", { outcome }) : t("Mark completed"), "", () => ({
-      body: t("The edits of its last attempt land as they are, and the judge is told."),
-      label: t("Your account, for the judge (optional)"),
-      act: (resultText) =>
-        send(`${taskPath(run.runId, taskId)}/mark-completed`, { resultText, outcome }),
-    })),
-  );
-
-export const stop = (run) =>
-  asking(t("Stop"), "", () => ({
-    body: t("The agents are ended. Their work is kept, and you can resume later."),
-    kind: "danger",
-    act: () => post(run, "stop"),
-  }));
-
-export const rename = (run) =>
-  asking(t("Rename"), "", () => ({
-    label: t("Label"),
+    act: (feedback) => post(run, "revise", { feedback }).then(comments?.clear),
+  }),
+  retry: (run, { target }) => ({
+    label: t("dialog.retry.label"),
+    act: (reason) => post(run, "retry", { taskId: target, reason }),
+  }),
+  answer: (run, action) => ({
+    ...HANDLERS.retry(run, action),
+    body: action.question,
+    label: t("dialog.answer.label"),
+  }),
+  mark_completed: (run, { target, outcome }) => ({
+    body: t("dialog.mark_completed"),
+    label: t("dialog.mark_completed.label"),
+    act: (resultText) =>
+      send(`${taskPath(run.runId, target)}/mark-completed`, { resultText, outcome }),
+  }),
+  stop: (run) => ({ body: t("dialog.stop"), kind: "danger", act: () => post(run, "stop") }),
+  rename: (run) => ({
+    label: t("form.label"),
     value: run.label,
     oneLine: true,
     required: true,
     act: (label) => send(`${runPath(run.runId)}/label`, { label }, "PATCH"),
-  }));
-
-export const pause = (run) => atOnce(t("Pause"), () => post(run, "pause"));
-
-export const pauseAll = (paused) =>
-  atOnce(
-    paused ? t("Resume everything") : t("Pause everything"),
-    () => send(paused ? "resume" : "pause"),
-    paused ? "primary" : "",
-  );
-
-export const unpark = (lane) =>
-  atOnce(t("Unpark"), () => send(`lanes/${encodeURIComponent(lane)}/unpark`), "primary");
-
-export const park = (lane) =>
-  asking(t("Park"), "", () => ({
-    body: t("No new attempt starts on it. Those that are running go on."),
-    label: t("For how long, such as 2h (optional)"),
+  }),
+  park: (run, { target }) => ({
+    body: t("dialog.park"),
+    label: t("dialog.park.label"),
     oneLine: true,
-    act: (duration) => send(`lanes/${encodeURIComponent(lane)}/park`, { duration }),
-  }));
-
-const BUDGETS = {
-  max_tokens: ["maxTokens", "Tokens in all, such as 2m"],
-  max_cost: ["maxCost", "Dollars in all"],
-  deadline: ["deadline", "A new deadline, such as 2h or 07:30"],
-};
-
-export const raise = (run, budget) =>
-  asking(t("Raise it"), "primary", () => ({
-    label: t(BUDGETS[budget][1]),
+    act: (duration) => postToLane(target, "park", { duration }),
+  }),
+  raise: (run, { target }) => ({
+    label: t(`dialog.raise.${target}`),
     oneLine: true,
     required: true,
-    act: (value) => post(run, "resume", { [BUDGETS[budget][0]]: value }),
-  }));
-
-export const remove = (run) =>
-  asking(t("Remove"), "", () => ({
-    body: t("Its directory is deleted for good, with all its logs."),
+    act: (value) => post(run, "resume", { [BUDGET_FIELDS[target]]: value }),
+  }),
+  remove: (run) => ({
+    body: t("dialog.remove"),
     kind: "danger",
     act: () => send("prune", { runs: [run.runId], force: true, confirm: true }),
-  }));
-
-export const archive = (run) =>
-  atOnce(run.archived ? t("Unarchive") : t("Archive"), () =>
-    post(run, "archive", { archived: !run.archived }),
-  );
-
-export function apply(run, commit = run.commit) {
-  const force = !run.passed && run.status !== "completed";
-  const what = t(
-    "The changes are merged into your working tree in {path}. Nothing is staged or committed.",
-    {
-      path: run.workspacePath,
-    },
-  );
-  return asking(force ? t("Apply anyway") : t("Apply"), force ? "" : "primary", () => ({
-    body: force ? `${t("This run has not passed.")} ${what}` : what,
+  }),
+  apply: (run, { commit = run.commit }, force = false) => ({
+    body: t(force ? "dialog.force_apply" : "dialog.apply", { path: run.workspacePath }),
     kind: force ? "danger" : "primary",
     async act() {
       const { files } = await post(run, "apply", { force, commit });
-      toast(t("Files changed in your working tree: {n}", { n: files.length }));
+      toast(t("dialog.apply.done", { n: files.length }));
     },
-  }));
+  }),
+  force_apply: (run, action) => HANDLERS.apply(run, action, true),
+};
+
+export const isLink = (action) => action.name.startsWith("show_");
+export const isApply = (action) => ["apply", "force_apply"].includes(action.name);
+export const hasControl = (action) => action.name in HANDLERS;
+export const allowed = (run, name) => run.actions.find((action) => action.name === name);
+
+/** The link or button for an action. One that has several outcomes gets a button for each. */
+export function control(run, action, kind = "") {
+  const { name, outcomes, purpose } = action;
+  if (outcomes?.length > 1)
+    return outcomes.map((outcome) => {
+      const label = { code: "button.mark_as", params: { outcome } };
+      return control(run, { ...action, outcomes: null, outcome, label }, kind);
+    });
+
+  const label = say(action.label);
+  const handler = () => HANDLERS[name](run, action);
+  if (isLink(action)) return h("a.button", { href: handler().href }, label);
+  async function click({ currentTarget }) {
+    const { now, ...question } = handler();
+    if (!now) return ask({ title: label, confirm: label, ...question });
+    currentTarget.disabled = true;
+    await now().catch((error) => toast(errorText(error), "bad"));
+    currentTarget.disabled = false;
+  }
+  return button(label, click, kind, { key: label, title: purpose && say(purpose) });
 }

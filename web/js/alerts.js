@@ -1,16 +1,12 @@
 // The browser's own notifications, for a page that is open but not looked at.
 
 import { get, Resource, runPath } from "./api.js";
+import { revealed } from "./display.js";
 import { redraw } from "./dom.js";
+import { say, t } from "./i18n.js";
 import { toast } from "./parts.js";
 import { runLink } from "./route.js";
-import { revealed, t } from "./words.js";
 
-const TITLES = {
-  needs_you: "Needs you",
-  ended: "The run has ended",
-  lanes_parked: "Every lane is parked",
-};
 const changed = new Set();
 
 export const canAlert = () => "Notification" in window;
@@ -21,11 +17,11 @@ export async function toggleAlerts() {
   if (isAlerting()) delete localStorage.alertedUntil;
   else if ((await Notification.requestPermission()) === "granted")
     localStorage.alertedUntil = Date.now();
-  else toast(t("This browser does not allow notifications from this page."), "bad");
+  else toast(t("alert.not_allowed"), "bad");
   redraw();
 }
 
-// How far it has told is in storage, so that neither a reload nor another tab repeats one.
+// The time of the last alert is in storage, so that neither a reload nor another tab repeats it.
 const news = new Resource(async () => {
   const ids = [...changed];
   changed.clear();
@@ -35,10 +31,10 @@ const news = new Resource(async () => {
   const since = Number(localStorage.alertedUntil);
   for (const { runId, label, notice } of runs) {
     const at = Date.parse(notice?.at);
-    if (!(at > since && notice.kind in TITLES && isAlerting())) continue;
+    if (!(at > since && notice.kind !== "phase" && isAlerting())) continue;
     localStorage.alertedUntil = Math.max(at, localStorage.alertedUntil);
-    const shown = new Notification(`${t(TITLES[notice.kind])}: ${label}`, {
-      body: revealed(notice.text),
+    const shown = new Notification(`${t(`alert.${notice.kind}`)}: ${label}`, {
+      body: revealed(say(notice.wording, notice.text)),
       tag: `${runId} ${notice.number}`,
     });
     shown.onclick = () => {

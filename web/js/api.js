@@ -24,7 +24,7 @@ async function request(path, options) {
   const isJson = response.headers.get("Content-Type") === "application/json";
   const answer = await (isJson ? response.json() : response.text());
   if (response.ok) return answer;
-  throw Object.assign(new Error(answer.error?.message ?? answer), { code: answer.error?.code });
+  throw Object.assign(new Error(answer), answer.error);
 }
 
 const unreached = new Set();

@@ -5,13 +5,13 @@ import { alertOn, canAlert, isAlerting, toggleAlerts } from "./alerts.js";
 import { connection, listen } from "./api.js";
 import { h, onRedraw, patch, redraw } from "./dom.js";
 import { changePage } from "./guard.js";
+import { language, t } from "./i18n.js";
 import { button, copyable, empty, icon } from "./parts.js";
 import { currentRoute } from "./route.js";
 import { boardView } from "./views/board.js";
 import { newRunView } from "./views/new-run.js";
 import { runView } from "./views/run.js";
 import { teamView } from "./views/team.js";
-import { language, t } from "./words.js";
 
 const root = document.documentElement;
 const places = new Map();
@@ -44,7 +44,7 @@ function choose(section, id) {
   if (section === "runs" && id) return runView(id);
   return {
     title: () => "",
-    render: () => empty(t("There is no such page"), h("a", { href: "#/" }, t("Board"))),
+    render: () => empty(t("app.no_such_page"), h("a", { href: "#/" }, t("app.board"))),
   };
 }
 
@@ -70,35 +70,25 @@ const bar = () =>
       h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }),
       "kanban",
     ),
-    connection.state === "live" && h("span.live", t("Live")),
+    connection.state === "live" && h("span.live", t("app.live")),
     h("span.grow"),
-    connection.state !== "locked" && h("a.button.quiet", { href: "#/team" }, t("Team")),
+    connection.state !== "locked" && h("a.button.quiet", { href: "#/team" }, t("team.title")),
     button(language() === "zh" ? "English" : "中文", toggleLanguage, "quiet"),
     canAlert() &&
       connection.state !== "locked" &&
       button(icon("bell"), toggleAlerts, "quiet", {
-        "aria-label": t("Notify me in this browser"),
-        title: t("Notify me in this browser"),
+        "aria-label": t("alert.toggle"),
+        title: t("alert.toggle"),
         "aria-pressed": String(isAlerting()),
       }),
     button(icon("theme"), toggleTheme, "quiet", {
-      "aria-label": t("Switch between light and dark"),
+      "aria-label": t("app.theme"),
     }),
     connection.state !== "locked" &&
-      h("a.button.primary", { href: "#/new", title: "N" }, icon("plus"), t("New run")),
+      h("a.button.primary", { href: "#/new", title: "N" }, icon("plus"), t("form.title")),
   );
 
-const locked = () =>
-  empty(
-    t("This dashboard is locked"),
-    h(
-      "p",
-      t(
-        "It can start programs, so it needs a token. Open the link that the server printed, or run:",
-      ),
-    ),
-    copyable("kanban open"),
-  );
+const locked = () => empty(t("app.locked"), h("p", t("app.locked.why")), copyable("kanban open"));
 
 function draw() {
   root.lang = language() === "zh" ? "zh-CN" : "en";
@@ -108,12 +98,7 @@ function draw() {
   document.title = [view.title(), "kanban"].filter(Boolean).join(" · ");
   patch(document.getElementById("app"), [
     bar(),
-    connection.state === "lost" &&
-      h(
-        ".offline",
-        { role: "alert" },
-        t("Disconnected from the server. Runs go on without it. Trying again…"),
-      ),
+    connection.state === "lost" && h(".offline", { role: "alert" }, t("app.disconnected")),
     h("main", { tabindex: -1, "data-subject": path }, content),
   ]);
   if (wantedScroll !== undefined && !document.querySelector("main > div > .loading")) {

@@ -1,7 +1,7 @@
 import { h, patch } from "./dom.js";
 import { changePage } from "./guard.js";
+import { t } from "./i18n.js";
 import { button, errorText } from "./parts.js";
-import { t } from "./words.js";
 
 /**
  * Ask before acting, with a text to fill in if there is a `label`. The dialog stays open until
@@ -56,7 +56,7 @@ export function ask({
       error && h("p.problem", { role: "alert" }, errorText(error)),
       h(
         ".buttons.end",
-        button(t("Cancel"), close),
+        button(t("button.cancel"), close),
         h("button", { class: kind, disabled: isBusy }, confirm),
       ),
     );

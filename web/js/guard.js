@@ -5,8 +5,8 @@
 // `data-subject`, on a button or around it, says what the button would act on.
 // `data-pending` on a button keeps it unarmed, while what it would act on is not yet known.
 
+import { t } from "./i18n.js";
 import { toast } from "./parts.js";
-import { t } from "./words.js";
 
 const GUARDED = ":is(main, dialog) button:not(.harmless)";
 const DELAY_MS = 500;
@@ -80,7 +80,7 @@ function onClick(event) {
   if (isRepeat || !wasArmed) {
     event.preventDefault();
     event.stopPropagation();
-    if (!press?.isUsed) toast(t("That button was not ready. Check what it is for, then press it."));
+    if (!press?.isUsed) toast(t("button.not_ready"));
   }
   if (press) press.isUsed = true;
   disarm(button); // also after a refusal, so that hammering on it never gets through

@@ -1,7 +1,8 @@
 // Small pieces that several views use.
 
+import { revealed, toneOf } from "./display.js";
 import { h } from "./dom.js";
-import { revealed, stateName, t, toneOf } from "./words.js";
+import { say, stateName, t } from "./i18n.js";
 
 const ICONS = {
   good: "M3.5 8.5l3 3 6-7",
@@ -75,7 +76,7 @@ export function copyable(text) {
     const code = event.currentTarget.previousSibling;
     try {
       await navigator.clipboard.writeText(text);
-      toast(t("Copied"));
+      toast(t("app.copied"));
     } catch {
       getSelection().selectAllChildren(code); // there is no clipboard API without HTTPS or loopback
     }
@@ -83,7 +84,7 @@ export function copyable(text) {
   return h(
     "span.copyable",
     command(text),
-    button(icon("copy"), copy, "quiet harmless", { "aria-label": t("Copy") }),
+    button(icon("copy"), copy, "quiet harmless", { "aria-label": t("button.copy") }),
   );
 }
 
@@ -91,18 +92,18 @@ export function copyable(text) {
 export function loaded(resource, show) {
   const { data, error } = resource.use();
   if (data !== null) return show(data);
-  if (!error) return h(".loading", { role: "status" }, icon("busy"), t("Loading…"));
+  if (!error) return h(".loading", { role: "status" }, icon("busy"), t("app.loading"));
   return h(
     ".empty",
     { role: "alert" },
-    h("h2", t("This could not be loaded")),
+    h("h2", t("app.load_failed")),
     h("p", errorText(error)),
-    button(t("Try again"), () => resource.refresh(), "harmless"),
+    button(t("button.try_again"), () => resource.refresh(), "harmless"),
   );
 }
 
 export const errorText = (error) =>
-  error.code ? error.message : t("The server cannot be reached.");
+  error.code ? say(error.wording, error.message) : t("app.unreachable");
 
 export function toast(text, tone = "") {
   const element = Object.assign(document.createElement("div"), {

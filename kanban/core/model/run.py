@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from kanban.core.messages import Message
 from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import VERDICTS, Gate, Policies, Stage, Workflow
@@ -282,6 +283,7 @@ class Notice(Record):
     key: str
     text: str
     at: datetime
+    wording: Message | None = None  # of `text`; earlier releases did not store it
 
 
 class Blockage(Record):

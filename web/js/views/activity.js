@@ -2,8 +2,8 @@
 
 import { get, Resource } from "../api.js";
 import { h } from "../dom.js";
+import { t } from "../i18n.js";
 import { button, command, icon, loaded, mark, pill } from "../parts.js";
-import { t } from "../words.js";
 
 const MOST_PAGES = 400; // while following; more than that is dropped from the top
 
@@ -58,7 +58,7 @@ export function activityFeed(path, attempt) {
         key: attempt,
         tabindex: 0,
         role: "log",
-        "aria-label": t("Activity"),
+        "aria-label": t("tab.activity"),
         onscroll,
         onwheel: (event) => void (sticks &&= event.deltaY >= 0 || !box.scrollTop),
         onkeydown: (event) => void (sticks &&= !["ArrowUp", "PageUp", "Home"].includes(event.key)),
@@ -67,12 +67,13 @@ export function activityFeed(path, attempt) {
           follow();
         },
       },
-      pages[0].start > 0 && button(t("Show earlier"), earlier, "quiet harmless"),
+      pages[0].start > 0 && button(t("button.show_earlier"), earlier, "quiet harmless"),
       items.map(([key, item]) => entry(key, item, ending)),
-      pages.at(-1).hasLater && button(t("Show more"), () => feed.refresh(), "quiet harmless"),
+      pages.at(-1).hasLater &&
+        button(t("button.show_more"), () => feed.refresh(), "quiet harmless"),
       ending
         ? h(".ending", pill(ending.kind), h("span.verbatim", ending.reason))
-        : h(".loading", icon("busy"), t("Working…")),
+        : h(".loading", icon("busy"), t("activity.working")),
     );
 
   return {
@@ -110,6 +111,6 @@ function entry(key, { kind, state, text, html, output }, ending) {
     "details.step",
     { key },
     h("summary", mark(shown), command(text)),
-    h("pre", output || t("No output")),
+    h("pre", output || t("activity.no_output")),
   );
 }

@@ -1,14 +1,20 @@
 import { get, Resource, runPath } from "../api.js";
+import { elapsed, folderName, money, runState, tokens } from "../display.js";
 import { h } from "../dom.js";
+import { moment, t } from "../i18n.js";
 import { button, copyable, empty, facts, loaded, pill, progress, tabs } from "../parts.js";
 import { currentRoute, runLink, setQuery, workflowLink } from "../route.js";
-import { elapsed, folderName, moment, money, runState, t, tokens } from "../words.js";
 import { situation } from "./situation.js";
 import { doer, partsOf, workflowGraph } from "./workflow-graph.js";
 
 const PAGE = 20;
 const MOST_CARDS = 60;
-const COLUMNS = { plan: "Planning", work: "Working", proof: "Proving", done: "Finished" };
+const COLUMNS = {
+  plan: "phase.plan",
+  work: "phase.work",
+  proof: "phase.proof",
+  done: "phase.done",
+};
 
 function columnOf(run) {
   if (!run.active || !run.stage) return "done";
@@ -58,7 +64,7 @@ export function boardView(workflow) {
   }
 
   function content({ all, hasMore, isFiltered }) {
-    if (!all.length) return isFiltered ? empty(t("No run matches")) : welcome();
+    if (!all.length) return isFiltered ? empty(t("board.no_match")) : welcome();
     function column(name, title, members, hasRest, subtitle) {
       return h(
         "section.column",
@@ -70,7 +76,7 @@ export function boardView(workflow) {
           subtitle && h("small", subtitle),
         ),
         members.slice(0, most).map((run) => card(run, workflow && name)),
-        (hasRest || members.length > most) && button(t("Show more"), more, "quiet harmless"),
+        (hasRest || members.length > most) && button(t("button.show_more"), more, "quiet harmless"),
       );
     }
     function phases() {
@@ -102,8 +108,8 @@ export function boardView(workflow) {
       needy().length > 0 &&
         h(
           "section.needs",
-          { "aria-label": t("Needs you") },
-          h("h2", t("Needs you"), h("span.count", needy().length)),
+          { "aria-label": t("board.needs_you") },
+          h("h2", t("board.needs_you"), h("span.count", needy().length)),
           needy()
             .slice(0, most)
             .map((run) =>
@@ -115,7 +121,7 @@ export function boardView(workflow) {
   }
 
   return {
-    title: () => (needy().length ? `(${needy().length}) ${t("Needs you")}` : ""),
+    title: () => (needy().length ? `(${needy().length}) ${t("board.needs_you")}` : ""),
     hear(news) {
       if (news.everything) info.refresh();
       if (news.everything || news.runs.length) runs.refresh();
@@ -127,7 +133,7 @@ export function boardView(workflow) {
       const boards = workflows.map((name) => [name, name, workflowLink(name)]);
       return [
         filters(query, workspaces),
-        boards.length > 0 && tabs([["", t("All runs"), "#/"], ...boards], workflow ?? ""),
+        boards.length > 0 && tabs([["", t("board.all_runs"), "#/"], ...boards], workflow ?? ""),
         loaded(runs, content),
       ];
     },
@@ -139,22 +145,22 @@ function filters(query, known) {
   const option = (path) => h("option", { key: path, value: path }, `${folderName(path)} — ${path}`);
   return h(
     ".filters",
-    h("h1", t("Runs")),
+    h("h1", t("board.title")),
     h("input", {
       type: "search",
-      placeholder: t("Search runs"),
-      "aria-label": t("Search runs"),
+      placeholder: t("board.search"),
+      "aria-label": t("board.search"),
       value: query.q ?? "",
       oninput: (event) => setQuery({ q: event.target.value }),
     }),
     h(
       "select",
       {
-        "aria-label": t("Workspace"),
+        "aria-label": t("form.workspace"),
         value: query.workspace ?? "",
         onchange: (event) => setQuery({ workspace: event.target.value }),
       },
-      h("option", { value: "" }, t("All workspaces")),
+      h("option", { value: "" }, t("board.all_workspaces")),
       workspaces.map(option),
     ),
     h(
@@ -164,14 +170,14 @@ function filters(query, known) {
         checked: Boolean(query.archived),
         onchange: (event) => setQuery({ archived: event.target.checked ? 1 : null }),
       }),
-      t("Archived"),
+      t("board.archived"),
     ),
   );
 }
 
 const place = ({ member, lane, attempts }) =>
   (lane || attempts > 1) &&
-  facts(member && h("strong", member), lane, attempts > 0 && t("Attempt {n}", { n: attempts }));
+  facts(member && h("strong", member), lane, attempts > 0 && t("fact.attempt", { n: attempts }));
 
 const card = (run, stage) =>
   h(
@@ -187,28 +193,23 @@ const card = (run, stage) =>
     facts(
       folderName(run.workspacePath),
       !stage && run.workflow && `${run.workflow}: ${run.stage ?? run.lastStage}`,
-      run.parentId && t("Child run"),
-      run.round > 0 && run.workflow && t("Round {n}", { n: run.round }),
+      run.parentId && t("fact.child_run"),
+      run.round > 0 && run.workflow && t("fact.round", { n: run.round }),
       run.total > 0 &&
         !run.workflow &&
-        t("{done}/{total} tasks", { done: run.completed, total: run.total }),
+        t("fact.progress", { done: run.completed, total: run.total }),
       run.status !== "load_failed" && elapsed(run),
       run.tokens > 0 && tokens(run.tokens),
       money(run),
-      run.priority !== 0 && t("Priority {n}", { n: run.priority }),
+      run.priority !== 0 && t("fact.priority", { n: run.priority }),
     ),
   );
 
 const welcome = () =>
   empty(
-    t("No runs yet"),
-    h(
-      "p",
-      t(
-        "Describe a job, and agents plan it, do it and prove it on a branch. Your files stay as they are.",
-      ),
-    ),
-    h("a.button.primary", { href: "#/new" }, t("Start the first run")),
-    h("p", t("Or see one with a scripted agent:")),
+    t("welcome.title"),
+    h("p", t("welcome.text")),
+    h("a.button.primary", { href: "#/new" }, t("welcome.start")),
+    h("p", t("welcome.demo")),
     copyable("kanban demo"),
   );

@@ -2,8 +2,8 @@
 
 import { submitOnCtrlEnter } from "../dialog.js";
 import { h, redraw } from "../dom.js";
+import { t } from "../i18n.js";
 import { button } from "../parts.js";
-import { t } from "../words.js";
 
 export function commentStore(runId) {
   const key = `comments:${runId}`;
@@ -35,7 +35,7 @@ export function commentStore(runId) {
       { onsubmit: (event) => (event.preventDefault(), close(event.target)) },
       h("textarea", {
         rows: 3,
-        "aria-label": t("Comment"),
+        "aria-label": t("comment.label"),
         oninput: (event) => write(id, event.target.value),
         onkeydown: submitOnCtrlEnter,
         created(element) {
@@ -45,8 +45,8 @@ export function commentStore(runId) {
       }),
       h(
         ".buttons.end",
-        button(t("Remove"), (event) => (write(id, ""), close(event.target.form))),
-        h("button.primary.harmless", t("Save")),
+        button(t("button.remove"), (event) => (write(id, ""), close(event.target.form))),
+        h("button.primary.harmless", t("button.save")),
       ),
     );
 
@@ -69,7 +69,7 @@ export function commentStore(runId) {
         h(
           ".remark.row",
           h("p.grow.verbatim", all[id]),
-          button(t("Edit"), () => show(id), "quiet harmless"),
+          button(t("button.edit"), () => show(id), "quiet harmless"),
         )
       );
     },
@@ -81,12 +81,12 @@ export function commentStore(runId) {
           ".row",
           { key: id },
           h("pre.grow", `${id}\n${text}`),
-          button(t("Remove"), () => (write(id, ""), show(null)), "quiet"),
+          button(t("button.remove"), () => (write(id, ""), show(null)), "quiet"),
         );
       return h(
         "details.more",
         { class: store.count() ? "" : "unseen" },
-        h("summary", t("Your comments")),
+        h("summary", t("comment.list")),
         Object.entries(all).map(row),
       );
     },

@@ -1,8 +1,8 @@
 // What was decided at a run's gates: by whom, when, and on which commit.
 
 import { h } from "../dom.js";
+import { moment, t } from "../i18n.js";
 import { facts, pill } from "../parts.js";
-import { moment, t } from "../words.js";
 
 const row = ({ taskId, gate, outcome, by, at, commit, note, stale }) =>
   h(
@@ -19,4 +19,4 @@ const row = ({ taskId, gate, outcome, by, at, commit, note, stale }) =>
 
 export const decisions = (run) =>
   run.decisions.length > 0 &&
-  h("section.panel", h("h2", t("Decisions")), h("ol.decisions", run.decisions.map(row)));
+  h("section.panel", h("h2", t("run.decisions")), h("ol.decisions", run.decisions.map(row)));

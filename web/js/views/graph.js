@@ -1,10 +1,11 @@
 // Tasks in layers, left to right. Stages and batches follow one another; `dependsOn` orders the
 // tasks inside each.
 
+import { taskName, taskState, toneOf } from "../display.js";
 import { h } from "../dom.js";
+import { t } from "../i18n.js";
 import { mark } from "../parts.js";
 import { taskLink } from "../route.js";
-import { t, taskName, taskState, toneOf } from "../words.js";
 
 const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [148, 64, 32, 14, 20];
 const layouts = new WeakMap();
@@ -41,7 +42,7 @@ export function graph(run) {
   };
   return h(
     ".graph",
-    { tabindex: 0, role: "group", "aria-label": t("Graph") },
+    { tabindex: 0, role: "group", "aria-label": t("tab.graph") },
     h(
       "",
       { style: `width: ${width}px; height: ${height}px` },

@@ -3,14 +3,14 @@
 import { get, Resource, send } from "../api.js";
 import { submitOnCtrlEnter } from "../dialog.js";
 import { h, redraw } from "../dom.js";
+import { moment, t } from "../i18n.js";
 import { button, command, errorText, facts, field, loaded } from "../parts.js";
 import { runLink } from "../route.js";
-import { moment, t } from "../words.js";
 
 const SANDBOXES = {
-  "workspace-write": "Edit their own copy",
-  "read-only": "Read only",
-  "danger-full-access": "Do anything, with no sandbox",
+  "workspace-write": "sandbox.own_copy",
+  "read-only": "sandbox.read_only",
+  "danger-full-access": "sandbox.none",
 };
 const FOLDED = ["lane", "judgeLane", "maxTokens", "maxCost", "deadline", "priority", "inputs"];
 const NOT_SETTINGS = ["taskText", "label", "inputs"];
@@ -129,7 +129,7 @@ export function newRunView() {
     const { settings = {}, warnings = [] } = preview ?? {};
     const chosen = definitionOf(draft.workflow, workflows);
     const sandboxes = { ...SANDBOXES };
-    if (settings.inPlace) sandboxes["workspace-write"] = "Edit your files";
+    if (settings.inPlace) sandboxes["workspace-write"] = "sandbox.in_place";
     const failure = resolved.error ?? (isCurrent() && error);
     const trouble = failure || problem;
     const isPending = !failure && !isCurrent();
@@ -155,37 +155,37 @@ export function newRunView() {
       );
     function lanes(name, role) {
       const value = !draft[name] && preview?.roles.find((each) => each.name === role)?.lanes;
-      const usual = value ? t("As configured: {value}", { value }) : t("As configured");
+      const usual = value ? t("form.configured_as", { value }) : t("form.configured");
       return choice(name, usual, laneNames);
     }
     // An empty box shows the value that then applies.
     function limit(name, props, value = settings[name]) {
-      const placeholder = value == null ? t("No limit") : t("As configured: {value}", { value });
+      const placeholder = value == null ? t("form.no_limit") : t("form.configured_as", { value });
       return h("input", { ...bind(name), placeholder: preview && placeholder, ...props });
     }
     const commands = (name, configured) =>
       h("textarea.mono", {
         ...bind(name, configured ?? ""),
         rows: Math.max((draft[name] ?? configured ?? "").split("\n").length, 2),
-        placeholder: t("None"),
+        placeholder: t("form.none"),
       });
 
     return h(
       "form.sheet",
       { onsubmit: submit, onkeydown: submitOnCtrlEnter },
-      h("h1", t("New run")),
+      h("h1", t("form.title")),
       field(
-        t("The job"),
+        t("form.job"),
         h("textarea", {
           ...bind("taskText"),
           rows: 8,
           required: true,
-          placeholder: t("What should be done, and how will you know that it is?"),
+          placeholder: t("form.job.hint"),
           created: (element) => queueMicrotask(() => element.focus()),
         }),
       ),
       field(
-        t("Workspace"),
+        t("form.workspace"),
         h("input.mono", {
           ...bind("workspace", defaultWorkspace),
           list: "workspaces",
@@ -199,10 +199,10 @@ export function newRunView() {
         workspaces.map((value) => h("option", { value })),
       ),
       field(
-        t("Workflow"),
+        t("form.workflow"),
         choice(
           "workflow",
-          t("Plan, work, check and judge"),
+          t("form.workflow.built_in"),
           workflows.map(({ name }) => name),
         ),
         chosen?.description,
@@ -214,70 +214,64 @@ export function newRunView() {
         ),
       ),
       field(
-        t("Checks"),
+        t("proof.checks"),
         commands("verify", settings.verify?.join("\n")),
-        t(
-          "One command on each line. All must pass on the final commit. They run outside the sandbox.",
-        ),
+        t("form.checks.hint"),
       ),
       h(
         ".pair",
-        field(t("Set-up command"), commands("setup", settings.setup)),
+        field(t("form.setup"), commands("setup", settings.setup)),
         field(
-          t("Label"),
-          h("input", { ...bind("label"), maxlength: 200, placeholder: t("The job's first line") }),
+          t("form.label"),
+          h("input", { ...bind("label"), maxlength: 200, placeholder: t("form.label.hint") }),
         ),
         field(
-          t("Workers may"),
+          t("form.sandbox"),
           h(
             "select",
             bind("workerSandbox", settings.workerSandbox ?? "workspace-write"),
             Object.entries(sandboxes).map(([value, label]) => h("option", { value }, t(label))),
           ),
         ),
-        field(t("Agents at once"), limit("maxParallel", { type: "number", min: 1, max: 256 })),
+        field(t("form.max_parallel"), limit("maxParallel", { type: "number", min: 1, max: 256 })),
       ),
       h(
         "details.more",
         { open: (isUnfolded ||= FOLDED.some((name) => draft[name] || isSet(settings[name]))) },
-        h("summary", t("Agents, budgets and inputs")),
+        h("summary", t("form.more")),
         h(
           ".pair",
-          field(t("Lane"), lanes("lane", "worker")),
-          field(t("The judge's lane"), lanes("judgeLane", "judge")),
-          field(t("Most tokens"), limit("maxTokens")),
-          field(t("Most dollars"), limit("maxCost")),
+          field(t("form.lane"), lanes("lane", "worker")),
+          field(t("form.judge_lane"), lanes("judgeLane", "judge")),
+          field(t("form.max_tokens"), limit("maxTokens")),
+          field(t("form.max_cost"), limit("maxCost")),
           field(
-            t("Deadline"),
+            t("form.deadline"),
             limit("deadline", {}, settings.deadline && moment(settings.deadline)),
             draft.deadline && settings.deadline
               ? moment(settings.deadline)
-              : t("Such as 2h or 07:30."),
+              : t("form.deadline.hint"),
           ),
-          field(t("Priority"), limit("priority", { type: "number" })),
+          field(t("form.priority"), limit("priority", { type: "number" })),
         ),
         field(
-          t("Files for every task to read"),
+          t("form.inputs"),
           h("textarea.mono", { ...bind("inputs"), rows: 2 }),
-          t("One path on each line."),
+          t("form.inputs.hint"),
         ),
       ),
-      h(
-        "details.more",
-        h("summary", t("All of the run's settings")),
-        preview && allSettings(preview),
-      ),
+      h("details.more", h("summary", t("form.all_settings")), preview && allSettings(preview)),
       (draft.ignoreConfig || error?.code === "untrusted_config") &&
-        check("ignoreConfig", t("Ignore the project's config")),
-      !draft.workflow && check("planApproval", t("Let me approve the plan before work starts")),
-      check("network", t("Let workers use the network")),
+        check("ignoreConfig", t("form.ignore_config")),
+      !draft.workflow && check("planApproval", t("form.plan_approval")),
+      check("network", t("form.network")),
       warnings.map((warning) => h("p.caution", warning)),
       trouble && h("p.problem", { role: "alert" }, troubleText(trouble)),
       h(
         ".buttons.end",
-        h("span.grow.quiet", { role: "status" }, isPending && t("Checking the settings…")),
-        failure && button(t("Try again"), () => resolved.refresh(), "harmless"),
-        button(t("Cancel"), () => leave("#/")),
+        h("span.grow.quiet", { role: "status" }, isPending && t("form.checking")),
+        failure && button(t("button.try_again"), () => resolved.refresh(), "harmless"),
+        button(t("button.cancel"), () => leave("#/")),
         h(
           "button.primary",
           {
@@ -285,14 +279,14 @@ export function newRunView() {
             "data-pending": isPending,
             "data-subject": preview?.settingsDigest,
           },
-          t("Start the run"),
+          t("form.start"),
         ),
       ),
     );
   }
 
   return {
-    title: () => t("New run"),
+    title: () => t("form.title"),
     hear() {
       if (info.error) info.refresh();
       if (resolved.data?.error) resolved.refresh();
@@ -303,29 +297,24 @@ export function newRunView() {
 
 const isSet = (value) => (Array.isArray(value) ? value.length > 0 : Boolean(value));
 
-const troubleText = (error) =>
-  error.code === "changed"
-    ? t("The settings have changed since they were shown. Check them, then start again.")
-    : errorText(error);
+const troubleText = (error) => (error.code === "changed" ? t("form.changed") : errorText(error));
 
 function effectOnFiles({ inPlace, apply }) {
   const warning = (text) => h("strong.warning", text);
-  if (inPlace) return warning(t("Agents edit your files directly, with no copy."));
-  return apply
-    ? warning(t("Agents work on a copy. If the run passes, its changes are applied to your files."))
-    : t("Agents work on a copy. Your files change only when you apply the result.");
+  if (inPlace) return warning(t("form.effect.in_place"));
+  return apply ? warning(t("form.effect.applied")) : t("form.effect.copy");
 }
 
 /** Also those that have no field, under the names that they have in a config file. */
 function allSettings({ settings, roles }) {
   const role = ({ name, lanes, sandbox, permissions: policy }) => [
-    h("dt", t("The role {name}", { name })),
-    h("dd", facts(lanes.join(", "), sandbox, t("Permissions: {policy}", { policy }))),
+    h("dt", t("form.role", { name })),
+    h("dd", facts(lanes.join(", "), sandbox, t("form.permissions", { policy }))),
   ];
   function setting([name, value]) {
     const values = [value ?? []].flat().map((each) => command(String(each)));
     const key = name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-    return [h("dt.mono", key), h("dd", values.length ? values : t("None"))];
+    return [h("dt.mono", key), h("dd", values.length ? values : t("form.none"))];
   }
   return h("dl.settings", roles.map(role), Object.entries(settings).map(setting));
 }

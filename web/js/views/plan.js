@@ -1,9 +1,10 @@
 // The plan: to read, and to edit until a worker has started.
 
+import { allowed } from "../actions.js";
 import { get, Resource, runPath, send } from "../api.js";
 import { h, redraw } from "../dom.js";
+import { say, t } from "../i18n.js";
 import { button, command, empty, errorText, facts, field, loaded, toast } from "../parts.js";
-import { t } from "../words.js";
 
 const groupsOf = (plan) => plan.batches ?? [plan];
 
@@ -27,7 +28,7 @@ export function planTab(runId) {
     try {
       await send(`${runPath(runId)}/plan`, { plan: draft, gate });
       await stored.refresh();
-      toast(t("The plan is saved"));
+      toast(t("plan.saved"));
       edit(() => (draft = problem = null));
     } catch (error) {
       problem = error;
@@ -74,14 +75,14 @@ export function planTab(runId) {
         ".row",
         h("code", task.id),
         h("span.grow"),
-        button(t("Remove"), () => edit(() => removeTask(group, task)), "quiet"),
+        button(t("button.remove"), () => edit(() => removeTask(group, task)), "quiet"),
       ),
-      field(t("Name"), h("input", text("name"))),
-      field(t("Prompt"), h("textarea", { ...text("prompt"), rows: 5, required: true })),
+      field(t("plan.name"), h("input", text("name"))),
+      field(t("tab.prompt"), h("textarea", { ...text("prompt"), rows: 5, required: true })),
       h(
         ".pair",
-        field(t("After"), h("input.mono", list("dependsOn"))),
-        field(t("Must produce"), h("input.mono", list("expectedArtifacts"))),
+        field(t("plan.depends_on"), h("input.mono", list("dependsOn"))),
+        field(t("plan.artifacts"), h("input.mono", list("expectedArtifacts"))),
       ),
     );
   }
@@ -101,27 +102,27 @@ export function planTab(runId) {
         group.tasks.map((task) => taskEditor(group, task)),
         h(
           ".buttons",
-          button(t("Add a task"), () => edit(() => addTask(group))),
+          button(t("plan.add_task"), () => edit(() => addTask(group))),
         ),
       ]),
       problem && h("p.problem", { role: "alert" }, errorText(problem)),
       h(
         ".buttons.end.dock",
-        button(t("Cancel"), () => edit(() => (draft = problem = null))),
-        h("button.primary", t("Save the plan")),
+        button(t("button.cancel"), () => edit(() => (draft = problem = null))),
+        h("button.primary", t("plan.save")),
       ),
     );
 
   function reader(run, plan) {
-    const canEdit = ["approval", "held"].includes(run.situation?.kind);
+    const editing = allowed(run, "edit_plan");
     return h(
       ".stack",
       h(
         ".row",
         h("p.grow.verbatim", plan.summary),
-        canEdit &&
-          button(t("Edit the plan"), () =>
-            edit(() => ([draft, gate] = [structuredClone(plan), run.situation.taskId])),
+        editing &&
+          button(say(editing.label), () =>
+            edit(() => ([draft, gate] = [structuredClone(plan), run.situation?.taskId])),
           ),
       ),
       groupsOf(plan).map((group) => [
@@ -135,7 +136,7 @@ export function planTab(runId) {
     render(run) {
       if (draft && run.tasks.some((task) => task.attempts.length)) edit(() => (draft = null));
       if (draft) return editor();
-      if (run.stage === "plan") return empty(t("There is no plan yet"));
+      if (run.stage === "plan") return empty(t("plan.none"));
       // Once a worker has started, the plan stands.
       const now = run.tasks.some((task) => task.attempts.length) ? "final" : run.updatedAt;
       if (version !== now) stored.refresh();
@@ -154,10 +155,11 @@ function taskReader(task) {
     h("p.verbatim", task.prompt),
     facts(
       task.role,
-      list(t("After"), [...(task.dependsOn ?? []), ...(task.optionalDependsOn ?? [])]),
-      list(t("Must produce"), task.expectedArtifacts),
-      task.sandbox === "read-only" && t("Read only"),
+      list(t("plan.depends_on"), [...(task.dependsOn ?? []), ...(task.optionalDependsOn ?? [])]),
+      list(t("plan.artifacts"), task.expectedArtifacts),
+      task.sandbox === "read-only" && t("sandbox.read_only"),
     ),
-    task.verify?.length > 0 && h(".field", h("span.label", t("Checks")), task.verify.map(command)),
+    task.verify?.length > 0 &&
+      h(".field", h("span.label", t("proof.checks")), task.verify.map(command)),
   );
 }

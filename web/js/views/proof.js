@@ -1,25 +1,10 @@
 // The verdict, its findings and the checks.
 
+import { revealed, taskName, taskState } from "../display.js";
 import { h } from "../dom.js";
+import { number, t } from "../i18n.js";
 import { command, copyable, facts, mark, pill } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
-import { number, t, taskName, taskState } from "../words.js";
-
-const FLAGS = {
-  no_changes: "{task} changed nothing",
-  deleted_tests: "{task} deleted test files:",
-  missed: "{task} went ahead without, and lacks the work of:",
-  deleted_artifacts: "{task} deleted what another task had to produce:",
-  ignored: "{task} wrote files that git ignores, which did not land:",
-  manual: "{task} was marked completed by hand",
-  conflict: "{task} resolved a merge conflict in",
-  stale: "{task} passed on another commit than the run's, so it does not count:",
-  branch: "The run lacks any commits of yours on its first branch, as it went on in",
-  permitted: "{task} was allowed out of its sandbox for",
-  overruled: "{task} was decided by hand, not by its adapter:",
-  not_landed: "{task} was read-only, so its edits were kept aside:",
-  follow_ups: "{task} proposed follow-ups that were not done:",
-};
 
 /** For each judge stage, its latest task that gave a verdict, or else the one that has yet to. */
 function latestJudges(run) {
@@ -61,15 +46,14 @@ export function proof(run, result) {
   const findings = verdict
     ? [
         ...verdict.findings,
-        ...verdict.missingArtifacts.map((file) => ({ file, issue: t("It is missing.") })),
+        ...verdict.missingArtifacts.map((file) => ({ file, issue: t("proof.missing") })),
         ...verdict.scopeViolations.map((issue) => ({ issue })),
       ]
     : [];
   const notes = [
-    ...flags.map(({ kind, taskId: task, detail }) => [
-      `${t(FLAGS[kind], { task })} `,
-      kind === "permitted" ? command(detail) : detail,
-    ]),
+    ...flags.map(({ kind, taskId, detail }) =>
+      revealed(t(`flag.${kind}`, { task: taskId, detail })),
+    ),
     ...advice,
   ];
 
@@ -79,12 +63,12 @@ export function proof(run, result) {
       "section.panel",
       h(
         "h2",
-        t(verdict || stages.length || !run.workflow ? "Verdict" : "Result"),
+        t(verdict || stages.length || !run.workflow ? "proof.verdict" : "proof.result"),
         verdict && pill(verdict.verdict),
       ),
       stages.map((judge) => stageVerdict(run, judge)),
       (verdict || !run.workflow) &&
-        h("p.verbatim", verdict ? verdict.summary : t("The judge has not seen this commit.")),
+        h("p.verbatim", verdict ? verdict.summary : t("proof.not_judged")),
       findings.length > 0 && findingList(run, findings),
       notes.length > 0 &&
         h(
@@ -95,7 +79,7 @@ export function proof(run, result) {
         !run.includesUncommitted &&
         h(
           "details.more",
-          h("summary", t("To open a pull request, in the project")),
+          h("summary", t("proof.publish")),
           h(".stack", result.publish.map(copyable)),
         ),
       changes?.length > 0 &&
@@ -103,23 +87,16 @@ export function proof(run, result) {
           h(
             "a",
             { href: runLink(run.runId, "review") },
-            t("Changed files: {n}", { n: number(changes.length) }),
+            t("review.changed_files", { n: number(changes.length) }),
           ),
           [h("span.added", `+${sum("added")}`), " ", h("span.removed", `−${sum("removed")}`)],
         ),
     ),
     h(
       "section.panel",
-      h("h2", t("Checks")),
+      h("h2", t("proof.checks")),
       !result.tested &&
-        h(
-          "p.caution",
-          t(
-            checks.length
-              ? "Only the workflow's own commands have run."
-              : "No checks were set, so the work was not tested.",
-          ),
-        ),
+        h("p.caution", t(checks.length ? "proof.own_commands_only" : "proof.untested")),
       checks.map((check) =>
         h(
           "details.step",

@@ -1,11 +1,11 @@
 // The diff, file by file, with comments on lines that are sent together as one revision.
 
-import * as act from "../actions.js";
+import { allowed, control, isApply } from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
 import { h, redraw } from "../dom.js";
+import { language, number, t } from "../i18n.js";
 import { button, empty, loaded } from "../parts.js";
 import { runLink, setQuery } from "../route.js";
-import { language, number, t } from "../words.js";
 import { commentStore } from "./comments.js";
 
 export function reviewTab(runId) {
@@ -30,7 +30,7 @@ export function reviewTab(runId) {
 
   function content(run, query, { commit, total, added, removed }) {
     const { files, listing } = shown;
-    if (!total) return empty(t("Nothing has changed yet"));
+    if (!total) return empty(t("review.no_changes"));
     const wanted = files.find((file) => file.path === query.file);
     if (wanted && shown.scrolledTo !== wanted) requestAnimationFrame(wanted.reveal);
     if (query.file && !wanted && files.length < total && shown.soughtAt !== files.length) {
@@ -39,7 +39,8 @@ export function reviewTab(runId) {
     }
     shown.scrolledTo = wanted;
     const more = () =>
-      files.length < total && button(t("Show more"), () => listing.refresh(), "quiet harmless");
+      files.length < total &&
+      button(t("button.show_more"), () => listing.refresh(), "quiet harmless");
     const row = (file) =>
       h(
         "a",
@@ -57,9 +58,8 @@ export function reviewTab(runId) {
         h("span.grow", file.path),
         counts(file),
       );
-    const canRevise =
-      !run.archived && (!run.stage || ["escalation", "gate"].includes(run.situation?.kind));
-    const label = t("Send comments ({n})", { n: comments.count() });
+    const [revise, apply] = [allowed(run, "revise"), run.actions.find(isApply)];
+    const label = { code: "review.send_comments", params: { n: comments.count() } };
     const reload = () => ((shown = null), redraw());
     return [
       comments.renderList(),
@@ -67,7 +67,7 @@ export function reviewTab(runId) {
         ".split",
         h(
           "nav.panel.files",
-          h("h2", t("Changed files: {n}", { n: number(total) }), counts({ added, removed })),
+          h("h2", t("review.changed_files", { n: number(total) }), counts({ added, removed })),
           files.map(row),
           more(),
         ),
@@ -81,28 +81,21 @@ export function reviewTab(runId) {
         ".buttons.end.dock",
         h(
           "span.grow.quiet",
-          comments.count() && !canRevise
-            ? t("Comments can be sent once the run is at rest.")
-            : t("Choose a line's number to comment on it."),
+          comments.count() && !revise ? t("review.not_at_rest") : t("review.how_to_comment"),
         ),
-        canRevise &&
-          comments.count() > 0 &&
-          act.revise(run, "primary", { label, draft: comments.asFeedback, sent: comments.clear }),
-        shown.isOutdated && button(t("Show the newer changes"), reload, "primary"),
-        canRevise &&
-          !run.applied &&
-          !run.parentId &&
+        revise && comments.count() > 0 && control(run, { ...revise, label, comments }, "primary"),
+        shown.isOutdated && button(t("review.show_newer"), reload, "primary"),
+        apply &&
           !query.task &&
           !shown.isOutdated &&
-          act.apply(run, commit),
+          control(run, { ...apply, commit }, apply.name === "apply" ? "primary" : ""),
       ),
     ];
   }
 
   return {
     render(run, query) {
-      if (!run.baseCommit)
-        return empty(t("This run edited the workspace in place, so it has no diff"));
+      if (!run.baseCommit) return empty(t("review.in_place"));
       const task = run.tasks.find((each) => each.id === query.task);
       const version = task ? `${task.id} ${task.status} ${task.attempts.length}` : run.commit;
       // A diff that is being read stays until the reader asks for the newer one.
@@ -115,9 +108,9 @@ export function reviewTab(runId) {
         task &&
           h(
             "p.caution",
-            t("Only the changes of {task}.", { task: task.id }),
+            t("review.only_task", { task: task.id }),
             " ",
-            h("a", { href: runLink(runId, "review") }, t("Show all")),
+            h("a", { href: runLink(runId, "review") }, t("review.show_all")),
           ),
         loaded(shown.listing, (page) => content(run, query, page)),
       ];
@@ -138,7 +131,7 @@ const counts = ({ added, removed }) =>
   h(
     "small.counts",
     added === null
-      ? t("binary")
+      ? t("review.binary")
       : [h("span.added", `+${number(added)}`), " ", h("span.removed", `−${number(removed)}`)],
   );
 
@@ -183,7 +176,7 @@ function fileDiff(runId, source, file, comments) {
         ".diff-line",
         { class: each.kind },
         button(numbers, () => comments.edit(place, each.text), "numbers harmless", {
-          "aria-label": t("Comment on {place}", { place }),
+          "aria-label": t("comment.on", { place }),
           tabindex: each === firstLine() ? 0 : -1,
         }),
         h("code", { html: each.html }),
@@ -205,7 +198,7 @@ function fileDiff(runId, source, file, comments) {
     const room = h("", { style: `height: ${Math.min(file.added + file.removed + 4, 60) * 20}px` });
     const body = ({ hasMore }) => [
       lines.map(line),
-      hasMore && button(t("Show more"), () => pages.refresh(), "quiet harmless"),
+      hasMore && button(t("button.show_more"), () => pages.refresh(), "quiet harmless"),
     ];
     if (isNear) pages.use();
     drawnFor = state;

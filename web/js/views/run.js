@@ -1,22 +1,12 @@
 // One run: its heading, its situation, and a tab or a task below.
 
-import * as act from "../actions.js";
+import { control, hasControl, isApply } from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
+import { elapsed, money, revealed, runState, taskState, tokens, toneOf } from "../display.js";
 import { h } from "../dom.js";
+import { language, moment, say, t } from "../i18n.js";
 import { copyable, facts, loaded, pill, tabs } from "../parts.js";
 import { runLink, workflowLink } from "../route.js";
-import {
-  elapsed,
-  language,
-  moment,
-  money,
-  revealed,
-  runState,
-  t,
-  taskState,
-  tokens,
-  toneOf,
-} from "../words.js";
 import { decisions } from "./decisions.js";
 import { graph } from "./graph.js";
 import { planTab } from "./plan.js";
@@ -29,12 +19,12 @@ import { timeline } from "./timeline.js";
 import { workflowGraph } from "./workflow-graph.js";
 
 const TABS = {
-  "": "Tasks",
-  graph: "Graph",
-  timeline: "Timeline",
-  plan: "Plan",
-  review: "Review",
-  history: "History",
+  "": "tab.tasks",
+  graph: "tab.graph",
+  timeline: "tab.timeline",
+  plan: "tab.plan",
+  review: "tab.review",
+  history: "tab.history",
 };
 
 export function runView(runId) {
@@ -53,14 +43,14 @@ export function runView(runId) {
       run.steps.some((step) => step.outcome && step.kind !== "plan") &&
         proof(run, result.use().data?.result),
       decisions(run),
-      taskBoard(run, doing.use().data?.actions ?? {}),
+      taskBoard(run, new Map(Object.entries(doing.use().data?.actions ?? {}))),
     ],
     graph,
     timeline,
     plan: (run) => [
       h(
         "section.panel",
-        h("h2", t("The job")),
+        h("h2", t("form.job")),
         loaded(job, (text) => h("p.verbatim", text)),
       ),
       run.definition ? workflowGraph(run.definition, (id) => stageNote(run, id)) : plan.render(run),
@@ -75,13 +65,13 @@ export function runView(runId) {
       return task.render(run, query);
     }
     task = null;
-    tab = tab in pages ? tab : "";
+    tab = Object.hasOwn(pages, tab) ? tab : "";
     // What a hidden tab shows is read again when it is opened, not at each change.
     if (tab !== shown) ({ "": result, history })[tab]?.refreshIfUsed();
     shown = tab;
     const links = Object.entries(TABS).map(([name, label]) => [
       name,
-      t(name === "plan" && run.workflow ? "Workflow" : label),
+      t(name === "plan" && run.workflow ? "form.workflow" : label),
       runLink(runId, name),
     ]);
     return [
@@ -122,47 +112,42 @@ function stageNote(run, id) {
 function heading(run, tab) {
   const hasChanges = run.commit !== run.baseCommit;
   const hasEnded = !run.stage && !run.archived;
+  // No button is shown twice: the situation has its own, and the review applies what it shows.
+  const inSituation = (run.situation?.actions ?? []).map(({ name }) => name);
+  const buttons = run.actions
+    .filter((action) => hasControl(action) && !inSituation.includes(action.name))
+    .filter((action) => !(tab === "review" && isApply(action)));
   return h(
     "header.heading",
     h(
       "nav.crumbs",
-      h("a", { href: "#/" }, t("Runs")),
+      h("a", { href: "#/" }, t("board.title")),
       run.workflow && h("a", { href: workflowLink(run.workflow) }, run.workflow),
     ),
     h(
       ".row.wrap",
       h("h1", run.label),
       pill(runState(run)),
-      run.applied && h("span.pill.good", t("Applied")),
+      run.applied && h("span.pill.good", t("run.applied")),
       h("span.grow"),
       h(
         ".buttons",
         { "data-subject": hasEnded && run.commit },
-        act.rename(run),
-        run.busy && !run.paused && act.pause(run),
-        (run.busy || run.stalled || run.status === "waiting") && act.stop(run),
-        !run.busy && !run.stalled && !run.running && act.archive(run),
-        ((hasEnded && run.completed > 0) || run.situation?.kind === "gate") && act.revise(run),
-        hasEnded &&
-          hasChanges &&
-          !run.parentId &&
-          !run.applied &&
-          tab !== "review" &&
-          act.apply(run),
+        buttons.map((action) => control(run, action, action.name === "apply" ? "primary" : "")),
       ),
     ),
     facts(
-      run.parentId && h("a", { href: runLink(run.parentId) }, t("Its parent run")),
+      run.parentId && h("a", { href: runLink(run.parentId) }, t("run.parent")),
       run.workspacePath,
       moment(run.createdAt),
       elapsed(run),
-      run.total > 0 && t("{done}/{total} tasks", { done: run.completed, total: run.total }),
-      run.round > 0 && t("Round {n}", { n: run.round }),
+      run.total > 0 && t("fact.progress", { done: run.completed, total: run.total }),
+      run.round > 0 && t("fact.round", { n: run.round }),
       run.tokens > 0 && tokens(run.tokens),
       money(run),
-      run.maxTokens && t("Budget: {limit}", { limit: tokens(run.maxTokens) }),
-      run.maxCost && t("Budget: {limit}", { limit: money({ cost: run.maxCost }) }),
-      run.deadline && t("Deadline: {time}", { time: moment(run.deadline) }),
+      run.maxTokens && t("fact.budget", { limit: tokens(run.maxTokens) }),
+      run.maxCost && t("fact.budget", { limit: money({ cost: run.maxCost }) }),
+      run.deadline && t("fact.deadline", { time: moment(run.deadline) }),
     ),
     h(
       ".row.wrap",
@@ -175,13 +160,9 @@ function heading(run, tab) {
       !run.parentId &&
       h(
         "p.caution",
-        t("The run's branch holds your uncommitted and untracked files, so keep it private."),
+        t("run.private"),
         " ",
-        t(
-          run.applied
-            ? "Commit the applied changes yourself."
-            : "To use its work, apply it and commit.",
-        ),
+        t(run.applied ? "run.private.commit" : "run.private.apply"),
       ),
   );
 }
@@ -190,5 +171,5 @@ const historyRow = (event) =>
   h(
     "li",
     h("time", new Date(event.at).toLocaleTimeString(language())),
-    h("span.verbatim", revealed(event.text)),
+    h("span.verbatim", revealed(say(event.wording))),
   );

@@ -1,22 +1,14 @@
+import { revealed, taskName, taskReason, taskState, timeSpent, tokens } from "../display.js";
 import { h } from "../dom.js";
+import { duration, t } from "../i18n.js";
 import { facts, mark } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
-import {
-  duration,
-  revealed,
-  t,
-  taskName,
-  taskReason,
-  taskState,
-  timeSpent,
-  tokens,
-} from "../words.js";
 
 const COLUMNS = {
-  pending: "Pending",
-  running: "Running",
-  stuck: "Needs attention",
-  completed: "Done",
+  pending: "column.pending",
+  running: "column.running",
+  stuck: "column.stuck",
+  completed: "column.done",
 };
 
 function columnOf(task) {
@@ -30,7 +22,9 @@ export function taskBoard(run, doing) {
 
   function card(task) {
     const detail =
-      task.status === "running" ? revealed(doing[task.id] ?? "") : taskReason(task) || task.summary;
+      task.status === "running"
+        ? revealed(doing.get(task.id) ?? "")
+        : taskReason(task) || task.summary;
     return h(
       "a.card.task",
       { key: task.id, href: task.childId ? runLink(task.childId) : taskLink(run.runId, task.id) },
@@ -39,15 +33,15 @@ export function taskBoard(run, doing) {
       facts(
         task.id !== task.name && task.id,
         task.outcomes.length > 1 && task.outcome && h("strong", task.outcome),
-        task.childId && t("Child run"),
+        task.childId && t("fact.child_run"),
         task.attempts.at(-1)?.lease?.member,
         task.nodes.at(-1),
         task.kind === "work" && task.role !== "worker" && task.role,
         lanes.size > 1 && task.lane,
         task.attempts.length > 0 && duration(timeSpent(task)),
-        task.attempts.length > 1 && t("{n} attempts", { n: task.attempts.length }),
+        task.attempts.length > 1 && t("fact.attempts", { n: task.attempts.length }),
         task.tokens > 0 && tokens(task.tokens),
-        task.originalStatus && t("Marked by hand"),
+        task.originalStatus && t("fact.marked_by_hand"),
       ),
     );
   }

@@ -1,25 +1,16 @@
 // One task: an attempt's activity, prompt, errors and files.
 
-import * as act from "../actions.js";
+import { control } from "../actions.js";
 import { get, Resource, taskPath, withQuery } from "../api.js";
+import { money, seconds, size, taskName, taskReason, taskState, tokens } from "../display.js";
 import { h } from "../dom.js";
+import { duration, t } from "../i18n.js";
 import { command, copyable, empty, facts, loaded, mark, pill, tabs } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
-import {
-  duration,
-  money,
-  seconds,
-  size,
-  t,
-  taskName,
-  taskReason,
-  taskState,
-  tokens,
-} from "../words.js";
 import { activityFeed } from "./activity.js";
 import { findingList } from "./proof.js";
 
-const TABS = { "": "Activity", prompt: "Prompt", stderr: "Standard error", files: "Files" };
+const TABS = { "": "tab.activity", prompt: "tab.prompt", stderr: "tab.stderr", files: "tab.files" };
 const SHOWN_BYTES = 300_000;
 
 export function taskPage(runId, id) {
@@ -50,15 +41,11 @@ export function taskPage(runId, id) {
   function viewer(name) {
     const whole = withQuery(`api/${path}/file`, { name, attempt: current.attempt });
     return loaded((current.viewed = current.text(name)), (text) => {
-      if (!text) return empty(t("It is empty"));
+      if (!text) return empty(t("file.empty"));
       return h(
         ".panel.viewer",
-        h(
-          ".row",
-          h("code.grow", name),
-          h("a", { href: whole, target: "_blank" }, t("Open the whole file")),
-        ),
-        h("pre", text.includes("\0") ? t("This is a binary file.") : text),
+        h(".row", h("code.grow", name), h("a", { href: whole, target: "_blank" }, t("file.open"))),
+        h("pre", text.includes("\0") ? t("file.binary") : text),
       );
     });
   }
@@ -83,7 +70,7 @@ export function taskPage(runId, id) {
       h(
         ".split",
         h("nav.panel.files", files.map(row)),
-        query.name ? viewer(query.name) : empty(t("Choose a file")),
+        query.name ? viewer(query.name) : empty(t("file.choose")),
       ),
     );
   }
@@ -98,8 +85,7 @@ export function taskPage(runId, id) {
     },
     render(run, query) {
       const task = run.all.find((each) => each.id === id);
-      if (!task)
-        return empty(t("There is no such task"), h("a", { href: runLink(runId) }, run.label));
+      if (!task) return empty(t("task.not_found"), h("a", { href: runLink(runId) }, run.label));
       const attempt =
         task.attempts.find((each) => String(each.number) === query.attempt) ?? task.attempts.at(-1);
       if (!current || current.attempt !== attempt?.number) current = open(attempt?.number);
@@ -118,26 +104,26 @@ export function taskPage(runId, id) {
                   tabs(task.kind === "check" ? [links[0], links[3]] : links, query.tab ?? ""),
                   h(".tab", body(attempt, query, to)),
                 ]
-              : task.kind !== "permit" && empty(t("Not started")),
+              : task.kind !== "permit" && empty(t("task.not_started")),
           ),
           h(
             "aside.stack",
             details?.briefHtml &&
-              h("section.panel", h("h2", t("Its part")), h(".prose", { html: details.briefHtml })),
+              h(
+                "section.panel",
+                h("h2", t("task.brief")),
+                h(".prose", { html: details.briefHtml }),
+              ),
             task.summary &&
               h(
                 "section.panel",
-                h("h2", t("Summary")),
+                h("h2", t("task.summary")),
                 h("p.verbatim", details?.summary || task.summary),
               ),
             task.findings.length > 0 &&
-              h("section.panel", h("h2", t("Findings")), findingList(run, task.findings)),
+              h("section.panel", h("h2", t("task.findings")), findingList(run, task.findings)),
             details?.reopenCommand &&
-              h(
-                "section.panel",
-                h("h2", t("Take over its thread")),
-                copyable(details.reopenCommand),
-              ),
+              h("section.panel", h("h2", t("task.reopen")), copyable(details.reopenCommand)),
           ),
         ),
       ];
@@ -146,8 +132,6 @@ export function taskPage(runId, id) {
 }
 
 function heading(run, task, shown, to) {
-  const isStuck =
-    ["failed", "unknown"].includes(task.status) && !run.archived && run.status !== "stopped";
   const hasEdits =
     task.kind === "work" && (task.commit || task.attempts.some((each) => each.ending?.edits));
   const chip = (attempt, index) =>
@@ -159,7 +143,7 @@ function heading(run, task, shown, to) {
         "aria-current": attempt === shown && "true",
       },
       mark(attempt.ending?.kind ?? "running"),
-      t("Attempt {n}", { n: attempt.number }),
+      t("fact.attempt", { n: attempt.number }),
       h(
         "small",
         [
@@ -177,7 +161,7 @@ function heading(run, task, shown, to) {
     "header.heading",
     h(
       "nav.crumbs",
-      h("a", { href: "#/" }, t("Runs")),
+      h("a", { href: "#/" }, t("board.title")),
       h("a", { href: runLink(run.runId) }, run.label),
     ),
     h(
@@ -188,15 +172,16 @@ function heading(run, task, shown, to) {
       h(
         ".buttons",
         { "data-subject": `${task.id} ${task.attempts.length}` },
-        task.childId && h("a.button", { href: runLink(task.childId) }, t("Open the child run")),
+        task.childId && h("a.button", { href: runLink(task.childId) }, t("action.show_child")),
         hasEdits &&
           h(
             "a.button",
             { href: runLink(run.runId, "review", { task: task.id }) },
-            t("Its changes"),
+            t("task.changes"),
           ),
-        isStuck && act.markCompleted(run, task.id, task.outcomes),
-        isStuck && act.retry(run, task.id, task.cause === "blocked" ? task.reason : undefined),
+        task.actions.map((action, index) =>
+          control(run, { ...action, question: task.reason }, index === 0 ? "primary" : ""),
+        ),
       ),
     ),
     facts(
@@ -205,7 +190,7 @@ function heading(run, task, shown, to) {
       task.outcomes.length > 1 && task.outcome,
       task.tokens > 0 && tokens(task.tokens),
       money(task),
-      task.originalStatus && t("Marked by hand"),
+      task.originalStatus && t("fact.marked_by_hand"),
       task.status === "pending" && taskReason(task),
     ),
     task.attempts.length > 0 && h("nav.row.wrap", task.attempts.map(chip)),

@@ -1,41 +1,52 @@
 // What all runs share: lanes, roles and the queue.
 
-import * as act from "../actions.js";
+import { control } from "../actions.js";
 import { get, Resource } from "../api.js";
+import { capitalized, seconds } from "../display.js";
 import { h } from "../dom.js";
+import { duration, moment, t } from "../i18n.js";
 import { facts, loaded, pill } from "../parts.js";
 import { taskLink } from "../route.js";
-import { duration, moment, seconds, t, waitsFor } from "../words.js";
 
 const MOST_QUEUED = 200;
 const load = (running, size) =>
-  size ? t("{n} of {size} in use", { n: running, size }) : t("{n} in use", { n: running });
+  size ? t("team.load_of", { n: running, size }) : t("team.load", { n: running });
 
 export function teamView() {
   const [lanes, roles, queue] = ["lanes", "roles", "queue"].map(
     (name) => new Resource(() => get(name)),
   );
   return {
-    title: () => t("Team"),
+    title: () => t("team.title"),
     hear: (news) =>
       (news.shared || news.everything || news.runs.length) &&
       [lanes, roles, queue].forEach((each) => each.refresh()),
     render: () =>
       h(
         ".stack",
-        h(".row", h("h1.grow", t("Team")), queue.data && act.pauseAll(queue.data.paused)),
+        h(".row", h("h1.grow", t("team.title")), queue.data && pauseSwitch(queue.data.paused)),
         section(
-          t("Lanes"),
+          t("team.lanes"),
           loaded(lanes, (data) => h(".cards", data.lanes.map(lane))),
         ),
-        section(t("Queue"), loaded(queue, waiting)),
+        section(t("team.queue"), loaded(queue, waiting)),
         section(
-          t("Roles"),
+          t("team.roles"),
           loaded(roles, (data) => h(".cards", data.roles.map(role))),
         ),
       ),
   };
 }
+
+const pauseSwitch = (isPaused) =>
+  isPaused
+    ? control(null, { name: "resume_all", label: { code: "action.resume_all" } }, "primary")
+    : control(null, { name: "pause_all", label: { code: "button.pause_all" } });
+
+const parkSwitch = (target, isParked) =>
+  isParked
+    ? control(null, { name: "unpark", target, label: { code: "action.unpark" } }, "primary")
+    : control(null, { name: "park", target, label: { code: "button.park" } });
 
 const section = (title, body) => h("section.stack", { "aria-label": title }, h("h2", title), body);
 
@@ -43,18 +54,12 @@ const lane = ({ name, agent, model, running, concurrency, health, parking }) =>
   h(
     "article.panel",
     { key: name },
-    h(
-      ".row",
-      h("h3", name),
-      pill(health),
-      h("span.grow"),
-      health === "parked" ? act.unpark(name) : act.park(name),
-    ),
+    h(".row", h("h3", name), pill(health), h("span.grow"), parkSwitch(name, health === "parked")),
     facts(
-      agent || t("For pull workers"),
+      agent || t("team.for_pull_workers"),
       model,
       load(running, concurrency),
-      health === "parked" && parking.until && t("Until {time}", { time: moment(parking.until) }),
+      health === "parked" && parking.until && t("team.until", { time: moment(parking.until) }),
     ),
     health === "parked" && parking.reason && h("p.quiet", parking.reason),
   );
@@ -76,14 +81,14 @@ function waiting({ queue, running }) {
       h("a", { href: taskLink(each.runId, each.taskId) }, each.taskId),
       h("span.grow.quiet", each.label),
       facts(
-        each.priority !== 0 && t("Priority {n}", { n: each.priority }),
-        each.isPulled ? t("Waits for a pull worker") : waitsFor(each.blockage),
+        each.priority !== 0 && t("fact.priority", { n: each.priority }),
+        capitalized(t("wait.for", { what: each.wording })),
         duration(seconds(each.readySince)),
       ),
     );
   return h(
     ".panel",
-    facts(t("{n} running", { n: running }), t("{n} ready", { n: queue.length })),
+    facts(t("team.running", { n: running }), t("team.ready", { n: queue.length })),
     queue.length > 0 && h("ol.queue", queue.slice(0, MOST_QUEUED).map(row)),
   );
 }

@@ -1,17 +1,18 @@
 // Every attempt on one axis, and where the time went.
 
+import { seconds, taskName, toneOf } from "../display.js";
 import { h } from "../dom.js";
+import { duration, stateName, t } from "../i18n.js";
 import { empty, facts } from "../parts.js";
 import { taskLink } from "../route.js";
-import { duration, seconds, stateName, t, taskName, toneOf } from "../words.js";
 
 const PHASES = {
-  plan: "Planning",
-  work: "Working",
-  check: "Checking",
-  judge: "Judging",
-  child: "Child runs",
-  none: "Waiting",
+  plan: "phase.plan",
+  work: "phase.work",
+  check: "phase.check",
+  judge: "phase.judge",
+  child: "phase.child",
+  none: "phase.none",
 };
 const WIDEST_GAP = 0.08; // of the working time: a night's wait must not squeeze the work to a line
 
@@ -29,7 +30,7 @@ export function timeline(run) {
       })),
     }))
     .sort((a, b) => a.bars[0].from - b.bars[0].from);
-  if (!rows.length) return empty(t("Nothing has started yet"));
+  if (!rows.length) return empty(t("timeline.empty"));
 
   const bars = rows.flatMap((row) => row.bars).sort((a, b) => a.from - b.from);
   const { spent, gaps, end } = account(bars, run.busy ? at(null) : 0);
@@ -43,7 +44,7 @@ export function timeline(run) {
       attempt.ending?.kind === "ok" && task.outcome === "failed"
         ? "failed"
         : (attempt.ending?.kind ?? "running");
-    const label = `${task.id} · ${t("Attempt {n}", { n: attempt.number })} · ${stateName(state)} · ${duration(to - from)}`;
+    const label = `${task.id} · ${t("fact.attempt", { n: attempt.number })} · ${stateName(state)} · ${duration(to - from)}`;
     const href = taskLink(run.runId, task.id, { attempt: attempt.number });
     const tone = ["ok", "running"].includes(state) ? `phase-${task.kind} ${state}` : toneOf(state);
     return h(
@@ -60,7 +61,7 @@ export function timeline(run) {
   return [
     h(
       "section.panel",
-      h("h2", t("Where the time went"), h("span.quiet", duration(end))),
+      h("h2", t("timeline.title"), h("span.quiet", duration(end))),
       h(
         ".breakdown",
         phases.map((phase) =>
@@ -79,7 +80,7 @@ export function timeline(run) {
       ),
       wasted.length > 0 &&
         facts(
-          t("Attempts that did not succeed: {n}", { n: wasted.length }),
+          t("timeline.wasted", { n: wasted.length }),
           duration(wasted.reduce((sum, each) => sum + each.to - each.from, 0)),
         ),
     ),
@@ -92,7 +93,7 @@ export function timeline(run) {
           .map((gap) =>
             h("span", {
               style: span(gap),
-              title: `${t("Waiting")} ${duration(gap.to - gap.from)}`,
+              title: `${t("phase.none")} ${duration(gap.to - gap.from)}`,
             }),
           ),
       ),

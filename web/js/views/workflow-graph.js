@@ -1,15 +1,16 @@
 // A workflow's stages and gates, left to right, with the ways back drawn below them.
 
+import { revealed } from "../display.js";
 import { h } from "../dom.js";
-import { revealed, t } from "../words.js";
+import { t } from "../i18n.js";
 
 const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN, ARC] = [124, 48, 66, 22, 16, 18];
 const layouts = new WeakMap();
 
 export function doer(part) {
-  if (part.after) return part.adapter ?? t("You decide");
-  if (part.workflow) return t("Runs of {name}", { name: part.workflow });
-  return part.verify ? t("Checks") : (part.role ?? revealed(part.run?.join(" && ") ?? ""));
+  if (part.after) return part.adapter ?? t("graph.you_decide");
+  if (part.workflow) return t("graph.runs_of", { name: part.workflow });
+  return part.verify ? t("proof.checks") : (part.role ?? revealed(part.run?.join(" && ") ?? ""));
 }
 
 /** Stages and gates, in the order in which a run meets them. */
@@ -40,7 +41,7 @@ export function workflowGraph(definition, note) {
     label && h("small.way", { title: label, style: `left: ${at.x}px; top: ${at.y}px` }, label);
   return h(
     ".graph.stages",
-    { tabindex: 0, role: "group", "aria-label": t("Workflow") },
+    { tabindex: 0, role: "group", "aria-label": t("form.workflow") },
     h(
       "",
       { style: `width: ${width}px; height: ${height}px` },

@@ -1,0 +1,31 @@
+"""A message is a code and its parameters. `kanban/locales` has its words in each language."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from msgspec import Struct
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    code: str
+    params: "dict[str, str | int | float | Message | list[str | Message]]" = {}
+
+
+def say(code: str, /, **params: object) -> Message:
+    """A parameter is a number, a time, a message, a list, or text that is never translated."""
+    return Message(code, {name: _parameter(value) for name, value in params.items()})
+
+
+def _parameter(value: object) -> str | int | float | Message | list[str | Message]:
+    """As JSON holds it, so that a stored message equals the one that was made."""
+    if isinstance(value, int | float | Message):
+        return value
+    if isinstance(value, list | tuple):
+        return [item if isinstance(item, Message) else str(item) for item in value]
+    return value.isoformat() if isinstance(value, datetime) else str(value)
+
+
+def first_few(names: Collection[str], most: int = 8) -> Message:
+    """A list such as "a, b and 3 more"."""
+    shown, more = list(names)[:most], len(names) - most
+    return say("list.some", shown=shown, more=more) if more > 0 else say("list.all", shown=shown)

@@ -1,0 +1,127 @@
+"""What a person can do now. The page's buttons and the CLI's `next` are both made from these."""
+
+from msgspec.structs import replace
+
+from kanban.core import status
+from kanban.core.messages import Message, say
+from kanban.core.model.run import Record, Run, Task
+from kanban.core.workflow.protocol import DONE, END, FAILED
+
+
+class Action(Record, omit_defaults=True):
+    name: str  # selects the page's handler, in web/js/actions.js
+    command: str  # here without `kanban`, and with `RUN` for the id; a view completes it
+    label: Message  # on its button
+    purpose: Message  # beside its command
+    target: str | None = None  # the task, gate, lane, run or setting that it acts on
+    outcomes: tuple[str, ...] = ()  # that a task can be marked completed with
+
+
+def offer(name: str, command: str, code: str, target: str | None = None) -> Action:
+    """The catalogue has its label under `code`, and its purpose under `code` + `.purpose`."""
+    return Action(name, command, say(code), say(f"{code}.purpose"), target)
+
+
+WATCH = offer("watch", "status RUN --watch", "action.watch")
+START = offer("start", "auto RUN", "action.start")
+PAUSE = offer("pause", "pause RUN", "action.pause")
+STOP = offer("stop", "stop RUN", "action.stop")
+RESUME = offer("resume", "resume RUN", "action.resume")
+TRY_NOW = offer("resume", "resume RUN", "action.try_now")
+ASK_NOW = offer("resume", "resume RUN", "action.ask_now")
+RESUME_IN_SHELL = offer("resume_in_shell", "resume RUN", "action.resume_in_shell")
+RESUME_ALL = offer("resume_all", "resume --all", "action.resume_all")
+SHOW_QUEUE = offer("show_queue", "queue", "action.show_queue")
+SHOW_PLAN = offer("show_plan", "plan RUN", "action.show_plan")
+EDIT_PLAN = offer("edit_plan", "plan RUN --file FILE", "action.edit_plan")
+REPLAN = offer("replan", 'plan RUN --redo "..."', "action.replan")
+SHOW_DIFF = offer("show_diff", "diff RUN", "action.show_diff")
+REVISE = offer("revise", 'revise RUN "..."', "action.revise")
+APPLY = offer("apply", "apply RUN", "action.apply")
+FORCE_APPLY = offer("force_apply", "apply RUN --force", "action.force_apply")
+RENAME = offer("rename", 'rename RUN "..."', "action.rename")
+ARCHIVE = offer("archive", "archive RUN", "action.archive")
+UNARCHIVE = offer("unarchive", "archive RUN --undo", "action.unarchive")
+REMOVE = offer("remove", "prune RUN --force", "action.remove")
+
+# Where a decision at a gate leads.
+_ENDINGS = {END: "action.route.end", DONE: "action.route.done", FAILED: "action.route.failed"}
+_BUILT_IN_STAGES = {
+    "work": "action.route.work",
+    "fix": "action.route.fix",
+    "follow-up": "action.route.follow_up",
+    "check": "action.route.check",
+}
+
+
+def for_run(run: Run, stalled: bool) -> list[Action]:
+    """What can be done to the run as a whole, whatever it is waiting for."""
+    found, is_busy = [RENAME], status.is_busy(run) and not stalled
+    if is_busy and not run.paused:
+        found.append(PAUSE)
+    if is_busy or stalled or (run.status == "waiting" and not run.archived):
+        found.append(STOP)
+    if not (is_busy or stalled or run.running()):
+        found.append(UNARCHIVE if run.archived else ARCHIVE)
+    if run.archived or run.stopped:
+        return found
+    gate = run.open_gate()
+    if run.status == "planned" or (gate and is_plan_approval(run, gate)):
+        found.append(EDIT_PLAN)
+    return found + on_result(run)
+
+
+def on_result(run: Run) -> list[Action]:
+    """Revising and applying, which need a run that has ended or waits at a gate."""
+    if (run.stage and not run.open_gate()) or not may_have_work(run):
+        return []
+    if run.parent:  # once it has ended, its parent has taken the result
+        return [REVISE] if run.stage else []
+    if not has_changes(run) or run.applied == run.tip:
+        return [REVISE]
+    return [APPLY, REVISE] if status.succeeded(run) else [REVISE, FORCE_APPLY]
+
+
+def for_task(run: Run, task: Task, retry_flags: str = "") -> list[Action]:
+    """The ways to get a stuck task going again."""
+    if not task.is_stuck or task.id not in run.current or run.archived or run.stopped:
+        return []
+    retry = f"retry RUN {retry_flags}".strip()
+    if task.endings[-1].kind == "blocked":
+        found = [offer("answer", retry, "action.answer", task.id)]
+    else:
+        found = [offer("retry", retry, "action.retry", task.id)]
+    if outcomes := run.choices_of(task):
+        command = f"mark-completed RUN {task.id}{' --outcome WORD' if len(outcomes) > 1 else ''}"
+        mark = offer("mark_completed", command, "action.mark_completed", task.id)
+        found.append(replace(mark, outcomes=outcomes))
+    if task.kind == "plan":
+        found.append(REPLAN)
+    return found
+
+
+def decide(run: Run, gate: Task, name: str, command: str, label: str | None = None) -> Action:
+    """Approving or rejecting. Its purpose, and by default its label, say where the run goes."""
+    is_rejection = name == "reject"
+    target = gate.routes["rejected" if is_rejection else "approved"]
+    if gate.then and not is_rejection:
+        code, target = "action.route.gate", gate.then[0]
+    elif target in _ENDINGS:
+        code = _ENDINGS[target]
+    else:
+        code = "action.route.stage" if run.workflow else _BUILT_IN_STAGES[target]
+    purpose = say(f"{code}.purpose", name=target)
+    return Action(name, command, say(label or code, name=target), purpose, gate.id)
+
+
+def is_plan_approval(run: Run, gate: Task) -> bool:
+    return not (gate.causes or run.declared_gate(gate))
+
+
+def may_have_work(run: Run) -> bool:
+    """False while there is only a plan."""
+    return bool(run.workflow) or run.work_has_started()
+
+
+def has_changes(run: Run) -> bool:
+    return run.source is not None and run.tip != run.source.base

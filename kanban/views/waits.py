@@ -1,0 +1,67 @@
+"""What a task that is not running waits for."""
+
+from typing import NamedTuple
+
+from kanban.core.messages import Message, first_few, say
+from kanban.core.model.run import Blockage, Run, Task
+from kanban.core.scheduling import readiness
+from kanban.locales import english
+
+_SHARED_POOLS = ("lane", "role", "workflow", "key", "member")
+_CAUSES = {"paused_all": "paused", "key": "queued", "pool": "queued", "probe": "queued"}
+
+
+class Wait(NamedTuple):
+    cause: str
+    reason: str
+    wording: Message | None = None  # None where `reason` is quoted from an attempt or an adapter
+
+
+def for_tasks(run: Run) -> dict[str, Wait]:
+    """Why each task that is neither running nor completed is so."""
+    ready = {task.id for task in readiness.ready(run)}
+    current, external_gate = set(run.current), run.external_gate()
+    waits = {}
+    for task in run.tasks.values():
+        if task.is_stuck or task.status == "stopped":
+            waits[task.id] = Wait(task.endings[-1].kind, task.endings[-1].reason)
+        elif task is external_gate and task.poll:
+            waits[task.id] = Wait("external", task.poll.detail)
+        elif task.status == "pending":
+            cause, wording = _why_pending(run, task, task.id in current, task.id in ready)
+            waits[task.id] = Wait(cause, english(wording), wording)
+    return waits
+
+
+def cause_of(blockage: Blockage | None) -> str:
+    return _CAUSES.get(blockage.kind, blockage.kind) if blockage else "queued"
+
+
+def awaited(blockage: Blockage | None) -> Message:
+    """The words that follow "waits for"."""
+    if not blockage:
+        return say("awaited.own_slot")
+    if blockage.kind != "pool":
+        return say(f"awaited.{blockage.kind}", name=blockage.name)
+    scope, _, name = blockage.name.partition(" ")  # a pool's id, such as `lane main`
+    if scope == "global" or scope in _SHARED_POOLS:
+        return say(f"awaited.pool.{scope}", name=name)
+    return say("awaited.own_slot")
+
+
+def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> tuple[str, Message]:
+    if task.kind == "gate" and task is run.external_gate():
+        return "external", say("wait.adapter")
+    if task.kind in ("gate", "permit"):
+        return "you", say("wait.you")
+    if run.stopped or run.stage is None:
+        return "unstarted", say("wait.not_running" if task.attempts else "wait.not_started")
+    if is_ready and not run.blockage and readiness.is_for_pulling(run, task):
+        return "unclaimed", say("wait.pull_worker", role=task.role)
+    if is_ready:
+        return cause_of(run.blockage), say("wait.for", what=awaited(run.blockage))
+    if run.hold or not is_current:
+        return "start", say("wait.start")
+    if unmet := [each for each in task.depends_on if run.tasks[each].status != "completed"]:
+        return "tasks", say("wait.tasks", tasks=first_few(unmet, 3))
+    return "batch", say("wait.batch")

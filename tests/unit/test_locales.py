@@ -1,0 +1,90 @@
+"""The catalogues agree with each other, and with the code that uses them."""
+
+import re
+import string
+from datetime import datetime
+from pathlib import Path
+from typing import get_args
+
+import orjson
+import pytest
+
+from kanban import locales
+from kanban.core.messages import first_few, say
+from kanban.core.model import run
+
+ROOT = Path(__file__).parents[2]
+EN, ZH = (orjson.loads((locales.FOLDER / f"{name}.json").read_bytes()) for name in ("en", "zh"))
+PATHS = [*(ROOT / "kanban").rglob("*.py"), *(ROOT / "web").rglob("*.js")]
+SOURCE = "\n".join(path.read_text() for path in PATHS)
+
+# Codes that are put together as the program runs, such as f"cure.{pattern}", with all their ends.
+FAMILIES = {
+    "alert.": set(get_args(run.NoticeKind)) - {"phase"},
+    "awaited.": set(get_args(run.Blockage.__annotations__["kind"])) - {"pool"},
+    "awaited.pool.": "global lane role workflow key member",
+    "cure.": "question conflicts unlanded setup killed slow idle invalid unmet crash",
+    "dialog.raise.": "max_tokens max_cost deadline",
+    "flag.": "no_changes deleted_tests deleted_artifacts ignored missed manual conflict stale"
+    " branch permitted overruled not_landed follow_ups",
+    "notice.phase.": "created planning running batches_completed judging stopped",
+    "situation.budget.": "max_tokens max_cost deadline",
+    "situation.halted.": "stalled archived stopping unstarted held",
+    "situation.parked.": {*get_args(run.ProviderFault), "manual"},
+    "state.": {
+        *get_args(run.RunStatus),
+        *get_args(run.TaskStatus),
+        *get_args(run.EndKind),
+        *("passed", "partial", "approved", "rejected", "revised", "stale", "done", "empty"),
+        *("stalled", "paused", "queued", "load_failed", "error", "mismatch"),
+        *("healthy", "parked", "probing"),
+    },
+}
+
+
+def parameters(template):
+    return {name for _, name, _, _ in string.Formatter().parse(template) if name}
+
+
+def used_codes():
+    sections = "|".join({code.partition(".")[0] for code in EN})
+    literal = set(re.findall(rf'"((?:{sections})\.[a-z0-9_.]*[a-z0-9])"', SOURCE))
+    literal |= set(re.findall(r'\b(?:say|t)\(\s*"(\w+\.[\w.]+)"', SOURCE))
+    literal -= set(re.findall(r'\bh\(\s*"([^"]+)"', SOURCE))  # elements, such as button.primary
+    literal = {code for code in literal if not re.search(r"\.(json|md|log|lock|toml|sh)$", code)}
+    purposes = {f"{code}.purpose" for code in literal if code.startswith("action.")}
+    assert set(re.findall(rf'["`]((?:{sections})\.[a-z_.]*)\$?{{', SOURCE)) == set(FAMILIES)
+    for prefix, ends in FAMILIES.items():
+        literal |= {prefix + end for end in (ends.split() if isinstance(ends, str) else ends)}
+    return literal | purposes
+
+
+def test_both_languages_have_the_same_codes_and_parameters():
+    assert list(EN) == list(ZH) == sorted(EN)
+    assert [code for code in EN if parameters(EN[code]) != parameters(ZH[code])] == []
+
+
+def test_every_code_that_is_used_exists_and_none_is_unused():
+    assert sorted(used_codes() - EN.keys()) == []
+    assert sorted(EN.keys() - used_codes()) == []
+
+
+@pytest.mark.parametrize(
+    ("message", "text"),
+    [
+        (say("notice.stuck", n=1), "1 task cannot go on without you."),
+        (say("notice.stuck", n=1200), "1,200 tasks cannot go on without you."),
+        (say("wait.tasks", tasks=first_few(list("abcde"), 3)), "waits for a, b, c and 2 more"),
+        (say("history.renamed", label="{label} wait.you"), "renamed to {label} wait.you"),
+        (
+            say("history.attempt_ended", task="A", kind="lost", took=90),
+            "A ended as lost after 1m30s",
+        ),
+        (
+            say("situation.external.next", at=datetime(2030, 1, 1, 7, 30).astimezone()),
+            "It asks again at 07:30:00.",
+        ),
+    ],
+)
+def test_parameters_are_rendered_and_never_interpreted(message, text):
+    assert locales.english(message) == text

@@ -1,0 +1,68 @@
+// How runs, tasks and their numbers are shown.
+
+import { duration, say, t } from "./i18n.js";
+
+const TONES = {
+  busy: "planning running batches_completed judging",
+  wait: `planned waiting stalled paused partial blocked batch_blocked conflict provider stale parked
+    probing`,
+  good: "healthy passed completed approved ok",
+  bad: `failed rejected plan_failed judge_failed load_failed unknown lost timed_out unmet invalid
+    unresolved unlanded`,
+};
+const TONE_OF = new Map(
+  Object.entries(TONES).flatMap(([tone, states]) =>
+    states.split(/\s+/).map((each) => [each, tone]),
+  ),
+);
+
+export const toneOf = (state) => TONE_OF.get(state) ?? "idle";
+
+export function runState(run) {
+  if (run.stalled) return "stalled";
+  if (["unclaimed", "backoff"].includes(run.situation?.kind) && !run.running) return "queued";
+  if (run.situation?.kind === "parked" && run.situation.until && !run.running) return "paused";
+  if (run.situation?.kind === "paused" && !run.busy) return "paused";
+  return run.status === "judged" ? run.verdict : run.status;
+}
+
+export function taskState(task) {
+  if (["gate", "permit"].includes(task.kind))
+    return task.outcome ?? (task.cause === "you" ? "waiting" : "running");
+  if (task.kind === "child" && task.outcome === "failed") return "failed";
+  if (task.cause === "blocked") return "blocked";
+  return ["check", "judge"].includes(task.kind) && task.outcome ? task.outcome : task.status;
+}
+
+const UNSEEN = /(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+
+/** Names each character that would be invisible, pass for a space, or reorder those around it. */
+export const revealed = (text) =>
+  text.replace(
+    UNSEEN,
+    (found) => `⟨U+${found.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`,
+  );
+
+export const taskName = (task) =>
+  ["check", "permit"].includes(task.kind) ? revealed(task.name) : say(task.title, task.name);
+
+export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export const taskReason = (task) => (task.wording ? capitalized(say(task.wording)) : task.reason);
+
+export const tokens = (value) =>
+  t("unit.tokens", { n: value.toLocaleString("en", { notation: "compact" }) });
+
+export const money = ({ cost, costIsPartial }) =>
+  cost != null && `${costIsPartial ? "≥ " : ""}$${cost.toFixed(2)}`;
+
+export function size(bytes) {
+  const unit = bytes < 1e3 ? 0 : bytes < 1e6 ? 1 : 2;
+  return `${+(bytes / 1000 ** unit).toFixed(1)} ${["B", "kB", "MB"][unit]}`;
+}
+
+export const seconds = (from, to) => ((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000;
+export const elapsed = (run) => duration(seconds(run.createdAt, run.busy ? null : run.workedUntil));
+export const timeSpent = (task) =>
+  task.attempts.reduce((sum, a) => sum + seconds(a.startedAt, a.endedAt), 0);
+export const folderName = (path) => path.split("/").pop() || path;
