@@ -8,6 +8,14 @@ from contextlib import suppress
 
 gc.disable()  # until the imports are over: they make many objects and no garbage
 
+# msgspec uses typing_extensions if it can import it, which takes a sixth of a poll's time. From
+# Python 3.11, its fallback to `typing` does the same job.
+if "typing_extensions" not in sys.modules:
+    sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+    import msgspec  # noqa: F401
+
+    del sys.modules["typing_extensions"]
+
 from kanban.cli.output import session  # noqa: E402
 from kanban.core.errors import KanbanError  # noqa: E402
 from kanban.system import locks  # noqa: E402

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -135,6 +134,8 @@ def read_user_stream(stream: BinaryIO, what: str, limit: int) -> str:
 
 
 def remove_tree(path: Path) -> None:
+    import shutil  # slow to import, and commands that only read do without it
+
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():  # some tools make their caches read-only
         for folder, names, _ in os.walk(path):
