@@ -2,29 +2,32 @@
 
 import os
 import re
-from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from kanban.config import locations
 from kanban.core.errors import BadInput, KanbanError
-from kanban.core.model.team import Lane, Prices, Role
+from kanban.core.model.team import Lane, Role
 from kanban.core.parsing import coerce
 from kanban.core.text import fold_key
 
 NAME = re.compile(r"\w[\w.-]{0,63}")
-_DERIVED = ("has_env", "patience")
+_DERIVED = ("has_env", "patience")  # fields of a lane that its table cannot set
 
 
 class LaneTable(Lane):
-    env: dict[str, str | int] = {}
+    args: Annotated[tuple[str, ...], coerce.VERBATIM] = ()
+    env: Annotated[dict[str, str | int], coerce.VERBATIM] = {}
 
 
 def lanes(tables: Any, origin: str) -> dict[str, LaneTable]:
-    named = _named(tables, origin)
-    return {name: _convert(each, LaneTable, f"{origin}.{name}") for name, each in named.items()}
+    found = {}
+    for name, table in _named(tables, origin).items():
+        lane = found[name] = _convert(table, LaneTable, f"{origin}.{name}")
+        lane.agent = lane.agent.lower()
+    return found
 
 
 def roles(tables: Any, origin: str) -> dict[str, dict[str, Any]]:
@@ -32,6 +35,8 @@ def roles(tables: Any, origin: str) -> dict[str, dict[str, Any]]:
     found = {}
     for name, table in _named(tables, origin).items():
         role = _convert(table, Role, f"{origin}.{name}")
+        role.lanes = tuple(lane.lower() for lane in role.lanes)
+        role.decider = role.decider and role.decider.lower()
         given = set(map(fold_key, table))
         found[name] = {
             k: v for k, v in msgspec.structs.asdict(role).items() if fold_key(k) in given
@@ -78,26 +83,8 @@ def _named(tables: Any, origin: str) -> dict[str, dict[str, Any]]:
 
 
 def _convert(table: dict[str, Any], shape: Any, origin: str) -> Any:
+    keys = [name for name in shape.__struct_fields__ if name not in _DERIVED]
     try:
-        return msgspec.convert(_tidy(table, shape, origin), shape, strict=False)
+        return coerce.read(coerce.respelt(table, keys, origin), shape, origin)
     except coerce.Misshapen as error:
         raise BadInput("bad_config", error.sentence) from None
-    except msgspec.ValidationError as error:
-        raise BadInput("bad_config", f"{origin}: {error}.") from None
-
-
-def _tidy(table: dict[str, Any], shape: Any, origin: str) -> dict[str, Any]:
-    names: Collection[str] = [name for name in shape.__struct_fields__ if name not in _DERIVED]
-    encoded = dict(zip(shape.__struct_fields__, shape.__struct_encode_fields__, strict=True))
-    tidy = {}
-    for name, value in coerce.respelt(table, names, origin).items():
-        if name == "prices" and isinstance(value, dict):
-            value = _tidy(value, Prices, f"{origin}.prices")
-        elif name == "lanes":
-            value = [str(each).lower() for each in (value if isinstance(value, list) else [value])]
-        elif name in ("agent", "sandbox", "permissions") and isinstance(value, str):
-            value = value.strip().lower().replace("_", "-")
-        elif name == "decider":
-            value = str(value).strip().lower()
-        tidy[encoded[name]] = value
-    return tidy

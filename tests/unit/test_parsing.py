@@ -69,15 +69,16 @@ def test_no_part_of_a_cut_off_plan_is_taken_for_the_whole(data):
         ({"tasks": [task("A", "A")]}, "cycle: A -> A"),
         (
             {"tasks": [task("A", dependOn=[])]},
-            "`$.tasks[0]`: unknown key 'dependOn'; did you mean 'dependsOn'?",
+            "tasks[0]: unknown key 'dependOn'; did you mean 'dependsOn'?",
         ),
-        ({"tasks": [{"id": "A"}]}, "missing required field `prompt`"),
+        ({"tasks": [{"id": "A"}]}, "missing required field prompt"),
         ({"tasks": [task("A", prompt=" ")]}, "empty prompt"),
         ({"batches": [{"tasks": [task("A", "B")]}, {"tasks": [task("B")]}]}, "later batch"),
         ({"batches": [{"maxParallel": 0, "tasks": [task("A")]}]}, ">= 1"),
         ({"tasks": [task(n) for n in range(MAX_TASKS + 1)]}, "the limit is 2,000"),
         ({}, "needs a list"),
-        ([], "Expected `object`"),
+        ([], "expected object"),
+        ({"tasks": [task("A", verify=True)]}, "tasks[0].verify: expected array"),
         *(
             ({"tasks": [task("A", expectedArtifacts=[path])]}, "not a path inside the workspace")
             for path in (
@@ -208,6 +209,12 @@ def test_a_key_that_is_spelt_twice_is_refused_everywhere():
         plans.from_user({"tasks": [task("A"), task("B", "A", depends_on=[])]})
     with pytest.raises(BadInput, match="allow_shell is given twice"):
         loader.parse("lanes", {"a": {"allow_shell": False, "allowShell": True}}, "here")
+
+
+def test_a_lanes_arguments_and_environment_are_kept_as_written():
+    table = {"Agent": " Codex", "args": [" "], "env": {"Prefix": "a "}}
+    lane = loader.parse("lanes", {"a": table}, "here")["a"]
+    assert (lane.agent, lane.args, lane.env) == ("codex", (" ",), {"Prefix": "a "})
 
 
 def test_one_verdict_in_two_spellings_is_one():

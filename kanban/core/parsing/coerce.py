@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import inspect
@@ -10,6 +10,7 @@ from msgspec import inspect
 from kanban.core.text import clip, fold_key, storable, suggestion
 
 Shape = TypeVar("Shape")
+VERBATIM = msgspec.Meta(extra={"verbatim": True})  # marks a field that `read` leaves as it is
 
 
 class Misshapen(ValueError):
@@ -20,13 +21,23 @@ class Misshapen(ValueError):
         return str(self) if str(self).endswith("?") else f"{self}."
 
 
-def read(document: Any, shape: type[Shape]) -> Shape:
-    """Forgives what is harmless: nulls, the spelling of keys, a name's case, a list of one."""
+def read(
+    document: Any,
+    shape: type[Shape],
+    root: str = "$",
+    skips_unknown: bool = False,
+    skips_empty: bool = False,
+) -> Shape:
+    """Forgives what is harmless: nulls, the spelling of keys, a name's case, one value for a list.
+
+    `root` stands for the document in messages. With `skips_empty`, an optional "" is as null.
+    """
+    tidied = _Tidier(skips_unknown, skips_empty).tidy(document, inspect.type_info(shape), root)
     try:
-        return msgspec.convert(_tidy(document, inspect.type_info(shape), "$"), shape, strict=False)
+        return msgspec.convert(tidied, shape, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).replace("`", "").partition(" - at ")
-        raise Misshapen(f"{_place(place)}: {problem[0].lower()}{problem[1:]}") from None
+        problem, _, path = str(error).replace("`", "").partition(" - at $")
+        raise Misshapen(f"{_place(root + path)}: {problem[0].lower()}{problem[1:]}") from None
 
 
 def respelt(
@@ -40,45 +51,65 @@ def respelt(
                 continue
             hint = suggestion(key, names).rstrip(".")
             raise Misshapen(f"{place}: unknown key {clip(key, 80)!r}; {hint}")
-        if found.get(name, value) != value:
+        if name in found and found[name] != value:
             raise Misshapen(f"{place}: {name} is given twice")
         if value is not None:
             found[name] = value
     return found
 
 
-def _tidy(value: Any, kind: inspect.Type, path: str) -> Any:
-    if isinstance(kind, inspect.UnionType) and value is not None:
-        return _tidy(value, kind.types[0], path)
-    if isinstance(kind, inspect.StructType) and isinstance(value, dict):
-        return _fields(value, kind, path)
-    if isinstance(kind, inspect.VarTupleType):
-        items = value if isinstance(value, list) else [value]
-        return [_tidy(each, kind.item_type, f"{path}[{n}]") for n, each in enumerate(items)]
-    if isinstance(kind, inspect.DictType) and isinstance(value, dict):
-        tidy = {
-            _tidy(key, kind.key_type, path): _tidy(each, kind.value_type, f"{path}.{key}")
-            for key, each in value.items()
+class _Tidier(NamedTuple):
+    skips_unknown: bool
+    skips_empty: bool
+
+    def tidy(self, value: Any, kind: inspect.Type, path: str) -> Any:
+        """What does not fit its type is returned as it is, for msgspec to refuse."""
+        if isinstance(kind, inspect.UnionType) and value is not None:
+            takes_numbers = any(isinstance(each, inspect.IntType) for each in kind.types)
+            if takes_numbers and isinstance(value, float):
+                return value
+            return self.tidy(value, kind.types[0], path)
+        if isinstance(kind, inspect.StructType) and isinstance(value, dict):
+            return self._record(value, kind, path)
+        if isinstance(kind, inspect.DictType) and isinstance(value, dict):
+            return self._mapping(value, kind, path)
+        # `verify = true` is a mistake, and not the command `true`.
+        if isinstance(kind, inspect.VarTupleType | inspect.ListType) and not isinstance(
+            value, bool
+        ):
+            items = value if isinstance(value, list) else [value]
+            return [self.tidy(each, kind.item_type, f"{path}[{n}]") for n, each in enumerate(items)]
+        if isinstance(kind, inspect.LiteralType):
+            return _choice(value, kind, path)
+        if isinstance(kind, inspect.StrType) and isinstance(value, str | int | float):
+            return _text(str(value).lower() if isinstance(value, bool) else str(value), kind, path)
+        return value
+
+    def _record(self, given: dict[str, Any], kind: inspect.StructType, path: str) -> dict[str, Any]:
+        fields = {field.encode_name: field for field in kind.fields}
+        return {
+            name: self.tidy(value, fields[name].type, f"{path}.{name}")
+            for name, value in respelt(given, fields, _place(path), self.skips_unknown).items()
+            if not (self.skips_empty and value == "" and not fields[name].required)
         }
-        if len(tidy) < len(value):
+
+    def _mapping(self, given: dict[Any, Any], kind: inspect.DictType, path: str) -> dict[Any, Any]:
+        tidied = {
+            self.tidy(key, kind.key_type, path): self.tidy(value, kind.value_type, f"{path}.{key}")
+            for key, value in given.items()
+        }
+        if len(tidied) < len(given):
             raise Misshapen(f"{_place(path)}: two keys differ only in their case")
-        return tidy
-    if isinstance(kind, inspect.LiteralType):
-        word = value.strip().lower().replace("_", "-") if isinstance(value, str) else value
-        known = {str(each): each for each in kind.values}
-        if str(word) not in known:
-            hint = suggestion(str(word), known).rstrip(".")
-            raise Misshapen(f"{_place(path)}: {clip(repr(value), 80)} is unknown; {hint}")
-        return known[str(word)]
-    if isinstance(kind, inspect.StrType) and isinstance(value, str | int | float):
-        return _text(str(value).lower() if isinstance(value, bool) else str(value), kind, path)
-    return value
+        return tidied
 
 
-def _fields(given: dict[str, Any], kind: inspect.StructType, path: str) -> dict[str, Any]:
-    types = {each.encode_name: each.type for each in kind.fields}
-    fields = respelt(given, types, _place(path)).items()
-    return {name: _tidy(value, types[name], f"{path}.{name}") for name, value in fields}
+def _choice(value: Any, kind: inspect.LiteralType, path: str) -> Any:
+    word = value.strip().lower().replace("_", "-") if isinstance(value, str) else str(value)
+    known = {str(each): each for each in kind.values}
+    if word not in known:
+        hint = suggestion(word, known).rstrip(".")
+        raise Misshapen(f"{_place(path)}: {clip(repr(value), 80)} is unknown; {hint}")
+    return known[word]
 
 
 def _text(value: str, kind: inspect.StrType, path: str) -> str:
@@ -87,8 +118,8 @@ def _text(value: str, kind: inspect.StrType, path: str) -> str:
         return text
     if not re.search(kind.pattern or "", text):
         joiner = "dashes" if "-]" in (kind.pattern or "") else "underscores"
-        cure = f"use a short word of letters, digits and {joiner}"
-        raise Misshapen(f"{_place(path)}: {clip(text, 80)!r} is not a name: {cure}")
+        fix = f"use a short word of letters, digits and {joiner}"
+        raise Misshapen(f"{_place(path)}: {clip(text, 80)!r} is not a name: {fix}")
     return text.lower()
 
 

@@ -1,4 +1,4 @@
-"""Plans: two shapes in, one checked graph out."""
+"""Reading a plan, which lists tasks or batches of them, into a checked graph."""
 
 import posixpath
 import re
@@ -13,7 +13,7 @@ from kanban.core.model.settings import MAX_PROMPT, MAX_TASKS, SANDBOXES, Sandbox
 from kanban.core.model.team import Team
 from kanban.core.parsing import coerce
 from kanban.core.parsing.replies import last_object
-from kanban.core.text import fold_key, headline, storable, suggestion, unique_name
+from kanban.core.text import fold_key, headline, suggestion, unique_name
 
 RESERVED_IDS = re.compile(r"(planner|judge|approval|permit)(-\d+)?", re.IGNORECASE)
 
@@ -118,8 +118,8 @@ def from_user(document: Any) -> Plan:
 
 def _read(document: Any, strict_keys: bool) -> Plan:
     try:
-        plan = msgspec.convert(_tidy(document, Plan, "$", strict_keys), Plan, strict=False)
-    except (msgspec.ValidationError, coerce.Misshapen, UnicodeError) as error:
+        plan = coerce.read(document, Plan, skips_unknown=not strict_keys, skips_empty=True)
+    except (coerce.Misshapen, UnicodeError, RecursionError) as error:
         raise _invalid(str(error)) from None
     if plan.tasks and plan.plan_batches:
         raise _invalid("it has both 'tasks' and 'batches'; use one of them")
@@ -133,27 +133,6 @@ def _read(document: Any, strict_keys: bool) -> Plan:
     _check_barriers(plan)
     _ranks(plan)
     return plan
-
-
-def _tidy(value: Any, shape: type[Record], path: str, strict_keys: bool) -> Any:
-    """Forgive what is harmless: nulls, the spelling of keys, one value in place of a list."""
-    if not isinstance(value, dict):
-        return value
-    tidy, names = {}, shape.__struct_encode_fields__
-    for name, item in coerce.respelt(value, names, f"`{path}`", not strict_keys).items():
-        if item == "" and name != "prompt":
-            continue
-        if name in ("tasks", "batches") and isinstance(item, list):
-            inner = PlanTask if name == "tasks" else PlanBatch
-            item = [_tidy(v, inner, f"{path}.{name}[{i}]", strict_keys) for i, v in enumerate(item)]
-        elif name in ("dependsOn", "optionalDependsOn", "expectedArtifacts", "verify"):
-            items = item if isinstance(item, list) else [item]
-            item = [storable(each).strip() if isinstance(each, str) else each for each in items]
-        elif isinstance(item, str):
-            item = storable(item).strip()
-            item = item.lower() if name in ("role", "lane", "sandbox") else item
-        tidy[name] = item
-    return tidy
 
 
 def _safe_id(raw: str | int, taken: set[str], fallback: str) -> str:
@@ -186,6 +165,7 @@ def _check_task(task: PlanTask) -> None:
     if not task.prompt:
         raise _invalid(f"{task.id} has an empty prompt")
     task.name = headline(task.name or task.prompt)
+    task.role, task.lane = task.role.lower(), task.lane and task.lane.lower()
     task.verify = [command for command in task.verify if command]
     paths = {artifact_path(path): path for path in task.expected_artifacts if path}
     if "" in paths:
@@ -194,7 +174,7 @@ def _check_task(task: PlanTask) -> None:
 
 
 def artifact_path(given: str) -> str:
-    """Its one spelling, or nothing if it leads out of the workspace."""
+    """The normalised path, or "" if it leads out of the workspace."""
     path = posixpath.normpath(given.replace("\\", "/"))
     is_outside = re.match(r"/|~/|\w:/|\.\.?(/|$)", path) or ".git" in path.lower().split("/")
     return "" if is_outside else path
