@@ -3,16 +3,16 @@
 from kanban.cli.derive import takes_request
 from kanban.cli.output import printable, session
 from kanban.core.text import count
-from kanban.operations import apply as operation
+from kanban.operations import delivery
 from kanban.views import run_view
 
 MOST_LISTED = 30
 
 
 @takes_request
-def apply(request: operation.Applying) -> None:
+def apply(request: delivery.Applying) -> None:
     """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
-    directory, paths = operation.apply(session.caller(), request)
+    directory, paths = delivery.apply(session.caller(), request)
     view = run_view.view(directory)
 
     def show() -> None:

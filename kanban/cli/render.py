@@ -132,7 +132,7 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
             _tokens(run.tokens),
             _when(run.created_at),
             _line(headline(Path(run.workspace_path).name, 16), "dim"),
-            _line(_at_stage(run) + run.label + " (archived)" * run.archived),
+            _line(_at_stage(run) + run.label + (" (archived)" if run.archived else "")),
         )
     show(table)
     if has_more:
@@ -171,9 +171,13 @@ def live(directory: RunDir) -> Iterator[Callable[[], None]]:
 
 def _title(run: RunSummary) -> Text:
     facts = [f"{run.completed}/{count(run.total, 'task')}"] if run.total else []
-    facts += [f"round {run.round}"] * bool(run.round) + [_elapsed(run)]
-    facts += [f"{_tokens(run.tokens)} tokens"] * bool(run.tokens)
-    facts += [f"{'≥ ' * run.cost_is_partial}${run.cost:,.2f}"] if run.cost is not None else []
+    if run.round:
+        facts.append(f"round {run.round}")
+    facts.append(_elapsed(run))
+    if run.tokens:
+        facts.append(f"{_tokens(run.tokens)} tokens")
+    if run.cost is not None:
+        facts.append(f"≥ ${run.cost:,.2f}" if run.cost_is_partial else f"${run.cost:,.2f}")
     state_now, said = _run_state(run), " · ".join(facts)
     label = _line(run.label, "bold")
     label.truncate(max(console.width - state_now.cell_len - len(said) - 4, 20), overflow="ellipsis")
@@ -289,7 +293,8 @@ def report(view: RunView, result: RunReport) -> RenderableType:
             "The branch starts with a commit of your uncommitted and untracked files, so do not "
             "push or merge it. Apply the run, and commit what you mean to publish."
         )
-    notes += [*verdict.residual_risk, *verdict.recommended_next_actions] if verdict else []
+    if verdict:
+        notes += [*verdict.residual_risk, *verdict.recommended_next_actions]
     if notes:
         table = grid("", "")
         for note in notes[:MOST_ROWS]:
@@ -324,20 +329,23 @@ def _done(tasks: Sequence[TaskView]) -> Table:
 
 def _proof(view: RunView, result: RunReport) -> Table:
     table = grid("", "")
-    judges = {step.stage: step for step in view.steps if step.kind == "judge" and step.outcome}
+    judges = {}
+    if result.verdict:
+        judges = {step.stage: step for step in view.steps if step.kind == "judge" and step.outcome}
     for check in result.checks:
         mark = state(check.outcome if check.commit == view.commit else "stale", check.outcome)
         table.add_row(mark, _text(f"{check.command}{on_commit(check.commit)}"))
         if check.outcome != "passed":
             table.add_row("", _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim"))
-    for stage, judge in judges.items() if result.verdict else ():
+    for stage, judge in judges.items():
         word, which = judge.outcome or "", f" at {stage}" if len(judges) > 1 else ""
         mark = state(word if judge.commit == view.commit else "stale", word)
         table.add_row(mark, _text(f"the judge's review{which}{on_commit(judge.commit)}"))
     for each in view.decisions[-MOST_ROWS:]:
         when = f" at {_when(each.at)}" if each.at else ""
         said = f"{each.gate}, by {each.by}{when}{on_commit(each.commit)}"
-        said += " (another commit: it no longer counts)" * each.stale
+        if each.stale:
+            said += " (another commit: it no longer counts)"
         note = _text("\n" + clip(" ".join(each.note.split()), 300) if each.note else "", "dim")
         table.add_row(
             state("stale" if each.stale else each.outcome, each.outcome), _text(said) + note

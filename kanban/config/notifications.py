@@ -37,8 +37,7 @@ def wanted() -> Notify | None:
 
 @lru_cache(maxsize=1)
 def _read(path: Path, version: int) -> Notify | None:
-    tables = (
-        value for key, value in locations.read_toml(path).items() if fold_key(key) == "notify"
-    )
-    notify = parse(table, f"{path}: notify") if (table := next(tables, None)) else None
+    config = locations.read_toml(path)
+    table = next((value for key, value in config.items() if fold_key(key) == "notify"), None)
+    notify = parse(table, f"{path}: notify") if table else None
     return notify if notify and (notify.command or notify.urls) else None

@@ -55,7 +55,8 @@ def assemble(
             folder, project.parent if project and folder.is_relative_to(project) else None
         )
     layers = [loader.read(locations.user_config()).get("roles", {})]
-    layers += [loader.read_workspace(project / "config.toml").get("roles", {})] if project else []
+    if project:
+        layers.append(loader.read_workspace(project / "config.toml").get("roles", {}))
 
     roles, declared = {}, [role.id for role in workflow.roles] if workflow else []
     for name in dict.fromkeys([*BUILT_IN_ROLES, *folders, *(n for each in layers for n in each)]):

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import orjson
 
 from kanban.config import locations
 from kanban.core.model.settings import ABOUT
@@ -30,6 +29,8 @@ def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def untrusted(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
+    import orjson  # slow to import, and few of those who import this module come here
+
     seen = _trusted().get(str(path), {})
     now = orjson.loads(files.to_json(values))  # as they would be stored
     return {name: value for name, value in now.items() if seen.get(name) != value}

@@ -85,7 +85,8 @@ def sensitive(flow: Workflow) -> dict[str, Any]:
     values |= {f"{s.id}.params": s.params for s in flow.stages if s.params}
     for role in flow.roles:
         policy = role.decider or role.permissions or "deny"
-        values |= {f"{role.id}.permissions": policy} if policy != "deny" else {}
+        if policy != "deny":
+            values[f"{role.id}.permissions"] = policy
     lanes = [*(each.id for each in flow.providers), *(n for r in flow.roles for n in r.providers)]
     return values | ({"lanes": sorted(set(lanes))} if lanes else {})
 
@@ -95,8 +96,10 @@ def _routes(flow: Workflow) -> Iterator[str]:
     for stage in flow.stages:
         yield from (f"{needed} > {stage.id}" for needed in stage.depends_on)
         yield from (f"{stage.id} {outcome} > {target}" for outcome, target in stage.on.items())
-        yield from [f"{stage.id} goes on after {' '.join(stage.proceed)}"] * bool(stage.proceed)
-        yield from [f"{stage.id} is dispatched by hand"] * (stage.dispatch == "manual")
+        if stage.proceed:
+            yield f"{stage.id} goes on after {' '.join(stage.proceed)}"
+        if stage.dispatch == "manual":
+            yield f"{stage.id} is dispatched by hand"
     for gate in flow.gates:
         kind = "checkpoint" if gate.checkpoint else "gate"
         yield f"{gate.after} {gate.outcome or '*'} > {gate.kind} {kind} {gate.id}"

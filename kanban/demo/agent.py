@@ -4,7 +4,6 @@ It takes Codex's arguments and prints Codex's events, and it really edits files 
 Its mistakes are on purpose: one crash, one merge conflict, and one bug that only the check finds.
 """
 
-import json
 import os
 import re
 import subprocess
@@ -12,6 +11,8 @@ import sys
 import time
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 TWIST, PACE = sys.argv[1], float(sys.argv[2])  # see `sample.Story`
 LABEL = "[scripted, no model]"
@@ -40,7 +41,7 @@ USAGE = """
 
 
 def emit(kind: str, **fields: Any) -> None:
-    print(json.dumps({"type": kind, **fields}), flush=True)
+    print(orjson.dumps({"type": kind, **fields}).decode(), flush=True)
 
 
 def item(kind: str, **fields: Any) -> None:
@@ -73,7 +74,7 @@ def export_helpers() -> None:
         module: name for module, name in modules.items() if Path(f"textkit/{module}.py").exists()
     }
     imports = "".join(f"from textkit.{module} import {name}\n" for module, name in here.items())
-    write("textkit/__init__.py", f"{imports}\n__all__ = {json.dumps(sorted(here.values()))}\n")
+    write("textkit/__init__.py", f"{imports}\n__all__ = {sorted(here.values())}\n")
 
 
 def add_helper(module: str, source: str, call: str, expected: str) -> str:
@@ -143,7 +144,7 @@ def main() -> None:
         answer = {"outcome": "blocked", "summary": "Should the examples go in README.md or docs/?"}
     elif role == "worker":
         answer = {"outcome": "done", "summary": work(task_id)}
-    emit("item.completed", item={"type": "agent_message", "text": json.dumps(answer)})
+    emit("item.completed", item={"type": "agent_message", "text": orjson.dumps(answer).decode()})
     emit("turn.completed")
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from kanban.core.model.run import Finding, Record
 from kanban.core.text import clip
-from kanban.operations import apply, submit
+from kanban.operations import delivery, submit
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.views import report, run_view
@@ -102,7 +102,7 @@ def submitted(run: submit.Submitted) -> Submitted:
     return Submitted(**asdict(status(run.directory)), warnings=run.warnings)
 
 
-def applied(changes: apply.Applied) -> Applied:
+def applied(changes: delivery.Applied) -> Applied:
     return Applied(len(changes.paths))
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from kanban.mcp import responses
 from kanban.mcp.reading import Reading
 from kanban.mcp.server import Tool
-from kanban.operations import apply, arguments, submit
+from kanban.operations import arguments, delivery, submit
 from kanban.operations.caller import Caller
 from kanban.operations.table import OPERATIONS, Operation
 from kanban.store.layout import RunDir
@@ -38,7 +38,7 @@ ADVICE = {
 RESPONSES: dict[type, tuple[type, Callable[[Any], Any]]] = {
     RunDir: (responses.Status, responses.status),
     submit.Submitted: (responses.Submitted, responses.submitted),
-    apply.Applied: (responses.Applied, responses.applied),
+    delivery.Applied: (responses.Applied, responses.applied),
 }
 
 

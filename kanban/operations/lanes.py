@@ -1,7 +1,7 @@
 """Operations on all runs at once: parking a lane, and pausing everything."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +20,7 @@ from kanban.operations.arguments import (
 from kanban.operations.caller import Caller
 from kanban.store import admission_file
 from kanban.store.layout import RunDir
-from kanban.system import clock
+from kanban.system import clock, log
 from kanban.views import team_view
 
 MOST_UPDATED_AT_ONCE = 20
@@ -111,7 +111,7 @@ def _changing(runs_dir: Path) -> Iterator[Admission]:
         # Update some runs now, for the next command to read. The scheduler does the rest.
         for run_id in sorted(invited)[:MOST_UPDATED_AT_ONCE]:
             with (
-                suppress(KanbanError),
+                log.logged(f"Updating {run_id}", KanbanError),
                 transactions.under_admission_lock(shared, RunDir(runs_dir / run_id)),
             ):
                 pass

@@ -1,6 +1,6 @@
 """Putting an agent's request for permission to its run, and waiting for the answer."""
 
-import json
+import json  # orjson puts no spaces in, and a person must read this to allow it
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -42,7 +42,7 @@ def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) ->
 
 
 def _subject(given: Mapping[str, Any]) -> str:
-    """Whole, as all of it is allowed. The agent's own description of a command is left out."""
+    """Never cut short, as an approval covers all of it. The agent's description is left out."""
     if isinstance(command := given.get("command"), str):
         return storable(command)
     return storable(json.dumps(given, ensure_ascii=False))

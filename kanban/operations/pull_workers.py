@@ -40,7 +40,7 @@ from kanban.runners.attempt_spec import Exit
 from kanban.store import admission_file, attempt_files, journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.system import clock, files, locks
+from kanban.system import clock, files, locks, log
 from kanban.views import waits
 from kanban.workspace import artifacts
 
@@ -284,7 +284,7 @@ def _rescan(index: Index) -> bool:
         shared.admission.scanned_at = stamp
         for run_id in missing:
             with (
-                suppress(KanbanError),
+                log.logged(f"Queueing {run_id}", KanbanError),
                 transactions.under_admission_lock(shared, index.directory(run_id)),
             ):
                 pass

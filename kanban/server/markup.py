@@ -51,7 +51,8 @@ def highlight(lines: Sequence[str], lexer: "Lexer | None") -> list[str]:
     for _, token, value in lexer.get_tokens_unprocessed(f"{text}\n"):
         name = _class_of(token)
         for number, part in enumerate(value.split("\n")):
-            rendered += [""] * bool(number)
+            if number:
+                rendered.append("")
             if part:
                 rendered[-1] += (
                     f'<span class="{name}">{escape(part)}</span>' if name else escape(part)

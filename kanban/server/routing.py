@@ -22,6 +22,7 @@ from kanban.core.model.run import Record
 from kanban.core.text import storable
 from kanban.store.index import Index
 from kanban.store.journal import LoadFailed
+from kanban.system import log
 
 MAX_BODY = 8 * 2**20
 
@@ -80,6 +81,7 @@ def route(endpoint: Endpoint, index: Index) -> Route:
         except OSError as error:
             if error.errno in (errno.ENAMETOOLONG, errno.EINVAL):
                 return failure(400, "bad_request", f"{error.strerror}.")
+            log.error(f"{endpoint.method} {request.url.path} failed")
             return failure(500, "system_error", str(error))
 
     return Route(endpoint.path, handle, methods=[endpoint.method])

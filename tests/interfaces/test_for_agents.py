@@ -25,7 +25,7 @@ def test_the_guide_fits_a_screen_and_the_skill_names_only_commands_that_exist(wo
         path.read_text(),
         re.M,
     )
-    assert len(named) > 10 and set(named) <= COMMANDS.keys()
+    assert len(named) > 10 and set(named) <= set(COMMANDS)
     world.cli("install-skill", "claude")
     path.write_text("Mine.")
     assert (world.error("install-skill", "claude")["code"], path.read_text()) == (

@@ -1,6 +1,6 @@
 """Reading what an agent answered. Nothing in it is trusted."""
 
-import json
+import json  # unlike orjson, it can read an object amid prose, and write half a surrogate pair
 import re
 from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
@@ -75,7 +75,8 @@ def find_objects(text: str, keys: tuple[str, ...], what: str) -> list[dict[str, 
                 what, "its JSON is nested too deeply or holds a huge number"
             ) from None
         else:
-            found += [value] if any(key in value for key in keys) else []
+            if any(key in value for key in keys):
+                found.append(value)
     if broken and not found:
         raise _unreadable(what, broken)
     return found
@@ -98,7 +99,7 @@ def read_report(text: str, outcomes: Sequence[str] = ("done", "blocked")) -> Rep
     if not found:
         return Report(choices[0], text.strip())
     last = next((each for each in reversed(found) if "outcome" in each), found[-1])
-    fields = _tidy({"outcome": choices[0], **last}, "outcome")
+    fields = _normalised({"outcome": choices[0], **last}, "outcome")
     if fields["outcome"] not in outcomes:
         raise _unreadable("report", f"its outcome is {fields['outcome'][:80]!r}, and {expected}")
     fields |= {key: _texts(fields.get(key)) for key in ("followUps", "units")}
@@ -111,7 +112,7 @@ def read_verdict(text: str) -> Verdict:
     said = {str(each["verdict"]).strip().lower() for each in found}
     if len(said) > 1:  # a judge that quotes a file or a worker must not pass by accident
         raise _unreadable("verdict", f"it gives more than one ({', '.join(sorted(said))})")
-    fields = _tidy(last_object(text, ("verdict",), "verdict"), "verdict")
+    fields = _normalised(last_object(text, ("verdict",), "verdict"), "verdict")
     for key in ("missingArtifacts", "scopeViolations", "residualRisk", "recommendedNextActions"):
         fields[key] = _texts(fields.get(key))
     fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
@@ -132,7 +133,7 @@ def read_signal(text: str) -> Signal:
         fields = msgspec.json.decode(text, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError) as error:
         raise _unreadable("answer", f"it is not one JSON object ({error})") from None
-    fields = _tidy({"status": None, **fields}, "status")
+    fields = _normalised({"status": None, **fields}, "status")
     if fields["status"] not in ("pending", "passed", "failed"):
         raise _unreadable("answer", "its `status` must be pending, passed or failed")
     fields["outcome"] = _text(fields.get("outcome")).lower()
@@ -147,7 +148,7 @@ def clipped(findings: list[Finding]) -> tuple[Finding, ...]:
     )
 
 
-def _tidy(fields: dict[str, Any], choice: str) -> dict[str, Any]:
+def _normalised(fields: dict[str, Any], choice: str) -> dict[str, Any]:
     return {
         **fields,
         choice: str(fields[choice]).strip().lower(),
@@ -164,7 +165,9 @@ def _finding(value: Any) -> dict[str, Any]:
 
 
 def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
 
 
 def _texts(value: Any) -> list[str]:

@@ -172,8 +172,8 @@ def _outcomes(flow: Workflow) -> Problems:
         elif stage.kind == "children":
             stage.options = tuple(dict.fromkeys([COMPLETE, "failed", *stage.on]))
         elif not stage.options:
-            goes_on = stage.id in needed or not stage.on
-            stage.options = tuple(dict.fromkeys([*[COMPLETE] * goes_on, *stage.on]))
+            implied = [COMPLETE] if stage.id in needed or not stage.on else []
+            stage.options = tuple(dict.fromkeys([*implied, *stage.on]))
         yield from _unknown(f"{at}.on", "outcome", stage.on, stage.options)
         onward = [o for o in stage.options if not (stage.route(o) or stage.is_bad(o))]
         if stage.id in needed and not onward:

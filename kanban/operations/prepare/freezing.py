@@ -39,7 +39,7 @@ def load(reference: str, workspace: Path | None) -> Tree:
 def load_tree(top: Found, workspace: Path | None, unsaved: Workflow | None = None) -> Tree:
     budget = iter(range(MAX_WORKFLOWS))
 
-    def grow(found: Found, above: tuple[Path, ...]) -> Tree:
+    def load_one(found: Found, above: tuple[Path, ...]) -> Tree:
         tree = Tree(found, unsaved if unsaved and not above else workflow_files.read(found.path))
         for stage in (stage for stage in tree.workflow.stages if stage.workflow):
             child = None
@@ -51,7 +51,7 @@ def load_tree(top: Found, workspace: Path | None, unsaved: Workflow | None = Non
                     if len(above) >= MAX_DEPTH or next(budget, None) is None:
                         limit = f"{MAX_DEPTH} deep, with {MAX_WORKFLOWS} workflows in all"
                         raise BadInput("", f"children go at most {limit}")
-                    child = grow(below, (*above, found.path))
+                    child = load_one(below, (*above, found.path))
                 _check_child(stage, tree.workflow, child.workflow if child else None)
             except BadInput as error:
                 if error.code == "invalid_workflow":
@@ -61,12 +61,12 @@ def load_tree(top: Found, workspace: Path | None, unsaved: Workflow | None = Non
             tree.children[stage.id] = child
         return tree
 
-    return grow(top, ())
+    return load_one(top, ())
 
 
 def check_trusted(tree: Tree, trusts_files: bool) -> None:
-    doubted = ("project",) if trusts_files else ("project", "file")
-    for each in (each for each in tree.walk() if each.found.origin in doubted):
+    untrusted_origins = ("project",) if trusts_files else ("project", "file")
+    for each in (each for each in tree.walk() if each.found.origin in untrusted_origins):
         if pending := trusted.untrusted(each.found.path, workflow_files.sensitive(each.workflow)):
             raise BadInput(
                 "untrusted_workflow",
@@ -92,33 +92,37 @@ def freeze(
     settings: Settings,
     use_workspace: bool,
 ) -> tuple[FrozenWorkflow, list[teams.Staff]]:
-    """With the staff of each workflow in it. No program is looked for yet."""
+    """Also returns the staff of each workflow in the tree. It looks for no program yet."""
     flow = parameters.bind(tree.workflow, params) if tree else None
     staff = teams.assemble(workspace, settings, use_workspace, workflow=flow)
-    blueprint, staffs = FrozenWorkflow(flow, staff.team), [staff]
-    for stage in flow.stages if flow else ():
+    frozen, staffs = FrozenWorkflow(flow, staff.team), [staff]
+    if not (tree and flow):
+        return frozen, staffs
+    for stage in flow.stages:
         stage.units = tuple(filter(None, stage.units))
-        if tree and flow and stage.workflow:
+        if stage.workflow:
             child = tree.children[stage.id]
             wanted = child.workflow.params if child else {}
             inherited = {name: value or "" for name, value in flow.params.items() if name in wanted}
             given = inherited | stage.params
-            blueprint.children[stage.id], more = freeze(
+            frozen.children[stage.id], more = freeze(
                 child, given, workspace, settings, use_workspace
             )
             staffs += more
-    return blueprint, staffs
+    return frozen, staffs
 
 
-def check_adapters(blueprint: FrozenWorkflow, settings: Settings) -> None:
-    for gate in blueprint.workflow.gates if blueprint.workflow else ():
+def check_adapters(frozen: FrozenWorkflow, settings: Settings) -> None:
+    if not frozen.workflow:
+        return
+    for gate in frozen.workflow.gates:
         if gate.kind == "external":
             adapters.load(gate.adapter or "")
             if settings.in_place:
                 raise BadInput(
                     "bad_setting", f"The gate {gate.id} needs a commit, and --in-place makes none."
                 )
-    for child in blueprint.children.values():
+    for child in frozen.children.values():
         check_adapters(child, settings)
 
 

@@ -117,7 +117,8 @@ def _visible(markdown: str) -> str:
         comments = [
             r"[\s>]*".join(map(re.escape, each.split())) for each in inline if each[:4] == "<!--"
         ]
-        comments += [r"(?s:<!--.*?(?:-->|\Z))"] * (block.type == "html_block")
+        if block.type == "html_block":
+            comments.append(r"(?s:<!--.*?(?:-->|\Z))")
         if comments and block.map:
             place = slice(*block.map)
             lines[place] = [re.sub("|".join(comments), "", "\n".join(lines[place]))]

@@ -102,6 +102,10 @@ def who_serves(lanes: dict[str, str]) -> list[str]:
         if agent != "pull"
     ]
     pulled = [name for name, agent in lanes.items() if agent == "pull"]
-    said = [f"Lanes that kanban launches: {listing(launched, 20)}."] * bool(launched)
-    how = f"To launch one, give it an agent in {locations.user_config()}."
-    return said + [f"Lanes that pull workers serve: {listing(pulled, 20)}. {how}"] * bool(pulled)
+    said = []
+    if launched:
+        said.append(f"Lanes that kanban launches: {listing(launched, 20)}.")
+    if pulled:
+        how = f"To launch one, give it an agent in {locations.user_config()}."
+        said.append(f"Lanes that pull workers serve: {listing(pulled, 20)}. {how}")
+    return said

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from kanban.operations import apply, arguments, pull_workers, submit
+from kanban.operations import arguments, delivery, pull_workers, submit
 from kanban.operations.caller import Caller
 from kanban.operations.table import OPERATIONS, Operation
 from kanban.server.routes.runs import RunReply
@@ -36,7 +36,7 @@ def _created(run: submit.Submitted) -> Created:
     return Created(**asdict(RunReply.of(run.directory)), warnings=run.warnings, lanes=run.lanes)
 
 
-def _applied(changes: apply.Applied) -> Applied:
+def _applied(changes: delivery.Applied) -> Applied:
     return Applied(**asdict(RunReply.of(changes.directory)), files=changes.paths)
 
 
@@ -45,7 +45,7 @@ def _applied(changes: apply.Applied) -> Applied:
 REPLIES: dict[type, tuple[type, Callable[[Any], Any]]] = {
     RunDir: (RunReply, RunReply.of),
     submit.Submitted: (Created, _created),
-    apply.Applied: (Applied, _applied),
+    delivery.Applied: (Applied, _applied),
     pull_workers.Receipt: (Received, Received),
 }
 
