@@ -11,6 +11,8 @@ import pytest
 from filelock import FileLock
 
 from kanban.server import markup
+from kanban.server.change_feed import ChangeFeed
+from kanban.store.index import Index
 from tests.support.server import Server
 from tests.support.world import is_alive, say, task, wait_for
 
@@ -229,6 +231,23 @@ def test_a_files_diff_is_that_files_alone(world, server):
         "thing/in": ["inside"],
     }
     server.get(f"{path}/file?path=../x", status=400)
+
+
+def test_a_run_that_stalls_is_streamed_although_its_journal_is_unchanged(world):
+    world.script(A="signal A; await never")
+    run = world.submit("-d")
+    world.await_signal("A")
+    world.reboot()
+    feed, told = ChangeFeed(Index(world.runs_dir)), []
+    with feed.subscribed(told.append):
+        feed._poll()
+        told.clear()
+        feed._report_stalls()
+        feed._report_stalls()
+        assert [news.runs for news in told] == [{run.id}]
+        run.do("resume")
+        feed._report_stalls()
+        assert [news.runs for news in told] == [{run.id}, {run.id}]
 
 
 def test_changes_made_by_any_process_are_streamed(world, server):
