@@ -38,7 +38,7 @@ GROUPS = {
     | dict.fromkeys(("lanes", "roles", "queue", "simulate"), "team"),
     "For agents": dict.fromkeys(("guide", "install-skill", "mcp"), "agents")
     | dict.fromkeys(("claim", "heartbeat", "complete", "fail"), "pull_workers"),
-    "Keep tidy": dict.fromkeys(("rename", "prune", "rebuild"), "maintenance"),
+    "Keep tidy": dict.fromkeys(("prune", "rebuild"), "maintenance"),
     "Set up": {"demo": "demo"}
     | dict.fromkeys(("init", "trust", "doctor"), "setup")
     | dict.fromkeys(("serve", "open"), "serve"),

@@ -21,12 +21,12 @@ def command(operation: Operation) -> Callable[..., None]:
     function = operation.load()
 
     def once(request: Any) -> None:
-        _show(function(session.caller(), request), "", watch=False)
+        _show(function(session.caller(), request), operation.said, watch=False)
 
     def watchable(request: Any, watch: options.Watch = False) -> None:
         _show(function(session.caller(), request), operation.said, watch)
 
-    chosen: Callable[..., None] = watchable if operation.said else once
+    chosen: Callable[..., None] = watchable if operation.section == "Decide" else once
     chosen.__doc__ = function.__doc__
     chosen.__annotations__["request"] = function.__annotations__["request"]
     return takes_request(chosen)

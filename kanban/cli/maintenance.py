@@ -18,12 +18,6 @@ from kanban.store import journal
 
 
 @takes_request
-def rename(request: control.Renaming) -> None:
-    """Give a run another label. Its id stays."""
-    acknowledge(control.rename(session.caller(), request), "Renamed.")
-
-
-@takes_request
 def rebuild(request: OfRun) -> None:
     """Write run_state.json anew from the journal."""
     directory = control.rebuild(session.caller(), request)

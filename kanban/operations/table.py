@@ -22,8 +22,10 @@ TASK = RUN + "/tasks/{taskId}"
 class Operation(NamedTuple):
     function: str  # `module.name`, so that a command imports only what it needs
     route: str = ""
-    section: str = ""  # of `kanban --help`. Without one, its command, if any, is in `kanban.cli`
-    said: str = ""  # by the command, if the run goes on. It then also takes `--watch`
+    # Its section of `kanban --help`. Commands in "Decide" set the run going, and take `--watch`.
+    # With none, no command is derived, as when `kanban.cli` has one with options of its own.
+    section: str = ""
+    said: str = ""  # by the command, before the run's status
     status: int = 200
     mcp: bool = True
     risk: Risk | None = None  # MCP offers it only with `--allow-RISK`
@@ -53,7 +55,7 @@ OPERATIONS = [
     Operation("control.stop", f"POST {RUN}/stop", "Control"),
     Operation("control.pause", f"POST {RUN}/pause", mcp=False),
     Operation("control.resume", f"POST {RUN}/resume"),
-    Operation("control.rename", f"PATCH {RUN}/label", mcp=False),
+    Operation("control.rename", f"PATCH {RUN}/label", "Keep tidy", "Renamed.", mcp=False),
     Operation("control.archive", f"POST {RUN}/archive", "Keep tidy", mcp=False),
     Operation("control.rebuild", f"POST {RUN}/rebuild", mcp=False),
     Operation("delivery.apply", f"POST {RUN}/apply", risk="apply"),

@@ -2,15 +2,18 @@
 
 A function names what it wants: `index`, `directory` (the run in the path), `task_id`,
 `request`, `query` or `body`. The types of the last two, and what it returns, are its contract.
+A record that it returns is sent with `"ok": true`, unless it has an `ok` of its own.
 """
 
 import errno
 import inspect
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
+from msgspec.structs import asdict
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
@@ -25,10 +28,6 @@ from kanban.store.journal import LoadFailed
 from kanban.system import log
 
 MAX_BODY = 8 * 2**20
-
-
-class Reply(Record, kw_only=True):
-    ok: bool = True
 
 
 class Problem(Record):
@@ -68,7 +67,11 @@ def route(endpoint: Endpoint, index: Index) -> Route:
         return {name: get() for name, get in sources.items() if name in wanted}
 
     def respond(result: Any) -> Response:
-        return result if isinstance(result, Response) else _json(result, endpoint.status)
+        if isinstance(result, Response):
+            return result
+        if isinstance(result, msgspec.Struct):
+            result = _with_ok(type(result))(**asdict(result))
+        return _json(result, endpoint.status)
 
     async def handle(request: Request) -> Response:
         function, data = endpoint.function, await request.body()
@@ -89,6 +92,9 @@ def route(endpoint: Endpoint, index: Index) -> Route:
 
 def openapi(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
     hints = {endpoint: get_type_hints(endpoint.function) for endpoint in endpoints}
+    for wanted in hints.values():
+        if _is_struct(wanted["return"]):
+            wanted["return"] = _with_ok(wanted["return"])
     shapes = [Failure, *(h for each in hints.values() for h in each.values() if _is_struct(h))]
     refs, components = msgspec.json.schema_components(
         shapes, ref_template="#/components/schemas/{name}"
@@ -145,6 +151,11 @@ def openapi(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
 
 def path_parameters(path: str) -> tuple[str, ...]:
     return tuple(re.findall(r"{(\w+)}", path))
+
+
+@cache
+def _with_ok(record: Any) -> Any:
+    return msgspec.defstruct(record.__name__, [("ok", bool, True)], bases=(record,), kw_only=True)
 
 
 def _is_struct(hint: Any) -> bool:

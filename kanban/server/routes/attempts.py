@@ -20,7 +20,6 @@ from kanban.core.model.run import Record
 from kanban.core.text import clip, storable
 from kanban.engine.prompts import prompting
 from kanban.server import markup
-from kanban.server.routing import Reply
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.views.logs import Log, is_shown
@@ -59,7 +58,7 @@ class Item(Record):
     output: str
 
 
-class ActivityPage(Reply):
+class ActivityPage(Record):
     items: list[Item]
     start: int
     end: int
@@ -71,7 +70,7 @@ class File(Record):
     size: int
 
 
-class Details(Reply):
+class Details(Record):
     brief_html: str
     files: list[File]
     reopen_command: str | None

@@ -12,7 +12,6 @@ from kanban.core.errors import BadInput, Refused
 from kanban.core.model.run import Record, Run
 from kanban.core.text import clip
 from kanban.server import markup
-from kanban.server.routing import Reply
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.views import diffs
@@ -37,7 +36,7 @@ class FileDiffQuery(DiffQuery):
     renamed_from: str | None = None
 
 
-class Changes(Reply):
+class Changes(Record):
     commit: str
     total: int
     added: int
@@ -53,7 +52,7 @@ class Line(Record):
     html: str = ""
 
 
-class FileDiff(Reply):
+class FileDiff(Record):
     lines: list[Line]
     has_more: bool
 

@@ -2,19 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import cache
 from typing import Any, get_type_hints
 
-import msgspec
 from msgspec.structs import asdict
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
+from kanban.core.model.run import Record
 from kanban.operations import arguments, delivery, pull_workers, submit
 from kanban.operations.caller import Caller
 from kanban.operations.table import OPERATIONS, Operation
 from kanban.server.routes.runs import RunReply
-from kanban.server.routing import Endpoint, Reply, path_parameters
+from kanban.server.routing import Endpoint, path_parameters
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 
@@ -28,7 +27,7 @@ class Applied(RunReply):
     files: list[str]
 
 
-class Received(Reply):
+class Received(Record):
     receipt: pull_workers.Receipt
 
 
@@ -41,7 +40,7 @@ def _applied(changes: delivery.Applied) -> Applied:
 
 
 # By the type that an operation returns: the reply's type, and the function that makes it.
-# Any other record is sent as it is, with `ok` added.
+# Any other record is sent as it is.
 REPLIES: dict[type, tuple[type, Callable[[Any], Any]]] = {
     RunDir: (RunReply, RunReply.of),
     submit.Submitted: (Created, _created),
@@ -61,7 +60,7 @@ def _endpoint(operation: Operation) -> Endpoint:
     hints = get_type_hints(function)
     record, in_path = hints["request"], path_parameters(path)
     body_type = arguments.json_shape(record, "http", without=in_path)
-    reply_type, reply = REPLIES.get(hints["return"]) or _with_ok(hints["return"])
+    reply_type, reply = REPLIES.get(hints["return"], (hints["return"], lambda result: result))
     names = {arguments.json_key(f, "http"): f.name for f in arguments.fields(record, "http")}
 
     def handle(index: Index, request: Request, body: Any = None) -> Any:
@@ -78,20 +77,10 @@ def _endpoint(operation: Operation) -> Endpoint:
     return Endpoint(method, path, handle, operation.status)
 
 
-@cache
-def _with_ok(record: Any) -> tuple[type, Callable[[Any], Any]]:
-    shape = msgspec.defstruct(record.__name__, [("ok", bool, True)], bases=(record,), kw_only=True)
-    return shape, lambda result: shape(**asdict(result))
-
-
-class Offered(pull_workers.Offer):
-    ok: bool = True
-
-
 Claiming: Any = arguments.json_shape(pull_workers.Claiming, "http")
 
 
-async def claim(index: Index, body: Claiming, request: Request) -> Offered:
+async def claim(index: Index, body: Claiming, request: Request) -> pull_workers.Offer:
     """Take the next task of a role. With nothing to take within `wait` seconds, `claim` is null."""
     offer, wanted = pull_workers.Offer(None), pull_workers.Claiming(**asdict(body))
     for is_worth_trying in pull_workers.chances(index, wanted.wait):
@@ -102,4 +91,4 @@ async def claim(index: Index, body: Claiming, request: Request) -> Offered:
         await asyncio.sleep(pull_workers.POLL)  # so that those who wait hold no thread
         if await request.is_disconnected():
             break
-    return Offered(**asdict(offer))
+    return offer

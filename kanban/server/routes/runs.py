@@ -3,8 +3,6 @@
 import os
 from collections import Counter
 
-from msgspec.structs import asdict
-
 from kanban import __version__
 from kanban.config import loader
 from kanban.core.errors import KanbanError
@@ -12,7 +10,6 @@ from kanban.core.model.run import Record
 from kanban.core.model.settings import Settings
 from kanban.core.parsing.plans import Plan
 from kanban.operations import submit
-from kanban.server.routing import Reply
 from kanban.store import journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
@@ -21,11 +18,11 @@ from kanban.views.run_list import Listing, Selection
 from kanban.views.run_view import RunView
 
 
-class Health(Reply):
+class Health(Record):
     version: str
 
 
-class Info(Reply):
+class Info(Record):
     runs_dir: str
     default_workspace: str
     workspaces: list[str]  # that runs have used, the most used first
@@ -36,17 +33,13 @@ class WorkspaceQuery(Record):
     path: str = ""
 
 
-class Defaults(Reply):
+class Defaults(Record):
     workspace: str
     settings: Settings
     warnings: list[str]
 
 
-class Runs(Listing):
-    ok: bool = True
-
-
-class RunReply(Reply):
+class RunReply(Record):
     run_id: str
     status: str
     run: RunView
@@ -57,20 +50,20 @@ class RunReply(Reply):
         return cls(run.run_id, run.status, run)
 
 
-class Doing(Reply):
+class Doing(Record):
     actions: dict[str, str]  # by the id of each running task
 
 
-class ResultReply(Reply):
+class ResultReply(Record):
     run: RunView
     result: report.RunReport
 
 
-class PlanReply(Reply):
+class PlanReply(Record):
     plan: Plan
 
 
-class History(Reply):
+class History(Record):
     events: list[timeline.Moment]
 
 
@@ -99,9 +92,9 @@ def defaults(query: WorkspaceQuery) -> Defaults:
     return Defaults(str(workspace), settings, submit.warnings(workspace, settings))
 
 
-def runs(index: Index, query: Selection) -> Runs:
+def runs(index: Index, query: Selection) -> Listing:
     """Runs, newest first."""
-    return Runs(**asdict(run_list.listing(index, query)))
+    return run_list.listing(index, query)
 
 
 def status(directory: RunDir) -> RunReply:

@@ -2,36 +2,26 @@
 
 from typing import Any
 
-from msgspec.structs import asdict
-
+from kanban.core.model.run import Record
 from kanban.operations import submit
 from kanban.operations.lanes import Lanes
 from kanban.operations.workflows import Entry, entries, schema
 from kanban.server.routes.runs import WorkspaceQuery
-from kanban.server.routing import Reply
 from kanban.store.index import Index
 from kanban.views import team_view
 
 
-class LanesReply(Lanes):
-    ok: bool = True
-
-
-class Roles(Reply):
+class Roles(Record):
     roles: list[team_view.RoleView]
 
 
-class Workflows(Reply):
+class Workflows(Record):
     workflows: list[Entry]
 
 
-class QueueReply(team_view.Queue):
-    ok: bool = True
-
-
-def lanes(index: Index) -> LanesReply:
+def lanes(index: Index) -> Lanes:
     """Each lane's health and load."""
-    return LanesReply(**asdict(Lanes.of(index.runs_dir)))
+    return Lanes.of(index.runs_dir)
 
 
 def roles(index: Index, query: WorkspaceQuery) -> Roles:
@@ -49,6 +39,6 @@ def workflow_schema() -> dict[str, Any]:
     return schema()
 
 
-def queue(index: Index) -> QueueReply:
+def queue(index: Index) -> team_view.Queue:
     """The tasks that are ready, in their order, and what each waits for."""
-    return QueueReply(**asdict(team_view.queue(index)))
+    return team_view.queue(index)
