@@ -15,8 +15,7 @@ from kanban.engine.results.contracts import Settlement, settle
 from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.system import locks
-from kanban.workspace import worktree
+from kanban.system import durable, files, locks
 from kanban.workspace.repository import Repository
 
 
@@ -90,7 +89,8 @@ def _finish(directory: RunDir, run: Run) -> Run:
                 executor_of(task, attempt).clean_up(directory, run, task, attempt)
         git_dir = Path(run.source.git_dir or directory.private_repository)
         Repository(git_dir, run.run_id, directory.merging).clear_locks()
-        worktree.remove_all(git_dir, directory.worktrees)
+        files.discard(directory.worktrees)
+        durable.sync([directory.path])
         run = journal.record(directory, WorktreesRemoved())
     journal.refresh_snapshot(directory, run)
     return run

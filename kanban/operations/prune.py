@@ -18,7 +18,6 @@ from kanban.store import admission_file, journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks, log
-from kanban.workspace import worktree
 
 
 class Candidate(Record):
@@ -88,9 +87,7 @@ def remove(directory: RunDir, force: bool) -> Candidate:
         old = RunDir(directory.path.rename(directory.path.with_name(f".old-{directory.id}")))
         try:
             if run:
-                repository = run_files.repository(old, run)
-                repository.delete_refs(candidate.refs)
-                worktree.remove_all(repository.git_dir, directory.worktrees)
+                run_files.repository(old, run).delete_refs(candidate.refs)
         except KanbanError:
             old.path.rename(directory.path)
             raise

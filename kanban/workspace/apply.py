@@ -76,9 +76,9 @@ def _merge(repository: Repository, git: Git, mine: str, commits: Commits) -> str
     base, applied, tip = commits
 
     def merge(ancestor: str) -> tuple[str, list[str]]:
-        parent = git.commit(ancestor, None, "Ancestor\n")
-        sides = (git.commit(side, parent, "Side\n") for side in (mine, f"{tip}^{{tree}}"))
-        return repository.git.merge(*sides)
+        parent = git.commit(ancestor, [], "Ancestor\n")
+        sides = (git.commit(side, [parent], "Side\n") for side in (mine, f"{tip}^{{tree}}"))
+        return repository.git.merge(*sides)[:2]
 
     # After a revision only what is new is brought, so what the user has taken out stays out.
     is_next_part = applied and applied != tip and not _is_undone(git, base, applied, mine)

@@ -31,7 +31,7 @@ CONFIG = {
     "core.quotePath": "false",
     # Git syncs the files but not their folders: see `Git.sync`. With the method `batch`, a file's
     # name can reach the disk without its content.
-    "core.fsync": "objects,reference,index",
+    "core.fsync": "objects,reference",
     "core.fsyncMethod": "fsync",
     "commit.gpgSign": "false",
     "merge.verifySignatures": "false",
@@ -71,13 +71,19 @@ class Change(NamedTuple):
     object: str  # after
 
 
+class Merge(NamedTuple):
+    tree: str  # with markers where there are conflicts
+    conflicts: list[str]
+    stages: list[str]  # the conflicts' index entries
+
+
 class Edits(Record):
     """A tree, and how it differs from the commit that it was made from."""
 
     tree: str
     changed: int
     deleted: list[str]
-    own_commit: str | None = None  # where the agent left HEAD, if it committed
+    own_commit: str | None = None  # it has all that the agent committed or stashed
     ignored: list[str] = []  # what it wrote that git ignores, and so is not in the tree
 
     @classmethod
@@ -156,8 +162,9 @@ class Git:
         """For a command that is given `-z`."""
         return [path for path in self(*args, ok=ok).split("\0") if path]
 
-    def commit(self, tree: str, parent: str | None, message: str) -> str:
-        commit = self("commit-tree", tree, *(["-p", parent] if parent else []), data=message)
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        options = (word for parent in parents for word in ("-p", parent))
+        commit = self("commit-tree", tree, *options, data=message)
         self.sync([commit])
         return commit
 
@@ -194,14 +201,19 @@ class Git:
         rows = zip((field.split() for field in fields[::2]), fields[1::2], strict=True)
         return [Change(meta[4], path, (meta[0][1:], meta[1]), meta[3]) for meta, path in rows]
 
-    def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
-        """The merged tree and its conflicting paths. No working tree or index is touched."""
-        arguments = ("--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+    def merge(self, ours: str, theirs: str) -> Merge:
+        """No working tree or index is touched."""
+        arguments = ("--write-tree", "--no-messages", "-z", ours, theirs)
         code, output = self.result("merge-tree", *arguments, ok=(0, 1))
-        tree, *conflicts = output.rstrip("\0").split("\0")
+        tree, *stages = output.rstrip("\0").split("\0")
         if not tree:
             raise GitError("merge-tree", f"cannot merge {theirs} into {ours}".encode())
-        return tree, conflicts or (["(a renamed directory)"] if code else [])
+        conflicts = list(dict.fromkeys(entry.partition("\t")[2] for entry in stages))
+        return Merge(tree, conflicts or (["(a renamed directory)"] if code else []), stages)
+
+    def is_set_by_user(self, key: str) -> bool:
+        """For a key of `CONFIG`, whose own value comes last."""
+        return len(self.paths("config", "-z", "--get-all", key)) > 1
 
     def users_file(self, key: str, usual_name: str) -> Path:
         """One that a setting names, or else that git looks for in the user's home."""

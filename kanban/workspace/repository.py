@@ -45,14 +45,14 @@ class Repository:
 
     def land(self, tree: str, start: str, tip: str, message: str) -> Landing:
         """One commit on `tip` with the edits that made `tree` out of `start`. No ref moves."""
-        edits = self.git.commit(tree, start, message)
+        edits = self.git.commit(tree, [start], message)
         if start == tip:
             return Landing(edits, [])
-        merged, conflicts = self.git.merge(tip, edits)
+        merged, conflicts, _ = self.git.merge(tip, edits)
         if conflicts:
             return Landing(edits, [storable(path) for path in conflicts])
         self.git.sync_changes(tip, merged)
-        return Landing(self.git.commit(merged, tip, message), [])
+        return Landing(self.git.commit(merged, [tip], message), [])
 
     def move_branch(self, branch: str, tip: str, commit: str) -> str:
         """Point the branch at `commit`, and return its name.
@@ -83,7 +83,7 @@ class Repository:
 
     def leftover_markers(self, tree: str, start: str, carried: str) -> list[str]:
         """Files with more conflict markers than the two sides of the merge had of their own."""
-        if not (conflicts := self.git.merge(start, carried)[1]):
+        if not (conflicts := self.git.merge(start, carried).conflicts):
             return []
         changed = [change.path for change in self.git.changes(start, tree)]
         searches = {

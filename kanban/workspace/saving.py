@@ -1,13 +1,12 @@
 """Reading an attempt's edits out of its worktree."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
 from kanban.core.text import listing, storable
-from kanban.system import files
-from kanban.workspace import excludes, ignored, snapshot, spelling, submodules
+from kanban.system import files, log
+from kanban.workspace import excludes, ignored, spelling, submodules
 from kanban.workspace.git import LINK, Change, Edits, Git, GitError, literal
 from kanban.workspace.worktree import Worktree
 
@@ -15,15 +14,15 @@ from kanban.workspace.worktree import Worktree
 def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str]) -> Edits:
     """Store the files as they are. What git cannot hold goes to `attempt_dir`."""
     git, start = tree.git, tree.checkout.commit
-    tree.clear_locks()
+    tree.clear_lock()
+    if not tree.index.exists():
+        git("read-tree", start)
+    with log.logged(f"Reading the index in {tree.path}", GitError):
+        _take_what_was_staged(tree, since_ns)
     if tree.checkout.has_submodules and (dirty := submodules.edited(git)):
         raise KanbanError(
             "submodule_edited", f"edits in the submodule {listing(dirty)} cannot land"
         )
-    with suppress(FileNotFoundError):
-        if (tree.git_dir / "index").stat().st_mtime_ns >= since_ns:  # the agent has used git
-            snapshot.reveal_hidden_edits(git)
-            _take_staged_modes(git, start)
     others = ("ls-files", "-z", "--others", "--exclude-standard")
     if tree.ignores_case:
         spelling.stage_renames(git)
@@ -31,7 +30,7 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
         try:
             stored = _stage(tree)
         except GitError:  # as for a repository inside that has no commit yet
-            tree.clear_locks()
+            tree.clear_lock()
             _flatten(git, git.paths(*others), attempt_dir)
             stored = _stage(tree)
         entries = listing_ignored()[1].split("\0")[:-1]
@@ -45,10 +44,8 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
         edits.ignored = [*removed, *edits.ignored]
         return edits
     edits = Edits.of(stored, changes)
-    head = files.head(tree.git_dir / "HEAD", 100).strip()
-    if head != start and (head := git("rev-parse", "--revs-only", "HEAD")) not in ("", start):
-        git.sync_commits(start, head)
-        edits.own_commit = head
+    with log.logged(f"Reading the commits in {tree.path}", GitError, OSError):
+        edits.own_commit = tree.git_folder.fetch_commits(git)
     landing = {change.path for change in changes}
     work = ignored.keep(tree, entries, since_ns, attempt_dir / "ignored")
     hidden = [a for a in artifacts if any(f"{a}/".startswith(f"{i.rstrip('/')}/") for i in entries)]
@@ -59,9 +56,7 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
 
 def save_after_restart(tree: Worktree, attempt_dir: Path, since_ns: int) -> Edits:
     """Store whatever is found. Its index may be as damaged as its files."""
-    tree.clear_locks()
-    (tree.git_dir / "index").unlink(missing_ok=True)
-    tree.git("read-tree", tree.checkout.commit)
+    tree.index.unlink(missing_ok=True)
     return save(tree, attempt_dir, since_ns, [])
 
 
@@ -88,18 +83,25 @@ def _remove_harmful_links(
     return list(map(storable, harmful))
 
 
-def _take_staged_modes(git: Git, start: str) -> None:
-    """In a repository that disregards the modes on disk, they are set in the index."""
+def _take_what_was_staged(tree: Worktree, since_ns: int) -> None:
+    """Follow what only the index shows: a forced add, `rm --cached`, a mode or a submodule."""
+    git, index = tree.git, tree.git_folder.index
+    if not index.is_file() or index.stat().st_mtime_ns < since_ns:
+        return
+    staged = git.configured({}, index=index).changes(tree.checkout.commit, None)
+    if removed := [change.path for change in staged if change.status == "D"]:
+        git("update-index", "--force-remove", "-z", "--stdin", data="\0".join(removed))
+    moved = [c for c in staged if c.modes == (submodules.GITLINK, submodules.GITLINK)]
+    if entries := "".join(f"{c.modes[1]} {c.object}\t{c.path}\0" for c in moved):
+        git("update-index", "-z", "--index-info", data=entries)
+    regular = [c for c in staged if (at := git.cwd / c.path).is_file() and not at.is_symlink()]
+    # In a repository that disregards the modes on disk, they are set in the index.
     if git("config", "--type=bool", "--local", "core.fileMode", ok=(0, 1)) == "false":
-        for change in git.changes(start, None):
-            path, (before, after) = git.cwd / change.path, change.modes
-            if (
-                before != after
-                and "100755" in change.modes
-                and not path.is_symlink()
-                and path.is_file()
-            ):
-                path.chmod(0o755 if after == "100755" else 0o644)
+        for _, path, (before, after), _ in regular:
+            if before != after and "100755" in (before, after):
+                (git.cwd / path).chmod(0o755 if after == "100755" else 0o644)
+    if added := [change.path for change in regular if change.status == "A"]:
+        git("update-index", "--add", "--replace", "-z", "--stdin", data="\0".join(added))
 
 
 def _stage(tree: Worktree) -> str:

@@ -61,7 +61,8 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
 
     if tree != head_tree:
         git.sync_changes(head_tree or git("hash-object", "-t", "tree", os.devnull), tree)
-        head = git.commit(tree, head or None, "Snapshot of uncommitted work when the run began\n")
+        message = "Snapshot of uncommitted work when the run began\n"
+        head = git.commit(tree, [head] if head else [], message)
     return Source(common_dir, str(root), head, tree != head_tree, has_submodules, copied)
 
 

@@ -218,7 +218,8 @@ class Round:
                 self._cli("resume", run.run_id)
 
     def _audit_disk(self, when):
-        self._report(when, power_audit.faults(self.world, self._acknowledged, self._base))
+        is_cut = when.startswith("cut")
+        self._report(when, power_audit.faults(self.world, self._acknowledged, self._base, is_cut))
         self._sync()  # what `git gc` wrote is not ours to lose
 
     def _report(self, when, faults):

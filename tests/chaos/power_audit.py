@@ -9,9 +9,11 @@ from kanban.store import journal
 from kanban.store.layout import RunDir
 
 
-def faults(world, acknowledged, base):
+def faults(world, acknowledged, base, is_cut):
     """These hold before any recovery, too. `base` has the files that every run started from."""
-    for command in (["fsck", "--no-dangling"], ["gc", "--quiet"]):
+    # A cut can leave git's lock on a ref of a run's. It stops `git gc` until that run has ended.
+    is_locked = is_cut and any((world.repo / ".git/refs").glob("**/kanban/**/*.lock"))
+    for command in (["fsck", "--no-dangling"], *([] if is_locked else [["gc", "--quiet"]])):
         if (done := _git(world, *command)).returncode:
             yield f"git {command[0]} fails: {(done.stderr + done.stdout).decode()[:500]}"
     found = {path.name: RunDir(path) for path in world.runs_dir.glob("run_*")}

@@ -19,6 +19,7 @@ case $KANBAN_TASK_ID in clash-*)
   lines=$({ sed '/^[<=>|]\{7\}/d' shared; echo "$KANBAN_RUN_ID $KANBAN_TASK_ID"; } | sort -u)
   echo "$lines" > shared
 esac
+case $KANBAN_TASK_ID in build|flaky) git add -A; git commit -qm "Not synced" ;; esac
 reply "$me"
 sleep 0.$(( $$ % 4 ))
 [ "$KANBAN_TASK_ID $KANBAN_ATTEMPT" != "flaky 1" ] || exit 1

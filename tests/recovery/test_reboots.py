@@ -51,14 +51,12 @@ def test_a_claim_does_not_outlast_a_reboot(world):
     assert world.git("show", f"refs/kanban/{run.id}/attempts/build/01:new") == "precious"
 
 
-def test_a_worktrees_record_that_was_emptied_is_removed(world):
+def test_a_worktree_whose_git_files_were_emptied_is_made_anew(world):
     world.script({"A.1": "signal A; await never"})
     run = world.submit("-d", plan=PLAN)
     world.await_signal("A")
     world.reboot()
-    for path in (world.repo / ".git/worktrees/slot-1").iterdir():
-        if path.is_file():
-            path.write_text("")
+    for name in ("slot-1.index", "slot-1/.git/HEAD", "slot-1/.git/config", "slot-1/.git/index"):
+        (run.dir / "worktrees" / name).write_text("")
     assert run.do("resume", "--watch")["status"] == "completed"
-    assert not list((world.repo / ".git/worktrees").iterdir())
     world.git("gc", "--quiet")

@@ -7,9 +7,8 @@ def edit(line, text):
 
 # Prefixes for a script: wait until A and B have both started, or until A's work has landed.
 TOGETHER = 'signal "$KANBAN_TASK_ID"; await A; await B; '
-LANDED = (
-    'until git log --format=%B "kanban/$KANBAN_RUN_ID" | grep -q "Task: A"; do sleep 0.02; done; '
-)
+_JOURNAL = '"$HOME/.kanban/runs/$KANBAN_RUN_ID/journal.jsonl"'
+LANDED = f"""until grep -q '"A","ending":{{"kind":"ok"' {_JOURNAL}; do sleep 0.02; done; """
 
 
 def everything_in(folder):

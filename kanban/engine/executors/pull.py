@@ -15,7 +15,7 @@ from kanban.runners.forkserver import Launcher
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.system import clock, durable, files, log
-from kanban.workspace import artifacts, saving, worktree
+from kanban.workspace import artifacts, saving
 from kanban.workspace.worktree import Checkout, Worktree
 
 BEGUN = "begun.json"  # there once the workdir is ready
@@ -97,7 +97,7 @@ def close(directory: RunDir, run: Run, task: Task, exit: Exit, digest: Digest) -
     # A worker that has not reported may still be writing, so its workdir stays until the run ends.
     if tree and exit.cause == "exited":
         with log.logged(f"Removing {tree.path}", OSError):
-            worktree.remove_all(Path(tree.checkout.repository), tree.path)
+            files.discard(tree.path)
 
 
 def keep_late_edits(directory: RunDir, run: Run, task: Task, attempt: Attempt) -> Path | None:
@@ -110,7 +110,8 @@ def keep_late_edits(directory: RunDir, run: Run, task: Task, attempt: Attempt) -
             edits = saving.save(tree, directory.attempt(task, attempt.number), 0, [])
             if edits.changed:
                 repository = run_files.repository(directory, run)
-                commit = repository.git.commit(edits.tree, attempt.start, f"{task.name} (too late)")
+                message = f"{task.name} (too late)"
+                commit = repository.git.commit(edits.tree, [attempt.start], message)
                 repository.write_diff(attempt.start, commit, patch, binary=True)
                 repository.keep(f"attempts/{task.id}/{attempt.number:02}-late", commit)
     return patch if patch.exists() else None

@@ -104,7 +104,7 @@ def set_aside(
     if has_landed or not edits.changed:
         return None
     subject = f"{task.name} (attempt {attempt.number}, not landed)"
-    commit = repository.git.commit(edits.tree, attempt.start, _message(run, task, subject, ""))
+    commit = repository.git.commit(edits.tree, [attempt.start], _message(run, task, subject, ""))
     repository.write_diff(
         attempt.start, commit, directory.attempt(task) / attempt_files.PATCH, binary=True
     )

@@ -17,10 +17,10 @@ from kanban.config import locations
 from kanban.core.errors import KanbanError
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import AttemptSpec
-from kanban.runners.ray import git_packs, transfer
+from kanban.runners.ray import transfer
 from kanban.store import attempt_files
 from kanban.system import files, locks, posix
-from kanban.workspace import worktree
+from kanban.workspace import packs, worktree
 from kanban.workspace.git import Git
 
 STREAMED = (
@@ -102,7 +102,7 @@ class Attempt:
         with locks.locked(self._repository):
             self._take_commits(spec.checkout)
             if refs is not None:
-                git_packs.mirror_refs(self._git, refs)
+                packs.mirror_refs(self._git, refs)
                 self._take_settings(spec.remote)
                 (self._mirror / "refs").touch()
         transfer.readdress(attempt_dir, *self._prefixes)
@@ -186,7 +186,7 @@ class Attempt:
             files.write(self._repository / "shallow", "".join(f"{cut}\n" for cut in sorted(cuts)))
             sent.unlink()
         if (self._attempt_dir / PACK).exists():
-            git_packs.read(self._git, self._attempt_dir / PACK)
+            packs.read(self._git, self._attempt_dir / PACK)
             self._git("update-ref", f"refs/have/{self._mirror.name}", checkout.commit)
 
     def _take_settings(self, remote: attempt_spec.Remote) -> None:
@@ -225,9 +225,9 @@ class Attempt:
             attempt_spec.observation(self._attempt_dir).edits,
         )
         if edits and (edits.changed or edits.own_commit):
-            wanted = [self._git.commit(edits.tree, checkout.commit, "Edits"), edits.own_commit]
+            wanted = [self._git.commit(edits.tree, [checkout.commit], "Edits"), edits.own_commit]
             theirs = filter(None, [checkout.commit, checkout.carried])
-            git_packs.write(self._git, filter(None, wanted), theirs, self._attempt_dir / PACK)
+            packs.write(self._git, filter(None, wanted), theirs, self._attempt_dir / PACK)
         kept_back = {
             f"{remote.attempt_dir}/{each}"
             for each in (*STREAMED, attempt_files.SPEC, attempt_files.STOP, ARCHIVE)
@@ -264,8 +264,7 @@ def remove_mirror(run_id: str) -> None:
     """Remove it unless an attempt is using it. The cached repository stays."""
     mirror = root() / "runs" / run_id
     if (lock := locks.try_lock(_lock_file(mirror))) is not None:
-        for repository in (root() / "repositories").iterdir():
-            worktree.remove_all(repository, mirror)
+        files.discard(mirror)
         os.close(lock)
 
 

@@ -17,9 +17,10 @@ from kanban.core.text import clip, storable
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation, Placement
 from kanban.runners.ray import actor as node
-from kanban.runners.ray import connection, git_packs, transfer
+from kanban.runners.ray import connection, transfer
 from kanban.store import attempt_files
 from kanban.system import files, log
+from kanban.workspace import packs
 from kanban.workspace.git import Git
 
 RESULT = "result.json"  # the observation, until the actor is gone
@@ -157,10 +158,10 @@ class RemoteAttempt:
             copied = transfer.stamps(original, self._checkout.copied, follows_links=True)
             sources |= {f"copies/{name}": original / name for name in copied}
         wanted = [each for each in (self._checkout.commit, self._checkout.carried) if each]
-        refs = None if greeting.knows_run else git_packs.users_refs(self._git)
-        wanted += git_packs.tags_below(self._git, self._checkout.commit) if refs else []
+        refs = None if greeting.knows_run else packs.users_refs(self._git)
+        wanted += packs.tags_below(self._git, self._checkout.commit) if refs else []
         if not set(wanted).issubset(greeting.commits):
-            git_packs.write(self._git, wanted, greeting.commits, self._attempt_dir / node.PACK)
+            packs.write(self._git, wanted, greeting.commits, self._attempt_dir / node.PACK)
             sources[f"{self._remote.attempt_dir}/{node.PACK}"] = self._attempt_dir / node.PACK
             if (shallow := Path(self._checkout.repository, "shallow")).exists():
                 sources[f"{self._remote.attempt_dir}/shallow"] = shallow
@@ -218,7 +219,7 @@ class RemoteAttempt:
         seen = attempt_spec.observation(theirs)
         (theirs / attempt_files.OBSERVATION).unlink()
         if (theirs / node.PACK).exists():
-            git_packs.read(self._git, theirs / node.PACK)
+            packs.read(self._git, theirs / node.PACK)
         if seen.edits:
             self._git.sync_changes(self._checkout.commit, seen.edits.tree)
             if seen.edits.own_commit:

@@ -1,4 +1,4 @@
-"""Moving commits between repositories that share no disk, as packs.
+"""Moving commits between repositories, as packs.
 
 A pack is a bundle without its list of refs, so sending one creates no ref in the user's repository.
 """
@@ -15,13 +15,11 @@ MOST_LOOSE = 2**20  # bytes. Smaller packs are unpacked, or a long run would lea
 
 def write(git: Git, wanted: Iterable[str], theirs: Iterable[str], path: Path) -> None:
     """All that `wanted` needs, less what the receiver has. Unknown `theirs` are left out."""
-    asked = "".join(f"{commit}\n" for commit in theirs)
-    rows = git("cat-file", "--batch-check", data=asked).splitlines() if asked else []
-    known = [f"^{row.split()[0]}" for row in rows if " commit " in row]
+    left_out = [f"^{commit}" for commit in known(git, theirs)]
     with open(path, "wb") as pack:
         options = ("--revs", "--thin", "--delta-base-offset", "--stdout", "--quiet")
         process = git.start("pack-objects", *options, stdin=subprocess.PIPE, stdout=pack.fileno())
-        _finish(process, "pack-objects", "".join(f"{line}\n" for line in [*wanted, *known]))
+        _finish(process, "pack-objects", "".join(f"{line}\n" for line in [*wanted, *left_out]))
 
 
 def read(git: Git, path: Path) -> None:
@@ -30,6 +28,13 @@ def read(git: Git, path: Path) -> None:
     with open(path, "rb") as pack:
         _finish(git.start(*command, stdin=pack.fileno()), command[0])
     path.unlink()
+
+
+def known(git: Git, objects: Iterable[str]) -> set[str]:
+    """Those that the repository has."""
+    asked = "".join(f"{name}\n" for name in objects)
+    rows = git("cat-file", "--batch-check", data=asked).splitlines() if asked else []
+    return {row.split()[0] for row in rows if not row.endswith(" missing")}
 
 
 def users_refs(git: Git) -> dict[str, str]:
@@ -43,9 +48,7 @@ def tags_below(git: Git, commit: str) -> list[str]:
 
 def mirror_refs(git: Git, refs: Mapping[str, str]) -> None:
     """Make the user's refs here match `refs`, as far as their commits are here."""
-    asked = "".join(f"{target}\n" for target in refs.values())
-    rows = git("cat-file", "--batch-check", data=asked).splitlines() if asked else []
-    here = {row.split()[0] for row in rows if not row.endswith(" missing")}
+    here = known(git, refs.values())
     kept = {name: target for name, target in refs.items() if target in here}
     # In two steps, since a new name may be the folder of an old one.
     for lines in (

@@ -1,0 +1,107 @@
+"""A worktree's `.git`: a throwaway repository for the agent and the project's tools.
+
+It borrows the user's objects, reads their configuration and has a copy of their refs. Hooks,
+settings, commits and stashes that are made in it stay in it. It is made anew for each attempt, and
+kanban's own git never relies on it.
+"""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from kanban.system import files
+from kanban.workspace import packs
+from kanban.workspace.git import Git
+
+LIST_REFS = (
+    *("for-each-ref", "--format=%(objectname) %(refname)"),
+    *("refs/heads", "refs/remotes", "refs/tags"),
+)
+_OVERRIDES = """\
+[core]
+bare = false
+sparseCheckout = false
+splitIndex = false
+fsmonitor = false
+[index]
+sparse = false
+[gc]
+auto = 0
+[maintenance]
+auto = false
+"""
+
+
+class GitFolder:
+    def __init__(self, worktree: Path, commit: str) -> None:
+        self.path = worktree / ".git"
+        self.index = self.path / "index"
+        self._worktree, self._commit = worktree, commit
+
+    def create(
+        self, repository: Path, index: Path, excludes: Path, refs: str, has_hooks_path: bool
+    ) -> None:
+        """`refs` is the output of `LIST_REFS`."""
+        if self.path.is_dir() and not self.path.is_symlink():
+            files.discard(self.path)
+        self.path.unlink(missing_ok=True)
+        for folder in ("objects/info", "refs/heads", "refs/tags", "info", "hooks"):
+            (self.path / folder).mkdir(parents=True)
+        for name in ("shallow", "info/attributes"):
+            if (repository / name).exists():
+                shutil.copy(repository / name, self.path / name)
+        if (keys := repository / "git-crypt").exists():
+            (self.path / keys.name).symlink_to(keys)
+
+        # It is included and not copied, because it may hold a token.
+        config = f"{self._format()}[include]\npath = {_quote(repository / 'config')}\n{_OVERRIDES}"
+        if has_hooks_path:  # or tools would install hooks there. pre-commit objects to any value
+            config += "[core]\nhooksPath = .git/hooks\n"
+        self._write("config", config)
+        self._write("objects/info/alternates", f"{_quote(repository / 'objects')}\n")
+        self._write("packed-refs", refs and f"{refs}\n")
+        self._write("HEAD", f"{self._commit}\n")
+        shutil.copy(excludes, self.path / "info/exclude")
+        shutil.copy2(index, self.index)  # with its time, which git compares files to
+
+    def show_merge(self, git: Git, theirs: str, stages: Sequence[str]) -> None:
+        """Have git there see a merge in progress. `stages` are the conflicts' index entries."""
+        self._write("MERGE_HEAD", f"{theirs}\n")
+        if stages:
+            paths = dict.fromkeys(entry.partition("\t")[2] for entry in stages)
+            removals = [f"0 {'0' * len(theirs)}\t{path}" for path in paths]
+            entries = "".join(f"{entry}\0" for entry in [*removals, *stages])
+            git.configured({}, index=self.index)("update-index", "-z", "--index-info", data=entries)
+
+    def fetch_commits(self, git: Git) -> str | None:
+        """Copy what was committed or stashed here to `git`. Returns a commit that has it all."""
+        if self.path.is_symlink() or not any(self.path.glob("objects/[0-9a-fp]*/*")):
+            return None
+        # The agent's settings could make git run a program, or use another repository.
+        (self.path / "commondir").unlink(missing_ok=True)
+        files.write(self.path / "config", self._format())
+        own = Git(self._worktree, self.path)
+        tips = own("rev-parse", "--revs-only", "HEAD", "--branches", "--glob=refs/stas[h]").split()
+        borrowed = packs.known(git, tips)
+        if not (new := [tip for tip in dict.fromkeys(tips) if tip not in borrowed]):
+            return None
+        pack = self._worktree.with_suffix(".pack")
+        packs.write(own, new, [self._commit, *borrowed], pack)
+        packs.read(git, pack)
+        for tip in new:
+            git.sync_commits(self._commit, tip)
+        return git.commit(f"{new[0]}^{{tree}}", new, "An agent's commits") if new[1:] else new[0]
+
+    def _format(self) -> str:
+        if len(self._commit) == 40:
+            return "[core]\nrepositoryFormatVersion = 0\n"
+        return "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"
+
+    def _write(self, name: str, text: str) -> None:
+        (self.path / name).write_bytes(os.fsencode(text))
+
+
+def _quote(path: Path) -> str:
+    escaped = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'"{escaped}"'
