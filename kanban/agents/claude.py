@@ -20,6 +20,7 @@ from kanban.agents.protocol import (
     stray,
     subject_of,
 )
+from kanban.core.messages import say
 from kanban.core.model.run import ProviderError, ProviderFault, Usage
 
 RETRIES = 3
@@ -99,7 +100,7 @@ class _Event(msgspec.Struct):
 class Claude(Agent):
     title = "Claude Code"
     program = "claude"
-    how_to_install = "install it with `npm install -g @anthropic-ai/claude-code`"
+    how_to_install = say("hint.npm", package="@anthropic-ai/claude-code")
     how_to_log_in = "run `claude auth login`"
     reports_cost = True
     policies = ("deny", "ask", "allow")

@@ -24,6 +24,7 @@ from kanban.agents.protocol import (
     from_response,
     stray,
 )
+from kanban.core.messages import say
 from kanban.core.model.run import ProviderError, ProviderFault, Usage
 from kanban.system import log
 
@@ -92,7 +93,7 @@ class _Event(msgspec.Struct):
 class Codex(Agent):
     title = "Codex"
     program = "codex"
-    how_to_install = "install it with `npm install -g @openai/codex`, or name it with --codex-bin"
+    how_to_install = say("hint.install_codex")
     how_to_log_in = "run `codex login`"
     confines_commands = True
     # `exec` cannot put a request to another program, unless it also runs untrusted hooks.

@@ -164,7 +164,7 @@ def _layers(call: Call, codex_home: Path) -> list[Settings]:
         except FileNotFoundError:
             continue
         except ValueError as error:  # going on would leave its MCP servers on
-            raise BadInput("bad_config", f"{path} is not valid TOML: {error}") from None
+            raise BadInput("bad_config.toml", path=path, error=error) from None
     return layers
 
 

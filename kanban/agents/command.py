@@ -1,6 +1,7 @@
 """Any program: the prompt on its standard input, and the answer on its standard output."""
 
 from kanban.agents.protocol import Activity, Agent, Call, Digest, Environment, Start
+from kanban.core.messages import say
 from kanban.core.model.run import ProviderError
 
 TEMPORARY_FAILURE = 75  # EX_TEMPFAIL, from sysexits.h
@@ -11,7 +12,7 @@ class Command(Agent):
 
     title = "The lane's program"
     program = ""
-    how_to_install = "set the lane's `bin`"
+    how_to_install = say("hint.set_bin")
     how_to_log_in = "check its credentials"
     reports_tokens = False
 

@@ -19,6 +19,7 @@ from kanban.agents.protocol import (
     stray,
     subject_of,
 )
+from kanban.core.messages import say
 from kanban.core.model.run import ProviderError, Usage
 
 # It will not run in a folder that it does not trust, and obeys the settings in one that it does.
@@ -72,7 +73,7 @@ class _Event(msgspec.Struct):
 class Gemini(Agent):
     title = "Gemini CLI"
     program = "gemini"
-    how_to_install = "install it with `npm install -g @google/gemini-cli`"
+    how_to_install = say("hint.npm", package="@google/gemini-cli")
     how_to_log_in = "run `gemini` and sign in, or set GEMINI_API_KEY"
     patience = 240  # only the user's own `general.maxAttempts` shortens it
 

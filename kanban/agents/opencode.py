@@ -23,6 +23,7 @@ from kanban.agents.protocol import (
     stray,
     subject_of,
 )
+from kanban.core.messages import say
 from kanban.core.model.run import ProviderError, Usage
 
 # Only an agent of our own outranks all of the user's permissions, and only a configuration can
@@ -100,7 +101,7 @@ class _Event(msgspec.Struct, rename={"session_id": "sessionID"}):
 class Opencode(Agent):
     title = "opencode"
     program = "opencode"
-    how_to_install = "install it with `npm install -g opencode-ai`"
+    how_to_install = say("hint.npm", package="opencode-ai")
     how_to_log_in = "run `opencode auth login`"
     reports_cost = True
     guards_readable = False  # a patch's `Move to:` is checked only as a place that may be read

@@ -18,5 +18,6 @@ def locate(agent: Agent, program: str | None) -> str:
             from codex_cli_bin import bundled_codex_path
 
             return str(bundled_codex_path())
-    fix = agent.how_to_install if program == agent.program else f"{program} is not a program"
-    raise BadInput("agent_not_found", f"{agent.title} was not found: {fix}.")
+    if program != agent.program:
+        raise BadInput("agent_not_found.not_a_program", agent=agent.title, program=program)
+    raise BadInput("agent_not_found", agent=agent.title, how_to_install=agent.how_to_install)

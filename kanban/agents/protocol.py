@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from msgspec import field
 
+from kanban.core.messages import Message
 from kanban.core.model.run import ProviderError, ProviderFault, Record, Usage
 from kanban.core.model.settings import Sandbox
 from kanban.core.model.team import Policy
@@ -129,7 +130,7 @@ class Answer:
 class Agent(Protocol):
     title: str
     program: str  # its usual name
-    how_to_install: str
+    how_to_install: Message
     how_to_log_in: str
     confines_commands: bool = False
     reports_tokens: bool = True

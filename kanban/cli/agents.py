@@ -28,13 +28,11 @@ def install_skill(
 ) -> None:
     """Teach your agent when to hand a job over, how to write it, and how to follow it."""
     if agent.lower() not in HOMES:
-        raise BadInput("bad_usage", f"There is no skill for {agent!r}; {suggestion(agent, HOMES)}")
+        raise BadInput("bad_usage.no_skill", agent=agent, hint=suggestion(agent, HOMES))
     variable, usual = HOMES[agent.lower()]
     path = Path(os.environ.get(variable) or usual).expanduser() / "skills" / "kanban" / "SKILL.md"
     if path.exists() and files.head(path, 2**20) != skill.skill() and not force:
-        raise Refused(
-            "skill_exists", f"{path} is edited, or another version's. To replace it: --force"
-        )
+        raise Refused("skill_exists", path=path)
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write(path, skill.skill())
     session.reply(lambda: print(printable(f"Installed {path}")), path=str(path))

@@ -99,7 +99,7 @@ class Commands(TyperGroup):
             if ctx.resilient_parsing:
                 return None
             hint = suggestion(cmd_name, COMMANDS)
-            raise BadInput("bad_usage", f"There is no command {cmd_name!r}; {hint}")
+            raise BadInput("bad_usage.unknown_command", name=cmd_name, hint=hint)
         session.command = cmd_name
         command = _build(_function(cmd_name), cmd_name)
         gc.freeze()
@@ -131,7 +131,7 @@ def root(
         raise typer.Exit
     if not context.invoked_subcommand:
         if session.json:
-            raise BadInput("bad_usage", "No command was given. See: kanban --help")
+            raise BadInput("bad_usage.no_command")
         print(context.get_help())
 
 
@@ -154,5 +154,5 @@ def run() -> int | None:
     except typer.TyperException as error:
         session.json = "--json" in sys.argv  # parsing may have stopped short of it
         said = getattr(error, "format_message", error.__str__)().rstrip(".")
-        hint = " ".join(filter(None, ["kanban", session.command, "--help"]))
-        raise BadInput("bad_usage", f"{said}. See: {hint}") from None
+        usage = " ".join(filter(None, ["kanban", session.command, "--help"]))
+        raise BadInput("bad_usage.see_help", said=said, usage=usage) from None

@@ -9,6 +9,7 @@ from kanban.cli.derive import acknowledge, takes_request
 from kanban.cli.options import Watch
 from kanban.cli.output import session
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.operations import control, lanes
 from kanban.system import files
 
@@ -25,9 +26,9 @@ def mark_completed(
 ) -> None:
     """Accept a failed task as it is: its last attempt's edits land, and the judge is told."""
     if request.result and result_file:
-        raise BadInput("bad_usage", "Give --result or --result-file, not both.")
+        raise BadInput("bad_usage.two_results")
     if result_file:
-        request.result = files.read_user_file(result_file, "The result", 2**21)
+        request.result = files.read_user_file(result_file, say("subject.result"), 2**21)
     directory = control.mark_completed(session.caller(), request)
     acknowledge(directory, f"{request.task} is marked completed.", watch)
 
@@ -58,7 +59,7 @@ def resume(request: control.Resumption, everything: All = False, watch: Watch = 
 
 
 def _run_or_all() -> BadInput:
-    return BadInput("bad_usage", "Name a run, or give --all with nothing else.")
+    return BadInput("bad_usage.run_or_all")
 
 
 def _set_paused(paused: bool, said: str) -> None:

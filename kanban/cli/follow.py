@@ -10,6 +10,7 @@ from typing import Any
 from kanban.cli.output import printable, session
 from kanban.core import status
 from kanban.core.errors import KanbanError, Refused
+from kanban.core.messages import say
 from kanban.core.model.run import Run
 from kanban.engine import supervisor
 from kanban.engine.executors.local import launcher_for
@@ -56,9 +57,9 @@ def drive(directory: RunDir) -> None:
         suspending.clear()
         signal.raise_signal(signal.SIGTSTP)
     if error := work.error:
-        way_out = run_view.command(directory, "resume RUN")
+        resume = run_view.command(directory, "resume RUN")
         code = getattr(error, "code", "system_error")
-        raise KanbanError(code, f"The run cannot go on: {error}. Once that is mended: {way_out}")
+        raise KanbanError(code, say("problem.cannot_go_on", error=error, resume=resume))
 
 
 def watch(directory: RunDir) -> None:

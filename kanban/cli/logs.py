@@ -42,9 +42,9 @@ def logs(
     state = journal.load(directory)
     wanted = commands.find_task(state, task) if task else None
     if attempt is not None and not (wanted and attempt in [a.number for a in wanted.attempts]):
-        raise BadInput(
-            "attempt_not_found", f"There is no attempt {attempt} of {task or 'all tasks'}."
-        )
+        if not task:
+            raise BadInput("attempt_not_found.of_any_task", attempt=attempt)
+        raise BadInput("attempt_not_found.of_task", attempt=attempt, task=task)
 
     def open_logs(state: Run) -> Iterator[Log]:
         for each in [state.tasks[wanted.id]] if wanted else state.tasks.values():

@@ -18,6 +18,7 @@ if "typing_extensions" not in sys.modules:
 
 from kanban.cli.output import session  # noqa: E402
 from kanban.core.errors import KanbanError  # noqa: E402
+from kanban.core.messages import quoted  # noqa: E402
 from kanban.system import locks  # noqa: E402
 
 POLLS = (
@@ -48,7 +49,9 @@ def main() -> None:
         code = 1
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
-        code = session.fail(KanbanError("system_error", f"{error.strerror or error}{place}."))
+        code = session.fail(
+            KanbanError("system_error", quoted(f"{error.strerror or error}{place}."))
+        )
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(code or session.exit_code)  # everything is closed, and a normal exit takes 3 ms

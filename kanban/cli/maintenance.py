@@ -47,5 +47,5 @@ def prune(
     if found.would_remove and not can_ask:
         said += " To go ahead, add --yes."
     spared = found.spared[0] if request.runs and found.spared else None
-    refused = Refused("spared", f"{spared.run_id}: {spared.spared}") if spared else None
+    refused = Refused("spared", run=spared.run_id, spared=spared.spared) if spared else None
     session.reply(lambda: print(said), refused, **msgspec.to_builtins(found))

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from kanban.cli.output import session
 from kanban.core.errors import BadInput
+from kanban.core.messages import Message, say
 from kanban.system import files
 
 MAX_PLAN_BYTES = 32 * 2**20
@@ -38,14 +39,14 @@ def read_plan(path: str | None) -> dict[str, Any] | None:
     if not path:
         return None
     document = files.read_user_json(
-        Path(path).expanduser(), "The plan", MAX_PLAN_BYTES, "invalid_plan"
+        Path(path).expanduser(), say("subject.plan"), MAX_PLAN_BYTES, "invalid_plan"
     )
     if not isinstance(document, dict):
-        raise BadInput("invalid_plan", "The plan cannot be used: it is not a JSON object.")
+        raise BadInput("invalid_plan", problem=say("problem.plan.not_an_object"))
     return document
 
 
-def read_text(path: str, what: str, limit: int) -> str:
+def read_text(path: str, what: Message | str, limit: int) -> str:
     """`-` is standard input."""
     if path == "-":
         return files.read_user_stream(sys.stdin.buffer, what, limit)
@@ -56,7 +57,7 @@ def named_params(given: list[str] | None) -> dict[str, str]:
     named: dict[str, str] = {}
     for name, equals, value in (each.partition("=") for each in given or []):
         if not equals or named.setdefault(name.strip().lower(), value) != value:
-            raise BadInput("bad_param", f"Give each parameter once, as --param {name}=VALUE.")
+            raise BadInput("bad_param.repeated", name=name)
     return named
 
 

@@ -10,6 +10,7 @@ import msgspec
 from kanban.config import locations
 from kanban.core.errors import KanbanError
 from kanban.core.text import storable
+from kanban.locales import explain
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.system import log
@@ -55,13 +56,13 @@ class Session:
             for_people()
             return
         problem = (
-            {"error": {"code": error.code, "message": storable(error.message)}} if error else {}
+            {"error": {"code": error.code, "message": storable(explain(error))}} if error else {}
         )
         answer = {"ok": not error, "command": self.command, **problem, **fields}
         sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
 
     def fail(self, error: KanbanError) -> int:
-        self.reply(lambda: self.note(error.message), error)
+        self.reply(lambda: self.note(explain(error)), error)
         return error.exit_code
 
     def note(self, message: str) -> None:

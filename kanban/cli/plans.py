@@ -29,9 +29,9 @@ def plan(
     """Show a run's plan, or have it made again."""
     feedback = words or feedback
     if (redo or file) and not run:
-        raise BadInput("bad_usage", 'Name the run to change: kanban plan RUN --redo "..."')
+        raise BadInput("bad_usage.redo_needs_run")
     if (feedback and not redo) or (redo and file):
-        raise BadInput("bad_usage", "Give --redo with or without feedback, or else --file.")
+        raise BadInput("bad_usage.redo_or_file")
     if run and (redo or file):
         request = control.Replan(run, feedback=feedback, plan=read_plan(file))
         directory = control.replan(session.caller(), request)

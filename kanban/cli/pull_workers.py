@@ -9,6 +9,7 @@ from kanban.cli.derive import takes_request
 from kanban.cli.options import read_text
 from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.core.text import parse_duration
 from kanban.operations import pull_workers
 from kanban.system import files
@@ -68,12 +69,12 @@ def complete(
 ) -> None:
     """Report a claimed task as done. The workdir's edits land on the run's branch."""
     if result and result_file:
-        raise BadInput("bad_usage", "Give --result or --result-file, not both.")
+        raise BadInput("bad_usage.two_results")
     if result_file:
-        result = read_text(result_file, "The result", 4 * pull_workers.MAX_RESULT)
+        result = read_text(result_file, say("subject.result"), 4 * pull_workers.MAX_RESULT)
     is_json = result.lstrip().startswith("{")
     request.result = (
-        files.parse_user_json(result, "The result", "bad_result") if is_json else result
+        files.parse_user_json(result, say("subject.result"), "bad_result") if is_json else result
     )
     _acknowledge(pull_workers.complete(session.caller(), request))
 

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from kanban.cli.output import printable
 from kanban.core.text import clip, count, duration, headline, on_commit
+from kanban.locales import english
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import clock
@@ -213,7 +214,9 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
     lanes = {attempt.lane for task in tasks for attempt in task.attempts if attempt.lane}
     for task in shown:
         doing = (
-            logs.current_action(directory, running[task.id]) if task.id in running else task.reason
+            english(logs.current_action(directory, running[task.id]))
+            if task.id in running
+            else task.reason
         )
         # Where room is short, what it is doing matters more than what it is called.
         what = _line(doing) if task.id in running and console.width < 110 else _named(task, doing)

@@ -28,7 +28,7 @@ def wait(
     view = run_view.view(directory, state)
     error = report.shortfall(state, view.reason)
     if not (has_settled(state) or view.stalled):
-        error = KanbanError("wait_timeout", f"The run is still {state.status}.")
+        error = KanbanError("wait_timeout", status=state.status)
 
     def show() -> None:
         from kanban.cli import render
@@ -75,8 +75,7 @@ def _copy(text: str) -> bool:
     try:
         pyperclip.copy(text)
     except pyperclip.PyperclipException:
-        message = "There is no clipboard to copy to: install xclip or wl-clipboard, or omit --copy."
-        raise KanbanError("no_clipboard", message) from None
+        raise KanbanError("no_clipboard") from None
     session.note("Copied to the clipboard.")
     return True
 

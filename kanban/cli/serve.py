@@ -104,5 +104,5 @@ def _link(url: str, token: str) -> str:
 def _port_from_environment() -> int:
     value = os.environ.get("PORT") or str(DEFAULT_PORT)
     if not value.isdecimal() or int(value) > 65535:
-        raise BadInput("bad_setting", f"PORT: {value!r} is not a port number.")
+        raise BadInput("bad_setting.port", value=value)
     return int(value)

@@ -14,6 +14,7 @@ from kanban.cli.output import printable, session
 from kanban.config import loader, locations, trusted
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.engine import caller
+from kanban.locales import explain
 from kanban.operations import submit
 from kanban.operations.doctor import Examination, examine, try_notifying
 from kanban.operations.prepare import freezing
@@ -34,9 +35,9 @@ def init(workspace: options.Workspace = None, yes: Yes = False) -> None:
     folder = submit.find_workspace(workspace)
     path = folder / ".kanban" / "config.toml"
     if locations.resolved(path) == locations.resolved(locations.user_config()):
-        raise BadInput("bad_workspace", "This is your home folder: run it in a project.")
+        raise BadInput("bad_workspace.home")
     if path.exists():
-        raise Refused("config_exists", f"{path} exists already: edit it, then run `kanban trust`.")
+        raise Refused("config_exists", path=path)
     proposal = detect.propose(folder)._asdict()
     text = "\n".join(
         f"# {purpose}\n"
@@ -60,7 +61,7 @@ def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
     shown = {path: trusted.sensitive(loader.read_workspace(path))} if path else {}
     shown |= freezing.to_be_trusted(folder)
     if not shown:
-        raise Refused("no_config", f"{folder} has no .kanban/config.toml. To make one: kanban init")
+        raise Refused("no_config", folder=folder)
     pending = {file: values for file, values in shown.items() if trusted.untrusted(file, values)}
     agreed = not pending or _agree(
         "\n".join(f"{file} sets:\n\n{_toml(values)}\n" for file, values in pending.items()),
@@ -97,8 +98,8 @@ def doctor(
             )
             render.say(finding.detail.replace("\n", "\n" + " " * 12))
     failed = dict.fromkeys(finding.name for finding in found if finding.state == "failed")
-    error = KanbanError("not_ready", f"Not ready: {', '.join(failed)}.") if failed else None
-    session.reply(lambda: print(error.message if error else "Ready."), error, checks=found)
+    error = KanbanError("not_ready.doctor", names=failed) if failed else None
+    session.reply(lambda: print(explain(error) if error else "Ready."), error, checks=found)
 
 
 def _toml(values: Mapping[str, Any]) -> str:
@@ -115,11 +116,9 @@ def _agree(content: str, question: str, yes: bool) -> bool:
 
 
 def _conclude(agreed: bool, said: str, **fields: Any) -> None:
-    declined = Refused(
-        "not_confirmed", "Nothing was changed. To agree without being asked, add --yes."
-    )
+    declined = Refused("not_confirmed")
     session.reply(
-        lambda: print(printable(said if agreed else declined.message)),
+        lambda: print(printable(said if agreed else explain(declined))),
         None if agreed else declined,
         **fields,
     )

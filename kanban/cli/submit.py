@@ -9,6 +9,7 @@ from kanban.cli import follow, options
 from kanban.cli.derive import takes_request
 from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.core.model.settings import MAX_TASK_TEXT
 from kanban.engine import transactions
 from kanban.operations import control
@@ -41,8 +42,8 @@ def submit(
     request = replace(request, plan=options.read_plan(plan), params=options.named_params(params))
     if task_file is not None:
         if request.task is not None:
-            raise BadInput("bad_usage", "Give --task or --task-file, not both.")
-        what = "The task" if task_file == "-" else "The task file"
+            raise BadInput("bad_usage.two_tasks")
+        what = say("subject.task") if task_file == "-" else say("subject.task_file")
         request.task = options.read_text(task_file, what, 4 * MAX_TASK_TEXT)
     directory, warnings, lanes = create(session.caller(), request)
     for warning in warnings:

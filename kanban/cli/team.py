@@ -33,7 +33,7 @@ def lanes(
     elif action == "unpark" and lane:
         unpark(session.caller(), OfLane(lane))
     elif action:
-        raise BadInput("bad_usage", "Use: kanban lanes [park LANE | unpark LANE]")
+        raise BadInput("bad_usage.lanes")
     found = team_view.lanes(runs_dir)
 
     def show() -> None:
@@ -131,7 +131,7 @@ def simulate(
             name: float(value) for name, value in _named(failure_rates).items()
         }
     except ValueError:
-        raise BadInput("bad_usage", "A failure rate is a number, such as 0.1.") from None
+        raise BadInput("bad_usage.rate_not_a_number") from None
     request.seconds = {name: parse_duration(value) for name, value in _named(seconds).items()}
     request.plan, request.params = options.read_plan(plan), options.named_params(params)
     request.runs = runs

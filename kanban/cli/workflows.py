@@ -31,9 +31,9 @@ def workflow(
 ) -> None:
     """Start a workflow of your own, list them, check or show one, or print their JSON Schema."""
     if action not in ACTIONS:
-        raise BadInput("bad_usage", f"There is no action {action!r}; {suggestion(action, ACTIONS)}")
+        raise BadInput("bad_usage.unknown_action", action=action, hint=suggestion(action, ACTIONS))
     if action != "init" and (template or adapter):
-        raise BadInput("bad_usage", "--from and --adapter go with: kanban workflow init")
+        raise BadInput("bad_usage.init_only")
     folder = submit.find_workspace(workspace)
     if action == "init":
         caller.require_person()
@@ -54,7 +54,7 @@ def workflow(
         schema = workflows.schema()
         session.reply(lambda: print(files.to_json(schema).decode(), end=""), schema=schema)
     elif not name:
-        raise BadInput("bad_usage", f"Name a workflow or a file: kanban workflow {action} NAME")
+        raise BadInput("bad_usage.name_a_workflow", action=action)
     else:
         found = workflows.entry(name, folder)
         session.reply(lambda: (_show if action == "show" else _accept)(found), workflow=found)

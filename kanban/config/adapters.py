@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from kanban.config import locations, tables
 from kanban.core.errors import BadInput, Refused
+from kanban.core.messages import say
 from kanban.core.model.settings import Command, Seconds
 from kanban.core.parsing import coerce
 from kanban.core.text import suggestion
@@ -40,21 +41,21 @@ def load(name: str) -> Manifest:
     """Checked anew each time, so that no one else can have changed what is about to run."""
     path = folder() / f"{tables.checked_name(name, 'adapter')}.json"
     if not path.exists():
-        cure = suggestion(name, names()) if names() else "write one, as docs/gates.md describes."
-        cure = (
-            f"install it with: kanban workflow init --adapter {name}" if name in SHIPPED else cure
-        )
-        raise BadInput("adapter_not_found", f"There is no adapter {name!r} in {folder()}; {cure}")
+        if name in SHIPPED:
+            hint = say("hint.install_adapter", name=name)
+        else:
+            hint = suggestion(name, names()) if names() else say("hint.write_adapter")
+        raise BadInput("adapter_not_found", name=name, folder=folder(), hint=hint)
     _check_private(path)
     try:
         manifest = coerce.read(
-            files.read_user_json(path, "The manifest", 2**20, "bad_adapter"), Manifest
+            files.read_user_json(path, say("subject.manifest"), 2**20, "bad_adapter"), Manifest
         )
     except coerce.Misshapen as error:
-        raise BadInput("bad_adapter", f"{path} cannot be used: {error}.") from None
+        raise BadInput("bad_adapter", path=path, error=error) from None
     program = locations.resolved(folder() / os.path.expanduser(manifest.executable))
     if not (program.is_file() and os.access(program, os.X_OK)):
-        raise BadInput("bad_adapter", f"{path} names {program}, which is not an executable file.")
+        raise BadInput("bad_adapter.not_executable", path=path, program=program)
     _check_private(program)
     manifest.executable = str(program)
     if _is_outdated_copy(program):
@@ -65,12 +66,10 @@ def load(name: str) -> Manifest:
 def install(name: str) -> Path:
     """Copy a shipped adapter, for the user to read and change."""
     if name not in SHIPPED:
-        raise BadInput(
-            "adapter_not_found", f"No adapter {name!r} is shipped; {suggestion(name, SHIPPED)}"
-        )
+        raise BadInput("adapter_not_found.not_shipped", name=name, hint=suggestion(name, SHIPPED))
     manifest, program = folder() / f"{name}.json", folder() / name
     if taken := [path for path in (manifest, program) if os.path.lexists(path)]:
-        raise Refused("adapter_exists", f"{taken[0]} exists already: edit it, or remove it first.")
+        raise Refused("adapter_exists", path=taken[0])
     locations.make_private(folder())
     files.write(program, SHIPPED[name].read_bytes(), mode=0o700)
     files.write(manifest, files.to_json(Manifest(name)), mode=0o600)
@@ -90,12 +89,7 @@ def _check_private(path: Path) -> None:
     for each in dict.fromkeys([real, *real.parents, *near]):
         found = each.stat()
         if found.st_uid not in (os.getuid(), 0):
-            raise BadInput(
-                "unsafe_adapter", f"{each} belongs to another user, so {path.name} is not run."
-            )
+            raise BadInput("unsafe_adapter.owner", path=each, file=path.name)
         others = stat.S_IWOTH | (stat.S_IWGRP if each in near else 0)
         if found.st_mode & others and (each in near or not found.st_mode & stat.S_ISVTX):
-            cure = f"chmod go-w {each}"
-            raise BadInput(
-                "unsafe_adapter", f"Others can change {each}, so {path.name} is not run: {cure}"
-            )
+            raise BadInput("unsafe_adapter.writable", path=each, file=path.name)

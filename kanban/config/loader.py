@@ -13,6 +13,7 @@ import msgspec
 from kanban.config import locations, notifications, tables
 from kanban.config.trusted import sensitive, untrusted
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.core.model.settings import ABOUT, HINTS, Settings
 from kanban.core.parsing import coerce
 from kanban.core.text import checked_text, parse_duration, suggestion
@@ -34,11 +35,7 @@ def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool 
     path = workspace_config(workspace) if use_workspace else None
     local = read_workspace(path) if path else {}
     if path and (pending := untrusted(path, sensitive(local)).keys() - chosen.keys()):
-        raise BadInput(
-            "untrusted_config",
-            f"{path} sets {', '.join(sorted(pending))}, which you have not trusted as it now "
-            f"stands: review it with `kanban trust`, or pass --no-workspace-config.",
-        )
+        raise BadInput("untrusted_config", path=path, names=sorted(pending))
     values = read(locations.user_config()) | local
     if "agent" in chosen:
         values.pop("lane", None)
@@ -63,17 +60,26 @@ def parse(name: str, value: Any, origin: str) -> Any:
     is_list = get_origin(get_args(HINTS[name])[0]) is tuple
     try:
         if isinstance(value, str):
-            value = [value] if is_list else _from_text(name, checked_text(value, "It", 100_000))
+            value = (
+                [value]
+                if is_list
+                else _from_text(name, checked_text(value, say("subject.it"), 100_000))
+            )
         if is_list and isinstance(value, list | tuple):
-            value = [checked_text(v, "It", 100_000) if isinstance(v, str) else v for v in value]
+            value = [
+                checked_text(v, say("subject.it"), 100_000) if isinstance(v, str) else v
+                for v in value
+            ]
             if "" in value:  # as from a shell variable that is not set
-                raise BadInput("", "one of its values is empty.")
+                raise BadInput("bad_setting.empty_value")
         return msgspec.convert(value, HINTS[name], strict=False)
     except msgspec.ValidationError as error:
-        problem = f"{value!r} is not allowed ({str(error).replace('`', '').lower()})."
+        problem = say(
+            "problem.not_allowed", value=repr(value), error=str(error).replace("`", "").lower()
+        )
     except BadInput as error:
-        problem = error.message
-    raise BadInput("bad_setting", f"{origin}: {problem}")
+        problem = error.wording
+    raise BadInput("bad_setting", origin=origin, problem=problem)
 
 
 def _from_text(name: str, text: str) -> Any:
@@ -83,7 +89,9 @@ def _from_text(name: str, text: str) -> Any:
     if get_origin(kind) is Literal:
         word = text.lower().replace("_", "-")
         if word not in get_args(kind):
-            raise BadInput("", f"{word!r} is unknown; {suggestion(word, get_args(kind))}")
+            raise BadInput(
+                "bad_setting.unknown_word", word=word, hint=suggestion(word, get_args(kind))
+            )
         return word
     if not text and getattr(Settings(), name) is None:
         return None
@@ -100,12 +108,12 @@ def _moment(text: str) -> datetime:
         if re.match(r"\d{4}-", text):
             return datetime.fromisoformat(text).astimezone()
         return now + timedelta(seconds=parse_duration(text))
-    raise BadInput("", f"{text!r} is not a time: write it as 8h, 07:30 or 2030-01-31T07:30.")
+    raise BadInput("bad_setting.time", text=text)
 
 
 def _amount(text: str) -> float:
     if not (found := re.fullmatch(r"\$?(\d+(?:\.\d+)?) ?([km]?)", text.lower().replace("_", ""))):
-        raise BadInput("", f"{text!r} is not an amount: write it as 500000, 500k or 2.5.")
+        raise BadInput("bad_setting.amount", text=text)
     return round(float(found[1]) * {"": 1, "k": 10**3, "m": 10**6}[found[2]], 6)
 
 
@@ -113,7 +121,7 @@ def read(path: Path) -> dict[str, Any]:
     try:
         given = coerce.respelt(locations.read_toml(path), _KEYS, str(path))
     except coerce.Misshapen as error:
-        raise BadInput("bad_config", error.sentence) from None
+        raise BadInput("bad_config", error.wording) from None
     return {name: parse(name, value, f"{path}: {name}") for name, value in given.items()}
 
 
@@ -138,6 +146,6 @@ def read_workspace(path: Path) -> dict[str, Any]:
     for name in _USER_ONLY:
         if name in values:
             raise BadInput(
-                "bad_config", f"{path}: {name} can be set only in {locations.user_config()}."
+                "bad_config.user_only", path=path, name=name, config=locations.user_config()
             )
     return values

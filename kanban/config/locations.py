@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from kanban.core.messages import say
 from kanban.core.text import fold_key
 from kanban.system import files
 
@@ -20,7 +21,7 @@ def user_config() -> Path:
 
 def read_toml(path: Path) -> dict[str, Any]:
     return (
-        files.read_user_toml(path, "The config file", MAX_CONFIG, "bad_config")
+        files.read_user_toml(path, say("subject.config_file"), MAX_CONFIG, "bad_config")
         if path.exists()
         else {}
     )

@@ -27,7 +27,7 @@ def parse(table: Any, origin: str) -> Notify:
     try:
         return coerce.read(table, Notify)
     except coerce.Misshapen as error:
-        raise BadInput("bad_config", f"{origin}: {error}.") from None
+        raise BadInput("bad_config.notify", origin=origin, error=error) from None
 
 
 def wanted() -> Notify | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kanban.config import tables
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.core.text import checked_text, headline
 from kanban.system import files
 
@@ -21,7 +22,7 @@ def find(parents: list[Path]) -> dict[str, Path]:
     found = {tables.checked_name(f.name, f.parent): f for f in folders if f.is_dir()}
     for folder in found.values():
         if not (folder / "AGENTS.md").is_file():
-            raise BadInput("bad_role", f"The role folder {folder} has no AGENTS.md.")
+            raise BadInput("bad_role.no_file", folder=folder)
     return found
 
 
@@ -52,11 +53,12 @@ def check(folder: Path, inside: Path | None) -> None:
     size = 0
     for number, path in enumerate([folder, *folder.rglob("*")]):
         if inside and not path.resolve().is_relative_to(inside):
-            raise BadInput("bad_role", f"{path} is a link that leads out of the project.")
+            raise BadInput("bad_role.link", path=path)
         size += path.stat().st_size if path.is_file() else 0
         if number > MAX_FILES or size > MAX_BYTES:
-            limit = f"{MAX_FILES:,} files or {MAX_BYTES >> 20} MiB"
-            raise BadInput("bad_role", f"The role folder {folder} is over the limit of {limit}.")
+            raise BadInput(
+                "bad_role.too_large", folder=folder, files=MAX_FILES, size=MAX_BYTES >> 20
+            )
     instructions(folder)
 
 
@@ -70,5 +72,5 @@ def _read(path: Path) -> str:
     if not path.is_file():
         return ""
     return checked_text(
-        files.read_user_file(path, "The role's file", 4 * MAX_TEXT), str(path), MAX_TEXT
+        files.read_user_file(path, say("subject.role_file"), 4 * MAX_TEXT), str(path), MAX_TEXT
     )

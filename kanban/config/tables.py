@@ -9,6 +9,7 @@ import msgspec
 
 from kanban.config import locations
 from kanban.core.errors import BadInput, KanbanError
+from kanban.core.messages import Message, say
 from kanban.core.model.team import Lane, Role
 from kanban.core.parsing import coerce
 from kanban.core.text import fold_key
@@ -51,14 +52,16 @@ def lane_environment(name: str) -> dict[str, str]:
         (v for key, v in locations.read_toml(path).items() if fold_key(key) == "lanes"), {}
     )
     if not (lane := lanes(tables, f"{path}: lanes").get(name)):
-        raise KanbanError("lane_removed", f"The lane {name} is not in {path}: add it there")
-    return {key: expand(str(value), f"The lane {name}") for key, value in lane.env.items()}
+        raise KanbanError("lane_removed", name=name, path=path)
+    return {
+        key: expand(str(value), say("subject.lane", name=name)) for key, value in lane.env.items()
+    }
 
 
-def expand(value: str, whose: str) -> str:
+def expand(value: str, whose: Message | str) -> str:
     def variable(found: re.Match[str]) -> str:
         if found[1] not in os.environ:
-            raise BadInput("bad_config", f"{whose} needs {found[0]}, which is not set")
+            raise BadInput("bad_config.variable", whose=whose, variable=found[0])
         return os.environ[found[1]]
 
     return re.sub(r"\$\{(\w+)\}", variable, os.path.expanduser(value))
@@ -66,19 +69,17 @@ def expand(value: str, whose: str) -> str:
 
 def checked_name(name: str, origin: str | Path) -> str:
     if not NAME.fullmatch(name):
-        raise BadInput(
-            "bad_config", f"{origin}: {name!r} is not a name: use letters, digits and dashes."
-        )
+        raise BadInput("bad_config.name", origin=origin, name=name)
     return name.lower()
 
 
 def _named(tables: Any, origin: str) -> dict[str, dict[str, Any]]:
     if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
         kind = origin.rpartition(" ")[2]
-        raise BadInput("bad_config", f"{origin} must be tables, such as [{kind}.main].")
+        raise BadInput("bad_config.not_tables", origin=origin, kind=kind)
     named = {checked_name(name, origin): table for name, table in tables.items()}
     if len(named) < len(tables):
-        raise BadInput("bad_config", f"{origin}: two names differ only in their case.")
+        raise BadInput("bad_config.case", origin=origin)
     return named
 
 
@@ -87,4 +88,4 @@ def _convert(table: dict[str, Any], shape: Any, origin: str) -> Any:
     try:
         return coerce.read(coerce.respelt(table, keys, origin), shape, origin)
     except coerce.Misshapen as error:
-        raise BadInput("bad_config", error.sentence) from None
+        raise BadInput("bad_config", error.wording) from None

@@ -29,11 +29,9 @@ def configured_lanes() -> dict[str, Lane]:
     for name, table in loader.read(locations.user_config()).get("lanes", {}).items():
         if table.agent and table.agent not in AGENTS:
             hint = suggestion(table.agent, AGENTS)
-            raise BadInput(
-                "bad_config", f"The lane {name} has the unknown agent {table.agent!r}; {hint}"
-            )
+            raise BadInput("bad_config.unknown_agent", name=name, agent=table.agent, hint=hint)
         if not table.agent and (table.bin or table.args or table.env):
-            raise BadInput("bad_config", f"The lane {name} has no agent to start: give it one.")
+            raise BadInput("bad_config.no_agent", name=name)
         fields = {key: value for key, value in asdict(table).items() if key != "env"}
         lanes[name] = replace(Lane(**fields), has_env=bool(table.env))
     return lanes
@@ -66,9 +64,7 @@ def assemble(
         elif name not in (*BUILT_IN_ROLES, *declared) and (
             meant := get_close_matches(name, [*BUILT_IN_ROLES, *folders], 1, 0.8)
         ):
-            raise BadInput(
-                "bad_config", f"[roles.{name}] has no folder; did you mean {meant[0]!r}?"
-            )
+            raise BadInput("bad_config.no_role_folder", name=name, meant=meant[0])
         for each in layers:
             fields |= each.get(name, {})
         roles[name] = Role(**fields)
@@ -141,9 +137,9 @@ def _lanes_of(agent: str | None, lanes: dict[str, Lane]) -> tuple[str, ...]:
     if not agent:
         return ()
     if (agent := agent.lower()) not in AGENTS:
-        raise BadInput("bad_setting", f"There is no agent {agent!r}; {suggestion(agent, AGENTS)}")
+        raise BadInput("bad_setting.unknown_agent", agent=agent, hint=suggestion(agent, AGENTS))
     if agent in lanes and lanes[agent].agent != agent:
-        raise BadInput("bad_setting", f"The lane {agent} has another agent: use --lane.")
+        raise BadInput("bad_setting.other_agent", agent=agent)
     return tuple(name for name, lane in lanes.items() if lane.agent == agent) or (agent,)
 
 
@@ -153,6 +149,6 @@ def _lane(name: str, lanes: dict[str, Lane]) -> Lane:
     if not lane:
         hint = suggestion(name, [*lanes, *AGENTS])
         raise BadInput(
-            "lane_not_found", f"There is no lane {name!r} in {locations.user_config()}; {hint}"
+            "lane_not_found.in_config", name=name, config=locations.user_config(), hint=hint
         )
     return lane

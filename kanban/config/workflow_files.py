@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from kanban.config import loader, locations
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.core.model.workflow import Workflow
 from kanban.core.parsing import validation
 from kanban.core.text import checked_text, suggestion
@@ -43,7 +44,7 @@ def available(workspace: Path | None) -> dict[str, list[Found]]:
 
 def find(reference: str, workspace: Path | None, beside: Found | None = None) -> Found:
     """`beside` is the file that refers to it, if one does."""
-    reference = checked_text(reference, "The workflow's name", 4096, required=True)
+    reference = checked_text(reference, say("subject.workflow_name"), 4096, required=True)
     if is_path(reference):
         path = (beside.path.parent if beside else Path.cwd()) / os.path.expanduser(reference)
         return Found(locations.resolved(path), beside.origin if beside else "file")
@@ -54,10 +55,10 @@ def find(reference: str, workspace: Path | None, beside: Found | None = None) ->
     known = available(workspace)
     if not (found := known.get(reference.lower())):
         hint = suggestion(reference.lower(), known)
-        raise BadInput("workflow_not_found", f"There is no workflow {reference!r}; {hint}")
+        raise BadInput("workflow_not_found", reference=reference, hint=hint)
     if found[1:]:
-        both = " and ".join(str(each.path) for each in found)
-        raise BadInput("ambiguous_workflow", f"{both} have one name: remove or rename one.")
+        first, second = (each.path for each in found[:2])
+        raise BadInput("ambiguous_workflow", first=first, second=second)
     return found[0]
 
 
@@ -68,7 +69,7 @@ def is_path(reference: str) -> bool:
 def read(path: Path) -> Workflow:
     readers = {".toml": files.read_user_toml, ".json": files.read_user_json}
     if not (reader := readers.get(path.suffix.lower())):
-        raise BadInput("invalid_workflow", f"The workflow {path} must be a .toml or a .json file.")
+        raise BadInput("invalid_workflow.suffix", path=path)
     return validation.read(reader(path, "The workflow", MAX_BYTES, "invalid_workflow"), str(path))
 
 

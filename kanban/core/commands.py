@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from kanban.core import permissions, status
 from kanban.core.errors import BadInput, Refused
+from kanban.core.messages import Message, say
 from kanban.core.model.events import (
     BranchMoved,
     Draft,
@@ -39,15 +40,16 @@ def find_task(run: Run, task_id: str) -> Task:
     if found := next(of_kind, named):
         return found
     hint = suggestion(task_id, run.tasks)
-    raise BadInput("task_not_found", f"{run.run_id} has no task {task_id!r}; {hint}")
+    raise BadInput("task_not_found", run=run.run_id, task_id=task_id, hint=hint)
 
 
 def find_attempt(task: Task, number: int | None) -> Attempt:
     for attempt in reversed(task.attempts):
         if number in (None, attempt.number):
             return attempt
-    which = "yet" if number is None else number
-    raise BadInput("attempt_not_found", f"{task.id} has no attempt {which}.")
+    if number is None:
+        raise BadInput("attempt_not_found.none_yet", task=task.id)
+    raise BadInput("attempt_not_found", task=task.id, number=number)
 
 
 def begin(draft: Draft, plan: "Plan | None" = None) -> None:
@@ -64,14 +66,10 @@ def set_plan(draft: Draft, plan: "Plan | None", feedback: str = "") -> None:
     _refuse_halted(run)
     flow_of(run).require_plan()
     if run.work_has_started():
-        raise Refused(
-            "work_started",
-            f"A worker has started, so the plan stands. When the run ends, add to it with: "
-            f'kanban revise {run.run_id} "..."',
-        )
+        raise Refused("work_started", run=run.run_id)
     if run.stage == "plan" and run.current and not run.current_tasks()[0].is_stuck:
         if plan or feedback:
-            raise Refused("planning", f"Wait for the first plan: kanban status {run.run_id}")
+            raise Refused("planning", run=run.run_id)
         if run.hold == "plan":
             draft.emit(HoldChanged("work"))
         return
@@ -97,19 +95,18 @@ def decide_gate(
         draft.emit(TaskCompleted(request.id, Result(outcome, note, by=by)))
         return
     if not (gate := run.open_gate()):
-        hint = f" To start it: kanban auto {run.run_id}" if run.status == "planned" else ""
+        if run.status == "planned":
+            raise Refused("no_gate.held", run=run.run_id)
         if child := next((t.attempts[-1].child for t in run.running() if t.child_waits), None):
-            raise Refused("no_gate", f"It is its child that waits for you: kanban status {child}")
-        raise Refused("no_gate", f"There is nothing to decide: the run is {run.status}.{hint}")
+            raise Refused("no_gate.child_waits", child=child)
+        raise Refused("no_gate.nothing_to_decide", status=run.status)
     is_named = not gate_id or (run.declared_gate(gate) and gate.stage == gate_id.lower())
     if not is_named and find_task(run, gate_id or "") is not gate:
-        raise Refused("no_gate", f"{gate_id} is not open. The run waits at {gate.id}.")
+        raise Refused("no_gate.not_open", gate_id=gate_id, gate=gate.id)
     if commit and not run.tip:
-        raise Refused("in_place", "This run works in place, so it has no commit to name.")
+        raise Refused("in_place.no_commit")
     if commit and not (len(commit) >= 4 and (run.tip or "").startswith(commit.lower())):
-        raise Refused(
-            "changed", f"The run is at {run.tip}, not {commit}: see kanban diff {run.run_id}"
-        )
+        raise Refused("changed.commit", tip=run.tip, commit=commit, run=run.run_id)
     draft.emit(TaskCompleted(gate.id, Result(outcome, note, run.tip, by=by)))
     release(draft)
     transitions.follow(draft)
@@ -122,19 +119,11 @@ def revise(
     _refuse_halted(run)
     gate = run.open_gate()
     if run.parent and not run.stage:
-        raise Refused(
-            "child",
-            "This child run has ended and its parent has taken the result, so a revision would "
-            f'go nowhere. Revise the parent: kanban revise {run.parent.run_id} "..."',
-        )
+        raise Refused("child.revise", parent=run.parent.run_id)
     flow = flow_of(run)
     target = flow.stage_to_revise(stage)
     if run.stage and not gate:
-        raise Refused(
-            "not_at_rest",
-            f"Only a finished run, or one that waits at a gate, can be revised; this one is "
-            f"{run.status}. See: kanban status {run.run_id}",
-        )
+        raise Refused("not_at_rest", status=run.status, run=run.run_id)
     causes = [run.tasks[cause] for cause in run.led_by] if gate else []
     if not gate and (spec := flow.revision_gate(target)):
         draft.emit(TasksAdded(transitions.named(run, [spec], run.round)))
@@ -151,9 +140,9 @@ def refuse_passing_gates(run: Run, stage: str | None) -> None:
     """Refuse a revision that would get an MCP client past a gate."""
     decided = run.of_kind("gate")
     if run.open_gate() or (decided and decided[-1].outcome == "rejected"):
-        raise Refused("needs_person", "The run is held by a gate, which is the user's to decide.")
+        raise Refused("needs_person.gate")
     if stage and run.workflow and run.workflow.gates:
-        raise Refused("needs_person", "To name a stage could skip a gate: leave it out.")
+        raise Refused("needs_person.stage")
 
 
 def retry(draft: Draft, task_id: str | None, reason: str) -> None:
@@ -161,9 +150,9 @@ def retry(draft: Draft, task_id: str | None, reason: str) -> None:
     _refuse_halted(run)
     stuck = run.stuck()
     if task_id:
-        stuck = [_stuck_task(run, task_id, "retried")]
+        stuck = [_stuck_task(run, task_id, say("noun.retried"))]
     if not stuck:
-        raise Refused("nothing_to_retry", f"No task has failed: the run is {run.status}.")
+        raise Refused("nothing_to_retry", status=run.status)
     for task in stuck:
         draft.emit(TaskRetried(task.id, automatic=False, reason=reason))
 
@@ -171,19 +160,16 @@ def retry(draft: Draft, task_id: str | None, reason: str) -> None:
 def outcome_by_hand(run: Run, task: Task, given: str | None) -> str:
     known = run.choices_of(task)
     if (word := (given or ("" if known[1:] else known[0])).strip().lower()) not in known:
-        raise BadInput("bad_outcome", f"Give {task.id} an --outcome: {', '.join(known)}.")
+        raise BadInput("bad_outcome.missing", task=task.id, names=known)
     return word
 
 
 def completable(run: Run, task_id: str) -> Task:
     """The task, if a person may mark it completed."""
     _refuse_halted(run)
-    task = _stuck_task(run, task_id, "marked completed")
+    task = _stuck_task(run, task_id, say("noun.marked_completed"))
     if task.kind != "work":
-        raise Refused(
-            "not_a_worker",
-            f"Only a worker's task can be marked completed. Try: kanban retry {run.run_id}",
-        )
+        raise Refused("not_a_worker", run=run.run_id)
     return task
 
 
@@ -197,18 +183,13 @@ def resume(draft: Draft) -> None:
     run = draft.run
     _refuse_archived(run)
     if run.stopped and run.running():
-        raise Refused("stopping", f"The run is still stopping. Wait for: kanban stop {run.run_id}")
+        raise Refused("stopping", run=run.run_id)
     is_kept_back = run.stopped or run.hold or run.paused or run.blockage or run.running()
     if not (is_kept_back or status.needs_driving(run)):
-        raise Refused(
-            "nothing_to_resume",
-            f"There is nothing to resume: the run is {run.status}. See: kanban status {run.run_id}",
-        )
+        raise Refused("nothing_to_resume", status=run.status, run=run.run_id)
     if budget := readiness.spent_budget(run, draft.now):
         flag = "--" + budget.replace("_", "-")
-        raise Refused(
-            "budget_spent", f"Its budget is spent. Raise it: kanban resume {run.run_id} {flag} ..."
-        )
+        raise Refused("budget_spent", run=run.run_id, flag=flag)
     if run.stopped or run.paused:
         draft.emit(RunResumed())
     if any(task.not_before or task.poll for task in run.current_tasks() if not task.result):
@@ -244,37 +225,37 @@ def judge(draft: Draft) -> None:
     if run.status == "judge_failed":
         retry(draft, None, "")
     elif run.status not in ("batches_completed", "judging", "judged"):
-        raise Refused("not_ready", f"The judge comes after the work, and the run is {run.status}.")
+        raise Refused("not_ready.judge", status=run.status)
 
 
 def archive(draft: Draft, archived: bool) -> None:
     run = draft.run
     if status.is_busy(run) or run.running():
-        raise Refused("busy", f"The run is {run.status}. Stop it first: kanban stop {run.run_id}")
+        raise Refused("busy", status=run.status, run=run.run_id)
     if run.archived != archived:
         draft.emit(RunArchived(archived))
 
 
-def _stuck_task(run: Run, task_id: str, verb: str) -> Task:
+def _stuck_task(run: Run, task_id: str, verb: Message) -> Task:
     task = find_task(run, task_id)
     if task.status == "running":
-        raise Refused("task_running", f"{task.id} is still running, so it cannot be {verb}.")
+        raise Refused("task_running", task=task.id, verb=verb)
     if not task.is_stuck or task.id not in run.current:
-        raise Refused("not_failed", f"{task.id} is {task.status}; only a failed task is {verb}.")
+        raise Refused("not_failed", task=task.id, status=task.status, verb=verb)
     return task
 
 
 def _refuse_ended(run: Run) -> None:
     if run.stage is None:
-        raise Refused("finished", f"The run has already ended as {run.status}.")
+        raise Refused("finished", status=run.status)
 
 
 def _refuse_archived(run: Run) -> None:
     if run.archived:
-        raise Refused("archived", f"The run is archived. First: kanban archive {run.run_id} --undo")
+        raise Refused("archived", run=run.run_id)
 
 
 def _refuse_halted(run: Run) -> None:
     _refuse_archived(run)
     if run.stopped:
-        raise Refused("stopped", f"The run is stopped. First: kanban resume {run.run_id}")
+        raise Refused("stopped", run=run.run_id)

@@ -1,5 +1,6 @@
 """A message is a code and its parameters. `kanban/locales` has its words in each language."""
 
+import re
 from collections.abc import Collection
 from datetime import datetime
 
@@ -12,17 +13,29 @@ class Message(Struct, frozen=True, omit_defaults=True):
 
 
 def say(code: str, /, **params: object) -> Message:
-    """A parameter is a number, a time, a message, a list, or text that is never translated."""
+    """A parameter is a number, a time, a message, an error, a list, or text to show as it is."""
     return Message(code, {name: _parameter(value) for name, value in params.items()})
 
 
 def _parameter(value: object) -> str | int | float | Message | list[str | Message]:
     """As JSON holds it, so that a stored message equals the one that was made."""
+    value = getattr(value, "wording", value)  # an error stands for its message
     if isinstance(value, int | float | Message):
         return value
     if isinstance(value, list | tuple):
-        return [item if isinstance(item, Message) else str(item) for item in value]
-    return value.isoformat() if isinstance(value, datetime) else str(value)
+        return [item if isinstance(item, Message) else _text(item) for item in value]
+    return value.isoformat() if isinstance(value, datetime) else _text(value)
+
+
+def _text(value: object) -> str:
+    """A file name can hold half a character, which JSON cannot."""
+    text = str(value)
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def quoted(text: str) -> Message:
+    """Words that are not ours, where a message is needed."""
+    return say("text.quoted", text=text)
 
 
 def first_few(names: Collection[str], most: int = 8) -> Message:

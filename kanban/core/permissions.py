@@ -13,9 +13,9 @@ MAX_REQUESTS = 500  # in one run
 def ask(draft: Draft, task_id: str, tool: str, subject: str) -> Task:
     run, asker = draft.run, draft.run.tasks[task_id]
     if len(subject) > MAX_NOTE:  # it would be shown cut off, and the hidden part could do anything
-        raise Refused("too_long", f"A request is at most {MAX_NOTE:,} characters: do less at once.")
+        raise Refused("too_long.request", characters=MAX_NOTE)
     if len(run.of_kind("permit")) >= MAX_REQUESTS:
-        raise Refused("too_long", f"The run has had its {MAX_REQUESTS} requests for permission.")
+        raise Refused("too_long.requests", requests=MAX_REQUESTS)
     decider = run.team.roles[asker.role or ""].decider
     name = headline(f"{tool}: {subject}")
     spec = TaskSpec("permit", "permit", name, "(permit)", role=decider, depends_on=(task_id,))
@@ -49,5 +49,5 @@ def named(run: Run, task_id: str | None) -> Task | None:
     asked = run.requests_for_person()
     if asked[1:] and not task_id:
         ids = listing([each.id for each in asked])
-        raise Refused("no_gate", f"Several requests are open, so name one: {ids}.")
+        raise Refused("no_gate.several_requests", ids=ids)
     return next((each for each in asked if (task_id or each.id).lower() == each.id), None)

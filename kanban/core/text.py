@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from functools import reduce
 
 from kanban.core.errors import BadInput
+from kanban.core.messages import Message, first_few, quoted, say
 
 
 def clip(text: str, limit: int) -> str:
@@ -41,17 +43,33 @@ def parse_duration(text: str) -> float:
     number = r"(\d+(?:\.\d+)?)"
     plain = "".join(text.lower().split())
     if not re.fullmatch(rf"{number}|(?:{number}[smhd])+", plain):
-        raise BadInput("bad_duration", f"{text!r} is not a duration: write it as 45s, 20m or 2h.")
+        raise BadInput("bad_duration", text=text)
     return sum(float(n) * units[unit] for n, unit in re.findall(rf"{number}([smhd]?)", plain))
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str]) -> Message:
     """The end of a sentence about an unknown `word`."""
     import difflib
 
-    names = list(known)
+    names = [clip(name, 80) for name in known]
     close = difflib.get_close_matches(word, names, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"known: {listing(names, 25)}."
+    return (
+        say("hint.did_you_mean", name=close[0])
+        if close
+        else say("hint.known", names=first_few(names, 25))
+    )
+
+
+def joined(words: Iterable[str], code: str) -> Message:
+    """Quoted words, with the conjunction of the message `code` between each two."""
+    first, *rest = (quoted(repr(word)) for word in list(words)[:25])
+    return reduce(lambda before, word: say(code, first=before, second=word), rest, first)
+
+
+def shortened(message: Message, limit: int = 500) -> Message:
+    """For a message that quotes a document, in which a name can be of any length."""
+    params = message.params.items()
+    return say(message.code, **{k: clip(v, limit) if isinstance(v, str) else v for k, v in params})
 
 
 def fold_key(key: str) -> str:
@@ -59,14 +77,14 @@ def fold_key(key: str) -> str:
     return re.sub(r"[\s_-]", "", key).lower()
 
 
-def checked_text(text: str, what: str, limit: int, required: bool = False) -> str:
+def checked_text(text: str, what: Message | str, limit: int, required: bool = False) -> str:
     """Text from a person, with one kind of line end, or the reason that it cannot be used."""
     if len(text) > limit:
-        raise BadInput("too_long", f"{what} is longer than the limit of {limit:,} characters.")
+        raise BadInput("too_long.text", what=what, limit=limit)
     if re.search("[\0\ud800-\udfff]", text):
-        raise BadInput("not_text", f"{what} is not UTF-8 text: save it as UTF-8.")
+        raise BadInput("not_text", what=what)
     if required and not text.strip():
-        raise BadInput("empty_text", f"{what} is empty.")
+        raise BadInput("empty_text", what=what)
     return re.sub(r"\r\n?", "\n", text).strip()
 
 

@@ -12,6 +12,7 @@ from kanban.engine import transactions
 from kanban.engine.executors.table import executor_of
 from kanban.engine.results import applying
 from kanban.engine.results.contracts import Settlement, settle
+from kanban.locales import explain
 from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -81,7 +82,7 @@ def _finish(directory: RunDir, run: Run) -> Run:
         try:
             run = applying.write_into_workspace(directory, run)[0]
         except (KanbanError, OSError) as error:
-            run = journal.record(directory, ApplyFailed(storable(str(error))))
+            run = journal.record(directory, ApplyFailed(storable(explain(error))))
     if status.should_remove_worktrees(run):
         assert run.source
         for task in run.tasks.values():

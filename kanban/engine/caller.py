@@ -27,8 +27,7 @@ def depth() -> int:
 def require_person(via: str = "") -> str:
     """The name of the person who is deciding. Refuses when called from inside an attempt."""
     if depth():
-        message = "This is for a person to decide, not for a run's agent or from its worktree."
-        raise Refused("needs_person", message)
+        raise Refused("needs_person")
     name = f"uid {os.getuid()}"
     with suppress(KeyError, OSError):
         name = getpass.getuser()

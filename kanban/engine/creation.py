@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kanban.config import locations
 from kanban.core.errors import BadInput, KanbanError
+from kanban.core.messages import say
 from kanban.core.model.events import Draft, RunCreated
 from kanban.core.model.settings import Settings
 from kanban.core.text import checked_text, run_name
@@ -26,13 +27,10 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
     """Unless `created` has a source or is in place, the run starts from a snapshot."""
     workspace, settings = Path(created.workspace_path), created.settings
     _check_settings(settings)
-    checked_text(f"{workspace} {runs_dir}", "The path of the workspace or the runs", 8192)
+    checked_text(f"{workspace} {runs_dir}", say("subject.paths"), 8192)
     is_nested = created.parent or os.environ.get("KANBAN_RUN_ID")
     if workspace.is_relative_to(runs_dir) and not is_nested:
-        message = (
-            f"The workspace {workspace} is inside the runs directory: choose another --runs-dir."
-        )
-        raise BadInput("bad_workspace", message)
+        raise BadInput("bad_workspace.inside_runs", workspace=workspace)
     directory = RunDir(runs_dir / created.run_id)
     staging = directory.beside(f".new-{directory.id}")
     try:
@@ -40,8 +38,7 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
         files.remove_tree(staging.path)  # a child's, left by a crash
         staging.path.mkdir(mode=0o700)
     except OSError as error:
-        message = f"The runs directory {runs_dir} cannot be written: {error.strerror}."
-        raise BadInput("bad_runs_dir", message) from None
+        raise BadInput("bad_runs_dir", runs_dir=runs_dir, cause=error.strerror) from None
     repository = None
     try:
         _keep_out_of_git(staging, workspace)
@@ -78,11 +75,10 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
 
 def _check_settings(settings: Settings) -> None:
     if settings.apply and settings.in_place:
-        raise BadInput("bad_setting", "--apply has nothing to do with --in-place: use one of them.")
+        raise BadInput("bad_setting.apply_in_place")
     for pattern in settings.copy:
         if pattern.startswith(("/", "~")) or ".." in pattern.split("/") or not Path(pattern).parts:
-            message = f"copy: {pattern!r} is not a path inside the workspace."
-            raise BadInput("bad_setting", message)
+            raise BadInput("bad_setting.copy", pattern=pattern)
 
 
 def _keep_out_of_git(staging: RunDir, workspace: Path) -> None:

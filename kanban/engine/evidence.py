@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+from kanban.core.messages import Message, say
 from kanban.core.model.run import Record, Run, Task
 from kanban.core.text import listing
 from kanban.core.workflow import gates
 from kanban.core.workflow.transitions import flow_of
+from kanban.locales import english
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -15,28 +17,13 @@ from kanban.system import files
 INLINE_DIFF = 200_000
 INLINE_FILES = 2_000
 
-_FLAGS = {
-    "no_changes": "changed nothing",
-    "deleted_tests": "deleted test files:",
-    "deleted_artifacts": "deleted what another task had to produce:",
-    "ignored": "wrote files that git ignores, so they are only in its attempt's directory:",
-    "missed": "went ahead without, and lacks the work of:",
-    "manual": "failed, and was marked completed by hand",
-    "conflict": "resolved a merge conflict in",
-    "stale": "passed on another commit than the run's, so it does not count:",
-    "branch": "lacks any commits of yours on its first branch, as it went on in",
-    "permitted": "was allowed out of its sandbox for",
-    "overruled": "was decided by hand, not by its adapter:",
-    "not_landed": "was read-only, so its edits were kept aside:",
-    "follow_ups": "proposed follow-ups that were not done:",
-}
-
 
 class Flag(Record):
     kind: str
     task_id: str
     detail: str
     message: str
+    wording: Message  # of `message`
 
 
 class CheckResult(Record):
@@ -84,15 +71,19 @@ def flags(run: Run) -> list[Flag]:
             details["conflict"] = listing(conflicts)
         if undone := [text for text in result.follow_ups if not _was_taken_up(run, text)]:
             details["follow_ups"] = "; ".join(undone)
-        for kind, detail in details.items():
-            found.append(Flag(kind, task.id, detail, f"{task.id} {_FLAGS[kind]} {detail}".strip()))
+        found += [_flag(kind, task.id, detail) for kind, detail in details.items()]
     allowed = [each for each in run.of_kind("permit") if each.outcome == "approved"]
     for asker in dict.fromkeys(each.depends_on[0] for each in allowed):
         detail = listing([each.name for each in allowed if each.depends_on[0] == asker], 3)
-        found.append(Flag("permitted", asker, detail, f"{asker} {_FLAGS['permitted']} {detail}"))
+        found.append(_flag("permitted", asker, detail))
     if run.branch and re.search(rf"{re.escape(run.run_id)}-\d+$", run.branch):
-        found.append(Flag("branch", "", run.branch, f"The run {_FLAGS['branch']} {run.branch}"))
+        found.append(_flag("branch", "", run.branch))
     return found
+
+
+def _flag(kind: str, task_id: str, detail: str) -> Flag:
+    wording = say(f"flag.{kind}", task=task_id, detail=detail)
+    return Flag(kind, task_id, detail, english(wording).strip(), wording)
 
 
 def _was_taken_up(run: Run, follow_up: str) -> bool:

@@ -15,6 +15,7 @@ from kanban.core.scheduling import readiness
 from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors.local import launcher_for
+from kanban.locales import explain
 from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -30,7 +31,7 @@ def poll_seconds() -> float:
     """How often to look although nothing has woken it. Only a safety net."""
     value = os.environ.get("KANBAN_AUTO_POLL_MS") or "3000"
     if not value.isdecimal() or not 0 < int(value) <= 86_400_000:
-        raise BadInput("bad_setting", f"KANBAN_AUTO_POLL_MS: {value!r} is not in milliseconds.")
+        raise BadInput("bad_setting.poll_interval", value=value)
     return int(value) / 1000
 
 
@@ -72,7 +73,9 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
         except Exception as error:
             log.error(f"The supervisor of {directory.id} failed")
             with suppress(OSError):
-                directory.supervisor_lock.write_text(f"0 Its supervisor ended with: {error}")
+                directory.supervisor_lock.write_text(
+                    f"0 Its supervisor ended with: {explain(error)}"
+                )
             raise
         finally:
             locks.report_waits(usual_report)
@@ -105,7 +108,11 @@ def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
                 return
         except (KanbanError, OSError) as error:
             with suppress(OSError):
-                print(f"{clock.now():%Y-%m-%dT%H:%M:%SZ} {error}", file=sys.stderr, flush=True)
+                print(
+                    f"{clock.now():%Y-%m-%dT%H:%M:%SZ} {explain(error)}",
+                    file=sys.stderr,
+                    flush=True,
+                )
             if time.monotonic() - failed_at > 2 * max(RETRY_SECONDS):  # a new kind of trouble
                 delays = iter(RETRY_SECONDS)
             failed_at = time.monotonic()

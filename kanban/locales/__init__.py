@@ -6,7 +6,7 @@ An entry is a Python format string, with these formats. `web/js/i18n.js` renders
     {name!r}          quoted
     {n:,}             a number with separators
     {n:file|files}    a number with the singular or the plural
-    {items:sentences} a list of whole sentences
+    {items:sentences} a list of whole sentences; with `lines`, each on an indented line
     {at:%H:%M}        a time; the page shows it in the reader's own format
     {took:duration}   a number of seconds
     {status:state}    a status or an outcome, by its entry under `state.`; not used in English
@@ -19,6 +19,7 @@ from typing import Any
 
 import msgspec
 
+from kanban.core.errors import KanbanError
 from kanban.core.messages import Message
 from kanban.core.text import duration
 
@@ -30,6 +31,11 @@ def english(message: Message | None) -> str:
         return ""
     params = {name: _Parameter(value) for name, value in message.params.items()}
     return _catalogue()[message.code].format_map(params)
+
+
+def explain(error: BaseException) -> str:
+    """Use this instead of `str(error)` wherever the error may be one of ours."""
+    return english(error.wording) if isinstance(error, KanbanError) else str(error)
 
 
 @cache
@@ -49,7 +55,7 @@ class _Parameter:
         if isinstance(value, Message):
             return english(value)
         if isinstance(value, list):
-            separator = " " if spec == "sentences" else ", "
+            separator = {"sentences": " ", "lines": "\n  "}.get(spec, ", ")
             return separator.join(format(_Parameter(item)) for item in value)
         if "|" in spec:
             singular, plural = spec.split("|")

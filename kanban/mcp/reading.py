@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from kanban.core import commands
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.core.model.run import Record
 from kanban.core.text import checked_text, clip
 from kanban.mcp import responses
@@ -121,9 +122,9 @@ class Reading:
         directory = self._index.find(given.run)
         run = journal.load(directory)
         old, new = diffs.span(directory, run, given.task)
-        paths = [checked_text(given.path, "The path", 4096)] if given.path else []
+        paths = [checked_text(given.path, say("subject.path"), 4096)] if given.path else []
         if any(path.startswith("/") or ".." in path.split("/") for path in paths):
-            raise BadInput("bad_request", "Give the path as `result` lists it.")
+            raise BadInput("bad_request.diff_path")
         with closing(run_files.repository(directory, run).diff(old, new, paths)) as lines:
             return responses.page(lines, given.offset)
 

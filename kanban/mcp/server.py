@@ -15,8 +15,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from kanban import __version__
-from kanban.core.errors import KanbanError
+from kanban.core.errors import BadInput, KanbanError
 from kanban.core.text import clip, storable, suggestion
+from kanban.locales import explain
 
 
 class Tool(NamedTuple):
@@ -41,7 +42,7 @@ def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name not in by_name:
-            return _failure("tool_not_found", f"No such tool; {suggestion(params.name, by_name)}")
+            return _failure(BadInput("tool_not_found", hint=suggestion(params.name, by_name)))
         wanted, cancelled = hints[params.name], threading.Event()
         try:
             given = msgspec.convert(params.arguments or {}, wanted["given"], strict=False)
@@ -51,9 +52,9 @@ def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
                 call, abandon_on_cancel=bool(extra), limiter=threads
             )
         except (msgspec.ValidationError, UnicodeError) as error:
-            return _failure("bad_request", f"The arguments cannot be used: {error}.")
+            return _failure(BadInput("bad_request.arguments", error=error))
         except (KanbanError, OSError) as error:
-            return _failure(getattr(error, "code", "system_error"), str(error))
+            return _failure(error)
         finally:
             cancelled.set()
         text = msgspec.json.encode(answer).decode()
@@ -104,7 +105,8 @@ def _schema(shape: Any) -> dict[str, Any]:
     return top | ({"$defs": definitions} if definitions else {})
 
 
-def _failure(code: str, message: str) -> types.CallToolResult:
-    error = {"code": code, "message": clip(storable(message), 10_000)}
-    text = orjson.dumps({"error": error}).decode()
+def _failure(error: KanbanError | OSError) -> types.CallToolResult:
+    code, message = getattr(error, "code", "system_error"), explain(error)
+    problem = {"code": code, "message": clip(storable(message), 10_000)}
+    text = orjson.dumps({"error": problem}).decode()
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)

@@ -14,6 +14,7 @@ from kanban.config import notifications, tables
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Notice, Record, Run
+from kanban.locales import explain
 from kanban.notify import targets
 from kanban.notify.message import Message, Undelivered
 from kanban.notify.targets import Target
@@ -48,7 +49,7 @@ def main(directory: RunDir, notice: Notice) -> None:
     senders = []
     for text, target in each_target(wanted):
         if isinstance(target, KanbanError):
-            _log(target.message)
+            _log(explain(target))
         elif target.keeps_card or notice.kind.replace("_", "-") in wanted.on:
             record = directory.notices / hashlib.sha256(text.encode()).hexdigest()[:12]
             message = _message(directory, journal.load(directory), notice, wanted)

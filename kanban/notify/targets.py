@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import msgspec
 
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.notify import matrix
 from kanban.notify.message import Message, Undelivered
 from kanban.system import extras
@@ -70,10 +71,10 @@ class Service(Target):
 
 
 def for_url(url: str) -> Target:
-    extras.require("notify", "Notifying a URL")
+    extras.require("notify", say("subject.notifying"))
     import apprise
 
     if not (plugin := apprise.Apprise.instantiate(url)):
         scheme = url.partition("://")[0][:20] if "://" in url else "no scheme"
-        raise BadInput("bad_config", f"[notify] has a URL ({scheme}) that Apprise cannot use.")
+        raise BadInput("bad_config.notify_url", scheme=scheme)
     return matrix.Card(plugin, url) if matrix.takes_cards(plugin, url) else Service(plugin)

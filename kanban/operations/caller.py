@@ -7,6 +7,7 @@ from msgspec import Struct
 from kanban.config import locations
 from kanban.core import status
 from kanban.core.errors import Refused
+from kanban.core.messages import Message
 from kanban.core.model.settings import Risk
 from kanban.engine.caller import require_person
 from kanban.operations.table import Interface
@@ -36,13 +37,9 @@ class Caller(Struct, frozen=True):
     def may(self, risk: Risk) -> bool:
         return not self.is_agent or risk in self.allowed
 
-    def require(self, risk: Risk, what: str) -> None:
+    def require(self, risk: Risk, what: Message | str) -> None:
         if not self.may(risk):
-            raise Refused(
-                "not_allowed",
-                f"The user has not allowed {what}. They can start this server with "
-                f"--allow-{risk}, or do this themselves.",
-            )
+            raise Refused("not_allowed.risk", what=what, risk=risk)
 
     @property
     def may_trust(self) -> bool:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from kanban.config import loader
 from kanban.core import commands, status
 from kanban.core.errors import BadInput, Refused
+from kanban.core.messages import say
 from kanban.core.model.events import BranchMoved, Draft, RunRenamed, SettingsChanged, TaskCompleted
 from kanban.core.model.run import Run
 from kanban.core.model.settings import ABOUT, MAX_NOTE
@@ -42,11 +43,11 @@ def replan(caller: Caller, request: Replan) -> RunDir:
     """Start the planner, plan again with `feedback`, or put your own `plan` in its place."""
     directory = caller.index.find(request.run)
     plan = None if request.plan is None else plans.from_user(request.plan)
-    feedback = checked_text(request.feedback, "The feedback", MAX_NOTE)
+    feedback = checked_text(request.feedback, say("subject.feedback"), MAX_NOTE)
     with locks.locked(directory.path), _transaction(caller, directory, "replan") as draft:
         run = draft.run
         if request.gate and commands.find_task(run, request.gate) is not run.open_gate():
-            raise Refused("changed", "The plan has changed since you looked: read it again first.")
+            raise Refused("changed.plan")
         commands.set_plan(draft, plan, feedback)
         if plan:
             files.write_json(directory.plan, plan)
@@ -75,21 +76,22 @@ def reject(caller: Caller, request: Decision) -> RunDir:
 
 def _decide(caller: Caller, request: Decision, approved: bool) -> RunDir:
     directory, gate, commit = caller.index.find(request.run), request.gate, request.commit
-    note, by = checked_text(request.note, "The note", MAX_NOTE), caller.person()
+    note, by = checked_text(request.note, say("subject.note"), MAX_NOTE), caller.person()
     with locks.locked(directory.path):
         run = journal.load(directory)
         if caller.is_agent:
             if not (gate and gate.strip()):
-                raise BadInput("bad_request", "Name the gate, so that it is the one the user saw.")
+                raise BadInput("bad_request.name_the_gate")
             if commands.find_task(run, gate).kind == "permit" and approved:
-                caller.require("sandbox", "approvals of requests")  # it lets a command out
+                caller.require("sandbox", say("subject.approvals"))  # it lets a command out
         moved = _users_commits(directory, run) if run.workflow and run.open_gate() else None
         if moved and approved and not (commit and moved.tip.startswith(commit.lower())):
             raise Refused(
-                "changed",
-                f"{moved.branch} has moved on since this gate opened: see `git diff "
-                f"{(run.tip or '')[:10]} {moved.tip[:10]}`. To approve it with that: "
-                f"kanban approve {run.run_id} --commit {moved.tip[:10]}",
+                "changed.branch",
+                branch=moved.branch,
+                tip=(run.tip or "")[:10],
+                moved=moved.tip[:10],
+                run=run.run_id,
             )
         if moved and not approved:
             commit = None  # the user's own commits since then do not invalidate a rejection
@@ -127,7 +129,7 @@ class Revision(OfRun):
 def revise(caller: Caller, request: Revision) -> RunDir:
     """Add a round in your own words to a finished or waiting run."""
     directory = caller.index.find(request.run)
-    feedback = checked_text(request.feedback, "The feedback", MAX_NOTE, required=True)
+    feedback = checked_text(request.feedback, say("subject.feedback"), MAX_NOTE, required=True)
     by = caller.person()
     with locks.locked(directory.path):
         moved = _users_commits(directory, journal.load(directory))
@@ -155,7 +157,7 @@ class Retry(OfRun):
 def retry(caller: Caller, request: Retry) -> RunDir:
     """Try failed tasks again. Settings given here hold for the rest of the run."""
     directory = caller.index.find(request.run)
-    reason = checked_text(request.reason, "The reason", MAX_NOTE)
+    reason = checked_text(request.reason, say("subject.reason"), MAX_NOTE)
     changes = loader.parse_flags(request.settings)
     with locks.locked(directory.path), _transaction(caller, directory, "retry") as draft:
         commands.retry(draft, request.task, reason)
@@ -176,7 +178,7 @@ class Completion(OfRun):
 def mark_completed(caller: Caller, request: Completion) -> RunDir:
     """Accept a failed task as it is: its last attempt's edits land, and the judge is told."""
     directory = caller.index.find(request.run)
-    account = checked_text(request.result or request.reason, "The result", 25 * MAX_NOTE)
+    account = checked_text(request.result or request.reason, say("subject.result"), 25 * MAX_NOTE)
     account, by = account or "Marked completed by hand.", caller.person()
     with locks.locked(directory.path):
         run = journal.load(directory)
@@ -203,7 +205,7 @@ class Stop(OfRun):
 def stop(caller: Caller, request: Stop) -> RunDir:
     """End a run's agents, and keep their work. Returns when every process is gone."""
     directory = caller.index.find(request.run)
-    reason = checked_text(request.reason, "The reason", MAX_NOTE)
+    reason = checked_text(request.reason, say("subject.reason"), MAX_NOTE)
     stop_run(directory, f"Through {caller.via}" if caller.via else reason)
     return directory
 
@@ -252,7 +254,7 @@ def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operati
         run = journal.load(directory)
         blockage, children = run.blockage, _children(directory, run)
         if blockage and admission_file.read(runs_dir).paused and not (run.paused or changes):
-            raise Refused("all_paused", "Everything is paused. To go on: kanban resume --all")
+            raise Refused("all_paused")
         moved = _users_commits(directory, run) if run.external_gate() else None
         with _transaction(caller, directory, operation) as draft:
             if moved:  # the adapter is asked about the branch as the user has pushed it

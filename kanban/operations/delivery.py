@@ -33,23 +33,14 @@ def apply(caller: Caller, request: Applying) -> Applied:
         run = journal.load(directory)
         run_files.repository(directory, run)
         if run.parent:
-            way_out = f"kanban apply {run.parent.run_id}"
-            raise Refused("child", f"A child's work lands on its parent's branch: {way_out}")
+            raise Refused("child.apply", parent=run.parent.run_id)
         if commit and not (len(commit) >= 4 and (run.tip or "").startswith(commit.lower())):
-            raise Refused("changed", "The run has changed since you looked: read it again first.")
+            raise Refused("changed.run")
         if not (request.force or status.succeeded(run)):
-            raise Refused(
-                "not_passed",
-                f"The run has not passed: it is {run.status}. To take its changes all the same: "
-                f"kanban apply {run.run_id} --force",
-            )
+            raise Refused("not_passed", status=run.status, run=run.run_id)
         unlanded = [
             t.id for t in run.tasks.values() if not t.result and any(e.edits for e in t.endings)
         ]
         if unlanded and run.source and run.tip == run.source.base:
-            raise Refused(
-                "nothing_landed",
-                f"No task has landed its work. For the edits that were saved: "
-                f"kanban diff {run.run_id} {unlanded[0]}",
-            )
+            raise Refused("nothing_landed", run=run.run_id, task=unlanded[0])
         return Applied(directory, write_into_workspace(directory, run)[1])

@@ -20,6 +20,7 @@ from kanban.core.model.team import Lane, Team
 from kanban.core.text import duration
 from kanban.core.workflow import transitions
 from kanban.engine import creation, evidence, supervisor
+from kanban.locales import explain
 from kanban.notify import sender
 from kanban.notify.message import Message, Undelivered
 from kanban.operations import control, prune, submit
@@ -71,7 +72,7 @@ def examine(caller: Caller, request: Examination) -> Iterator[Diagnosis]:
         ]
         yield Diagnosis("config", "ok", ", ".join(str(p) for p in used if p.exists()) or "defaults")
     except KanbanError as error:
-        yield Diagnosis("config", "failed", error.message)
+        yield Diagnosis("config", "failed", explain(error))
     runner = runner_named(settings.runner)
     if runner.is_local:
         for name, lane in team.lanes.items():
@@ -95,7 +96,7 @@ def examine(caller: Caller, request: Examination) -> Iterator[Diagnosis]:
             yield from _rehearse(Path(scratch), workspace, settings)
     except (KanbanError, OSError) as error:
         is_cluster = "cluster" in getattr(error, "code", "")
-        yield Diagnosis("cluster" if is_cluster else "workspace", "failed", str(error))
+        yield Diagnosis("cluster" if is_cluster else "workspace", "failed", explain(error))
 
 
 def try_notifying() -> Iterator[Diagnosis]:
@@ -109,7 +110,7 @@ def try_notifying() -> Iterator[Diagnosis]:
     facts = run_id, "A test", "completed", False, text, wanted.link, "kanban runs", clock.now()
     for _, target in sender.each_target(wanted):
         if isinstance(target, KanbanError):
-            yield Diagnosis("notify", "failed", target.message)
+            yield Diagnosis("notify", "failed", explain(target))
             continue
         try:
             target.send(Message("ended", run_id, *facts), {})
@@ -141,7 +142,7 @@ def _lane(name: str, lane: Lane, settings: Settings) -> Iterator[Diagnosis]:
             detail = "No login is stored: run `codex login`, unless it gets its key another way."
             yield Diagnosis(name, "warning", detail)
     except (KanbanError, OSError, subprocess.TimeoutExpired) as error:
-        yield Diagnosis(name, "failed", str(error))
+        yield Diagnosis(name, "failed", explain(error))
 
 
 def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Diagnosis]:

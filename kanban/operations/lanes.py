@@ -8,6 +8,7 @@ from typing import Annotated
 
 from kanban.agents import AGENTS
 from kanban.core.errors import BadInput, KanbanError
+from kanban.core.messages import say
 from kanban.core.model.run import Record
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.scheduling.admission import Admission, Parking
@@ -50,7 +51,7 @@ def park(caller: Caller, request: Park) -> Lanes:
     if request.duration:
         until = now + timedelta(seconds=min(parse_duration(request.duration), 10**9))
     name = _known(runs_dir, request.lane)
-    reason = checked_text(request.reason, "The reason", MAX_NOTE)
+    reason = checked_text(request.reason, say("subject.reason"), MAX_NOTE)
     with _changing(runs_dir) as admission:
         admission.parked[name] = Parking("manual", reason, now, until, strikes=0)
     return Lanes.of(runs_dir)
@@ -96,9 +97,7 @@ def set_paused(runs_dir: Path, paused: bool) -> None:
 def _known(runs_dir: Path, name: str) -> str:
     names = {lane.name for lane in team_view.lanes(runs_dir)} | AGENTS.keys()
     if name.lower() not in names:
-        raise BadInput(
-            "lane_not_found", f"There is no lane {name!r}; {suggestion(name, sorted(names))}"
-        )
+        raise BadInput("lane_not_found", name=name, hint=suggestion(name, sorted(names)))
     return name.lower()
 
 

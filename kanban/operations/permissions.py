@@ -9,6 +9,7 @@ from kanban.core import permissions
 from kanban.core.errors import KanbanError
 from kanban.core.text import storable
 from kanban.core.workflow.protocol import GOOD
+from kanban.locales import explain
 from kanban.operations import wait
 from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
@@ -37,7 +38,7 @@ def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) ->
                     directory, is_over=lambda run: bool(run.tasks[asked].result)
                 )
     except KanbanError as error:
-        return Answer(False, error.message)
+        return Answer(False, explain(error))
     return Answer(result.outcome in GOOD, result.summary or "The request was refused.")
 
 

@@ -17,6 +17,7 @@ from msgspec import Meta
 from kanban.agents.protocol import Digest
 from kanban.core import status
 from kanban.core.errors import BadInput, KanbanError, Refused
+from kanban.core.messages import first_few, say
 from kanban.core.model.events import LeaseRenewed
 from kanban.core.model.run import Attempt, Blockage, Lease, ProviderError, Record, Run, Task
 from kanban.core.model.settings import MAX_NOTE
@@ -28,7 +29,7 @@ from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors import pull
 from kanban.engine.results import contracts
-from kanban.locales import english
+from kanban.locales import english, explain
 from kanban.operations.arguments import (
     Arg,
     Request,
@@ -120,12 +121,14 @@ def claim(caller: Caller, request: Claiming, cancelled: threading.Event | None =
 
 
 def claim_now(index: Index, request: Claiming) -> Offer:
-    role = checked_text(request.role, "The role", 200, required=True).lower()
-    member = " ".join(checked_text(request.member, "The member", 200, required=True).split())
+    role = checked_text(request.role, say("subject.role"), 200, required=True).lower()
+    member = " ".join(
+        checked_text(request.member, say("subject.member"), 200, required=True).split()
+    )
     who = PullWorker(role, member, (request.lane or "").strip().lower() or None)
     seconds = request.lease_seconds
     if seconds is not None and not 0 < seconds <= MAX_LEASE:
-        raise BadInput("bad_usage", "A lease is longer than nothing, and at most a year.")
+        raise BadInput("bad_usage.lease")
     secret = os.urandom(24).hex()
     taken = _take(index, who, secret, seconds)
     if isinstance(taken, str) and _rescan(index):
@@ -139,7 +142,7 @@ def claim_now(index: Index, request: Claiming) -> Offer:
             run = journal.load(directory, run)
             prompt = None if run.stopped or attempt.ending else pull.prepare(directory, run, task)
         except (KanbanError, OSError) as error:
-            prompt, digest = None, Digest(error=f"Its workdir could not be made: {error}")
+            prompt, digest = None, Digest(error=f"Its workdir could not be made: {explain(error)}")
             pull.close(directory, run, task, Exit(1), digest)
     if prompt is None:
         ending = _advance(directory).tasks[task.id].endings[-1]
@@ -183,7 +186,7 @@ def heartbeat(caller: Caller, request: OfClaim) -> Receipt:
         run = journal.load(directory)
         task, attempt, lease = _find(run, capability)
         if _was_reported(directory, task, attempt):
-            raise Refused("already_reported", "This attempt has been reported, and is over.")
+            raise Refused("already_reported")
         _refuse_late(directory, run, task, attempt, now)
         with transactions.transaction(directory, run) as draft:
             draft.emit(LeaseRenewed(task.id, draft.now + timedelta(seconds=lease.seconds)))
@@ -196,7 +199,7 @@ def complete(caller: Caller, request: Completing) -> Receipt:
     result, outcome = request.result, (request.outcome or "").strip().lower()
     fields = result if isinstance(result, dict) else {"summary": result or ""}
     if len(encoded := _json(fields)) > MAX_RESULT:
-        raise BadInput("too_long", f"The result is over the limit of {MAX_RESULT:,} characters.")
+        raise BadInput("too_long.result", characters=MAX_RESULT)
     if fields and not fields.keys() & {"summary", "findings", "units", "tasks", "batches"}:
         fields = {**fields, "summary": encoded}  # so that a result of another shape is passed on
     return _report(caller.index, request.attempt, outcome, fields, Digest(turn_completed=True))
@@ -204,7 +207,9 @@ def complete(caller: Caller, request: Completing) -> Receipt:
 
 def fail(caller: Caller, request: Failing) -> Receipt:
     """Give a claimed task back. Its edits are kept, and do not land."""
-    digest = Digest(error=checked_text(request.error, "The error", MAX_NOTE, required=True))
+    digest = Digest(
+        error=checked_text(request.error, say("subject.error"), MAX_NOTE, required=True)
+    )
     digest.provider_error = ProviderError("outage") if request.provider_error else None
     return _report(caller.index, request.attempt, "", None, digest)
 
@@ -306,7 +311,7 @@ def _report(
         repeated = _was_reported(directory, task, attempt)
         if repeated:
             if run_files.answer(directory, task, attempt.number) != text:
-                raise Refused("already_reported", "This attempt has been reported otherwise.")
+                raise Refused("already_reported.differently")
         else:
             _refuse_late(directory, run, task, attempt, now)
             if text:
@@ -319,18 +324,14 @@ def _report(
 def _checked_outcome(run: Run, task: Task, outcome: str, fields: dict[str, Any]) -> str:
     inside = str(fields.get("outcome") or fields.get("verdict") or "").strip().lower()
     if outcome and inside not in ("", outcome):
-        raise BadInput(
-            "bad_outcome", f"The outcome is {outcome}, but the result says {inside[:80]}."
-        )
+        raise BadInput("bad_outcome.mismatch", outcome=outcome, inside=inside[:80])
     outcome = outcome or inside
     known = run.outcomes_of(task)
     choices = [each for each in known if each != "blocked"]
     if not outcome and len(choices) == 1:
         outcome = choices[0]
     if outcome not in known:
-        raise BadInput(
-            "bad_outcome", f"The outcome of {task.id} must be one of: {listing(known, 99)}."
-        )
+        raise BadInput("bad_outcome", task=task.id, names=first_few(known, 99))
     return outcome
 
 
@@ -340,14 +341,14 @@ def _check_answer(directory: RunDir, run: Run, task: Task, outcome: str, text: s
     cwd = pull.workdir(directory, run, task)
     missing = [path for path in task.expected_artifacts if not artifacts.find(cwd, path)]
     if missing and outcome != "blocked":
-        raise Refused("unmet", f"Expected artifacts are missing from {cwd}: {listing(missing)}.")
+        raise Refused("unmet", folder=cwd, names=first_few(missing))
 
 
 def _json(fields: dict[str, Any]) -> str:
     try:  # not orjson, which refuses integers of more than 64 bits
         return msgspec.json.encode(fields).decode()
     except (UnicodeError, RecursionError) as error:
-        raise BadInput("bad_result", f"The result cannot be stored: {error}.") from None
+        raise BadInput("bad_result", error=error) from None
 
 
 def _advance(directory: RunDir) -> Run:
@@ -389,19 +390,15 @@ def _refuse_late(directory: RunDir, run: Run, task: Task, attempt: Attempt, now:
         with transactions.transaction(directory) as draft:  # it runs out now, which frees the task
             draft.emit(LeaseRenewed(task.id, draft.now))
         spawn.ensure_driver(directory, draft.run)
-        raise Refused(
-            "lease_lost",
-            "The machine has restarted, which may have damaged the workdir, so nothing of this "
-            "attempt lands: claim again. Its edits are kept.",
-        )
+        raise Refused("lease_lost.reboot")
     is_stopped = attempt.ending.kind == "stopped" if attempt.ending else now < until
-    ran_out = f"The lease ran out at {until.astimezone():%Y-%m-%d %H:%M:%S}"
-    patch = pull.keep_late_edits(directory, run, task, attempt)
-    raise Refused(
-        "lease_lost",
-        f"{'The run was stopped' if is_stopped else ran_out}, so nothing more of this attempt "
-        "lands: claim again." + (f" To take your edits along: git apply {patch}" if patch else ""),
+    cause = (
+        say("problem.lease.stopped") if is_stopped else say("problem.lease.expired", until=until)
     )
+    patch = pull.keep_late_edits(directory, run, task, attempt)
+    if patch:
+        raise Refused("lease_lost.with_edits", cause=cause, patch=patch)
+    raise Refused("lease_lost", cause=cause)
 
 
 def _receipt(run: Run, capability: str, repeated: bool = False) -> Receipt:
@@ -417,4 +414,4 @@ def _digest(secret: str) -> str:
 
 
 def _unknown() -> BadInput:
-    return BadInput("attempt_not_found", "No attempt has this value: give the one from `claim`.")
+    return BadInput("attempt_not_found.capability")

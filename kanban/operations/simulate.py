@@ -92,20 +92,19 @@ def forecast(request: Simulation) -> Outlook:
             settings, **{k: v for k, v in frozen.settings().items() if k not in flags}
         )
     else:
-        raise BadInput("bad_usage", "Give either --plan or --workflow.")
+        raise BadInput("bad_usage.plan_or_workflow")
     for lane in team.lanes.values():
         lane.agent = lane.agent or "command"  # a pull worker is assumed to be always available
     known = [*parts, *team.roles, "check"]
     for name in (*seconds, *failure_rates):
         if name and name not in known:
             raise BadInput(
-                "bad_usage", f"There is no task or role {name!r}; {suggestion(name, known)}"
+                "bad_usage.unknown_task_or_role", name=name, hint=suggestion(name, known)
             )
     if not all(0 <= rate <= 1 for rate in failure_rates.values()):
-        raise BadInput("bad_usage", "A failure rate is between 0 and 1.")
+        raise BadInput("bad_usage.rate_out_of_range")
     if not 1 <= copies <= MAX_SIMULATED_RUNS or copies * len(parts) > MAX_SIMULATED_TASKS:
-        limit = f"{MAX_SIMULATED_RUNS} runs, with {MAX_SIMULATED_TASKS:,} tasks in all"
-        raise BadInput("too_long", f"The limit is from 1 to {limit}.")
+        raise BadInput("too_long.simulation", runs=MAX_SIMULATED_RUNS, tasks=MAX_SIMULATED_TASKS)
 
     def run(chosen: Plan | Workflow, **lifted: Any) -> Forecast:
         dice = random.Random(request.seed)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from kanban.config import loader, locations, notifications, role_folders, teams
 from kanban.core import commands
 from kanban.core.errors import BadInput, Refused
+from kanban.core.messages import say
 from kanban.core.model.events import Draft, RunCreated
 from kanban.core.model.run import HeldStage, Record
 from kanban.core.model.settings import ABOUT, MAX_TASK_TEXT, Settings
@@ -134,8 +135,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     """The run starts when something drives it. `staff` replaces the configured one."""
     runs_dir, nesting = caller.index.runs_dir, depth()
     if nesting > MAX_DEPTH:
-        limit = f"Runs that agents submit go at most {MAX_DEPTH} deep"
-        raise Refused("too_deep", f"{limit}, so do this yourself.")
+        raise Refused("too_deep", depth=MAX_DEPTH)
     resolved = _resolve(caller, request, staff)
     workspace, plan, settings, frozen, staffs = resolved
     text, url = request.task or "", None
@@ -146,12 +146,12 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
         text = f"{issue_text}\n\n## The user adds\n\n{text}" if text.strip() else issue_text
     elif plan and request.task is None:
         text = plan.summary or "Carry out the plan."
-    text = checked_text(text, "The task", MAX_TASK_TEXT)
+    text = checked_text(text, say("subject.task"), MAX_TASK_TEXT)
     if not text:
-        raise BadInput("empty_task", 'The task is empty: give --task "..." or --task-file FILE.')
+        raise BadInput("empty_task")
     label = checked_label(request.label) if request.label else headline(text)
     if request.settings_digest not in (None, resolved.digest()):
-        raise Refused("changed", "The settings have changed since they were shown: check them.")
+        raise Refused("changed.settings")
     _check_ready(resolved)
     given = inputs.check(request.inputs)
     runner = runner_named(settings.runner)
@@ -188,9 +188,9 @@ def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) 
     """Changes nothing, so that a run's settings can be shown before it is submitted."""
     plan = None if request.plan is None else plans.from_user(request.plan)
     if plan and any(task.verify for _, task in plan.entries()):
-        caller.require("commands", "a task's verify")
+        caller.require("commands", say("subject.task_verify"))
     if plan and plan.lanes():
-        caller.require("sandbox", "a task's lane")
+        caller.require("sandbox", say("subject.task_lane"))
     workspace = find_workspace(request.workspace or request.repo)
     flags, use_workspace = dict(request.settings), request.workspace_config
     if caller.is_agent and not flags.get("plan_approval"):
@@ -201,14 +201,12 @@ def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) 
 
     if request.workflow is None or request.workflow.lower() == BUILT_IN:
         if request.params:
-            raise BadInput("bad_usage", "--param goes with a --workflow of your own.")
+            raise BadInput("bad_usage.param")
         named_lanes = plan.lanes() if plan else ()
         staff = staff or teams.assemble(workspace, settings, use_workspace, named_lanes)
         return Resolved(workspace, plan, settings, FrozenWorkflow(None, staff.team), [staff])
     if plan or flags.get("plan_approval"):
-        raise BadInput(
-            "bad_usage", "--plan and --plan-approval are not for a --workflow: give it a gate."
-        )
+        raise BadInput("bad_usage.plan_with_workflow")
     tree = freezing.load(request.workflow, workspace if use_workspace else None)
     freezing.check_trusted(tree, caller.may_trust)
     frozen, staffs = freezing.freeze(tree, request.params, workspace, settings, use_workspace)
@@ -223,7 +221,7 @@ def _refuse_higher_budgets(workspace: Path, flags: Mapping[str, Any], asked: Set
     for name in flags.keys() - others.keys():
         limit = getattr(configured, name)
         if limit is not None and getattr(asked, name) > limit:
-            raise Refused("not_allowed", f"{name} is at most {limit}: only the user may raise it.")
+            raise Refused("not_allowed.limit", name=name, limit=limit)
 
 
 def _check_ready(resolved: Resolved) -> None:
@@ -237,24 +235,25 @@ def _check_ready(resolved: Resolved) -> None:
             if task.lane:
                 preflight.check_policy_on(team, task.role, task.lane)
     if (wanted := notifications.wanted()) and wanted.urls:
-        extras.require("notify", "Notifying a URL")
+        extras.require("notify", say("subject.notifying"))
     if settings.deadline and settings.deadline <= clock.now():
-        raise BadInput("bad_setting", "The deadline has already passed.")
+        raise BadInput("bad_setting.deadline")
     supervisor.poll_seconds()  # refuses a bad KANBAN_AUTO_POLL_MS
 
 
 def find_workspace(given: str | None) -> Path:
     named = given or os.environ.get("KANBAN_DEFAULT_WORKSPACE") or "."
-    checked_text(named, "The workspace's path", 4096)
+    checked_text(named, say("subject.workspace_path"), 4096)
     workspace = locations.resolved(named)
     if not workspace.is_dir():
-        problem = "is not a directory" if workspace.exists() else "does not exist"
-        raise BadInput("bad_workspace", f"The workspace {workspace} {problem}.")
+        if workspace.exists():
+            raise BadInput("bad_workspace.not_a_directory", workspace=workspace)
+        raise BadInput("bad_workspace.missing", workspace=workspace)
     return workspace
 
 
 def checked_label(label: str) -> str:
-    return " ".join(checked_text(label, "The label", MAX_LABEL, required=True).split())
+    return " ".join(checked_text(label, say("subject.label"), MAX_LABEL, required=True).split())
 
 
 def warnings(workspace: Path, settings: Settings) -> list[str]:

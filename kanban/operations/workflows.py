@@ -12,6 +12,7 @@ from kanban.core.model.run import Record
 from kanban.core.model.workflow import BUILT_IN, Workflow
 from kanban.core.parsing import validation
 from kanban.core.text import listing, suggestion
+from kanban.locales import explain
 from kanban.operations.arguments import (
     Arg,
     Request,
@@ -40,16 +41,14 @@ def entries(workspace: Path) -> list[Entry]:
         try:
             listed.append(entry(name, workspace))
         except KanbanError as error:
-            listed.append(Entry(name, found.origin, str(found.path), None, error.message))
+            listed.append(Entry(name, found.origin, str(found.path), None, explain(error)))
     return listed
 
 
 def entry(reference: str, workspace: Path) -> Entry:
     """Raises if it, or any workflow below it, cannot be used."""
     if reference.lower() == BUILT_IN:
-        raise BadInput(
-            "workflow_not_found", "The built-in workflow has no file: see docs/plans.md."
-        )
+        raise BadInput("workflow_not_found.built_in")
     tree = freezing.load(reference, workspace)
     return Entry(reference, tree.found.origin, str(tree.found.path), tree.workflow)
 
@@ -62,7 +61,7 @@ def start_from(template: str | None, name: str | None, workspace: Path) -> Path:
     template = (template or (name if name in shipped else USUAL)).lower()
     if template not in shipped:
         hint = suggestion(template, shipped)
-        raise BadInput("workflow_not_found", f"No workflow {template!r} is shipped; {hint}")
+        raise BadInput("workflow_not_found.not_shipped", template=template, hint=hint)
     path = _free_path(name, ".toml", workspace)
     path.parent.mkdir(parents=True, exist_ok=True)
     text = shipped[template].read_text(encoding="utf-8")
@@ -104,12 +103,12 @@ def save_workflow(caller: Caller, request: Saving) -> Checked:
     workspace = find_workspace(request.workspace)
     flow, data = _check(request.definition, workspace), files.to_json(request.definition)
     if len(data) > workflow_files.MAX_BYTES:
-        raise BadInput("too_long", f"A workflow is at most {workflow_files.MAX_BYTES:,} bytes.")
+        raise BadInput("too_long.workflow", limit=workflow_files.MAX_BYTES)
     path = _free_path(flow.name, ".json", workspace, request.overwrite)
     sensitive = workflow_files.sensitive(flow)
     home = locations.resolved(locations.kanban_home())
     if not caller.may_trust and locations.resolved(path).is_relative_to(home):
-        raise Refused("not_allowed", "Saved in your home it would be trusted: name a project.")
+        raise Refused("not_allowed.home")
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write(path, data)
     if caller.may_trust:
@@ -126,12 +125,10 @@ def _folder(workspace: Path) -> Path:
 
 def _free_path(name: str, suffix: str, workspace: Path, overwrite: bool = False) -> Path:
     if name == BUILT_IN or workflow_files.is_path(name):
-        raise BadInput("bad_usage", f"{name!r} cannot be a workflow's name: choose a plain word.")
+        raise BadInput("bad_usage.workflow_name", name=name)
     twins = (_folder(workspace) / f"{name}{each}" for each in workflow_files.SUFFIXES)
     if taken := [p for p in twins if p.exists() and not (overwrite and p.suffix == suffix)]:
-        raise Refused(
-            "workflow_exists", f"{taken[0]} exists already: edit it, or give another name."
-        )
+        raise Refused("workflow_exists", path=taken[0])
     return _folder(workspace) / f"{name}{suffix}"
 
 

@@ -22,6 +22,7 @@ from kanban.config import tables
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record
 from kanban.core.text import listing, storable
+from kanban.locales import explain
 from kanban.runners import attempt_spec, process_tree
 from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
 from kanban.runners.recorder import Recorder
@@ -151,7 +152,7 @@ class _Keeper:
             log.error(f"The attempt in {self.directory} failed")
             process_tree.end(str(self.directory))
             self.seen.exit = self.watcher.told_to_end() or self.seen.exit
-            self.seen.error = storable(str(error))
+            self.seen.error = storable(explain(error))
 
     def _with_git(self, act: Callable[[], Done], grace: float) -> Done:
         """Run git with a time limit and one retry. After a stop it has `grace` seconds more."""

@@ -10,6 +10,7 @@ from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model.run import Run, Task
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Team
+from kanban.locales import explain
 from kanban.runners.protocol import Runner
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
@@ -22,9 +23,7 @@ _PRINT = ("-P", "-F", "#{pane_id}")
 class Tmux(Runner):
     def check(self, team: Team, settings: Settings) -> list[str]:
         if not shutil.which("tmux"):
-            raise BadInput(
-                "tmux_not_found", "tmux was not found: install it, or use --runner headless."
-            )
+            raise BadInput("tmux_not_found")
         return []
 
     def after_launch(self, directory: RunDir, run: Run, task: Task) -> None:
@@ -46,7 +45,7 @@ class Tmux(Runner):
             pane = record["target"] = _place(directory, run, task, window, ["/bin/sh", str(script)])
             _label(pane, task.id, window)
         except (KanbanError, OSError, subprocess.TimeoutExpired) as error:
-            record["error"] = str(error)
+            record["error"] = explain(error)
         files.write_json(attempt_dir / "tmux.json", record)
 
     def attach_command(self, directory: RunDir, run: Run) -> str | None:
@@ -136,5 +135,5 @@ def _tmux(*arguments: str) -> str:
         timeout=10,
     )
     if done.returncode:
-        raise KanbanError("tmux_failed", f"tmux {arguments[0]} failed: {done.stderr.strip()}")
+        raise KanbanError("tmux_failed", command=arguments[0], said=done.stderr.strip())
     return done.stdout.removesuffix("\n")

@@ -19,7 +19,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from kanban import locales
-from kanban.core.errors import Refused
+from kanban.core.errors import KanbanError, Refused
+from kanban.core.messages import quoted, say
 from kanban.operations.table import RUN, TASK
 from kanban.server import routing
 from kanban.server.auth import Access
@@ -65,9 +66,8 @@ def build(index: Index, feed: ChangeFeed) -> Starlette:
 
     def refuse(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
-        return routing.failure(
-            error.status_code, error.detail.lower().replace(" ", "_"), f"{error.detail}."
-        )
+        code = error.detail.lower().replace(" ", "_")
+        return routing.failure(error.status_code, KanbanError(code, quoted(f"{error.detail}.")))
 
     described = (*ENDPOINTS, Endpoint("GET", "/api/events", changes))
     served = (*described, Endpoint("GET", "/api/openapi.json", openapi))
@@ -84,11 +84,9 @@ def listen(host: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=512)
     except OSError as error:
-        hint = "choose another --port" if error.errno == errno.EADDRINUSE else "check --host"
+        hint = say("hint.other_port") if error.errno == errno.EADDRINUSE else say("hint.check_host")
         problem = (error.strerror or str(error)).partition(" (")[0]
-        raise Refused(
-            "cannot_listen", f"Cannot listen on {host}:{port} ({problem}): {hint}."
-        ) from None
+        raise Refused("cannot_listen", host=host, port=port, problem=problem, hint=hint) from None
 
 
 def serve(index: Index, access: Access, listener: socket.socket, host: str) -> None:

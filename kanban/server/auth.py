@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kanban.config import locations
 from kanban.core.errors import BadInput, Refused
+from kanban.core.messages import say
 from kanban.store import server_address
 from kanban.system import files, locks
 
@@ -23,7 +24,7 @@ class Access:
         # Taken out, so that no process which this one starts has it.
         self.token = os.environ.pop("KANBAN_TOKEN", "")
         if self.token and not (self.token.isascii() and self.token.isprintable()):
-            raise BadInput("bad_setting", "KANBAN_TOKEN must be printable ASCII.")
+            raise BadInput("bad_setting.token")
         self.token = self.token or files.head(self._folder / "token", 1000).strip()
 
     def lock(self) -> None:
@@ -32,11 +33,8 @@ class Access:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         if locks.take_lock(self._folder) is None:
             other = server_address.read(self._runs_dir)
-            where = f" at {other.url} (pid {other.pid})" if other else ""
-            raise Refused(
-                "server_running",
-                f"A server is already running{where} for {self._runs_dir}. To use it: kanban open",
-            )
+            where = say("hint.server_address", url=other.url, pid=other.pid) if other else ""
+            raise Refused("server_running", where=where, runs_dir=self._runs_dir)
         (self._folder / ".gitignore").write_text("*\n")
         if not self.token:
             self.token = secrets.token_urlsafe(32)
@@ -48,7 +46,7 @@ class Access:
     def running_url(self) -> str:
         if url := server_address.running_url(self._runs_dir):
             return url
-        raise Refused("no_server", "No server is running. Start one with: kanban serve --open")
+        raise Refused("no_server")
 
     def accepts(self, token: str) -> bool:
         return _equal(token, self.token)

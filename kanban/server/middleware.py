@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kanban.core.errors import Refused
 from kanban.server.auth import Access, is_address, is_loopback
 from kanban.server.routing import MAX_BODY, failure
 
@@ -22,7 +23,6 @@ HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
 }
 FOR_WORKERS = ("/api/claim", "/api/heartbeat", "/api/complete", "/api/fail")
-HOW_TO_ENTER = "Run `kanban open`, or send the token as `Authorization: Bearer TOKEN`."
 
 
 class Guard:
@@ -44,18 +44,18 @@ class Guard:
     def _intercept(self, request: Request) -> Response | None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         if not self._is_our_name(host):
-            return failure(403, "bad_host", f"This server does not answer to {host!r}.")
+            return failure(403, Refused("bad_host", host=host))
         is_api = _is_api(request.scope)
         foreign = is_api and request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if foreign or origin not in (None, f"http://{host}", f"https://{host}"):
-            return failure(403, "bad_origin", "Requests from other sites are refused.")
+            return failure(403, Refused("bad_origin"))
         length = request.headers.get("content-length", "")
         if length.isdecimal() and int(length) > MAX_BODY:
-            return failure(413, "too_long", f"A body is at most {MAX_BODY >> 20} MiB.")
+            return failure(413, Refused("too_long.body", size=MAX_BODY >> 20))
         if request.scope["path"] == "/" and "token" in request.query_params:
             return self._exchange(request.query_params["token"])
         if is_api and request.scope["path"] != "/api/health" and not self._is_known(request):
-            response = failure(401, "unauthorized", HOW_TO_ENTER)
+            response = failure(401, Refused("unauthorized"))
             response.headers["WWW-Authenticate"] = "Bearer"
             return response
         return None

@@ -21,8 +21,10 @@ from starlette.routing import Route
 
 from kanban import __version__
 from kanban.core.errors import BadInput, KanbanError, Refused
+from kanban.core.messages import Message, quoted
 from kanban.core.model.run import Record
 from kanban.core.text import storable
+from kanban.locales import explain
 from kanban.store.index import Index
 from kanban.store.journal import LoadFailed
 from kanban.system import log
@@ -33,6 +35,7 @@ MAX_BODY = 8 * 2**20
 class Problem(Record):
     code: str
     message: str
+    wording: Message  # of `message`
 
 
 class Failure(Record):
@@ -47,8 +50,10 @@ class Endpoint(NamedTuple):
     status: int = 200
 
 
-def failure(status: int, code: str, message: str) -> Response:
-    return _json(Failure(False, Problem(code, storable(message))), status)
+def failure(status: int, error: KanbanError) -> Response:
+    return _json(
+        Failure(False, Problem(error.code, storable(explain(error)), error.wording)), status
+    )
 
 
 def route(endpoint: Endpoint, index: Index) -> Route:
@@ -80,12 +85,12 @@ def route(endpoint: Endpoint, index: Index) -> Route:
                 return respond(await function(**arguments(request, data)))
             return await run_in_threadpool(lambda: respond(function(**arguments(request, data))))
         except KanbanError as error:
-            return failure(_status(error), error.code, error.message)
+            return failure(_status(error), error)
         except OSError as error:
             if error.errno in (errno.ENAMETOOLONG, errno.EINVAL):
-                return failure(400, "bad_request", f"{error.strerror}.")
+                return failure(400, BadInput("bad_request", quoted(f"{error.strerror}.")))
             log.error(f"{endpoint.method} {request.url.path} failed")
-            return failure(500, "system_error", str(error))
+            return failure(500, KanbanError("system_error", quoted(str(error))))
 
     return Route(endpoint.path, handle, methods=[endpoint.method])
 
@@ -181,11 +186,11 @@ def _query(request: Request, shape: Any) -> Any:
             raise msgspec.ValidationError("it holds a NUL")
         return msgspec.convert(given, shape, strict=False)
     except msgspec.ValidationError as error:
-        raise BadInput("bad_request", f"The query cannot be used: {error}.") from None
+        raise BadInput("bad_request.query", error=error) from None
 
 
 def _body(data: bytes, shape: Any) -> Any:
     try:
         return msgspec.json.decode(data.strip() or b"{}", type=shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise BadInput("bad_request", f"The body cannot be used: {error}.") from None
+        raise BadInput("bad_request.body", error=error) from None

@@ -15,7 +15,7 @@ import msgspec
 
 from kanban.core import status
 from kanban.core.errors import BadInput
-from kanban.core.text import listing
+from kanban.core.messages import first_few
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -64,17 +64,15 @@ class Index:
         if part is None:
             if latest := self._rows("latest"):
                 return self.directory(latest[0].id)
-            message = f'There are no runs in {self.runs_dir} yet. Try: kanban submit --task "..."'
-            raise BadInput("run_not_found", message)
+            raise BadInput("run_not_found.none_yet", runs_dir=self.runs_dir)
         if part.startswith(PREFIX) and "/" not in part and os.path.isdir(self.runs_dir / part):
             return self.directory(part)
         wanted = part.strip().casefold()
         matches = [row.id for row in self.all() if wanted and wanted in row.id.casefold()]
         if not matches:
-            raise BadInput("run_not_found", f"No run's id contains {part!r}. See: kanban runs")
+            raise BadInput("run_not_found", part=part)
         if matches[1:]:
-            message = f"{len(matches):,} runs match {part!r}: {listing(matches, 4)}."
-            raise BadInput("ambiguous_run", message)
+            raise BadInput("ambiguous_run", n=len(matches), part=part, names=first_few(matches, 4))
         return self.directory(matches[0])
 
     def _rows(self, name: str) -> list[Row]:

@@ -11,6 +11,7 @@ import msgspec
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
+from kanban.core.messages import Message, say
 from kanban.core.model.events import Draft, Event, RunCreated
 from kanban.core.model.run import FORMAT, Record, Run
 from kanban.store import subscriptions
@@ -29,8 +30,8 @@ class Entry(Record):
 
 
 class LoadFailed(KanbanError):
-    def __init__(self, directory: RunDir, problem: str) -> None:
-        super().__init__("load_failed", f"{directory.id} cannot be loaded: {problem}")
+    def __init__(self, directory: RunDir, problem: Message) -> None:
+        super().__init__("load_failed", run=directory.id, problem=problem)
 
 
 def load(directory: RunDir, known: Run | None = None) -> Run:
@@ -39,7 +40,7 @@ def load(directory: RunDir, known: Run | None = None) -> Run:
     try:
         size = directory.journal.stat().st_size
     except OSError as error:
-        raise LoadFailed(directory, f"journal.jsonl: {error.strerror}.") from None
+        raise LoadFailed(directory, say("problem.journal.unopened", cause=error.strerror)) from None
     if run is None or run.journal_bytes < size:
         run = _replay(directory, run)
     elif run.journal_bytes > size:
@@ -47,8 +48,7 @@ def load(directory: RunDir, known: Run | None = None) -> Run:
         if replayed.seq < run.seq - 1:
             raise LoadFailed(
                 directory,
-                f"its journal has lost its last {run.seq - replayed.seq} lines. To go on from "
-                f"what is left: kanban rebuild {directory.id}",
+                say("problem.journal.truncated", n=run.seq - replayed.seq, run=directory.id),
             )
         run = replayed
     run.run_id = directory.id  # it may have been copied under another name
@@ -118,8 +118,14 @@ def entries(directory: RunDir, offset: int = 0) -> Iterator[tuple[Entry, int]]:
                 if b"\0" in line and not journal.read(1):
                     return  # after a power cut, a file can have its length and not its content
                 newer = "$.format" in str(error)
-                problem = "a newer kanban wrote it" if newer else f"at byte {offset}, {error}"
-                raise LoadFailed(directory, f"journal.jsonl cannot be read: {problem}.") from None
+                problem = (
+                    say("problem.journal.newer")
+                    if newer
+                    else say("problem.journal.at_byte", offset=offset, error=error)
+                )
+                raise LoadFailed(
+                    directory, say("problem.journal.unreadable", problem=problem)
+                ) from None
             offset += len(line)
             yield entry, offset
 
@@ -142,14 +148,14 @@ def _replay(directory: RunDir, run: Run | None) -> Run:
             if run is None and isinstance(first := entry.events[0], RunCreated):
                 run = first.build(entry.at)
             if run is None or entry.seq != run.seq + 1:
-                raise LoadFailed(directory, f"its journal lacks the line before seq {entry.seq}.")
+                raise LoadFailed(directory, say("problem.journal.gap", seq=entry.seq))
             for event in entry.events:
                 event.apply(run, entry.at)
             run.seq, run.journal_bytes, run.updated_at = entry.seq, offset, entry.at
     except (OSError, LookupError) as error:
-        raise LoadFailed(directory, f"its journal cannot be replayed: {error!r}.") from None
+        raise LoadFailed(directory, say("problem.journal.replay", error=repr(error))) from None
     if run is None:
-        raise LoadFailed(directory, "its journal is empty.")
+        raise LoadFailed(directory, say("problem.journal.empty"))
     run.status = status.derive(run)
     return run
 
@@ -185,7 +191,7 @@ def _lock(directory: RunDir) -> ExitStack:
     from filelock import FileLock, Timeout  # slow to import, and readers do without it
 
     if not directory.path.is_dir():  # filelock would make it anew
-        raise KanbanError("run_not_found", f"{directory.path} has been removed.")
+        raise KanbanError("run_not_found.removed", path=directory.path)
     path = directory / "run_state.lock"
 
     def take(held: ExitStack) -> bool:

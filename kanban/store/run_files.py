@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kanban.core.errors import KanbanError, Refused
+from kanban.core.messages import say
 from kanban.core.model.run import Record, Run, Task
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import Workflow
@@ -60,7 +61,7 @@ def task_text(directory: RunDir) -> str:
 def current_plan(directory: RunDir, run: Run) -> Plan:
     flow_of(run).require_plan()
     if not directory.plan.exists() or run.stage == "plan":
-        raise Refused("no_plan", f"There is no plan yet: the run is {run.status}.")
+        raise Refused("no_plan", status=run.status)
     return plan(directory)
 
 
@@ -76,7 +77,9 @@ def _document(path: Path, shape: type[Shape]) -> Shape:
     try:
         found: Shape = _decoded(path, shape, path.stat().st_ctime_ns)  # type: ignore[arg-type]
     except (OSError, msgspec.DecodeError) as error:
-        raise KanbanError(f"{path.stem}_unreadable", f"{path} cannot be read: {error}") from None
+        raise KanbanError(
+            f"{path.stem}_unreadable", say("problem.unreadable", path=path, error=error)
+        ) from None
     return found
 
 
@@ -108,13 +111,8 @@ def verdict(directory: RunDir, judge: Task) -> replies.Verdict | None:
 
 def repository(directory: RunDir, run: Run) -> Repository:
     if not run.source:
-        raise Refused(
-            "in_place", "This run edited the workspace directly (--in-place), so it has no commits."
-        )
+        raise Refused("in_place")
     git_dir = Path(run.source.git_dir or directory.private_repository)
     if not git_dir.is_dir():
-        message = (
-            f"The run's commits were in {git_dir}, which has been moved or removed: put it back."
-        )
-        raise Refused("repository_missing", message)
+        raise Refused("repository_missing", git_dir=git_dir)
     return Repository(git_dir, run.run_id, directory.merging)

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 
 from kanban.core.errors import BadInput
+from kanban.core.messages import Message, say
 from kanban.system import durable
 
 MAX_OBJECTS = 100_000  # in a user's JSON
@@ -75,28 +76,28 @@ def _read(path: Path, limit: int, from_end: bool) -> str:
         return ""
 
 
-def read_user_file(path: Path, what: str, limit: int) -> str:
+def read_user_file(path: Path, what: Message | str, limit: int) -> str:
     try:
         with open(path, "rb") as file:
-            return read_user_stream(file, f"{what} {path}", limit)
+            return read_user_stream(file, say("subject.at_path", what=what, path=path), limit)
     except OSError as error:
-        raise BadInput(
-            "unreadable_file", f"{what} {path} cannot be read: {error.strerror}."
-        ) from None
+        raise BadInput("unreadable_file", what=what, path=path, cause=error.strerror) from None
 
 
-def read_user_json(path: Path, what: str, limit: int, code: str) -> Any:
-    return parse_user_json(read_user_file(path, what, limit), f"{what} {path}", code)
+def read_user_json(path: Path, what: Message | str, limit: int, code: str) -> Any:
+    return parse_user_json(
+        read_user_file(path, what, limit), say("subject.at_path", what=what, path=path), code
+    )
 
 
-def parse_user_json(text: str, what: str, code: str) -> Any:
+def parse_user_json(text: str, what: Message | str, code: str) -> Any:
     import json  # unlike orjson, it can see repeated keys
 
     objects = itertools.count(1)
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if next(objects) > MAX_OBJECTS:
-            raise BadInput("too_long", f"{what} has more than {MAX_OBJECTS:,} objects.")
+            raise BadInput("too_long.objects", what=what, objects=MAX_OBJECTS)
         if len(fields := dict(pairs)) < len(pairs):
             keys = [key for key, _ in pairs]
             twice = next(
@@ -108,29 +109,27 @@ def parse_user_json(text: str, what: str, code: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=unique, strict=False)
     except (ValueError, RecursionError) as error:
-        raise BadInput(code, f"{what} is not valid JSON: {error}.") from None
+        raise BadInput(code, say("problem.not_json", what=what, error=error)) from None
 
 
-def read_user_toml(path: Path, what: str, limit: int, code: str) -> dict[str, Any]:
+def read_user_toml(path: Path, what: Message | str, limit: int, code: str) -> dict[str, Any]:
     import tomllib
 
     try:
         return tomllib.loads(read_user_file(path, what, limit))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput(code, f"{what} {path} is not valid TOML: {error}.") from None
+        raise BadInput(code, say("problem.not_toml", what=what, path=path, error=error)) from None
 
 
-def read_user_stream(stream: BinaryIO, what: str, limit: int) -> str:
+def read_user_stream(stream: BinaryIO, what: Message | str, limit: int) -> str:
     data = stream.read(limit + 1)
     if len(data) > limit:
-        raise BadInput("too_long", f"{what} is larger than the limit of {limit:,} bytes.")
+        raise BadInput("too_long.file", what=what, limit=limit)
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput(
-            "not_text", f"{what} is not UTF-8 text (see line {line}): save it as UTF-8."
-        ) from None
+        raise BadInput("not_text.line", what=what, line=line) from None
 
 
 def remove_tree(path: Path) -> None:

@@ -13,7 +13,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
-from kanban.core.text import clip, duration
+from kanban.core.messages import Message, say
+from kanban.core.text import clip
+from kanban.locales import english
 
 BRIEF = 30.0  # seconds to wait for a lock that is held only to write a few files
 LONG = 600.0  # for one that is held while git works
@@ -141,12 +143,10 @@ def _waiting(path: Path, seconds: float) -> Iterator[Callable[[], None]]:
     def pause() -> None:
         nonlocal waited, is_reported
         if waited > seconds:
-            holder = _holder(path)
-            message = f"Gave up after {duration(seconds)} on {path}, which is locked by {holder}."
-            raise KanbanError("lock_timeout", message)
+            raise KanbanError("lock_timeout", seconds=seconds, path=path, holder=_holder(path))
         if waited > QUIET and not is_reported:
             is_reported = True
-            _report(f"Waiting for {path}, which is locked by {_holder(path)}.")
+            _report(english(say("lock.waiting", path=path, holder=_holder(path))))
         began = time.monotonic()
         time.sleep(min(0.0005 + waited / 4, LONGEST_PAUSE))
         waited += min(time.monotonic() - began, 1)  # time spent suspended does not count
@@ -158,7 +158,7 @@ def _waiting(path: Path, seconds: float) -> Iterator[Callable[[], None]]:
             _report("")
 
 
-def _holder(path: Path) -> str:
+def _holder(path: Path) -> Message:
     import psutil
 
     with suppress(OSError, psutil.Error):  # only Linux has this table
@@ -167,9 +167,7 @@ def _holder(path: Path) -> str:
             if kind == "FLOCK" and file.endswith(f":{inode}") and int(pid) > 0:
                 process = psutil.Process(int(pid))
                 command = " ".join(word for part in process.cmdline() for word in part.split())
-                said = f"process {pid} ({clip(command, 300)})"
                 is_suspended = process.status() == psutil.STATUS_STOPPED
-                return (
-                    f"{said}. That is suspended: run `kill -CONT {pid}`" if is_suspended else said
-                )
-    return f"another process (`lsof {path}` shows it)"
+                code = "lock.suspended_process" if is_suspended else "lock.process"
+                return say(code, pid=pid, command=clip(command, 300))
+    return say("lock.unknown_process", path=path)

@@ -6,6 +6,7 @@ from kanban.core import status
 from kanban.core.messages import Message, say
 from kanban.core.model.run import Record, Run, Task
 from kanban.core.workflow.protocol import DONE, END, FAILED
+from kanban.core.workflow.transitions import flow_of
 
 
 class Action(Record, omit_defaults=True):
@@ -66,7 +67,7 @@ def for_run(run: Run, stalled: bool) -> list[Action]:
     if run.archived or run.stopped:
         return found
     gate = run.open_gate()
-    if run.status == "planned" or (gate and is_plan_approval(run, gate)):
+    if run.status == "planned" or (gate and flow_of(run).is_plan_approval(gate)):
         found.append(EDIT_PLAN)
     return found + on_result(run)
 
@@ -112,10 +113,6 @@ def decide(run: Run, gate: Task, name: str, command: str, label: str | None = No
         code = "action.route.stage" if run.workflow else _BUILT_IN_STAGES[target]
     purpose = say(f"{code}.purpose", name=target)
     return Action(name, command, say(label or code, name=target), purpose, gate.id)
-
-
-def is_plan_approval(run: Run, gate: Task) -> bool:
-    return not (gate.causes or run.declared_gate(gate))
 
 
 def may_have_work(run: Run) -> bool:

@@ -12,6 +12,8 @@ from kanban.core.messages import Message, first_few, say
 from kanban.core.model.run import STOPPED, Blockage, Record, Run, Task
 from kanban.core.scheduling import readiness
 from kanban.core.text import listing
+from kanban.core.workflow import escalation
+from kanban.core.workflow.transitions import flow_of
 from kanban.locales import english
 from kanban.views import actions, waits
 from kanban.views.actions import Action, offer
@@ -127,9 +129,10 @@ def for_lost_environment(missing: list[str]) -> Advice:
     return _advise(situation, reason=hint)
 
 
-def for_damage(problem: str) -> Advice:
-    situation = Situation("damaged", say("situation.damaged"), [actions.REMOVE], detail=problem)
-    return Advice(situation, problem, situation.actions)
+def for_damage(problem: Message) -> Advice:
+    situation = Situation("damaged", say("situation.damaged"), [actions.REMOVE], problem)
+    situation.detail, situation.quotes_detail = english(problem), False
+    return _advise(situation, reason=problem)
 
 
 def _advise(situation: Situation, reason: Message | None = None) -> Advice:
@@ -200,12 +203,11 @@ def _permission(requests: list[Task]) -> Advice:
 
 
 def _at_gate(run: Run, gate: Task) -> Advice:
-    question = say("text.quoted", text=gate.note)
     if gate is run.external_gate():
         return _advise(_external_gate(run, gate))
     if run.declared_gate(gate) or {"visits", "dispatch"}.intersection(gate.causes):
         situation = _workflow_gate(run, gate)
-    elif actions.is_plan_approval(run, gate):
+    elif flow_of(run).is_plan_approval(gate):
         approve = actions.decide(run, gate, "approve", "approve RUN", "button.approve")
         reject = actions.decide(run, gate, "reject", "reject RUN", "button.reject")
         steps = [actions.SHOW_PLAN, approve, actions.REPLAN, reject]
@@ -213,11 +215,14 @@ def _at_gate(run: Run, gate: Task) -> Advice:
     else:
         approve = actions.decide(run, gate, "approve", "approve RUN")
         reject = actions.decide(run, gate, "reject", "reject RUN")
+        if escalation.is_about_follow_ups(gate):  # both lead to the same stage
+            approve = offer("approve", "approve RUN", "action.route.follow_up", gate.id)
+            reject = offer("reject", "reject RUN", "action.skip_follow_ups", gate.id)
         steps = [actions.REVISE, approve, reject]
         situation = Situation("escalation", say("situation.escalation"), steps)
-    situation.hint, situation.causes = question, gate.causes
+    situation.hint, situation.causes = gate.asks, gate.causes
     situation.task_id, situation.routes = gate.id, gate.routes
-    return _advise(situation, reason=question)
+    return _advise(situation, reason=gate.asks)
 
 
 def _workflow_gate(run: Run, gate: Task) -> Situation:

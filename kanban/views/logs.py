@@ -10,6 +10,7 @@ import msgspec
 
 from kanban.agents import AGENTS, stream
 from kanban.agents.protocol import Activity
+from kanban.core.messages import Message, quoted, say
 from kanban.core.model.run import Attempt, Task
 from kanban.core.text import clip, headline
 from kanban.runners import attempt_spec
@@ -120,13 +121,17 @@ def is_shown(activity: Activity) -> bool:
     return activity.kind not in ("thread", "usage", "done")
 
 
-def current_action(directory: RunDir, task: Task) -> str:
+def current_action(directory: RunDir, task: Task) -> Message:
     """One line on what a running task is doing."""
     attempt = task.attempts[-1]
     if not attempt.has_keeper:
-        return f"with {attempt.lease.member}" if attempt.lease else f"in {attempt.child}"
+        return (
+            say("doing.with", member=attempt.lease.member)
+            if attempt.lease
+            else say("doing.in", run=attempt.child)
+        )
     if (placement := attempt_spec.placement(directory.latest_attempt(task))) and placement.state:
-        return placement.state
+        return quoted(placement.state)
     log = Log(directory, task, attempt)
     log.skip_to_last(3)
     doing = [each for each in log.read() if each.text.strip() and is_shown(each)]
@@ -136,8 +141,9 @@ def current_action(directory: RunDir, task: Task) -> str:
             and log.path.with_name(attempt_files.SETUP_LOG).exists()
             and not log.path.exists()
         )
-        return "setting up its worktree" if in_setup else "starting"
+        return say("doing.setup" if in_setup else "doing.starting")
     last = doing[-1]
     if last.kind == "edit":
-        return "editing " + ", ".join(Path(line).name for line in last.text.split("\n")[:5])
-    return ("$ " if last.kind == "command" else "") + headline(last.text.replace("**", ""), 120)
+        return say("doing.editing", files=[Path(line).name for line in last.text.split("\n")[:5]])
+    line = headline(last.text.replace("**", ""), 120)
+    return quoted(f"$ {line}" if last.kind == "command" else line)

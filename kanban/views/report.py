@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from kanban.core import status
 from kanban.core.errors import KanbanError, Waiting
+from kanban.core.messages import quoted
 from kanban.core.model.run import Record, Run
 from kanban.core.parsing.replies import Verdict
 from kanban.engine import evidence
@@ -58,14 +59,14 @@ def _publishing(directory: RunDir, run: Run) -> list[str]:
 def shortfall(run: Run, reason: str) -> KanbanError | None:
     """Why the run is not what was asked for, with its exit code; None if it is."""
     if run.apply_error:
-        return KanbanError("not_applied", reason)
+        return KanbanError("not_applied", quoted(reason))
     if status.succeeded(run):
         return None
     if run.status == "waiting" or is_held(run) or run.asks_permission():
-        return Waiting("run_waiting", reason)
+        return Waiting("run_waiting", quoted(reason))
     if status.is_busy(run):
-        return KanbanError("run_not_finished", f"The run is {run.status}. {reason}".strip())
-    return KanbanError("run_not_passed", reason)
+        return KanbanError("run_not_finished", status=run.status, reason=f" {reason}".rstrip())
+    return KanbanError("run_not_passed", quoted(reason))
 
 
 def is_held(run: Run) -> bool:

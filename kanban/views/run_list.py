@@ -82,5 +82,5 @@ def load_summary(directory: RunDir) -> RunSummary | None:
             updated_at=at,
             worked_until=at,
             needs_person=True,
-            **explained(directory, advice.for_damage(error.message)),
+            **explained(directory, advice.for_damage(error.wording)),
         )

@@ -98,8 +98,8 @@ def _describe(event: events.Event) -> Message | None:
 
 def _added(tasks: tuple[TaskSpec, ...]) -> Message | None:
     first = tasks[0]
-    if first.kind == "gate" and first.note:
-        return say("history.gate", gate=first.id, question=first.note)
+    if first.kind == "gate" and (first.question or first.note):
+        return say("history.gate", gate=first.id, question=first.asks)
     if first.kind == "permit":
         return say("history.asks", task=first.depends_on[0], request=first.id, tool=first.name)
     if first.kind in ("work", "child"):

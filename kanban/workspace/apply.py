@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 from kanban.core.errors import Refused
-from kanban.core.text import listing, storable
+from kanban.core.messages import Message, first_few, say
+from kanban.core.text import storable
 from kanban.system import files
 from kanban.workspace import replacing, snapshot
 from kanban.workspace.git import Change, Git, literal
@@ -51,7 +52,7 @@ def apply(
                 unsteady = edited.path
             else:
                 return [storable(change.path) for change in changes]
-    raise _refusal(f"{unsteady} keeps changing, or is in the way")
+    raise _refusal(say("problem.apply.unsteady", unsteady=unsteady))
 
 
 def _stage_workspace(git: Git, watched: Fingerprints) -> str:
@@ -89,7 +90,7 @@ def _merge(repository: Repository, git: Git, mine: str, commits: Commits) -> str
         git("reset", "--quiet", "--no-refresh", *_FROM_STDIN, applied, data=names)
         merged, conflicts = merge(git("write-tree"))
     if conflicts:
-        raise _refusal(f"your edits conflict with the run's in {listing(conflicts, 50)}")
+        raise _refusal(say("problem.apply.conflict", names=first_few(conflicts, 50)))
     return merged
 
 
@@ -106,7 +107,9 @@ def _write(
         try:
             replacing.replace(root, changes, folder / "new", before)
         except OSError as error:
-            raise _refusal(f"{error.filename} cannot be written ({error.strerror})") from None
+            raise _refusal(
+                say("problem.apply.unwritable", filename=error.filename, cause=error.strerror)
+            ) from None
     finally:
         files.remove_tree(folder)
 
@@ -123,15 +126,15 @@ def _refuse_obstacles(root: Path, changes: list[Change]) -> None:
     for change in changes:
         target = root / change.path
         if GITLINK in change.modes:
-            raise _refusal(f"the run changes the submodule {change.path}, so merge its branch")
+            raise _refusal(say("problem.apply.submodule", path=change.path))
         if change.status == "D" and not os.path.lexists(target):
-            raise _refusal(f"the run deletes {change.path}, which your sparse checkout leaves out")
+            raise _refusal(say("problem.apply.sparse", path=change.path))
         existing = (each for each in reversed(target.parents) if each.is_relative_to(root))
         in_the_way = [p for p in existing if p.is_symlink() or (p.exists() and not p.is_dir())][:1]
         if not in_the_way and target.is_dir() and not target.is_symlink():
             in_the_way = [p for p in target.rglob("*") if p.is_symlink() or not p.is_dir()]
         if staying := [each for each in in_the_way if each not in leaving]:
-            raise _refusal(f"{staying[0]} is in the way")
+            raise _refusal(say("problem.apply.in_the_way", path=staying[0]))
 
 
 def _survey(git: Git, tree: str, changes: list[Change], folder: Path) -> dict[str, bytes]:
@@ -148,7 +151,7 @@ def _survey(git: Git, tree: str, changes: list[Change], folder: Path) -> dict[st
     rows = git("check-attr", "-z", "--stdin", "filter", data="\0".join(altered)).split("\0")
     for path, name in zip(rows[::3], rows[2::3], strict=False):
         if name not in ("unspecified", "unset"):
-            raise _refusal(f"the git filter {name} would lose a part of {path} as it is on disk")
+            raise _refusal(say("problem.apply.filter", name=name, path=path))
     has_new_rules = any(change.path.endswith(".gitattributes") for change in changes)
     return {} if has_new_rules else line_ends
 
@@ -179,5 +182,5 @@ def _render(
         new.chmod(mode)
 
 
-def _refusal(problem: str) -> Refused:
-    return Refused("apply_conflict", f"Nothing was changed: {storable(problem)}.")
+def _refusal(problem: Message) -> Refused:
+    return Refused("apply_conflict", problem=problem)

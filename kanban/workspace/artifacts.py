@@ -27,9 +27,7 @@ def keep(cwd: Path, paths: Sequence[str], folder: Path) -> list[str]:
             if source:
                 _copy(source, folder / path)
         except OSError as error:
-            raise KanbanError(
-                "not_kept", f"The artifact {path} could not be kept: {error}"
-            ) from None
+            raise KanbanError("not_kept", path=path, error=error) from None
     return [path for path, source in found.items() if not source]
 
 

@@ -61,7 +61,7 @@ _IDENTITY = {
 class GitError(KanbanError):
     def __init__(self, command: str, stderr: bytes) -> None:
         said = clip(" ".join(stderr.decode(errors="replace").split()), 600)
-        super().__init__("git_failed", f"git {command} failed: {said}")
+        super().__init__("git_failed", command=command, said=said)
 
 
 class Change(NamedTuple):
@@ -134,7 +134,7 @@ class Git:
                 start_new_session=True,  # Ctrl-C must not catch it holding a lock file
             )
         except FileNotFoundError as error:
-            raise KanbanError("folder_missing", f"{error.filename} no longer exists.") from None
+            raise KanbanError("folder_missing", filename=error.filename) from None
 
     @contextmanager
     def meanwhile(
@@ -225,11 +225,7 @@ class Git:
     def require_version(self) -> str:
         version = self("--version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_VERSION:
-            raise BadInput(
-                "git_too_old",
-                f"Isolation needs git {'.'.join(map(str, MIN_VERSION))} or newer, and this is "
-                f"{version}: upgrade it, or pass --in-place.",
-            )
+            raise BadInput("git_too_old", needed=".".join(map(str, MIN_VERSION)), version=version)
         return version
 
 
@@ -237,7 +233,7 @@ class Git:
 def _program() -> str:
     if found := shutil.which("git"):
         return os.path.abspath(found)
-    raise BadInput("git_not_found", "git was not found: install it.")
+    raise BadInput("git_not_found")
 
 
 def literal(path: str) -> str:

@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
-from kanban.core.text import listing, storable
+from kanban.core.messages import first_few
+from kanban.core.text import storable
+from kanban.locales import explain
 from kanban.system import files, log
 from kanban.workspace import excludes, ignored, spelling, submodules
 from kanban.workspace.git import LINK, Change, Edits, Git, GitError, literal
@@ -20,9 +22,7 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
     with log.logged(f"Reading the index in {tree.path}", GitError):
         _take_what_was_staged(tree, since_ns)
     if tree.checkout.has_submodules and (dirty := submodules.edited(git)):
-        raise KanbanError(
-            "submodule_edited", f"edits in the submodule {listing(dirty)} cannot land"
-        )
+        raise KanbanError("submodule_edited", names=first_few(dirty))
     others = ("ls-files", "-z", "--others", "--exclude-standard")
     if tree.ignores_case:
         spelling.stage_renames(git)
@@ -130,7 +130,7 @@ def _flatten(git: Git, paths: list[str], attempt_dir: Path) -> bool:
 
 def rescue(tree: Worktree | None, attempt_dir: Path, error: Exception) -> str:
     """Keep edits that git could not store from being reset away. Returns what to say of it."""
-    said = storable(f"Its edits could not be saved: {error}")
+    said = storable(f"Its edits could not be saved: {explain(error)}")
     if not (tree and tree.path.exists()):
         return said
     tree.set_aside(attempt_dir / "worktree")

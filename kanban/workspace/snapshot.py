@@ -12,15 +12,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kanban.core.errors import BadInput
+from kanban.core.messages import first_few
 from kanban.core.model.run import Source
-from kanban.core.text import listing, storable
+from kanban.core.text import storable
+from kanban.locales import explain
 from kanban.workspace import excludes, submodules
 from kanban.workspace.git import Git, GitError, literal
 
 MANY_FILES = 200
 MAX_NEW_FILES = 100_000
 MAX_NEW_BYTES = 2**30
-IN_PLACE = "pass --in-place to have agents edit the folder directly"
 
 
 def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]) -> Source:
@@ -38,24 +39,12 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
         git.meanwhile("rev-parse", "--revs-only", "HEAD", "HEAD^{tree}") as reading_head,
     ):
         if unmerged := scratch.paths("ls-files", "--unmerged", "--format=%(path)", "-z"):
-            raise BadInput(
-                "unmerged_files",
-                f"{listing(dict.fromkeys(unmerged), 3)} in {root} still has conflicts: finish or "
-                f"abort the merge first, or {IN_PLACE}.",
-            )
+            raise BadInput("unmerged_files", names=first_few(dict.fromkeys(unmerged), 3), root=root)
         if nested := stage(scratch):
-            raise BadInput(
-                "nested_repositories",
-                f"{root} holds other repositories ({listing(nested, 3)}), which a snapshot would "
-                f"leave out: choose one as --workspace, have git ignore them, or {IN_PLACE}.",
-            )
+            raise BadInput("nested_repositories", root=root, names=first_few(nested, 3))
         has_submodules = (root / ".gitmodules").exists()
         if has_submodules and (dirty := submodules.dirty(scratch)):
-            raise BadInput(
-                "dirty_submodule",
-                f"The submodule {dirty[0]} has uncommitted changes, which a snapshot would leave "
-                f"out: commit them there, or {IN_PLACE}.",
-            )
+            raise BadInput("dirty_submodule", path=dirty[0])
         tree = scratch("write-tree")
         head, _, head_tree = reading_head()[1].partition("\n")
 
@@ -95,10 +84,7 @@ def stage(git: Git) -> list[str]:
             links += [path] if stat.S_ISLNK(found.st_mode) else []
     if len(listed) > MAX_NEW_FILES or size > MAX_NEW_BYTES:
         raise BadInput(
-            "workspace_too_large",
-            f"{git.cwd} is too large to snapshot (over {MAX_NEW_FILES:,} files or "
-            f"{MAX_NEW_BYTES >> 30} GiB that git neither tracks nor ignores): list the bulk in "
-            f".gitignore, or {IN_PLACE}.",
+            "workspace_too_large", folder=git.cwd, files=MAX_NEW_FILES, size=MAX_NEW_BYTES >> 30
         )
     reveal_hidden_edits(git)
     left_out = [*nested, *excludes.links_for_folders(git, links)]
@@ -107,10 +93,7 @@ def stage(git: Git) -> list[str]:
     try:
         adding("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in left_out))
     except GitError as error:
-        message = (
-            f"{git.cwd} cannot be snapshotted: {error.message}. Fix that, or have git ignore it."
-        )
-        raise BadInput("snapshot_failed", message) from None
+        raise BadInput("snapshot_failed", folder=git.cwd, error=error) from None
     return nested
 
 
@@ -151,9 +134,9 @@ def _discover(workspace: Path) -> tuple[Path, Path, str] | None:
     try:
         root, git_dir, common = git("rev-parse", "--path-format=absolute", *asked).split("\n")
     except GitError as error:
-        if "not a git repository (or any" in error.message:
+        if "not a git repository (or any" in explain(error):
             return None
-        raise BadInput("bad_workspace", f"{workspace} cannot be used: {error.message}") from None
+        raise BadInput("bad_workspace", workspace=workspace, error=error) from None
     # A folder that its repository ignores, such as one in a home kept in git, is no part of it.
     if workspace != Path(root) and git("check-ignore", str(workspace), ok=(0, 1)):
         return None
@@ -177,11 +160,7 @@ def _refuse_missing_filters(git: Git) -> None:
             program = shlex.split(command)[0]
             is_missing = re.fullmatch(r"[\w-]+", program) and not _is_command(program)
             if is_missing and git("ls-files", f":(attr:filter={name})"):
-                raise BadInput(
-                    "filter_missing",
-                    f"This repository's {name} filter needs {program}, which was not found: "
-                    f"install it, or {IN_PLACE}.",
-                )
+                raise BadInput("filter_missing", name=name, program=program)
 
 
 def _is_command(word: str) -> bool:

@@ -98,3 +98,42 @@ def test_a_run_that_was_stored_without_codes_shows_whole(world, page):
     expect(page.locator(".history")).to_contain_text(re.compile(f"到达关卡.*{gated['reason']}"))
     page.visit("runs", world.json("status", "finished")["run"]["runId"])
     expect(page.locator(".cards")).to_contain_text("修复评审发现的问题")
+
+
+def test_errors_and_a_gates_question_are_in_chinese(world, server, page):
+    page.visit("runs", "run_nothing")
+    expect(page.get_by_role("alert")).to_contain_text("没有运行的 id 包含“run_nothing”")
+    run = world.submit("--plan-approval", code=3)
+    page.visit("runs", run.id, "plan")
+    expect(page.locator(".situation")).to_contain_text("计划共 1 个任务，需要审批。")
+    press(page, "编辑计划")
+    page.get_by_label("依赖").fill("Archive")
+    press(page, "保存计划")
+    expect(page.get_by_role("alert")).to_have_text(
+        "计划无法使用：A 依赖未知的任务“Archive”；可用的有：A。"
+    )
+    error = server.post(f"runs/{run.id}/retry", {}, status=409)["error"]
+    assert error == {
+        "code": "nothing_to_retry",
+        "message": "No task has failed: the run is waiting.",
+        "wording": {"code": "error.nothing_to_retry", "params": {"status": "waiting"}},
+    }
+
+
+def test_the_page_renders_every_message_in_both_languages(page):
+    """Each parameter is given a value of the type that its format expects."""
+    unrendered = page.evaluate(r"""async () => {
+      const { t } = await import("./js/i18n.js");
+      const found = [];
+      for (localStorage.language of ["en", "zh"]) {
+        const catalogue = await (await fetch(`locales/${localStorage.language}.json`)).json();
+        for (const [code, template] of Object.entries(catalogue)) {
+          const params = {};
+          for (const [, name, spec = ""] of template.matchAll(/{(\w+)(?:!r|:([^}]*))?}/g))
+            params[name] = spec.startsWith("%") ? "2030-01-01T00:00:00Z" : 2;
+          if (/undefined|NaN|Invalid Date|{[a-z]/.test(t(code, params))) found.push(code);
+        }
+      }
+      return found;
+    }""")
+    assert unrendered == []

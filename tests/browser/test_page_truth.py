@@ -35,7 +35,9 @@ def test_a_request_and_a_check_are_shown_verbatim(world, page):
     page.visit("runs", run.id, "history")
     expect(page.locator(".history")).to_contain_text("⟨U+202E⟩gnp.x")
     page.visit("runs", run.id, "plan")
-    assert page.locator(".planned .command").inner_text() == "true  '*a*' ⟨U+202E⟩"
+    expect(page.locator(".planned .command")).to_have_js_property(
+        "innerText", "true  '*a*' ⟨U+202E⟩"
+    )
 
 
 def test_a_lost_environment_says_what_to_type(world, page, monkeypatch):

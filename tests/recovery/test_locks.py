@@ -10,6 +10,7 @@ import pytest
 
 from kanban.core.errors import KanbanError
 from kanban.system import locks
+from tests.support.errors import refused
 from tests.support.world import task, wait_for
 
 HOLDER = """
@@ -64,7 +65,7 @@ def test_a_wait_ends_with_the_holders_name_and_the_cure(tmp_path, hold):
     holder = hold(tmp_path)
     holder.send_signal(signal.SIGSTOP)
     wait_for(lambda: is_suspended(holder))
-    with pytest.raises(KanbanError, match=f"process {holder.pid} .*kill -CONT {holder.pid}"):
+    with refused(KanbanError, f"process {holder.pid} .*kill -CONT {holder.pid}"):
         locks.locked(tmp_path, 0.05)
 
 

@@ -1,5 +1,6 @@
 """The catalogues agree with each other, and with the code that uses them."""
 
+import ast
 import re
 import string
 from datetime import datetime
@@ -12,11 +13,13 @@ import pytest
 from kanban import locales
 from kanban.core.messages import first_few, say
 from kanban.core.model import run
+from kanban.core.model.workflow import StageKind
 
 ROOT = Path(__file__).parents[2]
 EN, ZH = (orjson.loads((locales.FOLDER / f"{name}.json").read_bytes()) for name in ("en", "zh"))
 PATHS = [*(ROOT / "kanban").rglob("*.py"), *(ROOT / "web").rglob("*.js")]
 SOURCE = "\n".join(path.read_text() for path in PATHS)
+ERRORS = ("KanbanError", "Refused", "BadInput", "Waiting", "Misshapen", "super().__init__")
 
 # Codes that are put together as the program runs, such as f"cure.{pattern}", with all their ends.
 FAMILIES = {
@@ -25,8 +28,11 @@ FAMILIES = {
     "awaited.pool.": "global lane role workflow key member",
     "cure.": "question conflicts unlanded setup killed slow idle invalid unmet crash",
     "dialog.raise.": "max_tokens max_cost deadline",
+    "error.": "invalid_report invalid_verdict invalid_answer invalid_workflow invalid_workflow.several",
     "flag.": "no_changes deleted_tests deleted_artifacts ignored missed manual conflict stale"
     " branch permitted overruled not_landed follow_ups",
+    "noun.": "stage role provider agent_stage decision parameter outcome",
+    "stage_kind.": set(get_args(StageKind)),
     "notice.phase.": "created planning running batches_completed judging stopped",
     "situation.budget.": "max_tokens max_cost deadline",
     "situation.halted.": "stalled archived stopping unstarted held",
@@ -46,6 +52,20 @@ def parameters(template):
     return {name for _, name, _, _ in string.Formatter().parse(template) if name}
 
 
+def calls():
+    """Each message or error that Python makes from a literal code, with its parameters."""
+    for path in (ROOT / "kanban").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Call) and len(node.args) == 1:
+                callee, code = ast.unparse(node.func), getattr(node.args[0], "value", None)
+                if isinstance(code, str) and callee in ("say", *ERRORS):
+                    prefix = "" if callee == "say" else "error."
+                    yield prefix + code, {keyword.arg for keyword in node.keywords}
+
+
+CALLS = list(calls())
+
+
 def used_codes():
     sections = "|".join({code.partition(".")[0] for code in EN})
     literal = set(re.findall(rf'"((?:{sections})\.[a-z0-9_.]*[a-z0-9])"', SOURCE))
@@ -56,7 +76,7 @@ def used_codes():
     assert set(re.findall(rf'["`]((?:{sections})\.[a-z_.]*)\$?{{', SOURCE)) == set(FAMILIES)
     for prefix, ends in FAMILIES.items():
         literal |= {prefix + end for end in (ends.split() if isinstance(ends, str) else ends)}
-    return literal | purposes
+    return literal | purposes | {code for code, _ in CALLS}
 
 
 def test_both_languages_have_the_same_codes_and_parameters():
@@ -67,6 +87,10 @@ def test_both_languages_have_the_same_codes_and_parameters():
 def test_every_code_that_is_used_exists_and_none_is_unused():
     assert sorted(used_codes() - EN.keys()) == []
     assert sorted(EN.keys() - used_codes()) == []
+
+
+def test_each_message_is_given_the_parameters_that_it_shows():
+    assert [code for code, given in CALLS if given != parameters(EN[code])] == []
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from kanban.core.parsing import validation
 from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission, PullWorker
 from kanban.core.workflow import gates
+from kanban.locales import explain
 from kanban.views import advice
 from tests.support.machine import examples
 
@@ -82,7 +83,7 @@ def workflows(draw):
     try:
         return validation.read(document | {"policies": {"retry": {"backoffSeconds": [5]}}}, "w")
     except BadInput as error:
-        assert "no stage that could change anything" in error.message
+        assert "no stage that could change anything" in explain(error)
         assume(False)
 
 

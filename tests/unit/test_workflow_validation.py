@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kanban.config import workflow_files
 from kanban.core.errors import BadInput
 from kanban.core.parsing import parameters, validation
+from kanban.locales import explain
 from tests.support.flows import END, flow, stage
 
 A = stage("a", "done")
@@ -57,7 +58,7 @@ JOIN = stage("j", "done", dependsOn=["b", "c"])
 def test_a_fault_is_named_with_its_place(definition, said):
     with pytest.raises(BadInput) as caught:
         validation.read(definition, "f")
-    assert said in caught.value.message
+    assert said in explain(caught.value)
 
 
 def test_spelling_case_and_line_ends_make_no_difference(tmp_path):

@@ -29,7 +29,8 @@ export const say = (message, text = "") => (message ? t(message.code, message.pa
 function format(value, spec) {
   if (value?.code) return say(value);
   if (Array.isArray(value)) {
-    const separator = t(spec === "sentences" ? "list.between_sentences" : "list.between_items");
+    const code = spec === "sentences" ? "list.between_sentences" : "list.between_items";
+    const separator = spec === "lines" ? "\n  " : t(code);
     return value.map((item) => format(item, "")).join(separator);
   }
   if (spec.includes("|")) return `${number(value)} ${spec.split("|")[value === 1 ? 0 : 1]}`;

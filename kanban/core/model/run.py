@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from kanban.core.messages import Message
+from kanban.core.messages import Message, quoted
 from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import VERDICTS, Gate, Policies, Stage, Workflow
@@ -193,7 +193,7 @@ class TaskSpec(Record):
     sandbox: Sandbox = "read-only"
     expected_artifacts: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()  # always the user's own: a check, or a task's `verify`
-    note: str = ""  # a person's words, a follow-up, or what a gate asks
+    note: str = ""  # a person's words, a follow-up, or a gate's own prompt
     causes: tuple[str, ...] = ()  # a gate's: codes for what it asks
     routes: dict[str, str] = {}  # for a task between two stages: outcome -> stage
     then: tuple[str, ...] = ()  # a gate's: the gates that come after it
@@ -203,6 +203,13 @@ class TaskSpec(Record):
     def is_follow_up(self) -> bool:
         """In a user's workflow, where it is done between two stages."""
         return self.kind == "work" and bool(self.routes)
+
+    question: Message | None = None  # a gate's, unless the user wrote it
+
+    @property
+    def asks(self) -> Message:
+        """What a gate asks. Earlier releases stored that as an English `note`."""
+        return self.question or quoted(self.note)
 
     @property
     def shares_directory(self) -> bool:

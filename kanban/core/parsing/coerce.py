@@ -7,18 +7,16 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec import inspect
 
+from kanban.core.errors import KanbanError
+from kanban.core.messages import Message, say
 from kanban.core.text import clip, fold_key, storable, suggestion
 
 Shape = TypeVar("Shape")
 VERBATIM = msgspec.Meta(extra={"verbatim": True})  # marks a field that `read` leaves as it is
 
 
-class Misshapen(ValueError):
-    """Its text names the place and the cause."""
-
-    @property
-    def sentence(self) -> str:
-        return str(self) if str(self).endswith("?") else f"{self}."
+class Misshapen(KanbanError):
+    """Its message names the place and the cause. The caller says which document it is about."""
 
 
 def read(
@@ -37,11 +35,13 @@ def read(
         return msgspec.convert(tidied, shape, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).replace("`", "").partition(" - at $")
-        raise Misshapen(f"{_place(root + path)}: {problem[0].lower()}{problem[1:]}") from None
+        raise Misshapen(
+            "misshapen", at=_place(root + path), problem=problem[0].lower() + problem[1:]
+        ) from None
 
 
 def respelt(
-    given: dict[str, Any], names: Collection[str], place: str, skips_unknown: bool = False
+    given: dict[str, Any], names: Collection[str], place: Message | str, skips_unknown: bool = False
 ) -> dict[str, Any]:
     """The values that are not null, by the names that their keys mean."""
     known, found = {fold_key(name): name for name in names}, dict[str, Any]()
@@ -49,10 +49,10 @@ def respelt(
         if not (name := known.get(fold_key(key))):
             if skips_unknown or key.startswith("$"):  # such as `$schema`
                 continue
-            hint = suggestion(key, names).rstrip(".")
-            raise Misshapen(f"{place}: unknown key {clip(key, 80)!r}; {hint}")
+            hint = suggestion(key, names)
+            raise Misshapen("misshapen.unknown_key", place=place, key=clip(key, 80), hint=hint)
         if name in found and found[name] != value:
-            raise Misshapen(f"{place}: {name} is given twice")
+            raise Misshapen("misshapen.repeated", place=place, name=name)
         if value is not None:
             found[name] = value
     return found
@@ -99,7 +99,7 @@ class _Tidier(NamedTuple):
             for key, value in given.items()
         }
         if len(tidied) < len(given):
-            raise Misshapen(f"{_place(path)}: two keys differ only in their case")
+            raise Misshapen("misshapen.case", at=_place(path))
         return tidied
 
 
@@ -107,8 +107,10 @@ def _choice(value: Any, kind: inspect.LiteralType, path: str) -> Any:
     word = value.strip().lower().replace("_", "-") if isinstance(value, str) else str(value)
     known = {str(each): each for each in kind.values}
     if word not in known:
-        hint = suggestion(word, known).rstrip(".")
-        raise Misshapen(f"{_place(path)}: {clip(repr(value), 80)} is unknown; {hint}")
+        hint = suggestion(word, known)
+        raise Misshapen(
+            "misshapen.unknown_value", at=_place(path), value=clip(repr(value), 80), hint=hint
+        )
     return known[word]
 
 
@@ -117,11 +119,10 @@ def _text(value: str, kind: inspect.StrType, path: str) -> str:
     if not (kind.pattern or "").startswith("^"):
         return text
     if not re.search(kind.pattern or "", text):
-        joiner = "dashes" if "-]" in (kind.pattern or "") else "underscores"
-        fix = f"use a short word of letters, digits and {joiner}"
-        raise Misshapen(f"{_place(path)}: {clip(text, 80)!r} is not a name: {fix}")
+        joiner = say("noun.dashes") if "-]" in (kind.pattern or "") else say("noun.underscores")
+        raise Misshapen("misshapen.name", at=_place(path), text=clip(text, 80), joiner=joiner)
     return text.lower()
 
 
-def _place(path: str) -> str:
-    return path.removeprefix("$").removeprefix(".") or "at the top"
+def _place(path: str) -> Message | str:
+    return path.removeprefix("$").removeprefix(".") or say("subject.top_level")

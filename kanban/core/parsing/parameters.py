@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from kanban.core.errors import BadInput
+from kanban.core.messages import first_few, say
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.model.workflow import Workflow
-from kanban.core.text import checked_text, listing, suggestion
+from kanban.core.text import checked_text, suggestion
 
 _MENTION = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _FILLED = {
@@ -41,11 +42,11 @@ def bind(flow: Workflow, given: Mapping[str, str]) -> Workflow:
     values = dict(flow.params)
     for name, value in given.items():
         if (key := name.strip().lower()) not in values:
-            hint = suggestion(key, values) if values else "it has none."
-            raise BadInput("bad_param", f"{flow.name} has no parameter {name!r}; {hint}")
-        values[key] = checked_text(value, f"The parameter {key}", MAX_NOTE)
+            hint = suggestion(key, values) if values else say("hint.no_parameters")
+            raise BadInput("bad_param.unknown", workflow=flow.name, name=name, hint=hint)
+        values[key] = checked_text(value, say("subject.parameter", key=key), MAX_NOTE)
     if missing := [f"--param {name}=..." for name, value in values.items() if value is None]:
-        raise BadInput("bad_param", f"The workflow {flow.name} needs {listing(missing)}")
+        raise BadInput("bad_param.missing", workflow=flow.name, names=first_few(missing))
 
     def value_of(found: re.Match[str]) -> str:
         return found[0][1:] if found[1] else values[found[2].lower()] or ""
@@ -54,7 +55,7 @@ def bind(flow: Workflow, given: Mapping[str, str]) -> Workflow:
     try:
         return msgspec.convert(document | {"params": values}, Workflow)
     except msgspec.ValidationError as error:
-        raise BadInput("bad_param", f"With these parameters, {flow.name} fails: {error}.") from None
+        raise BadInput("bad_param.invalid", workflow=flow.name, error=error) from None
 
 
 def _rewrite(flow: Workflow, change: Callable[[str, str], str]) -> dict[str, Any]:

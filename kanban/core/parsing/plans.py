@@ -8,12 +8,13 @@ from typing import Annotated, Any
 import msgspec
 
 from kanban.core.errors import BadInput
+from kanban.core.messages import Message, say
 from kanban.core.model.run import Batch, Record, TaskSpec
 from kanban.core.model.settings import MAX_PROMPT, MAX_TASKS, SANDBOXES, Sandbox, Settings, narrower
 from kanban.core.model.team import Team
 from kanban.core.parsing import coerce
 from kanban.core.parsing.replies import last_object
-from kanban.core.text import fold_key, headline, suggestion, unique_name
+from kanban.core.text import fold_key, headline, shortened, suggestion, unique_name
 
 RESERVED_IDS = re.compile(r"(planner|judge|approval|permit)(-\d+)?", re.IGNORECASE)
 
@@ -68,15 +69,23 @@ class Plan(Record, omit_defaults=True):
     def specs(self, settings: Settings, team: Team) -> tuple[TaskSpec, ...]:
         for _, task in self.entries():
             for what, name, known in (
-                ("role", task.role, team.worker_roles()),
-                ("lane", task.lane, team.lanes),
+                (say("noun.role"), task.role, team.worker_roles()),
+                (say("noun.lane"), task.lane, team.lanes),
             ):
                 if name and name not in known:
-                    hint = suggestion(name, known).rstrip(".")
-                    raise _invalid(f"{task.id} has the unknown {what} {name!r}; {hint}")
+                    hint = suggestion(name, known)
+                    raise _invalid(
+                        say(
+                            "problem.plan.unknown_name",
+                            task=task.id,
+                            what=what,
+                            name=name,
+                            hint=hint,
+                        )
+                    )
             lanes = [task.lane] if task.lane else team.roles[task.role].lanes
             if task.verify and not all(team.lanes[lane].agent for lane in lanes):
-                raise _invalid(f"{task.id} has `verify`, which is not run for a pull worker")
+                raise _invalid(say("problem.plan.pulled_verify", task=task.id))
         ranks = _ranks(self)
         return tuple(
             TaskSpec(
@@ -112,20 +121,22 @@ def from_planner(reply: str) -> Plan:
 def from_user(document: Any) -> Plan:
     plan = _read(document, strict_keys=True)
     if not any(fold_key(key) in ("tasks", "batches") for key in document):
-        raise _invalid("it needs a list of 'tasks' or of 'batches'")
+        raise _invalid(say("problem.plan.no_tasks"))
     return plan
 
 
 def _read(document: Any, strict_keys: bool) -> Plan:
     try:
         plan = coerce.read(document, Plan, skips_unknown=not strict_keys, skips_empty=True)
-    except (coerce.Misshapen, UnicodeError, RecursionError) as error:
-        raise _invalid(str(error)) from None
+    except coerce.Misshapen as error:
+        raise _invalid(error.wording) from None
+    except (UnicodeError, RecursionError) as error:
+        raise _invalid(say("problem.sentence", problem=error)) from None
     if plan.tasks and plan.plan_batches:
-        raise _invalid("it has both 'tasks' and 'batches'; use one of them")
+        raise _invalid(say("problem.plan.both_shapes"))
     tasks = [task for _, task in plan.entries()]
     if len(tasks) > MAX_TASKS:
-        raise _invalid(f"it has {len(tasks):,} tasks, and the limit is {MAX_TASKS:,}")
+        raise _invalid(say("problem.plan.too_many", n=len(tasks), limit=MAX_TASKS))
     plan.plan_batches = [batch for batch in plan.plan_batches if batch.tasks]
     _make_ids_safe(plan, tasks)
     for task in tasks:
@@ -149,13 +160,13 @@ def _make_ids_safe(plan: Plan, tasks: list[PlanTask]) -> None:
     safe: dict[str, str] = {}
     for number, task in enumerate(tasks, 1):
         if str(task.id) in safe:
-            raise _invalid(f"two tasks have the id {task.id!r}")
+            raise _invalid(say("problem.plan.same_id", task=task.id))
         safe[str(task.id)] = _safe_id(task.id, taken, f"T-{number:02}")
     for task in tasks:
         for name in map(str, task.needs):
             if name not in safe:
-                hint = suggestion(name, safe).rstrip(".")
-                raise _invalid(f"{task.id} depends on the unknown task {name!r}; {hint}")
+                hint = suggestion(name, safe)
+                raise _invalid(say("problem.plan.unknown_task", task=task.id, name=name, hint=hint))
         task.id = safe[str(task.id)]
         for names in (task.depends_on, task.optional_depends_on):
             names[:] = dict.fromkeys(safe[str(name)] for name in names)
@@ -163,13 +174,13 @@ def _make_ids_safe(plan: Plan, tasks: list[PlanTask]) -> None:
 
 def _check_task(task: PlanTask) -> None:
     if not task.prompt:
-        raise _invalid(f"{task.id} has an empty prompt")
+        raise _invalid(say("problem.plan.empty_prompt", task=task.id))
     task.name = headline(task.name or task.prompt)
     task.role, task.lane = task.role.lower(), task.lane and task.lane.lower()
     task.verify = [command for command in task.verify if command]
     paths = {artifact_path(path): path for path in task.expected_artifacts if path}
     if "" in paths:
-        raise _invalid(f"{task.id} expects {paths['']!r}, which is not a path inside the workspace")
+        raise _invalid(say("problem.plan.artifact", task=task.id, path=paths[""]))
     task.expected_artifacts = list(paths)
 
 
@@ -185,11 +196,9 @@ def _check_barriers(plan: Plan) -> None:
     for batch in plan.plan_batches:
         for task in batch.tasks:
             if later := [name for name in task.needs if position[name] > position[task.id]]:
-                raise _invalid(f"{task.id} depends on {later[0]}, which is in a later batch")
+                raise _invalid(say("problem.plan.later_batch", task=task.id, other=later[0]))
             if any(position[name] < position[task.id] for name in task.optional_depends_on):
-                raise _invalid(
-                    f"{task.id} has an optional dependency, but a batch waits for all before it"
-                )
+                raise _invalid(say("problem.plan.optional_in_batch", task=task.id))
 
 
 def _ranks(plan: Plan) -> dict[str | int, int]:
@@ -198,7 +207,7 @@ def _ranks(plan: Plan) -> dict[str | int, int]:
     try:
         order = list(TopologicalSorter(graph).static_order())
     except CycleError as error:
-        raise _invalid(f"these tasks form a cycle: {' -> '.join(error.args[1][:12])}") from None
+        raise _invalid(say("problem.plan.cycle", cycle=" -> ".join(error.args[1][:12]))) from None
     ranks = dict.fromkeys(graph, 1)
     for task_id in reversed(order):
         for dependency in graph[task_id]:
@@ -206,6 +215,5 @@ def _ranks(plan: Plan) -> dict[str | int, int]:
     return ranks
 
 
-def _invalid(problem: str) -> BadInput:
-    ending = "" if problem.endswith("?") else "."
-    return BadInput("invalid_plan", f"The plan cannot be used: {problem[:600]}{ending}")
+def _invalid(problem: Message) -> BadInput:
+    return BadInput("invalid_plan", problem=shortened(problem))

@@ -8,8 +8,9 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from kanban.core.errors import BadInput
+from kanban.core.messages import Message, say
 from kanban.core.model.run import Finding, Record
-from kanban.core.text import clip, storable
+from kanban.core.text import clip, joined, storable
 
 MAX_REPLY = 16 * 2**20
 MAX_FINDINGS = 50  # that a run's state holds for one task
@@ -59,7 +60,7 @@ def find_objects(text: str, keys: tuple[str, ...], what: str) -> list[dict[str, 
     decoder = json.JSONDecoder(strict=False)
     opening = re.compile(r'\{\s*"')
     found: list[dict[str, Any]] = []
-    broken = ""
+    broken = None
     position = false_starts = 0
     while false_starts < MAX_FALSE_STARTS and (start := opening.search(text, position)):
         try:
@@ -69,11 +70,9 @@ def find_objects(text: str, keys: tuple[str, ...], what: str) -> list[dict[str, 
             position = len(text) if "Unterminated" in error.msg else max(error.pos, start.end())
             false_starts += 1
             if any(f'"{key}"' in text[start.start() : position] for key in keys):
-                found, broken = [], f"its JSON is broken or cut off ({error})"
+                found, broken = [], say("problem.reply.broken", error=error)
         except (RecursionError, ValueError):
-            raise _unreadable(
-                what, "its JSON is nested too deeply or holds a huge number"
-            ) from None
+            raise _unreadable(what, say("problem.reply.too_deep")) from None
         else:
             if any(key in value for key in keys):
                 found.append(value)
@@ -85,23 +84,32 @@ def find_objects(text: str, keys: tuple[str, ...], what: str) -> list[dict[str, 
 def last_object(text: str, keys: tuple[str, ...], what: str) -> dict[str, Any]:
     if found := find_objects(text, keys, what):
         return found[-1]
-    raise _unreadable(what, f"it holds no JSON object with {' or '.join(map(repr, keys))}")
+    raise _unreadable(what, say("problem.reply.no_object", words=joined(keys, "list.or")))
 
 
 def read_report(text: str, outcomes: Sequence[str] = ("done", "blocked")) -> Report:
     """Where there is no choice to make, plain text counts as the summary."""
     choices = [each for each in outcomes if each != "blocked"] or outcomes
-    expected = f"it must be one of: {', '.join(outcomes)}"
     found = find_objects(text, ("outcome", "followUps"), "report")
     said = {str(each["outcome"]).strip().lower() for each in found if "outcome" in each}
     if choices[1:] and len(said) != 1:  # one that quotes another's answer must not pass by accident
-        raise _unreadable("report", f"it gives {len(said) or 'no'} outcomes, and {expected}")
+        count = len(said) or say("noun.zero")
+        raise _unreadable(
+            "report", say("problem.reply.outcomes", count=count, names=list(outcomes))
+        )
     if not found:
         return Report(choices[0], text.strip())
     last = next((each for each in reversed(found) if "outcome" in each), found[-1])
     fields = _normalised({"outcome": choices[0], **last}, "outcome")
     if fields["outcome"] not in outcomes:
-        raise _unreadable("report", f"its outcome is {fields['outcome'][:80]!r}, and {expected}")
+        raise _unreadable(
+            "report",
+            say(
+                "problem.reply.unknown_outcome",
+                outcome=fields["outcome"][:80],
+                names=list(outcomes),
+            ),
+        )
     fields |= {key: _texts(fields.get(key)) for key in ("followUps", "units")}
     fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
     return _convert(fields, Report, "report")
@@ -111,7 +119,7 @@ def read_verdict(text: str) -> Verdict:
     found = find_objects(text, ("verdict",), "verdict")
     said = {str(each["verdict"]).strip().lower() for each in found}
     if len(said) > 1:  # a judge that quotes a file or a worker must not pass by accident
-        raise _unreadable("verdict", f"it gives more than one ({', '.join(sorted(said))})")
+        raise _unreadable("verdict", say("problem.reply.verdicts", names=sorted(said)))
     fields = _normalised(last_object(text, ("verdict",), "verdict"), "verdict")
     for key in ("missingArtifacts", "scopeViolations", "residualRisk", "recommendedNextActions"):
         fields[key] = _texts(fields.get(key))
@@ -121,9 +129,7 @@ def read_verdict(text: str) -> Verdict:
         f.severity.lower() == "critical" for f in verdict.findings
     )
     if verdict.verdict == "passed" and is_faulty:
-        raise _unreadable(
-            "verdict", "it is `passed`, yet names a critical finding or a missing artifact"
-        )
+        raise _unreadable("verdict", say("problem.reply.contradiction"))
     return verdict
 
 
@@ -132,10 +138,10 @@ def read_signal(text: str) -> Signal:
     try:
         fields = msgspec.json.decode(text, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError) as error:
-        raise _unreadable("answer", f"it is not one JSON object ({error})") from None
+        raise _unreadable("answer", say("problem.reply.not_one_object", error=error)) from None
     fields = _normalised({"status": None, **fields}, "status")
     if fields["status"] not in ("pending", "passed", "failed"):
-        raise _unreadable("answer", "its `status` must be pending, passed or failed")
+        raise _unreadable("answer", say("problem.reply.status"))
     fields["outcome"] = _text(fields.get("outcome")).lower()
     fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
     return _convert(fields, Signal, "answer")
@@ -184,8 +190,8 @@ def _convert(fields: dict[str, Any], shape: type[Shape], what: str) -> Shape:
     try:
         return msgspec.convert(fields, shape)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise _unreadable(what, str(error)) from None
+        raise _unreadable(what, say("problem.sentence", problem=error)) from None
 
 
-def _unreadable(what: str, problem: str) -> BadInput:
-    return BadInput(f"invalid_{what}", f"The {what} cannot be used: {problem}.")
+def _unreadable(what: str, problem: Message) -> BadInput:
+    return BadInput(f"invalid_{what}", problem=problem)

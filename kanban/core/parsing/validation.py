@@ -8,13 +8,14 @@ from itertools import chain, islice
 from typing import Any
 
 from kanban.core.errors import BadInput
+from kanban.core.messages import Message, first_few, say
 from kanban.core.model.workflow import COMPLETE, VERDICTS, Gate, Stage, StageKind, Workflow
 from kanban.core.parsing import coerce, parameters
 from kanban.core.parsing.plans import artifact_path
-from kanban.core.text import clip, listing, suggestion
+from kanban.core.text import joined, shortened, suggestion
 
 MOST_PROBLEMS = 20
-Problems = Iterator[str]
+Problems = Iterator[Message]
 
 _ONLY_FOR: dict[str, tuple[StageKind, ...]] = {
     **dict.fromkeys(("prompt", "providers"), ("agent", "judge")),
@@ -23,13 +24,6 @@ _ONLY_FOR: dict[str, tuple[StageKind, ...]] = {
     "proceed": ("agent",),
     "key": ("agent", "judge", "command"),
 }
-_KINDS = {
-    "agent": "a stage with a `role`",
-    "judge": "the judge",
-    "command": "a command stage",
-    "children": "a stage with a `workflow`",
-    "empty": "a stage with no work",
-}
 _FIXED_OUTCOMES = {"judge": VERDICTS, "command": ("passed", "failed"), "empty": (COMPLETE,)}
 
 
@@ -37,8 +31,10 @@ def read(document: Any, origin: str) -> Workflow:
     """The result has its entry and each stage's options filled in."""
     try:
         flow = coerce.read(document, Workflow)
-    except (coerce.Misshapen, RecursionError) as error:
-        raise invalid(origin, [str(error)]) from None
+    except coerce.Misshapen as error:
+        raise invalid(origin, [error.wording]) from None
+    except RecursionError as error:
+        raise invalid(origin, [say("problem.sentence", problem=error)]) from None
     flow.entry = flow.entry or flow.stages[0].id
     flow.params, flow.required_params = flow.params | dict.fromkeys(flow.required_params), ()
     # Each step relies on those before it.
@@ -48,10 +44,9 @@ def read(document: Any, origin: str) -> Workflow:
     return flow
 
 
-def invalid(origin: str, problems: list[str]) -> BadInput:
-    said = [clip(each, 600) + ("" if each.endswith((".", "?")) else ".") for each in problems]
-    text = f" {said[0]}" if len(said) == 1 else "".join(f"\n  {each}" for each in said)
-    return BadInput("invalid_workflow", f"The workflow {origin} cannot be used:{text}")
+def invalid(origin: str, problems: list[Message]) -> BadInput:
+    name = "invalid_workflow.several" if len(problems) > 1 else "invalid_workflow"
+    return BadInput(name, origin=origin, problems=[shortened(each) for each in problems])
 
 
 def place(flow: Workflow, part: Stage | Gate) -> str:
@@ -59,22 +54,30 @@ def place(flow: Workflow, part: Stage | Gate) -> str:
     return f"{name}[{next(n for n, each in enumerate(parts) if each is part)}] ({part.id})"
 
 
-def _unknown(at: str, what: str, names: Iterable[str | None], known: Collection[str]) -> Problems:
-    for name in names:
-        if name and name not in known:
-            hint = suggestion(name, known) if known else f"no {what} is declared"
-            yield f"{at}: unknown {what} {name!r}; {hint}"
+def _unknown(
+    at: str, what: str | Message, names: Iterable[str | None], known: Collection[str]
+) -> Problems:
+    noun = say(f"noun.{what}") if isinstance(what, str) else what
+    for name in filter(None, names):
+        if name not in known:
+            hint = suggestion(name, known) if known else say("hint.none_declared", noun=noun)
+            yield say("problem.workflow.unknown", at=at, noun=noun, name=name, hint=hint)
+
+
+def _kind(kind: StageKind) -> Message:
+    return say(f"stage_kind.{kind}")
 
 
 def _names(flow: Workflow) -> Problems:
     stages, providers = [each.id for each in flow.stages], [each.id for each in flow.providers]
     roles = {each.id: each for each in flow.roles}
     for what, ids in (
-        ("stages or gates", [*stages, *(each.id for each in flow.gates)]),
-        ("roles", [each.id for each in flow.roles]),
-        ("providers", providers),
+        (say("noun.stages_or_gates"), [*stages, *(each.id for each in flow.gates)]),
+        (say("noun.roles"), [each.id for each in flow.roles]),
+        (say("noun.providers"), providers),
     ):
-        yield from (f"two {what} have the id {k!r}" for k, n in Counter(ids).items() if n > 1)
+        for name in (name for name, uses in Counter(ids).items() if uses > 1):
+            yield say("problem.workflow.same_id", what=what, name=name)
     yield from _unknown("entry", "stage", [flow.entry], stages)
     for number, role in enumerate(flow.roles):
         yield from _unknown(f"roles[{number}] ({role.id}).decider", "role", [role.decider], roles)
@@ -87,47 +90,54 @@ def _names(flow: Workflow) -> Problems:
         yield from _unknown(f"{at}.on", "stage", stage.on.values(), stages)
         yield from _unknown(f"{at}.dependsOn", "stage", stage.depends_on, stages)
         agents = [each.id for each in flow.stages if each.kind == "agent"]
-        yield from _unknown(f"{at}.unitsFrom", "agent's stage", [stage.units_from], agents)
+        yield from _unknown(f"{at}.unitsFrom", "agent_stage", [stage.units_from], agents)
         pool = (roles[stage.role].providers if stage.role in roles else ()) or providers
         yield from _unknown(f"{at}.providers", "provider", stage.providers, pool)
-        yield from (f"{at}: {problem}" for problem in _keys_of_stage(flow, stage))
+        yield from (
+            say("problem.at", at=at, problem=problem) for problem in _keys_of_stage(flow, stage)
+        )
     for gate in flow.gates:
         at = place(flow, gate)
         yield from _unknown(f"{at}.after", "stage", [gate.after], stages)
         yield from _unknown(f"{at}.on", "stage", gate.on.values(), stages)
         if (gate.kind == "external") != bool(gate.adapter):
-            yield f"{at}: an `adapter` and the kind `external` go together"
+            yield say("problem.workflow.adapter", at=at)
         if gate.kind == "manual":
             yield from _unknown(f"{at}.on", "decision", gate.on, ["rejected"])
         elif gate.on.keys() & {"passed", "approved"}:
-            yield f"{at}.on: a gate that passes goes where {gate.after} leads"
+            yield say("problem.workflow.gate_route", at=at, after=gate.after)
     for at, name in parameters.mentioned(flow):
         for problem in _unknown(at, "parameter", [name], flow.params):
-            yield f"{problem.rstrip('.')} (for the text itself, write $${{{name}}})"
+            yield say("problem.workflow.escape", problem=problem, name=name)
 
 
 def _keys_of_stage(flow: Workflow, stage: Stage) -> Problems:
     if sum(map(bool, (stage.role, stage.run, stage.verify, stage.workflow))) > 1:
-        yield "give only one of `role`, `run`, `verify` and `workflow`"
+        yield say("problem.workflow.two_kinds")
     keys = dict(zip(Stage.__struct_encode_fields__, Stage.__struct_fields__, strict=True))
     for key, kinds in _ONLY_FOR.items():
         if getattr(stage, keys[key]) and stage.kind not in kinds:
-            yield f"`{key}` is for {_KINDS[kinds[0]]}, and this is {_KINDS[stage.kind]}"
+            yield say(
+                "problem.workflow.wrong_kind",
+                key=key,
+                kind=_kind(kinds[0]),
+                actual=_kind(stage.kind),
+            )
     if stage.units and stage.units_from:
-        yield "give `units` or `unitsFrom`, not both"
+        yield say("problem.workflow.two_unit_sources")
     for path in stage.expected_artifacts:
         if not artifact_path(path):
-            yield f"{path!r} is not a path inside the workspace"
+            yield say("problem.workflow.artifact", path=path)
     stage.expected_artifacts = tuple(filter(None, map(artifact_path, stage.expected_artifacts)))
     for name in re.findall(r"\$\{(\w+)\}", "\n".join(stage.run)):
         if name in flow.params:
-            yield f'in a command, write "${parameters.variable(name)}", so that it stays text'
+            yield say("problem.workflow.parameter_in_command", variable=parameters.variable(name))
 
 
 def _joins(flow: Workflow) -> Problems:
     """Stages that `dependsOn` links begin at one stage and end at one, so rounds cannot mix."""
     if cycle := _cycle({stage.id: stage.depends_on for stage in flow.stages}):
-        yield f"`dependsOn` goes round ({cycle}): only `on` may lead back"
+        yield say("problem.workflow.cycle", cycle=cycle)
         return
     needed = {name for stage in flow.stages for name in stage.depends_on}
     root_of: dict[str, str] = {}
@@ -135,22 +145,20 @@ def _joins(flow: Workflow) -> Problems:
         group = flow.group(root.id)
         for stage in group:
             if (other := root_of.setdefault(stage.id, root.id)) != root.id:
-                yield (
-                    f"{place(flow, stage)}.dependsOn: {other} and {root.id} do not start together, "
-                    "so it would join two rounds: let both depend on one stage"
+                yield say(
+                    "problem.workflow.two_rounds", at=place(flow, stage), other=other, root=root.id
                 )
                 return
         if len(ends := [stage.id for stage in group if stage.id not in needed]) > 1:
-            cure = "add a stage that depends on them"
-            yield f"{place(flow, root)}: nothing joins {listing(ends)}: {cure}"
+            yield say("problem.workflow.no_join", at=place(flow, root), names=first_few(ends))
     parts: list[Stage | Gate] = [*flow.stages, *flow.gates]
     ways = [(f"{place(flow, each)}.on", to) for each in parts for to in each.on.values()]
     for at, target in [("entry", flow.entry or ""), *ways]:
         if (first := root_of[target]) != target:
-            yield f"{at}: {target} has `dependsOn`, so it cannot start alone: go to {first}"
+            yield say("problem.workflow.starts_alone", at=at, target=target, first=first)
     for stage in flow.stages:
         if stage.depends_on and stage.dispatch == "manual":
-            yield f"{place(flow, stage)}: a manual stage cannot have `dependsOn`: reach it by `on`"
+            yield say("problem.workflow.manual_join", at=place(flow, stage))
 
 
 def _outcomes(flow: Workflow) -> Problems:
@@ -162,11 +170,14 @@ def _outcomes(flow: Workflow) -> Problems:
         is_bare = stage.kind == "agent" and not (stage.prompt or stage.options or stage.depends_on)
         if stage.id in terminals and is_bare:
             if not any(each.role or each.workflow for each in flow.stages if each is not stage):
-                yield f"{at}: with no `prompt` it only ends the run, and no agent would work"
+                yield say("problem.workflow.no_work", at=at)
             stage.role, stage.providers = None, ()  # reaching it is the end
         if fixed := _FIXED_OUTCOMES.get(stage.kind):
             yield from _unknown(
-                f"{at}.options", f"outcome of {_KINDS[stage.kind]}", stage.options, fixed
+                f"{at}.options",
+                say("noun.outcome_of", kind=_kind(stage.kind)),
+                stage.options,
+                fixed,
             )
             stage.options = fixed
         elif stage.kind == "children":
@@ -177,30 +188,28 @@ def _outcomes(flow: Workflow) -> Problems:
         yield from _unknown(f"{at}.on", "outcome", stage.on, stage.options)
         onward = [o for o in stage.options if not (stage.route(o) or stage.is_bad(o))]
         if stage.id in needed and not onward:
-            yield f"{at}: every outcome leads elsewhere, so what depends on it would never start"
+            yield say("problem.workflow.never_proceeds", at=at)
         yield from _unknown(f"{at}.proceed", "outcome", stage.proceed, onward)
         if (
             stage.id in needed
             and (stage.proceed or onward[1:])
             and set(onward) - set(stage.proceed)
         ):
-            words = " and ".join(map(repr, onward))
-            cure = "route some by `on`, or list them in `proceed`"
-            yield f"{at}: {words} would all let its dependants start: {cure}"
+            yield say("problem.workflow.ambiguous_proceed", at=at, words=joined(onward, "list.and"))
         if stage.id not in needed and len(onward) > (0 if stage.on else 1):
-            yield f"{at}.on: say which stage follows {' and '.join(map(repr, onward))}"
+            yield say("problem.workflow.unrouted", at=at, words=joined(onward, "list.and"))
         if stage.result == "failed" and stage.id not in terminals:
-            yield f"{at}: `result` is for a terminal stage"
+            yield say("problem.workflow.result", at=at)
         for gate in (gate for gate in flow.gates if gate.after == stage.id):
             gate_at = place(flow, gate)
             yield from _unknown(f"{gate_at}.outcome", "outcome", [gate.outcome], stage.options)
             if stage.id in needed and gate.outcome in (None, *onward):
-                yield f"{gate_at}: other stages depend on {stage.id}: put the gate after their join"
+                yield say("problem.workflow.gate_before_join", at=gate_at, stage=stage.id)
 
 
 def _paths(flow: Workflow) -> Problems:
     if not (terminals := {stage.id for stage in flow.terminals()}):
-        yield "there is no terminal stage: add one that has no `on`, and lead to it"
+        yield say("problem.workflow.no_terminal")
         return
     links = [(stage.id, target) for stage in flow.stages for target in stage.on.values()]
     links += [(needed, stage.id) for stage in flow.stages for needed in stage.depends_on]
@@ -209,12 +218,12 @@ def _paths(flow: Workflow) -> Problems:
     can_end = _reach(terminals, [(target, source) for source, target in chain(links, detours)])
     for stage in flow.stages:
         if stage.id not in reached:
-            yield f"{place(flow, stage)}: it is unreachable: nothing leads to it from {flow.entry}"
+            yield say("problem.workflow.unreachable", at=place(flow, stage), entry=flow.entry)
         elif stage.id not in can_end:
-            yield f"{place(flow, stage)}: no path leads from it to a terminal stage"
+            yield say("problem.workflow.dead_end", at=place(flow, stage))
     idle = {stage.id for stage in flow.stages if stage.kind == "empty" or stage.verify}
     if cycle := _cycle({name: [a for a, b in links if b == name and a in idle] for name in idle}):
-        yield f"the loop {cycle} has no stage that could change anything"
+        yield say("problem.workflow.idle_loop", cycle=cycle)
 
 
 def _reach(start: set[str], links: list[tuple[str, str]]) -> set[str]:

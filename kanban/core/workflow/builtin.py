@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from kanban.core.errors import BadInput, Refused
+from kanban.core.messages import say
 from kanban.core.model.run import Run, Task, TaskSpec
-from kanban.core.text import count, headline
+from kanban.core.text import headline
 from kanban.core.workflow import escalation
 from kanban.core.workflow.protocol import END, Flow, ReportForm, Step, Visit
 
@@ -122,10 +123,9 @@ class BuiltinFlow(Flow):
 
     def stage_to_revise(self, asked: str | None) -> str:
         if not self.run.work_has_started():
-            redo = f'kanban plan {self.run.run_id} --redo "..."'
-            raise Refused("no_work", f"There is no work to revise yet: {redo}")
+            raise Refused("no_work", run=self.run.run_id)
         if asked:
-            raise BadInput("bad_usage", "--stage is for a run of a workflow of your own.")
+            raise BadInput("bad_usage.stage")
         return "revise"
 
     def revision_gate(self, stage: str) -> TaskSpec | None:
@@ -147,10 +147,10 @@ class BuiltinFlow(Flow):
 
 def _gate_before(run: Run, step: Step) -> TaskSpec | None:
     if step.target == "work" and run.settings.plan_approval:
-        question = f"The plan has {count(len(run.of_kind('work')), 'task')} and needs approval."
+        question = say("gate.approval", n=len(run.of_kind("work")))
         routes = {"approved": step.target, "rejected": END}
         return TaskSpec(
-            "approval", "gate", "Approve the plan", "gate", note=question, routes=routes
+            "approval", "gate", "Approve the plan", "gate", question=question, routes=routes
         )
     wide = _wide_fixes(run)
     if not (reasons := wide + _against_another_round(run, step)):
@@ -167,7 +167,7 @@ def _wide_fixes(run: Run) -> escalation.Reasons:
         return []
     changed = {t.id: t.result.changed_files or 0 for t in run.current_tasks() if t.result}
     return [
-        ("wide", f"The task {task_id} touched {count(files, 'file')}: wide for a fix.")
+        ("wide", say("gate.wide", task=task_id, n=files))
         for task_id, files in changed.items()
         if files >= run.settings.escalate_files
     ]
@@ -181,11 +181,11 @@ def _against_another_round(run: Run, step: Step) -> escalation.Reasons:
         return []
     reasons = []
     if step.outcome == "blocked":
-        reasons.append(("undecided", "The judge cannot decide without you."))
+        reasons.append(("undecided", say("gate.undecided")))
     if rounds:
         before = [task for task in run.tasks.values() if task.round == run.round - 1]
         reasons += escalation.against_repeating(settings, step.causes, before)
-    return reasons + escalation.against_round(settings, rounds, "the work has not passed")
+    return reasons + escalation.against_round(settings, rounds, "gate.spent.not_passed")
 
 
 def _outcome(run: Run) -> tuple[str, list[Task]]:

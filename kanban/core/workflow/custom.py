@@ -68,7 +68,7 @@ class CustomFlow(Flow):
         return self.run.attempt_count > 0 or not self.run.hold
 
     def require_plan(self) -> None:
-        raise Refused("no_plan", f"The run follows the workflow {self.workflow.name}, not a plan.")
+        raise Refused("no_plan.workflow", workflow=self.workflow.name)
 
     def is_plan_approval(self, gate: Task) -> bool:
         return False
@@ -79,7 +79,7 @@ class CustomFlow(Flow):
         root_of = {stage.id: root for root in roots for stage in self.workflow.group(root)}
         if asked and asked.lower() not in root_of:
             hint = suggestion(asked, root_of)
-            raise BadInput("bad_usage", f"There is no stage {asked!r}; {hint}")
+            raise BadInput("bad_usage.unknown_stage", asked=asked, hint=hint)
         writers = [t.stage for t in self.run.tasks.values() if t.result and t.result.changed_files]
         return root_of[asked.lower() if asked else writers[-1] if writers else self.first_stage()]
 

@@ -2,16 +2,16 @@
 
 import re
 
+from kanban.core.messages import Message, say
 from kanban.core.model.run import Finding, Task, TaskSpec
 from kanban.core.model.settings import Settings
-from kanban.core.text import count
 
 CHECK = "check"  # the severity of a finding that is a failed check's output
 SAME_WORDS = 0.7  # the share of words that makes two findings in one file the same finding
 # What changes although the fault does not: line numbers, timings and addresses.
 _INCIDENTAL = re.compile(r"(\blines? |:|\bl|第 ?)\d+(-\d+)?|\d+\.\d+ ?m?s?|\d+ ?m?s\b|0x[0-9a-f]+")
 
-Reasons = list[tuple[str, str]]  # each a code and a sentence
+Reasons = list[tuple[str, Message]]  # each a cause and its sentence
 
 
 def gate(reasons: Reasons, stage: str, approved: str, rejected: str) -> TaskSpec:
@@ -20,7 +20,7 @@ def gate(reasons: Reasons, stage: str, approved: str, rejected: str) -> TaskSpec
         kind="gate",
         name="Decide how to go on",
         stage=stage,
-        note=" ".join(sentence for _, sentence in reasons),
+        question=say("list.sentences", items=[sentence for _, sentence in reasons]),
         causes=tuple(dict.fromkeys(code for code, _ in reasons)),
         routes={"approved": approved, "rejected": rejected},
     )
@@ -31,10 +31,8 @@ def against_follow_ups(settings: Settings, proposers: list[Task], rounds: int) -
     for task in proposers:
         proposed = len(task.result.follow_ups) if task.result else 0
         if proposed >= settings.escalate_follow_ups:
-            reasons.append(
-                ("growing", f"The task {task.id} proposes {count(proposed, 'follow-up')}.")
-            )
-    return reasons + against_round(settings, rounds, "follow-ups are still open")
+            reasons.append(("growing", say("gate.growing", task=task.id, n=proposed)))
+    return reasons + against_round(settings, rounds, "gate.spent.follow_ups")
 
 
 def is_about_follow_ups(gate: Task) -> bool:
@@ -43,10 +41,10 @@ def is_about_follow_ups(gate: Task) -> bool:
     return leads_on and not {"growing", "spent"}.isdisjoint(gate.causes)
 
 
-def against_round(settings: Settings, rounds: int, what_is_left: str) -> Reasons:
+def against_round(settings: Settings, rounds: int, code: str) -> Reasons:
     if rounds < settings.max_rounds:
         return []
-    return [("spent", f"After {count(rounds, 'round')} of fixes, {what_is_left}.")]
+    return [("spent", say(code, n=rounds))]
 
 
 def against_repeating(settings: Settings, now: list[Task], before: list[Task]) -> Reasons:
@@ -54,8 +52,8 @@ def against_repeating(settings: Settings, now: list[Task], before: list[Task]) -
     if overlap(_findings(now), _findings(before)) < settings.escalate_overlap:
         return []
     if all(task.kind == "check" for task in now if task.result and task.result.findings):
-        return [("same_checks", "The checks fail just as they did before the last fix.")]
-    return [("same_findings", "The findings are the same as before the last fix.")]
+        return [("same_checks", say("gate.same_checks"))]
+    return [("same_findings", say("gate.same_findings"))]
 
 
 def proposals(proposers: list[Task]) -> dict[str, Task]:

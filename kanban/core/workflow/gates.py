@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 from itertools import takewhile
 
+from kanban.core.messages import say
 from kanban.core.model.events import Draft, GatePolled, TaskCompleted
 from kanban.core.model.run import Poll, Result, Run, Task, TaskSpec
 from kanban.core.model.workflow import Gate, Workflow
-from kanban.core.text import count
 from kanban.core.workflow import escalation
 from kanban.core.workflow.protocol import DONE, ENDINGS, FAILED, GOOD, Step
 
@@ -22,7 +22,7 @@ def before(run: Run, workflow: Workflow, step: Step) -> TaskSpec | None:
         return spec
     if step.target == DONE and (outdated := _outdated(run)):
         spec = _declared(outdated, DONE)
-        spec.causes, spec.note = ("stale",), f"It has not passed the work as it now is. {spec.note}"
+        spec.causes, spec.question = ("stale",), say("gate.stale", question=spec.asks)
         return spec
     if step.target in ENDINGS:
         return None
@@ -36,7 +36,7 @@ def before(run: Run, workflow: Workflow, step: Step) -> TaskSpec | None:
             kind="gate",
             name="Start the stage",
             stage=step.target,
-            note=f"The stage {step.target} starts when you say so.",
+            question=say("gate.dispatch", stage=step.target),
             causes=("dispatch",),
             routes={"approved": step.target, "rejected": FAILED},
         )
@@ -52,8 +52,7 @@ def _against_visit(run: Run, workflow: Workflow, step: Step) -> escalation.Reaso
     usual = max(run.settings.max_rounds + 1, *(each.max_visits or 0 for each in workflow.stages))
     for stage in workflow.group(step.target):
         if (visits := counts.get(stage.id, 0)) >= (stage.max_visits or usual):
-            said = f"The stage {stage.id} has had its {count(visits, 'visit')}, and is due."
-            return [*reasons, ("visits", said)]
+            return [*reasons, ("visits", say("gate.visits", stage=stage.id, n=visits))]
     return reasons
 
 
@@ -124,9 +123,11 @@ def observe(draft: Draft, gate: Task, result: Result) -> None:
 def _declared(gate: Gate, target: str) -> TaskSpec:
     back = gate.on.get("failed") or gate.on.get("rejected") or FAILED
     routes = {"rejected": back, "failed": back, **gate.on, "approved": target, "passed": target}
-    whom = f"the adapter {gate.adapter}" if gate.adapter else "your approval"
-    question = gate.prompt or f"The gate {gate.id} waits for {whom}."
-    return TaskSpec(gate.id, "gate", gate.name or gate.id, gate.id, note=question, routes=routes)
+    spec = TaskSpec(gate.id, "gate", gate.name or gate.id, gate.id, note=gate.prompt, routes=routes)
+    if not gate.prompt:
+        code = "gate.adapter" if gate.adapter else "gate.person"
+        spec.question = say(code, gate=gate.id, adapter=gate.adapter or "")
+    return spec
 
 
 def _passed(causes: list[Task], cause: str) -> str | None:

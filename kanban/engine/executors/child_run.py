@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from kanban.agents.protocol import Digest
 from kanban.core import commands, status
 from kanban.core.errors import KanbanError, Refused
+from kanban.core.messages import say
 from kanban.core.model.events import ChildSeen, Draft, RunCreated
 from kanban.core.model.run import Parent, Run, Task
 from kanban.core.model.settings import Settings
@@ -20,6 +21,7 @@ from kanban.engine import creation, spawn, transactions
 from kanban.engine.executors import places
 from kanban.engine.executors.protocol import Executor
 from kanban.engine.prompts import prompting
+from kanban.locales import explain
 from kanban.runners.attempt_spec import Exit, Observation
 from kanban.runners.forkserver import Launcher
 from kanban.store import attempt_files, environments, journal, run_files
@@ -41,7 +43,7 @@ class ChildRun(Executor):
                     _begin(directory, run, task)
                 seen = _observe(directory, run, task)
             except (Refused, journal.LoadFailed) as error:
-                seen = Observation(error=storable(error.message))
+                seen = Observation(error=storable(explain(error)))
             if seen:
                 files.write_json(path, seen)
         return path.exists()
@@ -127,7 +129,7 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
     try:
         creation.create(directory.path.parent, created, begin)
     except KanbanError as error:
-        raise Refused(error.code, f"Its child run could not be made: {error.message}") from None
+        raise Refused(error.code, say("problem.child_not_made", error=error)) from None
 
 
 def _settings(run: Run, frozen: run_files.FrozenWorkflow) -> Settings:

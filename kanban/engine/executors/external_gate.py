@@ -13,6 +13,7 @@ from kanban.core.text import clip, duration, storable
 from kanban.core.workflow import gates
 from kanban.engine import transactions
 from kanban.engine.executors.protocol import Executor
+from kanban.locales import explain
 from kanban.runners import attempt_spec
 from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
@@ -35,7 +36,7 @@ class ExternalGate(Executor):
             try:
                 result = _ask(run, task, gate_dir)
             except (KanbanError, OSError) as error:
-                result = Result("error", clip(storable(str(error)), 1000))
+                result = Result("error", clip(storable(explain(error)), 1000))
             with transactions.transaction(directory) as draft:
                 still_open = draft.run.external_gate()
                 if still_open and still_open.id == task.id and not draft.run.stopped:

@@ -10,6 +10,7 @@ from kanban.core.text import storable
 from kanban.engine.executors import local_spec, places
 from kanban.engine.executors.protocol import Executor
 from kanban.engine.spawn import supervisor_argv
+from kanban.locales import explain
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Observation
 from kanban.runners.forkserver import Launcher
@@ -56,7 +57,7 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
         log.error(f"Preparing {attempt_dir} failed")
         # If an earlier keeper has started the agent, another is still needed to end it.
         if not attempt_spec.agent_has_started(attempt_dir):
-            failed = Observation(error=storable(str(error)))
+            failed = Observation(error=storable(explain(error)))
             files.write_json(attempt_dir / attempt_files.OBSERVATION, failed)
             return
     runner = runner_named(run.settings.runner)

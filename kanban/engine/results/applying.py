@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from kanban.core.errors import Refused
+from kanban.core.messages import say
 from kanban.core.model.events import RunApplied
 from kanban.core.model.run import Run
 from kanban.store import journal, run_files
@@ -16,13 +17,12 @@ def write_into_workspace(directory: RunDir, run: Run) -> tuple[Run, list[str]]:
     assert run.source and run.tip
     root, repository = Path(run.source.root), run_files.repository(directory, run)
     if not root.is_dir():
-        raise Refused("folder_missing", f"{root} no longer exists.")
+        raise Refused("folder_missing.workspace", root=root)
     git_dir = snapshot.own_git_dir(root) if run.source.git_dir else repository.git_dir
     commits = run.source.base, run.applied, run.tip
     try:
         with locks.locked(root):  # two runs may pass at the same moment
             paths = applying.apply(repository, root, git_dir, directory.excludes, commits)
     except Refused as error:
-        way_out = f"Settle that and apply again, or see: kanban diff {run.run_id}"
-        raise Refused(error.code, f"{error.message} {way_out}") from None
+        raise Refused(error.code, say("problem.apply_again", error=error, run=run.run_id)) from None
     return journal.record(directory, RunApplied(run.tip)), paths

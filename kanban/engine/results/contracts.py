@@ -22,6 +22,7 @@ from kanban.core.workflow.escalation import CHECK
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine.executors.table import executor_of
 from kanban.engine.results import failures, landing
+from kanban.locales import explain
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation
 from kanban.store import journal, run_files
@@ -74,15 +75,17 @@ def settle(directory: RunDir, run: Run, task: Task) -> Settlement:
         else:
             _twice(_CONTRACTS[task.kind], settlement, directory, run, task, seen)
     except BadInput as error:
-        settlement.fail("invalid", error.message)
+        settlement.fail("invalid", explain(error))
     except KanbanError as error:
-        settlement.fail("unlanded", f"Its work could not be landed: {error.message}")
+        settlement.fail("unlanded", f"Its work could not be landed: {explain(error)}")
     has_landed = settlement.result is not None and _may_land(task)
     if edits and (edits.own_commit or not has_landed):
         try:
             ending.edits = _twice(landing.set_aside, directory, run, task, edits, has_landed)
         except KanbanError as error:
-            ending.reason += f" Its edits are at most in the git tree {edits.tree}: {error.message}"
+            ending.reason += (
+                f" Its edits are at most in the git tree {edits.tree}: {explain(error)}"
+            )
             ending.kind = "failed" if ending.kind == "unlanded" else ending.kind
     return settlement
 
@@ -110,8 +113,7 @@ def _read_report(run: Run, task: Task, text: str) -> replies.Report:
     report.findings = report.findings if form.findings else []
     report.units = report.units if form.units else []
     if len(report.units) > MAX_UNITS or any(len(unit) > MAX_NOTE for unit in report.units):
-        limit = f"{MAX_UNITS} `units`, of {MAX_NOTE:,} characters each"
-        raise BadInput("invalid_report", f"The report cannot be used: the limit is {limit}.")
+        raise BadInput("invalid_report.units", units=MAX_UNITS, characters=MAX_NOTE)
     return report
 
 

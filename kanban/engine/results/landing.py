@@ -68,14 +68,13 @@ def land_commit(
 def land_last_attempt(directory: RunDir, run: Run, task: Task, summary: str) -> Landed:
     """For a task that a person accepts as it is."""
     if (folder := directory.attempt(task) / "worktree").exists():
-        raise Refused("not_stored", f"Git could not store its edits. They are in {folder}.")
+        raise Refused("not_stored", folder=folder)
     last = task.endings[-1]
     if not (commit := task.carry if last.may_be_damaged else last.edits or task.carry):
         return Landed(result_of(run, summary, Edits("", 0, []) if run.source else None))
     landed = land_commit(directory, run, task, f"{commit}^", commit, summary)
     if isinstance(landed, Conflicted):
-        way_out = f"Have an agent try again: kanban retry {run.run_id} {task.id}"
-        raise Refused("conflict", f"Nothing was landed. {landed.reason}. {way_out}")
+        raise Refused("conflict", reason=landed.reason, run=run.run_id, task=task.id)
     return landed
 
 

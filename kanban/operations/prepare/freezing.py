@@ -9,10 +9,11 @@ from typing import Any
 from kanban.config import adapters, teams, trusted, workflow_files
 from kanban.config.workflow_files import Found
 from kanban.core.errors import BadInput
+from kanban.core.messages import first_few, say
 from kanban.core.model.settings import Settings
 from kanban.core.model.workflow import BUILT_IN, COMPLETE, MAX_DEPTH, Stage, Workflow
 from kanban.core.parsing import parameters, validation
-from kanban.core.text import listing, suggestion
+from kanban.core.text import suggestion
 from kanban.store.run_files import FrozenWorkflow
 
 MAX_WORKFLOWS = 200  # in one tree
@@ -47,17 +48,20 @@ def load_tree(top: Found, workspace: Path | None, unsaved: Workflow | None = Non
                 if stage.workflow and stage.workflow.lower() != BUILT_IN:
                     below = workflow_files.find(stage.workflow, workspace, found)
                     if below.path in (*above, found.path):
-                        raise BadInput("", f"{stage.workflow} would run itself, without end")
+                        raise BadInput("bad_child.recursive", workflow=stage.workflow)
                     if len(above) >= MAX_DEPTH or next(budget, None) is None:
-                        limit = f"{MAX_DEPTH} deep, with {MAX_WORKFLOWS} workflows in all"
-                        raise BadInput("", f"children go at most {limit}")
+                        raise BadInput(
+                            "bad_child.too_deep", depth=MAX_DEPTH, workflows=MAX_WORKFLOWS
+                        )
                     child = load_one(below, (*above, found.path))
                 _check_child(stage, tree.workflow, child.workflow if child else None)
             except BadInput as error:
                 if error.code == "invalid_workflow":
                     raise
                 place = f"{validation.place(tree.workflow, stage)}.workflow"
-                raise validation.invalid(str(found.path), [f"{place}: {error.message}"]) from None
+                raise validation.invalid(
+                    str(found.path), [say("problem.at", at=place, problem=error)]
+                ) from None
             tree.children[stage.id] = child
         return tree
 
@@ -69,9 +73,7 @@ def check_trusted(tree: Tree, trusts_files: bool) -> None:
     for each in (each for each in tree.walk() if each.found.origin in untrusted_origins):
         if pending := trusted.untrusted(each.found.path, workflow_files.sensitive(each.workflow)):
             raise BadInput(
-                "untrusted_workflow",
-                f"{each.found.path} sets {listing(sorted(pending))}, which you have not trusted as "
-                "it now stands: review it with `kanban trust`.",
+                "untrusted_workflow", path=each.found.path, names=first_few(sorted(pending))
             )
 
 
@@ -119,9 +121,7 @@ def check_adapters(frozen: FrozenWorkflow, settings: Settings) -> None:
         if gate.kind == "external":
             adapters.load(gate.adapter or "")
             if settings.in_place:
-                raise BadInput(
-                    "bad_setting", f"The gate {gate.id} needs a commit, and --in-place makes none."
-                )
+                raise BadInput("bad_setting.gate_in_place", gate=gate.id)
     for child in frozen.children.values():
         check_adapters(child, settings)
 
@@ -129,15 +129,22 @@ def check_adapters(frozen: FrozenWorkflow, settings: Settings) -> None:
 def _check_child(stage: Stage, parent: Workflow, child: Workflow | None) -> None:
     outcomes = [COMPLETE, "failed", *(each.id for each in (child.terminals() if child else ()))]
     declared = child.params if child else {}
-    for what, names, known in (
-        ("outcome", stage.on, outcomes),
-        ("parameter", stage.params, declared),
-    ):
-        for name in names:
-            if name not in known:
-                raise BadInput(
-                    "", f"{stage.workflow} has no {what} {name!r}; {suggestion(name, known)}"
-                )
+    for name in stage.on:
+        if name not in outcomes:
+            raise BadInput(
+                "bad_child.outcome",
+                workflow=stage.workflow,
+                name=name,
+                hint=suggestion(name, outcomes),
+            )
+    for name in stage.params:
+        if name not in declared:
+            raise BadInput(
+                "bad_child.parameter",
+                workflow=stage.workflow,
+                name=name,
+                hint=suggestion(name, declared),
+            )
     needed = [name for name, default in declared.items() if default is None]
     if missing := [name for name in needed if name not in stage.params | parent.params]:
-        raise BadInput("", f"{stage.workflow} needs `params` for {listing(missing)}")
+        raise BadInput("bad_child.params", workflow=stage.workflow, names=first_few(missing))

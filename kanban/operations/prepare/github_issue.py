@@ -50,15 +50,14 @@ class Issue(NamedTuple):
 def read_issue(reference: str, workspace: Path) -> Issue:
     """With what its author and the project's members have added. Anyone else can comment too."""
     if not (found := re.fullmatch(r"#?(\d+)|(https?://\S+)", reference.strip())):
-        raise BadInput("bad_usage", f"--issue takes a number or a URL, not {reference[:80]!r}.")
+        raise BadInput("bad_usage.issue", reference=reference[:80])
     words = ["issue", "view", found[1] or found[2], "--json", "title,body,url,author,comments"]
     try:
         issue = msgspec.json.decode(_gh(words, workspace), type=_Issue)
     except FileNotFoundError:
-        message = "--issue needs the GitHub CLI: install `gh`, and run `gh auth login`."
-        raise BadInput("gh_not_found", message) from None
+        raise BadInput("gh_not_found") from None
     except (ValueError, subprocess.TimeoutExpired) as error:
-        raise BadInput("issue_unreadable", f"gh could not read the issue: {error}") from None
+        raise BadInput("issue_unreadable", error=error) from None
     parts = [f"# {issue.title}", _visible(issue.body), f"From {issue.url}"]
     for each in _trusted_comments(issue, workspace):
         who = each.login or "a member"

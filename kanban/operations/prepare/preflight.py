@@ -5,6 +5,7 @@ from kanban.agents.programs import locate
 from kanban.config import locations, tables
 from kanban.config.teams import Staff
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Team
 from kanban.core.text import listing, suggestion
@@ -28,32 +29,36 @@ def make_ready(team: Team, settings: Settings) -> None:
 
 
 def _check_policy(team: Team, name: str, settings: Settings) -> None:
-    role, about = team.roles[name], f"The role {name}"
+    role = team.roles[name]
     if role.policy == "deny":
         return
     if role.decider and role.permissions not in ("deny", "ask"):
-        raise BadInput("bad_policy", f"{about} has a decider and `{role.permissions}`: choose one.")
+        raise BadInput("bad_policy.decider_and_policy", name=name, permissions=role.permissions)
     if role.decider and role.decider not in team.roles:
         hint = suggestion(role.decider, team.roles)
-        raise BadInput("bad_policy", f"{about} has the unknown decider {role.decider!r}; {hint}")
+        raise BadInput("bad_policy.unknown_decider", name=name, decider=role.decider, hint=hint)
     if role.decider and not all(team.lanes[n].agent for n in team.roles[role.decider].lanes):
-        raise BadInput("bad_policy", f"The decider {role.decider} needs lanes that have an agent.")
+        raise BadInput("bad_policy.decider_lanes", decider=role.decider)
     if role.policy != "ask" and team.sandbox_of(name, settings) == "read-only":
-        raise BadInput("bad_policy", f"{about} is read-only, so it cannot have `{role.policy}`.")
+        raise BadInput("bad_policy.read_only", name=name, policy=role.policy)
     for lane in role.lanes:
         check_policy_on(team, name, lane)
     if role.policy == "ask":
-        extras.require("mcp", "Asking for permissions")
+        extras.require("mcp", say("subject.asking"))
 
 
 def check_policy_on(team: Team, name: str, lane: str) -> None:
     role, agent = team.roles[name], AGENTS.get(team.lanes[lane].agent)
     if role.policy not in (policies := agent.policies if agent else ("deny", "allow")):
+        policy = say("noun.decider") if role.decider else f"`{role.policy}`"
+        worker = agent.title if agent else say("noun.pull_worker")
         raise BadInput(
-            "bad_policy",
-            f"The role {name} has {'a decider' if role.decider else f'`{role.policy}`'}, which "
-            f"{agent.title if agent else 'a pull worker'} on the lane {lane} cannot honour. Use "
-            f"another lane, or one of: {', '.join(policies)}.",
+            "bad_policy.unsupported",
+            name=name,
+            policy=policy,
+            worker=worker,
+            lane=lane,
+            names=policies,
         )
 
 
@@ -61,19 +66,11 @@ def check_honoured(team: Team, settings: Settings) -> None:
     for name, lane in team.lanes.items():
         agent = AGENTS.get(lane.agent)
         if (settings.max_cost or settings.max_tokens) and not (agent and agent.reports_tokens):
-            raise BadInput(
-                "no_usage", f"The lane {name} reports no tokens, so only --deadline can be kept."
-            )
+            raise BadInput("no_usage", name=name)
         if agent and settings.max_cost and not (lane.prices or agent.reports_cost):
-            raise BadInput(
-                "no_prices",
-                f"--max-cost cannot be kept on the lane {name}: {agent.title} reports no cost. "
-                f"Give the lane `prices`, or use --max-tokens.",
-            )
+            raise BadInput("no_prices", name=name, agent=agent.title)
     if settings.model and len({lane.agent for lane in team.lanes.values() if lane.agent}) > 1:
-        raise BadInput(
-            "bad_setting", "One model will not suit several agents: set it on each lane."
-        )
+        raise BadInput("bad_setting.model")
 
 
 def warnings(staff: Staff, settings: Settings) -> list[str]:

@@ -15,6 +15,7 @@ from kanban.agents import AGENTS
 from kanban.agents.programs import locate
 from kanban.config import locations
 from kanban.core.errors import KanbanError
+from kanban.locales import explain
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import AttemptSpec
 from kanban.runners.ray import transfer
@@ -256,7 +257,7 @@ def inspect(programs: dict[str, tuple[str, str]]) -> tuple[str, str, dict[str, s
         try:
             find_program(agent, program) if agent else Git(Path("/")).require_version()
         except KanbanError as error:
-            problems[subject] = error.message
+            problems[subject] = explain(error)
     return name()[0], __version__, problems
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.text import clip, listing
+from kanban.locales import explain
 from kanban.system import extras
 
 NAMESPACE = "kanban"
@@ -19,19 +20,14 @@ _connecting = threading.Lock()
 
 class Unreachable(KanbanError):
     def __init__(self, address: str, cause: object) -> None:
-        super().__init__(
-            "cluster_unreachable", f"The Ray cluster at {address} cannot be reached: {cause}."
-        )
+        super().__init__("cluster_unreachable", address=address, cause=cause)
 
 
 def knock(address: str | None) -> None:
     """Check the address without importing Ray, which is slow and would retry for minutes."""
     extras.require("ray", "--runner ray")
     if not address or address == "local":
-        message = (
-            "--runner ray needs a running cluster: set RAY_ADDRESS, or ray_address in your config."
-        )
-        raise BadInput("no_cluster", message)
+        raise BadInput("no_cluster")
     if address == "auto":
         return
     try:
@@ -40,9 +36,7 @@ def knock(address: str | None) -> None:
             raise ValueError
         socket.create_connection((parts.hostname, parts.port), TIMEOUT).close()
     except ValueError:
-        raise BadInput(
-            "no_cluster", f"{address!r} is not a Ray address, such as head:6379."
-        ) from None
+        raise BadInput("no_cluster.address", address=address) from None
     except OSError as error:
         raise Unreachable(address, error.strerror or error) from None
 
@@ -59,13 +53,11 @@ def connect(address: str | None) -> Any:
                 ray.init(address, namespace=NAMESPACE, log_to_driver=False, logging_level="ERROR")
             except Exception as error:  # it has no one kind for a wrong version
                 ray.shutdown()
-                said = clip(" ".join(str(error).split()), 600).rstrip(".")
+                said = clip(" ".join(explain(error).split()), 600).rstrip(".")
                 is_refusal = isinstance(error, ray.exceptions.AuthenticationError)
                 if isinstance(error, ConnectionError) and not is_refusal:
                     raise Unreachable(address or "", said) from None
-                raise KanbanError(
-                    "cluster_refused", f"The Ray cluster at {address} refused: {said}."
-                ) from None
+                raise KanbanError("cluster_refused", address=address, said=said) from None
     return ray
 
 

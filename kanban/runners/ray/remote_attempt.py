@@ -12,8 +12,10 @@ from typing import Any
 from kanban import __version__
 from kanban.agents.protocol import Digest
 from kanban.core.errors import KanbanError
+from kanban.core.messages import quoted
 from kanban.core.model.run import ProviderError
 from kanban.core.text import clip, storable
+from kanban.locales import explain
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation, Placement
 from kanban.runners.ray import actor as node
@@ -74,8 +76,8 @@ class RemoteAttempt:
             return Observation(exit=Exit(None, "stopped"), error=left * self._placement.is_sent)
         except connection.Unreachable as error:
             if not self._spec.agent:
-                return Observation(error=error.message)
-            digest = Digest(error=error.message, provider_error=ProviderError("network"))
+                return Observation(error=explain(error))
+            digest = Digest(error=explain(error), provider_error=ProviderError("network"))
             return Observation(exit=Exit(None), digest=digest)  # its lane is tried again later
         except Exception as error:  # whatever it was, the attempt must end, and say why
             log.error(f"The attempt {self._remote.name} failed on the cluster")
@@ -93,7 +95,7 @@ class RemoteAttempt:
                 error="kanban is not installed in the Python that Ray runs on a node"
             )
         cause = error.cause if kinds and isinstance(error, kinds.RayTaskError) else error
-        return Observation(error=storable(clip(f"{where}{cause}", 2000)))
+        return Observation(error=storable(clip(f"{where}{explain(cause)}", 2000)))
 
     def _lost(self) -> Observation:
         where = f"Its node {self._placement.node}" if self._placement.node else "Its node"
@@ -108,7 +110,7 @@ class RemoteAttempt:
                 if not self._placement.is_sent:
                     raise
                 # Its agent may still be working, so keep trying rather than start it elsewhere.
-                self._say(f"out of touch. {error.message}")
+                self._say(f"out of touch. {explain(error)}")
                 for _ in range(int(RECONNECT / TURN)):
                     if self._should_stop():
                         raise _Stopped from None
@@ -146,7 +148,7 @@ class RemoteAttempt:
         greeting: node.Greeting = self._await_node(self._actor.greet.remote(self._encoded))
         self._placement = Placement(greeting.node, greeting.node_id, greeting.mirror)
         if greeting.version != __version__:
-            raise KanbanError("version", f"it has kanban {greeting.version}, not {__version__}")
+            raise KanbanError("version", version=greeting.version, ours=__version__)
         self._say("sending its files")
         with open(self._run_dir / attempt_files.NODES, "a") as known:
             known.write(f"{greeting.node_id}\n")
@@ -189,7 +191,7 @@ class RemoteAttempt:
             shortage = connection.shortage(self._ray, needs)
             short_since = (short_since or time.monotonic()) if shortage else None
             if short_since and time.monotonic() - short_since > self._remote.patience:
-                raise KanbanError("no_node", shortage or "")
+                raise KanbanError("no_node", quoted(shortage or ""))
             self._say(shortage or f"waiting for a node with {connection.in_words(needs)} free")
         return self._ray.get(answer)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from kanban import __version__
 from kanban.core.errors import BadInput
+from kanban.core.messages import say
 from kanban.core.model.run import Run, Task
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Lane, Team
@@ -32,14 +33,9 @@ class Ray(Runner):
 
     def check(self, team: Team, settings: Settings) -> list[str]:
         if settings.in_place:
-            raise BadInput(
-                "bad_setting", "--in-place cannot go with --runner ray: a node has a copy."
-            )
+            raise BadInput("bad_setting.ray_in_place")
         if asking := [name for name, role in team.roles.items() if role.policy == "ask"]:
-            message = (
-                f"The role {asking[0]} asks for permissions, which it cannot do from a Ray node."
-            )
-            raise BadInput("bad_policy", message)
+            raise BadInput("bad_policy.ray", role=asking[0])
         connection.knock(settings.ray_address)
         if settings.copy and not settings.ship_copies:
             return [f"The nodes do not get {listing(settings.copy)}: see --ship-copies."]
@@ -57,10 +53,8 @@ class Ray(Runner):
             _attributes(repository)
         )
         if run.source.has_submodules or has_filters:
-            what = "submodules" if run.source.has_submodules else "a git filter, such as LFS"
-            raise BadInput(
-                "bad_workspace", f"--runner ray cannot send a repository that has {what}."
-            )
+            what = say("noun.submodules") if run.source.has_submodules else say("noun.git_filter")
+            raise BadInput("bad_workspace.ray", what=what)
 
     def diagnose(self, team: Team, settings: Settings) -> list[tuple[bool, str]]:
         with redirect_stdout(sys.stderr):  # Ray prints the cluster's troubles, which are not JSON

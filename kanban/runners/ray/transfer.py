@@ -42,7 +42,7 @@ def unpack(archive_path: Path, root: Path, within: Iterable[str] = ("",)) -> Non
             target = Path(os.path.realpath((root / member.name).parent), Path(member.name).name)
             content = archive.extractfile(member) if member.isfile() else None
             if not content or target.name == ".." or not any(map(target.is_relative_to, allowed)):
-                raise KanbanError("bad_archive", f"{member.name!r} is not a file that may be sent")
+                raise KanbanError("bad_archive", member=member.name)
             target.parent.mkdir(parents=True, exist_ok=True)
             partial = target.with_name(f".{os.urandom(8).hex()}")
             with open(partial, "wb") as file:

@@ -19,6 +19,7 @@ from kanban.core.errors import BadInput
 from kanban.core.model.run import Record
 from kanban.core.text import clip, storable
 from kanban.engine.prompts import prompting
+from kanban.locales import english
 from kanban.server import markup
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
@@ -87,7 +88,7 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     """What a task is to do, and an attempt's files."""
     run = journal.load(directory)
     task = commands.find_task(run, task_id)
-    brief = prompting.brief(directory, run, task) if task.kind == "work" else task.note
+    brief = prompting.brief(directory, run, task) if task.kind == "work" else english(task.asks)
     is_request = task.kind == "permit"
     brief_html = "" if is_request else markup.markdown(brief)
     verbatim = (task.note,) if is_request else task.commands
@@ -142,7 +143,7 @@ def file(directory: RunDir, task_id: str, query: FileQuery) -> Response:
     if name.startswith("outputs/"):
         folder, name = directory.outputs(task), name.removeprefix("outputs/")
     if name.startswith("/") or ".." in name.split("/"):
-        raise BadInput("bad_request", f"{name!r} is not the name of an attempt's file.")
+        raise BadInput("bad_request.file_name", name=name)
     return _serve(directory, folder / name, query.tail)
 
 
@@ -162,7 +163,7 @@ def _pretty(log: Log) -> Iterator[str]:
 
 def _serve(directory: RunDir, path: Path, tail: int = 0) -> Response:
     """Checked once it is open: a worker can swap a file in its outputs for a link at any time."""
-    missing = BadInput("file_not_found", f"There is no file {path.name!r} in the run.")
+    missing = BadInput("file_not_found", file=path.name)
     try:
         opened = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
     except OSError:

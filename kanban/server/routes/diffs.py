@@ -72,7 +72,7 @@ def file_diff(directory: RunDir, query: FileDiffQuery) -> FileDiff:
     old, new = _span(directory, run, query)
     paths = [query.path, *filter(None, [query.renamed_from])]
     if any(path.startswith("/") or {"", ".", ".."} & set(path.split("/")) for path in paths):
-        raise BadInput("bad_request", f"{query.path!r} is not a path in the repository.")
+        raise BadInput("bad_request.repository_path", path=query.path)
     with closing(run_files.repository(directory, run).diff(old, new, paths)) as patch:
         lines = list(islice(_parse(patch), query.offset, query.offset + LINES_PER_PAGE + 1))
     lexer = markup.lexer_for(query.path.rpartition("/")[2])
@@ -94,7 +94,7 @@ def _span(directory: RunDir, run: Run, query: DiffQuery) -> tuple[str, str]:
     known = {task.result.commit for task in run.tasks.values() if task.result}
     known |= {ending.edits for task in run.tasks.values() for ending in task.endings}
     if not query.commit or query.commit not in known:
-        raise Refused("changed", "The run has changed since you looked: read it again.")
+        raise Refused("changed.diff")
     return f"{query.commit}^" if query.task else old, query.commit
 
 

@@ -6,9 +6,11 @@ from collections import Counter
 from kanban import __version__
 from kanban.config import loader
 from kanban.core.errors import KanbanError
+from kanban.core.messages import Message
 from kanban.core.model.run import Record
 from kanban.core.model.settings import Settings
 from kanban.core.parsing.plans import Plan
+from kanban.locales import english
 from kanban.operations import submit
 from kanban.store import journal, run_files
 from kanban.store.index import Index
@@ -52,6 +54,7 @@ class RunReply(Record):
 
 class Doing(Record):
     actions: dict[str, str]  # by the id of each running task
+    wordings: dict[str, Message]  # of `actions`
 
 
 class ResultReply(Record):
@@ -105,7 +108,8 @@ def status(directory: RunDir) -> RunReply:
 def doing(directory: RunDir) -> Doing:
     """One line on what each running task is doing."""
     running = journal.load(directory).running()
-    return Doing({task.id: logs.current_action(directory, task) for task in running})
+    wordings = {task.id: logs.current_action(directory, task) for task in running}
+    return Doing({task_id: english(each) for task_id, each in wordings.items()}, wordings)
 
 
 def result(directory: RunDir) -> ResultReply:

@@ -2,7 +2,7 @@
 
 import { revealed, taskName, taskState } from "../display.js";
 import { h } from "../dom.js";
-import { number, t } from "../i18n.js";
+import { number, say, t } from "../i18n.js";
 import { command, copyable, facts, mark, pill } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 
@@ -50,12 +50,7 @@ export function proof(run, result) {
         ...verdict.scopeViolations.map((issue) => ({ issue })),
       ]
     : [];
-  const notes = [
-    ...flags.map(({ kind, taskId, detail }) =>
-      revealed(t(`flag.${kind}`, { task: taskId, detail })),
-    ),
-    ...advice,
-  ];
+  const notes = [...flags.map((flag) => revealed(say(flag.wording))), ...advice];
 
   return h(
     ".proof",

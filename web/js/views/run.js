@@ -43,7 +43,7 @@ export function runView(runId) {
       run.steps.some((step) => step.outcome && step.kind !== "plan") &&
         proof(run, result.use().data?.result),
       decisions(run),
-      taskBoard(run, new Map(Object.entries(doing.use().data?.actions ?? {}))),
+      taskBoard(run, new Map(Object.entries(doing.use().data?.wordings ?? {}))),
     ],
     graph,
     timeline,

@@ -1,6 +1,6 @@
 import { revealed, taskName, taskReason, taskState, timeSpent, tokens } from "../display.js";
 import { h } from "../dom.js";
-import { duration, t } from "../i18n.js";
+import { duration, say, t } from "../i18n.js";
 import { facts, mark } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 
@@ -23,7 +23,7 @@ export function taskBoard(run, doing) {
   function card(task) {
     const detail =
       task.status === "running"
-        ? revealed(doing.get(task.id) ?? "")
+        ? revealed(say(doing.get(task.id)))
         : taskReason(task) || task.summary;
     return h(
       "a.card.task",
