@@ -47,11 +47,12 @@ ActivityKind = Literal[
 ]
 
 
-class Call(Record):
+class Call(Record, kw_only=True):
     """One start of an agent. The prompt comes on its standard input."""
 
     program: str
-    cwd: Path
+    cwd: Path  # as the agent sees it
+    on_disk: Path | None = None  # the same folder, as this process sees it
     attempt_dir: Path  # the attempt's directory, for files of the agent's own
     schema: Path
     answer: Path  # where it may write its answer. Otherwise its last message counts
@@ -65,6 +66,8 @@ class Call(Record):
     readable: tuple[Path, ...] = ()  # besides `cwd`; they must not become writable
     writable: tuple[Path, ...] = ()  # besides `cwd`, unless the sandbox is read-only
     shared_tmp: bool = True  # whether the system's temporary directories may be written
+    caches: tuple[Path, ...] = ()  # private copies, which its commands may write to
+    is_throwaway: bool = False  # nothing in `cwd` lands, so even a read-only task may write there
     policy: Policy = "deny"
     broker: tuple[str, ...] = ()  # for `ask`: an MCP server whose tool `ask` gets the answer
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from kanban.config import locations
-from kanban.core.model.settings import ABOUT
+from kanban.core.model.settings import ABOUT, Settings
 from kanban.system import files, locks
 
 
@@ -16,7 +16,7 @@ def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
     settings = {
         name: values[name]
         for name, about in ABOUT.items()
-        if about.risk and values.get(name) not in (None, False, (), *about.harmless)
+        if about.risk and values.get(name) not in (None, (), _off(name), *about.harmless)
     }
     # One of the user's lanes may be allowed more than the others.
     lanes = {
@@ -26,6 +26,11 @@ def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
         if role.get(key, "deny") != "deny"
     }
     return settings | lanes
+
+
+def _off(name: str) -> bool:
+    """The safe position of a switch, which is its default."""
+    return getattr(Settings(), name) is True
 
 
 def untrusted(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -76,6 +76,8 @@ def read(path: Path) -> Workflow:
 def sensitive(flow: Workflow) -> dict[str, Any]:
     """What a project's workflow may not do until the user has seen it."""
     values: dict[str, Any] = {f"{stage.id}.run": stage.run for stage in flow.stages if stage.run}
+    commands = (stage for stage in flow.stages if stage.kind == "command")
+    values |= {f"{stage.id}.sandbox": stage.sandbox for stage in commands if stage.sandbox}
     values |= {
         f"{gate.id}.adapter": [gate.adapter, gate.input] for gate in flow.gates if gate.adapter
     }

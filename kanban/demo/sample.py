@@ -14,6 +14,7 @@ from kanban.core.model.settings import Settings
 from kanban.core.model.team import BUILT_IN_ROLES, Lane, Role, Team
 from kanban.operations.caller import Caller
 from kanban.operations.submit import NewRun, create
+from kanban.sandbox import choice
 from kanban.store.layout import RunDir
 from kanban.system import posix
 from kanban.workspace.git import Git
@@ -79,6 +80,7 @@ class Sample:
         """Every setting that could change the story is given, whatever the user's config says."""
         flags = asdict(Settings()) | {
             "verify": [f"{shlex.quote(sys.executable)} -m unittest -q"],
+            "sandbox": choice.choose(caller.index.runs_dir).kind != "none",  # its code is our own
             "plan_approval": story.plan_approval,
         }
         roles = {name: Role(lanes=("scripted",)) for name in BUILT_IN_ROLES}

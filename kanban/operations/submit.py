@@ -37,6 +37,7 @@ from kanban.operations.caller import Caller
 from kanban.operations.prepare import freezing, preflight
 from kanban.operations.table import NOT_MCP
 from kanban.runners.protocol import runner_named
+from kanban.sandbox import choice
 from kanban.store import inputs
 from kanban.store.layout import RunDir
 from kanban.store.run_files import FrozenWorkflow
@@ -155,6 +156,8 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     _check_ready(resolved)
     given = inputs.check(request.inputs)
     runner = runner_named(settings.runner)
+    if settings.sandbox and runner.is_local:
+        choice.require(runs_dir)
     notes = [warning for each in staffs for warning in runner.check(each.team, settings)]
 
     def begin(staging: RunDir, draft: Draft) -> None:

@@ -7,6 +7,7 @@ import msgspec
 
 from kanban.agents.protocol import Call, Digest
 from kanban.core.model.run import Record
+from kanban.sandbox.place import Kind
 from kanban.store.attempt_files import EVENTS, OBSERVATION, PLACEMENT, STOP, WAKE_PIPE
 from kanban.system import durable, files, posix
 from kanban.workspace.git import Edits
@@ -50,12 +51,16 @@ class AttemptSpec(Record, kw_only=True):
     call: Call | None
     lane_with_env: str | None = None
     cwd: str
+    run_dir: Path | None = None
     outputs: Path | None = None
     env: dict[str, str]
     timeout: float
     idle_timeout: float
     checkout: Checkout | None
     saves_edits: bool = False
+    is_sandboxed: bool = True
+    network: bool = False  # for checks
+    expose: tuple[str, ...] = ()
     setup: str | None = None
     setup_must_pass: bool = True
     artifacts: tuple[str, ...] = ()
@@ -90,6 +95,7 @@ class Observation(Record):
     agent_started: bool = False
     started_ns: int = 0
     was_resolving: bool = False
+    sandbox: Kind | None = None
     exit: Exit | None = None
     digest: Digest | None = None
     edits: Edits | None = None

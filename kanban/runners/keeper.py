@@ -10,12 +10,13 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from string import Template
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from kanban.agents import AGENTS
 from kanban.config import tables
@@ -23,10 +24,14 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record
 from kanban.core.text import listing, storable
 from kanban.locales import explain
-from kanban.runners import attempt_spec, process_tree
-from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
+from kanban.runners import attempt_spec, process_tree, sandboxing
+from kanban.runners.attempt_spec import AttemptSpec, Exit, Observation
+from kanban.runners.commands import Commands
 from kanban.runners.recorder import Recorder
 from kanban.runners.watchdog import Watcher
+from kanban.sandbox import choice
+from kanban.sandbox.place import Launch
+from kanban.sandbox.plain import Plain
 from kanban.store import attempt_files
 from kanban.store.attempt_files import NOTES
 from kanban.system import durable, files, locks, log, posix
@@ -61,6 +66,7 @@ def warm_up() -> None:
         agent.read(b"{}")
     process_tree.identity(os.getpid())
     durable.epoch(Path("/"))
+    choice.find_bubblewrap()
 
 
 def agent_seconds(directory: Path) -> float:
@@ -110,8 +116,22 @@ class _Keeper:
             self.earlier.epoch if self.earlier and is_taken_over else durable.epoch(directory)
         )
         self.is_after_restart = durable.has_restarted(directory, self.epoch)
-        self.env = without_redirects(os.environ) | spec.env | {"PWD": spec.cwd}
-        self.env.pop("KANBAN_TOKEN", None)
+
+    @cached_property
+    def sandbox(self) -> Plain:
+        sandbox = sandboxing.for_attempt(self.spec, self.worktree, self.directory)
+        self.seen.sandbox = sandbox.kind
+        return sandbox
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        env = without_redirects(os.environ) | self.spec.env
+        env.pop("KANBAN_TOKEN", None)
+        return env | {"PWD": str(self.sandbox.seen_as(Path(self.spec.cwd)))}
+
+    @cached_property
+    def commands(self) -> Commands:
+        return Commands(self.spec, self.watcher, self.sandbox, self.env)
 
     def finish(self) -> Observation:
         seen = self.seen
@@ -171,11 +191,12 @@ class _Keeper:
         self.seen.was_resolving = bool(conflicts)
         os.makedirs(self.spec.cwd, exist_ok=True)
         tree.copy_in()
+        self.sandbox.prepare()
         if conflicts:
             self._tell("conflicts", files=listing(conflicts, 100))
         if not self.spec.setup or not (stamp := tree.setup_stamp(self.spec.setup)):
             return None
-        failed = self._shell(self.spec.setup, attempt_files.SETUP_LOG)
+        failed = self.commands.run(self.spec.setup, attempt_files.SETUP_LOG, has_network=True)
         tree.after_setup(None if failed else stamp)
         if failed and (self.spec.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
             self.seen.failed = failed
@@ -204,16 +225,13 @@ class _Keeper:
             if not seen.agent_started:  # a finished agent's work counts even if its lane is gone
                 raise
         if not seen.agent_started:
-            # Built only now, as an agent's sandbox depends on its worktree's links and plugins.
-            assert self.spec.call
-            start = AGENTS[agent].start(self.spec.call, env)
+            launch = self._launch(agent, env)
             self._note()  # to read the file system's clock, which may lag behind the system's
             seen.agent_started, seen.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(is_durable=True)
             seen.exit = self.watcher.run(
-                start.argv,
-                self.spec.cwd,
-                env | start.env,
+                launch,
+                self.sandbox.exit_code,
                 (
                     directory / attempt_files.PROMPT,
                     directory / attempt_files.EVENTS,
@@ -236,6 +254,15 @@ class _Keeper:
         if not files.head(directory / attempt_files.ANSWER, 1):
             files.write(directory / attempt_files.ANSWER, bytes(recorder.answer))
         attempt_spec.write_exit_code(self.directory, seen.exit)
+
+    def _launch(self, agent: str, env: dict[str, str]) -> Launch:
+        """Built only now, as an agent's own sandbox depends on its worktree's links and plugins."""
+        call = self.spec.call
+        assert call
+        seen_as, caches = self.sandbox.seen_as(call.cwd), self.sandbox.caches(env, call.program)
+        call = replace(call, cwd=seen_as, on_disk=call.cwd, caches=tuple(caches))
+        start = AGENTS[agent].start(call, env)
+        return self.sandbox.agent(Launch(start.argv, Path(self.spec.cwd), env | start.env))
 
     def _save_edits(self) -> None:
         if not (tree := self.worktree):
@@ -264,7 +291,8 @@ class _Keeper:
         undone = [each for each in self.spec.builds_on if tree and not tree.has_passed(each)]
         commands = [] if seen.missing else [*undone, *self.spec.checks]
         for command in commands:
-            seen.failed = seen.failed or self._shell(command, attempt_files.CHECK_LOG)
+            if not seen.failed:
+                seen.failed = self.commands.run(command, attempt_files.CHECK_LOG, self.spec.network)
         if tree and not (self.spec.agent or seen.failed):
             tree.after_passing(commands)
         if self.spec.agent and seen.failed and seen.failed.exit.cause == "lost":
@@ -272,19 +300,6 @@ class _Keeper:
         if not self.spec.agent:
             seen.exit = seen.failed.exit if seen.failed else Exit(0)
             attempt_spec.write_exit_code(self.directory, seen.exit)
-
-    def _shell(self, command: str, log_name: str) -> FailedCommand | None:
-        log = self.directory / log_name
-        with open(log, "a", encoding="utf-8") as file:
-            file.write(f"$ {command}\n")
-        exit = self.watcher.run(
-            ["/bin/sh", "-c", command],
-            self.spec.cwd,
-            self.env,
-            (Path(os.devnull), log, log),
-            self.spec.check_timeout,
-        )
-        return None if exit.ok else FailedCommand(command, exit, log_name)
 
     def _note(self, leader: process_tree.Identity | None = None, is_durable: bool = False) -> None:
         """`is_durable` where forgetting it in a power cut would lose edits."""

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import psutil
 
 from kanban.runners import process_tree
 from kanban.runners.attempt_spec import MARK, Exit
+from kanban.sandbox.place import Launch
 from kanban.store.attempt_files import ASKING, STOP
 from kanban.system import locks, posix
 
@@ -45,9 +46,8 @@ class Watcher:
 
     def run(
         self,
-        argv: Sequence[str],
-        cwd: str,
-        env: Mapping[str, str],
+        launch: Launch,
+        exit_code: Callable[[int], int],
         streams: tuple[Path, Path, Path],
         timeout: float,
         idle_timeout: float = float("inf"),
@@ -63,9 +63,9 @@ class Watcher:
             open(streams[2], "ab") as stderr,
         ):
             process = subprocess.Popen(
-                argv,
-                cwd=cwd,
-                env=env,
+                launch.argv,
+                cwd=launch.cwd,
+                env=launch.env,
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
@@ -85,6 +85,7 @@ class Watcher:
             elapsed, last = elapsed + tick, now
             codes, has_children = posix.reap()
             if process.pid in codes:
+                codes[process.pid] = exit_code(codes[process.pid])
                 was_killed = self.interrupted or -codes[process.pid] in KILLERS
                 end = Exit(None, "lost" if was_killed else "exited")
                 break

@@ -120,6 +120,9 @@ class Git:
         more = {**self._config, **config}
         return Git(self.cwd, self._git_dir, index=index or self._index, config=more)
 
+    def at(self, cwd: Path) -> "Git":
+        return Git(cwd, self._git_dir, index=self._index, config=self._config)
+
     def start(
         self, *args: str, stdin: int = subprocess.DEVNULL, stdout: int = subprocess.PIPE
     ) -> "subprocess.Popen[bytes]":

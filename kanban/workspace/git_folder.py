@@ -3,6 +3,9 @@
 It borrows the user's objects, reads their configuration and has a copy of their refs. Hooks,
 settings, commits and stashes that are made in it stay in it. It is made anew for each attempt, and
 kanban's own git never relies on it.
+
+A sandbox that covers the user's checkout mounts their git folder at `borrowed`, and their
+configuration at `users-config`. So each is named twice here, and one name always works.
 """
 
 import os
@@ -46,20 +49,30 @@ class GitFolder:
         if self.path.is_dir() and not self.path.is_symlink():
             files.discard(self.path)
         self.path.unlink(missing_ok=True)
-        for folder in ("objects/info", "refs/heads", "refs/tags", "info", "hooks"):
+        for folder in (
+            "objects/info",
+            "borrowed/objects",
+            "refs/heads",
+            "refs/tags",
+            "info",
+            "hooks",
+        ):
             (self.path / folder).mkdir(parents=True)
         for name in ("shallow", "info/attributes"):
             if (repository / name).exists():
                 shutil.copy(repository / name, self.path / name)
         if (keys := repository / "git-crypt").exists():
-            (self.path / keys.name).symlink_to(keys)
+            shutil.copytree(keys, self.path / keys.name)
 
         # It is included and not copied, because it may hold a token.
-        config = f"{self._format()}[include]\npath = {_quote(repository / 'config')}\n{_OVERRIDES}"
+        self._write("users-config", f"[include]\npath = {_quote(repository / 'config')}\n")
+        config = f"{self._format()}[include]\npath = users-config\n{_OVERRIDES}"
         if has_hooks_path:  # or tools would install hooks there. pre-commit objects to any value
             config += "[core]\nhooksPath = .git/hooks\n"
         self._write("config", config)
-        self._write("objects/info/alternates", f"{_quote(repository / 'objects')}\n")
+        self._write(
+            "objects/info/alternates", f"{_quote(repository / 'objects')}\n../borrowed/objects\n"
+        )
         self._write("packed-refs", refs and f"{refs}\n")
         self._write("HEAD", f"{self._commit}\n")
         shutil.copy(excludes, self.path / "info/exclude")

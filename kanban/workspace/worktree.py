@@ -14,7 +14,7 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record
 from kanban.core.text import storable
 from kanban.system import durable, files, log
-from kanban.workspace import excludes, submodules
+from kanban.workspace import dependencies, excludes, submodules
 from kanban.workspace.git import Git, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 
@@ -48,6 +48,7 @@ class Slot(Record):
     path: str
     has_hooks_path: bool = False  # whether the user has set `core.hooksPath`
     epoch: str = ""  # in which it was made. Its files are never synced, so it does not outlast that
+    installed: tuple[str, ...] = ()  # the user's dependency folders
     setup_for: str | None = None  # the lock files that `setup` last ran for
     products: dict[str, int] = {}  # what `setup` made that git would commit, with its time
     checked: tuple[str, ...] = ()  # the checks that have passed in it
@@ -61,7 +62,13 @@ class Worktree:
         self._excludes = self.path.with_suffix(".exclude")
         self._slot = files.read_json(self._record, Slot) or Slot("")
         self.index = self.path.with_suffix(".index")
+        self.scratch = self.path.with_suffix(".scratch")
         self.git_folder = GitFolder(self.path, checkout.commit)
+
+    @property
+    def dependencies(self) -> dict[str, Path]:
+        """Where each of the project's dependency folders is to be had."""
+        return {name: Path(self.checkout.original, name) for name in self._slot.installed}
 
     @property
     def ignores_case(self) -> bool:
@@ -170,6 +177,7 @@ class Worktree:
             path.unlink(missing_ok=True)
         self.clear_lock()
         files.discard(self.path)
+        files.discard(self.scratch)
         self.path.mkdir()
         asking = Git(self.path, Path(self.checkout.repository))
         has_hooks_path = asking.is_set_by_user("core.hooksPath")
@@ -177,6 +185,10 @@ class Worktree:
         vars(self).pop("git", None)
         self._write_slot()
         self._check_out(self.checkout.commit)
+        if (original := Path(self.checkout.original)).is_dir():
+            found = dependencies.installed(self.git.at(original))
+            self._slot.installed = tuple(name for name in found if name not in self.checkout.copied)
+            files.write_json(self._record, self._slot)
 
     def _reuse(self) -> bool:
         """False if it is new, or beyond repair."""

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from kanban.sandbox import choice
 from kanban.system import durable
 from tests.support.machine import missing
 
@@ -80,6 +81,7 @@ class World:
         }
         identity = "[user]\nname = Test\nemail = test@example.invalid\n"
         (self.home / ".gitconfig").write_text(identity + "[init]\ndefaultBranch = main\n")
+        self.configure("")
         self.git("init", "-q")
         self.commit({"a.txt": "".join(f"line {n}\n" for n in range(1, 21))})
         self.script(
@@ -93,7 +95,11 @@ class World:
             (self.scripts / name).write_text(text + "\n")
 
     def configure(self, text):
-        self.write({".kanban/config.toml": text}, self.home)
+        """Checks can signal too. On a machine with no sandbox, they do without."""
+        base = f"expose = {json.dumps([str(self.signals)])}\n"
+        if choice.choose(self.root).kind == "none" and "sandbox =" not in text:
+            base += "sandbox = false\n"
+        self.write({".kanban/config.toml": base + text}, self.home)
 
     def write(self, files, folder=None):
         for name, content in files.items():

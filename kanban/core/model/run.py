@@ -443,7 +443,11 @@ class Run(Record, kw_only=True):
         """
         if self.source or not task.result:
             return bool(task.result and task.result.commit == self.tip)
-        writers = (t for t in self.tasks.values() if t.kind == "child" or t.sandbox != "read-only")
+        writers = (
+            t
+            for t in self.tasks.values()
+            if t.kind == "child" or (t.is_work and t.sandbox != "read-only")
+        )
         began = task.attempts[-1].started_at if task.attempts else task.completed_at
         return not any(
             each.completed_at and began and each.completed_at > began for each in writers

@@ -43,9 +43,18 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     verify: Annotated[
         tuple[Command, ...], About("Must pass on the final commit.", "CMD", risk="commands")
     ] = ()
+    install: Annotated[
+        Command | None,
+        About(
+            "Installs dependencies, cached by lock files.",
+            "CMD",
+            risk="commands",
+            changed_by="retry",
+        ),
+    ] = None
     setup: Annotated[
         Command | None,
-        About("Installs each worktree's dependencies.", "CMD", risk="commands", changed_by="retry"),
+        About("Prepares the code in each worktree.", "CMD", risk="commands", changed_by="retry"),
     ] = None
     copy: Annotated[
         tuple[Command, ...],
@@ -108,7 +117,14 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     worker_sandbox: Annotated[
         Sandbox, About("What workers may do.", "MODE", risk="sandbox", harmless=("read-only",))
     ] = "workspace-write"
-    network: Annotated[bool, About("Let workers use the network.", risk="sandbox")] = False
+    network: Annotated[bool, About("Let workers and checks use the network.", risk="sandbox")] = (
+        False
+    )
+    expose: Annotated[
+        tuple[Command, ...],
+        About("A folder or socket that commands may write to.", "PATH", risk="sandbox"),
+    ] = ()
+    sandbox: Annotated[bool, About("Confine the set-up and the checks.", risk="sandbox")] = True
     in_place: Annotated[
         bool, About("Edit the workspace directly.", cli="--in-place/--isolated", risk="sandbox")
     ] = False

@@ -19,7 +19,8 @@ Problems = Iterator[Message]
 
 _ONLY_FOR: dict[str, tuple[StageKind, ...]] = {
     **dict.fromkeys(("prompt", "providers"), ("agent", "judge")),
-    **dict.fromkeys(("sandbox", "expectedArtifacts"), ("agent",)),
+    "sandbox": ("agent", "command"),
+    "expectedArtifacts": ("agent",),
     **dict.fromkeys(("params", "units", "unitsFrom", "parallel"), ("children",)),
     "proceed": ("agent",),
     "key": ("agent", "judge", "command"),

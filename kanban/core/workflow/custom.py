@@ -149,7 +149,7 @@ class CustomFlow(Flow):
         return specs
 
     def _specs(self, stage: Stage) -> Iterator[TaskSpec]:
-        run, name = self.run, stage.name or stage.id
+        run, name, sandbox = self.run, stage.name or stage.id, stage.sandbox or "read-only"
         if stage.role:
             widest = run.team.sandbox_of(stage.role, run.settings)
             judges = [each for each in self.workflow.stages if each.kind == "judge"]
@@ -165,10 +165,17 @@ class CustomFlow(Flow):
                 is_one_of_several=stage.kind == "judge" and len(judges) > 1,
             )
         elif stage.run:
-            yield TaskSpec(stage.id, "check", name, stage.id, commands=stage.run)
+            yield TaskSpec(stage.id, "check", name, stage.id, commands=stage.run, sandbox=sandbox)
         elif stage.verify:
             for command in run.settings.verify:
-                yield TaskSpec(stage.id, "check", headline(command), stage.id, commands=(command,))
+                yield TaskSpec(
+                    stage.id,
+                    "check",
+                    headline(command),
+                    stage.id,
+                    commands=(command,),
+                    sandbox=sandbox,
+                )
         elif stage.workflow:
             tasks = (task for task in reversed(run.tasks.values()) if not task.is_follow_up)
             givers = (task.result for task in tasks if task.stage == stage.units_from)

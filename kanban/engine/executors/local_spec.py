@@ -20,7 +20,6 @@ from kanban.runners.protocol import runner_named
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
-from kanban.workspace import environment
 from kanban.workspace.worktree import Checkout
 
 
@@ -40,17 +39,22 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
     is_users_code = bool(run.source and attempt.start == run.source.base and not attempt.carried)
     earlier_checks = run.current_tasks() if task.kind == "check" else []
     passed = [t for t in earlier_checks if t.stage == task.stage and t.outcome == "passed"]
+    has_full_access = task.kind == "check" and task.sandbox == "danger-full-access"
     return AttemptSpec(
         agent=attempt.agent,
         call=call,
         lane_with_env=attempt.lane if has_env else None,
         cwd=str(cwd),
+        run_dir=directory.path,
         outputs=directory.outputs(task),
         env=env,
         timeout=settings.timeout,
         idle_timeout=settings.idle_timeout,
         checkout=checkout,
         saves_edits=task.kind == "work",
+        is_sandboxed=settings.sandbox and not has_full_access,
+        network=settings.network,
+        expose=settings.expose,
         setup=settings.setup,
         setup_must_pass=is_users_code or not call,
         artifacts=task.expected_artifacts,
@@ -102,9 +106,6 @@ def _variables(
         env["KANBAN_COMMIT"] = checkout.commit
         env["KANBAN_BRANCH"] = run.branch or ""
         env["KANBAN_PUSH_BRANCH"] = run.pushable_branch() or ""
-        if runner_named(run.settings.runner).is_local:  # a node has an environment of its own
-            folders = Path(checkout.original), Path(checkout.path), Path(run.workspace_path)
-            env |= environment.overrides(*folders, has_setup=bool(run.settings.setup))
     return env
 
 
@@ -145,6 +146,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
         readable=tuple(readable),
         writable=tuple(writable),
         shared_tmp=shares_tmp,
+        is_throwaway=task.sandbox == "read-only" and task.kind != "permit" and bool(run.source),
         policy=policy,
         broker=tuple(broker),
     )

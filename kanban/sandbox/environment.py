@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from pathlib import Path
 
 from kanban.system import files
@@ -13,10 +12,10 @@ SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 PREFIXES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 
 
-@lru_cache(maxsize=64)
-def overrides(original: Path, worktree: Path, workspace: Path, has_setup: bool) -> dict[str, str]:
+def overrides(
+    env: Mapping[str, str], original: Path, worktree: Path, workspace: Path, has_setup: bool
+) -> dict[str, str]:
     """With a `setup`, the user's own tools are left off the paths, so that it cannot alter them."""
-    env = os.environ
 
     def moved(path: str) -> str | None:
         real = Path(os.path.realpath(path))

@@ -1,0 +1,27 @@
+"""The folders outside a project that its tools write to. A sandbox gets private copies of them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+IN_HOME = (
+    *(".cache", ".npm", ".yarn", ".bun/install/cache", ".local/share/pnpm", ".cargo", "go"),
+    *(".m2", ".gradle", ".ivy2", ".nuget", ".gem", ".bundle", ".local/share/virtualenvs"),
+)
+VARIABLES = (
+    *("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache", "CARGO_HOME"),
+    *("CARGO_TARGET_DIR", "GOCACHE", "GOMODCACHE", "GOPATH", "GRADLE_USER_HOME"),
+    # An active environment, which `pip install -e .` would point at the worktree.
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"),
+)
+
+
+def home_of(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home()).resolve()
+
+
+def existing(env: Mapping[str, str]) -> list[Path]:
+    """None of them is inside another."""
+    named = (Path(env[name]) for name in VARIABLES if env.get(name, "").startswith("/"))
+    folders = [*(home_of(env) / name for name in IN_HOME), *named]
+    found = {folder.resolve() for folder in folders if folder.is_dir()}
+    return sorted(folder for folder in found if found.isdisjoint(folder.parents))

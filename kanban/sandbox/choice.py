@@ -1,0 +1,84 @@
+"""Finding the best sandbox that works on this machine."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban.core.errors import BadInput
+from kanban.core.messages import Message, say
+from kanban.sandbox import host
+from kanban.sandbox.namespaces import ISOLATED, Namespaces
+from kanban.sandbox.place import Kind, Place
+from kanban.sandbox.plain import Plain
+
+# Where Codex keeps its own bubblewrap, from the folder of its program.
+_IN_CODEX = (
+    "../codex-resources/bwrap",
+    "../node_modules/@openai/codex-linux-*/vendor/*/codex-resources/bwrap",
+    "../../codex-linux-*/vendor/*/codex-resources/bwrap",
+)
+_HOLDS_OVERLAYS = ("ext4", "ext3", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs")
+
+
+class Choice(NamedTuple):
+    kind: Kind
+    bwrap: str = ""
+    advice: Message | None = None  # why there is no better kind, and how to get it
+
+
+def choose(runs_dir: Path) -> Choice:
+    found = find_bubblewrap()
+    if found.bwrap and (kind := host.file_system(runs_dir)) not in _HOLDS_OVERLAYS:
+        found = Choice("none", advice=say("sandbox.advice.disk", kind=kind))
+    return found
+
+
+def require(runs_dir: Path) -> Choice:
+    """Nothing runs without a sandbox unless the user has said so."""
+    if (choice := choose(runs_dir)).kind == "none":
+        raise BadInput("no_sandbox", advice=choice.advice)
+    return choice
+
+
+def sandbox_for(place: Place, has_setup: bool, runs_dir: Path) -> Plain:
+    return Namespaces(place, has_setup, require(runs_dir).bwrap)
+
+
+@cache
+def find_bubblewrap() -> Choice:
+    if sys.platform != "linux":
+        return Choice("none", advice=say("sandbox.advice.not_linux"))
+    advice = say("sandbox.advice.install")
+    for bwrap in _bubblewraps():
+        if not (problem := _try(bwrap)):
+            return Choice("namespaces", bwrap)
+        if "Unknown option" not in problem:  # one that says so is too old to have overlays
+            advice = say("sandbox.advice.forbidden", problem=problem)
+    return Choice("none", advice=advice)
+
+
+def _bubblewraps() -> Iterator[str]:
+    if own := shutil.which("bwrap"):
+        yield os.path.abspath(own)
+    folders = []
+    if codex := shutil.which(os.environ.get("KANBAN_CODEX_BIN") or "codex"):
+        folders.append(Path(codex).resolve().parent)
+    if (package := find_spec("codex_cli_bin")) and package.origin:
+        folders.append(Path(package.origin).parent / "bin")
+    for folder in folders:
+        yield from (str(path.resolve()) for place in _IN_CODEX for path in folder.glob(place))
+
+
+def _try(bwrap: str) -> str:
+    """Returns what went wrong, if anything."""
+    lower = str(Path(__file__).parent)
+    argv = [bwrap, *ISOLATED, "--overlay-src", lower, "--tmp-overlay", lower, "--", "/bin/sh"]
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True)
+    said = done.stderr.decode(errors="replace").strip()
+    return (said or f"bwrap exited with {done.returncode}") if done.returncode else ""

@@ -1,0 +1,46 @@
+"""What a Linux sandbox has to know about this machine."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+
+def can_overlay(folder: Path) -> bool:
+    """The kernel refuses if anything is mounted below it."""
+    return folder.is_dir() and not any(folder in point.parents for point in _mounts())
+
+
+def file_system(path: Path) -> str:
+    real, mounts = path.resolve(), _mounts()
+    return next((mounts[each] for each in (real, *real.parents) if each in mounts), "")
+
+
+def sockets() -> set[Path]:
+    """The Unix sockets that have a name in the file system."""
+    found = set()
+    for row in os.fsdecode(Path("/proc/net/unix").read_bytes()).splitlines():
+        path = Path(row.split(None, 7)[-1])
+        with suppress(PermissionError):
+            if path.is_absolute() and path.is_socket():
+                found.add(path.resolve())
+    return found
+
+
+def needed_paths(env: Mapping[str, str]) -> list[Path]:
+    """What may be kept in /run or /tmp and has to stay: DNS settings, and programs."""
+    folders = [Path(each) for each in env.get("PATH", "").split(os.pathsep) if each.startswith("/")]
+    return [Path("/etc/resolv.conf").resolve(), Path("/run/current-system"), *folders]
+
+
+@cache
+def _mounts() -> dict[Path, str]:
+    """Each mount point, with the type of its file system."""
+    mounts = {}
+    for row in Path("/proc/self/mounts").read_bytes().splitlines():
+        _, escaped, kind, *_ = row.split(b" ")
+        point = re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), escaped)
+        mounts[Path(os.fsdecode(point))] = kind.decode()
+    return mounts

@@ -1,0 +1,145 @@
+"""The sandbox on Linux: bubblewrap mounts the worktree where the user's checkout is.
+
+The user's dependencies and caches are overlaid, so they can be used and changed at their usual
+paths while the real ones stay as they are. Later mounts cover earlier ones, so the order matters.
+"""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from zlib import crc32
+
+from kanban.sandbox import caches, host
+from kanban.sandbox.place import Launch, Place
+from kanban.sandbox.plain import Plain
+
+# With its capabilities, root could unmount what hides the user's files.
+ISOLATED = (
+    *("--unshare-all", "--unshare-user", "--cap-drop", "ALL"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+)
+TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
+RUNTIME = Path("/run")  # where the sockets of Docker, the session bus and most agents are
+
+Arguments = list[str | Path]
+
+
+class Namespaces(Plain):
+    kind = "namespaces"
+
+    def __init__(self, place: Place, has_setup: bool, bwrap: str) -> None:
+        super().__init__(place, has_setup)
+        self._bwrap = bwrap
+        # A worktree must not cover the user's home, as it would for a repository of dotfiles.
+        is_movable = not Path.home().resolve().is_relative_to(place.project)
+        self._top = place.project if is_movable else place.worktree
+
+    def seen_as(self, path: Path) -> Path:
+        return self._top / path.relative_to(self.place.worktree)
+
+    def caches(self, env: Mapping[str, str], program: str) -> list[Path]:
+        """Not those that hold the agent or kanban: they run unconfined, so must not be altered."""
+        trusted = [Path(each).resolve() for each in (program, sys.prefix, sys.base_prefix)]
+        return [
+            folder
+            for folder in self._caches(env)
+            if self.place.scratch and not any(path.is_relative_to(folder) for path in trusted)
+        ]
+
+    def agent(self, launch: Launch) -> Launch:
+        if self.place.worktree == self.place.project and not self.place.scratch:
+            return launch  # a run in place
+        arguments: Arguments = ["--unshare-user", "--dev-bind", "/", "/"]
+        for folder in self.caches(launch.env, launch.argv[0]):
+            arguments += self._overlay(folder, folder)
+        arguments += self._project()
+        for path in self.place.readable:
+            arguments += ["--bind-try", path, path] if path.is_relative_to(self._top) else []
+        return self._wrap(launch, [*arguments, *self._opened()])
+
+    @contextmanager
+    def command(self, launch: Launch, has_network: bool) -> Iterator[Launch]:
+        arguments: Arguments = [*ISOLATED, *(["--share-net"] if has_network else [])]
+        arguments += self._private_folders(launch.env)
+        for folder in self._caches(launch.env):
+            arguments += self._overlay(folder, folder)
+        arguments += self._project()
+        for path in self.place.readable:
+            arguments += ["--ro-bind-try", path, path]
+        launch = launch._replace(env={**launch.env, "TMPDIR": "/tmp"})
+        yield self._wrap(launch, [*arguments, *self._opened()])
+
+    def exit_code(self, code: int) -> int:
+        """Bubblewrap reports a signal as a shell does."""
+        return 128 - code if code - 128 in (signal.SIGKILL, signal.SIGTERM) else code
+
+    def _wrap(self, launch: Launch, arguments: Arguments) -> Launch:
+        cwd = self.seen_as(launch.cwd)
+        argv = [self._bwrap, *map(str, arguments), "--chdir", str(cwd), "--", *launch.argv]
+        return Launch(argv, launch.cwd, launch.env)
+
+    def _private_folders(self, env: Mapping[str, str]) -> Arguments:
+        """Writes to the home and to /tmp are thrown away, and no socket of the user's is left.
+
+        A socket can be reached through a read-only mount, but not through an overlay.
+        """
+        home = caches.home_of(env)
+        temporary = [folder for folder in TEMPORARY if folder.is_dir()]
+        overlaid = [folder for folder in (*temporary, home) if host.can_overlay(folder)]
+        emptied = [each for each in (*temporary, RUNTIME) if each not in overlaid and each.is_dir()]
+        arguments: Arguments = []
+        for folder in emptied:
+            arguments += ["--tmpfs", folder]
+        for path in [home, *host.needed_paths(env)]:
+            if any(path.parent.is_relative_to(folder) for folder in emptied):
+                arguments += ["--ro-bind-try", path, path]
+        for folder in overlaid:
+            arguments += ["--overlay-src", folder, "--tmp-overlay", folder]
+        hidden = [*overlaid, *emptied, self._top, Path("/dev")]
+        for socket in host.sockets():
+            is_hidden = any(socket.is_relative_to(folder) for folder in hidden)
+            if not is_hidden or (socket.is_relative_to(home) and home not in overlaid):
+                arguments += ["--ro-bind", os.devnull, socket]
+        return arguments
+
+    def _caches(self, env: Mapping[str, str]) -> list[Path]:
+        place = self.place
+        return [
+            folder
+            for folder in caches.existing(env)
+            if not folder.is_relative_to(place.project)
+            and not place.worktree.is_relative_to(folder)
+            and host.can_overlay(folder)
+        ]
+
+    def _project(self) -> Arguments:
+        place, top = self.place, self._top
+        arguments: Arguments = ["--bind", place.worktree, top]
+        if not place.repository:  # in place, a hook that is written there would run as the user
+            return [*arguments, "--ro-bind-try", top / ".git", top / ".git"]
+        if top != place.worktree:  # see `GitFolder`
+            arguments += ["--ro-bind", place.repository, top / ".git/borrowed"]
+            arguments += ["--ro-bind", place.repository / "config", top / ".git/users-config"]
+        for name, source in place.dependencies.items():
+            target = place.worktree / name
+            # The run may have removed the package that it belongs to, or made a link of it.
+            if source.is_dir() and target.parent.is_dir() and target.resolve() == target:
+                arguments += self._overlay(source.resolve(), top / name)
+        return arguments
+
+    def _opened(self) -> Arguments:
+        return [word for path in self.place.writable for word in ("--dev-bind-try", path, path)]
+
+    def _overlay(self, source: Path, target: Path) -> Arguments:
+        """What is written there stays for as long as the worktree does."""
+        if not self.place.scratch:
+            return ["--overlay-src", source, "--tmp-overlay", target]
+        digest = crc32(os.fsencode(f"{source}\0{target}"))
+        layer = self.place.scratch / f"{re.sub(r'[^A-Za-z_]', '', target.name)}-{digest:x}"
+        for name in ("upper", "work"):
+            (layer / name).mkdir(parents=True, exist_ok=True)
+        return ["--overlay-src", source, "--overlay", layer / "upper", layer / "work", target]

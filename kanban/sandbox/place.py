@@ -1,0 +1,27 @@
+"""What a sandbox is asked to provide."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Kind = Literal["namespaces", "rules", "none"]  # best first
+
+
+class Place(NamedTuple):
+    """Where one attempt's processes work."""
+
+    worktree: Path
+    project: Path  # the user's checkout. It is `worktree` for a run in place, or on a cluster
+    repository: Path | None = None  # the git folder that the worktree borrows from
+    scratch: Path | None = None  # for the sandbox's own files. It lasts as long as the worktree
+    dependencies: Mapping[str, Path] = {}  # installed folders, by their path in the project
+    readable: Sequence[Path] = ()  # these stay readable even if they are inside the project
+    writable: Sequence[Path] = ()  # folders, files and sockets, besides the worktree
+
+
+class Launch(NamedTuple):
+    """A process to start. Paths are those outside any sandbox, until one rewrites them."""
+
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
