@@ -39,6 +39,9 @@ SLOW = {
         "test_an_agent_that_finished_unwatched_is_not_run_again",
         "test_ctrl_c_in_submit_stops_the_agents_and_keeps_the_work",
     ],
+    "sandbox/test_namespaces.py": [
+        "test_the_project_is_at_its_own_path_with_the_users_dependencies"
+    ],
     "runs/test_advice.py": [],
     "runs/test_limits.py": [
         "test_a_pause_halts_dispatch_and_leaves_attempts_alone",
