@@ -1,8 +1,6 @@
 """`init`, `trust` and `doctor`: getting a project ready."""
 
-import json  # orjson puts no space after a comma, and people read and edit this output
 import sys
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
@@ -11,47 +9,62 @@ from typer import Option
 from kanban.cli import options
 from kanban.cli.derive import takes_request
 from kanban.cli.output import printable, session
-from kanban.config import loader, locations, trusted
-from kanban.core.errors import BadInput, KanbanError, Refused
+from kanban.config import loader, trusted
+from kanban.core.errors import KanbanError, Refused
+from kanban.core.messages import say
 from kanban.engine import caller
-from kanban.locales import explain
+from kanban.locales import english, explain
+from kanban.operations import init as initialising
 from kanban.operations import submit
-from kanban.operations.doctor import Examination, examine, try_notifying
+from kanban.operations.doctor import Diagnosis, Examination, examine, try_notifying
+from kanban.operations.init import Grade, Initialisation, as_toml
 from kanban.operations.prepare import freezing
-from kanban.system import files
 from kanban.workspace import detect
 
 Yes = Annotated[bool, Option("--yes", "-y", help="Agree without being asked.")]
 
-_EXPLANATIONS = {
-    "setup": ("Runs once in each worktree, and again when a lock file changes.", '"npm ci"'),
-    "verify": ("Each must pass on the final commit.", '["npm test"]'),
-    "copy": ("Ignored files that each worktree needs. They are never committed.", '[".env"]'),
+_SAVED = {
+    Grade.PASSES: say("init.saved"),
+    Grade.FAILS: say("init.saved.failing"),
+    Grade.EMPTY: say("init.saved.no_tests"),
 }
 
 
-def init(workspace: options.Workspace = None, yes: Yes = False) -> None:
-    """Propose setup and verify commands from the project's files, and save them."""
-    folder = submit.find_workspace(workspace)
-    path = folder / ".kanban" / "config.toml"
-    if locations.resolved(path) == locations.resolved(locations.user_config()):
-        raise BadInput("bad_workspace.home")
-    if path.exists():
-        raise Refused("config_exists", path=path)
-    proposal = detect.propose(folder)._asdict()
-    text = "\n".join(
-        f"# {purpose}\n"
-        + (_toml({name: proposal[name]}) if proposal[name] else f"# {name} = {example}")
-        + "\n"
-        for name, (purpose, example) in _EXPLANATIONS.items()
+@takes_request
+def init(request: Initialisation, yes: Yes = False) -> None:
+    """Find the project's tests and linters, try them in the sandbox, and save what works."""
+    folder = submit.find_workspace(request.workspace)
+    path, proposals = initialising.config_path(folder), detect.proposals(folder)
+    config = initialising.as_config(folder, proposals[0], request.settings)
+    usual_install = proposals[-1].install
+    shown = as_toml({name: value for name, value in config.items() if value})
+    if len(proposals) > 1:
+        shown += "\n\n" + english(say("init.otherwise", command=usual_install))
+    found = say("init.found", config=shown) if config["verify"] else say("init.nothing_found")
+    if not _agree(english(found), english(say("init.question", path=path)), yes):
+        _conclude(False, "", path=str(path), config=config, written=False)
+        return
+
+    findings: list[Diagnosis] = []
+
+    def report(finding: Diagnosis) -> None:
+        findings.append(finding)
+        _show(finding)
+
+    runs_dir = session.index().runs_dir
+    tried = initialising.choose(runs_dir, folder, proposals, request.settings, report)
+    text = initialising.save(path, tried, usual_install)
+    error = KanbanError("not_ready.init") if tried.grade is Grade.UNPROVEN else None
+    said = explain(error) if error else english(_SAVED[tried.grade])
+    session.reply(
+        lambda: print(printable(f"\n{path}:\n\n{text}\n{said}")),
+        error,
+        path=str(path),
+        config=tried.config,
+        written=True,
+        trusted=not error,
+        checks=findings,
     )
-    agreed = _agree(f"{path}:\n\n{text}", "Save this, and allow these commands to run?", yes)
-    if agreed:
-        path.parent.mkdir(exist_ok=True)
-        files.write(path, text)
-        trusted.trust(path, trusted.sensitive(proposal))
-    said = "Saved. Try it out with: kanban doctor"
-    _conclude(agreed, said, path=str(path), config=proposal, written=agreed)
 
 
 def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
@@ -64,8 +77,8 @@ def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
         raise Refused("no_config", folder=folder)
     pending = {file: values for file, values in shown.items() if trusted.untrusted(file, values)}
     agreed = not pending or _agree(
-        "\n".join(f"{file} sets:\n\n{_toml(values)}\n" for file, values in pending.items()),
-        "Commands run as you, outside any sandbox. Trust this?",
+        "\n".join(f"{file} sets:\n\n{as_toml(values)}\n" for file, values in pending.items()),
+        english(say("init.trust_question")),
         yes,
     )
     if agreed:
@@ -86,26 +99,22 @@ def doctor(
     request: Examination,
     notify: Annotated[bool, Option("--notify", help="Only send a test notification.")] = False,
 ) -> None:
-    """Try each agent, git, a real worktree, the set-up and the checks. Spends no tokens."""
+    """Try each agent, the sandbox, a real worktree and the checks. Spends no tokens."""
     found = []
     for finding in try_notifying() if notify else examine(session.caller(), request):
         found.append(finding)
-        if not session.json:
-            from kanban.cli import render
-
-            render.console.print(
-                render.state(finding.state, finding.name.ljust(9) + "|")[:-1], end=" "
-            )
-            render.say(finding.detail.replace("\n", "\n" + " " * 12))
+        _show(finding)
     failed = dict.fromkeys(finding.name for finding in found if finding.state == "failed")
     error = KanbanError("not_ready.doctor", names=failed) if failed else None
     session.reply(lambda: print(explain(error) if error else "Ready."), error, checks=found)
 
 
-def _toml(values: Mapping[str, Any]) -> str:
-    return "\n".join(
-        f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items()
-    )
+def _show(finding: Diagnosis) -> None:
+    if not session.json:
+        from kanban.cli import render
+
+        render.console.print(render.state(finding.state, finding.name.ljust(9) + "|")[:-1], end=" ")
+        render.say(finding.detail.replace("\n", "\n" + " " * 12))
 
 
 def _agree(content: str, question: str, yes: bool) -> bool:

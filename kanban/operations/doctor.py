@@ -2,52 +2,54 @@
 
 import os
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
-
-from msgspec.structs import replace
 
 from kanban.agents import AGENTS
 from kanban.agents.programs import locate
 from kanban.config import loader, locations, notifications, tables, teams
 from kanban.core.errors import KanbanError
-from kanban.core.model.events import Draft, PlanReplaced, RunCreated
+from kanban.core.messages import Message, say
 from kanban.core.model.run import Record
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Lane, Team
-from kanban.core.text import duration
-from kanban.core.workflow import transitions
-from kanban.engine import creation, evidence, supervisor
-from kanban.locales import explain
+from kanban.engine import creation
+from kanban.locales import english, explain
+from kanban.notify import message as notify
 from kanban.notify import sender
-from kanban.notify.message import Message, Undelivered
-from kanban.operations import control, prune, submit
+from kanban.operations import rehearsal, submit
 from kanban.operations.arguments import (
     Request,
     SettingNames,
     Workspace,
 )
 from kanban.operations.caller import Caller
+from kanban.operations.prepare import warnings
+from kanban.operations.rehearsal import Trial
 from kanban.runners.protocol import runner_named
-from kanban.store import journal
-from kanban.store.layout import RunDir
+from kanban.sandbox import choice
 from kanban.system import clock
+from kanban.workspace.detect.counting import ran_tests
 from kanban.workspace.git import Git
+
+State = Literal["ok", "warning", "failed"]
+_SETTINGS = ("verify", "install", "setup", "copy", "network", "expose", "sandbox", "in_place")
 
 
 class Diagnosis(Record):
     name: str
-    state: Literal["ok", "warning", "failed"]
+    state: State
     detail: str
+
+    @classmethod
+    def of(cls, name: str, state: State, message: Message) -> "Diagnosis":
+        return cls(name, state, english(message))
 
 
 class Examination(Request):
     workspace: Workspace = None
-    settings: Annotated[
-        dict[str, Any], SettingNames(("verify", "setup", "copy", "in_place", "codex_bin", "runner"))
-    ] = {}
+    settings: Annotated[dict[str, Any], SettingNames((*_SETTINGS, "codex_bin", "runner"))] = {}
 
 
 class Examined(Record):
@@ -56,7 +58,7 @@ class Examined(Record):
 
 
 def doctor(caller: Caller, request: Examination) -> Examined:
-    """Try each agent, git, a real worktree, the set-up and the checks. Spends no tokens."""
+    """Try each agent, the sandbox, a real worktree and the checks. Spends no tokens."""
     checks = list(examine(caller, request))
     return Examined(all(check.state != "failed" for check in checks), checks)
 
@@ -91,12 +93,14 @@ def examine(caller: Caller, request: Examination) -> Iterator[Diagnosis]:
         if not os.access(runs_dir, os.W_OK):
             yield Diagnosis("runs", "failed", f"{runs_dir} cannot be written.")
             return
-        with tempfile.TemporaryDirectory(dir=runs_dir, prefix=".doctor-") as scratch:
-            yield Diagnosis("runs", "ok", str(runs_dir))
-            yield from _rehearse(Path(scratch), workspace, settings)
+        yield Diagnosis("runs", "ok", str(runs_dir))
+        if runner.is_local:
+            yield _sandbox(runs_dir, settings)
+        yield from _checks(runs_dir, workspace, settings)
     except (KanbanError, OSError) as error:
-        is_cluster = "cluster" in getattr(error, "code", "")
-        yield Diagnosis("cluster" if is_cluster else "workspace", "failed", explain(error))
+        code = getattr(error, "code", "")
+        name = next((word for word in ("cluster", "sandbox") if word in code), "workspace")
+        yield Diagnosis(name, "failed", explain(error))
 
 
 def try_notifying() -> Iterator[Diagnosis]:
@@ -113,9 +117,9 @@ def try_notifying() -> Iterator[Diagnosis]:
             yield Diagnosis("notify", "failed", explain(target))
             continue
         try:
-            target.send(Message("ended", run_id, *facts), {})
+            target.send(notify.Message("ended", run_id, *facts), {})
             yield Diagnosis("notify", "ok", f"{target.name} was told")
-        except (Undelivered, TimeoutError) as error:
+        except (notify.Undelivered, TimeoutError) as error:
             yield Diagnosis("notify", "failed", f"{target.name}: {error}")
 
 
@@ -145,48 +149,49 @@ def _lane(name: str, lane: Lane, settings: Settings) -> Iterator[Diagnosis]:
         yield Diagnosis(name, "failed", explain(error))
 
 
-def _rehearse(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Diagnosis]:
-    """A real run that has nothing but the check stage."""
-
-    def begin(staging: RunDir, draft: Draft) -> None:
-        draft.emit(PlanReplaced(judge_required=False))
-        transitions.enter(draft, "check", [])
-
-    # The first check does nothing, so its result is that of the worktree and the set-up.
-    trial = replace(
-        settings, verify=("true", *settings.verify), max_rounds=0, max_retries=0, apply=False
-    )
-    facts = creation.new_id("doctor"), "doctor", str(workspace), trial, Team({}, {})
-    directory = creation.create(runs_dir, RunCreated(*facts, None, None, None), begin)
-    try:
-        supervisor.drive(directory)
-        run = journal.load(directory)
-        results = {check.task_id: check for check in evidence.checks(directory, run)}
-    finally:
-        if journal.load(directory).stage:
-            control.stop_run(directory)
-        prune.remove(directory, force=True)
-
-    for number, task in enumerate(run.of_kind("check")):
-        name, what = "check", f"`{task.commands[0]}` passed"
-        if number == 0:
-            name, what = "worktree", "made and set up" if settings.setup else "made"
-        check, attempt = results.get(task.id), task.attempts[-1]
-        if check and check.outcome == "passed" and attempt.ended_at:
-            took = duration((attempt.ended_at - attempt.started_at).total_seconds())
-            yield Diagnosis(name, "ok", f"{what} in {took}")
-            continue
-        output = "\n".join(check.output_tail.split("\n")[-12:]).rstrip() if check else ""
-        detail = f"{check.summary}\n{output}" if check else task.endings[-1].reason
-        yield Diagnosis(name, "failed", detail)
-        if number == 0:
-            return
-    yield from (
-        Diagnosis("setup", "warning", text) for text in submit.warnings(workspace, settings)
-    )
-    if not settings.verify:
-        yield Diagnosis(
-            "check",
-            "warning",
-            "None is set, so work is reviewed but not tested: see `kanban init`.",
+def _sandbox(runs_dir: Path, settings: Settings) -> Diagnosis:
+    if not settings.sandbox:
+        return Diagnosis.of("sandbox", "warning", say("diagnosis.sandbox.off"))
+    chosen = choice.require(runs_dir)
+    if chosen.kind == "namespaces":
+        return Diagnosis.of(
+            "sandbox", "ok", say("diagnosis.sandbox.namespaces", bwrap=chosen.bwrap)
         )
+    return Diagnosis.of("sandbox", "warning", say("diagnosis.sandbox.rules", advice=chosen.advice))
+
+
+def _checks(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Diagnosis]:
+    if settings.in_place:
+        yield Diagnosis.of("check", "warning", say("diagnosis.in_place"))
+        return
+    prepared, *trials = rehearsal.as_proof(runs_dir, workspace, settings)
+    yield of_preparation(prepared, settings)
+    if prepared.problem:
+        return
+    yield from map(of_check, trials)
+    for text in warnings.about_worktrees(runs_dir, workspace, settings):
+        yield Diagnosis("setup", "warning", text)
+    if not settings.verify:
+        yield Diagnosis.of("check", "warning", say("diagnosis.no_check"))
+
+
+def of_preparation(trial: Trial, settings: Settings) -> Diagnosis:
+    if trial.problem:
+        return _failure("worktree", trial)
+    if settings.install or settings.setup:
+        return Diagnosis.of("worktree", "ok", say("diagnosis.set_up", took=trial.seconds))
+    return Diagnosis.of("worktree", "ok", say("diagnosis.made", took=trial.seconds))
+
+
+def of_check(trial: Trial) -> Diagnosis:
+    if ran_tests(trial.output) is False:
+        said = say("diagnosis.no_tests", command=trial.command)
+        return Diagnosis.of("check", "failed" if trial.problem else "warning", said)
+    if trial.problem:
+        return _failure("check", trial)
+    said = say("diagnosis.passed", command=trial.command, took=trial.seconds)
+    return Diagnosis.of("check", "ok", said)
+
+
+def _failure(name: str, trial: Trial) -> Diagnosis:
+    return Diagnosis(name, "failed", f"{trial.problem}\n{trial.last_lines}".rstrip())

@@ -34,7 +34,7 @@ from kanban.operations.arguments import (
     Workspace,
 )
 from kanban.operations.caller import Caller
-from kanban.operations.prepare import freezing, preflight
+from kanban.operations.prepare import freezing, preflight, warnings
 from kanban.operations.table import NOT_MCP
 from kanban.runners.protocol import runner_named
 from kanban.sandbox import choice
@@ -42,7 +42,6 @@ from kanban.store import inputs
 from kanban.store.layout import RunDir
 from kanban.store.run_files import FrozenWorkflow
 from kanban.system import clock, extras, files
-from kanban.workspace import detect, snapshot
 
 MAX_LABEL = 200
 _WITH_FLAGS = tuple(name for name, about in ABOUT.items() if not about.config_only)
@@ -127,9 +126,8 @@ def preview(caller: Caller, request: NewRun) -> Preview:
         RolePreview(name, role.lanes, team.sandbox_of(name, settings), role.policy)
         for name, role in team.roles.items()
     ]
-    return Preview(
-        str(workspace), settings, warnings(workspace, settings), roles, resolved.digest()
-    )
+    notes = warnings.about_worktrees(caller.index.runs_dir, workspace, settings)
+    return Preview(str(workspace), settings, notes, roles, resolved.digest())
 
 
 def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) -> Submitted:
@@ -184,7 +182,11 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     notes += [warning for each in staffs for warning in preflight.warnings(each, settings)]
     if frozen.workflow or "pull" in agents.values():
         notes += preflight.who_serves(agents)
-    return Submitted(directory, warnings(workspace, settings) + list(dict.fromkeys(notes)), agents)
+    has_checks = settings.verify or (plan and any(task.verify for _, task in plan.entries()))
+    if not (has_checks or frozen.workflow or loader.workspace_config(workspace)):
+        notes += warnings.offer_of_checks(workspace)
+    notes = warnings.about_worktrees(runs_dir, workspace, settings) + notes
+    return Submitted(directory, list(dict.fromkeys(notes)), agents)
 
 
 def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) -> Resolved:
@@ -257,17 +259,3 @@ def find_workspace(given: str | None) -> Path:
 
 def checked_label(label: str) -> str:
     return " ".join(checked_text(label, say("subject.label"), MAX_LABEL, required=True).split())
-
-
-def warnings(workspace: Path, settings: Settings) -> list[str]:
-    if settings.in_place:
-        return []
-    unmatched = [each for each in settings.copy if not snapshot.matches(workspace, each)]
-    found = [f"copy: nothing in {workspace} matches {each!r}." for each in unmatched]
-    installed = detect.installed_dependencies(workspace)
-    if installed and not settings.setup and installed not in settings.copy:
-        found.append(
-            f"Workers get a copy without {installed} and no setup command is set, so tests may "
-            "not run there: see `kanban init` or --setup."
-        )
-    return found

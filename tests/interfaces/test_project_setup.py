@@ -1,8 +1,10 @@
 """`init`, `trust` and `doctor`."""
 
-import pytest
+import os
+import sys
+from pathlib import Path
 
-from kanban.workspace.detect import Proposal, propose
+import pytest
 
 CONFIG = ".kanban/config.toml"
 
@@ -53,44 +55,68 @@ def test_init_proposes_saves_and_trusts(world):
     assert world.error("init", "--yes")["code"] == "config_exists"
 
 
-@pytest.mark.parametrize(
-    ("files", "setup", "verify"),
-    [
-        (
-            {"package.json": '{"scripts": {"test": "vitest"}}', "package-lock.json": ""},
-            "npm ci",
-            ["npm test"],
-        ),
-        (
-            {
-                "package.json": '{"scripts": {"test": "echo no test specified"}}',
-                "pnpm-lock.yaml": "",
-            },
-            "pnpm install --frozen-lockfile",
-            [],
-        ),
-        (
-            {"pyproject.toml": "[project]\npytest", "uv.lock": ""},
-            "uv sync --frozen --all-extras",
-            ["uv run --no-sync python -m pytest"],
-        ),
-        (
-            {"pyproject.toml": '[project]\ndev = ["pytest"]'},
-            "python3 -m venv .venv && .venv/bin/pip install -q -e '.[dev]' pytest",
-            [".venv/bin/python -m pytest"],
-        ),
-        (
-            {"go.mod": "", "Cargo.toml": ""},
-            "cargo fetch && go mod download",
-            ["cargo test", "go test ./..."],
-        ),
-        ({}, "", []),
-    ],
-)
-def test_proposals_come_from_the_projects_files(tmp_path, files, setup, verify):
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert propose(tmp_path) == Proposal(setup, verify, [])
+def python_project(world, test):
+    """Its tests run with the interpreter that runs these, and pip finds nothing to install."""
+    world.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{world.env['PATH']}"
+    world.env["PIP_NO_INDEX"] = "1"
+    world.commit({"calc.py": "add = lambda a, b: a + b\n", "tests/test_calc.py": test})
+
+
+def test_init_finds_tests_that_unittest_would_skip_and_they_catch_a_broken_change(world):
+    python_project(world, "from calc import add\ndef test_add():\n    assert add(1, 2) == 3\n")
+    assert world.json("init", "--yes")["config"]["verify"] == ["python3 -m pytest"]
+    world.script(A="echo 'add = max' > calc.py; reply Done")
+    assert world.submit("--max-rounds", "0", code=1)["status"] == "failed"
+
+
+def test_init_keeps_tests_that_fail_and_leaves_out_a_linter_that_does(world):
+    steps = "[{run: make lint}, {run: make typecheck}, {run: make deploy}]"
+    world.commit(
+        {
+            "Makefile": "test:\n\t@echo '1 failing'; false\nlint:\n\tfalse\ntypecheck:\n\ttrue\n"
+            'deploy:\n\ttouch "$$SIGNALS/deployed"\n',
+            ".github/workflows/ci.yml": f"on: push\njobs:\n  all:\n    steps: {steps}\n",
+        }
+    )
+    said = world.cli("init", "--yes")
+    assert "The tests fail today" in said and "`make lint` does not pass today" in said
+    assert world.submit("--no-auto").state()["settings"]["verify"] == [
+        "make test",
+        "make typecheck",
+    ]
+    assert not (world.signals / "deployed").exists()
+
+
+def test_init_does_not_save_a_check_that_runs_no_test(world):
+    world.commit({"Makefile": "test:\n\tfalse\n", "test/data": ""})  # so it is up to date
+    answer = world.json("init", "--yes")
+    assert answer["config"]["verify"] == [] and "ran no test" in answer["checks"][-1]["detail"]
+    assert "ran no test" in world.cli("doctor", "--verify", "make test")
+
+
+def test_tests_that_cannot_start_leave_a_draft_that_stops_submit(world):
+    world.commit({"Makefile": "test:\n\tno-such-runner\n"})
+    answer = world.json("init", "--yes", code=1)
+    assert (answer["error"]["code"], answer["trusted"]) == ("not_ready", False)
+    assert "no-such-runner" in answer["checks"][-1]["detail"]
+    assert world.error("submit", "--task", "x", code=2)["code"] == "untrusted_config"
+
+
+def test_a_submit_with_no_checks_offers_the_projects_own(world):
+    assert world.submit("--no-auto").answer["warnings"] == []
+    world.commit({"Makefile": "test:\n\ttrue\n"})
+    [offer] = world.submit("--no-auto").answer["warnings"]
+    assert offer.endswith("--verify 'make test'")
+    assert world.submit("--no-auto", "--verify", "true").answer["warnings"] == []
+    world.commit({CONFIG: ""})
+    assert world.submit("--no-auto").answer["warnings"] == []
+
+
+def test_doctor_names_the_sandbox_and_never_runs_a_check_in_place(world):
+    found = world.json("doctor", "--no-sandbox", "--in-place", "--verify", "touch ran")["checks"]
+    states = {each["name"]: each["state"] for each in found}
+    assert (states["sandbox"], states["check"]) == ("warning", "warning")
+    assert not (world.repo / "ran").exists()
 
 
 def test_doctor_tries_a_real_worktree_and_leaves_nothing(world):
@@ -103,6 +129,7 @@ def test_doctor_tries_a_real_worktree_and_leaves_nothing(world):
         "echo boom; false",
     ]
     found = world.json("doctor", *args, code=1)["checks"]
+    found = [each for each in found if each["name"] != "worker"]
     assert [(each["name"], each["state"]) for each in found[-3:]] == [
         ("worktree", "ok"),
         ("check", "ok"),

@@ -12,6 +12,7 @@ from kanban.core.model.settings import Settings
 from kanban.core.parsing.plans import Plan
 from kanban.locales import english
 from kanban.operations import submit
+from kanban.operations.prepare import warnings
 from kanban.store import journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
@@ -88,11 +89,12 @@ def info(index: Index) -> Info:
     )
 
 
-def defaults(query: WorkspaceQuery) -> Defaults:
+def defaults(index: Index, query: WorkspaceQuery) -> Defaults:
     """The settings that a run in this workspace would get."""
     workspace = submit.find_workspace(query.path)
     settings = loader.settings_for(workspace, {})
-    return Defaults(str(workspace), settings, submit.warnings(workspace, settings))
+    notes = warnings.about_worktrees(index.runs_dir, workspace, settings)
+    return Defaults(str(workspace), settings, notes)
 
 
 def runs(index: Index, query: Selection) -> Listing:

@@ -1,0 +1,46 @@
+"""What to tell the user about a run's settings before it starts."""
+
+import shlex
+from pathlib import Path
+
+from kanban.core.messages import say
+from kanban.core.model.settings import Settings
+from kanban.locales import english
+from kanban.runners.protocol import runner_named
+from kanban.sandbox import choice
+from kanban.workspace import snapshot
+
+INSTALLED = ("node_modules", ".venv", "venv", "vendor/bundle")
+
+
+def about_worktrees(runs_dir: Path, workspace: Path, settings: Settings) -> list[str]:
+    if settings.in_place:
+        return []
+    found = [
+        say("warning.copy_unmatched", workspace=workspace, pattern=pattern)
+        for pattern in settings.copy
+        if not snapshot.matches(workspace, pattern)
+    ]
+    needed = [n for n in INSTALLED if (workspace / n).is_dir() and n not in settings.copy]
+    if needed and not (settings.install or settings.setup or _overlays(runs_dir, settings)):
+        found.append(say("warning.no_dependencies", folder=needed[0]))
+    return [english(message) for message in found]
+
+
+def _overlays(runs_dir: Path, settings: Settings) -> bool:
+    """Whether worktrees get the dependencies that the user has installed."""
+    is_local = runner_named(settings.runner).is_local
+    return is_local and settings.sandbox and choice.choose(runs_dir).kind == "namespaces"
+
+
+def offer_of_checks(workspace: Path) -> list[str]:
+    """For a run with none, the flags that would give it the project's tests."""
+    from kanban.workspace import detect  # its parsers are slow to import
+
+    proposal = detect.proposals(workspace)[0]
+    if not proposal.tests:
+        return []
+    options = [("--install", proposal.install), ("--setup", proposal.setup)]
+    options += [("--verify", command) for command in proposal.tests]
+    flags = " ".join(f"{flag} {shlex.quote(value)}" for flag, value in options if value)
+    return [english(say("warning.no_checks", flags=flags))]

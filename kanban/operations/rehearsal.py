@@ -1,0 +1,85 @@
+"""Running the checks as a run would, in a real run that calls no model and is then removed."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kanban.config import locations
+from kanban.core.model.events import Draft, PlanReplaced, RunCreated
+from kanban.core.model.run import Run, Task
+from kanban.core.model.settings import Settings
+from kanban.core.model.team import Team
+from kanban.core.workflow import transitions
+from kanban.engine import creation, evidence, supervisor
+from kanban.operations import control, prune
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import files
+
+MAX_OUTPUT = 2**22
+
+
+class Trial(NamedTuple):
+    command: str  # empty for what comes before any check
+    problem: str  # empty if it passed
+    output: str = ""
+    seconds: float = 0
+
+    @property
+    def last_lines(self) -> str:
+        return "\n".join(line[:300] for line in self.output.strip().split("\n")[-12:])
+
+
+def as_proof(runs_dir: Path, workspace: Path, settings: Settings) -> list[Trial]:
+    """First the worktree with its installation and set-up and, if that works, each check."""
+
+    def begin(draft: Draft) -> None:
+        transitions.enter(draft, "check", [])
+
+    # The first check does nothing, so its result is that of the preparation.
+    settings = replace(settings, verify=("true", *settings.verify))
+    with _finished_run(runs_dir, workspace, settings, Team({}, {}), begin) as (directory, run):
+        first, *rest = (_of_check(directory, task) for task in run.of_kind("check"))
+    return [first._replace(command=""), *([] if first.problem else rest)]
+
+
+@contextmanager
+def _finished_run(
+    runs_dir: Path, workspace: Path, settings: Settings, team: Team, begin: Callable[[Draft], None]
+) -> Iterator[tuple[RunDir, Run]]:
+    def begin_without_judge(staging: RunDir, draft: Draft) -> None:
+        draft.emit(PlanReplaced(judge_required=False))
+        begin(draft)
+
+    settings = replace(
+        settings, max_rounds=0, max_retries=0, apply=False, in_place=False, plan_approval=False
+    )
+    facts = creation.new_id("doctor"), "doctor", str(workspace), settings, team
+    locations.make_private(runs_dir)
+    with tempfile.TemporaryDirectory(dir=runs_dir, prefix=".doctor-") as scratch:
+        created = RunCreated(*facts, None, None, None)
+        directory = creation.create(Path(scratch), created, begin_without_judge)
+        try:
+            supervisor.drive(directory)
+            yield directory, journal.load(directory)
+        finally:
+            if journal.load(directory).stage:
+                control.stop_run(directory)
+            prune.remove(directory, force=True)
+
+
+def _of_check(directory: RunDir, task: Task) -> Trial:
+    command = task.commands[0]
+    if not (task.attempts and (attempt := task.attempts[-1]).ended_at):
+        return Trial(command, "It was not started")
+    problem = task.result.summary if task.result else task.endings[-1].reason
+    return Trial(
+        command,
+        problem="" if task.outcome == "passed" else problem,
+        output=files.tail(evidence.check_log(directory, task), MAX_OUTPUT),
+        seconds=(attempt.ended_at - attempt.started_at).total_seconds(),
+    )
