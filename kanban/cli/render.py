@@ -339,6 +339,7 @@ def _proof(view: RunView, result: RunReport) -> Table:
         mark = state(check.outcome if check.commit == view.commit else "stale", check.outcome)
         table.add_row(mark, _text(f"{check.command}{on_commit(check.commit)}"))
         if check.outcome != "passed":
+            table.add_row("", _text(check.summary))
             table.add_row("", _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim"))
     for stage, judge in judges.items():
         word, which = judge.outcome or "", f" at {stage}" if len(judges) > 1 else ""

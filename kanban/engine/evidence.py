@@ -63,6 +63,8 @@ def flags(run: Run) -> list[Flag]:
             details["deleted_artifacts"] = listing(result.deleted_artifacts)
         if result.ignored:
             details["ignored"] = listing(result.ignored)
+        if result.rewritten and task.id in commands:
+            details["rewritten"] = listing(result.rewritten)
         if task.missed:
             details["missed"] = listing(task.missed)
         if task.original_status:

@@ -57,6 +57,7 @@ class Applied(Record):
 class Check(Record):
     command: str
     outcome: str
+    summary: str
     output: str
 
 
@@ -126,6 +127,7 @@ def result(directory: RunDir) -> Result:
             Check(
                 clip(c.command, 200),
                 c.outcome,
+                clip(c.summary, 500),
                 "" if c.outcome == "passed" else c.output_tail[-800:],
             )
             for c in found.checks[:10]

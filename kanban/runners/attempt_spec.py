@@ -66,6 +66,7 @@ class AttemptSpec(Record, kw_only=True):
     artifacts: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     builds_on: tuple[str, ...] = ()  # checks that have passed, and whose files these may need
+    may_change_files: bool = False  # a workflow's `run` stage may, and still pass
     check_timeout: float
     additions: dict[str, str] = {}  # to the prompt, by topic, with `$fields` to fill
     supervisor_pipe: str
@@ -101,6 +102,7 @@ class Observation(Record):
     edits: Edits | None = None
     missing: list[str] = []
     failed: FailedCommand | None = None
+    changed: list[str] = []  # tracked files that the checks changed
     error: str = ""
     lost: str = ""  # how it was lost, where that is known
     may_be_damaged: bool = False  # its edits were found after a reboot

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from kanban.runners import shell
 from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
 from kanban.runners.watchdog import Watcher
 from kanban.sandbox.place import Launch
@@ -20,7 +21,9 @@ class Commands:
         log = self._watcher.directory / log_name
         with open(log, "a", encoding="utf-8") as file:
             file.write(f"$ {command}\n")
-        launch = Launch(["/bin/sh", "-c", command], Path(self._spec.cwd), self._env)
+        # Not for agents: with it, tools refuse to update lock files and snapshots.
+        env = {**self._env, "CI": "true"}
+        launch = Launch(shell.argv(command, env.get("PATH")), Path(self._spec.cwd), env)
         with self._sandbox.command(launch, has_network) as confined:
             exit = self._watcher.run(
                 confined,

@@ -25,7 +25,7 @@ from kanban.core.model.run import Record
 from kanban.core.text import listing, storable
 from kanban.locales import explain
 from kanban.runners import attempt_spec, process_tree, sandboxing
-from kanban.runners.attempt_spec import AttemptSpec, Exit, Observation
+from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
 from kanban.runners.commands import Commands
 from kanban.runners.recorder import Recorder
 from kanban.runners.watchdog import Watcher
@@ -292,7 +292,7 @@ class _Keeper:
         commands = [] if seen.missing else [*undone, *self.spec.checks]
         for command in commands:
             if not seen.failed:
-                seen.failed = self.commands.run(command, attempt_files.CHECK_LOG, self.spec.network)
+                seen.failed = self._check(command)
         if tree and not (self.spec.agent or seen.failed):
             tree.after_passing(commands)
         if self.spec.agent and seen.failed and seen.failed.exit.cause == "lost":
@@ -300,6 +300,16 @@ class _Keeper:
         if not self.spec.agent:
             seen.exit = seen.failed.exit if seen.failed else Exit(0)
             attempt_spec.write_exit_code(self.directory, seen.exit)
+
+    def _check(self, command: str) -> FailedCommand | None:
+        """One that changes tracked files has tested other code. The next reset restores them."""
+        failed = self.commands.run(command, attempt_files.CHECK_LOG, self.spec.network)
+        if failed or not self.worktree:
+            return failed
+        self.seen.changed = self._with_git(self.worktree.changed_files, SAVING_GRACE)
+        if self.seen.changed and not self.spec.may_change_files:
+            return FailedCommand(command, Exit(0), attempt_files.CHECK_LOG)
+        return None
 
     def _note(self, leader: process_tree.Identity | None = None, is_durable: bool = False) -> None:
         """`is_durable` where forgetting it in a power cut would lose edits."""

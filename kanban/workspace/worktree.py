@@ -156,6 +156,11 @@ class Worktree:
             self._write_slot()
         return edited
 
+    def changed_files(self) -> list[str]:
+        """The tracked files that differ from what was last checked out or saved."""
+        changed = self.git.paths("ls-files", "--modified", "-z")
+        return [storable(name) for name in changed if name not in self.checkout.copied]
+
     def has_passed(self, command: str) -> bool:
         return command in self._slot.checked
 

@@ -43,6 +43,7 @@ SLOW = {
         "test_the_project_is_at_its_own_path_with_the_users_dependencies"
     ],
     "runs/test_advice.py": [],
+    "runs/test_checks.py": ["test_a_check_that_changes_tracked_files_goes_to_a_fixer"],
     "runs/test_limits.py": [
         "test_a_pause_halts_dispatch_and_leaves_attempts_alone",
         "test_a_spent_budget_waits_for_a_person_to_raise_it",

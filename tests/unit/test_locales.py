@@ -30,7 +30,7 @@ FAMILIES = {
     "dialog.raise.": "max_tokens max_cost deadline",
     "error.": "invalid_report invalid_verdict invalid_answer invalid_workflow invalid_workflow.several",
     "flag.": "no_changes deleted_tests deleted_artifacts ignored missed manual conflict stale"
-    " branch permitted overruled not_landed follow_ups",
+    " branch permitted overruled not_landed follow_ups rewritten",
     "noun.": "stage role provider agent_stage decision parameter outcome",
     "stage_kind.": set(get_args(StageKind)),
     "notice.phase.": "created planning running batches_completed judging stopped",

@@ -154,6 +154,7 @@ class Result(Record):
     deleted_tests: tuple[str, ...] = ()
     deleted_artifacts: tuple[str, ...] = ()  # that other tasks had to produce
     ignored: tuple[str, ...] = ()  # files that it wrote, and that git ignores
+    rewritten: tuple[str, ...] = ()  # tracked files that a `run` stage changed. They do not land
     findings: tuple[Finding, ...] = ()
     follow_ups: tuple[str, ...] = ()
     units: tuple[str, ...] = ()  # for a stage that runs children
@@ -432,6 +433,12 @@ class Run(Record, kw_only=True):
         for task in tasks:  # one of the run's own checks is the same at whichever stage it ran
             latest["" if task.commands in own_checks else task.stage, task.commands] = task
         return list(latest.values())
+
+    def is_own_check(self, task: Task) -> bool:
+        """Whether it is a `verify` command, rather than a workflow's other commands."""
+        stage = self.stage_of(task)
+        is_in_verify = any(task.commands == (command,) for command in self.settings.verify)
+        return task.kind == "check" and (is_in_verify or not (stage and stage.run))
 
     def judges(self) -> list[Task]:
         return [task for task in self.proofs() if task.kind == "judge"]

@@ -1,6 +1,7 @@
 """Working out all that a keeper is told: the worktree, the variables and the agent's call."""
 
 import os
+from hashlib import sha256
 from pathlib import Path
 
 from kanban.agents import AGENTS
@@ -60,6 +61,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         artifacts=task.expected_artifacts,
         checks=task.commands,
         builds_on=tuple(command for check in passed for command in check.commands),
+        may_change_files=task.kind == "check" and not run.is_own_check(task),
         check_timeout=settings.verify_timeout,
         additions={topic: templates.template(topic) for topic in ("conflicts", "setup")},
         supervisor_pipe=str(directory.wake_pipe),
@@ -92,7 +94,10 @@ def _left_in_slot(run: Run, slot: int) -> str | None:
 def _variables(
     directory: RunDir, run: Run, task: Task, checkout: Checkout | None
 ) -> dict[str, str]:
+    run_digest = sha256(os.fsencode(directory.path)).hexdigest()[:10]
     env = {
+        # With the user's own, `docker compose down -v` would delete their containers and volumes.
+        "COMPOSE_PROJECT_NAME": f"kanban-{run_digest}-{task.attempts[-1].serial}",
         "KANBAN_RUN_ID": run.run_id,
         "KANBAN_TASK_ID": task.id,
         "KANBAN_ROLE": task.role or task.kind,

@@ -166,7 +166,7 @@ def _work(
     if seen.failed:
         return settlement.fail(
             "unmet",
-            failures.describe_failed_command(directory, run, task, seen.failed, with_output=True),
+            failures.describe_failed_command(directory, run, task, seen, with_output=True),
         )
 
     landed: landing.Landed | landing.Conflicted = landing.Landed(
@@ -197,11 +197,13 @@ def _check(
 ) -> None:
     commit = task.attempts[-1].start
     if not (failed := seen.failed):
-        settlement.result = Result("passed", "", commit)
+        settlement.result = Result("passed", "", commit, rewritten=tuple(seen.changed[:50]))
         return
+    account = failures.describe_failed_command(directory, run, task, seen, with_output=False)
     output = files.tail(directory.latest_attempt(task) / failed.log, 1000)
-    finding = Finding(storable(output), CHECK, clip(failed.command, 200))
-    account = failures.describe_failed_command(directory, run, task, failed, with_output=False)
+    finding = Finding(
+        account if failed.exit.ok else storable(output), CHECK, clip(failed.command, 200)
+    )
     settlement.result = Result("failed", f"{account}.", commit, findings=(finding,))
 
 

@@ -9,7 +9,7 @@ from kanban.config import tables
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import STOPPED, EndCause, EndKind, ProviderError, Run, Task
 from kanban.core.text import clip, duration, listing
-from kanban.runners.attempt_spec import FailedCommand, Observation
+from kanban.runners.attempt_spec import Observation
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -53,7 +53,7 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
     if failed and not seen.agent_started:
         return Failure(
             "failed",
-            describe_failed_command(directory, run, task, failed, with_output=True),
+            describe_failed_command(directory, run, task, seen, with_output=True),
             "setup",
         )
     if exit.cause == "timeout":
@@ -92,8 +92,16 @@ def _describe_refusal(run: Run, task: Task, digest: Digest, error: ProviderError
 
 
 def describe_failed_command(
-    directory: RunDir, run: Run, task: Task, failed: FailedCommand, with_output: bool
+    directory: RunDir, run: Run, task: Task, seen: Observation, with_output: bool
 ) -> str:
+    failed = seen.failed
+    assert failed
+    if failed.exit.ok:
+        return (
+            f"The check `{clip(failed.command, 200)}` changed tracked files, so it has not passed "
+            f"them as they are: {listing(seen.changed, 20)}. Bring them up to date by running it, "
+            "or keep it from changing them"
+        )
     what = "The set-up" if failed.log == attempt_files.SETUP_LOG else "The check"
     how = f"exited with code {failed.exit.code}"
     if failed.exit.cause == "timeout":

@@ -102,6 +102,7 @@ export function proof(run, result) {
             command(check.command),
             check.commit && h("code.quiet", check.commit.slice(0, 10)),
           ),
+          check.summary && h("p.verbatim", check.summary),
           h("pre", check.outputTail),
         ),
       ),

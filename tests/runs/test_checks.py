@@ -1,0 +1,44 @@
+"""How commands are run, and what counts as passing."""
+
+import re
+
+from tests.support.world import task
+
+GENERATE = "cp schema.txt client.txt"
+STALE = {"schema.txt": "new\n", "client.txt": "old\n"}
+
+
+def test_commands_run_as_in_ci_and_each_attempt_has_its_own_compose_project(world):
+    world.env["COMPOSE_PROJECT_NAME"] = "mine"
+    note = 'echo "${CI:-no} $COMPOSE_PROJECT_NAME" >> "$SIGNALS/seen"'
+    world.script(worker=note)
+    for _ in range(2):
+        world.submit("--verify", note, plan=[task("A")])
+    seen = [line.split() for line in (world.signals / "seen").read_text().splitlines()]
+    assert [ci for ci, _ in seen] == ["no", "true"] * 2
+    assert len({name for _, name in seen if re.fullmatch("kanban-[a-z0-9-]+", name)}) == 4
+
+
+def test_a_check_that_changes_tracked_files_goes_to_a_fixer(world):
+    world.commit(STALE)
+    world.script(fix=GENERATE)
+    run = world.submit("--verify", GENERATE, "--verify", "grep new client.txt", plan=[task("A")])
+    assert "as they are: client.txt" in run.read("workers/fix/prompt.md")
+    assert run.task("check-2")["outcome"] == "failed"  # it saw the commit's own file
+    assert (run["passed"], run.file("client.txt")) == (True, "new")
+
+
+def test_so_does_a_tasks_own_check_and_the_change_does_not_land(world):
+    world.script({"A.1": "echo one > b.txt", "A.2": "echo two > b.txt"})
+    run = world.submit(plan=[task("A", verify=["echo two > b.txt"])])
+    assert run.endings("A") == ["unmet", "ok"]
+    assert "as they are: b.txt" in run.read("workers/A/prompt.md")
+
+
+def test_a_run_stage_may_change_tracked_files_and_the_result_says_so(world):
+    world.commit(STALE)
+    stage = f'[[stages]]\nid = "build"\nrun = ["{GENERATE}", "grep new client.txt"]\n'
+    world.write({"flow.toml": f'name = "flow"\n{stage}'}, world.root)
+    run = world.submit("--workflow", world.root / "flow.toml")
+    assert (run["status"], run.flags()) == ("completed", [("rewritten", "build")])
+    assert run["commit"] == run["baseCommit"]
