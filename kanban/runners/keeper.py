@@ -66,7 +66,7 @@ def warm_up() -> None:
         agent.read(b"{}")
     process_tree.identity(os.getpid())
     durable.epoch(Path("/"))
-    choice.find_bubblewrap()
+    choice.choose(Path.home())
 
 
 def agent_seconds(directory: Path) -> float:

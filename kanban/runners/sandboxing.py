@@ -26,5 +26,5 @@ def for_attempt(spec: AttemptSpec, tree: Worktree | None, directory: Path) -> Pl
             dependencies=tree.dependencies,
         )
     if not spec.is_sandboxed:
-        return Plain(place, has_setup=bool(spec.setup))
-    return choice.sandbox_for(place, bool(spec.setup), directory)
+        return Plain(place)
+    return choice.sandbox_for(place, directory)

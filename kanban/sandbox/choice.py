@@ -16,6 +16,7 @@ from kanban.sandbox import host
 from kanban.sandbox.namespaces import ISOLATED, Namespaces
 from kanban.sandbox.place import Kind, Place
 from kanban.sandbox.plain import Plain
+from kanban.sandbox.rules import Rules, confined
 
 # Where Codex keeps its own bubblewrap, from the folder of its program.
 _IN_CODEX = (
@@ -36,7 +37,12 @@ def choose(runs_dir: Path) -> Choice:
     found = find_bubblewrap()
     if found.bwrap and (kind := host.file_system(runs_dir)) not in _HOLDS_OVERLAYS:
         found = Choice("none", advice=say("sandbox.advice.disk", kind=kind))
-    return found
+    if found.bwrap:
+        return found
+    if problem := problem_with_rules():
+        advice = say("sandbox.advice.no_rules", problem=problem, advice=found.advice)
+        return Choice("none", advice=advice)
+    return Choice("rules", advice=found.advice)
 
 
 def require(runs_dir: Path) -> Choice:
@@ -46,8 +52,9 @@ def require(runs_dir: Path) -> Choice:
     return choice
 
 
-def sandbox_for(place: Place, has_setup: bool, runs_dir: Path) -> Plain:
-    return Namespaces(place, has_setup, require(runs_dir).bwrap)
+def sandbox_for(place: Place, runs_dir: Path) -> Plain:
+    bwrap = require(runs_dir).bwrap
+    return Namespaces(place, bwrap) if bwrap else Rules(place)
 
 
 @cache
@@ -56,7 +63,7 @@ def find_bubblewrap() -> Choice:
         return Choice("none", advice=say("sandbox.advice.not_linux"))
     advice = say("sandbox.advice.install")
     for bwrap in _bubblewraps():
-        if not (problem := _try(bwrap)):
+        if not (problem := _try_bubblewrap(bwrap)):
             return Choice("namespaces", bwrap)
         if "Unknown option" not in problem:  # one that says so is too old to have overlays
             advice = say("sandbox.advice.forbidden", problem=problem)
@@ -75,10 +82,18 @@ def _bubblewraps() -> Iterator[str]:
         yield from (str(path.resolve()) for place in _IN_CODEX for path in folder.glob(place))
 
 
-def _try(bwrap: str) -> str:
-    """Returns what went wrong, if anything."""
+def _try_bubblewrap(bwrap: str) -> str:
     lower = str(Path(__file__).parent)
-    argv = [bwrap, *ISOLATED, "--overlay-src", lower, "--tmp-overlay", lower, "--", "/bin/sh"]
+    return _try([bwrap, *ISOLATED, "--overlay-src", lower, "--tmp-overlay", lower, "--", "/bin/sh"])
+
+
+@cache
+def problem_with_rules() -> str:
+    return _try(confined(["/bin/sh"]))
+
+
+def _try(argv: list[str]) -> str:
+    """Returns what went wrong, if anything."""
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True)
-    said = done.stderr.decode(errors="replace").strip()
-    return (said or f"bwrap exited with {done.returncode}") if done.returncode else ""
+    said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return (said or f"{argv[0]} exited with {done.returncode}") if done.returncode else ""

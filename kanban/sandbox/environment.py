@@ -6,51 +6,39 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from kanban.sandbox.place import Place
 from kanban.system import files
 
-SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
-PREFIXES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 
+def for_worktree(env: Mapping[str, str], place: Place) -> dict[str, str]:
+    """Each path in the checkout becomes the same path in the worktree."""
+    staying = [place.worktree, place.repository, *place.readable, *place.writable]
 
-def overrides(
-    env: Mapping[str, str], original: Path, worktree: Path, workspace: Path, has_setup: bool
-) -> dict[str, str]:
-    """With a `setup`, the user's own tools are left off the paths, so that it cannot alter them."""
-
-    def moved(path: str) -> str | None:
+    def moved(path: str) -> str:
+        if not os.path.isabs(path):
+            return path
         real = Path(os.path.realpath(path))
-        inside = os.path.isabs(path) and real.is_relative_to(original)
-        return str(worktree / real.relative_to(original)) if inside else None
+        stays = any(real.is_relative_to(folder) for folder in staying if folder)
+        if stays or not real.is_relative_to(place.project):
+            return path
+        return str(place.worktree / real.relative_to(place.project))
 
-    result = dict(env)
-    for name in SEARCH_PATHS:
-        entries = []
-        for entry in env[name].split(os.pathsep) if name in env else []:
-            in_worktree = moved(entry)
-            entries += (
-                [entry] if not in_worktree else [in_worktree] if has_setup else [in_worktree, entry]
-            )
-        result |= {name: os.pathsep.join(entries)} if entries else {}
-    for name in PREFIXES:
-        if in_worktree := moved(env.get(name, "")):
-            result[name] = in_worktree
+    result = {
+        name: value if name.startswith("KANBAN_") else ":".join(map(moved, value.split(":")))
+        for name, value in env.items()
+    }
     # PYTHONPATH comes before an editable install, which would import the user's checkout.
-    if editable := [
-        in_worktree
-        for path in _editable_paths(result, [original, workspace])
-        if (in_worktree := moved(path))
-    ]:
+    if editable := [moved(path) for path in _editable_paths(result) if moved(path) != path]:
         given = [result["PYTHONPATH"]] if result.get("PYTHONPATH") else []
-        result["PYTHONPATH"] = os.pathsep.join([*given, *dict.fromkeys(editable)])
-    return {name: value for name, value in result.items() if value != env.get(name)}
+        result["PYTHONPATH"] = ":".join(dict.fromkeys([*given, *editable]))
+    return result
 
 
-def _editable_paths(env: Mapping[str, str], folders: list[Path]) -> Iterator[str]:
+def _editable_paths(env: Mapping[str, str]) -> Iterator[str]:
     programs = (
         shutil.which(name, path=env.get("PATH")) for name in ("python", "python3", "pytest")
     )
     prefixes = {Path(program).parent.parent for program in programs if program}
-    prefixes |= {folder / name for folder in folders for name in (".venv", "venv")}
     for prefix in [*sorted(prefixes), Path.home() / ".local"]:
         for site in prefix.glob("lib/python3*/site-packages"):
             for name in os.listdir(site):

@@ -31,12 +31,15 @@ Arguments = list[str | Path]
 class Namespaces(Plain):
     kind = "namespaces"
 
-    def __init__(self, place: Place, has_setup: bool, bwrap: str) -> None:
-        super().__init__(place, has_setup)
+    def __init__(self, place: Place, bwrap: str) -> None:
+        super().__init__(place)
         self._bwrap = bwrap
         # A worktree must not cover the user's home, as it would for a repository of dotfiles.
         is_movable = not Path.home().resolve().is_relative_to(place.project)
         self._top = place.project if is_movable else place.worktree
+
+    def prepare(self) -> None:
+        """Dependencies are overlaid, so nothing is copied."""
 
     def seen_as(self, path: Path) -> Path:
         return self._top / path.relative_to(self.place.worktree)

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from kanban.sandbox import environment
+from kanban.sandbox import copies, environment
 from kanban.sandbox.place import Kind, Launch, Place
+from kanban.system import files
 
 
 class Plain:
@@ -13,11 +14,26 @@ class Plain:
 
     kind: Kind = "none"
 
-    def __init__(self, place: Place, has_setup: bool) -> None:
-        self.place, self._has_setup = place, has_setup
+    def __init__(self, place: Place) -> None:
+        self.place = place
 
     def prepare(self) -> None:
-        """Called when the worktree holds the attempt's code."""
+        """Called when the worktree holds the attempt's code. It gets copies of the dependencies."""
+        place = self.place
+        if not place.scratch:
+            return
+        record = place.scratch / "copies.json"
+        copied = files.read_json(record, dict[str, str]) or {}
+        for name, source in place.dependencies.items():
+            target = place.worktree / name
+            # The run may have removed the package that it belongs to, or made a link of it.
+            has_room = target.parent.is_dir() and target.resolve() == target
+            is_current = target.exists() and copied.get(name, str(source)) == str(source)
+            # Cargo's is large, and Cargo builds it again at a new path.
+            if source.is_dir() and has_room and not is_current and target.name != "target":
+                self._copy(source, name, place.scratch / "partial")
+                copied[name] = str(source)
+                files.write_json(record, copied)
 
     def seen_as(self, path: Path) -> Path:
         """Where processes find a path of the worktree."""
@@ -40,10 +56,28 @@ class Plain:
         """That of the process itself, given that of the launch. It is negative for a signal."""
         return code
 
+    @property
+    def _stands_in_for_project(self) -> bool:
+        """A worktree cannot replace the user's home, as it would for a repository of dotfiles."""
+        project = self.place.project
+        return project != self.place.worktree and not Path.home().resolve().is_relative_to(project)
+
     def _pointed_at_worktree(self, launch: Launch) -> Launch:
-        project, worktree = self.place.project, self.place.worktree
-        if project == worktree:
+        if not self._stands_in_for_project:
             return launch
-        workspace = project / launch.cwd.relative_to(worktree)
-        changed = environment.overrides(launch.env, project, worktree, workspace, self._has_setup)
-        return launch._replace(env={**launch.env, **changed})
+        return launch._replace(env=environment.for_worktree(launch.env, self.place))
+
+    def _copy(self, source: Path, name: str, partial: Path) -> None:
+        project, worktree = self.place.project, self.place.worktree
+        origin = copies.made_at(source) or project / name
+        moves = {project: worktree, origin: worktree / name}
+        # It may have been installed in another worktree.
+        if origin.match(name) and not (project / name).is_symlink():
+            moves[origin.parents[name.count("/")]] = worktree
+        partial.parent.mkdir(exist_ok=True)
+        files.discard(partial)
+        copies.clone(source.resolve(), partial)
+        copies.repoint(partial, origin, moves)
+        files.write(partial / ".gitignore", "*\n")  # whatever the run does to the project's own
+        files.discard(worktree / name)
+        partial.rename(worktree / name)

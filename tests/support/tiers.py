@@ -39,6 +39,10 @@ SLOW = {
         "test_an_agent_that_finished_unwatched_is_not_run_again",
         "test_ctrl_c_in_submit_stops_the_agents_and_keeps_the_work",
     ],
+    "sandbox/test_copies.py": [],
+    "sandbox/test_rules.py": [
+        "test_a_run_uses_copies_of_the_dependencies_and_cannot_read_the_checkout",
+    ],
     "sandbox/test_namespaces.py": [
         "test_the_project_is_at_its_own_path_with_the_users_dependencies"
     ],

@@ -1,0 +1,74 @@
+"""The sandbox where there are no namespaces: Landlock on Linux, and Seatbelt on macOS.
+
+Commands run in the worktree's own path. The checkout cannot be read, so that a check which would
+import the user's code fails. There is no loopback without the network: rules go by port, so one
+that let a test reach its own server would let it reach the user's.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from kanban.sandbox import private_caches
+from kanban.sandbox.place import Launch
+from kanban.sandbox.plain import Plain
+
+
+def confined(
+    argv: Sequence[str],
+    hidden: Path | None = None,
+    readable: Sequence[Path] = (),
+    writable: Sequence[Path] = (),
+    network: bool = False,
+) -> list[str]:
+    limits = {"hidden": hidden, "readable": readable, "writable": writable, "network": network}
+    program = str(Path(__file__).with_name("confine.py"))
+    # With -E and -P, nothing of the worktree's is imported before the rules are in force.
+    return [sys.executable, "-E", "-P", program, json.dumps(limits, default=os.fspath), *argv]
+
+
+class Rules(Plain):
+    kind = "rules"
+
+    def caches(self, env: Mapping[str, str], program: str) -> list[Path]:
+        return [self.place.scratch / "caches"] if self.place.scratch else []
+
+    def agent(self, launch: Launch) -> Launch:
+        env = dict(self._pointed_at_worktree(launch).env)
+        for folder in self.caches(env, launch.argv[0]):
+            private = private_caches.provide(folder, launch.env, self.place.worktree)
+            del private["XDG_CACHE_HOME"]  # some agents keep code there, which runs unconfined
+            env |= private | self._offline()
+        return launch._replace(env=env)
+
+    @contextmanager
+    def command(self, launch: Launch, has_network: bool) -> Iterator[Launch]:
+        place = self.place
+        # Not under $TMPDIR: the path of a socket has room for only about 100 bytes.
+        with tempfile.TemporaryDirectory(
+            prefix="kb", dir="/tmp", ignore_cleanup_errors=True
+        ) as tmp:
+            caches = (place.scratch or Path(tmp)) / "caches"
+            env = {
+                **self._pointed_at_worktree(launch).env,
+                **private_caches.provide(caches, launch.env, place.worktree),
+                **({} if has_network else self._offline()),
+                "TMPDIR": tmp,
+            }
+            repository = [place.repository] if place.repository else []
+            argv = confined(
+                launch.argv,
+                hidden=place.project.resolve() if self._stands_in_for_project else None,
+                readable=[*place.readable, *place.dependencies.values(), *repository],
+                writable=[place.worktree, Path(tmp), caches, *place.writable],
+                network=has_network,
+            )
+            yield Launch(argv, launch.cwd, env)
+
+    def _offline(self) -> dict[str, str]:
+        """`uv run` would build the project again at its new path, which needs the network."""
+        return {"UV_NO_SYNC": "1"} if self.place.dependencies else {}
