@@ -22,6 +22,7 @@ def for_attempt(spec: AttemptSpec, tree: Worktree | None, directory: Path) -> Pl
             # A cluster's node has no checkout of the user's.
             project=tree.path if spec.remote else Path(tree.checkout.original),
             repository=Path(tree.checkout.repository),
+            submodules=tree.submodules.repositories() if tree.checkout.has_submodules else {},
             scratch=tree.scratch,
             dependencies=tree.dependencies,
         )

@@ -125,8 +125,16 @@ class Namespaces(Plain):
         if not place.repository:  # in place, a hook that is written there would run as the user
             return [*arguments, "--ro-bind-try", top / ".git", top / ".git"]
         if top != place.worktree:  # see `GitFolder`
-            arguments += ["--ro-bind", place.repository, top / ".git/borrowed"]
-            arguments += ["--ro-bind", place.repository / "config", top / ".git/users-config"]
+            for name, repository in {".": place.repository, **place.submodules}.items():
+                if (
+                    own := place.worktree / name / ".git/borrowed"
+                ).is_dir() and own.resolve() == own:
+                    arguments += ["--ro-bind", repository, top / name / ".git/borrowed"]
+                    arguments += [
+                        "--ro-bind",
+                        repository / "config",
+                        top / name / ".git/users-config",
+                    ]
         for name, source in place.dependencies.items():
             target = place.worktree / name
             # The run may have removed the package that it belongs to, or made a link of it.

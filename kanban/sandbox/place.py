@@ -13,6 +13,7 @@ class Place(NamedTuple):
     worktree: Path
     project: Path  # the user's checkout. It is `worktree` for a run in place, or on a cluster
     repository: Path | None = None  # the git folder that the worktree borrows from
+    submodules: Mapping[str, Path] = {}  # the same for each submodule, by its path in the project
     scratch: Path | None = None  # for the sandbox's own files. It lasts as long as the worktree
     dependencies: Mapping[str, Path] = {}  # installed folders, by their path in the project
     readable: Sequence[Path] = ()  # these stay readable even if they are inside the project

@@ -39,6 +39,7 @@ CONFIG = {
     "merge.autoStash": "false",
     "rerere.enabled": "false",
     "submodule.recurse": "false",
+    "lfs.skipDownloadErrors": "true",  # offline, a file that was never fetched stays a pointer
     "gc.auto": "0",
     "maintenance.auto": "false",
     "i18n.commitEncoding": "UTF-8",

@@ -4,8 +4,8 @@ It borrows the user's objects, reads their configuration and has a copy of their
 settings, commits and stashes that are made in it stay in it. It is made anew for each attempt, and
 kanban's own git never relies on it.
 
-A sandbox that covers the user's checkout mounts their git folder at `borrowed`, and their
-configuration at `users-config`. So each is named twice here, and one name always works.
+It reaches the user's repository only through `borrowed` and `users-config`. A sandbox that covers
+the user's checkout mounts the real ones over these two.
 """
 
 import os
@@ -46,23 +46,14 @@ class GitFolder:
         self, repository: Path, index: Path, excludes: Path, refs: str, has_hooks_path: bool
     ) -> None:
         """`refs` is the output of `LIST_REFS`."""
-        if self.path.is_dir() and not self.path.is_symlink():
-            files.discard(self.path)
-        self.path.unlink(missing_ok=True)
-        for folder in (
-            "objects/info",
-            "borrowed/objects",
-            "refs/heads",
-            "refs/tags",
-            "info",
-            "hooks",
-        ):
+        self._empty()
+        for folder in ("objects/info", "refs/heads", "refs/tags", "info", "hooks"):
             (self.path / folder).mkdir(parents=True)
-        for name in ("shallow", "info/attributes"):
-            if (repository / name).exists():
-                shutil.copy(repository / name, self.path / name)
-        if (keys := repository / "git-crypt").exists():
-            shutil.copytree(keys, self.path / keys.name)
+        copies = {name: repository / name for name in ("shallow", "info/attributes")}
+        for name, source in (copies | {"info/exclude": excludes}).items():
+            if source.exists():
+                shutil.copy(source, self.path / name)
+        self._borrow(repository)
 
         # It is included and not copied, because it may hold a token.
         self._write("users-config", f"[include]\npath = {_quote(repository / 'config')}\n")
@@ -70,12 +61,8 @@ class GitFolder:
         if has_hooks_path:  # or tools would install hooks there. pre-commit objects to any value
             config += "[core]\nhooksPath = .git/hooks\n"
         self._write("config", config)
-        self._write(
-            "objects/info/alternates", f"{_quote(repository / 'objects')}\n../borrowed/objects\n"
-        )
         self._write("packed-refs", refs and f"{refs}\n")
         self._write("HEAD", f"{self._commit}\n")
-        shutil.copy(excludes, self.path / "info/exclude")
         shutil.copy2(index, self.index)  # with its time, which git compares files to
 
     def show_merge(self, git: Git, theirs: str, stages: Sequence[str]) -> None:
@@ -105,6 +92,32 @@ class GitFolder:
         for tip in new:
             git.sync_commits(self._commit, tip)
         return git.commit(f"{new[0]}^{{tree}}", new, "An agent's commits") if new[1:] else new[0]
+
+    def _empty(self) -> None:
+        if self.path.is_symlink() or not self.path.is_dir():
+            self.path.unlink(missing_ok=True)
+            return
+        for path in self.path.iterdir():
+            if path.is_symlink() or not path.is_dir():
+                path.unlink()
+            elif path.name != "modules":  # what `setup` cloned stays, and refers to it
+                files.discard(path)
+
+    def _borrow(self, repository: Path) -> None:
+        (self.path / "borrowed/objects/info").mkdir(parents=True)
+        self._write("borrowed/objects/info/alternates", f"{_quote(repository / 'objects')}\n")
+        found = [name for name in ("lfs", "git-crypt") if (repository / name).exists()]
+        for name in found:
+            (self.path / "borrowed" / name).symlink_to(repository / name)
+        if "git-crypt" in found:
+            (self.path / "git-crypt").symlink_to("borrowed/git-crypt")
+        alternates = "../borrowed/objects\n"
+        if "lfs" in found:
+            # Git LFS reads these paths from the top of the worktree. Git reads them from `objects`,
+            # and complains unless it finds a folder.
+            alternates += ".git/borrowed/objects\n"
+            (self.path / "objects/.git/borrowed/objects").mkdir(parents=True)
+        self._write("objects/info/alternates", alternates)
 
     def _format(self) -> str:
         if len(self._commit) == 40:

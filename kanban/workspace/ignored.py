@@ -5,6 +5,7 @@ A name alone never decides which: that also depends on the tracked files beside 
 the user's own checkout has it. Only what a tool has marked as its own is not copied at all.
 """
 
+import filecmp
 import os
 import re
 import shutil
@@ -26,7 +27,7 @@ _TOOL_FOLDERS = {name.rstrip("/") for name in excludes.ALWAYS}
 _TOOL_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 _USUAL_OUTPUT = re.compile(
     r"\.?(vendor|target|build|dist|out|obj|coverage|htmlcov|tmp|logs?|next|nuxt|tox|nox|gradle"
-    r"|turbo|hypothesis|nyc_output)|\..*cache|\.coverage\..*"
+    r"|turbo|hypothesis|nyc_output)|\..*cache|\.coverage\..*|_version\.py"
     r"|.*\.(egg-info|log|tmp|pyc|o|a|so|class|map|tsbuildinfo|sqlite3?|db)"
 )
 _MANIFEST = re.compile(
@@ -35,8 +36,13 @@ _MANIFEST = re.compile(
 )
 
 
-def keep(tree: Worktree, entries: Sequence[str], since_ns: int, folder: Path) -> list[str]:
-    """Copy what was written below the ignored `entries`. Returns what may well be work."""
+def keep(
+    tree: Worktree, entries: Sequence[str], staged: Sequence[str], since_ns: int, folder: Path
+) -> list[str]:
+    """Copy what was written below the ignored `entries`. Returns what may well be work.
+
+    `staged` are the user's copied files that the agent meant to land.
+    """
     root, original = tree.path, Path(tree.checkout.original)
 
     @cache
@@ -48,6 +54,8 @@ def keep(tree: Worktree, entries: Sequence[str], since_ns: int, folder: Path) ->
 
     def is_output(entry: str, path: str) -> bool:
         parent, name = os.path.split(entry)
+        if entry in staged:
+            return False
         if not _USUAL_OUTPUT.fullmatch(name):
             return path != entry and bool(_USUAL_OUTPUT.fullmatch(os.path.basename(path)))
         if os.path.lexists(original / entry):
@@ -61,18 +69,24 @@ def keep(tree: Worktree, entries: Sequence[str], since_ns: int, folder: Path) ->
         return not (is_like_its_neighbours or is_new_code)
 
     work, output = list[str](), list[str]()
-    for entry in (each.rstrip("/") for each in entries):
+    for entry in dict.fromkeys(each.rstrip("/") for each in [*entries, *staged]):
         for path in _written(root, entry, since_ns):
+            if path in tree.checkout.copied and _is_same(root / path, original / path):
+                continue
             (output if is_output(entry, path) else work).append(path)
     _copy(root, work, folder, WORK_BYTES)
     _copy(root, output[:OUTPUT_FILES], folder, OUTPUT_BYTES)
-    return [storable(path) for path in work[:MOST_NAMED]]
+    return [storable(path) for path in list(dict.fromkeys([*staged, *work]))[:MOST_NAMED]]
 
 
 def _written(root: Path, entry: str, since_ns: int) -> Iterator[str]:
     for path in islice(_files(root, entry), MOST_LOOKED_AT):
         if (root / path).lstat().st_ctime_ns >= since_ns:  # unlike its mtime, a move changes this
             yield path
+
+
+def _is_same(ours: Path, theirs: Path) -> bool:
+    return theirs.is_file() and filecmp.cmp(ours, theirs, shallow=False)
 
 
 def _files(root: Path, entry: str) -> Iterator[str]:

@@ -8,7 +8,7 @@ from kanban.core.messages import first_few
 from kanban.core.text import storable
 from kanban.locales import explain
 from kanban.system import files, log
-from kanban.workspace import excludes, ignored, spelling, submodules
+from kanban.workspace import excludes, ignored, sparse, spelling, submodules
 from kanban.workspace.git import LINK, Change, Edits, Git, GitError, literal
 from kanban.workspace.worktree import Worktree
 
@@ -18,10 +18,13 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
     git, start = tree.git, tree.checkout.commit
     tree.clear_lock()
     if not tree.index.exists():
-        git("read-tree", start)
+        tree.start_index()
+        git("read-tree", "--reset", start)
+    if tree.checkout.is_sparse:
+        sparse.reveal_present(git)
     with log.logged(f"Reading the index in {tree.path}", GitError):
         _take_what_was_staged(tree, since_ns)
-    if tree.checkout.has_submodules and (dirty := submodules.edited(git)):
+    if tree.checkout.has_submodules and (dirty := tree.submodules.edited()):
         raise KanbanError("submodule_edited", names=first_few(dirty))
     others = ("ls-files", "-z", "--others", "--exclude-standard")
     if tree.ignores_case:
@@ -35,6 +38,14 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
             stored = _stage(tree)
         entries = listing_ignored()[1].split("\0")[:-1]
     changes = git.sync_changes(start, stored)
+    # An agent can override an ignore rule, so take the user's own files out again.
+    copied = tuple(f"{path}/" for path in tree.checkout.copied)
+    if staged := [c.path for c in changes if c.status == "A" and f"{c.path}/".startswith(copied)]:
+        git("update-index", "--force-remove", "-z", "--stdin", data="\0".join(staged))
+        stored = git("write-tree")
+        changes = git.sync_changes(start, stored)
+    if tree.checkout.has_submodules:
+        entries += tree.submodules.untracked()
     links = [c.path for c in changes if c.modes[1] == submodules.GITLINK and c.status != "M"]
     if _flatten(git, [f"{path}/" for path in links], attempt_dir):
         return save(tree, attempt_dir, since_ns, artifacts)
@@ -47,7 +58,7 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
     with log.logged(f"Reading the commits in {tree.path}", GitError, OSError):
         edits.own_commit = tree.git_folder.fetch_commits(git)
     landing = {change.path for change in changes}
-    work = ignored.keep(tree, entries, since_ns, attempt_dir / "ignored")
+    work = ignored.keep(tree, entries, staged, since_ns, attempt_dir / "ignored")
     hidden = [a for a in artifacts if any(f"{a}/".startswith(f"{i.rstrip('/')}/") for i in entries)]
     hidden = [path for path in hidden if (git.cwd / path).exists()]
     edits.ignored = [path for path in dict.fromkeys([*hidden, *work]) if path not in landing]
@@ -110,10 +121,6 @@ def _stage(tree: Worktree) -> str:
     git("add", "--all")
     if adopted := tree.edited_products_of_setup():
         git("add", "--force", *listed, data="\0".join(map(literal, adopted)))
-    # An agent can override an ignore rule, so take these out of the index.
-    if copied := tree.checkout.copied:
-        names = "\0".join(map(literal, copied))
-        git("reset", "--quiet", "--no-refresh", *listed, tree.checkout.commit, data=names)
     return git("write-tree")
 
 

@@ -16,7 +16,7 @@ from kanban.core.messages import first_few
 from kanban.core.model.run import Source
 from kanban.core.text import storable
 from kanban.locales import explain
-from kanban.workspace import excludes, submodules
+from kanban.workspace import excludes, local_files, sparse, submodules
 from kanban.workspace.git import Git, GitError, literal
 
 MANY_FILES = 200
@@ -42,17 +42,26 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
             raise BadInput("unmerged_files", names=first_few(dict.fromkeys(unmerged), 3), root=root)
         if nested := stage(scratch):
             raise BadInput("nested_repositories", root=root, names=first_few(nested, 3))
-        has_submodules = (root / ".gitmodules").exists()
-        if has_submodules and (dirty := submodules.dirty(scratch)):
+        pinned, is_sparse = submodules.pinned(scratch), sparse.is_used(scratch)
+        if pinned and (dirty := submodules.dirty(scratch, pinned)):
             raise BadInput("dirty_submodule", path=dirty[0])
         tree = scratch("write-tree")
+        copied = tuple(dict.fromkeys([*copied, *local_files.find(scratch)]))
         head, _, head_tree = reading_head()[1].partition("\n")
 
     if tree != head_tree:
         git.sync_changes(head_tree or git("hash-object", "-t", "tree", os.devnull), tree)
         message = "Snapshot of uncommitted work when the run began\n"
         head = git.commit(tree, [head] if head else [], message)
-    return Source(common_dir, str(root), head, tree != head_tree, has_submodules, copied)
+    return Source(
+        git_dir=common_dir,
+        root=str(root),
+        base=head,
+        was_dirty=tree != head_tree,
+        has_submodules=bool(pinned),
+        copied=copied,
+        is_sparse=is_sparse,
+    )
 
 
 @contextmanager

@@ -1,11 +1,28 @@
-"""Submodules in a worktree: there to build against, taken from the user's own checkouts."""
+"""Submodules in a worktree: there to build against, taken from the user's own checkouts.
 
-import shutil
+As for the worktree itself, kanban uses the user's repository and an index of its own, and all else
+uses a `GitFolder`. That folder's settings are the agent's, and could make git run a program.
+Untracked files in a submodule are treated as ignored ones: they stay, and never land.
+"""
+
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
 
+from kanban.core.errors import KanbanError
 from kanban.workspace.git import Git, literal
+from kanban.workspace.git_folder import LIST_REFS, GitFolder
 
 GITLINK = "160000"
+
+
+class Submodule(NamedTuple):
+    path: str  # from the top of the worktree
+    commit: str
+    repository: Path
+    index_file: Path
+    git: Git
 
 
 def pinned(git: Git) -> dict[str, str]:
@@ -14,33 +31,81 @@ def pinned(git: Git) -> dict[str, str]:
     return {path: meta.split()[1] for meta, path in rows if meta.startswith(GITLINK)}
 
 
-def dirty(git: Git) -> list[str]:
-    """Those whose files or commit are not what the index holds."""
-    if not (paths := pinned(git)):
-        return []
+def dirty(git: Git, paths: Iterable[str]) -> list[str]:
+    """Those whose files or commit are not what the index holds. Only for the user's checkout."""
     options = ("--name-only", "-z", "--ignore-submodules=none")
     return git.paths("diff-files", *options, "--", *map(literal, paths))
 
 
-def populate(git: Git, original: Path) -> None:
-    """Needs no network, so a commit that was never pushed is found too."""
-    for path, commit in pinned(git).items():
-        source, target = original / path, git.cwd / path
-        if not (source / ".git").exists():
-            continue  # the user has not checked it out either
-        if not (target / ".git").is_dir():
-            shutil.rmtree(target, ignore_errors=True)
-            Git(git.cwd)("clone", "--quiet", "--shared", "--no-checkout", str(source), str(target))
-        inner = Git(target, target / ".git")
-        inner("checkout", "--quiet", "--force", "--detach", commit)
-        inner("clean", "-ffdq")
-        populate(inner, source)
+class Submodules:
+    """Those of one worktree, at any depth."""
+
+    def __init__(self, git: Git, original: Path) -> None:
+        self._git, self._original = git, original
+        self._indexes = git.cwd.with_suffix(".submodules")
+
+    def check_out(self, outer: GitFolder) -> None:
+        """Needs no network, so a commit that was never pushed is found too."""
+        agents_gits = [self._git.configured({}, index=outer.index)]
+        for _, commit, repository, index, git in self._walk(self._git):
+            git("read-tree", "--reset", "-u", commit)
+            folder, has_hooks_path = (
+                GitFolder(git.cwd, commit),
+                git.is_set_by_user("core.hooksPath"),
+            )
+            excludes = repository / "info/exclude"
+            folder.create(repository, index, excludes, git(*LIST_REFS), has_hooks_path)
+            agents_gits.append(git.configured({}, index=folder.index))
+        for git in agents_gits:  # their indexes are copies of ours
+            _mark(git, "--no-assume-unchanged")
+
+    def restore_files(self) -> None:
+        for each in self._walk(self._git):
+            each.git("read-tree", "--reset", "-u", each.commit)
+
+    def repositories(self) -> dict[str, Path]:
+        """The user's git folder for each path."""
+        return {each.path: each.repository for each in self._walk(self._git)}
+
+    def edited(self) -> list[str]:
+        """Those whose tracked files are not as in a commit that the user has."""
+        found = []
+        for each in self._walk(self._git):
+            is_unknown = each.git.result("read-tree", "--reset", each.commit, ok=(0, 128))[0]
+            if is_unknown or set(each.git.paths("ls-files", "-z", "-m")) - set(pinned(each.git)):
+                found.append(each.path)
+        return found
+
+    def untracked(self) -> list[str]:
+        """A submodule that the user has not checked out is untracked as a whole."""
+        entries, tracked = list(pinned(self._git)), set()
+        for each in self._walk(self._git):
+            tracked.add(each.path)
+            others = each.git.paths("ls-files", "-z", "--others", "--directory")
+            entries += [f"{each.path}/{name}" for name in [*others, *pinned(each.git)]]
+        return [entry for entry in entries if entry not in tracked]
+
+    def _walk(self, parent: Git) -> Iterator[Submodule]:
+        """Each that the user has checked out, before those inside it."""
+        # Without the mark, `git add` in the parent runs git in each, with the agent's settings.
+        for name, commit in _mark(parent, "--assume-unchanged").items():
+            folder = parent.cwd / name
+            path = str(folder.relative_to(self._git.cwd))
+            if not (self._original / path / ".git").exists():
+                continue
+            if folder.is_symlink() or not folder.is_dir():
+                raise KanbanError("submodule_edited", names=path)
+            asked = ("rev-parse", "--path-format=absolute", "--git-common-dir")
+            repository = Path(Git(self._original / path)(*asked))
+            index = self._indexes / quote(path, safe="", errors="surrogateescape")
+            self._indexes.mkdir(exist_ok=True)
+            Path(f"{index}.lock").unlink(missing_ok=True)
+            git = Git(folder, repository, index=index)
+            yield Submodule(path, commit, repository, index, git)
+            yield from self._walk(git)
 
 
-def edited(git: Git) -> list[str]:
-    """Those that are dirty, and those that were never checked out but have files in them."""
-    folders = {path: git.cwd / path for path in pinned(git)}
-    filled = [
-        path for path, at in folders.items() if not (at / ".git").exists() and any(at.glob("*"))
-    ]
-    return [*dirty(git), *filled]
+def _mark(git: Git, option: str) -> dict[str, str]:
+    if commits := pinned(git):
+        git("update-index", option, "-z", "--stdin", data="\0".join(commits))
+    return commits

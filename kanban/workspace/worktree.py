@@ -14,9 +14,10 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record
 from kanban.core.text import storable
 from kanban.system import durable, files, log
-from kanban.workspace import dependencies, excludes, submodules
+from kanban.workspace import dependencies, excludes, sparse
 from kanban.workspace.git import Git, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
+from kanban.workspace.submodules import GITLINK, Submodules
 
 # When one of these changes, what `setup` installed is out of date.
 LOCK_FILES = (
@@ -39,6 +40,7 @@ class Checkout(Record):
     left: str | None = None  # a tree that its files and index are known to match
     has_submodules: bool = False
     copied: tuple[str, ...] = ()
+    is_sparse: bool = False
     fresh: bool = False  # made anew, with nothing that an earlier attempt left
 
 
@@ -88,6 +90,10 @@ class Worktree:
         }
         return Git(self.path, Path(self.checkout.repository), index=self.index, config=config)
 
+    @property
+    def submodules(self) -> Submodules:
+        return Submodules(self.git, Path(self.checkout.original))
+
     def reset(self, stale: Sequence[str] = ()) -> list[str]:
         """Hold exactly the commit, with the carried edits merged in; returns what conflicts.
 
@@ -95,7 +101,12 @@ class Worktree:
         """
         checkout, repository = self.checkout, Path(self.checkout.repository)
         with Git(self.path.parent, repository).meanwhile(*LIST_REFS) as listing_refs:
-            if checkout.fresh or not self._reuse():
+            # A merge would open the git folders that an earlier attempt left in submodules.
+            if (
+                checkout.fresh
+                or (checkout.carried and checkout.has_submodules)
+                or not self._reuse()
+            ):
                 self._create()  # an earlier attempt's edits have been saved by now
             refs = listing_refs()[1]
         git = self.git
@@ -104,10 +115,12 @@ class Worktree:
         merge = git.merge(checkout.commit, checkout.carried) if checkout.carried else None
         if merge:
             self._check_out(merge.tree)
-        if checkout.has_submodules:
-            submodules.populate(git, Path(checkout.original))
+        if checkout.is_sparse:
+            sparse.reveal_present(git)
         has_hooks_path = self._slot.has_hooks_path
         self.git_folder.create(repository, self.index, self._excludes, refs, has_hooks_path)
+        if checkout.has_submodules:
+            self.submodules.check_out(self.git_folder)
         if not (merge and checkout.carried):
             return []
         self.git_folder.show_merge(git, checkout.carried, merge.stages)
@@ -146,6 +159,8 @@ class Worktree:
         self._write_slot()
         if changed := git.paths("ls-files", "--modified", "-z"):
             git("checkout-index", "--force", "-u", "-z", "--stdin", data="\0".join(changed))
+        if self.checkout.has_submodules:
+            self.submodules.restore_files()
 
     def edited_products_of_setup(self) -> list[str]:
         """A lock file that `setup` made and an agent then changed is the agent's work."""
@@ -168,6 +183,10 @@ class Worktree:
         self._slot.checked += tuple(commands)
         files.write_json(self._record, self._slot)
 
+    def start_index(self) -> None:
+        if self.checkout.is_sparse:
+            sparse.start_index(self.git, Path(self.checkout.original))
+
     def clear_lock(self) -> None:
         """Safe, as no process of an earlier attempt is alive by now."""
         Path(f"{self.index}.lock").unlink(missing_ok=True)
@@ -189,6 +208,7 @@ class Worktree:
         self._slot = Slot(str(self.path), has_hooks_path, durable.epoch(self.path.parent))
         vars(self).pop("git", None)
         self._write_slot()
+        self.start_index()
         self._check_out(self.checkout.commit)
         if (original := Path(self.checkout.original)).is_dir():
             found = dependencies.installed(self.git.at(original))
@@ -216,6 +236,8 @@ class Worktree:
         git, commit = self.git, self.checkout.commit
         changes = git.changes(tree, commit)
         if any(change.path.endswith((".gitignore", ".gitattributes")) for change in changes):
+            return False
+        if any(GITLINK in change.modes for change in changes):
             return False
         return not (changes and git.result("read-tree", "-m", "-u", tree, commit, ok=(0, 128))[0])
 

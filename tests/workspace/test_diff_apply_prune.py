@@ -270,9 +270,10 @@ def test_apply_refuses_to_lose_what_a_filter_hides_from_git(world):
 
 def test_apply_does_not_claim_a_deletion_outside_a_sparse_checkout(world):
     world.commit({"in/a": "a", "out/b": "b"})
-    world.git("sparse-checkout", "set", "in")
     world.script(A="rm out/b")
-    assert "sparse checkout" in world.error("apply", world.submit().id)["message"]
+    run = world.submit()
+    world.git("sparse-checkout", "set", "in")
+    assert "sparse checkout" in world.error("apply", run.id)["message"]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from tests.support.world import task
 
 PLAN = {"tasks": [task("A")], "finalJudgeRequired": False}
@@ -61,3 +63,30 @@ def test_the_users_own_link_is_left_out_of_the_snapshot(world):
     run = world.submit("--setup", "rm -rf deps/* sub/node_modules/*", "--apply", plan=PLAN)
     assert not run["includesUncommitted"]
     assert (world.repo / "deps/lib").read_text() == "real"
+
+
+def test_instructions_and_package_metadata_reach_a_worktree_and_never_land(world):
+    given = [".claude/CLAUDE.md", ".claude/rules/style.md", "AGENTS.md", "docs/CLAUDE.local.md"]
+    given += ["src/p.egg-info/PKG-INFO", "src/p/_version.py"]
+    others = [".claude/settings.json", "build/lib/p/_version.py", "dist/AGENTS.md", "src/p/fast.so"]
+    rules = "AGENTS.md\n*.local.md\n.claude/\n*.egg-info\n_version.py\nbuild/\ndist/\n*.so\n"
+    world.commit({".gitignore": rules, "src/p/a.py": ""})
+    world.write(dict.fromkeys([*given, *others], "mine\n"))
+    world.script(A="git ls-files --others --ignored --exclude-standard > seen")
+    run = world.submit("--verify", "test -e src/p/_version.py", plan=PLAN)
+    assert run.file("seen").split() == given
+    assert (run.files(), named(run)) == ([".gitignore", "a.txt", "seen", "src/p/a.py"], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "then"),
+    [("AGENTS.md", "true"), ("AGENTS.md", "git add -f AGENTS.md"), ("_version.py", "> .gitignore")],
+)
+def test_a_workers_version_of_one_is_kept_and_named(world, name, then):
+    world.commit({".gitignore": f"{name}\n"})
+    world.write({name: "mine\n"})
+    world.script(A=f"echo theirs >> {name}; touch done; {then}")
+    run = world.submit(plan=PLAN)
+    assert (run.files(), named(run)) == ([".gitignore", "a.txt", "done"], [name])
+    assert run.read(f"workers/A/ignored/{name}") == "mine\ntheirs\n"
+    assert (world.repo / name).read_text() == "mine\n"

@@ -180,31 +180,6 @@ def test_an_umbrella_or_a_huge_folder_is_refused_and_in_place_is_offered(world):
     assert world.error("diff")["code"] == "in_place"
 
 
-@pytest.fixture
-def submodule(world):
-    library = world.root / "library"
-    world.git("init", "-q", str(library))
-    world.commit({"lib.c": "pushed"}, library)
-    world.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "lib")
-    world.commit({"lib.c": "unpushed"}, world.repo / "lib")
-    world.commit({})
-    return world.repo / "lib"
-
-
-def test_a_submodule_at_an_unpushed_commit_is_there(world, submodule):
-    world.script(A="cp lib/lib.c seen")
-    assert world.submit("--verify", "grep -q unpushed lib/lib.c").file("seen") == "unpushed"
-
-
-def test_edits_in_a_submodule_are_never_dropped_in_silence(world, submodule):
-    world.script({"A.1": "echo mine > lib/lib.c"})
-    run = world.submit()
-    assert "submodule lib" in run.task("A")["attempts"][0]["ending"]["reason"]
-    assert run.read("worker_attempts/A/attempt-01/worktree/lib/lib.c") == "mine\n"
-    world.write({"lib.c": "dirty"}, submodule)
-    assert world.error("submit", "--task", "x", code=2)["code"] == "dirty_submodule"
-
-
 def test_a_missing_filter_is_refused_before_any_model_call(world):
     world.commit({".gitattributes": "*.bin filter=lfs\n", "big.bin": "pointer"})
     world.git("config", "filter.lfs.process", "git-lfs-gone filter-process")
@@ -317,8 +292,3 @@ def test_mark_completed_lands_edits_that_the_last_attempt_never_got_to(world):
     assert run.do("resume", "--watch", code=1).endings("A") == ["stopped", "failed"]
     (run.dir / "plan.json").write_text(plan)
     assert "kept" in run.do("mark-completed", "A", "--watch").files()
-
-
-def test_apply_does_not_skip_a_submodule_that_the_run_has_moved(world, submodule):
-    world.script(A="git -C lib checkout -q HEAD^; git add lib")
-    assert "submodule lib" in world.error("apply", world.submit().id)["message"]

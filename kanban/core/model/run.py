@@ -273,7 +273,8 @@ class Source(Record):
     base: str  # the snapshot that the run started from
     was_dirty: bool = False  # whether its history has a commit of the user's uncommitted work
     has_submodules: bool = False
-    copied: tuple[str, ...] = ()  # what the `copy` setting matched, from `root`
+    copied: tuple[str, ...] = ()  # from `root`: what `copy` matched, and agents' instructions
+    is_sparse: bool = False
 
 
 class Parent(Record):

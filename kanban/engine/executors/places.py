@@ -53,5 +53,6 @@ def checkout(
         left=left,
         copied=run.source.copied,
         has_submodules=run.source.has_submodules,
+        is_sparse=run.source.is_sparse,
         fresh=fresh,
     )

@@ -22,7 +22,7 @@ from kanban.runners.ray import actor as node
 from kanban.runners.ray import connection, transfer
 from kanban.store import attempt_files
 from kanban.system import files, log
-from kanban.workspace import packs
+from kanban.workspace import local_files, packs
 from kanban.workspace.git import Git
 
 RESULT = "result.json"  # the observation, until the actor is gone
@@ -155,10 +155,11 @@ class RemoteAttempt:
 
         ours = transfer.stamps(self._run_dir, self._remote.files)
         sources = {n: self._run_dir / n for n in ours if greeting.stamps.get(n) != ours[n]}
-        if self._remote.ships_copies:
-            original = Path(self._checkout.original)
-            copied = transfer.stamps(original, self._checkout.copied, follows_links=True)
-            sources |= {f"copies/{name}": original / name for name in copied}
+        original, names = Path(self._checkout.original), self._checkout.copied
+        if not self._remote.ships_copies:  # the others may hold secrets
+            names = tuple(filter(local_files.is_always_copied, names))
+        copied = transfer.stamps(original, names, follows_links=True)
+        sources |= {f"copies/{name}": original / name for name in copied}
         wanted = [each for each in (self._checkout.commit, self._checkout.carried) if each]
         refs = None if greeting.knows_run else packs.users_refs(self._git)
         wanted += packs.tags_below(self._git, self._checkout.commit) if refs else []

@@ -1,0 +1,27 @@
+"""Ignored files that every worktree gets without being asked for. They never land."""
+
+import re
+from pathlib import Path
+
+from kanban.core.text import storable
+from kanban.workspace.git import Git
+
+_INSTRUCTIONS = re.compile(r"(.*/)?((AGENTS|CLAUDE|GEMINI)(\.\w+)?\.md|\.claude/rules(/.*)?)")
+# An editable install writes these beside the code, which imports them. They hold no logic, so
+# unlike other build output they cannot make broken code pass.
+_PACKAGE_METADATA = re.compile(r"(.*/)?(_*(scm_)?version(_info)?_*\.py|[^/]+\.egg-info)")
+# An agent's folder also holds its permissions and hooks, which are not for runs.
+_IN_AGENTS_FOLDER = {".claude": ("CLAUDE.md", "rules"), ".gemini": ("GEMINI.md",)}
+
+
+def find(git: Git) -> list[str]:
+    """Not inside other ignored folders, which hold dependencies or build output."""
+    options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    paths = [entry.rstrip("/") for entry in git.paths("ls-files", *options)]
+    paths += [f"{p}/{name}" for p in paths for name in _IN_AGENTS_FOLDER.get(Path(p).name, ())]
+    wanted = (path for path in paths if is_always_copied(path))
+    return [storable(path) for path in dict.fromkeys(wanted) if (git.cwd / path).exists()]
+
+
+def is_always_copied(path: str) -> bool:
+    return bool(_INSTRUCTIONS.fullmatch(path) or _PACKAGE_METADATA.fullmatch(path))
