@@ -44,6 +44,12 @@ class Placement(Record):
     state: str = ""  # what it waits for, if anything
 
 
+class Install(Record):
+    command: str
+    submitted: str  # the commit of the user's own code
+    may_run: bool = True  # if not, the attempt does without a result that is not there yet
+
+
 class AttemptSpec(Record, kw_only=True):
     """What a keeper is to do. `env` has only kanban's variables, as the user's are not stored."""
 
@@ -61,6 +67,7 @@ class AttemptSpec(Record, kw_only=True):
     is_sandboxed: bool = True
     network: bool = False  # for checks
     expose: tuple[str, ...] = ()
+    install: Install | None = None
     setup: str | None = None
     setup_must_pass: bool = True
     artifacts: tuple[str, ...] = ()

@@ -27,6 +27,7 @@ from kanban.locales import explain
 from kanban.runners import attempt_spec, process_tree, sandboxing
 from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
 from kanban.runners.commands import Commands
+from kanban.runners.installing import Installer
 from kanban.runners.recorder import Recorder
 from kanban.runners.watchdog import Watcher
 from kanban.sandbox import choice
@@ -125,9 +126,7 @@ class _Keeper:
 
     @cached_property
     def env(self) -> dict[str, str]:
-        env = without_redirects(os.environ) | self.spec.env
-        env.pop("KANBAN_TOKEN", None)
-        return env | {"PWD": str(self.sandbox.seen_as(Path(self.spec.cwd)))}
+        return self._given_env() | {"PWD": str(self.sandbox.seen_as(Path(self.spec.cwd)))}
 
     @cached_property
     def commands(self) -> Commands:
@@ -149,6 +148,8 @@ class _Keeper:
             if not seen.agent_started:
                 lost = Exit(None, "lost") if is_hopeless else None
                 seen.exit = self.watcher.told_to_end() or lost or self._prepare()
+            elif self.worktree and self.spec.checks and not self.is_after_restart:
+                self._install(self.worktree)  # the earlier keeper's hold on it has ended
             if self.spec.agent and (seen.agent_started or not seen.exit):
                 self._run_agent(self.spec.agent)
         if seen.agent_started and self.spec.saves_edits and not seen.edits:
@@ -163,6 +164,11 @@ class _Keeper:
             if not seen.error and (seen.exit is None or seen.exit.ok):
                 self._prove()
         return seen
+
+    def _given_env(self) -> dict[str, str]:
+        env = without_redirects(os.environ) | self.spec.env
+        env.pop("KANBAN_TOKEN", None)
+        return env
 
     @contextmanager
     def _failing(self) -> Iterator[None]:
@@ -191,19 +197,26 @@ class _Keeper:
         self.seen.was_resolving = bool(conflicts)
         os.makedirs(self.spec.cwd, exist_ok=True)
         tree.copy_in()
+        failed = self._install(tree)
         self.sandbox.prepare()
         if conflicts:
             self._tell("conflicts", files=listing(conflicts, 100))
-        if not self.spec.setup or not (stamp := tree.setup_stamp(self.spec.setup)):
-            return None
-        failed = self.commands.run(self.spec.setup, attempt_files.SETUP_LOG, has_network=True)
-        tree.after_setup(None if failed else stamp)
+        if not failed and self.spec.setup and (stamp := tree.setup_stamp(self.spec.setup)):
+            failed = self.commands.run(self.spec.setup, attempt_files.SETUP_LOG, has_network=True)
+            tree.after_setup(None if failed else stamp)
         if failed and (self.spec.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
             self.seen.failed = failed
             return failed.exit
         if failed:
             self._tell("setup", log=files.tail(self.directory / attempt_files.SETUP_LOG, 4000))
         return None
+
+    def _install(self, tree: Worktree) -> FailedCommand | None:
+        if not self.spec.install:
+            return None
+        installer = Installer(self.spec, tree, self.watcher, self._given_env())
+        tree.installed = installer.provide()
+        return installer.failed
 
     def _artifacts_in(self, tree: Worktree) -> list[str]:
         return artifacts.relative(tree.path, Path(self.spec.cwd), self.spec.artifacts)

@@ -11,7 +11,27 @@ from kanban.workspace.worktree import Worktree
 
 
 def for_attempt(spec: AttemptSpec, tree: Worktree | None, directory: Path) -> Plain:
-    """Call it once the worktree exists."""
+    """Call it once the worktree exists, and has the result of `install`."""
+    return _sandbox(spec, _place(spec, tree), directory)
+
+
+def for_install(spec: AttemptSpec, tree: Worktree, directory: Path) -> Plain:
+    place = _place(spec, tree)._replace(dependencies={}, is_installing=True)
+    return _sandbox(spec, place, directory)
+
+
+def project_of(spec: AttemptSpec, tree: Worktree) -> Path:
+    """A cluster's node has no checkout. What `install` makes there needs a path that never varies."""
+    if not spec.remote:
+        return Path(tree.checkout.original)
+    if not spec.install:
+        return tree.path
+    stand_in = Path(tree.checkout.repository).with_suffix(".project")
+    stand_in.mkdir(exist_ok=True)
+    return stand_in
+
+
+def _place(spec: AttemptSpec, tree: Worktree | None) -> Place:
     exposed = (Path(os.path.expandvars(path)).expanduser() for path in spec.expose)
     writable = [*filter(None, [spec.outputs]), *(p.resolve() for p in exposed if p.is_absolute())]
     readable = [spec.run_dir] if spec.run_dir else []
@@ -19,13 +39,17 @@ def for_attempt(spec: AttemptSpec, tree: Worktree | None, directory: Path) -> Pl
     if tree:
         place = place._replace(
             worktree=tree.path,
-            # A cluster's node has no checkout of the user's.
-            project=tree.path if spec.remote else Path(tree.checkout.original),
+            project=project_of(spec, tree),
             repository=Path(tree.checkout.repository),
             submodules=tree.submodules.repositories() if tree.checkout.has_submodules else {},
             scratch=tree.scratch,
             dependencies=tree.dependencies,
+            cached=tree.installed.caches if tree.installed else {},
         )
+    return place
+
+
+def _sandbox(spec: AttemptSpec, place: Place, directory: Path) -> Plain:
     if not spec.is_sandboxed:
         return Plain(place)
     return choice.sandbox_for(place, directory)

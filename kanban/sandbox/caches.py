@@ -19,9 +19,12 @@ def home_of(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home()).resolve()
 
 
+def usual(env: Mapping[str, str]) -> set[Path]:
+    named = (Path(env[name]) for name in VARIABLES if env.get(name, "").startswith("/"))
+    return {folder.resolve() for folder in (*(home_of(env) / name for name in IN_HOME), *named)}
+
+
 def existing(env: Mapping[str, str]) -> list[Path]:
     """None of them is inside another."""
-    named = (Path(env[name]) for name in VARIABLES if env.get(name, "").startswith("/"))
-    folders = [*(home_of(env) / name for name in IN_HOME), *named]
-    found = {folder.resolve() for folder in folders if folder.is_dir()}
+    found = set(filter(Path.is_dir, usual(env)))
     return sorted(folder for folder in found if found.isdisjoint(folder.parents))

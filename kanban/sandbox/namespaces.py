@@ -40,6 +40,8 @@ class Namespaces(Plain):
 
     def prepare(self) -> None:
         """Dependencies are overlaid, so nothing is copied."""
+        for cache in self.place.cached:  # it may be one that the user's tools have yet to make
+            os.makedirs(cache, exist_ok=True)
 
     def seen_as(self, path: Path) -> Path:
         return self._top / path.relative_to(self.place.worktree)
@@ -52,6 +54,18 @@ class Namespaces(Plain):
             for folder in self._caches(env)
             if self.place.scratch and not any(path.is_relative_to(folder) for path in trusted)
         ]
+
+    def added_to_caches(self, env: Mapping[str, str]) -> dict[str, Path]:
+        home, overlaid = caches.home_of(env), self._caches(env)
+        added = {folder: self._layer(folder, folder) / "upper" for folder in overlaid}
+        for folder in sorted(caches.usual(env)):  # those that it made are in the home's layer
+            if home in folder.parents and added.keys().isdisjoint([folder, *folder.parents]):
+                added[folder] = self._layer(home, home) / "upper" / folder.relative_to(home)
+        return {
+            str(folder): layer
+            for folder, layer in added.items()
+            if layer.resolve() == layer and any(layer.glob("*"))
+        }
 
     def agent(self, launch: Launch) -> Launch:
         if self.place.worktree == self.place.project and not self.place.scratch:
@@ -101,7 +115,9 @@ class Namespaces(Plain):
             if any(path.parent.is_relative_to(folder) for folder in emptied):
                 arguments += ["--ro-bind-try", path, path]
         for folder in overlaid:
-            arguments += ["--overlay-src", folder, "--tmp-overlay", folder]
+            is_kept = folder == home and self.place.is_installing
+            thrown_away: Arguments = ["--overlay-src", folder, "--tmp-overlay", folder]
+            arguments += self._overlay(folder, folder) if is_kept else thrown_away
         hidden = [*overlaid, *emptied, self._top, Path("/dev")]
         for socket in host.sockets():
             is_hidden = any(socket.is_relative_to(folder) for folder in hidden)
@@ -149,8 +165,15 @@ class Namespaces(Plain):
         """What is written there stays for as long as the worktree does."""
         if not self.place.scratch:
             return ["--overlay-src", source, "--tmp-overlay", target]
-        digest = crc32(os.fsencode(f"{source}\0{target}"))
-        layer = self.place.scratch / f"{re.sub(r'[^A-Za-z_]', '', target.name)}-{digest:x}"
+        layer = self._layer(source, target)
         for name in ("upper", "work"):
             (layer / name).mkdir(parents=True, exist_ok=True)
-        return ["--overlay-src", source, "--overlay", layer / "upper", layer / "work", target]
+        arguments: Arguments = ["--overlay-src", source]
+        if added := self.place.cached.get(str(target)):
+            arguments += ["--overlay-src", added]
+        return [*arguments, "--overlay", layer / "upper", layer / "work", target]
+
+    def _layer(self, source: Path, target: Path) -> Path:
+        assert self.place.scratch
+        digest = crc32(os.fsencode(f"{source}\0{target}\0{self.place.cached.get(str(target))}"))
+        return self.place.scratch / f"{re.sub(r'[^A-Za-z_]', '', target.name)}-{digest:x}"

@@ -16,6 +16,8 @@ class Place(NamedTuple):
     submodules: Mapping[str, Path] = {}  # the same for each submodule, by its path in the project
     scratch: Path | None = None  # for the sandbox's own files. It lasts as long as the worktree
     dependencies: Mapping[str, Path] = {}  # installed folders, by their path in the project
+    cached: Mapping[str, str] = {}  # what `install` added to tool caches: see `added_to_caches`
+    is_installing: bool = False
     readable: Sequence[Path] = ()  # these stay readable even if they are inside the project
     writable: Sequence[Path] = ()  # folders, files and sockets, besides the worktree
 

@@ -43,6 +43,10 @@ class Plain:
         """The private caches that an agent's own sandbox should let its commands write to."""
         return []
 
+    def added_to_caches(self, env: Mapping[str, str]) -> dict[str, Path]:
+        """The folders that hold what commands wrote to caches, each under a name for its cache."""
+        return {}
+
     def agent(self, launch: Launch) -> Launch:
         """An agent keeps its home and its network. Its own sandbox confines its commands."""
         return self._pointed_at_worktree(launch)
@@ -69,7 +73,7 @@ class Plain:
 
     def _copy(self, source: Path, name: str, partial: Path) -> None:
         project, worktree = self.place.project, self.place.worktree
-        origin = copies.made_at(source) or project / name
+        origin = copies.made_at(source) or source
         moves = {project: worktree, origin: worktree / name}
         # It may have been installed in another worktree.
         if origin.match(name) and not (project / name).is_symlink():

@@ -13,9 +13,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from kanban.sandbox import private_caches
+from kanban.sandbox import copies, private_caches
 from kanban.sandbox.place import Launch
 from kanban.sandbox.plain import Plain
+from kanban.system import files
 
 
 def confined(
@@ -36,6 +37,22 @@ class Rules(Plain):
 
     def caches(self, env: Mapping[str, str], program: str) -> list[Path]:
         return [self.place.scratch / "caches"] if self.place.scratch else []
+
+    def prepare(self) -> None:
+        """The private caches start as a copy of those that `install` filled."""
+        super().prepare()
+        if not (self.place.scratch and (source := self.place.cached.get("all"))):
+            return
+        caches, record = self.place.scratch / "caches", self.place.scratch / "caches-from"
+        if files.head(record, 2**16) != source:
+            caches.parent.mkdir(exist_ok=True)
+            files.write(record, "")
+            files.discard(caches)
+            copies.clone(Path(source), caches)
+            files.write(record, source)
+
+    def added_to_caches(self, env: Mapping[str, str]) -> dict[str, Path]:
+        return {"all": folder for folder in self.caches(env, "")}
 
     def agent(self, launch: Launch) -> Launch:
         env = dict(self._pointed_at_worktree(launch).env)
@@ -59,6 +76,8 @@ class Rules(Plain):
                 **({} if has_network else self._offline()),
                 "TMPDIR": tmp,
             }
+            if place.is_installing:  # elsewhere, Poetry finds an environment by the project's path
+                env["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"
             repository = [place.repository] if place.repository else []
             argv = confined(
                 launch.argv,

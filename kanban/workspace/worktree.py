@@ -4,6 +4,7 @@ Git has no record of it. Kanban works on it with the user's repository and an in
 and everything else that runs there uses a `GitFolder`.
 """
 
+import hashlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -17,14 +18,10 @@ from kanban.system import durable, files, log
 from kanban.workspace import dependencies, excludes, sparse
 from kanban.workspace.git import Git, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
+from kanban.workspace.installs import Installed
+from kanban.workspace.manifests import Manifests
 from kanban.workspace.submodules import GITLINK, Submodules
 
-# When one of these changes, what `setup` installed is out of date.
-LOCK_FILES = (
-    *("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "*.lock.json", "*.lockfile", "go.sum"),
-    *("pylock*.toml", "requirements*.txt", "npm-shrinkwrap.json", "Package.resolved"),
-    *("package.json", "pyproject.toml", "setup.py", "setup.cfg", "pom.xml", "build.gradle*"),
-)
 MANY_FILES = 500  # more than this are excluded by directory, as matching each would be slow
 
 
@@ -66,11 +63,15 @@ class Worktree:
         self.index = self.path.with_suffix(".index")
         self.scratch = self.path.with_suffix(".scratch")
         self.git_folder = GitFolder(self.path, checkout.commit)
+        self.installed: Installed | None = None  # the result of `install`, if it uses one
 
     @property
     def dependencies(self) -> dict[str, Path]:
         """Where each of the project's dependency folders is to be had."""
-        return {name: Path(self.checkout.original, name) for name in self._slot.installed}
+        folders = {name: Path(self.checkout.original, name) for name in self._slot.installed}
+        if installed := self.installed:
+            folders |= {name: Path(installed.top, name) for name in installed.folders}
+        return folders
 
     @property
     def ignores_case(self) -> bool:
@@ -139,10 +140,14 @@ class Worktree:
             elif source.is_dir() and not os.path.lexists(target):
                 shutil.copytree(source, target, symlinks=True)
 
+    @cached_property
+    def manifests(self) -> Manifests:
+        return Manifests(self.git)
+
     def setup_stamp(self, command: str) -> str | None:
-        """A digest of the command and the lock files, or None if it has already run for them."""
-        staged = self.git("ls-files", "--stage", "--", *(f":(glob)**/{n}" for n in LOCK_FILES))
-        stamp = self.git("hash-object", "--stdin", data=f"{command}\n{staged}")
+        """A digest of the command and what it builds on, or None if it has already run for them."""
+        facts = command, self.manifests.entries, self.installed and self.installed.top
+        stamp = hashlib.sha256(ascii(facts).encode()).hexdigest()
         return None if stamp == self._slot.setup_for else stamp
 
     def after_setup(self, stamp: str | None) -> None:

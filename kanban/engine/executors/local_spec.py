@@ -16,9 +16,9 @@ from kanban.engine.executors import places
 from kanban.engine.prompts import prompting, schemas, templates
 from kanban.engine.spawn import supervisor_argv
 from kanban.runners import attempt_spec
-from kanban.runners.attempt_spec import AttemptSpec
+from kanban.runners.attempt_spec import AttemptSpec, Install
 from kanban.runners.protocol import runner_named
-from kanban.store import attempt_files
+from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
 from kanban.workspace.worktree import Checkout
@@ -56,6 +56,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         is_sandboxed=settings.sandbox and not has_full_access,
         network=settings.network,
         expose=settings.expose,
+        install=_install(directory, run),
         setup=settings.setup,
         setup_must_pass=is_users_code or not call,
         artifacts=task.expected_artifacts,
@@ -68,6 +69,15 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         supervisor_argv=supervisor_argv(directory),
         remote=runner_named(settings.runner).describe_remote(directory, run, task),
     )
+
+
+def _install(directory: RunDir, run: Run) -> Install | None:
+    first = run
+    while run.settings.install and first.parent:  # a child starts from code that agents wrote
+        first = journal.load(directory.beside(first.parent.run_id))
+    if not (run.settings.install and first.source):
+        return None
+    return Install(run.settings.install, first.source.base)
 
 
 def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:

@@ -270,7 +270,7 @@ def remove_mirror(run_id: str) -> None:
 
 
 def _sweep() -> None:
-    for mirror in (root() / "runs").iterdir():
+    for mirror in (root() / "runs").glob("[!.]*"):
         with suppress(OSError):
             if time.time() - mirror.stat().st_mtime > FORGOTTEN:
                 remove_mirror(mirror.name)

@@ -1,0 +1,134 @@
+"""Getting an attempt the result of `install`, by running it if no one has yet.
+
+Later runs prove their work with that result, so an agent's code must not shape it. It is therefore
+made in a worktree of its own, from the code that the user submitted and the attempt's manifests.
+Only if that fails, as for a new package, is it made from the attempt's commit, for that commit alone.
+"""
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kanban.core.messages import Message, say
+from kanban.core.text import listing
+from kanban.locales import english
+from kanban.runners import sandboxing
+from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
+from kanban.runners.commands import Commands
+from kanban.runners.watchdog import Watcher
+from kanban.sandbox import caches
+from kanban.store.attempt_files import SETUP_LOG
+from kanban.system import files
+from kanban.workspace import dependencies
+from kanban.workspace.installs import Installed, Installs
+from kanban.workspace.worktree import Worktree
+
+POLL_SECONDS = 0.05
+INTERPRETERS = ("python", "python3", "node", "ruby", "php")  # packages are built for one version
+
+
+class Installer:
+    def __init__(
+        self, spec: AttemptSpec, tree: Worktree, watcher: Watcher, env: Mapping[str, str]
+    ) -> None:
+        assert spec.install and spec.run_dir
+        self._spec, self._install, self._tree = spec, spec.install, tree
+        self._watcher, self._env = watcher, env
+        self._installs = Installs(spec.run_dir.parent)
+        self._workspace = Path(spec.cwd).relative_to(tree.path)
+        self.failed: FailedCommand | None = None
+
+    def provide(self) -> Installed | None:
+        """None if the user's own dependencies serve, or if it has `failed`."""
+        if self._users_will_serve():
+            return None
+        keys = {self._install.submitted: self._key("")}
+        keys.setdefault(self._tree.checkout.commit, self._key(self._tree.checkout.commit))
+        for key in keys.values():
+            if found := self._installs.use(key):
+                return found
+        if not self._install.may_run:
+            return None
+        for commit, key in keys.items():
+            if found := self._wait_or_make(key, commit):
+                self.failed = None
+                self._installs.trim()
+                return found
+            if self.failed and self.failed.exit.cause != "exited":
+                break
+        return None
+
+    def _users_will_serve(self) -> bool:
+        tree = self._tree
+        are_complete = dependencies.are_complete(tree.dependencies, Path(self._spec.cwd))
+        return are_complete and tree.manifests.are_same_in(Path(tree.checkout.original))
+
+    def _key(self, commit: str) -> str:
+        env = self._env
+        programs = (shutil.which(name, path=env.get("PATH")) for name in INTERPRETERS)
+        facts = (
+            (self._install.command, self._tree.manifests.entries, commit),
+            (str(sandboxing.project_of(self._spec, self._tree)), str(self._workspace)),
+            sandboxing.for_attempt(self._spec, self._tree, self._watcher.directory).kind,
+            sorted(map(str, caches.usual(env))),
+            [(os.path.realpath(each), os.path.getmtime(each)) for each in programs if each],
+        )
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
+
+    def _wait_or_make(self, key: str, commit: str) -> Installed | None:
+        while self._installs.try_to_make(key, partial(self._make, commit)):
+            if found := self._installs.use(key):
+                return found
+            if told := self._watcher.told_to_end():
+                self.failed = FailedCommand(self._install.command, told, SETUP_LOG)
+                break
+            if not (self._watcher.directory / SETUP_LOG).exists():
+                self._log(say("install.waiting"))
+            time.sleep(POLL_SECONDS)
+        return None
+
+    def _make(self, commit: str, folder: Path) -> Installed | None:
+        checkout = replace(
+            self._tree.checkout, path=str(folder / "top"), commit=commit, carried=None, fresh=True
+        )
+        tree = Worktree(checkout)
+        tree.reset()
+        self._tree.manifests.replace_those_of(tree.git)
+        (cwd := tree.path / self._workspace).mkdir(parents=True, exist_ok=True)
+        tree.copy_in()
+        spec = replace(self._spec, cwd=str(cwd))
+        sandbox = sandboxing.for_install(spec, tree, self._watcher.directory)
+        sandbox.prepare()
+        env = {**self._env, "PWD": str(sandbox.seen_as(cwd))}
+        commands = Commands(spec, self._watcher, sandbox, env)
+        self.failed = commands.run(self._install.command, SETUP_LOG, has_network=True)
+        if self.failed:
+            return None
+        kept, others = dependencies.made_by_install(tree.git)
+        if dropped := [name for name in others if name not in checkout.copied]:
+            self._log(say("install.not_kept", names=listing(dropped, 10)))
+        _keep_only(tree.path, kept)
+        added = {}
+        for number, (cache, layer) in enumerate(sandbox.added_to_caches(env).items()):
+            added[cache] = str(layer.rename(folder / f"cache-{number}"))
+        files.discard(tree.scratch)
+        return Installed(str(tree.path), kept, added)
+
+    def _log(self, message: Message) -> None:
+        with open(self._watcher.directory / SETUP_LOG, "a", encoding="utf-8") as file:
+            file.write(f"{english(message)}\n")
+
+
+def _keep_only(top: Path, names: tuple[str, ...]) -> None:
+    """The code goes, so that nothing can import it in place of an attempt's own."""
+    rest = top.rename(top.with_suffix(".rest"))
+    for name in names:
+        (top / name).parent.mkdir(parents=True, exist_ok=True)
+        (rest / name).rename(top / name)
+    files.discard(rest)

@@ -1,0 +1,110 @@
+"""`install` runs once for each state of the lock files, and no run can spoil its result."""
+
+import shlex
+import sys
+
+import pytest
+
+from kanban.workspace import installs
+from kanban.workspace.installs import Installed, Installs
+from tests.support.machine import needs_namespaces
+from tests.support.world import task
+
+PLAN = [task("A")]
+SCRIPT = 'echo ran >> "$SIGNALS/installs"\nmkdir node_modules\ncp deps.lock node_modules/version\n'
+INSTALL = ("--install", "sh -e install.sh")
+
+
+@pytest.fixture(autouse=True)
+def project(world):
+    world.commit({".gitignore": "node_modules/\n", "deps.lock": "1\n", "install.sh": SCRIPT})
+
+
+def times_installed(world):
+    path = world.signals / "installs"
+    return len(path.read_text().split()) if path.exists() else 0
+
+
+def has_version(number):
+    return "--verify", f"grep -qx {number} node_modules/version", "--max-rounds", 0
+
+
+def test_workers_checks_and_a_later_run_share_one_install(world):
+    world.script(worker='cp node_modules/version "$KANBAN_TASK_ID"; echo 9 > node_modules/version')
+    for _ in range(2):
+        run = world.submit(*INSTALL, *has_version(1), plan=[task("A"), task("B"), task("C")])
+        assert [run.file(name) for name in "BC"] == ["1", "1"]
+    assert times_installed(world) == 1
+    assert not (world.repo / "node_modules").exists()
+
+
+def test_the_users_dependencies_serve_until_a_lock_file_changes(world):
+    world.write({"node_modules/version": "own\n"})
+    world.submit(*INSTALL, *has_version("own"), plan=PLAN)
+    assert times_installed(world) == 0
+    world.script(A="echo 2 > deps.lock")
+    world.submit(*INSTALL, *has_version(2), plan=PLAN)
+    assert times_installed(world) == 1
+    assert (world.repo / "node_modules/version").read_text() == "own\n"
+
+
+def test_code_that_an_agent_wrote_does_not_shape_the_result(world):
+    world.script(A="echo 2 > deps.lock; echo 'echo 9 > node_modules/version' >> install.sh")
+    world.submit(*INSTALL, *has_version(2), plan=PLAN)
+
+
+def test_an_install_that_needs_the_runs_code_serves_only_that_commit(world):
+    world.commit({"install.sh": f"{SCRIPT}grep -qx 1 deps.lock || cp new node_modules/version\n"})
+    for version in (7, 8):
+        world.script(A=f"echo 2 > deps.lock; echo {version} > new")
+        world.submit(*INSTALL, *has_version(version), plan=PLAN)
+
+
+def test_a_failing_install_blocks_the_task_until_another_is_given(world):
+    run = world.submit("--install", "echo no registry; exit 3", plan=PLAN, code=None)
+    assert "no registry" in run.task("A")["attempts"][0]["ending"]["reason"]
+    assert world.starts() == []
+    assert run.do("retry", *INSTALL).finish().task("A")["status"] == "completed"
+
+
+def test_an_install_that_was_killed_is_made_again(world):
+    hang = '[ -e "$SIGNALS/half" ] || { mkdir node_modules; touch "$SIGNALS/half"; sleep 60; }\n'
+    world.commit({"install.sh": hang + SCRIPT})
+    run = world.submit("-d", *INSTALL, *has_version(1), plan=PLAN)
+    world.await_signal("half")
+    world.reboot()
+    assert run.do("resume").finish()["verdict"] == "passed"
+    assert times_installed(world) == 1
+
+
+def test_a_python_environment_imports_each_worktrees_own_code(world):
+    make = f"{shlex.quote(sys.executable)} -m venv --without-pip .venv"
+    editable = 'cd .venv/lib/*/site-packages && echo "$OLDPWD/src" > own.pth'
+    world.commit({"src/own.py": "VALUE = 1\n"})
+    world.script(A="echo 'VALUE = 2' > src/own.py")
+    check = ".venv/bin/python -c 'import own; assert own.VALUE == 2'"
+    world.submit("--install", f"{make} && {editable}", "--verify", check, plan=PLAN)
+
+
+@needs_namespaces
+@pytest.mark.parametrize("cache", [".cache", "go"])
+def test_downloads_in_tool_caches_are_part_of_the_result(world, cache):
+    world.write({".cache/own": "mine\n"}, world.home)
+    world.script(A=f"cp ~/{cache}/new A.txt; echo changed > ~/{cache}/new")
+    install = f"mkdir -p ~/{cache} && echo fetched > ~/{cache}/new"
+    check = f"grep -qx fetched ~/{cache}/new && test -e ~/.cache/own"
+    run = world.submit("--install", install, "--verify", check, plan=PLAN)
+    assert run.file("A.txt") == "fetched"
+    assert not (world.home / cache / "new").exists()
+
+
+def test_the_least_recently_used_go_first_but_never_one_in_use(tmp_path, monkeypatch):
+    cache = Installs(tmp_path)
+    for key in ("used", "old", "new"):
+        cache.try_to_make(key, lambda folder: Installed(str(folder), (), {}))
+        if key == "used":
+            assert cache.use(key)
+    monkeypatch.setattr(installs, "MAX_ENTRIES", 1)
+    cache.trim()
+    assert sorted(folder.name for folder in cache.entries()) == ["new", "used"]
+    assert cache.clear() == 1 and cache.use("used") and not cache.use("new")
