@@ -30,7 +30,7 @@ def prune(
     yes: Annotated[bool, Option("--yes", "-y", help="Remove without asking.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go.")] = False,
 ) -> None:
-    """Remove old runs, with their branches and refs. Shows them first."""
+    """Remove old runs, with their refs, and cached installs. Shows them first."""
     caller = session.caller()
     found = survey(caller.index, request)
     if not session.json:
@@ -39,12 +39,16 @@ def prune(
         for each in found.would_remove:
             what = f"{each.status}, {count(len(each.refs), 'ref')}"
             print(printable(f"remove  {each.run_id} ({what})"))
+        if found.installs:
+            print(f"remove  {count(found.installs, 'cached install')}")
+    is_pending = bool(found.would_remove or found.installs)
     can_ask = sys.stdin.isatty() and not session.json
-    if found.would_remove and not dry_run and (yes or (can_ask and typer.confirm("Remove them?"))):
+    if is_pending and not dry_run and (yes or (can_ask and typer.confirm("Remove them?"))):
         found = carry_out(caller, found, request.force)
+        is_pending = False
 
     said = f"Removed {count(len(found.removed), 'run')}."
-    if found.would_remove and not can_ask:
+    if is_pending and not can_ask:
         said += " To go ahead, add --yes."
     spared = found.spared[0] if request.runs and found.spared else None
     refused = Refused("spared", run=spared.run_id, spared=spared.spared) if spared else None

@@ -18,6 +18,7 @@ from kanban.store import admission_file, journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks, log
+from kanban.workspace.installs import Installs
 
 
 class Candidate(Record):
@@ -32,6 +33,7 @@ class Pruned(Record):
     removed: list[Candidate]
     would_remove: list[Candidate]
     spared: list[Candidate]
+    installs: int = 0  # the cached results of `install` that went, or would go
 
 
 class Pruning(Request):
@@ -50,7 +52,7 @@ def prune(caller: Caller, request: Pruning) -> Pruned:
 
 
 def survey(index: Index, request: Pruning) -> Pruned:
-    """The runs named or, with none, those that are old enough."""
+    """The runs named or, with none, those that are old enough and the cache of installs."""
     limit = clock.now().timestamp() - parse_duration(request.older_than)
     if request.runs:
         chosen = list({found.id: found for found in map(index.find, request.runs)}.values())
@@ -58,7 +60,8 @@ def survey(index: Index, request: Pruning) -> Pruned:
         old = (index.directory(row.id) for row in index.all() if row.created < limit)
         chosen = [directory for directory in old if _last_change(directory) < limit]
     found = [_consider(directory, request.force) for directory in chosen]
-    return Pruned([], [c for c in found if not c.spared], [c for c in found if c.spared])
+    installs = 0 if request.runs else len(Installs(index.runs_dir).entries())
+    return Pruned([], [c for c in found if not c.spared], [c for c in found if c.spared], installs)
 
 
 def carry_out(caller: Caller, surveyed: Pruned, force: bool) -> Pruned:
@@ -71,7 +74,8 @@ def carry_out(caller: Caller, surveyed: Pruned, force: bool) -> Pruned:
             if left.stat().st_ctime < clock.now().timestamp() - 86400:
                 files.remove_tree(left)
     spared = [*surveyed.spared, *(each for each in found if each.spared)]
-    return Pruned([each for each in found if not each.spared], [], spared)
+    installs = Installs(index.runs_dir).clear() if surveyed.installs else 0
+    return Pruned([each for each in found if not each.spared], [], spared, installs)
 
 
 def remove(directory: RunDir, force: bool) -> Candidate:

@@ -2,7 +2,7 @@
 
 Later runs prove their work with that result, so an agent's code must not shape it. It is therefore
 made in a worktree of its own, from the code that the user submitted and the attempt's manifests.
-Only if that fails, as for a new package, is it made from the attempt's commit, for that commit alone.
+If that fails, as for a new package, it is made from the attempt's commit, for that commit alone.
 """
 
 import hashlib

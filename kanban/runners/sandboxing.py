@@ -21,7 +21,7 @@ def for_install(spec: AttemptSpec, tree: Worktree, directory: Path) -> Plain:
 
 
 def project_of(spec: AttemptSpec, tree: Worktree) -> Path:
-    """A cluster's node has no checkout. What `install` makes there needs a path that never varies."""
+    """A cluster's node has no checkout. What `install` makes there needs a fixed path."""
     if not spec.remote:
         return Path(tree.checkout.original)
     if not spec.install:

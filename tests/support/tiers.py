@@ -66,6 +66,7 @@ SLOW = {
     "workflows/test_pull_workers.py": [
         "test_pull_workers_take_a_run_through_its_loop_with_no_agent_and_no_process",
     ],
+    "workspace/test_install.py": ["test_workers_checks_and_a_later_run_share_one_install"],
     "workspace/test_diff_apply_prune.py": [
         "test_binary_files_renames_links_modes_and_crlf_survive",
         "test_apply_keeps_edits_made_since_and_is_safe_to_repeat",

@@ -98,6 +98,14 @@ def test_downloads_in_tool_caches_are_part_of_the_result(world, cache):
     assert not (world.home / cache / "new").exists()
 
 
+def test_prune_clears_the_cache(world):
+    world.submit(*INSTALL, plan=PLAN)
+    assert "remove  1 cached install" in world.cli("prune", "--dry-run")
+    assert world.json("prune", "--yes")["installs"] == 1
+    world.submit(*INSTALL, plan=PLAN)
+    assert times_installed(world) == 2
+
+
 def test_the_least_recently_used_go_first_but_never_one_in_use(tmp_path, monkeypatch):
     cache = Installs(tmp_path)
     for key in ("used", "old", "new"):
