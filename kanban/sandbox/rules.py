@@ -52,7 +52,8 @@ class Rules(Plain):
             files.write(record, source)
 
     def added_to_caches(self, env: Mapping[str, str]) -> dict[str, Path]:
-        return {"all": folder for folder in self.caches(env, "")}
+        assert self.place.scratch
+        return {"all": self.place.scratch / "caches"}
 
     def agent(self, launch: Launch) -> Launch:
         env = dict(self._pointed_at_worktree(launch).env)
