@@ -43,8 +43,8 @@ def _place(spec: AttemptSpec, tree: Worktree | None) -> Place:
             repository=Path(tree.checkout.repository),
             submodules=tree.submodules.repositories() if tree.checkout.has_submodules else {},
             scratch=tree.scratch,
-            dependencies=tree.dependencies,
             cached=tree.installed.caches if tree.installed else {},
+            dependencies=_without_artifacts(spec, tree),
         )
     return place
 
@@ -53,3 +53,13 @@ def _sandbox(spec: AttemptSpec, place: Place, directory: Path) -> Plain:
     if not spec.is_sandboxed:
         return Plain(place)
     return choice.sandbox_for(place, directory)
+
+
+def _without_artifacts(spec: AttemptSpec, tree: Worktree) -> dict[str, Path]:
+    """An artifact has to be made in the worktree itself, and the user's must not pass for it."""
+    expected = [Path(spec.cwd, path) for path in spec.artifacts]
+    return {
+        name: source
+        for name, source in tree.dependencies.items()
+        if not any(path.is_relative_to(tree.path / name) for path in expected)
+    }

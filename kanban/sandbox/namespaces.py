@@ -73,10 +73,7 @@ class Namespaces(Plain):
         arguments: Arguments = ["--unshare-user", "--dev-bind", "/", "/"]
         for folder in self.caches(launch.env, launch.argv[0]):
             arguments += self._overlay(folder, folder)
-        arguments += self._project()
-        for path in self.place.readable:
-            arguments += ["--bind-try", path, path] if path.is_relative_to(self._top) else []
-        return self._wrap(launch, [*arguments, *self._opened()])
+        return self._wrap(launch, [*arguments, *self._project(), *self._uncovered("--bind")])
 
     @contextmanager
     def command(self, launch: Launch, has_network: bool) -> Iterator[Launch]:
@@ -84,11 +81,8 @@ class Namespaces(Plain):
         arguments += self._private_folders(launch.env)
         for folder in self._caches(launch.env):
             arguments += self._overlay(folder, folder)
-        arguments += self._project()
-        for path in self.place.readable:
-            arguments += ["--ro-bind-try", path, path]
         launch = launch._replace(env={**launch.env, "TMPDIR": "/tmp"})
-        yield self._wrap(launch, [*arguments, *self._opened()])
+        yield self._wrap(launch, [*arguments, *self._project(), *self._uncovered("--ro-bind")])
 
     def exit_code(self, code: int) -> int:
         """Bubblewrap reports a signal as a shell does."""
@@ -111,7 +105,7 @@ class Namespaces(Plain):
         arguments: Arguments = []
         for folder in emptied:
             arguments += ["--tmpfs", folder]
-        for path in [home, *host.needed_paths(env)]:
+        for path in [home, *self.place.readable, *host.needed_paths(env)]:
             if any(path.parent.is_relative_to(folder) for folder in emptied):
                 arguments += ["--ro-bind-try", path, path]
         for folder in overlaid:
@@ -158,8 +152,14 @@ class Namespaces(Plain):
                 arguments += self._overlay(source.resolve(), top / name)
         return arguments
 
-    def _opened(self) -> Arguments:
-        return [word for path in self.place.writable for word in ("--dev-bind-try", path, path)]
+    def _uncovered(self, bind: str) -> Arguments:
+        """What the other mounts may have covered, and has to be there."""
+        arguments: Arguments = []
+        for path in self.place.readable:
+            arguments += [bind, path, path] if path.is_relative_to(self._top) else []
+        for path in self.place.writable:
+            arguments += ["--dev-bind-try", path, path]
+        return arguments
 
     def _overlay(self, source: Path, target: Path) -> Arguments:
         """What is written there stays for as long as the worktree does."""

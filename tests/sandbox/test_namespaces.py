@@ -127,3 +127,18 @@ def test_the_runs_directory_can_be_inside_the_project(world):
     world.script(A='echo note > "$KANBAN_OUTPUT_DIR/note"; touch done')
     run = world.submit("--verify", 'test -e "$KANBAN_OUTPUT_DIR/../A/note"', plan=PLAN)
     assert run.files() == ["a.txt", "done"]
+
+
+def test_an_artifact_can_be_in_a_folder_that_would_be_overlaid(world):
+    world.commit({"Cargo.toml": "", ".gitignore": "target/\n"})
+    world.write({"target/app": "old"})
+    world.script(A="mkdir -p target; printf new >> target/app")
+    run = world.submit(plan=[task("A", expectedArtifacts=["target/app"])])
+    assert (run.dir / "workers/A/artifacts/target/app").read_text() == "new"
+
+
+def test_a_home_that_is_a_repository_is_not_covered(world):
+    world.git("init", "-q", cwd=world.home)
+    world.commit({".gitignore": "*\n!.gitignore\n!.bashrc\n", ".bashrc": ""}, world.home)
+    assert passes(world, "touch made && test -e ~/.gitconfig", "--workspace", world.home)
+    assert not (world.home / "made").exists()
