@@ -52,6 +52,8 @@ def init(request: Initialisation, yes: Yes = False) -> None:
         _show(finding)
 
     runs_dir = session.index().runs_dir
+    if config["verify"] and not session.json:
+        print(english(say("init.trying")), flush=True)
     tried = initialising.choose(runs_dir, folder, proposals, request.settings, report)
     text = initialising.save(path, tried, usual_install)
     error = KanbanError("not_ready.init") if tried.grade is Grade.UNPROVEN else None

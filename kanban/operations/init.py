@@ -20,6 +20,8 @@ from kanban.workspace import detect
 from kanban.workspace.detect.counting import ran_tests
 from kanban.workspace.detect.project import Proposal
 
+WIDTH = 80  # a longer list gets a line for each item
+
 Config = dict[str, Any]
 
 
@@ -153,9 +155,13 @@ def as_text(config: Config, usual_install: str) -> str:
 
 
 def as_toml(values: Mapping[str, Any]) -> str:
-    return "\n".join(
-        f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items()
-    )
+    lines = []
+    for name, value in values.items():
+        line = f"{name} = {json.dumps(value, ensure_ascii=False)}"
+        if len(line) > WIDTH:
+            line = f"{name} = {json.dumps(value, ensure_ascii=False, indent=4)}"
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def _given(config: Config) -> Config:

@@ -61,7 +61,7 @@ def propose(project: Project, afresh: bool) -> Proposal:
         tests = [manager.test_workspaces]
     linters = [
         run(name)
-        for name in (in_ci if project.ci else ("lint", "typecheck"))
+        for name in in_ci or ("lint", "typecheck")
         if name in scripts and LINT_SCRIPT.fullmatch(name)
         if not REWRITES_FILES.search(scripts[name])
     ]

@@ -26,7 +26,7 @@ def propose(project: Project, afresh: bool) -> Proposal:
     commands = [words for each in environments for words in each.commands]
     in_tox, in_ci = _invocations(commands), _invocations(project.ci)
     test = _test(project, test_files, in_tox, in_ci)
-    linters = [words for words in in_tox + in_ci if _is_linter(words)]
+    linters = _one_for_each_tool([words for words in in_tox + in_ci if _is_linter(words)])
     if not (test or linters):
         return Proposal()
 
@@ -119,6 +119,13 @@ def _is_linter(words: Words) -> bool:
     if words[0] in ("black", "isort") or words[:2] == ("ruff", "format"):
         return bool({"--check", "--check-only"}.intersection(words))
     return words[0] in LINTERS and not {"--fix", "--version", "--exit-zero"}.intersection(words)
+
+
+def _one_for_each_tool(commands: list[Words]) -> list[Words]:
+    first: dict[tuple[str, bool], Words] = {}
+    for words in commands:
+        first.setdefault((words[0], "format" in words), words)  # ruff is two tools
+    return list(first.values())
 
 
 def _chosen(project: Project, environments: list[tox.Environment], *keys: str) -> list[str]:

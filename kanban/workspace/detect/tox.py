@@ -31,7 +31,7 @@ class Environment(NamedTuple):
 
 
 def environments(project: Project) -> list[Environment]:
-    """The default one, and those that CI names, or else the linters that tox runs."""
+    """The default one, and those for linters that CI names or that tox runs unasked."""
     if ini := project.ini("tox.ini"):
         base = ini.get("testenv", {})
         named = {name.removeprefix("testenv:"): section for name, section in ini.items()}
@@ -42,7 +42,7 @@ def environments(project: Project) -> list[Environment]:
     in_ci = [
         name for words in project.ci if "tox" in words for word in words for name in word.split(",")
     ]
-    wanted = [name for name in in_ci if name in named] or filter(LINTS.search, listed)
+    wanted = filter(LINTS.search, in_ci + listed)
     return [_environment(each) for each in (base, *(table(named, name) for name in wanted))]
 
 
