@@ -1,5 +1,6 @@
 """`init`, `trust` and `doctor`: getting a project ready."""
 
+import signal
 import sys
 from typing import Annotated, Any
 
@@ -51,6 +52,7 @@ def init(request: Initialisation, yes: Yes = False) -> None:
         findings.append(finding)
         _show(finding)
 
+    _clean_up_when_ended()
     runs_dir = session.index().runs_dir
     if config["verify"] and not session.json:
         print(english(say("init.trying")), flush=True)
@@ -102,6 +104,7 @@ def doctor(
     notify: Annotated[bool, Option("--notify", help="Only send a test notification.")] = False,
 ) -> None:
     """Try each agent, the sandbox, a real worktree and the checks. Spends no tokens."""
+    _clean_up_when_ended()
     found = []
     for finding in try_notifying() if notify else examine(session.caller(), request):
         found.append(finding)
@@ -109,6 +112,12 @@ def doctor(
     failed = dict.fromkeys(finding.name for finding in found if finding.state == "failed")
     error = KanbanError("not_ready.doctor", names=failed) if failed else None
     session.reply(lambda: print(explain(error) if error else "Ready."), error, checks=found)
+
+
+def _clean_up_when_ended() -> None:
+    """A rehearsal must not outlive a closed terminal as a real run does, or leave its branch."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
 
 
 def _show(finding: Diagnosis) -> None:

@@ -169,7 +169,7 @@ def _checks(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Dia
     if prepared.problem:
         return
     yield from map(of_check, trials)
-    for text in warnings.about_worktrees(runs_dir, workspace, settings):
+    for text in warnings.about_worktrees(workspace, settings):
         yield Diagnosis("setup", "warning", text)
     if not settings.verify:
         yield Diagnosis.of("check", "warning", say("diagnosis.no_check"))

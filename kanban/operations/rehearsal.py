@@ -19,6 +19,7 @@ from kanban.operations import control, prune
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import files
+from kanban.workspace.installs import Installs
 
 MAX_OUTPUT = 2**22
 
@@ -61,6 +62,9 @@ def _finished_run(
     facts = creation.new_id("doctor"), "doctor", str(workspace), settings, team
     locations.make_private(runs_dir)
     with tempfile.TemporaryDirectory(dir=runs_dir, prefix=".doctor-") as scratch:
+        # What `install` makes here then serves the next trial, and the first real run.
+        (shared := Installs(runs_dir).path).mkdir(exist_ok=True)
+        Path(scratch, shared.name).symlink_to(shared)
         created = RunCreated(*facts, None, None, None)
         directory = creation.create(Path(scratch), created, begin_without_judge)
         try:

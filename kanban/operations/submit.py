@@ -126,7 +126,7 @@ def preview(caller: Caller, request: NewRun) -> Preview:
         RolePreview(name, role.lanes, team.sandbox_of(name, settings), role.policy)
         for name, role in team.roles.items()
     ]
-    notes = warnings.about_worktrees(caller.index.runs_dir, workspace, settings)
+    notes = warnings.about_worktrees(workspace, settings)
     return Preview(str(workspace), settings, notes, roles, resolved.digest())
 
 
@@ -185,7 +185,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     has_checks = settings.verify or (plan and any(task.verify for _, task in plan.entries()))
     if not (has_checks or frozen.workflow or loader.workspace_config(workspace)):
         notes += warnings.offer_of_checks(workspace)
-    notes = warnings.about_worktrees(runs_dir, workspace, settings) + notes
+    notes = warnings.about_worktrees(workspace, settings) + notes
     return Submitted(directory, list(dict.fromkeys(notes)), agents)
 
 

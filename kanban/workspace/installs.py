@@ -29,7 +29,7 @@ class Installed(Record):
 
 class Installs:
     def __init__(self, runs_dir: Path) -> None:
-        self.path = runs_dir / ".installs"
+        self.path = (runs_dir / ".installs").resolve()  # a rehearsal has a link here
 
     def use(self, key: str) -> Installed | None:
         """If it is there, it stays for as long as this process lives."""

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.world import wait_for
+
 CONFIG = ".kanban/config.toml"
 
 
@@ -117,6 +119,26 @@ def test_doctor_names_the_sandbox_and_never_runs_a_check_in_place(world):
     states = {each["name"]: each["state"] for each in found}
     assert (states["sandbox"], states["check"]) == ("warning", "warning")
     assert not (world.repo / "ran").exists()
+
+
+def test_what_doctor_installs_serves_the_first_run(world):
+    world.commit({".gitignore": "node_modules\n"})
+    install = 'mkdir node_modules; touch node_modules/x; echo once >> "$SIGNALS/installs"'
+    args = "--install", install, "--verify", "test -f node_modules/x"
+    world.cli("doctor", *args)
+    assert world.submit(*args)["passed"]
+    assert (world.signals / "installs").read_text() == "once\n"
+    assert not (world.repo / "node_modules").exists()
+
+
+def test_a_doctor_that_is_terminated_leaves_no_process_and_no_branch(world):
+    with world.start("doctor", "--verify", 'touch "$SIGNALS/checking"; sleep 600') as doctor:
+        world.await_signal("checking")
+        doctor.terminate()
+        doctor.communicate(timeout=60)
+    assert world.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+    wait_for(lambda: not world.processes())
+    assert not list(world.runs_dir.glob(".doctor-*"))
 
 
 def test_doctor_tries_a_real_worktree_and_leaves_nothing(world):

@@ -7,13 +7,12 @@ from kanban.core.messages import say
 from kanban.core.model.settings import Settings
 from kanban.locales import english
 from kanban.runners.protocol import runner_named
-from kanban.sandbox import choice
 from kanban.workspace import snapshot
 
 INSTALLED = ("node_modules", ".venv", "venv", "vendor/bundle")
 
 
-def about_worktrees(runs_dir: Path, workspace: Path, settings: Settings) -> list[str]:
+def about_worktrees(workspace: Path, settings: Settings) -> list[str]:
     if settings.in_place:
         return []
     found = [
@@ -22,15 +21,10 @@ def about_worktrees(runs_dir: Path, workspace: Path, settings: Settings) -> list
         if not snapshot.matches(workspace, pattern)
     ]
     needed = [n for n in INSTALLED if (workspace / n).is_dir() and n not in settings.copy]
-    if needed and not (settings.install or settings.setup or _overlays(runs_dir, settings)):
+    is_local = runner_named(settings.runner).is_local  # then worktrees get the user's own
+    if needed and not (is_local or settings.install or settings.setup):
         found.append(say("warning.no_dependencies", folder=needed[0]))
     return [english(message) for message in found]
-
-
-def _overlays(runs_dir: Path, settings: Settings) -> bool:
-    """Whether worktrees get the dependencies that the user has installed."""
-    is_local = runner_named(settings.runner).is_local
-    return is_local and settings.sandbox and choice.choose(runs_dir).kind == "namespaces"
 
 
 def offer_of_checks(workspace: Path) -> list[str]:

@@ -89,11 +89,11 @@ def info(index: Index) -> Info:
     )
 
 
-def defaults(index: Index, query: WorkspaceQuery) -> Defaults:
+def defaults(query: WorkspaceQuery) -> Defaults:
     """The settings that a run in this workspace would get."""
     workspace = submit.find_workspace(query.path)
     settings = loader.settings_for(workspace, {})
-    notes = warnings.about_worktrees(index.runs_dir, workspace, settings)
+    notes = warnings.about_worktrees(workspace, settings)
     return Defaults(str(workspace), settings, notes)
 
 
