@@ -134,11 +134,11 @@ def test_a_plain_folder_gets_a_private_repository(world):
         {"notes.txt": "one\r\n", "node_modules/x/y.js": "big", ".gitattributes": "* text eol=lf"},
         folder,
     )
-    world.script(A="test ! -e node_modules || exit 1; printf 'two\\r\\n' >> notes.txt")
+    world.script(A="test -e node_modules/x/y.js || exit 1; printf 'two\\r\\n' >> notes.txt")
     run = world.submit("--workspace", folder, "--apply")
     assert (folder / "notes.txt").read_bytes() == b"one\r\ntwo\r\n"
     assert not (folder / ".git").exists()
-    assert "node_modules" in run.answer["warnings"][0]
+    assert run.answer["warnings"] == []
 
 
 def test_a_subfolder_a_linked_worktree_and_an_empty_repository_work(world):
