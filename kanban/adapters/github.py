@@ -24,7 +24,7 @@ MEMBERS = ("OWNER", "MEMBER", "COLLABORATOR")
 
 FINE = ("SUCCESS", "NEUTRAL", "SKIPPED")
 UNDER_WAY = ("REQUESTED", "QUEUED", "PENDING", "EXPECTED", "IN_PROGRESS")
-FOR_A_PERSON = {  # no change to the code cures these
+FOR_A_PERSON = {  # no change to the code fixes these
     "CANCELLED": "was cancelled: run it again",
     "STALE": "is stale: run it again",
     "ACTION_REQUIRED": "needs your action or approval",

@@ -47,10 +47,9 @@ def load(name: str) -> Manifest:
             hint = suggestion(name, names()) if names() else say("hint.write_adapter")
         raise BadInput("adapter_not_found", name=name, folder=folder(), hint=hint)
     _check_private(path)
+    document = files.read_user_json(path, say("subject.manifest"), 2**20, "bad_adapter")
     try:
-        manifest = coerce.read(
-            files.read_user_json(path, say("subject.manifest"), 2**20, "bad_adapter"), Manifest
-        )
+        manifest = coerce.read(document, Manifest)
     except coerce.Misshapen as error:
         raise BadInput("bad_adapter", path=path, error=error) from None
     program = locations.resolved(folder() / os.path.expanduser(manifest.executable))
@@ -83,7 +82,7 @@ def _is_outdated_copy(program: Path) -> bool:
 
 
 def _check_private(path: Path) -> None:
-    """The file and its folder, and above those what would let another user swap them."""
+    """Refuse a file that another user could change, or could replace through a parent folder."""
     real = locations.resolved(path)
     near = {real, real.parent, locations.resolved(path.parent)}
     for each in dict.fromkeys([real, *real.parents, *near]):

@@ -10,8 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
-from kanban.config import locations, notifications, tables
-from kanban.config.trusted import sensitive, untrusted
+from kanban.config import locations, notifications, tables, trusted
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
 from kanban.core.model.settings import ABOUT, HINTS, Settings
@@ -22,6 +21,7 @@ from kanban.core.text import checked_text, parse_duration, suggestion
 _USERS_KEYS = ("runs_dir", "lanes", "notify")
 _USER_ONLY = (*_USERS_KEYS, *(name for name, about in ABOUT.items() if about.user_only))
 _KEYS = (*ABOUT, *_USERS_KEYS, "roles")
+_TABLES = {"lanes": tables.lanes, "roles": tables.roles, "notify": notifications.parse}
 
 
 def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool = True) -> Settings:
@@ -34,7 +34,9 @@ def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool 
     chosen |= parse_flags(flags)
     path = workspace_config(workspace) if use_workspace else None
     local = read_workspace(path) if path else {}
-    if path and (pending := untrusted(path, sensitive(local)).keys() - chosen.keys()):
+    if path and (
+        pending := trusted.untrusted(path, trusted.sensitive(local)).keys() - chosen.keys()
+    ):
         raise BadInput("untrusted_config", path=path, names=sorted(pending))
     values = read(locations.user_config()) | local
     if "agent" in chosen:
@@ -49,37 +51,29 @@ def parse_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def parse(name: str, value: Any, origin: str) -> Any:
     """One setting as people type it, checked against its type and bounds."""
-    if name == "lanes":
-        return tables.lanes(value, origin)
-    if name == "roles":
-        return tables.roles(value, origin)
-    if name == "notify":
-        return notifications.parse(value, origin)
+    if name in _TABLES:
+        return _TABLES[name](value, origin)
     if name not in ABOUT:
         return value
     is_list = get_origin(get_args(HINTS[name])[0]) is tuple
     try:
         if isinstance(value, str):
-            value = (
-                [value]
-                if is_list
-                else _from_text(name, checked_text(value, say("subject.it"), 100_000))
-            )
+            value = [value] if is_list else _from_text(name, _checked(value))
         if is_list and isinstance(value, list | tuple):
-            value = [
-                checked_text(v, say("subject.it"), 100_000) if isinstance(v, str) else v
-                for v in value
-            ]
+            value = [_checked(each) if isinstance(each, str) else each for each in value]
             if "" in value:  # as from a shell variable that is not set
                 raise BadInput("bad_setting.empty_value")
         return msgspec.convert(value, HINTS[name], strict=False)
     except msgspec.ValidationError as error:
-        problem = say(
-            "problem.not_allowed", value=repr(value), error=str(error).replace("`", "").lower()
-        )
+        cause = str(error).replace("`", "").lower()
+        problem = say("problem.not_allowed", value=repr(value), error=cause)
     except BadInput as error:
         problem = error.wording
     raise BadInput("bad_setting", origin=origin, problem=problem)
+
+
+def _checked(text: str) -> str:
+    return checked_text(text, say("subject.it"), 100_000)
 
 
 def _from_text(name: str, text: str) -> Any:
@@ -89,9 +83,8 @@ def _from_text(name: str, text: str) -> Any:
     if get_origin(kind) is Literal:
         word = text.lower().replace("_", "-")
         if word not in get_args(kind):
-            raise BadInput(
-                "bad_setting.unknown_word", word=word, hint=suggestion(word, get_args(kind))
-            )
+            hint = suggestion(word, get_args(kind))
+            raise BadInput("bad_setting.unknown_word", word=word, hint=hint)
         return word
     if not text and getattr(Settings(), name) is None:
         return None
@@ -130,10 +123,8 @@ def workspace_folder(workspace: Path) -> Path | None:
     folders = [workspace, *workspace.parents]
     top = next((n for n, folder in enumerate(folders) if (folder / ".git").exists()), 0)
     home = locations.resolved(locations.kanban_home())
-    found = (folder / ".kanban" for folder in folders[: top + 1])
-    return next(
-        (path for path in found if path.is_dir() and locations.resolved(path) != home), None
-    )
+    found = (folder / ".kanban" for folder in folders[: top + 1] if (folder / ".kanban").is_dir())
+    return next((path for path in found if locations.resolved(path) != home), None)
 
 
 def workspace_config(workspace: Path) -> Path | None:
@@ -143,9 +134,6 @@ def workspace_config(workspace: Path) -> Path | None:
 
 def read_workspace(path: Path) -> dict[str, Any]:
     values = read(path)
-    for name in _USER_ONLY:
-        if name in values:
-            raise BadInput(
-                "bad_config.user_only", path=path, name=name, config=locations.user_config()
-            )
+    if name := next((name for name in _USER_ONLY if name in values), None):
+        raise BadInput("bad_config.user_only", path=path, name=name, config=locations.user_config())
     return values

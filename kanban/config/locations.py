@@ -20,20 +20,21 @@ def user_config() -> Path:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    return (
-        files.read_user_toml(path, say("subject.config_file"), MAX_CONFIG, "bad_config")
-        if path.exists()
-        else {}
-    )
+    if not path.exists():
+        return {}
+    return files.read_user_toml(path, say("subject.config_file"), MAX_CONFIG, "bad_config")
+
+
+def user_value(name: str, default: Any = None) -> Any:
+    """One key of the user's config, unchecked. A mistake in another key does not matter to it."""
+    config = read_toml(user_config())
+    return next((config[key] for key in config if fold_key(key) == fold_key(name)), default)
 
 
 def runs_dir(flag: str | Path | None = None) -> Path:
     if chosen := flag or os.environ.get("KANBAN_RUNS_DIR"):
         return resolved(chosen)
-    for key, value in read_toml(user_config()).items():
-        if fold_key(key) == "runsdir":
-            return resolved(kanban_home() / os.path.expanduser(str(value)))
-    return resolved(kanban_home() / "runs")
+    return resolved(kanban_home() / os.path.expanduser(str(user_value("runs_dir", "runs"))))
 
 
 def resolved(path: str | Path) -> Path:

@@ -9,7 +9,6 @@ from msgspec import Struct
 from kanban.config import locations
 from kanban.core.errors import BadInput
 from kanban.core.model.settings import Command
-from kanban.core.text import fold_key
 
 Event = Literal["ended", "needs-you", "lanes-parked"]
 
@@ -37,7 +36,6 @@ def wanted() -> Notify | None:
 
 @lru_cache(maxsize=1)
 def _read(path: Path, version: int) -> Notify | None:
-    config = locations.read_toml(path)
-    table = next((value for key, value in config.items() if fold_key(key) == "notify"), None)
+    table = locations.user_value("notify")
     notify = parse(table, f"{path}: notify") if table else None
     return notify if notify and (notify.command or notify.urls) else None

@@ -42,9 +42,8 @@ def skills(folder: Path) -> list[str]:
     for path in sorted(folder.glob("skills/*/SKILL.md")):
         text = files.head(path, 4000)
         purpose = re.search(r"(?m)^description:(.*\w.*)", text)
-        found.append(
-            f"{path.parent.name}: {headline(purpose[1] if purpose else text, 300)} ({path})"
-        )
+        summary = headline(purpose[1] if purpose else text, 300)
+        found.append(f"{path.parent.name}: {summary} ({path})")
     return found
 
 
@@ -71,6 +70,5 @@ def freeze(folder: Path, target: Path) -> None:
 def _read(path: Path) -> str:
     if not path.is_file():
         return ""
-    return checked_text(
-        files.read_user_file(path, say("subject.role_file"), 4 * MAX_TEXT), str(path), MAX_TEXT
-    )
+    text = files.read_user_file(path, say("subject.role_file"), 4 * MAX_TEXT)
+    return checked_text(text, str(path), MAX_TEXT)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
+from msgspec.structs import asdict
 
 from kanban.config import locations
 from kanban.core.errors import BadInput, KanbanError
@@ -39,23 +39,17 @@ def roles(tables: Any, origin: str) -> dict[str, dict[str, Any]]:
         role.lanes = tuple(lane.lower() for lane in role.lanes)
         role.decider = role.decider and role.decider.lower()
         given = set(map(fold_key, table))
-        found[name] = {
-            k: v for k, v in msgspec.structs.asdict(role).items() if fold_key(k) in given
-        }
+        found[name] = {key: each for key, each in asdict(role).items() if fold_key(key) in given}
     return found
 
 
 def lane_environment(name: str) -> dict[str, str]:
     """Read for each attempt, so that it is in no run's files."""
     path = locations.user_config()
-    tables: Any = next(
-        (v for key, v in locations.read_toml(path).items() if fold_key(key) == "lanes"), {}
-    )
-    if not (lane := lanes(tables, f"{path}: lanes").get(name)):
+    if not (lane := lanes(locations.user_value("lanes", {}), f"{path}: lanes").get(name)):
         raise KanbanError("lane_removed", name=name, path=path)
-    return {
-        key: expand(str(value), say("subject.lane", name=name)) for key, value in lane.env.items()
-    }
+    whose = say("subject.lane", name=name)
+    return {key: expand(str(value), whose) for key, value in lane.env.items()}
 
 
 def expand(value: str, whose: Message | str) -> str:

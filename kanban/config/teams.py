@@ -49,26 +49,14 @@ def assemble(
     project = loader.workspace_folder(workspace) if use_workspace else None
     folders = role_folders.find([locations.kanban_home(), *filter(None, [project])])
     for folder in folders.values():
-        role_folders.check(
-            folder, project.parent if project and folder.is_relative_to(project) else None
-        )
+        inside = project.parent if project and folder.is_relative_to(project) else None
+        role_folders.check(folder, inside)
     layers = [loader.read(locations.user_config()).get("roles", {})]
     if project:
         layers.append(loader.read_workspace(project / "config.toml").get("roles", {}))
 
-    roles, declared = {}, [role.id for role in workflow.roles] if workflow else []
-    for name in dict.fromkeys([*BUILT_IN_ROLES, *folders, *(n for each in layers for n in each)]):
-        fields: dict[str, Any] = {}
-        if name in folders:
-            fields["description"] = role_folders.describe(folders[name])
-        elif name not in (*BUILT_IN_ROLES, *declared) and (
-            meant := get_close_matches(name, [*BUILT_IN_ROLES, *folders], 1, 0.8)
-        ):
-            raise BadInput("bad_config.no_role_folder", name=name, meant=meant[0])
-        for each in layers:
-            fields |= each.get(name, {})
-        roles[name] = Role(**fields)
-
+    declared = [role.id for role in workflow.roles] if workflow else []
+    roles = _configured_roles(folders, layers, declared)
     asked = tuple(name.lower() for name in settings.lane) or _lanes_of(settings.agent, lanes)
     usual = roles["worker"].lanes or tuple(n for n in lanes if lanes[n].agent) or (DEFAULT_AGENT,)
     if workflow:
@@ -86,14 +74,27 @@ def assemble(
     return Staff(Team({name: _lane(name, lanes) for name in used}, roles), folders, tuple(moved))
 
 
-def _cast(workflow: Workflow) -> list[str]:
-    named = [*(stage.role for stage in workflow.stages), *(role.decider for role in workflow.roles)]
-    return list(dict.fromkeys(filter(None, named)))
+def _configured_roles(
+    folders: dict[str, Path], layers: list[dict[str, Any]], declared: list[str]
+) -> dict[str, Role]:
+    """`layers` are the `[roles]` tables of each config file. A later one overrides an earlier."""
+    roles, known = {}, [*BUILT_IN_ROLES, *folders]
+    for name in dict.fromkeys([*known, *(name for layer in layers for name in layer)]):
+        if name not in (*known, *declared) and (meant := get_close_matches(name, known, 1, 0.8)):
+            raise BadInput("bad_config.no_role_folder", name=name, meant=meant[0])
+        fields: dict[str, Any] = {}
+        if name in folders:
+            fields["description"] = role_folders.describe(folders[name])
+        for layer in layers:
+            fields |= layer.get(name, {})
+        roles[name] = Role(**fields)
+    return roles
 
 
 def _roles_of(workflow: Workflow, configured: dict[str, Role]) -> dict[str, Role]:
     """Where the user's config and the workflow both set a limit, the tighter one holds."""
-    roles = {name: configured.get(name) or Role() for name in _cast(workflow)}
+    named = [*(stage.role for stage in workflow.stages), *(role.decider for role in workflow.roles)]
+    roles = {name: configured.get(name) or Role() for name in named if name}
     deciders = {role.decider for role in roles.values()}
     roles |= {name: role for name, role in configured.items() if name in deciders}
     for role in roles.values():
@@ -105,27 +106,20 @@ def _roles_of(workflow: Workflow, configured: dict[str, Role]) -> dict[str, Role
         if given.permissions or given.decider:
             role.permissions, role.decider = given.permissions or "ask", given.decider
         role.description = given.description or role.description
-        role.slots = _tighter(
-            role.slots, given.instances and min(given.instances * given.capacity, MAX_SIZE)
-        )
+        slots = given.instances and min(given.instances * given.capacity, MAX_SIZE)
+        role.slots = _tighter(role.slots, slots)
         role.sandbox = narrower(role.sandbox or SANDBOXES[-1], given.sandbox or SANDBOXES[-1])
     return roles
 
 
 def _add_providers(workflow: Workflow, lanes: dict[str, Lane]) -> None:
-    """One that the user has given no agent is a lane for pull workers."""
-    named = [
-        *(each.id for each in workflow.providers),
-        *(n for r in workflow.roles for n in r.providers),
-    ]
-    for name in named:
+    """A provider that is neither a configured lane nor an agent is a lane for pull workers."""
+    for name in workflow.lane_names():
         lanes.setdefault(name, Lane(name if name in AGENTS else ""))
     for given in workflow.providers:
         lane = lanes[given.id]
-        lane.model, lane.concurrency = (
-            lane.model or given.model,
-            _tighter(lane.concurrency, given.concurrency),
-        )
+        lane.model = lane.model or given.model
+        lane.concurrency = _tighter(lane.concurrency, given.concurrency)
         lane.backoff_minutes = lane.backoff_minutes or given.backoff_minutes
 
 
@@ -145,10 +139,7 @@ def _lanes_of(agent: str | None, lanes: dict[str, Lane]) -> tuple[str, ...]:
 
 def _lane(name: str, lanes: dict[str, Lane]) -> Lane:
     """An agent's name is also a lane, with that agent as the user has set it up."""
-    lane = lanes.get(name) or (Lane(name) if name in AGENTS else None)
-    if not lane:
-        hint = suggestion(name, [*lanes, *AGENTS])
-        raise BadInput(
-            "lane_not_found.in_config", name=name, config=locations.user_config(), hint=hint
-        )
-    return lane
+    if name not in lanes and name not in AGENTS:
+        config, hint = locations.user_config(), suggestion(name, [*lanes, *AGENTS])
+        raise BadInput("lane_not_found.in_config", name=name, config=config, hint=hint)
+    return lanes.get(name) or Lane(name)

@@ -35,9 +35,9 @@ def folders(workspace: Path | None) -> dict[Origin, Path]:
 def available(workspace: Path | None) -> dict[str, list[Found]]:
     named: dict[str, list[Found]] = {}
     for origin, folder in folders(workspace).items():
-        for path in sorted(folder.glob("[!.]*")):
-            found = named.setdefault(path.stem.lower(), []) if is_path(path.name) else None
-            if found is not None and (not found or found[0].origin == origin):
+        for path in sorted(each for each in folder.glob("[!.]*") if is_path(each.name)):
+            found = named.setdefault(path.stem.lower(), [])
+            if not found or found[0].origin == origin:
                 found.append(Found(path, origin))
     return named
 
@@ -82,16 +82,19 @@ def sensitive(flow: Workflow) -> dict[str, Any]:
         f"{gate.id}.adapter": [gate.adapter, gate.input] for gate in flow.gates if gate.adapter
     }
     # A default is what a command or an adapter gets, unless the user gives another value.
-    values |= {"params": flow.params} if values and flow.params else {}
+    if values and flow.params:
+        values["params"] = flow.params
     # A command that was trusted behind a gate is not trusted without it.
-    values |= {"routes": list(_routes(flow))} if values else {}
+    if values:
+        values["routes"] = list(_routes(flow))
     values |= {f"{s.id}.params": s.params for s in flow.stages if s.params}
     for role in flow.roles:
         policy = role.decider or role.permissions or "deny"
         if policy != "deny":
             values[f"{role.id}.permissions"] = policy
-    lanes = [*(each.id for each in flow.providers), *(n for r in flow.roles for n in r.providers)]
-    return values | ({"lanes": sorted(set(lanes))} if lanes else {})
+    if lanes := flow.lane_names():
+        values["lanes"] = sorted(lanes)
+    return values
 
 
 def _routes(flow: Workflow) -> Iterator[str]:

@@ -30,12 +30,11 @@ class Access:
     def lock(self) -> None:
         """Become the one server of this runs directory, for as long as this process lives."""
         locations.make_private(self._runs_dir)
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        files.make_ignored_folder(self._folder, 0o700)
         if locks.take_lock(self._folder) is None:
             other = server_address.read(self._runs_dir)
             where = say("hint.server_address", url=other.url, pid=other.pid) if other else ""
             raise Refused("server_running", where=where, runs_dir=self._runs_dir)
-        (self._folder / ".gitignore").write_text("*\n")
         if not self.token:
             self.token = secrets.token_urlsafe(32)
             files.write(self._folder / "token", self.token, mode=0o600)
@@ -74,7 +73,8 @@ class Access:
         if value in self._spent or not claim or not _equal(signature, self._sign(claim)):
             return self.accepts(value)
         self._spent.add(value)
-        return claim.partition(".")[0].isdecimal() and time.time() < int(claim.partition(".")[0])
+        expiry = claim.partition(".")[0]
+        return expiry.isdecimal() and time.time() < int(expiry)
 
     def _sign(self, text: str) -> str:
         return hmac.digest(self.token.encode(), text.encode(errors="replace"), "sha256").hex()

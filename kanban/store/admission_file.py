@@ -47,7 +47,7 @@ def entry(runs_dir: Path, run_id: str) -> RunEntry | None:
 
 
 def lacking(runs_dir: Path, run_id: str) -> list[str] | None:
-    """The variables for lack of which the run cannot go on, if that is so."""
+    """The environment variables that the run waits for; None if it waits for none."""
     found = entry(runs_dir, run_id)
     return found.lacks if found else None
 
@@ -62,8 +62,7 @@ def locked(runs_dir: Path) -> Iterator[AdmissionFile]:
     """Changes are kept only by `save`."""
     if not (folder := runs_dir / ".admission").is_dir():
         locations.make_private(runs_dir)
-        folder.mkdir(exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")  # in case it is inside a project
+        files.make_ignored_folder(folder)
         durable.sync([folder / ".gitignore", runs_dir])
     with locks.locked(folder, locks.BRIEF):
         yield AdmissionFile(runs_dir)

@@ -1,7 +1,7 @@
 """Finding runs without opening them all.
 
-The index is a cache in `.index/`. It holds while the runs directory's modification time stands,
-which changes when a run is added or removed, by hand too, or when an inactive run is changed.
+The index is a cache in `.index/`, valid until the runs directory's modification time changes.
+That happens when a run is added or removed, by hand too, or when an inactive run is changed.
 """
 
 import os
@@ -91,8 +91,8 @@ class Index:
 
     def _scan(self) -> dict[str, Page]:
         with suppress(OSError):
-            self._cache.mkdir()
-            (self._cache / ".gitignore").write_text("*\n")  # in case it is inside a project
+            if not self._cache.is_dir():
+                files.make_ignored_folder(self._cache)
         began, stamp = time.time_ns(), self.runs_dir.stat().st_mtime_ns
         known = {row.id: row for row in (self._pages.get("all") or self._read("all")).rows}
         rows = []
@@ -122,8 +122,10 @@ class Index:
         except journal.LoadFailed:
             return Row(run_id, changed, created_by_name(run_id).timestamp(), active=True)
         created, active = run.created_at.timestamp(), status.is_active(run)
-        names = run.workspace_path, run.label, run.workflow.name if run.workflow else ""
-        return Row(run_id, changed, created, active, run.archived, *names)
+        workflow = run.workflow.name if run.workflow else ""
+        return Row(
+            run_id, changed, created, active, run.archived, run.workspace_path, run.label, workflow
+        )
 
 
 def created_by_name(run_id: str) -> datetime:

@@ -46,10 +46,8 @@ def load(directory: RunDir, known: Run | None = None) -> Run:
     elif run.journal_bytes > size:
         replayed = _replay(directory, None)
         if replayed.seq < run.seq - 1:
-            raise LoadFailed(
-                directory,
-                say("problem.journal.truncated", n=run.seq - replayed.seq, run=directory.id),
-            )
+            lost = run.seq - replayed.seq
+            raise LoadFailed(directory, say("problem.journal.truncated", n=lost, run=directory.id))
         run = replayed
     run.run_id = directory.id  # it may have been copied under another name
     return run
@@ -117,15 +115,11 @@ def entries(directory: RunDir, offset: int = 0) -> Iterator[tuple[Entry, int]]:
             except (msgspec.DecodeError, UnicodeError) as error:
                 if b"\0" in line and not journal.read(1):
                     return  # after a power cut, a file can have its length and not its content
-                newer = "$.format" in str(error)
-                problem = (
-                    say("problem.journal.newer")
-                    if newer
-                    else say("problem.journal.at_byte", offset=offset, error=error)
-                )
-                raise LoadFailed(
-                    directory, say("problem.journal.unreadable", problem=problem)
-                ) from None
+                problem = say("problem.journal.at_byte", offset=offset, error=error)
+                if "$.format" in str(error):
+                    problem = say("problem.journal.newer")
+                problem = say("problem.journal.unreadable", problem=problem)
+                raise LoadFailed(directory, problem) from None
             offset += len(line)
             yield entry, offset
 

@@ -7,7 +7,36 @@ from kanban.core.model.run import Task
 _NAMES = {"plan": "planner", "work": "worker", "child": "unit"}  # other kinds go by their own
 
 
+class _Entry:
+    """An attribute that gives the path of a file or folder in a run's directory."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, directory: "RunDir", owner: type) -> Path:
+        return directory.path / self._name
+
+
 class RunDir:
+    journal = _Entry("journal.jsonl")
+    state = _Entry("run_state.json")
+    task_text = _Entry("task.md")
+    plan = _Entry("plan.json")
+    frozen_workflow = _Entry("workflow.json")
+    environment = _Entry(".environment.json")
+    inputs = _Entry("shared/inputs")
+
+    supervisor_lock = _Entry("supervisor.lock")
+    supervisor_log = _Entry("supervisor.log")
+    wake_pipe = _Entry(".wake")
+    listeners = _Entry(".listeners")
+    notices = _Entry("notices")
+
+    private_repository = _Entry("repo.git")
+    excludes = _Entry("excludes")
+    merging = _Entry("merging")  # git merges here. It holds only the project's `.gitattributes`
+    worktrees = _Entry("worktrees")
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = path.name
@@ -18,77 +47,12 @@ class RunDir:
     def beside(self, run_id: str) -> "RunDir":
         return RunDir(self.path.parent / run_id)
 
-    @property
-    def frozen_workflow(self) -> Path:
-        return self / "workflow.json"
-
-    @property
-    def environment(self) -> Path:
-        return self / ".environment.json"
-
-    @property
-    def state(self) -> Path:
-        return self / "run_state.json"
-
-    @property
-    def journal(self) -> Path:
-        return self / "journal.jsonl"
-
-    @property
-    def task_text(self) -> Path:
-        return self / "task.md"
-
-    @property
-    def plan(self) -> Path:
-        return self / "plan.json"
-
-    @property
-    def supervisor_lock(self) -> Path:
-        return self / "supervisor.lock"
-
-    @property
-    def supervisor_log(self) -> Path:
-        return self / "supervisor.log"
-
-    @property
-    def wake_pipe(self) -> Path:
-        return self / ".wake"
-
-    @property
-    def listeners(self) -> Path:
-        return self / ".listeners"
-
-    @property
-    def notices(self) -> Path:
-        return self / "notices"
-
-    @property
-    def private_repository(self) -> Path:
-        return self / "repo.git"
-
-    @property
-    def excludes(self) -> Path:
-        return self / "excludes"
-
-    @property
-    def merging(self) -> Path:
-        """Where git runs when it needs no files: it holds only the project's `.gitattributes`."""
-        return self / "merging"
-
-    @property
-    def worktrees(self) -> Path:
-        return self / "worktrees"
-
     def contains(self, path: Path) -> bool:
         """False for a link that leads out of the run, which must never be shown as its file."""
         return path.resolve().is_relative_to(self.path.resolve())
 
     def slot(self, number: int) -> Path:
         return self.worktrees / f"slot-{number + 1}"
-
-    @property
-    def inputs(self) -> Path:
-        return self / "shared" / "inputs"
 
     def role(self, name: str) -> Path:
         return self / "roles" / name

@@ -23,7 +23,6 @@ from kanban.workspace.repository import Repository
 MANUAL_RESULT = "manual_result.md"
 VERDICT = "verdict.json"
 
-
 Shape = TypeVar("Shape")
 
 
@@ -77,9 +76,8 @@ def _document(path: Path, shape: type[Shape]) -> Shape:
     try:
         found: Shape = _decoded(path, shape, path.stat().st_ctime_ns)  # type: ignore[arg-type]
     except (OSError, msgspec.DecodeError) as error:
-        raise KanbanError(
-            f"{path.stem}_unreadable", say("problem.unreadable", path=path, error=error)
-        ) from None
+        problem = say("problem.unreadable", path=path, error=error)
+        raise KanbanError(f"{path.stem}_unreadable", problem) from None
     return found
 
 

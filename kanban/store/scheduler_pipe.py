@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kanban.system import locks, posix
+from kanban.system import files, locks, posix
 
 Environments = dict[str, dict[str, str]]  # by run
 
 
 class SchedulerPipe:
     def __init__(self, runs_dir: Path) -> None:
-        self.folder = runs_dir / ".scheduler"  # locked to write a message, and to leave
+        self.folder = runs_dir / ".scheduler"  # locked by a sender, and by an exiting scheduler
         self.path = self.folder / "pipe"
         self.pid = self.folder / "pid"
 
@@ -20,12 +20,11 @@ class SchedulerPipe:
         return posix.wake(self.path, b"")
 
     def call(self, environments: Environments) -> None:
-        """Have the scheduler look, starting one if there is none."""
+        """Wake the scheduler and send it these runs' environments. Starts one if there is none."""
         import json  # unlike orjson, it carries variables that are not UTF-8
 
         if not self.folder.is_dir():
-            self.folder.mkdir(exist_ok=True)
-            (self.folder / ".gitignore").write_text("*\n")  # in case it is inside a project
+            files.make_ignored_folder(self.folder)
         # In hex, so that a wake-up byte which another process writes into it can be dropped.
         message = f"\n{json.dumps(environments).encode().hex()}\n".encode()
         with locks.locked(self.folder, locks.BRIEF):
@@ -37,9 +36,8 @@ class SchedulerPipe:
                 argv = posix.python_module(
                     "kanban.engine.scheduler", str(self.folder.parent), str(descriptor)
                 )
-                self.pid.write_text(
-                    str(posix.start_detached(argv, self.folder / "log", [descriptor]))
-                )
+                pid = posix.start_detached(argv, self.folder / "log", [descriptor])
+                self.pid.write_text(str(pid))
             finally:
                 os.close(descriptor)
             posix.send(self.path, message, locks.BRIEF)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,6 +58,12 @@ def read_json(path: Path, shape: type[Shape]) -> Shape | None:
         return None
 
 
+def make_ignored_folder(path: Path, mode: int = 0o777) -> None:
+    """Make a folder that git ignores, as the runs directory may be inside a project."""
+    path.mkdir(mode, exist_ok=True)
+    (path / ".gitignore").write_text("*\n")
+
+
 def head(path: Path, limit: int) -> str:
     """The start of something that a program wrote; empty if it wrote nothing."""
     return _read(path, limit, from_end=False)
@@ -85,9 +92,8 @@ def read_user_file(path: Path, what: Message | str, limit: int) -> str:
 
 
 def read_user_json(path: Path, what: Message | str, limit: int, code: str) -> Any:
-    return parse_user_json(
-        read_user_file(path, what, limit), say("subject.at_path", what=what, path=path), code
-    )
+    text = read_user_file(path, what, limit)
+    return parse_user_json(text, say("subject.at_path", what=what, path=path), code)
 
 
 def parse_user_json(text: str, what: Message | str, code: str) -> Any:
@@ -99,10 +105,7 @@ def parse_user_json(text: str, what: Message | str, code: str) -> Any:
         if next(objects) > MAX_OBJECTS:
             raise BadInput("too_long.objects", what=what, objects=MAX_OBJECTS)
         if len(fields := dict(pairs)) < len(pairs):
-            keys = [key for key, _ in pairs]
-            twice = next(
-                key for key, first in zip(keys, [*fields, None], strict=False) if key != first
-            )
+            [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
             raise ValueError(f"the key {twice!r} is given twice in one object")
         return fields
 

@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kanban.system import files
+
 if TYPE_CHECKING:
     from logging import Logger
 
@@ -44,8 +46,7 @@ def _logger() -> "Logger":
         handler.close()
     logger.addHandler(logging.NullHandler())  # or it would print to the terminal
     if _path:
-        _path.parent.mkdir(exist_ok=True)
-        _path.with_name(".gitignore").write_text("*\n")  # in case it is inside a project
+        files.make_ignored_folder(_path.parent)
         handler = RotatingFileHandler(_path, maxBytes=MAX_BYTES, backupCount=1, errors="replace")
         handler.setFormatter(logging.Formatter("%(asctime)s [%(process)d] %(message)s"))
         logger.addHandler(handler)

@@ -172,6 +172,11 @@ class Workflow(Part):
         graph = {stage.id: stage.depends_on for stage in self.stages if stage.id in found}
         return [found[name] for name in TopologicalSorter(graph).static_order() if name in found]
 
+    def lane_names(self) -> list[str]:
+        """Every provider that it names."""
+        of_roles = (name for role in self.roles for name in role.providers)
+        return list(dict.fromkeys([*(each.id for each in self.providers), *of_roles]))
+
     def terminals(self) -> list[Stage]:
         needed = {name for stage in self.stages for name in stage.depends_on}
         return [stage for stage in self.stages if not stage.on and stage.id not in needed]
