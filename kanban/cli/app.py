@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
@@ -14,39 +15,41 @@ from kanban.cli.output import session
 from kanban.core.errors import BadInput
 from kanban.core.text import suggestion
 from kanban.operations.table import OPERATIONS
+from kanban.system import locks
 
-# Each command is the function of its name in the module given. Those with a text get a line of
-# their own in the help. An operation that has a `section` in its table needs no entry here.
+# The commands that are written by hand, as `module:function` in this package. An operation that
+# has a `section` in `operations/table.py` gets its command from `derive`, and is not listed here.
 EVERYDAY = {
-    "submit": ("submit", 'Start a job: kanban submit --task "..." [-d]'),
-    "runs": ("status", "List runs; --active for those under way or waiting for you"),
-    "status": ("status", "Show a run and its tasks; --watch to follow it"),
-    "result": ("results", "Read the verdict, the changes, the proof and the cost"),
-    "apply": ("apply", "Write a run's changes into your working tree"),
+    "submit:submit": 'Start a job: kanban submit --task "..." [-d]',
+    "status:runs": "List runs; --active for those under way or waiting for you",
+    "status:status": "Show a run and its tasks; --watch to follow it",
+    "results:result": "Read the verdict, the changes, the proof and the cost",
+    "control:apply": "Write a run's changes into your working tree",
 }
-GROUPS = {
-    "Look closer": {
-        "wait": "results",
-        "diff": "results",
-        "logs": "logs",
-        "plan": "plans",
-        "events": "logs",
-    },
-    "Decide": {"mark-completed": "control"},
-    "Control": {"auto": "submit", "pause": "control", "resume": "control"},
-    "Team": {"workflow": "workflows"}
-    | dict.fromkeys(("lanes", "roles", "queue", "simulate"), "team"),
-    "For agents": dict.fromkeys(("guide", "install-skill", "mcp"), "agents")
-    | dict.fromkeys(("claim", "heartbeat", "complete", "fail"), "pull_workers"),
-    "Keep tidy": dict.fromkeys(("prune", "rebuild"), "maintenance"),
-    "Set up": {"demo": "demo"}
-    | dict.fromkeys(("init", "trust", "doctor"), "setup")
-    | dict.fromkeys(("serve", "open"), "serve"),
+SECTIONS = {
+    "Look closer": ["results:wait", "results:diff", "logs:logs", "plans:plan", "logs:events"],
+    "Decide": ["control:mark_completed"],
+    "Control": ["submit:auto", "control:pause", "control:resume"],
+    "Team": ["workflows:workflow", "team:lanes", "team:roles", "team:queue", "team:simulate"],
+    "For agents": [
+        *("agents:guide", "agents:install_skill", "agents:mcp", "pull_workers:claim"),
+        *("pull_workers:heartbeat", "pull_workers:complete", "pull_workers:fail"),
+    ],
+    "Keep tidy": ["maintenance:prune", "maintenance:rebuild"],
+    "Set up": [
+        *("demo:demo", "setup:init", "setup:trust", "setup:doctor"),
+        *("serve:serve", "serve:open"),
+    ],
 }
-MODULES = {name: module for name, (module, _) in EVERYDAY.items()}
-MODULES |= {name: module for group in GROUPS.values() for name, module in group.items()}
-DERIVED = {each.name.replace("_", "-"): each for each in OPERATIONS if each.section}
-COMMANDS = [*MODULES, *DERIVED]
+
+
+def _name(function: str) -> str:
+    return function.rpartition(":")[2].replace("_", "-")
+
+
+WRITTEN = {_name(each): each for each in chain(EVERYDAY, *SECTIONS.values())}
+DERIVED = {_name(each.name): each for each in OPERATIONS if each.section}
+COMMANDS = [*WRITTEN, *DERIVED]
 
 
 def _remember(param: typer.CallbackParam, value: Any) -> None:
@@ -72,8 +75,8 @@ def _function(name: str) -> Callable[..., None]:
         from kanban.cli import derive
 
         return derive.command(DERIVED[name])
-    module = import_module(f"kanban.cli.{MODULES[name]}")
-    function: Callable[..., None] = getattr(module, name.replace("-", "_"))
+    module, attribute = WRITTEN[name].split(":")
+    function: Callable[..., None] = getattr(import_module(f"kanban.cli.{module}"), attribute)
     return function
 
 
@@ -88,6 +91,11 @@ def _add_shared_options(command: Any) -> Any:
         option.expose_value = False
         command.params.append(option)
     return command
+
+
+def _commands_in(section: str) -> list[str]:
+    derived = [name for name, operation in DERIVED.items() if operation.section == section]
+    return [*derived, *map(_name, SECTIONS[section])]
 
 
 class Commands(TyperGroup):
@@ -108,14 +116,9 @@ class Commands(TyperGroup):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Every day"):
-            formatter.write_dl([(name, text) for name, (_, text) in EVERYDAY.items()])
+            formatter.write_dl([(_name(each), text) for each, text in EVERYDAY.items()])
         with formatter.section("More (each has --help)"):
-            sections: dict[str, list[str]] = {title: [] for title in GROUPS}
-            for name, operation in DERIVED.items():
-                sections[operation.section].append(name)
-            formatter.write_dl(
-                [(title, ", ".join([*sections[title], *GROUPS[title]])) for title in GROUPS]
-            )
+            formatter.write_dl([(title, ", ".join(_commands_in(title))) for title in SECTIONS])
         with formatter.section("Options"):
             formatter.write_text("--json, --runs-dir DIR, --version, --install-completion")
 
@@ -135,8 +138,10 @@ def root(
         print(context.get_help())
 
 
-def run() -> int | None:
-    """Parse the command line and run its command. Returns an exit code, if typer has one."""
+def run() -> None:
+    """Parse the command line and run its command."""
+    locks.handle_ctrl_z()
+    locks.report_waits(session.note)
     if sys.argv[1:2] == ["help"]:
         sys.argv[1:] = [*sys.argv[2:], "--help"]
     app = typer.Typer(
@@ -147,10 +152,10 @@ def run() -> int | None:
     app.callback(invoke_without_command=True)(root)
     group = _add_shared_options(typer.main.get_command(app))
     try:
-        code: int | None = group.main(prog_name="kanban", standalone_mode=False)
-        return code
+        if code := group.main(prog_name="kanban", standalone_mode=False):
+            session.exit_code = code
     except typer.Abort:
-        return 130
+        session.exit_code = 130
     except typer.TyperException as error:
         session.json = "--json" in sys.argv  # parsing may have stopped short of it
         said = getattr(error, "format_message", error.__str__)().rstrip(".")

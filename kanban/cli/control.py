@@ -1,4 +1,4 @@
-"""`mark-completed`, `pause` and `resume`: operations whose commands have options of their own."""
+"""`apply`, `mark-completed`, `pause` and `resume`, which have options or output of their own."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,13 +7,37 @@ from typer import Option
 
 from kanban.cli.derive import acknowledge, takes_request
 from kanban.cli.options import Watch
-from kanban.cli.output import session
+from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
-from kanban.operations import control, lanes
+from kanban.core.text import count
+from kanban.operations import control, delivery, lanes
 from kanban.system import files
+from kanban.views import run_view
+
+MOST_LISTED = 30
 
 All = Annotated[bool, Option("--all", help="Everything, not one run.")]
+
+
+@takes_request
+def apply(request: delivery.Applying) -> None:
+    """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
+    directory, paths = delivery.apply(session.caller(), request)
+    view = run_view.view(directory)
+
+    def show() -> None:
+        if not paths:
+            print("Nothing to do: your working tree already has the run's changes.")
+            return
+        print(printable(f"Changed {count(len(paths), 'file')} in {view.repository_path}:"))
+        for path in paths[:MOST_LISTED]:
+            print(f"  {printable(path)}")
+        if len(paths) > MOST_LISTED:
+            print("  ...")
+        print("Nothing was staged or committed.")
+
+    session.reply(show, run=view, files=paths)
 
 
 @takes_request
@@ -39,7 +63,7 @@ def pause(request: control.OfRunOrAll, everything: All = False) -> None:
     if request.run and not everything:
         acknowledge(control.pause(session.caller(), request), "No more attempts will start.")
     elif request.run:
-        raise _run_or_all()
+        raise BadInput("bad_usage.run_or_all")
     else:
         _set_paused(True, "Everything is paused. To go on: kanban resume --all")
 
@@ -53,13 +77,9 @@ def resume(request: control.Resumption, everything: All = False, watch: Watch = 
     if request.run and not everything:
         acknowledge(control.resume(session.caller(), request), "Resumed.", watch)
     elif request.run or request.settings or watch:
-        raise _run_or_all()
+        raise BadInput("bad_usage.run_or_all")
     else:
         _set_paused(False, "The pause of everything is lifted.")
-
-
-def _run_or_all() -> BadInput:
-    return BadInput("bad_usage.run_or_all")
 
 
 def _set_paused(paused: bool, said: str) -> None:

@@ -20,11 +20,16 @@ def command(operation: Operation) -> Callable[..., None]:
     """The command of an operation that has no function of its own in this package."""
     function = operation.load()
 
-    def once(request: Any) -> None:
-        _show(function(session.caller(), request), operation.said, watch=False)
-
     def watchable(request: Any, watch: options.Watch = False) -> None:
-        _show(function(session.caller(), request), operation.said, watch)
+        result = function(session.caller(), request)
+        if isinstance(result, RunDir):
+            acknowledge(result, operation.said, watch)
+        else:
+            text = printable(files.to_json(result).decode())
+            session.reply(lambda: print(text, end=""), **msgspec.to_builtins(result))
+
+    def once(request: Any) -> None:
+        watchable(request)
 
     chosen: Callable[..., None] = watchable if operation.section == "Decide" else once
     chosen.__doc__ = function.__doc__
@@ -86,14 +91,6 @@ def _parameter(field: arguments.Field) -> inspect.Parameter:
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )
-
-
-def _show(result: Any, message: str, watch: bool) -> None:
-    if isinstance(result, RunDir):
-        acknowledge(result, message, watch)
-    else:
-        text = printable(files.to_json(result).decode())
-        session.reply(lambda: print(text, end=""), **msgspec.to_builtins(result))
 
 
 def acknowledge(directory: RunDir, message: str, watch: bool = False) -> None:

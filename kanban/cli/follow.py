@@ -25,7 +25,7 @@ FRAME = 0.2
 
 def drive(directory: RunDir) -> None:
     """Supervise from this process. If it dies, as with a closed terminal, another takes over."""
-    is_watched = sys.stdout.isatty() and not session.json  # else a request goes unseen
+    is_watched = sys.stdout.isatty() and not session.json  # so a permission request is seen
     suspending = threading.Event()
 
     def goes_on(run: Run) -> bool:
@@ -93,9 +93,9 @@ class _Background(threading.Thread):
 
 
 def conclude(
-    directory: RunDir, judge_exit: bool = True, may_hold: bool = False, **fields: Any
+    directory: RunDir, with_exit_code: bool = True, may_hold: bool = False, **fields: Any
 ) -> None:
-    """The report, with the run's exit code if `judge_exit`. With `may_hold`, a hold is no fault."""
+    """Show the report. With `may_hold`, a run that is held counts as a success."""
     run = journal.load(directory)
     view, result = run_view.view(directory, run), report.report(directory, run)
 
@@ -108,7 +108,7 @@ def conclude(
             render.say("\nTo open a pull request, in the project", "bold")
             render.say("\n".join(f"  {command}" for command in result.publish))
 
-    is_excused = not judge_exit or (may_hold and report.is_held(run))
+    is_excused = not with_exit_code or (may_hold and report.is_held(run))
     error = None if is_excused else report.shortfall(run, view.reason)
     session.reply(show, error, run=view, result=result, **fields)
 
@@ -123,10 +123,10 @@ def _display(directory: RunDir) -> Iterator[Callable[[], None]]:
         with render.live(directory) as refresh:
             yield refresh
     else:
-        story = timeline.Timeline(directory)
+        history = timeline.Timeline(directory)
 
         def print_news() -> None:
-            for moment in story.read():
+            for moment in history.read():
                 print(f"{moment.at.astimezone():%H:%M:%S} {printable(moment.text)}", flush=True)
 
         yield print_news

@@ -89,11 +89,11 @@ def _has_more(directory: RunDir, state: Run, task_id: str | None, number: int | 
 
 
 class _Printer:
-    """Shows several attempts in turn, with a heading whenever the speaker changes."""
+    """Shows several attempts in turn, with a heading whenever another attempt's output begins."""
 
     def __init__(self, headings: bool) -> None:
         self._headings = headings
-        self._speaker: tuple[str, int] | None = None
+        self._last_shown: tuple[str, int] | None = None
 
     def show(self, log: Log, skipped: bool) -> None:
         ending = log.attempt.ending
@@ -107,13 +107,13 @@ class _Printer:
         sys.stdout.flush()
 
     def _say(self, log: Log, text: str, colour: str | None) -> None:
-        speaker = log.task.id, log.attempt.number
-        if self._headings and speaker != self._speaker:
+        key = log.task.id, log.attempt.number
+        if self._headings and key != self._last_shown:
             placement = attempt_spec.placement(log.path.parent) if log.path else None
             node = f" on {placement.node}" if placement and placement.node else ""
-            heading = printable(f"== {speaker[0]}, attempt {speaker[1]}{node}: {log.task.name}")
-            typer.secho(f"\n{heading}" if self._speaker else heading, bold=True)
-            self._speaker = speaker
+            heading = printable(f"== {key[0]}, attempt {key[1]}{node}: {log.task.name}")
+            typer.secho(f"\n{heading}" if self._last_shown else heading, bold=True)
+            self._last_shown = key
         text = printable(text)
         print(typer.style(text, fg=colour) if colour and sys.stdout.isatty() else text)
 

@@ -1,14 +1,18 @@
 """One answer per call: a JSON object for programs, or text for people."""
 
+import io
+import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from kanban.config import locations
 from kanban.core.errors import KanbanError
+from kanban.core.messages import quoted
 from kanban.core.text import storable
 from kanban.locales import explain
 from kanban.store.index import Index
@@ -34,6 +38,27 @@ class Session:
         self.command = ""
         self.exit_code = 0
 
+    @contextmanager
+    def until_exit(self) -> Iterator[None]:
+        """Report what the block raises, and then end the process."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # for a terminal that is not UTF-8
+        try:
+            yield
+            sys.stdout.flush()
+        except KanbanError as error:
+            self.fail(error)
+        except KeyboardInterrupt:
+            self.exit_code = 130
+        except BrokenPipeError:
+            self.exit_code = 1
+        except OSError as error:
+            place = f" ({error.filename})" if error.filename else ""
+            self.fail(KanbanError("system_error", quoted(f"{error.strerror or error}{place}.")))
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(self.exit_code)  # everything is closed, and a normal exit takes 3 ms
+
     def index(self) -> Index:
         runs_dir = locations.runs_dir(self.runs_dir)
         log.write_to(runs_dir)
@@ -55,15 +80,13 @@ class Session:
         if not self.json:
             for_people()
             return
-        problem = (
-            {"error": {"code": error.code, "message": storable(explain(error))}} if error else {}
-        )
-        answer = {"ok": not error, "command": self.command, **problem, **fields}
-        sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
+        answer: dict[str, Any] = {"ok": not error, "command": self.command}
+        if error:
+            answer["error"] = {"code": error.code, "message": storable(explain(error))}
+        sys.stdout.buffer.write(msgspec.json.encode(answer | fields) + b"\n")
 
-    def fail(self, error: KanbanError) -> int:
+    def fail(self, error: KanbanError) -> None:
         self.reply(lambda: self.note(explain(error)), error)
-        return error.exit_code
 
     def note(self, message: str) -> None:
         if message and not self.json:

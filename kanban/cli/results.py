@@ -34,10 +34,8 @@ def wait(
         from kanban.cli import render
 
         still = "" if has_settled(state) else "still "
-        render.say(
-            f"{directory.id} is {still}{view.status}"
-            + (f": {view.verdict}." if view.status == "judged" else ".")
-        )
+        verdict = f": {view.verdict}" if view.status == "judged" else ""
+        render.say(f"{directory.id} is {still}{view.status}{verdict}.")
         render.advice(view)
 
     session.reply(show, error, run=view)

@@ -52,14 +52,16 @@ def run_server(
     from kanban.server import app
 
     # Shells and conda export HOST for reasons of their own.
-    host = host or next(filter(is_address, [os.environ.get("HOST", "")]), "127.0.0.1")
+    exported = os.environ.get("HOST", "")
+    host = host or (exported if is_address(exported) else "127.0.0.1")
     port = _port_from_environment() if port is None else port
     index = session.index()
     access = Access(index.runs_dir)
     access.lock()
     listener = app.listen(host, port)
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
+    shown = f"[{shown}]" if ":" in shown else shown
+    url = f"http://{shown}:{listener.getsockname()[1]}/"
     access.publish(url)
     prepare()
     link = _link(url, access.token)
@@ -87,9 +89,8 @@ def open(
     access = Access(locations.runs_dir(session.runs_dir))
     url, place = access.running_url(), f"#/runs/{session.find(run).id}" if run else ""
     if worker_token:
-        session.reply(
-            lambda: print(access.worker_token()), url=url, workerToken=access.worker_token()
-        )
+        token = access.worker_token()
+        session.reply(lambda: print(token), url=url, workerToken=token)
         return
     link = _link(url, access.token) + place
     session.reply(lambda: print(link), url=link)

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
-from kanban.cli.listing import DEFAULT_LIMIT, list_runs
+from kanban.cli.listing import list_runs
 from kanban.cli.options import LatestRun, Watch
 from kanban.cli.output import session
 from kanban.views import run_view
+from kanban.views.run_list import Selection
 
 
 def runs(
@@ -15,9 +16,8 @@ def runs(
         bool, Option("--active", help="Only those under way or waiting for you.")
     ] = False,
     workspace: Annotated[
-        str | None,
-        Option("--workspace", "--repo", metavar="DIR", help="Only those in this folder."),
-    ] = None,
+        str, Option("--workspace", "--repo", metavar="DIR", help="Only those in this folder.")
+    ] = "",
     workflow: Annotated[str, Option(metavar="NAME", help="Only those of this workflow.")] = "",
     include_archived: Annotated[
         bool, Option("--include-archived", help="Archived ones too.")
@@ -28,12 +28,16 @@ def runs(
             min=0,
             max=10**9,
             metavar="N",
-            help=f"At most N; 0 for all.  [default: {DEFAULT_LIMIT}, or all active]",
+            help="At most N; 0 for all.  [default: 50, or all active]",
         ),
     ] = None,
 ) -> None:
     """List runs, newest first."""
-    list_runs(active, workspace or "", workflow, include_archived, limit)
+    wanted = Selection(active or None, workspace, workflow=workflow)
+    wanted.include_archived = include_archived
+    if active or limit is not None:
+        wanted.limit = limit or 0
+    list_runs(wanted)
 
 
 def status(run: LatestRun = None, watch: Watch = False) -> None:
@@ -43,7 +47,7 @@ def status(run: LatestRun = None, watch: Watch = False) -> None:
         from kanban.cli import follow
 
         follow.watch(directory)
-        follow.conclude(directory, judge_exit=False)
+        follow.conclude(directory, with_exit_code=False)
         return
     view = run_view.view(directory)
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from kanban.cli import options
+from kanban.cli import options, render
 from kanban.cli.derive import takes_request
 from kanban.cli.output import session
 from kanban.core.errors import BadInput
@@ -35,52 +35,37 @@ def lanes(
     elif action:
         raise BadInput("bad_usage.lanes")
     found = team_view.lanes(runs_dir)
+    rows = [
+        (
+            each.name,
+            each.agent or "(pull workers)",
+            each.model or "",
+            _load(each.running, each.concurrency),
+            render.state(each.health),
+            _why_parked(each),
+        )
+        for each in found
+    ]
+    columns = "LANE", "AGENT", "MODEL", "LOAD>", "HEALTH", "WHY"
+    session.reply(lambda: render.table(columns, rows), lanes=found)
 
-    def show() -> None:
-        from kanban.cli import render
 
-        def why(each: team_view.LaneView) -> str:
-            if not (parking := each.parking) or each.health != "parked":
-                return ""
-            until = f"{parking.until.astimezone():%Y-%m-%d %H:%M}" if parking.until else "unparked"
-            return f"{parking.fault}, until {until}. {headline(parking.reason, 200)}"
-
-        rows = [
-            (
-                each.name,
-                each.agent or "(pull workers)",
-                each.model or "",
-                _load(each.running, each.concurrency),
-                render.state(each.health),
-                why(each),
-            )
-            for each in found
-        ]
-        render.table(("LANE", "AGENT", "MODEL", "LOAD>", "HEALTH", "WHY"), rows)
-
-    session.reply(show, lanes=found)
+def _why_parked(lane: team_view.LaneView) -> str:
+    if not (parking := lane.parking) or lane.health != "parked":
+        return ""
+    until = f"{parking.until.astimezone():%Y-%m-%d %H:%M}" if parking.until else "unparked"
+    return f"{parking.fault}, until {until}. {headline(parking.reason, 200)}"
 
 
 def roles(workspace: options.Workspace = None) -> None:
     """List the roles that a run in this project would have."""
     found = team_view.roles(session.index().runs_dir, submit.find_workspace(workspace))
-
-    def show() -> None:
-        from kanban.cli import render
-
-        rows = [
-            (
-                each.name,
-                _load(each.running, each.slots),
-                each.sandbox,
-                ", ".join(each.lanes),
-                each.description,
-            )
-            for each in found
-        ]
-        render.table(("ROLE", "SLOTS IN USE>", "SANDBOX", "LANES", "WHAT FOR"), rows)
-
-    session.reply(show, roles=found)
+    rows = [
+        (r.name, _load(r.running, r.slots), r.sandbox, ", ".join(r.lanes), r.description)
+        for r in found
+    ]
+    columns = "ROLE", "SLOTS IN USE>", "SANDBOX", "LANES", "WHAT FOR"
+    session.reply(lambda: render.table(columns, rows), roles=found)
 
 
 def queue() -> None:
@@ -88,18 +73,14 @@ def queue() -> None:
     found = team_view.queue(session.index())
 
     def show() -> None:
-        from kanban.cli import render
-
         if found.paused:
             render.say("Everything is paused. To go on: kanban resume --all", "yellow")
         render.say(f"{count(found.running, 'attempt')} running, {len(found.queue):,} ready.")
-        waited = (
-            duration((clock.now() - each.ready_since).total_seconds()) for each in found.queue
-        )
-        rows = [
-            (render.short(each.run_id), each.task_id, str(each.priority), time, each.waits_for)
-            for each, time in zip(found.queue[:MOST_QUEUED], waited, strict=False)
-        ]
+        rows = []
+        for each in found.queue[:MOST_QUEUED]:
+            run = render.short(each.run_id)
+            waited = duration((clock.now() - each.ready_since).total_seconds())
+            rows.append((run, each.task_id, str(each.priority), waited, each.waits_for))
         if rows:
             render.table(("RUN", "TASK", "PRIORITY>", "READY FOR>", "WAITS FOR"), rows)
 

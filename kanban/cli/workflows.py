@@ -1,11 +1,12 @@
 """`workflow`: making, listing, checking and reading workflows."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from kanban.cli import options
+from kanban.cli import options, render
 from kanban.cli.output import printable, session
 from kanban.config import adapters
 from kanban.core.errors import BadInput
@@ -36,17 +37,7 @@ def workflow(
         raise BadInput("bad_usage.init_only")
     folder = submit.find_workspace(workspace)
     if action == "init":
-        caller.require_person()
-        paths = []
-        if name or template or not adapter:
-            paths.append(workflows.start_from(template, name, folder))
-        said = [
-            f'Wrote {p}. To run it: kanban submit --workflow {p.stem} --task "..."' for p in paths
-        ]
-        if adapter:
-            paths.append(adapters.install(adapter.lower()))
-            said.append(f"Installed the adapter {paths[-1]}.")
-        session.reply(lambda: print(printable("\n".join(said))), paths=list(map(str, paths)))
+        _init(name, template, adapter, folder)
     elif action == "list":
         listed = workflows.entries(folder)
         session.reply(lambda: _list(listed), count=len(listed), workflows=listed)
@@ -60,34 +51,36 @@ def workflow(
         session.reply(lambda: (_show if action == "show" else _accept)(found), workflow=found)
 
 
-def _list(listed: list[workflows.Entry]) -> None:
-    from kanban.cli import render
+def _init(name: str | None, template: str | None, adapter: str | None, workspace: Path) -> None:
+    caller.require_person()
+    said = {}
+    if name or template or not adapter:
+        path = workflows.start_from(template, name, workspace)
+        said[path] = f'Wrote {path}. To run it: kanban submit --workflow {path.stem} --task "..."'
+    if adapter:
+        path = adapters.install(adapter.lower())
+        said[path] = f"Installed the adapter {path}."
+    session.reply(lambda: print(printable("\n".join(said.values()))), paths=list(map(str, said)))
 
-    rows = [
-        (each.name, each.origin, headline(each.definition.description, 200))
-        if each.definition
-        else (
-            each.name,
-            each.origin,
-            render.state("failed", f"kanban workflow validate {each.name}"),
-        )
-        for each in listed
-    ]
+
+def _list(listed: list[workflows.Entry]) -> None:
+    rows = []
+    for each in listed:
+        flow, broken = each.definition, f"kanban workflow validate {each.name}"
+        about = headline(flow.description, 200) if flow else render.state("failed", broken)
+        rows.append((each.name, each.origin, about))
     render.table(("WORKFLOW", "FROM", "WHAT FOR"), rows)
 
 
 def _accept(found: workflows.Entry) -> None:
     flow = found.definition
     assert flow
-    sizes = count(len(flow.stages), "stage"), count(len(flow.roles), "role")
-    print(
-        printable(f"{found.path} is valid: {', '.join(sizes)}, {count(len(flow.gates), 'gate')}.")
-    )
+    parts = {"stage": flow.stages, "role": flow.roles, "gate": flow.gates}
+    sizes = ", ".join(count(len(each), noun) for noun, each in parts.items())
+    print(printable(f"{found.path} is valid: {sizes}."))
 
 
 def _show(found: workflows.Entry) -> None:
-    from kanban.cli import render
-
     flow = found.definition
     assert flow
     render.say(flow.name, "bold")

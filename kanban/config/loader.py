@@ -34,10 +34,9 @@ def settings_for(workspace: Path, flags: Mapping[str, Any], use_workspace: bool 
     chosen |= parse_flags(flags)
     path = workspace_config(workspace) if use_workspace else None
     local = read_workspace(path) if path else {}
-    if path and (
-        pending := trusted.untrusted(path, trusted.sensitive(local)).keys() - chosen.keys()
-    ):
-        raise BadInput("untrusted_config", path=path, names=sorted(pending))
+    pending = trusted.untrusted(path, trusted.sensitive(local)) if path else {}
+    if names := pending.keys() - chosen.keys():
+        raise BadInput("untrusted_config", path=path, names=sorted(names))
     values = read(locations.user_config()) | local
     if "agent" in chosen:
         values.pop("lane", None)

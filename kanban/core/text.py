@@ -52,12 +52,10 @@ def suggestion(word: str, known: Iterable[str]) -> Message:
     import difflib
 
     names = [clip(name, 80) for name in known]
-    close = difflib.get_close_matches(word, names, n=1)
-    return (
-        say("hint.did_you_mean", name=close[0])
-        if close
-        else say("hint.known", names=first_few(names, 25))
-    )
+    by_lower_case = {name.lower(): name for name in names}
+    if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return say("hint.did_you_mean", name=by_lower_case[close[0]])
+    return say("hint.known", names=first_few(names, 25))
 
 
 def joined(words: Iterable[str], code: str) -> Message:

@@ -53,6 +53,17 @@ def under_admission_lock(
     shared.afterwards.append(lambda: spawn.send_notice(directory, run))
 
 
+def decide(
+    shared: AdmissionFile,
+    directory: RunDir,
+    known: Run | None = None,
+    claimant: schedule.Claimant | None = None,
+) -> Run:
+    """Start whatever the run's state allows, with no other change."""
+    with under_admission_lock(shared, directory, known, claimant) as draft:
+        return draft.run
+
+
 @contextmanager
 def transaction(directory: RunDir, known: Run | None = None) -> Iterator[Draft]:
     with (

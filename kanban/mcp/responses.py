@@ -1,7 +1,6 @@
 """The engine's views, cut down to what fits a model's context."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -141,7 +140,7 @@ def result(directory: RunDir) -> Result:
     )
 
 
-def page(lines: Iterable[Any], offset: int) -> Page:
+def page(lines: Iterable[bytes], offset: int) -> Page:
     """Whole lines, from the line `offset`."""
     kept, size = [], 0
     for number, line in enumerate(lines):

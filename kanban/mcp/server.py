@@ -1,10 +1,8 @@
-"""From typed functions to MCP tools on standard input and output."""
+"""Serving MCP tools on standard input and output."""
 
-import inspect
 import threading
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple
 
 import anyio
 import anyio.to_thread
@@ -21,35 +19,31 @@ from kanban.locales import explain
 
 
 class Tool(NamedTuple):
-    """The function takes `given`, a record of its arguments, and may take `cancelled`."""
-
-    function: Callable[..., Any]
+    name: str
+    description: str
+    arguments: type  # a record
+    result: type
+    call: Callable[[Any, threading.Event], Any]  # the event is set when the client cancels
     reads_only: bool = False
+    is_cancellable: bool = False
     hidden: Collection[str] = ()  # arguments that it would refuse
-
-    @property
-    def name(self) -> str:
-        return self.function.__name__
 
 
 def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
     by_name = {tool.name: tool for tool in tools}
     threads = anyio.CapacityLimiter(1000)  # the default's 40 also serve the SDK's own input
-    hints = {tool.name: get_type_hints(tool.function) for tool in tools}
 
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_describe(tool, hints[tool.name]) for tool in tools])
+        return types.ListToolsResult(tools=[_describe(tool) for tool in tools])
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name not in by_name:
             return _failure(BadInput("tool_not_found", hint=suggestion(params.name, by_name)))
-        wanted, cancelled = hints[params.name], threading.Event()
+        tool, cancelled = by_name[params.name], threading.Event()
         try:
-            given = msgspec.convert(params.arguments or {}, wanted["given"], strict=False)
-            extra = {"cancelled": cancelled} if "cancelled" in wanted else {}
-            call = partial(by_name[params.name].function, given, **extra)
+            given: Any = msgspec.convert(params.arguments or {}, tool.arguments, strict=False)
             answer = await anyio.to_thread.run_sync(
-                call, abandon_on_cancel=bool(extra), limiter=threads
+                tool.call, given, cancelled, abandon_on_cancel=tool.is_cancellable, limiter=threads
             )
         except (msgspec.ValidationError, UnicodeError) as error:
             return _failure(BadInput("bad_request.arguments", error=error))
@@ -60,7 +54,7 @@ def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
         text = msgspec.json.encode(answer).decode()
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=text)],
-            structured_content=orjson.loads(text) if _is_record(wanted["return"]) else None,
+            structured_content=orjson.loads(text) if _is_record(tool.result) else None,
         )
 
     server = Server(
@@ -78,8 +72,8 @@ def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
     anyio.run(run)
 
 
-def _describe(tool: Tool, hints: dict[str, Any]) -> types.Tool:
-    arguments = _schema(hints["given"])
+def _describe(tool: Tool) -> types.Tool:
+    arguments = _schema(tool.arguments)
     for name in tool.hidden:
         del arguments["properties"][name]
     annotations = types.ToolAnnotations(read_only_hint=tool.reads_only)
@@ -87,9 +81,9 @@ def _describe(tool: Tool, hints: dict[str, Any]) -> types.Tool:
         annotations.destructive_hint = annotations.open_world_hint = False
     return types.Tool(
         name=tool.name,
-        description=inspect.getdoc(tool.function),
+        description=tool.description,
         input_schema=arguments,
-        output_schema=_schema(hints["return"]) if _is_record(hints["return"]) else None,
+        output_schema=_schema(tool.result) if _is_record(tool.result) else None,
         annotations=annotations,
     )
 

@@ -1,17 +1,17 @@
 """The tools of `kanban mcp`: those that read, and one for each operation that the table offers."""
 
 import inspect
+import threading
 from collections.abc import Callable
 from typing import Any, get_type_hints
 
 from msgspec.structs import asdict
 
-from kanban.mcp import responses
-from kanban.mcp.reading import Reading
+from kanban.mcp import reading, responses
 from kanban.mcp.server import Tool
 from kanban.operations import arguments, delivery, submit
 from kanban.operations.caller import Caller
-from kanban.operations.table import OPERATIONS, Operation
+from kanban.operations.table import OPERATIONS
 from kanban.store.layout import RunDir
 
 INSTRUCTIONS = (
@@ -44,29 +44,27 @@ RESPONSES: dict[type, tuple[type, Callable[[Any], Any]]] = {
 
 def offered(caller: Caller) -> list[Tool]:
     allowed = [each for each in OPERATIONS if each.mcp and (not each.risk or caller.may(each.risk))]
-    return [*(_tool(operation, caller) for operation in allowed), *Reading(caller.index).tools()]
+    return [
+        *(_tool(operation.load(), caller, operation.reads_only) for operation in allowed),
+        *(_tool(function, caller, reads_only=True) for function in reading.TOOLS),
+    ]
 
 
-def _tool(operation: Operation, caller: Caller) -> Tool:
-    function = operation.load()
-    hints = get_type_hints(function)
-    record, result_type = hints["request"], hints["return"]
-    response_type, respond = RESPONSES.get(result_type, (result_type, lambda result: result))
+def _tool(function: Callable[..., Any], caller: Caller, reads_only: bool) -> Tool:
+    name, hints = function.__name__, get_type_hints(function)
+    record, is_cancellable = hints["request"], "cancelled" in hints
+    result, respond = RESPONSES.get(hints["return"], (hints["return"], lambda result: result))
 
-    def call(given: Any, **cancelled: Any) -> Any:
+    def call(given: Any, cancelled: threading.Event) -> Any:
         request = arguments.build(record, asdict(given), caller)
-        return respond(function(caller, request, **cancelled))
+        extra = [cancelled] if is_cancellable else []
+        return respond(function(caller, request, *extra))
 
-    # `server` reads a tool's name, description and types from its function.
-    call.__name__ = operation.name
-    call.__doc__ = f"{inspect.getdoc(function)} {ADVICE.get(operation.name, '')}".strip()
-    call.__annotations__ = hints | {
-        "given": arguments.json_shape(record, "mcp"),
-        "return": response_type,
-    }
+    description = f"{inspect.getdoc(function)} {ADVICE.get(name, '')}".strip()
+    shape = arguments.json_shape(record, "mcp")
     hidden = [
         arguments.json_key(field, "mcp")
         for field in arguments.fields(record, "mcp")
         if field.arg.risk and not caller.may(field.arg.risk)
     ]
-    return Tool(call, operation.reads_only, hidden)
+    return Tool(name, description, shape, result, call, reads_only, is_cancellable, hidden)

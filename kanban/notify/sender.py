@@ -53,10 +53,9 @@ def main(directory: RunDir, notice: Notice) -> None:
         elif target.keeps_card or notice.kind.replace("_", "-") in wanted.on:
             record = directory.notices / hashlib.sha256(text.encode()).hexdigest()[:12]
             message = _message(directory, journal.load(directory), notice, wanted)
-            senders.append(
-                threading.Thread(target=_deliver, args=(record, target, message, notice))
-            )
-            senders[-1].start()
+            sender = threading.Thread(target=_deliver, args=(record, target, message, notice))
+            sender.start()
+            senders.append(sender)
     for sender in senders:
         sender.join()  # once the main thread has ended, Apprise can start none of its own
 
@@ -70,35 +69,36 @@ def _deliver(record: Path, target: Target, message: Message, notice: Notice) -> 
         with locks.locked(lock):
             sent = files.read_json(record, _Sent) or _Sent()
             if sent.number > notice.number or (sent.number == notice.number and not tries):
-                return None
+                return
             sent.number = notice.number
             files.write_json(record, sent)
             try:
-                return target.send(message, sent.cards)
+                target.send(message, sent.cards)
+                return
             except Exception as error:  # whatever a library raises, it may quote the URL
                 is_ours = isinstance(error, Undelivered | TimeoutError)
                 _log(f"{target.name} was not told: {error if is_ours else type(error).__name__}")
                 if not isinstance(error, Undelivered):
-                    return None  # it may have arrived
+                    return  # it may have arrived
             finally:
                 with logged("recording a notification", OSError):
                     files.write_json(record, sent)
-    return None
 
 
 def _message(directory: RunDir, run: Run, notice: Notice, wanted: notifications.Notify) -> Message:
     base = wanted.link or server_address.running_url(directory.path.parent)
+    words = "result RUN" if notice.kind == "ended" else "status RUN"
     return Message(
-        notice.kind,
-        f"{run.run_id}.{notice.number}",
-        run.run_id,
-        run.label,
-        run.status,
-        status.passed(run),
-        notice.text,
-        f"{base.partition('?')[0].rstrip('/')}/#/runs/{run.run_id}" if base else None,
-        run_view.command(directory, "result RUN" if notice.kind == "ended" else "status RUN"),
-        notice.at,
+        event=notice.kind,
+        id=f"{run.run_id}.{notice.number}",
+        run_id=run.run_id,
+        label=run.label,
+        status=run.status,
+        passed=status.passed(run),
+        summary=notice.text,
+        link=f"{base.partition('?')[0].rstrip('/')}/#/runs/{run.run_id}" if base else None,
+        command=run_view.command(directory, words),
+        at=notice.at,
     )
 
 

@@ -5,10 +5,7 @@ from typing import Annotated, NamedTuple
 from kanban.core import status
 from kanban.core.errors import Refused
 from kanban.engine.results.applying import write_into_workspace
-from kanban.operations.arguments import (
-    Arg,
-    OfRun,
-)
+from kanban.operations.arguments import Arg, OfRun
 from kanban.operations.caller import Caller
 from kanban.operations.table import NOT_MCP
 from kanban.store import journal, run_files

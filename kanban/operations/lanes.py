@@ -14,10 +14,7 @@ from kanban.core.model.settings import MAX_NOTE
 from kanban.core.scheduling.admission import Admission, Parking
 from kanban.core.text import checked_text, parse_duration, suggestion
 from kanban.engine import transactions
-from kanban.operations.arguments import (
-    Arg,
-    Request,
-)
+from kanban.operations.arguments import Arg, Request
 from kanban.operations.caller import Caller
 from kanban.store import admission_file
 from kanban.store.layout import RunDir
@@ -109,10 +106,7 @@ def _changing(runs_dir: Path) -> Iterator[Admission]:
         shared.save()
         # Update some runs now, for the next command to read. The scheduler does the rest.
         for run_id in sorted(invited)[:MOST_UPDATED_AT_ONCE]:
-            with (
-                log.logged(f"Updating {run_id}", KanbanError),
-                transactions.under_admission_lock(shared, RunDir(runs_dir / run_id)),
-            ):
-                pass
+            with log.logged(f"Updating {run_id}", KanbanError):
+                transactions.decide(shared, RunDir(runs_dir / run_id))
         shared.admission.invite(invited, clock.now())
         shared.save()

@@ -24,19 +24,16 @@ class Answer(NamedTuple):
 def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) -> Answer:
     """Called from inside the attempt, so it starts no process: that would end with the attempt."""
     try:
-        mark = (
-            directory.latest_attempt(journal.load(directory).tasks[task_id]) / attempt_files.ASKING
-        )
+        task = journal.load(directory).tasks[task_id]
+        mark = directory.latest_attempt(task) / attempt_files.ASKING
         mark.touch()
-        # One request at a time, for as long as a person takes. The attempt's clocks stand still.
+        # One request at a time, for as long as a person takes. The attempt's timeouts pause.
         with locks.locked(mark, math.inf):
             with journal.transaction(directory) as draft:
                 asked = permissions.ask(draft, task_id, storable(tool), _subject(given)).id
             posix.wake(directory.wake_pipe)
-            while not (result := draft.run.tasks[asked].result):
-                draft.run = wait.wait_for(
-                    directory, is_over=lambda run: bool(run.tasks[asked].result)
-                )
+            while not (result := journal.load(directory).tasks[asked].result):
+                wait.wait_for(directory, is_over=lambda run: bool(run.tasks[asked].result))
     except KanbanError as error:
         return Answer(False, explain(error))
     return Answer(result.outcome in GOOD, result.summary or "The request was refused.")

@@ -30,10 +30,7 @@ from kanban.engine.advance import advance
 from kanban.engine.executors import pull
 from kanban.engine.results import contracts
 from kanban.locales import english, explain
-from kanban.operations.arguments import (
-    Arg,
-    Request,
-)
+from kanban.operations.arguments import Arg, Request
 from kanban.operations.caller import Caller
 from kanban.operations.table import NOT_MCP
 from kanban.runners import attempt_spec
@@ -122,10 +119,8 @@ def claim(caller: Caller, request: Claiming, cancelled: threading.Event | None =
 
 def claim_now(index: Index, request: Claiming) -> Offer:
     role = checked_text(request.role, say("subject.role"), 200, required=True).lower()
-    member = " ".join(
-        checked_text(request.member, say("subject.member"), 200, required=True).split()
-    )
-    who = PullWorker(role, member, (request.lane or "").strip().lower() or None)
+    member = checked_text(request.member, say("subject.member"), 200, required=True)
+    who = PullWorker(role, " ".join(member.split()), (request.lane or "").strip().lower() or None)
     seconds = request.lease_seconds
     if seconds is not None and not 0 < seconds <= MAX_LEASE:
         raise BadInput("bad_usage.lease")
@@ -207,10 +202,9 @@ def complete(caller: Caller, request: Completing) -> Receipt:
 
 def fail(caller: Caller, request: Failing) -> Receipt:
     """Give a claimed task back. Its edits are kept, and do not land."""
-    digest = Digest(
-        error=checked_text(request.error, say("subject.error"), MAX_NOTE, required=True)
-    )
-    digest.provider_error = ProviderError("outage") if request.provider_error else None
+    error = checked_text(request.error, say("subject.error"), MAX_NOTE, required=True)
+    outage = ProviderError("outage") if request.provider_error else None
+    digest = Digest(error=error, provider_error=outage)
     return _report(caller.index, request.attempt, "", None, digest)
 
 
@@ -226,51 +220,38 @@ def _take(
             try:
                 run = journal.load(directory)
             except journal.LoadFailed:
-                if not any(
-                    reservation.has_keeper
-                    for reservation in shared.admission.entries[turn].reservations
-                ):
+                if not any(each.has_keeper for each in shared.admission.entries[turn].reservations):
                     transactions.withdraw(shared, turn)
                 continue
-            length = (
-                seconds or (run.workflow.policies if run.workflow else Policies()).lease_seconds
-            )
+            policies = run.workflow.policies if run.workflow else Policies()
+            length = seconds or policies.lease_seconds
             lease = Lease(who.member, digest, length, clock.now() + timedelta(seconds=length))
-            with transactions.under_admission_lock(
-                shared, directory, run, schedule.Claimant(who, lease)
-            ) as draft:
-                pass
-            if mine := [task for task in draft.run.running() if task.attempts[-1].lease == lease]:
+            run = transactions.decide(shared, directory, run, schedule.Claimant(who, lease))
+            if mine := [task for task in run.running() if task.attempts[-1].lease == lease]:
                 break
         else:
             return _why_not(shared.admission, who)
-    spawn.ensure_driver(directory, draft.run)
-    return directory, draft.run, mine[0]
+    spawn.ensure_driver(directory, run)
+    return directory, run, mine[0]
 
 
 def _whose_turn(admission: Admission, who: PullWorker, tried: set[str]) -> str | None:
-    answers = admission.allocate(clock.now(), worker=who)
-    granted = (
-        name for name, _, answer in answers if isinstance(answer, Grant) and answer.is_pulled
-    )
-    return next((name for name in granted if name not in tried), None)
+    for run_id, _, answer in admission.allocate(clock.now(), worker=who):
+        if isinstance(answer, Grant) and answer.is_pulled and run_id not in tried:
+            return run_id
+    return None
 
 
 def _why_not(admission: Admission, who: PullWorker) -> str:
     for _, request, answer in admission.allocate(clock.now(), worker=who):
         if isinstance(answer, Blockage) and who.lanes_for(request):
             return f"There is work, but it waits for {english(waits.awaited(answer))}."
-    requests = [
-        request for each in admission.entries.values() for request in each.requests if request.role
-    ]
-    if lanes := {
-        lane for request in requests if request.role == who.role for lane in request.pull_lanes
-    }:
+    requests = [each for entry in admission.entries.values() for each in entry.requests]
+    if lanes := {lane for each in requests if each.role == who.role for lane in each.pull_lanes}:
         return f"The work for the role {who.role} is on other lanes: {listing(sorted(lanes))}."
-    roles = listing(sorted({request.role or "" for request in requests}))
-    return f"No task waits for the role {who.role}." + (
-        f" Some wait for: {roles}." if roles else ""
-    )
+    if roles := sorted({each.role for each in requests if each.role}):
+        return f"No task waits for the role {who.role}. Some wait for: {listing(roles)}."
+    return f"No task waits for the role {who.role}."
 
 
 def _rescan(index: Index) -> bool:
@@ -288,11 +269,8 @@ def _rescan(index: Index) -> bool:
     with transactions.admission_lock(index.runs_dir) as shared:
         shared.admission.scanned_at = stamp
         for run_id in missing:
-            with (
-                log.logged(f"Queueing {run_id}", KanbanError),
-                transactions.under_admission_lock(shared, index.directory(run_id)),
-            ):
-                pass
+            with log.logged(f"Queueing {run_id}", KanbanError):
+                transactions.decide(shared, index.directory(run_id))
         shared.save()
     return bool(missing)
 
@@ -392,11 +370,10 @@ def _refuse_late(directory: RunDir, run: Run, task: Task, attempt: Attempt, now:
         spawn.ensure_driver(directory, draft.run)
         raise Refused("lease_lost.reboot")
     is_stopped = attempt.ending.kind == "stopped" if attempt.ending else now < until
-    cause = (
-        say("problem.lease.stopped") if is_stopped else say("problem.lease.expired", until=until)
-    )
-    patch = pull.keep_late_edits(directory, run, task, attempt)
-    if patch:
+    cause = say("problem.lease.expired", until=until)
+    if is_stopped:
+        cause = say("problem.lease.stopped")
+    if patch := pull.keep_late_edits(directory, run, task, attempt):
         raise Refused("lease_lost.with_edits", cause=cause, patch=patch)
     raise Refused("lease_lost", cause=cause)
 

@@ -88,9 +88,8 @@ def forecast(request: Simulation) -> Outlook:
         assert frozen.workflow
         plan, team = frozen.workflow, frozen.team
         parts = [stage.id for stage in plan.stages]
-        settings = replace(
-            settings, **{k: v for k, v in frozen.settings().items() if k not in flags}
-        )
+        own = {name: value for name, value in frozen.settings().items() if name not in flags}
+        settings = replace(settings, **own)
     else:
         raise BadInput("bad_usage.plan_or_workflow")
     for lane in team.lanes.values():
@@ -98,9 +97,8 @@ def forecast(request: Simulation) -> Outlook:
     known = [*parts, *team.roles, "check"]
     for name in (*seconds, *failure_rates):
         if name and name not in known:
-            raise BadInput(
-                "bad_usage.unknown_task_or_role", name=name, hint=suggestion(name, known)
-            )
+            hint = suggestion(name, known)
+            raise BadInput("bad_usage.unknown_task_or_role", name=name, hint=hint)
     if not all(0 <= rate <= 1 for rate in failure_rates.values()):
         raise BadInput("bad_usage.rate_out_of_range")
     if not 1 <= copies <= MAX_SIMULATED_RUNS or copies * len(parts) > MAX_SIMULATED_TASKS:

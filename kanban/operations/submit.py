@@ -34,7 +34,7 @@ from kanban.operations.arguments import (
     Workspace,
 )
 from kanban.operations.caller import Caller
-from kanban.operations.prepare import freezing, preflight, warnings
+from kanban.operations.prepare import freezing, github_issue, preflight, warnings
 from kanban.operations.table import NOT_MCP
 from kanban.runners.protocol import runner_named
 from kanban.sandbox import choice
@@ -137,17 +137,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
         raise Refused("too_deep", depth=MAX_DEPTH)
     resolved = _resolve(caller, request, staff)
     workspace, plan, settings, frozen, staffs = resolved
-    text, url = request.task or "", None
-    if request.issue is not None:
-        from kanban.operations.prepare import github_issue
-
-        url, issue_text = github_issue.read_issue(request.issue, workspace)
-        text = f"{issue_text}\n\n## The user adds\n\n{text}" if text.strip() else issue_text
-    elif plan and request.task is None:
-        text = plan.summary or "Carry out the plan."
-    text = checked_text(text, say("subject.task"), MAX_TASK_TEXT)
-    if not text:
-        raise BadInput("empty_task")
+    text, url = _job(request, resolved)
     label = checked_label(request.label) if request.label else headline(text)
     if request.settings_digest not in (None, resolved.digest()):
         raise Refused("changed.settings")
@@ -174,8 +164,17 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     hold: HeldStage | None = None
     if not request.auto:  # the API also holds the planner, until `POST plan`
         hold = "plan" if frozen.workflow or (caller.interface == "http" and not plan) else "work"
-    facts = creation.new_id(label), label, str(workspace), settings, frozen.team
-    created = RunCreated(*facts, None, None, hold, frozen.outline(), None, nesting, url)
+    created = RunCreated(
+        run_id=creation.new_id(label),
+        label=label,
+        workspace_path=str(workspace),
+        settings=settings,
+        team=frozen.team,
+        hold=hold,
+        workflow=frozen.outline(),
+        depth=nesting,
+        issue=url,
+    )
     directory = creation.create(runs_dir, created, begin)
     lanes.try_again(runs_dir, frozen.team.lanes, NEEDS_PERSON)  # the user may just have logged in
     agents = {n: lane.agent or "pull" for each in staffs for n, lane in each.team.lanes.items()}
@@ -187,6 +186,19 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
         notes += warnings.offer_of_checks(workspace)
     notes = warnings.about_worktrees(workspace, settings) + notes
     return Submitted(directory, list(dict.fromkeys(notes)), agents)
+
+
+def _job(request: NewRun, resolved: Resolved) -> tuple[str, str | None]:
+    """The job's text, and the URL of the issue that it comes from."""
+    text, url = request.task or "", None
+    if request.issue is not None:
+        url, issue_text = github_issue.read_issue(request.issue, resolved.workspace)
+        text = f"{issue_text}\n\n## The user adds\n\n{text}" if text.strip() else issue_text
+    elif resolved.plan and request.task is None:
+        text = resolved.plan.summary or "Carry out the plan."
+    if not (text := checked_text(text, say("subject.task"), MAX_TASK_TEXT)):
+        raise BadInput("empty_task")
+    return text, url
 
 
 def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) -> Resolved:

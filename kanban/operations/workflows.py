@@ -13,11 +13,7 @@ from kanban.core.model.workflow import BUILT_IN, Workflow
 from kanban.core.parsing import validation
 from kanban.core.text import listing, suggestion
 from kanban.locales import explain
-from kanban.operations.arguments import (
-    Arg,
-    Request,
-    Workspace,
-)
+from kanban.operations.arguments import Arg, Request, Workspace
 from kanban.operations.caller import Caller
 from kanban.operations.prepare import freezing
 from kanban.operations.submit import find_workspace

@@ -42,10 +42,8 @@ def markdown(text: str) -> str:
 def highlight(lines: Sequence[str], lexer: "Lexer | None") -> list[str]:
     """The HTML of each line."""
     text = "\n".join(lines)
-    is_heavy = len(text) > MAX_HIGHLIGHTED or any(
-        len(line) > MAX_HIGHLIGHTED_LINE for line in lines
-    )
-    if not lexer or is_heavy:
+    longest = max(map(len, lines), default=0)
+    if not lexer or len(text) > MAX_HIGHLIGHTED or longest > MAX_HIGHLIGHTED_LINE:
         return [escape(line) for line in lines]
     rendered = [""]
     for _, token, value in lexer.get_tokens_unprocessed(f"{text}\n"):
@@ -53,10 +51,8 @@ def highlight(lines: Sequence[str], lexer: "Lexer | None") -> list[str]:
         for number, part in enumerate(value.split("\n")):
             if number:
                 rendered.append("")
-            if part:
-                rendered[-1] += (
-                    f'<span class="{name}">{escape(part)}</span>' if name else escape(part)
-                )
+            html = escape(part)
+            rendered[-1] += f'<span class="{name}">{html}</span>' if name and html else html
     # A lexer that loses or adds a line must not put code beside the wrong number.
     return rendered[:-1] if len(rendered) == len(lines) + 1 else highlight(lines, None)
 

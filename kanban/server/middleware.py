@@ -66,18 +66,19 @@ class Guard:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:
             return False
-        if "@" in host or is_loopback(self._host):
-            return "@" not in host and is_loopback(name)
+        if "@" in host:
+            return False
+        if is_loopback(self._host):
+            return is_loopback(name)
         return is_address(name) or name in (self._host, socket.gethostname().lower())
 
     def _is_known(self, request: Request) -> bool:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            is_worker = request.scope["path"] in FOR_WORKERS and self._access.accepts_worker(
-                token.strip()
-            )
-            return is_worker or self._access.accepts(token.strip())
-        return self._access.accepts_cookie(request.cookies.get(self._cookie, ""))
+        if scheme.lower() != "bearer":
+            return self._access.accepts_cookie(request.cookies.get(self._cookie, ""))
+        if request.scope["path"] in FOR_WORKERS and self._access.accepts_worker(token.strip()):
+            return True
+        return self._access.accepts(token.strip())
 
     def _exchange(self, token: str) -> Response:
         response = RedirectResponse("/", 303)

@@ -51,9 +51,8 @@ class Endpoint(NamedTuple):
 
 
 def failure(status: int, error: KanbanError) -> Response:
-    return _json(
-        Failure(False, Problem(error.code, storable(explain(error)), error.wording)), status
-    )
+    problem = Problem(error.code, storable(explain(error)), error.wording)
+    return _json(Failure(False, problem), status)
 
 
 def route(endpoint: Endpoint, index: Index) -> Route:
@@ -116,18 +115,13 @@ def openapi(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
         ]
         if "query" in wanted:
             schema = components[wanted["query"].__name__]
-            parameters += [
-                {
-                    "name": name,
-                    "in": "query",
-                    "required": name in schema["required"],
-                    "schema": each,
-                }
-                for name, each in schema["properties"].items()
-            ]
-        text: dict[str, Any] = {
-            "content": {"text/event-stream" if endpoint.path == "/api/events" else "text/plain": {}}
-        }
+            for name, each in schema["properties"].items():
+                is_required = name in schema["required"]
+                parameters.append(
+                    {"name": name, "in": "query", "required": is_required, "schema": each}
+                )
+        media_type = "text/event-stream" if endpoint.path == "/api/events" else "text/plain"
+        answer = content.get(wanted["return"]) or {"content": {media_type: {}}}
         paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = {
             "operationId": endpoint.function.__name__,
             "summary": inspect.getdoc(endpoint.function) or "",
@@ -135,10 +129,7 @@ def openapi(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
             **({"requestBody": content[wanted["body"]]} if "body" in wanted else {}),
             **({"security": []} if endpoint.path == "/api/health" else {}),
             "responses": {
-                str(endpoint.status): {
-                    "description": "Done.",
-                    **content.get(wanted["return"], text),
-                },
+                str(endpoint.status): {"description": "Done.", **answer},
                 "default": {"description": "Refused, or failed.", **content[Failure]},
             },
         }

@@ -68,6 +68,7 @@ def test_no_part_of_a_cut_off_plan_is_taken_for_the_whole(data):
             {"tasks": [task("build"), task("B", "biuld")]},
             "unknown task 'biuld'; did you mean 'build'?",
         ),
+        ({"tasks": [task("api"), task("B", "API")]}, "did you mean 'api'?"),
         ({"tasks": [task("A", "A")]}, "cycle: A -> A"),
         (
             {"tasks": [task("A", dependOn=[])]},

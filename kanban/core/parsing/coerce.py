@@ -35,9 +35,8 @@ def read(
         return msgspec.convert(tidied, shape, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).replace("`", "").partition(" - at $")
-        raise Misshapen(
-            "misshapen", at=_place(root + path), problem=problem[0].lower() + problem[1:]
-        ) from None
+        problem = problem[0].lower() + problem[1:]
+        raise Misshapen("misshapen", at=_place(root + path), problem=problem) from None
 
 
 def respelt(
@@ -73,10 +72,9 @@ class _Tidier(NamedTuple):
             return self._record(value, kind, path)
         if isinstance(kind, inspect.DictType) and isinstance(value, dict):
             return self._mapping(value, kind, path)
-        # `verify = true` is a mistake, and not the command `true`.
-        if isinstance(kind, inspect.VarTupleType | inspect.ListType) and not isinstance(
-            value, bool
-        ):
+        if isinstance(kind, inspect.VarTupleType | inspect.ListType):
+            if isinstance(value, bool):  # `verify = true` is a mistake, and not the command `true`
+                return value
             items = value if isinstance(value, list) else [value]
             return [self.tidy(each, kind.item_type, f"{path}[{n}]") for n, each in enumerate(items)]
         if isinstance(kind, inspect.LiteralType):
@@ -107,19 +105,17 @@ def _choice(value: Any, kind: inspect.LiteralType, path: str) -> Any:
     word = value.strip().lower().replace("_", "-") if isinstance(value, str) else str(value)
     known = {str(each): each for each in kind.values}
     if word not in known:
-        hint = suggestion(word, known)
-        raise Misshapen(
-            "misshapen.unknown_value", at=_place(path), value=clip(repr(value), 80), hint=hint
-        )
+        shown, hint = clip(repr(value), 80), suggestion(word, known)
+        raise Misshapen("misshapen.unknown_value", at=_place(path), value=shown, hint=hint)
     return known[word]
 
 
 def _text(value: str, kind: inspect.StrType, path: str) -> str:
     text = re.sub(r"\r\n?", "\n", storable(value)).strip()
-    if not (kind.pattern or "").startswith("^"):
+    if not (kind.pattern and kind.pattern.startswith("^")):  # only names have such a pattern
         return text
-    if not re.search(kind.pattern or "", text):
-        joiner = say("noun.dashes") if "-]" in (kind.pattern or "") else say("noun.underscores")
+    if not re.search(kind.pattern, text):
+        joiner = say("noun.dashes") if "-]" in kind.pattern else say("noun.underscores")
         raise Misshapen("misshapen.name", at=_place(path), text=clip(text, 80), joiner=joiner)
     return text.lower()
 

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any
 
@@ -68,31 +69,18 @@ class Plan(Record, omit_defaults=True):
 
     def specs(self, settings: Settings, team: Team) -> tuple[TaskSpec, ...]:
         for _, task in self.entries():
-            for what, name, known in (
-                (say("noun.role"), task.role, team.worker_roles()),
-                (say("noun.lane"), task.lane, team.lanes),
-            ):
-                if name and name not in known:
-                    hint = suggestion(name, known)
-                    raise _invalid(
-                        say(
-                            "problem.plan.unknown_name",
-                            task=task.id,
-                            what=what,
-                            name=name,
-                            hint=hint,
-                        )
-                    )
+            _require_known(task, say("noun.role"), task.role, team.worker_roles())
+            _require_known(task, say("noun.lane"), task.lane, team.lanes)
             lanes = [task.lane] if task.lane else team.roles[task.role].lanes
             if task.verify and not all(team.lanes[lane].agent for lane in lanes):
                 raise _invalid(say("problem.plan.pulled_verify", task=task.id))
         ranks = _ranks(self)
         return tuple(
             TaskSpec(
-                str(task.id),
-                "work",
-                task.name,
-                "work",
+                id=str(task.id),
+                kind="work",
+                name=task.name,
+                stage="work",
                 role=task.role,
                 batch=batch,
                 depends_on=tuple(map(str, task.needs)),
@@ -144,6 +132,13 @@ def _read(document: Any, strict_keys: bool) -> Plan:
     _check_barriers(plan)
     _ranks(plan)
     return plan
+
+
+def _require_known(task: PlanTask, what: Message, name: str | None, known: Collection[str]) -> None:
+    if name and name not in known:
+        hint = suggestion(name, known)
+        problem = say("problem.plan.unknown_name", task=task.id, what=what, name=name, hint=hint)
+        raise _invalid(problem)
 
 
 def _safe_id(raw: str | int, taken: set[str], fallback: str) -> str:

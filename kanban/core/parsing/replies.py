@@ -55,7 +55,7 @@ class Signal(Record):
 def find_objects(text: str, keys: tuple[str, ...], what: str) -> list[dict[str, Any]]:
     """The outermost JSON objects, amid prose and code fences, that have one of `keys`.
 
-    One that breaks off voids those before it: they were examples, and it was the answer.
+    If one is cut off, those before it are dropped: they were examples, and it was the answer.
     """
     decoder = json.JSONDecoder(strict=False)
     opening = re.compile(r'\{\s*"')
@@ -94,24 +94,16 @@ def read_report(text: str, outcomes: Sequence[str] = ("done", "blocked")) -> Rep
     said = {str(each["outcome"]).strip().lower() for each in found if "outcome" in each}
     if choices[1:] and len(said) != 1:  # one that quotes another's answer must not pass by accident
         count = len(said) or say("noun.zero")
-        raise _unreadable(
-            "report", say("problem.reply.outcomes", count=count, names=list(outcomes))
-        )
+        problem = say("problem.reply.outcomes", count=count, names=list(outcomes))
+        raise _unreadable("report", problem)
     if not found:
         return Report(choices[0], text.strip())
     last = next((each for each in reversed(found) if "outcome" in each), found[-1])
     fields = _normalised({"outcome": choices[0], **last}, "outcome")
-    if fields["outcome"] not in outcomes:
-        raise _unreadable(
-            "report",
-            say(
-                "problem.reply.unknown_outcome",
-                outcome=fields["outcome"][:80],
-                names=list(outcomes),
-            ),
-        )
+    if (outcome := fields["outcome"]) not in outcomes:
+        problem = say("problem.reply.unknown_outcome", outcome=outcome[:80], names=list(outcomes))
+        raise _unreadable("report", problem)
     fields |= {key: _texts(fields.get(key)) for key in ("followUps", "units")}
-    fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
     return _convert(fields, Report, "report")
 
 
@@ -123,12 +115,9 @@ def read_verdict(text: str) -> Verdict:
     fields = _normalised(last_object(text, ("verdict",), "verdict"), "verdict")
     for key in ("missingArtifacts", "scopeViolations", "residualRisk", "recommendedNextActions"):
         fields[key] = _texts(fields.get(key))
-    fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
     verdict = _convert(fields, Verdict, "verdict")
-    is_faulty = verdict.missing_artifacts or any(
-        f.severity.lower() == "critical" for f in verdict.findings
-    )
-    if verdict.verdict == "passed" and is_faulty:
+    has_critical = any(each.severity.lower() == "critical" for each in verdict.findings)
+    if verdict.verdict == "passed" and (has_critical or verdict.missing_artifacts):
         raise _unreadable("verdict", say("problem.reply.contradiction"))
     return verdict
 
@@ -143,7 +132,6 @@ def read_signal(text: str) -> Signal:
     if fields["status"] not in ("pending", "passed", "failed"):
         raise _unreadable("answer", say("problem.reply.status"))
     fields["outcome"] = _text(fields.get("outcome")).lower()
-    fields["findings"] = [_finding(each) for each in _list(fields.get("findings"))]
     return _convert(fields, Signal, "answer")
 
 
@@ -159,6 +147,7 @@ def _normalised(fields: dict[str, Any], choice: str) -> dict[str, Any]:
         **fields,
         choice: str(fields[choice]).strip().lower(),
         "summary": _text(fields.get("summary")),
+        "findings": [_finding(each) for each in _list(fields.get("findings"))],
     }
 
 

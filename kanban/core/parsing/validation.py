@@ -94,9 +94,8 @@ def _names(flow: Workflow) -> Problems:
         yield from _unknown(f"{at}.unitsFrom", "agent_stage", [stage.units_from], agents)
         pool = (roles[stage.role].providers if stage.role in roles else ()) or providers
         yield from _unknown(f"{at}.providers", "provider", stage.providers, pool)
-        yield from (
-            say("problem.at", at=at, problem=problem) for problem in _keys_of_stage(flow, stage)
-        )
+        for problem in _keys_of_stage(flow, stage):
+            yield say("problem.at", at=at, problem=problem)
     for gate in flow.gates:
         at = place(flow, gate)
         yield from _unknown(f"{at}.after", "stage", [gate.after], stages)
@@ -118,12 +117,8 @@ def _keys_of_stage(flow: Workflow, stage: Stage) -> Problems:
     keys = dict(zip(Stage.__struct_encode_fields__, Stage.__struct_fields__, strict=True))
     for key, kinds in _ONLY_FOR.items():
         if getattr(stage, keys[key]) and stage.kind not in kinds:
-            yield say(
-                "problem.workflow.wrong_kind",
-                key=key,
-                kind=_kind(kinds[0]),
-                actual=_kind(stage.kind),
-            )
+            wanted, actual = _kind(kinds[0]), _kind(stage.kind)
+            yield say("problem.workflow.wrong_kind", key=key, kind=wanted, actual=actual)
     if stage.units and stage.units_from:
         yield say("problem.workflow.two_unit_sources")
     for path in stage.expected_artifacts:
@@ -146,9 +141,8 @@ def _joins(flow: Workflow) -> Problems:
         group = flow.group(root.id)
         for stage in group:
             if (other := root_of.setdefault(stage.id, root.id)) != root.id:
-                yield say(
-                    "problem.workflow.two_rounds", at=place(flow, stage), other=other, root=root.id
-                )
+                at = place(flow, stage)
+                yield say("problem.workflow.two_rounds", at=at, other=other, root=root.id)
                 return
         if len(ends := [stage.id for stage in group if stage.id not in needed]) > 1:
             yield say("problem.workflow.no_join", at=place(flow, root), names=first_few(ends))
@@ -174,12 +168,8 @@ def _outcomes(flow: Workflow) -> Problems:
                 yield say("problem.workflow.no_work", at=at)
             stage.role, stage.providers = None, ()  # reaching it is the end
         if fixed := _FIXED_OUTCOMES.get(stage.kind):
-            yield from _unknown(
-                f"{at}.options",
-                say("noun.outcome_of", kind=_kind(stage.kind)),
-                stage.options,
-                fixed,
-            )
+            noun = say("noun.outcome_of", kind=_kind(stage.kind))
+            yield from _unknown(f"{at}.options", noun, stage.options, fixed)
             stage.options = fixed
         elif stage.kind == "children":
             stage.options = tuple(dict.fromkeys([COMPLETE, "failed", *stage.on]))
@@ -191,11 +181,8 @@ def _outcomes(flow: Workflow) -> Problems:
         if stage.id in needed and not onward:
             yield say("problem.workflow.never_proceeds", at=at)
         yield from _unknown(f"{at}.proceed", "outcome", stage.proceed, onward)
-        if (
-            stage.id in needed
-            and (stage.proceed or onward[1:])
-            and set(onward) - set(stage.proceed)
-        ):
+        has_choice = bool(stage.proceed) or len(onward) > 1
+        if stage.id in needed and has_choice and set(onward) - set(stage.proceed):
             yield say("problem.workflow.ambiguous_proceed", at=at, words=joined(onward, "list.and"))
         if stage.id not in needed and len(onward) > (0 if stage.on else 1):
             yield say("problem.workflow.unrouted", at=at, words=joined(onward, "list.and"))

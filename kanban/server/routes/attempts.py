@@ -107,9 +107,8 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
         for path, name in named
         if name not in INTERNAL and path.is_file() and directory.contains(path)
     ]
-    thread = next(
-        (a.text for a in islice(Log(directory, task, attempt).read(), 5) if a.kind == "thread"), ""
-    )
+    first_events = islice(Log(directory, task, attempt).read(), 5)
+    thread = next((each.text for each in first_events if each.kind == "thread"), "")
     reopen = shlex.join(AGENTS[attempt.agent].reopen(thread)) if attempt.agent and thread else None
     summary = run_files.report(directory, run, task).summary if task.result else ""
     return Details(brief_html, found, reopen, clip(summary, 100_000), verbatim)
@@ -169,10 +168,8 @@ def _serve(directory: RunDir, path: Path, tail: int = 0) -> Response:
     except OSError:
         raise missing from None
     found, real = os.fstat(opened.fileno()), path.resolve()
-    is_inside = real.is_relative_to(directory.path.resolve()) and os.path.samestat(
-        found, real.lstat()
-    )
-    if not (is_inside and stat.S_ISREG(found.st_mode)):
+    is_inside = real.is_relative_to(directory.path.resolve())
+    if not (is_inside and os.path.samestat(found, real.lstat()) and stat.S_ISREG(found.st_mode)):
         opened.close()
         raise missing
 

@@ -84,9 +84,8 @@ def info(index: Index) -> Info:
     except KanbanError:
         default = os.path.expanduser("~")
     flows = list({row.workflow: None for row in index.all() if row.workflow and not row.archived})
-    return Info(
-        str(index.runs_dir), default, [path for path, _ in used.most_common(200)], flows[:200]
-    )
+    workspaces = [path for path, _ in used.most_common(200)]
+    return Info(str(index.runs_dir), default, workspaces, flows[:200])
 
 
 def defaults(query: WorkspaceQuery) -> Defaults:
