@@ -25,7 +25,7 @@ from kanban.operations.arguments import (
     Workspace,
 )
 from kanban.operations.caller import Caller
-from kanban.operations.prepare import warnings
+from kanban.operations.prepare import preflight, warnings
 from kanban.operations.rehearsal import Trial
 from kanban.runners.protocol import runner_named
 from kanban.sandbox import choice
@@ -141,6 +141,7 @@ def _lane(name: str, lane: Lane, settings: Settings) -> Iterator[Diagnosis]:
         env = dict(os.environ) | (tables.lane_environment(name) if lane.has_env else {})
         works, version = ask("--version") if agent.program else (True, "found")
         yield Diagnosis(name, "ok" if works else "failed", f"{version} ({program})")
+        preflight.check_own_sandbox(name, lane, program)
         # It also says no when a key in the environment, or another provider, would work.
         if lane.agent == "codex" and not ask("login", "status")[0]:
             detail = "No login is stored: run `codex login`, unless it gets its key another way."

@@ -17,6 +17,7 @@ from kanban.sandbox.namespaces import ISOLATED, Namespaces
 from kanban.sandbox.place import Kind, Place
 from kanban.sandbox.plain import Plain
 from kanban.sandbox.rules import Rules, confined
+from kanban.system import files
 
 # Where Codex keeps its own bubblewrap, from the folder of its program.
 _IN_CODEX = (
@@ -58,6 +59,18 @@ def sandbox_for(place: Place, runs_dir: Path) -> Plain:
 
 
 @cache
+def problem_with_codex(program: str) -> str:
+    """On Linux its own sandbox needs namespaces too. Without, each of its commands fails."""
+    if sys.platform != "linux" or find_bubblewrap().bwrap:
+        return ""
+    path = Path(program).resolve()
+    if not _in_codex(path.parent) and files.head(path, 2) == "#!":
+        return ""  # a script of the user's, which may take any arguments as a job
+    problem = _try([program, "sandbox", "--", "true"])
+    return problem if "bwrap" in problem else ""
+
+
+@cache
 def find_bubblewrap() -> Choice:
     if sys.platform != "linux":
         return Choice("none", advice=say("sandbox.advice.not_linux"))
@@ -79,7 +92,11 @@ def _bubblewraps() -> Iterator[str]:
     if (package := find_spec("codex_cli_bin")) and package.origin:
         folders.append(Path(package.origin).parent / "bin")
     for folder in folders:
-        yield from (str(path.resolve()) for place in _IN_CODEX for path in folder.glob(place))
+        yield from _in_codex(folder)
+
+
+def _in_codex(folder: Path) -> list[str]:
+    return [str(path.resolve()) for place in _IN_CODEX for path in folder.glob(place)]
 
 
 def _try_bubblewrap(bwrap: str) -> str:

@@ -130,6 +130,8 @@ class Worktree:
     def copy_in(self) -> None:
         """Bring over the user's untracked files that the code needs. Folders come only once."""
         for name in self.checkout.copied:
+            if name in self._slot.installed:
+                continue  # the sandbox provides it
             source, target = Path(self.checkout.original, name), self.path / name
             if not Path(os.path.realpath(target.parent)).is_relative_to(self.path):
                 continue  # the run has made a link of its folder
@@ -216,8 +218,7 @@ class Worktree:
         self.start_index()
         self._check_out(self.checkout.commit)
         if (original := Path(self.checkout.original)).is_dir():
-            found = dependencies.installed(self.git.at(original))
-            self._slot.installed = tuple(name for name in found if name not in self.checkout.copied)
+            self._slot.installed = dependencies.installed(self.git.at(original))
             files.write_json(self._record, self._slot)
 
     def _reuse(self) -> bool:

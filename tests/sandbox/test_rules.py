@@ -10,11 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from kanban.sandbox import choice
 from kanban.sandbox.place import Launch, Place
 from kanban.sandbox.rules import Rules, confined
 from tests.support.edits import everything_in
-from tests.support.machine import needs_rules, without_namespaces
-from tests.support.world import task
+from tests.support.machine import needs_namespaces, needs_rules, without_namespaces
+from tests.support.mock_model import codex_program
+from tests.support.world import KANBAN, task
 
 pytestmark = needs_rules
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it is about Landlock")
@@ -162,3 +164,14 @@ def test_what_the_user_has_downloaded_can_be_read_but_not_changed(place, tmp_pat
     use = 'cd "$CARGO_HOME/registry/cache/site" && grep mine a.crate && touch b.crate'
     assert passes(place, f"{use} && ! (echo > a.crate)")
     assert os.listdir(crate.parent) == ["a.crate"]
+
+
+@needs_namespaces
+def test_codex_is_refused_where_its_own_sandbox_cannot_start(world):
+    world.env["KANBAN_CODEX_BIN"] = codex_program()
+    forbidding = [choice.find_bubblewrap().bwrap, "--unshare-user", "--disable-userns"]
+    for command in (["submit", "--task", "x"], ["doctor"]):
+        argv = [*forbidding, "--dev-bind", "/", "/", "--", *KANBAN, *command]
+        done = subprocess.run(argv, cwd=world.repo, env=world.env, capture_output=True, text=True)
+        assert done.returncode and "needs user namespaces" in done.stdout + done.stderr
+    assert not list(world.runs_dir.glob("run_*"))

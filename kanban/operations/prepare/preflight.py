@@ -7,10 +7,13 @@ from kanban.config.teams import Staff
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
 from kanban.core.model.settings import Settings
-from kanban.core.model.team import Team
+from kanban.core.model.team import Lane, Team
 from kanban.core.text import listing, suggestion
 from kanban.runners.protocol import runner_named
+from kanban.sandbox import choice
 from kanban.system import extras
+
+WITHOUT_SANDBOX = "--dangerously-bypass-approvals-and-sandbox"  # a flag of Codex's
 
 
 def make_ready(team: Team, settings: Settings) -> None:
@@ -21,11 +24,18 @@ def make_ready(team: Team, settings: Settings) -> None:
         lane.bin, lane.patience = lane.program(settings), agent.patience
         if runner_named(settings.runner).is_local:  # each node has its own programs and logins
             lane.bin = locate(agent, lane.bin)
+            check_own_sandbox(name, lane, lane.bin)
             if lane.has_env:
                 tables.lane_environment(name)  # refuses a variable that is not set
     check_honoured(team, settings)
     for name in team.roles:
         _check_policy(team, name, settings)
+
+
+def check_own_sandbox(name: str, lane: Lane, program: str) -> None:
+    is_needed = lane.agent == "codex" and WITHOUT_SANDBOX not in lane.args
+    if is_needed and (problem := choice.problem_with_codex(program)):
+        raise BadInput("no_sandbox.codex", name=name, problem=problem, flag=WITHOUT_SANDBOX)
 
 
 def _check_policy(team: Team, name: str, settings: Settings) -> None:
