@@ -79,11 +79,11 @@ class Rules(Plain):
             }
             if place.is_installing:  # elsewhere, Poetry finds an environment by the project's path
                 env["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"
-            repository = [place.repository] if place.repository else []
+            git_folders = filter(None, [place.repository, *place.submodules.values()])
             argv = confined(
                 launch.argv,
                 hidden=place.project.resolve() if self._stands_in_for_project else None,
-                readable=[*place.readable, *place.dependencies.values(), *repository],
+                readable=[*place.readable, *place.dependencies.values(), *git_folders],
                 writable=[place.worktree, Path(tmp), caches, *place.writable],
                 network=has_network,
             )
