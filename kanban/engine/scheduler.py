@@ -155,12 +155,12 @@ class Scheduler:
             _withdraw(directory)
             return
         parents = self._environments.get(run.parent.run_id) if run.parent else None
-        environment = self._environments.get(directory.id) or parents
-        if not environment:
-            environment, missing = spawn.environment_for(directory, run)
-            if missing is not None:
-                spawn.set_aside(directory, run, missing)
-                return
+        # Even a sandboxed process can write to a named pipe, so what came through it is checked.
+        offered = self._environments.get(directory.id) or parents or os.environ
+        environment, missing = spawn.environment_for(directory, run, offered)
+        if missing is not None:
+            spawn.set_aside(directory, run, missing)
+            return
         if (lock := locks.take_lock(directory.supervisor_lock)) is None:
             return
 

@@ -1,6 +1,7 @@
 """Starting the process that a run needs: a supervisor, the scheduler, or a sender of its notice."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache
@@ -57,9 +58,11 @@ def ensure_driver(directory: RunDir, run: Run, is_own_process: bool = False) -> 
     return _pid_in(pipe.pid)
 
 
-def environment_for(directory: RunDir, run: Run) -> environments.Restored:
+def environment_for(
+    directory: RunDir, run: Run, offered: Mapping[str, str] = os.environ
+) -> environments.Restored:
     """Nothing counts as missing for a run that will start no program."""
-    variables, missing = environments.restore(directory)
+    variables, missing = environments.restore(directory, offered)
     return environments.Restored(variables, missing if status.needs_environment(run) else None)
 
 

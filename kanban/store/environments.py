@@ -7,7 +7,9 @@ the same values itself.
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -34,6 +36,7 @@ _SESSION_NAMES = re.compile(
 
 class _Stored(Record):
     salt: str
+    key_file: str = ""
     values: dict[str, str] = {}
     digests: dict[str, str] = {}
 
@@ -45,7 +48,8 @@ class Restored(NamedTuple):
 
 def record(directory: RunDir) -> None:
     """Make this process's environment the run's."""
-    stored, key = _Stored(os.urandom(16).hex()), _key(may_create=True)
+    key_file = _ensure_key()
+    stored, key = _Stored(os.urandom(16).hex(), storable(str(key_file))), _read_key(key_file)
     for name, value in os.environ.items():
         if name == "KANBAN_TOKEN":
             continue
@@ -56,18 +60,18 @@ def record(directory: RunDir) -> None:
     files.write(directory.environment, files.to_json(stored), mode=0o600)
 
 
-def restore(directory: RunDir) -> Restored:
-    """As much of the run's environment as this process can give it."""
+def restore(directory: RunDir, offered: Mapping[str, str] = os.environ) -> Restored:
+    """As much of the run's environment as can be had from `offered`, which need not be trusted."""
     stored = None
     with log.logged(f"Reading {directory.environment}", msgspec.DecodeError):
         stored = files.read_json(directory.environment, _Stored)
     if not stored:
         needed = ("PATH", "HOME", "KANBAN_HOME")  # to end its attempts, and to tidy up
         return Restored({name: os.environ[name] for name in needed if name in os.environ}, [])
-    key = _key(may_create=False)
+    key = _read_key(Path(stored.key_file))
     same = {
         name: value
-        for name, value in os.environ.items()
+        for name, value in offered.items()
         if stored.digests.get(storable(name)) == _digest(key, stored.salt, name, value)
     }
     absent = stored.digests.keys() - set(map(storable, same))
@@ -88,14 +92,19 @@ def _digest(key: bytes, salt: str, name: str, value: str) -> str:
     return blake2b(os.fsencode(f"{salt} {name}={value}"), key=key, digest_size=12).hexdigest()
 
 
-def _key(may_create: bool) -> bytes:
+def _ensure_key() -> Path:
     """Without it, whoever gets a run's directory could test guesses at a weak password."""
     path = locations.kanban_home() / "environment.key"
     with suppress(OSError):  # with a home that cannot be written, there is only the salt
-        if may_create and not path.exists():
+        if not path.exists():
             locations.make_private(locations.kanban_home())
             with locks.locked(locations.kanban_home(), locks.BRIEF):
                 if not path.exists():
                     files.write(path, os.urandom(32), mode=0o600)
+    return path
+
+
+def _read_key(path: Path) -> bytes:
+    with suppress(OSError):
         return path.read_bytes()[:64]
     return b""

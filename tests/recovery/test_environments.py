@@ -2,6 +2,8 @@
 
 import pytest
 
+from kanban.store.scheduler_pipe import SchedulerPipe
+from kanban.system import locks
 from tests.support.flows import END, flow, stage, start, until
 from tests.support.server import Server
 from tests.support.world import task, wait_for
@@ -102,3 +104,15 @@ def test_a_wrapper_that_is_gone_is_not_replaced_by_the_agent_itself(world):
     run = world.submit("--no-auto", "--codex-bin", wrapper, plan=PLAN)
     wrapper.unlink()
     assert f"{wrapper} is not a program" in run.do("resume", "--watch", code=1)["reason"]
+
+
+def test_what_is_written_to_the_schedulers_pipe_cannot_add_to_an_environment(world, submitted):
+    world.configure("global_limit = 1")
+    world.script({"Z": "signal Z; await go", "A.1": TELLS})
+    world.submit("-d", plan=[task("Z")])
+    world.await_signal("Z")
+    run, pipe = world.submit("-d", plan=PLAN, env=submitted), SchedulerPipe(world.runs_dir)
+    wait_for(lambda: pipe.is_running() and not locks.is_locked(run.dir / "supervisor.lock"))
+    pipe.call({run.id: submitted | {"EXTRA": "forged", "TOOLS": "/bin"}})
+    world.signal("go")
+    assert run.finish().file("seen") == "s3cret alone /usr"
