@@ -41,7 +41,7 @@ from kanban.sandbox import choice
 from kanban.store import inputs
 from kanban.store.layout import RunDir
 from kanban.store.run_files import FrozenWorkflow
-from kanban.system import clock, extras, files
+from kanban.system import clock, extras, files, mounts
 
 MAX_LABEL = 200
 _WITH_FLAGS = tuple(name for name, about in ABOUT.items() if not about.config_only)
@@ -261,7 +261,7 @@ def _check_ready(resolved: Resolved) -> None:
 def find_workspace(given: str | None) -> Path:
     named = given or os.environ.get("KANBAN_DEFAULT_WORKSPACE") or "."
     checked_text(named, say("subject.workspace_path"), 4096)
-    workspace = locations.resolved(named)
+    workspace = mounts.real(locations.resolved(named))
     if not workspace.is_dir():
         if workspace.exists():
             raise BadInput("bad_workspace.not_a_directory", workspace=workspace)

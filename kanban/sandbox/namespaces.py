@@ -16,6 +16,7 @@ from zlib import crc32
 from kanban.sandbox import caches, host
 from kanban.sandbox.place import Launch, Place
 from kanban.sandbox.plain import Plain
+from kanban.system import mounts
 
 # With its capabilities, root could unmount what hides the user's files.
 ISOLATED = (
@@ -73,6 +74,10 @@ class Namespaces(Plain):
         arguments: Arguments = ["--unshare-user", "--dev-bind", "/", "/"]
         for folder in self.caches(launch.env, launch.argv[0]):
             arguments += self._overlay(folder, folder)
+        if self._top != self.place.worktree:  # for a run that the agent submits
+            arguments += self._borrowed(self.place.worktree)
+            covering = {mounts.COVERED: str(self._top), mounts.COVER: str(self.place.worktree)}
+            launch = launch._replace(env={**launch.env, **covering})
         return self._wrap(launch, [*arguments, *self._project(), *self._uncovered("--bind")])
 
     @contextmanager
@@ -134,22 +139,22 @@ class Namespaces(Plain):
         arguments: Arguments = ["--bind", place.worktree, top]
         if not place.repository:  # in place, a hook that is written there would run as the user
             return [*arguments, "--ro-bind-try", top / ".git", top / ".git"]
-        if top != place.worktree:  # see `GitFolder`
-            for name, repository in {".": place.repository, **place.submodules}.items():
-                if (
-                    own := place.worktree / name / ".git/borrowed"
-                ).is_dir() and own.resolve() == own:
-                    arguments += ["--ro-bind", repository, top / name / ".git/borrowed"]
-                    arguments += [
-                        "--ro-bind",
-                        repository / "config",
-                        top / name / ".git/users-config",
-                    ]
+        if top != place.worktree:
+            arguments += self._borrowed(top)
         for name, source in place.dependencies.items():
             target = place.worktree / name
             # The run may have removed the package that it belongs to, or made a link of it.
             if source.is_dir() and target.parent.is_dir() and target.resolve() == target:
                 arguments += self._overlay(source.resolve(), top / name)
+        return arguments
+
+    def _borrowed(self, top: Path) -> Arguments:
+        """The user's git folders, which the worktree covers. See `GitFolder`."""
+        arguments: Arguments = []
+        for name, repository in {".": self.place.repository, **self.place.submodules}.items():
+            own = self.place.worktree / name / ".git/borrowed"
+            if repository and own.is_dir() and own.resolve() == own:
+                arguments += ["--ro-bind", repository, top / name / ".git/borrowed"]
         return arguments
 
     def _uncovered(self, bind: str) -> Arguments:

@@ -17,7 +17,7 @@ from kanban.core.parsing.plans import Plan
 from kanban.core.workflow.transitions import flow_of
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir
-from kanban.system import files
+from kanban.system import files, mounts
 from kanban.workspace.repository import Repository
 
 MANUAL_RESULT = "manual_result.md"
@@ -111,6 +111,8 @@ def repository(directory: RunDir, run: Run) -> Repository:
     if not run.source:
         raise Refused("in_place")
     git_dir = Path(run.source.git_dir or directory.private_repository)
+    if run.source.git_dir and mounts.real(git_dir) != git_dir:
+        raise Refused("repository_missing.covered")
     if not git_dir.is_dir():
         raise Refused("repository_missing", git_dir=git_dir)
     return Repository(git_dir, run.run_id, directory.merging)

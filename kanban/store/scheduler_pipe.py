@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kanban.system import files, locks, posix
+from kanban.system import files, locks, mounts, posix
 
 Environments = dict[str, dict[str, str]]  # by run
 
@@ -29,6 +29,8 @@ class SchedulerPipe:
         message = f"\n{json.dumps(environments).encode().hex()}\n".encode()
         with locks.locked(self.folder, locks.BRIEF):
             if posix.send(self.path, message, locks.BRIEF):
+                return
+            if mounts.is_checkout_covered():  # other runs would take the worktree for the checkout
                 return
             descriptor = posix.make_pipe(self.path)
             try:

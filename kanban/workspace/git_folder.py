@@ -4,8 +4,8 @@ It borrows the user's objects, reads their configuration and has a copy of their
 settings, commits and stashes that are made in it stay in it. It is made anew for each attempt, and
 kanban's own git never relies on it.
 
-It reaches the user's repository only through `borrowed` and `users-config`. A sandbox that covers
-the user's checkout mounts the real ones over these two.
+It reaches the user's repository only through `borrowed`. A sandbox that covers the user's checkout
+mounts their git folder there.
 """
 
 import os
@@ -56,8 +56,8 @@ class GitFolder:
         self._borrow(repository)
 
         # It is included and not copied, because it may hold a token.
-        self._write("users-config", f"[include]\npath = {_quote(repository / 'config')}\n")
-        config = f"{self._format()}[include]\npath = users-config\n{_OVERRIDES}"
+        self._write("borrowed/config", f"[include]\npath = {_quote(repository / 'config')}\n")
+        config = f"{self._format()}[include]\npath = borrowed/config\n{_OVERRIDES}"
         if has_hooks_path:  # or tools would install hooks there. pre-commit objects to any value
             config += "[core]\nhooksPath = .git/hooks\n"
         self._write("config", config)
