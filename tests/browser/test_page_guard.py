@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import await_armed, press
-from tests.support.world import task
+from tests.support.browser import press
+from tests.support.world import task, wait_for
 
 NOT_READY = "That button was not ready"
 
@@ -27,8 +27,15 @@ class Held:
         return run
 
     def point_at(self, name, scope=None):
-        self.page.clock.run_for(600)
-        await_armed(scope or self.page, name).hover()
+        """On a slow machine a late answer can still move the button, which disarms it again."""
+        button = (scope or self.page).get_by_role("button", name=name, exact=True).first
+
+        def is_armed_under_pointer():
+            self.page.clock.run_for(600)
+            button.hover(force=True)
+            return button.is_enabled()
+
+        wait_for(is_armed_under_pointer)
 
     def click(self, count=1):
         self.page.mouse.down(click_count=count)

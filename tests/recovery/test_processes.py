@@ -277,14 +277,16 @@ def test_a_git_that_is_killed_while_saving_costs_no_rerun(world):
 
 
 def test_a_check_that_kills_its_keeper_is_not_run_for_ever(world):
-    run = world.submit("--verify", 'echo >> "$SIGNALS/count"; kill -9 $PPID', code=1)
+    run = world.submit(
+        "--no-sandbox", "--verify", 'echo >> "$SIGNALS/count"; kill -9 $PPID', code=1
+    )
     assert run.task("check")["status"] == "unknown"
     assert len((world.signals / "count").read_text()) == 12
 
 
 def test_an_interrupted_proof_is_repeated_without_the_agent(world):
     check = 'mkdir "$SIGNALS/once" 2>&- || exit 0; kill $PPID; sleep 300'
-    run = world.submit(plan=[task("A", verify=check)])
+    run = world.submit("--no-sandbox", plan=[task("A", verify=check)])
     assert (run.endings("A"), world.starts()) == (["ok"], ["A", "judge"])
 
 
@@ -308,7 +310,9 @@ def test_without_a_subreaper_orphans_are_ended_and_a_persons_process_is_not(worl
     }
     lines = [orphan.format(*words, name) for name, words in ways.items()]
     world.script(A="\n".join([*lines, "signal A; await go"]))
-    run = world.submit("-d", plan=[task("A")], env=world.env | {"PYTHONPATH": str(hook)})
+    run = world.submit(
+        "-d", "--no-sandbox", plan=[task("A")], env=world.env | {"PYTHONPATH": str(hook)}
+    )
     world.await_signal("A")
     pids = [world.await_signal(name) for name in ways]
     if psutil.Process(pids[0]).ppid() != 1:

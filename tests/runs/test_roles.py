@@ -77,7 +77,7 @@ def test_a_projects_role_cannot_reach_outside_it_or_widen_the_sandbox(world):
 
 
 def test_the_example_review_merges_what_it_has_and_is_told_what_is_missing(world):
-    shutil.copytree(EXAMPLE / ".kanban", world.home / ".kanban")
+    shutil.copytree(EXAMPLE / ".kanban", world.home / ".kanban", dirs_exist_ok=True)
     world.write({"spec.md": "The spec"}, world.root)
     review = 'cat "$KANBAN_OUTPUT_DIR/../../inputs/spec.md" > "$answer"; echo " seen by $KANBAN_ROLE" >> "$answer"'
     world.script(

@@ -105,7 +105,7 @@ def test_a_conflict_names_the_files_and_changes_nothing(world, mine, named):
 
 def test_submit_apply_reports_a_conflict(world):
     world.script(A=f"echo theirs > a.txt; echo mine > '{world.repo}/a.txt'")
-    run = world.submit("--apply", code=1)
+    run = world.submit("--apply", "--no-sandbox", code=1)
     assert (run["passed"], run["applied"], run.answer["error"]["code"]) == (
         True,
         False,

@@ -45,11 +45,11 @@ def test_a_tracked_file_that_is_moved_under_an_ignore_rule_is_named(world):
 def test_a_workers_link_to_the_users_folder_neither_lands_nor_stays(world):
     world.commit({".gitignore": "node_modules/\ntarget/\nvendor\n"})
     world.write({"node_modules/lib": "real", "vendor/lib": "real"})
-    links = f'ln -s "{world.repo}/node_modules" "{world.repo}/vendor" .; ln -s /var target'
+    links = f'rm -r node_modules vendor; ln -s "{world.repo}/node_modules" "{world.repo}/vendor" .; ln -s /var target'
     world.script(A=f"{links}; ln -s a.txt honest")
     install = "rm -rf node_modules/* vendor/*"
     plan = {"tasks": [task("A", verify=[install])], "finalJudgeRequired": False}
-    run = world.submit("--verify", install, plan=plan)
+    run = world.submit("--no-sandbox", "--verify", install, plan=plan)
     assert run.files() == [".gitignore", "a.txt", "honest"]
     assert named(run) == ["node_modules", "target", "vendor"]
     assert [os.listdir(world.repo / name) for name in ("node_modules", "vendor")] == [["lib"]] * 2

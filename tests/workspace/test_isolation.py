@@ -191,7 +191,7 @@ def test_a_missing_filter_is_refused_before_any_model_call(world):
 def test_worktrees_are_reused_and_reclaimed(world):
     world.commit({".gitignore": "build/\n"})
     world.script(
-        worker='pwd >> "$SIGNALS/places"; mkdir -p build/$$; touch build/$$/x; chmod 555 build/$$; ls build | wc -l >> "$SIGNALS/kept"'
+        worker='ls -id . >> "$SIGNALS/places"; mkdir -p build/$$; touch build/$$/x; chmod 555 build/$$; ls build | wc -l >> "$SIGNALS/kept"'
     )
     run = world.submit("--max-parallel", 2, plan=[task(f"T{n}") for n in range(20)])
     assert len(set((world.signals / "places").read_text().splitlines())) == 2

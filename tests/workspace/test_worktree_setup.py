@@ -57,7 +57,7 @@ def test_checks_run_the_worktrees_code_and_not_the_users_editable_install(world)
     check = """python -c 'import pkg; assert pkg.VALUE == "new"'"""
     assert world.submit("--verify", check, "--max-rounds", 0).files() == ["a.txt", "src/pkg.py"]
 
-    world.submit("--setup", 'echo "$VIRTUAL_ENV $PATH" > "$SIGNALS/env"')
+    world.submit("--no-sandbox", "--setup", 'echo "$VIRTUAL_ENV $PATH" > "$SIGNALS/env"')
     assert str(world.repo) not in (world.signals / "env").read_text()
     wait_for(lambda: not world.processes())
 
