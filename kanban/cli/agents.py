@@ -9,6 +9,7 @@ from typer import Argument, Option
 from kanban import skill
 from kanban.cli import options
 from kanban.cli.output import printable, session
+from kanban.config import locations
 from kanban.core.errors import BadInput, Refused
 from kanban.core.text import suggestion
 from kanban.system import extras, files
@@ -56,11 +57,10 @@ def mcp(
     """Serve kanban's tools to an agent, over standard input and output."""
     extras.require("mcp", "`kanban mcp`")
     from kanban.mcp import server, tools
-    from kanban.operations import submit
     from kanban.operations.caller import Caller
 
     if workspace:
-        os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(submit.find_workspace(workspace))
+        os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(locations.find_workspace(workspace))
     flags = {
         "gates": allow_gates,
         "apply": allow_apply,

@@ -35,10 +35,9 @@ def serve(
     """Serve the dashboard and its API, and keep every run going. Stopping it stops no agent."""
     from kanban.agents import AGENTS
     from kanban.agents.programs import locate
-    from kanban.operations import submit
 
     if workspace:
-        os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(submit.find_workspace(workspace))
+        os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(locations.find_workspace(workspace))
     if codex_bin:
         os.environ["KANBAN_CODEX_BIN"] = locate(AGENTS["codex"], codex_bin)
     if runner:

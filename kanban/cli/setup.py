@@ -10,13 +10,12 @@ from typer import Option
 from kanban.cli import options
 from kanban.cli.derive import takes_request
 from kanban.cli.output import printable, session
-from kanban.config import loader, trusted
+from kanban.config import loader, locations, trusted
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import say
 from kanban.engine import caller
 from kanban.locales import english, explain
 from kanban.operations import init as initialising
-from kanban.operations import submit
 from kanban.operations.doctor import Diagnosis, Examination, examine, try_notifying
 from kanban.operations.init import Grade, Initialisation, as_toml
 from kanban.operations.prepare import freezing
@@ -34,7 +33,7 @@ _SAVED = {
 @takes_request
 def init(request: Initialisation, yes: Yes = False) -> None:
     """Find the project's tests and linters, try them in the sandbox, and save what works."""
-    folder = submit.find_workspace(request.workspace)
+    folder = locations.find_workspace(request.workspace)
     path, proposals = initialising.config_path(folder), detect.proposals(folder)
     config = initialising.as_config(folder, proposals[0], request.settings)
     usual_install = proposals[-1].install
@@ -73,7 +72,7 @@ def init(request: Initialisation, yes: Yes = False) -> None:
 
 def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
     """Review what the project's config and workflows run or widen, and allow it."""
-    folder = submit.find_workspace(workspace)
+    folder = locations.find_workspace(workspace)
     path = loader.workspace_config(folder)
     shown = {path: trusted.sensitive(loader.read_workspace(path))} if path else {}
     shown |= freezing.to_be_trusted(folder)

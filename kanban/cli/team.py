@@ -7,9 +7,9 @@ from typer import Argument, Option
 from kanban.cli import options, render
 from kanban.cli.derive import takes_request
 from kanban.cli.output import session
+from kanban.config import locations
 from kanban.core.errors import BadInput
 from kanban.core.text import count, duration, headline, parse_duration
-from kanban.operations import submit
 from kanban.operations.lanes import OfLane, Park, park, unpark
 from kanban.operations.simulate import Simulation, forecast
 from kanban.system import clock
@@ -59,7 +59,7 @@ def _why_parked(lane: team_view.LaneView) -> str:
 
 def roles(workspace: options.Workspace = None) -> None:
     """List the roles that a run in this project would have."""
-    found = team_view.roles(session.index().runs_dir, submit.find_workspace(workspace))
+    found = team_view.roles(session.index().runs_dir, locations.find_workspace(workspace))
     rows = [
         (r.name, _load(r.running, r.slots), r.sandbox, ", ".join(r.lanes), r.description)
         for r in found

@@ -8,12 +8,12 @@ from typer import Argument, Option
 
 from kanban.cli import options, render
 from kanban.cli.output import printable, session
-from kanban.config import adapters
+from kanban.config import adapters, locations
 from kanban.core.errors import BadInput
 from kanban.core.model.workflow import Stage, Workflow
 from kanban.core.text import count, headline, suggestion
 from kanban.engine import caller
-from kanban.operations import submit, workflows
+from kanban.operations import workflows
 from kanban.system import files
 
 ACTIONS = ("init", "list", "validate", "show", "schema")
@@ -35,7 +35,7 @@ def workflow(
         raise BadInput("bad_usage.unknown_action", action=action, hint=suggestion(action, ACTIONS))
     if action != "init" and (template or adapter):
         raise BadInput("bad_usage.init_only")
-    folder = submit.find_workspace(workspace)
+    folder = locations.find_workspace(workspace)
     if action == "init":
         _init(name, template, adapter, folder)
     elif action == "list":

@@ -1,12 +1,13 @@
-"""The user's own `~/.kanban`, and the runs directory."""
+"""The user's own `~/.kanban`, the runs directory and the workspace."""
 
 import os
 from pathlib import Path
 from typing import Any
 
+from kanban.core.errors import BadInput
 from kanban.core.messages import say
-from kanban.core.text import fold_key
-from kanban.system import files
+from kanban.core.text import checked_text, fold_key
+from kanban.system import files, mounts
 
 MAX_CONFIG = 2**20
 
@@ -35,6 +36,17 @@ def runs_dir(flag: str | Path | None = None) -> Path:
     if chosen := flag or os.environ.get("KANBAN_RUNS_DIR"):
         return resolved(chosen)
     return resolved(kanban_home() / os.path.expanduser(str(user_value("runs_dir", "runs"))))
+
+
+def find_workspace(given: str | None) -> Path:
+    named = given or os.environ.get("KANBAN_DEFAULT_WORKSPACE") or "."
+    checked_text(named, say("subject.workspace_path"), 4096)
+    workspace = mounts.real(resolved(named))
+    if not workspace.is_dir():
+        if workspace.exists():
+            raise BadInput("bad_workspace.not_a_directory", workspace=workspace)
+        raise BadInput("bad_workspace.missing", workspace=workspace)
+    return workspace
 
 
 def resolved(path: str | Path) -> Path:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from kanban.config import locations
 from kanban.core import commands
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
@@ -14,7 +15,6 @@ from kanban.core.model.run import Record
 from kanban.core.text import checked_text, clip
 from kanban.mcp import responses
 from kanban.mcp.responses import Page, Result, RunBrief, Status
-from kanban.operations import submit
 from kanban.operations.arguments import Arg, OfRun, Request, Workspace
 from kanban.operations.caller import Caller
 from kanban.operations.wait import wait_for
@@ -122,7 +122,7 @@ def logs(caller: Caller, request: OfLogs) -> Page:
 
 def workflows(caller: Caller, request: OfWorkflows) -> Workflows:
     """List the workflows. With a name, such as dev-team, also its definition and the schema."""
-    workspace = submit.find_workspace(request.workspace)
+    workspace = locations.find_workspace(request.workspace)
     listed = []
     for each in entries(workspace)[:100]:
         description = each.definition.description if each.definition else each.error or ""

@@ -18,7 +18,7 @@ from kanban.engine import creation
 from kanban.locales import english, explain
 from kanban.notify import message as notify
 from kanban.notify import sender
-from kanban.operations import rehearsal, submit
+from kanban.operations import rehearsal
 from kanban.operations.arguments import (
     Request,
     SettingNames,
@@ -64,7 +64,7 @@ def doctor(caller: Caller, request: Examination) -> Examined:
 
 
 def examine(caller: Caller, request: Examination) -> Iterator[Diagnosis]:
-    runs_dir, workspace = caller.index.runs_dir, submit.find_workspace(request.workspace)
+    runs_dir, workspace = caller.index.runs_dir, locations.find_workspace(request.workspace)
     settings, team = Settings(), Team({}, {})
     try:
         settings = loader.settings_for(workspace, request.settings)

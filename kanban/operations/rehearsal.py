@@ -59,13 +59,12 @@ def _finished_run(
     settings = replace(
         settings, max_rounds=0, max_retries=0, apply=False, in_place=False, plan_approval=False
     )
-    facts = creation.new_id("doctor"), "doctor", str(workspace), settings, team
+    created = RunCreated(creation.new_id("doctor"), "doctor", str(workspace), settings, team)
     locations.make_private(runs_dir)
     with tempfile.TemporaryDirectory(dir=runs_dir, prefix=".doctor-") as scratch:
         # What `install` makes here then serves the next trial, and the first real run.
         (shared := Installs(runs_dir).path).mkdir(exist_ok=True)
         Path(scratch, shared.name).symlink_to(shared)
-        created = RunCreated(*facts, None, None, None)
         directory = creation.create(Path(scratch), created, begin_without_judge)
         try:
             supervisor.drive(directory)

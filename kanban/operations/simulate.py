@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec.structs import asdict, replace
 
-from kanban.config import loader, teams
+from kanban.config import loader, locations, teams
 from kanban.core import simulation
 from kanban.core.errors import BadInput
 from kanban.core.model.run import Record, Task
@@ -25,7 +25,6 @@ from kanban.operations.arguments import (
 )
 from kanban.operations.caller import Caller
 from kanban.operations.prepare import freezing
-from kanban.operations.submit import find_workspace
 
 DEFAULT_SECONDS = {"": 600.0, "check": 60.0, "judge": 180.0}
 MAX_SIMULATED_RUNS = 250
@@ -73,7 +72,8 @@ def simulate(caller: Caller, request: Simulation) -> Simulated:
 
 
 def forecast(request: Simulation) -> Outlook:
-    workspace, flags, copies = find_workspace(request.workspace), request.settings, request.runs
+    workspace = locations.find_workspace(request.workspace)
+    flags, copies = request.settings, request.runs
     seconds, failure_rates = request.seconds, request.failure_rates
     settings = loader.settings_for(workspace, flags)
     settings = replace(settings, plan_approval=False, max_tokens=None, max_cost=None, deadline=None)

@@ -1,7 +1,6 @@
 """Creating a run. Whatever can be refused is refused before it exists."""
 
 import hashlib
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -41,7 +40,7 @@ from kanban.sandbox import choice
 from kanban.store import inputs
 from kanban.store.layout import RunDir
 from kanban.store.run_files import FrozenWorkflow
-from kanban.system import clock, extras, files, mounts
+from kanban.system import clock, extras, files
 
 MAX_LABEL = 200
 _WITH_FLAGS = tuple(name for name, about in ABOUT.items() if not about.config_only)
@@ -208,7 +207,7 @@ def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) 
         caller.require("commands", say("subject.task_verify"))
     if plan and plan.lanes():
         caller.require("sandbox", say("subject.task_lane"))
-    workspace = find_workspace(request.workspace or request.repo)
+    workspace = locations.find_workspace(request.workspace or request.repo)
     flags, use_workspace = dict(request.settings), request.workspace_config
     if caller.is_agent and not flags.get("plan_approval"):
         flags.pop("plan_approval", None)  # an agent may ask for an approval, but not waive one
@@ -256,17 +255,6 @@ def _check_ready(resolved: Resolved) -> None:
     if settings.deadline and settings.deadline <= clock.now():
         raise BadInput("bad_setting.deadline")
     supervisor.poll_seconds()  # refuses a bad KANBAN_AUTO_POLL_MS
-
-
-def find_workspace(given: str | None) -> Path:
-    named = given or os.environ.get("KANBAN_DEFAULT_WORKSPACE") or "."
-    checked_text(named, say("subject.workspace_path"), 4096)
-    workspace = mounts.real(locations.resolved(named))
-    if not workspace.is_dir():
-        if workspace.exists():
-            raise BadInput("bad_workspace.not_a_directory", workspace=workspace)
-        raise BadInput("bad_workspace.missing", workspace=workspace)
-    return workspace
 
 
 def checked_label(label: str) -> str:

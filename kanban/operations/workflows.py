@@ -16,7 +16,6 @@ from kanban.locales import explain
 from kanban.operations.arguments import Arg, Request, Workspace
 from kanban.operations.caller import Caller
 from kanban.operations.prepare import freezing
-from kanban.operations.submit import find_workspace
 from kanban.system import files
 
 USUAL = "dev-team"
@@ -84,7 +83,7 @@ class Checked(Record):
 
 def validate_workflow(caller: Caller, request: Defining) -> Checked:
     """Check a definition. An error names the place and the cause of each fault."""
-    flow = _check(request.definition, find_workspace(request.workspace))
+    flow = _check(request.definition, locations.find_workspace(request.workspace))
     return Checked(flow.name, [stage.id for stage in flow.stages])
 
 
@@ -96,7 +95,7 @@ def _check(document: Any, workspace: Path) -> Workflow:
 
 def save_workflow(caller: Caller, request: Saving) -> Checked:
     """Check a definition and save it in the project, for `submit` to name."""
-    workspace = find_workspace(request.workspace)
+    workspace = locations.find_workspace(request.workspace)
     flow, data = _check(request.definition, workspace), files.to_json(request.definition)
     if len(data) > workflow_files.MAX_BYTES:
         raise BadInput("too_long.workflow", limit=workflow_files.MAX_BYTES)

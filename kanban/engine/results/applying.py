@@ -9,8 +9,7 @@ from kanban.core.model.run import Run
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import locks
-from kanban.workspace import apply as applying
-from kanban.workspace import snapshot
+from kanban.workspace import apply, snapshot
 
 
 def write_into_workspace(directory: RunDir, run: Run) -> tuple[Run, list[str]]:
@@ -22,7 +21,7 @@ def write_into_workspace(directory: RunDir, run: Run) -> tuple[Run, list[str]]:
     commits = run.source.base, run.applied, run.tip
     try:
         with locks.locked(root):  # two runs may pass at the same moment
-            paths = applying.apply(repository, root, git_dir, directory.excludes, commits)
+            paths = apply.apply(repository, root, git_dir, directory.excludes, commits)
     except Refused as error:
         raise Refused(error.code, say("problem.apply_again", error=error, run=run.run_id)) from None
     return journal.record(directory, RunApplied(run.tip)), paths

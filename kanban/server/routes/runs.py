@@ -4,14 +4,13 @@ import os
 from collections import Counter
 
 from kanban import __version__
-from kanban.config import loader
+from kanban.config import loader, locations
 from kanban.core.errors import KanbanError
 from kanban.core.messages import Message
 from kanban.core.model.run import Record
 from kanban.core.model.settings import Settings
 from kanban.core.parsing.plans import Plan
 from kanban.locales import english
-from kanban.operations import submit
 from kanban.operations.prepare import warnings
 from kanban.store import journal, run_files
 from kanban.store.index import Index
@@ -80,7 +79,7 @@ def info(index: Index) -> Info:
     """Where runs are kept, and the workspaces that they have used."""
     used = Counter(row.workspace for row in index.all() if row.workspace)
     try:
-        default = str(submit.find_workspace(None))
+        default = str(locations.find_workspace(None))
     except KanbanError:
         default = os.path.expanduser("~")
     flows = list({row.workflow: None for row in index.all() if row.workflow and not row.archived})
@@ -90,7 +89,7 @@ def info(index: Index) -> Info:
 
 def defaults(query: WorkspaceQuery) -> Defaults:
     """The settings that a run in this workspace would get."""
-    workspace = submit.find_workspace(query.path)
+    workspace = locations.find_workspace(query.path)
     settings = loader.settings_for(workspace, {})
     notes = warnings.about_worktrees(workspace, settings)
     return Defaults(str(workspace), settings, notes)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from kanban.config import locations
 from kanban.core.model.run import Record
-from kanban.operations import submit
 from kanban.operations.lanes import Lanes
 from kanban.operations.workflows import Entry, entries, schema
 from kanban.server.routes.runs import WorkspaceQuery
@@ -26,12 +26,12 @@ def lanes(index: Index) -> Lanes:
 
 def roles(index: Index, query: WorkspaceQuery) -> Roles:
     """The roles that a run in this workspace would have."""
-    return Roles(team_view.roles(index.runs_dir, submit.find_workspace(query.path)))
+    return Roles(team_view.roles(index.runs_dir, locations.find_workspace(query.path)))
 
 
 def workflows(query: WorkspaceQuery) -> Workflows:
     """The workflows that a run in this workspace can name, each with its definition."""
-    return Workflows(entries(submit.find_workspace(query.path)))
+    return Workflows(entries(locations.find_workspace(query.path)))
 
 
 def workflow_schema() -> dict[str, Any]:
