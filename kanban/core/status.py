@@ -6,6 +6,7 @@ from kanban.core.workflow.transitions import flow_of
 
 _BUSY = ("created", "planning", "running", "batches_completed", "judging")
 _NEEDS_PERSON = ("planned", "waiting", "plan_failed", "batch_blocked", "judge_failed")
+_QUEUES = ("pool", "key", "probe", "parked", "paused_all")  # where many runs can wait at once
 
 _BUSY_IN: dict[str, RunStatus] = {
     "plan": "planning",
@@ -100,7 +101,8 @@ def should_remove_worktrees(run: Run) -> bool:
     will_go_on = run.status in (*_BUSY, "planned", "waiting") and not run.archived
     # One check may need what the one before it has built.
     between_checks = run.is_in("check") and not run.archived
-    return run.has_worktrees and not (will_go_on or between_checks)
+    is_queued = bool(run.blockage and run.blockage.kind in _QUEUES) and not run.running()
+    return run.has_worktrees and (is_queued or not will_go_on) and not between_checks
 
 
 def needs_driving(run: Run) -> bool:

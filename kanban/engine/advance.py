@@ -9,6 +9,7 @@ from kanban.core.model.run import Run, Task
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import storable
 from kanban.engine import transactions
+from kanban.engine.executors import preparations
 from kanban.engine.executors.table import executor_of
 from kanban.engine.results import applying
 from kanban.engine.results.contracts import Settlement, settle
@@ -34,6 +35,7 @@ def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None
                 run = _decide(directory, run, settle(directory, run, task))
             if not status.is_busy(run):
                 return _finish(directory, run)
+            run = _remove_unneeded_worktrees(directory, run)
         polled = (executor_of(task).poll(directory, run, task) for task in run.under_way())
         if not (launcher and any(polled)):
             return run
@@ -83,8 +85,15 @@ def _finish(directory: RunDir, run: Run) -> Run:
             run = applying.write_into_workspace(directory, run)[0]
         except (KanbanError, OSError) as error:
             run = journal.record(directory, ApplyFailed(storable(explain(error))))
+    run = _remove_unneeded_worktrees(directory, run)
+    journal.refresh_snapshot(directory, run)
+    return run
+
+
+def _remove_unneeded_worktrees(directory: RunDir, run: Run) -> Run:
     if status.should_remove_worktrees(run):
         assert run.source
+        preparations.end(directory)
         for task in run.tasks.values():
             for attempt in task.attempts:
                 executor_of(task, attempt).clean_up(directory, run, task, attempt)
@@ -93,5 +102,4 @@ def _finish(directory: RunDir, run: Run) -> Run:
         files.discard(directory.worktrees)
         durable.sync([directory.path])
         run = journal.record(directory, WorktreesRemoved())
-    journal.refresh_snapshot(directory, run)
     return run

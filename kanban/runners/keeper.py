@@ -30,7 +30,7 @@ from kanban.runners.commands import Commands
 from kanban.runners.installing import Installer
 from kanban.runners.recorder import Recorder
 from kanban.runners.watchdog import Watcher
-from kanban.sandbox import choice
+from kanban.sandbox import choice, stale_copies
 from kanban.sandbox.place import Launch
 from kanban.sandbox.plain import Plain
 from kanban.store import attempt_files
@@ -126,7 +126,9 @@ class _Keeper:
 
     @cached_property
     def env(self) -> dict[str, str]:
-        return self._given_env() | {"PWD": str(self.sandbox.seen_as(Path(self.spec.cwd)))}
+        env = self._given_env()
+        env |= stale_copies.python_path(self.sandbox, env)
+        return env | {"PWD": str(self.sandbox.seen_as(Path(self.spec.cwd)))}
 
     @cached_property
     def commands(self) -> Commands:

@@ -36,6 +36,13 @@ def strays(mark: str, leader: Identity | None) -> list[psutil.Process]:
     return found
 
 
+def kill_strays(mark: str) -> None:
+    """For a process that is not their keeper, and whose own children must stay."""
+    for process in strays(mark, None):
+        with suppress(psutil.Error):
+            process.kill()
+
+
 class Trail:
     """Finds an attempt's orphans where they do not come to the keeper, as on macOS.
 

@@ -54,6 +54,10 @@ class RunDir:
     def slot(self, number: int) -> Path:
         return self.worktrees / f"slot-{number + 1}"
 
+    def preparation(self, slot: int) -> Path:
+        """The directory of the keeper that prepares a slot's worktree ahead of time."""
+        return self.slot(slot).with_suffix(".preparation")
+
     def role(self, name: str) -> Path:
         return self / "roles" / name
 

@@ -66,6 +66,8 @@ SLOW = {
     "workflows/test_pull_workers.py": [
         "test_pull_workers_take_a_run_through_its_loop_with_no_agent_and_no_process",
     ],
+    "sandbox/test_stale_copies.py": [],
+    "workspace/test_preparations.py": ["test_install_and_setup_run_while_the_planner_thinks"],
     "workspace/test_install.py": ["test_workers_checks_and_a_later_run_share_one_install"],
     "workspace/test_diff_apply_prune.py": [
         "test_binary_files_renames_links_modes_and_crlf_survive",

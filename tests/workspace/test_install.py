@@ -7,7 +7,7 @@ import pytest
 
 from kanban.workspace import installs
 from kanban.workspace.installs import Installed, Installs
-from tests.support.machine import needs_namespaces
+from tests.support.machine import needs_namespaces, needs_rules, without_namespaces
 from tests.support.world import task
 
 PLAN = [task("A")]
@@ -77,7 +77,10 @@ def test_an_install_that_was_killed_is_made_again(world):
     assert times_installed(world) == 1
 
 
-def test_a_python_environment_imports_each_worktrees_own_code(world):
+@pytest.mark.parametrize("has_namespaces", [True, pytest.param(False, marks=needs_rules)])
+def test_a_python_environment_imports_each_worktrees_own_code(world, has_namespaces):
+    if not has_namespaces:
+        without_namespaces(world)
     make = f"{shlex.quote(sys.executable)} -m venv --without-pip .venv"
     editable = 'cd .venv/lib/*/site-packages && echo "$OLDPWD/src" > own.pth'
     world.commit({"src/own.py": "VALUE = 1\n"})
@@ -96,6 +99,16 @@ def test_downloads_in_tool_caches_are_part_of_the_result(world, cache):
     run = world.submit("--install", install, "--verify", check, plan=PLAN)
     assert run.file("A.txt") == "fetched"
     assert not (world.home / cache / "new").exists()
+
+
+@needs_rules
+def test_without_namespaces_each_worktree_gets_a_copy_of_the_downloads(world):
+    without_namespaces(world)
+    world.script(A='cp "$GOMODCACHE/new" A.txt; echo changed > "$GOMODCACHE/new"')
+    install = 'mkdir -p "$GOMODCACHE" && echo fetched > "$GOMODCACHE/new"'
+    check = 'grep -qx fetched "$GOMODCACHE/new"'
+    run = world.submit("--install", install, "--verify", check, plan=PLAN)
+    assert run.file("A.txt") == "fetched"
 
 
 def test_prune_clears_the_cache(world):

@@ -7,7 +7,7 @@ from kanban.core import permissions
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Run, Task
 from kanban.core.text import storable
-from kanban.engine.executors import local_spec, places
+from kanban.engine.executors import local_spec, places, preparations
 from kanban.engine.executors.protocol import Executor
 from kanban.engine.spawn import supervisor_argv
 from kanban.locales import explain
@@ -28,6 +28,8 @@ class Local(Executor):
         observation = attempt_dir / attempt_files.OBSERVATION
         if task.kind == "permit" and permissions.is_void(run, task):
             self.stop(directory, run, task)
+        if not preparations.hand_over(directory, run, task, launcher):
+            return False
         if (lock := locks.try_lock(attempt_dir)) is not None:  # so it has no keeper
             try:
                 if not observation.exists():
@@ -49,9 +51,10 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
     attempt_dir = directory.latest_attempt(task)
     try:
         # Written anew for each keeper, so it does not matter if a crash leaves half of it.
-        spec = attempt_spec.encode(local_spec.build(directory, run, task))
-        (attempt_dir / attempt_files.SPEC).write_bytes(spec)
+        spec = local_spec.build(directory, run, task)
+        (attempt_dir / attempt_files.SPEC).write_bytes(attempt_spec.encode(spec))
     except (KanbanError, OSError) as error:
+        spec = None
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise  # a full disk is not the task's fault, and the supervisor tries again
         log.error(f"Preparing {attempt_dir} failed")
@@ -63,3 +66,5 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
     runner = runner_named(run.settings.runner)
     launcher.launch(attempt_dir, lock, runner.server)
     runner.after_launch(directory, run, task)
+    if spec and task.kind == "plan" and preparations.are_wanted(run) and not run.stopped:
+        preparations.start(directory, run, spec, launcher)

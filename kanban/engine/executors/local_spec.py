@@ -12,7 +12,7 @@ from kanban.core.model.run import Run, Task
 from kanban.core.model.team import Lane
 from kanban.core.parsing import parameters
 from kanban.engine import caller, evidence
-from kanban.engine.executors import places
+from kanban.engine.executors import places, preparations
 from kanban.engine.prompts import prompting, schemas, templates
 from kanban.engine.spawn import supervisor_argv
 from kanban.runners import attempt_spec
@@ -56,8 +56,8 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         is_sandboxed=settings.sandbox and not has_full_access,
         network=settings.network,
         expose=settings.expose,
-        install=_install(directory, run),
-        setup=settings.setup,
+        install=_install(directory, run, may_run=task.kind != "plan"),
+        setup=None if task.kind == "plan" else settings.setup,  # the planner does not wait for it
         setup_must_pass=is_users_code or not call,
         artifacts=task.expected_artifacts,
         checks=task.commands,
@@ -71,17 +71,19 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
     )
 
 
-def _install(directory: RunDir, run: Run) -> Install | None:
+def _install(directory: RunDir, run: Run, may_run: bool) -> Install | None:
     first = run
     while run.settings.install and first.parent:  # a child starts from code that agents wrote
         first = journal.load(directory.beside(first.parent.run_id))
     if not (run.settings.install and first.source):
         return None
-    return Install(run.settings.install, first.source.base)
+    return Install(run.settings.install, first.source.base, may_run)
 
 
 def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
     attempt, is_local = task.attempts[-1], runner_named(run.settings.runner).is_local
+    if task.kind == "plan" and preparations.are_wanted(run):  # the slots are being prepared
+        return places.checkout(directory, run, attempt, directory.worktrees / f"plan-{task.id}")
     if task.kind != "check":
         left = _left_in_slot(run, attempt.slot) if is_local else None
         return places.checkout(directory, run, attempt, directory.slot(attempt.slot), left=left)
@@ -95,7 +97,8 @@ def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
 def _left_in_slot(run: Run, slot: int) -> str | None:
     """The tree that the last agent in this slot left there."""
     tasks = (task for task in run.tasks.values() if task.kind != "permit")
-    attempts = (each for task in tasks for each in task.attempts if each.slot == slot)
+    # While a planner thinks, any slot may be made anew.
+    attempts = (a for t in tasks for a in t.attempts if a.slot == slot or t.kind == "plan")
     ended = (each for each in attempts if each.ending and each.agent)
     last = max(ended, key=lambda each: each.serial, default=None)
     return last.ending.left if last and last.ending else None

@@ -86,7 +86,8 @@ def unit(directory: RunDir, run: Run, task: Task) -> str:
 def for_pulling(run: Run, task: Task, workdir: Path) -> str:
     lease, setup = task.attempts[-1].lease, ""
     assert lease
-    if run.source and (command := run.settings.setup):
+    commands = filter(None, [run.settings.install, run.settings.setup])
+    if run.source and (command := " && ".join(commands)):
         setup = f"\nIts dependencies are not installed. To install them, run there: {command}\n"
     return fill("pulled", workdir=workdir, setup=setup, lease=duration(lease.seconds))
 
