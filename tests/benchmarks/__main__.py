@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks import pulling, surface
+from tests.benchmarks import projects, pulling, surface
 from tests.benchmarks.bench import KANBAN, Bench, median, timed
 from tests.benchmarks.lanes import overnight
 from tests.benchmarks.served import Served
@@ -63,6 +63,20 @@ class Suite:
     def chains(self):
         uneven = [[4, 1, 1], [1, 4, 1], [1, 1, 4]]
         self._compare("Three uneven chains", lambda bench: bench.submit(uneven), 1.08, limit=6)
+
+    def install(self):
+        bench = Bench(self._root / "installed", KANBAN)
+        (first, _), (_, repeated) = projects.two_runs_with_an_install(bench)
+        work = "Planner 5 s, three workers 5 s, a check 3 s, judge 3 s, with a 4 s install"
+        self._row(work, first, first / 16, 1.1, "x the limit")
+        self._row("A second run with the same lock files", None, repeated, 0, "installs")
+        took = projects.hand_off_with_an_install(bench)
+        self._row("Hand-off with a cached install", took, took / bare_start(), 7, "starts")
+
+    def real_project(self):
+        tests, run = projects.own_unit_tests(Bench(self._root / "real", KANBAN))
+        work = "Three instant tasks on kanban itself, checked by its unit tests"
+        self._row(work, run, run / tests, 1.4, "x the tests alone")
 
     def claims(self):
         bench = Bench(self._root / "pulled", KANBAN)

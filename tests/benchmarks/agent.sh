@@ -8,8 +8,8 @@ done
 home=${answer%/*}
 id=${home##*/}
 case $id in
-  planner) cat "$BENCH/plan.json" > "$answer" ;;
-  judge) echo '{"verdict": "passed"}' > "$answer" ;;
+  planner) ${BENCH_PLANNER:+sleep $BENCH_PLANNER}; cat "$BENCH/plan.json" > "$answer" ;;
+  judge) ${BENCH_JUDGE:+sleep $BENCH_JUDGE}; echo '{"verdict": "passed"}' > "$answer" ;;
   *)
     if [ -e "$BENCH/limit-$LANE" ]; then
       echo '{"type":"turn.failed","error":{"message":"rate limit exceeded: try again in 3600s"}}'

@@ -87,8 +87,8 @@ class Bench:
         ] * self.is_peer  # its fastest setting
         return [*self.command, "--json", "submit", "--task", "x", *map(str, flags)]
 
-    def submit(self, chains, parallel=3):
-        took = timed(self.submit_argv(chains, parallel), env=self.env)
+    def submit(self, chains, parallel=3, flags=()):
+        took = timed([*self.submit_argv(chains, parallel), *flags], env=self.env)
         assert len(self.times("end")) == sum(map(len, chains))
         return took
 
@@ -103,8 +103,8 @@ class Bench:
         lines = (line.split() for line in (self.root / "times").read_text().splitlines())
         return sorted(float(moment) for word, _, moment in lines if word == kind)
 
-    def hand_off(self, links=15):
-        self.submit([[0] * links])
+    def hand_off(self, links=15, flags=()):
+        self.submit([[0] * links], flags=flags)
         pairs = zip(self.times("end"), self.times("start")[1:], strict=False)
         return statistics.median(start - end for end, start in pairs)
 

@@ -84,4 +84,4 @@ def test_a_run_that_queues_after_planning_holds_no_worktree(world):
     second = world.submit("-d", "--setup", "true")
     wait_for(lambda: second.do("status")["tasks"] and not (second.dir / "worktrees").exists())
     world.signal("go")
-    assert first.finish()["status"] == "completed" and second.finish()["verdict"] == "passed"
+    assert first.finish()["passed"] and second.finish()["passed"]

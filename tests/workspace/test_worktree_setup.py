@@ -19,9 +19,9 @@ def test_setup_runs_once_a_worktree_and_again_when_a_lock_file_changes(world):
     assert "touched" not in run.file("a.txt")
 
 
-def test_a_failing_setup_costs_no_model_call(world):
+def test_a_failing_setup_starts_no_worker(world):
     run = world.submit("--setup", "echo no such package; exit 4", code=1)
-    assert (run["status"], world.starts()) == ("plan_failed", [])
+    assert (run["status"], world.starts()) == ("batch_blocked", ["planner"])
     assert "exited with code 4: no such package" in run["reason"]
     assert run["next"][1]["command"].endswith(f"retry {run.id} --setup CMD")
 
