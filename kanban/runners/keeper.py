@@ -276,6 +276,8 @@ class _Keeper:
         assert call
         seen_as, caches = self.sandbox.seen_as(call.cwd), self.sandbox.caches(env, call.program)
         call = replace(call, cwd=seen_as, on_disk=call.cwd, caches=tuple(caches))
+        if not call.network and call.sandbox != "danger-full-access":
+            env = env | self.sandbox.offline()
         start = AGENTS[agent].start(call, env)
         return self.sandbox.agent(Launch(start.argv, Path(self.spec.cwd), env | start.env))
 

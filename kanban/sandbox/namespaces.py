@@ -68,6 +68,10 @@ class Namespaces(Plain):
             if layer.resolve() == layer and any(layer.glob("*"))
         }
 
+    def offline(self) -> dict[str, str]:
+        """`uv run` builds the project again, as its files are new. All it needs is in its cache."""
+        return {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true"}
+
     def agent(self, launch: Launch) -> Launch:
         if self.place.worktree == self.place.project and not self.place.scratch:
             return launch  # a run in place
@@ -86,7 +90,8 @@ class Namespaces(Plain):
         arguments += self._private_folders(launch.env)
         for folder in self._caches(launch.env):
             arguments += self._overlay(folder, folder)
-        launch = launch._replace(env={**launch.env, "TMPDIR": "/tmp"})
+        offline = {} if has_network else self.offline()
+        launch = launch._replace(env={**launch.env, **offline, "TMPDIR": "/tmp"})
         yield self._wrap(launch, [*arguments, *self._project(), *self._uncovered("--ro-bind")])
 
     def exit_code(self, code: int) -> int:

@@ -47,6 +47,10 @@ class Plain:
         """The folders that hold what commands wrote to caches, each under a name for its cache."""
         return {}
 
+    def offline(self) -> dict[str, str]:
+        """Variables for commands that have no network, so that their tools do not try it."""
+        return {}
+
     def agent(self, launch: Launch) -> Launch:
         """An agent keeps its home and its network. Its own sandbox confines its commands."""
         return self._pointed_at_worktree(launch)

@@ -60,7 +60,7 @@ class Rules(Plain):
         for folder in self.caches(env, launch.argv[0]):
             private = private_caches.provide(folder, launch.env, self.place.worktree)
             del private["XDG_CACHE_HOME"]  # some agents keep code there, which runs unconfined
-            env |= private | self._offline()
+            env |= private
         return launch._replace(env=env)
 
     @contextmanager
@@ -74,7 +74,7 @@ class Rules(Plain):
             env = {
                 **self._pointed_at_worktree(launch).env,
                 **private_caches.provide(caches, launch.env, place.worktree),
-                **({} if has_network else self._offline()),
+                **({} if has_network else self.offline()),
                 "TMPDIR": tmp,
             }
             if place.is_installing:  # elsewhere, Poetry finds an environment by the project's path
@@ -89,6 +89,6 @@ class Rules(Plain):
             )
             yield Launch(argv, launch.cwd, env)
 
-    def _offline(self) -> dict[str, str]:
+    def offline(self) -> dict[str, str]:
         """`uv run` would build the project again at its new path, which needs the network."""
         return {"UV_NO_SYNC": "1"} if self.place.dependencies else {}

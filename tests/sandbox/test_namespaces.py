@@ -142,3 +142,10 @@ def test_a_home_that_is_a_repository_is_not_covered(world):
     world.commit({".gitignore": "*\n!.gitignore\n!.bashrc\n", ".bashrc": ""}, world.home)
     assert passes(world, "touch made && test -e ~/.gitconfig", "--workspace", world.home)
     assert not (world.home / "made").exists()
+
+
+@pytest.mark.parametrize(("flags", "expected"), [([], "1"), (["--network"], "")])
+def test_tools_are_told_when_there_is_no_network(world, flags, expected):
+    world.script(A='echo "$UV_OFFLINE" > seen')
+    check = f'test "$UV_OFFLINE" = "{expected}" && test "$(cat seen)" = "{expected}"'
+    assert passes(world, check, "--setup", 'test -z "$UV_OFFLINE"', *flags)
