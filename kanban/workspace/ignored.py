@@ -28,7 +28,7 @@ _TOOL_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 _USUAL_OUTPUT = re.compile(
     r"\.?(vendor|target|build|dist|out|obj|coverage|htmlcov|tmp|logs?|next|nuxt|tox|nox|gradle"
     r"|turbo|hypothesis|nyc_output)|\..*cache|\.coverage\..*|_version\.py"
-    r"|.*\.(egg-info|log|tmp|pyc|o|a|so|class|map|tsbuildinfo|sqlite3?|db)"
+    r"|.*\.(egg-info|lock|log|tmp|pyc|o|a|so|class|map|tsbuildinfo|sqlite3?|db)"
 )
 _MANIFEST = re.compile(
     r"package\.json|pyproject\.toml|setup\.py|Cargo\.toml|go\.mod|pom\.xml|build\.gradle.*"

@@ -10,6 +10,8 @@ _INSTRUCTIONS = re.compile(r"(.*/)?((AGENTS|CLAUDE|GEMINI)(\.\w+)?\.md|\.claude/
 # An editable install writes these beside the code, which imports them. They hold no logic, so
 # unlike other build output they cannot make broken code pass.
 _PACKAGE_METADATA = re.compile(r"(.*/)?(_*(scm_)?version(_info)?_*\.py|[^/]+\.egg-info)")
+# Libraries often ignore these. Without one, the tool needs the network to choose versions again.
+_LOCK_FILES = re.compile(r"(.*/)?(Cargo|Gemfile|mix|pubspec|uv)\.lock")
 # An agent's folder also holds its permissions and hooks, which are not for runs.
 _IN_AGENTS_FOLDER = {".claude": ("CLAUDE.md", "rules"), ".gemini": ("GEMINI.md",)}
 
@@ -24,4 +26,4 @@ def find(git: Git) -> list[str]:
 
 
 def is_always_copied(path: str) -> bool:
-    return bool(_INSTRUCTIONS.fullmatch(path) or _PACKAGE_METADATA.fullmatch(path))
+    return any(kind.fullmatch(path) for kind in (_INSTRUCTIONS, _PACKAGE_METADATA, _LOCK_FILES))

@@ -37,6 +37,14 @@ def dirty(git: Git, paths: Iterable[str]) -> list[str]:
     return git.paths("diff-files", *options, "--", *map(literal, paths))
 
 
+def in_checkout(top: Path) -> Iterator[Path]:
+    """The folders of those that the user has checked out, at any depth."""
+    for folder in (top / name for name in pinned(Git(top))):
+        if (folder / ".git").exists():
+            yield folder
+            yield from in_checkout(folder)
+
+
 class Submodules:
     """Those of one worktree, at any depth."""
 

@@ -20,7 +20,7 @@ from kanban.workspace.git import Git, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 from kanban.workspace.installs import Installed
 from kanban.workspace.manifests import Manifests
-from kanban.workspace.submodules import GITLINK, Submodules
+from kanban.workspace.submodules import GITLINK, Submodules, in_checkout
 
 MANY_FILES = 500  # more than this are excluded by directory, as matching each would be slow
 
@@ -181,6 +181,8 @@ class Worktree:
     def changed_files(self) -> list[str]:
         """The tracked files that differ from what was last checked out or saved."""
         changed = self.git.paths("ls-files", "--modified", "-z")
+        if self.checkout.has_submodules:
+            changed += self.submodules.edited()
         return [storable(name) for name in changed if name not in self.checkout.copied]
 
     def has_passed(self, command: str) -> bool:
@@ -219,6 +221,11 @@ class Worktree:
         self._check_out(self.checkout.commit)
         if (original := Path(self.checkout.original)).is_dir():
             self._slot.installed = dependencies.installed(self.git.at(original))
+            for folder in in_checkout(original) if self.checkout.has_submodules else ():
+                found = dependencies.installed(
+                    Git(folder, config={"core.excludesFile": self._excludes})
+                )
+                self._slot.installed += tuple(f"{folder.relative_to(original)}/{n}" for n in found)
             files.write_json(self._record, self._slot)
 
     def _reuse(self) -> bool:

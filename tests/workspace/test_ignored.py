@@ -66,10 +66,10 @@ def test_the_users_own_link_is_left_out_of_the_snapshot(world):
 
 
 def test_instructions_and_package_metadata_reach_a_worktree_and_never_land(world):
-    given = [".claude/CLAUDE.md", ".claude/rules/style.md", "AGENTS.md", "docs/CLAUDE.local.md"]
-    given += ["src/p.egg-info/PKG-INFO", "src/p/_version.py"]
+    given = [".claude/CLAUDE.md", ".claude/rules/style.md", "AGENTS.md", "Cargo.lock"]
+    given += ["docs/CLAUDE.local.md", "src/p.egg-info/PKG-INFO", "src/p/_version.py"]
     others = [".claude/settings.json", "build/lib/p/_version.py", "dist/AGENTS.md", "src/p/fast.so"]
-    rules = "AGENTS.md\n*.local.md\n.claude/\n*.egg-info\n_version.py\nbuild/\ndist/\n*.so\n"
+    rules = "AGENTS.md\n*.local.md\n.claude/\n*.egg-info\n_version.py\nbuild/\ndist/\n*.so\n*.lock"
     world.commit({".gitignore": rules, "src/p/a.py": ""})
     world.write(dict.fromkeys([*given, *others], "mine\n"))
     world.script(A="git ls-files --others --ignored --exclude-standard > seen")

@@ -106,3 +106,17 @@ def test_kanban_never_obeys_the_settings_in_one(world, submodule, is_listed):
     plan = [task("A", verify=[trap]), task("B", "A"), task("C", "B")]
     assert world.submit("--setup", trap, "--verify", trap, "--verify", "true", plan=plan)["passed"]
     assert not (world.root / "ran").exists()
+
+
+def test_the_users_dependencies_in_one_are_there(world, submodule):
+    world.commit({".gitignore": "node_modules/\n"}, submodule)
+    world.commit({})
+    world.write({"node_modules/pad": "7"}, submodule)
+    world.script(A="cp lib/node_modules/pad seen")
+    run = world.submit("--verify", "cmp seen lib/node_modules/pad", plan=PLAN)
+    assert (run.file("seen"), run.flags()) == ("7", [])
+
+
+def test_a_check_that_mends_a_file_in_one_has_not_passed(world, submodule):
+    run = world.submit("--verify", "echo mended > lib/lib.c", "--max-rounds", 0, plan=PLAN, code=1)
+    assert "lib" in run.answer["result"]["checks"][0]["summary"].rpartition("`")[2]
