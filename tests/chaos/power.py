@@ -203,6 +203,8 @@ class Round:
 
     def _cut(self, when):
         self.world.kill()
+        time.sleep(0.1)  # in the middle of an exec, a process shows no environment and is missed
+        self.world.kill()
         self._cue, self._cut_at = None, math.inf
         for disk in self._disks:
             if self._dice.random() < 0.4:
