@@ -1,5 +1,7 @@
 """Copying a folder of installed dependencies, so that it works with the code at another path."""
 
+import base64
+import hashlib
 import os
 import re
 import shutil
@@ -24,6 +26,17 @@ def clone(source: Path, target: Path) -> None:
     if subprocess.run(["/bin/cp", *flags, source, target], capture_output=True).returncode:
         files.discard(target)
         shutil.copytree(source, target, symlinks=True)
+
+
+def poetry_environment(project: Path) -> Path | None:
+    """The one that Poetry keeps outside the project, and would not find from another path."""
+    if not (project / "poetry.lock").exists():
+        return None
+    digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(project)).digest()).decode()[:8]
+    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or usual, "pypoetry")
+    found = Path(os.environ.get("POETRY_CACHE_DIR") or cache).glob(f"virtualenvs/*-{digest}-py*")
+    return max(found, key=os.path.getmtime, default=None)
 
 
 def made_at(folder: Path) -> Path | None:

@@ -24,7 +24,10 @@ class Plain:
             return
         record = place.scratch / "copies.json"
         copied = files.read_json(record, dict[str, str]) or {}
-        for name, source in place.dependencies.items():
+        folders = dict(place.dependencies)
+        if not place.is_installing and (outside := copies.poetry_environment(place.project)):
+            folders.setdefault(".venv", outside)
+        for name, source in folders.items():
             target = place.worktree / name
             # The run may have removed the package that it belongs to, or made a link of it.
             has_room = target.parent.is_dir() and target.resolve() == target

@@ -14,6 +14,7 @@ VARIABLES = (
 )
 # What tools have downloaded, and could not fetch again without the network.
 PROGRAMS = ("ms-playwright", "puppeteer", "Cypress", "node/corepack")
+PNPM_HOMES = (".local/share/pnpm", "Library/pnpm")
 OF_CARGO = (
     "config.toml",
     "config",
@@ -32,6 +33,9 @@ def provide(folder: Path, env: Mapping[str, str], worktree: Path) -> dict[str, s
         cache = Path(env.get("XDG_CACHE_HOME") or home / ".cache")
         for name in PROGRAMS:
             _link(cache / name, folder / "XDG_CACHE_HOME" / name)
+        for usual in PNPM_HOMES:  # with the versions of pnpm that projects ask for
+            for version in Path(env.get("PNPM_HOME") or home / usual).glob(".tools/*/*"):
+                _link(version, folder.joinpath("PNPM_HOME", *version.parts[-3:]))
         if _has(worktree, "Cargo.toml"):
             cargo = Path(env.get("CARGO_HOME") or home / ".cargo")
             for name in OF_CARGO:
@@ -50,7 +54,7 @@ def _has(worktree: Path, manifest: str) -> bool:
 
 
 def _link(source: Path, target: Path) -> None:
-    if source.exists():
+    if source.exists() and not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         target.symlink_to(source)
 

@@ -1,5 +1,7 @@
 """Without overlays, a worktree gets copies of the dependencies, which use its own code."""
 
+import base64
+import hashlib
 import os
 import subprocess
 import sys
@@ -18,7 +20,9 @@ def place(tmp_path):
         (tmp_path / name).mkdir(parents=True)
     project = tmp_path / "project"
     installed = {"node_modules": project / "node_modules"}
-    return Place(tmp_path / "worktree", project, None, tmp_path / "scratch", installed)
+    return Place(
+        tmp_path / "worktree", project, scratch=tmp_path / "scratch", dependencies=installed
+    )
 
 
 def test_a_python_environment_runs_the_worktrees_code_and_set_up_cannot_alter_it(world):
@@ -75,3 +79,17 @@ def test_variables_and_an_editable_install_elsewhere_point_at_the_worktree(place
         "URL": "a://b",
         "PYTHONPATH": f"{place.worktree}/src",
     }
+
+
+def test_poetrys_environment_becomes_the_worktrees_own(place, tmp_path, monkeypatch):
+    digest = base64.urlsafe_b64encode(hashlib.sha256(bytes(place.project)).digest()).decode()[:8]
+    monkeypatch.setenv("POETRY_CACHE_DIR", str(tmp_path))
+    (place.project / "poetry.lock").touch()
+    for name in (f"shop-{digest}-py3.11", "shop-anothers-py3.11"):
+        (site := tmp_path / "virtualenvs" / name / "lib/python3.11/site-packages").mkdir(
+            parents=True
+        )
+        (site / f"{name}.pth").write_text(f"{place.project}/src")
+    Plain(place).prepare()
+    [copy] = place.worktree.glob(".venv/lib/*/site-packages/*")
+    assert digest in copy.name and copy.read_text() == f"{place.worktree}/src"

@@ -175,3 +175,10 @@ def test_codex_is_refused_where_its_own_sandbox_cannot_start(world):
         done = subprocess.run(argv, cwd=world.repo, env=world.env, capture_output=True, text=True)
         assert done.returncode and "needs user namespaces" in done.stdout + done.stderr
     assert not list(world.runs_dir.glob("run_*"))
+
+
+def test_the_version_of_pnpm_that_the_user_has_fetched_is_there(place, tmp_path):
+    (fetched := tmp_path / "home/.local/share/pnpm/.tools/pnpm/10.1.0").mkdir(parents=True)
+    (fetched / "pnpm").touch()
+    assert passes(place, 'cd "$PNPM_HOME/.tools/pnpm" && cat 10.1.0/pnpm && mkdir 11.0.0')
+    assert os.listdir(fetched.parent) == ["10.1.0"]
