@@ -206,3 +206,14 @@ def test_what_cannot_work_is_reported_with_its_cause(world, cluster):
     world.configure("[lanes.a]\nagent = 'command'\nbin = 'nowhere'")
     for said in (failure(), world.cli("doctor", code=1)):
         assert "he node " in said and "nowhere is not a program" in said
+
+
+def test_a_node_installs_once_for_all_its_worktrees_and_runs(world):
+    pinned(world, "node1")
+    world.commit({".gitignore": "node_modules\n", "deps.lock": "1\n"})
+    world.script(worker='[ "$(cat node_modules/made-at)" = "$PWD" ] && touch "$KANBAN_TASK_ID"')
+    install = 'echo x >> "$SIGNALS/installs"; mkdir node_modules; pwd > node_modules/made-at'
+    for _ in range(2):
+        plan = {"tasks": [task("A"), task("B")], **NO_JUDGE}
+        assert {"A", "B"} <= set(world.submit("--install", install, plan=plan).files())
+    assert (world.signals / "installs").read_text() == "x\n"
