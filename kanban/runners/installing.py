@@ -5,7 +5,6 @@ made in a worktree of its own, from the code that the user submitted and the att
 If that fails, as for a new package, it is made from the attempt's commit, for that commit alone.
 """
 
-import hashlib
 import os
 import shutil
 import time
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kanban.core.messages import Message, say
+from kanban.core.messages import say
 from kanban.core.text import listing
 from kanban.locales import english
 from kanban.runners import sandboxing
@@ -42,14 +41,16 @@ class Installer:
         self._watcher, self._env = watcher, env
         self._installs = Installs(spec.run_dir.parent)
         self._workspace = Path(spec.cwd).relative_to(tree.path)
+        self._log_file = watcher.directory / SETUP_LOG
         self.failed: FailedCommand | None = None
 
     def provide(self) -> Installed | None:
         """None if the user's own dependencies serve, or if it has `failed`."""
         if self._users_will_serve():
             return None
-        keys = {self._install.submitted: self._key("")}
-        keys.setdefault(self._tree.checkout.commit, self._key(self._tree.checkout.commit))
+        shared, own_commit = self._key(), self._tree.checkout.commit
+        keys = {self._install.submitted: shared}
+        keys.setdefault(own_commit, f"{shared}-{own_commit[:16]}")
         for key in keys.values():
             if found := self._installs.use(key):
                 return found
@@ -69,27 +70,31 @@ class Installer:
         are_complete = dependencies.are_complete(tree.dependencies, Path(self._spec.cwd))
         return are_complete and tree.manifests.are_same_in(Path(tree.checkout.original))
 
-    def _key(self, commit: str) -> str:
+    def _key(self) -> str:
         env = self._env
         programs = (shutil.which(name, path=env.get("PATH")) for name in INTERPRETERS)
-        facts = (
-            (self._install.command, self._tree.manifests.entries, commit),
+        digest = self._tree.manifests.digest(
+            self._install.command,
             (str(sandboxing.project_of(self._spec, self._tree)), str(self._workspace)),
             sandboxing.for_attempt(self._spec, self._tree, self._watcher.directory).kind,
             sorted(map(str, caches.usual(env))),
             [(os.path.realpath(each), os.path.getmtime(each)) for each in programs if each],
         )
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
+        return digest[:24]
 
     def _wait_or_make(self, key: str, commit: str) -> Installed | None:
+        has_waited = False
         while self._installs.try_to_make(key, partial(self._make, commit)):
             if found := self._installs.use(key):
+                if has_waited:
+                    self._log(found.output)
                 return found
             if told := self._watcher.told_to_end():
                 self.failed = FailedCommand(self._install.command, told, SETUP_LOG)
                 break
-            if not (self._watcher.directory / SETUP_LOG).exists():
-                self._log(say("install.waiting"))
+            if not has_waited:
+                self._log(english(say("install.waiting")))
+                has_waited = True
             time.sleep(POLL_SECONDS)
         return None
 
@@ -112,17 +117,17 @@ class Installer:
             return None
         kept, others = dependencies.made_by_install(tree.git)
         if dropped := [name for name in others if name not in checkout.copied]:
-            self._log(say("install.not_kept", names=listing(dropped, 10)))
+            self._log(english(say("install.not_kept", names=listing(dropped, 10))))
         _keep_only(tree.path, kept)
         added = {}
         for number, (cache, layer) in enumerate(sandbox.added_to_caches(env).items()):
             added[cache] = str(layer.rename(folder / f"cache-{number}"))
         files.discard(tree.scratch)
-        return Installed(str(tree.path), kept, added)
+        return Installed(str(tree.path), kept, added, files.tail(self._log_file, 4000).rstrip())
 
-    def _log(self, message: Message) -> None:
-        with open(self._watcher.directory / SETUP_LOG, "a", encoding="utf-8") as file:
-            file.write(f"{english(message)}\n")
+    def _log(self, text: str) -> None:
+        with open(self._log_file, "a", encoding="utf-8") as file:
+            file.write(f"{text}\n")
 
 
 def _keep_only(top: Path, names: tuple[str, ...]) -> None:

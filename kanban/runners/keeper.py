@@ -68,6 +68,7 @@ def warm_up() -> None:
     process_tree.identity(os.getpid())
     durable.epoch(Path("/"))
     choice.choose(Path.home())
+    stale_copies.warm_up()
 
 
 def agent_seconds(directory: Path) -> float:

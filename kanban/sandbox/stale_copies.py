@@ -21,10 +21,17 @@ IN_HOME = (
     *(".local", ".pyenv/versions/*", ".asdf/installs/python/*"),
     *(".local/share/mise/installs/python/*", ".local/share/virtualenvs/*"),
 )
+_ORIGINS = "lib/python3*/site-packages/*.dist-info/direct_url.json"
 _STAND_IN = (
     'raise ImportError(f"{__name__} is not in the code under test, only in an installed copy of '
     'the project. Install the project with `pip install -e .` instead.")\n'
 )
+
+
+def warm_up() -> None:
+    """Compile the patterns."""
+    for pattern in (*IN_HOME, _ORIGINS):
+        any(Path(os.devnull).glob(pattern))
 
 
 def python_path(sandbox: Plain, env: Mapping[str, str]) -> dict[str, str]:
@@ -59,7 +66,7 @@ def _copies(sandbox: Plain, env: Mapping[str, str]) -> Iterator[tuple[Path, Path
     # Without namespaces, `install` sees the project at the path of its own worktree.
     tops = {source.parents[name.count("/")] for name, source in place.dependencies.items()}
     for prefix in _environments(sandbox, env):
-        for path in prefix.glob("lib/python3*/site-packages/*.dist-info/direct_url.json"):
+        for path in prefix.glob(_ORIGINS):
             with suppress(OSError, ValueError, KeyError):
                 facts = json.loads(path.read_bytes())
                 if facts.get("dir_info", {}).get("editable") or facts["url"][:8] != "file:///":

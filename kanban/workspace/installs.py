@@ -24,6 +24,7 @@ class Installed(Record):
     top: str  # the worktree that it ran in, which now holds only `folders`
     folders: tuple[str, ...]
     caches: dict[str, str]  # for each tool cache, the folder that has what was added to it
+    output: str = ""  # its end, for the attempts that waited
     size: int = 0
 
 

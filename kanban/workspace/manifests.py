@@ -22,12 +22,16 @@ class Manifests:
     """Those in a worktree's index."""
 
     def __init__(self, git: Git) -> None:
-        self._top = git.cwd
+        self._git = git
         self.entries = git("ls-files", "-z", "--stage", "--", *_PATTERNS)  # with their digests
         self.names = [entry.partition("\t")[2] for entry in self.entries.split("\0") if entry]
 
+    def digest(self, *facts: object) -> str:
+        """Of them, with other facts. Importing hashlib would add 3 MB to every keeper."""
+        return self._git("hash-object", "--stdin", data=ascii((self.entries, *facts)))
+
     def are_same_in(self, checkout: Path) -> bool:
-        same, _, _ = filecmp.cmpfiles(self._top, checkout, self.names, shallow=False)
+        same, _, _ = filecmp.cmpfiles(self._git.cwd, checkout, self.names, shallow=False)
         return len(same) == len(self.names)
 
     def replace_those_of(self, git: Git) -> None:

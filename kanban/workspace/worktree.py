@@ -4,7 +4,6 @@ Git has no record of it. Kanban works on it with the user's repository and an in
 and everything else that runs there uses a `GitFolder`.
 """
 
-import hashlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -148,8 +147,7 @@ class Worktree:
 
     def setup_stamp(self, command: str) -> str | None:
         """A digest of the command and what it builds on, or None if it has already run for them."""
-        facts = command, self.manifests.entries, self.installed and self.installed.top
-        stamp = hashlib.sha256(ascii(facts).encode()).hexdigest()
+        stamp = self.manifests.digest(command, self.installed and self.installed.top)
         return None if stamp == self._slot.setup_for else stamp
 
     def after_setup(self, stamp: str | None) -> None:
@@ -214,7 +212,7 @@ class Worktree:
         self.path.mkdir()
         asking = Git(self.path, Path(self.checkout.repository))
         has_hooks_path = asking.is_set_by_user("core.hooksPath")
-        self._slot = Slot(str(self.path), has_hooks_path, durable.epoch(self.path.parent))
+        self._slot = Slot(str(self.path), has_hooks_path)
         vars(self).pop("git", None)
         self._write_slot()
         self.start_index()
@@ -226,7 +224,8 @@ class Worktree:
                     Git(folder, config={"core.excludesFile": self._excludes})
                 )
                 self._slot.installed += tuple(f"{folder.relative_to(original)}/{n}" for n in found)
-            files.write_json(self._record, self._slot)
+        self._slot.epoch = durable.epoch(self.path.parent)  # last: without it, it is not reused
+        files.write_json(self._record, self._slot)
 
     def _reuse(self) -> bool:
         """False if it is new, or beyond repair."""

@@ -148,6 +148,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
     policy = "deny" if task.kind == "permit" else run.team.roles[task.role].policy
     has_full_access = policy == "allow" and task.sandbox != "read-only"
     broker = posix.python_module("kanban.mcp.permission_server", str(directory.path), task.id)
+    broker.insert(1, "-E")  # it runs unconfined, and the agent's PYTHONPATH may name the worktree
     return Call(
         program=_program(attempt.lane, lane, run),
         cwd=cwd,
