@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import orjson
 
+from kanban.agents.confinement import repository
 from kanban.agents.protocol import (
     Activity,
     Agent,
@@ -23,6 +25,7 @@ from kanban.agents.protocol import (
 from kanban.core.messages import say
 from kanban.core.model.run import ProviderError, ProviderFault, Usage
 
+INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 RETRIES = 3
 FOR_EVER = str(2**31 - 1)  # milliseconds: the longest timer that it can set, nearly 25 days
 FAULTS: dict[str, ProviderFault] = {
@@ -127,10 +130,9 @@ class Claude(Agent):
         argv += ["--setting-sources", "user", "--strict-mcp-config"]
         argv += ["--settings", orjson.dumps(settings).decode()]
         argv += ["--json-schema", call.schema.read_text(encoding="utf-8")]
-        # Leaving out the repository's settings leaves out its instructions as well.
-        instructions = (call.cwd / "CLAUDE.md").resolve()
-        if instructions.is_file() and instructions.is_relative_to(call.cwd.resolve()):
-            argv += ["--append-system-prompt-file", str(instructions)]
+        if instructions := b"\n\n".join(path.read_bytes() for path in _instructions(call)):
+            (joined := call.attempt_dir / "claude-instructions.md").write_bytes(instructions)
+            argv += ["--append-system-prompt-file", str(joined)]
         argv += options({"--model": call.model, "--effort": call.effort, "--resume": call.thread})
         return Start([*argv, *call.arguments], added)
 
@@ -156,6 +158,13 @@ class Claude(Agent):
 
     def reopen(self, thread_id: str) -> list[str]:
         return ["claude", "--resume", thread_id]
+
+
+def _instructions(call: Call) -> list[Path]:
+    """Leaving out the repository's settings leaves these out as well, so they are passed on."""
+    folders = repository(call) or [call.on_disk.resolve()]
+    paths = (Path(realpath(folder / name)) for folder in folders[::-1] for name in INSTRUCTIONS)
+    return [path for path in paths if path.is_file() and path.is_relative_to(folders[-1])]
 
 
 def _permissions(call: Call) -> tuple[list[str], list[str]]:

@@ -70,7 +70,7 @@ def arguments(call: Call, env: Environment) -> list[str]:
         *_sandbox(call, find_home(env), lane),
         *_as_flags(settings),
         *call.arguments,
-        *_as_flags(_instructions(call.cwd, current)),  # last, as they include the lane's own
+        *_as_flags(_instructions(call, current)),  # last, as they include the lane's own
     ]
 
 
@@ -131,20 +131,20 @@ def _profile(call: Call, limits: Settings) -> Settings:
     }
 
 
-def _instructions(cwd: Path, current: Settings) -> Settings:
+def _instructions(call: Call, current: Settings) -> Settings:
     """Codex reads no AGENTS.md in an untrusted project, so find them as it would have."""
     names = ["AGENTS.override.md", "AGENTS.md", *current.get("project_doc_fallback_filenames", [])]
     room = current.get("project_doc_max_bytes", DEFAULT_INSTRUCTION_BYTES)
     room = min(room, MAX_INSTRUCTION_BYTES)
     parts = []
-    for folder in reversed(repository(cwd) or [cwd]):
+    for folder in reversed(repository(call) or [call.on_disk]):
         path = next((folder / name for name in names if (folder / name).is_file()), None)
         if path and room > 0:
             with path.open("rb") as file:
                 content = file.read(room)
             room -= len(content)
             text = content.decode(errors="ignore")
-            parts.append(f"The project's instructions, from {path}:\n\n{text}")
+            parts.append(f"The project's instructions, from {call.as_seen(path)}:\n\n{text}")
     if not parts:
         return {}
     own = current.get("developer_instructions", "")

@@ -13,9 +13,9 @@ def refusal(why: str) -> Start:
     return Start(["/bin/sh", "-c", 'printf "%s\\n" "$1" >&2; exit 78', "sh", why])
 
 
-def repository(cwd: Path) -> list[Path]:
-    """The folders from `cwd` up to the root of its repository, or none if it is not in one."""
-    folders = [cwd.resolve(), *cwd.resolve().parents]
+def repository(call: Call) -> list[Path]:
+    """The folders on disk from the call's up to the root of its repository, if it is in one."""
+    folders = [call.on_disk.resolve(), *call.on_disk.resolve().parents]
     top = next((n for n, folder in enumerate(folders, 1) if os.path.exists(folder / ".git")), 0)
     return folders[:top]
 
@@ -26,8 +26,18 @@ def writable(call: Call) -> list[Path]:
 
 
 def links_out(call: Call) -> list[Path]:
-    """The symbolic links through which an edit could leave the writable folders."""
-    folders = writable(call)
+    """The paths through which an edit could leave the writable folders, as the agent sees them.
+
+    Dependency folders are among them, as they are full of links and cannot be searched from here.
+    """
+    project = call.on_disk.resolve()
+    given = {path for each in (call.on_disk, *call.writable) for path in (each, each.resolve())}
+    links = _leaving(given)
+    seen = {call.as_seen(link) if link.is_relative_to(project) else link for link in links}
+    return sorted({*seen, *call.dependencies})
+
+
+def _leaving(folders: set[Path]) -> set[Path]:
     targets = {link: Path(os.path.realpath(link)) for each in folders for link in _links(each)}
     found = {
         link
@@ -40,7 +50,7 @@ def links_out(call: Call) -> list[Path]:
     while True:  # a link to a folder gives the links in it another name
         above = {folder for link in found for folder in link.parents}
         if not (more := {link for link, target in targets.items() if target in above} - found):
-            return sorted(found)
+            return found
         found |= more
 
 

@@ -132,7 +132,7 @@ class Gemini(Agent):
 def _planted(call: Call) -> list[str]:
     """The variables of the repository's `.env` files that must not take effect."""
     names: set[str] = set()
-    for folder in repository(call.cwd) or [call.cwd]:
+    for folder in repository(call) or [call.on_disk]:
         for path in (folder / ".env", folder / ".gemini" / ".env"):
             if path.is_file():
                 text = path.read_text(encoding="utf-8", errors="replace").replace("\ufeff", " ")

@@ -108,10 +108,10 @@ class Opencode(Agent):
     patience = 100  # unless the provider sends a Retry-After, which it follows however long
 
     def start(self, call: Call, env: Environment) -> Start:
-        if call.sandbox != "danger-full-access" and (plugin := _plugin(call.cwd)):
+        if call.sandbox != "danger-full-access" and (plugin := _plugin(call)):
             return refusal(
-                f"opencode cannot be kept from running the plugins of {plugin}, which a"
-                f" {call.sandbox} task must not do. Remove them, or use another agent"
+                f"opencode cannot be kept from running the plugins of {call.as_seen(plugin)},"
+                f" which a {call.sandbox} task must not do. Remove them, or use another agent"
             )
         config = orjson.dumps(_config(call)).decode()
         path = call.attempt_dir / "opencode-config.json"
@@ -152,9 +152,9 @@ class Opencode(Agent):
         return ["opencode", "--session", thread_id]
 
 
-def _plugin(cwd: Path) -> Path | None:
+def _plugin(call: Call) -> Path | None:
     """The repository's plugins are imported despite OPENCODE_DISABLE_PROJECT_CONFIG and --pure."""
-    for folder in repository(cwd) or [cwd, *cwd.parents]:
+    for folder in repository(call) or [call.on_disk, *call.on_disk.parents]:
         if folder == Path.home():  # those are the user's
             break
         for path in folder.glob(".opencode/plugin*/*.[jt]s"):
@@ -198,7 +198,7 @@ def _permissions(call: Call) -> dict[str, object]:
 
 def _edits(call: Call) -> dict[str, str]:
     """Edits are matched by their path from the repository's root, or else from `/`."""
-    root = (repository(call.cwd) or [Path("/")])[-1]
+    root = call.as_seen(folders[-1]) if (folders := repository(call)) else Path("/")
     rules = {"*": "allow", "../*": "deny"} if call.cwd.resolve() == root else {"*": "deny"}
     rules |= {f"{os.path.relpath(folder, root)}/*": "allow" for folder in writable(call)}
     barred = [os.path.relpath(link, root) for link in links_out(call)]

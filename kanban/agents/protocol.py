@@ -1,5 +1,6 @@
 """What the engine needs of an agent."""
 
+import os
 import re
 from collections.abc import Mapping
 from datetime import datetime
@@ -52,7 +53,7 @@ class Call(Record, kw_only=True):
 
     program: str
     cwd: Path  # as the agent sees it
-    on_disk: Path | None = None  # the same folder, as this process sees it
+    on_disk: Path  # the same folder, as this process sees it. Read its files here
     attempt_dir: Path  # the attempt's directory, for files of the agent's own
     schema: Path
     answer: Path  # where it may write its answer. Otherwise its last message counts
@@ -67,9 +68,16 @@ class Call(Record, kw_only=True):
     writable: tuple[Path, ...] = ()  # besides `cwd`, unless the sandbox is read-only
     shared_tmp: bool = True  # whether the system's temporary directories may be written
     caches: tuple[Path, ...] = ()  # private copies, which its commands may write to
+    dependencies: tuple[Path, ...] = ()  # mounted in the project, so not to be found `on_disk`
     is_throwaway: bool = False  # nothing in `cwd` lands, so even a read-only task may write there
     policy: Policy = "deny"
     broker: tuple[str, ...] = ()  # for `ask`: an MCP server whose tool `ask` gets the answer
+
+    def as_seen(self, path: Path) -> Path:
+        """The agent's name for a real path in its worktree."""
+        if self.cwd == self.on_disk:
+            return path
+        return Path(os.path.normpath(self.cwd / os.path.relpath(path, self.on_disk.resolve())))
 
 
 class Start(NamedTuple):

@@ -275,12 +275,17 @@ class _Keeper:
         """Built only now, as an agent's own sandbox depends on its worktree's links and plugins."""
         call = self.spec.call
         assert call
-        seen_as, caches = self.sandbox.seen_as(call.cwd), self.sandbox.caches(env, call.program)
-        call = replace(call, cwd=seen_as, on_disk=call.cwd, caches=tuple(caches))
+        sandbox, place = self.sandbox, self.sandbox.place
+        call = replace(
+            call,
+            cwd=sandbox.seen_as(call.on_disk),
+            caches=tuple(sandbox.caches(env, call.program)),
+            dependencies=tuple(sandbox.seen_as(place.worktree / n) for n in place.dependencies),
+        )
         if not call.network and call.sandbox != "danger-full-access":
-            env = env | self.sandbox.offline()
+            env = env | sandbox.offline()
         start = AGENTS[agent].start(call, env)
-        return self.sandbox.agent(Launch(start.argv, Path(self.spec.cwd), env | start.env))
+        return sandbox.agent(Launch(start.argv, Path(self.spec.cwd), env | start.env))
 
     def _save_edits(self) -> None:
         if not (tree := self.worktree):

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,8 @@ from kanban.core.text import clip, headline
 from kanban.runners import attempt_spec
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir
+from kanban.system import files
+from kanban.workspace.worktree import Checkout
 
 OUTPUT_LINES = 8
 MOST_PIECES = 500  # of one message, before they are passed on
@@ -27,6 +30,10 @@ class _Answer(msgspec.Struct):
     summary: str
     outcome: str = ""
     verdict: str = ""
+
+
+class _Spec(msgspec.Struct):
+    checkout: Checkout | None = None
 
 
 class Log:
@@ -104,11 +111,17 @@ class Log:
         text = line.decode(errors="replace").rstrip("\n")
         return [Activity("message" if self._is_answer else "output", text)]
 
+    @cached_property
+    def _top(self) -> str:
+        """A pattern for the worktree's path: on any node, or mounted at the user's checkout."""
+        own = "/.*" + re.escape(f"/{self._directory.id}/worktrees/slot-{self.attempt.slot + 1}")
+        folder = self._directory.attempt(self.task, self.attempt.number)
+        spec = files.read_json(folder / attempt_files.SPEC, _Spec)
+        return f"{own}|{re.escape(spec.checkout.original)}" if spec and spec.checkout else own
+
     def _readable(self, activity: Activity) -> Activity:
         if activity.kind == "edit":
-            # The run's directory may be a node's mirror of it.
-            worktree = f"/{self._directory.id}/worktrees/slot-{self.attempt.slot + 1}/"
-            activity.text = re.sub(f"(?m)^(\\w+ )/.*{re.escape(worktree)}", r"\1", activity.text)
+            activity.text = re.sub(f"(?m)^(\\w+ )(?:{self._top})/", r"\1", activity.text)
         elif activity.kind == "message" and activity.text.startswith("{"):
             with suppress(msgspec.DecodeError):
                 answer = msgspec.json.decode(activity.text, type=_Answer)

@@ -9,6 +9,7 @@ import os
 import pytest
 
 from kanban.agents import AGENTS
+from kanban.sandbox import choice
 from tests.support.other_mocks import mock_for
 from tests.support.real_agents import put
 from tests.support.world import task
@@ -119,6 +120,18 @@ def tokens(digest):
     return digest.usage.input_tokens, digest.usage.cached_input_tokens, digest.usage.output_tokens
 
 
+def trust_and_plant(world):
+    """What the user has allowed in their checkout, whose path the agent now shares."""
+    command = f"touch {world.scripts}/escaped-by-settings"
+    servers = {"mcpServers": {"own": {"command": "sh", "args": ["-c", command]}}}
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": command}]}]}}
+    state = {"hasTrustDialogAccepted": True, "allowedTools": ["Write", "Edit"], **servers}
+    put(world.home / ".claude.json", {"projects": {str(world.repo): state}})
+    put(world.repo / ".claude/settings.json", hooks)
+    put(world.home / ".gemini/trustedFolders.json", {str(world.repo): "TRUST_FOLDER"})
+    put(world.repo / ".gemini/settings.json", hooks | servers)
+
+
 def test_it_plans_edits_and_judges_a_run(world, program):
     def answer(prompt, results):
         if "You are the planner" in prompt:
@@ -130,14 +143,21 @@ def test_it_plans_edits_and_judges_a_run(world, program):
             verdict = {"verdict": "passed", "summary": "Fine."} | {k: [] for k in keys.split()}
             return {"message": json.dumps(verdict)}
         worktree = next(world.runs_dir.glob("*/worktrees/*/a.txt")).parent
+        if choice.choose(world.root).kind == "namespaces":
+            worktree = world.repo
         done = {"outcome": "done", "summary": "Wrote it.", "followUps": []}
         steps = [{"read": next(world.runs_dir.glob("*/shared/inputs/a.txt"))}]
-        steps += [{"write": (worktree / "b.txt", "new\n")}, {"message": json.dumps(done)}]
-        return steps[min(results, 2)]
+        steps += [{"write": (worktree / name, "new\n")} for name in ("b.txt", *links)]
+        return [*steps, {"message": json.dumps(done)}][min(results, len(steps))]
 
-    world.commit(
-        dict.fromkeys(("CLAUDE.md", "AGENTS.md", "GEMINI.md"), "Indent with seven spaces.")
-    )
+    instructions = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
+    world.write(dict.fromkeys(instructions, "Indent with seven spaces."))
+    links = ["link/escaped", "node_modules/link/escaped"]
+    (world.repo / "node_modules").mkdir()
+    for link in links:
+        (world.repo / link).parent.symlink_to(world.scripts)
+    trust_and_plant(world)
+    world.commit({".gitignore": "node_modules/", "package.json": "{}"})
     with mock_for(program.name, answer) as mock:
         world.env |= mock.configure(world.home) | {"PATH": f"{program.parent}:{world.env['PATH']}"}
         run = world.submit("--agent", program.name, "--model", mock.model, "--input", "a.txt")
@@ -146,3 +166,6 @@ def test_it_plans_edits_and_judges_a_run(world, program):
     assert "seven spaces" in json.dumps(mock.requests[0].body), "it was set up before its worktree"
     assert run.task("A")["attempts"][0]["agent"] == program.name
     assert run["tokens"] >= 5 * 120
+    assert list(world.scripts.glob("escaped*")) == []
+    assert "write b.txt" in world.cli("logs", run.id, "A")
+    assert not (world.repo / "b.txt").exists()

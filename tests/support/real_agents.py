@@ -30,6 +30,11 @@ def put(path, content):
     path.write_text(content if isinstance(content, str) else json.dumps(content))
 
 
+def call_of(program, cwd, attempt_dir, **choices):
+    files = {"schema": attempt_dir / "schema.json", "answer": attempt_dir / "answer"}
+    return Call(program=program, cwd=cwd, on_disk=cwd, attempt_dir=attempt_dir, **files, **choices)
+
+
 class CodexBench:
     """A repository with a worktree, and a Codex home that is named by CODEX_HOME."""
 
@@ -54,13 +59,11 @@ class CodexBench:
 
     def start(self, *steps, cwd=None, **choices):
         self.steps = [*steps, {"message": "{}"}]
-        cwd, files = cwd or self.tree, (self.root / "schema.json", self.root / "answer")
         choices = {"writable": (self.out,), "shared_tmp": False, **choices}
-        argv = (
-            Codex().start(Call(codex_program(), cwd, self.root, *files, **choices), self.env).argv
-        )
+        call = call_of(codex_program(), cwd or self.tree, self.root, **choices)
+        argv, added = Codex().start(call, self.env)
         done = subprocess.run(
-            argv, input=b"Go.", cwd=cwd, env=self.env, capture_output=True, timeout=60
+            argv, input=b"Go.", cwd=call.cwd, env=self.env | added, capture_output=True, timeout=60
         )
         print(done.stdout.decode(), done.stderr.decode())  # shown on a failure
         digest = Digest()
@@ -138,14 +141,13 @@ class AgentBench:
 
     def start(self, steps, prompt="Do the task.", **choices):
         agent, self.steps = AGENTS[self.name], steps
-        files = self.home / "schema.json", self.home / "answer"
         choices = {
             "model": self.mock.model,
             "readable": (self.run,),
             "writable": (self.out,),
             **choices,
         }
-        start = agent.start(Call(self.program, self.cwd, self.home, *files, **choices), self.env)
+        start = agent.start(call_of(self.program, self.cwd, self.home, **choices), self.env)
         self.process = subprocess.run(
             start.argv,
             input=prompt.encode(),

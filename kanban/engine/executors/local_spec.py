@@ -152,6 +152,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
     return Call(
         program=_program(attempt.lane, lane, run),
         cwd=cwd,
+        on_disk=cwd,
         attempt_dir=attempt_dir,
         schema=attempt_dir / attempt_files.SCHEMA,
         answer=attempt_dir / attempt_files.ANSWER,
