@@ -1,7 +1,5 @@
 """Copying a folder of installed dependencies, so that it works with the code at another path."""
 
-import base64
-import hashlib
 import os
 import re
 import shutil
@@ -32,6 +30,9 @@ def poetry_environment(project: Path) -> Path | None:
     """The one that Poetry keeps outside the project, and would not find from another path."""
     if not (project / "poetry.lock").exists():
         return None
+    import base64
+    import hashlib  # it would add 3 MB to every keeper
+
     digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(project)).digest()).decode()[:8]
     usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or usual, "pypoetry")
