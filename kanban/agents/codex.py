@@ -3,7 +3,7 @@
 import glob
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -96,6 +96,7 @@ class Codex(Agent):
     how_to_install = say("hint.install_codex")
     how_to_log_in = "run `codex login`"
     confines_commands = True
+    has_sandbox_command = True
     # `exec` cannot put a request to another program, unless it also runs untrusted hooks.
     policies = ("deny", "auto", "allow")
     patience = 60
@@ -111,6 +112,12 @@ class Codex(Agent):
         argv += codex_config.arguments(call, env)
         # After `resume`, the sandbox and the directory could no longer be given.
         return Start([*argv, *(["resume", call.thread] if call.thread else []), "-"])
+
+    def command_in_sandbox(self, call: Call, env: Environment, argv: Sequence[str]) -> Start:
+        if call.sandbox == "danger-full-access":
+            return Start(list(argv))
+        flags = codex_config.sandbox_arguments(call)
+        return Start([call.program, "sandbox", *flags, "-C", str(call.cwd), "--", *argv])
 
     def read(self, line: bytes) -> list[Activity]:
         try:

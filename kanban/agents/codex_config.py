@@ -80,13 +80,9 @@ def _sandbox(call: Call, codex_home: Path, lane: Settings) -> list[str]:
     if call.sandbox == "danger-full-access":
         return ["--sandbox", call.sandbox, *never_ask]
     flags = []
-    limits: Settings = {}
+    limits = _limits(call, writable_roots=[])
     if call.sandbox == "workspace-write":
         flags += [word for path in call.writable for word in ("--add-dir", str(path))]
-        limits = {"network_access": call.network, "writable_roots": []}
-        if not call.shared_tmp:
-            limits |= {"exclude_slash_tmp": True, "exclude_tmpdir_env_var": True}
-        limits = {f"sandbox_workspace_write.{key}": value for key, value in limits.items()}
     needs_rules = _has_restricting_rules(codex_home) or any(key.startswith(PROFILE) for key in lane)
     if not needs_rules and "--ignore-rules" not in call.arguments:  # it may be given only once
         flags.append("--ignore-rules")
@@ -97,6 +93,22 @@ def _sandbox(call: Call, codex_home: Path, lane: Settings) -> list[str]:
     if needs_rules:  # `--sandbox` would override the profile
         return [*never_ask, *flags, *_as_flags(_profile(call, limits | lane))]
     return ["--sandbox", call.sandbox, *never_ask, *flags, *_as_flags(limits)]
+
+
+def sandbox_arguments(call: Call) -> list[str]:
+    """The same sandbox for `codex sandbox`, which takes only a profile."""
+    added = _values_of(call.arguments, "--add-dir", "--add-dir")
+    limits = _limits(call, [*map(str, call.writable), *added]) | _lane_overrides(call)
+    return [*_as_flags(_profile(call, limits)), "-P", "kanban"]
+
+
+def _limits(call: Call, writable_roots: list[str]) -> Settings:
+    if call.sandbox != "workspace-write":
+        return {}
+    limits: Settings = {"network_access": call.network, "writable_roots": writable_roots}
+    if not call.shared_tmp:
+        limits |= {"exclude_slash_tmp": True, "exclude_tmpdir_env_var": True}
+    return {f"sandbox_workspace_write.{key}": value for key, value in limits.items()}
 
 
 def _has_restricting_rules(codex_home: Path) -> bool:

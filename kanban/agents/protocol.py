@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -144,6 +144,7 @@ class Agent(Protocol):
     how_to_install: Message
     how_to_log_in: str
     confines_commands: bool = False
+    has_sandbox_command: bool = False  # whether `command_in_sandbox` confines anything
     reports_tokens: bool = True
     reports_cost: bool = False
     # Whether an agent that may edit is still kept from editing `readable`.
@@ -153,6 +154,10 @@ class Agent(Protocol):
     cumulative: tuple[str, ...] = ()  # the fields of `Usage` that cover a whole resumed thread
 
     def start(self, call: Call, env: Environment) -> Start: ...
+
+    def command_in_sandbox(self, call: Call, env: Environment, argv: Sequence[str]) -> Start:
+        """Run `argv` as the agent would run a command in this call, but with no model."""
+        return Start(list(argv))
 
     def read(self, line: bytes) -> list[Activity]:
         """Parse one line of output, with no memory of earlier ones. It never raises."""

@@ -1,10 +1,13 @@
 """Trying everything that a run needs, without spending a token."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
+
+from msgspec.structs import replace
 
 from kanban.agents import AGENTS
 from kanban.agents.programs import locate
@@ -12,7 +15,7 @@ from kanban.config import loader, locations, notifications, tables, teams
 from kanban.core.errors import KanbanError
 from kanban.core.messages import Message, say
 from kanban.core.model.run import Record
-from kanban.core.model.settings import Settings
+from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Lane, Team
 from kanban.engine import creation
 from kanban.locales import english, explain
@@ -96,7 +99,7 @@ def examine(caller: Caller, request: Examination) -> Iterator[Diagnosis]:
         yield Diagnosis("runs", "ok", str(runs_dir))
         if runner.is_local:
             yield _sandbox(runs_dir, settings)
-        yield from _checks(runs_dir, workspace, settings)
+        yield from _checks(runs_dir, workspace, settings, team)
     except (KanbanError, OSError) as error:
         code = getattr(error, "code", "")
         name = next((word for word in ("cluster", "sandbox") if word in code), "workspace")
@@ -137,7 +140,7 @@ def _lane(name: str, lane: Lane, settings: Settings) -> Iterator[Diagnosis]:
         return not done.returncode, said.rpartition("\n")[2]
 
     try:
-        program = locate(agent, lane.program(settings))
+        program = lane.bin = locate(agent, lane.program(settings))
         env = dict(os.environ) | (tables.lane_environment(name) if lane.has_env else {})
         works, version = ask("--version") if agent.program else (True, "found")
         yield Diagnosis(name, "ok" if works else "failed", f"{version} ({program})")
@@ -161,7 +164,7 @@ def _sandbox(runs_dir: Path, settings: Settings) -> Diagnosis:
     return Diagnosis.of("sandbox", "warning", say("diagnosis.sandbox.rules", advice=chosen.advice))
 
 
-def _checks(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Diagnosis]:
+def _checks(runs_dir: Path, workspace: Path, settings: Settings, team: Team) -> Iterator[Diagnosis]:
     if settings.in_place:
         yield Diagnosis.of("check", "warning", say("diagnosis.in_place"))
         return
@@ -170,6 +173,9 @@ def _checks(runs_dir: Path, workspace: Path, settings: Settings) -> Iterator[Dia
     if prepared.problem:
         return
     yield from map(of_check, trials)
+    passing = tuple(trial.command for trial in trials if not trial.problem)
+    if passing and runner_named(settings.runner).is_local:
+        yield from _workers(runs_dir, workspace, replace(settings, verify=passing), team)
     for text in warnings.about_worktrees(workspace, settings):
         yield Diagnosis("setup", "warning", text)
     if not settings.verify:
@@ -196,3 +202,44 @@ def of_check(trial: Trial) -> Diagnosis:
 
 def _failure(name: str, trial: Trial) -> Diagnosis:
     return Diagnosis(name, "failed", f"{trial.problem}\n{trial.last_lines}".rstrip())
+
+
+def _workers(
+    runs_dir: Path, workspace: Path, settings: Settings, team: Team
+) -> Iterator[Diagnosis]:
+    """Whether the checks, which have passed as proof, also pass for a worker on each lane."""
+    names = team.roles["worker"].lanes if team.roles else ()
+    confining = [name for name in names if _has_own_sandbox(team.lanes[name])]
+    if not confining:
+        return
+    failures = rehearsal.as_workers(runs_dir, workspace, settings, team, confining)
+    for lane, trial in failures.items():
+        if not trial:
+            yield Diagnosis.of("worker", "ok", say("diagnosis.worker.passed", lane=lane))
+        elif not trial.command:
+            said = say("diagnosis.worker.not_started", lane=lane, problem=trial.problem)
+            yield Diagnosis.of("worker", "warning", said)
+        else:
+            said = say(
+                "diagnosis.worker.differs",
+                command=trial.command,
+                lane=lane,
+                cure=_cure(trial.output, team.sandbox_of("worker", settings)),
+                output=trial.last_lines,
+            )
+            yield Diagnosis.of("worker", "warning", said)
+
+
+def _has_own_sandbox(lane: Lane) -> bool:
+    return bool(lane.bin) and lane.agent in AGENTS and AGENTS[lane.agent].has_sandbox_command
+
+
+def _cure(output: str, worker_sandbox: Sandbox) -> Message:
+    """For a check that only the agent's own sandbox makes fail."""
+    if re.search(r"Read-only file system|EROFS", output):
+        if worker_sandbox == "read-only":
+            return say("diagnosis.cure.read_only")
+        return say("diagnosis.cure.add_dir")
+    if re.search(r"(?i)\b(socket|listen|bind|connect|proxy|network)", output):
+        return say("diagnosis.cure.network")
+    return say("diagnosis.cure.unknown")

@@ -1,7 +1,9 @@
 """Running the checks as a run would, in a real run that calls no model and is then removed."""
 
+import os
+import shlex
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -9,19 +11,22 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kanban.config import locations
-from kanban.core.model.events import Draft, PlanReplaced, RunCreated
-from kanban.core.model.run import Run, Task
+from kanban.core.model.events import Draft, PlanReplaced, RunCreated, TasksAdded
+from kanban.core.model.run import Run, Task, TaskSpec
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Team
+from kanban.core.parsing.plans import Plan
 from kanban.core.workflow import transitions
 from kanban.engine import creation, evidence, supervisor
 from kanban.operations import control, prune
-from kanban.store import journal
+from kanban.runners import attempt_spec, shell
+from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
 from kanban.system import files
 from kanban.workspace.installs import Installs
 
 MAX_OUTPUT = 2**22
+STARTING = "kanban is starting check "  # followed by its index
 
 
 class Trial(NamedTuple):
@@ -48,11 +53,49 @@ def as_proof(runs_dir: Path, workspace: Path, settings: Settings) -> list[Trial]
     return [first._replace(command=""), *([] if first.problem else rest)]
 
 
+def as_workers(
+    runs_dir: Path, workspace: Path, settings: Settings, team: Team, lanes: Sequence[str]
+) -> dict[str, Trial | None]:
+    """For each lane, the first check that fails inside its agent's own sandbox, if any does."""
+    # With CI set, as it is for the proof, a test runner does not wait for changes.
+    script = "exec 2>&1 </dev/null; export CI=true\n"
+    for index, command in enumerate(settings.verify):
+        argv = shell.argv(command, os.environ.get("PATH"))
+        script += f"echo {STARTING}{index}; {shlex.join(argv)} || exit\n"
+
+    def begin(draft: Draft) -> None:
+        specs = (
+            TaskSpec(
+                f"worker-{number}",
+                "work",
+                name=lane,
+                stage="work",
+                role="worker",
+                lanes=(lane,),
+                sandbox=team.sandbox_of("worker", settings),
+                instead_of_agent=("/bin/sh", "-c", script),
+            )
+            for number, lane in enumerate(lanes)
+        )
+        draft.emit(TasksAdded(tuple(specs)))
+        transitions.enter(draft, "work", [])
+
+    limit = settings.verify_timeout * len(settings.verify)
+    limited = replace(settings, verify=(), timeout=limit, idle_timeout=limit)
+    with _finished_run(runs_dir, workspace, limited, team, begin) as (directory, run):
+        return {
+            task.name: _of_worker(directory, task, settings.verify) for task in run.of_kind("work")
+        }
+
+
 @contextmanager
 def _finished_run(
     runs_dir: Path, workspace: Path, settings: Settings, team: Team, begin: Callable[[Draft], None]
 ) -> Iterator[tuple[RunDir, Run]]:
     def begin_without_judge(staging: RunDir, draft: Draft) -> None:
+        # A worker's prompt is made from these two, although no one reads it.
+        files.write(staging.task_text, "A rehearsal.\n")
+        files.write_json(staging.plan, Plan())
         draft.emit(PlanReplaced(judge_required=False))
         begin(draft)
 
@@ -80,9 +123,25 @@ def _of_check(directory: RunDir, task: Task) -> Trial:
     if not (task.attempts and (attempt := task.attempts[-1]).ended_at):
         return Trial(command, "It was not started")
     problem = task.result.summary if task.result else task.endings[-1].reason
+    log = files.tail(evidence.check_log(directory, task), MAX_OUTPUT)
     return Trial(
         command,
         problem="" if task.outcome == "passed" else problem,
-        output=files.tail(evidence.check_log(directory, task), MAX_OUTPUT),
+        output=log.removeprefix(f"$ {command}\n"),
         seconds=(attempt.ended_at - attempt.started_at).total_seconds(),
     )
+
+
+def _of_worker(directory: RunDir, task: Task, commands: Sequence[str]) -> Trial | None:
+    """The attempt itself always fails, as no agent answers. The script's exit code counts."""
+    if not task.endings:
+        return Trial("", "It was not started")
+    folder = directory.latest_attempt(task)
+    seen = attempt_spec.observation(folder)
+    if seen.agent_started and seen.exit and seen.exit.ok:
+        return None
+    _, mark, rest = files.tail(folder / attempt_files.EVENTS, MAX_OUTPUT).rpartition(STARTING)
+    index, _, output = rest.partition("\n")
+    if not (mark and index.isdigit()):
+        return Trial("", task.endings[-1].reason)
+    return Trial(commands[int(index)], task.endings[-1].reason, output)

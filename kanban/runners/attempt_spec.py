@@ -55,6 +55,7 @@ class AttemptSpec(Record, kw_only=True):
 
     agent: str | None  # None for a check
     call: Call | None
+    instead_of_agent: tuple[str, ...] = ()
     lane_with_env: str | None = None
     cwd: str
     run_dir: Path | None = None

@@ -284,7 +284,10 @@ class _Keeper:
         )
         if not call.network and call.sandbox != "danger-full-access":
             env = env | sandbox.offline()
-        start = AGENTS[agent].start(call, env)
+        if argv := self.spec.instead_of_agent:
+            start = AGENTS[agent].command_in_sandbox(call, env, argv)
+        else:
+            start = AGENTS[agent].start(call, env)
         return sandbox.agent(Launch(start.argv, Path(self.spec.cwd), env | start.env))
 
     def _save_edits(self) -> None:

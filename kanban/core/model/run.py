@@ -199,6 +199,7 @@ class TaskSpec(Record):
     routes: dict[str, str] = {}  # for a task between two stages: outcome -> stage
     then: tuple[str, ...] = ()  # a gate's: the gates that come after it
     is_one_of_several: bool = False  # a judge's, in a workflow with more than one judge stage
+    instead_of_agent: tuple[str, ...] = ()  # for `doctor`: a program to run in the agent's sandbox
 
     @property
     def is_follow_up(self) -> bool:

@@ -44,6 +44,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
     return AttemptSpec(
         agent=attempt.agent,
         call=call,
+        instead_of_agent=task.instead_of_agent,
         lane_with_env=attempt.lane if has_env else None,
         cwd=str(cwd),
         run_dir=directory.path,

@@ -64,6 +64,7 @@ def propose(project: Project, afresh: bool) -> Proposal:
         for name in in_ci or ("lint", "typecheck")
         if name in scripts and LINT_SCRIPT.fullmatch(name)
         if not REWRITES_FILES.search(scripts[name])
+        if name not in scripts.get("test", "").split()  # which then runs it already
     ]
     order = [name for name in in_ci if name == "build" or name in TEST_SCRIPTS]
     builds_first = order[:1] == ["build"] and set(order) != {"build"}
