@@ -109,7 +109,7 @@ def doctor(
         found.append(finding)
         _show(finding)
     failed = dict.fromkeys(finding.name for finding in found if finding.state == "failed")
-    error = KanbanError("not_ready.doctor", names=failed) if failed else None
+    error = KanbanError("not_ready.doctor", names=list(failed)) if failed else None
     session.reply(lambda: print(explain(error) if error else "Ready."), error, checks=found)
 
 

@@ -68,7 +68,6 @@ def doctor(caller: Caller, request: Examination) -> Examined:
 
 def examine(caller: Caller, request: Examination) -> Iterator[Diagnosis]:
     runs_dir, workspace = caller.index.runs_dir, locations.find_workspace(request.workspace)
-    settings, team = Settings(), Team({}, {})
     try:
         settings = loader.settings_for(workspace, request.settings)
         team = teams.assemble(workspace, settings).team
@@ -78,6 +77,7 @@ def examine(caller: Caller, request: Examination) -> Iterator[Diagnosis]:
         yield Diagnosis("config", "ok", ", ".join(str(p) for p in used if p.exists()) or "defaults")
     except KanbanError as error:
         yield Diagnosis("config", "failed", explain(error))
+        return
     runner = runner_named(settings.runner)
     if runner.is_local:
         for name, lane in team.lanes.items():
@@ -208,7 +208,7 @@ def _workers(
     runs_dir: Path, workspace: Path, settings: Settings, team: Team
 ) -> Iterator[Diagnosis]:
     """Whether the checks, which have passed as proof, also pass for a worker on each lane."""
-    names = team.roles["worker"].lanes if team.roles else ()
+    names = team.roles["worker"].lanes
     confining = [name for name in names if _has_own_sandbox(team.lanes[name])]
     if not confining:
         return

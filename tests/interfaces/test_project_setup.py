@@ -100,6 +100,7 @@ def test_tests_that_cannot_start_leave_a_draft_that_stops_submit(world):
     world.commit({"Makefile": "test:\n\tno-such-runner\n"})
     answer = world.json("init", "--yes", code=1)
     assert (answer["error"]["code"], answer["trusted"]) == ("not_ready", False)
+    assert world.error("doctor")["message"] == "Not ready: config."
     assert "no-such-runner" in answer["checks"][-1]["detail"]
     assert world.error("submit", "--task", "x", code=2)["code"] == "untrusted_config"
 
