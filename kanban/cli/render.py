@@ -341,6 +341,10 @@ def _proof(view: RunView, result: RunReport) -> Table:
         if check.outcome != "passed":
             table.add_row("", _text(check.summary))
             table.add_row("", _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim"))
+    for used in result.sandboxes:
+        table.add_row(
+            state("warning" if used.kind == "none" else "", "sandbox"), _text(used.message)
+        )
     for stage, judge in judges.items():
         word, which = judge.outcome or "", f" at {stage}" if len(judges) > 1 else ""
         mark = state(word if judge.commit == view.commit else "stale", word)

@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from msgspec import to_builtins
+from msgspec.structs import asdict
+
 from kanban.core import permissions, status
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import Message, say
@@ -14,13 +17,15 @@ from kanban.core.model.events import (
     RunPaused,
     RunResumed,
     RunStopped,
+    SettingsChanged,
     StageEntered,
     TaskCompleted,
     TaskRetried,
     TasksAdded,
     WaitsCutShort,
 )
-from kanban.core.model.run import Attempt, Result, Run, Task
+from kanban.core.model.run import Attempt, Result, Run, SettingChange, Task
+from kanban.core.model.settings import CHECK_SETTINGS, PERSONS_CHECK_SETTINGS, Settings
 from kanban.core.scheduling import readiness
 from kanban.core.text import suggestion
 from kanban.core.workflow import transitions
@@ -145,20 +150,52 @@ def refuse_passing_gates(run: Run, stage: str | None) -> None:
         raise Refused("needs_person.stage")
 
 
-def retry(draft: Draft, task_id: str | None, reason: str) -> None:
+def retry(
+    draft: Draft, task_id: str | None, reason: str, change: SettingsChanged | None = None
+) -> None:
     run = draft.run
     _refuse_halted(run)
     stuck = run.stuck()
     if task_id:
         stuck = [_stuck_task(run, task_id, say("noun.retried"))]
-    if not stuck:
+    # New checks can reopen a run or replace a gate, which an agent must not bring about.
+    has_new_checks = change and any(each.name in PERSONS_CHECK_SETTINGS for each in change.changes)
+    if not (stuck or has_new_checks):
         raise Refused("nothing_to_retry", status=run.status)
+    _change_settings(draft, change)
     for task in stuck:
-        draft.emit(TaskRetried(task.id, automatic=False, reason=reason))
+        if task.is_stuck:  # otherwise the change has replaced it
+            draft.emit(TaskRetried(task.id, automatic=False, reason=reason))
+
+
+def settings_change(run: Run, settings: Settings, by: str) -> SettingsChanged | None:
+    before, after = (to_builtins(asdict(each)) for each in (run.settings, settings))
+    changed = (name for name in before if before[name] != after[name])
+    changes = tuple(SettingChange(name, before[name], after[name], by) for name in changed)
+    return SettingsChanged(settings, changes) if changes else None
+
+
+def _change_settings(draft: Draft, change: SettingsChanged | None) -> bool:
+    """Returns whether the checks will now be done in another way."""
+    run = draft.run
+    if not change:
+        return False
+    if not any(each.name in CHECK_SETTINGS for each in change.changes):
+        draft.emit(change)
+        return False
+    if busy := [task for task in run.running() if task.is_proof]:
+        raise Refused("task_running.proof", task=busy[0].id, run=run.run_id)
+    if run.parent and not run.stage:
+        raise Refused("child.revise", parent=run.parent.run_id)
+    if not transitions.recheck(draft, change, change.changes[0].by):
+        raise Refused("finished", status=run.status)
+    return True
 
 
 def outcome_by_hand(run: Run, task: Task, given: str | None) -> str:
-    known = run.choices_of(task)
+    if task.kind == "check" and (given or "").strip().lower() != "failed":
+        raise Refused("not_a_worker", run=run.run_id)
+    known = run.choices_of(task) or ("failed",)
     if (word := (given or ("" if known[1:] else known[0])).strip().lower()) not in known:
         raise BadInput("bad_outcome.missing", task=task.id, names=known)
     return word
@@ -168,7 +205,7 @@ def completable(run: Run, task_id: str) -> Task:
     """The task, if a person may mark it completed."""
     _refuse_halted(run)
     task = _stuck_task(run, task_id, say("noun.marked_completed"))
-    if task.kind != "work":
+    if task.kind != "work" and not (task.kind == "check" and task.endings[-1].obstacle):
         raise Refused("not_a_worker", run=run.run_id)
     return task
 
@@ -179,13 +216,14 @@ def stop(draft: Draft, reason: str) -> None:
         draft.emit(RunStopped(reason))
 
 
-def resume(draft: Draft) -> None:
+def resume(draft: Draft, change: SettingsChanged | None = None) -> None:
     run = draft.run
     _refuse_archived(run)
     if run.stopped and run.running():
         raise Refused("stopping", run=run.run_id)
+    has_new_checks = _change_settings(draft, change)
     is_kept_back = run.stopped or run.hold or run.paused or run.blockage or run.running()
-    if not (is_kept_back or status.needs_driving(run)):
+    if not (has_new_checks or is_kept_back or status.needs_driving(run)):
         raise Refused("nothing_to_resume", status=run.status, run=run.run_id)
     if budget := readiness.spent_budget(run, draft.now):
         flag = "--" + budget.replace("_", "-")

@@ -19,7 +19,7 @@ BOUND_OF: dict[EndKind, str] = {
 FIXED_BOUNDS = {"repairs": 1, "losses": 3, "conflicts": 4}
 
 # After these endings the edits are still good, so the next attempt starts with them.
-KEEPS_EDITS = ("provider", "lost", "stopped", "conflict", "blocked", "unlanded")
+KEEPS_EDITS = ("provider", "lost", "stopped", "conflict", "blocked", "unlanded", "needs_setting")
 
 
 def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | None = None) -> None:
@@ -35,7 +35,7 @@ def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | Non
         draft.emit(TaskCompleted(task_id, result))
     elif ending.kind == "stopped":
         draft.emit(TaskHalted(task_id, "stopped"))
-    elif ending.kind in ("blocked", "unlanded"):
+    elif ending.kind in ("blocked", "unlanded", "needs_setting"):
         draft.emit(TaskHalted(task_id, "failed"))
     elif bound and task.spent[bound] > _limit(draft.run, bound):
         draft.emit(TaskHalted(task_id, "unknown" if bound == "losses" else "failed"))

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from kanban.core.messages import Message, say
-from kanban.core.model.run import Record, Run, Task
+from kanban.core.model.run import STALE, Record, Run, Task
+from kanban.core.model.settings import CHECK_SETTINGS
 from kanban.core.text import listing
 from kanban.core.workflow import gates
 from kanban.core.workflow.transitions import flow_of
@@ -67,7 +68,7 @@ def flags(run: Run) -> list[Flag]:
             details["rewritten"] = listing(result.rewritten)
         if task.missed:
             details["missed"] = listing(task.missed)
-        if task.original_status:
+        if task.original_status and task.kind != "check":
             details["manual"] = ""
         if conflicts := {path: None for ending in task.endings for path in ending.conflicts}:
             details["conflict"] = listing(conflicts)
@@ -78,6 +79,9 @@ def flags(run: Run) -> list[Flag]:
     for asker in dict.fromkeys(each.depends_on[0] for each in allowed):
         detail = listing([each.name for each in allowed if each.depends_on[0] == asker], 3)
         found.append(_flag("permitted", asker, detail))
+    for change in run.setting_changes:
+        if change.name in CHECK_SETTINGS:
+            found.append(Flag("setting", "", change.name, english(change.wording), change.wording))
     if run.branch and re.search(rf"{re.escape(run.run_id)}-\d+$", run.branch):
         found.append(_flag("branch", "", run.branch))
     return found
@@ -124,7 +128,8 @@ def check_log(directory: RunDir, task: Task) -> Path:
 
 def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
     prompts = run_files.plan(directory).prompts() if directory.plan.exists() else {}
-    earlier = (run_files.verdict(directory, task) for task in run.of_kind("judge") if task.result)
+    judged = (task for task in run.of_kind("judge") if task.outcome not in ("", STALE))
+    earlier = (run_files.verdict(directory, task) for task in judged)
     document: dict[str, Any] = {
         "runId": run.run_id,
         "job": run_files.task_text(directory),

@@ -64,6 +64,7 @@ class Result(RunBrief):
     summary: str
     findings: list[Finding]
     checks: list[Check]
+    sandboxes: list[str]
     tested: bool
     flags: list[str]
     changed_files: list[str]
@@ -131,6 +132,7 @@ def result(directory: RunDir) -> Result:
             )
             for c in found.checks[:10]
         ],
+        sandboxes=[clip(used.message, 500) for used in found.sandboxes],
         tested=found.tested,
         flags=[clip(note, 300) for note in notes[:MOST_ROWS]],
         changed_files=[clip(each.path, 200) for each in changes[: 2 * MOST_ROWS]],

@@ -33,7 +33,7 @@ class SettingNames(NamedTuple):
     """Marks a request's `settings`, which stands for one argument for each of these settings."""
 
     names: tuple[str, ...]
-    is_later: bool = False  # they change a run that exists, so MCP gets no budget
+    is_later: bool = False  # they change a run that exists, so MCP gets none that needs a person
 
 
 class Request(msgspec.Struct):
@@ -146,7 +146,7 @@ def _setting(name: str, interface: Interface, is_later: bool) -> Field:
     only = EVERYWHERE
     if about.user_only:
         only = ("cli",)
-    elif about.is_budget and is_later:
+    elif about.needs_person and is_later:
         only = NOT_MCP
     arg = Arg(" ".join(notes), about.metavar, cli=about.cli, only=only, risk=about.risk)
     return Field(name, kind | None, None, arg, is_setting=True)

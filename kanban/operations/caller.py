@@ -9,7 +9,7 @@ from kanban.core import status
 from kanban.core.errors import Refused
 from kanban.core.messages import Message
 from kanban.core.model.settings import Risk
-from kanban.engine.caller import require_person
+from kanban.engine.caller import depth, require_person
 from kanban.operations.table import Interface
 from kanban.store import admission_file, environments, journal
 from kanban.store.index import Index
@@ -33,6 +33,10 @@ class Caller(Struct, frozen=True):
     def person(self) -> str:
         """The name under which a decision is recorded. Raises from inside an attempt."""
         return require_person(self.via)
+
+    def name(self) -> str:
+        """For the record of what needs no person."""
+        return "an agent" if depth() else self.person()
 
     def may(self, risk: Risk) -> bool:
         return not self.is_agent or risk in self.allowed

@@ -21,7 +21,7 @@ from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors import child_run
 from kanban.engine.executors.local import launcher_for
-from kanban.engine.results import landing
+from kanban.engine.results import contracts, landing
 from kanban.operations import lanes, submit
 from kanban.operations.arguments import RUN, Arg, OfRun, PlanDocument, Request, SettingNames
 from kanban.operations.caller import Caller
@@ -160,8 +160,7 @@ def retry(caller: Caller, request: Retry) -> RunDir:
     reason = checked_text(request.reason, say("subject.reason"), MAX_NOTE)
     changes = loader.parse_flags(request.settings)
     with locks.locked(directory.path), _transaction(caller, directory, "retry") as draft:
-        commands.retry(draft, request.task, reason)
-        _change_settings(caller, draft, changes)
+        commands.retry(draft, request.task, reason, _settings_change(caller, draft.run, changes))
     spawn.ensure_driver(directory, draft.run)
     return directory
 
@@ -172,19 +171,26 @@ class Completion(OfRun):
         str, Arg("Your account, for the judge.", cli="--result --note", http="resultText")
     ] = ""
     reason: Annotated[str, Arg("Another name for `resultText`.", only=("http",))] = ""
-    outcome: Annotated[str | None, Arg("For a stage that has several.", "WORD")] = None
+    outcome: Annotated[
+        str | None, Arg("For a stage that has several. For a check: failed.", "WORD")
+    ] = None
 
 
 def mark_completed(caller: Caller, request: Completion) -> RunDir:
     """Accept a failed task as it is: its last attempt's edits land, and the judge is told."""
     directory = caller.index.find(request.run)
     account = checked_text(request.result or request.reason, say("subject.result"), 25 * MAX_NOTE)
-    account, by = account or "Marked completed by hand.", caller.person()
+    by = caller.person()
     with locks.locked(directory.path):
         run = journal.load(directory)
         task = commands.completable(run, request.task)
         outcome = commands.outcome_by_hand(run, task, request.outcome)
-        landed = landing.land_last_attempt(directory, run, task, account)
+        if task.kind == "check":  # the user holds that the code is at fault, not the sandbox
+            account = f"{task.endings[-1].reason}\n{account}".strip()
+            landed = landing.Landed(contracts.result_of_check(directory, run, task))
+        else:
+            account = account or "Marked completed by hand."
+            landed = landing.land_last_attempt(directory, run, task, account)
         folder = directory.attempt(task)
         folder.mkdir(parents=True, exist_ok=True)
         files.write(folder / run_files.MANUAL_RESULT, f"{account}\n")
@@ -259,8 +265,7 @@ def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operati
         with _transaction(caller, directory, operation) as draft:
             if moved:  # the adapter is asked about the branch as the user has pushed it
                 draft.emit(moved)
-            _change_settings(caller, draft, changes)
-            commands.resume(draft)
+            commands.resume(draft, _settings_change(caller, draft.run, changes))
     spawn.ensure_driver(directory, draft.run)
     faults = None if blockage and blockage.kind == "parked" else NEEDS_PERSON
     lanes.try_again(runs_dir, run.team.lanes, faults)
@@ -348,11 +353,13 @@ def _children(directory: RunDir, run: Run) -> list[RunDir]:
     return [child for child in found if child.path.is_dir()]
 
 
-def _change_settings(caller: Caller, draft: Draft, changes: Mapping[str, Any]) -> None:
+def _settings_change(
+    caller: Caller, run: Run, changes: Mapping[str, Any]
+) -> SettingsChanged | None:
     if not changes:
-        return
-    if any(ABOUT[name].is_budget for name in changes):
-        caller.person()
-    settings = replace(draft.run.settings, **changes)
-    preflight.check_honoured(draft.run.team, settings)
-    draft.emit(SettingsChanged(settings))
+        return None
+    needs_person = any(ABOUT[name].needs_person for name in changes)
+    by = caller.person() if needs_person else caller.name()
+    settings = replace(run.settings, **changes)
+    preflight.check_honoured(run.team, settings)
+    return commands.settings_change(run, settings, by)

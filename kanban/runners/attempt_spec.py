@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from kanban.agents.protocol import Call, Digest
-from kanban.core.model.run import Record
+from kanban.core.model.run import Obstacle, Record
 from kanban.sandbox.place import Kind
 from kanban.store.attempt_files import EVENTS, OBSERVATION, PLACEMENT, STOP, WAKE_PIPE
 from kanban.system import durable, files, posix
@@ -96,6 +96,7 @@ class FailedCommand(Record):
     command: str
     exit: Exit
     log: str
+    obstacle: Obstacle | None = None
 
 
 class Observation(Record):

@@ -1,14 +1,19 @@
 """Running the user's commands for an attempt: the set-up and the checks."""
 
 import os
+import signal
 from collections.abc import Mapping
 from pathlib import Path
 
-from kanban.runners import shell
+from kanban.core.model.run import Obstacle
+from kanban.runners import obstacles, shell
 from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
 from kanban.runners.watchdog import Watcher
 from kanban.sandbox.place import Launch
 from kanban.sandbox.plain import Plain
+from kanban.system import files
+
+OUTPUT_TO_READ = 20_000
 
 
 class Commands:
@@ -19,8 +24,9 @@ class Commands:
 
     def run(self, command: str, log_name: str, has_network: bool) -> FailedCommand | None:
         log = self._watcher.directory / log_name
+        heading = f"$ {command}\n"
         with open(log, "a", encoding="utf-8") as file:
-            file.write(f"$ {command}\n")
+            file.write(heading)
         # Not for agents: with it, tools refuse to update lock files and snapshots.
         env = {**self._env, "CI": "true"}
         launch = Launch(shell.argv(command, env.get("PATH")), Path(self._spec.cwd), env)
@@ -31,4 +37,12 @@ class Commands:
                 (Path(os.devnull), log, log),
                 self._spec.check_timeout,
             )
-        return None if exit.ok else FailedCommand(command, exit, log_name)
+        if exit.ok:
+            return None
+        output = files.tail(log, OUTPUT_TO_READ).rpartition(heading)[2]
+        obstacle = obstacles.find(obstacles.Failure(output, self._sandbox, has_network, env))
+        # Where SIGPIPE is ignored, as under Codex's bubblewrap, the writer reports an error.
+        was_cut_short = exit.code == 128 + signal.SIGPIPE or ": Broken pipe\n" in output
+        if was_cut_short and "|" in command.replace("||", ""):
+            obstacle = Obstacle("pipe")
+        return FailedCommand(command, exit, log_name, obstacle)

@@ -1,5 +1,7 @@
 """What a person can do now. The page's buttons and the CLI's `next` are both made from these."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from kanban.core import status
@@ -16,6 +18,7 @@ class Action(Record, omit_defaults=True):
     purpose: Message  # beside its command
     target: str | None = None  # the task, gate, lane, run or setting that it acts on
     outcomes: tuple[str, ...] = ()  # that a task can be marked completed with
+    settings: dict[str, Any] = {}  # that it proposes
 
 
 def offer(name: str, command: str, code: str, target: str | None = None) -> Action:
@@ -40,6 +43,7 @@ SHOW_DIFF = offer("show_diff", "diff RUN", "action.show_diff")
 REVISE = offer("revise", 'revise RUN "..."', "action.revise")
 APPLY = offer("apply", "apply RUN", "action.apply")
 FORCE_APPLY = offer("force_apply", "apply RUN --force", "action.force_apply")
+CHANGE_CHECKS = offer("change_checks", "resume RUN --verify CMD", "action.change_checks")
 RENAME = offer("rename", 'rename RUN "..."', "action.rename")
 ARCHIVE = offer("archive", "archive RUN", "action.archive")
 UNARCHIVE = offer("unarchive", "archive RUN --undo", "action.unarchive")
@@ -64,12 +68,23 @@ def for_run(run: Run, stalled: bool) -> list[Action]:
         found.append(STOP)
     if not (is_busy or stalled or run.running()):
         found.append(UNARCHIVE if run.archived else ARCHIVE)
+    if can_change_checks(run):
+        found.append(CHANGE_CHECKS)
     if run.archived or run.stopped:
         return found
     gate = run.open_gate()
     if run.status == "planned" or (gate and flow_of(run).is_plan_approval(gate)):
         found.append(EDIT_PLAN)
     return found + on_result(run)
+
+
+def can_change_checks(run: Run) -> bool:
+    if run.archived or any(task.is_proof or run.stopped for task in run.running()):
+        return False
+    if run.stage:
+        return True
+    has_failed_check = any(t.kind == "check" and t.outcome == "failed" for t in run.proofs())
+    return not run.parent and (status.succeeded(run) or has_failed_check)
 
 
 def on_result(run: Run) -> list[Action]:
@@ -96,6 +111,9 @@ def for_task(run: Run, task: Task, retry_flags: str = "") -> list[Action]:
         command = f"mark-completed RUN {task.id}{' --outcome WORD' if len(outcomes) > 1 else ''}"
         mark = offer("mark_completed", command, "action.mark_completed", task.id)
         found.append(replace(mark, outcomes=outcomes))
+    if task.kind == "check" and task.endings[-1].obstacle:
+        command = f"mark-completed RUN {task.id} --outcome failed"
+        found.append(offer("fail_check", command, "action.fail_check", task.id))
     if task.kind == "plan":
         found.append(REPLAN)
     return found

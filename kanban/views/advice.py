@@ -15,7 +15,7 @@ from kanban.core.text import listing
 from kanban.core.workflow import escalation
 from kanban.core.workflow.transitions import flow_of
 from kanban.locales import english
-from kanban.views import actions, waits
+from kanban.views import actions, cures, waits
 from kanban.views.actions import Action, offer
 
 SituationKind = Literal[
@@ -219,6 +219,8 @@ def _at_gate(run: Run, gate: Task) -> Advice:
             approve = offer("approve", "approve RUN", "action.route.follow_up", gate.id)
             reject = offer("reject", "reject RUN", "action.skip_follow_ups", gate.id)
         steps = [actions.REVISE, approve, reject]
+        if "same_checks" in gate.causes:
+            steps.append(actions.CHANGE_CHECKS)
         situation = Situation("escalation", say("situation.escalation"), steps)
     situation.hint, situation.causes = gate.asks, gate.causes
     situation.task_id, situation.routes = gate.id, gate.routes
@@ -346,7 +348,7 @@ def _stuck_task(run: Run, task: Task) -> Situation:
     ending, pattern = task.endings[-1], _pattern(task)
     is_blocked = ending.kind == "blocked"
     show = offer("show_task", f"logs RUN {task.id}", "action.show_failure", task.id)
-    return Situation(
+    situation = Situation(
         "blocked" if is_blocked else "failed",
         say("situation.blocked" if is_blocked else "situation.failed", task=task.id),
         [show, *actions.for_task(run, task, _RETRY_FLAGS.get(pattern or "", ""))],
@@ -356,6 +358,10 @@ def _stuck_task(run: Run, task: Task) -> Situation:
         detail=ending.reason,
         outcomes=run.choices_of(task),
     )
+    if obstacle := ending.obstacle:
+        situation.hint, situation.causes = cures.hint(run, task, obstacle), (obstacle.kind,)
+        situation.actions = [show, cures.action(run, task, obstacle), *situation.actions[1:]]
+    return situation
 
 
 def _pattern(task: Task) -> str | None:

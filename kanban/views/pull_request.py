@@ -20,6 +20,7 @@ def description(view: RunView, result: RunReport) -> str:
         f"{_code(check.command)}: {check.outcome}{on_commit(check.commit)}"
         for check in result.checks
     ]
+    proof += [_text(used.message) for used in result.sandboxes]
     if verdict:
         proof.append(f"A model's review: {verdict.verdict}")
     proof += [

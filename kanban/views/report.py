@@ -3,16 +3,28 @@
 import shlex
 from contextlib import suppress
 
+from msgspec.structs import asdict
+
 from kanban.core import status
 from kanban.core.errors import KanbanError, Waiting
-from kanban.core.messages import quoted
-from kanban.core.model.run import Record, Run
+from kanban.core.messages import Message, first_few, quoted, say
+from kanban.core.model.run import Confinement, Record, Run, SettingChange
 from kanban.core.parsing.replies import Verdict
 from kanban.engine import evidence
+from kanban.locales import english
 from kanban.store import run_files
 from kanban.store.layout import RunDir
 from kanban.views import run_view
 from kanban.workspace.repository import FileStat
+
+
+class SandboxUsed(Record):
+    kind: str
+    network: bool
+    expose: tuple[str, ...]
+    task_ids: list[str]  # the checks that ran in it
+    message: str
+    wording: Message  # of `message`
 
 
 class RunReport(Record):
@@ -23,6 +35,8 @@ class RunReport(Record):
     flags: list[evidence.Flag]
     changes: list[FileStat] | None  # None in place, or if the repository is gone
     publish: list[str]  # the commands that would push the branch and open a pull request
+    sandboxes: list[SandboxUsed]  # several only if a workflow's stage has one of its own
+    setting_changes: tuple[SettingChange, ...]
 
 
 def report(directory: RunDir, run: Run) -> RunReport:
@@ -42,7 +56,35 @@ def report(directory: RunDir, run: Run) -> RunReport:
         evidence.flags(run),
         changes,
         publish,
+        _sandboxes(run),
+        run.setting_changes,
     )
+
+
+def _sandboxes(run: Run) -> list[SandboxUsed]:
+    users: dict[Confinement, list[str]] = {}
+    for task in run.proofs():
+        if task.result and task.result.sandbox:
+            users.setdefault(task.result.sandbox, []).append(task.id)
+    found = []
+    for used, task_ids in users.items():
+        who = first_few(task_ids) if len(users) > 1 else say("confinement.all")
+        wording = _describe(used, who)
+        found.append(
+            SandboxUsed(
+                **asdict(used), task_ids=task_ids, message=english(wording), wording=wording
+            )
+        )
+    return found
+
+
+def _describe(used: Confinement, who: Message) -> Message:
+    where = say(f"confinement.in.{used.kind}", who=who)
+    if used.kind == "none":
+        return where
+    opened = [say("confinement.network"), *used.expose] if used.network else used.expose
+    what = say("confinement.opened", what=opened) if opened else say("confinement.closed")
+    return say("list.sentences", items=[where, what])
 
 
 def _publishing(directory: RunDir, run: Run) -> list[str]:

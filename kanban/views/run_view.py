@@ -14,6 +14,7 @@ from kanban.config import locations
 from kanban.core import status
 from kanban.core.messages import Message, say
 from kanban.core.model.run import Attempt, Finding, Notice, Record, Result, Retry, Run, Task, Usage
+from kanban.core.model.settings import PERSONS_CHECK_SETTINGS
 from kanban.core.model.workflow import Workflow
 from kanban.core.workflow import gates
 from kanban.locales import english
@@ -148,6 +149,7 @@ class RunView(RunSummary, kw_only=True):
     max_tokens: int | None
     max_cost: float | None
     deadline: datetime | None
+    check_settings: dict[str, Any]  # which `retry` and `resume` can change
     definition: Workflow | None  # without its prompts
     issue: str | None
     actions: list[Action]  # on the run as a whole; its situation and its tasks have their own
@@ -244,6 +246,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         max_tokens=run.settings.max_tokens,
         max_cost=run.settings.max_cost,
         deadline=run.settings.deadline,
+        check_settings={name: getattr(run.settings, name) for name in PERSONS_CHECK_SETTINGS},
         definition=run.workflow,
         issue=run.issue,
         actions=_completed(directory, actions.for_run(run, head.stalled)),

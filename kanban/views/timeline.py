@@ -87,7 +87,11 @@ def _describe(event: events.Event) -> Message | None:
             return say("history.archived" if archived else "history.unarchived")
         case events.RunRenamed(label=label):
             return say("history.renamed", label=label)
-        case events.SettingsChanged():
+        case events.SettingsChanged(changes=changes) if changes:
+            return say("list.all", shown=[change.wording for change in changes])
+        case events.ProofsOutdated(task_ids=tasks):
+            return say("history.outdated", tasks=first_few(tasks))
+        case events.SettingsChanged():  # as earlier releases recorded it
             return say("history.settings_changed")
         case events.RunApplied(tip=tip):
             return say("history.applied", commit=tip[:10])

@@ -91,3 +91,14 @@ def test_the_proof_has_the_latest_verdict_of_each_judge_stage(world, page):
     expect(page.locator(".verdict")).to_have_text(
         [re.compile("^stylePassed.*It passed.$"), re.compile("^safetyFailed.*It leaks$")]
     )
+
+
+def test_a_person_changes_the_checks_and_the_page_records_it(world, page):
+    run = world.submit("--verify", "false", "--max-rounds", 0, code=1)
+    page.visit("runs", run.id)
+    press(page, "Change the checks")
+    page.get_by_role("dialog").get_by_role("textbox").first.fill("true")
+    answer(page, "Change the checks")
+    expect(page.locator(".proof")).to_contain_text("It passed.")
+    expect(page.locator(".proof")).to_contain_text('changed verify from ["false"] to ["true"]')
+    assert [change["name"] for change in run.state()["settingChanges"]] == ["verify"]

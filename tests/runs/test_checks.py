@@ -42,3 +42,15 @@ def test_a_run_stage_may_change_tracked_files_and_the_result_says_so(world):
     run = world.submit("--workflow", world.root / "flow.toml")
     assert (run["status"], run.flags()) == ("completed", [("rewritten", "build")])
     assert run["commit"] == run["baseCommit"]
+
+
+def test_a_stage_with_full_access_can_push_and_the_result_says_so(world):
+    world.git("init", "-q", "--bare", str(remote := world.root / "origin.git"))
+    world.git("remote", "add", "origin", str(remote))
+    push = """run = 'git push origin "${KANBAN_PUSH_BRANCH:?}"'\nsandbox = "danger-full-access"\n"""
+    work = 'role = "worker"\nprompt = "Work."\non = { complete = "push" }\n'
+    stages = f'[[stages]]\nid = "work"\n{work}[[stages]]\nid = "push"\n{push}'
+    world.write({"flow.toml": f'name = "flow"\n[[roles]]\nid = "worker"\n{stages}'}, world.root)
+    run = world.submit("--workflow", world.root / "flow.toml")
+    assert world.git("rev-parse", run["branch"], cwd=remote) == run["commit"]
+    assert "ran with your own rights" in world.cli("result", run.id)

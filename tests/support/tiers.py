@@ -47,12 +47,14 @@ SLOW = {
         "test_the_project_is_at_its_own_path_with_the_users_dependencies"
     ],
     "runs/test_advice.py": [],
+    "runs/test_changing_checks.py": ["test_a_run_that_failed_a_wrong_check_passes_with_another"],
     "runs/test_checks.py": ["test_a_check_that_changes_tracked_files_goes_to_a_fixer"],
     "runs/test_limits.py": [
         "test_a_pause_halts_dispatch_and_leaves_attempts_alone",
         "test_a_spent_budget_waits_for_a_person_to_raise_it",
         "test_simulate_gives_the_finish_time_and_the_bottleneck",
     ],
+    "runs/test_obstacles.py": [],
     "runs/test_providers.py": [
         "test_a_login_error_waits_for_a_person_and_one_resume_frees_every_run",
         "test_the_least_loaded_lane_is_chosen",

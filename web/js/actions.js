@@ -2,6 +2,7 @@
 // Nothing here updates the page: the server's next change event does that.
 
 import { runPath, send, taskPath } from "./api.js";
+import { checkFields, readCheckFields } from "./check-settings.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { say, t } from "./i18n.js";
@@ -69,6 +70,14 @@ const HANDLERS = {
     ...HANDLERS.retry(run, action),
     body: action.question,
     label: t("dialog.answer.label"),
+  }),
+  change_checks: (run, { target, settings }) => ({
+    body: t("dialog.change_checks"),
+    fields: checkFields({ ...run.checkSettings, ...settings }),
+    act: (text, form) => post(run, target ? "retry" : "resume", readCheckFields(form)),
+  }),
+  fail_check: (run, { target }) => ({
+    now: () => send(`${taskPath(run.runId, target)}/mark-completed`, { outcome: "failed" }),
   }),
   mark_completed: (run, { target, outcome }) => ({
     body: t("dialog.mark_completed"),

@@ -5,7 +5,8 @@ import { button, errorText } from "./parts.js";
 
 /**
  * Ask before acting, with a text to fill in if there is a `label`. The dialog stays open until
- * `act(text)` has succeeded, so a refusal loses nothing that was typed.
+ * `act(text)` has succeeded, so a refusal loses nothing that was typed. Any further `fields` are
+ * read from the second argument of `act`, the form's elements.
  */
 export function ask({
   title,
@@ -14,6 +15,7 @@ export function ask({
   value = "",
   required,
   oneLine,
+  fields,
   confirm,
   kind = "primary",
   act,
@@ -31,7 +33,7 @@ export function ask({
     event.preventDefault();
     draw({ isBusy: true });
     try {
-      await act(event.target.elements.text?.value ?? "");
+      await act(event.target.elements.text?.value ?? "", event.target.elements);
       close();
     } catch (error) {
       draw({ error });
@@ -53,6 +55,7 @@ export function ask({
       h("h2", title),
       body && h("p", body),
       label && h("label.field", h("span.label", label), h(oneLine ? "input" : "textarea", control)),
+      fields,
       error && h("p.problem", { role: "alert" }, errorText(error)),
       h(
         ".buttons.end",

@@ -8,7 +8,7 @@ const TONES = {
     probing`,
   good: "healthy passed completed approved ok",
   bad: `failed rejected plan_failed judge_failed load_failed unknown lost timed_out unmet invalid
-    unresolved unlanded`,
+    unresolved unlanded needs_setting`,
 };
 const TONE_OF = new Map(
   Object.entries(TONES).flatMap(([tone, states]) =>

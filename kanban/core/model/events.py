@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec.structs import asdict, replace
 
 from kanban.core.model.run import (
+    STALE,
     Attempt,
     Batch,
     Blockage,
@@ -18,6 +19,7 @@ from kanban.core.model.run import (
     Result,
     Retry,
     Run,
+    SettingChange,
     Source,
     Task,
     TaskSpec,
@@ -100,7 +102,8 @@ class WorkflowEnded(Change):
     outcome: str
 
     def apply(self, run: Run, at: datetime) -> None:
-        run.last_stage, run.stage, run.current, run.outcome = run.stage, None, (), self.outcome
+        run.last_stage = run.stage or run.last_stage
+        run.stage, run.current, run.outcome = None, (), self.outcome
 
 
 class AttemptStarted(Change):
@@ -298,9 +301,24 @@ class RunRenamed(Change):
 
 class SettingsChanged(Change):
     settings: Settings
+    changes: tuple[SettingChange, ...] = ()
 
     def apply(self, run: Run, at: datetime) -> None:
         run.settings = self.settings
+        run.setting_changes += self.changes
+
+
+class ProofsOutdated(Change):
+    """These checks and judges no longer count, whether they had finished or not."""
+
+    task_ids: tuple[str, ...]
+
+    def apply(self, run: Run, at: datetime) -> None:
+        for task in (run.tasks[task_id] for task_id in self.task_ids):
+            result = task.result or Result(STALE)
+            summary = f"It no longer counts, as the checks' settings changed. {result.summary}"
+            task.result = replace(result, outcome=STALE, summary=summary.strip())
+            task.status, task.completed_at = "completed", task.completed_at or at
 
 
 class WorktreesRemoved(Change):
@@ -348,6 +366,7 @@ Event = (
     | RunArchived
     | RunRenamed
     | SettingsChanged
+    | ProofsOutdated
     | WorktreesRemoved
     | RunApplied
     | ApplyFailed

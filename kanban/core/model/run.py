@@ -1,11 +1,11 @@
 """The state of a run: what `run_state.json` holds. Only events change it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
-from kanban.core.messages import Message, quoted
+from kanban.core.messages import Message, quoted, say
 from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import VERDICTS, Gate, Policies, Stage, Workflow
@@ -13,6 +13,7 @@ from kanban.core.model.workflow import VERDICTS, Gate, Policies, Stage, Workflow
 FORMAT = 1
 _USUAL_POLICIES = Policies()
 DECISIONS = ("allow", "reject", "defer")  # of a decider
+STALE = "stale"  # the outcome of a check or a judge from before the checks' settings changed
 
 RunStatus = Literal[
     "created",
@@ -47,8 +48,10 @@ EndKind = Literal[
     "conflict",
     "unresolved",  # it was to resolve a conflict, and left markers
     "unlanded",  # it did its work, and git could not put that on the branch
+    "needs_setting",  # a command met an obstacle, which no change to the code would remove
     "stopped",
 ]
+ObstacleKind = Literal["network", "port", "loopback", "socket", "write", "mount", "start", "pipe"]
 EndCause = Literal["setup", "idle"]  # where its kind does not tell the fix
 HeldStage = Literal["plan", "work"]  # the stage that does not start until a person says so
 ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
@@ -92,6 +95,33 @@ class Finding(Record):
     line: int | None = None
 
 
+class Obstacle(Record):
+    """Why a command cannot pass with the run's settings."""
+
+    kind: ObstacleKind
+    subject: str = ""  # a port or a path
+
+
+class Confinement(Struct, frozen=True):
+    """The sandbox that a check ran in, and what was opened in it."""
+
+    kind: str  # namespaces, rules or none
+    network: bool
+    expose: tuple[str, ...]
+
+
+class SettingChange(Record):
+    name: str
+    before: Any  # as JSON has it
+    after: Any
+    by: str
+
+    @property
+    def wording(self) -> Message:
+        before, after = (json.encode(each).decode() for each in (self.before, self.after))
+        return say("setting.changed", by=self.by, name=self.name, before=before, after=after)
+
+
 class Ending(Record):
     """How an attempt ended."""
 
@@ -105,6 +135,7 @@ class Ending(Record):
     edits: str | None = None  # the commit that holds edits which did not land
     conflicts: tuple[str, ...] = ()
     cause: EndCause | None = None
+    obstacle: Obstacle | None = None
     was_resolving: bool = False  # its worktree began with conflicts
     left: str | None = None  # the tree that its worktree was left holding, where that is known
     may_be_damaged: bool = False  # its edits were found after a reboot
@@ -155,6 +186,7 @@ class Result(Record):
     deleted_artifacts: tuple[str, ...] = ()  # that other tasks had to produce
     ignored: tuple[str, ...] = ()  # files that it wrote, and that git ignores
     rewritten: tuple[str, ...] = ()  # tracked files that a `run` stage changed. They do not land
+    sandbox: Confinement | None = None  # a check's
     findings: tuple[Finding, ...] = ()
     follow_ups: tuple[str, ...] = ()
     units: tuple[str, ...] = ()  # for a stage that runs children
@@ -248,6 +280,10 @@ class Task(TaskSpec, kw_only=True):
         return self.kind == "gate" and self.outcome in ("approved", "rejected", "revised")
 
     @property
+    def is_proof(self) -> bool:
+        return self.kind in ("check", "judge")
+
+    @property
     def is_work(self) -> bool:
         return self.kind in ("work", "child")
 
@@ -338,6 +374,7 @@ class Run(Record, kw_only=True):
     revised_at_round: int = 0
     current: tuple[str, ...] = ()  # the tasks of this visit to the stage
     judge_required: bool = True
+    setting_changes: tuple[SettingChange, ...] = ()
 
     hold: HeldStage | None = None
     stopped: bool = False
@@ -428,7 +465,7 @@ class Run(Record, kw_only=True):
 
     def proofs(self) -> list[Task]:
         """The latest task of each check and of each judge."""
-        tasks = [task for task in self.tasks.values() if task.kind in ("check", "judge")]
+        tasks = [t for t in self.tasks.values() if t.is_proof and t.outcome != STALE]
         if not self.workflow:
             return [task for task in tasks if task.round == self.round]
         latest, own_checks = {}, {(command,) for command in self.settings.verify}

@@ -37,24 +37,35 @@ class About(NamedTuple):
     config_only: bool = False  # it has no flag or argument
     is_budget: bool = False  # the run waits for a person when it is spent. Only they raise it
     changed_by: Literal["retry", "resume"] | None = None  # `retry` also takes those of `resume`
+    affects_checks: bool = False  # when it is changed, their results no longer count
+
+    @property
+    def needs_person(self) -> bool:
+        """To change it in a run. An agent could otherwise lift its own limits."""
+        return self.is_budget or (self.affects_checks and self.changed_by == "resume")
+
+
+def _for_checks(help: str, risk: Risk, metavar: str = "") -> About:
+    return About(help, metavar, risk=risk, changed_by="resume", affects_checks=True)
 
 
 class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     verify: Annotated[
-        tuple[Command, ...], About("Must pass on the final commit.", "CMD", risk="commands")
+        tuple[Command, ...], _for_checks("Must pass on the final commit.", "commands", "CMD")
     ] = ()
     install: Annotated[
         Command | None,
-        About(
-            "Installs dependencies, cached by lock files.",
-            "CMD",
-            risk="commands",
-            changed_by="retry",
-        ),
+        _for_checks("Installs dependencies, cached by lock files.", "commands", "CMD"),
     ] = None
     setup: Annotated[
         Command | None,
-        About("Prepares the code in each worktree.", "CMD", risk="commands", changed_by="retry"),
+        About(
+            "Prepares the code in each worktree.",
+            "CMD",
+            risk="commands",
+            changed_by="retry",
+            affects_checks=True,
+        ),
     ] = None
     copy: Annotated[
         tuple[Command, ...],
@@ -117,14 +128,14 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     worker_sandbox: Annotated[
         Sandbox, About("What workers may do.", "MODE", risk="sandbox", harmless=("read-only",))
     ] = "workspace-write"
-    network: Annotated[bool, About("Let workers and checks use the network.", risk="sandbox")] = (
+    network: Annotated[bool, _for_checks("Let workers and checks use the network.", "sandbox")] = (
         False
     )
     expose: Annotated[
         tuple[Command, ...],
-        About("A folder or socket that commands may write to.", "PATH", risk="sandbox"),
+        _for_checks("A folder or socket that commands may write to.", "sandbox", "PATH"),
     ] = ()
-    sandbox: Annotated[bool, About("Confine the set-up and the checks.", risk="sandbox")] = True
+    sandbox: Annotated[bool, _for_checks("Confine the set-up and the checks.", "sandbox")] = True
     in_place: Annotated[
         bool, About("Edit the workspace directly.", cli="--in-place/--isolated", risk="sandbox")
     ] = False
@@ -160,6 +171,8 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
 
 HINTS: dict[str, Any] = Settings.__annotations__
 ABOUT: dict[str, About] = {name: hint.__metadata__[-1] for name, hint in HINTS.items()}
+CHECK_SETTINGS = tuple(name for name, about in ABOUT.items() if about.affects_checks)
+PERSONS_CHECK_SETTINGS = tuple(name for name in CHECK_SETTINGS if ABOUT[name].needs_person)
 
 
 def narrower(first: Sandbox, second: Sandbox) -> Sandbox:

@@ -109,6 +109,16 @@ class BuiltinFlow(Flow):
         gate = _gate_before(self.run, step)
         return Visit("gate", self.run.round, [gate]) if gate else None
 
+    def outdated_proofs(self) -> list[Task]:
+        run = self.run
+        # The judge was told what the checks came to. A fixer still needs an earlier one's findings.
+        return [*run.of_kind("check"), *run.judges()]
+
+    def way_to_checks(self, failed: list[Task]) -> Visit | None:
+        run, stage = self.run, self.run.stage or self.run.last_stage
+        is_after_proof = stage == "gate" and any(run.tasks[each].is_proof for each in run.led_by)
+        return self.visit("check", []) if stage in ("check", "judge") or is_after_proof else None
+
     def phase(self) -> str:
         return self.run.stage or ""
 

@@ -7,7 +7,7 @@ going back makes them all anew, and no join can mix two rounds.
 from collections.abc import Iterator
 
 from kanban.core.errors import BadInput, Refused
-from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.model.run import STALE, Run, Task, TaskSpec
 from kanban.core.model.settings import SANDBOXES, narrower
 from kanban.core.model.workflow import COMPLETE, VERDICTS, Stage, Workflow
 from kanban.core.text import headline, suggestion
@@ -58,7 +58,34 @@ class CustomFlow(Flow):
             specs = [gate]
         for spec in specs:
             spec.depends_on = spec.depends_on or tuple(task.id for task in step.causes)
-        return Visit(self.run.stage or "", self.run.round, specs) if specs else None
+        stage = self.run.stage or self.run.last_stage or ""
+        return Visit(stage, self.run.round, specs) if specs else None
+
+    def outdated_proofs(self) -> list[Task]:
+        """A `run` stage may have side effects, so it is among them only if it holds the run up."""
+        run = self.run
+        at_hand = run.current_tasks()
+        if self._is_halted():
+            at_hand = [t for t in run.proofs() if t.round == run.round and run.is_about_tip(t)]
+        others = (t for t in at_hand if t.kind == "check" or (t.is_proof and not t.result))
+        unpassed = {task.id for task in others if task.outcome != "passed"}
+        return [t for t in run.tasks.values() if run.is_own_check(t) or t.id in unpassed]
+
+    def way_to_checks(self, failed: list[Task]) -> Visit | Step | None:
+        run = self.run
+        again = failed if self._is_halted() else run.current_tasks()
+        again = [task for task in again if task.is_proof and task.outcome == STALE]
+        if run.outcome == "done" or any(task.routes for task in again):
+            return Step("passed", DONE, [])  # by way of the proof that is owed
+        if not again:
+            return None
+        # The visit goes on without them, so `unfold` adds them anew and no worker is repeated.
+        root = self._roots()[again[-1].stage]
+        group = {stage.id for stage in self.workflow.group(root)}
+        visit = [t for t in run.tasks.values() if t.round == run.round and t.stage in group]
+        visit = [t for t in visit if t.kind not in ("gate", "permit") and not t.routes]
+        kept = tuple(t.id for t in visit if not (t.is_proof and t.outcome == STALE))
+        return Visit(root, run.round, planned=kept)
 
     def phase(self) -> str:
         kinds = {task.kind for task in self.run.current_tasks() if not task.result}
@@ -75,8 +102,7 @@ class CustomFlow(Flow):
 
     def stage_to_revise(self, asked: str | None) -> str:
         """The first of its visit. By default, of the visit in which files last changed."""
-        roots = [stage.id for stage in self.workflow.stages if not stage.depends_on]
-        root_of = {stage.id: root for root in roots for stage in self.workflow.group(root)}
+        root_of = self._roots()
         if asked and asked.lower() not in root_of:
             hint = suggestion(asked, root_of)
             raise BadInput("bad_usage.unknown_stage", asked=asked, hint=hint)
@@ -120,6 +146,16 @@ class CustomFlow(Flow):
                     steps[each.id] = min(known)
         good = [each for each in stage.options if not stage.is_bad(each)]
         return min(good, key=lambda o: steps.get(stage.on[o], 10**6) if o in stage.on else -1)
+
+    def _roots(self) -> dict[str, str]:
+        """For each stage, the first of its visit."""
+        roots = [stage.id for stage in self.workflow.stages if not stage.depends_on]
+        return {stage.id: root for root in roots for stage in self.workflow.group(root)}
+
+    def _is_halted(self) -> bool:
+        """Whether it has failed, or waits at a gate that the workflow did not declare."""
+        run, gate = self.run, self.run.open_gate()
+        return not run.declared_gate(gate) if gate else not run.stage and run.outcome != "done"
 
     def _walk(self) -> tuple[dict[str, str], list[TaskSpec]]:
         """The outcome of each stage of the visit that has one, and the tasks that are due."""

@@ -51,6 +51,15 @@ class Flow(Protocol):
     def before(self, step: Step) -> Visit | None:
         """A gate, a proof or follow-ups that have to come first."""
 
+    def outdated_proofs(self) -> list[Task]:
+        """Those that would no longer count if the checks' settings changed now."""
+
+    def way_to_checks(self, failed: list[Task]) -> Visit | Step | None:
+        """After such a change, unless the run will come to its checks by itself.
+
+        `failed` are the proofs that had failed in this round.
+        """
+
     def phase(self) -> str:
         """`plan`, `check` or `judge`, which have statuses of their own, or any other word."""
 

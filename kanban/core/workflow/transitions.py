@@ -3,8 +3,17 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from kanban.core.model.events import Draft, PlanReplaced, StageEntered, TasksAdded, WorkflowEnded
-from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.model.events import (
+    Draft,
+    PlanReplaced,
+    ProofsOutdated,
+    SettingsChanged,
+    StageEntered,
+    TaskCompleted,
+    TasksAdded,
+    WorkflowEnded,
+)
+from kanban.core.model.run import STALE, Result, Run, Task, TaskSpec
 from kanban.core.text import unique_name
 from kanban.core.workflow.builtin import BuiltinFlow
 from kanban.core.workflow.custom import CustomFlow
@@ -41,6 +50,25 @@ def enter(draft: Draft, stage: str, causes: list[Task], note: str = "") -> None:
     for spec in visit.specs:
         spec.note = note or spec.note
     _visit(draft, visit, causes)
+
+
+def recheck(draft: Draft, change: SettingsChanged, by: str) -> bool:
+    """Make the change, and have the checks done with it. False if they never will be."""
+    run, flow = draft.run, flow_of(draft.run)
+    outdated = [task for task in flow.outdated_proofs() if task.outcome != STALE]
+    failed = [t for t in run.proofs() if t.outcome == "failed" and t.round == run.round]
+    draft.emit(change)
+    if outdated:
+        draft.emit(ProofsOutdated(tuple(task.id for task in outdated)))
+    if not (way := flow.way_to_checks(failed)):
+        return run.stage is not None
+    if gate := run.open_gate():
+        draft.emit(TaskCompleted(gate.id, Result("revised", "", run.tip, by=by)))
+    if isinstance(way, Step):
+        take(draft, way)
+    else:
+        _visit(draft, way, [run.tasks[cause] for cause in run.led_by])
+    return True
 
 
 def adopt_plan(draft: Draft, plan: "Plan") -> None:

@@ -11,7 +11,7 @@ from kanban.agents.protocol import Digest
 from kanban.core import lifecycle, status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model.events import BranchMoved, Draft
-from kanban.core.model.run import Ending, EndKind, Finding, Result, Run, Task, Usage
+from kanban.core.model.run import Confinement, Ending, EndKind, Finding, Result, Run, Task, Usage
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.model.workflow import COMPLETE, MAX_UNITS
 from kanban.core.parsing import plans, replies
@@ -70,7 +70,7 @@ def settle(directory: RunDir, run: Run, task: Task) -> Settlement:
     try:
         if trouble := failures.classify(directory, run, task, seen):
             settlement.fail(trouble.kind, failures.masked(trouble.reason, run, task))
-            ending.cause = trouble.cause
+            ending.cause, ending.obstacle = trouble.cause, trouble.obstacle
             ending.provider_error = digest.provider_error if trouble.kind == "provider" else None
         else:
             _twice(_CONTRACTS[task.kind], settlement, directory, run, task, seen)
@@ -163,6 +163,9 @@ def _work(
         return settlement.fail("blocked", report.summary or "It gave no reason")
     if seen.missing:
         return settlement.fail("unmet", f"Expected artifacts are missing: {listing(seen.missing)}")
+    if obstructed := failures.obstruction(directory, run, task, seen):
+        settlement.ending.obstacle = obstructed.obstacle
+        return settlement.fail(obstructed.kind, obstructed.reason)
     if seen.failed:
         return settlement.fail(
             "unmet",
@@ -195,16 +198,21 @@ def _work(
 def _check(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
-    commit = task.attempts[-1].start
+    settlement.result = result_of_check(directory, run, task)
+
+
+def result_of_check(directory: RunDir, run: Run, task: Task) -> Result:
+    seen, settings = attempt_spec.observation(directory.latest_attempt(task)), run.settings
+    sandbox = Confinement("none", network=True, expose=())
+    if seen.sandbox and seen.sandbox != "none":
+        sandbox = Confinement(seen.sandbox, settings.network, settings.expose)
+    result = Result("passed", "", task.attempts[-1].start, sandbox=sandbox)
     if not (failed := seen.failed):
-        settlement.result = Result("passed", "", commit, rewritten=tuple(seen.changed[:50]))
-        return
+        return replace(result, rewritten=tuple(seen.changed[:50]))
     account = failures.describe_failed_command(directory, run, task, seen, with_output=False)
-    output = files.tail(directory.latest_attempt(task) / failed.log, 1000)
-    finding = Finding(
-        account if failed.exit.ok else storable(output), CHECK, clip(failed.command, 200)
-    )
-    settlement.result = Result("failed", f"{account}.", commit, findings=(finding,))
+    output = storable(files.tail(directory.latest_attempt(task) / failed.log, 1000))
+    finding = Finding(account if failed.exit.ok else output, CHECK, clip(failed.command, 200))
+    return replace(result, outcome="failed", summary=f"{account}.", findings=(finding,))
 
 
 def _judge(

@@ -7,7 +7,7 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
 from kanban.config import tables
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import STOPPED, EndCause, EndKind, ProviderError, Run, Task
+from kanban.core.model.run import STOPPED, EndCause, EndKind, Obstacle, ProviderError, Run, Task
 from kanban.core.text import clip, duration, listing
 from kanban.runners.attempt_spec import Observation
 from kanban.store import attempt_files
@@ -21,6 +21,7 @@ class Failure(NamedTuple):
     kind: EndKind
     reason: str
     cause: EndCause | None = None
+    obstacle: Obstacle | None = None
 
 
 def _lane_environment(run: Run, task: Task) -> dict[str, str]:
@@ -48,6 +49,9 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
     # 137 is how a shell reports that a command was killed, as for a lack of memory.
     if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
         return Failure("lost", seen.lost or "It was killed before it finished")
+    has_no_agent = task.kind == "check" or not seen.agent_started
+    if has_no_agent and (obstructed := obstruction(directory, run, task, seen)):
+        return obstructed
     if task.kind == "check":
         return None
     if failed and not seen.agent_started:
@@ -71,12 +75,27 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
         said = _last_lines(
             files.tail(directory.latest_attempt(task) / attempt_files.STDERR, 2000), 3
         )
+        if said.startswith("bwrap: ") and seen.sandbox == "namespaces" and not digest.thread_id:
+            return Failure("needs_setting", said, obstacle=Obstacle("start"))
         return Failure(
             "failed", f"The agent exited with code {exit.code}" + (f": {said}" if said else "")
         )
     if not digest.turn_completed:
         return Failure("failed", "The agent exited without completing its turn")
     return None
+
+
+def obstruction(directory: RunDir, run: Run, task: Task, seen: Observation) -> Failure | None:
+    """None if the user has sent this command to a fixer before, despite the same obstacle."""
+    if not (obstacle := seen.failed and seen.failed.obstacle):
+        return None
+    overruled = (
+        t for t in run.of_kind("check") if t.original_status and t.commands == task.commands
+    )
+    if any(each.endings[-1].obstacle == obstacle for each in overruled):
+        return None
+    reason = describe_failed_command(directory, run, task, seen, with_output=True)
+    return Failure("needs_setting", reason, obstacle=obstacle)
 
 
 def _describe_refusal(run: Run, task: Task, digest: Digest, error: ProviderError) -> str:

@@ -106,6 +106,9 @@ export function proof(run, result) {
           h("pre", check.outputTail),
         ),
       ),
+      result.sandboxes.map((used) =>
+        h("p.verbatim", { class: used.kind === "none" ? "caution" : "quiet" }, say(used.wording)),
+      ),
     ),
   );
 }

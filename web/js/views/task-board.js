@@ -11,6 +11,8 @@ const COLUMNS = {
   completed: "column.done",
 };
 
+const isOutdated = (task) => task.kind !== "work" && task.outcome === "stale";
+
 function columnOf(task) {
   if (["gate", "permit"].includes(task.kind) && !task.outcome)
     return task.cause === "you" ? "stuck" : "running";
@@ -24,7 +26,7 @@ export function taskBoard(run, doing) {
     const detail =
       task.status === "running"
         ? revealed(say(doing.get(task.id)))
-        : taskReason(task) || task.summary;
+        : taskReason(task) || (isOutdated(task) ? t("state.stale") : task.summary);
     return h(
       "a.card.task",
       { key: task.id, href: task.childId ? runLink(task.childId) : taskLink(run.runId, task.id) },

@@ -1,0 +1,125 @@
+"""Telling from a failed command's output that the sandbox was in its way.
+
+Tests print such errors for reasons of their own too. So where this machine can confirm a rule, it
+has to: something does listen on that port, or the user could write to that path.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from kanban.core.model.run import Obstacle, ObstacleKind
+from kanban.sandbox.plain import Plain
+
+_DENIED = "(Permission denied|Operation not permitted|EACCES|EPERM)"
+_PORT = re.compile(r"(?i)(?:localhost|127\.0\.0\.1|0\.0\.0\.0|::1|\bport)\W{1,4}(\d{2,5})\b")
+_PATH = re.compile(r"""(?<=['"‘])/[^'"’\n]+(?=['"’])|(?:(?<=unix://)|(?<![\w./:]))/[\w.@+/-]*\w""")
+
+
+class Failure(NamedTuple):
+    output: str
+    sandbox: Plain
+    has_network: bool
+    env: Mapping[str, str]
+
+
+# Each yields what was out of reach, given the line that matched.
+
+
+def _the_sandbox(failure: Failure, line: str) -> Iterator[str]:
+    yield ""
+
+
+def _the_network(failure: Failure, line: str) -> Iterator[str]:
+    if not failure.has_network:
+        yield ""
+
+
+def _any_socket(failure: Failure, line: str) -> Iterator[str]:
+    if failure.sandbox.kind == "rules":
+        yield from _the_network(failure, line)
+
+
+def _users_port(failure: Failure, line: str) -> Iterator[str]:
+    if failure.has_network or not (named := _PORT.findall(failure.output)):
+        return
+    with suppress(psutil.Error):
+        servers = (each for each in psutil.net_connections("tcp") if each.status == "LISTEN")
+        ports = {str(each.laddr.port) for each in servers if each.laddr}
+        yield from (port for port in named if port in ports)
+
+
+def _named_socket(failure: Failure, line: str) -> Iterator[str]:
+    yield from _closed_sockets(failure, _PATH.findall(line))
+
+
+def _docker_socket(failure: Failure, line: str) -> Iterator[str]:
+    host = failure.env.get("DOCKER_HOST") or "/var/run/docker.sock"
+    yield from _closed_sockets(failure, [host.removeprefix("unix://")])
+
+
+def _agent_socket(failure: Failure, line: str) -> Iterator[str]:
+    yield from _closed_sockets(failure, [failure.env.get("SSH_AUTH_SOCK", "")])
+
+
+def _users_folder(failure: Failure, line: str) -> Iterator[str]:
+    """Never one that holds the project or the home: opening that would undo the sandbox."""
+    place = failure.sandbox.place
+    for path in map(Path, _PATH.findall(line)):
+        folder = next(each for each in (path, *path.parents) if os.path.isdir(each))
+        is_too_wide = any(each.is_relative_to(folder) for each in (place.project, Path.home()))
+        if _is_outside(failure, path) and os.access(folder, os.W_OK):
+            yield "" if is_too_wide else str(folder)
+
+
+def _dependency_folder(failure: Failure, line: str) -> Iterator[str]:
+    if failure.sandbox.kind == "namespaces":
+        yield from (name for name in failure.sandbox.place.dependencies if Path(name).name in line)
+
+
+def _closed_sockets(failure: Failure, paths: list[str]) -> Iterator[str]:
+    return (path for path in paths if Path(path).is_socket() and _is_outside(failure, Path(path)))
+
+
+def _is_outside(failure: Failure, path: Path) -> bool:
+    place = failure.sandbox.place
+    own = (place.worktree, place.project, *place.readable, *place.writable)
+    return not any(path.resolve().is_relative_to(each) for each in own)
+
+
+# The first that matches and is confirmed counts.
+_RULES: list[tuple[ObstacleKind, str, Callable[[Failure, str], Iterator[str]]]] = [
+    ("start", r"\Abwrap: ", _the_sandbox),
+    ("mount", "Device or resource busy|EBUSY", _dependency_folder),
+    ("socket", "(?i)connect|dial unix", _named_socket),
+    (
+        "socket",
+        "Docker daemon|valid Docker environment|fetching server API version",
+        _docker_socket,
+    ),
+    ("socket", r"authentication agent|connecting to agent|denied \(publickey", _agent_socket),
+    ("port", "(?i)connection refused|ECONNREFUSED|(failed to|can't|couldn't) connect", _users_port),
+    ("network", "(?i)could not resolve host|failure in name resolution|no such host", _the_network),
+    ("network", "Name or service not known|nodename nor servname|UnknownHostExc", _the_network),
+    ("network", "(?i)network is unreachable|ENETUNREACH|EAI_AGAIN|dial tcp: lookup", _the_network),
+    ("loopback", rf"(?i)\b(socket|bind|listen|connect)\b(.*\n){{0,3}}.*{_DENIED}", _any_socket),
+    ("write", f"(?i)Read-only file system|EROFS|{_DENIED}", _users_folder),
+]
+
+
+def find(failure: Failure) -> Obstacle | None:
+    if failure.sandbox.kind == "none":
+        return None
+    for kind, pattern, confirm in _RULES:
+        for match in re.finditer(pattern, failure.output):
+            start = failure.output.rfind("\n", 0, match.start()) + 1
+            line = failure.output[start:].partition("\n")[0]
+            with suppress(OSError, ValueError):  # what looks like a path may not be one
+                for subject in confirm(failure, line):
+                    return Obstacle(kind, subject)
+    return None

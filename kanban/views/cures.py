@@ -1,0 +1,34 @@
+"""For each obstacle that a command can meet: what to say, and the setting that removes it."""
+
+import shlex
+from typing import Any
+
+from msgspec.structs import replace
+
+from kanban.core.messages import Message, say
+from kanban.core.model.run import Obstacle, Run, Task
+from kanban.views.actions import Action, offer
+
+
+def hint(run: Run, task: Task, obstacle: Obstacle) -> Message:
+    kind = "wide_write" if obstacle == Obstacle("write") else obstacle.kind
+    sentences = [say(f"obstacle.{kind}", subject=obstacle.subject)]
+    if task.kind == "check" and run.stage_of(task) and kind != "pipe":
+        sentences.append(say("obstacle.in_stage", stage=task.stage))
+    return say("list.sentences", items=sentences)
+
+
+def action(run: Run, task: Task, obstacle: Obstacle) -> Action:
+    settings: dict[str, Any]
+    if obstacle.kind == "pipe":
+        return offer("change_checks", "retry RUN --verify CMD", "action.change_checks", task.id)
+    if obstacle.kind in ("network", "port", "loopback"):
+        code, flags, settings = "action.open_network", ["--network"], {"network": True}
+    elif obstacle.kind in ("socket", "write") and obstacle.subject:
+        paths = [*run.settings.expose, obstacle.subject]  # the flag replaces the list
+        flags = [word for path in paths for word in ("--expose", path)]
+        code, settings = "action.expose", {"expose": paths}
+    else:
+        code, flags, settings = "action.no_sandbox", ["--no-sandbox"], {"sandbox": False}
+    offered = offer("change_checks", f"retry RUN {shlex.join(flags)}", code, task.id)
+    return replace(offered, settings=settings)

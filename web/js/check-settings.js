@@ -1,0 +1,34 @@
+// The fields with which a person changes how a run is checked.
+
+import { h } from "./dom.js";
+import { t } from "./i18n.js";
+
+const rowsFor = (text) => text.split("\n").length + Math.floor(text.length / 50);
+const field = (label, name, value) =>
+  h(
+    "label.field",
+    h("span.label", label),
+    h("textarea.mono", { name, value, rows: rowsFor(value), spellcheck: "false" }),
+  );
+const checkbox = (label, name, checked) =>
+  h("label.check", h("input", { type: "checkbox", name, checked }), label);
+
+/** Each check has a field of its own, as one can have several lines. */
+export const checkFields = ({ verify, install, expose, network, sandbox }) => [
+  verify.map((text, i) => field(t("dialog.change_checks.verify", { n: i + 1 }), "verify", text)),
+  field(t("dialog.change_checks.verify_more"), "verify", ""),
+  field(t("dialog.change_checks.install"), "install", install ?? ""),
+  field(t("dialog.change_checks.expose"), "expose", expose.join("\n")),
+  checkbox(t("dialog.change_checks.network"), "network", network),
+  checkbox(t("dialog.change_checks.sandbox"), "sandbox", sandbox),
+];
+
+const filled = (texts) => texts.filter((text) => text.trim());
+
+export const readCheckFields = (elements) => ({
+  verify: filled([...elements].filter(({ name }) => name === "verify").map(({ value }) => value)),
+  install: elements.install.value,
+  expose: filled(elements.expose.value.split("\n")),
+  network: elements.network.checked,
+  sandbox: elements.sandbox.checked,
+});
