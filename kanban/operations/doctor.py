@@ -224,7 +224,7 @@ def _workers(
                 "diagnosis.worker.differs",
                 command=trial.command,
                 lane=lane,
-                cure=_cure(trial.output, team.sandbox_of("worker", settings)),
+                hint=_hint(trial.output, team.sandbox_of("worker", settings)),
                 output=trial.last_lines,
             )
             yield Diagnosis.of("worker", "warning", said)
@@ -234,12 +234,12 @@ def _has_own_sandbox(lane: Lane) -> bool:
     return bool(lane.bin) and lane.agent in AGENTS and AGENTS[lane.agent].has_sandbox_command
 
 
-def _cure(output: str, worker_sandbox: Sandbox) -> Message:
+def _hint(output: str, worker_sandbox: Sandbox) -> Message:
     """For a check that only the agent's own sandbox makes fail."""
     if re.search(r"Read-only file system|EROFS", output):
         if worker_sandbox == "read-only":
-            return say("diagnosis.cure.read_only")
-        return say("diagnosis.cure.add_dir")
+            return say("diagnosis.hint.read_only")
+        return say("diagnosis.hint.add_dir")
     if re.search(r"(?i)\b(socket|listen|bind|connect|proxy|network)", output):
-        return say("diagnosis.cure.network")
-    return say("diagnosis.cure.unknown")
+        return say("diagnosis.hint.network")
+    return say("diagnosis.hint.unknown")

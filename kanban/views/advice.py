@@ -15,7 +15,7 @@ from kanban.core.text import listing
 from kanban.core.workflow import escalation
 from kanban.core.workflow.transitions import flow_of
 from kanban.locales import english
-from kanban.views import actions, cures, waits
+from kanban.views import actions, obstacle_advice, waits
 from kanban.views.actions import Action, offer
 
 SituationKind = Literal[
@@ -352,15 +352,22 @@ def _stuck_task(run: Run, task: Task) -> Situation:
         "blocked" if is_blocked else "failed",
         say("situation.blocked" if is_blocked else "situation.failed", task=task.id),
         [show, *actions.for_task(run, task, _RETRY_FLAGS.get(pattern or "", ""))],
-        hint=say(f"cure.{pattern}") if pattern else None,
+        hint=say(f"hint.stuck.{pattern}") if pattern else None,
         causes=(pattern,) if pattern else (),
         task_id=task.id,
         detail=ending.reason,
         outcomes=run.choices_of(task),
     )
     if obstacle := ending.obstacle:
-        situation.hint, situation.causes = cures.hint(run, task, obstacle), (obstacle.kind,)
-        situation.actions = [show, cures.action(run, task, obstacle), *situation.actions[1:]]
+        situation.hint, situation.causes = (
+            obstacle_advice.hint(run, task, obstacle),
+            (obstacle.kind,),
+        )
+        situation.actions = [
+            show,
+            obstacle_advice.action(run, task, obstacle),
+            *situation.actions[1:],
+        ]
     return situation
 
 

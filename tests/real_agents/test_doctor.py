@@ -10,7 +10,7 @@ def for_workers(world, *args):
 
 
 @needs_namespaces
-def test_a_check_that_fails_only_for_workers_is_named_with_its_cure(world):
+def test_a_check_that_fails_only_for_workers_is_named_with_its_fix(world):
     usual = 'touch built "$TMPDIR/x"'
     assert [state for state, _ in for_workers(world, "--verify", usual)] == ["ok"]
 
@@ -20,5 +20,5 @@ def test_a_check_that_fails_only_for_workers_is_named_with_its_cure(world):
     assert state == "warning" and writing in detail and "--add-dir" in detail
     assert not list(outside.iterdir())
     world.configure(f"[lanes.codex]\nagent = 'codex'\nargs = ['--add-dir', '{outside}']")
-    cured = for_workers(world, "--verify", writing)
-    assert [state for state, _ in cured] == ["ok"]
+    fixed = for_workers(world, "--verify", writing)
+    assert [state for state, _ in fixed] == ["ok"]

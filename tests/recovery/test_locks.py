@@ -61,7 +61,7 @@ def test_ctrl_z_takes_effect_once_the_lock_is_released(tmp_path, hold):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who holds a lock")
-def test_a_wait_ends_with_the_holders_name_and_the_cure(tmp_path, hold):
+def test_a_wait_ends_with_the_holders_name_and_what_to_do(tmp_path, hold):
     holder = hold(tmp_path)
     holder.send_signal(signal.SIGSTOP)
     wait_for(lambda: is_suspended(holder))

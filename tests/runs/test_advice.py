@@ -1,4 +1,4 @@
-"""A dead end names its usual cure, from how the attempts ended and never from an agent's words."""
+"""A dead end names its usual fix, from how the attempts ended and never from an agent's words."""
 
 from tests.support.world import reply, task
 

@@ -21,13 +21,13 @@ PATHS = [*(ROOT / "kanban").rglob("*.py"), *(ROOT / "web").rglob("*.js")]
 SOURCE = "\n".join(path.read_text() for path in PATHS)
 ERRORS = ("KanbanError", "Refused", "BadInput", "Waiting", "Misshapen", "super().__init__")
 
-# Codes that are put together as the program runs, such as f"cure.{pattern}", with all their ends.
+# Codes that are put together as the program runs, such as f"state.{status}", with all their ends.
 FAMILIES = {
     "alert.": set(get_args(run.NoticeKind)) - {"phase"},
     "awaited.": set(get_args(run.Blockage.__annotations__["kind"])) - {"pool"},
     "awaited.pool.": "global lane role workflow key member",
     "confinement.in.": "namespaces rules none",
-    "cure.": "question conflicts unlanded setup killed slow idle invalid unmet crash",
+    "hint.stuck.": "question conflicts unlanded setup killed slow idle invalid unmet crash",
     "dialog.raise.": "max_tokens max_cost deadline",
     "error.": "invalid_report invalid_verdict invalid_answer invalid_workflow invalid_workflow.several",
     "flag.": "no_changes deleted_tests deleted_artifacts ignored missed manual conflict stale"

@@ -89,7 +89,7 @@ def test_a_workflow_counts_before_its_jobs_are_listed(ask, suites, expected):
         ({"state": "CLOSED", "head": "old"}, "reopen it"),
     ],
 )
-def test_what_no_fixer_can_cure_keeps_the_gate_open_and_says_why(ask, fields, advice):
+def test_what_no_fixer_can_change_keeps_the_gate_open_and_says_why(ask, fields, advice):
     said = ask(pull_request(**{"checks": GREEN, **fields}))
     assert said["result"] == "pending" and advice in said["summary"]
     assert "Rename it" not in json.dumps(said)
