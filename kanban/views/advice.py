@@ -359,15 +359,10 @@ def _stuck_task(run: Run, task: Task) -> Situation:
         outcomes=run.choices_of(task),
     )
     if obstacle := ending.obstacle:
-        situation.hint, situation.causes = (
-            obstacle_advice.hint(run, task, obstacle),
-            (obstacle.kind,),
-        )
-        situation.actions = [
-            show,
-            obstacle_advice.action(run, task, obstacle),
-            *situation.actions[1:],
-        ]
+        situation.hint = obstacle_advice.hint(run, task, obstacle)
+        situation.causes = (obstacle.kind,)
+        fix = obstacle_advice.action(run, task, obstacle)
+        situation.actions = [show, fix, *situation.actions[1:]]
     return situation
 
 
