@@ -18,8 +18,7 @@ from kanban.core.text import clip, storable
 from kanban.locales import explain
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation, Placement
-from kanban.runners.ray import actor as node
-from kanban.runners.ray import connection, transfer
+from kanban.runners.ray import actor, connection, transfer
 from kanban.store import attempt_files
 from kanban.system import files, log
 from kanban.workspace import local_files, packs
@@ -56,8 +55,8 @@ class RemoteAttempt:
             files.write_json(self._attempt_dir / RESULT, seen)
         with log.logged(f"Ending the actor {self._remote.name}", KanbanError):
             self._ray = self._ray or connection.connect(self._remote.address)
-            if actor := self._actor or self._find():
-                self._ray.kill(actor, no_restart=True)
+            if found := self._actor or self._find():
+                self._ray.kill(found, no_restart=True)
         self._say("")
         (self._attempt_dir / RESULT).rename(self._attempt_dir / attempt_files.OBSERVATION)
 
@@ -127,7 +126,7 @@ class RemoteAttempt:
         needs, place = dict(self._remote.needs), self._remote.earlier_node
         is_alive = place and place in connection.nodes(self._ray)
         return (
-            self._ray.remote(node.Attempt)
+            self._ray.remote(actor.Attempt)
             .options(
                 name=self._remote.name,
                 lifetime="detached",
@@ -145,7 +144,7 @@ class RemoteAttempt:
         )
 
     def _send(self) -> None:
-        greeting: node.Greeting = self._await_node(self._actor.greet.remote(self._encoded))
+        greeting: actor.Greeting = self._await_node(self._actor.greet.remote(self._encoded))
         self._placement = Placement(greeting.node, greeting.node_id, greeting.mirror)
         if greeting.version != __version__:
             raise KanbanError("version", version=greeting.version, ours=__version__)
@@ -164,11 +163,11 @@ class RemoteAttempt:
         refs = None if greeting.knows_run else packs.users_refs(self._git)
         wanted += packs.tags_below(self._git, self._checkout.commit) if refs else []
         if not set(wanted).issubset(greeting.commits):
-            packs.write(self._git, wanted, greeting.commits, self._attempt_dir / node.PACK)
-            sources[f"{self._remote.attempt_dir}/{node.PACK}"] = self._attempt_dir / node.PACK
+            packs.write(self._git, wanted, greeting.commits, self._attempt_dir / actor.PACK)
+            sources[f"{self._remote.attempt_dir}/{actor.PACK}"] = self._attempt_dir / actor.PACK
             if (shallow := Path(self._checkout.repository, "shallow")).exists():
                 sources[f"{self._remote.attempt_dir}/shallow"] = shallow
-        archive_path, offset = self._attempt_dir / node.ARCHIVE, 0
+        archive_path, offset = self._attempt_dir / actor.ARCHIVE, 0
         try:
             transfer.pack(archive_path, sources)
             while len(data := transfer.chunk(archive_path, offset)) == transfer.CHUNK:
@@ -177,7 +176,7 @@ class RemoteAttempt:
                 if self._should_stop():
                     raise _Stopped
         finally:
-            for name in (node.ARCHIVE, node.PACK):
+            for name in (actor.ARCHIVE, actor.PACK):
                 (self._attempt_dir / name).unlink(missing_ok=True)
         self._placement.is_sent = True
         self._say("")
@@ -197,10 +196,10 @@ class RemoteAttempt:
         return self._ray.get(answer)
 
     def _follow(self) -> None:
-        logs = {name: self._attempt_dir / name for name in node.STREAMED}
+        logs = {name: self._attempt_dir / name for name in actor.STREAMED}
         offsets = {name: path.stat().st_size if path.exists() else 0 for name, path in logs.items()}
         while True:
-            news: node.News = self._call("follow", offsets, self._should_stop())
+            news: actor.News = self._call("follow", offsets, self._should_stop())
             for name, data in news.logs.items():
                 transfer.append(logs[name], offsets[name], data)
                 offsets[name] += len(data)
@@ -208,7 +207,7 @@ class RemoteAttempt:
                 return
 
     def _fetch(self) -> Observation:
-        archive_path, offset = self._attempt_dir / node.ARCHIVE, 0
+        archive_path, offset = self._attempt_dir / actor.ARCHIVE, 0
         while True:
             transfer.append(archive_path, offset, data := self._call("result", offset))
             offset += len(data)
@@ -221,8 +220,8 @@ class RemoteAttempt:
         theirs = arrived / self._remote.attempt_dir
         seen = attempt_spec.observation(theirs)
         (theirs / attempt_files.OBSERVATION).unlink()
-        if (theirs / node.PACK).exists():
-            packs.read(self._git, theirs / node.PACK)
+        if (theirs / actor.PACK).exists():
+            packs.read(self._git, theirs / actor.PACK)
         if seen.edits:
             self._git.sync_changes(self._checkout.commit, seen.edits.tree)
             if seen.edits.own_commit:
@@ -246,7 +245,7 @@ class RemoteAttempt:
         """Only the actor's death ends the wait, or a `stop` that cannot reach it."""
         while True:
             answer, began = getattr(self._actor, method).remote(*arguments), time.monotonic()
-            while not self._ray.wait([answer], timeout=2 * node.QUIET)[0]:
+            while not self._ray.wait([answer], timeout=2 * actor.QUIET)[0]:
                 if time.monotonic() - began > RECONNECT and method == "follow":
                     self._say("its node does not answer")
                 self._give_up_if_stopped(began)
