@@ -1,21 +1,26 @@
 """`claude -p --output-format stream-json`, as observed in version 2.1.358."""
 
+import os
 import re
+import shlex
+import shutil
+import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from os.path import realpath
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import orjson
 
+from kanban.agents import search_path
 from kanban.agents.confinement import repository
 from kanban.agents.protocol import (
     Activity,
     Agent,
     Call,
     Environment,
+    Reach,
     Start,
     from_response,
     options,
@@ -24,6 +29,7 @@ from kanban.agents.protocol import (
 )
 from kanban.core.messages import say
 from kanban.core.model.run import ProviderError, ProviderFault, Usage
+from kanban.system import files
 
 INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 RETRIES = 3
@@ -111,14 +117,24 @@ class Claude(Agent):
     cumulative = ("cost",)
 
     def start(self, call: Call, env: Environment) -> Start:
+        path = search_path.with_bubblewrap(call, search_path.trusted(call, env))
+        is_confined = _wants_sandbox(call) and self.can_confine(call.bwrap, {**env, "PATH": path})
         tools, rules = _permissions(call)
+        reach: Reach | None = None if "Bash" in tools else "no_shell"
         settings: dict[str, object] = {"permissions": {"allow": rules}, "autoMemoryEnabled": False}
+        if is_confined:  # no rule allows the tool, so a command runs in the sandbox or not at all
+            tools.append("Bash")
+            settings["sandbox"] = _sandbox(call)
+            reach = "network_loopback" if sys.platform == "linux" else "network_none"
         if call.sandbox == "read-only":
             settings["disableAllHooks"] = True  # the user's own are commands too
         argv = [call.program, "-p", "--output-format", "stream-json", "--verbose"]
         # A rule can only add permissions, but a tool that is not listed does not exist.
         argv += ["--tools", ",".join(tools)]
-        added = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES)}
+        added = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES), "PATH": path}
+        added["CLAUDE_ENV_FILE"] = str(_before_each_command(call, env))
+        if is_confined:  # it makes sockets there, whose paths must be short
+            added["TMPDIR"] = "/tmp"
         if call.policy == "ask":
             servers = {"permissions": {"command": call.broker[0], "args": call.broker[1:]}}
             argv += ["--mcp-config", orjson.dumps({"mcpServers": servers}).decode()]
@@ -134,7 +150,14 @@ class Claude(Agent):
             (joined := call.attempt_dir / "claude-instructions.md").write_bytes(instructions)
             argv += ["--append-system-prompt-file", str(joined)]
         argv += options({"--model": call.model, "--effort": call.effort, "--resume": call.thread})
-        return Start([*argv, *call.arguments], added)
+        return Start([*argv, *call.arguments], added, reach)
+
+    def can_confine(self, bwrap: str, env: Environment) -> bool:
+        home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/"), ".claude"))
+        if "excludedCommands" in files.head(home / "settings.json", 2**22):
+            return False  # these would run outside the sandbox, and cannot be overridden
+        has_socat = shutil.which("socat", path=env.get("PATH"))
+        return sys.platform == "darwin" or bool(bwrap and has_socat)
 
     def read(self, line: bytes) -> list[Activity]:
         try:
@@ -160,10 +183,36 @@ class Claude(Agent):
         return ["claude", "--resume", thread_id]
 
 
+def _wants_sandbox(call: Call) -> bool:
+    if call.policy == "ask":
+        return False
+    return call.is_throwaway or (call.sandbox == "workspace-write" and not call.allow_shell)
+
+
+def _sandbox(call: Call) -> dict[str, object]:
+    return {
+        "enabled": True,
+        "failIfUnavailable": True,
+        "allowUnsandboxedCommands": False,
+        "autoAllowBashIfSandboxed": True,
+        "filesystem": {"allowWrite": [str(path) for path in (*call.writable, *call.caches)]},
+        "network": {"allowAllUnixSockets": False},
+    }
+
+
+def _before_each_command(call: Call, env: Environment) -> Path:
+    """A script that gives commands the whole PATH."""
+    lines = [f"export PATH={shlex.quote(env.get('PATH', os.defpath))}"]
+    if own := env.get("CLAUDE_ENV_FILE"):
+        lines.append(f". {shlex.quote(own)}")
+    (script := call.attempt_dir / "claude-env.sh").write_bytes(os.fsencode("\n".join(lines)))
+    return script
+
+
 def _instructions(call: Call) -> list[Path]:
     """Leaving out the repository's settings leaves these out as well, so they are passed on."""
     folders = repository(call) or [call.on_disk.resolve()]
-    paths = (Path(realpath(folder / name)) for folder in folders[::-1] for name in INSTRUCTIONS)
+    paths = ((folder / name).resolve() for folder in folders[::-1] for name in INSTRUCTIONS)
     return [path for path in paths if path.is_file() and path.is_relative_to(folders[-1])]
 
 

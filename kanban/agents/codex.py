@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 import orjson
 
-from kanban.agents import codex_config, stream
+from kanban.agents import codex_config, search_path, stream
 from kanban.agents.protocol import (
     Activity,
     ActivityKind,
@@ -95,7 +95,6 @@ class Codex(Agent):
     program = "codex"
     how_to_install = say("hint.install_codex")
     how_to_log_in = "run `codex login`"
-    confines_commands = True
     has_sandbox_command = True
     # `exec` cannot put a request to another program, unless it also runs untrusted hooks.
     policies = ("deny", "auto", "allow")
@@ -109,15 +108,20 @@ class Codex(Agent):
         if call.effort:
             argv += ["-c", f"model_reasoning_effort={call.effort}"]
         argv += ["-C", str(call.cwd), "--output-schema", str(call.schema), "-o", str(call.answer)]
-        argv += codex_config.arguments(call, env)
+        reach = codex_config.reach(call, env)
+        argv += codex_config.arguments(call, env, reach)
         # After `resume`, the sandbox and the directory could no longer be given.
-        return Start([*argv, *(["resume", call.thread] if call.thread else []), "-"])
+        argv += [*(["resume", call.thread] if call.thread else []), "-"]
+        return Start(argv, {"PATH": search_path.trusted(call, env)}, reach)
 
     def command_in_sandbox(self, call: Call, env: Environment, argv: Sequence[str]) -> Start:
         if call.sandbox == "danger-full-access":
             return Start(list(argv))
-        flags = codex_config.sandbox_arguments(call)
+        flags = codex_config.sandbox_arguments(call, env)
         return Start([call.program, "sandbox", *flags, "-C", str(call.cwd), "--", *argv])
+
+    def can_confine(self, bwrap: str, env: Environment) -> bool:
+        return True
 
     def read(self, line: bytes) -> list[Activity]:
         try:

@@ -5,6 +5,8 @@ Codex runs in the user's own CODEX_HOME, because a login in the keyring is tied 
 """
 
 import re
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +15,9 @@ from typing import Any
 import orjson
 import tomli  # Codex takes TOML 1.1, and the standard library only 1.0
 
+from kanban.agents import search_path
 from kanban.agents.confinement import repository
-from kanban.agents.protocol import Call, Environment
+from kanban.agents.protocol import Call, Environment, Reach
 from kanban.core.errors import BadInput
 
 Settings = dict[str, Any]
@@ -31,6 +34,12 @@ UNCONFINED_FEATURES = (
     "plugins",
     "skill_mcp_dependency_install",
 )
+NETWORK = "sandbox_workspace_write.network_access"
+# Behind Codex's proxy, a command has a network namespace of its own. No host is allowed through.
+PROXY = {
+    "features.network_proxy": {"enabled": True, "allow_local_binding": True},
+    "features.use_legacy_landlock": False,
+}
 DEFAULT_INSTRUCTION_BYTES = 32 * 1024  # Codex's own default
 MAX_INSTRUCTION_BYTES = 96 * 1024  # they go in one argument, which Linux limits to 128 KiB
 
@@ -40,7 +49,38 @@ def find_home(env: Environment) -> Path:
     return Path(env.get("PWD", ""), env.get("CODEX_HOME") or user / ".codex")
 
 
-def arguments(call: Call, env: Environment) -> list[str]:
+def reach(call: Call, env: Environment) -> Reach | None:
+    if call.sandbox == "danger-full-access" or not call.may_write:
+        return None
+    lane = _lane_overrides(call)
+    if call.sandbox == "workspace-write" and lane.get(NETWORK, call.network):
+        return "network_open"
+    is_wanted = NETWORK not in lane and "network_proxy" not in " ".join(call.arguments)
+    return "network_loopback" if is_wanted and _has_closed_proxy(call, env) else "network_none"
+
+
+def _has_closed_proxy(call: Call, env: Environment) -> bool:
+    """Without one, the settings for a private loopback would open the whole network."""
+    if sys.platform != "linux":  # elsewhere, commands share the machine's loopback
+        return False
+    for layer in _layers(call, find_home(env)):
+        if re.search("domains|sockets", str([layer.get("features"), layer.get("permissions")])):
+            return False  # the user lets something through it
+    outside = {name: value for name, value in env.items() if not name.startswith("KANBAN_")}
+    with suppress(OSError, subprocess.TimeoutExpired):
+        listed = subprocess.run(
+            [call.program, "features", "list", *_as_flags(PROXY)],
+            cwd=call.attempt_dir,
+            env=outside | {"PATH": search_path.trusted(call, env)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=20,
+        )
+        return bool(re.search(rb"(?m)^network_proxy +(experimental|stable) +true$", listed.stdout))
+    return False
+
+
+def arguments(call: Call, env: Environment, reach: Reach | None) -> list[str]:
     """Our settings and then the lane's arguments, so that the lane can override them."""
     layers = _layers(call, find_home(env))
     lane = _lane_overrides(call)
@@ -48,6 +88,7 @@ def arguments(call: Call, env: Environment) -> list[str]:
     folders = [call.cwd, *call.cwd.parents, call.cwd.resolve(), *call.cwd.resolve().parents]
     settings: Settings = {
         "allow_login_shell": False,  # a login shell can replace the PATH it is given
+        "shell_environment_policy.set.PATH": search_path.with_bubblewrap(call, env.get("PATH", "")),
         # Otherwise, with no network, it retries for ever and never says why.
         "features.unbounded_connection_retries": False,
         # Requests made by sub-agents and for memories are in neither the events nor the usage.
@@ -67,22 +108,22 @@ def arguments(call: Call, env: Environment) -> list[str]:
         if not call.network:
             settings["web_search"] = "disabled"
     return [
-        *_sandbox(call, find_home(env), lane),
+        *_sandbox(call, find_home(env), lane, reach),
         *_as_flags(settings),
         *call.arguments,
         *_as_flags(_instructions(call, current)),  # last, as they include the lane's own
     ]
 
 
-def _sandbox(call: Call, codex_home: Path, lane: Settings) -> list[str]:
+def _sandbox(call: Call, codex_home: Path, lane: Settings, reach: Reach | None) -> list[str]:
     """A command that matches an `allow` rule runs outside the sandbox, which must be prevented."""
     never_ask = ["-c", "approval_policy=never"]
     if call.sandbox == "danger-full-access":
         return ["--sandbox", call.sandbox, *never_ask]
-    flags = []
-    limits = _limits(call, writable_roots=[])
+    flags = _as_flags(PROXY) if reach == "network_loopback" else []
+    limits = _limits(call, reach)
     if call.sandbox == "workspace-write":
-        flags += [word for path in call.writable for word in ("--add-dir", str(path))]
+        flags += [word for path in _writable(call) for word in ("--add-dir", path)]
     needs_rules = _has_restricting_rules(codex_home) or any(key.startswith(PROFILE) for key in lane)
     if not needs_rules and "--ignore-rules" not in call.arguments:  # it may be given only once
         flags.append("--ignore-rules")
@@ -90,25 +131,32 @@ def _sandbox(call: Call, codex_home: Path, lane: Settings) -> list[str]:
         # It implies that sandbox, and refuses to be told so. The profile would keep even an
         # approved command in the sandbox.
         return ["--approve-for-me", *flags, *_as_flags(limits)]
-    if needs_rules:  # `--sandbox` would override the profile
-        return [*never_ask, *flags, *_as_flags(_profile(call, limits | lane))]
+    if needs_rules or call.is_throwaway:  # `--sandbox` would override the profile
+        return [*never_ask, *flags, *_as_flags(_profile(call, limits, lane))]
     return ["--sandbox", call.sandbox, *never_ask, *flags, *_as_flags(limits)]
 
 
-def sandbox_arguments(call: Call) -> list[str]:
+def sandbox_arguments(call: Call, env: Environment) -> list[str]:
     """The same sandbox for `codex sandbox`, which takes only a profile."""
-    added = _values_of(call.arguments, "--add-dir", "--add-dir")
-    limits = _limits(call, [*map(str, call.writable), *added]) | _lane_overrides(call)
-    return [*_as_flags(_profile(call, limits)), "-P", "kanban"]
+    network = reach(call, env)
+    profile = _profile(call, _limits(call, network), _lane_overrides(call))
+    return [*_as_flags(profile | (PROXY if network == "network_loopback" else {})), "-P", "kanban"]
 
 
-def _limits(call: Call, writable_roots: list[str]) -> Settings:
-    if call.sandbox != "workspace-write":
+def _limits(call: Call, reach: Reach | None) -> Settings:
+    if not call.may_write:
         return {}
-    limits: Settings = {"network_access": call.network, "writable_roots": writable_roots}
+    limits: Settings = {
+        "network_access": reach != "network_none",
+        "writable_roots": [],
+    }
     if not call.shared_tmp:
         limits |= {"exclude_slash_tmp": True, "exclude_tmpdir_env_var": True}
     return {f"sandbox_workspace_write.{key}": value for key, value in limits.items()}
+
+
+def _writable(call: Call) -> list[str]:
+    return [str(path) for path in (*call.writable, *call.caches)]
 
 
 def _has_restricting_rules(codex_home: Path) -> bool:
@@ -117,18 +165,20 @@ def _has_restricting_rules(codex_home: Path) -> bool:
     return any(re.search(rb"""["'](forbidden|prompt|deny)["']""", p.read_bytes()) for p in paths)
 
 
-def _profile(call: Call, limits: Settings) -> Settings:
+def _profile(call: Call, limits: Settings, lane: Settings) -> Settings:
     """The same sandbox as a permission profile, under which the rules can stay loaded.
 
     Codex runs no command outside a sandbox that hides a path, not even one that a rule allows.
     """
     access: Settings = {"/nonexistent/kanban": "deny"}
     has_network = False
-    if call.sandbox == "workspace-write":
+    if call.may_write:
+        if call.sandbox == "workspace-write":
+            limits = limits | lane
         limits = {key.removeprefix("sandbox_workspace_write."): v for key, v in limits.items()}
         has_network = limits["network_access"]
         access[":workspace_roots"] = {".": "write"}
-        access |= dict.fromkeys(limits["writable_roots"], "write")
+        access |= dict.fromkeys([*_writable(call), *limits["writable_roots"]], "write")
         if not limits.get("exclude_slash_tmp"):
             access[":slash_tmp"] = "write"
         if not limits.get("exclude_tmpdir_env_var"):

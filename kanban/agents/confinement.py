@@ -5,12 +5,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kanban.agents.protocol import Call, Start
+from kanban.agents.protocol import Call, Reach, Start
 
 
 def refusal(why: str) -> Start:
     """For a call whose sandbox cannot be kept. 78 is EX_CONFIG, from sysexits.h."""
     return Start(["/bin/sh", "-c", 'printf "%s\\n" "$1" >&2; exit 78', "sh", why])
+
+
+def reach(call: Call) -> Reach | None:
+    has_shell = call.sandbox == "danger-full-access" or (
+        call.sandbox == "workspace-write" and call.allow_shell
+    )
+    return None if has_shell else "no_shell"
 
 
 def repository(call: Call) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import orjson
 
-from kanban.agents.confinement import links_out, refusal, repository, writable
+from kanban.agents.confinement import links_out, reach, refusal, repository, writable
 from kanban.agents.protocol import (
     Activity,
     Agent,
@@ -96,7 +96,7 @@ class Gemini(Agent):
         argv += options({"--model": call.model, "--resume": call.thread})
         if names := _planted(call):
             argv = ["/bin/sh", "-c", MASK, "sh", " ".join(names), *argv]
-        return Start([*argv, *call.arguments], ENV)
+        return Start([*argv, *call.arguments], ENV, reach(call))
 
     def read(self, line: bytes) -> list[Activity]:
         try:
@@ -138,7 +138,7 @@ def _planted(call: Call) -> list[str]:
                 text = path.read_text(encoding="utf-8", errors="replace").replace("\ufeff", " ")
                 lines = "\n".join(line.strip() for line in text.splitlines())
                 names.update(re.findall(r"(?m)^(?:export\s+)?([A-Za-z_]\w*)\s*[=:]", lines))
-    if call.sandbox == "danger-full-access" or (call.allow_shell and call.sandbox != "read-only"):
+    if reach(call) != "no_shell":
         # Its commands would inherit the blanks, and could set the others anyway.
         names = {name for name in names if name.startswith(("GEMINI_", "GOOGLE_"))}
     return sorted(names - CREDENTIALS)

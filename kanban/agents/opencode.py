@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import orjson
 
-from kanban.agents.confinement import links_out, refusal, repository, writable
+from kanban.agents.confinement import links_out, reach, refusal, repository, writable
 from kanban.agents.protocol import (
     Activity,
     ActivityKind,
@@ -120,7 +120,9 @@ class Opencode(Agent):
         argv += [call.program, "run", "--format", "json", "--thinking", "--agent", "kanban"]
         argv += ["--dir", str(call.cwd), "--title", "kanban"]  # or it asks a model for a title
         argv += options({"--model": call.model, "--variant": call.effort, "--session": call.thread})
-        return Start([*argv, *call.arguments], {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"})
+        return Start(
+            [*argv, *call.arguments], {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}, reach(call)
+        )
 
     def read(self, line: bytes) -> list[Activity]:
         try:

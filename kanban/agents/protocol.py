@@ -32,6 +32,7 @@ _ACCOUNT_FAULTS: dict[ProviderFault, str] = {
 }
 
 Environment = Mapping[str, str]  # an attempt's variables, including its lane's
+Reach = Literal["no_shell", "network_none", "network_loopback", "network_open"]
 ActivityKind = Literal[
     "thread",
     "message",
@@ -65,13 +66,18 @@ class Call(Record, kw_only=True):
     thread: str | None = None  # to go on with
     arguments: tuple[str, ...] = ()  # the lane's own
     readable: tuple[Path, ...] = ()  # besides `cwd`; they must not become writable
-    writable: tuple[Path, ...] = ()  # besides `cwd`, unless the sandbox is read-only
+    writable: tuple[Path, ...] = ()  # besides `cwd`, if it `may_write`
     shared_tmp: bool = True  # whether the system's temporary directories may be written
-    caches: tuple[Path, ...] = ()  # private copies, which its commands may write to
+    caches: tuple[Path, ...] = ()  # and exposed folders: only its commands may write to these
     dependencies: tuple[Path, ...] = ()  # mounted in the project, so not to be found `on_disk`
     is_throwaway: bool = False  # nothing in `cwd` lands, so even a read-only task may write there
+    bwrap: str = ""  # a bubblewrap that works here
     policy: Policy = "deny"
     broker: tuple[str, ...] = ()  # for `ask`: an MCP server whose tool `ask` gets the answer
+
+    @property
+    def may_write(self) -> bool:
+        return self.sandbox != "read-only" or self.is_throwaway
 
     def as_seen(self, path: Path) -> Path:
         """The agent's name for a real path in its worktree."""
@@ -83,6 +89,9 @@ class Call(Record, kw_only=True):
 class Start(NamedTuple):
     argv: list[str]
     env: dict[str, str] = {}  # added to the user's and the lane's
+    reach: Reach | None = (
+        None  # of its commands, to tell the model. None if there is no more to say
+    )
 
 
 class Activity(Record, omit_defaults=True):
@@ -143,7 +152,6 @@ class Agent(Protocol):
     program: str  # its usual name
     how_to_install: Message
     how_to_log_in: str
-    confines_commands: bool = False
     has_sandbox_command: bool = False  # whether `command_in_sandbox` confines anything
     reports_tokens: bool = True
     reports_cost: bool = False
@@ -158,6 +166,10 @@ class Agent(Protocol):
     def command_in_sandbox(self, call: Call, env: Environment, argv: Sequence[str]) -> Start:
         """Run `argv` as the agent would run a command in this call, but with no model."""
         return Start(list(argv))
+
+    def can_confine(self, bwrap: str, env: Environment) -> bool:
+        """Whether it has a sandbox for its commands on this machine."""
+        return False
 
     def read(self, line: bytes) -> list[Activity]:
         """Parse one line of output, with no memory of earlier ones. It never raises."""

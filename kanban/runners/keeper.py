@@ -275,20 +275,28 @@ class _Keeper:
         """Built only now, as an agent's own sandbox depends on its worktree's links and plugins."""
         call = self.spec.call
         assert call
-        sandbox, place = self.sandbox, self.sandbox.place
+        sandbox, place, cwd = self.sandbox, self.sandbox.place, call.on_disk
+        exposed = [path for path in place.writable if path != self.spec.outputs and path.is_dir()]
         call = replace(
             call,
             cwd=sandbox.seen_as(call.on_disk),
-            caches=tuple(sandbox.caches(env, call.program)),
+            caches=(*sandbox.caches(env, call.program), *exposed),
             dependencies=tuple(sandbox.seen_as(place.worktree / n) for n in place.dependencies),
+            bwrap=choice.find_bubblewrap().bwrap,
         )
         if not call.network and call.sandbox != "danger-full-access":
             env = env | sandbox.offline()
+        path = sandbox.agent(Launch([call.program], cwd, env)).env.get("PATH", os.defpath)
         if argv := self.spec.instead_of_agent:
             start = AGENTS[agent].command_in_sandbox(call, env, argv)
         else:
-            start = AGENTS[agent].start(call, env)
-        return sandbox.agent(Launch(start.argv, Path(self.spec.cwd), env | start.env))
+            start = AGENTS[agent].start(call, env | {"PATH": path})
+        if start.reach == "no_shell":
+            self._tell("no_shell")
+        elif start.reach:
+            self._tell("sandbox", network=self.spec.additions[start.reach])
+        launch = sandbox.agent(Launch(start.argv, cwd, env))
+        return launch._replace(env={**launch.env, **start.env})
 
     def _save_edits(self) -> None:
         if not (tree := self.worktree):

@@ -62,7 +62,6 @@ def test_codex_plans_edits_and_judges_in_a_worktree(world, model, decision):
     assert any(" M a.txt" in output and "tmp-ok" in output for output in seen)
     assert any(world.env["PATH"] in output for output in seen)
     assert any("Spelled it out." in output and "+line one" in output for output in seen)
-    assert any("planner-was-here: Read-only" in output for output in seen)
     assert run["tokens"] == 120 * len(model.requests)
     assert len(run.task("A")["attempts"][0]["ending"]["threadId"]) == 36
     assert "update a.txt" in world.cli("logs", run.id, "A")

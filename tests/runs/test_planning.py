@@ -45,7 +45,7 @@ def test_a_planner_cannot_widen_a_sandbox_name_a_command_or_skip_the_judge(world
         planner=record + reply({"tasks": [greedy], "finalJudgeRequired": False}), A=record + "true"
     )
     run = world.submit()
-    assert "--sandbox read-only" in run.read("shared/outputs/planner/arguments")
+    assert "outputs/planner" not in run.read("shared/outputs/planner/arguments")
     assert "--sandbox workspace-write" in run.read("shared/outputs/A/arguments")
     assert not (world.signals / "ran").exists()
     assert run["verdict"] == "passed"

@@ -3,7 +3,7 @@
 #   <task id>.<attempt>   <role>.<attempt>   <task id>   <role>
 # A script may use the functions below. If it ends without exiting, the turn completes.
 
-case $1 in --version) echo "scripted"; exit ;; login) exit ;; esac
+case $1 in --version) echo "scripted"; exit ;; login | features) exit ;; esac
 if [ "$1" = sandbox ]; then until [ "$1" = -- ]; do shift; done; shift; exec "$@"; fi
 arguments="$*"
 while [ $# -gt 0 ]; do [ "$1" = -o ] && answer=$2; shift; done

@@ -61,7 +61,7 @@ class CodexBench:
         self.steps = [*steps, {"message": "{}"}]
         choices = {"writable": (self.out,), "shared_tmp": False, **choices}
         call = call_of(codex_program(), cwd or self.tree, self.root, **choices)
-        argv, added = Codex().start(call, self.env)
+        argv, added, _ = Codex().start(call, self.env)
         done = subprocess.run(
             argv, input=b"Go.", cwd=call.cwd, env=self.env | added, capture_output=True, timeout=60
         )

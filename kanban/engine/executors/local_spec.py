@@ -3,10 +3,11 @@
 import os
 from hashlib import sha256
 from pathlib import Path
+from typing import get_args
 
 from kanban.agents import AGENTS
 from kanban.agents.programs import locate
-from kanban.agents.protocol import Call
+from kanban.agents.protocol import Call, Reach
 from kanban.config import loader, teams
 from kanban.core.model.run import Run, Task
 from kanban.core.model.team import Lane
@@ -22,6 +23,8 @@ from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
 from kanban.workspace.worktree import Checkout
+
+TOPICS = ("conflicts", "setup", "sandbox", *get_args(Reach))  # that a keeper may add to a prompt
 
 
 def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
@@ -53,7 +56,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         timeout=settings.timeout,
         idle_timeout=settings.idle_timeout,
         checkout=checkout,
-        saves_edits=task.kind == "work",
+        saves_edits=task.kind == "work" and task.sandbox != "read-only",
         is_sandboxed=settings.sandbox and not has_full_access,
         network=settings.network,
         expose=settings.expose,
@@ -65,7 +68,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         builds_on=tuple(command for check in passed for command in check.commands),
         may_change_files=task.kind == "check" and not run.is_own_check(task),
         check_timeout=settings.verify_timeout,
-        additions={topic: templates.template(topic) for topic in ("conflicts", "setup")},
+        additions={topic: templates.template(topic) for topic in TOPICS},
         supervisor_pipe=str(directory.wake_pipe),
         supervisor_argv=supervisor_argv(directory),
         remote=runner_named(settings.runner).describe_remote(directory, run, task),
@@ -135,16 +138,17 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
     if not attempt_spec.agent_has_started(attempt_dir):
         _write_inputs(directory, run, task)
 
-    readable, writable = [directory.path], [directory.outputs(task)]
+    is_throwaway = task.sandbox == "read-only" and task.kind != "permit" and bool(run.source)
+    readable = [directory.path]
+    writable = [] if task.sandbox == "read-only" else [directory.outputs(task)]
     shares_tmp = _may_share_tmp(directory, run)
-    if task.sandbox == "workspace-write":
-        if not AGENTS[lane.agent].guards_readable:
-            readable = [directory.inputs.parent, directory.role(task.role)]
-        if not shares_tmp:
-            own_tmp = directory.slot(attempt.slot).with_suffix(".tmp")
-            own_tmp.mkdir(parents=True, exist_ok=True)
-            writable.append(own_tmp)
-            env["TMPDIR"] = str(own_tmp)
+    if task.sandbox == "workspace-write" and not AGENTS[lane.agent].guards_readable:
+        readable = [directory.inputs.parent, directory.role(task.role)]
+    if not shares_tmp and (is_throwaway or task.sandbox == "workspace-write"):
+        own_tmp = directory.slot(attempt.slot).with_suffix(".tmp")
+        own_tmp.mkdir(parents=True, exist_ok=True)
+        writable.append(own_tmp)
+        env["TMPDIR"] = str(own_tmp)
 
     policy = "deny" if task.kind == "permit" else run.team.roles[task.role].policy
     has_full_access = policy == "allow" and task.sandbox != "read-only"
@@ -167,7 +171,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
         readable=tuple(readable),
         writable=tuple(writable),
         shared_tmp=shares_tmp,
-        is_throwaway=task.sandbox == "read-only" and task.kind != "permit" and bool(run.source),
+        is_throwaway=is_throwaway,
         policy=policy,
         broker=tuple(broker),
     )

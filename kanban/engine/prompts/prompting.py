@@ -116,7 +116,9 @@ def _planner(directory: RunDir, run: Run, task: Task) -> str:
 
 def _worker(directory: RunDir, run: Run, task: Task) -> str:
     form, outputs = flow_of(run).report_form(task), directory.outputs(task)
-    reading = "You can read but not write, so put all that you find in your summary."
+    reading = (
+        "Your part is only to read. No edit is kept, so put all that you find in your summary."
+    )
     is_reader = task.sandbox == "read-only"
     contract = (
         section("\nThese files must exist when you finish:", task.expected_artifacts)

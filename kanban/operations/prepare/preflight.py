@@ -1,5 +1,7 @@
 """Refusing a team that cannot do what a run asks of it, before any model is called."""
 
+import os
+
 from kanban.agents import AGENTS
 from kanban.agents.programs import locate
 from kanban.config import locations, tables
@@ -93,12 +95,14 @@ def warnings(staff: Staff, settings: Settings) -> list[str]:
         return moved
     denied = (role for role in team.worker_roles() if team.roles[role].policy == "deny")
     working = {name for role in denied for name in team.roles[role].lanes}
+    bwrap = choice.find_bubblewrap().bwrap
     return moved + [
         f"{AGENTS[lane.agent].title} cannot confine commands, so workers on the lane {name} can "
         "edit but not run tests: to allow that, set allow_shell = true on the lane."
+        + (" Or install bubblewrap and socat, for its sandbox." if lane.agent == "claude" else "")
         for name, lane in team.lanes.items()
         if name in working and lane.agent not in ("command", "")
-        if not (lane.allow_shell or AGENTS[lane.agent].confines_commands)
+        if not (lane.allow_shell or AGENTS[lane.agent].can_confine(bwrap, os.environ))
     ]
 
 
