@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 import orjson
 
+from kanban.agents import search_path
 from kanban.agents.confinement import links_out, reach, refusal, repository, writable
 from kanban.agents.protocol import (
     Activity,
@@ -96,7 +97,9 @@ class Gemini(Agent):
         argv += options({"--model": call.model, "--resume": call.thread})
         if names := _planted(call):
             argv = ["/bin/sh", "-c", MASK, "sh", " ".join(names), *argv]
-        return Start([*argv, *call.arguments], ENV, reach(call))
+        return Start(
+            [*argv, *call.arguments], ENV | search_path.without_shell(call, env), reach(call)
+        )
 
     def read(self, line: bytes) -> list[Activity]:
         try:

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import orjson
 
+from kanban.agents import search_path
 from kanban.agents.confinement import links_out, reach, refusal, repository, writable
 from kanban.agents.protocol import (
     Activity,
@@ -120,9 +121,9 @@ class Opencode(Agent):
         argv += [call.program, "run", "--format", "json", "--thinking", "--agent", "kanban"]
         argv += ["--dir", str(call.cwd), "--title", "kanban"]  # or it asks a model for a title
         argv += options({"--model": call.model, "--variant": call.effort, "--session": call.thread})
-        return Start(
-            [*argv, *call.arguments], {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}, reach(call)
-        )
+        added = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", **search_path.without_shell(call, env)}
+        cache = Path(env.get("XDG_CACHE_HOME") or Path(env.get("HOME") or Path.home(), ".cache"))
+        return Start([*argv, *call.arguments], added, reach(call), (cache / "opencode",))
 
     def read(self, line: bytes) -> list[Activity]:
         try:

@@ -92,6 +92,7 @@ class Start(NamedTuple):
     reach: Reach | None = (
         None  # of its commands, to tell the model. None if there is no more to say
     )
+    own_code: tuple[Path, ...] = ()  # folders in a cache that it loads code from
 
 
 class Activity(Record, omit_defaults=True):

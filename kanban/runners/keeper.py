@@ -295,7 +295,7 @@ class _Keeper:
             self._tell("no_shell")
         elif start.reach:
             self._tell("sandbox", network=self.spec.additions[start.reach])
-        launch = sandbox.agent(Launch(start.argv, cwd, env))
+        launch = sandbox.agent(Launch(start.argv, cwd, env, start.own_code))
         return launch._replace(env={**launch.env, **start.env})
 
     def _save_edits(self) -> None:

@@ -78,6 +78,9 @@ class Namespaces(Plain):
         arguments: Arguments = ["--unshare-user", "--dev-bind", "/", "/"]
         for folder in self.caches(launch.env, launch.argv[0]):
             arguments += self._overlay(folder, folder)
+        for folder in launch.own_code:
+            folder.mkdir(parents=True, exist_ok=True)
+            arguments += ["--bind", folder, folder]
         if self._top != self.place.worktree:  # for a run that the agent submits
             arguments += self._borrowed(self.place.worktree)
             covering = {mounts.COVERED: str(self._top), mounts.COVER: str(self.place.worktree)}

@@ -28,3 +28,4 @@ class Launch(NamedTuple):
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
+    own_code: Sequence[Path] = ()  # an agent sees these as they are, without what commands wrote

@@ -3,6 +3,7 @@
 import pytest
 
 from kanban.core.model.run import Usage
+from tests.support.mock_model import codex_program
 from tests.support.real_agents import ALLOW, put
 
 FORBID = 'prefix_rule(pattern=["mkdir"], decision="forbidden")\n'
@@ -54,6 +55,21 @@ def test_the_network_and_the_temporary_folder_open_when_asked_for(codex, rules):
     assert codex.has_connected()
     assert (codex.root / "tmp/shared").exists()
     assert '"web_search"' in codex.request
+
+
+@pytest.mark.parametrize("lacks", ["the feature", "a closed proxy"])
+def test_there_is_no_network_where_the_proxy_would_not_close_it(codex, lacks):
+    choices = {}
+    if lacks == "the feature":
+        wrapper = codex.root / "wrapper"
+        listing = '[ "$1" = features ] && exec echo network_proxy removed true'
+        put(wrapper, f'#!/bin/sh\n{listing}\nexec {codex_program()} "$@"\n')
+        wrapper.chmod(0o755)
+        choices["program"] = str(wrapper)
+    else:
+        codex.configure('features.network_proxy.domains = { "127.0.0.1" = "allow" }')
+    codex.start(codex.connect(), sandbox="workspace-write", **choices)
+    assert "PermissionError" in codex.request
 
 
 @pytest.mark.parametrize("rules", [ALLOW, FORBID], ids=["allow", "forbid"])

@@ -35,22 +35,22 @@ def claude(world):
 
 
 def touch(world, name):
-    return {"shell": f"touch {world.signals / name}"}
+    return {"shell": f"touch {world.scripts / name}"}
 
 
 def done(world):
-    return sorted(path.name for path in world.signals.glob("did-*"))
+    return sorted(path.name for path in world.scripts.glob("did-*"))
 
 
 def test_a_person_allows_one_request_and_refuses_another(world, claude, page):
     claude.policy("permissions = 'ask'")
     claude.steps = [
         touch(world, "did-1"),
-        {"write": (world.signals / "did-2", "x" * 3000 + "its end")},
+        {"write": (world.scripts / "did-2", "x" * 3000 + "its end")},
         touch(world, "did-3"),
     ]
     run = world.submit(plan=PLAN, code=3)
-    assert f"Bash: touch {world.signals}/did-1" in run["reason"]
+    assert f"Bash: touch {world.scripts}/did-1" in run["reason"]
     assert done(world) == []
     needs = page.get_by_role("region", name="Needs you")
     expect(needs).to_contain_text("did-1")

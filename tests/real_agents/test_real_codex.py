@@ -55,7 +55,8 @@ def test_codex_plans_edits_and_judges_in_a_worktree(world, model, decision):
     run = world.submit("-d", "--model", "gpt-5.5", "--verify", "grep -q 'line one' a.txt").finish()
 
     assert run["passed"], run["reason"]
-    assert (run.files(), run.file("a.txt")[:9]) == (["a.txt"], "line one\n")
+    # With namespaces, the checkout's path is the worktree's, so `escaped` is a plain edit.
+    assert (set(run.files()) - {"escaped"}, run.file("a.txt")[:9]) == ({"a.txt"}, "line one\n")
     assert world.git("status", "--porcelain") == ""
     assert (run.read("task.md"), run.read("shared/outputs/A/r")) == ("Do the job.\n", "report\n")
     seen = [output for request in model.requests for output in tool_outputs(request)]

@@ -57,11 +57,11 @@ class CodexBench:
     def configure(self, settings):
         self.config.write_text(f"{settings}\n{self.config.read_text()}")
 
-    def start(self, *steps, cwd=None, **choices):
+    def start(self, *steps, cwd=None, program=None, **choices):
         self.steps = [*steps, {"message": "{}"}]
         choices = {"writable": (self.out,), "shared_tmp": False, **choices}
-        call = call_of(codex_program(), cwd or self.tree, self.root, **choices)
-        argv, added, _ = Codex().start(call, self.env)
+        call = call_of(program or codex_program(), cwd or self.tree, self.root, **choices)
+        argv, added, *_ = Codex().start(call, self.env)
         done = subprocess.run(
             argv, input=b"Go.", cwd=call.cwd, env=self.env | added, capture_output=True, timeout=60
         )
