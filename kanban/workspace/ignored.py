@@ -52,6 +52,10 @@ def keep(
         )
         return [os.path.basename(path) for path in listed]
 
+    @cache
+    def is_marked(folder: Path) -> bool:
+        return any((root / folder / mark).exists() for mark in _TOOL_MARKS)
+
     def is_output(entry: str, path: str) -> bool:
         parent, name = os.path.split(entry)
         if entry in staged:
@@ -70,6 +74,9 @@ def keep(
 
     work, output = list[str](), list[str]()
     for entry in dict.fromkeys(each.rstrip("/") for each in [*entries, *staged]):
+        # Git lists the parts of a folder that a `.gitignore` inside it ignores, as pytest's does.
+        if any(is_marked(folder) for folder in Path(entry).parents[:-1]):
+            continue
         for path in _written(root, entry, since_ns):
             if path in tree.checkout.copied and _is_same(root / path, original / path):
                 continue

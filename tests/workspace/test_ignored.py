@@ -28,7 +28,8 @@ def test_what_is_beside_a_file_and_was_there_before_decides_and_not_its_name(wor
     work = [".env.example", "app/logs/page.tsx", "cases/b.log", "new/out/a.go", "src/build/plan.py"]
     output = ["build/lib/a.py", "debug.log", "src/logs/today.txt", "web/dist/a.js", ".coverage"]
     marked = ["src/__pycache__/a.pyc", ".cache/CACHEDIR.TAG", ".cache/b"]
-    world.script(A=writing(*work, *output, *marked))
+    marked += [".pytest_cache/CACHEDIR.TAG", ".pytest_cache/v/cache/nodeids"]
+    world.script(A=writing(*work, *output, *marked) + "; echo '*' > .pytest_cache/.gitignore")
     run = world.submit(plan=PLAN)
     assert named(run) == work
     kept = run.dir / "workers/A/ignored"
