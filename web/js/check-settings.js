@@ -19,7 +19,7 @@ export const checkFields = ({ verify, install, expose, network, sandbox }) => [
   field(t("dialog.change_checks.verify_more"), "verify", ""),
   field(t("dialog.change_checks.install"), "install", install ?? ""),
   field(t("dialog.change_checks.expose"), "expose", expose.join("\n")),
-  checkbox(t("dialog.change_checks.network"), "network", network),
+  checkbox(t("form.network"), "network", network),
   checkbox(t("dialog.change_checks.sandbox"), "sandbox", sandbox),
 ];
 
