@@ -139,7 +139,9 @@ def _sandbox(call: Call, codex_home: Path, lane: Settings, reach: Reach | None) 
 def sandbox_arguments(call: Call, env: Environment) -> list[str]:
     """The same sandbox for `codex sandbox`, which takes only a profile."""
     network = reach(call, env)
-    profile = _profile(call, _limits(call, network), _lane_overrides(call))
+    added = list(_values_of(call.arguments, "--add-dir", "--add-dir"))
+    limits = _limits(call, network) | {"sandbox_workspace_write.writable_roots": added}
+    profile = _profile(call, limits, _lane_overrides(call))
     return [*_as_flags(profile | (PROXY if network == "network_loopback" else {})), "-P", "kanban"]
 
 

@@ -239,7 +239,7 @@ def _hint(output: str, worker_sandbox: Sandbox) -> Message:
     if re.search(r"Read-only file system|EROFS", output):
         if worker_sandbox == "read-only":
             return say("diagnosis.hint.read_only")
-        return say("diagnosis.hint.add_dir")
+        return say("diagnosis.hint.expose")
     if re.search(r"(?i)\b(socket|listen|bind|connect|proxy|network)", output):
         return say("diagnosis.hint.network")
     return say("diagnosis.hint.unknown")

@@ -17,8 +17,10 @@ def test_a_check_that_fails_only_for_workers_is_named_with_its_fix(world):
     (outside := world.home / "data").mkdir()
     writing = 'touch "$HOME/data/x"'
     [(state, detail)] = for_workers(world, "--verify", "true", "--verify", writing)
-    assert state == "warning" and writing in detail and "--add-dir" in detail
+    assert state == "warning" and writing in detail and "`expose`" in detail
     assert not list(outside.iterdir())
     world.configure(f"[lanes.codex]\nagent = 'codex'\nargs = ['--add-dir', '{outside}']")
     fixed = for_workers(world, "--verify", writing)
     assert [state for state, _ in fixed] == ["ok"]
+    (world.home / ".kanban/config.toml").write_text(f"expose = ['{outside}']")
+    assert [state for state, _ in for_workers(world, "--verify", writing)] == ["ok"]
