@@ -15,9 +15,16 @@ from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import say
 from kanban.engine import caller
 from kanban.locales import english, explain
-from kanban.operations import init as initialising
 from kanban.operations.doctor import Diagnosis, Examination, examine, try_notifying
-from kanban.operations.init import Grade, Initialisation, as_toml
+from kanban.operations.init import (
+    Grade,
+    Initialisation,
+    as_config,
+    as_toml,
+    choose,
+    config_path,
+    save,
+)
 from kanban.operations.prepare import freezing
 from kanban.workspace import detect
 
@@ -34,8 +41,8 @@ _SAVED = {
 def init(request: Initialisation, yes: Yes = False) -> None:
     """Find the project's tests and linters, try them in the sandbox, and save what works."""
     folder = locations.find_workspace(request.workspace)
-    path, proposals = initialising.config_path(folder), detect.proposals(folder)
-    config = initialising.as_config(folder, proposals[0], request.settings)
+    path, proposals = config_path(folder), detect.proposals(folder)
+    config = as_config(folder, proposals[0], request.settings)
     usual_install = proposals[-1].install
     shown = as_toml({name: value for name, value in config.items() if value})
     if len(proposals) > 1:
@@ -55,8 +62,8 @@ def init(request: Initialisation, yes: Yes = False) -> None:
     runs_dir = session.index().runs_dir
     if config["verify"] and not session.json:
         print(english(say("init.trying")), flush=True)
-    tried = initialising.choose(runs_dir, folder, proposals, request.settings, report)
-    text = initialising.save(path, tried, usual_install)
+    tried = choose(runs_dir, folder, proposals, request.settings, report)
+    text = save(path, tried, usual_install)
     error = KanbanError("not_ready.init") if tried.grade is Grade.UNPROVEN else None
     said = explain(error) if error else english(_SAVED[tried.grade])
     session.reply(

@@ -62,7 +62,10 @@ def parse(name: str, value: Any, origin: str) -> Any:
             value = [_checked(each) if isinstance(each, str) else each for each in value]
             if "" in value:  # as from a shell variable that is not set
                 raise BadInput("bad_setting.empty_value")
-        return msgspec.convert(value, HINTS[name], strict=False)
+        parsed = msgspec.convert(value, HINTS[name], strict=False)
+        if name == "expose" and not all(path.startswith(("/", "~", "$")) for path in parsed):
+            raise BadInput("bad_setting.relative_path")
+        return parsed
     except msgspec.ValidationError as error:
         cause = str(error).replace("`", "").lower()
         problem = say("problem.not_allowed", value=repr(value), error=cause)

@@ -11,6 +11,7 @@ from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
 from kanban.runners.watchdog import Watcher
 from kanban.sandbox.place import Launch
 from kanban.sandbox.plain import Plain
+from kanban.store.attempt_files import CHECK_LOG
 from kanban.system import files
 
 OUTPUT_TO_READ = 20_000
@@ -29,7 +30,9 @@ class Commands:
             file.write(heading)
         # Not for agents: with it, tools refuse to update lock files and snapshots.
         env = {**self._env, "CI": "true"}
-        launch = Launch(shell.argv(command, env.get("PATH")), Path(self._spec.cwd), env)
+        is_run_stage = self._spec.may_change_files and log_name == CHECK_LOG
+        argv = shell.argv(command, env.get("PATH"))
+        launch = Launch(argv, Path(self._spec.cwd), env, has_effects=is_run_stage)
         with self._sandbox.command(launch, has_network) as confined:
             exit = self._watcher.run(
                 confined,
@@ -41,7 +44,7 @@ class Commands:
             return None
         output = files.tail(log, OUTPUT_TO_READ).rpartition(heading)[2]
         obstacle = obstacles.find(obstacles.Failure(output, self._sandbox, has_network, env))
-        # Where SIGPIPE is ignored, as under Codex's bubblewrap, the writer reports an error.
+        # A program that ignores SIGPIPE reports an error instead.
         was_cut_short = exit.code == 128 + signal.SIGPIPE or ": Broken pipe\n" in output
         if was_cut_short and "|" in command.replace("||", ""):
             obstacle = Obstacle("pipe")

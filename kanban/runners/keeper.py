@@ -204,8 +204,9 @@ class _Keeper:
         self.sandbox.prepare()
         if conflicts:
             self._tell("conflicts", files=listing(conflicts, 100))
-        if not failed and self.spec.setup and (stamp := tree.setup_stamp(self.spec.setup)):
-            failed = self.commands.run(self.spec.setup, attempt_files.SETUP_LOG, has_network=True)
+        setup = None if failed else self.spec.setup
+        if setup and (stamp := tree.setup_stamp(f"{self.sandbox.kind} {setup}")):
+            failed = self.commands.run(setup, attempt_files.SETUP_LOG, has_network=True)
             tree.after_setup(None if failed else stamp)
         if failed and (self.spec.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
             self.seen.failed = failed

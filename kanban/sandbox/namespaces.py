@@ -91,6 +91,10 @@ class Namespaces(Plain):
     def command(self, launch: Launch, has_network: bool) -> Iterator[Launch]:
         arguments: Arguments = [*ISOLATED, *(["--share-net"] if has_network else [])]
         arguments += self._private_folders(launch.env)
+        if launch.has_effects and host.can_overlay(home := caches.home_of(launch.env)):
+            arguments += ["--remount-ro", home]
+        if "codex-resources" in self._bwrap:  # that build leaves SIGPIPE ignored
+            launch = launch._replace(argv=["/usr/bin/env", "--default-signal=PIPE", *launch.argv])
         for folder in self._caches(launch.env):
             arguments += self._overlay(folder, folder)
         offline = {} if has_network else self.offline()

@@ -28,4 +28,6 @@ class Launch(NamedTuple):
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
+    # It may be meant to publish something, so a write to the home fails and is not just discarded.
+    has_effects: bool = False
     own_code: Sequence[Path] = ()  # an agent sees these as they are, without what commands wrote

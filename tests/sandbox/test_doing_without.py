@@ -21,3 +21,7 @@ def test_one_stage_can_have_full_access(world):
     stage = {"id": "publish", "run": WRITE, "sandbox": "danger-full-access"}
     world.submit("--workflow", save(world, {"name": "one", "stages": [stage]}))
     assert (world.home / "outside").exists()
+
+
+def test_a_relative_path_cannot_be_exposed(world):
+    assert "absolute" in world.error("submit", "--task", "x", "--expose", "data", code=2)["message"]

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.edits import everything_in
+from tests.support.flows import save
 from tests.support.machine import needs_namespaces
 from tests.support.world import task
 
@@ -149,3 +150,16 @@ def test_tools_are_told_when_there_is_no_network(world, flags, expected):
     world.script(A='echo "$UV_OFFLINE" > seen')
     check = f'test "$UV_OFFLINE" = "{expected}" && test "$(cat seen)" = "{expected}"'
     assert passes(world, check, "--setup", 'test -z "$UV_OFFLINE"', *flags)
+
+
+def test_a_stage_that_writes_to_the_home_fails_and_names_the_setting(world):
+    (site := world.home / "site").mkdir()
+    stages = [{"id": "publish", "run": 'cp a.txt "$HOME/site/"'}]
+    run = world.submit("--workflow", save(world, {"name": "one", "stages": stages}), code=None)
+    assert not run["passed"] and str(site) in run["next"][0]["command"]
+    assert run.do("retry", "--expose", site, "--watch")["passed"]
+    assert os.listdir(site) == ["a.txt"]
+
+
+def test_a_closed_pipe_ends_its_writer_as_usual(world):
+    assert passes(world, 'yes | head -1 || test "${PIPESTATUS[0]}" = 141')
