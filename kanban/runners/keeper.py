@@ -287,7 +287,7 @@ class _Keeper:
         )
         if not call.network and call.sandbox != "danger-full-access":
             env = env | sandbox.offline()
-        path = sandbox.agent(Launch([call.program], cwd, env)).env.get("PATH", os.defpath)
+        path = sandbox.agent(Launch([], cwd, env), call.program).env.get("PATH", os.defpath)
         if argv := self.spec.instead_of_agent:
             start = AGENTS[agent].command_in_sandbox(call, env, argv)
         else:
@@ -296,7 +296,7 @@ class _Keeper:
             self._tell("no_shell")
         elif start.reach:
             self._tell("sandbox", network=self.spec.additions[start.reach])
-        launch = sandbox.agent(Launch(start.argv, cwd, env, start.own_code))
+        launch = sandbox.agent(Launch(start.argv, cwd, env, own_code=start.own_code), call.program)
         return launch._replace(env={**launch.env, **start.env})
 
     def _save_edits(self) -> None:

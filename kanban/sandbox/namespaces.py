@@ -72,11 +72,11 @@ class Namespaces(Plain):
         """`uv run` builds the project again, as its files are new. All it needs is in its cache."""
         return {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true"}
 
-    def agent(self, launch: Launch) -> Launch:
+    def agent(self, launch: Launch, program: str) -> Launch:
         if self.place.worktree == self.place.project and not self.place.scratch:
             return launch  # a run in place
         arguments: Arguments = ["--unshare-user", "--dev-bind", "/", "/"]
-        for folder in self.caches(launch.env, launch.argv[0]):
+        for folder in self.caches(launch.env, program):
             arguments += self._overlay(folder, folder)
         for folder in launch.own_code:
             folder.mkdir(parents=True, exist_ok=True)

@@ -54,7 +54,7 @@ class Plain:
         """Variables for commands that have no network, so that their tools do not try it."""
         return {}
 
-    def agent(self, launch: Launch) -> Launch:
+    def agent(self, launch: Launch, program: str) -> Launch:
         """An agent keeps its home and its network. Its own sandbox confines its commands."""
         return self._pointed_at_worktree(launch)
 

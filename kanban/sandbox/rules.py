@@ -55,9 +55,9 @@ class Rules(Plain):
         assert self.place.scratch
         return {"all": self.place.scratch / "caches"}
 
-    def agent(self, launch: Launch) -> Launch:
+    def agent(self, launch: Launch, program: str) -> Launch:
         env = dict(self._pointed_at_worktree(launch).env)
-        for folder in self.caches(env, launch.argv[0]):
+        for folder in self.caches(env, program):
             private = private_caches.provide(folder, launch.env, self.place.worktree)
             del private["XDG_CACHE_HOME"]  # some agents keep code there, which runs unconfined
             env |= private

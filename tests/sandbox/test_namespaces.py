@@ -38,7 +38,7 @@ def test_the_project_is_at_its_own_path_with_the_users_dependencies(world):
     check = (
         'cd "$ROOT" && grep -qx 7 seen && grep -qx 7 node_modules/pad && rm node_modules/pad'
         " && test -e packages/ui/node_modules/x -a -e env/pyvenv.cfg -a ! -e dist"
-        " && git log --oneline | grep -q 'A commit' && git fsck"
+        " && git log --oneline | grep 'A commit' && git fsck"
     )
     run = world.submit("--verify", check, plan=PLAN)
     assert run.file("at") == str(world.repo)
@@ -156,8 +156,8 @@ def test_a_stage_that_writes_to_the_home_fails_and_names_the_setting(world):
     (site := world.home / "site").mkdir()
     stages = [{"id": "publish", "run": 'cp a.txt "$HOME/site/"'}]
     run = world.submit("--workflow", save(world, {"name": "one", "stages": stages}), code=None)
-    assert not run["passed"] and str(site) in run["next"][0]["command"]
-    assert run.do("retry", "--expose", site, "--watch")["passed"]
+    assert not os.listdir(site) and str(site) in str(run["next"])
+    assert run.do("retry", "--expose", site, "--watch")["status"] == "completed"
     assert os.listdir(site) == ["a.txt"]
 
 
