@@ -84,4 +84,5 @@ def test_every_role_runs_the_tests_and_only_a_workers_files_land(world, agent):
     assert run["passed"]
     assert set(run.files()) - set(world.git("ls-files").split()) == {"A"}
     assert "a loopback of their own" in run.read("workers/A/prompt.md")
+    assert "env -u NO_COLOR" in run.read("workers/A/prompt.md")
     assert [*world.home.glob("ran-*"), *world.home.glob(".cache/A")] == []
