@@ -14,6 +14,7 @@ from kanban.engine.executors.table import executor_of
 from kanban.engine.results import applying
 from kanban.engine.results.contracts import Settlement, settle
 from kanban.locales import explain
+from kanban.runners import notes
 from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -69,12 +70,10 @@ def _decide(
 
 def _unpark_probed(directory: RunDir, run: Run, admission: Admission) -> None:
     """Unpark a lane whose probe has run for longer than a refusal would take."""
-    from kanban.runners import keeper  # slow to import
-
     for task in run.running():
         attempt = task.attempts[-1]
         if attempt.lane and admission.is_probe(attempt):
-            seconds = keeper.agent_seconds(directory.latest_attempt(task))
+            seconds = notes.agent_seconds(directory.latest_attempt(task))
             if seconds > run.team.lanes[attempt.lane].patience:
                 del admission.parked[attempt.lane]
 

@@ -6,10 +6,8 @@ whatever was left. After a reboot it only saves what it finds: any file may have
 """
 
 import os
-import re
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from string import Template
@@ -21,10 +19,9 @@ from msgspec.structs import replace
 from kanban.agents import AGENTS
 from kanban.config import tables
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Record
 from kanban.core.text import listing, storable
 from kanban.locales import explain
-from kanban.runners import attempt_spec, process_tree, sandboxing
+from kanban.runners import attempt_spec, notes, process_tree, sandboxing
 from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
 from kanban.runners.commands import Commands
 from kanban.runners.installing import Installer
@@ -35,7 +32,7 @@ from kanban.sandbox.place import Launch
 from kanban.sandbox.plain import Plain
 from kanban.store import attempt_files
 from kanban.store.attempt_files import NOTES
-from kanban.system import durable, files, locks, log, posix
+from kanban.system import durable, files, log, posix
 from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
@@ -48,20 +45,9 @@ SAVING_GRACE = 60
 Done = TypeVar("Done")
 
 
-class _Notes(Record):
-    """How far a keeper got, for the next one if it dies."""
-
-    pid: int
-    directory: str
-    seen: Observation
-    generation: int
-    leader: process_tree.Identity | None = None
-    epoch: str = ""
-
-
 def warm_up() -> None:
     """Do before the fork what each keeper would otherwise do after it."""
-    for shape in (AttemptSpec, _Notes, Slot):
+    for shape in (AttemptSpec, notes.Note, Slot):
         msgspec.json.Decoder(shape)
     for agent in AGENTS.values():
         agent.read(b"{}")
@@ -69,14 +55,6 @@ def warm_up() -> None:
     durable.epoch(Path("/"))
     choice.choose(Path.home())
     stale_copies.warm_up()
-
-
-def agent_seconds(directory: Path) -> float:
-    """For how long the attempt's agent has been running, or 0 if it is not."""
-    notes = _last_notes(directory) if locks.is_locked(directory) else None
-    if not notes or not notes.seen.agent_started or notes.seen.exit:
-        return 0
-    return (time.time_ns() - notes.seen.started_ns) / 1e9
 
 
 def keep(directory: Path) -> None:
@@ -106,7 +84,7 @@ class _Keeper:
         self.directory = directory
         self.spec = spec
         self.watcher = watcher
-        self.earlier = _last_notes(directory)
+        self.earlier = notes.last(directory)
         if self.earlier and spec.checkout:
             spec.checkout.left = None
         self.worktree = Worktree(spec.checkout) if spec.checkout else None
@@ -349,16 +327,5 @@ class _Keeper:
     def _note(self, leader: process_tree.Identity | None = None, is_durable: bool = False) -> None:
         """`is_durable` where forgetting it in a power cut would lose edits."""
         place = str(self.directory)
-        notes = _Notes(os.getpid(), place, self.seen, self.generation, leader, self.epoch)
-        with open(self.directory / NOTES, "ab", buffering=0) as file:
-            file.write(b"\n" + msgspec.json.encode(notes))  # after a torn line too
-        if is_durable:
-            durable.sync([self.directory / NOTES, self.directory])
-
-
-def _last_notes(directory: Path) -> _Notes | None:
-    """After a power cut, notes that were not synced can read as NULs."""
-    for line in reversed(re.split("[\n\0]+", files.tail(directory / NOTES, 2**26))):
-        with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(line, type=_Notes)
-    return None
+        note = notes.Note(os.getpid(), place, self.seen, self.generation, leader, self.epoch)
+        notes.append(note, is_durable)
