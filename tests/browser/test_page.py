@@ -14,7 +14,7 @@ from tests.support.world import Run, reply, say, task, verdict
 def test_from_an_empty_board_to_applied_changes(world, page):
     page.get_by_role("link", name="Start the first run").click()
     page.get_by_label("The job").fill("Write the thing")
-    page.get_by_label("Checks").fill("test -f B.out\n")
+    page.get_by_role("textbox", name="Checks").fill("test -f B.out\n")
     page.get_by_label("Let me approve").check()
     page.reload()
     page.get_by_label("Workspace").fill("/no/where")

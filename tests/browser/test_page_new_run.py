@@ -34,7 +34,7 @@ def test_ignoring_a_config_ends_with_its_workspace(world, page):
     expect(page.get_by_role("button", name="Start the run")).to_be_enabled()
     expect(page.get_by_label("Ignore the project's config")).to_be_checked()
     page.get_by_label("Workspace").fill(str(world.repo))
-    expect(page.get_by_label("Checks")).to_have_value("false")
+    expect(page.get_by_role("textbox", name="Checks")).to_have_value("false")
     assert start(world, page)["verify"] == ["false"]
     state_of(page).to_have_text("Failed")
 
@@ -94,8 +94,8 @@ def test_a_late_answer_for_earlier_choices_starts_nothing(world, page):
     expect(button).to_be_enabled()
     page.route("**/api/preview", lambda route: held.append(route))
     with page.expect_request("**/api/preview"):
-        page.get_by_label("Checks").fill("echo early")
-    page.get_by_label("Checks").fill("echo late")
+        page.get_by_role("textbox", name="Checks").fill("echo early")
+    page.get_by_role("textbox", name="Checks").fill("echo late")
     expect(page.locator("form")).to_contain_text("Checking the settings")
     with page.expect_request("**/api/preview"):
         held[0].continue_()
