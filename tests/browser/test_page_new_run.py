@@ -40,7 +40,7 @@ def test_ignoring_a_config_ends_with_its_workspace(world, page):
 
 
 def test_cleared_commands_do_not_run_and_cancel_forgets_the_form(world, page):
-    world.configure("setup = 'false'\nverify = ['false']")
+    world.configure("install = 'false'\nsetup = 'false'\nverify = ['false']\nsandbox = false")
     open_form(page)
     page.get_by_label("Workers may").select_option("danger-full-access")
     page.get_by_text("Agents, budgets and inputs").click()
@@ -51,12 +51,13 @@ def test_cleared_commands_do_not_run_and_cancel_forgets_the_form(world, page):
     expect(page.get_by_text("No runs yet")).to_be_visible()
 
     open_form(page)
-    for name in ("Set-up command", "Checks"):
-        expect(page.get_by_label(name)).to_have_value("false")
-        page.get_by_label(name).fill("")
+    expect(page.get_by_text("The sandbox is off")).to_be_visible()
+    for name in ("Install command", "Set-up command", "Checks"):
+        expect(page.get_by_role("textbox", name=name)).to_have_value("false")
+        page.get_by_role("textbox", name=name).fill("")
     got = start(world, page)
     assert (got["setup"], got["verify"], got["maxTokens"]) == (None, [], None)
-    assert got["workerSandbox"] == "workspace-write"
+    assert (got["install"], got["workerSandbox"]) == (None, "workspace-write")
 
 
 def test_a_config_that_changes_behind_the_form_starts_nothing(world, page):

@@ -19,7 +19,7 @@ const TYPING_PAUSE_MS = 200;
 const lines = (text) => text?.split("\n").filter((line) => line.trim());
 const definitionOf = (name, workflows) => workflows.find((each) => each.name === name)?.definition;
 
-/** What is null or left out is as configured. An empty `setup` or `verify` means none. */
+/** What is null or left out is as configured. An empty command means none. */
 function requestFor(choices, workflows) {
   const params = Object.entries(definitionOf(choices.workflow, workflows)?.params ?? {});
   return {
@@ -30,6 +30,7 @@ function requestFor(choices, workflows) {
       params.map(([name, usual]) => [name, choices[`param ${name}`] ?? usual ?? ""]),
     ),
     verify: lines(choices.verify),
+    install: choices.install,
     setup: choices.setup,
     workerSandbox: choices.workerSandbox,
     network: choices.network,
@@ -220,6 +221,7 @@ export function newRunView() {
       ),
       h(
         ".pair",
+        field(t("form.install"), commands("install", settings.install)),
         field(t("form.setup"), commands("setup", settings.setup)),
         field(
           t("form.label"),
@@ -265,6 +267,7 @@ export function newRunView() {
         check("ignoreConfig", t("form.ignore_config")),
       !draft.workflow && check("planApproval", t("form.plan_approval")),
       check("network", t("form.network")),
+      settings.sandbox === false && h("p.caution", t("form.no_sandbox")),
       warnings.map((warning) => h("p.caution", warning)),
       trouble && h("p.problem", { role: "alert" }, troubleText(trouble)),
       h(
