@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 
@@ -35,9 +34,8 @@ def needed_paths(env: Mapping[str, str]) -> list[Path]:
     return [Path("/etc/resolv.conf").resolve(), Path("/run/current-system"), *folders]
 
 
-@cache
 def _mounts() -> dict[Path, str]:
-    """Each mount point, with the type of its file system."""
+    """Each mount point, with the type of its file system. They can change while a run goes on."""
     mounts = {}
     for row in Path("/proc/self/mounts").read_bytes().splitlines():
         _, escaped, kind, *_ = row.split(b" ")

@@ -13,7 +13,7 @@ import pytest
 from tests.support.edits import everything_in
 from tests.support.flows import save
 from tests.support.machine import needs_namespaces
-from tests.support.world import task
+from tests.support.world import program, task
 
 pytestmark = needs_namespaces
 PLAN = [task("A")]
@@ -163,3 +163,17 @@ def test_a_stage_that_writes_to_the_home_fails_and_names_the_setting(world):
 
 def test_a_closed_pipe_ends_its_writer_as_usual(world):
     assert passes(world, 'yes | head -1 || test "${PIPESTATUS[0]}" = 141')
+
+
+def test_a_mount_that_appears_later_is_noticed(tmp_path):
+    (tmp_path / "disk").mkdir()
+    code = f"""import os, pathlib; from kanban.sandbox.host import can_overlay
+folder = pathlib.Path({str(tmp_path.resolve())!r})
+before = can_overlay(folder)
+os.system(f"mount -t tmpfs none {{folder}}/disk")
+print(before, can_overlay(folder))"""
+    argv = [program("unshare"), "--map-root-user", "--mount", sys.executable, "-c", code]
+    done = subprocess.run(argv, capture_output=True, text=True)
+    if "not permitted" in done.stderr or "denied" in done.stderr:
+        pytest.skip("only bubblewrap may make namespaces here")
+    assert done.stdout == "True False\n"
