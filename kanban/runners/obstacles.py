@@ -108,6 +108,7 @@ _RULES: list[tuple[ObstacleKind, str, Callable[[Failure, str], Iterator[str]]]] 
     ("network", "Name or service not known|nodename nor servname|UnknownHostExc", _the_network),
     ("network", "(?i)network is unreachable|ENETUNREACH|EAI_AGAIN|dial tcp: lookup", _the_network),
     ("loopback", rf"(?i)\b(socket|bind|listen|connect)\b(.*\n){{0,3}}.*{_DENIED}", _any_socket),
+    ("loopback", r"properties of null \(reading 'port'\)", _any_socket),  # as supertest reports it
     ("write", f"(?i)Read-only file system|EROFS|{_DENIED}", _users_folder),
 ]
 

@@ -120,3 +120,12 @@ def test_the_user_can_send_it_to_a_fixer_and_is_not_asked_again(world, kind):
 def test_a_pipe_that_its_reader_closed_is_the_commands_fault(world):
     run = stuck(world, "--verify", "yes | head -1", cause="pipe")
     assert run.do("retry", "--verify", "set +o pipefail; yes | head -1", "--watch")["passed"]
+
+
+@needs_rules
+def test_a_server_of_supertests_that_could_not_listen(world):
+    without_namespaces(world)
+    said = shlex.quote("TypeError: Cannot read properties of null (reading 'port')")
+    assert "--network" in str(
+        stuck(world, "--verify", f"echo {said}; false", cause="loopback").answer
+    )
