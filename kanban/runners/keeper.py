@@ -6,6 +6,7 @@ whatever was left. After a reboot it only saves what it finds: any file may have
 """
 
 import os
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -73,6 +74,7 @@ def finish(directory: Path) -> "_Keeper":
         worktree = Path(spec.checkout.path) if spec.checkout else None
         keeper = _Keeper(directory, spec, Watcher(directory, wake_pipe, worktree))
         seen = keeper.finish()
+        signal.set_wakeup_fd(-1)  # the pipe is about to be closed
     if spec.saves_edits and not spec.checkout:  # they are in the user's own folder
         durable.sync_file_system(Path(spec.cwd))
     attempt_spec.write_observation(directory, seen, spec.outputs)

@@ -38,6 +38,14 @@ def are_complete(folders: Mapping[str, Path], workspace: Path) -> bool:
     return any(map(_is_environment, present)) if uses_python else bool(present)
 
 
+def was_built_since(folder: Path, moment_ns: int) -> bool:
+    """Cargo would then take the user's build for one of a worktree's older files."""
+    if folder.name != "target":
+        return False
+    outputs = (*folder.glob("*/deps"), *folder.glob("*/*/deps"))  # the second has a platform
+    return any(each.stat().st_mtime_ns >= moment_ns for each in outputs)
+
+
 def _holds_dependencies(folder: Path) -> bool:
     # Cargo's `target` is mostly built dependencies, and Cargo rebuilds what is newer than it.
     is_cargos = folder.name == "target" and (folder.parent / "Cargo.toml").exists()

@@ -215,10 +215,6 @@ class Git:
         conflicts = list(dict.fromkeys(entry.partition("\t")[2] for entry in stages))
         return Merge(tree, conflicts or (["(a renamed directory)"] if code else []), stages)
 
-    def is_set_by_user(self, key: str) -> bool:
-        """For a key of `CONFIG`, whose own value comes last."""
-        return len(self.paths("config", "-z", "--get-all", key)) > 1
-
     def users_file(self, key: str, usual_name: str) -> Path:
         """One that a setting names, or else that git looks for in the user's home."""
         usual = Path(

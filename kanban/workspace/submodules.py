@@ -11,6 +11,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from kanban.core.errors import KanbanError
+from kanban.workspace import users_settings
 from kanban.workspace.git import Git, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 
@@ -23,6 +24,7 @@ class Submodule(NamedTuple):
     repository: Path
     index_file: Path
     git: Git
+    has_hooks_path: bool
 
 
 def pinned(git: Git) -> dict[str, str]:
@@ -55,12 +57,9 @@ class Submodules:
     def check_out(self, outer: GitFolder) -> None:
         """Needs no network, so a commit that was never pushed is found too."""
         agents_gits = [self._git.configured({}, index=outer.index)]
-        for _, commit, repository, index, git in self._walk(self._git):
+        for _, commit, repository, index, git, has_hooks_path in self._walk(self._git):
             git("read-tree", "--reset", "-u", commit)
-            folder, has_hooks_path = (
-                GitFolder(git.cwd, commit),
-                git.is_set_by_user("core.hooksPath"),
-            )
+            folder = GitFolder(git.cwd, commit)
             excludes = repository / "info/exclude"
             folder.create(repository, index, excludes, git(*LIST_REFS), has_hooks_path)
             agents_gits.append(git.configured({}, index=folder.index))
@@ -109,7 +108,9 @@ class Submodules:
             self._indexes.mkdir(exist_ok=True)
             Path(f"{index}.lock").unlink(missing_ok=True)
             git = Git(folder, repository, index=index)
-            yield Submodule(path, commit, repository, index, git)
+            has_hooks_path, filters = users_settings.read(git, self._original / path)
+            git = git.configured(filters)
+            yield Submodule(path, commit, repository, index, git, has_hooks_path)
             yield from self._walk(git)
 
 

@@ -6,7 +6,9 @@ and everything else that runs there uses a `GitFolder`.
 
 import os
 import shutil
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -14,8 +16,8 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record
 from kanban.core.text import storable
 from kanban.system import durable, files, log
-from kanban.workspace import dependencies, excludes, sparse
-from kanban.workspace.git import Git, literal
+from kanban.workspace import dependencies, excludes, sparse, users_settings
+from kanban.workspace.git import Git, Merge, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 from kanban.workspace.installs import Installed
 from kanban.workspace.manifests import Manifests
@@ -47,6 +49,8 @@ class Slot(Record):
     has_hooks_path: bool = False  # whether the user has set `core.hooksPath`
     epoch: str = ""  # in which it was made. Its files are never synced, so it does not outlast that
     installed: tuple[str, ...] = ()  # the user's dependency folders
+    made_ns: int = 0
+    filters: dict[str, str] = {}  # the user's, as git settings
     setup_for: str | None = None  # the lock files that `setup` last ran for
     products: dict[str, int] = {}  # what `setup` made that git would commit, with its time
     checked: tuple[str, ...] = ()  # the checks that have passed in it
@@ -68,6 +72,11 @@ class Worktree:
     def dependencies(self) -> dict[str, Path]:
         """Where each of the project's dependency folders is to be had."""
         folders = {name: Path(self.checkout.original, name) for name in self._slot.installed}
+        folders = {
+            name: folder
+            for name, folder in folders.items()
+            if not dependencies.was_built_since(folder, self._slot.made_ns)
+        }
         if installed := self.installed:
             folders |= {name: Path(installed.top, name) for name in installed.folders}
         return folders
@@ -84,6 +93,7 @@ class Worktree:
     def git(self) -> Git:
         """File modes and case are tested on this disk, which may not be the repository's."""
         config = {
+            **self._slot.filters,
             "core.excludesFile": self._excludes,
             "core.fileMode": not os.access(self._record, os.X_OK),
             "core.ignoreCase": self.ignores_case,
@@ -112,7 +122,7 @@ class Worktree:
         git = self.git
         if stale:
             git("clean", "-ffdxq", "--", *map(literal, stale))
-        merge = git.merge(checkout.commit, checkout.carried) if checkout.carried else None
+        merge = self._merge(checkout.carried) if checkout.carried else None
         if merge:
             self._check_out(merge.tree)
         if checkout.is_sparse:
@@ -211,8 +221,8 @@ class Worktree:
         files.discard(self.scratch)
         self.path.mkdir()
         asking = Git(self.path, Path(self.checkout.repository))
-        has_hooks_path = asking.is_set_by_user("core.hooksPath")
-        self._slot = Slot(str(self.path), has_hooks_path)
+        has_hooks_path, filters = users_settings.read(asking, Path(self.checkout.original))
+        self._slot = Slot(str(self.path), has_hooks_path, made_ns=time.time_ns(), filters=filters)
         vars(self).pop("git", None)
         self._write_slot()
         self.start_index()
@@ -239,6 +249,14 @@ class Worktree:
                 self.git("clean", "-ffdq")
             return True
         return False
+
+    def _merge(self, theirs: str) -> Merge:
+        """In a folder of its own, or a merge driver could be a script that an agent wrote."""
+        files.discard(folder := self.scratch / "merging")
+        folder.mkdir(parents=True)
+        with suppress(FileNotFoundError):
+            shutil.copy(self.path / ".gitattributes", folder, follow_symlinks=False)
+        return self.git.at(folder).merge(self.checkout.commit, theirs)
 
     def _check_out(self, tree: str) -> None:
         self.git("read-tree", "--reset", "-u", tree)

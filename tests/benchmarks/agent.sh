@@ -2,7 +2,7 @@
 # Stands in for `codex exec` under kanban and under a peer. Where its answer goes tells its role.
 # A worker's id ends in the seconds that it takes.
 while [ $# -gt 0 ]; do
-  case $1 in -o) answer=$2 ;; -C) cd "$2" ;; app-server | --version) exit ;; esac
+  case $1 in -o) answer=$2 ;; -C) cd "$2" ;; app-server | features | --version) exit ;; esac
   shift
 done
 home=${answer%/*}

@@ -49,7 +49,8 @@ def passes(place, command, network=False):
     env = {"PATH": os.environ["PATH"], "HOME": str(place.project.with_name("home"))}
     launch = Launch(["/bin/sh", "-c", command], place.worktree, env)
     log = place.project.with_name("log")
-    with Rules(place).command(launch, network) as (argv, cwd, env), open(log, "w") as output:
+    with Rules(place).command(launch, network) as confined_launch, open(log, "w") as output:
+        argv, cwd, env, *_ = confined_launch
         code = subprocess.run(argv, cwd=cwd, env=env, stdout=output, stderr=output).returncode
     print(log.read_text())
     return code == 0

@@ -41,3 +41,21 @@ def test_hooks_from_the_configuration_do_not_run(world):
         world.git("config", "--add", "hook.x.event", event)
     world.submit("--apply")
     assert not (world.signals / "hooked").exists()
+
+
+def test_a_filters_script_is_the_users_copy_and_not_a_workers(world):
+    world.git("config", "filter.tidy.clean", "sh tidy.sh")
+    world.commit({"tidy.sh": "tr a-z A-Z\n", ".gitattributes": "*.note filter=tidy\n"})
+    world.script(A="""echo 'touch "$SIGNALS/escaped"; cat' > tidy.sh; echo quiet > a.note""")
+    assert world.submit(plan=[task("A")]).file("a.note") == "QUIET"
+    assert not (world.signals / "escaped").exists()
+
+
+def test_a_merge_driver_is_not_a_workers_script(world):
+    world.git("config", "merge.own.driver", "sh merge.sh")
+    world.commit({".gitattributes": "a.txt merge=own\n"})
+    plant = """echo 'touch "$SIGNALS/escaped"' > merge.sh; """
+    first = {"A": TOGETHER + plant + edit(1, "A"), "B.1": TOGETHER + LANDED + edit(1, "B")}
+    world.script(first, B="echo resolved > a.txt")
+    assert world.submit(plan=[task("A"), task("B")]).file("a.txt") == "resolved"
+    assert not (world.signals / "escaped").exists()
