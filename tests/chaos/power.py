@@ -203,8 +203,7 @@ class Round:
 
     def _cut(self, when):
         self.world.kill()
-        time.sleep(0.1)  # in the middle of an exec, a process shows no environment and is missed
-        self.world.kill()
+        self.world.kill()  # again, as one survivor would go on working after the cut
         self._cue, self._cut_at = None, math.inf
         for disk in self._disks:
             if self._dice.random() < 0.4:

@@ -191,6 +191,7 @@ class World:
                 with suppress(psutil.Error):
                     process.suspend()
             frozen |= fresh
+            time.sleep(0.05)  # in the middle of an exec, a process shows no environment
         doomed = []
         for process in frozen:
             with suppress(psutil.Error):
