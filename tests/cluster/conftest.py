@@ -29,6 +29,7 @@ def world(world, cluster):
     for name in ("scripts", "signals"):
         shutil.rmtree(cluster.root / name, ignore_errors=True)
         setattr(world, name, shutil.copytree(world.root / name, cluster.root / name))
+    world.configure("")  # exposes the new folder of signals
     del world.env["KANBAN_CODEX_BIN"]
     world.env |= cluster.env | {"KANBAN_RUNNER": "ray"}
     return world
