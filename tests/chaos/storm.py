@@ -77,6 +77,8 @@ class Storm:
             planner=reply({"tasks": PLAN}), worker=Path(__file__).with_name("worker.sh").read_text()
         )
         world.env["KANBAN_TOKEN"] = TOKEN
+        # Only the poll notices a keeper that dies after its fork server was killed.
+        world.env["KANBAN_AUTO_POLL_MS"] = "10000"
         self._workflow = save(world, WORKFLOW)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._port = free.getsockname()[1]
