@@ -154,9 +154,7 @@ class Namespaces(Plain):
         if top != place.worktree:
             arguments += self._borrowed(top)
         for name, source in place.dependencies.items():
-            target = place.worktree / name
-            # The run may have removed the package that it belongs to, or made a link of it.
-            if source.is_dir() and target.parent.is_dir() and target.resolve() == target:
+            if source.is_dir() and place.has_room_for(name):
                 arguments += self._overlay(source.resolve(), top / name)
         return arguments
 

@@ -21,6 +21,11 @@ class Place(NamedTuple):
     readable: Sequence[Path] = ()  # these stay readable even if they are inside the project
     writable: Sequence[Path] = ()  # folders, files and sockets, besides the worktree
 
+    def has_room_for(self, dependency: str) -> bool:
+        """The run may have removed the package that it belongs to, or made a link of it."""
+        target = self.worktree / dependency
+        return target.parent.is_dir() and target.resolve() == target
+
 
 class Launch(NamedTuple):
     """A process to start. Paths are those outside any sandbox, until one rewrites them."""

@@ -29,8 +29,7 @@ class Plain:
             folders.setdefault(".venv", outside)
         for name, source in folders.items():
             target = place.worktree / name
-            # The run may have removed the package that it belongs to, or made a link of it.
-            has_room = target.parent.is_dir() and target.resolve() == target
+            has_room = place.has_room_for(name)
             is_current = target.exists() and copied.get(name, str(source)) == str(source)
             # Cargo's is large, and Cargo builds it again at a new path.
             if source.is_dir() and has_room and not is_current and target.name != "target":

@@ -93,3 +93,12 @@ def test_poetrys_environment_becomes_the_worktrees_own(place, tmp_path, monkeypa
     Plain(place).prepare()
     [copy] = place.worktree.glob(".venv/lib/*/site-packages/*")
     assert digest in copy.name and copy.read_text() == f"{place.worktree}/src"
+
+
+def test_nothing_is_copied_for_a_package_that_is_gone_or_is_now_a_link(place, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (place.worktree / "linked").symlink_to(elsewhere)
+    source = place.project / "node_modules"
+    folders = {"gone/node_modules": source, "linked/node_modules": source}
+    Plain(place._replace(dependencies=folders)).prepare()
+    assert (os.listdir(place.worktree), os.listdir(elsewhere)) == (["linked"], [])
