@@ -11,6 +11,7 @@ ANSWER = "last_message.md"
 JUDGE_INPUT = "judge_input.json"
 SETUP_LOG = "setup.log"
 CHECK_LOG = "check.log"
+TESTS = "tests.json"  # each test's result, if a check's command gave any
 PATCH = "edits.patch"
 NOTES = "keeper.jsonl"
 PLACEMENT = "node.json"

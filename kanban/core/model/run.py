@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field, json
 
 from kanban.core.messages import Message, quoted, say
+from kanban.core.model.proof import Proof, Ruling
 from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import VERDICTS, Gate, Policies, Stage, Workflow
@@ -187,6 +188,8 @@ class Result(Record):
     ignored: tuple[str, ...] = ()  # files that it wrote, and that git ignores
     rewritten: tuple[str, ...] = ()  # tracked files that a `run` stage changed. They do not land
     sandbox: Confinement | None = None  # a check's
+    proof: Proof | None = None  # a `verify` check's
+    rulings: tuple[Ruling, ...] = ()  # a judge's, or a person's at a gate
     findings: tuple[Finding, ...] = ()
     follow_ups: tuple[str, ...] = ()
     units: tuple[str, ...] = ()  # for a stage that runs children

@@ -1,0 +1,83 @@
+"""What named tests say about a run's work, compared with the commit that it started from."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# `broken` stands for a file or package that could not be loaded, so that its tests are unknown.
+CaseStatus = Literal["passed", "failed", "skipped", "broken"]
+# The code that a trial runs a check on.
+TrialCode = Literal[
+    "base",  # the starting commit
+    "again",  # the checked commit, a second time
+    "kept",  # the checked commit, with the original tests
+    "shown",  # the starting commit, with the checked commit's tests
+]
+BreachKind = Literal[
+    "edited",  # it passes now, but not in its original form
+    "removed",  # deleted, deselected or never reported
+    "skipped",
+    "still_failing",
+    "unproved",  # the check could not be run on the starting commit
+]
+
+
+class Case(Struct, array_like=True, frozen=True, gc=False):
+    """One test's result."""
+
+    status: CaseStatus
+    file: str = ""  # from the top of the repository, where the framework tells it
+    message: str = ""  # why it failed or was skipped
+
+    @property
+    def is_red(self) -> bool:
+        return self.status in ("failed", "broken")
+
+
+Cases = dict[str, Case]  # by the test's name. That of a broken file starts those of its tests
+
+
+class _Part(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Sample(_Part, frozen=True):
+    """Some tests: how many, and the first few names."""
+
+    count: int = 0
+    names: tuple[str, ...] = ()
+
+
+class Breach(_Part, frozen=True):
+    """Something that has to be ruled on before the run can pass."""
+
+    name: str  # of a test or a check or, where there are many, of the file or folder of several
+    kind: BreachKind
+    count: int = 1
+    file: str = ""
+    message: str = ""  # what the original test says on the final code
+    failed_before: bool = False
+
+
+class Ruling(_Part, frozen=True):
+    name: str  # a breach's
+    kind: BreachKind
+    accepted: bool
+    reason: str
+
+
+class Proof(_Part, frozen=True, kw_only=True):
+    """One check's. It stays small: the whole lists are in the check's directory."""
+
+    by_name: bool  # if not, there were no results for single tests, and the check counts as one
+    has_baseline: bool  # not in place
+    changes_code: bool = False  # and not only tests or documents
+    passed: int = 0
+    failed: int = 0  # not counting those that failed before the run
+    kept: int = 0
+    moved: int = 0  # of those kept: they have other names now
+    shown: Sample = Sample()  # new or changed, and they fail on the starting code
+    unshown: int = 0  # new, and not seen to fail there
+    fixed: Sample = Sample()  # they failed before the run, and now pass in their original form
+    flaky: Sample = Sample()  # they failed, and passed when they were run again
+    breaches: tuple[Breach, ...] = ()

@@ -1,0 +1,25 @@
+"""How a test framework is made to report each test, whatever command starts it."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from kanban.core.model.proof import Case
+
+
+class Session(NamedTuple):
+    """One run of one command."""
+
+    folder: Path  # for hooks and reports. The command can write there, by this same path
+    worktree: Path  # the top of the code, on the disk
+    top: Path  # the same, as the command sees it
+
+
+class Framework(Protocol):
+    """A module of this package. Each is set up for every check, as a command may start any."""
+
+    def prepare(self, session: Session, env: Mapping[str, str]) -> dict[str, str]:
+        """Write its hooks into the session's folder. Returns the variables to set."""
+
+    def read(self, session: Session) -> Iterator[tuple[str, Case]]:
+        """Each test's name and result. A name must not depend on where the worktree is."""
