@@ -1,7 +1,6 @@
 """Getting a task's edits onto the run's branch, or keeping them where they can be found."""
 
 import os
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,11 +11,9 @@ from kanban.core.text import clip, listing
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.workspace.git import Edits
+from kanban.workspace.testing.names import is_test
 
 SUMMARY_IN_STATE = 300
-TEST_FILE = re.compile(
-    r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|tests?\.\w+)$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$"
-)
 
 
 class Landed(NamedTuple):
@@ -82,7 +79,7 @@ def result_of(run: Run, summary: str, edits: Edits | None, commit: str | None = 
     result = Result("done", clip(summary, SUMMARY_IN_STATE), commit)
     if edits and run.source:
         result.changed_files, result.ignored = edits.changed, tuple(edits.ignored)
-        result.deleted_tests = tuple(filter(TEST_FILE.search, edits.deleted))[:50]
+        result.deleted_tests = tuple(filter(is_test, edits.deleted))[:50]
         if deleted := set(edits.deleted):
             folder = os.path.relpath(run.workspace_path, run.source.root)
             promised = (path for task in run.tasks.values() for path in task.expected_artifacts)

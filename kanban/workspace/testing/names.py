@@ -1,0 +1,62 @@
+"""What a file's path says about it: a test, a hook, a document, or else code."""
+
+import re
+from collections.abc import Collection
+
+
+def _names(*patterns: str) -> re.Pattern[str]:
+    return re.compile(rf"(^|/)({'|'.join(patterns)})$")
+
+
+# Files that a test runner loads unasked, so that a new one can change what old tests say.
+_HOOK = _names(
+    r"(conftest|sitecustomize|usercustomize|noxfile)\.py|[^/]+\.pth",
+    r"\.?pytest\.(ini|toml)|\.coveragerc|tox\.toml|tests?/(.+/)?__init__\.py",
+    r"(jest|vitest|ava|playwright|cypress|karma|wdio)[.-]([\w.-]+\.)?(conf|config|setup|workspace)\.[\w.]+",
+    r"\.(mocharc|taprc|nycrc|c8rc)(\.\w+)?|mocha\.opts|jasmine\.json|node\.config\.json|\.npmrc",
+    r"(setup[-_.]?[tT]ests?|tests?[-_.]?[sS]etup)\.\w+|__mocks__/.+",
+    r"nextest\.toml|\.mvn/(maven|jvm)\.config|junit-platform\.properties|testng\.xml",
+    r"src/test/resources/META-INF/services/.+",
+    r"\.rspec|(spec|rails|test)_helper\.\w+|phpunit\.(dist\.)?xml(\.dist)?|[^/]+\.runsettings",
+)
+# `python -m pytest` would run one of these instead of the real thing.
+_SHADOW = re.compile(r"(_?pytest|unittest|pluggy)(\.py|/__(init|main)__\.py)")
+_TEST = _names(
+    r"test[_-][^/]*|tests?\.\w+|[^/]*[._-](tests?|unittest|test-d)\.\w+",
+    r"[^/]*[._-](spec|cy)\.([cm]?[jt]sx?|rb|lua|cr|coffee|sh)",
+    r"[^/]*(Tests?|TestCase|[a-z]IT)\.(java|kt|scala|groovy|cs|fs|php|swift|m|cpp)",
+    r"[^/]+\.(snap|ambr|golden|bats|feature)",
+)
+_TEST_FOLDER = re.compile(
+    r"(^|/)([tT]ests?|__(tests?|snapshots|fixtures)__|test[-_]?(data|[fF]ixtures)|[^/]+\.Tests?"
+    r"|(unit|integration|e2e)[-_]tests?|src/(\w+Test|it)|spec/(support|fixtures|factories))/"
+    r"|^(fixtures|e2e|cypress)/"
+)
+# Products have such folders too. They are for tests if tests were reported in or beside them.
+_MAY_HOLD_TESTS = re.compile(r"(^|/)(testing|specs?|e2e|t)/")
+_MAY_SERVE_TESTS = re.compile(r"(^|/)(fixtures?|snapshots|mocks?|golden|cassettes)/")
+_DOCUMENT = _names(
+    r"[^/]+\.(md|markdown|rst|adoc)|docs?/.+\.(txt|png|jpe?g|gif|svg)",
+    r"(README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CHANGES|CHANGELOG|HISTORY|NEWS)(\.txt)?",
+)
+
+
+def is_hook(path: str) -> bool:
+    return bool(_HOOK.search(path) or _SHADOW.fullmatch(path))
+
+
+def is_test(path: str, known: Collection[str] = ()) -> bool:
+    """Whether all of the file is for tests. Frameworks have reported tests in the `known` files."""
+    if is_hook(path) or _TEST_FOLDER.search(path):
+        return True
+    if _TEST.search(path):
+        return not is_document(path)
+    folders = [path[: found.end()] for found in _MAY_HOLD_TESTS.finditer(path)]
+    if folders and any(file.startswith(tuple(folders)) for file in known):
+        return True
+    parents = {path[: found.start()] for found in _MAY_SERVE_TESTS.finditer(path)}
+    return bool(parents) and any(file.rpartition("/")[0] in parents for file in known)
+
+
+def is_document(path: str) -> bool:
+    return bool(_DOCUMENT.search(path))
