@@ -99,7 +99,10 @@ class Namespaces(Plain):
             arguments += self._overlay(folder, folder)
         offline = {} if has_network else self.offline()
         launch = launch._replace(env={**launch.env, **offline, "TMPDIR": "/tmp"})
-        yield self._wrap(launch, [*arguments, *self._project(), *self._uncovered("--ro-bind")])
+        arguments += [*self._project(), *self._uncovered("--ro-bind")]
+        for folder in launch.writable:
+            arguments += ["--bind", folder, folder]
+        yield self._wrap(launch, arguments)
 
     def exit_code(self, code: int) -> int:
         """Bubblewrap reports a signal as a shell does."""

@@ -36,3 +36,4 @@ class Launch(NamedTuple):
     # It may be meant to publish something, so a write to the home fails and is not just discarded.
     has_effects: bool = False
     own_code: Sequence[Path] = ()  # an agent sees these as they are, without what commands wrote
+    writable: Sequence[Path] = ()  # folders for this command alone, besides those of the place

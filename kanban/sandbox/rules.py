@@ -84,7 +84,7 @@ class Rules(Plain):
                 launch.argv,
                 hidden=place.project.resolve() if self._stands_in_for_project else None,
                 readable=[*place.readable, *place.dependencies.values(), *git_folders],
-                writable=[place.worktree, Path(tmp), caches, *place.writable],
+                writable=[place.worktree, Path(tmp), caches, *place.writable, *launch.writable],
                 network=has_network,
             )
             yield Launch(argv, launch.cwd, env)
