@@ -46,6 +46,9 @@ SLOW = {
     "sandbox/test_namespaces.py": [
         "test_the_project_is_at_its_own_path_with_the_users_dependencies"
     ],
+    "suites/test_node.py": [
+        "test_node_reports_subtests_todos_and_plain_scripts_and_covers_no_hook"
+    ],
     "runs/test_advice.py": [],
     "runs/test_changing_checks.py": ["test_a_run_that_failed_a_wrong_check_passes_with_another"],
     "runs/test_checks.py": ["test_a_check_that_changes_tracked_files_goes_to_a_fixer"],

@@ -1,0 +1,74 @@
+// Listens to Mocha's runner, beside whatever reporter the project has.
+'use strict';
+
+const { inspect } = require('util');
+const { claim, record } = require('./report.cjs');
+
+let running; // the instance that reports. One that starts meanwhile belongs to a test
+let brokenFiles = 0;
+
+function hook(Mocha) {
+  const { loadFilesAsync, run } = Mocha.prototype;
+
+  // Mocha gives up at the first file that it cannot load, which would hide all the other tests.
+  if (loadFilesAsync) {
+    Mocha.prototype.loadFilesAsync = async function (...args) {
+      const { files } = this;
+      if (running || !files.length || !claim('mocha')) return loadFilesAsync.apply(this, args);
+      for (const file of files) {
+        this.files = [file];
+        await loadFilesAsync.apply(this, args).catch((error) => {
+          brokenFiles += 1;
+          console.error(error);
+          record({ file, status: 'broken', errors: [error] });
+        });
+      }
+      this.files = files;
+    };
+  }
+
+  Mocha.prototype.run = function (...args) {
+    if (running || !claim('mocha')) return run.apply(this, args);
+    running = this;
+    this.options.bail = false; // for parallel workers
+    const runner = run.apply(this, args);
+    for (const suite of suitesIn(this.suite)) suite.bail(false);
+    runner.failures += brokenFiles; // for the exit code
+    runner.once('end', () => (running = undefined));
+    listen(runner);
+    return runner;
+  };
+}
+
+function listen(runner) {
+  function report(test, status, errors) {
+    const titles = test.titlePath ? test.titlePath() : [test.fullTitle()];
+    record({ file: test.file || (test.parent || {}).file, titles, status, errors });
+  }
+
+  runner.on('test', (test) => report(test, 'started'));
+  runner.on('pass', (test) => report(test, 'passed'));
+  runner.on('pending', (test) => report(test, 'skipped'));
+  runner.on('fail', (failed, error) => {
+    // A failed hook stops its suite. The tests that it leaves without a result fail with it.
+    const suites = failed.type === 'hook' ? suitesIn(failed.parent) : [];
+    const tests = [].concat(...suites.map((suite) => suite.tests || []));
+    const stopped = tests.filter((test) => !test.state && !test.isPending());
+    for (const test of stopped.length ? stopped : [failed]) {
+      report(test, 'failed', [error, ...comparison(error)]);
+    }
+  });
+}
+
+function suitesIn(suite) {
+  return [suite].concat(...(suite.suites || []).map(suitesIn));
+}
+
+// Assertion libraries shorten the values in their messages, as Mocha prints a diff.
+function comparison(error) {
+  if (!error || !error.showDiff) return [];
+  const show = (value) => (typeof value === 'string' ? value : inspect(value, { depth: 5 }));
+  return [`expected: ${show(error.expected)}`, `actual: ${show(error.actual)}`];
+}
+
+module.exports = { hook };

@@ -1,0 +1,73 @@
+// Adds a reporter to those that Vitest has made. `--reporter` would replace the project's own.
+'use strict';
+
+const { existsSync, readdirSync, realpathSync } = require('fs');
+const { dirname, join } = require('path');
+const { pathToFileURL } = require('url');
+const { isMainThread } = require('worker_threads');
+const { claim, record } = require('./report.cjs');
+
+function hook(script) {
+  const dist = join(dirname(realpathSync(script)), 'dist');
+  if (isMainThread && existsSync(dist) && claim('vitest')) findInstance(dist).catch(() => {});
+}
+
+// This ends before Vitest starts, as Vitest has to import the same modules.
+async function findInstance(dist) {
+  const chunks = join(dist, existsSync(join(dist, 'chunks')) ? 'chunks' : 'vendor');
+  const api = readdirSync(chunks).find((name) => /^cli-api\..*\.js$/.test(name));
+  const exported = api ? Object.values(await import(pathToFileURL(join(chunks, api)))) : [];
+  const Vitest = exported.find((value) => value?.name === 'Vitest');
+  if (Vitest) return before(Vitest.prototype, 'report', attach);
+  // Versions 1 and 2 do not export that class, but they give the instance to their sequencer.
+  const { BaseSequencer } = await import(pathToFileURL(join(dist, 'node.js')));
+  before(BaseSequencer.prototype, 'sort', (sequencer) => attach(sequencer.ctx));
+}
+
+function before(prototype, name, action) {
+  const method = prototype[name];
+  prototype[name] = function (...args) {
+    action(this);
+    return method.apply(this, args);
+  };
+}
+
+function attach(vitest) {
+  if (!vitest?.reporters || vitest.reporters.includes(reporter)) return;
+  vitest.reporters.push(reporter);
+  for (const { config } of [vitest, ...vitest.projects]) config.bail = 0;
+}
+
+const recorded = new Set();
+const reporter = {
+  onTestModuleEnd: (module) => recordFile(module.task), // since version 3
+  onFinished: (files = []) => files.forEach(recordFile), // until version 3
+};
+
+function recordFile(task) {
+  if (!task || recorded.has(task.id)) return;
+  recorded.add(task.id);
+  recordTask(task, { file: task.filepath, project: task.projectName, titles: [] }, []);
+}
+
+// `inherited` are the errors of the enclosing suites: their hooks' or, for a file, of loading it.
+function recordTask(task, place, inherited) {
+  const own = task.result?.state === 'fail' ? (task.result.errors ?? []) : [];
+  if (task.tasks) {
+    for (const child of task.tasks) {
+      recordTask(child, { ...place, titles: [...place.titles, child.name] }, [...inherited, ...own]);
+    }
+    const status = task.tasks.length ? 'failed' : 'broken';
+    if (own.length) record({ ...place, status, errors: own });
+  } else if (task.result?.state === 'pass') {
+    record({ ...place, status: task.fails ? 'skipped' : 'passed' });
+  } else if (own.length || inherited.length) {
+    record({ ...place, status: 'failed', errors: own.length ? own : inherited });
+  } else if (['skip', 'todo'].includes(task.mode) || task.result?.state === 'skip') {
+    record({ ...place, status: 'skipped' });
+  } else {
+    record({ ...place, status: 'failed', errors: ['The test did not finish.'] });
+  }
+}
+
+module.exports = { hook };

@@ -1,0 +1,34 @@
+"""node:test, Vitest, Jest and Mocha, through a script that every Node process loads first."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from kanban.core.model.proof import Case
+from kanban.suites import reports
+from kanban.suites.protocol import Session
+
+HOOKS = Path(__file__).parent / "hooks" / "node"
+
+
+def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
+    folder = _folder(session)
+    folder.mkdir(parents=True, exist_ok=True)
+    for hook in HOOKS.iterdir():
+        shutil.copyfile(hook, folder / hook.name)
+    (folder / "node").chmod(0o755)
+    option = f"--require {json.dumps(str(folder / 'preload.cjs'), ensure_ascii=False)}"
+    return {
+        "KANBAN_NODE_OPTION": option,
+        "NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} {option}".lstrip(),
+    }
+
+
+def read(session: Session) -> Iterator[tuple[str, Case]]:
+    return reports.cases(_folder(session))
+
+
+def _folder(session: Session) -> Path:
+    """Coverage tools and transpilers leave out what is under `node_modules`."""
+    return session.folder / "node_modules" / "kanban"
