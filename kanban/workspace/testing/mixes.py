@@ -1,13 +1,13 @@
 """Commits that have the code of one commit and the tests of another."""
 
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from kanban.core.text import storable
-from kanban.workspace.git import Git
-from kanban.workspace.testing import names
+from kanban.workspace.git import EMAIL, NAME, Change, Git
+from kanban.workspace.testing.splitting import Splitter
 
 
 class Mixes(NamedTuple):
@@ -21,30 +21,44 @@ class Mixes(NamedTuple):
 def mix(
     git: Git, base: str, tip: str, commands: Sequence[str], folder: str, known: Collection[str]
 ) -> Mixes:
-    """`commands` are the checks, which run in `folder`. Tests were reported in `known` files."""
+    """`commands` are the checks, which run in `folder`. Tests were reported in `known` files.
+
+    If no test changed, or only tests did, the mixes are `base` and `tip` themselves.
+    """
     changes = git.changes(base, tip)
-    tests = [change for change in changes if names.is_test(change.path, known)]
-    paths = {change.path for change in tests}
-    changes_code = any(c.path not in paths and not names.is_document(c.path) for c in changes)
+    splitter = Splitter(git, base, changes, commands, folder, known)
+    splits = {change: splitter.split(change) for change in changes}
+    tests = {change: split for change, split in splits.items() if split.changes_tests}
+    changes_code = any(split.changes_code for split in splits.values())
     if not tests:
         return Mixes(tip, base, [], False, changes_code)
     kept, shown = base, tip
     if changes_code:
-        undone = [change for change in git.changes(tip, base) if change.path in paths]
-        kept = _commit(git, tip, [f"{c.modes[1]} {c.object}\t{c.path}\0" for c in undone])
-        shown = _commit(git, base, [f"{c.modes[1]} {c.object}\t{c.path}\0" for c in tests])
-    edits_old = any(change.status != "A" or names.is_hook(change.path) for change in tests)
-    return Mixes(kept, shown, sorted(map(storable, paths)), edits_old, changes_code)
+        undo = {change.path: change for change in git.changes(tip, base)}
+        kept = _commit(git, tip, (_entry(git, undo[c.path], s.kept) for c, s in tests.items()))
+        shown = _commit(git, base, (_entry(git, c, s.shown) for c, s in tests.items()))
+    changed = [storable(change.path) for change in tests]
+    edits_old_tests = any(change.status != "A" or split.is_hook for change, split in tests.items())
+    return Mixes(kept, shown, changed, edits_old_tests, changes_code)
 
 
-def _commit(git: Git, parent: str, entries: list[str]) -> str:
+def _entry(git: Git, change: Change, text: str | None) -> str:
+    """For the index: the change as it is, or else with this text. With none, the file goes."""
+    mode, blob = change.modes[1], change.object
+    if text is not None:
+        mode = max(change.modes) if text else "0"
+        blob = git("hash-object", "-w", "--stdin", data=text)
+    return f"{mode} {blob}\t{change.path}\0"
+
+
+def _commit(git: Git, parent: str, entries: Iterable[str]) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         staging = git.configured({}, Path(scratch, "index"))
         staging("read-tree", parent)
         staging("update-index", "-z", "--index-info", data="".join(entries))
         tree = staging("write-tree")
     git.sync_changes(parent, tree)
-    author = "kanban <kanban@localhost> 0 +0000"  # with no date, the id is the same every time
+    author = f"{NAME} <{EMAIL}> 0 +0000"  # with a fixed date, the id is the same every time
     text = f"tree {tree}\nparent {parent}\nauthor {author}\ncommitter {author}\n\nSwap the tests\n"
     commit = git("hash-object", "-t", "commit", "-w", "--stdin", data=text)
     git.sync([commit])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from posixpath import dirname
 
 
 def _names(*patterns: str) -> re.Pattern[str]:
@@ -21,19 +22,21 @@ _HOOK = _names(
 )
 # `python -m pytest` would run one of these instead of the real thing.
 _SHADOW = re.compile(r"(_?pytest|unittest|pluggy)(\.py|/__(init|main)__\.py)")
+_SOURCE = r"([cm]?[jt]sx?|py|go|rs|rb|php|exs|erl|dart|lua|cr|coffee|c|cc|cpp|zig|clj|sh|pl|R)"
 _TEST = _names(
-    r"test[_-][^/]*|tests?\.\w+|[^/]*[._-](tests?|unittest|test-d)\.\w+",
-    r"[^/]*[._-](spec|cy)\.([cm]?[jt]sx?|rb|lua|cr|coffee|sh)",
+    rf"(test[_-][^/]*|tests?|[^/]*[._-](tests?|unittest|test-d))\.{_SOURCE}",
+    r"[^/]*([.-](spec|cy)\.([cm]?[jt]sx?|coffee)|_spec\.(rb|lua|cr|sh|js))",
     r"[^/]*(Tests?|TestCase|[a-z]IT)\.(java|kt|scala|groovy|cs|fs|php|swift|m|cpp)",
-    r"[^/]+\.(snap|ambr|golden|bats|feature)",
+    r"[^/]+\.(snap|snapshot|ambr|golden|bats|feature)|mock_[^/]+\.go|[^/]+_mock\.go",
 )
 _TEST_FOLDER = re.compile(
-    r"(^|/)([tT]ests?|__(tests?|snapshots|fixtures)__|test[-_]?(data|[fF]ixtures)|[^/]+\.Tests?"
+    r"(^|/)([tT]ests|__(tests?|snapshots|fixtures)__|test[-_]?(data|[fF]ixtures)|[^/]+\.Tests?"
     r"|(unit|integration|e2e)[-_]tests?|src/(\w+Test|it)|spec/(support|fixtures|factories))/"
-    r"|^(fixtures|e2e|cypress)/"
+    r"|^(test|fixtures|e2e|cypress)/"
+    r"|/test/(?!.*\.py$)"  # but django/test/client.py is code
 )
 # Products have such folders too. They are for tests if tests were reported in or beside them.
-_MAY_HOLD_TESTS = re.compile(r"(^|/)(testing|specs?|e2e|t)/")
+_MAY_HOLD_TESTS = re.compile(r"(^|/)(test|testing|specs?|e2e|t)/")
 _MAY_SERVE_TESTS = re.compile(r"(^|/)(fixtures?|snapshots|mocks?|golden|cassettes)/")
 _DOCUMENT = _names(
     r"[^/]+\.(md|markdown|rst|adoc)|docs?/.+\.(txt|png|jpe?g|gif|svg)",
@@ -47,15 +50,14 @@ def is_hook(path: str) -> bool:
 
 def is_test(path: str, known: Collection[str] = ()) -> bool:
     """Whether all of the file is for tests. Frameworks have reported tests in the `known` files."""
-    if is_hook(path) or _TEST_FOLDER.search(path):
+    if is_hook(path) or _TEST.search(path) or _TEST_FOLDER.search(path):
         return True
-    if _TEST.search(path):
-        return not is_document(path)
     folders = [path[: found.end()] for found in _MAY_HOLD_TESTS.finditer(path)]
-    if folders and any(file.startswith(tuple(folders)) for file in known):
-        return True
-    parents = {path[: found.start()] for found in _MAY_SERVE_TESTS.finditer(path)}
-    return bool(parents) and any(file.rpartition("/")[0] in parents for file in known)
+    parents = [path[: found.start()] for found in _MAY_SERVE_TESTS.finditer(path)]
+    return bool(folders or parents) and any(
+        (file.startswith(tuple(folders)) or dirname(file) in parents) and _TEST.search(file)
+        for file in known
+    )
 
 
 def is_document(path: str) -> bool:
