@@ -9,12 +9,15 @@ from zlib import crc32
 
 from kanban.core.model.proof import Case, Cases
 from kanban.core.text import clip, storable
-from kanban.suites import junit, node
+from kanban.suites import cargo, go, junit, jvm, node
 from kanban.suites.protocol import Framework, Session
 
 FRAMEWORKS: tuple[Framework, ...] = (
     # In the order in which they change the environment.
     node,
+    go,
+    cargo,
+    jvm,
     junit,
 )
 

@@ -62,6 +62,7 @@ SLOW = {
         "test_a_login_error_waits_for_a_person_and_one_resume_frees_every_run",
         "test_the_least_loaded_lane_is_chosen",
     ],
+    "suites/test_compiled.py": ["test_only_reports_that_this_command_wrote_count"],
     "workflows/test_children.py": ["test_each_unit_of_a_stack_builds_on_the_one_before"],
     "workflows/test_gates.py": [
         "test_a_decision_is_recorded_with_who_when_and_which_commit",

@@ -1,0 +1,68 @@
+"""Maven and Gradle, by the reports that they write anyway. A test is `[MODULE ]Class#name`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from glob import escape
+from pathlib import Path
+from shlex import quote
+
+from kanban.core.model.proof import Case
+from kanban.suites import junit, reports
+from kanban.suites.protocol import Session
+
+# The folders of reports in a module's folder of output.
+REPORTS = {"target": ("surefire-reports", "failsafe-reports"), "build": ("test-results",)}
+NOT_MODULES = ("node_modules", "site-packages", *REPORTS)
+
+
+def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
+    (session.folder / "jvm-started").touch()
+    gradle = [
+        "-Dorg.gradle.continue=true",
+        # With no history and no cache, Gradle runs the tests even if an earlier command has.
+        quote(f"-Dorg.gradle.projectcachedir={session.folder / 'gradle'}"),
+        "-Dorg.gradle.caching=false",
+    ]
+    return {
+        "GRADLE_OPTS": " ".join([*gradle, env.get("GRADLE_OPTS", "")]).strip(),
+        "MAVEN_ARGS": f"--fail-at-end {env.get('MAVEN_ARGS', '')}".strip(),
+    }
+
+
+def read(session: Session) -> Iterator[tuple[str, Case]]:
+    @cache
+    def source(module: Path, group: str) -> str:
+        """By the usual layout, as in `src/test/java/com/example/AppTest.java`."""
+        stem = escape(group.partition("$")[0].replace(".", "/"))
+        with suppress(OSError, ValueError):
+            for path in sorted(module.glob(f"src/*/*/{stem}.*")):
+                return str(path.relative_to(session.worktree))
+        return ""
+
+    started = _changed_at(session.folder / "jvm-started")
+    for module, folder in _report_folders(session.worktree) if started else ():
+        prefix = "" if module == session.worktree else f"{module.relative_to(session.worktree)} "
+        for path in sorted(reports.find(folder, ".xml")):
+            if path.name.startswith("TEST-") and _changed_at(path) > started:
+                for group, name, case in junit.cases(path):
+                    file = source(module, group)
+                    yield f"{prefix}{group}#{name}", Case(case.status, file, case.message)
+
+
+def _report_folders(worktree: Path) -> Iterator[tuple[Path, Path]]:
+    """With their modules. Builds that tests run inside a folder of output are left out."""
+    with suppress(RecursionError):
+        for parent, names, _ in os.walk(worktree):
+            for output, folders in REPORTS.items():
+                if output in names and not Path(parent, output).is_symlink():
+                    yield from ((Path(parent), Path(parent, output, name)) for name in folders)
+            names[:] = sorted(name for name in names if name[0] != "." and name not in NOT_MODULES)
+
+
+def _changed_at(path: Path) -> int:
+    """Unlike the time of modification, this cannot be set to the future."""
+    with suppress(OSError):
+        return path.lstat().st_ctime_ns
+    return 0
