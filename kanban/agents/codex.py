@@ -105,8 +105,8 @@ class Codex(Agent):
         argv = [call.program, "exec", "--json", "--skip-git-repo-check"]
         if call.model:
             argv += ["-m", call.model]
-        if call.effort:
-            argv += ["-c", f"model_reasoning_effort={call.effort}"]
+        if effort := codex_config.effort(call, env):
+            argv += ["-c", f"{codex_config.EFFORT}={effort}"]
         argv += ["-C", str(call.cwd), "--output-schema", str(call.schema), "-o", str(call.answer)]
         reach = codex_config.reach(call, env)
         argv += codex_config.arguments(call, env, reach)

@@ -34,6 +34,7 @@ UNCONFINED_FEATURES = (
     "plugins",
     "skill_mcp_dependency_install",
 )
+EFFORT = "model_reasoning_effort"
 NETWORK = "sandbox_workspace_write.network_access"
 # Behind Codex's proxy, a command has a network namespace of its own. No host is allowed through.
 PROXY = {
@@ -47,6 +48,14 @@ MAX_INSTRUCTION_BYTES = 96 * 1024  # they go in one argument, which Linux limits
 def find_home(env: Environment) -> Path:
     user = Path(env.get("HOME") or Path.home())
     return Path(env.get("PWD", ""), env.get("CODEX_HOME") or user / ".codex")
+
+
+def effort(call: Call, env: Environment) -> str | None:
+    """Codex's default model reasons at `low` effort, which is too little to plan or to judge."""
+    if call.effort or not call.needs_thought:
+        return call.effort
+    layers = (*_layers(call, find_home(env)), _lane_overrides(call))
+    return None if any(EFFORT in layer for layer in layers) else "high"
 
 
 def reach(call: Call, env: Environment) -> Reach | None:

@@ -63,6 +63,7 @@ class Call(Record, kw_only=True):
     network: bool = False
     model: str | None = None
     effort: str | None = None
+    needs_thought: bool = False  # an agent whose default effort is low should raise it
     thread: str | None = None  # to go on with
     arguments: tuple[str, ...] = ()  # the lane's own
     readable: tuple[Path, ...] = ()  # besides `cwd`; they must not become writable

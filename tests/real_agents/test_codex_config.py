@@ -153,3 +153,22 @@ def test_tokens_are_counted_after_the_context_overflows(codex):
     overflow = {"failed": {"code": "context_length_exceeded", "message": "Too long."}}
     digest = codex.start({"shell": "true"}, overflow)
     assert (digest.provider_error, digest.usage) == (None, Usage(100, 40, 20))
+
+
+@pytest.mark.parametrize(
+    ("settings", "choices", "effort"),
+    [
+        ("", {}, "high"),
+        ("", {"effort": "low"}, "low"),
+        ("", {"arguments": ("-c", "model_reasoning_effort=low")}, "low"),
+        ("", {"arguments": ("--profile", "quick")}, "low"),
+        ('model_reasoning_effort = "xhigh"', {}, "xhigh"),
+    ],
+)
+def test_a_planner_or_judge_asks_for_high_effort_unless_told_otherwise(
+    codex, settings, choices, effort
+):
+    codex.configure(settings)
+    put(codex.codex_home / "quick.config.toml", 'model_reasoning_effort = "low"')
+    codex.start(needs_thought=True, **choices)
+    assert codex.mock.requests[-1]["reasoning"]["effort"] == effort

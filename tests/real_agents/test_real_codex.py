@@ -68,6 +68,8 @@ def test_codex_plans_edits_and_judges_in_a_worktree(world, model, decision):
     assert "update a.txt" in world.cli("logs", run.id, "A")
     for request in model.requests:
         assert_strict(request["text"]["format"]["schema"])
+        is_worker = not prompt_of(request).startswith(("You are the planner", "You are the judge"))
+        assert request["reasoning"]["effort"] == ("medium" if is_worker else "high")
 
 
 @pytest.mark.parametrize("network", [False, True])

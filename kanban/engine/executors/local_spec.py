@@ -166,6 +166,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
         network=run.settings.network,
         model=attempt.model,
         effort=lane.effort,
+        needs_thought=task.kind in ("plan", "judge"),
         thread=attempt.resumes,
         arguments=lane.args,
         readable=tuple(readable),
