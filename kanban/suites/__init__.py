@@ -9,7 +9,7 @@ from zlib import crc32
 
 from kanban.core.model.proof import Case, Cases
 from kanban.core.text import clip, storable
-from kanban.suites import cargo, go, junit, jvm, node
+from kanban.suites import cargo, go, junit, jvm, node, python
 from kanban.suites.protocol import Framework, Session
 
 FRAMEWORKS: tuple[Framework, ...] = (
@@ -19,6 +19,7 @@ FRAMEWORKS: tuple[Framework, ...] = (
     cargo,
     jvm,
     junit,
+    python,
 )
 
 MAX_CASES = 500_000

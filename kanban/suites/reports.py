@@ -1,6 +1,7 @@
 """Reading what a command reported. Its code may have put anything in a report's place."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +15,8 @@ from kanban.core.model.proof import Case, CaseStatus
 MAX_FILE = 2**27  # bytes
 MAX_LINE = 2**20
 UNFINISHED = "The process ended while this was running."
+# JSON decoders refuse half of a pair, which would hide the test. The group is what may stay.
+_LONE_SURROGATE = re.compile(r"\\(?:(\\|ud[89ab]..\\ud[c-f]..)|ud[89a-f]..)", re.IGNORECASE)
 
 Shape = TypeVar("Shape")
 
@@ -56,7 +59,9 @@ def records(path: Path, shape: type[Shape]) -> Iterator[Shape]:
     decoder = msgspec.json.Decoder(shape)
     for line in lines(path):
         with suppress(msgspec.DecodeError, RecursionError):
-            yield decoder.decode(line)
+            yield decoder.decode(
+                _LONE_SURROGATE.sub(lambda found: found[0] if found[1] else "\ufffd", line)
+            )
 
 
 def lines(path: Path) -> Iterator[str]:

@@ -73,6 +73,10 @@ SLOW = {
         "test_pull_workers_take_a_run_through_its_loop_with_no_agent_and_no_process",
     ],
     "sandbox/test_stale_copies.py": [],
+    "suites/test_python.py": [
+        "test_unittest_reports_every_kind_of_result",
+        "test_a_test_that_ends_the_process_has_failed",
+    ],
     "workspace/test_preparations.py": ["test_install_and_setup_run_while_the_planner_thinks"],
     "workspace/test_install.py": ["test_workers_checks_and_a_later_run_share_one_install"],
     "workspace/test_diff_apply_prune.py": [
