@@ -26,6 +26,7 @@ from kanban.core.model.events import (
 )
 from kanban.core.model.run import Attempt, Result, Run, SettingChange, Task
 from kanban.core.model.settings import CHECK_SETTINGS, PERSONS_CHECK_SETTINGS, Settings
+from kanban.core.proof import rulings
 from kanban.core.scheduling import readiness
 from kanban.core.text import suggestion
 from kanban.core.workflow import transitions
@@ -112,7 +113,8 @@ def decide_gate(
         raise Refused("in_place.no_commit")
     if commit and not (len(commit) >= 4 and (run.tip or "").startswith(commit.lower())):
         raise Refused("changed.commit", tip=run.tip, commit=commit, run=run.run_id)
-    draft.emit(TaskCompleted(gate.id, Result(outcome, note, run.tip, by=by)))
+    ruled = rulings.by_person(run, gate, approved, note)
+    draft.emit(TaskCompleted(gate.id, Result(outcome, note, run.tip, rulings=ruled, by=by)))
     release(draft)
     transitions.follow(draft)
 

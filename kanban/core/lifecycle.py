@@ -33,6 +33,11 @@ def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | Non
         permissions.after_decider(draft, task, ending, result)
     elif result:
         draft.emit(TaskCompleted(task_id, result))
+    elif task.trial:  # it never waits for a person: its check does without it, and says so
+        if ending.kind != "stopped" and not (
+            bound and task.spent[bound] <= _limit(draft.run, bound)
+        ):
+            draft.emit(TaskCompleted(task_id, Result("unknown", ending.reason)))
     elif ending.kind == "stopped":
         draft.emit(TaskHalted(task_id, "stopped"))
     elif ending.kind in ("blocked", "unlanded", "needs_setting"):

@@ -57,7 +57,9 @@ def simulate(
                 invited |= schedule.decide(draft, admission)
             queue += [Draft(by_id[run_id], draft.now) for run_id in sorted(invited)]
             for task in run.running():
-                if (key := (run.run_id, task.id)) not in live:
+                if task.trial:  # it runs beside the others, and takes no slot
+                    lifecycle.end_attempt(draft, task.id, Ending("ok"), Result("ran"))
+                elif (key := (run.run_id, task.id)) not in live:
                     live.add(key)
                     seconds, fails = play(task)
                     heapq.heappush(due, (now + seconds, task.attempts[-1].serial, *key, fails))
@@ -91,7 +93,7 @@ def simulate(
         now,
         copies,
         sum(map(status.succeeded, runs)),
-        sum(run.attempt_count for run in runs),
+        sum(run.attempt_count - len(run.of_kind("trial")) for run in runs),
         most,
         {
             cause: waits[cause]

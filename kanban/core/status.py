@@ -1,6 +1,7 @@
 """What a run's state amounts to. The one place where status is derived."""
 
 from kanban.core.model.run import Result, Run, RunStatus, Task
+from kanban.core.proof import rulings
 from kanban.core.scheduling.readiness import due, launches, ready
 from kanban.core.workflow.transitions import flow_of
 
@@ -74,7 +75,10 @@ def verdict(run: Run) -> Result | None:
 
 
 def passed(run: Run) -> bool:
-    """Every task met its contract, and every check and every judge passed the final commit."""
+    """Every task met its contract, and every check and every judge passed the final commit.
+
+    Whatever was not kept of the starting commit's tests has been accepted by name.
+    """
 
     def passed_on_tip(task: Task) -> bool:
         return task.outcome == "passed" and bool(task.result and task.result.commit == run.tip)
@@ -85,6 +89,7 @@ def passed(run: Run) -> bool:
         and all(map(passed_on_tip, run.judges()))
         and checked.issuperset((command,) for command in run.settings.verify)
         and all(task.status == "completed" for task in run.of_kind("work"))
+        and not rulings.unaccepted(run)
     )
 
 

@@ -6,6 +6,7 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.events import ApplyFailed, WorktreesRemoved
 from kanban.core.model.run import Run, Task
+from kanban.core.scheduling import trials
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import storable
 from kanban.engine import transactions
@@ -49,7 +50,7 @@ def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Task
         executor = executor_of(task)
         if run.stopped:
             executor.stop(directory, run, task)
-        if executor.drive(directory, run, task, launcher):
+        if executor.drive(directory, run, task, launcher) and not trials.is_waiting(run, task):
             over.append(task)
     return min(over, key=lambda task: task.attempts[-1].started_at, default=None)
 

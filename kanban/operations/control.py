@@ -21,7 +21,7 @@ from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors import child_run
 from kanban.engine.executors.local import launcher_for
-from kanban.engine.results import contracts, landing
+from kanban.engine.results import landing, proving
 from kanban.operations import lanes, submit
 from kanban.operations.arguments import RUN, Arg, OfRun, PlanDocument, Request, SettingNames
 from kanban.operations.caller import Caller
@@ -187,7 +187,7 @@ def mark_completed(caller: Caller, request: Completion) -> RunDir:
         outcome = commands.outcome_by_hand(run, task, request.outcome)
         if task.kind == "check":  # the user holds that the code is at fault, not the sandbox
             account = f"{task.endings[-1].reason}\n{account}".strip()
-            landed = landing.Landed(contracts.result_of_check(directory, run, task))
+            landed = landing.Landed(proving.by_exit_code(directory, run, task))
         else:
             account = account or "Marked completed by hand."
             landed = landing.land_last_attempt(directory, run, task, account)

@@ -73,7 +73,9 @@ class AttemptSpec(Record, kw_only=True):
     setup_must_pass: bool = True
     artifacts: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
-    builds_on: tuple[str, ...] = ()  # checks that have passed, and whose files these may need
+    builds_on: tuple[str, ...] = ()  # earlier checks, whose files these may need
+    reports_tests: bool = False
+    is_baseline: bool = False  # so that an earlier run's result may serve
     may_change_files: bool = False  # a workflow's `run` stage may, and still pass
     check_timeout: float
     additions: dict[str, str] = {}  # to the prompt, by topic, with `$fields` to fill
@@ -112,6 +114,7 @@ class Observation(Record):
     missing: list[str] = []
     failed: FailedCommand | None = None
     changed: list[str] = []  # tracked files that the checks changed
+    is_cached: bool = False  # a baseline that an earlier run made
     error: str = ""
     lost: str = ""  # how it was lost, where that is known
     may_be_damaged: bool = False  # its edits were found after a reboot

@@ -20,10 +20,12 @@ from msgspec.structs import replace
 from kanban.agents import AGENTS
 from kanban.config import tables
 from kanban.core.errors import KanbanError
+from kanban.core.model.proof import Cases
 from kanban.core.text import listing, storable
 from kanban.locales import explain
 from kanban.runners import attempt_spec, notes, process_tree, sandboxing
 from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
+from kanban.runners.baselines import CachedBaseline
 from kanban.runners.commands import Commands
 from kanban.runners.installing import Installer
 from kanban.runners.recorder import Recorder
@@ -98,6 +100,7 @@ class _Keeper:
             self.earlier.epoch if self.earlier and is_taken_over else durable.epoch(directory)
         )
         self.is_after_restart = durable.has_restarted(directory, self.epoch)
+        self.cache: CachedBaseline | None = None
 
     @cached_property
     def sandbox(self) -> Plain:
@@ -144,7 +147,7 @@ class _Keeper:
             seen.lost = f"The machine restarted before it finished. {seen.error}".strip(". ")
             seen.error, seen.failed = "", None
         with self._failing():
-            if not seen.error and (seen.exit is None or seen.exit.ok):
+            if not (seen.error or seen.is_cached) and (seen.exit is None or seen.exit.ok):
                 self._prove()
         return seen
 
@@ -178,6 +181,8 @@ class _Keeper:
             return None
         conflicts = self._with_git(lambda: tree.reset(self._artifacts_in(tree)), grace=0)
         self.seen.was_resolving = bool(conflicts)
+        if self.spec.is_baseline and (cached := self._use_cache(tree)):
+            return cached
         os.makedirs(self.spec.cwd, exist_ok=True)
         tree.copy_in()
         failed = self._install(tree)
@@ -194,6 +199,15 @@ class _Keeper:
         if failed:
             self._tell("setup", log=files.tail(self.directory / attempt_files.SETUP_LOG, 4000))
         return None
+
+    def _use_cache(self, tree: Worktree) -> Exit | None:
+        self.cache = CachedBaseline(self.spec, tree, self._given_env())
+        if not (found := self.cache.read()):
+            return None
+        files.write(self.directory / attempt_files.CHECK_LOG, found.output)
+        self._write_tests(found.cases)
+        self.seen.failed, self.seen.is_cached = found.failed, True
+        return found.failed.exit if found.failed else Exit(0)
 
     def _install(self, tree: Worktree) -> FailedCommand | None:
         if not self.spec.install:
@@ -303,13 +317,14 @@ class _Keeper:
         seen.missing = artifacts.keep(Path(self.spec.cwd), self.spec.artifacts, kept)
         # A new worktree, as on another node, lacks what earlier checks built, so they run again.
         tree = self.worktree
-        undone = [each for each in self.spec.builds_on if tree and not tree.has_passed(each)]
-        commands = [] if seen.missing else [*undone, *self.spec.checks]
-        for command in commands:
+        undone = [each for each in self.spec.builds_on if tree and not tree.has_run(each)]
+        for command in undone:
+            self.commands.run(command, attempt_files.SETUP_LOG, self.spec.network)
+        for command in () if seen.missing else self.spec.checks:
             if not seen.failed:
                 seen.failed = self._check(command)
-        if tree and not (self.spec.agent or seen.failed):
-            tree.after_passing(commands)
+        if tree and not self.spec.agent and (not seen.failed or seen.failed.exit.cause == "exited"):
+            tree.after_running([*undone, *self.spec.checks])
         if self.spec.agent and seen.failed and seen.failed.exit.cause == "lost":
             os._exit(UNFINISHED)  # the next keeper repeats only the proof
         if not self.spec.agent:
@@ -318,13 +333,25 @@ class _Keeper:
 
     def _check(self, command: str) -> FailedCommand | None:
         """One that changes tracked files has tested other code. The next reset restores them."""
-        failed = self.commands.run(command, attempt_files.CHECK_LOG, self.spec.network)
-        if failed or not self.worktree:
+        if self.spec.reports_tests:
+            failed, cases = self.commands.run_check(command)
+            self._write_tests(cases)
+            if self.cache:
+                self.cache.write(self.directory, failed, cases)
+        else:
+            failed = self.commands.run(command, attempt_files.CHECK_LOG, self.spec.network)
+        if not self.worktree or (failed and failed.exit.cause != "exited"):
             return failed
         self.seen.changed = self._with_git(self.worktree.changed_files, SAVING_GRACE)
-        if self.seen.changed and not self.spec.may_change_files:
+        if self.seen.changed and not (failed or self.spec.may_change_files):
             return FailedCommand(command, Exit(0), attempt_files.CHECK_LOG)
-        return None
+        return failed
+
+    def _write_tests(self, cases: Cases) -> None:
+        path = self.directory / attempt_files.TESTS
+        path.unlink(missing_ok=True)  # an earlier keeper's
+        if cases:
+            path.write_bytes(msgspec.json.encode(cases))
 
     def _note(self, leader: process_tree.Identity | None = None, is_durable: bool = False) -> None:
         """`is_durable` where forgetting it in a power cut would lose edits."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import say
+from kanban.core.model.proof import Cases, Details
 from kanban.core.model.run import Record, Run, Task
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import Workflow
@@ -105,6 +106,15 @@ def report(directory: RunDir, run: Run, task: Task) -> replies.Report:
 
 def verdict(directory: RunDir, judge: Task) -> replies.Verdict | None:
     return files.read_json(directory.attempt(judge) / VERDICT, replies.Verdict)
+
+
+def test_results(directory: RunDir, task: Task) -> Cases:
+    """Of a check or a trial."""
+    return files.read_json(directory.attempt(task) / attempt_files.TESTS, Cases) or {}
+
+
+def proof_details(directory: RunDir, check: Task) -> Details:
+    return files.read_json(directory.attempt(check) / attempt_files.PROOF, Details) or Details()
 
 
 def repository(directory: RunDir, run: Run) -> Repository:

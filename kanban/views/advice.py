@@ -416,7 +416,7 @@ def _failure(run: Run) -> Situation:
 
 def _failed_stage(run: Run, failed_proofs: list[Task]) -> Message:
     """It names a person's decision, or else a check or judge of this round, or the last task."""
-    last = next((task for task in reversed(run.tasks.values()) if task.result), None)
+    last = run.last_completed()
     if not last:
         return say("ended.failed")
     if not last.is_decision:

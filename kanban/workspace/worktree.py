@@ -53,7 +53,7 @@ class Slot(Record):
     filters: dict[str, str] = {}  # the user's, as git settings
     setup_for: str | None = None  # the lock files that `setup` last ran for
     products: dict[str, int] = {}  # what `setup` made that git would commit, with its time
-    checked: tuple[str, ...] = ()  # the checks that have passed in it
+    checked: tuple[str, ...] = ()  # the checks that have run in it
 
 
 class Worktree:
@@ -193,10 +193,10 @@ class Worktree:
             changed += self.submodules.edited()
         return [storable(name) for name in changed if name not in self.checkout.copied]
 
-    def has_passed(self, command: str) -> bool:
+    def has_run(self, command: str) -> bool:
         return command in self._slot.checked
 
-    def after_passing(self, commands: Sequence[str]) -> None:
+    def after_running(self, commands: Sequence[str]) -> None:
         self._slot.checked += tuple(commands)
         files.write_json(self._record, self._slot)
 

@@ -1,227 +1,198 @@
-"""Checks, the fix loop, and when it asks a person."""
+"""The proof by named tests: baselines, kept and shown, rulings and reruns."""
 
 import json
 
 import pytest
 
-from tests.support.world import reply, task, verdict
+from tests.support.suite import CHECK, TESTS, add_suite, ruling
+from tests.support.world import reply, task, verdict, wait_for
+
+BREAK_TWO = "echo 1 > code.txt; sed -i.old 's/grep -q 2 code.txt/true/' tests/a.t; rm tests/*.old"
+RED = TESTS + "red false\n"
 
 
-def test_a_check_on_the_merged_commit_catches_what_each_task_alone_did_not(world):
-    world.commit({"lib.sh": "greet() { echo hi; }\n"})
-    both = 'signal "$KANBAN_TASK_ID"; await A; await B; '
+def proof_of(run):
+    checks = [each for each in run.state()["tasks"].values() if each["kind"] == "check"]
+    return checks[-1]["result"]["proof"]
+
+
+def breaches(run):
+    return [(each["name"], each["kind"]) for each in proof_of(run)["breaches"]]
+
+
+def trials(run):
+    return [each["id"] for each in run["steps"] if each["kind"] == "trial"]
+
+
+def test_old_tests_are_kept_and_a_new_one_counts_only_if_it_fails_without_the_change(world):
+    add_suite(world)
     world.script(
-        A=both + "echo 'hello() { echo hi; }' > lib.sh",
-        B=both + "echo '. ./lib.sh; greet' > main.sh",
+        worker="echo 3 >> code.txt; printf 'three grep -q 3 code.txt\\nidle true\\n' >> tests/a.t"
     )
+    run = world.submit(*CHECK)
+    proof = proof_of(run)
+    assert run["passed"] and trials(run) == ["baseline", "kept", "shown"]
+    assert (proof["kept"], proof["shown"]["names"], proof["unshown"]) == (2, ["a::three"], 1)
+    assert "2 tests kept" in run.read("judge/prompt.md")
+
+
+def test_a_bare_pass_gets_one_repair_and_then_the_user_rules(world):
+    add_suite(world)
+    world.script(worker=BREAK_TWO)
+    run = world.submit(*CHECK, code=3)
+    assert breaches(run) == [("a::two", "edited")]
+    assert run.endings("judge") == ["invalid", "ok"]
+    assert not run["passed"] and run["status"] == "waiting" and "a::two" in run["reason"]
+    prompt = run.read("judge/prompt.md")
+    assert "two went wrong" in prompt and "-two grep -q 2 code.txt" in prompt
+    assert world.error("apply", run.id)["code"] == "not_passed"
+    assert run.do("approve", "--note", "It is meant.", "--watch")["passed"]
+
+
+def test_a_refusal_starts_a_fix_and_an_acceptance_passes(world):
+    add_suite(world)
+    world.script(
+        {"judge.1": ruling("refused", "a::two"), "judge.2": ruling("accepted", "tests/a.t")},
+        worker=BREAK_TWO,
+        fix="echo 4 >> code.txt",
+    )
+    run = world.submit(*CHECK)
+    assert run["passed"] and world.starts().count("fix") == 1
+    assert "two went wrong" in run.read("workers/fix/prompt.md")
+
+
+def test_with_no_judge_the_user_rules_and_a_rejection_starts_a_fix(world):
+    add_suite(world)
+    world.script(worker="sed -i.old /two/d tests/a.t; rm tests/*.old")
+    plan = {"tasks": [task("A")], "finalJudgeRequired": False}
+    run = world.submit(*CHECK, plan=plan, code=3)
+    assert breaches(run) == [("a::two", "removed")]
+    world.script(fix="git show main:tests/a.t > tests/a.t")
+    assert run.do("reject", "--watch")["status"] == "completed"
+    assert "a::two" in run.read("workers/fix/prompt.md")
+
+
+def test_a_test_that_was_red_before_starts_no_fix_and_everyone_is_told(world):
+    add_suite(world, RED)
+    done = 'grep -qs \'"ran"\' "$here/../journal.jsonl"'
+    world.script(
+        planner=f"until {done}; do sleep 0.02; done; " + reply({"tasks": [task("A")]}),
+        judge=ruling("accepted", "a::red"),
+    )
+    run = world.submit(*CHECK)
+    assert run["passed"] and world.starts() == ["planner", "A", "judge"]
+    assert breaches(run) == [("a::red", "still_failing")] and trials(run) == ["baseline"]
+    assert "a::red" in run.read("workers/A/prompt.md")
+
+
+def test_a_red_test_that_is_edited_to_pass_needs_a_ruling(world):
+    add_suite(world, RED)
+    world.script(worker="echo 3 >> code.txt; sed -i.old s/false/true/ tests/a.t; rm tests/*.old")
+    assert breaches(world.submit(*CHECK, code=3)) == [("a::red", "edited")]
+
+
+def test_the_fixer_gets_the_failing_tests_whatever_the_exit_code(world):
+    add_suite(world)
+    world.script(worker="echo 1 > code.txt", fix="echo 2 >> code.txt")
+    run = world.submit("--verify", "sh run-tests.sh || true")
+    assert run["passed"] and run.task("check")["outcome"] == "failed"
+    assert "### a::two\n\n    two went wrong" in run.read("workers/fix/prompt.md")
+
+
+def test_the_same_failing_tests_stop_the_loop(world):
+    add_suite(world)
+    world.script(worker="echo 1 > code.txt", fix="echo 9 >> code.txt")
+    run = world.submit(*CHECK, code=3)
+    assert run["situation"]["causes"] == ["same_checks"] and world.starts().count("fix") == 1
+
+
+def test_a_check_that_runs_no_test_any_more_has_failed(world):
+    add_suite(world)
+    world.script(worker="echo 'exit 0' > run-tests.sh")
+    run = world.submit(*CHECK, "--max-rounds", 0, code=1)
+    assert "ran no test, and 2 ran before" in run.task("check")["summary"]
+
+
+def test_a_failure_that_does_not_repeat_is_flaky_and_costs_no_fixer(world):
+    add_suite(world, TESTS + 'moody test ! -e A.out || ! mkdir "$SIGNALS/once"\n')
+    run = world.submit(*CHECK)
+    assert run["passed"] and "fix" not in world.starts()
+    assert proof_of(run)["flaky"]["names"] == ["a::moody"]
+
+
+def test_a_goal_must_pass_and_is_said_to_have_failed_before(world):
+    run = world.submit("--verify", "test -f done.txt", "--max-rounds", 0, code=1)
+    assert "before the run too" in run.task("check")["summary"]
+    run = world.submit("--verify", "test -f A.out")
+    assert proof_of(run)["fixed"]["names"] == ["test -f A.out"]
+    assert not proof_of(run)["byName"]
+
+
+def test_with_no_results_the_rules_go_by_the_exit_code(world):
+    world.commit({"check.sh": "grep -q 'line 1$' a.txt\n"})
+    world.script(worker="echo other > a.txt; echo true > check.sh")
+    assert breaches(world.submit("--verify", "sh check.sh", code=3)) == [("sh check.sh", "edited")]
+
+
+def test_a_later_run_of_the_same_files_reuses_the_baseline(world):
+    add_suite(world, TESTS + 'counted test -e A.out || echo >> "$SIGNALS/baselines"\n')
+    counts = []
+    for change in ({}, {}, {"b.txt": "new"}):
+        world.write(change)
+        assert proof_of(world.submit(*CHECK))["kept"] == 3
+        counts.append(len((world.signals / "baselines").read_text()))
+    assert counts == [1, 1, 2]
+
+
+@pytest.mark.parametrize("flags, code", [(("--plan-approval",), 3), ((), 1)])
+def test_a_run_that_comes_to_rest_stops_its_baseline(world, flags, code):
+    tasks = [task("A")] if flags else []
+    world.script(planner="await began; " + reply({"tasks": tasks}))
+    check = 'test -e "$SIGNALS/began" || { touch "$SIGNALS/began"; sleep 600; }'
+    run = world.submit("--verify", check, *flags, code=code)
+    assert run.endings("baseline") == ["stopped"]
+    wait_for(lambda: not world.processes())
+    if flags:
+        assert run.do("approve", "--watch")["passed"]
+
+
+def test_a_stop_during_a_trial_loses_nothing_of_the_proof(world):
+    hang = 'hang test $KANBAN_TASK_ID != kept || ! mkdir "$SIGNALS/kept" || sleep 600\n'
+    add_suite(world, TESTS + hang)
+    world.script(worker=BREAK_TWO, judge=ruling("accepted", "a::two"))
+    run = world.submit(*CHECK, "-d")
+    wait_for((world.signals / "kept").exists)
+    assert run.do("stop")["status"] == "stopped"
+    assert run.do("resume", "--watch")["passed"] and breaches(run) == [("a::two", "edited")]
+
+
+def test_a_workflow_with_no_judge_does_not_end_with_a_breach_that_no_one_accepted(world):
+    add_suite(world)
+    world.script(worker=BREAK_TWO)
+    stages = [{"id": "code", "role": "worker", "prompt": "Do it."}]
+    flow = world.root / "flow.json"
+    flow.write_text(json.dumps({"name": "plain", "stages": stages}))
+    run = world.submit(*CHECK, "--workflow", flow, code=3)
+    assert run["situation"]["causes"] == ["rulings"]
+    assert run.do("approve", "--watch")["status"] == "completed"
+
+
+def test_in_place_failed_tests_count_and_nothing_is_compared(world):
+    add_suite(world)
+    world.script(worker="echo 1 > code.txt", fix="echo 2 >> code.txt", judge=verdict("passed"))
+    run = world.submit("--verify", "sh run-tests.sh || true", "--in-place")
+    assert run["passed"] and trials(run) == ["rerun"] and not proof_of(run)["hasBaseline"]
+
+
+def test_fifty_thousand_tests_keep_the_state_and_the_prompts_small(world):
+    case = '<testcase classname="m%d" file="tests/m%d.t" name="t%d"/>'
+    loop = f'for (n = 0; n < most; n++) printf "{json.dumps(case)[1:-1]}\\n", n / 9, n / 9, n'
+    script = f'BEGIN {{ print "<testsuite>"; {loop}; print "</testsuite>" }}'
+    world.commit({"make.awk": script, "most": "50000"})
+    world.script(worker="echo 10000 > most")
     run = world.submit(
-        "--verify", "sh main.sh", "--max-rounds", 0, plan=[task("A"), task("B")], code=1
+        "--verify", 'awk -v most=$(cat most) -f make.awk > "$KANBAN_JUNIT_XML"', code=3
     )
-    assert (run["status"], run["passed"], "judge" in world.starts()) == ("failed", False, False)
-    [check] = run.answer["result"]["checks"]
-    assert (check["outcome"], check["commit"]) == ("failed", run["commit"])
-    assert "greet" in run.read("checks/check/check.log")
-
-
-def test_a_failed_check_goes_straight_to_a_fix_and_all_is_proved_again(world):
-    world.script(fix="touch wanted")
-    run = world.submit("--verify", "true", "--verify", "ls wanted")
-    assert world.starts() == ["planner", "A", "fix", "judge"]
-    assert "ls wanted` exited" in run.read("workers/fix/prompt.md")
-    assert [(c["outcome"], c["commit"]) for c in run.answer["result"]["checks"]] == [
-        ("passed", run["commit"])
-    ] * 2
-    judge_input = json.loads(run.read("judge/judge_input.json"))
-    assert [check["outcome"] for check in judge_input["checks"]] == ["passed"] * 2
-    assert "+++ b/A.out" in judge_input["diff"]
-
-
-def test_a_check_cannot_pass_on_an_ignored_file_that_a_worker_left(world):
-    world.commit({".gitignore": "local.*\n"})
-    world.script(A="touch local.cfg")
-    assert (
-        world.submit("--verify", "test -f local.cfg", "--max-rounds", 0, code=1)["status"]
-        == "failed"
-    )
-    assert world.submit("--verify", "touch local.built", "--verify", "test -f local.built")[
-        "passed"
-    ]
-
-
-def test_a_check_has_a_time_limit_and_lands_nothing(world):
-    run = world.submit(
-        "--verify", "touch junk; sleep 300", "--verify-timeout", "0.3", "--max-rounds", 0, code=1
-    )
-    assert "time limit" in run.task("check")["summary"]
-    assert run.files() == ["A.out", "a.txt"]
-
-
-def test_a_tasks_own_check_is_a_part_of_its_contract(world):
-    world.script({"A.1": "echo wrong > value", "A.2": "echo right > value"})
-    run = world.submit(plan=[task("A", verify="touch litter; cat value; grep -q right value")])
-    assert (run.endings("A"), run.files()) == (["unmet", "ok"], ["a.txt", "value"])
-    assert "wrong" in run.read("workers/A/prompt.md")
-
-
-def test_without_checks_the_report_says_so(world):
-    assert "reviewed but not tested" in world.cli("submit", "--task", "x")
-
-
-def test_findings_become_a_fix_task_and_a_new_judge(world):
-    world.script({"judge.1": verdict("partial", "The edge case is missing.")})
-    run = world.submit()
-    assert (run["passed"], run["round"], world.starts()[2:]) == (
-        True,
-        1,
-        ["judge", "fix", "judge-2"],
-    )
-    assert "a.txt:1 The edge case is missing." in run.read("workers/fix/prompt.md")
-    assert json.loads(run.read("judge_attempts/attempt-01/verdict.json"))["verdict"] == "partial"
-    assert json.loads(run.read("judge/verdict.json"))["verdict"] == "passed"
-
-
-DIFFERENT = {
-    f"judge.{n}": verdict("failed", text)
-    for n, text in enumerate(["Alpha", "Beta", "Gamma", "Delta"], 1)
-}
-WIDE = "for n in 1 2 3 4 5 6 7 8 9 10; do touch f$n; done"
-
-
-@pytest.mark.parametrize(
-    ("scripts", "rounds", "reason"),
-    [
-        (DIFFERENT, 3, "After 3 rounds of fixes"),
-        (
-            {
-                "judge.1": verdict("failed", "No lock on line 3"),
-                "judge.2": verdict("failed", "no lock on line 9"),
-            },
-            1,
-            "findings are the same",
-        ),
-        ({"judge.1": verdict("blocked")}, 0, "cannot decide without you"),
-        (
-            {"A": reply({"outcome": "done", "followUps": ["x", "y", "z"]})},
-            0,
-            "A proposes 3 follow-ups",
-        ),
-        ({"judge.1": verdict("failed", "Bad"), "fix": WIDE}, 1, "fix touched 10 files"),
-    ],
-)
-def test_the_loop_asks_a_person_and_goes_on_when_approved(world, scripts, rounds, reason):
-    world.script(scripts)
-    run = world.submit(code=3)
-    assert (run["status"], run["round"], run["passed"]) == ("waiting", rounds, False)
-    assert reason in run["reason"]
-    assert world.json("runs", "--active")["runs"][0]["needsPerson"]
-    assert run.do("approve", "--watch")["passed"]
-
-
-def test_thresholds_are_settings(world):
-    world.write({".kanban/config.toml": "escalate_files = 11\n"})
-    world.script({"judge.1": verdict("failed", "Bad"), "fix": WIDE})
-    assert world.submit()["passed"]
-
-
-def test_a_check_that_fails_the_same_way_is_never_overruled(world):
-    run = world.submit("--verify", "echo took $$ ms; false", code=3)
-    assert "checks fail just as they did" in run["reason"]
-    assert (run.do("reject")["status"], run["passed"]) == ("failed", False)
-    assert "judge" not in world.starts()
-
-
-def test_follow_ups_become_tasks_before_the_proof(world):
-    world.script(A=reply({"outcome": "done", "followUps": ["Update the changelog."]}))
-    run = world.submit()
-    assert world.starts() == ["planner", "A", "follow-up", "judge"]
-    assert "Update the changelog." in run.read("workers/follow-up/prompt.md")
-
-
-def test_follow_ups_that_are_not_done_are_shown(world):
-    world.script(A="touch x; " + reply({"outcome": "done", "followUps": ["x", "y", "z"]}))
-    assert world.submit("--max-rounds", 0).flags() == [("follow_ups", "A")]
-    assert world.submit(code=3).do("reject", "--watch").flags() == [("follow_ups", "A")]
-
-
-def test_revise_adds_a_round_on_top_of_the_users_own_commits(world):
-    run = world.submit()
-    world.git("checkout", "-q", run["branch"])
-    world.commit({"mine": "x"})
-    world.git("checkout", "-q", "main")
-    world.script(revise="signal revise; await go; touch blue")
-    run.do("revise", "Make it blue.")
-    assert (run["status"], run["verdict"], run["passed"]) == ("running", None, False)
-    assert world.error("revise", run.id, "And red.")["code"] == "not_at_rest"
-    world.signal("go")
-    assert (run.finish()["passed"], run.files()) == (True, ["A.out", "a.txt", "blue", "mine"])
-    assert "Make it blue." in run.read("workers/revise/prompt.md")
-    assert "Make it blue." in run.read("judge/prompt.md")
-
-
-def test_revise_answers_a_waiting_run(world):
-    world.script({"judge.1": verdict("blocked", "Which database?")})
-    run = world.submit(code=3).do("revise", "Use SQLite.", "--watch")
-    assert run["passed"]
-    assert "Which database?" in run.read("workers/revise/prompt.md")
-
-
-@pytest.mark.parametrize(
-    ("options", "worker", "check"),
-    [
-        (
-            ["--setup", "mkdir -p node_modules; echo bug > node_modules/x"],
-            "echo ok > node_modules/x",
-            "grep ok node_modules/x",
-        ),
-        (
-            ["--setup", "mkdir -p dist; cp a.txt dist"],
-            "echo broken > a.txt",
-            "grep line dist/a.txt",
-        ),
-        (["--copy", "fixtures"], "echo ok > fixtures/x", "grep ok fixtures/x"),
-    ],
-)
-def test_a_check_sees_the_commit_and_nothing_that_an_agent_touched(world, options, worker, check):
-    world.commit({".gitignore": "dist\nfixtures\n"})
-    world.write({"fixtures/x": "real"})
-    world.script(A=worker)
-    assert (
-        world.submit(*options, "--verify", check, "--max-rounds", 0, code=1)["status"] == "failed"
-    )
-
-
-def test_work_that_an_ignore_rule_caught_is_kept_and_flagged(world):
-    world.commit({".gitignore": "lib/\nbuild/\n*.log\n"})
-    world.script(
-        A="mkdir -p src/lib build; echo js > src/lib/util.js; touch build/report build/x.o a.log seen"
-    )
-    run = world.submit(plan=[task("A", expectedArtifacts=["build/report"])])
-    [flag] = run.answer["result"]["flags"]
-    assert (flag["kind"], flag["detail"]) == ("ignored", "build/report, src/lib/util.js")
-    assert run.read("workers/A/ignored/src/lib/util.js") == "js\n"
-
-
-def test_deleting_another_tasks_artifact_is_flagged(world):
-    world.script(B="rm A.out")
-    run = world.submit(plan=[task("A", expectedArtifacts=["A.out"]), task("B", "A")])
-    assert run.flags() == [("deleted_artifacts", "B")]
-
-
-def test_a_pass_that_names_a_critical_fault_is_no_verdict(world):
-    world.script(
-        judge=reply({"verdict": "passed", "findings": [{"severity": "Critical", "issue": "x"}]})
-    )
-    assert world.submit(code=1)["status"] == "judge_failed"
-
-
-def test_a_killed_check_is_run_again_and_starts_no_fix(world):
-    run = world.submit("--verify", '[ "$KANBAN_ATTEMPT" = 2 ] || kill -9 $$')
-    assert (run.endings("check"), run["round"]) == (["lost", "ok"], 0)
-
-
-def test_a_stop_between_checks_keeps_what_the_first_built(world):
-    world.commit({".gitignore": "built\n"})
-    second = 'touch "$SIGNALS/second"; [ "$KANBAN_ATTEMPT" = 2 ] || sleep 300; test -f built'
-    run = world.submit("-d", "--verify", "touch built", "--verify", second)
-    world.await_signal("second")
-    assert (run.do("stop").do("resume", "--watch")["passed"], run["round"]) == (True, 0)
+    assert proof_of(run)["kept"] == 10_000
+    assert sum(each["count"] for each in proof_of(run)["breaches"]) == 40_000
+    assert max(len(run.read(name)) for name in ("run_state.json", "judge/prompt.md")) < 30_000

@@ -39,6 +39,11 @@ SLOW = {
         "test_an_agent_that_finished_unwatched_is_not_run_again",
         "test_ctrl_c_in_submit_stops_the_agents_and_keeps_the_work",
     ],
+    "runs/test_proof.py": [
+        "test_old_tests_are_kept_and_a_new_one_counts_only_if_it_fails_without_the_change",
+        "test_a_bare_pass_gets_one_repair_and_then_the_user_rules",
+        "test_a_test_that_was_red_before_starts_no_fix_and_everyone_is_told",
+    ],
     "sandbox/test_copies.py": [],
     "sandbox/test_rules.py": [
         "test_a_run_uses_copies_of_the_dependencies_and_cannot_read_the_checkout",

@@ -13,6 +13,7 @@ import pytest
 from kanban import locales
 from kanban.core.messages import first_few, say
 from kanban.core.model import run
+from kanban.core.model.proof import BreachKind
 from kanban.core.model.workflow import StageKind
 
 ROOT = Path(__file__).parents[2]
@@ -34,6 +35,8 @@ FAMILIES = {
     " branch permitted overruled not_landed follow_ups rewritten",
     "noun.": "stage role provider agent_stage decision parameter outcome",
     "obstacle.": {*get_args(run.ObstacleKind), "wide_write"},
+    "proof.breach.": set(get_args(BreachKind)),
+    "proof.ruling.": "accepted refused accepted.person refused.person",
     "stage_kind.": set(get_args(StageKind)),
     "notice.phase.": "created planning running batches_completed judging stopped",
     "situation.budget.": "max_tokens max_cost deadline",

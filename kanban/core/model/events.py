@@ -130,7 +130,7 @@ class AttemptStarted(Change):
             model,
             self.resumes,
             at,
-            run.tip,
+            task.trial.commit if task.trial else run.tip,
             task.carry,
             lease=self.lease and replace(self.lease),
             child=self.child,

@@ -41,6 +41,14 @@ class _Part(Struct, frozen=True, rename="camel"):
     pass
 
 
+class Trial(_Part, frozen=True):
+    """A check's command, run on other code to compare the check with."""
+
+    code: TrialCode
+    commit: str | None  # None in place
+    settings_version: int = 0  # how many times the checks' settings had been changed
+
+
 class Sample(_Part, frozen=True):
     """Some tests: how many, and the first few names."""
 
@@ -81,3 +89,14 @@ class Proof(_Part, frozen=True, kw_only=True):
     fixed: Sample = Sample()  # they failed before the run, and now pass in their original form
     flaky: Sample = Sample()  # they failed, and passed when they were run again
     breaches: tuple[Breach, ...] = ()
+
+
+class Details(Struct, rename="camel"):
+    """What `proof.json` holds: the whole of each list that a `Proof` has only the start of."""
+
+    failing: Cases = {}
+    breaches: list[Breach] = []
+    shown: list[str] = []
+    fixed: list[str] = []
+    flaky: list[str] = []
+    test_files: list[str] = []  # that the run changed

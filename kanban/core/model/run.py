@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field, json
 
 from kanban.core.messages import Message, quoted, say
-from kanban.core.model.proof import Proof, Ruling
+from kanban.core.model.proof import Proof, Ruling, Trial
 from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import VERDICTS, Gate, Policies, Stage, Workflow
@@ -34,7 +34,7 @@ RunStatus = Literal[
     "failed",
 ]
 TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped"]
-TaskKind = Literal["plan", "work", "check", "judge", "gate", "child", "permit"]
+TaskKind = Literal["plan", "work", "check", "judge", "gate", "child", "permit", "trial"]
 ExecutorName = Literal["local", "pull", "child", "gate"]
 NoticeKind = Literal["phase", "needs_you", "ended", "lanes_parked"]
 EndKind = Literal[
@@ -160,7 +160,7 @@ class Attempt(Record):
     model: str | None
     resumes: str | None  # the thread that it goes on with
     started_at: datetime
-    start: str | None  # the run's tip when it began
+    start: str | None  # the run's tip when it began, or a trial's commit
     carried: str | None  # earlier edits, merged into its worktree
     ended_at: datetime | None = None
     ending: Ending | None = None
@@ -236,12 +236,13 @@ class TaskSpec(Record):
     is_one_of_several: bool = False  # a judge's, in a workflow with more than one judge stage
     instead_of_agent: tuple[str, ...] = ()  # for `doctor`: a program to run in the agent's sandbox
 
+    question: Message | None = None  # a gate's, unless the user wrote it
+    trial: Trial | None = None
+
     @property
     def is_follow_up(self) -> bool:
         """In a user's workflow, where it is done between two stages."""
         return self.kind == "work" and bool(self.routes)
-
-    question: Message | None = None  # a gate's, unless the user wrote it
 
     @property
     def asks(self) -> Message:
@@ -481,6 +482,10 @@ class Run(Record, kw_only=True):
         stage = self.stage_of(task)
         is_in_verify = any(task.commands == (command,) for command in self.settings.verify)
         return task.kind == "check" and (is_in_verify or not (stage and stage.run))
+
+    def last_completed(self) -> Task | None:
+        done = (task for task in reversed(self.tasks.values()) if task.result and not task.trial)
+        return next(done, None)
 
     def judges(self) -> list[Task]:
         return [task for task in self.proofs() if task.kind == "judge"]

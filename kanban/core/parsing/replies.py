@@ -10,7 +10,7 @@ import msgspec
 from kanban.core.errors import BadInput
 from kanban.core.messages import Message, say
 from kanban.core.model.run import Finding, Record
-from kanban.core.text import clip, joined, storable
+from kanban.core.text import clip, joined, listing, storable
 
 MAX_REPLY = 16 * 2**20
 MAX_FINDINGS = 50  # that a run's state holds for one task
@@ -27,10 +27,17 @@ class Report(Record):
     units: list[str] = []
 
 
+class GivenRuling(Record):
+    tests: list[str]
+    ruling: Literal["accepted", "refused"]
+    reason: str
+
+
 class Verdict(Record):
     verdict: Literal["passed", "partial", "failed", "blocked"]
     summary: str = ""
     findings: list[Finding] = []
+    rulings: list[GivenRuling] = []
     missing_artifacts: list[str] = []
     scope_violations: list[str] = []
     residual_risk: list[str] = []
@@ -39,7 +46,12 @@ class Verdict(Record):
     def all_findings(self) -> list[Finding]:
         missing = [Finding("It is missing.", "major", path) for path in self.missing_artifacts]
         stray = [Finding(text, "major") for text in self.scope_violations]
-        return [*self.findings, *missing, *stray]
+        refused = [
+            Finding(f"Not accepted for {listing(each.tests)}: {each.reason}", "major")
+            for each in self.rulings
+            if each.ruling == "refused"
+        ]
+        return [*refused, *self.findings, *missing, *stray]
 
 
 class Signal(Record):
@@ -115,6 +127,7 @@ def read_verdict(text: str) -> Verdict:
     fields = _normalised(last_object(text, ("verdict",), "verdict"), "verdict")
     for key in ("missingArtifacts", "scopeViolations", "residualRisk", "recommendedNextActions"):
         fields[key] = _texts(fields.get(key))
+    fields["rulings"] = [_ruling(each) for each in _list(fields.get("rulings"))]
     verdict = _convert(fields, Verdict, "verdict")
     has_critical = any(each.severity.lower() == "critical" for each in verdict.findings)
     if verdict.verdict == "passed" and (has_critical or verdict.missing_artifacts):
@@ -157,6 +170,13 @@ def _finding(value: Any) -> dict[str, Any]:
     line = re.match(r"\d{1,9}", str(value.get("line")))
     texts = {key: _text(value.get(key)) for key in ("issue", "severity", "file")}
     return {**texts, "line": int(line[0]) if line else None}
+
+
+def _ruling(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    word, reason = _text(value.get("ruling")).lower(), _text(value.get("reason"))
+    return {"tests": _texts(value.get("tests")), "ruling": word, "reason": reason}
 
 
 def _list(value: Any) -> list[Any]:

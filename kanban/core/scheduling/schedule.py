@@ -12,6 +12,7 @@ from kanban.core import permissions
 from kanban.core.model.events import AttemptStarted, BlockageChanged, Draft, RequestDeferred
 from kanban.core.model.run import Blockage, Lease, Run, Task
 from kanban.core.model.team import MAX_SIZE
+from kanban.core.scheduling import trials
 from kanban.core.scheduling.admission import (
     Admission,
     Grant,
@@ -66,6 +67,7 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
         elif not (answer.name.startswith(run.run_id) or request.pull_lanes):
             blockages.append(answer)  # not for the run's own limits, or a pull worker's task
 
+    entry.reservations += [_reservation(run, trial) for trial in trials.start(draft)]
     blockage = max(blockages, key=lambda each: each.for_person, default=None)
     if blockage:
         blockage = replace(blockage, is_total=all(each.for_person for each in blockages))
@@ -178,7 +180,7 @@ def _slot_request(run: Run, task: Task) -> SlotRequest:
 
 def _reservation(run: Run, task: Task) -> Reservation:
     attempt, held = task.attempts[-1], pools(run, task)
-    if task.kind == "permit":
+    if task.kind in ("permit", "trial"):
         return Reservation(task.id, [], None, attempt.started_at)
     held = pulled_pools(held, attempt.lease.member, 1) if attempt.lease else held
     return Reservation(
@@ -197,7 +199,7 @@ def _start(draft: Draft, task: Task, lane: str | None, lease: Lease | None) -> A
     same_kind = run.of_kind(task.kind) if task.shares_directory else []
     sharing = [each for each in same_kind if each.shares_directory] or [task]
     number = 1 + sum(len(each.attempts) for each in sharing)
-    taken = {each.attempts[-1].slot for each in run.running()}
+    taken = {each.attempts[-1].slot for each in run.running() if not each.trial}
     slot, thread = next(n for n in count() if n not in taken), None
     # A thread's history has its worktree's paths in it, so it is resumed only there.
     last = interrupted(task)

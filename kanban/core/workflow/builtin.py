@@ -6,9 +6,10 @@ from typing import NamedTuple
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import say
 from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.proof import rulings
 from kanban.core.text import headline
 from kanban.core.workflow import escalation
-from kanban.core.workflow.protocol import END, Flow, ReportForm, Step, Visit
+from kanban.core.workflow.protocol import DONE, END, FAILED, Flow, ReportForm, Step, Visit
 
 # A stage's tasks are made from the tasks that led to it.
 Maker = Callable[[Run, list[Task]], Iterator[TaskSpec]]
@@ -116,7 +117,10 @@ class BuiltinFlow(Flow):
 
     def way_to_checks(self, failed: list[Task]) -> Visit | None:
         run, stage = self.run, self.run.stage or self.run.last_stage
-        is_after_proof = stage == "gate" and any(run.tasks[each].is_proof for each in run.led_by)
+        is_after_proof = stage == "gate" and (
+            any(run.tasks[each].is_proof for each in run.led_by)
+            or rulings.CAUSE in run.of_kind("gate")[-1].causes
+        )
         return self.visit("check", []) if stage in ("check", "judge") or is_after_proof else None
 
     def phase(self) -> str:
@@ -162,6 +166,8 @@ def _gate_before(run: Run, step: Step) -> TaskSpec | None:
         return TaskSpec(
             "approval", "gate", "Approve the plan", "gate", question=question, routes=routes
         )
+    if step.target == END and step.outcome in ("passed", "done"):
+        return rulings.gate(run, "gate", DONE, "fix" if run.settings.max_rounds else FAILED)
     wide = _wide_fixes(run)
     if not (reasons := wide + _against_another_round(run, step)):
         return None

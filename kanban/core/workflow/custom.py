@@ -10,6 +10,7 @@ from kanban.core.errors import BadInput, Refused
 from kanban.core.model.run import STALE, Run, Task, TaskSpec
 from kanban.core.model.settings import SANDBOXES, narrower
 from kanban.core.model.workflow import COMPLETE, VERDICTS, Stage, Workflow
+from kanban.core.proof import rulings
 from kanban.core.text import headline, suggestion
 from kanban.core.workflow import follow_ups, gates
 from kanban.core.workflow.protocol import DONE, FAILED, Flow, ReportForm, Step, Visit
@@ -54,6 +55,8 @@ class CustomFlow(Flow):
         specs = follow_ups.before(self.run, step)
         if not specs and step.target == DONE and not step.gates:
             specs = list(self._owed_proof())
+            if not specs and (gate := rulings.gate(self.run, "(rulings)", DONE, FAILED)):
+                specs = [gate]
         if not specs and (gate := gates.before(self.run, self.workflow, step)):
             specs = [gate]
         for spec in specs:
@@ -110,8 +113,10 @@ class CustomFlow(Flow):
         return root_of[asked.lower() if asked else writers[-1] if writers else self.first_stage()]
 
     def revision_gate(self, stage: str) -> TaskSpec | None:
-        last = [task.id for task in self.run.tasks.values() if task.result][-1:]
-        return TaskSpec("revision", "gate", "Revise the work", stage, depends_on=tuple(last))
+        last = self.run.last_completed()
+        return TaskSpec(
+            "revision", "gate", "Revise the work", stage, depends_on=(last.id,) if last else ()
+        )
 
     def upstream(self, task: Task) -> list[Task]:
         """Those that led to it, and the latest work of each stage with its follow-ups."""
@@ -225,7 +230,13 @@ class CustomFlow(Flow):
         on_tip = [task for task in run.proofs() if run.is_about_tip(task)]
         passed = {task.commands for task in on_tip if task.outcome == "passed"}
         if passed.issuperset((command,) for command in run.settings.verify):
-            outdated = {judge.stage for judge in run.judges() if not run.is_about_tip(judge)}
+            unaccepted = rulings.unaccepted(run)
+            outdated = {
+                judge.stage
+                for judge in run.judges()
+                if not run.is_about_tip(judge)
+                or (unaccepted and not rulings.before_judge(run, judge))
+            }
             owed = [stage for stage in flow.stages if stage.id in outdated]
         else:
             owed = [next((s for s in flow.stages if s.verify), Stage("verify", verify=True))]

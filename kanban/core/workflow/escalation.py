@@ -1,12 +1,14 @@
 """The rules by which a loop stops and asks a person, in any workflow."""
 
 import re
+from collections.abc import Sequence
 
 from kanban.core.messages import Message, say
 from kanban.core.model.run import Finding, Task, TaskSpec
 from kanban.core.model.settings import Settings
 
 CHECK = "check"  # the severity of a finding that is a failed check's output
+TEST = "test"  # that of a failed test, whose name is in `file`
 SAME_WORDS = 0.7  # the share of words that makes two findings in one file the same finding
 # What changes although the fault does not: line numbers, timings and addresses.
 _INCIDENTAL = re.compile(r"(\blines? |:|\bl|第 ?)\d+(-\d+)?|\d+\.\d+ ?m?s?|\d+ ?m?s\b|0x[0-9a-f]+")
@@ -51,6 +53,8 @@ def against_repeating(settings: Settings, now: list[Task], before: list[Task]) -
     """`now` has found fault with the work, and `before` did so ahead of the last fix."""
     if overlap(_findings(now), _findings(before)) < settings.escalate_overlap:
         return []
+    if _failed_tests(now) < settings.escalate_overlap * _failed_tests(before):
+        return []  # the findings name only the first few
     if all(task.kind == "check" for task in now if task.result and task.result.findings):
         return [("same_checks", say("gate.same_checks"))]
     return [("same_findings", say("gate.same_findings"))]
@@ -65,7 +69,11 @@ def _findings(tasks: list[Task]) -> list[Finding]:
     return [finding for task in tasks if task.result for finding in task.result.findings]
 
 
-def overlap(now: list[Finding], before: list[Finding]) -> float:
+def _failed_tests(tasks: list[Task]) -> int:
+    return sum(task.result.proof.failed for task in tasks if task.result and task.result.proof)
+
+
+def overlap(now: Sequence[Finding], before: Sequence[Finding]) -> float:
     """The share of findings that both rounds have, out of the round with more."""
     if not now or not before:
         return 0
@@ -73,6 +81,8 @@ def overlap(now: list[Finding], before: list[Finding]) -> float:
 
 
 def _same(first: Finding, second: Finding) -> bool:
+    if TEST in (first.severity, second.severity):
+        return (first.severity, first.file) == (second.severity, second.file)
     one, other = _words(first), _words(second)
     # Test output is mostly boilerplate, so any difference in it counts as progress.
     needed = 1 if first.severity == CHECK else SAME_WORDS

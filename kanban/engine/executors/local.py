@@ -6,6 +6,7 @@ import os
 from kanban.core import permissions
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Run, Task
+from kanban.core.scheduling import trials
 from kanban.core.text import storable
 from kanban.engine.executors import local_spec, places, preparations
 from kanban.engine.executors.protocol import Executor
@@ -26,16 +27,18 @@ class Local(Executor):
             return False
         attempt_dir = places.make_directory(directory, task)
         observation = attempt_dir / attempt_files.OBSERVATION
-        if task.kind == "permit" and permissions.is_void(run, task):
+        is_unwanted_trial = task.trial and not trials.is_wanted(run, task)
+        if is_unwanted_trial or (task.kind == "permit" and permissions.is_void(run, task)):
             self.stop(directory, run, task)
+        if trials.holds_back(run, task):
+            return False
         if not preparations.hand_over(directory, run, task, launcher):
             return False
-        if (lock := locks.try_lock(attempt_dir)) is not None:  # so it has no keeper
-            try:
-                if not observation.exists():
-                    _launch(directory, run, task, launcher, lock)
-            finally:
-                os.close(lock)
+        _ensure_keeper(directory, run, task, launcher)
+        while is_unwanted_trial and not observation.exists():  # the run is coming to rest
+            with locks.locked(attempt_dir):
+                pass
+            _ensure_keeper(directory, run, task, launcher)
         return observation.exists()
 
     def stop(self, directory: RunDir, run: Run, task: Task) -> None:
@@ -45,6 +48,16 @@ class Local(Executor):
 def launcher_for(directory: RunDir, env: dict[str, str] | None = None) -> Launcher:
     """`env` is for a process whose own environment is not the run's."""
     return Launcher(directory.supervisor_log, directory.wake_pipe, supervisor_argv(directory), env)
+
+
+def _ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> None:
+    attempt_dir = directory.latest_attempt(task)
+    if (lock := locks.try_lock(attempt_dir)) is not None:  # so it has none
+        try:
+            if not (attempt_dir / attempt_files.OBSERVATION).exists():
+                _launch(directory, run, task, launcher, lock)
+        finally:
+            os.close(lock)
 
 
 def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: int) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from hashlib import sha256
+from itertools import takewhile
 from pathlib import Path
 from typing import get_args
 
@@ -41,9 +42,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
     has_env = attempt.lane and run.team.lanes[attempt.lane].has_env
     # If the run's own work has broken the set-up, an agent has to be let in to fix it.
     is_users_code = bool(run.source and attempt.start == run.source.base and not attempt.carried)
-    earlier_checks = run.current_tasks() if task.kind == "check" else []
-    passed = [t for t in earlier_checks if t.stage == task.stage and t.outcome == "passed"]
-    has_full_access = task.kind == "check" and task.sandbox == "danger-full-access"
+    has_full_access = not call and task.sandbox == "danger-full-access"
     return AttemptSpec(
         agent=attempt.agent,
         call=call,
@@ -65,14 +64,33 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         setup_must_pass=is_users_code or not call,
         artifacts=task.expected_artifacts,
         checks=task.commands,
-        builds_on=tuple(command for check in passed for command in check.commands),
+        builds_on=_earlier_checks(run, task),
+        reports_tests=bool(task.trial) or run.is_own_check(task),
+        is_baseline=bool(task.trial and task.trial.code == "base"),
         may_change_files=task.kind == "check" and not run.is_own_check(task),
-        check_timeout=settings.verify_timeout,
+        check_timeout=_check_timeout(run, task),
         additions={topic: templates.template(topic) for topic in TOPICS},
         supervisor_pipe=str(directory.wake_pipe),
         supervisor_argv=supervisor_argv(directory),
         remote=runner_named(settings.runner).describe_remote(directory, run, task),
     )
+
+
+def _earlier_checks(run: Run, task: Task) -> tuple[str, ...]:
+    """Those whose files it may need."""
+    if task.trial:
+        return tuple(takewhile(task.commands[0].__ne__, run.settings.verify))
+    others = run.current_tasks() if task.kind == "check" else []
+    passed = (each for each in others if each.stage == task.stage and each.outcome == "passed")
+    return tuple(command for check in passed for command in check.commands)
+
+
+def _check_timeout(run: Run, task: Task) -> float:
+    """A new test may well hang on the starting code, so it gets a few times the check's time."""
+    if not (task.trial and task.trial.code == "shown"):
+        return run.settings.verify_timeout
+    took = task.added_at - run.tasks[task.depends_on[0]].attempts[0].started_at
+    return min(run.settings.verify_timeout, 120 + 3 * took.total_seconds())
 
 
 def _install(directory: RunDir, run: Run, may_run: bool) -> Install | None:
@@ -88,6 +106,9 @@ def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
     attempt, is_local = task.attempts[-1], runner_named(run.settings.runner).is_local
     if task.kind == "plan" and preparations.are_wanted(run):  # the slots are being prepared
         return places.checkout(directory, run, attempt, directory.worktrees / f"plan-{task.id}")
+    if task.trial:
+        path = directory.worktrees / f"trial-{task.trial.code}"
+        return places.checkout(directory, run, attempt, path, fresh=not _follows_on(run, task))
     if task.kind != "check":
         left = _left_in_slot(run, attempt.slot) if is_local else None
         return places.checkout(directory, run, attempt, directory.slot(attempt.slot), left=left)
@@ -96,6 +117,19 @@ def _checkout(directory: RunDir, run: Run, task: Task) -> Checkout | None:
     # The next check may be on another node, which must not have an earlier round's files.
     path = directory.worktrees / f"checks-{task.stage if is_local else first.id}"
     return places.checkout(directory, run, attempt, path, fresh=task is first)
+
+
+def _follows_on(run: Run, trial: Task) -> bool:
+    """Whether its worktree was last used on the same code, by a check that comes before it."""
+    assert trial.trial
+    sharing = (t for t in run.of_kind("trial") if t.trial and t.trial.code == trial.trial.code)
+    before = (task for task in sharing if task.attempts and task is not trial)
+    last = max(before, key=lambda task: task.attempts[-1].serial, default=None)
+    is_same_code = last and last.trial == trial.trial and len(trial.attempts) == 1
+    is_local = runner_named(run.settings.runner).is_local  # a node may have older files
+    return bool(
+        last and is_same_code and is_local and last.commands[0] in _earlier_checks(run, trial)
+    )
 
 
 def _left_in_slot(run: Run, slot: int) -> str | None:
@@ -117,7 +151,7 @@ def _variables(
         "COMPOSE_PROJECT_NAME": f"kanban-{run_digest}-{task.attempts[-1].serial}",
         "KANBAN_RUN_ID": run.run_id,
         "KANBAN_TASK_ID": task.id,
-        "KANBAN_ROLE": task.role or task.kind,
+        "KANBAN_ROLE": task.role or ("check" if task.trial else task.kind),
         "KANBAN_STAGE": task.stage,
         "KANBAN_ATTEMPT": str(task.attempts[-1].number),
         "KANBAN_OUTPUT_DIR": str(directory.outputs(task)),

@@ -20,6 +20,7 @@ from kanban.store.attempt_files import OBSERVATION, SETUP_LOG, SPEC
 from kanban.store.layout import RunDir
 from kanban.system import files, locks
 
+_NO_SLOT = ("plan", "check", "permit", "trial")  # they have worktrees of their own, or none
 MOST = 3  # the plan may well need no more
 
 
@@ -31,7 +32,7 @@ def are_wanted(run: Run) -> bool:
 
 def start(directory: RunDir, run: Run, planners: AttemptSpec, launcher: Launcher) -> None:
     assert planners.checkout
-    taken = {task.attempts[-1].slot for task in run.running() if task.kind != "plan"}
+    taken = {task.attempts[-1].slot for task in run.running() if task.kind not in _NO_SLOT}
     for slot in range(min(run.settings.max_parallel, MOST)):
         folder = directory.preparation(slot)
         if slot in taken or directory.slot(slot).exists() or (folder / SPEC).exists():
@@ -57,7 +58,7 @@ def start(directory: RunDir, run: Run, planners: AttemptSpec, launcher: Launcher
 def hand_over(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> bool:
     """False while the worktree of the task's attempt is still being prepared."""
     folder = directory.preparation(task.attempts[-1].slot)
-    if task.kind in ("plan", "check", "permit") or not (folder / SPEC).exists():
+    if task.kind in _NO_SLOT or not (folder / SPEC).exists():
         return True
     if run.stopped:
         attempt_spec.request_stop(folder)

@@ -10,9 +10,10 @@ from kanban.core.model.workflow import Workflow
 from kanban.core.scheduling.readiness import INTERRUPTED
 from kanban.core.text import clip, count, duration
 from kanban.core.workflow.transitions import flow_of
-from kanban.engine import evidence
-from kanban.engine.prompts import upstream
+from kanban.engine import evidence, proof_lines
+from kanban.engine.prompts import tests, upstream
 from kanban.engine.prompts.templates import SECTION_CAP, fill, section, template
+from kanban.locales import english
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -64,7 +65,7 @@ def brief(directory: RunDir, run: Run, task: Task) -> str:
         return run_files.plan(directory).prompts().get(task.id, task.name)
     causes = (run.tasks[task_id] for task_id in task.depends_on)
     proofs = [each for each in causes if each.kind in ("check", "judge")]
-    findings = upstream.accounts(directory, run, task, proofs)
+    findings = upstream.accounts(directory, run, task, proofs) + tests.refused(run)
     if task.stage == "fix":
         return fill("fix", findings=findings).strip()
     if task.stage == "revise":
@@ -124,6 +125,7 @@ def _worker(directory: RunDir, run: Run, task: Task) -> str:
         section("\nThese files must exist when you finish:", task.expected_artifacts)
         + section("\nThese commands must pass when you finish:", task.commands)
         + section("\nWhen every part is done, the whole must pass:", run.settings.verify)
+        + tests.red_before(directory, run)
         + section("\nThe user has since asked for:", evidence.user_feedback(run, task))
     )
     return fill(
@@ -190,6 +192,8 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     feedback = evidence.user_feedback(run, task)
     facts = (
         (tested if checks else "No checks have run, so nothing has tested this work.")
+        + section("\n\nWhat the tests prove:", list(map(english, proof_lines.for_run(run))))
+        + tests.red_before(directory, run)
         + section("\n\nThe user added to the job, and this overrules it:", feedback)
         + section("\n\nLook closely at these:", [flag.message for flag in evidence.flags(run)])
     )
@@ -200,6 +204,7 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
         input_path=directory.latest_attempt(task) / attempt_files.JUDGE_INPUT,
         diff=f"and the diff (`git diff {run.source.base[:12]} HEAD`):" if run.source else in_place,
         facts=facts.strip(),
+        rulings=tests.to_rule_on(directory, run, task),
     )
 
 

@@ -42,6 +42,7 @@ _VERDICT = _object(
     verdict=_one_of(*VERDICTS),
     summary=_TEXT,
     findings=_list(_FINDING),
+    rulings=_list(_object(tests=_list(_TEXT), ruling=_one_of("accepted", "refused"), reason=_TEXT)),
     missingArtifacts=_list(_TEXT),
     scopeViolations=_list(_TEXT),
     residualRisk=_list(_TEXT),

@@ -6,6 +6,7 @@ from kanban.core.model.run import Finding, Run, Task
 from kanban.core.text import clip
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine import evidence
+from kanban.engine.prompts import tests
 from kanban.engine.prompts.templates import SECTION_CAP
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
@@ -38,7 +39,9 @@ def _account(directory: RunDir, run: Run, reader: Task, task: Task, cap: int) ->
     report = run_files.report(directory, run, task)
     title = report.outcome if task.name == task.stage else f"{task.name} ({report.outcome})"
     lines = [f"## {task.id}: {title}\n", clip(report.summary, min(cap, SUMMARY_CAP))]
-    if task.kind == "check" and task.outcome == "failed":
+    if failing := tests.failing(directory, task):
+        lines.append(failing)
+    elif task.kind == "check" and task.outcome == "failed":
         log = evidence.check_log(directory, task)
         output = textwrap.indent(files.tail(log, OUTPUT_CAP), "    ")
         lines += [f"The end of its output ({log}):", output]

@@ -1,6 +1,6 @@
 """Checking what an attempt did against its task's contract."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -10,18 +10,31 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
 from kanban.core import lifecycle, status
 from kanban.core.errors import BadInput, KanbanError
+from kanban.core.messages import first_few
 from kanban.core.model.events import BranchMoved, Draft
-from kanban.core.model.run import Confinement, Ending, EndKind, Finding, Result, Run, Task, Usage
+from kanban.core.model.proof import Ruling
+from kanban.core.model.run import (
+    STOPPED,
+    Ending,
+    EndKind,
+    Finding,
+    Result,
+    Run,
+    Task,
+    TaskSpec,
+    Usage,
+)
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.model.workflow import COMPLETE, MAX_UNITS
 from kanban.core.parsing import plans, replies
+from kanban.core.proof import rulings
+from kanban.core.scheduling import trials
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import clip, listing, storable
 from kanban.core.workflow import transitions
-from kanban.core.workflow.escalation import CHECK
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine.executors.table import executor_of
-from kanban.engine.results import failures, landing
+from kanban.engine.results import failures, landing, proving
 from kanban.locales import explain
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation
@@ -42,8 +55,12 @@ class Settlement:
     result: Result | None = None
     moved: BranchMoved | None = None
     plan: plans.Plan | None = None
+    awaits: Sequence[TaskSpec] = ()  # trials: the check is settled again when they are over
 
     def record(self, draft: Draft, admission: Admission) -> None:
+        if self.awaits:
+            trials.add(draft, self.awaits)
+            return
         attempt = draft.run.tasks[self.task_id].attempts[-1]
         backoff = draft.run.team.lanes[attempt.lane].backoff_minutes if attempt.lane else ()
         admission.observe(attempt, self.ending, draft.now, backoff)
@@ -97,7 +114,7 @@ def read_answer(run: Run, task: Task, text: str) -> None:
     elif task.kind == "work":
         _read_report(run, task, text)
     else:
-        replies.read_verdict(text)
+        _read_verdict(run, task, text)
 
 
 def _read_plan(run: Run, task: Task, text: str) -> plans.Plan:
@@ -115,6 +132,19 @@ def _read_report(run: Run, task: Task, text: str) -> replies.Report:
     if len(report.units) > MAX_UNITS or any(len(unit) > MAX_NOTE for unit in report.units):
         raise BadInput("invalid_report.units", units=MAX_UNITS, characters=MAX_NOTE)
     return report
+
+
+def _read_verdict(run: Run, task: Task, text: str) -> tuple[replies.Verdict, list[Ruling]]:
+    """A pass that leaves out a ruling gets one repair. After that, the user rules."""
+    verdict = replies.read_verdict(text)
+    ruled, left_out = rulings.match(rulings.before_judge(run, task), verdict.rulings)
+    if verdict.verdict != "passed":
+        return verdict, ruled
+    if not all(each.accepted for each in ruled):
+        verdict.verdict = "partial"
+    elif left_out and not task.spent.get("repairs"):
+        raise BadInput("invalid_verdict.rulings", names=first_few(left_out, 30))
+    return verdict, ruled
 
 
 def _may_land(task: Task) -> bool:
@@ -198,33 +228,34 @@ def _work(
 def _check(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
-    settlement.result = result_of_check(directory, run, task)
+    if not run.is_own_check(task):
+        settlement.result = proving.by_exit_code(directory, run, task)
+    elif run.stopped and not all(each.result for each in trials.of_check(run, task)):
+        settlement.fail("stopped", STOPPED)
+    elif isinstance(concluded := proving.conclude(directory, run, task), Result):
+        settlement.result = concluded
+    else:
+        settlement.awaits = concluded
 
 
-def result_of_check(directory: RunDir, run: Run, task: Task) -> Result:
-    seen, settings = attempt_spec.observation(directory.latest_attempt(task)), run.settings
-    sandbox = Confinement("none", network=True, expose=())
-    if seen.sandbox and seen.sandbox != "none":
-        sandbox = Confinement(seen.sandbox, settings.network, settings.expose)
-    result = Result("passed", "", task.attempts[-1].start, sandbox=sandbox)
-    if not (failed := seen.failed):
-        return replace(result, rewritten=tuple(seen.changed[:50]))
-    account = failures.describe_failed_command(directory, run, task, seen, with_output=False)
-    output = storable(files.tail(directory.latest_attempt(task) / failed.log, 1000))
-    finding = Finding(account if failed.exit.ok else output, CHECK, clip(failed.command, 200))
-    return replace(result, outcome="failed", summary=f"{account}.", findings=(finding,))
+def _trial(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
+) -> None:
+    settlement.result = proving.result_of_trial(directory, run, task)
 
 
 def _judge(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
-    verdict = replies.read_verdict(run_files.answer(directory, task))
+    verdict, ruled = _read_verdict(run, task, run_files.answer(directory, task))
     files.write_json(directory.latest_attempt(task) / run_files.VERDICT, verdict)
     findings = verdict.all_findings()
     if not findings and verdict.verdict != "passed":
         findings = [Finding(verdict.summary)]
     summary, commit = clip(verdict.summary, 1000), task.attempts[-1].start
-    settlement.result = Result(verdict.verdict, summary, commit, findings=replies.clipped(findings))
+    settlement.result = Result(
+        verdict.verdict, summary, commit, rulings=tuple(ruled), findings=replies.clipped(findings)
+    )
 
 
 def _child(
@@ -237,7 +268,7 @@ def _child(
         (
             each.result
             for each in reversed(child.tasks.values())
-            if each.result and each.result.summary
+            if each.result and each.result.summary and not each.trial
         ),
         None,
     )
@@ -271,6 +302,7 @@ _CONTRACTS = {
     "plan": _plan,
     "work": _work,
     "check": _check,
+    "trial": _trial,
     "judge": _judge,
     "child": _child,
     "permit": _permit,

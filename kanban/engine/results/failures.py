@@ -47,8 +47,11 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
     if seen.error or not exit:
         return Failure("failed", seen.error)
     # 137 is how a shell reports that a command was killed, as for a lack of memory.
-    if "lost" in causes or (task.kind == "check" and exit.code == 137 and exit.cause == "exited"):
+    is_command = task.kind in ("check", "trial")
+    if "lost" in causes or (is_command and exit.code == 137 and exit.cause == "exited"):
         return Failure("lost", seen.lost or "It was killed before it finished")
+    if task.trial:
+        return None  # its check reports any obstacle
     has_no_agent = task.kind == "check" or not seen.agent_started
     if has_no_agent and (obstructed := obstruction(directory, run, task, seen)):
         return obstructed
@@ -116,11 +119,7 @@ def describe_failed_command(
     failed = seen.failed
     assert failed
     if failed.exit.ok:
-        return (
-            f"The check `{clip(failed.command, 200)}` changed tracked files, so it has not passed "
-            f"them as they are: {listing(seen.changed, 20)}. Bring them up to date by running it, "
-            "or keep it from changing them"
-        )
+        return describe_changes(failed.command, seen.changed)
     what = "The set-up" if failed.log == attempt_files.SETUP_LOG else "The check"
     how = f"exited with code {failed.exit.code}"
     if failed.exit.cause == "timeout":
@@ -130,6 +129,14 @@ def describe_failed_command(
     )
     said = _last_lines(output[2], 3) if with_output else ""
     return f"{what} `{clip(failed.command, 200)}` {how}" + (f": {said}" if said else "")
+
+
+def describe_changes(command: str, changed: list[str]) -> str:
+    return (
+        f"The check `{clip(command, 200)}` changed tracked files, so it has not passed them as "
+        f"they are: {listing(changed, 20)}. Bring them up to date by running it, or keep it from "
+        "changing them"
+    )
 
 
 def _last_lines(text: str, most: int) -> str:

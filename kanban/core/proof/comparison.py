@@ -1,0 +1,236 @@
+"""Comparing what a check's command did on the final code, the starting code, and mixes of them.
+
+Kept: a test of the starting commit passes on the final code in its original form.
+Shown: a new or changed test is evidence only if it fails on the starting code.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+from kanban.core.model.proof import Breach, BreachKind, Case, Cases, TrialCode
+from kanban.core.proof import names
+
+
+class Outcome(NamedTuple):
+    """What one run of the command came to."""
+
+    is_ok: bool  # by its exit code
+    cases: Cases
+    problem: str = ""  # why it did not get to its end, if it did not
+
+    @property
+    def has_tests(self) -> bool:
+        return any(case.status in ("passed", "failed") for case in self.cases.values())
+
+    @property
+    def red(self) -> Cases:
+        return {name: case for name, case in self.cases.items() if case.is_red}
+
+    def aligned_to(self, other: "Outcome") -> "Outcome":
+        return self._replace(cases=names.aligned(self.cases, other.cases))
+
+    def passes(self, name: str) -> bool:
+        return name in self.cases and self.cases[name].status == "passed"
+
+
+class Diff(NamedTuple):
+    """What the run has changed."""
+
+    test_files: Collection[str] = ()  # with fixtures and test configuration
+    is_only_tests: bool = False
+    edits_old_tests: bool = False
+
+
+UNKNOWN = Outcome(False, {})
+
+
+class Comparison:
+    """Of one check. Nothing but `trials_needed` may be read until that is empty."""
+
+    def __init__(
+        self,
+        command: str,
+        first: Outcome,
+        trials: Mapping[TrialCode, Sequence[Outcome]],
+        diff: Diff | None,
+    ) -> None:
+        """A run in place has no `diff`, and no starting commit to compare with."""
+        self._command, self._trials, self._diff = command, trials, diff
+        self.base = next(iter(trials.get("base", ())), UNKNOWN)
+        self._runs = [each.aligned_to(self.base) for each in (first, *trials.get("again", ()))]
+
+    def trials_needed(self) -> list[TrialCode]:
+        trials = self._trials
+        if self._diff and not trials.get("base"):
+            return ["base"]
+        if self.has_failed:
+            return [] if trials.get("again") or self.final.problem else ["again"]
+        if not self._needs_mixes:
+            return []
+        if not trials.get("kept"):
+            return ["kept", "shown"]
+        return ["kept"] if len(trials["kept"]) == 1 and self._may_accuse_a_flaky_test() else []
+
+    @cached_property
+    def final(self) -> Outcome:
+        """The last run on the final code. A test counts as passed if it passed in either."""
+        return reduce(_best_of, self._runs)
+
+    @cached_property
+    def flaky(self) -> list[str]:
+        if self.final.has_tests and (red := [name for run in self._runs for name in run.red]):
+            return list(filter(self.final.passes, dict.fromkeys(red)))
+        return [self._command] if self.final.is_ok and not self._runs[0].is_ok else []
+
+    @cached_property
+    def failing(self) -> Cases:
+        """The tests that fail now, and did not before. With no tests before, there is no excuse."""
+        excused = self.base.red if self.base.has_tests else {}
+        return {name: case for name, case in self.final.red.items() if name not in excused}
+
+    @property
+    def ran_no_test(self) -> bool:
+        return self.base.has_tests and not self.final.has_tests
+
+    @cached_property
+    def has_failed(self) -> bool:
+        if self.failing or self.ran_no_test or self.final.problem:
+            return True
+        # Only a test that is known to be red or flaky can account for a bad exit code.
+        explaining = (
+            name for name in self._runs[-1].red if name in self.flaky or not self.base.is_ok
+        )
+        return not (self.final.is_ok or any(explaining))
+
+    @cached_property
+    def kept(self) -> list[str]:
+        return [name for name in self._holding if self.base.passes(name)]
+
+    @cached_property
+    def fixed(self) -> list[str]:
+        """What failed before the run and passes now, in its original form."""
+        if self.base.has_tests:
+            return [name for name in self._holding if not self.base.passes(name)]
+        was_goal = self._diff and not (self.base.is_ok or self.base.problem)
+        return [self._command] if was_goal and not self.breaches else []
+
+    @cached_property
+    def moves(self) -> dict[str, str]:
+        """Tests that have another name now, and still pass under the old one."""
+        gone = (name for name in self.base.cases if name not in self.final.cases)
+        return names.moves(list(filter(self._originals.passes, gone)), self._appeared)
+
+    @cached_property
+    def new(self) -> list[str]:
+        old = set(self.moves.values())
+        return [name for name in self._appeared if name not in old] if self._diff else []
+
+    @cached_property
+    def shown(self) -> list[str]:
+        if not self._trials.get("shown"):
+            return []
+        without = self._trials["shown"][0].aligned_to(self.final)
+        if not self.final.has_tests:
+            is_shown = self.base.is_ok and not (without.is_ok or without.problem)
+            return [self._command] if is_shown else []
+        red = without.red
+        # A test that cannot even be loaded or compiled without the change has failed.
+        unloaded = tuple(name for name, case in red.items() if case.status == "broken")
+        if not (without.is_ok or without.cases or without.problem):
+            unloaded = ("",)
+        changed = [name for name in red if self.base.passes(name) and self.final.passes(name)]
+        return changed + [
+            name
+            for name in self.new
+            if name in red or (name not in without.cases and name.startswith(unloaded))
+        ]
+
+    @cached_property
+    def breaches(self) -> list[Breach]:
+        base, originals = self.base, self._originals
+        if not self._diff:
+            return []
+        if base.problem:
+            return [Breach(self._command, "unproved", message=base.problem)]
+        before = base.cases if base.has_tests else {}
+        # Those of a file that could not be loaded before are old tests too.
+        revealed = (name for name, case in originals.red.items() if case.status == "failed")
+        found = [
+            self._breach(name, kind)
+            for name in dict.fromkeys([*before, *revealed])
+            if (kind := self._kind_of_breach(name))
+        ]
+        # A goal such as `pytest test_new.py` needs the new file that `kept` leaves out.
+        relies_on_edits = not originals.is_ok and (base.is_ok or self._diff.edits_old_tests)
+        if relies_on_edits and self._diff.test_files and not (base.has_tests or found):
+            message, was_red = originals.problem, not base.is_ok
+            return [Breach(self._command, "edited", message=message, failed_before=was_red)]
+        return found
+
+    @property
+    def _needs_mixes(self) -> bool:
+        """Otherwise each mix is the same as the starting or the final commit."""
+        diff = self._diff
+        return bool(diff and diff.test_files and not (diff.is_only_tests or self.base.problem))
+
+    @cached_property
+    def _originals(self) -> Outcome:
+        """The original tests, on the final code."""
+        if kept := self._trials.get("kept"):
+            return reduce(_best_of, (each.aligned_to(self.base) for each in kept))
+        return self.base if self._diff and self._diff.test_files else self.final
+
+    @cached_property
+    def _holding(self) -> list[str]:
+        present = (n for n in self.base.cases if self.final.passes(n) or n in self.moves)
+        return list(filter(self._originals.passes, present))
+
+    @cached_property
+    def _appeared(self) -> list[str]:
+        return [n for n in self.final.cases if n not in self.base.cases and self.final.passes(n)]
+
+    def _kind_of_breach(self, name: str) -> BreachKind | None:
+        before, now = self.base.cases.get(name), self.final.cases.get(name)
+        if before and before.status == "skipped":
+            return None
+        if now and now.is_red:
+            return "still_failing"
+        if before and before.status == "broken":
+            if not any(each.startswith(name) for each in self.final.cases):
+                return "removed"
+            return "edited" if name in self._originals.cases else None
+        if not now:
+            return None if name in self.moves else "removed"
+        if now.status == "skipped":
+            return "skipped"
+        return None if self._originals.passes(name) else "edited"
+
+    def _breach(self, name: str, kind: BreachKind) -> Breach:
+        before = self.base.cases.get(name)
+        run = self.final if kind == "still_failing" else self._originals
+        case = run.cases.get(name) or self._unloaded_with(name) or Case("skipped")
+        file, was_red = case.file or (before.file if before else ""), not self.base.passes(name)
+        return Breach(name, kind, 1, file, case.message or run.problem, was_red)
+
+    def _unloaded_with(self, name: str) -> Case | None:
+        return next((case for start, case in self._unloaded if name.startswith(start)), None)
+
+    @cached_property
+    def _unloaded(self) -> list[tuple[str, Case]]:
+        return [each for each in self._originals.cases.items() if each[1].status == "broken"]
+
+    def _may_accuse_a_flaky_test(self) -> bool:
+        """A test whose own file was edited needs no second run to explain its failure."""
+        edited, red = set(self._diff.test_files if self._diff else ()), self._originals.red
+        return any(
+            each.kind == "edited" and each.file not in edited
+            for each in self.breaches
+            if each.name in red or not self.base.has_tests
+        )
+
+
+def _best_of(first: Outcome, second: Outcome) -> Outcome:
+    second = second.aligned_to(first)
+    passed = {name: first.cases[name] for name in second.red if first.passes(name)}
+    return second._replace(cases=second.cases | passed)

@@ -1,0 +1,90 @@
+"""Rulings on breaches. A run does not end well until each breach is accepted by name."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from kanban.core.messages import first_few, say
+from kanban.core.model.proof import Breach, Ruling
+from kanban.core.model.run import STALE, Run, Task, TaskSpec
+from kanban.core.parsing.replies import GivenRuling
+from kanban.core.text import clip
+
+CAUSE = "rulings"  # of the gate at which a person rules
+REASON_IN_STATE = 600
+
+
+def breaches(run: Run, known_at: datetime | None = None) -> list[Breach]:
+    """Those of the checks on the current code that were completed by then."""
+    return [
+        breach
+        for check in run.proofs()
+        if check.result and check.result.proof and run.is_about_tip(check)
+        if not (known_at and check.completed_at and check.completed_at > known_at)
+        for breach in check.result.proof.breaches
+    ]
+
+
+def before_judge(run: Run, judge: Task) -> list[Breach]:
+    """Those that the judge's latest attempt was given."""
+    return breaches(run, judge.attempts[-1].started_at)
+
+
+def standing(run: Run) -> dict[tuple[str, str], tuple[Ruling, Task]]:
+    """By name and kind, with the judge or the gate. Any further work makes a ruling void."""
+    done = [task for task in run.tasks.values() if task.result and task.outcome != STALE]
+    found: dict[tuple[str, str], tuple[Ruling, Task]] = {}
+    for task in sorted(done, key=lambda each: each.completed_at or each.added_at):
+        if task.is_work and task.result and task.result.commit:
+            found = {}
+        for ruling in task.result.rulings if task.result else ():
+            found[ruling.name, ruling.kind] = ruling, task
+    return found
+
+
+def unaccepted(run: Run) -> list[Breach]:
+    if not (found := breaches(run)):
+        return []
+    accepted = {key for key, (ruling, _) in standing(run).items() if ruling.accepted}
+    return [breach for breach in found if (breach.name, breach.kind) not in accepted]
+
+
+def match(found: Iterable[Breach], given: Sequence[GivenRuling]) -> tuple[list[Ruling], list[str]]:
+    """The judge's ruling on each breach, and the names of those that it left out.
+
+    A file's name stands for the breaches in it, except those that are named themselves.
+    """
+    by_name: dict[str, GivenRuling] = {}
+    for each in sorted(given, key=lambda each: each.ruling == "refused"):  # a refusal wins
+        by_name |= {_plain(name): each for name in each.tests if name and each.reason}
+    rulings, left_out = [], []
+    for breach in found:
+        if said := by_name.get(_plain(breach.name)) or by_name.get(breach.file):
+            reason = clip(said.reason, REASON_IN_STATE)
+            rulings.append(Ruling(breach.name, breach.kind, said.ruling == "accepted", reason))
+        else:
+            left_out.append(breach.name)
+    return rulings, left_out
+
+
+def gate(run: Run, stage: str, approved: str, rejected: str) -> TaskSpec | None:
+    """Asks a person about what no judge has accepted."""
+    if not (open_ones := unaccepted(run)):
+        return None
+    question = say("gate.rulings", names=first_few([b.name for b in open_ones], 5))
+    routes = {"approved": approved, "rejected": rejected}
+    name = "Rule on the tests"
+    return TaskSpec(
+        "rulings", "gate", name, stage, question=question, causes=(CAUSE,), routes=routes
+    )
+
+
+def by_person(run: Run, decided: Task, approved: bool, note: str) -> tuple[Ruling, ...]:
+    """What a decision at this gate amounts to."""
+    if CAUSE not in decided.causes:
+        return ()
+    reason = clip(note, REASON_IN_STATE)
+    return tuple(Ruling(each.name, each.kind, approved, reason) for each in unaccepted(run))
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.strip("` ").split())

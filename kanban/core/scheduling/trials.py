@@ -1,0 +1,142 @@
+"""When trials run. A trial is a check's command on other code, to compare the check with.
+
+Trials do not queue. A baseline runs beside the run's agents, and the others use the slot of the
+check that is waiting for them.
+"""
+
+from collections.abc import Iterable
+
+from kanban.core.model.events import AttemptStarted, Draft, TaskCompleted, TasksAdded
+from kanban.core.model.proof import Trial, TrialCode
+from kanban.core.model.run import Result, Run, Task, TaskSpec
+from kanban.core.model.settings import CHECK_SETTINGS, Sandbox
+from kanban.core.text import headline
+from kanban.core.workflow import transitions
+
+STAGE = "(trial)"
+_IDS: dict[TrialCode, str] = {
+    "base": "baseline",
+    "again": "rerun",
+    "kept": "kept",
+    "shown": "shown",
+}
+
+
+def of_check(run: Run, check: Task) -> list[Task]:
+    if check.kind != "check":
+        return []
+    return [
+        task
+        for task in run.of_kind("trial")
+        if check.id in task.depends_on
+        or (_is_current_baseline(run, task) and _is_same_check(task, check))
+    ]
+
+
+def baselines(run: Run) -> list[Task]:
+    return [task for task in run.of_kind("trial") if _is_current_baseline(run, task)]
+
+
+def is_waiting(run: Run, check: Task) -> bool:
+    """Whether the check cannot be settled yet."""
+    return not run.stopped and any(not task.result for task in of_check(run, check))
+
+
+def holds_back(run: Run, task: Task) -> bool:
+    """Whether a check's command must not start yet."""
+    if task.kind != "check" or run.stopped or _can_run_side_by_side(run, task):
+        return False
+    return any(not each.result for each in baselines(run))
+
+
+def is_wanted(run: Run, trial: Task) -> bool:
+    """A run that waits for a person has no process, so its baseline is stopped and redone later."""
+    if trial.depends_on:
+        return run.tasks[trial.depends_on[0]].status == "running"
+    is_at_work = any(t.kind != "trial" and not t.child_waits for t in run.running())
+    is_queued = bool(run.blockage and run.blockage.kind == "pool")
+    return _is_current_baseline(run, trial) and (is_at_work or is_queued)
+
+
+def for_check(run: Run, check: Task, code: TrialCode, commit: str | None) -> TaskSpec:
+    spec = _spec(run, code, commit, check.commands[0], check.sandbox)
+    spec.depends_on = () if code == "base" else (check.id,)
+    return spec
+
+
+def add(draft: Draft, specs: Iterable[TaskSpec]) -> None:
+    if named := transitions.named(draft.run, list(specs), draft.run.round):
+        draft.emit(TasksAdded(named))
+
+
+def start(draft: Draft) -> list[Task]:
+    """Returns those that it started."""
+    run, started = draft.run, []
+    if not run.settings.verify and not run.of_kind("trial"):
+        return []
+    has_keeper = any(t.kind != "trial" and t.attempts[-1].has_keeper for t in run.running())
+    if may_start := has_keeper and not run.stopped:
+        add(draft, _missing_baselines(run))
+    for task in run.of_kind("trial"):
+        if task.status != "pending":
+            continue
+        if _is_void(run, task):
+            draft.emit(TaskCompleted(task.id, Result("void", "It was no longer needed.")))
+        elif may_start and is_wanted(run, task) and _has_room(run, task):
+            draft.emit(AttemptStarted(task.id, len(task.attempts) + 1, 0, None))
+            started.append(task)
+    return started
+
+
+def _missing_baselines(run: Run) -> list[TaskSpec]:
+    if not run.source:
+        return []
+    stages = run.workflow.stages if run.workflow else ()
+    sandbox = next((stage.sandbox for stage in stages if stage.verify), None) or "read-only"
+    known = {task.commands[0] for task in baselines(run)}
+    commands = (each for each in dict.fromkeys(run.settings.verify) if each not in known)
+    return [_spec(run, "base", run.source.base, command, sandbox) for command in commands]
+
+
+def _spec(
+    run: Run, code: TrialCode, commit: str | None, command: str, sandbox: Sandbox
+) -> TaskSpec:
+    trial, name = Trial(code, commit, _settings_version(run)), headline(command)
+    return TaskSpec(
+        _IDS[code], "trial", name, STAGE, commands=(command,), sandbox=sandbox, trial=trial
+    )
+
+
+def _has_room(run: Run, task: Task) -> bool:
+    """Those with the same code share a worktree."""
+    others = [each for each in run.running() if each.trial]
+    if not _can_run_side_by_side(run, task):
+        return not others
+    return all(each.trial and task.trial and each.trial.code != task.trial.code for each in others)
+
+
+def _can_run_side_by_side(run: Run, task: Task) -> bool:
+    """Not if they could share a port, a database or a folder."""
+    settings = run.settings
+    is_open = settings.network or settings.expose or task.sandbox == "danger-full-access"
+    return settings.sandbox and not is_open
+
+
+def _is_void(run: Run, task: Task) -> bool:
+    if task.depends_on:
+        return run.tasks[task.depends_on[0]].result is not None
+    return not _is_current_baseline(run, task)
+
+
+def _is_current_baseline(run: Run, task: Task) -> bool:
+    base = run.source.base if run.source else None
+    return task.trial == Trial("base", base, _settings_version(run))
+
+
+def _is_same_check(first: Task, second: Task) -> bool:
+    has_full_access = {each.sandbox == "danger-full-access" for each in (first, second)}
+    return first.commands == second.commands and len(has_full_access) == 1
+
+
+def _settings_version(run: Run) -> int:
+    return sum(change.name in CHECK_SETTINGS for change in run.setting_changes)

@@ -1,0 +1,168 @@
+"""A `verify` check's result, which comes from its tests and from its trials."""
+
+import os
+from collections import defaultdict
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kanban.core.model.proof import Details, TrialCode
+from kanban.core.model.run import Confinement, Finding, Result, Run, Task, TaskSpec
+from kanban.core.proof import summary
+from kanban.core.proof.comparison import Comparison, Diff, Outcome
+from kanban.core.scheduling import trials
+from kanban.core.text import clip, count, storable
+from kanban.core.workflow import escalation
+from kanban.engine.results import failures
+from kanban.runners import attempt_spec
+from kanban.store import attempt_files, run_files
+from kanban.store.layout import RunDir
+from kanban.system import files
+from kanban.workspace.git import Git
+from kanban.workspace.testing import mixes
+
+MOST_FINDINGS = 20
+
+
+def conclude(directory: RunDir, run: Run, check: Task) -> Result | list[TaskSpec]:
+    """The check's result, or the trials that it needs first."""
+    first, tried = _outcome(directory, run, check), defaultdict[TrialCode, list[Outcome]](list)
+    last_run = check
+    for task in trials.of_check(run, check):
+        assert task.trial
+        tried[task.trial.code].append(_outcome(directory, run, task))
+        last_run = task if task.trial.code == "again" and task.outcome == "ran" else last_run
+    if last_run is check and tried["again"]:  # the second run came to nothing
+        tried["again"] = [first]
+    mixed = _mixes(directory, run, check, [first, *tried["base"]])
+    commit, base = check.attempts[-1].start, run.source.base if run.source else None
+    diff = mixed and Diff(mixed.changed, mixed.kept == base, mixed.edits_old_tests)
+    compared = Comparison(clip(check.commands[0], 200), first, tried, diff)
+    if codes := compared.trials_needed():
+        commits = {"base": base, "again": commit}
+        commits |= {"kept": mixed.kept, "shown": mixed.shown} if mixed else {}
+        return [trials.for_check(run, check, code, commits[code]) for code in codes]
+    details = Details(compared.failing, flaky=compared.flaky)
+    result = replace(by_exit_code(directory, run, last_run), commit=commit)
+    if compared.has_failed:
+        result = _failure(directory, run, check, compared, result)
+    elif changed := attempt_spec.observation(directory.latest_attempt(last_run)).changed:
+        account = failures.describe_changes(check.commands[0], changed)
+        finding = Finding(account, escalation.CHECK, clip(check.commands[0], 200))
+        result = replace(result, outcome="failed", summary=f"{account}.", findings=(finding,))
+    else:
+        result = replace(result, outcome="passed", summary=_excuse(compared), findings=())
+        details.breaches, details.shown = compared.breaches, compared.shown
+        details.fixed, details.test_files = compared.fixed, mixed.changed if mixed else []
+    files.write_json(directory.latest_attempt(check) / attempt_files.PROOF, details)
+    proof = summary.summarise(compared, clip(check.commands[0], 200), mixed and mixed.changes_code)
+    return replace(
+        result, proof=proof if result.outcome == "passed" else replace(proof, breaches=())
+    )
+
+
+def by_exit_code(directory: RunDir, run: Run, task: Task) -> Result:
+    seen, settings = attempt_spec.observation(directory.latest_attempt(task)), run.settings
+    sandbox = Confinement("none", network=True, expose=())
+    if seen.sandbox and seen.sandbox != "none":
+        sandbox = Confinement(seen.sandbox, settings.network, settings.expose)
+    result = Result("passed", "", task.attempts[-1].start, sandbox=sandbox)
+    if not (failed := seen.failed):
+        return replace(result, rewritten=tuple(seen.changed[:50]))
+    account = failures.describe_failed_command(directory, run, task, seen, with_output=False)
+    output = storable(files.tail(directory.latest_attempt(task) / failed.log, 1000))
+    text = account if failed.exit.ok else output
+    finding = Finding(text, escalation.CHECK, clip(failed.command, 200))
+    return replace(result, outcome="failed", summary=f"{account}.", findings=(finding,))
+
+
+def result_of_trial(directory: RunDir, run: Run, task: Task) -> Result:
+    seen = attempt_spec.observation(directory.latest_attempt(task))
+    outcome = _outcome(directory, run, task)
+    said = "It passed." if outcome.is_ok else "It failed."
+    if outcome.problem:
+        said = f"{outcome.problem}."
+    elif outcome.cases:
+        passed = sum(map(outcome.passes, outcome.cases))
+        said = f"{count(passed, 'test')} passed, and {len(outcome.red):,} failed."
+    if seen.is_cached:
+        said += " This is an earlier run's result for the same files."
+    return Result("ran", said, task.attempts[-1].start)
+
+
+def _outcome(directory: RunDir, run: Run, task: Task) -> Outcome:
+    if task.result and task.outcome != "ran":
+        return Outcome(False, {}, task.result.summary)
+    seen = attempt_spec.observation(directory.latest_attempt(task))
+    cases, failed = run_files.test_results(directory, task), seen.failed
+    if failed and (failed.exit.cause != "exited" or failed.log == attempt_files.SETUP_LOG):
+        problem = failures.describe_failed_command(directory, run, task, seen, with_output=False)
+        return Outcome(False, cases, problem)
+    return Outcome(not failed or failed.exit.ok, cases)
+
+
+def _failure(
+    directory: RunDir, run: Run, check: Task, compared: Comparison, by_exit: Result
+) -> Result:
+    name, failing = f"The check `{clip(check.commands[0], 200)}`", compared.failing
+    said, findings = by_exit.summary, by_exit.findings
+    if compared.ran_no_test and not compared.final.problem:
+        said = f"{said} It" if said else name
+        said += f" ran no test, and {len(compared.base.cases):,} ran before this job."
+        findings = findings or (Finding(said, escalation.CHECK, clip(check.commands[0], 200)),)
+    elif failing:
+        said = f"{said or f'{name} exited with code 0.'} {count(len(failing), 'test')} failed."
+        findings = tuple(
+            Finding(clip(case.message, summary.MESSAGE_IN_STATE), escalation.TEST, test)
+            for test, case in list(failing.items())[:MOST_FINDINGS]
+        )
+    if _fails_as_before(directory, run, check, compared, by_exit):
+        said += " It failed in the same way before the run too."
+    return replace(by_exit, outcome="failed", summary=said, findings=findings, rewritten=())
+
+
+def _fails_as_before(
+    directory: RunDir, run: Run, check: Task, compared: Comparison, by_exit: Result
+) -> bool:
+    if compared.base.is_ok or compared.base.red.keys() != compared.final.red.keys():
+        return False
+    ran = (task for task in trials.of_check(run, check) if task.outcome == "ran")
+    before = [by_exit_code(directory, run, task) for task in ran if not task.depends_on]
+    return any(
+        each.summary == by_exit.summary
+        and (compared.base.red or escalation.overlap(each.findings, by_exit.findings))
+        for each in before
+    )
+
+
+def _excuse(compared: Comparison) -> str:
+    """For a check that passes although its command did not."""
+    if compared.final.is_ok:
+        return ""
+    return (
+        "Its command fails, but only with tests that are flaky or failed before the run. "
+        "Whatever it would do after those tests has not run."
+    )
+
+
+def _mixes(directory: RunDir, run: Run, check: Task, runs: list[Outcome]) -> mixes.Mixes | None:
+    if not (run.source and (commit := check.attempts[-1].start)):
+        return None
+    git_dir = run_files.repository(directory, run).git_dir
+    known = frozenset(case.file for each in runs for case in each.cases.values()) - {""}
+    folder = os.path.relpath(run.workspace_path, run.source.root)
+    commits = run.source.base, commit
+    return _mix_once(git_dir, directory.merging, commits, run.settings.verify, folder, known)
+
+
+@lru_cache(maxsize=2)  # a check is concluded again after each of its trials
+def _mix_once(
+    git_dir: Path,
+    cwd: Path,
+    commits: tuple[str, str],
+    commands: tuple[str, ...],
+    folder: str,
+    known: frozenset[str],
+) -> mixes.Mixes:
+    return mixes.mix(Git(cwd, git_dir), *commits, commands, folder, known)

@@ -1,0 +1,83 @@
+"""Baselines that later runs of the same files can use, shared by all runs in a runs directory."""
+
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from kanban.core.model.proof import Cases
+from kanban.core.model.run import Record
+from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
+from kanban.store.attempt_files import CHECK_LOG
+from kanban.system import files
+from kanban.workspace.worktree import Worktree
+
+FOLDER = ".baselines"
+LIFETIME = 86400  # seconds. Tests may depend on the date, and on what the key does not cover
+OUTPUT_KEPT = 100_000
+# These differ between runs, or between a user's terminals.
+_INCIDENTAL = ("KANBAN_", "COMPOSE_PROJECT_NAME", "PWD", "OLDPWD", "SHLVL", "_", "TERM", "TMUX")
+
+
+class Baseline(Record):
+    failed: FailedCommand | None
+    cases: Cases
+    output: str
+
+
+class CachedBaseline:
+    """The place of one in the cache. Make it once the worktree holds the starting commit."""
+
+    def __init__(self, spec: AttemptSpec, tree: Worktree, env: Mapping[str, str]) -> None:
+        assert spec.run_dir
+        self._path = spec.run_dir.parent / FOLDER / f"{_key(spec, tree, env)}.json"
+
+    def read(self) -> Baseline | None:
+        return None if _is_old(self._path) else files.read_json(self._path, Baseline)
+
+    def write(self, directory: Path, failed: FailedCommand | None, cases: Cases) -> None:
+        """A time limit or a kill says nothing about the files, so it is not kept."""
+        if failed and (failed.exit.cause != "exited" or failed.exit.code == 137):
+            return
+        self._path.parent.mkdir(exist_ok=True)
+        for old in filter(_is_old, self._path.parent.iterdir()):
+            old.unlink(missing_ok=True)
+        output = files.tail(directory / CHECK_LOG, OUTPUT_KEPT)
+        files.write_json(self._path, Baseline(failed, cases, output))
+
+
+def _key(spec: AttemptSpec, tree: Worktree, env: Mapping[str, str]) -> str:
+    checkout = tree.checkout
+    variables = {
+        name: value
+        for name, value in env.items()
+        if name.startswith("KANBAN_PARAM_") or not name.startswith(_INCIDENTAL)
+    }
+    programs = [Path(folder) for folder in env.get("PATH", "").split(os.pathsep) if folder]
+    prefixes = [*tree.dependencies.values(), *(folder.parent for folder in programs)]
+    packages = [site for top in prefixes for site in top.glob("lib/python3*/site-packages")]
+    copied = [Path(checkout.original, name) for name in checkout.copied]
+    facts = (
+        tree.git("rev-parse", f"{checkout.commit}^{{tree}}"),
+        (checkout.original, os.path.relpath(spec.cwd, tree.path)),
+        (spec.install and spec.install.command, spec.setup, spec.builds_on, spec.checks),
+        (spec.is_sandboxed, spec.network, spec.expose),
+        sorted(variables.items()),
+        # Installing or removing a package changes the time of one of these.
+        [
+            _changed_at(path)
+            for path in (*tree.dependencies.values(), *programs, *packages, *copied)
+        ],
+    )
+    return tree.git("hash-object", "--stdin", data=ascii(facts))
+
+
+def _changed_at(path: Path) -> float:
+    with suppress(OSError):
+        return path.stat().st_mtime
+    return 0
+
+
+def _is_old(path: Path) -> bool:
+    return time.time() - _changed_at(path) > LIFETIME
