@@ -51,6 +51,11 @@ func Example() {
     // Output: 1
 }
 """
+GO_PANIC = """package c
+import "testing"
+func TestWaiting(t *testing.T) { t.Parallel() }
+func TestP(t *testing.T) { panic("boom") }
+"""
 
 
 def test_go_reports_subtests_panics_and_packages_that_do_not_build(project):
@@ -61,7 +66,7 @@ def test_go_reports_subtests_panics_and_packages_that_do_not_build(project):
             "Makefile": "test:\n\t@go test -vet=off -failfast ./...\n",
             "a/a_test.go": GO_TESTS,
             "b/b_test.go": "package b\nvar x = absent\n",
-            "c/c_test.go": 'package c\nimport "testing"\nfunc TestP(t *testing.T) { panic("boom") }',
+            "c/c_test.go": GO_PANIC,
         }
     )
     results = project.check(f"{program('make')} test")

@@ -179,10 +179,10 @@ def position_of_test(arguments: list[str]) -> int | None:
 
 
 def main(report: str, top: str, *given: str) -> int:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, unlike the real program
     arguments = [word for word in given if word not in (*QUIET, "--no-fail-fast")]
     position = position_of_test(arguments)
     if position is None or any(word.partition("=")[0] in LEFT_ALONE for word in given):
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # or Cargo would inherit Python's SIG_IGN
         os.execvp("cargo", ["cargo", *given])
     added = ["--no-fail-fast", "--message-format=json-render-diagnostics"]
     arguments[position + 1 : position + 1] = added

@@ -35,8 +35,10 @@ class Package:
             if not PROGRESS.match(event["Output"]):
                 self.output_by_test[test].append(event["Output"])
         elif test and self.statuses.get(test) != "failed":  # -count repeats tests
-            if action == "run":
+            if action in ("run", "cont"):
                 self.statuses[test] = "running"
+            elif action == "pause":  # after another test's panic, it never gets to run
+                self.statuses.pop(test, None)
             elif action in STATUSES:
                 self.statuses[test] = STATUSES[action]
 
@@ -80,8 +82,10 @@ def run(go: list[str], arguments: list[str], flags: set[str], report: TextIO, to
         package, failed = packages.pop(name), event["Action"] == "fail"
         files = files_of_tests(go, name, top) if package.statuses else {}
         for test, status in package.statuses.items():
+            if status == "running":
+                # Before Go 1.20, a result is lost if the test's output ends in mid-line.
+                status = "passed" if "PASS\n" in package.output_by_test[""] else "failed"
             message = "" if status == "passed" else package.message(test)
-            status = "failed" if status == "running" else status
             record(f"{name} {test}", status, files.get(test.split("/")[0], ""), message)
         if failed and not package.failures():
             errors = build_output[event.get("FailedBuild", "")]
@@ -120,6 +124,7 @@ def run(go: list[str], arguments: list[str], flags: set[str], report: TextIO, to
 
 
 def main(report: str, top: str, *given: str) -> int:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, unlike the real program
     go, arguments = ["go"], list(given)
     if arguments[:1] == ["-C"]:
         go, arguments = go + arguments[:2], arguments[2:]
@@ -132,7 +137,6 @@ def main(report: str, top: str, *given: str) -> int:
         if word.startswith("-") and not word.endswith("=false")
     }
     if arguments[:1] != ["test"] or flags.intersection(NOT_A_TEST_RUN):
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # or `go` would inherit Python's SIG_IGN
         os.execvp("go", ["go", *given])
     arguments = [word for word in arguments[1:] if word not in ("-failfast", "--failfast")]
     with open(report, "a") as file:
