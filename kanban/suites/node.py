@@ -1,6 +1,7 @@
 """node:test, Vitest, Jest and Mocha, through a script that every Node process loads first."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -26,7 +27,11 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def read(session: Session) -> Iterator[tuple[str, Case]]:
-    return reports.cases(_folder(session))
+    """Files outside the code are left out: a test in another language made and ran them."""
+    tops = (f"{session.top}/", f"{os.path.realpath(session.top)}/")
+    for name, case in reports.cases(_folder(session)):
+        if not os.path.isabs(case.file) or case.file.startswith(tops):
+            yield name, case
 
 
 def _folder(session: Session) -> Path:

@@ -159,6 +159,23 @@ def test_a_mocha_test_that_ends_the_process_has_failed(tmp_path):
     }
 
 
+def test_a_node_file_is_broken_only_by_an_error_that_no_test_answers_for(tmp_path):
+    project = Project(tmp_path, "node")
+    project.add_test("a", PASSES + "throw new Error('while loading');")
+    project.add_test("b", "it('throws', (t, done) => { setTimeout(() => { throw Error(); }); });")
+
+    assert project.run() == {"test/a.test.js": "broken", "test/b.test.js > throws": "failed"}
+    assert "while loading" in project.cases["test/a.test.js"].message
+
+
+def test_files_outside_the_project_are_left_out(tmp_path):
+    project = Project(tmp_path, "node")
+    project.add_test("a", PASSES)
+    (tmp_path / "other.js").write_text("require('node:test')('other', () => {});")
+
+    assert project.run("test/a.test.js ../other.js") == {"test/a.test.js > passes": "passed"}
+
+
 def test_node_reports_subtests_todos_and_plain_scripts_and_covers_no_hook(tmp_path):
     project = Project(tmp_path, "node")
     project.write("test/plain.js", "require('node:assert').ok(true);")

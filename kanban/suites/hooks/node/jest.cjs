@@ -1,11 +1,11 @@
 // Jest adds each file's result to its totals in the main process, whatever its reporters are.
 'use strict';
 
-const { claim, record } = require('./report.cjs');
+const { attempt, claim, record } = require('./report.cjs');
 
 function hookResults(module) {
   wrap(module, 'addResult', (addResult) => (totals, result) => {
-    if (claim('jest')) recordFile(result);
+    if (claim('jest')) attempt(() => recordFile(result));
     return addResult(totals, result);
   });
 }

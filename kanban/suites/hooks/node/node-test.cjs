@@ -3,7 +3,7 @@
 'use strict';
 
 const { Readable } = require('stream');
-const { claim, record } = require('./report.cjs');
+const { claim, record, recordForNow } = require('./report.cjs');
 
 const titles = [];
 let hasResults = false;
@@ -51,8 +51,14 @@ function onEvent({ type, data }, file) {
 // As `node --test` does, count the file as a test if it has none, or if it fails outside them.
 function watchExit(file) {
   let errors;
-  process.on('uncaughtExceptionMonitor', (error) => (errors = [error]));
+  let takeBack;
+  process.on('uncaughtExceptionMonitor', (error) => {
+    // If node:test cannot put it down to a test, the process may die without an `exit` event.
+    errors = [error];
+    takeBack = recordForNow({ file, status: 'broken', errors });
+  });
   process.on('exit', (code) => {
+    takeBack?.();
     if (code && !hasFailures) {
       record({ file, status: 'broken', errors: errors ?? [`It exited with code ${code}.`] });
     } else if (!hasResults) {

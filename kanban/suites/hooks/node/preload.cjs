@@ -8,9 +8,9 @@ const PACKAGE_MANAGER = /\/(npm|npx|pnpm|yarn)(-[\w.]+)?(\.[cm]?js)?$/;
 
 // Jest and Mocha are known by the modules that they load, as many programs start them.
 const MODULES = [
-  [/\/@jest\/test-result\/build\/index\.js$/, (module) => require('./jest.cjs').hookResults(module)],
-  [/\/jest-config\/build\/index\.js$/, (module) => require('./jest.cjs').hookConfig(module)],
-  [/\/mocha\/lib\/mocha\.c?js$/, (module) => require('./mocha.cjs').hook(module.exports)],
+  [/\/@jest\/test-result\/build\/index\.js$/, (m) => require('./jest.cjs').hookResults(m)],
+  [/\/jest-config\/build\/index\.js$/, (m) => require('./jest.cjs').hookConfig(m)],
+  [/\/mocha\/lib\/mocha\.c?js$/, (m) => require('./mocha.cjs').hook(m.exports)],
 ];
 
 function attempt(hook, argument) {
@@ -21,6 +21,20 @@ function attempt(hook, argument) {
   }
 }
 
+// Puts ./node first in PATH. It must be done at the last moment, as Yarn adds a `node` of its own.
+function wrapNodeInScripts() {
+  const processes = require('child_process');
+  const { spawn } = processes;
+  processes.spawn = function (...args) {
+    const options = args[args.length - 1];
+    if (options && options.env && options.env.PATH) {
+      const env = { ...options.env, PATH: `${__dirname}:${options.env.PATH}` };
+      args[args.length - 1] = { ...options, env };
+    }
+    return spawn.apply(this, args);
+  };
+}
+
 const load = Module.prototype.load;
 Module.prototype.load = function (file) {
   const result = load.apply(this, arguments);
@@ -29,7 +43,7 @@ Module.prototype.load = function (file) {
 };
 
 if (PACKAGE_MANAGER.test(script)) {
-  process.env.PATH = `${__dirname}:${process.env.PATH}`; // for ./node
+  wrapNodeInScripts();
 } else if (/\/vitest(\.mjs)?$/.test(script)) {
   attempt(() => require('./vitest.cjs').hook(script));
 } else if (process.env.NODE_TEST_CONTEXT || /test|spec/.test([script, ...process.execArgv])) {

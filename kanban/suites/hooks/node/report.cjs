@@ -1,7 +1,7 @@
 // Writes results in the form that kanban/suites/reports.py reads.
 'use strict';
 
-const { openSync, writeSync } = require('fs'); // before any test can mock them
+const { openSync, rmSync, writeFileSync, writeSync } = require('fs'); // before any test can mock them
 const { inspect } = require('util');
 
 const MAX_MESSAGE = 4000;
@@ -17,11 +17,7 @@ function claim(runner) {
   if (!owner) {
     owner = runner;
     leaveEnvironment(process.env);
-    try {
-      descriptor = openSync(`${__dirname}/${process.pid}.jsonl`, 'a');
-    } catch (_) {
-      // The check's exit code still counts.
-    }
+    attempt(() => (descriptor = openSync(`${__dirname}/${process.pid}.jsonl`, 'a')));
   }
   return owner === runner;
 }
@@ -34,21 +30,37 @@ function leaveEnvironment(env) {
   if (env.PATH) env.PATH = env.PATH.split(`${__dirname}:`).join('');
 }
 
-// `titles` are those of the enclosing suites and of the test. A whole file has none.
-function record({ file, titles = [], project, status, errors = [] }) {
+function record(result) {
+  attempt(() => writeSync(descriptor, toLine(result)));
+}
+
+// For a result that may not hold. Returns a function that takes it back.
+function recordForNow(result) {
+  const path = `${__dirname}/${process.pid}.for-now.jsonl`;
+  attempt(() => writeFileSync(path, toLine(result)));
+  return () => attempt(() => rmSync(path));
+}
+
+// Reporting must never fail a test.
+function attempt(action) {
   try {
-    const name = [file, ...titles].filter(Boolean).join(' > ');
-    const message = errors.map(explain).join('\n').replace(COLOURS, '').replace(FOREIGN_FRAMES, '');
-    const line = {
-      name: wellFormed(project && titles.length ? `${name} [${project}]` : name),
-      status,
-      file,
-      message: wellFormed(message.trim().slice(0, MAX_MESSAGE)),
-    };
-    writeSync(descriptor, `${JSON.stringify(line)}\n`);
+    action();
   } catch (_) {
-    // Reporting must never fail a test.
+    // The check's exit code still counts.
   }
+}
+
+// `titles` are those of the enclosing suites and of the test. A whole file has none.
+function toLine({ file, titles = [], project, status, errors = [] }) {
+  const name = [file, ...titles].filter(Boolean).join(' > ');
+  const message = errors.map(explain).join('\n').replace(COLOURS, '').replace(FOREIGN_FRAMES, '');
+  const line = {
+    name: wellFormed(project && titles.length ? `${name} [${project}]` : name),
+    status,
+    file,
+    message: wellFormed(message.trim().slice(0, MAX_MESSAGE)),
+  };
+  return `${JSON.stringify(line)}\n`;
 }
 
 // Anything can be thrown, and an error's stack need not hold its message.
@@ -57,7 +69,8 @@ function explain(error) {
   if (!error || typeof error.message !== 'string') return inspect(error);
   const stack = String(error.stack || '');
   const text = stack.includes(error.message) ? stack : `${error.message}\n${stack}`;
-  return typeof error.diff === 'string' && error.diff.includes('\n') ? `${text}\n${error.diff}` : text;
+  const hasDiff = typeof error.diff === 'string' && error.diff.includes('\n'); // from Vitest
+  return hasDiff ? `${text}\n${error.diff}` : text;
 }
 
 // Half of a surrogate pair would make the line invalid JSON.
@@ -65,4 +78,4 @@ function wellFormed(text) {
   return Buffer.from(text).toString();
 }
 
-module.exports = { claim, record };
+module.exports = { attempt, claim, record, recordForNow };

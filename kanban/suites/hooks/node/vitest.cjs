@@ -5,7 +5,7 @@ const { existsSync, readdirSync, realpathSync } = require('fs');
 const { dirname, join } = require('path');
 const { pathToFileURL } = require('url');
 const { isMainThread } = require('worker_threads');
-const { claim, record } = require('./report.cjs');
+const { attempt, claim, record } = require('./report.cjs');
 
 function hook(script) {
   const dist = join(dirname(realpathSync(script)), 'dist');
@@ -27,25 +27,25 @@ async function findInstance(dist) {
 function before(prototype, name, action) {
   const method = prototype[name];
   prototype[name] = function (...args) {
-    action(this);
+    attempt(() => action(this));
     return method.apply(this, args);
   };
 }
 
 function attach(vitest) {
-  if (!vitest?.reporters || vitest.reporters.includes(reporter)) return;
+  if (vitest.reporters.includes(reporter)) return;
   vitest.reporters.push(reporter);
   for (const { config } of [vitest, ...vitest.projects]) config.bail = 0;
 }
 
 const recorded = new Set();
 const reporter = {
-  onTestModuleEnd: (module) => recordFile(module.task), // since version 3
-  onFinished: (files = []) => files.forEach(recordFile), // until version 3
+  onTestModuleEnd: (module) => attempt(() => recordFile(module.task)), // since version 3
+  onFinished: (files) => attempt(() => files.forEach(recordFile)), // until version 3
 };
 
 function recordFile(task) {
-  if (!task || recorded.has(task.id)) return;
+  if (recorded.has(task.id)) return;
   recorded.add(task.id);
   recordTask(task, { file: task.filepath, project: task.projectName, titles: [] }, []);
 }
@@ -55,7 +55,8 @@ function recordTask(task, place, inherited) {
   const own = task.result?.state === 'fail' ? (task.result.errors ?? []) : [];
   if (task.tasks) {
     for (const child of task.tasks) {
-      recordTask(child, { ...place, titles: [...place.titles, child.name] }, [...inherited, ...own]);
+      const titles = [...place.titles, child.name];
+      recordTask(child, { ...place, titles }, [...inherited, ...own]);
     }
     const status = task.tasks.length ? 'failed' : 'broken';
     if (own.length) record({ ...place, status, errors: own });
