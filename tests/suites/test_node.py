@@ -139,12 +139,13 @@ def test_workers_report_the_last_result_of_a_retried_test(tmp_path, runner, flag
     assert project.run(flags) == SUMS_RESULTS | {"test/b.test.js > retried": "passed"}
 
 
-def test_a_mocha_run_fails_if_only_a_file_is_broken(tmp_path):
+@pytest.mark.parametrize("flags", ["", "--parallel --jobs 2"])
+def test_a_mocha_run_fails_if_only_a_file_is_broken(tmp_path, flags):
     project = Project(tmp_path, "mocha")
     project.add_test("a", "syntax error")
     project.write("test/b.mjs", f"import 'node:fs'; {PASSES}")
 
-    assert project.run() == {"test/a.test.js": "broken", "test/b.mjs > passes": "passed"}
+    assert project.run(flags) == {"test/a.test.js": "broken", "test/b.mjs > passes": "passed"}
     assert project.process.returncode
     assert "SyntaxError" in project.process.stdout
 
@@ -193,3 +194,14 @@ def test_node_reports_subtests_todos_and_plain_scripts_and_covers_no_hook(tmp_pa
         "test/a.mjs > known": "skipped",
     }
     assert "preload" not in project.process.stdout
+
+
+def test_a_run_waits_for_a_ruling_when_its_worker_skips_a_test(world):
+    program("npm")
+    tests = dict.fromkeys(("a.test.js", "b.test.js"), f"{HEADERS['node']}\n{PASSES}")
+    world.commit({"package.json": '{"scripts": {"test": "node --test"}}', **tests})
+    world.script(worker="sed -i.old 's/^it/it.skip/' a.test.js; rm a.test.js.old")
+
+    run = world.submit("--verify", "npm test", code=3)
+
+    assert "a.test.js > passes" in run["reason"]

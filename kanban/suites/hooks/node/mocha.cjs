@@ -50,6 +50,10 @@ function listen(runner) {
   runner.on('pass', (test) => report(test, 'passed'));
   runner.on('pending', (test) => report(test, 'skipped'));
   runner.on('fail', (failed, error) => {
+    if (failed.file && failed.title === 'Uncaught error outside test suite') {
+      // This is how a parallel worker says that it could not load the file.
+      return record({ file: failed.file, status: 'broken', errors: [error] });
+    }
     // A failed hook stops its suite. The tests that it leaves without a result fail with it.
     const suites = failed.type === 'hook' ? suitesIn(failed.parent) : [];
     const tests = [].concat(...suites.map((suite) => suite.tests || []));
