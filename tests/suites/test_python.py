@@ -127,7 +127,7 @@ def test_a_conftest_cannot_turn_a_failure_into_a_pass(project, flags):
     assert project.done.returncode == 0
 
 
-@pytest.mark.parametrize("leave", ["os._exit(0)", "pytest.exit('', returncode=0)"])
+@pytest.mark.parametrize("leave", ["os._exit(0)", "pytest.exit('done', returncode=0)"])
 def test_a_test_that_ends_the_process_has_failed(project, leave):
     tests = f"import os, pytest\ndef test_good(): pass\ndef test_bad(): {leave}"
     assert project.run("pytest", {"test_a.py": tests}) == GOOD_AND_BAD
