@@ -21,7 +21,7 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
 def read(session: Session) -> Iterator[tuple[str, Case]]:
     for path in reports.find(session.folder / "junit", ".xml"):
         for group, name, case in cases(path):
-            yield name if name.startswith(group) else f"{group}::{name}", case
+            yield name if group in ("", name) else f"{group}::{name}", case
 
 
 def cases(path: Path) -> Iterator[tuple[str, str, Case]]:

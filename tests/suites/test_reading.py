@@ -12,7 +12,7 @@ from kanban.suites import reports
 from kanban.suites.protocol import Session
 
 XML = """<testsuites><testsuite name="sums">
-    <testcase name="adds"/>
+    <testcase name="adds"/><testcase classname="t" name="two"/>
     <testsuite name="inner"><testcase name="waits"><skipped message="later"/></testcase></testsuite>
     <testcase classname="Sums" name="divides" file="/code/sums.rb">
         <failure message="1 is not 2">at /code/sums.rb:3</failure>
@@ -49,6 +49,7 @@ def test_any_runner_can_write_junit_xml(session, xml, as_folder):
     (xml / "a.xml" if as_folder else xml).write_text(XML)
     assert suites.read(session) == {
         "sums::adds": Case("passed"),
+        "t::two": Case("passed"),
         "inner::waits": Case("skipped", "", "later"),
         "Sums::divides": Case("failed", "sums.rb", "1 is not 2\nat sums.rb:3"),
         "sums::crashes": Case("failed", "", "boom, at line 4"),
@@ -66,7 +67,7 @@ def test_what_is_not_a_whole_report_is_passed_over(session, xml):
     xml.with_name("huge.xml").write_text(XML)
     os.truncate(xml.with_name("huge.xml"), reports.MAX_FILE + 1)
     (session.folder / "python/a.jsonl").write_bytes(b'\xff\n[]\n{"name": 1}\n' + b"[" * 2**21)
-    assert suites.read(session) == {"sums::adds": Case("passed")}
+    assert suites.read(session) == {"sums::adds": Case("passed"), "t::two": Case("passed")}
 
 
 def test_tests_with_one_name_all_count(session):
