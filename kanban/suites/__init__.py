@@ -10,7 +10,7 @@ from zlib import crc32
 from kanban.core.model.proof import Case, Cases
 from kanban.core.text import clip, storable
 from kanban.suites import cargo, go, junit, jvm, node, python
-from kanban.suites.protocol import Framework, Session
+from kanban.suites.protocol import IN_TEST, Framework, Session
 
 FRAMEWORKS: tuple[Framework, ...] = (
     # In the order in which they change the environment.
@@ -31,7 +31,7 @@ SHORT_MESSAGE = 160
 
 def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
     """The command's environment, with which every framework reports to the session."""
-    prepared = dict(env)
+    prepared = {name: value for name, value in env.items() if name != IN_TEST}
     for framework in FRAMEWORKS:
         prepared |= framework.prepare(session, prepared)
     return prepared

@@ -6,6 +6,9 @@ from typing import NamedTuple, Protocol
 
 from kanban.core.model.proof import Case
 
+# A hook sets this for its tests. A runner that they start, in any language, then does not report.
+IN_TEST = "KANBAN_IN_TEST"
+
 
 class Session(NamedTuple):
     """One run of one command."""

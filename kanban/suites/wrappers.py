@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from shlex import quote
 
-from kanban.suites.protocol import Session
+from kanban.suites.protocol import IN_TEST, Session
 
 # Other frameworks set these while a test runs. A runner that such a test starts must not report.
 INSIDE_A_TEST = ("PYTEST_CURRENT_TEST", "JEST_WORKER_ID", "VITEST_WORKER_ID", "NODE_TEST_CONTEXT")
@@ -24,6 +24,7 @@ done
 PATH=${{PATH%:}}
 case "$(pwd -P)/ $* " in "$top"/*" test "* | "$top"/*" t "*)
   if [ "{variables}" = {values} ] && [ -x "$python" ]; then
+    export {in_test}=1
     exec "$python" -I -S "$folder/hook.py" "$folder/$$.jsonl" "$top" "$@"
   fi
 esac
@@ -43,7 +44,8 @@ def install(program: str, hook: str, session: Session, env: Mapping[str, str]) -
         folder=quote(str(folder)),
         top=quote(os.path.realpath(session.top)),
         python=quote(os.path.realpath(sys.executable)),  # the sandbox may hide our environment
-        variables="".join(f"${name}" for name in INSIDE_A_TEST),
+        in_test=IN_TEST,
+        variables="".join(f"${name}" for name in (IN_TEST, *INSIDE_A_TEST)),
         values=quote("".join(env.get(name, "") for name in INSIDE_A_TEST)),
     )
     (folder / program).write_bytes(os.fsencode(script))

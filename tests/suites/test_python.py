@@ -11,6 +11,7 @@ import pytest
 
 from kanban import suites
 from kanban.suites.protocol import Session
+from tests.support.world import program
 
 # Another environment's `bin` folder, to try other versions of Python and pytest.
 BIN = os.environ.get("KANBAN_TEST_PYTHON_BIN") or os.path.dirname(sys.executable)
@@ -169,6 +170,22 @@ def test_runners_that_a_test_starts_do_not_report(project):
     assert project.run("pytest; python -m unittest", files) == {
         "test_a.py::A::test_outer": "passed",
         "test_a.A.test_outer": "passed",
+    }
+
+
+def test_nor_do_those_of_another_language(project):
+    project.env["PATH"] += f":{os.path.dirname(program('node'))}"
+    files = {
+        "test_a.py": "import os\ndef test_outer(): assert os.system('node --test inner.test.js')",
+        "inner.test.js": "require('node:test')('inner', () => { throw 1 })",
+        "inner.py": ONE_OF_EACH,
+        "a.test.js": """require('node:test')('outer', () => {
+            require('assert').equal(require('child_process').spawnSync('pytest', ['inner.py']).status, 1)
+        })""",
+    }
+    assert project.run("pytest; node --test a.test.js", files) == {
+        "test_a.py::test_outer": "passed",
+        "a.test.js > outer": "passed",
     }
 
 

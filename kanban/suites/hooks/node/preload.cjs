@@ -1,6 +1,8 @@
 // Every Node process of a check loads this, so it does little, in syntax that old versions know.
 'use strict';
 
+if (process.env.KANBAN_IN_TEST) return; // a test in another language started this process
+
 const Module = require('module');
 
 const script = process.argv[1] || '';

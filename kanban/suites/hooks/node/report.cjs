@@ -17,6 +17,7 @@ function claim(runner) {
   if (!owner) {
     owner = runner;
     leaveEnvironment(process.env);
+    process.env.KANBAN_IN_TEST = '1'; // for the hooks of other languages
     attempt(() => (descriptor = openSync(`${__dirname}/${process.pid}.jsonl`, 'a')));
   }
   return owner === runner;

@@ -3,7 +3,7 @@
 import os
 import sys
 
-if sys.version_info >= (3, 7):  # noqa: UP036
+if sys.version_info >= (3, 7) and "KANBAN_IN_TEST" not in os.environ:
     __import__("kanban_hooks").install()
 
 # Make way for the user's own sitecustomize. If there is none, Python ignores the ImportError.

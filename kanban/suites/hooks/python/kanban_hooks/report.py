@@ -7,6 +7,7 @@ from contextlib import suppress
 from json import dumps
 
 FOLDER = os.path.dirname(os.path.dirname(__file__))
+IN_TEST = "KANBAN_IN_TEST"  # the hooks of every language set it and heed it
 MAX_NAME = 100_000
 MAX_MESSAGE = 1900
 
@@ -24,6 +25,7 @@ class Report:
         own = [path for path in self._python_path.split(":") if path != FOLDER]
         if self._python_path and own:
             os.environ["PYTHONPATH"] = ":".join(own)
+        os.environ[IN_TEST] = "1"
         Report.is_open = True
 
     @classmethod
@@ -41,6 +43,7 @@ class Report:
 
     def close(self) -> None:
         Report.is_open = False
+        os.environ.pop(IN_TEST, None)
         if self._python_path:
             os.environ["PYTHONPATH"] = self._python_path
         with suppress(OSError):
