@@ -78,6 +78,7 @@ SLOW = {
         "test_pull_workers_take_a_run_through_its_loop_with_no_agent_and_no_process",
     ],
     "sandbox/test_stale_copies.py": [],
+    "suites/test_in_a_run.py": [],
     "suites/test_python.py": [
         "test_unittest_reports_every_kind_of_result",
         "test_a_test_that_ends_the_process_has_failed",
