@@ -9,6 +9,7 @@ from kanban.core import permissions, status
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import Message, say
 from kanban.core.model.events import (
+    BaseMoved,
     BranchMoved,
     Draft,
     HoldChanged,
@@ -24,7 +25,7 @@ from kanban.core.model.events import (
     TasksAdded,
     WaitsCutShort,
 )
-from kanban.core.model.run import Attempt, Result, Run, SettingChange, Task
+from kanban.core.model.run import Attempt, Result, Run, SettingChange, Task, Update
 from kanban.core.model.settings import CHECK_SETTINGS, PERSONS_CHECK_SETTINGS, Settings
 from kanban.core.proof import rulings
 from kanban.core.scheduling import readiness
@@ -141,6 +142,31 @@ def revise(
     if moved:
         draft.emit(moved)
     transitions.enter(draft, target, causes, feedback)
+
+
+def require_updatable(run: Run) -> None:
+    _refuse_halted(run)
+    if not run.source:
+        raise Refused("in_place")
+    if run.parent:
+        raise Refused("child.revise", parent=run.parent.run_id)
+    if run.stage and not run.open_gate():
+        raise Refused("not_at_rest", status=run.status, run=run.run_id)
+    if not flow_of(run).can_update():
+        raise Refused("cannot_update", status=run.status)
+
+
+def update(draft: Draft, moved: BaseMoved, conflict: Update | None, by: str) -> None:
+    """With a `conflict`, the run gets to its new base only when a worker has resolved that."""
+    run = draft.run
+    require_updatable(run)
+    is_proved_already = moved.tip == run.tip and not conflict
+    if moved.source != run.source or moved.tip != run.tip:
+        draft.emit(moved)
+    if not is_proved_already:
+        transitions.divert(draft, flow_of(run).after_update(conflict), by)
+        release(draft)
+        transitions.follow(draft)
 
 
 def refuse_passing_gates(run: Run, stage: str | None) -> None:

@@ -7,6 +7,7 @@ from kanban.core.workflow.transitions import flow_of
 
 _BUSY = ("created", "planning", "running", "batches_completed", "judging")
 _NEEDS_PERSON = ("planned", "waiting", "plan_failed", "batch_blocked", "judge_failed")
+_BAD_ENDS = ("failed", "rejected")
 _QUEUES = ("pool", "key", "probe", "parked", "paused_all")  # where many runs can wait at once
 
 _BUSY_IN: dict[str, RunStatus] = {
@@ -22,7 +23,7 @@ def derive(run: Run) -> RunStatus:
         if run.outcome == "empty":
             return "plan_empty"
         # A judge's pass does not outweigh a gate that then said no.
-        if (said := verdict(run)) and (said.outcome != "passed" or run.outcome != "failed"):
+        if (said := verdict(run)) and (said.outcome != "passed" or run.outcome not in _BAD_ENDS):
             return "judged"
         return "completed" if run.outcome == "done" else "failed"
     flow = flow_of(run)
@@ -81,7 +82,7 @@ def passed(run: Run) -> bool:
     """
 
     def passed_on_tip(task: Task) -> bool:
-        return task.outcome == "passed" and bool(task.result and task.result.commit == run.tip)
+        return task.outcome == "passed" and (not run.source or run.is_about_tip(task))
 
     checked = {task.commands for task in run.proofs() if passed_on_tip(task)}
     return (

@@ -44,7 +44,7 @@ def replan(caller: Caller, request: Replan) -> RunDir:
     directory = caller.index.find(request.run)
     plan = None if request.plan is None else plans.from_user(request.plan)
     feedback = checked_text(request.feedback, say("subject.feedback"), MAX_NOTE)
-    with locks.locked(directory.path), _transaction(caller, directory, "replan") as draft:
+    with locks.locked(directory.path), transaction(caller, directory, "replan") as draft:
         run = draft.run
         if request.gate and commands.find_task(run, request.gate) is not run.open_gate():
             raise Refused("changed.plan")
@@ -95,7 +95,7 @@ def _decide(caller: Caller, request: Decision, approved: bool) -> RunDir:
             )
         if moved and not approved:
             commit = None  # the user's own commits since then do not invalidate a rejection
-        with _transaction(caller, directory, "decide") as draft:
+        with transaction(caller, directory, "decide") as draft:
             if moved:
                 draft.emit(moved)
             commands.decide_gate(draft, gate, approved, note, by, commit)
@@ -133,7 +133,7 @@ def revise(caller: Caller, request: Revision) -> RunDir:
     by = caller.person()
     with locks.locked(directory.path):
         moved = _users_commits(directory, journal.load(directory))
-        with _transaction(caller, directory, "revise") as draft:
+        with transaction(caller, directory, "revise") as draft:
             if not caller.may("gates"):
                 commands.refuse_passing_gates(draft.run, request.stage)
             commands.revise(draft, feedback, by, moved, request.stage)
@@ -159,7 +159,7 @@ def retry(caller: Caller, request: Retry) -> RunDir:
     directory = caller.index.find(request.run)
     reason = checked_text(request.reason, say("subject.reason"), MAX_NOTE)
     changes = loader.parse_flags(request.settings)
-    with locks.locked(directory.path), _transaction(caller, directory, "retry") as draft:
+    with locks.locked(directory.path), transaction(caller, directory, "retry") as draft:
         commands.retry(draft, request.task, reason, _settings_change(caller, draft.run, changes))
     spawn.ensure_driver(directory, draft.run)
     return directory
@@ -196,7 +196,7 @@ def mark_completed(caller: Caller, request: Completion) -> RunDir:
         files.write(folder / run_files.MANUAL_RESULT, f"{account}\n")
         mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": clock.now()}
         files.write_json(folder / "manual_completion.json", mark)
-        with _transaction(caller, directory, "mark_completed") as draft:
+        with transaction(caller, directory, "mark_completed") as draft:
             if landed.moved:
                 draft.emit(landed.moved)
             draft.emit(TaskCompleted(task.id, replace(landed.result, outcome=outcome, by=by)))
@@ -262,7 +262,7 @@ def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operati
         if blockage and admission_file.read(runs_dir).paused and not (run.paused or changes):
             raise Refused("all_paused")
         moved = _users_commits(directory, run) if run.external_gate() else None
-        with _transaction(caller, directory, operation) as draft:
+        with transaction(caller, directory, operation) as draft:
             if moved:  # the adapter is asked about the branch as the user has pushed it
                 draft.emit(moved)
             commands.resume(draft, _settings_change(caller, draft.run, changes))
@@ -278,7 +278,7 @@ def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operati
 def auto(caller: Caller, request: OfRun) -> RunDir:
     """Lift the hold of `--no-auto`. The caller then drives the run."""
     directory = caller.index.find(request.run)
-    with _transaction(caller, directory, "auto") as draft:
+    with transaction(caller, directory, "auto") as draft:
         commands.release(draft)
     return directory
 
@@ -319,7 +319,7 @@ def rebuild(caller: Caller, request: OfRun) -> RunDir:
 
 
 @contextmanager
-def _transaction(caller: Caller, directory: RunDir, operation: str) -> Iterator[Draft]:
+def transaction(caller: Caller, directory: RunDir, operation: str) -> Iterator[Draft]:
     """If the run is to get the caller's environment, it does so only if nothing was refused."""
     gives_environment = caller.gives_environment(directory, operation)
     with transactions.transaction(directory) as draft:

@@ -68,6 +68,8 @@ def _describe(event: events.Event) -> Message | None:
             return say("history.retried" if automatic else "history.retried_by_you", task=task)
         case events.TaskHalted(task_id=task, status=status):
             return say("history.stopped" if status == "stopped" else "history.stuck", task=task)
+        case events.BaseMoved(source=source):
+            return say("history.base_moved", commit=(source.head or source.base)[:10])
         case events.BranchMoved(tip=tip):
             return say("history.branch_moved", commit=tip[:10])
         case events.BlockageChanged(blockage=blockage) if blockage and blockage.kind != "pool":

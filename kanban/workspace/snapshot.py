@@ -22,6 +22,7 @@ from kanban.workspace.git import Git, GitError, literal
 MANY_FILES = 200
 MAX_NEW_FILES = 100_000
 MAX_NEW_BYTES = 2**30
+_HEAD = ("HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
 
 
 def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]) -> Source:
@@ -36,10 +37,9 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
 
     with (
         scratch_index(root, git_dir, exclude_file) as scratch,
-        git.meanwhile("rev-parse", "--revs-only", "HEAD", "HEAD^{tree}") as reading_head,
+        git.meanwhile("rev-parse", "--revs-only", *_HEAD) as reading_head,
     ):
-        if unmerged := scratch.paths("ls-files", "--unmerged", "--format=%(path)", "-z"):
-            raise BadInput("unmerged_files", names=first_few(dict.fromkeys(unmerged), 3), root=root)
+        _refuse_unmerged(scratch)
         if nested := stage(scratch):
             raise BadInput("nested_repositories", root=root, names=first_few(nested, 3))
         pinned, is_sparse = submodules.pinned(scratch), sparse.is_used(scratch)
@@ -47,21 +47,40 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
             raise BadInput("dirty_submodule", path=dirty[0])
         tree = scratch("write-tree")
         copied = tuple(dict.fromkeys([*copied, *local_files.find(scratch)]))
-        head, _, head_tree = reading_head()[1].partition("\n")
+        head, head_tree, ref, *_ = [*reading_head()[1].split("\n"), "", ""]
 
-    if tree != head_tree:
-        git.sync_changes(head_tree or git("hash-object", "-t", "tree", os.devnull), tree)
-        message = "Snapshot of uncommitted work when the run began\n"
-        head = git.commit(tree, [head] if head else [], message)
+    base = head if tree == head_tree else _commit(git, tree, head)
     return Source(
         git_dir=common_dir,
         root=str(root),
-        base=head,
+        base=base,
         was_dirty=tree != head_tree,
         has_submodules=bool(pinned),
         copied=copied,
         is_sparse=is_sparse,
+        head=head or None,
+        branch=ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None,
     )
+
+
+def retake(root: Path, git_dir: Path, exclude_file: Path, head: str) -> str:
+    """A commit on `head` of the user's files as they are now."""
+    with scratch_index(root, git_dir, exclude_file) as scratch:
+        _refuse_unmerged(scratch)
+        stage(scratch)
+        return _commit(scratch, scratch("write-tree"), head)
+
+
+def _commit(git: Git, tree: str, head: str) -> str:
+    git.sync_changes(head or git("hash-object", "-t", "tree", os.devnull), tree)
+    return git.commit(
+        tree, [head] if head else [], "Snapshot of uncommitted work when the run began\n"
+    )
+
+
+def _refuse_unmerged(git: Git) -> None:
+    if unmerged := git.paths("ls-files", "--unmerged", "--format=%(path)", "-z"):
+        raise BadInput("unmerged_files", names=first_few(dict.fromkeys(unmerged), 3), root=git.cwd)
 
 
 @contextmanager

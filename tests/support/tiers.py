@@ -44,6 +44,7 @@ SLOW = {
         "test_a_bare_pass_gets_one_repair_and_then_the_user_rules",
         "test_a_test_that_was_red_before_starts_no_fix_and_everyone_is_told",
     ],
+    "workspace/test_update.py": ["test_a_conflict_goes_to_a_worker_and_the_judge_looks_again"],
     "sandbox/test_copies.py": [],
     "sandbox/test_rules.py": [
         "test_a_run_uses_copies_of_the_dependencies_and_cannot_read_the_checkout",

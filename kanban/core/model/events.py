@@ -11,6 +11,7 @@ from kanban.core.model.run import (
     Blockage,
     Ending,
     HeldStage,
+    Landing,
     Lease,
     Notice,
     Parent,
@@ -66,6 +67,9 @@ class TasksAdded(Change):
 
     def apply(self, run: Run, at: datetime) -> None:
         run.tasks.update({spec.id: Task(**asdict(spec), added_at=at) for spec in self.tasks})
+        for spec in self.tasks:
+            if spec.update:  # the run's work is merged into the new base
+                run.tasks[spec.id].carry = run.tip
         run.requests += tuple(spec.id for spec in self.tasks if spec.kind == "permit")
         if self.are_current:
             run.current += tuple(spec.id for spec in self.tasks)
@@ -94,7 +98,7 @@ class StageEntered(Change):
         run.stage, run.round, run.current, run.outcome = self.stage, self.round, self.task_ids, None
         run.stage_entered_at, run.led_by, run.apply_error = at, self.led_by, None
         run.visits = run.visits if self.visits is None else self.visits
-        if run.is_in("revise"):
+        if run.is_in("revise", "update"):
             run.revised_at_round = self.round
 
 
@@ -130,7 +134,7 @@ class AttemptStarted(Change):
             model,
             self.resumes,
             at,
-            task.trial.commit if task.trial else run.tip,
+            task.own_start or run.tip,
             task.carry,
             lease=self.lease and replace(self.lease),
             child=self.child,
@@ -248,7 +252,19 @@ class BranchMoved(Change):
     tip: str
 
     def apply(self, run: Run, at: datetime) -> None:
-        run.branch, run.tip = self.branch, self.tip
+        run.branch, run.tip, run.same_work = self.branch, self.tip, ()
+
+
+class BaseMoved(Change):
+    source: Source
+    branch: str
+    tip: str
+    by_agent: bool = False  # it resolved a conflict
+
+    def apply(self, run: Run, at: datetime) -> None:
+        if run.tip and run.tip != self.tip:
+            run.same_work = () if self.by_agent else (*run.same_work, run.tip)
+        run.source, run.branch, run.tip = self.source, self.branch, self.tip
 
 
 class BlockageChanged(Change):
@@ -333,6 +349,13 @@ class RunApplied(Change):
         run.applied, run.apply_error = self.tip, None
 
 
+class RunLanded(Change):
+    landing: Landing
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.landing = self.landing
+
+
 class ApplyFailed(Change):
     reason: str
 
@@ -358,6 +381,7 @@ Event = (
     | Noticed
     | WaitsCutShort
     | BranchMoved
+    | BaseMoved
     | BlockageChanged
     | RunPaused
     | RunStopped
@@ -369,6 +393,7 @@ Event = (
     | ProofsOutdated
     | WorktreesRemoved
     | RunApplied
+    | RunLanded
     | ApplyFailed
 )
 

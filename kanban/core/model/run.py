@@ -160,7 +160,7 @@ class Attempt(Record):
     model: str | None
     resumes: str | None  # the thread that it goes on with
     started_at: datetime
-    start: str | None  # the run's tip when it began, or a trial's commit
+    start: str | None  # the run's tip when it began, or its task's `own_start`
     carried: str | None  # earlier edits, merged into its worktree
     ended_at: datetime | None = None
     ending: Ending | None = None
@@ -212,6 +212,27 @@ class Retry(Record):
     reason: str
 
 
+class Source(Record):
+    """Where an isolated run's commits are kept."""
+
+    git_dir: str | None  # None for a plain folder: the repository is in the run directory
+    root: str  # the top of the user's working tree
+    base: str  # the commit or the snapshot that the run started from, or was last updated to
+    was_dirty: bool = False  # whether its history has a commit of the user's uncommitted work
+    has_submodules: bool = False
+    copied: tuple[str, ...] = ()  # from `root`: what `copy` matched, and agents' instructions
+    is_sparse: bool = False
+    head: str | None = None  # the user's commit under `base`. Earlier releases did not store it
+    branch: str | None = None  # the user's, which the run is updated from and lands on
+
+
+class Update(Record):
+    """A new base that conflicts with the run's work. The run moves there once that is resolved."""
+
+    source: Source
+    start: str  # a commit of its files, into which git can merge the run's tip
+
+
 class TaskSpec(Record):
     """What is fixed about a task when it is added."""
 
@@ -238,11 +259,17 @@ class TaskSpec(Record):
 
     question: Message | None = None  # a gate's, unless the user wrote it
     trial: Trial | None = None
+    update: Update | None = None
 
     @property
     def is_follow_up(self) -> bool:
         """In a user's workflow, where it is done between two stages."""
         return self.kind == "work" and bool(self.routes)
+
+    @property
+    def own_start(self) -> str | None:
+        """The commit that its attempts start from, if that is not the run's tip."""
+        return self.trial.commit if self.trial else self.update.start if self.update else None
 
     @property
     def asks(self) -> Message:
@@ -306,16 +333,14 @@ class Batch(Record):
     max_parallel: int | None = None
 
 
-class Source(Record):
-    """Where an isolated run's commits are kept."""
+class Landing(Record):
+    """The commits that a person's `land` made of the run's work."""
 
-    git_dir: str | None  # None for a plain folder: the repository is in the run directory
-    root: str  # the top of the user's working tree
-    base: str  # the snapshot that the run started from
-    was_dirty: bool = False  # whether its history has a commit of the user's uncommitted work
-    has_submodules: bool = False
-    copied: tuple[str, ...] = ()  # from `root`: what `copy` matched, and agents' instructions
-    is_sparse: bool = False
+    tip: str  # the run's, at the time
+    branch: str
+    before: str | None  # where that branch was. None if it is new
+    commits: tuple[str, ...]
+    proved_by: str | None = None  # the run that proved it with others, or on a newer base
 
 
 class Parent(Record):
@@ -368,6 +393,7 @@ class Run(Record, kw_only=True):
     branch: str | None = None
     tip: str | None = None
 
+    same_work: tuple[str, ...] = ()  # earlier tips: since then, no agent has changed anything
     stage: str | None = "plan"  # None once the workflow has ended
     stage_entered_at: datetime
     last_stage: str | None = None  # where it ended
@@ -391,6 +417,7 @@ class Run(Record, kw_only=True):
     has_worktrees: bool = False
     applied: str | None = None  # the tip that was last written into the workspace
     apply_error: str | None = None
+    landing: Landing | None = None  # the latest
 
     batches: tuple[Batch, ...] = ()
     tasks: dict[str, Task] = field(default_factory=dict)
@@ -471,7 +498,10 @@ class Run(Record, kw_only=True):
         """The latest task of each check and of each judge."""
         tasks = [t for t in self.tasks.values() if t.is_proof and t.outcome != STALE]
         if not self.workflow:
-            return [task for task in tasks if task.round == self.round]
+            current = [task for task in tasks if task.round == self.round]
+            if not self.same_work or any(task.kind == "judge" for task in current):
+                return current
+            return current + [t for t in tasks if t.kind == "judge" and self.is_about_tip(t)][-1:]
         latest, own_checks = {}, {(command,) for command in self.settings.verify}
         for task in tasks:  # one of the run's own checks is the same at whichever stage it ran
             latest["" if task.commands in own_checks else task.stage, task.commands] = task
@@ -493,10 +523,12 @@ class Run(Record, kw_only=True):
     def is_about_tip(self, task: Task) -> bool:
         """Whether its result is for the current code.
 
-        In place: whether it began after the last edit.
+        A verdict outlasts an update that needed no agent. In place, where there are no commits, the
+        task must have begun after the last edit.
         """
         if self.source or not task.result:
-            return bool(task.result and task.result.commit == self.tip)
+            commits = (self.tip, *(self.same_work if task.kind == "judge" else ()))
+            return bool(task.result and task.result.commit in commits)
         writers = (
             t
             for t in self.tasks.values()

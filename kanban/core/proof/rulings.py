@@ -45,7 +45,18 @@ def unaccepted(run: Run) -> list[Breach]:
     if not (found := breaches(run)):
         return []
     accepted = {key for key, (ruling, _) in standing(run).items() if ruling.accepted}
-    return [breach for breach in found if (breach.name, breach.kind) not in accepted]
+    return [b for b in found if (b.name, b.kind) not in accepted and not came_with_update(run, b)]
+
+
+def came_with_update(run: Run, breach: Breach) -> bool:
+    """A job that was finished cannot have asked for a test that began to fail on a newer base."""
+    if breach.kind != "still_failing" or not run.same_work:
+        return False
+    earlier = (
+        t.result for t in run.of_kind("check") if t.result and t.result.commit in run.same_work
+    )
+    proofs = [result.proof for result in earlier if result.proof and result.outcome == "passed"]
+    return bool(proofs) and all(breach.name != each.name for p in proofs for each in p.breaches)
 
 
 def match(found: Iterable[Breach], given: Sequence[GivenRuling]) -> tuple[list[Ruling], list[str]]:

@@ -5,11 +5,20 @@ from typing import NamedTuple
 
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import say
-from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.model.run import Run, Task, TaskSpec, Update
 from kanban.core.proof import rulings
 from kanban.core.text import headline
 from kanban.core.workflow import escalation
-from kanban.core.workflow.protocol import DONE, END, FAILED, Flow, ReportForm, Step, Visit
+from kanban.core.workflow.protocol import (
+    DONE,
+    END,
+    FAILED,
+    RESOLVING,
+    Flow,
+    ReportForm,
+    Step,
+    Visit,
+)
 
 # A stage's tasks are made from the tasks that led to it.
 Maker = Callable[[Run, list[Task]], Iterator[TaskSpec]]
@@ -36,7 +45,8 @@ def _checks(run: Run, causes: list[Task]) -> Iterator[TaskSpec]:
 
 
 def _judge(run: Run, causes: list[Task]) -> Iterator[TaskSpec]:
-    if run.judge_required:
+    still_holds = any(judge.outcome == "passed" for judge in run.judges())  # after an update
+    if run.judge_required and not (still_holds and not rulings.unaccepted(run)):
         yield TaskSpec("judge", "judge", "Judge the result", "judge", role="judge")
 
 
@@ -80,6 +90,7 @@ STAGES = {
     "fix": BuiltinStage(_fix, _AFTER_WORK, is_round=True),
     "follow-up": BuiltinStage(_follow_ups, _AFTER_WORK, is_round=True),
     "revise": BuiltinStage(_revision, _AFTER_WORK, is_round=True),
+    "update": BuiltinStage(_nothing, _AFTER_WORK, is_round=True),
 }
 
 
@@ -122,6 +133,14 @@ class BuiltinFlow(Flow):
             or rulings.CAUSE in run.of_kind("gate")[-1].causes
         )
         return self.visit("check", []) if stage in ("check", "judge") or is_after_proof else None
+
+    def can_update(self) -> bool:
+        return self.run.work_has_started()
+
+    def after_update(self, conflict: Update | None) -> Visit:
+        resolver = _worker(self.run, "update", RESOLVING, [])
+        resolver.update = conflict
+        return self.visit("update", [])._replace(specs=[resolver] if conflict else [])
 
     def phase(self) -> str:
         return self.run.stage or ""

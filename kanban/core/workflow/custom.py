@@ -7,13 +7,13 @@ going back makes them all anew, and no join can mix two rounds.
 from collections.abc import Iterator
 
 from kanban.core.errors import BadInput, Refused
-from kanban.core.model.run import STALE, Run, Task, TaskSpec
+from kanban.core.model.run import STALE, Run, Task, TaskSpec, Update
 from kanban.core.model.settings import SANDBOXES, narrower
 from kanban.core.model.workflow import COMPLETE, VERDICTS, Stage, Workflow
 from kanban.core.proof import rulings
 from kanban.core.text import headline, suggestion
 from kanban.core.workflow import follow_ups, gates
-from kanban.core.workflow.protocol import DONE, FAILED, Flow, ReportForm, Step, Visit
+from kanban.core.workflow.protocol import DONE, FAILED, RESOLVING, Flow, ReportForm, Step, Visit
 
 
 class CustomFlow(Flow):
@@ -89,6 +89,28 @@ class CustomFlow(Flow):
         visit = [t for t in visit if t.kind not in ("gate", "permit") and not t.routes]
         kept = tuple(t.id for t in visit if not (t.is_proof and t.outcome == STALE))
         return Visit(root, run.round, planned=kept)
+
+    def can_update(self) -> bool:
+        gate = self.run.open_gate()
+        return bool(self.run.declared_gate(gate)) if gate else self.run.outcome == "done"
+
+    def after_update(self, conflict: Update | None) -> Visit | Step:
+        """An open gate is asked again. The proof is owed at the end, as after any change."""
+        run, step = self.run, Step("passed", DONE, [])
+        if gate := run.open_gate():
+            step = Step("passed", gate.routes["approved"], [], (gate.stage, *gate.then))
+        if not conflict:
+            return step
+        writers = [task for task in run.of_kind("work") if task.sandbox != "read-only"]
+        if not writers:
+            raise Refused("cannot_update.no_writer")
+        last = writers[-1]
+        resolver = TaskSpec(
+            "update", "work", RESOLVING, last.stage, role=last.role, update=conflict
+        )
+        resolver.lanes, resolver.sandbox = last.lanes, last.sandbox
+        resolver.routes, resolver.then = {"done": step.target}, step.gates
+        return Visit(run.stage or run.last_stage or "", run.round, [resolver])
 
     def phase(self) -> str:
         kinds = {task.kind for task in self.run.current_tasks() if not task.result}

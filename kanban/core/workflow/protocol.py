@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from kanban.core.model.run import Task, TaskSpec
+from kanban.core.model.run import Task, TaskSpec, Update
 
 # Targets that no stage can be called, each with the run's outcome if it is not the last task's.
 END = "(end)"
@@ -11,6 +11,7 @@ DONE = "(done)"
 FAILED = "(failed)"
 ENDINGS = {END: "", DONE: "done", FAILED: "failed"}
 GOOD = ("approved", "passed")  # of a gate, a check or the judge
+RESOLVING = "Resolve the conflicts with the newer base"  # the name of an update's task
 
 
 class Step(NamedTuple):
@@ -59,6 +60,12 @@ class Flow(Protocol):
 
         `failed` are the proofs that had failed in this round.
         """
+
+    def can_update(self) -> bool:
+        """For a run that has ended or waits at a gate."""
+
+    def after_update(self, conflict: Update | None) -> Visit | Step:
+        """The way to a new proof, past a worker if there is a conflict."""
 
     def phase(self) -> str:
         """`plan`, `check` or `judge`, which have statuses of their own, or any other word."""

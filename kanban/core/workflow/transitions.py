@@ -62,13 +62,19 @@ def recheck(draft: Draft, change: SettingsChanged, by: str) -> bool:
         draft.emit(ProofsOutdated(tuple(task.id for task in outdated)))
     if not (way := flow.way_to_checks(failed)):
         return run.stage is not None
+    divert(draft, way, by)
+    return True
+
+
+def divert(draft: Draft, way: Visit | Step, by: str) -> None:
+    """Go another way than the run was going, closing any gate that it waited at."""
+    run = draft.run
     if gate := run.open_gate():
         draft.emit(TaskCompleted(gate.id, Result("revised", "", run.tip, by=by)))
     if isinstance(way, Step):
         take(draft, way)
     else:
         _visit(draft, way, [run.tasks[cause] for cause in run.led_by])
-    return True
 
 
 def adopt_plan(draft: Draft, plan: "Plan") -> None:

@@ -56,6 +56,8 @@ def prompt(directory: RunDir, run: Run, task: Task) -> str:
 
 def brief(directory: RunDir, run: Run, task: Task) -> str:
     """A worker's own part."""
+    if task.update and run.source:
+        return fill("update", old=run.source.base[:12], new=task.update.source.base[:12]).strip()
     if task.is_follow_up:
         return task.note
     if run.stage_of(task):
@@ -137,7 +139,7 @@ def _worker(directory: RunDir, run: Run, task: Task) -> str:
         task=brief(directory, run, task),
         contract=contract,
         upstream=upstream.section(directory, run, task),
-        place=_place(run),
+        place=_place(run, task),
         duties=reading if is_reader else fill("writing", outputs=outputs).strip(),
         outcomes="".join(f"\n  - `{word}`: {text}" for word, text in _outcomes(run, task).items()),
         fields="\n".join(text for name, text in _FIELDS.items() if getattr(form, name)),
@@ -151,7 +153,7 @@ def _outline(workflow: Workflow | None) -> str:
     return f"\nIt goes through these stages: {', '.join(names)}\n"
 
 
-def _place(run: Run) -> str:
+def _place(run: Run, task: Task) -> str:
     if not run.source:
         return (
             "The current directory is the user's own, and other workers edit it at the same time."
@@ -161,7 +163,7 @@ def _place(run: Run) -> str:
         f"finished so far. Where the job names a path under {run.workspace_path}, use the same "
         "path here."
     )
-    if run.tip != run.source.base:
+    if run.tip != run.source.base and not task.update:
         text += f" See that work with `git diff {run.source.base[:12]} HEAD`."
     return text
 
@@ -238,7 +240,7 @@ def _stage_prompt(directory: RunDir, run: Run, task: Task) -> str:
 def _earlier_attempts(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
     previous = task.endings[-1] if task.endings else None
     was_interrupted_in_place = not run.source and previous and previous.kind in INTERRUPTED
-    if task.carry:
+    if task.carry and not (task.update and task.carry == run.tip):
         yield template("carried")
     elif task.attempts[-1].resumes or was_interrupted_in_place:
         yield template("interrupted")

@@ -11,7 +11,7 @@ from kanban.agents.protocol import Digest
 from kanban.core import lifecycle, status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.messages import first_few
-from kanban.core.model.events import BranchMoved, Draft
+from kanban.core.model.events import BaseMoved, BranchMoved, Draft
 from kanban.core.model.proof import Ruling
 from kanban.core.model.run import (
     STOPPED,
@@ -53,7 +53,7 @@ class Settlement:
     task_id: str
     ending: Ending
     result: Result | None = None
-    moved: BranchMoved | None = None
+    moved: BranchMoved | BaseMoved | None = None
     plan: plans.Plan | None = None
     awaits: Sequence[TaskSpec] = ()  # trials: the check is settled again when they are over
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kanban.core.errors import Refused
-from kanban.core.model.events import BranchMoved
-from kanban.core.model.run import Result, Run, Task
+from kanban.core.model.events import BaseMoved, BranchMoved
+from kanban.core.model.run import Result, Run, Source, Task
 from kanban.core.text import clip, listing
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
@@ -18,7 +18,7 @@ SUMMARY_IN_STATE = 300
 
 class Landed(NamedTuple):
     result: Result
-    moved: BranchMoved | None = None
+    moved: BranchMoved | BaseMoved | None = None
 
 
 class Conflicted(NamedTuple):
@@ -42,6 +42,10 @@ def land(
         return Conflicted(
             f"Conflict markers are left in {listing(marked, 20)}", marked, has_markers=True
         )
+    if task.update:
+        moved = merge_base_in(directory, run, task.update.source, edits.tree)
+        moved.by_agent = True
+        return Landed(result_of(run, summary, edits, moved.tip), moved)
     if not edits.changed:
         return Landed(result_of(run, summary, edits))
     message = _message(run, task, task.name, summary)
@@ -51,6 +55,15 @@ def land(
         return Conflicted(reason, conflicts)
     branch = repository.move_branch(run.branch, run.tip, commit)
     return Landed(result_of(run, summary, edits, commit), BranchMoved(branch, commit))
+
+
+def merge_base_in(directory: RunDir, run: Run, source: Source, tree: str) -> BaseMoved:
+    """Put `tree`, which is the run's work on the base of `source`, on the run's branch."""
+    assert run.tip and run.branch
+    repository = run_files.repository(directory, run)
+    message = f"Merge {source.branch or 'the newer base'}\n\nKanban-Run: {run.run_id}\n"
+    commit = repository.git.commit(tree, [run.tip, source.base], message)
+    return BaseMoved(source, repository.move_branch(run.branch, run.tip, commit), commit)
 
 
 def land_commit(
@@ -67,6 +80,8 @@ def land_last_attempt(directory: RunDir, run: Run, task: Task, summary: str) -> 
     if (folder := directory.attempt(task) / "worktree").exists():
         raise Refused("not_stored", folder=folder)
     last = task.endings[-1]
+    if task.update and (last.may_be_damaged or not last.edits):
+        raise Refused("cannot_update.unresolved", run=run.run_id)
     if not (commit := task.carry if last.may_be_damaged else last.edits or task.carry):
         return Landed(result_of(run, summary, Edits("", 0, []) if run.source else None))
     landed = land_commit(directory, run, task, f"{commit}^", commit, summary)

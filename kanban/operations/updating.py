@@ -1,0 +1,90 @@
+"""Moving a run onto the user's branch as it is now, to be proved again there."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec.structs import replace
+
+from kanban.core import commands
+from kanban.core.errors import Refused
+from kanban.core.model.events import BaseMoved
+from kanban.core.model.run import Run, Source, Update
+from kanban.engine import spawn
+from kanban.engine.results import landing
+from kanban.operations import control
+from kanban.operations.arguments import Arg, OfRun
+from kanban.operations.caller import Caller
+from kanban.store import journal, run_files
+from kanban.store.layout import RunDir
+from kanban.system import locks
+from kanban.workspace import rebasing, snapshot
+from kanban.workspace.git import Git
+
+
+class Updating(OfRun):
+    onto: Annotated[str | None, Arg("Default: the branch that it started from.", "REF")] = None
+
+
+def update(caller: Caller, request: Updating) -> RunDir:
+    """Merge your branch as it is now into a run, and prove the run again."""
+    directory = caller.index.find(request.run)
+    with locks.locked(directory.path):
+        run = journal.load(directory)
+        commands.require_updatable(run)
+        if not caller.may("gates"):
+            commands.refuse_passing_gates(run, None)
+        run = move_base(caller, directory, run, _new_base(directory, run, request.onto))
+    spawn.ensure_driver(directory, run)
+    return directory
+
+
+def move_base(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
+    """Call it under the run's lock, and then see that the run has a driver."""
+    assert run.source and run.tip and run.branch
+    git, by = run_files.repository(directory, run).git, caller.name()
+    source, tip = rebasing.as_the_user_left_it(
+        git, run.source, run.branch, run.tip, onto.head or onto.base
+    )
+    moved, conflict = BaseMoved(source, run.branch, tip), None
+    if rebasing.have_same_files(git, source.base, onto.base):
+        moved.source = replace(source, head=onto.head, branch=onto.branch)
+    elif (carried := rebasing.carry(git, source.base, tip, onto.base)).conflicts:
+        run_files.repository(directory, run).keep("update", carried.start)
+        conflict = Update(onto, carried.start)
+    else:
+        git.sync_changes(tip, carried.tree)
+        moved = landing.merge_base_in(directory, replace(run, tip=tip), onto, carried.tree)
+    with control.transaction(caller, directory, "update") as draft:
+        commands.update(draft, moved, conflict, by)
+    return draft.run
+
+
+def at_commit(source: Source, git: Git, commit: str, branch: str | None) -> Source:
+    """`source`, with one of the user's commits as its base."""
+    has_submodules = bool(git("ls-tree", commit, "--", ".gitmodules")) or source.has_submodules
+    return replace(source, base=commit, head=commit, branch=branch, has_submodules=has_submodules)
+
+
+def _new_base(directory: RunDir, run: Run, ref: str | None) -> Source:
+    """Uncommitted work is included only if the run began with it or changes the same files."""
+    assert run.source and run.tip
+    source, git = run.source, run_files.repository(directory, run).git
+    if not (root := Path(source.root)).is_dir():
+        raise Refused("folder_missing.workspace", root=root)
+    if not source.git_dir:
+        if ref:
+            raise Refused("no_repository", root=root)
+        base = snapshot.retake(root, directory.private_repository, directory.excludes, source.base)
+        return replace(source, base=base)
+    usual = f"refs/heads/{source.branch}" if source.branch else "HEAD"
+    commit, branch = rebasing.resolve(root, ref or usual)
+    committed = at_commit(source, git, commit, branch or source.branch)
+    # Once it has been applied, the uncommitted work is the run's own.
+    if ref or run.applied or rebasing.resolve(root, "HEAD") != (commit, branch):
+        return committed
+    base = snapshot.retake(root, snapshot.own_git_dir(root), directory.excludes, commit)
+    dirty = {change.path for change in git.changes(commit, base)}
+    relevant = {change.path for change in git.changes(source.base, run.tip)}
+    if dirty.isdisjoint(relevant.union(rebasing.uncommitted_files(git, source))):
+        return committed
+    return replace(committed, base=base, was_dirty=True)

@@ -1,0 +1,92 @@
+"""Carrying a run's own work over to another base. No ref, index or file of the user's changes."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kanban.core.errors import BadInput
+from kanban.core.model.run import Source
+from kanban.workspace.git import EMAIL, Git, literal
+
+
+class Carried(NamedTuple):
+    tree: str  # with markers where there are conflicts
+    conflicts: list[str]
+    start: str  # the new base's files, in a commit that git merges the work into in this same way
+
+
+def carry(git: Git, base: str, tip: str, onto: str) -> Carried:
+    """Only what lies between `base` and `tip` goes along, even if `onto` does not have `base`."""
+    start = onto
+    if not contains(git, onto, base):
+        start = git.commit(f"{onto}^{{tree}}", [onto, base], "The new base\n")
+    merged = git.merge(start, tip)
+    return Carried(merged.tree, merged.conflicts, start)
+
+
+def contains(git: Git, commit: str, ancestor: str) -> bool:
+    return not git.result("merge-base", "--is-ancestor", ancestor, commit, ok=(0, 1))[0]
+
+
+def have_same_files(git: Git, first: str, second: str) -> bool:
+    return len(set(git("rev-parse", f"{first}^{{tree}}", f"{second}^{{tree}}").split())) == 1
+
+
+def head_of(git: Git, source: Source) -> str | None:
+    """The user's own commit under the base. None if their repository had no commit yet."""
+    if source.head or not source.was_dirty:
+        return source.head or source.base
+    return git("rev-parse", "--revs-only", f"{source.base}^@") or None
+
+
+def uncommitted_files(git: Git, source: Source) -> list[str]:
+    """Those in which the base differs from the user's own commit."""
+    if (head := head_of(git, source)) is None:
+        return git.paths("ls-tree", "-r", "-z", "--name-only", source.base)
+    return [change.path for change in git.changes(head, source.base)]
+
+
+def resolve(root: Path, ref: str) -> tuple[str, str | None]:
+    """The commit that the user means by `ref`, and its branch's name if it is a local one."""
+    git, verify = Git(root), ("rev-parse", "--verify", "--quiet")
+    if not (commit := git(*verify, "--end-of-options", f"{ref}^{{commit}}", ok=(0, 1, 128))):
+        raise BadInput("ref_not_found", ref=ref, root=root)
+    name = git(*verify, "--symbolic-full-name", "--end-of-options", ref, ok=(0, 1, 128))
+    return commit, name.removeprefix("refs/heads/") if name.startswith("refs/heads/") else None
+
+
+def as_the_user_left_it(
+    git: Git, source: Source, branch: str, tip: str, onto: str
+) -> tuple[Source, str]:
+    """The run's base and tip, if the user has added to its branch, merged into it or rebased it."""
+    fields = "--format=%(objectname) %(committeremail)"
+    head, _, committer = git("for-each-ref", fields, f"refs/heads/{branch}").partition(" ")
+    if head in ("", tip) or committer == f"<{EMAIL}>" or contains(git, tip, head):
+        return source, tip
+    git.sync_commits(tip, head)
+    old, new = head_of(git, source), git("merge-base", head, onto, ok=(0, 1))
+    if contains(git, head, source.base) and (not new or contains(git, source.base, new)):
+        return source, head
+    if not new or contains(git, onto, head):
+        return source, head if contains(git, head, source.base) else tip
+    if old == source.base:
+        return replace(source, base=new, head=new), head
+    # The snapshot went along with their merge, and must not come to count as the run's work.
+    base = git.commit(_with_snapshot(git, source.base, old, new), [new], "Uncommitted work\n")
+    tip = git.commit(f"{head}^{{tree}}", [head, base], "Follow the branch\n")
+    return replace(source, base=base, head=new), tip
+
+
+def _with_snapshot(git: Git, snapshot: str, old: str | None, new: str) -> str:
+    """Where the two conflict, the user has since committed that file, and theirs counts."""
+    tree, conflicts, _ = carry(git, old, snapshot, new) if old else (f"{new}^{{tree}}", [], "")
+    with TemporaryDirectory() as folder:
+        scratch = git.configured({}, index=Path(folder, "index"))
+        scratch("read-tree", tree)
+        if conflicts:
+            scratch("reset", "--quiet", "--no-refresh", new, "--", *map(literal, conflicts))
+        tree = scratch("write-tree")
+    git.sync_changes(new, tree)
+    return tree
