@@ -95,6 +95,7 @@ SLOW = {
         "test_prune_shows_first_and_spares_unapplied_work",
     ],
     "workspace/test_kinds_of_checkout.py": [],
+    "workspace/test_mixes.py": ["test_paths", "test_whole_files_are_restored_and_removed"],
     "workspace/test_submodules.py": [
         "test_a_submodule_at_an_unpushed_commit_is_there",
         "test_edits_in_a_submodule_are_never_dropped_in_silence",
