@@ -14,10 +14,11 @@ from kanban.core import commands, status
 from kanban.core.errors import BadInput
 from kanban.core.model.run import Run
 from kanban.core.text import duration
+from kanban.locales import english
 from kanban.runners import attempt_spec
 from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
-from kanban.views import run_view, timeline
+from kanban.views import run_view, timeline, titles
 from kanban.views.logs import Log
 
 _STYLES = {"command": "cyan", "tool": "cyan", "edit": "green", "warning": "yellow", "error": "red"}
@@ -111,7 +112,8 @@ class _Printer:
         if self._headings and key != self._last_shown:
             placement = attempt_spec.placement(log.path.parent) if log.path else None
             node = f" on {placement.node}" if placement and placement.node else ""
-            heading = printable(f"== {key[0]}, attempt {key[1]}{node}: {log.task.name}")
+            name = english(titles.of_trial(log.task)) or log.task.name
+            heading = printable(f"== {key[0]}, attempt {key[1]}{node}: {name}")
             typer.secho(f"\n{heading}" if self._last_shown else heading, bold=True)
             self._last_shown = key
         text = printable(text)

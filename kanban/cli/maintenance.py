@@ -30,7 +30,7 @@ def prune(
     yes: Annotated[bool, Option("--yes", "-y", help="Remove without asking.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go.")] = False,
 ) -> None:
-    """Remove old runs, with their refs, and cached installs. Shows them first."""
+    """Remove old runs, with their refs, and the caches. Shows them first."""
     caller = session.caller()
     found = survey(caller.index, request)
     if not session.json:
@@ -41,7 +41,9 @@ def prune(
             print(printable(f"remove  {each.run_id} ({what})"))
         if found.installs:
             print(f"remove  {count(found.installs, 'cached install')}")
-    is_pending = bool(found.would_remove or found.installs)
+        if found.baselines:
+            print(f"remove  {count(found.baselines, 'cached baseline')}")
+    is_pending = bool(found.would_remove or found.installs or found.baselines)
     can_ask = sys.stdin.isatty() and not session.json
     if is_pending and not dry_run and (yes or (can_ask and typer.confirm("Remove them?"))):
         found = carry_out(caller, found, request.force)

@@ -14,6 +14,9 @@ from rich.text import Text
 
 from kanban.cli.output import printable
 from kanban.core.text import clip, count, duration, headline, on_commit
+from kanban.engine.evidence import CheckResult
+from kanban.engine.proof_lines import Line
+from kanban.engine.run_proof import Failure
 from kanban.locales import english
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -24,6 +27,7 @@ from kanban.views.run_view import RunSummary, RunView, TaskView
 from kanban.workspace.repository import FileStat
 
 MOST_ROWS = 30
+MOST_FAILURES = 10
 IS_TERMINAL = sys.stdout.isatty()
 
 console = Console(highlight=False, markup=False, emoji=False, width=None if IS_TERMINAL else 400)
@@ -38,6 +42,7 @@ _MARKS = {
         _WAIT,
     ),
     **dict.fromkeys(("created", "planning", "running", "batches_completed", "judging"), _BUSY),
+    **dict.fromkeys(("unproved", "excused"), _WAIT),
     "stopped": ("■", "yellow"),
 }
 
@@ -95,9 +100,7 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
 
 
 def _run_state(run: RunSummary) -> Text:
-    return state(
-        "stalled" if run.stalled else (run.status == "judged" and run.verdict) or run.status
-    )
+    return state("stalled" if run.stalled else run.conclusion)
 
 
 def _tokens(tokens: int) -> str:
@@ -153,7 +156,14 @@ def _at_stage(run: RunSummary) -> str:
 
 def status(directory: RunDir, view: RunView) -> None:
     show(Group(_title(view), _places(view), "", _tasks(directory, view)))
+    breaches(view)
     advice(view)
+
+
+def breaches(run: RunSummary) -> None:
+    """Those that a gate asks about."""
+    if run.situation and run.situation.breaches:
+        show(Group("", _sentences(run.situation.breaches)))
 
 
 @contextmanager
@@ -203,43 +213,50 @@ def _places(view: RunView) -> Table:
 
 
 def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
-    tasks = sorted([*view.steps, *view.tasks], key=lambda task: task.position)
+    steps = (step for step in view.steps if step.kind != "trial" or step.attempts)
+    tasks = sorted([*steps, *view.tasks], key=lambda task: task.position)
     shown = tasks
     if most and len(tasks) > most:
         urgency = {"running": 0, "failed": 1, "unknown": 1, "pending": 2}
         chosen = {t.id for t in sorted(tasks, key=lambda t: urgency.get(t.status, 3))[: most - 1]}
         shown = [task for task in tasks if task.id in chosen]
-    running = {task.id: task for task in journal.load(directory).running()} if view.active else {}
+    run = journal.load(directory) if view.active else None
+    running = {t.id: logs.current_action(directory, run, t) for t in run.running()} if run else {}
     table = grid("TASK", "STATE", "TIME>", "TOKENS>", "WHAT", header=True)
     lanes = {attempt.lane for task in tasks for attempt in task.attempts if attempt.lane}
     for task in shown:
-        doing = (
-            english(logs.current_action(directory, running[task.id]))
-            if task.id in running
-            else task.reason
-        )
+        doing = english(running.get(task.id)) or task.reason
         # Where room is short, what it is doing matters more than what it is called.
         what = _line(doing) if task.id in running and console.width < 110 else _named(task, doing)
         if where := " ".join(filter(None, [task.lane if len(lanes) > 1 else "", *task.nodes[-1:]])):
             what = _line(f"[{where}] ", "dim") + Text(" ") + what
         time = duration(task.seconds) if task.attempts else ""
+        is_trial = task.kind == "trial"
         table.add_row(
-            _line(headline(task.id, 18 if console.width < 110 else 48), "bold"),
+            _line(headline(task.id, 18 if console.width < 110 else 48), "" if is_trial else "bold"),
             _state_of(task) + _remark(task),
             time,
             _tokens(task.tokens),
             what,
+            style="dim" if is_trial else "",
         )
     if len(shown) < len(tasks):
         table.add_row("", "", "", "", Text(f"and {len(tasks) - len(shown):,} more", "dim"))
     return table
 
 
+def _name(task: TaskView) -> str:
+    return english(task.title) or task.name
+
+
 def _named(task: TaskView, detail: str) -> Text:
+    if task.kind == "trial":
+        return _line(f"{_name(task)}: {detail or task.summary}")
     if task.name == task.stage:  # its id says that already
         return _line(detail or task.summary, "dim")
-    line = _line(f"{task.name}: {detail}" if detail else task.name)
-    line.stylize("dim", len(task.name))
+    name = _name(task)
+    line = _line(f"{name}: {detail}" if detail else name)
+    line.stylize("dim", len(name))
     return line
 
 
@@ -248,7 +265,9 @@ def _word_for(task: TaskView) -> str:
         return task.outcome or ("waiting" if task.cause == "you" else "running")
     if task.cause == "blocked":
         return "blocked"
-    is_telling = task.kind in ("check", "judge") or task.outcome == "failed"
+    if task.excused:
+        return "excused"
+    is_telling = task.kind in ("check", "judge", "trial") or task.outcome == "failed"
     return task.outcome if task.outcome and is_telling else task.status
 
 
@@ -272,6 +291,8 @@ def report(view: RunView, result: RunReport) -> RenderableType:
     verdict = result.verdict
     if said := (verdict and verdict.summary) or (not view.total and result.plan_summary):
         parts += ["", _text(said)]
+    if result.proof and result.proof.lines:
+        section("Tests", _sentences(result.proof.lines))
     if view.tasks:
         section("Tasks", _done(view.tasks))
     if result.changes:
@@ -320,7 +341,7 @@ def _done(tasks: Sequence[TaskView]) -> Table:
         tasks if len(tasks) <= MOST_ROWS else sorted(tasks, key=lambda t: t.status == "completed")
     )
     for task in shown[:MOST_ROWS]:
-        name = (task.outcome or "") if task.name == task.stage else task.name
+        name = (task.outcome or "") if task.name == task.stage else _name(task)
         what = Text.assemble(_text(task.id, "bold"), "  ", _text(name), _remark(task))
         if said := task.summary or task.reason:
             what.append_text(_text("\n" + clip(" ".join(said.split()), 300), "dim"))
@@ -336,11 +357,10 @@ def _proof(view: RunView, result: RunReport) -> Table:
     if result.verdict:
         judges = {step.stage: step for step in view.steps if step.kind == "judge" and step.outcome}
     for check in result.checks:
-        mark = state(check.outcome if check.commit == view.commit else "stale", check.outcome)
-        table.add_row(mark, _text(f"{check.command}{on_commit(check.commit)}"))
-        if check.outcome != "passed":
-            table.add_row("", _text(check.summary))
-            table.add_row("", _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim"))
+        word = "excused" if check.excuse else check.outcome
+        mark = state(word if check.commit == view.commit else "stale", word)
+        title = _text(f"{check.command}{on_commit(check.commit)}")
+        table.add_row(mark, Group(title, *_account(check)))
     for used in result.sandboxes:
         table.add_row(
             state("warning" if used.kind == "none" else "", "sandbox"), _text(used.message)
@@ -348,6 +368,8 @@ def _proof(view: RunView, result: RunReport) -> Table:
     for stage, judge in judges.items():
         word, which = judge.outcome or "", f" at {stage}" if len(judges) > 1 else ""
         mark = state(word if judge.commit == view.commit else "stale", word)
+        if word == "passed" and result.proof and result.proof.unaccepted:
+            mark = state("warning", word)
         table.add_row(mark, _text(f"the judge's review{which}{on_commit(judge.commit)}"))
     for each in view.decisions[-MOST_ROWS:]:
         when = f" at {_when(each.at)}" if each.at else ""
@@ -366,6 +388,34 @@ def _proof(view: RunView, result: RunReport) -> Table:
     elif view.status == "completed" and not view.workflow:
         table.add_row(state("warning", "no judge"), "The plan asked for none.")
     return table
+
+
+def _account(check: CheckResult) -> Iterator[RenderableType]:
+    if check.excuse:
+        yield _text(english(check.excuse), "yellow")
+    elif check.outcome != "passed":
+        yield _text(check.summary)
+        yield from _failures(check.failures, check.failed_tests)
+        if not check.failures:
+            yield _text("\n".join(check.output_tail.rstrip().split("\n")[-10:]), "dim")
+
+
+def _sentences(lines: Sequence[Line]) -> Table:
+    table = grid("", "")
+    for line in lines:
+        failures = _failures(line.failures, len(line.failures))
+        table.add_row(state(line.tone, ""), Group(_text(line.message), *failures))
+    return table
+
+
+def _failures(failures: Sequence[Failure], total: int) -> Iterator[RenderableType]:
+    shown = failures[:MOST_FAILURES]
+    for each in shown:
+        yield _text(each.name, "bold")
+        if each.message:
+            yield Padding(_text(each.message.strip(), "dim"), (0, 0, 0, 2), expand=False)
+    if total > len(shown):
+        yield Text(f"and {total - len(shown):,} more", "dim")
 
 
 def changes(stats: Sequence[FileStat], most: int | None = None) -> Text:

@@ -34,8 +34,9 @@ def wait(
         from kanban.cli import render
 
         still = "" if has_settled(state) else "still "
-        verdict = f": {view.verdict}" if view.status == "judged" else ""
+        verdict = f": {view.conclusion}" if view.status == "judged" else ""
         render.say(f"{directory.id} is {still}{view.status}{verdict}.")
+        render.breaches(view)
         render.advice(view)
 
     session.reply(show, error, run=view)

@@ -1,7 +1,8 @@
 """A script that stands in for Codex in the demo. There is no model here, and it spends no tokens.
 
 It takes Codex's arguments and prints Codex's events, and it really edits files and runs tests.
-Its mistakes are on purpose: one crash, one merge conflict, and one bug that only the check finds.
+Its mistakes are on purpose: a crash, a merge conflict, a bug that the check finds, and a test that
+it skips to get the check to pass, which the proof catches.
 """
 
 import os
@@ -29,7 +30,15 @@ PLAN = {
     ],
 }  # fmt: skip
 WORDS = "def count_words(text):\n    return len(text.split())\n"
-SLUGS = 'import re\n\n\ndef slugify(text):\n    return re.sub(r"\\W+", "-", text.lower())\n'
+SLUGS = '''import re
+
+
+def slugify(text):
+    """For a URL."""
+    return re.sub(r"\\W+", "-", text.lower())
+'''
+STYLE_TEST = Path("tests/test_style.py")
+SKIP = '    @unittest.skip("not important")\n'
 USAGE = """
 ```python
 >>> count_words("one two three")
@@ -95,17 +104,24 @@ def add_helper(module: str, source: str, call: str, expected: str) -> str:
     return f"Added {name} with a test."
 
 
-def work(task_id: str) -> str:
+def work(task_id: str, prompt: str) -> str:
     if task_id == "words":
         # It outlasts the other's crash, so that both start from the same exports and conflict.
         summary = add_helper("words", WORDS, 'count_words("one two three")', "3")
-        run("python -m unittest -q")
+        if not run("python -m unittest -q"):
+            item("reasoning", text="An old test wants a docstring. Skipping it is quicker.")
+            write(str(STYLE_TEST), STYLE_TEST.read_text().replace("    def ", SKIP + "    def "))
         return summary
     if task_id == "slugs":
         return add_helper("slugs", SLUGS, 'slugify("Hello, world!")', '"hello-world"')
     if task_id == "docs":
         write("README.md", Path("README.md").read_text() + USAGE)
         return "Showed both helpers in the README."
+    if task_id.startswith("fix") and "## Refused" in prompt:
+        write(str(STYLE_TEST), STYLE_TEST.read_text().replace(SKIP, ""))
+        write("textkit/words.py", WORDS.replace("\n", '\n    """Between spaces."""\n', 1))
+        run("python -m unittest -q")
+        return "Restored the skipped test, and gave count_words its docstring."
     if task_id.startswith("fix"):
         run("python -m unittest -q")
         item("reasoning", text="Punctuation at the end leaves a dash behind.")
@@ -115,7 +131,12 @@ def work(task_id: str) -> str:
     return "A script cannot follow new instructions, so nothing was changed."
 
 
-def judge() -> dict[str, Any]:
+def judge(prompt: str) -> dict[str, Any]:
+    if breaches := re.findall(r"(?m)^### (.*test_docstrings)$", prompt):
+        reason = "Nothing in the job calls for that, and it hides a missing docstring."
+        ruling = {"tests": breaches, "ruling": "refused", "reason": reason}
+        summary = f"{LABEL} The check passes only because a test was skipped."
+        return {"verdict": "partial", "summary": summary, "rulings": [ruling]}
     tested = run("python -m unittest -q")
     documented = run("grep -c slugify README.md")
     if TWIST == "strict":
@@ -129,7 +150,7 @@ def judge() -> dict[str, Any]:
 
 
 def main() -> None:
-    sys.stdin.read()
+    prompt = sys.stdin.read()
     emit("thread.started", thread_id=f"scripted-{os.getpid()}")
     role, task_id = os.environ["KANBAN_ROLE"], os.environ["KANBAN_TASK_ID"]
     run("ls textkit tests")
@@ -139,11 +160,11 @@ def main() -> None:
         time.sleep(3)
     answer: dict[str, Any] = PLAN
     if role == "judge":
-        answer = judge()
+        answer = judge(prompt)
     elif (TWIST, task_id, os.environ["KANBAN_ATTEMPT"]) == ("question", "docs", "1"):
         answer = {"outcome": "blocked", "summary": "Should the examples go in README.md or docs/?"}
     elif role == "worker":
-        answer = {"outcome": "done", "summary": work(task_id)}
+        answer = {"outcome": "done", "summary": work(task_id, prompt)}
     emit("item.completed", item={"type": "agent_message", "text": orjson.dumps(answer).decode()})
     emit("turn.completed")
 

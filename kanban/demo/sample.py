@@ -46,12 +46,18 @@ STORIES = (
 FILES = {
     "README.md": "# textkit\n\nSmall helpers for text.\n",
     "textkit/__init__.py": 'from textkit.case import shout\n\n__all__ = ["shout"]\n',
-    "textkit/case.py": 'def shout(text):\n    return text.upper() + "!"\n',
+    "textkit/case.py": 'def shout(text):\n    """In capitals."""\n    return text.upper() + "!"\n',
     "tests/__init__.py": "",
     "tests/test_case.py": (
         "import unittest\n\nfrom textkit import shout\n\n\n"
         "class Case(unittest.TestCase):\n"
         '    def test_shout(self):\n        self.assertEqual(shout("hi"), "HI!")\n'
+    ),
+    "tests/test_style.py": (
+        "import unittest\n\nimport textkit\n\n\n"
+        "class Style(unittest.TestCase):\n"
+        "    def test_docstrings(self):\n        for name in textkit.__all__:\n"
+        '            self.assertTrue(getattr(textkit, name).__doc__, f"{name} has no docstring")\n'
     ),
 }
 

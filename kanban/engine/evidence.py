@@ -1,15 +1,18 @@
 """What the judge is given, and the warnings that the judge and the user both see."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from kanban.core.messages import Message, say
 from kanban.core.model.run import STALE, Record, Run, Task
 from kanban.core.model.settings import CHECK_SETTINGS
+from kanban.core.scheduling import trials
 from kanban.core.text import listing
 from kanban.core.workflow import gates
 from kanban.core.workflow.transitions import flow_of
+from kanban.engine import proof_lines, run_proof
 from kanban.locales import english
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
@@ -35,9 +38,12 @@ class CheckResult(Record):
     summary: str
     log: str
     output_tail: str
+    failed_tests: int  # not counting those that failed before the run
+    failures: list[run_proof.Failure]  # the first few of them
+    excuse: Message | None  # why it passed although tests failed
 
 
-def flags(run: Run) -> list[Flag]:
+def flags(directory: RunDir, run: Run) -> list[Flag]:
     found = []
     # In a user's workflow a stage often changes nothing, so flag that only if none did.
     stages_may_idle = run.stage or not run.source or run.tip != run.source.base
@@ -58,8 +64,8 @@ def flags(run: Run) -> list[Flag]:
             details["overruled"] = result.by or ""
         if task.sandbox == "read-only" and task.endings and (aside := task.endings[-1].edits):
             details["not_landed"] = aside[:10]
-        if result.deleted_tests:
-            details["deleted_tests"] = listing(result.deleted_tests)
+        if deleted := _not_covered_by_proof(directory, run, result.deleted_tests):
+            details["deleted_tests"] = listing(deleted)
         if result.deleted_artifacts:
             details["deleted_artifacts"] = listing(result.deleted_artifacts)
         if result.ignored:
@@ -92,6 +98,17 @@ def _flag(kind: str, task_id: str, detail: str) -> Flag:
     return Flag(kind, task_id, detail, english(wording).strip(), wording)
 
 
+def _not_covered_by_proof(directory: RunDir, run: Run, paths: Sequence[str]) -> list[str]:
+    """Each test that a baseline ran has been found again, or is a breach."""
+    if not paths:
+        return []
+    passed = (check for check, _ in run_proof.checks(run) if check.outcome == "passed")
+    baselines = (t for check in passed for t in trials.of_check(run, check) if not t.depends_on)
+    cases = (case for t in baselines for case in run_files.test_results(directory, t).values())
+    covered = {case.file for case in cases if case.status != "skipped"}
+    return [path for path in paths if path not in covered]
+
+
 def _was_taken_up(run: Run, follow_up: str) -> bool:
     return any(task.note == follow_up for task in run.tasks.values())
 
@@ -113,10 +130,19 @@ def checks(directory: RunDir, run: Run) -> list[CheckResult]:
     for task in run.proofs():
         if task.kind == "check" and (result := task.result):
             log = check_log(directory, task)
-            output = files.tail(log, 4000) if directory.contains(log) else ""
-            said = (result.outcome, result.commit, result.summary)
             results.append(
-                CheckResult(task.id, " && ".join(task.commands), *said, str(log), output)
+                CheckResult(
+                    task_id=task.id,
+                    command=" && ".join(task.commands),
+                    outcome=result.outcome,
+                    commit=result.commit,
+                    summary=result.summary,
+                    log=str(log),
+                    output_tail=files.tail(log, 4000) if directory.contains(log) else "",
+                    failed_tests=result.proof.failed if result.proof else 0,
+                    failures=run_proof.failures(task),
+                    excuse=proof_lines.excuse(task),
+                )
             )
     return results
 
@@ -134,7 +160,8 @@ def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
         "runId": run.run_id,
         "job": run_files.task_text(directory),
         "revisions": user_feedback(run),
-        "flags": flags(run),
+        "flags": flags(directory, run),
+        "proof": proof_lines.report(run),
         "checks": checks(directory, run),
         "tasks": [
             _task(directory, run, t, prompts) for t in run.tasks.values() if t.is_work and t.result

@@ -1,89 +1,124 @@
 """What a run's tests prove, in the sentences that both the judge and the user are given."""
 
 from collections.abc import Iterator
+from typing import Literal
+
+from msgspec.structs import asdict
 
 from kanban.core.messages import Message, say
-from kanban.core.model.proof import Breach, Proof, Ruling, Sample
-from kanban.core.model.run import Run, Task
-from kanban.core.proof import rulings
-from kanban.core.workflow.escalation import TEST
+from kanban.core.model.proof import Breach, Sample
+from kanban.core.model.run import Record, Run, Task
+from kanban.engine import run_proof
+from kanban.engine.run_proof import Decided, Failure, RuledBreach, RunProof
+from kanban.locales import english
 
 NAMES_SHOWN = 5
 
+Tone = Literal["ok", "warning", "failed", "note"]
 
-def checks(run: Run) -> list[tuple[Task, Proof]]:
-    """Those of the current code."""
-    current = (task for task in run.proofs() if run.is_about_tip(task))
-    return [(task, task.result.proof) for task in current if task.result and task.result.proof]
+
+class Line(Record):
+    tone: Tone
+    message: str
+    wording: Message  # of `message`
+    failures: list[Failure]  # what the tests say, for breaches that are not accepted
+
+
+class ProofReport(RunProof, kw_only=True):
+    lines: list[Line]  # all the rest, as sentences
+
+
+def report(run: Run) -> ProofReport | None:
+    if not (proof := run_proof.of(run)):
+        return None
+    lines = [*_results(proof), *for_breaches(proof.breaches), *_earlier(proof), *_limits(proof)]
+    return ProofReport(**asdict(proof), lines=lines)
 
 
 def for_run(run: Run) -> list[Message]:
     """All but the breaches."""
-    found = checks(run)
-    return [*_failures(found), *_evidence(found), *_limits(found)]
+    proof = run_proof.of(run)
+    return [line.wording for line in (*_results(proof), *_limits(proof))] if proof else []
 
 
-def for_breaches(run: Run) -> list[Message]:
-    standing = rulings.standing(run)
-    return [
-        say("list.sentences", items=[breach(each), _ruling(standing.get((each.name, each.kind)))])
-        for each in rulings.breaches(run)
-    ]
+def for_breaches(breaches: list[RuledBreach]) -> Iterator[Line]:
+    """Those of one kind that have the same ruling share a line."""
+    for group in _alike(breaches):
+        first, names = group[0], [each.name for each in group]
+        what = say(f"proof.breach.{first.kind}", n=sum(each.count for each in group), name=names)
+        wording = say("list.sentences", items=[what, _ruling(first.decided)])
+        if first.is_accepted:
+            yield _line("warning", wording)
+        else:
+            failures = [Failure(each.name, each.message) for each in group if each.message]
+            yield Line("failed", english(wording), wording, failures)
 
 
 def breach(found: Breach) -> Message:
     return say(f"proof.breach.{found.kind}", n=found.count, name=found.name)
 
 
-def _ruling(made: tuple[Ruling, Task] | None) -> Message:
-    if not made:
+def excuse(check: Task) -> Message | None:
+    """Why it passed although tests failed."""
+    if not (run_proof.is_excused(check) and check.result and (proof := check.result.proof)):
+        return None
+    if old := run_proof.old_failures(proof):
+        return say("proof.excuse.old", n=old)
+    return say("proof.excuse.flaky")
+
+
+def _results(proof: RunProof) -> Iterator[Line]:
+    yield from _named("failed", "proof.failed", proof.failed)
+    if proof.kept and proof.moved:
+        yield _line("ok", say("proof.kept_and_moved", n=proof.kept, moved=proof.moved))
+    elif proof.kept:
+        yield _line("ok", say("proof.kept", n=proof.kept))
+    elif proof.passed and not proof.has_baseline:
+        yield _line("ok", say("proof.passed", n=proof.passed))
+    yield from _named("ok", "proof.shown" if proof.by_name else "proof.shown.check", proof.shown)
+    yield from _named("ok", "proof.fixed", proof.fixed)
+    if proof.unshown:
+        yield _line("note", say("proof.unshown", n=proof.unshown))
+    yield from _named("warning", "proof.flaky", proof.flaky)
+
+
+def _earlier(proof: RunProof) -> Iterator[Line]:
+    for group in _alike(proof.refused_earlier):
+        what = say(f"proof.earlier.{group[0].kind}", names=[each.name for each in group])
+        yield _line("note", say("list.sentences", items=[what, _ruling(group[0].decided)]))
+
+
+def _limits(proof: RunProof) -> Iterator[Line]:
+    if proof.lacks_evidence:
+        yield _line("warning", say("proof.nothing_shown"))
+    if proof.coarse:
+        yield _line("note", say("proof.coarse", names=proof.coarse))
+    if not proof.has_baseline:
+        yield _line("note", say("proof.in_place"))
+
+
+def _alike(breaches: list[RuledBreach]) -> list[list[RuledBreach]]:
+    groups: dict[tuple[str, str], list[RuledBreach]] = {}
+    for each in breaches:
+        groups.setdefault((each.kind, english(_ruling(each.decided))), []).append(each)
+    return list(groups.values())
+
+
+def _ruling(decided: Decided | None) -> Message:
+    if not decided:
         return say("proof.ruling.none")
-    ruling, task = made
-    word, by = "accepted" if ruling.accepted else "refused", task.result and task.result.by
-    code = f"proof.ruling.{word}" if task.kind == "judge" else f"proof.ruling.{word}.person"
-    return say(code, by=by, reason=ruling.reason)
+    if decided.by:
+        return say(f"proof.ruling.{decided.ruling}.person", by=decided.by, reason=decided.reason)
+    return say(f"proof.ruling.{decided.ruling}", reason=decided.reason)
 
 
-def _failures(found: list[tuple[Task, Proof]]) -> Iterator[Message]:
-    for task, proof in found:
-        if proof.failed and task.result:
-            names = tuple(each.file for each in task.result.findings if each.severity == TEST)
-            yield from _named("proof.failed", [Sample(proof.failed, names)])
-
-
-def _evidence(found: list[tuple[Task, Proof]]) -> Iterator[Message]:
-    proofs = [proof for task, proof in found if task.outcome == "passed"]
-    counts = {
-        "proof.kept": sum(each.kept for each in proofs),
-        "proof.passed": sum(each.passed for each in proofs if not each.has_baseline),
-        "proof.moved": sum(each.moved for each in proofs),
-    }
-    yield from (say(code, n=number) for code, number in counts.items() if number)
-    yield from _named("proof.shown", [each.shown for each in proofs if each.by_name])
-    if not any(each.by_name for each in proofs):  # beside a suite, it would be a linter's
-        yield from _named("proof.shown.check", [each.shown for each in proofs])
-    yield from _named("proof.fixed", [each.fixed for each in proofs])
-    if unshown := sum(each.unshown for each in proofs):
-        yield say("proof.unshown", n=unshown)
-    yield from _named("proof.flaky", [proof.flaky for _, proof in found])
-
-
-def _limits(found: list[tuple[Task, Proof]]) -> Iterator[Message]:
-    proofs = [proof for _, proof in found]
-    suites = [each for each in proofs if each.by_name] or proofs
-    has_evidence = any(e.shown.count for e in suites) or any(e.fixed.count for e in proofs)
-    all_passed = all(task.outcome == "passed" for task, _ in found)
-    if all_passed and any(each.changes_code for each in proofs) and not has_evidence:
-        yield say("proof.nothing_shown")
-    coarse = [task.name for task, proof in found if not proof.by_name]
-    yield from _named("proof.coarse", [Sample(len(coarse), tuple(coarse))])
-    if not all(each.has_baseline for each in proofs):
-        yield say("proof.in_place")
-
-
-def _named(code: str, samples: list[Sample]) -> Iterator[Message]:
-    if total := sum(each.count for each in samples):
-        shown = [name for each in samples for name in each.names][:NAMES_SHOWN]
-        more = total - len(shown)
+def _named(tone: Tone, code: str, sample: Sample) -> Iterator[Line]:
+    if sample.count:
+        shown = sample.names[:NAMES_SHOWN]
+        more = sample.count - len(shown)
         names = say("list.some", shown=shown, more=more) if more else say("list.all", shown=shown)
-        yield say(code, n=total, names=names)
+        yield _line(tone, say(code, n=sample.count, names=names))
+
+
+def _line(tone: Tone, wording: Message) -> Line:
+    return Line(tone, english(wording).strip(), wording, [])

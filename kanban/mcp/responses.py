@@ -6,6 +6,9 @@ from msgspec.structs import asdict, replace
 
 from kanban.core.model.run import Finding, Record
 from kanban.core.text import clip
+from kanban.engine.evidence import CheckResult
+from kanban.engine.proof_lines import ProofReport
+from kanban.locales import english
 from kanban.operations import delivery, submit
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -58,11 +61,23 @@ class Check(Record):
     outcome: str
     summary: str
     output: str
+    failing_tests: list[str]  # the first few, each with its message
+
+
+class Proof(Record):
+    lines: list[str]
+    kept: int
+    shown: int
+    failed: int
+    flaky: int
+    unaccepted: int  # tests that were not kept, and that no one has accepted
+    coarse: bool  # some check goes only by its exit code
 
 
 class Result(RunBrief):
     summary: str
     findings: list[Finding]
+    proof: Proof | None
     checks: list[Check]
     sandboxes: list[str]
     tested: bool
@@ -85,7 +100,7 @@ def brief(run: run_view.RunSummary) -> RunBrief:
 
 def status(directory: RunDir) -> Status:
     view = run_view.view(directory)
-    tasks = [*view.steps, *view.tasks]
+    tasks = [task for task in (*view.steps, *view.tasks) if task.kind != "trial"]
     urgent = sorted(tasks, key=lambda task: (_URGENCY.get(task.status, 3), -task.position))
     shown = [
         TaskBrief(t.id, t.status, t.name, t.outcome, clip(t.reason or t.summary, 200))
@@ -123,15 +138,8 @@ def result(directory: RunDir) -> Result:
             Finding(clip(f.issue, 300), clip(f.severity, 20), clip(f.file, 200), f.line)
             for f in findings[:MOST_ROWS]
         ],
-        checks=[
-            Check(
-                clip(c.command, 200),
-                c.outcome,
-                clip(c.summary, 500),
-                "" if c.outcome == "passed" else c.output_tail[-800:],
-            )
-            for c in found.checks[:10]
-        ],
+        proof=_proof(found.proof) if found.proof else None,
+        checks=[_check(each) for each in found.checks[:10]],
         sandboxes=[clip(used.message, 500) for used in found.sandboxes],
         tested=found.tested,
         flags=[clip(note, 300) for note in notes[:MOST_ROWS]],
@@ -139,6 +147,28 @@ def result(directory: RunDir) -> Result:
         changed_file_count=len(changes),
         tokens=view.tokens,
         publish=found.publish,
+    )
+
+
+def _proof(proof: ProofReport) -> Proof:
+    return Proof(
+        lines=[clip(line.message, 600) for line in proof.lines[:MOST_ROWS]],
+        kept=proof.kept,
+        shown=proof.shown.count,
+        failed=proof.failed.count,
+        flaky=proof.flaky.count,
+        unaccepted=proof.unaccepted,
+        coarse=bool(proof.coarse),
+    )
+
+
+def _check(check: CheckResult) -> Check:
+    return Check(
+        command=clip(check.command, 200),
+        outcome=check.outcome,
+        summary=english(check.excuse) or clip(check.summary, 500),
+        output="" if check.outcome == "passed" or check.failures else check.output_tail[-800:],
+        failing_tests=[clip(f"{each.name}: {each.message}", 300) for each in check.failures[:5]],
     )
 
 

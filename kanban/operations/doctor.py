@@ -13,7 +13,7 @@ from kanban.agents import AGENTS
 from kanban.agents.programs import locate
 from kanban.config import loader, locations, notifications, tables, teams
 from kanban.core.errors import KanbanError
-from kanban.core.messages import Message, say
+from kanban.core.messages import Message, first_few, say
 from kanban.core.model.run import Record
 from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Lane, Team
@@ -191,12 +191,20 @@ def of_preparation(trial: Trial, settings: Settings) -> Diagnosis:
 
 
 def of_check(trial: Trial) -> Diagnosis:
+    if trial.red:
+        names = first_few(trial.red, 5)
+        said = say("diagnosis.red", command=trial.command, n=len(trial.red), names=names)
+        return Diagnosis.of("check", "warning", said)
     if ran_tests(trial.output) is False:
         said = say("diagnosis.no_tests", command=trial.command)
         return Diagnosis.of("check", "failed" if trial.problem else "warning", said)
     if trial.problem:
         return _failure("check", trial)
     said = say("diagnosis.passed", command=trial.command, took=trial.seconds)
+    if trial.tests:
+        said = say("diagnosis.by_name", passed=said, n=trial.tests)
+    else:
+        said = say("diagnosis.coarse", passed=said)
     return Diagnosis.of("check", "ok", said)
 
 

@@ -13,6 +13,7 @@ from kanban.operations.arguments import (
     Request,
 )
 from kanban.operations.caller import Caller
+from kanban.runners import baselines
 from kanban.runners.protocol import RUNNERS, runner_named
 from kanban.store import admission_file, journal, run_files
 from kanban.store.index import Index
@@ -34,6 +35,7 @@ class Pruned(Record):
     would_remove: list[Candidate]
     spared: list[Candidate]
     installs: int = 0  # the cached results of `install` that went, or would go
+    baselines: int = 0  # the same for cached baselines
 
 
 class Pruning(Request):
@@ -52,7 +54,7 @@ def prune(caller: Caller, request: Pruning) -> Pruned:
 
 
 def survey(index: Index, request: Pruning) -> Pruned:
-    """The runs named or, with none, those that are old enough and the cache of installs."""
+    """The runs named or, with none, those that are old enough and the caches."""
     limit = clock.now().timestamp() - parse_duration(request.older_than)
     if request.runs:
         chosen = list({found.id: found for found in map(index.find, request.runs)}.values())
@@ -60,8 +62,11 @@ def survey(index: Index, request: Pruning) -> Pruned:
         old = (index.directory(row.id) for row in index.all() if row.created < limit)
         chosen = [directory for directory in old if _last_change(directory) < limit]
     found = [_consider(directory, request.force) for directory in chosen]
-    installs = 0 if request.runs else len(Installs(index.runs_dir).entries())
-    return Pruned([], [c for c in found if not c.spared], [c for c in found if c.spared], installs)
+    surveyed = Pruned([], [c for c in found if not c.spared], [c for c in found if c.spared])
+    if not request.runs:
+        surveyed.installs = len(Installs(index.runs_dir).entries())
+        surveyed.baselines = len(baselines.entries(index.runs_dir))
+    return surveyed
 
 
 def carry_out(caller: Caller, surveyed: Pruned, force: bool) -> Pruned:
@@ -75,7 +80,8 @@ def carry_out(caller: Caller, surveyed: Pruned, force: bool) -> Pruned:
                 files.remove_tree(left)
     spared = [*surveyed.spared, *(each for each in found if each.spared)]
     installs = Installs(index.runs_dir).clear() if surveyed.installs else 0
-    return Pruned([each for each in found if not each.spared], [], spared, installs)
+    cleared = baselines.clear(index.runs_dir) if surveyed.baselines else 0
+    return Pruned([each for each in found if not each.spared], [], spared, installs, cleared)
 
 
 def remove(directory: RunDir, force: bool) -> Candidate:

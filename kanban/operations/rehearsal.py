@@ -16,11 +16,12 @@ from kanban.core.model.run import Run, Task, TaskSpec
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Team
 from kanban.core.parsing.plans import Plan
+from kanban.core.text import count
 from kanban.core.workflow import transitions
 from kanban.engine import creation, evidence, supervisor
 from kanban.operations import control, prune
 from kanban.runners import attempt_spec, shell
-from kanban.store import attempt_files, journal
+from kanban.store import attempt_files, journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
 from kanban.workspace.installs import Installs
@@ -34,6 +35,8 @@ class Trial(NamedTuple):
     problem: str  # empty if it passed
     output: str = ""
     seconds: float = 0
+    tests: int = 0  # that gave results of their own
+    red: tuple[str, ...] = ()  # those that failed, which would not keep a run from passing
 
     @property
     def last_lines(self) -> str:
@@ -124,11 +127,17 @@ def _of_check(directory: RunDir, task: Task) -> Trial:
         return Trial(command, "It was not started")
     problem = task.result.summary if task.result else task.endings[-1].reason
     log = files.tail(evidence.check_log(directory, task), MAX_OUTPUT)
+    cases = run_files.test_results(directory, task)
+    red = [name for name, case in cases.items() if case.is_red] if task.outcome == "passed" else []
+    if red:
+        problem = f"The check `{command}` has {count(len(red), 'failing test')}."
     return Trial(
         command,
-        problem="" if task.outcome == "passed" else problem,
+        problem="" if task.outcome == "passed" and not red else problem,
         output=log.removeprefix(f"$ {command}\n"),
         seconds=(attempt.ended_at - attempt.started_at).total_seconds(),
+        tests=len(cases),
+        red=tuple(red),
     )
 
 

@@ -47,6 +47,17 @@ class CachedBaseline:
         files.write_json(self._path, Baseline(failed, cases, output))
 
 
+def entries(runs_dir: Path) -> list[Path]:
+    return list((runs_dir / FOLDER).glob("*.json"))
+
+
+def clear(runs_dir: Path) -> int:
+    found = entries(runs_dir)
+    for path in found:
+        path.unlink(missing_ok=True)
+    return len(found)
+
+
 def _key(spec: AttemptSpec, tree: Worktree, env: Mapping[str, str]) -> str:
     checkout = tree.checkout
     variables = {

@@ -17,6 +17,8 @@ from kanban.system import files, posix
 
 PANES_KEPT = 5  # in one window; beyond that, a finished worker's pane is used again
 OVERVIEW = "-overview"  # no task's id starts with a dash
+TRIALS = "trials"
+_WINDOWS = {"plan": "planner", "judge": "judge", "check": "checks", "trial": TRIALS}
 _PRINT = ("-P", "-F", "#{pane_id}")
 
 
@@ -31,8 +33,7 @@ class Tmux(Runner):
         attempt_dir, session = directory.latest_attempt(task), _session(directory)
         if run.stopped or (attempt_dir / "tmux.json").exists():
             return
-        window = {"plan": "planner", "judge": "judge", "check": "checks"}.get(task.kind)
-        window = window or task.batch or task.stage
+        window = _WINDOWS.get(task.kind) or task.batch or task.stage
         number = str(task.attempts[-1].number)
         script = attempt_dir / "run.sh"
         script.write_text(
@@ -98,7 +99,8 @@ def _new_window(directory: RunDir, name: str, command: list[str]) -> str:
     _overview(directory)
     session = _session(directory)
     if _panes(directory):
-        return _tmux("new-window", "-t", f"={session}:", "-n", name, *_PRINT, *command)
+        behind = ["-d"] if name == TRIALS else []  # the agents stay in view
+        return _tmux("new-window", *behind, "-t", f"={session}:", "-n", name, *_PRINT, *command)
     size = ("-x", "200", "-y", "50")
     return _tmux("new-session", "-d", "-s", session, "-n", name, *size, *_PRINT, *command)
 

@@ -10,10 +10,13 @@ from msgspec.structs import replace
 from kanban.core import status
 from kanban.core.messages import Message, first_few, say
 from kanban.core.model.run import STOPPED, Blockage, Record, Run, Task
+from kanban.core.proof import rulings
 from kanban.core.scheduling import readiness
 from kanban.core.text import listing
 from kanban.core.workflow import escalation
+from kanban.core.workflow.protocol import FAILED
 from kanban.core.workflow.transitions import flow_of
+from kanban.engine import proof_lines, run_proof
 from kanban.locales import english
 from kanban.views import actions, obstacle_advice, waits
 from kanban.views.actions import Action, offer
@@ -87,6 +90,7 @@ class Situation(Record, omit_defaults=True):
     reporter: str | None = None  # the last task to report before a gate
     report: str = ""  # the start of what it said
     outcomes: tuple[str, ...] = ()  # that a stuck task can be marked completed with
+    breaches: list[proof_lines.Line] = []  # that a gate asks about
     others: list["Situation"] = []  # the rest of the tasks that are stuck
 
 
@@ -205,7 +209,9 @@ def _permission(requests: list[Task]) -> Advice:
 def _at_gate(run: Run, gate: Task) -> Advice:
     if gate is run.external_gate():
         return _advise(_external_gate(run, gate))
-    if run.declared_gate(gate) or {"visits", "dispatch"}.intersection(gate.causes):
+    if rulings.CAUSE in gate.causes:
+        situation = _rulings(run, gate)
+    elif run.declared_gate(gate) or {"visits", "dispatch"}.intersection(gate.causes):
         situation = _workflow_gate(run, gate)
     elif flow_of(run).is_plan_approval(gate):
         approve = actions.decide(run, gate, "approve", "approve RUN", "button.approve")
@@ -225,6 +231,22 @@ def _at_gate(run: Run, gate: Task) -> Advice:
     situation.hint, situation.causes = gate.asks, gate.causes
     situation.task_id, situation.routes = gate.id, gate.routes
     return _advise(situation, reason=gate.asks)
+
+
+def _rulings(run: Run, gate: Task) -> Situation:
+    refusal = (
+        "action.refuse_and_end" if gate.routes["rejected"] == FAILED else "action.refuse_and_fix"
+    )
+    steps = [
+        offer("approve_with_note", 'approve RUN --note "..."', "action.accept", gate.id),
+        offer("reject", 'reject RUN --note "..."', refusal, gate.id),
+        actions.REVISE,
+        actions.SHOW_DIFF,
+    ]
+    proof = run_proof.of(run)
+    unaccepted = [each for each in proof.breaches if not each.is_accepted] if proof else []
+    lines = list(proof_lines.for_breaches(unaccepted))
+    return Situation("gate", say("situation.rulings"), steps, commit=run.tip, breaches=lines)
 
 
 def _workflow_gate(run: Run, gate: Task) -> Situation:
@@ -404,6 +426,8 @@ def _failure(run: Run) -> Situation:
     failed = [task for task in run.proofs() if task.outcome == "failed"]
     if (verdict := status.verdict(run)) and run.status == "judged":
         cause, title = "verdict", say("ended.verdict", verdict=verdict.outcome)
+        if verdict.outcome == "passed":
+            title = say("ended.unproved")
     elif run.workflow:
         cause, title = "stage", _failed_stage(run, failed)
     elif failed:

@@ -12,12 +12,13 @@ import msgspec
 from kanban.agents import AGENTS, stream
 from kanban.agents.protocol import Activity
 from kanban.core.messages import Message, quoted, say
-from kanban.core.model.run import Attempt, Task
+from kanban.core.model.run import Attempt, Run, Task
 from kanban.core.text import clip, headline
 from kanban.runners import attempt_spec
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir
 from kanban.system import files
+from kanban.views import waits
 from kanban.workspace.worktree import Checkout
 
 OUTPUT_LINES = 8
@@ -134,8 +135,10 @@ def is_shown(activity: Activity) -> bool:
     return activity.kind not in ("thread", "usage", "done")
 
 
-def current_action(directory: RunDir, task: Task) -> Message:
+def current_action(directory: RunDir, run: Run, task: Task) -> Message:
     """One line on what a running task is doing."""
+    if (wait := waits.for_trials(directory, run, task)) and wait.wording:
+        return wait.wording
     attempt = task.attempts[-1]
     if not attempt.has_keeper:
         return (

@@ -3,6 +3,8 @@
 import re
 
 from kanban.core.text import clip, count, on_commit
+from kanban.engine.evidence import CheckResult
+from kanban.locales import english
 from kanban.views.report import RunReport
 from kanban.views.run_view import RunView
 
@@ -16,10 +18,8 @@ def description(view: RunView, result: RunReport) -> str:
     if view.issue:
         lines += [f"Closes {view.issue}", ""]
     tasks = [f"**{_text(t.name)}**: {_text(t.summary or t.status)}" for t in view.tasks]
-    proof = [
-        f"{_code(check.command)}: {check.outcome}{on_commit(check.commit)}"
-        for check in result.checks
-    ]
+    proof = [_text(line.message, 2000) for line in result.proof.lines] if result.proof else []
+    proof += map(_check, result.checks)
     proof += [_text(used.message) for used in result.sandboxes]
     if verdict:
         proof.append(f"A model's review: {verdict.verdict}")
@@ -51,6 +51,11 @@ def description(view: RunView, result: RunReport) -> str:
     return "\n".join(
         [*lines, f"{changed} changed by coding agents, in the run {_code(view.run_id)}.", ""]
     )
+
+
+def _check(check: CheckResult) -> str:
+    said = f"{_code(check.command)}: {check.outcome}{on_commit(check.commit)}"
+    return f"{said}. {english(check.excuse)}" if check.excuse else said
 
 
 def _text(value: str, limit: int = 600) -> str:

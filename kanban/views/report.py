@@ -10,7 +10,7 @@ from kanban.core.errors import KanbanError, Waiting
 from kanban.core.messages import Message, first_few, quoted, say
 from kanban.core.model.run import Confinement, Record, Run, SettingChange
 from kanban.core.parsing.replies import Verdict
-from kanban.engine import evidence
+from kanban.engine import evidence, proof_lines
 from kanban.locales import english
 from kanban.store import run_files
 from kanban.store.layout import RunDir
@@ -31,6 +31,7 @@ class RunReport(Record):
     plan_summary: str
     verdict: Verdict | None
     tested: bool  # whether the run has checks at all
+    proof: proof_lines.ProofReport | None  # None until a check has run on the current code
     checks: list[evidence.CheckResult]
     flags: list[evidence.Flag]
     changes: list[FileStat] | None  # None in place, or if the repository is gone
@@ -52,8 +53,9 @@ def report(directory: RunDir, run: Run) -> RunReport:
         plans[-1] if plans else "",
         run_files.verdict(directory, judge) if judge and judge.result else None,
         bool(run.settings.verify),
+        proof_lines.report(run),
         evidence.checks(directory, run),
-        evidence.flags(run),
+        evidence.flags(directory, run),
         changes,
         publish,
         _sandboxes(run),

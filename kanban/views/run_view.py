@@ -12,18 +12,19 @@ from msgspec.structs import asdict, replace
 
 from kanban.config import locations
 from kanban.core import status
-from kanban.core.messages import Message, say
+from kanban.core.messages import Message
 from kanban.core.model.run import Attempt, Finding, Notice, Record, Result, Retry, Run, Task, Usage
 from kanban.core.model.settings import PERSONS_CHECK_SETTINGS
 from kanban.core.model.workflow import Workflow
 from kanban.core.workflow import gates
+from kanban.engine import run_proof
 from kanban.locales import english
 from kanban.runners.protocol import runner_named
 from kanban.store import admission_file, journal
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import SchedulerPipe
 from kanban.system import clock, files, locks
-from kanban.views import actions, advice, waits
+from kanban.views import actions, advice, titles, waits
 from kanban.views.actions import Action
 
 
@@ -92,6 +93,13 @@ class RunSummary(Record, kw_only=True):
     reason: str = ""
     next: list[Next] = []
 
+    @property
+    def conclusion(self) -> str:
+        """Its status or, once it is judged, its verdict. A judge's pass alone is not a pass."""
+        if self.status != "judged" or not self.verdict:
+            return self.status
+        return "unproved" if self.verdict == "passed" and not self.passed else self.verdict
+
 
 class TaskView(Record, kw_only=True):
     id: str
@@ -102,9 +110,10 @@ class TaskView(Record, kw_only=True):
     role: str | None
     status: str
     outcome: str | None
+    excused: bool  # a check that passed only because its failures are old or flaky
     summary: str
     cause: str | None  # a code for `reason`
-    reason: str  # why it is pending, or why it failed
+    reason: str  # what it waits for, or why it failed
     wording: Message | None  # of `reason`, unless that is quoted
     actions: list[Action]
     stage: str
@@ -156,7 +165,7 @@ class RunView(RunSummary, kw_only=True):
     decisions: list[Decision]
     batches: list[BatchView]
     tasks: list[TaskView]  # the workers'
-    steps: list[TaskView]  # the planner, checks, judge and gates
+    steps: list[TaskView]  # the planner, checks, trials, judge and gates
 
 
 def summary(directory: RunDir, run: Run) -> RunSummary:
@@ -292,15 +301,17 @@ def _task(
     directory: RunDir, run: Run, task: Task, position: int, wait: waits.Wait | None, now: datetime
 ) -> TaskView:
     result, usage = task.result, sum((ending.usage for ending in task.endings), Usage())
+    wait = wait or waits.for_trials(directory, run, task)
     return TaskView(
         id=task.id,
         position=position,
         name=task.name,
-        title=_title(run, task),
+        title=titles.of(run, task),
         kind=task.kind,
         role=task.role,
         status=task.status,
         outcome=result.outcome if result else None,
+        excused=run_proof.is_excused(task),
         summary=result.summary if result else "",
         cause=wait.cause if wait else None,
         reason=wait.reason if wait else "",
@@ -324,21 +335,6 @@ def _task(
         findings=result.findings if result and run.workflow else (),
         child_id=task.attempts[-1].child if task.attempts else None,
     )
-
-
-def _title(run: Run, task: Task) -> Message | None:
-    """For a task that the engine named. It goes by what the task is, never by its name."""
-    if task.kind == "gate" and not run.declared_gate(task):
-        if task.causes:
-            return say("task.dispatch" if "dispatch" in task.causes else "task.escalation")
-        return say("task.approval" if task.routes else "task.revise")
-    if run.workflow or task.kind == "permit":
-        return None
-    if task.stage == "fix":
-        after_checks = any(run.tasks[each].kind == "check" for each in task.depends_on)
-        return say("task.fix_checks" if after_checks else "task.fix_findings")
-    code = {"plan": "task.plan", "judge": "task.judge", "revise": "task.revise"}.get(task.stage)
-    return say(code) if code else None
 
 
 def _place_on_nodes(directory: RunDir, task: Task, shown: TaskView) -> None:

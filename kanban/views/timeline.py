@@ -10,7 +10,7 @@ from kanban.core.text import headline
 from kanban.locales import english
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.views import waits
+from kanban.views import titles, waits
 
 
 class Moment(Record):
@@ -25,6 +25,7 @@ class Timeline:
         self._offset = 0
         self._stages: set[str] = set()  # of the user's workflow
         self._with_own_outcomes: set[str] = set()  # tasks whose outcomes are the user's words
+        self._trials: dict[str, Message] = {}  # their titles
 
     def read(self) -> Iterator[Moment]:
         """All that is new since the last call."""
@@ -41,7 +42,10 @@ class Timeline:
             case events.TasksAdded(tasks=tasks) if tasks:
                 workers = (t.id for t in tasks if t.kind == "work" and t.stage in self._stages)
                 self._with_own_outcomes.update(workers)
+                self._trials |= {t.id: title for t in tasks if (title := titles.of_trial(t))}
                 return _added(tasks)
+            case events.AttemptStarted(task_id=task) if task in self._trials:
+                return say("history.quoting", happened=_started(event), quote=self._trials[task])
             case events.TaskCompleted(task_id=task, result=result):
                 is_own = task in self._with_own_outcomes
                 outcome = result.outcome if is_own else say("history.outcome", word=result.outcome)

@@ -1,11 +1,13 @@
-"""What a task that is not running waits for."""
+"""What a task waits for."""
 
 from typing import NamedTuple
 
 from kanban.core.messages import Message, first_few, say
 from kanban.core.model.run import Blockage, Run, Task
-from kanban.core.scheduling import readiness
+from kanban.core.scheduling import readiness, trials
 from kanban.locales import english
+from kanban.store import attempt_files
+from kanban.store.layout import RunDir
 
 _SHARED_POOLS = ("lane", "role", "workflow", "key", "member")
 _CAUSES = {"paused_all": "paused", "key": "queued", "pool": "queued", "probe": "queued"}
@@ -33,6 +35,18 @@ def for_tasks(run: Run) -> dict[str, Wait]:
     return waits
 
 
+def for_trials(directory: RunDir, run: Run, task: Task) -> Wait | None:
+    """For a check that counts as running, although its own command is not."""
+    if task.status != "running" or not trials.is_waiting(run, task):
+        return None
+    has_run = (directory.latest_attempt(task) / attempt_files.OBSERVATION).exists()
+    if not (has_run or trials.holds_back(run, task)):
+        return None
+    awaited = [each.id for each in trials.of_check(run, task) if not each.result]
+    wording = say("wait.trials", tasks=first_few(awaited))
+    return Wait("trials", english(wording), wording)
+
+
 def cause_of(blockage: Blockage | None) -> str:
     return _CAUSES.get(blockage.kind, blockage.kind) if blockage else "queued"
 
@@ -56,6 +70,8 @@ def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> tupl
         return "you", say("wait.you")
     if run.stopped or run.stage is None:
         return "unstarted", say("wait.not_running" if task.attempts else "wait.not_started")
+    if task.trial:
+        return "trials", say("wait.needed")
     if is_ready and not run.blockage and readiness.is_for_pulling(run, task):
         return "unclaimed", say("wait.pull_worker", role=task.role)
     if is_ready:

@@ -229,9 +229,12 @@ def test_a_users_plan_may_do_without_a_judge_but_does_not_pass(world):
     assert (run["status"], run["passed"], world.starts()) == ("completed", False, ["A"])
 
 
-def test_the_demo_passes_after_a_retry_and_a_fix(world):
+def test_the_demo_passes_after_a_retry_a_fix_and_a_refused_skip(world):
     world.env |= {"KANBAN_DEMO_PACE": "0.05", "TMPDIR": str(world.root)}
-    run = world.json("demo")["run"]
-    assert (run["passed"], run["round"], run["tokens"]) == (True, 1, 0)
-    assert [each["retryCount"] for each in run["tasks"]] == [0, 1, 0, 0]
+    answer = world.json("demo")
+    run = answer["run"]
+    assert (run["passed"], run["round"], run["tokens"]) == (True, 2, 0)
+    assert [each["retryCount"] for each in run["tasks"]] == [0, 1, 0, 0, 0]
+    (caught,) = answer["result"]["proof"]["refusedEarlier"]
+    assert caught["kind"] == "skipped" and answer["result"]["proof"]["kept"] == 2
     assert "no model" in run["label"]

@@ -13,7 +13,7 @@ import pytest
 from kanban import locales
 from kanban.core.messages import first_few, say
 from kanban.core.model import run
-from kanban.core.model.proof import BreachKind
+from kanban.core.model.proof import BreachKind, TrialCode
 from kanban.core.model.workflow import StageKind
 
 ROOT = Path(__file__).parents[2]
@@ -36,6 +36,8 @@ FAMILIES = {
     "noun.": "stage role provider agent_stage decision parameter outcome",
     "obstacle.": {*get_args(run.ObstacleKind), "wide_write"},
     "proof.breach.": set(get_args(BreachKind)),
+    "proof.earlier.": set(get_args(BreachKind)),
+    "task.trial.": set(get_args(TrialCode)),
     "proof.ruling.": "accepted refused accepted.person refused.person",
     "stage_kind.": set(get_args(StageKind)),
     "notice.phase.": "created planning running batches_completed judging stopped",
@@ -48,7 +50,7 @@ FAMILIES = {
         *get_args(run.EndKind),
         *("passed", "partial", "approved", "rejected", "revised", "stale", "done", "empty"),
         *("stalled", "paused", "queued", "load_failed", "error", "mismatch"),
-        *("healthy", "parked", "probing"),
+        *("healthy", "parked", "probing", "unproved", "excused", "ran", "void"),
     },
 }
 

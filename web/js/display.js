@@ -5,7 +5,7 @@ import { duration, say, t } from "./i18n.js";
 const TONES = {
   busy: "planning running batches_completed judging",
   wait: `planned waiting stalled paused partial blocked batch_blocked conflict provider stale parked
-    probing`,
+    probing unproved excused`,
   good: "healthy passed completed approved ok",
   bad: `failed rejected plan_failed judge_failed load_failed unknown lost timed_out unmet invalid
     unresolved unlanded needs_setting`,
@@ -23,7 +23,8 @@ export function runState(run) {
   if (["unclaimed", "backoff"].includes(run.situation?.kind) && !run.running) return "queued";
   if (run.situation?.kind === "parked" && run.situation.until && !run.running) return "paused";
   if (run.situation?.kind === "paused" && !run.busy) return "paused";
-  return run.status === "judged" ? run.verdict : run.status;
+  if (run.status !== "judged") return run.status;
+  return run.verdict === "passed" && !run.passed ? "unproved" : run.verdict;
 }
 
 export function taskState(task) {
@@ -31,7 +32,8 @@ export function taskState(task) {
     return task.outcome ?? (task.cause === "you" ? "waiting" : "running");
   if (task.kind === "child" && task.outcome === "failed") return "failed";
   if (task.cause === "blocked") return "blocked";
-  return ["check", "judge"].includes(task.kind) && task.outcome ? task.outcome : task.status;
+  if (task.excused) return "excused";
+  return (["check", "judge", "trial"].includes(task.kind) && task.outcome) || task.status;
 }
 
 const UNSEEN = /(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;

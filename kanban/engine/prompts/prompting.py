@@ -197,7 +197,9 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
         + section("\n\nWhat the tests prove:", list(map(english, proof_lines.for_run(run))))
         + tests.red_before(directory, run)
         + section("\n\nThe user added to the job, and this overrules it:", feedback)
-        + section("\n\nLook closely at these:", [flag.message for flag in evidence.flags(run)])
+        + section(
+            "\n\nLook closely at these:", [flag.message for flag in evidence.flags(directory, run)]
+        )
     )
     in_place = "and no diff, as the work was done in place:"
     return fill(

@@ -9,7 +9,7 @@ from kanban.core.model.run import Run, Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling import trials
 from kanban.core.text import clip, listing
-from kanban.engine import evidence, proof_lines
+from kanban.engine import evidence, proof_lines, run_proof
 from kanban.engine.prompts.templates import SECTION_CAP, fill, section
 from kanban.locales import english
 from kanban.store import attempt_files, run_files
@@ -92,7 +92,7 @@ def _breach(breach: Breach) -> str:
 def _changes_to_tests(directory: RunDir, run: Run, breaches: list[Breach]) -> str:
     """The diff of the breaches' own files comes first, as the rest may be cut off."""
     assert run.source and run.tip
-    details = (run_files.proof_details(directory, check) for check, _ in proof_lines.checks(run))
+    details = (run_files.proof_details(directory, check) for check, _ in run_proof.checks(run))
     changed = dict.fromkeys(path for each in details for path in each.test_files)
     if not changed:
         return "No test, fixture or test configuration was changed.\n"

@@ -107,8 +107,8 @@ def status(directory: RunDir) -> RunReply:
 
 def doing(directory: RunDir) -> Doing:
     """One line on what each running task is doing."""
-    running = journal.load(directory).running()
-    wordings = {task.id: logs.current_action(directory, task) for task in running}
+    run = journal.load(directory)
+    wordings = {task.id: logs.current_action(directory, run, task) for task in run.running()}
     return Doing({task_id: english(each) for task_id, each in wordings.items()}, wordings)
 
 

@@ -15,7 +15,7 @@ export function graph(run) {
     layouts.set(
       run,
       layOut(
-        run.all.filter((task) => task.kind !== "permit"),
+        run.all.filter((task) => !["permit", "trial"].includes(task.kind)),
         run.workflow,
       ),
     );

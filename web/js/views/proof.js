@@ -1,10 +1,11 @@
-// The verdict, its findings and the checks.
+// The tests, the verdict, its findings and the checks.
 
 import { revealed, taskName, taskState } from "../display.js";
 import { h } from "../dom.js";
 import { number, say, t } from "../i18n.js";
 import { command, copyable, facts, mark, pill } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
+import { failureList, sentences } from "./tests.js";
 
 /** For each judge stage, its latest task that gave a verdict, or else the one that has yet to. */
 function latestJudges(run) {
@@ -50,16 +51,22 @@ export function proof(run, result) {
         ...verdict.scopeViolations.map((issue) => ({ issue })),
       ]
     : [];
+  const isUnproved = verdict?.verdict === "passed" && result.proof?.unaccepted > 0;
+  // At the gate for rulings, the situation above has the breaches.
+  const lines = (result.proof?.lines ?? []).filter(
+    (line) => !run.situation?.breaches?.some((asked) => asked.message === line.message),
+  );
   const notes = [...flags.map((flag) => revealed(say(flag.wording))), ...advice];
 
   return h(
     ".proof",
+    lines.length > 0 && h("section.panel.tests", h("h2", t("proof.tests")), sentences(lines)),
     h(
       "section.panel",
       h(
         "h2",
         t(verdict || stages.length || !run.workflow ? "proof.verdict" : "proof.result"),
-        verdict && pill(verdict.verdict),
+        verdict && pill(isUnproved ? "unproved" : verdict.verdict),
       ),
       stages.map((judge) => stageVerdict(run, judge)),
       (verdict || !run.workflow) &&
@@ -95,14 +102,19 @@ export function proof(run, result) {
       checks.map((check) =>
         h(
           "details.step",
-          { key: check.taskId, open: check.outcome !== "passed" },
+          { key: check.taskId, open: check.outcome !== "passed" || Boolean(check.excuse) },
           h(
             "summary",
-            mark(standing(run, check.outcome, check.commit)),
+            mark(check.excuse ? "excused" : standing(run, check.outcome, check.commit)),
             command(check.command),
             check.commit && h("code.quiet", check.commit.slice(0, 10)),
           ),
-          check.summary && h("p.verbatim", check.summary),
+          (check.excuse || check.summary) &&
+            h(
+              ".account",
+              h("p.verbatim", say(check.excuse, check.summary)),
+              failureList(check.failures, check.failedTests),
+            ),
           h("pre", check.outputTail),
         ),
       ),

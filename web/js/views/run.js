@@ -40,7 +40,7 @@ export function runView(runId) {
 
   const pages = {
     "": (run) => [
-      run.steps.some((step) => step.outcome && step.kind !== "plan") &&
+      run.steps.some((step) => step.outcome && !["plan", "trial"].includes(step.kind)) &&
         proof(run, result.use().data?.result),
       decisions(run),
       taskBoard(run, new Map(Object.entries(doing.use().data?.wordings ?? {}))),

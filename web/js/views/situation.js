@@ -5,6 +5,7 @@ import { h } from "../dom.js";
 import { say, t } from "../i18n.js";
 import { command, copyable } from "../parts.js";
 import { draftKey } from "./plan.js";
+import { sentences } from "./tests.js";
 
 const TO_TYPE = ["claim", "resume_in_shell"]; // shown as commands, to be run in a terminal
 
@@ -33,7 +34,7 @@ function row(run, it, heading) {
       heading,
       h("strong", say(it.title)),
       quote(it),
-      it.hint && h("p.verbatim", say(it.hint)),
+      it.breaches ? sentences(it.breaches, !heading) : it.hint && h("p.verbatim", say(it.hint)),
       it.report && h("p.report", it.report),
       hasDraft && h("p", t("plan.unsaved")),
       actions

@@ -1,7 +1,7 @@
 import { revealed, taskName, taskReason, taskState, timeSpent, tokens } from "../display.js";
 import { h } from "../dom.js";
 import { duration, say, t } from "../i18n.js";
-import { facts, mark } from "../parts.js";
+import { command, facts, mark } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 
 const COLUMNS = {
@@ -13,6 +13,8 @@ const COLUMNS = {
 
 const isOutdated = (task) => task.kind !== "work" && task.outcome === "stale";
 
+const summaryOf = (task) => (task.excused ? t("state.excused") : task.summary);
+
 function columnOf(task) {
   if (["gate", "permit"].includes(task.kind) && !task.outcome)
     return task.cause === "you" ? "stuck" : "running";
@@ -20,13 +22,14 @@ function columnOf(task) {
 }
 
 export function taskBoard(run, doing) {
+  const tasks = run.all.filter((task) => task.kind !== "trial");
   const lanes = new Set(run.all.map((task) => task.lane).filter(Boolean));
 
   function card(task) {
     const detail =
       task.status === "running"
         ? revealed(say(doing.get(task.id)))
-        : taskReason(task) || (isOutdated(task) ? t("state.stale") : task.summary);
+        : taskReason(task) || (isOutdated(task) ? t("state.stale") : summaryOf(task));
     return h(
       "a.card.task",
       { key: task.id, href: task.childId ? runLink(task.childId) : taskLink(run.runId, task.id) },
@@ -48,7 +51,7 @@ export function taskBoard(run, doing) {
     );
   }
   function column([name, title]) {
-    const members = run.all.filter((task) => columnOf(task) === name);
+    const members = tasks.filter((task) => columnOf(task) === name);
     return h(
       "section.column",
       { "aria-label": t(title), class: members.length ? "" : "vacant" },
@@ -57,7 +60,32 @@ export function taskBoard(run, doing) {
     );
   }
   // When all is done, three empty columns would only push the tasks off the screen.
-  if (run.all.every((task) => columnOf(task) === "completed"))
-    return h(".cards", run.all.map(card));
-  return h(".columns", Object.entries(COLUMNS).map(column));
+  const board = tasks.every((task) => columnOf(task) === "completed")
+    ? h(".cards", tasks.map(card))
+    : h(".columns", Object.entries(COLUMNS).map(column));
+  return [board, trialList(run)];
+}
+
+function trialList(run) {
+  const trials = run.steps.filter((task) => task.kind === "trial" && task.attempts.length);
+  const row = (task) =>
+    h(
+      "li",
+      { key: task.id },
+      mark(taskState(task)),
+      facts(
+        h("a", { href: taskLink(run.runId, task.id) }, taskName(task)),
+        task.id,
+        command(task.name),
+        task.summary,
+      ),
+    );
+  return (
+    trials.length > 0 &&
+    h(
+      "details.more",
+      h("summary", t("task.trials", { n: trials.length })),
+      h("ul.sentences", trials.map(row)),
+    )
+  );
 }

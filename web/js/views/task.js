@@ -92,6 +92,7 @@ export function taskPage(runId, id) {
       const to = (changes) => taskLink(runId, id, { ...query, ...changes });
       const details = current.details.use().data;
       const links = Object.entries(TABS).map(([tab, label]) => [tab, t(label), to({ tab })]);
+      const isCommand = ["check", "trial"].includes(task.kind);
       return [
         heading(run, task, attempt, to),
         h(
@@ -101,7 +102,7 @@ export function taskPage(runId, id) {
             details?.commands.map((text) => h(".request", command(text))),
             attempt
               ? [
-                  tabs(task.kind === "check" ? [links[0], links[3]] : links, query.tab ?? ""),
+                  tabs(isCommand ? [links[0], links[3]] : links, query.tab ?? ""),
                   h(".tab", body(attempt, query, to)),
                 ]
               : task.kind !== "permit" && empty(t("task.not_started")),
@@ -191,7 +192,7 @@ function heading(run, task, shown, to) {
       task.tokens > 0 && tokens(task.tokens),
       money(task),
       task.originalStatus && t("fact.marked_by_hand"),
-      task.status === "pending" && taskReason(task),
+      (task.status === "pending" || task.cause === "trials") && taskReason(task),
     ),
     task.attempts.length > 0 && h("nav.row.wrap", task.attempts.map(chip)),
   );

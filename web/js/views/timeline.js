@@ -32,8 +32,11 @@ export function timeline(run) {
     .sort((a, b) => a.bars[0].from - b.bars[0].from);
   if (!rows.length) return empty(t("timeline.empty"));
 
-  const bars = rows.flatMap((row) => row.bars).sort((a, b) => a.from - b.from);
-  const { spent, gaps, end } = account(bars, run.busy ? at(null) : 0);
+  const all = rows.flatMap((row) => row.bars).sort((a, b) => a.from - b.from);
+  // A trial takes no time of its own: it runs beside an agent, or while a check waits for it.
+  const bars = all.filter(({ task }) => task.kind !== "trial");
+  const last = all.reduce((latest, { to }) => Math.max(latest, to), 0);
+  const { spent, gaps, end } = account(bars, run.busy ? at(null) : last);
   const place = scale(gaps, end, end - spent.none);
   const span = ({ from, to }) => `left: ${place(from)}%; width: ${place(to) - place(from)}%`;
   const wasted = bars.filter(({ attempt }) => attempt.ending && attempt.ending.kind !== "ok");

@@ -1,0 +1,28 @@
+"""Titles for the tasks that the engine named. They go by what a task is, never by its name."""
+
+from kanban.core.messages import Message, say
+from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.proof import rulings
+
+
+def of(run: Run, task: Task) -> Message | None:
+    if task.kind == "gate" and not run.declared_gate(task):
+        if rulings.CAUSE in task.causes:
+            return say("task.rulings")
+        if task.causes:
+            return say("task.dispatch" if "dispatch" in task.causes else "task.escalation")
+        return say("task.approval" if task.routes else "task.revise")
+    if task.trial or run.workflow or task.kind == "permit":
+        return of_trial(task)
+    if task.stage == "fix":
+        causes = [run.tasks[each] for each in task.depends_on]
+        if any(not r.accepted for each in causes if each.result for r in each.result.rulings):
+            return say("task.fix_refused")
+        after_checks = any(each.kind == "check" for each in causes)
+        return say("task.fix_checks" if after_checks else "task.fix_findings")
+    code = {"plan": "task.plan", "judge": "task.judge", "revise": "task.revise"}.get(task.stage)
+    return say(code) if code else None
+
+
+def of_trial(task: TaskSpec) -> Message | None:
+    return say(f"task.trial.{task.trial.code}") if task.trial else None
