@@ -128,4 +128,5 @@ def queue(index: Index) -> Queue:
                 )
     found.sort(key=lambda each: (-each.priority, each.ready_since))
     reservations = (each for entry in admission.entries.values() for each in entry.reservations)
-    return Queue(admission.paused, sum(not each.child for each in reservations), found)
+    running = sum(bool(each.pools) and not each.child for each in reservations)  # a trial has none
+    return Queue(admission.paused, running, found)
