@@ -49,6 +49,7 @@ class RunCreated(Change):
     parent: Parent | None = None
     depth: int = 0
     issue: str | None = None
+    after: str | None = None
 
     def build(self, at: datetime) -> Run:
         tip = self.source.base if self.source else None

@@ -390,6 +390,7 @@ class Run(Record, kw_only=True):
     parent: Parent | None = None
     depth: int = 0  # 0 if a person submitted it, 1 if that run's agent did, and so on
     issue: str | None = None  # the URL that its job came from
+    after: str | None = None  # the run whose result it starts from
     branch: str | None = None
     tip: str | None = None
 
