@@ -229,6 +229,12 @@ class Git:
         return version
 
 
+def as_user(cwd: Path, *args: str, data: str = "") -> "subprocess.CompletedProcess[bytes]":
+    """With none of our settings, and on the user's terminal, where signing may ask for a key."""
+    command, env = [_program(), *args], without_redirects(os.environ)
+    return subprocess.run(command, cwd=cwd, env=env, input=data.encode(), capture_output=True)
+
+
 @cache
 def _program() -> str:
     if found := shutil.which("git"):
