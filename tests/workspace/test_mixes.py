@@ -122,6 +122,13 @@ def test_a_deleted_rust_test_module_is_restored_but_not_a_deleted_file(world):
     assert mixed.differences(mixed.tip, mixed.mixes.kept) == ["M lib.rs"]
 
 
+def test_a_doctest_stays_with_its_method_when_another_of_that_name_is_added(world):
+    kind = 'class {0}:\n    def run():\n        """{1}\n        """\n'
+    old, example = kind.format("Old", "\n        >>> Old"), "\n        >>> New"
+    mixed = Mixed(world, {"a.py": old}, {"a.py": kind.format("New", example) + old}, known=["a.py"])
+    assert mixed.kept("a.py") + "\n" == kind.format("New", "") + old
+
+
 def test_a_new_source_in_a_test_rule_and_a_malformed_file_are_code(world):
     rule = "test: a.c {0}\n\tcc a.c {0} tests/a.c && ./a.out\n"
     before = {"Makefile": rule.format(""), "package.json": "{"}

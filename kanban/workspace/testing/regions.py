@@ -37,13 +37,16 @@ def swap(find: Finder, code: str, tests: str) -> str:
     """The text of `code`, with the regions that `tests` has under the same keys."""
     if not code:
         return ""
-    wanted = list(find(tests))
+    present = {region: code[region.start : region.end] for region in find(code)}
+    wanted = {region: tests[region.start : region.end] for region in find(tests)}
+    # What has not changed stays where it is, even if a new definition has changed its key.
+    same = set(present.values()) & set(wanted.values())
     texts: dict[str, str] = defaultdict(str)
-    for region in wanted:
-        texts[region.key] += tests[region.start : region.end]
+    for region, text in wanted.items():
+        texts[region.key] += "" if text in same else text
     pieces, position = [], 0
-    for region in sorted(find(code), key=lambda region: region.start):
-        if region.start >= position:
+    for region in sorted(present, key=lambda region: region.start):
+        if region.start >= position and present[region] not in same:
             pieces += [code[position : region.start], texts.pop(region.key, "")]
             position = region.end
     missing = (texts.pop(region.key, "") for region in wanted if region.stands_alone)

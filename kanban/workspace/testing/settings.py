@@ -3,10 +3,11 @@
 import configparser
 import io
 import json
-import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
+
+import tomli
 
 Table = dict[str, Any]
 Keys = Sequence[str]  # from the top of a file. Each may be a glob
@@ -75,7 +76,7 @@ def _dump_ini(table: Table) -> str:
     return text.getvalue()
 
 
-TOML = Syntax(tomllib.loads, _dump_toml)
+TOML = Syntax(tomli.loads, _dump_toml)
 INI = Syntax(_load_ini, _dump_ini)
 JSON = Syntax(
     lambda text: dict(json.loads(text.removeprefix("\ufeff") or "{}")),
