@@ -119,7 +119,9 @@ class Comparison:
     def moves(self) -> dict[str, str]:
         """Tests that have another name now, and still pass under the old one."""
         gone = (name for name in self.base.cases if name not in self.final.cases)
-        return names.moves(list(filter(self._originals.passes, gone)), self._appeared)
+        # One that fails on the starting code is the least likely to be an old test.
+        appeared = sorted(self._appeared, key=self._without.red.__contains__)
+        return names.moves(list(filter(self._originals.passes, gone)), appeared)
 
     @cached_property
     def new(self) -> list[str]:
@@ -130,7 +132,7 @@ class Comparison:
     def shown(self) -> list[str]:
         if not self._trials.get("shown"):
             return []
-        without = self._trials["shown"][0].aligned_to(self.final)
+        without = self._without
         if not self.final.has_tests:
             is_shown = self.base.is_ok and not (without.is_ok or without.problem)
             return [self._command] if is_shown else []
@@ -182,6 +184,11 @@ class Comparison:
         return self.base if self._diff and self._diff.test_files else self.final
 
     @cached_property
+    def _without(self) -> Outcome:
+        """The final tests, on the starting code."""
+        return next(iter(self._trials.get("shown", ())), UNKNOWN).aligned_to(self.final)
+
+    @cached_property
     def _holding(self) -> list[str]:
         present = (n for n in self.base.cases if self.final.passes(n) or n in self.moves)
         return list(filter(self._originals.passes, present))
@@ -231,6 +238,13 @@ class Comparison:
 
 
 def _best_of(first: Outcome, second: Outcome) -> Outcome:
+    """A pass in either run counts. A failure stands if the second run left the test out."""
     second = second.aligned_to(first)
-    passed = {name: first.cases[name] for name in second.red if first.passes(name)}
-    return second._replace(cases=second.cases | passed)
+    red = second.red
+    standing = {
+        name: case
+        for name, case in first.cases.items()
+        if case.status == "passed"
+        or (case.status == "failed" and not (second.passes(name) or name in red))
+    }
+    return second._replace(cases=second.cases | standing)
