@@ -278,10 +278,10 @@ def test_a_git_that_is_killed_while_saving_costs_no_rerun(world):
 
 def test_a_check_that_kills_its_keeper_is_not_run_for_ever(world):
     run = world.submit(
-        "--no-sandbox", "--verify", 'echo >> "$SIGNALS/count"; kill -9 $PPID', code=1
+        "--no-sandbox", "--verify", 'echo $KANBAN_TASK_ID >> "$SIGNALS/runs"; kill -9 $PPID', code=1
     )
     assert run.task("check")["status"] == "unknown"
-    assert len((world.signals / "count").read_text()) == 12
+    assert (world.signals / "runs").read_text().split() == ["baseline"] * 12 + ["check"] * 12
 
 
 def test_an_interrupted_proof_is_repeated_without_the_agent(world):

@@ -55,6 +55,11 @@ def test_a_half_finished_run_goes_on_with_its_edits(world, stored):
     assert [each["path"] for each in changes] == ["A.out", "B.out", "C.out", "kept"]
 
 
+def test_a_half_finished_run_gets_a_baseline_for_its_checks(world, stored):
+    run = moved_here(world, stored("half")).do("resume", "--verify", "test -f C.out", "--watch")
+    assert run["passed"] and run.task("baseline")["outcome"] == "ran"
+
+
 def test_a_workflow_goes_on_from_its_gate(world, stored):
     run = (
         moved_here(world, stored("gated")).do("approve", "--watch", code=3).do("approve", "--watch")

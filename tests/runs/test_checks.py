@@ -10,13 +10,13 @@ STALE = {"schema.txt": "new\n", "client.txt": "old\n"}
 
 def test_commands_run_as_in_ci_and_each_attempt_has_its_own_compose_project(world):
     world.env["COMPOSE_PROJECT_NAME"] = "mine"
-    note = 'echo "${CI:-no} $COMPOSE_PROJECT_NAME" >> "$SIGNALS/seen"'
+    note = 'echo "$KANBAN_TASK_ID=${CI:-no} $COMPOSE_PROJECT_NAME" >> "$SIGNALS/seen"'
     world.script(worker=note)
     for _ in range(2):
         world.submit("--verify", note, plan=[task("A")])
     seen = [line.split() for line in (world.signals / "seen").read_text().splitlines()]
-    assert [ci for ci, _ in seen] == ["no", "true"] * 2
-    assert len({name for _, name in seen if re.fullmatch("kanban-[a-z0-9-]+", name)}) == 4
+    assert sorted(ci for ci, _ in seen) == ["A=no", "A=no", "baseline=true", *["check=true"] * 2]
+    assert len({name for _, name in seen if re.fullmatch("kanban-[a-z0-9-]+", name)}) == 5
 
 
 def test_a_check_that_changes_tracked_files_goes_to_a_fixer(world):

@@ -183,6 +183,7 @@ def test_what_the_user_builds_during_a_run_does_not_stand_in_for_its_code(world)
     world.commit({"Cargo.toml": "", ".gitignore": "target/\n"})
     world.write({"target/debug/deps/old": ""})
     first = 'test -e target/debug/deps/old; touch "$SIGNALS/first"; until test -e "$SIGNALS/built"; do sleep 0.02; done'
+    first = f'[ "$KANBAN_STAGE" != "(trial)" ] || exit 0; {first}'
     checks = ("--verify", first, "--verify", "test ! -e target/debug/deps/new")
     run = world.submit("-d", "--max-rounds", 0, *checks, plan=PLAN)
     world.await_signal("first")

@@ -95,6 +95,11 @@ class MemoryRun:
         draft = Draft(deepcopy(self.state), self.core.now)
         command(draft, *args, **options)
         invited = schedule.decide(draft, self.core.admission)
+        while baselines := [
+            each for each in draft.run.running() if each.trial
+        ]:  # they take no time
+            lifecycle.end_attempt(draft, baselines[0].id, Ending("ok"), Result("ran"))
+            invited |= schedule.decide(draft, self.core.admission)
         draft.run.status = status.derive(draft.run)
         if status.should_remove_worktrees(draft.run):
             draft.emit(WorktreesRemoved())

@@ -45,7 +45,9 @@ def until(run, **facts):
 
 
 def path_of(run):
-    return [each["id"] for each in sorted(run["tasks"] + run["steps"], key=lambda t: t["position"])]
+    """Without trials, which run beside the stages."""
+    tasks = sorted(run["tasks"] + run["steps"], key=lambda each: each["position"])
+    return [each["id"] for each in tasks if each["kind"] != "trial"]
 
 
 class Claim(dict):

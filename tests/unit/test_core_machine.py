@@ -27,6 +27,7 @@ from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission
 from kanban.core.workflow import transitions
 from kanban.views import advice, waits
+from tests.support import trials
 from tests.support.machine import examples
 from tests.support.world import task
 
@@ -63,6 +64,7 @@ class Core(RuleBasedStateMachine):
             max_retries=st.integers(0, 2),
             max_rounds=st.integers(0, 2),
             plan_approval=st.booleans(),
+            network=st.booleans(),
             verify=st.sampled_from([(), ("a",), ("a", "b")]),
         ),
         given=st.none() | plans(),
@@ -79,6 +81,10 @@ class Core(RuleBasedStateMachine):
         self.commit(lambda draft: commands.set_plan(draft, given))
 
     def commit(self, decision):
+        self.transact(decision)
+        trials.stop_unwanted(lambda: self.run, self.transact)
+
+    def transact(self, decision):
         """As the store does it: on a fresh copy, which is dropped if the decision is refused."""
         self.now += timedelta(seconds=1)
         draft = Draft(msgspec.json.decode(msgspec.json.encode(self.run), type=Run), self.now)
@@ -101,7 +107,8 @@ class Core(RuleBasedStateMachine):
         elif name == "AttemptStarted":
             assert task_id not in self.live, "two live attempts of one task"
             assert self.run.tasks[task_id].result is None, "a finished task ran again"
-            assert not (self.run.stopped or self.run.archived or self.run.paused)
+            assert not (self.run.stopped or self.run.archived)
+            assert not self.run.paused or self.run.tasks[task_id].trial  # a check may wait for it
             self.live.add(task_id)
 
     def succeed(self, draft, chosen, data):
@@ -111,23 +118,26 @@ class Core(RuleBasedStateMachine):
         elif chosen.kind == "work":
             draft.emit(BranchMoved("b", f"commit {len(self.journal)}"))
             follow_ups = data.draw(st.sampled_from([(), (), (), ("x",), ("x", "y", "z")]))
+            files = data.draw(st.sampled_from([1, 1, 12]))
             result = Result(
-                "done", changed_files=data.draw(st.sampled_from([1, 1, 12])), follow_ups=follow_ups
+                "done", commit=draft.run.tip, changed_files=files, follow_ups=follow_ups
             )
-        else:
+        elif not chosen.trial:
             outcome = data.draw(st.sampled_from(OUTCOMES[chosen.kind]))
             findings = () if outcome == "passed" else (Finding(data.draw(st.sampled_from("ab"))),)
             result = Result(outcome, commit=result.commit, findings=findings)
-        lifecycle.end_attempt(draft, chosen.id, Ending("ok"), result)
+        trials.finish(draft, chosen, result, lambda some: data.draw(st.sampled_from(some)))
 
     @precondition(lambda self: self.live)
-    @rule(data=st.data(), times=st.integers(1, 6))
+    @rule(data=st.data(), times=st.integers(1, 10))
     def attempts_succeed(self, data, times):
         for _ in range(times):
             if self.live:
-                chosen = self.run.tasks[data.draw(st.sampled_from(sorted(self.live)))]
+                ids = [each.id for each in trials.can_end(self.run)]
+                chosen = self.run.tasks[data.draw(st.sampled_from(ids))]
                 self.commit(lambda draft, chosen=chosen: self.succeed(draft, chosen, data))
                 self.limits_and_barriers_hold()
+                self.trials_end_and_breaches_are_accepted()
 
     @precondition(lambda self: self.live)
     @rule(data=st.data(), kind=st.sampled_from(TROUBLES), fault=st.sampled_from(["rate", "login"]))
@@ -180,6 +190,7 @@ class Core(RuleBasedStateMachine):
     def limits_and_barriers_hold(self):
         run, running = self.run, self.run.running()
         assert {each.id for each in running} == self.live
+        running = [each for each in running if not each.trial]  # those take no slot
         assert (
             len({each.attempts[-1].slot for each in running})
             == len(running)
@@ -212,10 +223,16 @@ class Core(RuleBasedStateMachine):
         assert all(wait.reason for wait in waits.for_tasks(run).values())
 
     @invariant()
+    def trials_end_and_breaches_are_accepted(self):
+        trials.check_trials(self.run)
+        trials.check_rulings(self.run)
+
+    @invariant()
     def a_verdict_of_passed_is_on_the_tip_and_after_every_check(self):
         verdict = status.verdict(self.run)
+        is_ended_well = not self.run.stage and self.run.outcome != "failed"  # a breach was refused
         assert status.passed(self.run) == bool(
-            verdict and verdict.outcome == "passed" and not self.run.stage
+            verdict and verdict.outcome == "passed" and is_ended_well
         )
 
     def teardown(self):

@@ -20,6 +20,7 @@ from kanban.core.scheduling.admission import Admission, PullWorker
 from kanban.core.workflow import gates
 from kanban.locales import explain
 from kanban.views import advice
+from tests.support import trials
 from tests.support.machine import examples
 
 ROLES = {
@@ -101,6 +102,11 @@ class Game:
         self.commit(commands.begin)
 
     def commit(self, change, claimant=None):
+        self.transact(change, claimant)
+        trials.stop_unwanted(lambda: self.run, self.transact)
+        trials.check_trials(self.run)
+
+    def transact(self, change, claimant=None):
         self.now += timedelta(seconds=10)
         draft = Draft(self.run, self.now)
         change(draft)
@@ -125,7 +131,7 @@ class Game:
         elif gate:
             self.commit(lambda draft: commands.decide_gate(draft, None, is_kind, "", "me"))
         elif run.running():
-            self.commit(lambda draft: self.finish(draft, pick(run.running()), pick, is_kind))
+            self.commit(lambda draft: self.finish(draft, pick(trials.can_end(run)), pick, is_kind))
         elif run.status == "batch_blocked" or run.status == "judge_failed":
             self.commit(lambda draft: commands.retry(draft, None, ""))
         else:
@@ -146,7 +152,7 @@ class Game:
         if task.is_work and pick([0, 1]):
             result.changed_files = 1
             draft.emit(BranchMoved("b", f"commit {len(self.journal)}"))
-        return lifecycle.end_attempt(draft, task.id, Ending("ok"), result)
+        return trials.finish(draft, task, result, pick)
 
 
 def check_joins(run):
@@ -172,6 +178,7 @@ def check_ending(run):
         last = [task for task in run.of_kind("check") if task.commands == (command,)][-1]
         assert (last.outcome, last.result.commit) == ("passed", run.tip)
     assert status.passed(run) == bool(run.of_kind("judge"))
+    trials.check_rulings(run)
     decided = [
         (run.declared_gate(task), task) for task in run.of_kind("gate") if run.declared_gate(task)
     ]
