@@ -114,6 +114,7 @@ class Digest(Record):
 
     thread_id: str | None = None
     usage: Usage = field(default_factory=Usage)
+    has_replied: bool = False
     turn_completed: bool = False
     error: str = ""
     provider_error: ProviderError | None = None
@@ -121,6 +122,14 @@ class Digest(Record):
     def add(self, activity: Activity) -> None:
         if activity.usage:
             self.usage = self.usage + activity.usage if activity.kind == "usage" else activity.usage
+        self.has_replied |= activity.kind in (
+            "message",
+            "reasoning",
+            "command",
+            "edit",
+            "tool",
+            "done",
+        )
         if activity.kind == "thread":
             self.thread_id = activity.text[:200]
         elif activity.kind == "done":

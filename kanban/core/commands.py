@@ -246,7 +246,7 @@ def stop(draft: Draft, reason: str) -> None:
 
 def resume(draft: Draft, change: SettingsChanged | None = None) -> None:
     run = draft.run
-    _refuse_archived(run)
+    refuse_archived(run)
     if run.stopped and run.running():
         raise Refused("stopping", run=run.run_id)
     has_new_checks = _change_settings(draft, change)
@@ -316,12 +316,12 @@ def _refuse_ended(run: Run) -> None:
         raise Refused("finished", status=run.status)
 
 
-def _refuse_archived(run: Run) -> None:
+def refuse_archived(run: Run) -> None:
     if run.archived:
         raise Refused("archived", run=run.run_id)
 
 
 def _refuse_halted(run: Run) -> None:
-    _refuse_archived(run)
+    refuse_archived(run)
     if run.stopped:
         raise Refused("stopped", run=run.run_id)

@@ -3,8 +3,15 @@
 from datetime import datetime, timedelta
 
 from kanban.core import permissions
-from kanban.core.model.events import AttemptEnded, Draft, TaskCompleted, TaskHalted, TaskRetried
-from kanban.core.model.run import Ending, EndKind, Result, Run, Task
+from kanban.core.model.events import (
+    AttemptEnded,
+    Draft,
+    TaskCompleted,
+    TaskHalted,
+    TaskRetried,
+    TaskSkipped,
+)
+from kanban.core.model.run import INTERRUPTED, Ending, EndKind, Result, Run, Task
 
 # Each kind of trouble has a bound of its own, so that a crash or a conflict costs no retry.
 BOUND_OF: dict[EndKind, str] = {
@@ -19,7 +26,7 @@ BOUND_OF: dict[EndKind, str] = {
 FIXED_BOUNDS = {"repairs": 1, "losses": 3, "conflicts": 4}
 
 # After these endings the edits are still good, so the next attempt starts with them.
-KEEPS_EDITS = ("provider", "lost", "stopped", "conflict", "blocked", "unlanded", "needs_setting")
+KEEPS_EDITS = (*INTERRUPTED, "conflict", "blocked", "unlanded", "needs_setting")
 
 
 def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | None = None) -> None:
@@ -33,6 +40,8 @@ def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | Non
         permissions.after_decider(draft, task, ending, result)
     elif result:
         draft.emit(TaskCompleted(task_id, result))
+    elif task.skipped_by:
+        draft.emit(TaskSkipped(task_id, task.skipped_by))
     elif task.trial:  # it never waits for a person: its check does without it, and says so
         if ending.kind != "stopped" and not (
             bound and task.spent[bound] <= _limit(draft.run, bound)

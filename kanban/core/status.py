@@ -37,7 +37,9 @@ def derive(run: Run) -> RunStatus:
         return "waiting"
     if run.hold == "work" and run.is_in("work"):
         return "planned"
-    if not ready(run) and run.stuck():
+    if not ready(run) and (stuck := run.stuck()):
+        if phase == "plan" and stuck[0].endings[-1].kind == "blocked":
+            return "waiting"  # the planner has a question
         return _STUCK_IN.get(phase, "batch_blocked")
     if (run.blockage and run.blockage.is_total) or (run.archived and run.hold != "plan"):
         return "waiting"
@@ -76,7 +78,7 @@ def verdict(run: Run) -> Result | None:
 
 
 def passed(run: Run) -> bool:
-    """Every task met its contract, and every check and every judge passed the final commit.
+    """Every task met its contract or was skipped, and every check and judge passed the work.
 
     Whatever was not kept of the starting commit's tests has been accepted by name.
     """
@@ -89,7 +91,7 @@ def passed(run: Run) -> bool:
         run.status == "judged"
         and all(map(passed_on_tip, run.judges()))
         and checked.issuperset((command,) for command in run.settings.verify)
-        and all(task.status == "completed" for task in run.of_kind("work"))
+        and all(task.result for task in run.of_kind("work"))
         and not rulings.unaccepted(run)
     )
 
@@ -118,7 +120,7 @@ def needs_driving(run: Run) -> bool:
 
 def needs_supervisor(run: Run) -> bool:
     """Whether a supervisor has anything to do. A run that only waits needs none."""
-    is_at_work = any(run.stopped or task.attempts[-1].has_keeper for task in run.running())
+    is_at_work = any(run.is_ending(task) or task.attempts[-1].has_keeper for task in run.running())
     return is_at_work or should_apply(run) or should_remove_worktrees(run)
 
 

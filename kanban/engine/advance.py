@@ -9,6 +9,7 @@ from kanban.core.model.run import Run, Task
 from kanban.core.scheduling import trials
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import storable
+from kanban.core.workflow import inbox
 from kanban.engine import transactions
 from kanban.engine.executors import preparations
 from kanban.engine.executors.table import executor_of
@@ -48,7 +49,7 @@ def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Task
     over = []
     for task in run.under_way():
         executor = executor_of(task)
-        if run.stopped:
+        if run.is_ending(task) or (task.attempts and inbox.has_news_for(run, task)):
             executor.stop(directory, run, task)
         if executor.drive(directory, run, task, launcher) and not trials.is_waiting(run, task):
             over.append(task)

@@ -58,7 +58,11 @@ def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft],
                     Path(source.root, ".gitattributes"), staging.merging / ".gitattributes"
                 )
             repository = Repository(Path(source.git_dir or private), directory.id, staging.merging)
-            created.source, created.branch = source, repository.start_branch(source.base)
+            created.source = source
+            if created.is_question:
+                repository.keep("base", source.base)
+            else:
+                created.branch = repository.start_branch(source.base)
         with journal.creating(staging, created) as draft:
             begin(staging, draft)
         durable.sync_tree(staging.path)

@@ -72,6 +72,8 @@ def flags(directory: RunDir, run: Run) -> list[Flag]:
             details["ignored"] = listing(result.ignored)
         if result.rewritten and task.id in commands:
             details["rewritten"] = listing(result.rewritten)
+        if task.skipped_by:
+            details["skipped"] = task.name
         if task.missed:
             details["missed"] = listing(task.missed)
         if task.original_status and task.kind != "check":
@@ -122,6 +124,12 @@ def user_feedback(run: Run, besides: Task | None = None) -> list[str]:
             said.append("" if is_for_planner else task.result.summary)
         elif task.kind == "work" and task.stage == "revise" and not task.is_follow_up:
             said.append(task.note)
+    for message in run.messages:
+        addressee = run.tasks.get(message.task_id or "")
+        if not (besides and addressee) or addressee is besides or besides.note == message.text:
+            said.append(message.text)
+        elif besides.kind == "judge" or addressee.result:
+            said.append(f"For {message.task_id}: {message.text}")
     return [text for text in dict.fromkeys(said) if text and not (besides and besides.note == text)]
 
 
@@ -164,7 +172,9 @@ def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
         "proof": proof_lines.report(run),
         "checks": checks(directory, run),
         "tasks": [
-            _task(directory, run, t, prompts) for t in run.tasks.values() if t.is_work and t.result
+            _task(directory, run, t, prompts)
+            for t in run.tasks.values()
+            if t.is_work and t.status == "completed"
         ],
         "earlierVerdicts": list(earlier),
     }

@@ -84,7 +84,7 @@ def _decide(caller: Caller, request: Decision, approved: bool) -> RunDir:
                 raise BadInput("bad_request.name_the_gate")
             if commands.find_task(run, gate).kind == "permit" and approved:
                 caller.require("sandbox", say("subject.approvals"))  # it lets a command out
-        moved = _users_commits(directory, run) if run.workflow and run.open_gate() else None
+        moved = users_commits(directory, run) if run.workflow and run.open_gate() else None
         if moved and approved and not (commit and moved.tip.startswith(commit.lower())):
             raise Refused(
                 "changed.branch",
@@ -132,7 +132,7 @@ def revise(caller: Caller, request: Revision) -> RunDir:
     feedback = checked_text(request.feedback, say("subject.feedback"), MAX_NOTE, required=True)
     by = caller.person()
     with locks.locked(directory.path):
-        moved = _users_commits(directory, journal.load(directory))
+        moved = users_commits(directory, journal.load(directory))
         with transaction(caller, directory, "revise") as draft:
             if not caller.may("gates"):
                 commands.refuse_passing_gates(draft.run, request.stage)
@@ -261,7 +261,7 @@ def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operati
         blockage, children = run.blockage, _children(directory, run)
         if blockage and admission_file.read(runs_dir).paused and not (run.paused or changes):
             raise Refused("all_paused")
-        moved = _users_commits(directory, run) if run.external_gate() else None
+        moved = users_commits(directory, run) if run.external_gate() else None
         with transaction(caller, directory, operation) as draft:
             if moved:  # the adapter is asked about the branch as the user has pushed it
                 draft.emit(moved)
@@ -335,7 +335,7 @@ def _record_environment(directory: RunDir, run: Run) -> None:
             _record_environment(child, journal.load(child))
 
 
-def _users_commits(directory: RunDir, run: Run) -> BranchMoved | None:
+def users_commits(directory: RunDir, run: Run) -> BranchMoved | None:
     """The event to record if the user has committed on top of the run's work."""
     if not (run.branch and run.tip):
         return None

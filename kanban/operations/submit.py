@@ -43,6 +43,7 @@ from kanban.store.run_files import FrozenWorkflow
 from kanban.system import clock, extras, files
 
 MAX_LABEL = 200
+_NOT_FOR_QUESTIONS = ("verify", "apply", "plan_approval")
 _WITH_FLAGS = tuple(name for name, about in ABOUT.items() if not about.config_only)
 
 
@@ -57,6 +58,8 @@ class NewRun(Request):
     workspace: Workspace = None
     repo: Annotated[str | None, Arg("Another name for `workspace`.", only=("http",))] = None
     label: Annotated[str | None, Arg("Default: the first line.")] = None
+    solo: Annotated[bool, Arg("One worker, and no planner.")] = False
+    ask: Annotated[bool, Arg("It is a question: one agent answers, and changes nothing.")] = False
     plan: PlanDocument = None
     workflow: WorkflowName = None
     params: Params = {}
@@ -138,6 +141,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     workspace, plan, settings, frozen, staffs = resolved
     text, url = _job(request, resolved)
     label = checked_label(request.label) if request.label else headline(text)
+    plan = plans.solo(label) if request.solo else plan
     if request.settings_digest not in (None, resolved.digest()):
         raise Refused("changed.settings")
     _check_ready(resolved)
@@ -173,6 +177,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
         workflow=frozen.outline(),
         depth=nesting,
         issue=url,
+        is_question=request.ask,
     )
     directory = creation.create(runs_dir, created, begin)
     lanes.try_again(runs_dir, frozen.team.lanes, NEEDS_PERSON)  # the user may just have logged in
@@ -181,7 +186,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     if frozen.workflow or "pull" in agents.values():
         notes += preflight.who_serves(agents)
     has_checks = settings.verify or (plan and any(task.verify for _, task in plan.entries()))
-    if not (has_checks or frozen.workflow or loader.workspace_config(workspace)):
+    if not (has_checks or request.ask or frozen.workflow or loader.workspace_config(workspace)):
         notes += warnings.offer_of_checks(workspace)
     notes = warnings.about_worktrees(workspace, settings) + notes
     return Submitted(directory, list(dict.fromkeys(notes)), agents)
@@ -202,6 +207,7 @@ def _job(request: NewRun, resolved: Resolved) -> tuple[str, str | None]:
 
 def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) -> Resolved:
     """Changes nothing, so that a run's settings can be shown before it is submitted."""
+    _refuse_two_shapes(request)
     plan = None if request.plan is None else plans.from_user(request.plan)
     if plan and any(task.verify for _, task in plan.entries()):
         caller.require("commands", say("subject.task_verify"))
@@ -214,6 +220,8 @@ def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) 
     settings = loader.settings_for(workspace, flags, use_workspace)
     if caller.is_agent:
         _refuse_higher_budgets(workspace, flags, settings)
+    if request.ask:
+        settings = replace(settings, verify=(), apply=False)
 
     if request.workflow is None or request.workflow.lower() == BUILT_IN:
         if request.params:
@@ -228,6 +236,21 @@ def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) 
     frozen, staffs = freezing.freeze(tree, request.params, workspace, settings, use_workspace)
     own = {name: value for name, value in frozen.settings().items() if name not in flags}
     return Resolved(workspace, None, replace(settings, **own), frozen, staffs)
+
+
+def _refuse_two_shapes(request: NewRun) -> None:
+    shapes = {
+        "--solo": request.solo,
+        "--ask": request.ask,
+        "--plan": request.plan is not None,
+        "--workflow": (request.workflow or BUILT_IN).lower() != BUILT_IN,
+    }
+    given = [flag for flag, is_given in shapes.items() if is_given]
+    if request.ask:
+        given += [f"--{n.replace('_', '-')}" for n in _NOT_FOR_QUESTIONS if request.settings.get(n)]
+        given += [] if request.auto else ["--no-auto"]
+    if given[1:]:
+        raise BadInput("bad_usage.two_shapes", first=given[0], second=given[1])
 
 
 def _refuse_higher_budgets(workspace: Path, flags: Mapping[str, Any], asked: Settings) -> None:

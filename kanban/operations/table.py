@@ -44,6 +44,8 @@ class Operation(NamedTuple):
 OPERATIONS = [
     Operation("submit.submit", "POST /api/runs", status=201),
     Operation("submit.preview", "POST /api/preview", mcp=False),
+    Operation("steering.tell", f"POST {RUN}/tell", "Decide", "Told."),
+    Operation("steering.skip", f"POST {TASK}/skip", "Decide", "Skipped."),
     Operation("control.approve", f"POST {RUN}/approve", "Decide", "Approved.", risk="gates"),
     Operation("control.reject", f"POST {RUN}/reject", "Decide", "Rejected.", risk="gates"),
     Operation("control.revise", f"POST {RUN}/revise", "Decide", "A new round has started."),

@@ -97,7 +97,7 @@ def report(directory: RunDir, run: Run, task: Task) -> replies.Report:
     if task.original_status:
         said = files.head(directory.attempt(task) / MANUAL_RESULT, replies.MAX_REPLY)
         return replies.Report(task.outcome, said.strip())
-    if task.kind == "work":
+    if task.kind == "work" and not task.skipped_by:
         return replies.read_report(answer(directory, task), run.outcomes_of(task))
     if task.kind == "judge" and (given := verdict(directory, task)):
         return replies.Report(task.outcome, given.summary, findings=given.all_findings())

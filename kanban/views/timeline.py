@@ -79,6 +79,8 @@ def _describe(event: events.Event) -> Message | None:
         case events.BlockageChanged(blockage=blockage) if blockage and blockage.kind != "pool":
             code = "history.waiting_until" if blockage.until else "history.waiting"
             return say(code, what=waits.awaited(blockage), until=blockage.until or "")
+        case events.UserSaid(message=message):
+            return _quoting(say("history.told", by=message.by), message.text, 300)
         case events.RunPaused():
             return say("history.paused")
         case events.WorkflowEnded(outcome=outcome):

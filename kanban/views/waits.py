@@ -78,6 +78,6 @@ def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> tupl
         return cause_of(run.blockage), say("wait.for", what=awaited(run.blockage))
     if run.hold or not is_current:
         return "start", say("wait.start")
-    if unmet := [each for each in task.depends_on if run.tasks[each].status != "completed"]:
+    if unmet := [each for each in task.depends_on if not run.tasks[each].result]:
         return "tasks", say("wait.tasks", tasks=first_few(unmet, 3))
     return "batch", say("wait.batch")

@@ -46,6 +46,10 @@ SLOW = {
         "test_a_test_that_was_red_before_starts_no_fix_and_everyone_is_told",
     ],
     "workspace/test_update.py": ["test_a_conflict_goes_to_a_worker_and_the_judge_looks_again"],
+    "runs/test_steering.py": [
+        "test_a_working_agent_is_resumed_with_the_message_its_edits_and_no_retry_spent",
+        "test_skip_drops_a_task_and_what_needs_it_and_the_rest_is_judged",
+    ],
     "sandbox/test_copies.py": [],
     "sandbox/test_rules.py": [
         "test_a_run_uses_copies_of_the_dependencies_and_cannot_read_the_checkout",

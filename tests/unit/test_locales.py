@@ -32,7 +32,7 @@ FAMILIES = {
     "dialog.raise.": "max_tokens max_cost deadline",
     "error.": "invalid_report invalid_verdict invalid_answer invalid_workflow invalid_workflow.several",
     "flag.": "no_changes deleted_tests deleted_artifacts ignored missed manual conflict stale"
-    " branch permitted overruled not_landed follow_ups rewritten",
+    " branch permitted overruled not_landed follow_ups rewritten skipped",
     "noun.": "stage role provider agent_stage decision parameter outcome",
     "obstacle.": {*get_args(run.ObstacleKind), "wide_write"},
     "proof.breach.": set(get_args(BreachKind)),

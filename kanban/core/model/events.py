@@ -25,6 +25,7 @@ from kanban.core.model.run import (
     Task,
     TaskSpec,
     TaskStatus,
+    UserMessage,
 )
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Team
@@ -49,6 +50,7 @@ class RunCreated(Change):
     parent: Parent | None = None
     depth: int = 0
     issue: str | None = None
+    is_question: bool = False
     after: str | None = None
 
     def build(self, at: datetime) -> Run:
@@ -139,6 +141,7 @@ class AttemptStarted(Change):
             task.carry,
             lease=self.lease and replace(self.lease),
             child=self.child,
+            messages=len(run.messages),
         )
         task.attempts.append(attempt)
         task.status = "running"
@@ -195,6 +198,32 @@ class TaskCompleted(Change):
         task.status, task.result, task.carry = "completed", self.result, None
         task.completed_at = at
         run.requests = tuple(each for each in run.requests if each != self.task_id)
+
+
+class TaskSkipped(Change):
+    """For a task that is running, this comes twice: when it is asked for, and when it has ended."""
+
+    task_id: str
+    by: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        task = run.tasks[self.task_id]
+        task.skipped_by = self.by
+        if task.status != "running":
+            task.status, task.carry, task.completed_at = "skipped", None, at
+            task.result = Result("skipped", by=self.by)
+
+
+class UserSaid(Change):
+    message: UserMessage
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.messages += (self.message,)
+
+
+class MessagesCameLate(Change):
+    def apply(self, run: Run, at: datetime) -> None:
+        run.revised_for = len(run.messages)
 
 
 class LeaseRenewed(Change):
@@ -375,6 +404,9 @@ Event = (
     | TaskRetried
     | TaskHalted
     | TaskCompleted
+    | TaskSkipped
+    | UserSaid
+    | MessagesCameLate
     | LeaseRenewed
     | GatePolled
     | ChildSeen

@@ -33,7 +33,7 @@ RunStatus = Literal[
     "completed",
     "failed",
 ]
-TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped"]
+TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped", "skipped"]
 TaskKind = Literal["plan", "work", "check", "judge", "gate", "child", "permit", "trial"]
 ExecutorName = Literal["local", "pull", "child", "gate"]
 NoticeKind = Literal["phase", "needs_you", "ended", "lanes_parked"]
@@ -51,7 +51,9 @@ EndKind = Literal[
     "unlanded",  # it did its work, and git could not put that on the branch
     "needs_setting",  # a command met an obstacle, which no change to the code would remove
     "stopped",
+    "told",  # it was interrupted, to be given a message of the user's
 ]
+INTERRUPTED: tuple[EndKind, ...] = ("provider", "lost", "stopped", "told")
 ObstacleKind = Literal["network", "port", "loopback", "socket", "write", "mount", "start", "pipe"]
 EndCause = Literal["setup", "idle"]  # where its kind does not tell the fix
 HeldStage = Literal["plan", "work"]  # the stage that does not start until a person says so
@@ -140,6 +142,7 @@ class Ending(Record):
     was_resolving: bool = False  # its worktree began with conflicts
     left: str | None = None  # the tree that its worktree was left holding, where that is known
     may_be_damaged: bool = False  # its edits were found after a reboot
+    has_replied: bool = False  # its model did, so its thread is sure to hold its prompt
 
 
 class Lease(Record):
@@ -166,6 +169,7 @@ class Attempt(Record):
     ending: Ending | None = None
     lease: Lease | None = None
     child: str | None = None  # the run that does it
+    messages: int = 0  # how many the user had sent when it began
 
     @property
     def executor(self) -> ExecutorName:
@@ -298,6 +302,7 @@ class Task(TaskSpec, kw_only=True):
     not_before: datetime | None = None  # the end of its backoff
     poll: Poll | None = None
     deferred: str | None = None  # for a permission request: why its decider left it to a person
+    skipped_by: str | None = None  # the person. It may still be running, until its agent is gone
     child_waits: bool = False  # its child run does not go on without a person
     child_asks: bool = False  # an agent of that run, or of one below, asks for a permission
 
@@ -319,12 +324,28 @@ class Task(TaskSpec, kw_only=True):
         return self.kind in ("work", "child")
 
     @property
+    def takes_messages(self) -> bool:
+        return self.is_work or self.kind in ("plan", "judge")
+
+    @property
     def endings(self) -> list[Ending]:
         return [attempt.ending for attempt in self.attempts if attempt.ending]
 
     @property
     def is_stuck(self) -> bool:
         return self.status in ("failed", "unknown")
+
+
+class UserMessage(Record):
+    """Something that the user told the run. From then on it is a part of the job."""
+
+    text: str
+    by: str
+    at: datetime
+    task_id: str | None = None  # if it is not for everyone
+
+    def is_for(self, task: Task) -> bool:
+        return task.takes_messages and self.task_id in (None, task.id)
 
 
 class Batch(Record):
@@ -389,6 +410,7 @@ class Run(Record, kw_only=True):
     workflow: Workflow | None = None  # the user's, without its prompts
     parent: Parent | None = None
     depth: int = 0  # 0 if a person submitted it, 1 if that run's agent did, and so on
+    is_question: bool = False  # one agent answers it, and nothing is changed, checked or judged
     issue: str | None = None  # the URL that its job came from
     after: str | None = None  # the run whose result it starts from
     branch: str | None = None
@@ -414,6 +436,8 @@ class Run(Record, kw_only=True):
     blockage: Blockage | None = None
     notice: Notice | None = None
     requests: tuple[str, ...] = ()  # for permission, that have no answer yet
+    messages: tuple[UserMessage, ...] = ()
+    revised_for: int = 0  # how many of them there were when one last came too late for every agent
     attempt_count: int = 0
     has_worktrees: bool = False
     applied: str | None = None  # the tip that was last written into the workspace
@@ -444,6 +468,10 @@ class Run(Record, kw_only=True):
         """The tasks that an executor has: those that are running, and a gate that is polled."""
         gate = self.external_gate()
         return [*self.running(), gate] if gate else self.running()
+
+    def is_ending(self, task: Task) -> bool:
+        """Whether a person has asked for its attempt to end."""
+        return self.stopped or task.skipped_by is not None
 
     def stuck(self) -> list[Task]:
         return [task for task in self.current_tasks() if task.is_stuck]
@@ -552,7 +580,7 @@ class Run(Record, kw_only=True):
         return self.branch if self.source and not self.source.was_dirty else None
 
     def work_has_started(self) -> bool:
-        return any(task.attempts for task in self.tasks.values() if task.kind == "work")
+        return any(task.attempts or task.result for task in self.of_kind("work"))
 
 
 STOPPED = "It was stopped"  # the reason of an attempt that had no trouble in stopping

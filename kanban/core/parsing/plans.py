@@ -50,6 +50,7 @@ class Plan(Record, omit_defaults=True):
     summary: str = ""
     plan_batches: list[PlanBatch] = msgspec.field(default=[], name="batches")
     tasks: list[PlanTask] = []
+    question: str = ""  # a planner's, for the user, in place of tasks
     judge_required: bool = msgspec.field(default=True, name="finalJudgeRequired")
 
     @property
@@ -104,6 +105,11 @@ def from_planner(reply: str) -> Plan:
     for _, task in plan.entries():
         task.verify, task.lane = [], None
     return plan
+
+
+def solo(label: str) -> Plan:
+    """The plan for a job that needs no planner."""
+    return Plan(tasks=[PlanTask("work", "Do the whole job.", headline(label))])
 
 
 def from_user(document: Any) -> Plan:

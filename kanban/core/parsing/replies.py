@@ -38,6 +38,7 @@ class Verdict(Record):
     summary: str = ""
     findings: list[Finding] = []
     rulings: list[GivenRuling] = []
+    skipped: list[str] = []  # the tasks that the user dropped. The engine fills this in
     missing_artifacts: list[str] = []
     scope_violations: list[str] = []
     residual_risk: list[str] = []
@@ -127,6 +128,7 @@ def read_verdict(text: str) -> Verdict:
     fields = _normalised(last_object(text, ("verdict",), "verdict"), "verdict")
     for key in ("missingArtifacts", "scopeViolations", "residualRisk", "recommendedNextActions"):
         fields[key] = _texts(fields.get(key))
+    fields.pop("skipped", None)
     fields["rulings"] = [_ruling(each) for each in _list(fields.get("rulings"))]
     verdict = _convert(fields, Verdict, "verdict")
     has_critical = any(each.severity.lower() == "critical" for each in verdict.findings)

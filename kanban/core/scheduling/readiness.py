@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from kanban.core.model.run import Attempt, Run, Task
+from kanban.core.model.run import Run, Task
+from kanban.core.scheduling import threads
 from kanban.core.workflow import gates
-
-INTERRUPTED = ("provider", "lost", "stopped")
 
 
 def ready(run: Run) -> list[Task]:
     """The pending tasks whose dependencies and barrier allow them to start."""
-    unfinished = [task for task in run.current_tasks() if task.status != "completed"]
+    unfinished = [task for task in run.current_tasks() if not task.result]
     if not unfinished or run.is_held():
         return []
     open_batch = unfinished[0].batch  # tasks are kept in the order of their batches
@@ -29,7 +28,7 @@ def ready(run: Run) -> list[Task]:
 def in_order(run: Run) -> list[Task]:
     """The ready tasks: first those that were begun, then the longest remaining chain."""
     tasks = [] if run.stopped or run.archived else ready(run)
-    return sorted(tasks, key=lambda task: (not (task.carry or interrupted(task)), -task.rank))
+    return sorted(tasks, key=lambda task: (not (task.carry or threads.own(task)), -task.rank))
 
 
 def ready_since(run: Run, tasks: list[Task]) -> datetime:
@@ -83,15 +82,6 @@ def spent_budget(run: Run, now: datetime) -> str | None:
     if settings.max_tokens and usage.tokens >= settings.max_tokens:
         return "max_tokens"
     return "max_cost" if settings.max_cost and (usage.cost or 0) >= settings.max_cost else None
-
-
-def interrupted(task: Task) -> Attempt | None:
-    """Its last attempt, if that was cut short and has a thread that can be resumed."""
-    last = task.attempts[-1] if task.attempts else None
-    ending = last.ending if last else None
-    if not ending or ending.was_resolving or ending.may_be_damaged:
-        return None  # its thread would count on edits that are not carried over
-    return last if ending.kind in INTERRUPTED and ending.thread_id else None
 
 
 def _can_do_without(run: Run, task: Task, waited_on: set[str]) -> bool:

@@ -12,7 +12,7 @@ from kanban.core import permissions
 from kanban.core.model.events import AttemptStarted, BlockageChanged, Draft, RequestDeferred
 from kanban.core.model.run import Blockage, Lease, Run, Task
 from kanban.core.model.team import MAX_SIZE
-from kanban.core.scheduling import trials
+from kanban.core.scheduling import threads, trials
 from kanban.core.scheduling.admission import (
     Admission,
     Grant,
@@ -25,7 +25,6 @@ from kanban.core.scheduling.admission import (
 from kanban.core.scheduling.readiness import (
     due,
     in_order,
-    interrupted,
     lanes_of,
     launches,
     ready_since,
@@ -133,7 +132,9 @@ def _eligible(run: Run, now: datetime) -> tuple[list[Task], list[Blockage]]:
     """The ready tasks that may queue, best first, and what keeps the others back."""
     tasks = in_order(run)
     if tasks and run.paused:
-        return [], [Blockage("paused", for_person=True)]
+        # A pause lets agents finish, so one that was interrupted for a message goes on.
+        told = [task for task in tasks if task.endings and task.endings[-1].kind == "told"]
+        return told, [Blockage("paused", for_person=True)]
     if any(task.kind != "check" for task in tasks) and (budget := spent_budget(run, now)):
         return [], [Blockage("budget", budget, for_person=True)]
     later = {task.id: task.not_before for task in tasks if (task.not_before or now) > now}
@@ -168,8 +169,8 @@ def _entry(run: Run, tasks: list[Task], before: RunEntry | None) -> RunEntry:
 
 
 def _slot_request(run: Run, task: Task) -> SlotRequest:
-    last = interrupted(task)
-    request = SlotRequest(task.id, pools(run, task), prefers=last.lane if last else None)
+    thread = threads.to_continue(run, task)
+    request = SlotRequest(task.id, pools(run, task), prefers=thread.lane if thread else None)
     for name in lanes_of(run, task):
         lane = run.team.lanes[name]
         (request.lanes if lane.agent else request.pull_lanes)[name] = lane.concurrency
@@ -200,13 +201,11 @@ def _start(draft: Draft, task: Task, lane: str | None, lease: Lease | None) -> A
     sharing = [each for each in same_kind if each.shares_directory] or [task]
     number = 1 + sum(len(each.attempts) for each in sharing)
     taken = {each.attempts[-1].slot for each in run.running() if not each.trial}
-    slot, thread = next(n for n in count() if n not in taken), None
-    # A thread's history has its worktree's paths in it, so it is resumed only there.
-    last = interrupted(task)
-    if last and last.ending and last.lane == lane and last.slot not in taken:
-        slot, thread = last.slot, last.ending.thread_id
+    slot, resumes = next(n for n in count() if n not in taken), None
+    if (thread := threads.to_continue(run, task)) and thread.lane == lane and not lease:
+        slot, resumes = slot if thread.slot in taken else thread.slot, thread.id
     child = _child(draft, task) if task.kind == "child" else None
-    return AttemptStarted(task.id, number, slot, lane, thread, lease, child)
+    return AttemptStarted(task.id, number, slot, lane, resumes, lease, child)
 
 
 def _child(draft: Draft, task: Task) -> str:

@@ -79,6 +79,10 @@ def _revision(run: Run, causes: list[Task]) -> Iterator[TaskSpec]:
     yield _worker(run, "revise", "Revise the work", causes)
 
 
+def _answer(run: Run, causes: list[Task]) -> Iterator[TaskSpec]:
+    yield TaskSpec("answer", "work", "Answer the question", "answer", role="worker")
+
+
 _AFTER_WORK = {"done": "check", "follow-ups": "follow-up"}
 STAGES = {
     "plan": BuiltinStage(_planner, {"planned": "work", "empty": END}),
@@ -90,6 +94,7 @@ STAGES = {
     "fix": BuiltinStage(_fix, _AFTER_WORK, is_round=True),
     "follow-up": BuiltinStage(_follow_ups, _AFTER_WORK, is_round=True),
     "revise": BuiltinStage(_revision, _AFTER_WORK, is_round=True),
+    "answer": BuiltinStage(_answer, {"done": DONE}),
     "update": BuiltinStage(_nothing, _AFTER_WORK, is_round=True),
 }
 
@@ -99,7 +104,7 @@ class BuiltinFlow(Flow):
         self.run = run
 
     def first_stage(self) -> str:
-        return "plan"
+        return "answer" if self.run.is_question else "plan"
 
     def visit(self, stage: str, causes: list[Task]) -> Visit:
         run, found = self.run, STAGES[stage]
@@ -135,7 +140,7 @@ class BuiltinFlow(Flow):
         return self.visit("check", []) if stage in ("check", "judge") or is_after_proof else None
 
     def can_update(self) -> bool:
-        return self.run.work_has_started()
+        return self.run.work_has_started() and not self.run.is_question
 
     def after_update(self, conflict: Update | None) -> Visit:
         resolver = _worker(self.run, "update", RESOLVING, [])
@@ -149,7 +154,8 @@ class BuiltinFlow(Flow):
         return self.run.attempt_count > 0
 
     def require_plan(self) -> None:
-        return
+        if self.run.is_question:
+            raise Refused("no_plan.question")
 
     def is_plan_approval(self, gate: Task) -> bool:
         return gate.routes.get("approved") == "work"
@@ -159,7 +165,7 @@ class BuiltinFlow(Flow):
             raise Refused("no_work", run=self.run.run_id)
         if asked:
             raise BadInput("bad_usage.stage")
-        return "revise"
+        return "answer" if self.run.is_question else "revise"
 
     def revision_gate(self, stage: str) -> TaskSpec | None:
         return None
@@ -172,7 +178,7 @@ class BuiltinFlow(Flow):
         return [each for each in workers if each.id in task.depends_on or each.batch == before]
 
     def report_form(self, task: Task) -> ReportForm:
-        return ReportForm()
+        return ReportForm(follow_ups=task.sandbox != "read-only")
 
     def best_outcome(self, task: Task) -> str:
         return "done" if task.kind == "work" else "passed"

@@ -271,5 +271,5 @@ class CustomFlow(Flow):
 
 def _outcome(stage: Stage, tasks: list[Task]) -> str:
     """A stage's outcome: a bad one if any task had one, else an unusual one, else the usual."""
-    outcomes, usual = (task.outcome for task in tasks), stage.options[0]
+    outcomes, usual = (task.outcome for task in tasks if not task.skipped_by), stage.options[0]
     return max(outcomes, key=lambda each: (stage.is_bad(each), each != usual), default=usual)

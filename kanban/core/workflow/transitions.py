@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from kanban.core.model.events import (
     Draft,
+    MessagesCameLate,
     PlanReplaced,
     ProofsOutdated,
     SettingsChanged,
@@ -15,10 +16,11 @@ from kanban.core.model.events import (
 )
 from kanban.core.model.run import STALE, Result, Run, Task, TaskSpec
 from kanban.core.text import unique_name
+from kanban.core.workflow import inbox
 from kanban.core.workflow.builtin import BuiltinFlow
 from kanban.core.workflow.custom import CustomFlow
 from kanban.core.workflow.escalation import is_about_follow_ups
-from kanban.core.workflow.protocol import ENDINGS, GOOD, Flow, Step, Visit
+from kanban.core.workflow.protocol import DONE, END, ENDINGS, GOOD, Flow, Step, Visit
 
 if TYPE_CHECKING:
     from kanban.core.parsing.plans import Plan
@@ -30,14 +32,18 @@ def follow(draft: Draft) -> None:
     while run.stage:
         if not run.is_between_stages() and (specs := flow.unfold()):
             draft.emit(TasksAdded(named(run, specs, run.round), are_current=True))
-        if run.requests or any(task.status != "completed" for task in run.current_tasks()):
+        if run.requests or not all(task.result for task in run.current_tasks()):
             return
         take(draft, _decided(run) if run.is_between_stages() else flow.outcome())
 
 
 def take(draft: Draft, step: Step) -> None:
-    if visit := flow_of(draft.run).before(step):
+    flow = flow_of(draft.run)
+    if visit := flow.before(step):
         _visit(draft, visit, step.causes)
+    elif _ends_well(step) and (late := inbox.unheard(draft.run)):
+        draft.emit(MessagesCameLate())
+        enter(draft, flow.stage_to_revise(None), [], late[0].text)
     elif step.target in ENDINGS:
         draft.emit(WorkflowEnded(ENDINGS[step.target] or step.outcome))
     else:
@@ -94,6 +100,10 @@ def flow_of(run: Run) -> Flow:
     return CustomFlow(run, run.workflow) if run.workflow else BuiltinFlow(run)
 
 
+def _ends_well(step: Step) -> bool:
+    return step.target == DONE or (step.target == END and step.outcome in ("passed", "done"))
+
+
 def _visit(draft: Draft, visit: Visit, causes: list[Task]) -> None:
     if specs := named(draft.run, visit.specs, visit.round):
         draft.emit(TasksAdded(specs))
@@ -106,7 +116,7 @@ def _decided(run: Run) -> Step:
     """Where the tasks between two stages lead. Each has its own routes, and a failure wins."""
     tasks = run.current_tasks()
     task = max(tasks, key=lambda each: each.outcome not in GOOD)
-    target = task.routes.get(task.outcome) or task.routes["failed"]
+    target = task.routes.get("done" if task.skipped_by else task.outcome) or task.routes["failed"]
     causes = [*(run.tasks[cause] for cause in run.led_by), *tasks]
     is_going_on = task.outcome in GOOD or task.is_follow_up or is_about_follow_ups(task)
     return Step(task.outcome, target, causes, task.then if is_going_on else ())

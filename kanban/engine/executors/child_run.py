@@ -39,7 +39,7 @@ class ChildRun(Executor):
         path = places.make_directory(directory, task) / attempt_files.OBSERVATION
         if not path.exists():
             try:
-                if not run.stopped:
+                if not run.is_ending(task):
                     _begin(directory, run, task)
                 seen = _observe(directory, run, task)
             except (Refused, journal.LoadFailed) as error:
@@ -82,14 +82,14 @@ def _begin(directory: RunDir, run: Run, task: Task) -> None:
 def _observe(directory: RunDir, run: Run, task: Task) -> Observation | None:
     """None while the child goes on."""
     child_dir = directory_of(directory, task)
-    if run.stopped and not child_dir.path.exists():
+    if run.is_ending(task) and not child_dir.path.exists():
         return Observation(exit=Exit(None, "stopped"))
     child = journal.load(child_dir)
     seconds = (clock.now() - task.attempts[-1].started_at).total_seconds()
     if not child.stage:
         digest = Digest(usage=child.usage(), turn_completed=True)
         return Observation(exit=Exit(0, seconds=seconds), digest=digest)
-    if run.stopped and child.status == "stopped":
+    if run.is_ending(task) and child.status == "stopped":
         return Observation(exit=Exit(None, "stopped", seconds))
     seen = ChildSeen(task.id, status.holds_up_parent(child), child.asks_permission())
     if (seen.waits, seen.asks) != (task.child_waits, task.child_asks):

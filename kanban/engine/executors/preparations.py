@@ -60,7 +60,7 @@ def hand_over(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> bo
     folder = directory.preparation(task.attempts[-1].slot)
     if task.kind in _NO_SLOT or not (folder / SPEC).exists():
         return True
-    if run.stopped:
+    if run.is_ending(task):
         attempt_spec.request_stop(folder)
     if not _drive(folder, run, launcher):
         return False

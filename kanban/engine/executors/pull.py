@@ -31,9 +31,9 @@ class Pull(Executor):
             return True
         assert attempt.lease
         is_lost = clock.now() >= attempt.lease.until or has_restarted(directory, run, task)
-        if is_lost or run.stopped:
+        if is_over := is_lost or run.is_ending(task):
             close(directory, run, task, Exit(None, "lost" if is_lost else "stopped"), Digest())
-        return is_lost or run.stopped
+        return is_over
 
     def clean_up(self, directory: RunDir, run: Run, task: Task, attempt: Attempt) -> None:
         keep_late_edits(directory, run, task, attempt)

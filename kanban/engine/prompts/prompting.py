@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kanban.config import role_folders
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import INTERRUPTED, Run, Task
 from kanban.core.model.settings import MAX_TASKS
 from kanban.core.model.workflow import Workflow
-from kanban.core.scheduling.readiness import INTERRUPTED
+from kanban.core.scheduling import threads
 from kanban.core.text import clip, count, duration
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine import evidence, proof_lines
@@ -22,6 +22,10 @@ _DONE = "your part is complete. Never report this for work that is not"
 _BLOCKED = (
     "it cannot be done without a person: a missing credential, a contradiction in the job, a\n"
     "    decision that is not yours"
+)
+_SKIPPED = (
+    "\n\nThe user dropped these tasks, so what only they would have done is no longer a part of "
+    "the job. Judge the rest, and say in your summary what was left out:"
 )
 _FIELDS = {  # by their names in `ReportForm`
     "follow_ups": (
@@ -43,9 +47,14 @@ _FIELDS = {  # by their names in `ReportForm`
 
 def prompt(directory: RunDir, run: Run, task: Task) -> str:
     writers = {"plan": _planner, "work": _worker, "judge": _judge, "permit": _decider}
+    if news := _news(run, task):
+        return news
     inputs = sorted(map(str, directory.inputs.iterdir()))
     parts = [
-        writers[task.kind](directory, run, task),
+        _handing_over(run, task),
+        (_answerer if run.is_question and task.is_work else writers[task.kind])(
+            directory, run, task
+        ),
         section("# The user has given these files with the job\n", inputs),
         _role(directory, run, task),
         *_earlier_attempts(directory, run, task),
@@ -95,12 +104,50 @@ def for_pulling(run: Run, task: Task, workdir: Path) -> str:
     return fill("pulled", workdir=workdir, setup=setup, lease=duration(lease.seconds))
 
 
+def _news(run: Run, task: Task) -> str:
+    """All that a thread needs if it already holds this task: the messages that it has not had."""
+    earlier = threads.earlier_attempts(run, task.attempts[-1].resumes)
+    heard = [a.messages for t, a in earlier if t is task and a.ending and a.ending.has_replied]
+    news = [m.text for m in run.messages[max(heard) :] if m.is_for(task)] if heard else []
+    if not news or (task.retry_history and task.retry_history[-1].reason):
+        return ""
+    return fill("told", messages="\n\n".join(f"<message>\n{text}\n</message>" for text in news))
+
+
+def _handing_over(run: Run, task: Task) -> str:
+    earlier = threads.earlier_attempts(run, task.attempts[-1].resumes)
+    if not earlier or earlier[-1][0] is task:
+        return ""
+    change = ""
+    if earlier[-1][0].kind == "plan":
+        change = "You now carry out your plan. No edit that you made while planning was kept."
+    return fill("handed_over", change=change)
+
+
+def _answerer(directory: RunDir, run: Run, task: Task) -> str:
+    question, earlier = run_files.task_text(directory), ""
+    if task.note:
+        before = [each for each in run.of_kind("work") if each.status == "completed"]
+        if before and not task.attempts[-1].resumes:
+            answer = clip(run_files.report(directory, run, before[-1]).summary, SECTION_CAP)
+            earlier = (
+                f"\nIt follows this question:\n\n{question}\n\nThe last answer was:\n\n{answer}\n"
+            )
+        question = task.note
+    said = [m.text for m in run.messages if m.at >= task.added_at and m.text != task.note]
+    return fill("answer", question=question, earlier=earlier + section("\nThe user adds:", said))
+
+
 def _planner(directory: RunDir, run: Run, task: Task) -> str:
     settings = run.settings
     isolation = "Each works on its own copy, and their edits are merged."
     text = fill(
         "planner",
         job=run_files.task_text(directory),
+        added=section(
+            "\nThe user has since said, and this overrules the job:",
+            evidence.user_feedback(run, task),
+        ),
         max_parallel=settings.max_parallel,
         max_tasks=MAX_TASKS,
         roles="".join(
@@ -128,7 +175,10 @@ def _worker(directory: RunDir, run: Run, task: Task) -> str:
         + section("\nThese commands must pass when you finish:", task.commands)
         + section("\nWhen every part is done, the whole must pass:", run.settings.verify)
         + tests.red_before(directory, run)
-        + section("\nThe user has since asked for:", evidence.user_feedback(run, task))
+        + section(
+            "\nThe user has since said, and this overrules the job:",
+            evidence.user_feedback(run, task),
+        )
     )
     return fill(
         "worker",
@@ -192,11 +242,13 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     passes = sum(each.outcome == "passed" for each in checks)
     tested = f"{passes:,} of {count(len(checks), 'check')} passed on this very code."
     feedback = evidence.user_feedback(run, task)
+    skipped = [f"{each.id}: {each.name}" for each in run.tasks.values() if each.skipped_by]
     facts = (
         (tested if checks else "No checks have run, so nothing has tested this work.")
         + section("\n\nWhat the tests prove:", list(map(english, proof_lines.for_run(run))))
         + tests.red_before(directory, run)
         + section("\n\nThe user added to the job, and this overrules it:", feedback)
+        + section(_SKIPPED, skipped)
         + section(
             "\n\nLook closely at these:", [flag.message for flag in evidence.flags(directory, run)]
         )
@@ -241,10 +293,11 @@ def _stage_prompt(directory: RunDir, run: Run, task: Task) -> str:
 
 def _earlier_attempts(directory: RunDir, run: Run, task: Task) -> Iterator[str]:
     previous = task.endings[-1] if task.endings else None
-    was_interrupted_in_place = not run.source and previous and previous.kind in INTERRUPTED
     if task.carry and not (task.update and task.carry == run.tip):
         yield template("carried")
-    elif task.attempts[-1].resumes or was_interrupted_in_place:
+    elif (
+        previous and previous.kind in INTERRUPTED and (task.attempts[-1].resumes or not run.source)
+    ):
         yield template("interrupted")
     if previous and previous.may_be_damaged and previous.edits:
         folder = directory.attempt(task, task.attempts[-2].number)
@@ -272,5 +325,6 @@ def _guidance(run: Run, task: Task) -> str:
     gates = (run.tasks[task_id] for task_id in task.depends_on)
     said = [gate.result.summary for gate in gates if gate.is_decision and gate.result]
     said += [retry.reason for retry in task.retry_history if not retry.automatic]
-    text = "\n\n".join(each for each in said if each and each != task.note)
+    told_elsewhere = {"", task.note, *(message.text for message in run.messages)}
+    text = "\n\n".join(each for each in said if each not in told_elsewhere)
     return fill("guidance", text=text[-SECTION_CAP:]) if text else ""

@@ -78,4 +78,4 @@ def _plan(run: Run) -> Schema:
         sandbox={"type": ["string", "null"], "enum": ["read-only", None]},
         expectedArtifacts=_list(_TEXT),
     )
-    return _object(summary=_TEXT, tasks=_list(task))
+    return _object(summary=_TEXT, question=_TEXT, tasks=_list(task))

@@ -30,8 +30,9 @@ def accounts(directory: RunDir, run: Run, reader: Task, tasks: list[Task]) -> st
 
 
 def _account(directory: RunDir, run: Run, reader: Task, task: Task, cap: int) -> str:
-    if not task.result:
+    if task.status != "completed":
         reason = task.endings[-1].reason if task.endings else "it never started"
+        reason = "the user dropped it" if task.skipped_by else reason
         return (
             f"## {task.id}: {task.name}\n\nThis is MISSING. It did not finish: {reason}. Do your "
             "part without it, and say in your summary that it is missing.\n"

@@ -28,7 +28,7 @@ from kanban.core.model.settings import MAX_NOTE
 from kanban.core.model.workflow import COMPLETE, MAX_UNITS
 from kanban.core.parsing import plans, replies
 from kanban.core.proof import rulings
-from kanban.core.scheduling import trials
+from kanban.core.scheduling import threads, trials
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import clip, listing, storable
 from kanban.core.workflow import transitions
@@ -82,6 +82,7 @@ def settle(directory: RunDir, run: Run, task: Task) -> Settlement:
         "ok", "", exit.code, exit.seconds, digest.thread_id, _own_usage(run, task, digest.usage)
     )
     ending.was_resolving, ending.may_be_damaged = seen.was_resolving, seen.may_be_damaged
+    ending.has_replied = digest.has_replied
     ending.left = edits.tree if edits and not task.commands else None
     settlement = Settlement(task.id, ending)
     try:
@@ -157,8 +158,8 @@ def _own_usage(run: Run, task: Task, usage: Usage) -> Usage:
     attempt, usage = task.attempts[-1], replace(usage)
     if not (attempt.lane and attempt.agent):
         return usage
-    earlier = [e.usage for e in task.endings if attempt.resumes and e.thread_id == attempt.resumes]
-    before = sum(earlier, Usage())
+    earlier = threads.earlier_attempts(run, attempt.resumes)
+    before = sum((each.ending.usage for _, each in earlier if each.ending), Usage())
     for name in AGENTS[attempt.agent].cumulative:
         if total := getattr(usage, name):
             setattr(usage, name, max(total - (getattr(before, name) or 0), 0))
@@ -180,9 +181,12 @@ def _twice(act: Callable[..., Done], *arguments: object) -> Done:
 def _plan(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
-    made = settlement.plan = _read_plan(run, task, run_files.answer(directory, task))
-    files.write_json(directory.plan, made)
-    settlement.result = Result("planned", clip(made.summary, 1000))
+    made = _read_plan(run, task, run_files.answer(directory, task))
+    if made.question and not made.entries():
+        settlement.fail("blocked", made.question)
+    else:
+        files.write_json(directory.plan, made)
+        settlement.plan, settlement.result = made, Result("planned", clip(made.summary, 1000))
 
 
 def _work(
@@ -248,6 +252,7 @@ def _judge(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     verdict, ruled = _read_verdict(run, task, run_files.answer(directory, task))
+    verdict.skipped = [each.id for each in run.tasks.values() if each.skipped_by]
     files.write_json(directory.latest_attempt(task) / run_files.VERDICT, verdict)
     findings = verdict.all_findings()
     if not findings and verdict.verdict != "passed":

@@ -9,6 +9,7 @@ from kanban.config import tables
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import STOPPED, EndCause, EndKind, Obstacle, ProviderError, Run, Task
 from kanban.core.text import clip, duration, listing
+from kanban.core.workflow import inbox
 from kanban.runners.attempt_spec import Observation
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir
@@ -42,6 +43,11 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
     """What went wrong before there was an answer to read."""
     digest, exit, failed = seen.digest or Digest(), seen.exit, seen.failed
     causes = {each.cause for each in (exit, failed and failed.exit) if each}
+    if task.skipped_by:
+        return Failure("stopped", "It was skipped")
+    # An answer that came just too late for the message does not count.
+    if inbox.has_news_for(run, task) and not (seen.error and seen.agent_started):
+        return Failure("told", "It was interrupted with a message")
     if "stopped" in causes:
         return Failure("stopped", seen.error or STOPPED)
     if seen.error or not exit:

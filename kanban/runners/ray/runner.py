@@ -13,6 +13,7 @@ from kanban.core.messages import say
 from kanban.core.model.run import Run, Task
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Lane, Team
+from kanban.core.scheduling import threads
 from kanban.core.text import count, listing
 from kanban.core.workflow.transitions import flow_of
 from kanban.runners import attempt_spec
@@ -165,8 +166,8 @@ def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
 def _earlier_node(directory: RunDir, run: Run, task: Task) -> str | None:
     """The node that has the thread to be resumed, or what the previous check built."""
     before: Path | None = None
-    if task.attempts[-1].resumes:
-        before = directory.attempt(task, task.attempts[-2].number)
+    if earlier := threads.earlier_attempts(run, task.attempts[-1].resumes):
+        before = directory.attempt(earlier[-1][0], earlier[-1][1].number)
     elif task.kind == "check":
         done = [t for t in run.current_tasks() if t.stage == task.stage and t.result]
         before = directory.attempt(done[-1]) if done else None
