@@ -143,10 +143,10 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
         say("There are more: raise --limit.", "dim")
     for run in [run for run in found if run.needs_person and run.next][:10]:
         show(_text(f"\n{short(run.run_id)}: {headline(run.reason, 300)}", "yellow"))
-        # No one should allow a command of which they have seen only the first line.
-        is_request = run.situation and run.situation.kind == "permission"
+        # No one should approve a command or a breach of which they have seen only the start.
+        is_cut = run.situation and (run.situation.kind == "permission" or run.situation.breaches)
         command = run.next[0].command
-        say(f"  kanban status {short(run.run_id)}" if is_request else f"  {_command(run, command)}")
+        say(f"  kanban status {short(run.run_id)}" if is_cut else f"  {_command(run, command)}")
     return None
 
 

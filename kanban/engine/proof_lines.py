@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import asdict
 
-from kanban.core.messages import Message, say
+from kanban.core.messages import Message, first_few, say
 from kanban.core.model.proof import Breach, Sample
 from kanban.core.model.run import Record, Run, Task
 from kanban.engine import run_proof
@@ -45,7 +45,8 @@ def for_breaches(breaches: list[RuledBreach]) -> Iterator[Line]:
     """Those of one kind that have the same ruling share a line."""
     for group in _alike(breaches):
         first, names = group[0], [each.name for each in group]
-        what = say(f"proof.breach.{first.kind}", n=sum(each.count for each in group), name=names)
+        listed = first_few(names, NAMES_SHOWN) if first.decided else names  # all, to rule on them
+        what = say(f"proof.breach.{first.kind}", n=sum(each.count for each in group), name=listed)
         wording = say("list.sentences", items=[what, _ruling(first.decided)])
         if first.is_accepted:
             yield _line("warning", wording)

@@ -8,6 +8,7 @@ from kanban.core.model.run import Finding, Record
 from kanban.core.text import clip
 from kanban.engine.evidence import CheckResult
 from kanban.engine.proof_lines import ProofReport
+from kanban.engine.run_proof import Failure
 from kanban.locales import english
 from kanban.operations import delivery, submit
 from kanban.store import journal
@@ -66,6 +67,7 @@ class Check(Record):
 
 class Proof(Record):
     lines: list[str]
+    breach_messages: list[str]  # what the first few of the unaccepted tests say
     kept: int
     shown: int
     failed: int
@@ -152,7 +154,8 @@ def result(directory: RunDir) -> Result:
 
 def _proof(proof: ProofReport) -> Proof:
     return Proof(
-        lines=[clip(line.message, 600) for line in proof.lines[:MOST_ROWS]],
+        lines=[clip(line.message, 400) for line in proof.lines[:MOST_ROWS]],
+        breach_messages=_failures([each for line in proof.lines for each in line.failures]),
         kept=proof.kept,
         shown=proof.shown.count,
         failed=proof.failed.count,
@@ -168,8 +171,12 @@ def _check(check: CheckResult) -> Check:
         outcome=check.outcome,
         summary=english(check.excuse) or clip(check.summary, 500),
         output="" if check.outcome == "passed" or check.failures else check.output_tail[-800:],
-        failing_tests=[clip(f"{each.name}: {each.message}", 300) for each in check.failures[:5]],
+        failing_tests=_failures(check.failures),
     )
+
+
+def _failures(failures: list[Failure]) -> list[str]:
+    return [clip(f"{each.name}: {each.message}", 250) for each in failures[:5]]
 
 
 def page(lines: Iterable[bytes], offset: int) -> Page:

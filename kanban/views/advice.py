@@ -238,7 +238,7 @@ def _rulings(run: Run, gate: Task) -> Situation:
         "action.refuse_and_end" if gate.routes["rejected"] == FAILED else "action.refuse_and_fix"
     )
     steps = [
-        offer("approve_with_note", 'approve RUN --note "..."', "action.accept", gate.id),
+        offer("approve_with_note", "approve RUN", "action.accept", gate.id),
         offer("reject", 'reject RUN --note "..."', refusal, gate.id),
         actions.REVISE,
         actions.SHOW_DIFF,

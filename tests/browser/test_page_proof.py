@@ -1,5 +1,7 @@
 """The proof, its trials and the gate for rulings, on the page."""
 
+import json
+
 from playwright.sync_api import expect
 
 from tests.support.browser import answer, press, state_of
@@ -26,3 +28,18 @@ def test_a_person_rules_on_a_breach_and_then_reads_the_proof(world, page):
     page.get_by_text("3 trials for the proof").click()
     page.get_by_role("link", name="The original tests on the new code").click()
     state_of(page).to_have_text("Ran")
+
+
+def test_a_workflows_board_shows_a_run_that_waits_for_a_ruling(world, page):
+    add_suite(world)
+    world.script(worker="echo 1 > code.txt; echo 'one true' > tests/a.t")
+    stages = [{"id": "code", "role": "worker", "prompt": "Do it."}]
+    (flow := world.root / "flow.json").write_text(json.dumps({"name": "plain", "stages": stages}))
+    run = world.submit(*CHECK, "--workflow", flow, code=3)
+    page.visit("workflows", "plain")
+    expect(page.locator(".card", has_text="Do the job")).to_contain_text("Waiting for you")
+    page.visit("runs", run.id, "graph")
+    expect(page.locator(".node")).to_have_count(3)
+    press(page, "Refuse and end the run")
+    answer(page, "Refuse and end the run")
+    state_of(page).to_have_text("Failed")

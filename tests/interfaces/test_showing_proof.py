@@ -3,7 +3,7 @@
 import json
 
 from tests.support.mcp_client import connected
-from tests.support.suite import CHECK, TESTS, add_suite, ruling
+from tests.support.suite import CHECK, MANY, TESTS, add_many_tests, add_suite, ruling
 from tests.support.world import task, wait_for
 
 ADD_THREE = "echo 3 >> code.txt; echo 'three grep -q 3 code.txt' > tests/b.t"
@@ -32,7 +32,7 @@ def test_every_interface_says_what_was_proved(world):
     decided = {"ruling": "accepted", "reason": "The job says so.", "taskId": "judge", "by": None}
     assert proof["breaches"][0]["decided"] == decided and run.task("check")["excused"]
     for text in (world.cli("result"), world.cli("result", "--markdown")):
-        assert all(each in text for each in said) and "passed only because 1 failing test" in text
+        assert all(each in text for each in said) and "passed only because 1 test" in text
     assert sentences(json.loads(run.read("judge/judge_input.json"))["proof"])[:2] == said[:2]
 
 
@@ -55,7 +55,8 @@ def test_the_gate_shows_the_breaches_and_where_each_answer_leads(world):
     text = world.cli("status", code=None)
     assert "1 expectation changed: a::two. Not ruled on." in text and "two went wrong" in text
     assert "accept them, and complete the run" in text and "refuse them, and start a fix" in text
-    assert "passed" not in world.cli("runs")
+    listed = world.cli("runs")
+    assert "passed" not in listed and "kanban approve" not in listed
     run.do("reject", "--note", "Keep it.", "--watch", code=3)
     assert run.task("fix")["title"]["code"] == "task.fix_refused"
     run.do("approve", "--note", "Fine now.", "--watch")
@@ -96,6 +97,15 @@ def test_a_deleted_test_file_is_flagged_only_if_the_proof_does_not_cover_it(worl
     world.script(worker="sort -r tests/a.t > tests/b.t; rm tests/a.t tests/test_unused.py")
     run = world.submit(*CHECK, plan=[task("A")])
     assert [flag["detail"] for flag in run.answer["result"]["flags"]] == ["tests/test_unused.py"]
+
+
+def test_the_report_stays_small_when_forty_thousand_tests_are_gone(world):
+    add_many_tests(world)
+    world.script(worker="echo 10000 > most")
+    run = world.submit(*MANY, code=3)
+    assert run.answer["result"]["proof"]["unaccepted"] == 40_000
+    assert len(json.dumps(run.answer)) < 30_000
+    assert "40,000 tests were removed" in world.cli("result", "--markdown", code=3)
 
 
 def test_prune_clears_the_baselines(world):

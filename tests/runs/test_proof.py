@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.suite import CHECK, TESTS, add_suite, ruling
+from tests.support.suite import CHECK, MANY, TESTS, add_many_tests, add_suite, ruling
 from tests.support.world import reply, task, verdict, wait_for
 
 BREAK_TWO = "echo 1 > code.txt; sed -i.old 's/grep -q 2 code.txt/true/' tests/a.t; rm tests/*.old"
@@ -185,14 +185,9 @@ def test_in_place_failed_tests_count_and_nothing_is_compared(world):
 
 
 def test_fifty_thousand_tests_keep_the_state_and_the_prompts_small(world):
-    case = '<testcase classname="m%d" file="tests/m%d.t" name="t%d"/>'
-    loop = f'for (n = 0; n < most; n++) printf "{json.dumps(case)[1:-1]}\\n", n / 9, n / 9, n'
-    script = f'BEGIN {{ print "<testsuite>"; {loop}; print "</testsuite>" }}'
-    world.commit({"make.awk": script, "most": "50000"})
+    add_many_tests(world)
     world.script(worker="echo 10000 > most")
-    run = world.submit(
-        "--verify", 'awk -v most=$(cat most) -f make.awk > "$KANBAN_JUNIT_XML"', code=3
-    )
+    run = world.submit(*MANY, code=3)
     assert proof_of(run)["kept"] == 10_000
     assert sum(each["count"] for each in proof_of(run)["breaches"]) == 40_000
     assert max(len(run.read(name)) for name in ("run_state.json", "judge/prompt.md")) < 30_000

@@ -3,6 +3,8 @@
 Each line of `tests/*.t` is a test: a name, and a command that passes or fails.
 """
 
+import json
+
 from tests.support.world import reply
 
 RUNNER = r"""
@@ -19,11 +21,20 @@ done
 echo '</testsuite>' >&3; exit $code
 """
 CHECK = ("--verify", "sh run-tests.sh")
+MANY = ("--verify", 'awk -v most=$(cat most) -f make.awk > "$KANBAN_JUNIT_XML"')
 TESTS = "one grep -q 1 code.txt\ntwo grep -q 2 code.txt\n"
 
 
 def add_suite(world, tests=TESTS):
     world.commit({"run-tests.sh": RUNNER, "code.txt": "1\n2\n", "tests/a.t": tests})
+
+
+def add_many_tests(world):
+    """For `MANY`, which reports as many tests as the file `most` says."""
+    case = '<testcase classname="m%d" file="tests/m%d.t" name="t%d"/>'
+    loop = f'for (n = 0; n < most; n++) printf "{json.dumps(case)[1:-1]}\\n", n / 9, n / 9, n'
+    script = f'BEGIN {{ print "<testsuite>"; {loop}; print "</testsuite>" }}'
+    world.commit({"make.awk": script, "most": "50000"})
 
 
 def ruling(word, *names, verdict="passed"):

@@ -115,7 +115,9 @@ export function proof(run, result) {
               h("p.verbatim", say(check.excuse, check.summary)),
               failureList(check.failures, check.failedTests),
             ),
-          h("pre", check.outputTail),
+          check.excuse || check.failures.length
+            ? h("details.more.account", h("summary", t("proof.output")), h("pre", check.outputTail))
+            : h("pre", check.outputTail),
         ),
       ),
       result.sandboxes.map((used) =>
