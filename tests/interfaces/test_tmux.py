@@ -66,3 +66,11 @@ def test_no_tmux_is_a_clear_error(world):
         world.error("submit", "--task", "x", "--runner", "tmux", env=env, code=2)["code"]
         == "tmux_not_found"
     )
+
+
+def test_a_baseline_has_a_window_that_leaves_the_planner_in_view(world, tmux):
+    world.script(planner="await never")
+    run = world.submit("--runner", "tmux", "--verify", "true", "-d")
+    windows = ("list-windows", "-t", f"kanban-{run.id}", "-F", "#{window_name} #{window_active}")
+    wait_for(lambda: "trials" in tmux(*windows))
+    assert tmux(*windows).split("\n")[:-1] == ["planner 1", "trials 0"]
