@@ -6,6 +6,7 @@ import signal
 import psutil
 import pytest
 
+from tests.support.suite import CHECK, add_suite, ruling
 from tests.support.world import is_alive, say, task, wait_for
 
 NO_JUDGE = {"finalJudgeRequired": False}
@@ -64,7 +65,7 @@ def test_a_run_across_two_nodes_with_no_shared_disk(world, cluster, address):
     assert str(run.dir) in run.read("workers/B/prompt.md")
     world.git("fsck", "--no-dangling")
     wait_for(lambda: not world.processes())
-    assert cluster.actors() == [] and not list(cluster.root.glob("node*/.kanban/node/runs/*"))
+    assert cluster.actors() == [] and not list(cluster.root.glob("node*/.kanban/node/runs/run_*"))
 
 
 def test_a_node_keeps_its_repository_and_set_up_and_gets_copies_only_when_told(world, cluster):
@@ -121,13 +122,25 @@ def test_a_retry_replaces_the_outputs_of_the_attempt_before(world):
 
 def test_a_check_in_a_new_worktree_has_what_the_one_before_it_built(world, cluster):
     world.commit({".gitignore": "dist"})
-    wait = 'test -e "$SIGNALS/second" || { touch "$SIGNALS/second"; sleep 600; }'
+    wait = 'test $KANBAN_TASK_ID != check-2 || ! mkdir "$SIGNALS/second" || sleep 600'
     checks = ["--verify", "echo bad > dist", "--verify", f"{wait}; ! grep bad dist"]
     run = world.submit("-d", "--max-rounds", 0, *checks, plan=ONE)
-    world.await_signal("second")
+    wait_for((world.signals / "second").exists)
     run.do("stop")
     wait_for(lambda: not world.processes())
     assert run.do("resume", "--watch", code=1).task("check-2")["outcome"] == "failed"
+
+
+def test_old_tests_are_kept_and_new_ones_shown_on_a_node(world):
+    pinned(world, "node2")
+    add_suite(world, 'one grep -q 1 code.txt\nplace test "$NODE" = node2\n')
+    edit = "sed -i 's/grep -q 1/grep -q 2/' tests/a.t; echo 'three grep -q 3 code.txt' >> tests/a.t"
+    world.script(worker=f"echo 23 > code.txt; {edit}", judge=ruling("accepted", "a::one"))
+    run = world.submit(*CHECK)
+    proof = run.state()["tasks"]["check"]["result"]["proof"]
+    assert run["passed"] and all(run.task(each)["nodes"] for each in ("baseline", "kept", "shown"))
+    assert (proof["kept"], proof["shown"]["names"]) == (1, ["a::three"])
+    assert [(each["name"], each["kind"]) for each in proof["breaches"]] == [("a::one", "edited")]
 
 
 def test_logs_stream_and_a_killed_supervisor_and_relay_take_the_attempt_up_again(world):

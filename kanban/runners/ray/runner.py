@@ -74,7 +74,8 @@ class Ray(Runner):
         attempt, settings = task.attempts[-1], run.settings
         # A check has no lane, and builds what the workers built.
         workers = (t.attempts[-1].lane for t in run.tasks.values() if t.is_work and t.attempts)
-        lane = attempt.lane or next(filter(None, workers), None)
+        likely = run.team.roles["worker"].lanes if task.trial else ()  # none may have begun yet
+        lane = attempt.lane or next(filter(None, [*workers, *likely]), None)
         repository = run_files.repository(directory, run)
         place = f"{socket.gethostname()} {repository.git_dir}"
         line_ends = repository.git("config", "--get-regexp", r"^core\.(autocrlf|eol)$", ok=(0, 1))
@@ -157,7 +158,7 @@ def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
     yield from (
         folder / name
         for folder in folders
-        for name in (attempt_files.ANSWER, attempt_files.CHECK_LOG)
+        for name in (attempt_files.ANSWER, attempt_files.CHECK_LOG, attempt_files.PROOF)
     )
     if task.endings and task.endings[-1].may_be_damaged:
         yield folders[-1] / attempt_files.PATCH
