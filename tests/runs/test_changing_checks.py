@@ -55,7 +55,8 @@ def test_new_checks_replace_the_question_about_the_old_ones(world):
 
 
 def test_a_running_check_has_to_be_stopped_first(world):
-    run = world.submit("-d", "--verify", 'touch "$SIGNALS/in"; sleep 300', plan=[task("A")])
+    check = '[ $KANBAN_TASK_ID = baseline ] || { touch "$SIGNALS/in"; sleep 300; }'
+    run = world.submit("-d", "--verify", check, plan=[task("A")])
     world.await_signal("in")
     assert world.error("resume", run.id, "--verify", "true")["code"] == "task_running"
     run.do("stop").do("resume", "--verify", "true", "--watch")

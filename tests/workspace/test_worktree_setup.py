@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.world import task, wait_for
+from tests.support.world import reply, task, wait_for
 
 
 def test_setup_runs_once_a_worktree_and_again_when_a_lock_file_changes(world):
@@ -24,6 +24,15 @@ def test_a_failing_setup_starts_no_worker(world):
     assert (run["status"], world.starts()) == ("batch_blocked", ["planner"])
     assert "exited with code 4: no such package" in run["reason"]
     assert run["next"][1]["command"].endswith(f"retry {run.id} --setup CMD")
+
+
+def test_a_baseline_whose_setup_failed_is_taken_again_after_a_retry(world):
+    has_ended = 'grep -qsE \'"outcome":"(ran|unknown)"\' "$here/../journal.jsonl"'
+    world.script(planner=f"until {has_ended}; do sleep 0.02; done; {reply({'tasks': [task('A')]})}")
+    run = world.submit("--setup", 'test -e "$SIGNALS/online"', "--verify", "true", code=1)
+    world.signal("online")
+    assert run.do("retry", "--watch")["passed"]
+    assert [run.task(each)["outcome"] for each in ("baseline", "baseline-2")] == ["unknown", "ran"]
 
 
 def test_work_that_breaks_the_setup_can_be_fixed(world):

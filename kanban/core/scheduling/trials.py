@@ -28,8 +28,7 @@ def of_check(run: Run, check: Task) -> list[Task]:
     return [
         task
         for task in run.of_kind("trial")
-        if check.id in task.depends_on
-        or (_is_current_baseline(run, task) and _is_same_check(task, check))
+        if check.id in task.depends_on or (_is_current_baseline(run, task) and _serves(task, check))
     ]
 
 
@@ -133,9 +132,14 @@ def _is_current_baseline(run: Run, task: Task) -> bool:
     return task.trial == Trial("base", base, _settings_version(run))
 
 
-def _is_same_check(first: Task, second: Task) -> bool:
-    has_full_access = {each.sandbox == "danger-full-access" for each in (first, second)}
-    return first.commands == second.commands and len(has_full_access) == 1
+def _serves(baseline: Task, check: Task) -> bool:
+    """One that could not be run is taken again for a later check, as the cause may be gone."""
+    if baseline.outcome == "unknown" and baseline.completed_at:
+        began = check.attempts[-1].started_at if check.attempts else None
+        if not began or baseline.completed_at < began:
+            return False
+    has_full_access = {each.sandbox == "danger-full-access" for each in (baseline, check)}
+    return baseline.commands == check.commands and len(has_full_access) == 1
 
 
 def _settings_version(run: Run) -> int:

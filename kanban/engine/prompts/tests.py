@@ -23,7 +23,7 @@ DIFF_LINES = 1000
 def red_before(directory: RunDir, run: Run) -> str:
     """Nothing waits for a baseline, so an early worker is told only that there will be one."""
     lines = []
-    for task in trials.baselines(run):
+    for task in {each.commands: each for each in trials.baselines(run)}.values():
         command, ending = clip(task.commands[0], 200), task.endings[-1] if task.endings else None
         if task.outcome != "ran" or not ending:
             lines.append(f"`{command}`: not known. Run it before you edit if you need to know.")

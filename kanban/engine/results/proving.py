@@ -80,6 +80,8 @@ def by_exit_code(directory: RunDir, run: Run, task: Task) -> Result:
 def result_of_trial(directory: RunDir, run: Run, task: Task) -> Result:
     seen = attempt_spec.observation(directory.latest_attempt(task))
     outcome = _outcome(directory, run, task)
+    if seen.failed and seen.failed.log == attempt_files.SETUP_LOG:
+        return Result("unknown", outcome.problem)
     said = "It passed." if outcome.is_ok else "It failed."
     if outcome.problem:
         said = f"{outcome.problem}."
