@@ -57,8 +57,13 @@ def _of_run(world, directory, edits, acknowledged):
     if sorted(landed) != sorted(due) or not {"last", "parts"} & set(due):
         yield f"{landed} have landed, not {due}"
     for task in run.tasks.values():
-        if task.attempts and [each.kind for each in task.endings].count("ok") != 1:
+        is_given_up = task.trial and task.outcome == "unknown"  # it was killed too often
+        if (
+            task.attempts
+            and [each.kind for each in task.endings].count("ok") + bool(is_given_up) != 1
+        ):
             yield f"{task.id} did not finish exactly once"
+    yield from _of_proof(run)
 
     def lines(*commits):
         patterns = ["*.log", "shared"]
@@ -76,6 +81,16 @@ def _of_run(world, directory, edits, acknowledged):
         if task.kind == "work" and task.attempts[-1].has_keeper:
             wanted.append(f"{run.run_id} {task.id} {task.attempts[-1].number}")
         yield from (f"{line!r} is not on the branch" for line in wanted if line not in on_branch)
+
+
+def _of_proof(run):
+    """A kill must not pass for a test's result. Only a trial that was given up needs a ruling."""
+    is_whole = all(task.outcome == "ran" for task in run.of_kind("trial"))
+    for check in run.of_kind("check"):
+        proof = check.result.proof
+        is_shown = proof.shown.count or run.parent  # a child starts with the test
+        if is_whole and (proof.breaches or proof.flaky.count or not is_shown):
+            yield f"the proof of {check.id} is {proof}"
 
 
 def _lines(world, name):

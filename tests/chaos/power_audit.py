@@ -82,7 +82,7 @@ def _of_attempt(world, directory, run, task, attempt, base):
         patch = _git(world, "diff", "--binary", f"{ending.edits}^", ending.edits).stdout
         if kept.get("edits.patch") != patch.decode(errors="replace"):
             yield "edits.patch is not whole"
-    if ending.kind == "lost":
+    if ending.kind == "lost" or (task.trial and ending.kind == "stopped"):
         return
     is_meant_to_fail = (task.id, attempt.number) == ("flaky", 1)
     if ending.kind not in ("ok", "conflict") and not is_meant_to_fail:
@@ -90,8 +90,8 @@ def _of_attempt(world, directory, run, task, attempt, base):
         return
 
     me, answer = f"{run.run_id} {task.id} {attempt.number}", kept.get("last_message.md", "")
-    if task.kind == "check":
-        if task.outcome != "passed" or "checked" not in kept.get("check.log", ""):
+    if task.kind in ("check", "trial"):
+        if task.outcome not in ("passed", "ran") or "checked" not in kept.get("check.log", ""):
             yield f"it {task.outcome}, and check.log holds {kept.get('check.log')!r}"
     elif task.kind != "work" or attempt.lease:
         try:

@@ -46,6 +46,8 @@ WORKFLOW = flow(
 )
 VICTIMS = ["supervisor", "keeper", "agent", "git"] * 3
 VICTIMS += ["forkserver", "scheduler", "scheduler's fork", "command"] * 2 + ["server"]
+# The workers' test passes on their code and fails on the starting code, so every trial is needed.
+CHECK = "test -f shared; test ! -f tests/new.sh || sh tests/new.sh"
 LIVE_RUNS = 5
 TOKEN = "chaos"
 # Every Python of the run loads this. Each fsync burns a byte of the fuse, and the last one kills.
@@ -141,11 +143,16 @@ class Storm:
 
     def _await_rest(self):
         seen, since = None, time.monotonic()
-        while (runs := self._cli("runs", "--active")["runs"]) and time.monotonic() < since + 90:
+        while (runs := self._unfinished()) and time.monotonic() < since + 90:
             if (state := [run["updatedAt"] for run in runs]) != seen:
                 seen, since = state, time.monotonic()
             time.sleep(0.3)
         self.faults += [f"{run['runId']} is stuck: {run['reason']}" for run in runs]
+
+    def _unfinished(self):
+        """A run that is stopped for a moment is not active, and one that has ended may still be."""
+        midway = [run for run in self._cli("runs", "--limit", 0)["runs"] if run["stage"]]
+        return midway or self._cli("runs", "--active")["runs"]
 
     def _kill(self, dice):
         if dice.random() < 0.02:
@@ -172,9 +179,7 @@ class Storm:
             workflow = dice.choice([None, None, str(self._workflow)])
             if dice.random() < 0.5:
                 how = ["--workflow", workflow] if workflow else []
-                answer = self._cli(
-                    "submit", "-d", "--task", "x", "--verify", "test -f shared", *how
-                )
+                answer = self._cli("submit", "-d", "--task", "x", "--verify", CHECK, *how)
             else:
                 answer = self._http("runs", {"taskText": "x", "workflow": workflow})
             if answer.get("ok"):

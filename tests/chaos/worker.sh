@@ -29,6 +29,7 @@ case $KANBAN_TASK_ID in
     lines=$(sed '/^[<=>|]\{7\}/d' shared) || exit 1
     printf '%s\n' "$lines" "$me" > "$here/both" && mv "$here/both" shared || exit 1
     ;;
+  last | build) mkdir -p tests && echo 'ls *.log' > tests/new.sh || exit 1 ;;
   flaky) [ "$KANBAN_ATTEMPT" != 1 ] || exit 1 ;;
 esac
 sleep 0.$(( $$ % 4 ))
