@@ -35,7 +35,8 @@ class Commands:
         folder, worktree = self._watcher.directory.resolve() / SESSION, self._sandbox.place.worktree
         files.discard(folder)  # an earlier keeper may have left it
         folder.mkdir()
-        session = Session(folder, worktree, self._sandbox.seen_as(worktree))
+        cwd = Path(self._spec.cwd).relative_to(worktree)
+        session = Session(folder, worktree, self._sandbox.seen_as(worktree), command, cwd)
         try:
             env = suites.prepare(session, self._env)
             failed = self._run(command, CHECK_LOG, self._spec.network, env, writable=[folder])

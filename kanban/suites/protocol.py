@@ -16,6 +16,8 @@ class Session(NamedTuple):
     folder: Path  # for hooks and reports. The command can write there, by this same path
     worktree: Path  # the top of the code, on the disk
     top: Path  # the same, as the command sees it
+    command: str = ""
+    cwd: Path = Path()  # where it runs, from the top
 
 
 class Framework(Protocol):

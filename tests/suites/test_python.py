@@ -53,7 +53,9 @@ class Project:
         for name, text in files.items():
             (self.top / name).parent.mkdir(parents=True, exist_ok=True)
             (self.top / name).write_text(dedent(text))
-        session = Session(Path(tempfile.mkdtemp(" session", dir=self.root)), self.top, self.top)
+        session = Session(
+            Path(tempfile.mkdtemp(" session", dir=self.root)), self.top, self.top, command
+        )
         env = suites.prepare(session, self.env)
         self.done = subprocess.run(
             command, shell=True, cwd=self.top, env=env, capture_output=True, text=True, timeout=60
@@ -189,13 +191,14 @@ def test_nor_do_those_of_another_language(project):
     }
 
 
-def test_a_command_with_its_own_pythonpath_runs_without_reporting(project):
+@pytest.mark.parametrize(
+    "command",
+    ["PYTHONPATH=src pytest", 'PYTHONPATH="src:$PYTHONPATH" python -m pytest', "sh check.sh"],
+)
+def test_a_command_may_set_its_own_pythonpath(project, command):
     files = {"test_a.py": "import mine\ndef test_good(): pass", "src/mine.py": ""}
-    assert project.run("PYTHONPATH=src pytest", files) == {}
-    assert project.done.returncode == 0
-    assert project.run('PYTHONPATH="src:$PYTHONPATH" pytest', files) == {
-        "test_a.py::test_good": "passed"
-    }
+    files["check.sh"] = "export PYTHONPATH=src; python -m pytest"
+    assert project.run(command, files) == {"test_a.py::test_good": "passed"}
 
 
 @pytest.mark.parametrize("own", [{}, {"mine/sitecustomize.py": "print('mine')"}])
