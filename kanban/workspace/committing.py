@@ -34,8 +34,12 @@ def commit_as_user(
     pieces: Sequence[Piece],
     signoff: bool,
     branch: str | None = None,
+    merged: str | None = None,
 ) -> list[str]:
-    """One commit for each piece, in a row on `parent`. Hooks see `branch` as the current one."""
+    """One commit for each piece, in a row on `parent`. Hooks see `branch` as the current one.
+
+    With `merged`, the first is a merge of that commit.
+    """
     for who in ("AUTHOR", "COMMITTER"):
         if as_user(root, "var", f"GIT_{who}_IDENT").returncode:
             raise Refused("no_identity", root=root)
@@ -47,7 +51,8 @@ def commit_as_user(
         checkout = _Checkout(root, folder / root.name, parent, pieces[0].tree, branch)
         commits: list[str] = []
         for piece in pieces:
-            commits.append(checkout.commit(piece, commits[-1] if commits else parent, signoff))
+            parents = commits[-1:] or [each for each in (parent, merged) if each]
+            commits.append(checkout.commit(piece, parents, signoff))
         return commits
     finally:
         files.remove_tree(folder)
@@ -76,11 +81,13 @@ class _Checkout:
             self._git("config", "core.hooksPath", str(self._hooks))
             sparse.start_index(self._git, root)
 
-    def commit(self, piece: Piece, parent: str | None, signoff: bool) -> str:
+    def commit(self, piece: Piece, parents: list[str], signoff: bool) -> str:
         if self._hooks:
             hooks.check_out(self._git, self._root, self._hooks, self._parent, piece.tree)
         else:
             self._git("read-tree", piece.tree)
+        if parents[1:]:
+            (self._path / ".git/MERGE_HEAD").write_text(f"{parents[1]}\n")
         options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-")
         signing_off = ["--signoff"] if signoff else []
         ended = as_user(self._path, "commit", *options, *signing_off, data=piece.message)
@@ -90,8 +97,8 @@ class _Checkout:
             raise Refused("hook_rewrote", names=first_few(changed, 20), said=said)
         if ended.returncode:  # git itself fails with 128
             raise Refused("hook_refused" if ended.returncode == 1 else "commit_failed", said=said)
-        tree, *parents = self._git("rev-parse", "HEAD^{tree}", "HEAD^@").split()
-        if tree != self._git("rev-parse", piece.tree) or parents != ([parent] if parent else []):
+        tree, *made_on = self._git("rev-parse", "HEAD^{tree}", "HEAD^@").split()
+        if tree != self._git("rev-parse", piece.tree) or made_on != parents:
             raise Refused("hook_rewrote.history", said=said)
         text = self._git("cat-file", "commit", "HEAD")
         commit = self._users("hash-object", "-t", "commit", "-w", "--stdin", data=f"{text}\n")
