@@ -25,6 +25,7 @@ def apply(request: delivery.Applying) -> None:
     """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
     directory, paths = delivery.apply(session.caller(), request)
     view = run_view.view(directory)
+    warnings = run_view.after_applying(view)
 
     def show() -> None:
         if not paths:
@@ -36,8 +37,10 @@ def apply(request: delivery.Applying) -> None:
         if len(paths) > MOST_LISTED:
             print("  ...")
         print("Nothing was staged or committed.")
+        for warning in warnings:
+            print(printable(warning))
 
-    session.reply(show, run=view, files=paths)
+    session.reply(show, run=view, files=paths, warnings=warnings)
 
 
 @takes_request

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -15,7 +16,7 @@ from kanban.core.errors import KanbanError
 from kanban.core.messages import quoted
 from kanban.core.text import storable
 from kanban.locales import explain
-from kanban.store.index import Index
+from kanban.store.index import Index, shorten_ids
 from kanban.store.layout import RunDir
 from kanban.system import log
 
@@ -37,6 +38,7 @@ class Session:
         self.runs_dir: str | None = None
         self.command = ""
         self.exit_code = 0
+        self._runs_dir: Path | None = None  # once a command has looked for runs
 
     @contextmanager
     def until_exit(self) -> Iterator[None]:
@@ -60,7 +62,7 @@ class Session:
         os._exit(self.exit_code)  # everything is closed, and a normal exit takes 3 ms
 
     def index(self) -> Index:
-        runs_dir = locations.runs_dir(self.runs_dir)
+        runs_dir = self._runs_dir = locations.runs_dir(self.runs_dir)
         log.write_to(runs_dir)
         return Index(runs_dir)
 
@@ -86,6 +88,8 @@ class Session:
         sys.stdout.buffer.write(msgspec.json.encode(answer | fields) + b"\n")
 
     def fail(self, error: KanbanError) -> None:
+        if self._runs_dir:
+            shorten_ids(error, self._runs_dir)
         self.reply(lambda: self.note(explain(error)), error)
 
     def note(self, message: str) -> None:

@@ -45,6 +45,12 @@ _MARKS = {
     **dict.fromkeys(("unproved", "excused"), _WAIT),
     "stopped": ("■", "yellow"),
 }
+_STANDINGS = {
+    "ready": ("ready", "green"),
+    "outdated": ("out of date", "yellow"),
+    "landed": ("landed", "dim"),
+    "applied": ("applied", "dim"),
+}
 
 
 def _text(value: str, style: str = "") -> Text:
@@ -75,10 +81,6 @@ def plain(renderable: RenderableType) -> str:
 def state(word: str, label: str | None = None) -> Text:
     mark, style = _MARKS.get(word, ("·", "dim"))
     return Text(f"{mark} {word if label is None else label}".rstrip(), style=style)
-
-
-def short(run_id: str) -> str:
-    return run_id.rpartition("_")[2]
 
 
 def grid(*columns: str, header: bool = False) -> Table:
@@ -127,11 +129,14 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
         return say(
             "No run is active." if active else 'No runs yet. Try: kanban submit --task "..."'
         )
-    table = grid("RUN", "STATUS", "TASKS>", "TOKENS>", "STARTED", "IN", "LABEL", header=True)
+    table = grid(
+        "RUN", "STATUS", "WORK", "TASKS>", "TOKENS>", "STARTED", "IN", "LABEL", header=True
+    )
     for run in found:
         table.add_row(
-            _line(short(run.run_id) if IS_TERMINAL else run.run_id, "bold"),
+            _line(run.short_id if IS_TERMINAL else run.run_id, "bold"),
             _run_state(run),
+            Text(*_STANDINGS[run.standing]) if run.standing else "",
             f"{run.completed}/{run.total}",
             _tokens(run.tokens),
             _when(run.created_at),
@@ -142,11 +147,11 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
     if has_more:
         say("There are more: raise --limit.", "dim")
     for run in [run for run in found if run.needs_person and run.next][:10]:
-        show(_text(f"\n{short(run.run_id)}: {headline(run.reason, 300)}", "yellow"))
+        show(_text(f"\n{run.short_id}: {headline(run.reason, 300)}", "yellow"))
         # No one should approve a command or a breach of which they have seen only the start.
         is_cut = run.situation and (run.situation.kind == "permission" or run.situation.breaches)
         command = run.next[0].command
-        say(f"  kanban status {short(run.run_id)}" if is_cut else f"  {_command(run, command)}")
+        say(f"  kanban status {run.short_id}" if is_cut else f"  {command}")
     return None
 
 
@@ -173,7 +178,7 @@ def live(directory: RunDir) -> Iterator[Callable[[], None]]:
         reason = [_line(view.reason, "yellow")] if view.reason else []
         table = _tasks(directory, view, most=max(console.height - 7, 3))
         if view.needs_person:
-            reason.append(_line(f"In another terminal: kanban status {short(view.run_id)}"))
+            reason.append(_line(f"In another terminal: kanban status {view.short_id}"))
         display.update(Group(_title(view), "", table, *reason), refresh=True)
 
     with Live(console=console, auto_refresh=False, transient=True) as display:
@@ -207,9 +212,19 @@ def _places(view: RunView) -> Table:
         table.add_row(Text("Parent", "dim"), _text(view.parent_id))
     if view.branch:
         table.add_row(Text("Branch", "dim"), _text(view.branch))
+    if view.standing:
+        table.add_row(Text("Work", "dim"), _text(_standing(view)))
     if view.attach_command:
         table.add_row(Text("Watch", "dim"), _text(view.attach_command))
     return table
+
+
+def _standing(view: RunView) -> str:
+    if view.standing != "landed":
+        return _STANDINGS[view.standing or ""][0]
+    if view.landing and view.landing.tip == view.commit:
+        return f"landed on {view.landing.branch}"
+    return f"merged into {view.base_branch or 'HEAD'}"
 
 
 def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
@@ -299,6 +314,8 @@ def report(view: RunView, result: RunReport) -> RenderableType:
         place = (
             "applied to your working tree" if view.applied else view.branch and f"on {view.branch}"
         )
+        if view.standing == "landed":
+            place = _standing(view)
         section(f"Changes, {place}" if place else "Changes", changes(result.changes, MOST_ROWS))
     if verdict or result.checks or view.decisions or view.status == "completed":
         section("Proof", _proof(view, result))
@@ -435,12 +452,8 @@ def advice(run: RunSummary) -> None:
         show(_text(f"\n{run.reason}", "yellow"))
     if run.next:
         say("\nNext", "bold")
-    commands = [_command(run, step.command) for step in run.next]
+    commands = [step.command for step in run.next]
     for command, step in zip(commands, run.next, strict=True):
         purpose = (f"  # {step.purpose}", "dim")
         line = Text.assemble("  ", _text(command.ljust(max(map(len, commands)))), purpose)
         console.print(line, soft_wrap=True)
-
-
-def _command(run: RunSummary, command: str) -> str:
-    return command.replace(run.run_id, short(run.run_id), 1) if IS_TERMINAL else command

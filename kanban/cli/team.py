@@ -12,6 +12,7 @@ from kanban.core.errors import BadInput
 from kanban.core.text import count, duration, headline, parse_duration
 from kanban.operations.lanes import OfLane, Park, park, unpark
 from kanban.operations.simulate import Simulation, forecast
+from kanban.store.index import short_id
 from kanban.system import clock
 from kanban.views import team_view
 
@@ -78,7 +79,7 @@ def queue() -> None:
         render.say(f"{count(found.running, 'attempt')} running, {len(found.queue):,} ready.")
         rows = []
         for each in found.queue[:MOST_QUEUED]:
-            run = render.short(each.run_id)
+            run = short_id(session.index().directory(each.run_id))
             waited = duration((clock.now() - each.ready_since).total_seconds())
             rows.append((run, each.task_id, str(each.priority), waited, each.waits_for))
         if rows:

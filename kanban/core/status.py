@@ -1,5 +1,7 @@
 """What a run's state amounts to. The one place where status is derived."""
 
+from typing import Literal, NamedTuple
+
 from kanban.core.model.run import Result, Run, RunStatus, Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling.readiness import due, launches, ready
@@ -16,6 +18,17 @@ _BUSY_IN: dict[str, RunStatus] = {
     "judge": "judging",
 }
 _STUCK_IN: dict[str, RunStatus] = {"plan": "plan_failed", "judge": "judge_failed"}
+
+StandingState = Literal["ready", "outdated", "landed", "applied"]
+
+
+class Standing(NamedTuple):
+    """Where a finished run's work is. It depends on the user's branch, so it is never stored."""
+
+    state: StandingState
+    branch: str | None
+    has_moved: bool = False  # that branch, since the proof
+    commits_behind: int | None = None  # where they were counted
 
 
 def derive(run: Run) -> RunStatus:
@@ -99,6 +112,17 @@ def passed(run: Run) -> bool:
 def succeeded(run: Run) -> bool:
     """It passed, or it completed a plan or a workflow of the user's own that has no judge."""
     return passed(run) or run.status == "completed"
+
+
+def recorded_standing(run: Run) -> Standing | None:
+    """As far as its own state tells. None unless it has ended well, with changes for the user."""
+    if not run.source or run.tip == run.source.base or run.parent:
+        return None
+    if not succeeded(run) or needs_driving(run):
+        return None
+    if run.landing and run.landing.tip == run.tip:
+        return Standing("landed", run.landing.branch)
+    return Standing("applied" if run.applied == run.tip else "ready", run.source.branch)
 
 
 def should_apply(run: Run) -> bool:

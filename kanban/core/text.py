@@ -108,5 +108,10 @@ def run_name(at: datetime, label: str, number: int) -> str:
     return f"run_{at:%Y%m%dT%H%M%SZ}_{slug}_{rest % 16**5:05x}{'abcdef'[letter]}"
 
 
+def id_ending(run_id: str) -> str:
+    """Its last six characters, unless someone has given the run a name of another form."""
+    return run_id[-6:] if re.search(r"_[0-9a-f]{6}$", run_id) else run_id
+
+
 def on_commit(commit: str | None) -> str:
     return f" on {commit[:10]}" if commit else ""

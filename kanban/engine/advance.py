@@ -19,6 +19,7 @@ from kanban.locales import explain
 from kanban.runners import notes
 from kanban.runners.forkserver import Launcher
 from kanban.store import journal
+from kanban.store.index import shorten_ids
 from kanban.store.layout import RunDir
 from kanban.system import durable, files, locks
 from kanban.workspace.repository import Repository
@@ -85,6 +86,7 @@ def _finish(directory: RunDir, run: Run) -> Run:
         try:
             run = applying.write_into_workspace(directory, run)[0]
         except (KanbanError, OSError) as error:
+            shorten_ids(error, directory.path.parent)
             run = journal.record(directory, ApplyFailed(storable(explain(error))))
     run = _remove_unneeded_worktrees(directory, run)
     journal.refresh_snapshot(directory, run)

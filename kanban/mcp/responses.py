@@ -33,6 +33,7 @@ class RunBrief(Record):
     completed: int
     total: int
     branch: str | None
+    standing: str | None
 
 
 class TaskBrief(Record, omit_defaults=True):
@@ -55,6 +56,7 @@ class Submitted(Status):
 
 class Applied(Record):
     changed_file_count: int
+    warnings: list[str]
 
 
 class Check(Record):
@@ -121,7 +123,7 @@ def submitted(run: submit.Submitted) -> Submitted:
 
 
 def applied(changes: delivery.Applied) -> Applied:
-    return Applied(len(changes.paths))
+    return Applied(len(changes.paths), run_view.after_applying(run_view.view(changes.directory)))
 
 
 def result(directory: RunDir) -> Result:

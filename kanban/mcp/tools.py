@@ -7,11 +7,13 @@ from typing import Any, get_type_hints
 
 from msgspec.structs import asdict
 
+from kanban.core.errors import KanbanError
 from kanban.mcp import reading, responses
 from kanban.mcp.server import Tool
 from kanban.operations import arguments, delivery, submit
 from kanban.operations.caller import Caller
 from kanban.operations.table import OPERATIONS
+from kanban.store.index import shorten_ids
 from kanban.store.layout import RunDir
 
 INSTRUCTIONS = (
@@ -58,7 +60,11 @@ def _tool(function: Callable[..., Any], caller: Caller, reads_only: bool) -> Too
     def call(given: Any, cancelled: threading.Event) -> Any:
         request = arguments.build(record, asdict(given), caller)
         extra = [cancelled] if is_cancellable else []
-        return respond(function(caller, request, *extra))
+        try:
+            return respond(function(caller, request, *extra))
+        except KanbanError as error:
+            shorten_ids(error, caller.index.runs_dir)
+            raise
 
     description = f"{inspect.getdoc(function)} {ADVICE.get(name, '')}".strip()
     shape = arguments.json_shape(record, "mcp")

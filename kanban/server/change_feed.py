@@ -25,7 +25,7 @@ class News(Record):
     runs: set[str] = set()  # whose state has changed
     activity: set[str] = set()  # whose agents have printed something
     shared: bool = False  # lanes, or the queue
-    everything: bool = False  # a run was added or removed, or an inactive one was changed
+    everything: bool = False  # a run came or went, or an inactive one or its base branch changed
 
     def add(self, other: "News") -> None:
         self.runs |= other.runs
@@ -53,6 +53,7 @@ class ChangeFeed:
         self._stamp = self._shared = 0
         self._watched: dict[str, _Watched] = {}
         self._rows: object = None
+        self._branches: dict[tuple[str, str], list[int]] = {}  # each with its version
 
     def start(self) -> None:
         threading.Thread(target=self._loop, daemon=True).start()
@@ -75,6 +76,7 @@ class ChangeFeed:
                 if time.monotonic() >= checked_at + STALL_CHECK:
                     checked_at = time.monotonic()
                     self._report_stalls()
+                    self._report_moved_branches()
                     spawn.ensure_scheduler(self._index)
             if self._listeners:
                 time.sleep(POLL)
@@ -137,9 +139,26 @@ class ChangeFeed:
         if changed:
             self._tell(News(runs=changed))
 
+    def _report_moved_branches(self) -> None:
+        """A finished run goes out of date, or is merged, with no change to its journal."""
+        branches = {(row.git_dir, row.branch) for row in self._index.all() if row.git_dir}
+        versions = {branch: _version(*branch) for branch in branches}
+        if versions != self._branches:
+            self._branches = versions
+            self._tell(News(everything=True))
+
     def _tell(self, news: News) -> None:
         for listener in list(self._listeners):
             listener(news)
+
+
+def _version(git_dir: str, branch: str) -> list[int]:
+    """Changes when the branch moves, in whichever of these files git keeps it."""
+    times = []
+    for name in (f"refs/heads/{branch}" if branch else "HEAD", "packed-refs", "reftable"):
+        with suppress(OSError):
+            times.append(os.stat(f"{git_dir}/{name}").st_ctime_ns)
+    return times
 
 
 def _size(path: str) -> int:

@@ -25,7 +25,7 @@ from kanban.core.messages import Message, quoted
 from kanban.core.model.run import Record
 from kanban.core.text import storable
 from kanban.locales import explain
-from kanban.store.index import Index
+from kanban.store.index import Index, shorten_ids
 from kanban.store.journal import LoadFailed
 from kanban.system import log
 
@@ -84,6 +84,7 @@ def route(endpoint: Endpoint, index: Index) -> Route:
                 return respond(await function(**arguments(request, data)))
             return await run_in_threadpool(lambda: respond(function(**arguments(request, data))))
         except KanbanError as error:
+            await run_in_threadpool(shorten_ids, error, index.runs_dir)
             return failure(_status(error), error)
         except OSError as error:
             if error.errno in (errno.ENAMETOOLONG, errno.EINVAL):

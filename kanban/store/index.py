@@ -5,22 +5,28 @@ That happens when a run is added or removed, by hand too, or when an inactive ru
 """
 
 import os
+import re
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
 from kanban.core import status
-from kanban.core.errors import BadInput
-from kanban.core.messages import first_few
+from kanban.core.errors import BadInput, KanbanError
+from kanban.core.messages import Message, first_few
+from kanban.core.text import id_ending
+from kanban.locales import english
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import files
 
 PREFIX = "run_"
+WHOLE_ID = r"run_\d{8}T\d{6}Z_[\w-]+"
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):
@@ -34,11 +40,14 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     workspace: str = ""
     label: str = ""
     workflow: str = ""
+    git_dir: str = ""  # with `branch`: the user's, on which the run's standing depends
+    branch: str = ""
 
 
 class Page(msgspec.Struct):
     stamp: int
     rows: list[Row]
+    shared_endings: list[str]  # those that more than one run has, among all runs
 
 
 class Index:
@@ -60,7 +69,7 @@ class Index:
         return self._rows("active")
 
     def find(self, part: str | None) -> RunDir:
-        """The run whose id is or contains `part`; with none, the latest."""
+        """The run whose id is `part`, ends in it or else contains it; with none, the latest."""
         if part is None:
             if latest := self._rows("latest"):
                 return self.directory(latest[0].id)
@@ -69,25 +78,32 @@ class Index:
             return self.directory(part)
         wanted = part.strip().casefold()
         matches = [row.id for row in self.all() if wanted and wanted in row.id.casefold()]
+        matches = [each for each in matches if id_ending(each) == wanted] or matches
         if not matches:
             raise BadInput("run_not_found", part=part)
         if matches[1:]:
             raise BadInput("ambiguous_run", n=len(matches), part=part, names=first_few(matches, 4))
         return self.directory(matches[0])
 
+    def shared_endings(self) -> list[str]:
+        return self._page("latest").shared_endings
+
     def _rows(self, name: str) -> list[Row]:
+        return self._page(name).rows
+
+    def _page(self, name: str) -> Page:
         try:
             stamp = self.runs_dir.stat().st_mtime_ns
         except FileNotFoundError:
-            return []
+            return Page(0, [], [])
         with self._one_at_a_time:
             page = self._pages[name] = self._pages.get(name) or self._read(name)
-            return page.rows if page.stamp == stamp else self._scan()[name].rows
+            return page if page.stamp == stamp else self._scan()[name]
 
     def _read(self, name: str) -> Page:
         with suppress(OSError, msgspec.DecodeError, UnicodeError):
             return msgspec.msgpack.decode((self._cache / name).read_bytes(), type=Page)
-        return Page(0, [])
+        return Page(0, [], [])
 
     def _scan(self) -> dict[str, Page]:
         with suppress(OSError):
@@ -106,10 +122,12 @@ class Index:
                         rows.append(row)
         rows.sort(key=lambda row: row.created, reverse=True)
         stamp = _settled(stamp, began)
+        endings = Counter(id_ending(row.id) for row in rows)
+        shared = [ending for ending, number in endings.items() if number > 1]
         self._pages = {
-            "all": Page(stamp, rows),
-            "active": Page(stamp, [row for row in rows if row.active]),
-            "latest": Page(stamp, rows[:1]),
+            "all": Page(stamp, rows, shared),
+            "active": Page(stamp, [row for row in rows if row.active], shared),
+            "latest": Page(stamp, rows[:1], shared),
         }
         with suppress(OSError):  # a read-only runs directory is only slower
             for name, page in self._pages.items():
@@ -123,9 +141,42 @@ class Index:
             return Row(run_id, changed, created_by_name(run_id).timestamp(), active=True)
         created, active = run.created_at.timestamp(), status.is_active(run)
         workflow = run.workflow.name if run.workflow else ""
-        return Row(
+        row = Row(
             run_id, changed, created, active, run.archived, run.workspace_path, run.label, workflow
         )
+        if run.source:
+            row.git_dir, row.branch = run.source.git_dir or "", run.source.branch or ""
+        return row
+
+
+def short_id(directory: RunDir) -> str:
+    """What to type for the run: the end of its id, unless another's ends in the same way."""
+    runs_dir, ending = directory.path.parent, id_ending(directory.id)
+    with suppress(OSError):
+        if ending not in _shared_endings(runs_dir, runs_dir.stat().st_mtime_ns):
+            return ending
+    return directory.id
+
+
+@lru_cache(maxsize=1)
+def _shared_endings(runs_dir: Path, stamp: int) -> list[str]:
+    return Index(runs_dir).shared_endings()
+
+
+def shorten_ids(error: BaseException, runs_dir: Path) -> None:
+    """If the error suggests a command, make it name runs by their short ids."""
+
+    def shortened(message: Message) -> Message:
+        params = dict(message.params)
+        for name, value in params.items():
+            if isinstance(value, Message):
+                params[name] = shortened(value)
+            elif isinstance(value, str) and re.fullmatch(WHOLE_ID, value):
+                params[name] = short_id(RunDir(runs_dir / value))
+        return Message(message.code, params)
+
+    if isinstance(error, KanbanError) and "kanban " in english(error.wording):
+        error.wording = shortened(error.wording)
 
 
 def created_by_name(run_id: str) -> datetime:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from kanban.core import status
 from kanban.core.messages import Message, say
 from kanban.core.model.run import Record, Run, Task
+from kanban.core.status import Standing
 from kanban.core.workflow.protocol import DONE, END, FAILED
 from kanban.core.workflow.transitions import flow_of
 
@@ -41,6 +42,8 @@ EDIT_PLAN = offer("edit_plan", "plan RUN --file FILE", "action.edit_plan")
 REPLAN = offer("replan", 'plan RUN --redo "..."', "action.replan")
 SHOW_DIFF = offer("show_diff", "diff RUN", "action.show_diff")
 REVISE = offer("revise", 'revise RUN "..."', "action.revise")
+UPDATE = offer("update", "update RUN", "action.update")
+LAND = offer("land", "land RUN", "action.land")
 APPLY = offer("apply", "apply RUN", "action.apply")
 FORCE_APPLY = offer("force_apply", "apply RUN --force", "action.force_apply")
 CHANGE_CHECKS = offer("change_checks", "resume RUN --verify CMD", "action.change_checks")
@@ -59,7 +62,7 @@ _BUILT_IN_STAGES = {
 }
 
 
-def for_run(run: Run, stalled: bool) -> list[Action]:
+def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> list[Action]:
     """What can be done to the run as a whole, whatever it is waiting for."""
     found, is_busy = [RENAME], status.is_busy(run) and not stalled
     if is_busy and not run.paused:
@@ -75,7 +78,7 @@ def for_run(run: Run, stalled: bool) -> list[Action]:
     gate = run.open_gate()
     if run.status == "planned" or (gate and flow_of(run).is_plan_approval(gate)):
         found.append(EDIT_PLAN)
-    return found + on_result(run)
+    return found + on_result(run, standing)
 
 
 def can_change_checks(run: Run) -> bool:
@@ -87,14 +90,16 @@ def can_change_checks(run: Run) -> bool:
     return not run.parent and (status.succeeded(run) or has_failed_check)
 
 
-def on_result(run: Run) -> list[Action]:
-    """Revising and applying, which need a run that has ended or waits at a gate."""
+def on_result(run: Run, standing: Standing | None) -> list[Action]:
+    """Revising, landing and applying, which need a run that has ended or waits at a gate."""
     if (run.stage and not run.open_gate()) or not may_have_work(run):
         return []
     if run.parent:  # once it has ended, its parent has taken the result
         return [REVISE] if run.stage else []
-    if not has_changes(run) or run.applied == run.tip:
+    if not has_changes(run) or run.applied == run.tip or (standing and standing.state == "landed"):
         return [REVISE]
+    if standing and run.source and run.source.git_dir:
+        return [UPDATE, LAND, APPLY, REVISE] if standing.has_moved else [LAND, APPLY, REVISE]
     return [APPLY, REVISE] if status.succeeded(run) else [REVISE, FORCE_APPLY]
 
 

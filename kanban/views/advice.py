@@ -12,6 +12,7 @@ from kanban.core.messages import Message, first_few, say
 from kanban.core.model.run import STOPPED, Blockage, Record, Run, Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling import readiness
+from kanban.core.status import Standing
 from kanban.core.text import listing
 from kanban.core.workflow import escalation
 from kanban.core.workflow.protocol import FAILED
@@ -45,6 +46,7 @@ SituationKind = Literal[
     "blocked",
     "failed",
     "ended",
+    "outdated",
 ]
 
 MOST_SITUATIONS = 10
@@ -100,7 +102,7 @@ class Advice(NamedTuple):
     steps: Sequence[Action]
 
 
-def for_run(run: Run, stalled: bool) -> Advice:
+def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> Advice:
     if halted := _halted(run, stalled):
         return halted
     if requests := run.requests_for_person():
@@ -110,7 +112,7 @@ def for_run(run: Run, stalled: bool) -> Advice:
     if gate := run.open_gate():
         return _at_gate(run, gate)
     if run.stage is None:
-        return _ended(run)
+        return _ended(run, standing)
     stuck = run.stuck()
     if run.blockage and (run.blockage.for_person or not stuck):
         return _advise(_blocked(run.blockage))
@@ -404,7 +406,7 @@ def _pattern(task: Task) -> str | None:
     return "crash" if earlier == later else None
 
 
-def _ended(run: Run) -> Advice:
+def _ended(run: Run, standing: Standing | None) -> Advice:
     if not actions.may_have_work(run):
         cause = "rejected" if run.outcome == "rejected" else "empty"
         title = say("ended.plan_rejected" if cause == "rejected" else "ended.plan_empty")
@@ -413,13 +415,24 @@ def _ended(run: Run) -> Advice:
     steps = [actions.SHOW_DIFF] if actions.has_changes(run) else []
     if run.parent:
         steps.append(offer("show_run", f"status {run.parent.run_id}", "action.show_parent"))
-    steps += actions.on_result(run)
+    steps += actions.on_result(run, standing)
     if not status.succeeded(run):
         return _advise(_failure(run))._replace(steps=steps)
     if error := run.apply_error:
         situation = Situation("ended", say("ended.unapplied"), causes=("unapplied",), detail=error)
         return Advice(situation, f"{english(situation.title)}. {error}", steps)
+    if standing and standing.state == "outdated":
+        title = older_base(standing.branch, standing.commits_behind)
+        return _advise(Situation("outdated", title, name=standing.branch or ""))._replace(
+            steps=steps
+        )
     return Advice(None, "", steps)
+
+
+def older_base(branch: str | None, commits_behind: int | None) -> Message:
+    if commits_behind:
+        return say("situation.outdated.by", branch=branch or "HEAD", n=commits_behind)
+    return say("situation.outdated", branch=branch or "HEAD")
 
 
 def _failure(run: Run) -> Situation:

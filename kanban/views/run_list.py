@@ -7,12 +7,16 @@ from typing import Annotated
 from msgspec import Meta
 
 from kanban.config import locations
-from kanban.core.model.run import Record
+from kanban.core import status
+from kanban.core.model.run import Record, Run
+from kanban.core.status import Standing
 from kanban.store import journal
-from kanban.store.index import Index, created_by_name
+from kanban.store.index import Index, Row, created_by_name, short_id
 from kanban.store.layout import RunDir
 from kanban.views import advice
 from kanban.views.run_view import RunSummary, explained, summary
+
+Opened = Run | RunSummary  # a damaged run has only a summary
 
 
 class Selection(Record):
@@ -35,7 +39,7 @@ class Listing(Record):
 
 def listing(index: Index, wanted: Selection) -> Listing:
     """Newest first. Only the runs that are shown or may be active are opened."""
-    folder = str(locations.resolved(wanted.workspace)).rstrip("/") + "/" if wanted.workspace else ""
+    folder = str(locations.resolved(wanted.workspace)) if wanted.workspace else ""
     words = wanted.search.casefold().split()
 
     def matches(run_id: str, label: str, active: bool, archived: bool) -> bool:
@@ -45,38 +49,59 @@ def listing(index: Index, wanted: Selection) -> Listing:
             and all(word in f"{run_id} {label}".casefold() for word in words)
         )
 
-    def selected() -> Iterator[str | RunSummary]:
+    def selected() -> Iterator[str | Opened]:
         """An inactive run is given by its id, so that it is opened only if it is on the page."""
         rows = index.maybe_active() if wanted.active else index.all()
         for row in rows:
-            is_inside = f"{row.workspace}/".startswith(folder)
-            if not is_inside or wanted.workflow.lower() not in ("", row.workflow):
+            if not is_inside(row, folder) or wanted.workflow.lower() not in ("", row.workflow):
                 continue
             if not row.active:
                 if matches(row.id, row.label, False, row.archived):
                     yield row.id
-            elif (run := load_summary(index.directory(row.id))) and matches(
-                run.run_id, run.label, run.active, run.archived
-            ):
+            elif isinstance(run := load(index.directory(row.id)), Run):
+                if matches(run.run_id, run.label, status.is_active(run), run.archived):
+                    yield run
+            elif run and matches(row.id, "", True, False):
                 yield run
 
     rest = islice(selected(), wanted.offset, None)
     page = list(islice(rest, wanted.limit or None))
-    opened = (load_summary(index.directory(x)) if isinstance(x, str) else x for x in page)
-    runs = [run for run in opened if run]
+    opened = (load(index.directory(x)) if isinstance(x, str) else x for x in page)
+    runs = summaries(index, [run for run in opened if run])
     return Listing(len(runs), next(rest, None) is not None, runs)
 
 
-def load_summary(directory: RunDir) -> RunSummary | None:
+def is_inside(row: Row, folder: str) -> bool:
+    return f"{row.workspace}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def summaries(index: Index, opened: list[Opened]) -> list[RunSummary]:
+    found: dict[str, Standing] = {}
+    if finished := [
+        run for run in opened if isinstance(run, Run) and status.recorded_standing(run)
+    ]:
+        from kanban.engine import standings  # a poll of active runs does without git
+
+        found = standings.of(finished)
+    return [
+        summary(index.directory(run.run_id), run, found.get(run.run_id))
+        if isinstance(run, Run)
+        else run
+        for run in opened
+    ]
+
+
+def load(directory: RunDir) -> Opened | None:
     """A damaged run is listed as damaged, so that the others can still be listed."""
     try:
-        return summary(directory, journal.load(directory))
+        return journal.load(directory)
     except journal.LoadFailed as error:
         if not directory.path.is_dir():
             return None
         at = created_by_name(directory.id)
         return RunSummary(
             run_id=directory.id,
+            short_id=short_id(directory),
             status="load_failed",
             created_at=at,
             updated_at=at,

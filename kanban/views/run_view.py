@@ -1,5 +1,6 @@
 """How runs look from outside. The CLI and any other interface show these same records."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable
@@ -12,15 +13,28 @@ from msgspec.structs import asdict, replace
 
 from kanban.config import locations
 from kanban.core import status
-from kanban.core.messages import Message
-from kanban.core.model.run import Attempt, Finding, Notice, Record, Result, Retry, Run, Task, Usage
+from kanban.core.messages import Message, say
+from kanban.core.model.run import (
+    Attempt,
+    Finding,
+    Landing,
+    Notice,
+    Record,
+    Result,
+    Retry,
+    Run,
+    Task,
+    Usage,
+)
 from kanban.core.model.settings import PERSONS_CHECK_SETTINGS
 from kanban.core.model.workflow import Workflow
+from kanban.core.status import Standing, StandingState
 from kanban.core.workflow import gates
 from kanban.engine import run_proof
 from kanban.locales import english
 from kanban.runners.protocol import runner_named
 from kanban.store import admission_file, journal
+from kanban.store.index import WHOLE_ID, short_id
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import SchedulerPipe
 from kanban.system import clock, files, locks
@@ -59,6 +73,7 @@ class RunSummary(Record, kw_only=True):
     """The counts are of workers' tasks."""
 
     run_id: str
+    short_id: str  # to type in a command
     label: str = ""
     status: str
     verdict: str | None = None
@@ -89,6 +104,9 @@ class RunSummary(Record, kw_only=True):
     stalled: bool = False
     archived: bool = False
     branch: str | None = None
+    standing: StandingState | None = None  # of its changes, once it has ended well
+    base_branch: str | None = None  # the user's, which it lands on
+    after: str | None = None  # the run whose result it starts from
     situation: advice.Situation | None = None
     reason: str = ""
     next: list[Next] = []
@@ -154,6 +172,8 @@ class RunView(RunSummary, kw_only=True):
     base_commit: str | None
     commit: str | None
     applied: bool
+    landing: Landing | None
+    commits_behind: int | None  # if `base_branch` has moved since the proof
     usage: Usage
     max_tokens: int | None
     max_cost: float | None
@@ -168,10 +188,13 @@ class RunView(RunSummary, kw_only=True):
     steps: list[TaskView]  # the planner, checks, trials, judge and gates
 
 
-def summary(directory: RunDir, run: Run) -> RunSummary:
+def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummary:
     stalled = is_stalled(directory, run)
     lacks = admission_file.lacking(directory.path.parent, run.run_id) if stalled else None
-    found = advice.for_run(run, stalled) if lacks is None else advice.for_lost_environment(lacks)
+    if lacks is None:
+        found = advice.for_run(run, stalled, standing)
+    else:
+        found = advice.for_lost_environment(lacks)
     if status.needs_driving(run):  # its supervisor's note: an error, or a wait for a lock
         note = files.head(directory.supervisor_lock, 2000).partition(" ")[2]
         found = found._replace(reason=f"{found.reason} {note}".strip())
@@ -185,6 +208,7 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
             last_stage = run.workflow.group(run.last_stage)[-1].id
     return RunSummary(
         run_id=run.run_id,
+        short_id=short_id(directory),
         label=run.label,
         status=run.status,
         verdict=verdict.outcome if verdict else None,
@@ -215,6 +239,9 @@ def summary(directory: RunDir, run: Run) -> RunSummary:
         stalled=stalled,
         archived=run.archived,
         branch=run.branch if run.source and run.source.git_dir else None,
+        standing=standing.state if standing else None,
+        base_branch=run.source.branch if run.source else None,
+        after=run.after,
         **explained(directory, found),
     )
 
@@ -230,7 +257,12 @@ def explained(directory: RunDir, found: advice.Advice) -> dict[str, Any]:
 
 def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
-    head, waiting, now = summary(directory, run), waits.for_tasks(run), clock.now()
+    standing = None
+    if status.recorded_standing(run):
+        from kanban.engine import standings  # a poll of active runs does without git
+
+        standing = standings.in_full(run)
+    head, waiting, now = summary(directory, run, standing), waits.for_tasks(run), clock.now()
     tasks = [
         _task(directory, run, task, position, waiting.get(task.id), now)
         for position, task in enumerate(run.tasks.values())
@@ -251,6 +283,8 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         base_commit=run.source.base if run.source else None,
         commit=run.tip,
         applied=run.applied is not None and run.applied == run.tip,
+        landing=run.landing,
+        commits_behind=standing.commits_behind if standing else None,
         usage=run.usage(),
         max_tokens=run.settings.max_tokens,
         max_cost=run.settings.max_cost,
@@ -258,7 +292,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         check_settings={name: getattr(run.settings, name) for name in PERSONS_CHECK_SETTINGS},
         definition=run.workflow,
         issue=run.issue,
-        actions=_completed(directory, actions.for_run(run, head.stalled)),
+        actions=_completed(directory, actions.for_run(run, head.stalled, standing)),
         decisions=[
             _decision(run, task, task.result) for task in run.of_kind("gate") if task.result
         ],
@@ -266,6 +300,15 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         tasks=[task for task in tasks if run.tasks[task.id].is_work],
         steps=[task for task in tasks if not run.tasks[task.id].is_work],
     )
+
+
+def after_applying(run: RunView) -> list[str]:
+    """Warnings for one who has just applied the run."""
+    if run.commits_behind is None:
+        return []
+    older = advice.older_base(run.base_branch, run.commits_behind)
+    update = command(RunDir(Path(run.run_dir)), actions.UPDATE.command)
+    return [english(say("warning.older_base", older=older, update=update))]
 
 
 def is_stalled(directory: RunDir, run: Run) -> bool:
@@ -285,7 +328,13 @@ def is_stalled(directory: RunDir, run: Run) -> bool:
 
 
 def command(directory: RunDir, words: str) -> str:
-    return f"kanban {words.replace('RUN', directory.id, 1)}{_runs_dir_flag(directory.path.parent)}"
+    """`words` may name one run: this one as `RUN`, or another by its id."""
+
+    def shortened(found: re.Match[str]) -> str:
+        return short_id(directory if found[0] == "RUN" else directory.beside(found[0]))
+
+    words = re.sub(f"RUN|{WHOLE_ID}", shortened, words, count=1)
+    return f"kanban {words}{runs_dir_flag(directory.path.parent)}"
 
 
 def _completed(directory: RunDir, offered: Iterable[Action]) -> list[Action]:
@@ -293,7 +342,7 @@ def _completed(directory: RunDir, offered: Iterable[Action]) -> list[Action]:
 
 
 @cache
-def _runs_dir_flag(runs_dir: Path) -> str:
+def runs_dir_flag(runs_dir: Path) -> str:
     return "" if runs_dir == locations.runs_dir() else f" --runs-dir {shlex.quote(str(runs_dir))}"
 
 

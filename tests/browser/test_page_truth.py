@@ -54,7 +54,7 @@ def test_a_lost_environment_says_what_to_type(world, page, monkeypatch):
     page.visit("runs", run.id)
     said = page.locator(".situation")
     expect(said).to_contain_text(re.compile("environment was lost.*DATABASE_URL.*project's shell"))
-    expect(said.locator("code")).to_have_text(f"kanban resume {run.id}")
+    expect(said.locator("code")).to_have_text(f"kanban resume {run.short}")
     expect(said.locator(".buttons")).to_have_text("Resume with the server's variables")
     page.unroute_all(behavior="wait")
 

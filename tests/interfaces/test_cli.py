@@ -99,7 +99,7 @@ def test_a_bad_config_names_the_cause(world, text, words):
 
 def test_printed_commands_name_a_runs_directory_that_is_not_the_default(world):
     run = world.submit("--no-auto", "--runs-dir", world.root / "my runs")
-    assert run["next"][0]["command"] == f"kanban plan {run.id} --runs-dir '{world.root}/my runs'"
+    assert run["next"][0]["command"] == f"kanban plan {run.short} --runs-dir '{world.root}/my runs'"
 
 
 def test_text_from_agents_stays_text(world):

@@ -263,6 +263,16 @@ def test_changes_made_by_any_process_are_streamed(world, server):
         next(each for each in news if run.id in each["runs"])
 
 
+def test_a_moved_branch_is_streamed_although_no_run_has_changed(world, server):
+    world.submit(plan=[task("A")])
+    with server.open("GET", "/api/events") as response:
+        news = (json.loads(line[5:]) for line in response if line.startswith(b"data:"))
+        assert next(news)["everything"] and server.get("runs")["runs"][0]["standing"] == "ready"
+        world.commit({"b.txt": "newer"})
+        assert next(each for each in news if each["everything"])
+        assert server.get("runs")["runs"][0]["standing"] == "outdated"
+
+
 def test_the_scheduler_revives_a_stalled_run_and_leaves_a_held_one(world):
     world.script({"A.1": "signal A; await never"})
     held, stalled = world.submit("--no-auto"), world.submit("-d", plan=[task("A")])

@@ -153,7 +153,7 @@ def test_a_parent_waits_while_its_child_asks_and_leads_to_it(world, claude):
     child_id = parent.task("all")["childId"]
     assert (parent["status"], parent["next"][0]["command"]) == (
         "waiting",
-        f"kanban status {child_id}",
+        f"kanban status {child_id[-6:]}",
     )
     world.cli("approve", child_id)
     assert parent.do("wait")["status"] == "completed" and done(world) == ["did-1"]

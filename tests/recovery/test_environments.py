@@ -40,7 +40,7 @@ def test_another_projects_submit_does_not_revive_it_and_is_not_held_up(world, cu
     wait_for(lambda: is_set_aside(cut_off))
     assert world.starts() == ["A", "Z", "judge"]
     assert "DATABASE_URL" in cut_off["reason"] and cut_off["needsPerson"]
-    assert cut_off["next"][0]["command"] == f"kanban resume {cut_off.id}"
+    assert cut_off["next"][0]["command"] == f"kanban resume {cut_off.short}"
 
     cut_off.do("resume", "--watch", env=world.env | {"DATABASE_URL": "new"})
     assert cut_off.file("seen") == "new alone "

@@ -93,7 +93,7 @@ def test_after_a_reboot_the_run_is_stalled_and_a_stranger_is_never_signalled(wor
             [listed] = world.json("runs", "--active")["runs"]
             assert (listed["stalled"], listed["next"][0]["command"]) == (
                 True,
-                f"kanban resume {run.id}",
+                f"kanban resume {run.short}",
             )
             assert run.do("resume", "--watch")["passed"]
             assert (run.endings("A"), run.task("A")["retryCount"]) == (["lost", "ok"], 0)
@@ -137,7 +137,9 @@ def test_an_attempt_that_works_for_ever_times_out(world):
     world.script(A="while :; do event '{}'; sleep 0.05; done")
     run = world.submit("--timeout", "0.5s", plan=[task("A")], code=1)
     assert run.endings("A") == ["timed_out"] * 2
-    assert f"kanban retry {run.id} --timeout DURATION" in [step["command"] for step in run["next"]]
+    assert f"kanban retry {run.short} --timeout DURATION" in [
+        step["command"] for step in run["next"]
+    ]
     world.script(A="sleep 0.8")
     assert run.do("retry", "--timeout", "1m", "--watch")["passed"]
 

@@ -45,6 +45,9 @@ SLOW = {
         "test_a_bare_pass_gets_one_repair_and_then_the_user_rules",
         "test_a_test_that_was_red_before_starts_no_fix_and_everyone_is_told",
     ],
+    "workspace/test_standing.py": [
+        "test_a_run_is_ready_until_its_branch_moves_and_again_once_it_is_updated",
+    ],
     "workspace/test_update.py": ["test_a_conflict_goes_to_a_worker_and_the_judge_looks_again"],
     "runs/test_steering.py": [
         "test_a_working_agent_is_resumed_with_the_message_its_edits_and_no_retry_spent",

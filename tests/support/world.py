@@ -219,6 +219,7 @@ class Run:
     def __init__(self, world, answer):
         self.world, self.answer = world, answer
         self.id, self.dir = answer["run"]["runId"], Path(answer["run"]["runDir"])
+        self.short = self.id[-6:]
 
     def __getitem__(self, key):
         return self.answer["run"][key]

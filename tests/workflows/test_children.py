@@ -66,7 +66,7 @@ def test_a_parent_waits_for_a_child_that_waits_for_a_person(world):
         world, stack(world, UNIT | {"gates": [{"id": "g", "after": "do"}]}, units=[]), code=3
     )
     child = child_of(world, run)
-    assert child.id in run["next"][0]["command"] and child["needsPerson"]
+    assert child.short in run["next"][0]["command"] and child["needsPerson"]
     assert world.error("prune", child.id, "--force", "--yes")["code"] == "spared"
     child.do("approve")
     assert "do.out" in until(run, status="completed").files()
@@ -171,5 +171,5 @@ def test_a_raised_budget_reaches_a_child_less_what_its_parent_has_spent(world):
 def test_a_child_that_has_ended_cannot_be_revised(world):
     run = start(world, stack(world, units=["one"]))
     child = child_of(world, run)
-    assert f"kanban revise {run.id}" in world.error("revise", child.id, "More.")["message"]
-    assert child["next"][-1]["command"] == f"kanban status {run.id}"
+    assert f"kanban revise {run.short}" in world.error("revise", child.id, "More.")["message"]
+    assert child["next"][-1]["command"] == f"kanban status {run.short}"

@@ -245,7 +245,7 @@ def test_a_write_that_fails_midway_is_rolled_back(world):
 def test_saved_edits_are_pointed_to_when_nothing_has_landed(world):
     world.script(A="touch half; exit 1")
     run = world.submit(code=1)
-    assert f"kanban diff {run.id} A" in world.error("apply", run.id, "--force")["message"]
+    assert f"kanban diff {run.short} A" in world.error("apply", run.id, "--force")["message"]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_a_failing_setup_starts_no_worker(world):
     run = world.submit("--setup", "echo no such package; exit 4", code=1)
     assert (run["status"], world.starts()) == ("batch_blocked", ["planner"])
     assert "exited with code 4: no such package" in run["reason"]
-    assert run["next"][1]["command"].endswith(f"retry {run.id} --setup CMD")
+    assert run["next"][1]["command"].endswith(f"retry {run.short} --setup CMD")
 
 
 def test_a_baseline_whose_setup_failed_is_taken_again_after_a_retry(world):
@@ -110,5 +110,5 @@ def test_an_agents_edit_to_a_file_that_setup_made_lands(world):
 
 def test_a_failing_setup_can_be_replaced(world):
     run = world.submit("--setup", "npm cii 2>&-", code=1)
-    assert f"kanban retry {run.id} --setup CMD" in [step["command"] for step in run["next"]]
+    assert f"kanban retry {run.short} --setup CMD" in [step["command"] for step in run["next"]]
     assert run.do("retry", "--setup", "true", "--watch")["passed"]

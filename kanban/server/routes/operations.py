@@ -16,6 +16,7 @@ from kanban.server.routes.runs import RunReply
 from kanban.server.routing import Endpoint, path_parameters
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
+from kanban.views.run_view import after_applying
 
 
 class Created(RunReply):
@@ -25,6 +26,7 @@ class Created(RunReply):
 
 class Applied(RunReply):
     files: list[str]
+    warnings: list[str]
 
 
 class Received(Record):
@@ -36,7 +38,8 @@ def _created(run: submit.Submitted) -> Created:
 
 
 def _applied(changes: delivery.Applied) -> Applied:
-    return Applied(**asdict(RunReply.of(changes.directory)), files=changes.paths)
+    reply = RunReply.of(changes.directory)
+    return Applied(**asdict(reply), files=changes.paths, warnings=after_applying(reply.run))
 
 
 # By the type that an operation returns: the reply's type, and the function that makes it.
