@@ -88,8 +88,8 @@ def _of_proof(run):
     is_whole = all(task.outcome == "ran" for task in run.of_kind("trial"))
     for check in run.of_kind("check"):
         proof = check.result.proof
-        is_shown = proof.shown.count or run.parent  # a child starts with the test
-        if is_whole and (proof.breaches or proof.flaky.count or not is_shown):
+        has_new_test = "new.sh" in check.commands[0] and not run.parent  # a child starts with it
+        if is_whole and (proof.breaches or proof.flaky.count or proof.shown.count != has_new_test):
             yield f"the proof of {check.id} is {proof}"
 
 
