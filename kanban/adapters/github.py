@@ -3,6 +3,7 @@
 
 It only reads. The gate's `input` may hold `pr` (a number, URL or branch), `repo` (OWNER/NAME),
 `approvals` (how many are needed for this very commit) and `checks` (names that must succeed).
+For `land --pr` it also holds `follow`, and `actedOn`: the reviews that have already led to a fix.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -38,13 +40,24 @@ WORKFLOW_RUN = "workflowRun { event url workflow { id name } }"
 CHECK = f"""StatusCheckRollupContext {{
     ... on StatusContext {{ context state createdAt targetUrl }}
     ... on CheckRun {{
-        name status conclusion startedAt detailsUrl checkSuite {{ app {{ id }} {WORKFLOW_RUN} }}
+        databaseId name status conclusion startedAt detailsUrl
+        checkSuite {{ app {{ id }} {WORKFLOW_RUN} }}
     }}
 }}"""
 SUITE = f"CheckSuite {{ status conclusion createdAt {WORKFLOW_RUN} }}"
 REVIEW = """PullRequestReview {
     id state body author { login } authorAssociation authorCanPushToRepository commit { oid }
+    comments(first: 100) { nodes { path line originalLine body isMinimized replyTo { id } } }
 }"""
+
+MOST_LOGS = 5
+LOG_CHARACTERS = 6000
+# Colours and other terminal codes, and the time at the start of each line.
+LOG_NOISE = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)|[\0-\x08\x0b-\x1f\x7f]"
+    r"|^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?",
+    re.MULTILINE,
+)
 
 
 class Check(NamedTuple):
@@ -54,6 +67,7 @@ class Check(NamedTuple):
     state: str
     started: str
     url: str
+    job: int | None = None  # of GitHub Actions, which keeps its log
 
 
 def answer(request: Json) -> Json:
@@ -65,6 +79,10 @@ def answer(request: Json) -> Json:
 
 def judge(pull: Json, request: Json) -> Json:
     url, head, given = pull["url"], pull["headRefOid"], request["input"]
+    if given.get("follow") and pull["state"] != "OPEN":
+        state = pull["state"].lower()
+        status = "passed" if state == "merged" else "failed"
+        return {"status": status, "outcome": state, "summary": f"{url} was {state}."}
     if pull["state"] == "CLOSED":
         return pending(f"{url} is closed: reopen it, or reject the gate.")
     if head != request["commit"]:
@@ -77,18 +95,21 @@ def judge(pull: Json, request: Json) -> Json:
     unsettled += [
         run for run in read_workflows(pull) if run.state not in FINE and run.source not in explained
     ]
-    if failed := [check for check in unsettled if check.state not in (*UNDER_WAY, *FOR_A_PERSON)]:
-        issues = [f"The check {c.full_name} ended as {c.state}. {c.url}" for c in failed]
-        return failure("checks_failed", f"Checks failed on {url}.", issues)
+    failed = [check for check in unsettled if check.state not in (*UNDER_WAY, *FOR_A_PERSON)]
 
-    # A review of an earlier commit neither passes nor fails this one.
-    reviews = read_reviews(pull)
+    every_review = read_all(pull, f"reviews{PAGE}", REVIEW)
+    reviews = last_verdicts(every_review)
+    # A review of an earlier commit neither passes nor fails this one, unless a run follows it.
     current = [each for each in reviews if (each["commit"] or {}).get("oid") == head]
-    if against := [each for each in current if asks_for_changes(each) and is_trusted(each)]:
-        issues = [f"{author(each)}: {each['body'] or 'see the comments'}" for each in against]
-        return failure("changes_requested", f"Changes were requested on {url}.", issues)
+    against = [each for each in current if asks_for_changes(each) and is_trusted(each)]
+    if given.get("follow"):
+        against = [
+            each for each in open_requests(every_review) if each["id"] not in given["actedOn"]
+        ]
+    if failed or against:
+        return failure(pull, failed, against)
 
-    if steps := steps_for_a_person(pull, unsettled, reviews):
+    if steps := steps_for_a_person(pull, unsettled, reviews, request):
         return pending(f"{url} needs a person. {' '.join(steps)}")
 
     succeeded = [check for check in checks if check.state == "SUCCESS"]
@@ -115,7 +136,9 @@ def judge(pull: Json, request: Json) -> Json:
     return {"status": "passed", "summary": summary}
 
 
-def steps_for_a_person(pull: Json, checks: list[Check], reviews: list[Json]) -> list[str]:
+def steps_for_a_person(
+    pull: Json, checks: list[Check], reviews: list[Json], request: Json
+) -> list[str]:
     steps = [
         f"The check {check.full_name} {FOR_A_PERSON[check.state]}. {check.url}".strip()
         for check in checks
@@ -129,7 +152,10 @@ def steps_for_a_person(pull: Json, checks: list[Check], reviews: list[Json]) -> 
         if asks_for_changes(review) and not is_trusted(review)
     ]
     if pull["state"] == "OPEN" and pull["mergeable"] == "CONFLICTING":
-        steps.append("Resolve its conflicts: GitHub runs no pull_request workflow until then.")
+        how = f" with `kanban update {request['runId']}`" if request["input"].get("follow") else ""
+        steps.append(
+            f"Resolve its conflicts{how}: GitHub runs no pull_request workflow until then."
+        )
     return steps
 
 
@@ -197,6 +223,7 @@ def read_checks(pull: Json) -> list[Check]:
                 state=node.get("conclusion") or node.get("status") or node["state"],
                 started=node.get("startedAt") or node.get("createdAt") or "",
                 url=node.get("detailsUrl") or node.get("targetUrl") or "",
+                job=node.get("databaseId") if run else None,
             )
         )
     return latest(checks)
@@ -229,15 +256,33 @@ def latest(checks: list[Check]) -> list[Check]:
     return list({(check.source, check.name): check for check in sorted(checks, key=order)}.values())
 
 
-def read_reviews(pull: Json) -> list[Json]:
+def last_verdicts(reviews: list[Json]) -> list[Json]:
     """The last verdict of each reviewer. A deleted account's reviews have no author."""
     return list(
         {
             author(review) if review["author"] else review["id"]: review
-            for review in read_all(pull, f"reviews{PAGE}", REVIEW)
+            for review in reviews
             if review["state"] not in ("COMMENTED", "PENDING")
         }.values()
     )
+
+
+def open_requests(reviews: list[Json]) -> list[Json]:
+    """Members' reviews that ask for something, unless the same member has approved since."""
+    found: list[Json] = []
+    for review in filter(is_trusted, reviews):
+        if review["state"] == "APPROVED" and review["author"]:
+            found = [each for each in found if each["author"] != review["author"]]
+        is_standing = review["state"] not in ("PENDING", "DISMISSED")
+        if is_standing and (asks_for_changes(review) or line_comments(review)):
+            found.append(review)
+    return found
+
+
+def line_comments(review: Json) -> list[Json]:
+    """GitHub makes a review of each reply in a thread, so a mere reply asks for nothing."""
+    shown = [each for each in review["comments"]["nodes"] if not each["isMinimized"]]
+    return [each for each in shown if asks_for_changes(review) or not each["replyTo"]]
 
 
 def author(review: Json) -> str:
@@ -275,22 +320,48 @@ def read_all(pull: Json, path: str, item: str) -> list[Json]:
         cursor = ["-f", f"after={page['pageInfo']['endCursor']}"]
 
 
+def read_log(pull: Json, job: int) -> str:
+    """Empty if it has expired or cannot be read."""
+    url = urlsplit(pull["url"])
+    repository = "/".join(url.path.split("/")[1:3])
+    words = ["api", f"--hostname={url.hostname}", f"repos/{repository}/actions/jobs/{job}/logs"]
+    done = run_gh(*words, "--allow-escape-sequences")  # they are removed below
+    if "unknown flag" in done.stderr:  # an older gh always allows them
+        done = run_gh(*words)
+    return "" if done.returncode else failing_part(LOG_NOISE.sub("", done.stdout))
+
+
+def failing_part(log: str) -> str:
+    """The end of the step that failed, without the steps that clean up after it."""
+    error = re.search(r"^##\[error\]Process completed.*", log, re.MULTILINE)
+    error = error or next(reversed(list(re.finditer(r"^##\[error\].*", log, re.MULTILINE))), None)
+    log = log[: error.end()] if error else log
+    step = log[log.rfind("\n##[group]Run ") + 1 :]
+    step = re.sub(r"^##\[\w+\]", "", step, flags=re.MULTILINE).strip()
+    return step if len(step) <= LOG_CHARACTERS else f"…{step[-LOG_CHARACTERS:]}"
+
+
 def gh(*words: str) -> Any:
-    try:
-        done = subprocess.run(
-            ["gh", *words],
-            env=gh_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-        )
-    except FileNotFoundError:
-        sys.exit("gh was not found: install the GitHub CLI, and run `gh auth login`.")
+    done = run_gh(*words)
     if not done.returncode:
         return json.loads(done.stdout)
     if "no pull requests found" in done.stderr:
         return None
     sys.exit(done.stderr.strip())
+
+
+def run_gh(*words: str) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            ["gh", *words],
+            env=gh_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except FileNotFoundError:
+        sys.exit("gh was not found: install the GitHub CLI, and run `gh auth login`.")
 
 
 def gh_environment() -> dict[str, str]:
@@ -303,9 +374,37 @@ def pending(summary: str) -> Json:
     return {"status": "pending", "summary": summary}
 
 
-def failure(outcome: str, summary: str, issues: list[str]) -> Json:
-    findings = [{"severity": "major", "issue": issue.strip()} for issue in issues]
-    return {"status": "failed", "outcome": outcome, "summary": summary, "findings": findings}
+def failure(pull: Json, checks: list[Check], reviews: list[Json]) -> Json:
+    """A check's address stays out of its finding, or no failure would look like the last one."""
+    findings = [finding for review in reviews for finding in review_findings(review)]
+    for number, check in enumerate(checks):
+        issue = f"The check {check.full_name} ended as {check.state}."
+        if check.job and number < MOST_LOGS and (log := read_log(pull, check.job)):
+            issue += f" The end of its log:\n\n{textwrap.indent(log, '    ')}"
+        findings.append({"issue": issue})
+    what = "Checks failed" if checks else "Changes were requested"
+    return {
+        "status": "failed",
+        "outcome": "checks_failed" if checks else "changes_requested",
+        "summary": " ".join([f"{what} on {pull['url']}.", *(each.url for each in checks)]).strip(),
+        "findings": [{"severity": "major", **finding} for finding in findings],
+        "actedOn": [review["id"] for review in reviews],
+    }
+
+
+def review_findings(review: Json) -> list[Json]:
+    who = author(review)
+    findings = [
+        {
+            "file": each["path"],
+            "line": each["line"] or each["originalLine"],
+            "issue": f"{who}: {each['body']}",
+        }
+        for each in line_comments(review)
+    ]
+    if review["body"] or not findings:
+        findings.insert(0, {"issue": f"{who}: {review['body'] or 'asks for changes'}"})
+    return findings
 
 
 if __name__ == "__main__":

@@ -62,6 +62,11 @@ def load(name: str) -> Manifest:
     return manifest
 
 
+def shipped(name: str) -> Manifest:
+    """To run one of ours without installing it."""
+    return Manifest(sys.executable, (str(SHIPPED[name]),), timeout_seconds=180)
+
+
 def install(name: str) -> Path:
     """Copy a shipped adapter, for the user to read and change."""
     if name not in SHIPPED:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from msgspec import to_builtins
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from kanban.core import permissions, status
 from kanban.core.errors import BadInput, Refused
@@ -14,6 +14,7 @@ from kanban.core.model.events import (
     Draft,
     HoldChanged,
     PlanReplaced,
+    PullRequestChanged,
     RunArchived,
     RunPaused,
     RunResumed,
@@ -25,13 +26,13 @@ from kanban.core.model.events import (
     TasksAdded,
     WaitsCutShort,
 )
-from kanban.core.model.run import Attempt, Result, Run, SettingChange, Task, Update
+from kanban.core.model.run import Attempt, PullRequest, Result, Run, SettingChange, Task, Update
 from kanban.core.model.settings import CHECK_SETTINGS, PERSONS_CHECK_SETTINGS, Settings
 from kanban.core.proof import rulings
 from kanban.core.scheduling import readiness
 from kanban.core.text import suggestion
-from kanban.core.workflow import transitions
-from kanban.core.workflow.protocol import Step
+from kanban.core.workflow import pull_request, transitions
+from kanban.core.workflow.protocol import DONE, Step
 from kanban.core.workflow.transitions import flow_of
 
 if TYPE_CHECKING:
@@ -167,6 +168,20 @@ def update(draft: Draft, moved: BaseMoved, conflict: Update | None, by: str) -> 
         transitions.divert(draft, flow_of(run).after_update(conflict), by)
         release(draft)
         transitions.follow(draft)
+
+
+def follow_pull_request(draft: Draft, pull: PullRequest) -> None:
+    """A run that is at work comes to the pull request's gate by itself."""
+    run = draft.run
+    _refuse_halted(run)
+    if run.stage and pull == run.pull_request and pull_request.is_followed(run):
+        draft.emit(WaitsCutShort())
+        return
+    if not (run.stage or status.succeeded(run)):
+        raise Refused("not_passed.pull_request", status=run.status, run=run.run_id)
+    draft.emit(PullRequestChanged(replace(pull, earlier_gates=len(run.of_kind("gate")))))
+    if not run.stage:
+        transitions.take(draft, Step("passed", DONE, []))
 
 
 def refuse_passing_gates(run: Run, stage: str | None) -> None:

@@ -17,6 +17,7 @@ from kanban.core.model.settings import ABOUT, MAX_NOTE
 from kanban.core.parsing import plans
 from kanban.core.scheduling.admission import NEEDS_PERSON
 from kanban.core.text import checked_text
+from kanban.core.workflow import pull_request
 from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors import child_run
@@ -261,7 +262,8 @@ def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operati
         blockage, children = run.blockage, _children(directory, run)
         if blockage and admission_file.read(runs_dir).paused and not (run.paused or changes):
             raise Refused("all_paused")
-        moved = users_commits(directory, run) if run.external_gate() else None
+        gate = run.external_gate()  # that of a pull request would push their commits unproved
+        moved = users_commits(directory, run) if gate and not pull_request.is_gate(gate) else None
         with transaction(caller, directory, operation) as draft:
             if moved:  # the adapter is asked about the branch as the user has pushed it
                 draft.emit(moved)

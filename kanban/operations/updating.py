@@ -9,7 +9,9 @@ from kanban.core import commands
 from kanban.core.errors import Refused
 from kanban.core.model.events import BaseMoved
 from kanban.core.model.run import Run, Source, Update
+from kanban.core.workflow import pull_request
 from kanban.engine import spawn
+from kanban.engine.pushing import PullBranch
 from kanban.engine.results import landing
 from kanban.operations import control
 from kanban.operations.arguments import Arg, OfRun
@@ -76,6 +78,8 @@ def _new_base(directory: RunDir, run: Run, ref: str | None) -> Source:
             raise Refused("no_repository", root=root)
         base = snapshot.retake(root, directory.private_repository, directory.excludes, source.base)
         return replace(source, base=base)
+    if not ref and run.pull_request and pull_request.is_followed(run):
+        ref = PullBranch(directory, run, run.pull_request).fetch_base()
     usual = f"refs/heads/{source.branch}" if source.branch else "HEAD"
     commit, branch = rebasing.resolve(root, ref or usual)
     committed = at_commit(source, git, commit, branch or source.branch)

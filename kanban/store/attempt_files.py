@@ -20,3 +20,4 @@ NODES = ".nodes"  # in the run's directory: the ids of those that have a mirror 
 STOP = "stop"
 ASKING = ".asking"  # locked while the agent waits for a permission
 WAKE_PIPE = ".wake"
+GATE_ANSWER = "answer.json"  # an adapter's latest

@@ -1,5 +1,6 @@
 """The texts and commits of a run, which its state only points to."""
 
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -101,7 +102,15 @@ def report(directory: RunDir, run: Run, task: Task) -> replies.Report:
         return replies.read_report(answer(directory, task), run.outcomes_of(task))
     if task.kind == "judge" and (given := verdict(directory, task)):
         return replies.Report(task.outcome, given.summary, findings=given.all_findings())
-    return replies.Report(task.outcome, task.result.summary, findings=list(task.result.findings))
+    findings = list(task.result.findings)
+    if task.kind == "gate" and findings:
+        with suppress(KanbanError):  # the file is not synced, so a power cut may have emptied it
+            findings = signal(directory.latest_attempt(task)).findings
+    return replies.Report(task.outcome, task.result.summary, findings=findings)
+
+
+def signal(gate_dir: Path) -> replies.Signal:
+    return replies.read_signal(files.head(gate_dir / attempt_files.GATE_ANSWER, 2**20))
 
 
 def verdict(directory: RunDir, judge: Task) -> replies.Verdict | None:

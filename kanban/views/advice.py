@@ -14,7 +14,7 @@ from kanban.core.proof import rulings
 from kanban.core.scheduling import readiness
 from kanban.core.status import Standing
 from kanban.core.text import listing
-from kanban.core.workflow import escalation
+from kanban.core.workflow import escalation, pull_request
 from kanban.core.workflow.protocol import FAILED
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine import proof_lines, run_proof
@@ -289,6 +289,10 @@ def _external_gate(run: Run, gate: Task) -> Situation:
         routes=gate.routes,
         commit=run.tip,
     )
+    if pull_request.is_gate(gate):
+        stop = offer("reject", "reject RUN", "action.stop_following", gate.id)
+        situation.title = say("situation.pull_request")
+        situation.actions = [actions.ASK_NOW, actions.REVISE, stop]
     if poll := gate.poll:
         situation.detail, situation.until = poll.detail, poll.next_at
         situation.causes = (poll.state,)

@@ -181,6 +181,7 @@ class RunView(RunSummary, kw_only=True):
     check_settings: dict[str, Any]  # which `retry` and `resume` can change
     definition: Workflow | None  # without its prompts
     issue: str | None
+    pull_request: str | None  # the URL of the one that `land --pr` opened
     actions: list[Action]  # on the run as a whole; its situation and its tasks have their own
     decisions: list[Decision]
     batches: list[BatchView]
@@ -292,6 +293,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         check_settings={name: getattr(run.settings, name) for name in PERSONS_CHECK_SETTINGS},
         definition=run.workflow,
         issue=run.issue,
+        pull_request=run.pull_request.url if run.pull_request else None,
         actions=_completed(directory, actions.for_run(run, head.stalled, standing)),
         decisions=[
             _decision(run, task, task.result) for task in run.of_kind("gate") if task.result

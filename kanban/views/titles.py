@@ -3,9 +3,12 @@
 from kanban.core.messages import Message, say
 from kanban.core.model.run import Run, Task, TaskSpec
 from kanban.core.proof import rulings
+from kanban.core.workflow import pull_request
 
 
 def of(run: Run, task: Task) -> Message | None:
+    if pull_request.is_gate(task):
+        return say("task.pull_request")
     if task.kind == "gate" and not run.declared_gate(task):
         if rulings.CAUSE in task.causes:
             return say("task.rulings")
@@ -18,6 +21,8 @@ def of(run: Run, task: Task) -> Message | None:
         causes = [run.tasks[each] for each in task.depends_on]
         if any(not r.accepted for each in causes if each.result for r in each.result.rulings):
             return say("task.fix_refused")
+        if any(map(pull_request.has_failed, causes)):
+            return say("task.fix_pull_request")
         after_checks = any(each.kind == "check" for each in causes)
         return say("task.fix_checks" if after_checks else "task.fix_findings")
     code = {"plan": "task.plan", "judge": "task.judge", "revise": "task.revise"}.get(task.stage)

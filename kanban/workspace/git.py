@@ -229,10 +229,14 @@ class Git:
         return version
 
 
-def as_user(cwd: Path, *args: str, data: str = "") -> "subprocess.CompletedProcess[bytes]":
+def as_user(
+    cwd: Path, *args: str, data: str = "", seconds: float | None = None
+) -> "subprocess.CompletedProcess[bytes]":
     """With none of our settings, and on the user's terminal, where signing may ask for a key."""
     command, env = [_program(), *args], without_redirects(os.environ)
-    return subprocess.run(command, cwd=cwd, env=env, input=data.encode(), capture_output=True)
+    return subprocess.run(
+        command, cwd=cwd, env=env, input=data.encode(), capture_output=True, timeout=seconds
+    )
 
 
 @cache

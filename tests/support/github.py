@@ -1,6 +1,7 @@
 """A mock of GitHub for the real `gh`."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler
 from socketserver import UnixStreamServer
@@ -47,7 +48,9 @@ def check(state, name="test", *, app="actions", **of_suite):
     }
 
 
-def review(state, commit="head", *, login="r", association="MEMBER", can_push=True):
+def review(
+    state, commit="head", *, login="r", association="MEMBER", can_push=True, comments=(), **fields
+):
     return {
         "id": f"{login} {state}",
         "author": {"login": login} if login else None,
@@ -56,13 +59,62 @@ def review(state, commit="head", *, login="r", association="MEMBER", can_push=Tr
         "state": state,
         "body": "Rename it.",
         "commit": {"oid": commit} if commit else None,
+        "comments": {"nodes": list(comments)},
+        **fields,
     }
 
 
+def comment(body, line=3, **fields):
+    place = {"path": "a.txt", "line": line, "originalLine": 7}
+    return {"body": body, **place, "isMinimized": False, "replyTo": None, **fields}
+
+
+class Project:
+    """The repository `o/r`. Its branches are in a bare repository, as are those of a fork."""
+
+    def __init__(self, world, server):
+        self.world, self.opened = world, []
+        self.checks, self.reviews, self.fields = lambda head: [check("QUEUED")], [], {}
+        self.path = self.add_remote("origin", "o")
+        # An older `gh` wants a remote on GitHub, which git is not allowed to reach.
+        world.git("remote", "add", "web", "https://github.com/o/r.git")
+        world.env["GIT_ALLOW_PROTOCOL"] = "file"
+        server.pulls, server.open = self.pulls, self.open
+
+    def add_remote(self, name, owner):
+        path = self.world.root / owner / "r.git"
+        self.world.git("clone", "-q", "--bare", ".", str(path))
+        self.world.git("remote", "add", name, str(path))
+        return path
+
+    def git(self, *args):
+        return self.world.git(*args, cwd=self.path)
+
+    def open(self, asked):
+        self.opened.append(asked)
+        return f"https://github.com/o/r/pull/{len(self.opened)}"
+
+    def pulls(self):
+        found = []
+        for number, asked in enumerate(self.opened, 1):
+            owner, _, branch = asked["headRefName"].rpartition(":")
+            path = self.world.root / (owner or "o") / "r.git"
+            head = self.world.git("rev-parse", "--revs-only", branch, cwd=path)
+            pull = pull_request(head, self.checks(head), self.reviews, fork=owner, number=number)
+            pull |= {"id": f"PR {number}", "url": f"https://github.com/o/r/pull/{number}"}
+            found.append(pull | {"headRefName": branch, "baseRefName": asked["baseRefName"]})
+            found[-1] |= self.fields.get(number, {})
+        return found
+
+
 class GitHub(BaseHTTPRequestHandler):
-    """Its API, as far as the gate's adapter and `--issue` use it."""
+    """Its API, as far as the gate's adapter, `--issue` and `land --pr` use it."""
 
     def do_GET(self):
+        if job := re.fullmatch(r"/repos/o/r/actions/jobs/(\d+)/logs", self.path):
+            log = self.server.logs.get(int(job[1]))
+            self.send(log or b"Gone", "text/plain", 200 if log else 410)
+            return
         login = self.path.removeprefix("/repos/o/r/collaborators/").removesuffix("/permission")
         if permission := self.server.permissions.get(login):
             self.reply({"permission": permission})
@@ -71,15 +123,20 @@ class GitHub(BaseHTTPRequestHandler):
 
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        query, variables = asked["query"], asked["variables"]
+        query, variables = asked["query"], asked.get("variables", {})
         if "fragment item" in query:
             data = {"node": self.page(query, variables)}
+        elif "createPullRequest" in query:
+            url = self.server.open(variables["input"])
+            data = {"createPullRequest": {"pullRequest": {"id": "new", "url": url}}}
+        elif "RepositoryInfo" in query:
+            data = {"repository": {"id": "R", "name": "r", "owner": {"login": "o"}}}
         elif "node(" in query:  # an issue's comments
             data = {"node": {"comments": self.server.issue["comments"]}}
         elif "pullRequest" in query:
             pulls = self.server.listed = self.server.pulls()
             if "pr_number" in variables:
-                data = {"repository": {"pullRequest": pulls[0]}}
+                data = {"repository": {"pullRequest": pulls[variables["pr_number"] - 1]}}
             else:
                 data = {"repository": {"pullRequests": {"nodes": pulls}}}
         else:
@@ -97,9 +154,11 @@ class GitHub(BaseHTTPRequestHandler):
         return page if name == "reviews" else {"repository": {"object": page}}
 
     def reply(self, answer, status=200):
-        body = json.dumps(answer).encode()
+        self.send(json.dumps(answer).encode(), "application/json", status)
+
+    def send(self, body, kind, status=200):
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -113,7 +172,7 @@ def github(world):
     """The real `gh`, with all of its traffic sent to a socket."""
     program("gh")
     with TemporaryDirectory() as short, UnixStreamServer(f"{short}/s", GitHub) as server:
-        server.pulls, server.issue, server.permissions = list, None, {}
+        server.pulls, server.issue, server.permissions, server.logs = list, None, {}, {}
         world.write(
             {".config/gh/config.yml": f'version: "1"\nhttp_unix_socket: {short}/s\n'}, world.home
         )

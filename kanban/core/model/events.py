@@ -16,6 +16,7 @@ from kanban.core.model.run import (
     Notice,
     Parent,
     Poll,
+    PullRequest,
     Record,
     Result,
     Retry,
@@ -386,6 +387,13 @@ class RunLanded(Change):
         run.landing = self.landing
 
 
+class PullRequestChanged(Change):
+    pull_request: PullRequest
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.pull_request = self.pull_request
+
+
 class ApplyFailed(Change):
     reason: str
 
@@ -427,6 +435,7 @@ Event = (
     | WorktreesRemoved
     | RunApplied
     | RunLanded
+    | PullRequestChanged
     | ApplyFailed
 )
 

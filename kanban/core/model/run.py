@@ -15,6 +15,9 @@ FORMAT = 1
 _USUAL_POLICIES = Policies()
 DECISIONS = ("allow", "reject", "defer")  # of a decider
 STALE = "stale"  # the outcome of a check or a judge from before the checks' settings changed
+# No workflow can give a gate this id. As a checkpoint it is exempt from the rule for stale gates:
+# `workflow/pull_request.py` says when it opens again.
+PULL_REQUEST = Gate("pull request", "", "external", adapter="github", checkpoint=True)
 
 RunStatus = Literal[
     "created",
@@ -359,9 +362,23 @@ class Landing(Record):
 
     tip: str  # the run's, at the time
     branch: str
-    before: str | None  # where that branch was. None if it is new
+    before: str | None  # where that branch was. None if it is new, or if GitHub merged the work
     commits: tuple[str, ...]
     proved_by: str | None = None  # the run that proved it with others, or on a newer base
+
+
+class PullRequest(Record):
+    """The one that `land --pr` opened. It is recorded before its branch is first pushed."""
+
+    remote: str
+    branch: str
+    base_remote: str
+    base: str  # the branch that it is to be merged into
+    head: str  # of `branch`, when the run last pushed it or took it in
+    signoff: bool = False
+    url: str | None = None
+    reviews: tuple[str, ...] = ()  # the ids of those that have been acted on
+    earlier_gates: int = 0  # how many gates the run had when it was last told to follow
 
 
 class Parent(Record):
@@ -443,6 +460,7 @@ class Run(Record, kw_only=True):
     applied: str | None = None  # the tip that was last written into the workspace
     apply_error: str | None = None
     landing: Landing | None = None  # the latest
+    pull_request: PullRequest | None = None
 
     batches: tuple[Batch, ...] = ()
     tasks: dict[str, Task] = field(default_factory=dict)
@@ -506,6 +524,8 @@ class Run(Record, kw_only=True):
         return gate if declared and declared.adapter else None
 
     def declared_gate(self, task: Task) -> Gate | None:
+        if task.stage == PULL_REQUEST.id:
+            return PULL_REQUEST
         return self.workflow.gate(task.stage) if self.workflow else None
 
     def stage_of(self, task: Task) -> Stage | None:

@@ -63,6 +63,7 @@ class Signal(Record):
     outcome: str = ""
     summary: str = ""
     findings: list[Finding] = []
+    acted_on: list[str] = []  # for a pull request that is followed: the reviews among the findings
 
 
 def find_objects(text: str, keys: tuple[str, ...], what: str) -> list[dict[str, Any]]:

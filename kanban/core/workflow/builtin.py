@@ -8,7 +8,7 @@ from kanban.core.messages import say
 from kanban.core.model.run import Run, Task, TaskSpec, Update
 from kanban.core.proof import rulings
 from kanban.core.text import headline
-from kanban.core.workflow import escalation
+from kanban.core.workflow import escalation, pull_request
 from kanban.core.workflow.protocol import (
     DONE,
     END,
@@ -66,6 +66,8 @@ def _worker(run: Run, stage: str, name: str, causes: list[Task], note: str = "")
 def _fix(run: Run, causes: list[Task]) -> Iterator[TaskSpec]:
     checks_failed = any(task.kind == "check" for task in causes)
     name = "Make the checks pass" if checks_failed else "Fix the judge's findings"
+    if any(map(pull_request.has_failed, causes)):
+        name = "Fix the pull request's findings"
     yield _worker(run, "fix", name, causes)
 
 
@@ -135,7 +137,7 @@ class BuiltinFlow(Flow):
         run, stage = self.run, self.run.stage or self.run.last_stage
         is_after_proof = stage == "gate" and (
             any(run.tasks[each].is_proof for each in run.led_by)
-            or rulings.CAUSE in run.of_kind("gate")[-1].causes
+            or not {rulings.CAUSE, pull_request.CAUSE}.isdisjoint(run.of_kind("gate")[-1].causes)
         )
         return self.visit("check", []) if stage in ("check", "judge") or is_after_proof else None
 

@@ -97,7 +97,7 @@ class CustomFlow(Flow):
     def after_update(self, conflict: Update | None) -> Visit | Step:
         """An open gate is asked again. The proof is owed at the end, as after any change."""
         run, step = self.run, Step("passed", DONE, [])
-        if gate := run.open_gate():
+        if (gate := run.open_gate()) and self.workflow.gate(gate.stage):
             step = Step("passed", gate.routes["approved"], [], (gate.stage, *gate.then))
         if not conflict:
             return step

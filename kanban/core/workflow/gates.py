@@ -7,7 +7,7 @@ from kanban.core.messages import say
 from kanban.core.model.events import Draft, GatePolled, TaskCompleted
 from kanban.core.model.run import Poll, Result, Run, Task, TaskSpec
 from kanban.core.model.workflow import Gate, Workflow
-from kanban.core.workflow import escalation
+from kanban.core.workflow import escalation, pull_request
 from kanban.core.workflow.protocol import DONE, ENDINGS, FAILED, GOOD, Step
 
 LONGEST_INTERVAL = 10  # times the gate's own
@@ -84,6 +84,8 @@ def _has_escalated(causes: list[Task]) -> bool:
 def counts_after(run: Run, causes: list[Task]) -> dict[str, int]:
     """Each stage's visits so far. A rejection resets them, and an approval allows one more."""
     if any(task.kind == "gate" and task.outcome in ("rejected", "revised") for task in causes):
+        return {}
+    if any(map(pull_request.has_failed, causes)):  # those rounds have a bound of their own
         return {}
     granted = 1 if _passed(causes, "visits") else 0
     return {stage: visits - granted for stage, visits in run.visits.items()}

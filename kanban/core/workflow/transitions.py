@@ -16,7 +16,7 @@ from kanban.core.model.events import (
 )
 from kanban.core.model.run import STALE, Result, Run, Task, TaskSpec
 from kanban.core.text import unique_name
-from kanban.core.workflow import inbox
+from kanban.core.workflow import inbox, pull_request
 from kanban.core.workflow.builtin import BuiltinFlow
 from kanban.core.workflow.custom import CustomFlow
 from kanban.core.workflow.escalation import is_about_follow_ups
@@ -39,11 +39,13 @@ def follow(draft: Draft) -> None:
 
 def take(draft: Draft, step: Step) -> None:
     flow = flow_of(draft.run)
-    if visit := flow.before(step):
+    if visit := flow.before(step) or pull_request.before_fix(draft.run, step):
         _visit(draft, visit, step.causes)
     elif _ends_well(step) and (late := inbox.unheard(draft.run)):
         draft.emit(MessagesCameLate())
         enter(draft, flow.stage_to_revise(None), [], late[0].text)
+    elif _ends_well(step) and (visit := pull_request.before_end(draft.run, flow)):
+        _visit(draft, visit, [])  # what passed the work has no part in a fix that follows
     elif step.target in ENDINGS:
         draft.emit(WorkflowEnded(ENDINGS[step.target] or step.outcome))
     else:

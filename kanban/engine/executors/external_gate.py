@@ -8,20 +8,21 @@ from pathlib import Path
 from kanban.config import adapters
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Result, Run, Task
+from kanban.core.model.workflow import Gate
 from kanban.core.parsing import replies
 from kanban.core.text import clip, duration, storable
-from kanban.core.workflow import gates
+from kanban.core.workflow import gates, pull_request
 from kanban.engine import transactions
+from kanban.engine.executors import pull_request_gate
 from kanban.engine.executors.protocol import Executor
+from kanban.engine.executors.pull_request_gate import Answer
 from kanban.locales import explain
 from kanban.runners import attempt_spec
-from kanban.store import attempt_files, journal
+from kanban.store import attempt_files, journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks
 
 REQUEST = "request.json"
-ANSWER = "answer.json"
-MAX_ANSWER = 2**20
 
 
 class ExternalGate(Executor):
@@ -34,13 +35,15 @@ class ExternalGate(Executor):
             if not _is_due(journal.load(directory, run)) or run.external_gate() is not task:
                 return True  # another process has just asked
             try:
-                result = _ask(run, task, gate_dir)
+                answer = _answer(directory, run, task)
             except (KanbanError, OSError) as error:
-                result = Result("error", clip(storable(explain(error)), 1000))
+                answer = Answer(Result("error", clip(storable(explain(error)).strip(), 1000)))
             with transactions.transaction(directory) as draft:
                 still_open = draft.run.external_gate()
                 if still_open and still_open.id == task.id and not draft.run.stopped:
-                    gates.observe(draft, still_open, result)
+                    for event in answer.events:
+                        draft.emit(event)
+                    gates.observe(draft, still_open, answer.result)
         return True
 
     def stop(self, directory: RunDir, run: Run, task: Task) -> None:
@@ -63,12 +66,24 @@ def _is_due(run: Run) -> bool:
     return due is not None and due <= clock.now()
 
 
-def _ask(run: Run, gate: Task, gate_dir: Path) -> Result:
+def _answer(directory: RunDir, run: Run, gate: Task) -> Answer:
     declared = run.declared_gate(gate)
-    assert declared and declared.adapter and run.source
-    name = declared.adapter
-    adapter = adapters.load(name)
-    request = {
+    assert declared and declared.adapter
+    name, gate_dir, request = (
+        declared.adapter,
+        directory.latest_attempt(gate),
+        _request(run, declared),
+    )
+    if run.pull_request and pull_request.is_gate(gate):
+        request |= pull_request_gate.question(run.pull_request)
+        signal = _ask(run, name, adapters.shipped(name), request, gate_dir)
+        return pull_request_gate.answer(directory, run, gate, signal, _result(declared, signal))
+    return Answer(_result(declared, _ask(run, name, adapters.load(name), request, gate_dir)))
+
+
+def _request(run: Run, declared: Gate) -> dict[str, object]:
+    assert run.source
+    return {
         "version": 1,
         "runId": run.run_id,
         "gate": declared.id,
@@ -80,13 +95,18 @@ def _ask(run: Run, gate: Task, gate_dir: Path) -> Result:
         "params": run.params,
         "input": declared.input,
     }
+
+
+def _ask(
+    run: Run, name: str, adapter: adapters.Manifest, request: dict[str, object], gate_dir: Path
+) -> replies.Signal:
     files.write_json(gate_dir / REQUEST, request)
     env = os.environ | {"KANBAN_RUN_ID": run.run_id, attempt_spec.MARK: str(gate_dir)}
     env.pop("KANBAN_TOKEN", None)
     _end_adapter(gate_dir)
     with (
         open(gate_dir / REQUEST, "rb") as stdin,
-        open(gate_dir / ANSWER, "wb") as stdout,
+        open(gate_dir / attempt_files.GATE_ANSWER, "wb") as stdout,
         open(gate_dir / attempt_files.STDERR, "wb") as stderr,
         subprocess.Popen(
             [adapter.executable, *adapter.args],
@@ -102,20 +122,19 @@ def _ask(run: Run, gate: Task, gate_dir: Path) -> Result:
             code = process.wait(adapter.timeout_seconds)
         except subprocess.TimeoutExpired:
             limit = duration(adapter.timeout_seconds)
-            return Result("error", f"The adapter {name} reached its time limit of {limit}.")
+            raise KanbanError("adapter_failed.slow", name=name, limit=limit) from None
         finally:
             _end_adapter(gate_dir)
             process.kill()
     if code:
         said = " ".join(files.tail(gate_dir / attempt_files.STDERR, 600).split())
-        return Result(
-            "error", storable(f"The adapter {name} exited with code {code}. {said}").strip()
-        )
-    signal = replies.read_signal(files.head(gate_dir / ANSWER, MAX_ANSWER))
+        raise KanbanError("adapter_failed", name=name, status=str(code), said=said)
+    return run_files.signal(gate_dir)
+
+
+def _result(declared: Gate, signal: replies.Signal) -> Result:
     # An adapter's own outcome for a failure is used only if the gate has a route for it.
     is_routed = signal.outcome in declared.on and signal.outcome not in gates.RESERVED
     outcome = signal.outcome if signal.status == "failed" and is_routed else signal.status
-    findings = replies.clipped(signal.findings)
-    return Result(
-        outcome, clip(signal.summary, 1000), signal.commit, findings=findings, by=f"adapter {name}"
-    )
+    findings, by = replies.clipped(signal.findings), f"adapter {declared.adapter}"
+    return Result(outcome, clip(signal.summary, 1000), signal.commit, findings=findings, by=by)

@@ -9,6 +9,7 @@ from kanban.core.model.settings import MAX_TASKS
 from kanban.core.model.workflow import Workflow
 from kanban.core.scheduling import threads
 from kanban.core.text import clip, count, duration
+from kanban.core.workflow import pull_request
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine import evidence, proof_lines
 from kanban.engine.prompts import tests, upstream
@@ -66,7 +67,7 @@ def prompt(directory: RunDir, run: Run, task: Task) -> str:
 def brief(directory: RunDir, run: Run, task: Task) -> str:
     """A worker's own part."""
     if task.update and run.source:
-        return fill("update", old=run.source.base[:12], new=task.update.source.base[:12]).strip()
+        return fill("update", old=run.source.base[:12], new=task.update.start[:12]).strip()
     if task.is_follow_up:
         return task.note
     if run.stage_of(task):
@@ -75,7 +76,7 @@ def brief(directory: RunDir, run: Run, task: Task) -> str:
     if task.stage == "work":
         return run_files.plan(directory).prompts().get(task.id, task.name)
     causes = (run.tasks[task_id] for task_id in task.depends_on)
-    proofs = [each for each in causes if each.kind in ("check", "judge")]
+    proofs = [each for each in causes if each.is_proof or pull_request.has_failed(each)]
     findings = upstream.accounts(directory, run, task, proofs) + tests.refused(run)
     if task.stage == "fix":
         return fill("fix", findings=findings).strip()
@@ -248,6 +249,7 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
         + section("\n\nWhat the tests prove:", list(map(english, proof_lines.for_run(run))))
         + tests.red_before(directory, run)
         + section("\n\nThe user added to the job, and this overrules it:", feedback)
+        + upstream.pull_request_findings(directory, run)
         + section(_SKIPPED, skipped)
         + section(
             "\n\nLook closely at these:", [flag.message for flag in evidence.flags(directory, run)]

@@ -4,10 +4,11 @@ import textwrap
 
 from kanban.core.model.run import Finding, Run, Task
 from kanban.core.text import clip
+from kanban.core.workflow import pull_request
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine import evidence
 from kanban.engine.prompts import tests
-from kanban.engine.prompts.templates import SECTION_CAP
+from kanban.engine.prompts.templates import SECTION_CAP, fill
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
@@ -27,6 +28,14 @@ def accounts(directory: RunDir, run: Run, reader: Task, tasks: list[Task]) -> st
     told = sorted(tasks, key=lambda each: each.result is not None)[:MOST_TASKS]
     cap = max(SECTION_CAP // max(len(told), 1), 400)
     return "\n".join(_account(directory, run, reader, each, cap) for each in told)
+
+
+def pull_request_findings(directory: RunDir, run: Run) -> str:
+    """For the judge. The latest come first, in case there are too many."""
+    gates = filter(pull_request.has_failed, reversed(run.of_kind("gate")))
+    found = [each for gate in gates for each in run_files.report(directory, run, gate).findings]
+    listed = clip("\n".join(map(_finding, found)), SECTION_CAP)
+    return f"\n\n{fill('pull_request', findings=listed)}" if found else ""
 
 
 def _account(directory: RunDir, run: Run, reader: Task, task: Task, cap: int) -> str:

@@ -43,7 +43,7 @@ def land(
             f"Conflict markers are left in {listing(marked, 20)}", marked, has_markers=True
         )
     if task.update:
-        moved = merge_base_in(directory, run, task.update.source, edits.tree)
+        moved = merge_base_in(directory, run, task.update.source, edits.tree, task.update.start)
         moved.by_agent = True
         return Landed(result_of(run, summary, edits, moved.tip), moved)
     if not edits.changed:
@@ -57,12 +57,17 @@ def land(
     return Landed(result_of(run, summary, edits, commit), BranchMoved(branch, commit))
 
 
-def merge_base_in(directory: RunDir, run: Run, source: Source, tree: str) -> BaseMoved:
-    """Put `tree`, which is the run's work on the base of `source`, on the run's branch."""
+def merge_base_in(
+    directory: RunDir, run: Run, source: Source, tree: str, merged: str | None = None
+) -> BaseMoved:
+    """Put `tree`, which is the run's work on the base of `source`, on the run's branch.
+
+    `merged` is the second parent, if that is not the base itself but a commit that has it.
+    """
     assert run.tip and run.branch
     repository = run_files.repository(directory, run)
     message = f"Merge {source.branch or 'the newer base'}\n\nKanban-Run: {run.run_id}\n"
-    commit = repository.git.commit(tree, [run.tip, source.base], message)
+    commit = repository.git.commit(tree, [run.tip, merged or source.base], message)
     return BaseMoved(source, repository.move_branch(run.branch, run.tip, commit), commit)
 
 

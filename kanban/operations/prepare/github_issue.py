@@ -1,18 +1,16 @@
 """A job from a GitHub issue."""
 
 import re
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from kanban.adapters.github import MEMBERS, gh_environment
+from kanban.adapters.github import MEMBERS
 from kanban.core.errors import BadInput
 from kanban.core.text import storable
-
-TIMEOUT = 60
+from kanban.operations import gh
 
 
 class _Author(msgspec.Struct):
@@ -53,10 +51,8 @@ def read_issue(reference: str, workspace: Path) -> Issue:
         raise BadInput("bad_usage.issue", reference=reference[:80])
     words = ["issue", "view", found[1] or found[2], "--json", "title,body,url,author,comments"]
     try:
-        issue = msgspec.json.decode(_gh(words, workspace), type=_Issue)
-    except FileNotFoundError:
-        raise BadInput("gh_not_found") from None
-    except (ValueError, subprocess.TimeoutExpired) as error:
+        issue = msgspec.json.decode(gh.call(words, workspace), type=_Issue)
+    except (ValueError, gh.Failed) as error:
         raise BadInput("issue_unreadable", error=error) from None
     parts = [f"# {issue.title}", _visible(issue.body), f"From {issue.url}"]
     for each in _trusted_comments(issue, workspace):
@@ -85,24 +81,10 @@ def _can_push(login: str, issue_url: str, workspace: Path) -> bool:
     repository = "/".join(url.path.split("/")[1:3])
     path = f"repos/{repository}/collaborators/{quote(login, '')}/permission"
     try:
-        answer = _gh(["api", f"--hostname={url.hostname}", path], workspace)
+        answer = gh.call(["api", f"--hostname={url.hostname}", path], workspace)
         return msgspec.json.decode(answer, type=_Access).permission in ("admin", "write")
-    except (ValueError, subprocess.TimeoutExpired):
+    except (ValueError, gh.Failed):
         return False
-
-
-def _gh(words: list[str], workspace: Path) -> bytes:
-    done = subprocess.run(
-        ["gh", *words],
-        cwd=workspace,
-        env=gh_environment(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=TIMEOUT,
-    )
-    if done.returncode:
-        raise ValueError(" ".join(done.stderr.decode(errors="replace").split()))
-    return done.stdout
 
 
 def _visible(markdown: str) -> str:

@@ -1,0 +1,96 @@
+"""What the gate of a pull request does with its adapter's answer.
+
+GitHub is asked before anything is pushed, so that nothing goes to a merged or closed pull request.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kanban.core.errors import Refused
+from kanban.core.model.events import Event, PullRequestChanged, RunLanded, TaskCompleted
+from kanban.core.model.run import Landing, PullRequest, Result, Run, Task
+from kanban.core.parsing.replies import Signal
+from kanban.core.text import clip, listing
+from kanban.core.workflow import transitions
+from kanban.engine import transactions
+from kanban.engine.pushing import PullBranch
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import locks
+
+
+class Answer(NamedTuple):
+    result: Result
+    events: Sequence[Event] = ()  # recorded with the result, or not at all
+
+
+def question(pull: PullRequest) -> dict[str, object]:
+    """What the adapter is asked about, in place of the run's own branch and commit."""
+    given = {"pr": pull.url, "follow": True, "actedOn": pull.reviews}
+    return {
+        "branch": pull.branch,
+        "commit": pull.head,
+        "includesUncommitted": False,
+        "input": given,
+    }
+
+
+def answer(directory: RunDir, run: Run, gate: Task, signal: Signal, result: Result) -> Answer:
+    """`result` is the adapter's, and is about the pull request's head."""
+    assert run.pull_request and run.tip
+    pull, result = run.pull_request, replace(result, commit=run.tip)
+    branch = PullBranch(directory, run, pull)
+    has_tip = branch.has_tip(pull.head)
+    if signal.outcome == "closed":
+        return Answer(replace(result, outcome="closed"))
+    if signal.outcome == "merged" and not has_tip:
+        summary = f"{pull.url} was merged without the run's latest work."
+        return Answer(replace(result, outcome="merged", summary=summary))
+    if signal.outcome == "merged":
+        landing = Landing(run.tip, pull.base, before=None, commits=(pull.head,))
+        return Answer(replace(result, outcome="merged"), [RunLanded(landing)])
+    if signal.commit != pull.head or not has_tip:
+        return Answer(Result("pending", _catch_up(directory, run, gate, pull, branch)))
+    acted_on = replace(pull, reviews=(*pull.reviews, *signal.acted_on))
+    return Answer(result, [PullRequestChanged(acted_on)] if signal.acted_on else [])
+
+
+def _catch_up(
+    directory: RunDir, run: Run, gate: Task, pull: PullRequest, branch: PullBranch
+) -> str:
+    """Take in what others have pushed, or else push the run's work. Returns what it waits for."""
+    if not (head := branch.fetch()):
+        raise Refused("pull_request_branch_gone", remote=pull.remote, branch=pull.branch)
+    if branch.is_new_to_run(head):
+        _take_in(directory, gate, branch, head)
+        return ""
+    if not branch.has_tip(head):
+        head = branch.push_tip(head)
+    if head != pull.head:
+        branch.keep(head)
+        with journal.transaction(directory) as draft:
+            if (latest := draft.run.pull_request) and latest.url == pull.url:
+                draft.emit(PullRequestChanged(replace(latest, head=head)))
+    return f"Pushed {head[:10]}. {pull.url} waits for its checks."
+
+
+def _take_in(directory: RunDir, gate: Task, branch: PullBranch, head: str) -> None:
+    """The gate closes, and opens again once the run has been proved with their commits."""
+    source = branch.source_at(head)
+    commits = listing(branch.subjects(head), 5) or "they removed commits"
+    note = clip(f"Keep the changes that others have pushed to the pull request: {commits}", 1000)
+    with locks.locked(directory.path):
+        run = journal.load(directory)
+        if run.stopped or run.current != (gate.id,) or not run.pull_request:
+            return
+        moved, conflict = branch.merge_into_run(head, source)
+        with transactions.transaction(directory) as draft:
+            draft.emit(TaskCompleted(gate.id, Result("revised", note, run.tip, by="GitHub")))
+            draft.emit(moved)
+            if not conflict:
+                branch.keep(head)
+                draft.emit(PullRequestChanged(replace(run.pull_request, head=head)))
+            way = transitions.flow_of(draft.run).after_update(conflict)
+            transitions.divert(draft, way, "GitHub")

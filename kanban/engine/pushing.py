@@ -1,0 +1,121 @@
+"""Keeping a pull request's branch and its run in step. Each function can be repeated."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kanban.core.errors import Refused
+from kanban.core.messages import first_few
+from kanban.core.model.events import BaseMoved
+from kanban.core.model.run import PullRequest, Run, Source, Update
+from kanban.core.text import storable
+from kanban.engine import commit_messages
+from kanban.store import run_files
+from kanban.store.layout import RunDir
+from kanban.workspace import committing, rebasing
+from kanban.workspace.remotes import Remote
+
+
+class PullBranch:
+    """The branch on the remote. It has commits of its own, and never the run's."""
+
+    def __init__(self, directory: RunDir, run: Run, pull: PullRequest) -> None:
+        assert run.source and run.tip
+        self._directory, self._run, self._pull = directory, run, pull
+        self._source, self._tip, self._root = run.source, run.tip, Path(run.source.root)
+        self._base = run.source.head or run.source.base
+        self._repository = run_files.repository(directory, run)
+        self._git = self._repository.git
+        self.remote = Remote(self._root, pull.remote, for_pushing=True)
+        self.base_remote = Remote(self._root, pull.base_remote)
+
+    def fetch(self) -> str | None:
+        return self.remote.fetch(self._pull.branch, self._ref("fetched"))
+
+    def fetch_base(self) -> str:
+        pull = self._pull
+        if head := self.base_remote.fetch(pull.base, self._ref("base")):
+            return head
+        raise Refused("unpublished.branch", remote=pull.base_remote, branch=pull.base)
+
+    def require_published(self, commit: str) -> str:
+        """Refuse if the user's own commits would be pushed too. Returns the remote's base."""
+        published = self.fetch_base()
+        if n := int(self._git("rev-list", "--count", commit, f"^{published}")):
+            raise Refused("unpublished", n=n, remote=self._pull.base_remote, branch=self._pull.base)
+        return published
+
+    def has_tip(self, head: str) -> bool:
+        """Whether `head` has the run's files, on the run's base."""
+        is_on_base = rebasing.contains(self._git, head, self._base)
+        return is_on_base and rebasing.have_same_files(self._git, head, self._tip)
+
+    def is_new_to_run(self, head: str) -> bool:
+        """Whether someone else has pushed it, and the run has not taken it in."""
+        git, known = self._git, self._pull.head
+        if head == known or self.has_tip(head):  # the latter is ours, if a kill came after a push
+            return False
+        # After a conflict, a worker has merged it.
+        starts = (task.update.start for task in self._run.tasks.values() if task.update)
+        return not any(
+            rebasing.have_same_files(git, start, head)
+            and rebasing.contains(git, start, known)
+            and rebasing.contains(git, self._tip, start)
+            for start in starts
+        )
+
+    def push_tip(self, head: str) -> str:
+        """Add one commit to `head`, which is a merge if the run has a newer base. Returns it."""
+        git, run, pull, base = self._git, self._run, self._pull, self._base
+        if names := rebasing.uncommitted_files(git, self._source):
+            raise Refused("unpublished.files", names=first_few(names), run=run.run_id)
+        shared = git("merge-base", head, self.require_published(base))
+        if not rebasing.contains(git, base, shared):  # the push would undo what lies between
+            raise Refused("base_too_old", run=run.run_id)
+        merged = None if rebasing.contains(git, head, base) else base
+        tree = git("rev-parse", f"{self._tip}^{{tree}}")
+        if merged:
+            piece = committing.Piece(tree, f"Merge branch '{pull.base}' into {pull.branch}\n")
+        else:
+            (piece,) = commit_messages.pieces(self._directory, run, head, tree, per_task=False)
+        (commit,) = committing.commit_as_user(
+            self._root, self._directory.path, head, [piece], pull.signoff, pull.branch, merged
+        )
+        self.remote.push(commit, pull.branch)
+        return commit
+
+    def keep(self, head: str) -> None:
+        self._repository.keep("pull-request/head", head)
+
+    def source_at(self, head: str) -> Source:
+        """The run's, with another base if others have merged or rebased the branch."""
+        git, published = self._git, self.fetch_base()
+        before, now = (git("merge-base", each, published) for each in (self._pull.head, head))
+        if rebasing.contains(git, now, before) and rebasing.contains(git, self._base, now):
+            return self._source
+        return replace(self._source, base=now, head=now)
+
+    def merge_into_run(self, head: str, source: Source) -> tuple[BaseMoved, Update | None]:
+        """Call it under the run's lock."""
+        git, run, known = self._git, self._run, self._pull.head
+        assert run.branch
+        # With `known` in the run's history, git merges only what has changed since.
+        tip = git.commit(f"{self._tip}^{{tree}}", [self._tip, known], "The pull request\n")
+        carried = rebasing.carry(git, known, tip, head)
+        if carried.conflicts:
+            self._repository.keep("update", carried.start)
+            source, conflict = self._source, Update(source, carried.start)
+        else:
+            git.sync_changes(tip, carried.tree)
+            tip = git.commit(carried.tree, [tip, head], f"Merge {self._pull.branch}\n")
+            conflict = None
+        branch = self._repository.move_branch(run.branch, self._tip, tip)
+        return BaseMoved(source, branch, tip), conflict
+
+    def subjects(self, head: str) -> list[str]:
+        """Of the commits that others have added."""
+        asked = ("--format=%h %s", "--first-parent", head, f"^{self._pull.head}")
+        return storable(self._git("log", "--no-show-signature", *asked)).splitlines()
+
+    def _ref(self, name: str) -> str:
+        return f"refs/kanban/{self._run.run_id}/pull-request/{name}"

@@ -1,0 +1,153 @@
+"""Opening a pull request for a run, which then follows it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from kanban.core import commands
+from kanban.core.errors import BadInput, Refused
+from kanban.core.model.events import PullRequestChanged
+from kanban.core.model.run import PullRequest, Run
+from kanban.core.text import clip, headline, unique_name
+from kanban.core.workflow import pull_request
+from kanban.engine import commit_messages, spawn
+from kanban.engine.pushing import PullBranch
+from kanban.operations import control, gh, updating
+from kanban.operations.caller import Caller
+from kanban.store import journal, run_files
+from kanban.store.layout import RunDir
+from kanban.system import locks
+from kanban.views import report, run_view
+from kanban.views.pull_request import description
+from kanban.workspace import rebasing, remotes
+from kanban.workspace.git import Git
+
+LONGEST_NAME = 50
+LONGEST_BODY = 65_000  # GitHub takes 65,536 characters
+
+
+class _Found(msgspec.Struct, rename="camel"):
+    url: str
+    state: str
+    head_ref_oid: str
+
+
+def follow_again(caller: Caller, directory: RunDir) -> bool:
+    """False if the run needs a new pull request: it has none, or that cannot take its work."""
+    with locks.locked(directory.path):
+        run = journal.load(directory)
+        if not ((pull := run.pull_request) and pull.url):
+            return False
+        if not (run.stage and pull_request.is_followed(run)):
+            asked = ["pr", "view", pull.url, "--json", "url,state,headRefOid"]
+            state = msgspec.json.decode(_gh(run, asked), type=_Found).state
+            has_tip = PullBranch(directory, run, pull).has_tip(pull.head)
+            if state == "CLOSED" or (state == "MERGED" and not has_tip):
+                return False
+        run = _follow(caller, directory, pull)
+    spawn.ensure_driver(directory, run)
+    return True
+
+
+def open_pull_request(
+    caller: Caller, directory: RunDir, commits: Sequence[str], name: str | None
+) -> None:
+    """Push `commits` to a new branch and open its pull request. After a kill, call it again."""
+    with locks.locked(directory.path):
+        run = journal.load(directory)
+        assert run.source
+        git = run_files.repository(directory, run).git
+        parent = git("rev-parse", "--revs-only", f"{commits[0]}^@") or commits[0]
+        title = _title(directory, run, git, parent, commits)
+        pull = _already_pushed(directory, run, git)
+        pull = pull or _push(directory, run, git, parent, commits[-1], name, title)
+        branch = PullBranch(directory, run, pull)
+        url = _find(run, pull) or _create(directory, run, pull, branch, title)
+        if not branch.has_tip(commits[-1]):  # a fix must start from the files that were pushed
+            onto = updating.at_commit(run.source, git, parent, pull.base)
+            updating.move_base(caller, directory, run, onto)
+        run = _follow(caller, directory, replace(pull, url=url))
+    spawn.ensure_driver(directory, run)
+
+
+def _follow(caller: Caller, directory: RunDir, pull: PullRequest) -> Run:
+    """As with `resume`, the run gets the caller's environment, which has the credentials."""
+    with control.transaction(caller, directory, "resume") as draft:
+        commands.follow_pull_request(draft, pull)
+    return draft.run
+
+
+def _already_pushed(directory: RunDir, run: Run, git: Git) -> PullRequest | None:
+    """What an earlier call pushed, before it failed or was killed."""
+    if not (pull := run.pull_request) or pull.url:
+        return None
+    head = PullBranch(directory, run, pull).fetch()
+    return pull if head and rebasing.contains(git, head, pull.head) else None
+
+
+def _push(
+    directory: RunDir, run: Run, git: Git, parent: str, head: str, name: str | None, title: str
+) -> PullRequest:
+    assert run.source
+    if not (base := run.source.branch):
+        raise Refused("no_base_branch", run=run.run_id)
+    remote, base_remote = remotes.for_pull_request(Path(run.source.root), base)
+    signoff = bool(git("log", "-1", "--format=%(trailers:key=Signed-off-by)", head).strip())
+    pull = PullRequest(remote, name or _name_for(title), base_remote, base, head, signoff)
+    branch = PullBranch(directory, run, pull)
+    branch.require_published(parent)
+    if name and git.result("check-ref-format", f"refs/heads/{name}", ok=(0, 1))[0]:
+        raise BadInput("bad_branch", branch=name)
+    taken = branch.remote.branches(pull.branch)
+    if name and any(f"{each}/".startswith(f"{name}/") for each in taken):
+        raise Refused("branch_exists.remote", branch=name, remote=remote)
+    if not name:
+        taken += git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/").split()
+        pull.branch = unique_name(pull.branch, {each.split("/")[0].casefold() for each in taken})
+    _find(run, pull)  # so that nothing is pushed unless `gh` works
+    branch.keep(head)
+    journal.record(directory, PullRequestChanged(pull))
+    branch.remote.push(head, pull.branch)
+    return pull
+
+
+def _title(directory: RunDir, run: Run, git: Git, parent: str, commits: Sequence[str]) -> str:
+    """With a commit for each task, it is the subject that a single commit would have had."""
+    if len(commits) == 1:
+        return headline(git("log", "-1", "--no-show-signature", "--format=%s", commits[0]), 250)
+    tree = git("rev-parse", f"{commits[-1]}^{{tree}}")
+    return headline(commit_messages.pieces(directory, run, parent, tree, False)[0].message, 250)
+
+
+def _name_for(title: str) -> str:
+    words = "-".join(re.findall(r"[^\W_]+", title.lower().replace("'", "")))
+    if len(words) > LONGEST_NAME:
+        words = words[: LONGEST_NAME + 1].rsplit("-", 1)[0]
+    return words or "change"
+
+
+def _find(run: Run, pull: PullRequest) -> str | None:
+    """Forks and earlier pull requests can have a branch of the same name, but not our commit."""
+    asked = ["pr", "list", f"--head={pull.branch}", "--state=all", "--json", "url,state,headRefOid"]
+    found = msgspec.json.decode(_gh(run, asked), type=list[_Found])
+    return next((each.url for each in found if each.head_ref_oid == pull.head), None)
+
+
+def _create(directory: RunDir, run: Run, pull: PullRequest, branch: PullBranch, title: str) -> str:
+    view = replace(run_view.view(directory, run), includes_uncommitted=False)
+    body = clip(description(view, report.report(directory, run)), LONGEST_BODY)
+    owner = branch.remote.owner
+    is_fork = owner.lower() != branch.base_remote.owner.lower()
+    head = f"{owner}:{pull.branch}" if is_fork else pull.branch
+    options = [f"--base={pull.base}", f"--head={head}", f"--title={title}", "--body-file=-"]
+    return _gh(run, ["pr", "create", *options], body).decode().split()[-1]
+
+
+def _gh(run: Run, words: list[str], data: str = "") -> bytes:
+    try:
+        return gh.call(words, Path(run.workspace_path), data)
+    except gh.Failed as error:
+        raise Refused("gh_failed", command=" ".join(words[:2]), said=error) from None
