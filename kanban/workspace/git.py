@@ -177,6 +177,14 @@ class Git:
         command = ("diff-tree", "-r") if new else ("diff-index", "--cached")
         return self._changes(*command, old, *filter(None, [new]))
 
+    def stage(self, changes: Iterable[Change]) -> None:
+        """Make them in the index, all at once, whatever the files hold."""
+        entries = "".join(f"{each.modes[1]} {each.object}\t{each.path}\0" for each in changes)
+        self("update-index", "-z", "--index-info", data=entries)
+
+    def empty_tree(self) -> str:
+        return self("hash-object", "-t", "tree", os.devnull)
+
     def sync_changes(self, old: str, tree: str) -> list[Change]:
         """Get all that `tree` adds to `old` onto the disk. Returns the changed files."""
         changes = self._changes("diff-tree", "-r", "-t", old, tree)

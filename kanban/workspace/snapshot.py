@@ -14,7 +14,7 @@ from pathlib import Path
 from kanban.core.errors import BadInput
 from kanban.core.messages import first_few
 from kanban.core.model.run import Source
-from kanban.core.text import storable
+from kanban.core.text import clip, storable
 from kanban.locales import explain
 from kanban.workspace import excludes, local_files, sparse, submodules
 from kanban.workspace.git import Git, GitError, literal
@@ -23,6 +23,7 @@ MANY_FILES = 200
 MAX_NEW_FILES = 100_000
 MAX_NEW_BYTES = 2**30
 _HEAD = ("HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
+_SUBJECTS = ("-6", "--no-merges", "--no-commit-header", "--format=%s", "--ignore-missing", "HEAD")
 
 
 def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]) -> Source:
@@ -38,6 +39,7 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
     with (
         scratch_index(root, git_dir, exclude_file) as scratch,
         git.meanwhile("rev-parse", "--revs-only", *_HEAD) as reading_head,
+        git.meanwhile("rev-list", *_SUBJECTS, "--", ok=(0, 128)) as reading_subjects,
     ):
         _refuse_unmerged(scratch)
         if nested := stage(scratch):
@@ -48,6 +50,7 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
         tree = scratch("write-tree")
         copied = tuple(dict.fromkeys([*copied, *local_files.find(scratch)]))
         head, head_tree, ref, *_ = [*reading_head()[1].split("\n"), "", ""]
+        subjects = tuple(clip(storable(line), 100) for line in reading_subjects()[1].splitlines())
 
     base = head if tree == head_tree else _commit(git, tree, head)
     return Source(
@@ -60,6 +63,7 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
         is_sparse=is_sparse,
         head=head or None,
         branch=ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None,
+        subjects=subjects[:6],
     )
 
 
@@ -72,7 +76,7 @@ def retake(root: Path, git_dir: Path, exclude_file: Path, head: str) -> str:
 
 
 def _commit(git: Git, tree: str, head: str) -> str:
-    git.sync_changes(head or git("hash-object", "-t", "tree", os.devnull), tree)
+    git.sync_changes(head or git.empty_tree(), tree)
     return git.commit(
         tree, [head] if head else [], "Snapshot of uncommitted work when the run began\n"
     )

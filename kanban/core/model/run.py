@@ -231,6 +231,7 @@ class Source(Record):
     is_sparse: bool = False
     head: str | None = None  # the user's commit under `base`. Earlier releases did not store it
     branch: str | None = None  # the user's, which the run is updated from and lands on
+    subjects: tuple[str, ...] = ()  # of the project's recent commits, as examples of its style
 
 
 class Update(Record):

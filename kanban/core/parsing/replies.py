@@ -25,6 +25,7 @@ class Report(Record):
     follow_ups: list[str] = []
     findings: list[Finding] = []
     units: list[str] = []
+    commit_message: str = ""
 
 
 class GivenRuling(Record):
@@ -43,6 +44,7 @@ class Verdict(Record):
     scope_violations: list[str] = []
     residual_risk: list[str] = []
     recommended_next_actions: list[str] = []
+    commit_message: str = ""
 
     def all_findings(self) -> list[Finding]:
         missing = [Finding("It is missing.", "major", path) for path in self.missing_artifacts]
@@ -163,6 +165,7 @@ def _normalised(fields: dict[str, Any], choice: str) -> dict[str, Any]:
         **fields,
         choice: str(fields[choice]).strip().lower(),
         "summary": _text(fields.get("summary")),
+        "commitMessage": _text(fields.get("commitMessage")),
         "findings": [_finding(each) for each in _list(fields.get("findings"))],
     }
 

@@ -38,7 +38,7 @@ _FINDING = _object(
     issue=_TEXT,
 )
 
-_VERDICT = _object(
+_VERDICT = dict(
     verdict=_one_of(*VERDICTS),
     summary=_TEXT,
     findings=_list(_FINDING),
@@ -51,8 +51,9 @@ _VERDICT = _object(
 
 
 def for_task(run: Run, task: Task) -> Schema:
+    message = {"commitMessage": _TEXT} if asks_for_commit_message(run, task) else {}
     if task.kind == "judge":
-        return _VERDICT
+        return _object(**_VERDICT, **message)
     if task.kind == "plan":
         return _plan(run)
     fields = {"outcome": _one_of(*run.outcomes_of(task)), "summary": _TEXT}
@@ -64,7 +65,12 @@ def for_task(run: Run, task: Task) -> Schema:
             fields["findings"] = _list(_FINDING)
         if form.units:
             fields["units"] = _list(_TEXT)
-    return _object(**fields)
+    return _object(**fields, **message)
+
+
+def asks_for_commit_message(run: Run, task: Task) -> bool:
+    writes = task.kind == "work" and task.sandbox != "read-only"
+    return bool(run.source and run.source.git_dir) and (writes or task.kind == "judge")
 
 
 def _plan(run: Run) -> Schema:
