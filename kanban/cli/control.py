@@ -23,12 +23,12 @@ All = Annotated[bool, Option("--all", help="Everything, not one run.")]
 @takes_request
 def apply(request: delivery.Applying) -> None:
     """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
-    directory, paths = delivery.apply(session.caller(), request)
+    directory, paths, conflicts = delivery.apply(session.caller(), request)
     view = run_view.view(directory)
     warnings = run_view.after_applying(view)
 
     def show() -> None:
-        if not paths:
+        if not (paths or conflicts):
             print("Nothing to do: your working tree already has the run's changes.")
             return
         print(printable(f"Changed {count(len(paths), 'file')} in {view.repository_path}:"))
@@ -39,8 +39,12 @@ def apply(request: delivery.Applying) -> None:
         print("Nothing was staged or committed.")
         for warning in warnings:
             print(printable(warning))
+        if conflicts:
+            print("\nResolve the conflicts in these files:")
+            print("\n".join(f"  {printable(path)}" for path in conflicts))
+            print("One that is binary, or that one side deleted, has no markers.")
 
-    session.reply(show, run=view, files=paths, warnings=warnings)
+    session.reply(show, run=view, files=paths, warnings=warnings, conflicts=conflicts)
 
 
 @takes_request

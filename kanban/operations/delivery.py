@@ -16,11 +16,15 @@ from kanban.system import locks
 class Applying(OfRun):
     force: Annotated[bool, Arg("Although the run has not passed.", only=NOT_MCP)] = False
     commit: Annotated[str | None, Arg("Refuse if the run is at another.", "SHA")] = None
+    markers: Annotated[bool, Arg("Write conflict markers instead of refusing.", only=NOT_MCP)] = (
+        False
+    )
 
 
 class Applied(NamedTuple):
     directory: RunDir
     paths: list[str]  # that changed
+    conflicts: list[str]
 
 
 def apply(caller: Caller, request: Applying) -> Applied:
@@ -40,4 +44,5 @@ def apply(caller: Caller, request: Applying) -> Applied:
         ]
         if unlanded and run.source and run.tip == run.source.base:
             raise Refused("nothing_landed", run=run.run_id, task=unlanded[0])
-        return Applied(directory, write_into_workspace(directory, run)[1])
+        written = write_into_workspace(directory, run, request.markers)
+        return Applied(directory, written.paths, written.conflicts)

@@ -45,6 +45,7 @@ REVISE = offer("revise", 'revise RUN "..."', "action.revise")
 UPDATE = offer("update", "update RUN", "action.update")
 LAND = offer("land", "land RUN", "action.land")
 APPLY = offer("apply", "apply RUN", "action.apply")
+APPLY_AGAIN = offer("apply", "apply RUN", "action.apply_again")
 FORCE_APPLY = offer("force_apply", "apply RUN --force", "action.force_apply")
 CHANGE_CHECKS = offer("change_checks", "resume RUN --verify CMD", "action.change_checks")
 RENAME = offer("rename", 'rename RUN "..."', "action.rename")
@@ -74,11 +75,23 @@ def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> list[A
     if can_change_checks(run):
         found.append(CHANGE_CHECKS)
     if run.archived or run.stopped:
-        return found
+        return found + _other_ways_to_apply(run, standing)
     gate = run.open_gate()
     if run.status == "planned" or (gate and flow_of(run).is_plan_approval(gate)):
         found.append(EDIT_PLAN)
-    return found + on_result(run, standing)
+    return found + on_result(run, standing) + _other_ways_to_apply(run, standing)
+
+
+def _other_ways_to_apply(run: Run, standing: Standing | None) -> list[Action]:
+    """They are allowed but never advised: once more after a revert, and work that is unfinished."""
+    if run.archived or run.parent or run.running() or not has_changes(run):
+        return []
+    is_applied = run.applied == run.tip
+    if status.succeeded(run):
+        has_landed = standing and standing.state == "landed"
+        return [APPLY_AGAIN] if is_applied and not has_landed else []
+    is_at_rest = not run.stage or run.open_gate()
+    return [FORCE_APPLY] if run.stopped or run.stuck() or (is_at_rest and is_applied) else []
 
 
 def can_change_checks(run: Run) -> bool:

@@ -16,7 +16,7 @@ from kanban.core.messages import Message, first_few, say
 from kanban.core.text import storable
 from kanban.system import files
 from kanban.workspace import replacing, snapshot
-from kanban.workspace.git import Change, Git, literal
+from kanban.workspace.git import Change, Git, Merge, literal
 from kanban.workspace.replacing import Fingerprints
 from kanban.workspace.repository import Repository
 from kanban.workspace.submodules import GITLINK
@@ -26,38 +26,47 @@ MOST_TRIES = 4
 _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
+class Conflict(Refused):
+    def __init__(self, paths: list[str]) -> None:
+        problem = say("problem.apply.conflict", names=first_few(paths, 50))
+        super().__init__("apply_conflict", problem=problem)
+
+
 def apply(
     repository: Repository,
     root: Path,
     git_dir: Path,
     exclude_file: Path,
     commits: Commits,
-) -> list[str]:
-    """Returns the paths that changed."""
+    markers: bool,
+) -> tuple[list[str], list[str]]:
+    """Returns the paths that changed, and those that conflict, which only `markers` allows."""
     base, applied, tip = commits
     watched = {c.path for old in {base, applied or base} for c in repository.git.changes(old, tip)}
     for _ in range(MOST_TRIES):
         # Taken before git reads the files, so that any save from here on is noticed.
         before = replacing.fingerprints(root, watched)
         with snapshot.scratch_index(root, git_dir, exclude_file) as git:
-            mine = _stage_workspace(git, before)
-            merged = _merge(repository, git, mine, commits)
+            snapshot.stage(git)
+            mine = stage_files(git, before)
+            merged, conflicts, _ = _merge(repository, git, mine, commits)
+            if conflicts and not markers:
+                raise Conflict(conflicts)
             changes = git.changes(mine, merged)
             watched.update(change.path for change in changes)  # the user may have moved a file
             try:
                 if unwatched := watched - before.keys():
                     raise replacing.EditedMeanwhile(min(unwatched))
-                _write(git, git_dir, (mine, merged), changes, before)
+                write(git, git_dir, (mine, merged), changes, before)
             except replacing.EditedMeanwhile as edited:
                 unsteady = edited.path
             else:
-                return [storable(change.path) for change in changes]
+                return [storable(change.path) for change in changes], [*map(storable, conflicts)]
     raise _refusal(say("problem.apply.unsteady", unsteady=unsteady))
 
 
-def _stage_workspace(git: Git, watched: Fingerprints) -> str:
-    """The user's files as a tree. Those that the run changes count even if git ignores them."""
-    snapshot.stage(git)
+def stage_files(git: Git, watched: Fingerprints) -> str:
+    """The index as a tree, with these files of the user's even if git ignores them."""
     exact = git.configured({"core.ignoreCase": "false"})
     present = [
         path
@@ -73,30 +82,25 @@ def _stage_workspace(git: Git, watched: Fingerprints) -> str:
     return git("write-tree")
 
 
-def _merge(repository: Repository, git: Git, mine: str, commits: Commits) -> str:
+def _merge(repository: Repository, git: Git, mine: str, commits: Commits) -> Merge:
     base, applied, tip = commits
-
-    def merge(ancestor: str) -> tuple[str, list[str]]:
-        parent = git.commit(ancestor, [], "Ancestor\n")
-        sides = (git.commit(side, [parent], "Side\n") for side in (mine, f"{tip}^{{tree}}"))
-        return repository.git.merge(*sides)[:2]
-
+    ancestor = base
     # After a revision only what is new is brought, so what the user has taken out stays out.
-    is_next_part = applied and applied != tip and not _is_undone(git, base, applied, mine)
-    merged, conflicts = merge(f"{applied if is_next_part else base}^{{tree}}")
-    if conflicts and applied and not is_next_part:  # lines that were applied, and then edited
+    if applied and applied != tip and not _is_undone(git, base, applied, mine):
+        ancestor = applied
+    merged = repository.git.merge_trees(ancestor, mine, tip)
+    if merged.conflicts and applied and applied != ancestor:  # lines were applied, then edited
         git("read-tree", base)
-        names = "\0".join(map(literal, conflicts))
+        names = "\0".join(map(literal, merged.conflicts))
         git("reset", "--quiet", "--no-refresh", *_FROM_STDIN, applied, data=names)
-        merged, conflicts = merge(git("write-tree"))
-    if conflicts:
-        raise _refusal(say("problem.apply.conflict", names=first_few(conflicts, 50)))
+        return repository.git.merge_trees(git("write-tree"), mine, tip)
     return merged
 
 
-def _write(
+def write(
     git: Git, git_dir: Path, trees: tuple[str, str], changes: list[Change], before: Fingerprints
 ) -> None:
+    """Make `changes`, which lie between the two trees, in the files. `git` has a scratch index."""
     root, (mine, merged) = git.cwd, trees
     _refuse_obstacles(root, changes)
     same_disk = git_dir if git_dir.stat().st_dev == root.stat().st_dev else root

@@ -7,7 +7,7 @@ kill nor a hook that stashes leaves anything behind in theirs.
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from kanban.workspace import hooks, sparse
 from kanban.workspace.git import Git, GitError, as_user
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 
+MOST_SAID = 4000  # characters, from the end of a hook's output
 _ABOUT_THE_CHECKOUT = re.compile(r"core\.(worktree|bare|sparse.*|fsmonitor)|(index|include.*)\..*")
 
 
@@ -36,23 +37,23 @@ def commit_as_user(
     branch: str | None = None,
     merged: str | None = None,
 ) -> list[str]:
-    """One commit for each piece, in a row on `parent`. Hooks see `branch` as the current one.
+    """One commit for each piece, in a row on `parent`.
 
-    With `merged`, the first is a merge of that commit.
+    Hooks see `branch` as the current one. `merged` is a second parent for the first commit.
     """
-    for who in ("AUTHOR", "COMMITTER"):
-        if as_user(root, "var", f"GIT_{who}_IDENT").returncode:
-            raise Refused("no_identity", root=root)
+    _identity(root, "AUTHOR")
+    # Git's own sign-off would go above a last line that starts with `#`.
+    trailer = f"\nSigned-off-by: {_identity(root, 'COMMITTER')}\n" if signoff else ""
     for left in scratch.glob("committing-*"):
         files.remove_tree(left)
     scratch.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="committing-", dir=scratch))
+    folder = Path(tempfile.mkdtemp(prefix="committing-", dir=scratch)).resolve()
     try:
-        checkout = _Checkout(root, folder / root.name, parent, pieces[0].tree, branch)
-        commits: list[str] = []
-        for piece in pieces:
-            parents = commits[-1:] or [each for each in (parent, merged) if each]
-            commits.append(checkout.commit(piece, parents, signoff))
+        checkout = _Checkout(root.resolve(), folder / root.name, parent, pieces[-1].tree, branch)
+        commits, parents = [], [each for each in (parent, merged) if each]
+        for tree, message in pieces:
+            commits.append(checkout.commit(tree, f"{message.rstrip()}\n{trailer}", parents))
+            parents = commits[-1:]
         return commits
     finally:
         files.remove_tree(folder)
@@ -62,68 +63,81 @@ class _Checkout:
     """It has files only if there are hooks to read them."""
 
     def __init__(
-        self, root: Path, path: Path, parent: str | None, tree: str, branch: str | None
+        self, root: Path, path: Path, parent: str | None, final: str, branch: str | None
     ) -> None:
-        asked = ("--path-format=absolute", "--git-common-dir")
-        git_dir = Path(Git(root)("rev-parse", *asked))
-        self._root, self._path, self._parent = root, path, parent
-        self._users, self._git = Git(root, git_dir), Git(path, path / ".git")
-        path.mkdir()
-        index = path.with_name(f"{path.name}.index")
-        self._users.configured({}, index=index)("read-tree", "--empty")
-        refs = self._users(*LIST_REFS)
-        GitFolder(path, tree).create(git_dir, index, git_dir / "info/exclude", refs, False)
-        self._start_at(parent, branch)
-        settings = _settings(root)
-        self._copy(settings)
-        self._hooks = hooks.find(root, settings)
-        if self._hooks:
-            self._git("config", "core.hooksPath", str(self._hooks))
+        git_dir = Path(Git(root)("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        self._users, self._git, self._path = Git(root, git_dir), Git(path, path / ".git"), path
+        self._empty = self._users.empty_tree()
+        self._create(git_dir, parent, branch)
+        settings = dict(_settings(root))
+        self._add_missing(settings)
+        self._hooks, hooks_path = None, os.devnull
+        if folder := hooks.find(root, settings):
             sparse.start_index(self._git, root)
+            self._hooks = hooks.Hooks(
+                self._git, root, git_dir, folder, parent or self._empty, final
+            )
+            hooks_path = self._hooks.path
+        if hooks_path != ".git/hooks" or "core.hookspath" in settings:  # some tools object to any
+            self._git("config", "--replace-all", "core.hooksPath", hooks_path)
 
-    def commit(self, piece: Piece, parents: list[str], signoff: bool) -> str:
+    def commit(self, tree: str, message: str, parents: list[str]) -> str:
         if self._hooks:
-            hooks.check_out(self._git, self._root, self._hooks, self._parent, piece.tree)
+            self._hooks.check_out(tree)
         else:
-            self._git("read-tree", piece.tree)
+            self._git("read-tree", tree)
         if parents[1:]:
             (self._path / ".git/MERGE_HEAD").write_text(f"{parents[1]}\n")
+            (self._path / ".git/MERGE_MODE").write_text("no-ff")
         options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-")
-        signing_off = ["--signoff"] if signoff else []
-        ended = as_user(self._path, "commit", *options, *signing_off, data=piece.message)
-        said = (ended.stdout + ended.stderr).decode(errors="replace").strip()[-4000:]
-        # A formatter often does both, and its changes are the more useful thing to report.
-        if self._hooks and (changed := self._changed_since(piece.tree)):
+        ended = as_user(self._path, "commit", *options, data=message)
+        said = storable((ended.stdout + ended.stderr).decode(errors="replace").strip()[-MOST_SAID:])
+        # A formatter often refuses as well, and its changes are the more useful thing to report.
+        if self._hooks and (changed := self._changed_since(tree)):
             raise Refused("hook_rewrote", names=first_few(changed, 20), said=said)
-        if ended.returncode:  # git itself fails with 128
-            raise Refused("hook_refused" if ended.returncode == 1 else "commit_failed", said=said)
-        tree, *made_on = self._git("rev-parse", "HEAD^{tree}", "HEAD^@").split()
-        if tree != self._git("rev-parse", piece.tree) or made_on != parents:
+        if self._hooks and ended.returncode == 1:  # git itself fails with 128
+            raise Refused("hook_refused", said=said)
+        if ended.returncode:
+            raise Refused("commit_failed", said=said)
+        made = self._git("rev-parse", "HEAD^{tree}", "HEAD^@")
+        if made != self._git("rev-parse", tree, *parents):
             raise Refused("hook_rewrote.history", said=said)
         text = self._git("cat-file", "commit", "HEAD")
         commit = self._users("hash-object", "-t", "commit", "-w", "--stdin", data=f"{text}\n")
+        self._users.sync_changes(parents[0] if parents else self._empty, made.split()[0])
         self._users.sync([commit])
         return commit
 
-    def _start_at(self, parent: str | None, branch: str | None) -> None:
-        if parent and not branch:
-            (self._path / ".git/HEAD").write_text(f"{parent}\n")
-            return
-        ref = f"refs/heads/{branch or 'main'}"
-        (self._path / ".git/HEAD").write_bytes(os.fsencode(f"ref: {ref}\n"))
-        self._git("update-ref", *([ref, parent] if parent else ["-d", ref]))
+    def _create(self, git_dir: Path, parent: str | None, branch: str | None) -> None:
+        self._path.mkdir()
+        index, refs = self._path.with_name(f"{self._path.name}.index"), self._users(*LIST_REFS)
+        self._users.configured({}, index=index)("read-tree", "--empty")
+        folder = GitFolder(self._path, parent or self._empty)
+        folder.create(git_dir, index, git_dir / "info/exclude", refs, has_hooks_path=False)
+        if branch or not parent:
+            ref = f"refs/heads/{branch or 'main'}"
+            (folder.path / "HEAD").write_bytes(os.fsencode(f"ref: {ref}\n"))
+            self._git("update-ref", *([ref, parent] if parent else ["-d", ref]))
 
-    def _copy(self, settings: Sequence[tuple[str, str]]) -> None:
-        """Add those that apply only in the user's own folder, as by `includeIf`."""
+    def _add_missing(self, settings: Mapping[str, str]) -> None:
+        """Some apply only in the user's own folder, as by `includeIf`."""
         here = _settings(self._path)
-        for key, value in dict(settings).items():
+        for key, value in settings.items():
             if (key, value) not in here and not _ABOUT_THE_CHECKOUT.fullmatch(key):
                 self._git("config", "--add", key, value)
 
     def _changed_since(self, tree: str) -> list[str]:
         listing = ("diff", "--name-only", "-z", "--no-renames", "--ignore-submodules")
-        changed = {*self._git.paths(*listing, tree), *self._git.paths(*listing, "--cached", tree)}
+        changed = {*self._git.paths(*listing), *self._git.paths(*listing, "--cached", tree)}
         return sorted(map(storable, changed))
+
+
+def _identity(root: Path, who: str) -> str:
+    """As `Name <address>`."""
+    answer = as_user(root, "var", f"GIT_{who}_IDENT")
+    if answer.returncode:
+        raise Refused("no_identity", root=root)
+    return answer.stdout.decode(errors="replace").rsplit(" ", 2)[0]
 
 
 def _settings(folder: Path) -> list[tuple[str, str]]:

@@ -223,6 +223,12 @@ class Git:
         conflicts = list(dict.fromkeys(entry.partition("\t")[2] for entry in stages))
         return Merge(tree, conflicts or (["(a renamed directory)"] if code else []), stages)
 
+    def merge_trees(self, ancestor: str, yours: str, theirs: str) -> Merge:
+        parent = self.commit(f"{ancestor}^{{tree}}", [], "Ancestor\n")
+        sides = (self.commit(f"{side}^{{tree}}", [parent], "Side\n") for side in (yours, theirs))
+        # Markers show each side as it was named. These names have the form of `git describe`.
+        return self.merge(f"yours-0-g{next(sides)}", f"run-0-g{next(sides)}")
+
     def users_file(self, key: str, usual_name: str) -> Path:
         """One that a setting names, or else that git looks for in the user's home."""
         usual = Path(

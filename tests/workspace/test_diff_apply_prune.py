@@ -1,12 +1,13 @@
 """`diff`, `apply` and `prune`."""
 
 import os
+import re
 import shutil
 
 import pytest
 
 from tests.support.edits import edit, everything_in
-from tests.support.world import task, verdict
+from tests.support.world import reply, task, verdict
 
 EVERY_KIND = r"""
 printf '\000\001\377' > blob.bin; mv old.txt renamed.txt; ln -s a.txt link; chmod +x run.sh
@@ -101,6 +102,32 @@ def test_a_conflict_names_the_files_and_changes_nothing(world, mine, named):
     error = world.error("apply", run.id)
     assert (error["code"], named in error["message"]) == ("apply_conflict", True)
     assert everything_in(world.repo) == before
+
+
+def test_a_conflict_offers_an_update_or_markers(world):
+    world.script(A=edit(1, "theirs") + "; touch harmless")
+    run = world.submit()
+    world.write({"a.txt": (world.repo / "a.txt").read_text().replace("line 1\n", "mine\n")})
+    said = world.cli("apply", run.id, code=1)
+    assert "kanban update" in said and "--markers" in said
+    run.do("apply", "--markers")
+    assert (run.answer["files"], run.answer["conflicts"]) == (["a.txt", "harmless"], ["a.txt"])
+    marked = (world.repo / "a.txt").read_text()
+    assert re.match("<{7} yours.*\nmine\n={7}\ntheirs\n>{7} run.*\nline 2\n", marked)
+    assert run.do("apply", "--markers").answer["files"] == []
+
+
+def test_applying_is_offered_after_a_revert_and_for_unfinished_work(world):
+    def offered(run):
+        return [each["name"] for each in run["actions"] if "apply" in each["name"]]
+
+    world.script(B=reply({"outcome": "blocked"}))
+    run = world.submit().do("apply")
+    (world.repo / "A.out").unlink()
+    assert offered(run) == ["apply"] and run.do("apply").answer["files"] == ["A.out"]
+    blocked = world.submit(plan=[task("C"), task("B", "C")], code=None)
+    assert offered(blocked) == offered(blocked.do("stop")) == ["force_apply"]
+    assert blocked.do("apply", "--force").answer["files"] == ["C.out"]
 
 
 def test_submit_apply_reports_a_conflict(world):

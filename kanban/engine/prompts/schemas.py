@@ -38,7 +38,7 @@ _FINDING = _object(
     issue=_TEXT,
 )
 
-_VERDICT = dict(
+_VERDICT = _object(
     verdict=_one_of(*VERDICTS),
     summary=_TEXT,
     findings=_list(_FINDING),
@@ -53,7 +53,7 @@ _VERDICT = dict(
 def for_task(run: Run, task: Task) -> Schema:
     message = {"commitMessage": _TEXT} if asks_for_commit_message(run, task) else {}
     if task.kind == "judge":
-        return _object(**_VERDICT, **message)
+        return _object(**_VERDICT["properties"], **message)
     if task.kind == "plan":
         return _plan(run)
     fields = {"outcome": _one_of(*run.outcomes_of(task)), "summary": _TEXT}

@@ -27,6 +27,7 @@ class Created(RunReply):
 class Applied(RunReply):
     files: list[str]
     warnings: list[str]
+    conflicts: list[str]  # only with `markers`
 
 
 class Received(Record):
@@ -39,7 +40,10 @@ def _created(run: submit.Submitted) -> Created:
 
 def _applied(changes: delivery.Applied) -> Applied:
     reply = RunReply.of(changes.directory)
-    return Applied(**asdict(reply), files=changes.paths, warnings=after_applying(reply.run))
+    warnings = after_applying(reply.run)
+    return Applied(
+        **asdict(reply), files=changes.paths, warnings=warnings, conflicts=changes.conflicts
+    )
 
 
 # By the type that an operation returns: the reply's type, and the function that makes it.
