@@ -48,6 +48,10 @@ SLOW = {
     "workspace/test_standing.py": [
         "test_a_run_is_ready_until_its_branch_moves_and_again_once_it_is_updated",
     ],
+    "workspace/test_advancing.py": ["test_uncommitted_work_stays_through_landing_and_undoing"],
+    "workspace/test_committing.py": [
+        "test_hooks_see_the_work_and_the_branch_and_may_edit_the_message",
+    ],
     "workspace/test_update.py": ["test_a_conflict_goes_to_a_worker_and_the_judge_looks_again"],
     "runs/test_steering.py": [
         "test_a_working_agent_is_resumed_with_the_message_its_edits_and_no_retry_spent",
