@@ -75,7 +75,7 @@ class Suite:
 
     def real_project(self):
         tests, run = projects.own_unit_tests(Bench(self._root / "real", KANBAN))
-        work = "Three instant tasks on kanban itself, checked by its unit tests"
+        work = "Three instant tasks on kanban itself, checked by its unit tests, with a cached baseline"
         self._row(work, run, run / tests, 1.4, "x the tests alone")
 
     def claims(self):

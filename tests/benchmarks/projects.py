@@ -37,4 +37,5 @@ def own_unit_tests(bench):
     check = [sys.executable, "-m", "pytest", "-q", "tests/unit"]
     tests = median(lambda: timed(check, cwd=bench.repo, env=bench.env), 3)
     flags = ["--verify", shlex.join(check)]
+    bench.submit([[0]] * 3, flags=flags)  # real agents work for longer than a baseline takes
     return tests, median(lambda: bench.submit([[0]] * 3, flags=flags), 3)

@@ -2,7 +2,7 @@
 
 from kanban.core import lifecycle, status
 from kanban.core.model.proof import Breach, Proof, Ruling
-from kanban.core.model.run import Ending, Result
+from kanban.core.model.run import STOPPED, Ending, Result
 from kanban.core.proof import rulings
 from kanban.core.scheduling import trials
 
@@ -16,7 +16,9 @@ def stop_unwanted(run, commit):
             found := [t for t in run().running() if t.trial and not trials.is_wanted(run(), t)]
         ):
             return
-        commit(lambda draft, t=found[0]: lifecycle.end_attempt(draft, t.id, Ending("stopped")))
+        commit(
+            lambda draft, t=found[0]: lifecycle.end_attempt(draft, t.id, Ending("stopped", STOPPED))
+        )
     raise AssertionError("a trial is started and stopped for ever")
 
 
@@ -34,7 +36,7 @@ def finish(draft, task, result, pick):
         result = Result("ran", commit=task.attempts[-1].start)
     elif run.is_own_check(task):
         if run.stopped and not all(each.result for each in trials.of_check(run, task)):
-            return lifecycle.end_attempt(draft, task.id, Ending("stopped"))
+            return lifecycle.end_attempt(draft, task.id, Ending("stopped", STOPPED))
         if codes := _codes(trials.of_check(run, task), pick):
             commits = (run.source.base if code == "base" else f"{code} mix" for code in codes)
             specs = (

@@ -160,6 +160,11 @@ class Core(RuleBasedStateMachine):
             )
             draft.emit(TaskCompleted(chosen.id, Result("done")))
 
+        def change_checks(draft):
+            verify = data.draw(st.sampled_from([("a",), ("b", "c")]))
+            changed = msgspec.structs.replace(draft.run.settings, verify=verify)
+            commands.resume(draft, commands.settings_change(draft.run, changed, "me"))
+
         self.commit(
             data.draw(
                 st.sampled_from(
@@ -174,6 +179,7 @@ class Core(RuleBasedStateMachine):
                         lambda draft: commands.stop(draft, ""),
                         lambda draft: commands.archive(draft, not draft.run.archived),
                         mark,
+                        change_checks,
                     ]
                 )
             )
@@ -244,7 +250,7 @@ class Core(RuleBasedStateMachine):
                 replayed = replayed or event.build(at)
                 event.apply(replayed, at)
         replayed.status = status.derive(replayed)
-        assert replayed == self.run
+        assert replayed == msgspec.json.decode(msgspec.json.encode(self.run), type=Run)
 
 
 TestCore = Core.TestCase
