@@ -46,6 +46,9 @@ def mcp(
     allow_apply: Annotated[
         bool, Option("--allow-apply", help="Write changes into your working tree.")
     ] = False,
+    allow_land: Annotated[
+        bool, Option("--allow-land", help="Commit to your branches in your name.")
+    ] = False,
     allow_commands: Annotated[
         bool, Option("--allow-commands", help="Set commands, which run with no sandbox.")
     ] = False,
@@ -64,6 +67,7 @@ def mcp(
     flags = {
         "gates": allow_gates,
         "apply": allow_apply,
+        "land": allow_land,
         "commands": allow_commands,
         "sandbox": allow_sandbox,
     }

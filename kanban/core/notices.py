@@ -55,7 +55,9 @@ def _ended(run: Run, run_status: str) -> _Phase:
         how = say("notice.status", status=run_status)
     done = sum(task.is_work and task.result is not None for task in run.tasks.values())
     wording = say("notice.ended_after" if done else "notice.ended", how=how, n=done)
-    return _Phase("phase" if run.parent else "ended", wording, f"ended {len(run.tasks)}")
+    return _Phase(
+        "phase" if run.parent or run.stack else "ended", wording, f"ended {len(run.tasks)}"
+    )
 
 
 def _parked(blockage: Blockage) -> _Phase:

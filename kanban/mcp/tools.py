@@ -31,6 +31,7 @@ ADVICE = {
     "tree, and know nothing else.",
     "approve": _FOR_THE_USER,
     "reject": _FOR_THE_USER,
+    "land": _FOR_THE_USER,
     "retry": "It also answers a task's question.",
     "claim": "Afterwards, `complete` or `fail` it.",
 }

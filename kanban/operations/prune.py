@@ -155,4 +155,7 @@ def _has_unapplied_work(directory: RunDir, run: Run) -> bool:
     if any(directory.path.glob("worker*/*/**/worktree")):
         return True
     taken = run.tip in (run.source.base, run.applied) or (run.parent and status.succeeded(run))
-    return not (taken or run_files.repository(directory, run).is_merged(run.tip))
+    has_landed = run.landing and run.landing.tip == run.tip
+    return not (
+        taken or has_landed or run.stack or run_files.repository(directory, run).is_merged(run.tip)
+    )

@@ -62,6 +62,7 @@ OPERATIONS = [
     Operation("control.archive", f"POST {RUN}/archive", "Keep tidy", mcp=False),
     Operation("control.rebuild", f"POST {RUN}/rebuild", mcp=False),
     Operation("delivery.apply", f"POST {RUN}/apply", risk="apply"),
+    Operation("landing.land", "POST /api/land", risk="land"),
     Operation("prune.prune", "POST /api/prune", mcp=False),
     Operation("doctor.doctor", "POST /api/doctor", mcp=False),
     Operation("simulate.simulate", "POST /api/simulate", mcp=False),

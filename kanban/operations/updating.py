@@ -19,7 +19,7 @@ from kanban.operations.caller import Caller
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import locks
-from kanban.workspace import rebasing, snapshot
+from kanban.workspace import landed, rebasing, snapshot
 from kanban.workspace.git import Git
 
 
@@ -48,9 +48,10 @@ def move_base(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
         git, run.source, run.branch, run.tip, onto.head or onto.base
     )
     moved, conflict = BaseMoved(source, run.branch, tip), None
+    start = landed.work_start(git, replace(run, source=source), onto.base)
     if rebasing.have_same_files(git, source.base, onto.base):
         moved.source = replace(source, head=onto.head, branch=onto.branch)
-    elif (carried := rebasing.carry(git, source.base, tip, onto.base)).conflicts:
+    elif (carried := rebasing.carry(git, start, tip, onto.base)).conflicts:
         run_files.repository(directory, run).keep("update", carried.start)
         conflict = Update(onto, carried.start)
     else:

@@ -105,6 +105,8 @@ def _describe(event: events.Event) -> Message | None:
             return say("history.applied", commit=tip[:10])
         case events.PullRequestChanged(pull_request=pull) if pull.url:
             return say("history.pull_request", url=pull.url, commit=pull.head[:10])
+        case events.RunLanded(landing=landing):
+            return say("history.landed", branch=landing.branch)
         case events.ApplyFailed(reason=reason):
             return say("history.not_applied", reason=reason)
     return None

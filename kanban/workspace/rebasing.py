@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from kanban.core.errors import BadInput
 from kanban.core.model.run import Source
+from kanban.workspace import changelogs
 from kanban.workspace.git import EMAIL, Git, literal
 
 
@@ -23,6 +24,8 @@ def carry(git: Git, base: str, tip: str, onto: str) -> Carried:
     if not contains(git, onto, base):
         start = git.commit(f"{onto}^{{tree}}", [onto, base], "The new base\n")
     merged = git.merge(start, tip)
+    if merged.conflicts and (tree := changelogs.merge(git, start, tip, merged.conflicts)):
+        return Carried(tree, [], start)
     return Carried(merged.tree, merged.conflicts, start)
 
 
@@ -74,12 +77,12 @@ def as_the_user_left_it(
     if old == source.base:
         return replace(source, base=new, head=new), head
     # The snapshot went along with their merge, and must not come to count as the run's work.
-    base = git.commit(_with_snapshot(git, source.base, old, new), [new], "Uncommitted work\n")
+    base = git.commit(with_snapshot(git, source.base, old, new), [new], "Uncommitted work\n")
     tip = git.commit(f"{head}^{{tree}}", [head, base], "Follow the branch\n")
     return replace(source, base=base, head=new), tip
 
 
-def _with_snapshot(git: Git, snapshot: str, old: str | None, new: str) -> str:
+def with_snapshot(git: Git, snapshot: str, old: str | None, new: str) -> str:
     """Where the two conflict, the user has since committed that file, and theirs counts."""
     tree, conflicts, _ = carry(git, old, snapshot, new) if old else (f"{new}^{{tree}}", [], "")
     with TemporaryDirectory() as folder:

@@ -23,6 +23,7 @@ from kanban.core.model.run import (
     Run,
     SettingChange,
     Source,
+    Stack,
     Task,
     TaskSpec,
     TaskStatus,
@@ -53,6 +54,7 @@ class RunCreated(Change):
     issue: str | None = None
     is_question: bool = False
     after: str | None = None
+    stack: Stack | None = None
 
     def build(self, at: datetime) -> Run:
         tip = self.source.base if self.source else None
@@ -380,11 +382,23 @@ class RunApplied(Change):
         run.applied, run.apply_error = self.tip, None
 
 
+class LandingAsked(Change):
+    def apply(self, run: Run, at: datetime) -> None:
+        run.is_landing = True
+
+
+class LandingBegun(Change):
+    landing: Landing
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.landing_begun = self.landing
+
+
 class RunLanded(Change):
     landing: Landing
 
     def apply(self, run: Run, at: datetime) -> None:
-        run.landing = self.landing
+        run.landing, run.landing_begun, run.is_landing = self.landing, None, False
 
 
 class PullRequestChanged(Change):
@@ -434,6 +448,8 @@ Event = (
     | ProofsOutdated
     | WorktreesRemoved
     | RunApplied
+    | LandingAsked
+    | LandingBegun
     | RunLanded
     | PullRequestChanged
     | ApplyFailed

@@ -366,6 +366,16 @@ class Landing(Record):
     before: str | None  # where that branch was. None if it is new, or if GitHub merged the work
     commits: tuple[str, ...]
     proved_by: str | None = None  # the run that proved it with others, or on a newer base
+    base: str | None = None  # the run's, at the time
+
+
+class Stack(Record):
+    """What a run that `land` has made is to prove."""
+
+    runs: tuple[str, ...]
+    trees: tuple[str, str]  # without their work, and with it
+    rulings: tuple[Ruling, ...]  # the breaches that were accepted in those runs
+    fixed: tuple[str, ...]  # the tests that they made pass
 
 
 class PullRequest(Record):
@@ -427,6 +437,7 @@ class Run(Record, kw_only=True):
     source: Source | None  # None in place
     workflow: Workflow | None = None  # the user's, without its prompts
     parent: Parent | None = None
+    stack: Stack | None = None
     depth: int = 0  # 0 if a person submitted it, 1 if that run's agent did, and so on
     is_question: bool = False  # one agent answers it, and nothing is changed, checked or judged
     issue: str | None = None  # the URL that its job came from
@@ -462,6 +473,8 @@ class Run(Record, kw_only=True):
     apply_error: str | None = None
     landing: Landing | None = None  # the latest
     pull_request: PullRequest | None = None
+    landing_begun: Landing | None = None  # recorded before the branch moves, which it may not have
+    is_landing: bool = False  # it had passed, and `land` sent it back to work
 
     batches: tuple[Batch, ...] = ()
     tasks: dict[str, Task] = field(default_factory=dict)

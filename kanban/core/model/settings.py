@@ -16,7 +16,8 @@ RunnerName = Literal["headless", "tmux", "ray"]
 Seconds = Annotated[float, Meta(gt=0, le=365 * 86400)]
 Priority = Annotated[int, Meta(ge=-1000, le=1000)]
 Command = Annotated[str, Meta(pattern=r"\S")]
-Risk = Literal["commands", "sandbox", "apply", "gates"]  # each is a flag: `kanban mcp --allow-RISK`
+# Each is a flag: `kanban mcp --allow-RISK`.
+Risk = Literal["commands", "sandbox", "apply", "land", "gates"]
 
 MAX_TASK_TEXT = 500_000  # with a task's own prompt, this stays inside Codex's 1,048,576
 MAX_PROMPT = 300_000

@@ -45,11 +45,14 @@ def unaccepted(run: Run) -> list[Breach]:
     if not (found := breaches(run)):
         return []
     accepted = {key for key, (ruling, _) in standing(run).items() if ruling.accepted}
+    accepted |= {(each.name, each.kind) for each in run.stack.rulings} if run.stack else set()
     return [b for b in found if (b.name, b.kind) not in accepted and not came_with_update(run, b)]
 
 
 def came_with_update(run: Run, breach: Breach) -> bool:
     """A job that was finished cannot have asked for a test that began to fail on a newer base."""
+    if breach.kind == "still_failing" and run.stack:
+        return breach.name not in run.stack.fixed
     if breach.kind != "still_failing" or not run.same_work:
         return False
     earlier = (

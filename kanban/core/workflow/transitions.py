@@ -21,6 +21,7 @@ from kanban.core.workflow.builtin import BuiltinFlow
 from kanban.core.workflow.custom import CustomFlow
 from kanban.core.workflow.escalation import is_about_follow_ups
 from kanban.core.workflow.protocol import DONE, END, ENDINGS, GOOD, Flow, Step, Visit
+from kanban.core.workflow.stack import StackFlow
 
 if TYPE_CHECKING:
     from kanban.core.parsing.plans import Plan
@@ -99,6 +100,8 @@ def named(run: Run, specs: Sequence[TaskSpec], round: int) -> tuple[TaskSpec, ..
 
 
 def flow_of(run: Run) -> Flow:
+    if run.stack:
+        return StackFlow(run)
     return CustomFlow(run, run.workflow) if run.workflow else BuiltinFlow(run)
 
 

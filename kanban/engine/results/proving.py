@@ -39,7 +39,8 @@ def conclude(directory: RunDir, run: Run, check: Task) -> Result | list[TaskSpec
     commit, base = check.attempts[-1].start, run.source.base if run.source else None
     diff = mixed and Diff(mixed.changed, mixed.kept == base, mixed.edits_old_tests)
     compared = Comparison(clip(check.commands[0], 200), first, tried, diff)
-    if codes := compared.trials_needed():
+    # The runs in a stack have each shown their own tests.
+    if codes := [c for c in compared.trials_needed() if not (run.stack and c == "shown")]:
         commits = {"base": base, "again": commit}
         commits |= {"kept": mixed.kept, "shown": mixed.shown} if mixed else {}
         return [trials.for_check(run, check, code, commits[code]) for code in codes]

@@ -1,0 +1,81 @@
+"""`land`, which stays until every run has its fate."""
+
+import sys
+
+from kanban.cli import follow, render
+from kanban.cli.derive import takes_request
+from kanban.cli.output import session
+from kanban.core.errors import KanbanError, Waiting
+from kanban.core.model.run import Run
+from kanban.core.text import count
+from kanban.operations import landing, wait
+from kanban.operations.train.request import Fate, Landed, LandRequest
+from kanban.store import journal
+from kanban.store.layout import RunDir
+
+_SAID = {
+    "landed": ("Landed on {branch}", "green"),
+    "already_landed": ("Already on {branch}", "green"),
+    "no_changes": ("Nothing to land", "dim"),
+    "waiting": ("Waits for you", "yellow"),
+    "not_landed": ("Not landed", "red"),
+}
+
+
+@takes_request
+def land(request: LandRequest) -> None:
+    """Commit passed runs to your branch, proving them again if it has moved. Safe to repeat.
+
+    Several runs are proved together. The exit code is 1 if one did not land, and 3 if one waits
+    for you.
+    """
+    try:
+        landed = landing.land_with(session.caller(), request, _follow)
+    except KeyboardInterrupt:
+        session.note(
+            "Nothing is lost, and a proof goes on. To finish, give the same command again."
+        )
+        raise
+    session.reply(
+        lambda: _show(landed), _shortfall(landed.runs), runs=landed.runs, undo=landed.undo
+    )
+
+
+def _follow(directory: RunDir) -> Run:
+    run = journal.load(directory)
+    if run.stack:
+        session.note(f"Checking {', '.join(map(render.short, run.stack.runs))} on the branch.")
+    else:
+        session.note(f"Proving {render.short(run.run_id)} again: {run.label}")
+    if sys.stdout.isatty() and not session.json:
+        follow.watch(directory)
+    run = wait.wait_for(directory)
+    if run.stack and run.outcome == "failed":
+        session.note(f"That failed. For the details: kanban result {render.short(run.run_id)}")
+    return run
+
+
+def _shortfall(fates: list[Fate]) -> KanbanError | None:
+    """One run's own error, and for several a count."""
+    if not (left := [fate for fate in fates if fate.code]):
+        return None
+    kind = Waiting if any(fate.fate == "waiting" for fate in left) else KanbanError
+    if len(fates) == 1 and left[0].code:
+        return kind(left[0].code, left[0].wording)
+    return kind("not_landed", KanbanError("not_landed", n=len(left)).wording)
+
+
+def _show(landed: Landed) -> None:
+    if not landed.runs:
+        render.say("No passed run is waiting to land here.")
+    for fate in landed.runs:
+        said, style = _SAID[fate.fate]
+        name = f"{render.short(fate.run_id)}  {fate.label}"
+        render.say(f"{said.format(branch=fate.branch)}: {name}", style)
+        lines = [f"{commit.id[:10]} {commit.subject}" for commit in fate.commits]
+        for line in (*lines, *fate.reason.splitlines(), *fate.next):
+            render.say(f"  {line}")
+    if landed.undo:
+        made = sum(len(fate.commits) for fate in landed.runs if fate.fate == "landed")
+        render.say(f"\nTo take back {count(made, 'commit')}", "bold")
+        render.say("\n".join(f"  {command}" for command in landed.undo))

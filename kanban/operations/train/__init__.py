@@ -1,0 +1,1 @@
+"""The parts of `land`. A train is the runs that one command lands on one branch."""

@@ -1,0 +1,80 @@
+"""Telling what became of each run, and how to go on from there or to undo it."""
+
+import shlex
+from collections.abc import Sequence
+from itertools import pairwise
+
+from kanban.core import status
+from kanban.core.errors import KanbanError, Waiting
+from kanban.core.messages import quoted, say
+from kanban.core.model.run import Landing
+from kanban.core.text import storable
+from kanban.locales import explain
+from kanban.operations.train.members import Member, Target
+from kanban.operations.train.request import Commit, Fate, LandRequest
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.views import run_view
+from kanban.workspace import advancing
+
+HOOK_ERRORS = ("hook_refused", "hook_rewrote")
+
+
+class Unfinished(Exception):
+    """A run that `land` depends on has come to rest without passing."""
+
+    def __init__(self, directory: RunDir) -> None:
+        self.directory = directory
+
+
+def landed(member: Member, landing: Landing, is_new: bool) -> Fate:
+    run, commits = member.run, []
+    if landing.commits:
+        listing = ("rev-list", "--no-walk=unsorted", "--no-commit-header", "--format=%H %s")
+        rows = member.git(*listing, "--ignore-missing", *landing.commits).split("\n")
+        commits = [Commit(*storable(row).partition(" ")[::2]) for row in rows if row]
+    return Fate(
+        run.run_id,
+        run.label,
+        "landed" if is_new else "already_landed",
+        landing.branch,
+        commits,
+        landing.proved_by,
+    )
+
+
+def not_landed(
+    request: LandRequest, target: Target, member: Member, error: KanbanError | Unfinished
+) -> Fate:
+    fate = Fate(member.run.run_id, member.run.label, "not_landed", target.branch)
+    again = run_view.command(member.directory, f"land RUN {_flags(request)}".strip())
+    if isinstance(error, Unfinished):
+        run = journal.load(error.directory)
+        view = run_view.view(error.directory, run)
+        fate.next = [*(step.command for step in view.next if " apply " not in step.command), again]
+        said = quoted(view.reason) if view.reason else say("notice.status", status=run.status)
+        if status.needs_person(run) or run.asks_permission():
+            fate.fate, error = "waiting", Waiting("run_waiting", said)
+        else:
+            error = KanbanError("run_not_passed", said)
+    elif error.code in HOOK_ERRORS:
+        fate.next = [again if request.fix else f"{again} --fix"]
+    fate.code, fate.reason, fate.wording = error.code, storable(explain(error)), error.wording
+    return fate
+
+
+def undo(target: Target, landings: Sequence[Landing]) -> str:
+    """If someone else's commit came in between, the branch cannot simply be moved back."""
+    if all(first.commits[-1] == second.before for first, second in pairwise(landings)):
+        old, new = landings[0].before, landings[-1].commits[-1]
+        return advancing.undo_command(target.root, target.branch, old, new)
+    commits = [commit[:12] for landing in landings for commit in landing.commits]
+    return shlex.join(["git", "revert", "--no-edit", *reversed(commits)])
+
+
+def _flags(request: LandRequest) -> str:
+    given = {"--signoff": request.signoff, "--per-task": request.per_task, "--fix": request.fix}
+    words = [flag for flag, is_given in given.items() if is_given]
+    words += [f"--branch={request.branch}"] if request.branch else []
+    words += [f"--message={request.message}"] if request.message else []
+    return shlex.join(words)

@@ -1,0 +1,106 @@
+"""A run that is to land, and the branch that it is to land on."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban.core.errors import BadInput, Refused
+from kanban.core.model.events import RunLanded
+from kanban.store import journal, run_files
+from kanban.store.layout import RunDir
+from kanban.workspace import landed, rebasing
+from kanban.workspace.git import Git
+
+
+class Head(NamedTuple):
+    """Where a branch is at one moment."""
+
+    old: str | None  # None if it does not exist yet
+    parent: str | None  # of the next commit. None in a repository with no commits
+    base: str  # the same, or else a commit with no files
+
+
+class Target(NamedTuple):
+    root: Path
+    branch: str
+    starts_from: str  # a ref, if the branch is new
+
+    def head(self, git: Git) -> Head:
+        old = _commit_at(self.root, f"refs/heads/{self.branch}")
+        parent = old or _commit_at(self.root, self.starts_from)
+        return Head(old, parent, parent or git.commit(git("mktree"), [], "No commits yet\n"))
+
+
+class Member:
+    """A run as it was when this was made."""
+
+    def __init__(self, directory: RunDir) -> None:
+        self.directory, self.run = directory, journal.load(directory)
+        self.repository = run_files.repository(directory, self.run)
+        assert self.run.source and self.run.tip
+        self.source, self.tip, self.git = self.run.source, self.run.tip, self.repository.git
+
+    @cached_property
+    def tree(self) -> str:
+        return self.git("rev-parse", f"{self.tip}^{{tree}}")
+
+    def target(self, asked: str | None) -> Target:
+        root = Path(self.source.root)
+        if not root.is_dir():
+            raise Refused("folder_missing.workspace", root=root)
+        current = Git(root)("branch", "--show-current")
+        own = self.source.branch or current
+        is_there = own == current or _commit_at(root, f"refs/heads/{own}")
+        if asked is not None:
+            if Git(root)("check-ref-format", "--branch", asked, ok=(0, 128)) != asked or not asked:
+                raise BadInput("bad_usage.branch_name", name=asked)
+            return Target(root, asked, f"refs/heads/{own}" if own and is_there else "HEAD")
+        if not own:
+            raise Refused("no_branch", run=self.run.run_id)
+        if not is_there:
+            raise Refused("no_branch.gone", branch=own, run=self.run.run_id)
+        return Target(root, own, f"refs/heads/{own}")
+
+    def finish_recording(self) -> None:
+        """If a `land` was killed after it had moved the branch."""
+        if begun := self.run.landing_begun:
+            head = _commit_at(Path(self.source.root), f"refs/heads/{begun.branch}")
+            if head and landed.is_in_history(self.git, begun, head):
+                self.run = journal.record(self.directory, RunLanded(begun))
+
+    def start(self, head: str) -> str:
+        return landed.work_start(self.git, self.run, head)
+
+    def carry(self, head: str, onto: str | None = None) -> rebasing.Carried:
+        """What `head` does not have of its work, on `head` or on a commit that follows it."""
+        carried = rebasing.carry(self.git, self.start(head), self.tip, onto or head)
+        self.git.sync_changes(onto or head, carried.tree)
+        return carried
+
+    def is_on(self, head: str) -> bool:
+        """Whether all its work is there, by `land` or by the user's own hand."""
+        tree, conflicts, _ = self.carry(head)
+        return not conflicts and tree == self.git("rev-parse", f"{head}^{{tree}}")
+
+    def was_changed_by_user(self, head: str) -> bool:
+        """Whether they have committed to its branch. That has not been proved."""
+        assert self.run.branch
+        left = rebasing.as_the_user_left_it(self.git, self.source, self.run.branch, self.tip, head)
+        return left[1] != self.tip
+
+    def uncommitted_files(self, head: str) -> list[str]:
+        """Those in its base that the user has still not committed."""
+        if not (files := rebasing.uncommitted_files(self.git, self.source)):
+            return []
+        old = rebasing.head_of(self.git, self.source) or self.git("mktree")
+        committed = {change.path for change in self.git.changes(old, head)}
+        return [path for path in files if path not in committed]
+
+    def with_uncommitted_files(self, head: str) -> str:
+        old = rebasing.head_of(self.git, self.source)
+        tree = rebasing.with_snapshot(self.git, self.source.base, old, head)
+        return self.git.commit(tree, [head], "Uncommitted work\n")
+
+
+def _commit_at(root: Path, ref: str) -> str | None:
+    return Git(root)("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", ok=(0, 1)) or None

@@ -1,0 +1,125 @@
+"""The runs that prove several runs' work together, or one run's without its snapshot."""
+
+import shutil
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from kanban.core import commands, status
+from kanban.core.errors import KanbanError
+from kanban.core.model.events import BranchMoved, Draft, RunCreated
+from kanban.core.model.run import Run, Stack
+from kanban.core.model.settings import CHECK_SETTINGS, Settings
+from kanban.core.proof import rulings
+from kanban.core.text import count, headline, run_name
+from kanban.engine import creation, transactions
+from kanban.operations import control, updating
+from kanban.operations.caller import Caller
+from kanban.operations.train.members import Member
+from kanban.store import environments, journal, run_files
+from kanban.store.index import Index
+from kanban.store.layout import RunDir
+from kanban.system import clock, files, locks
+
+LABEL = "Proof for landing"
+
+
+def set_up(run: Run) -> tuple[object, ...]:
+    """Runs can be proved together if this is the same."""
+    names = (*CHECK_SETTINGS, "copy", "runner", "ship_copies")
+    return run.workspace_path, *(getattr(run.settings, name) for name in names if name != "verify")
+
+
+def start(index: Index, members: Sequence[Member], base: str, tree: str) -> RunDir:
+    """A run that proves `tree` against `base`. One that an earlier `land` began is used again."""
+    first, runs = members[0], [member.run for member in members]
+    source = updating.at_commit(first.source, first.git, base, first.source.branch)
+    source.was_dirty = first.git("rev-list", "-1", base, "--not", "--branches", "HEAD") != ""
+    source.copied = tuple(dict.fromkeys(p for member in members for p in member.source.copied))
+    stack, settings = (
+        _stack(runs, first.git("rev-parse", f"{base}^{{tree}}"), tree),
+        _settings(runs),
+    )
+    label = headline(f"{LABEL}: {count(len(runs), 'run') if runs[1:] else runs[0].label}")
+
+    def begin(staging: RunDir, draft: Draft) -> None:
+        assert draft.run.branch
+        listed = "".join(f"- {run.label} ({run.run_id})\n" for run in runs)
+        files.write(staging.task_text, f"Check this work before it lands:\n\n{listed}")
+        shutil.copyfile(first.directory.excludes, staging.excludes)
+        if environments.restore(first.directory).missing is None:
+            shutil.copy(first.directory.environment, staging.environment)
+        repository = run_files.repository(staging, replace(draft.run, run_id=created.run_id))
+        tip = repository.git.commit(tree, [base], f"{label}\n")
+        draft.emit(BranchMoved(repository.move_branch(draft.run.branch, base, tip), tip))
+        commands.begin(draft)
+
+    # The end of its id comes from what it proves, so it can be found without opening every run.
+    run_id = run_name(clock.now(), LABEL, zlib.crc32(msgspec.json.encode([stack, settings])))
+    with locks.locked(first.directory.path):  # two commands may want it at once
+        if not (directory := _find(index, run_id, stack)):
+            while index.directory(run_id).path.exists():  # one failed within this second
+                run_id = creation.new_id(LABEL)
+            created = RunCreated(
+                run_id=run_id,
+                label=label,
+                workspace_path=runs[0].workspace_path,
+                settings=settings,
+                team=runs[0].team,
+                source=source,
+                stack=stack,
+            )
+            directory = creation.create(index.runs_dir, created, begin)
+    transactions.start_run(directory)
+    return directory
+
+
+def archive(caller: Caller, run_ids: Collection[str]) -> None:
+    """Put away those that were made for these runs, also by a `land` that was killed."""
+    for directory, run in _unarchived(caller.index):
+        if run.stack and set(run.stack.runs) & set(run_ids) and not run.stage:
+            with suppress(KanbanError):
+                control.archive(caller, control.Archiving(directory.id))
+
+
+def _unarchived(index: Index) -> Iterator[tuple[RunDir, Run]]:
+    for row in index.all():
+        if row.label.startswith(LABEL) and not row.archived:
+            with suppress(journal.LoadFailed):
+                yield index.directory(row.id), journal.load(index.directory(row.id))
+
+
+def _find(index: Index, run_id: str, stack: Stack) -> RunDir | None:
+    """A pass holds for good. A failure holds only for the `land` that met it."""
+    ending = run_id[run_id.rindex("_") :]
+    for directory in (index.directory(row.id) for row in index.all() if row.id.endswith(ending)):
+        with suppress(journal.LoadFailed):
+            run = journal.load(directory)
+            if run.stack == stack and (status.succeeded(run) or not (run.archived or run.stopped)):
+                return directory
+    return None
+
+
+def _stack(runs: Sequence[Run], base_tree: str, tree: str) -> Stack:
+    ruled = (ruling for run in runs for ruling, _ in rulings.standing(run).values())
+    proofs = (t.result.proof for run in runs for t in run.proofs() if t.result and t.result.proof)
+    return Stack(
+        runs=tuple(run.run_id for run in runs),
+        trees=(base_tree, tree),
+        rulings=tuple(ruling for ruling in ruled if ruling.accepted),
+        fixed=tuple(name for proof in proofs for name in proof.fixed.names),
+    )
+
+
+def _settings(runs: Sequence[Run]) -> Settings:
+    return replace(
+        runs[0].settings,
+        verify=tuple(dict.fromkeys(command for run in runs for command in run.settings.verify)),
+        verify_timeout=max(run.settings.verify_timeout for run in runs),
+        priority=max(run.settings.priority for run in runs),
+        apply=False,
+        deadline=None,
+    )

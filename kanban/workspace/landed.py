@@ -1,0 +1,39 @@
+"""Whether commits that `land` made are still on a branch, whatever the user has done since."""
+
+from kanban.core.model.run import Landing, Run
+from kanban.workspace.git import Git
+
+
+def work_start(git: Git, run: Run, head: str) -> str:
+    """The commit from which the run's work is still to be carried to `head`."""
+    assert run.source
+    landing = run.landing
+    # An update since then has taken what landed into the base.
+    if landing and landing.base == run.source.base and is_in_effect(git, landing, head):
+        return landing.tip
+    return run.source.base
+
+
+def is_in_effect(git: Git, landing: Landing, head: str) -> bool:
+    return is_in_history(git, landing, head) and not is_reverted(git, landing, head)
+
+
+def is_in_history(git: Git, landing: Landing, head: str) -> bool:
+    """A commit counts also if it has been rebased or reworded."""
+    last = landing.commits[-1] if landing.commits else landing.before
+    assert last
+    failed, missing = git.result("cherry", head, last, ok=(0, 128))  # git may have pruned it
+    return not failed and f"+ {last}" not in missing
+
+
+def is_reverted(git: Git, landing: Landing, head: str) -> bool:
+    """By `git revert`, or by any commit that put the same files back as they were."""
+    if not (landing.commits and is_in_history(git, landing, head)):
+        return False
+    last = landing.commits[-1]
+    if git("rev-list", "-1", f"--grep=reverts commit {last[:7]}", f"{last}..{head}"):
+        return True
+    if not (parent := git("rev-parse", f"{landing.commits[0]}^@")):
+        return False
+    changed = {change.path for change in git.changes(parent, last)}
+    return changed.isdisjoint(change.path for change in git.changes(parent, head))
