@@ -7,7 +7,7 @@ from kanban.cli.derive import takes_request
 from kanban.cli.output import session
 from kanban.core.errors import KanbanError, Waiting
 from kanban.core.model.run import Run
-from kanban.core.text import count
+from kanban.core.text import count, short_id
 from kanban.operations import landing, wait
 from kanban.operations.train.request import Fate, Landed, LandRequest
 from kanban.store import journal
@@ -44,14 +44,14 @@ def land(request: LandRequest) -> None:
 def _follow(directory: RunDir) -> Run:
     run = journal.load(directory)
     if run.stack:
-        session.note(f"Checking {', '.join(map(render.short, run.stack.runs))} on the branch.")
+        session.note(f"Checking {', '.join(map(short_id, run.stack.runs))} on the branch.")
     else:
-        session.note(f"Proving {render.short(run.run_id)} again: {run.label}")
+        session.note(f"Proving {short_id(run.run_id)} again: {run.label}")
     if sys.stdout.isatty() and not session.json:
         follow.watch(directory)
     run = wait.wait_for(directory)
     if run.stack and run.outcome == "failed":
-        session.note(f"That failed. For the details: kanban result {render.short(run.run_id)}")
+        session.note(f"That failed. For the details: kanban result {short_id(run.run_id)}")
     return run
 
 
@@ -70,7 +70,7 @@ def _show(landed: Landed) -> None:
         render.say("No passed run is waiting to land here.")
     for fate in landed.runs:
         said, style = _SAID[fate.fate]
-        name = f"{render.short(fate.run_id)}  {fate.label}"
+        name = f"{short_id(fate.run_id)}  {fate.label}"
         render.say(f"{said.format(branch=fate.branch)}: {name}", style)
         lines = [f"{commit.id[:10]} {commit.subject}" for commit in fate.commits]
         for line in (*lines, *fate.reason.splitlines(), *fate.next):
