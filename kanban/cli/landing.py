@@ -7,11 +7,13 @@ from kanban.cli.derive import takes_request
 from kanban.cli.output import session
 from kanban.core.errors import KanbanError, Waiting
 from kanban.core.model.run import Run
-from kanban.core.text import count, short_id
+from kanban.core.text import count
 from kanban.operations import landing, wait
 from kanban.operations.train.request import Fate, Landed, LandRequest
 from kanban.store import journal
+from kanban.store.index import short_id
 from kanban.store.layout import RunDir
+from kanban.views import run_view
 
 _SAID = {
     "landed": ("Landed on {branch}", "green"),
@@ -44,15 +46,19 @@ def land(request: LandRequest) -> None:
 def _follow(directory: RunDir) -> Run:
     run = journal.load(directory)
     if run.stack:
-        session.note(f"Checking {', '.join(map(short_id, run.stack.runs))} on the branch.")
+        session.note(f"Checking {', '.join(map(_short, run.stack.runs))} on the branch.")
     else:
-        session.note(f"Proving {short_id(run.run_id)} again: {run.label}")
+        session.note(f"Proving {_short(run.run_id)} again: {run.label}")
     if sys.stdout.isatty() and not session.json:
         follow.watch(directory)
     run = wait.wait_for(directory)
     if run.stack and run.outcome == "failed":
-        session.note(f"That failed. For the details: kanban result {short_id(run.run_id)}")
+        session.note(f"That failed. For the details: {run_view.command(directory, 'result RUN')}")
     return run
+
+
+def _short(run_id: str) -> str:
+    return short_id(session.index().directory(run_id))
 
 
 def _shortfall(fates: list[Fate]) -> KanbanError | None:
@@ -70,7 +76,7 @@ def _show(landed: Landed) -> None:
         render.say("No passed run is waiting to land here.")
     for fate in landed.runs:
         said, style = _SAID[fate.fate]
-        name = f"{short_id(fate.run_id)}  {fate.label}"
+        name = f"{_short(fate.run_id)}  {fate.label}"
         render.say(f"{said.format(branch=fate.branch)}: {name}", style)
         lines = [f"{commit.id[:10]} {commit.subject}" for commit in fate.commits]
         for line in (*lines, *fate.reason.splitlines(), *fate.next):

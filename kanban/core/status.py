@@ -116,7 +116,7 @@ def succeeded(run: Run) -> bool:
 
 def recorded_standing(run: Run) -> Standing | None:
     """As far as its own state tells. None unless it has ended well, with changes for the user."""
-    if not run.source or run.tip == run.source.base or run.parent:
+    if not run.source or run.tip == run.source.base or run.parent or run.stack:
         return None
     if not succeeded(run) or needs_driving(run):
         return None

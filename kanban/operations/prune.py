@@ -8,6 +8,7 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record, Run
 from kanban.core.text import parse_duration
 from kanban.engine import transactions
+from kanban.engine.pushing import PullBranch
 from kanban.operations.arguments import (
     Arg,
     Request,
@@ -155,7 +156,12 @@ def _has_unapplied_work(directory: RunDir, run: Run) -> bool:
     if any(directory.path.glob("worker*/*/**/worktree")):
         return True
     taken = run.tip in (run.source.base, run.applied) or (run.parent and status.succeeded(run))
-    has_landed = run.landing and run.landing.tip == run.tip
-    return not (
-        taken or has_landed or run.stack or run_files.repository(directory, run).is_merged(run.tip)
-    )
+    if taken or run.stack or (run.landing and run.landing.tip == run.tip):
+        return False
+    if (
+        (pull := run.pull_request)
+        and pull.url
+        and PullBranch(directory, run, pull).has_tip(pull.head)
+    ):
+        return False
+    return not run_files.repository(directory, run).is_merged(run.tip)

@@ -13,6 +13,7 @@ from kanban.locales import explain
 from kanban.operations.train.members import Member, Target
 from kanban.operations.train.request import Commit, Fate, LandRequest
 from kanban.store import journal
+from kanban.store.index import shorten_ids
 from kanban.store.layout import RunDir
 from kanban.views import run_view
 from kanban.workspace import advancing
@@ -59,6 +60,7 @@ def not_landed(
             error = KanbanError("run_not_passed", said)
     elif error.code in HOOK_ERRORS:
         fate.next = [again if request.fix else f"{again} --fix"]
+    shorten_ids(error, member.directory.path.parent)
     fate.code, fate.reason, fate.wording = error.code, storable(explain(error)), error.wording
     return fate
 
