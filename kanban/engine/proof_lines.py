@@ -108,6 +108,8 @@ def _alike(breaches: list[RuledBreach]) -> list[list[RuledBreach]]:
 def _ruling(decided: Decided | None) -> Message:
     if not decided:
         return say("proof.ruling.none")
+    if not decided.task_id:
+        return say("proof.ruling.newer_base")
     if decided.by:
         return say(f"proof.ruling.{decided.ruling}.person", by=decided.by, reason=decided.reason)
     return say(f"proof.ruling.{decided.ruling}", reason=decided.reason)

@@ -20,7 +20,7 @@ class Failure(Record):
 class Decided(Record):
     ruling: Literal["accepted", "refused"]
     reason: str
-    task_id: str  # of the judge or the gate
+    task_id: str  # of the judge or the gate. Empty if an update brought it, so that it needs none
     by: str | None  # the person; None for a judge
 
 
@@ -75,7 +75,7 @@ def of(run: Run) -> RunProof | None:
     fixed = _joined(each.fixed for each in passed)
     changes_code = len(passed) == len(found) and any(each.changes_code for each in passed)
     standing = rulings.standing(run)
-    breaches = [_ruled(b, standing.get((b.name, b.kind))) for b in rulings.breaches(run)]
+    breaches = [_ruled(run, b, standing.get((b.name, b.kind))) for b in rulings.breaches(run)]
     return RunProof(
         passed=sum(each.passed for each in passed),
         kept=sum(each.kept for each in passed),
@@ -114,7 +114,9 @@ def is_excused(check: Task) -> bool:
     return bool(proof and (proof.flaky.count or old_failures(proof)))
 
 
-def _ruled(breach: Breach, made: tuple[Ruling, Task] | None) -> RuledBreach:
+def _ruled(run: Run, breach: Breach, made: tuple[Ruling, Task] | None) -> RuledBreach:
+    if not made and rulings.came_with_update(run, breach):
+        return RuledBreach(**asdict(breach), decided=Decided("accepted", "", "", None))
     return RuledBreach(**asdict(breach), decided=_decided(*made) if made else None)
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.machine import needs_namespaces
 from tests.support.suite import CHECK, MANY, TESTS, add_many_tests, add_suite, ruling
 from tests.support.world import reply, task, verdict, wait_for
 
@@ -191,3 +192,13 @@ def test_fifty_thousand_tests_keep_the_state_and_the_prompts_small(world):
     assert proof_of(run)["kept"] == 10_000
     assert sum(each["count"] for each in proof_of(run)["breaches"]) == 40_000
     assert max(len(run.read(name)) for name in ("run_state.json", "judge/prompt.md")) < 30_000
+
+
+@needs_namespaces
+def test_a_few_old_tests_that_need_the_network_hold_nothing_up_but_a_new_one_does(world):
+    offline = "echo Temporary failure in name resolution; false\n"
+    add_suite(world, "".join(f"t{n} true\n" for n in range(30)) + f"online {offline}")
+    world.script(judge=ruling("accepted", "a::online"))
+    assert world.submit(*CHECK)["passed"]
+    world.script(worker=f"echo 'new {offline}' > tests/b.t")
+    assert world.submit(*CHECK, code=1)["situation"]["causes"] == ["network"]

@@ -140,10 +140,12 @@ def test_a_failed_test_that_does_not_pass_in_the_rerun_is_not_forgiven(again):
         pytest.param("a b", "a c", "a -b", {"b": "removed"}, id="renamed and changed"),
         pytest.param("a f[1] f[2]", "a f[1]", "a f[1] -f[2]", {"f[2]": "removed"}, id="a case"),
         pytest.param("a f[1]", "a f[2]", "a -f[1]", {"f[1]": "edited"}, id="a case's values"),
-        pytest.param("a b", "a b", "a", {"b": "edited"}, id="the original is not reported"),
+        pytest.param("a b", "a b", "a", {"b": "unrunnable"}, id="the original is not reported"),
         pytest.param("a b", "a b", "a ~b", {"b": "edited"}, id="the original is skipped"),
-        pytest.param("t.py::a", "t.py::a", "!t.py", {"t.py::a": "edited"}, id="it does not load"),
-        pytest.param("a", "a", TIMED_OUT, {"a": "edited"}, id="the original hangs"),
+        pytest.param(
+            "t.py::a", "t.py::a", "!t.py", {"t.py::a": "unrunnable"}, id="it does not load"
+        ),
+        pytest.param("a", "a", TIMED_OUT, {"a": "unrunnable"}, id="the original hangs"),
         pytest.param("a -b", "a -b", "a -b", {"b": "still_failing"}, id="red before"),
         pytest.param("a -b", "a", "a -b", {"b": "removed"}, id="a red test is deleted"),
         pytest.param("a -b", "a ~b", "a -b", {"b": "skipped"}, id="a red test is skipped"),

@@ -69,6 +69,14 @@ def test_a_test_that_the_newer_base_fails_by_itself_holds_nothing_up(world):
     run = world.submit(*CHECK)
     world.commit({"tests/a.t": TESTS + "red false\n"})
     assert run.do("update", "--watch")["passed"] and world.starts().count("judge-2") == 0
+    assert "began on the newer base" in world.cli("result", run.id)
+
+
+def test_a_test_that_the_job_fixed_and_that_fails_after_an_update_needs_a_ruling(world):
+    add_suite(world, TESTS + "goal test -e A.out -a ! -e newer\n")
+    run = world.submit(*CHECK)
+    world.commit({"newer": ""})
+    assert "a::goal" in run.do("update", "--watch", code=3)["reason"]
 
 
 def test_uncommitted_edits_are_included_only_where_they_matter(world):

@@ -15,6 +15,7 @@ TrialCode = Literal[
 ]
 BreachKind = Literal[
     "edited",  # it passes now, but not in its original form
+    "unrunnable",  # it passes now, and its original no longer loads, compiles or runs
     "removed",  # deleted, deselected or never reported
     "skipped",
     "still_failing",

@@ -211,6 +211,8 @@ class Comparison:
             return None if name in self.moves else "removed"
         if now.status == "skipped":
             return "skipped"
+        if name not in self._originals.cases:
+            return "unrunnable"
         return None if self._originals.passes(name) else "edited"
 
     def _breach(self, name: str, kind: BreachKind) -> Breach:

@@ -50,16 +50,16 @@ def unaccepted(run: Run) -> list[Breach]:
 
 
 def came_with_update(run: Run, breach: Breach) -> bool:
-    """A job that was finished cannot have asked for a test that began to fail on a newer base."""
-    if breach.kind == "still_failing" and run.stack:
-        return breach.name not in run.stack.fixed
+    """A finished job cannot have asked for a test that began to fail on a newer base.
+
+    If the job made old tests pass, this may be one of them, so it needs a ruling after all.
+    """
     if breach.kind != "still_failing" or not run.same_work:
         return False
-    earlier = (
-        t.result for t in run.of_kind("check") if t.result and t.result.commit in run.same_work
-    )
-    proofs = [result.proof for result in earlier if result.proof and result.outcome == "passed"]
-    return bool(proofs) and all(breach.name != each.name for p in proofs for each in p.breaches)
+    results = (task.result for task in run.of_kind("check") if task.outcome == "passed")
+    proofs = [r.proof for r in results if r and r.proof and r.commit == run.same_work[0]]
+    known = {each.name for proof in proofs for each in proof.breaches}
+    return bool(proofs) and breach.name not in known and not any(p.fixed.count for p in proofs)
 
 
 def match(found: Iterable[Breach], given: Sequence[GivenRuling]) -> tuple[list[Ruling], list[str]]:

@@ -236,10 +236,15 @@ def _check(
         settlement.result = proving.by_exit_code(directory, run, task)
     elif run.stopped and not all(each.result for each in trials.of_check(run, task)):
         settlement.fail("stopped", STOPPED)
-    elif isinstance(concluded := proving.conclude(directory, run, task), Result):
-        settlement.result = concluded
-    else:
+    elif not isinstance(concluded := proving.conclude(directory, run, task), Result):
         settlement.awaits = concluded
+    elif concluded.outcome == "failed" and (
+        met := failures.obstruction(directory, run, task, seen)
+    ):
+        settlement.fail(met.kind, met.reason)
+        settlement.ending.obstacle = met.obstacle
+    else:
+        settlement.result = concluded
 
 
 def _trial(

@@ -11,7 +11,7 @@ from kanban.core.model.run import STOPPED, EndCause, EndKind, Obstacle, Provider
 from kanban.core.text import clip, duration, listing
 from kanban.core.workflow import inbox
 from kanban.runners.attempt_spec import Observation
-from kanban.store import attempt_files
+from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
 
@@ -58,6 +58,8 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
         return Failure("lost", seen.lost or "It was killed before it finished")
     if task.trial:
         return None  # its check reports any obstacle
+    if task.kind == "check" and seen.failed and seen.failed.obstacle and _few_fail(directory, task):
+        return None  # they may have failed before the run too
     has_no_agent = task.kind == "check" or not seen.agent_started
     if has_no_agent and (obstructed := obstruction(directory, run, task, seen)):
         return obstructed
@@ -105,6 +107,11 @@ def obstruction(directory: RunDir, run: Run, task: Task, seen: Observation) -> F
         return None
     reason = describe_failed_command(directory, run, task, seen, with_output=True)
     return Failure("needs_setting", reason, obstacle=obstacle)
+
+
+def _few_fail(directory: RunDir, check: Task) -> bool:
+    cases = run_files.test_results(directory, check).values()
+    return 0 < sum(case.is_red for case in cases) < len(cases) / 10
 
 
 def _describe_refusal(run: Run, task: Task, digest: Digest, error: ProviderError) -> str:
