@@ -22,6 +22,7 @@ from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import clock
 from kanban.views import logs, run_view
+from kanban.views.candidates import CandidateView
 from kanban.views.report import RunReport
 from kanban.views.run_view import RunSummary, RunView, TaskView
 from kanban.workspace.repository import FileStat
@@ -34,8 +35,10 @@ console = Console(highlight=False, markup=False, emoji=False, width=None if IS_T
 
 _GOOD, _BAD, _WAIT, _BUSY = ("✓", "green"), ("✗", "red"), ("!", "yellow"), ("●", "cyan")
 _MARKS = {
-    **dict.fromkeys(("completed", "passed", "approved", "revised", "ok", "healthy"), _GOOD),
-    **dict.fromkeys(("failed", "unknown", "rejected", "load_failed"), _BAD),
+    **dict.fromkeys(
+        ("completed", "passed", "approved", "revised", "ok", "healthy", "survived", "chosen"), _GOOD
+    ),
+    **dict.fromkeys(("failed", "unknown", "rejected", "load_failed", "dropped"), _BAD),
     **dict.fromkeys(("plan_failed", "batch_blocked", "judge_failed"), _BAD),
     **dict.fromkeys(
         ("waiting", "planned", "partial", "blocked", "stalled", "warning", "parked", "probing"),
@@ -161,6 +164,8 @@ def _at_stage(run: RunSummary) -> str:
 
 def status(directory: RunDir, view: RunView) -> None:
     show(Group(_title(view), _places(view), "", _tasks(directory, view)))
+    if any(each.commit for each in view.candidates):
+        show(Group("", _candidates(view)))
     breaches(view)
     advice(view)
 
@@ -282,7 +287,7 @@ def _word_for(task: TaskView) -> str:
         return "blocked"
     if task.excused:
         return "excused"
-    is_telling = task.kind in ("check", "judge", "trial") or task.outcome == "failed"
+    is_telling = task.kind in ("check", "judge", "trial") or task.outcome in ("failed", "dropped")
     return task.outcome if task.outcome and is_telling else task.status
 
 
@@ -308,8 +313,10 @@ def report(view: RunView, result: RunReport) -> RenderableType:
         parts += ["", _text(said)]
     if result.proof and result.proof.lines:
         section("Tests", _sentences(result.proof.lines))
-    if view.tasks:
-        section("Tasks", _done(view.tasks))
+    if view.candidates:
+        section("Candidates", _candidates(view))
+    if tasks := [t for t in view.tasks if all(t.id != each.task_id for each in view.candidates)]:
+        section("Tasks", _done(tasks))
     if result.changes:
         place = (
             "applied to your working tree" if view.applied else view.branch and f"on {view.branch}"
@@ -350,6 +357,39 @@ def report(view: RunView, result: RunReport) -> RenderableType:
         read = f"{usage.input_tokens:,} tokens in ({usage.cached_input_tokens:,} cached)"
         section("Cost", f"{read}, {usage.output_tokens:,} out{money}")
     return Group(*parts)
+
+
+def _candidates(view: RunView) -> Group:
+    authors = sorted({test.tests_of for each in view.candidates for test in each.cross_tests})
+    across = [f"TESTS OF {name.rpartition('-')[2]}" for name in authors]
+    table = grid("", "", "LANE", "LINES", "NEW TESTS>", "COST>", *across, "", header=True)
+    reasons = grid("", "")
+    for each in view.candidates:
+        table.add_row(
+            _line(each.task_id, "bold"),
+            state(each.standing),
+            _line(", ".join(each.lanes)),
+            f"+{each.added:,} -{each.removed:,}" if each.commit else "",
+            f"{each.new_tests:,}" if each.new_tests else "",
+            _tokens(each.tokens) if each.cost is None else f"${each.cost:,.2f}",
+            *(_cross_test(each, name) for name in authors),
+        )
+        if each.reason:
+            reasons.add_row(_line(each.task_id), _text(clip(each.reason, 600), "dim"))
+    parts: list[RenderableType] = [table, "", reasons]
+    if any(action.name == "choose" for each in view.candidates for action in each.actions):
+        words = f"{view.short_id if IS_TERMINAL else view.run_id} CANDIDATE"
+        parts.append(
+            _text(f"\nSee one: kanban diff {words}\nTake one: kanban choose {words}", "dim")
+        )
+    return Group(*parts)
+
+
+def _cross_test(candidate: CandidateView, author: str) -> Text:
+    test = next((each for each in candidate.cross_tests if each.tests_of == author), None)
+    if not test:
+        return Text()
+    return state(test.outcome, f"{test.failed:,} failed" if test.failed else None)
 
 
 def _done(tasks: Sequence[TaskView]) -> Table:

@@ -59,7 +59,8 @@ def skip(draft: Draft, task_id: str, by: str) -> None:
     task = commands.find_task(run, task_id)
     if task.result:
         raise Refused("cannot_skip.over", task=task.id, status=task.status)
-    if not task.is_work or run.choices_of(task)[1:]:  # a choice, as a reviewer's, is a decision
+    # A choice, as a reviewer's, is a decision.
+    if not task.is_work or task.picks or run.choices_of(task)[1:]:
         raise Refused("cannot_skip", task=task.id)
     for each in _with_dependants(run, task):
         draft.emit(TaskSkipped(each.id, by))

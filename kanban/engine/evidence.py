@@ -10,7 +10,7 @@ from kanban.core.model.run import STALE, Record, Run, Task
 from kanban.core.model.settings import CHECK_SETTINGS
 from kanban.core.scheduling import trials
 from kanban.core.text import listing
-from kanban.core.workflow import gates
+from kanban.core.workflow import candidates, gates
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine import proof_lines, run_proof
 from kanban.locales import english
@@ -72,7 +72,7 @@ def flags(directory: RunDir, run: Run) -> list[Flag]:
             details["ignored"] = listing(result.ignored)
         if result.rewritten and task.id in commands:
             details["rewritten"] = listing(result.rewritten)
-        if task.skipped_by:
+        if task.is_left_out:
             details["skipped"] = task.name
         if task.missed:
             details["missed"] = listing(task.missed)
@@ -122,10 +122,16 @@ def user_feedback(run: Run, besides: Task | None = None) -> list[str]:
         if task.is_decision and task.result and not (besides and task.id in besides.depends_on):
             is_for_planner = flow.is_plan_approval(task) and task.outcome != "approved"
             said.append("" if is_for_planner else task.result.summary)
-        elif task.kind == "work" and task.stage == "revise" and not task.is_follow_up:
+        elif task.is_candidate or (
+            task.kind == "work" and task.stage == "revise" and not task.is_follow_up
+        ):
             said.append(task.note)
+    pick = candidates.chosen(run)
+    relevant = (besides and besides.id, pick and pick.picks)
     for message in run.messages:
         addressee = run.tasks.get(message.task_id or "")
+        if addressee and addressee.is_candidate and addressee.id not in relevant:
+            continue
         if not (besides and addressee) or addressee is besides or besides.note == message.text:
             said.append(message.text)
         elif besides.kind == "judge" or addressee.result:
@@ -174,7 +180,7 @@ def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
         "tasks": [
             _task(directory, run, t, prompts)
             for t in run.tasks.values()
-            if t.is_work and t.status == "completed"
+            if t.is_work and t.status == "completed" and not t.is_candidate
         ],
         "earlierVerdicts": list(earlier),
     }

@@ -14,6 +14,7 @@ from kanban.operations import delivery, submit
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.views import report, run_view
+from kanban.views.candidates import CandidateView
 
 MOST_ROWS = 25
 MOST_TEXT = 20_000
@@ -78,11 +79,23 @@ class Proof(Record):
     coarse: bool  # some check goes only by its exit code
 
 
+class CandidateBrief(Record):
+    task_id: str
+    standing: str
+    reason: str
+    lanes: tuple[str, ...]
+    added: int
+    removed: int
+    tokens: int
+    fails_tests_of: list[str]
+
+
 class Result(RunBrief):
     summary: str
     findings: list[Finding]
     proof: Proof | None
     checks: list[Check]
+    candidates: list[CandidateBrief]
     sandboxes: list[str]
     tested: bool
     flags: list[str]
@@ -144,6 +157,7 @@ def result(directory: RunDir) -> Result:
         ],
         proof=_proof(found.proof) if found.proof else None,
         checks=[_check(each) for each in found.checks[:10]],
+        candidates=list(map(_candidate, view.candidates[-MOST_ROWS:])),
         sandboxes=[clip(used.message, 500) for used in found.sandboxes],
         tested=found.tested,
         flags=[clip(note, 300) for note in notes[:MOST_ROWS]],
@@ -164,6 +178,19 @@ def _proof(proof: ProofReport) -> Proof:
         flaky=proof.flaky.count,
         unaccepted=proof.unaccepted,
         coarse=bool(proof.coarse),
+    )
+
+
+def _candidate(view: CandidateView) -> CandidateBrief:
+    return CandidateBrief(
+        task_id=view.task_id,
+        standing=view.standing,
+        reason=clip(view.reason, 300),
+        lanes=view.lanes,
+        added=view.added,
+        removed=view.removed,
+        tokens=view.tokens,
+        fails_tests_of=[test.tests_of for test in view.cross_tests if test.failed],
     )
 
 

@@ -7,6 +7,7 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record, Run
 from kanban.core.text import parse_duration
+from kanban.core.workflow import candidates
 from kanban.engine import transactions
 from kanban.engine.pushing import PullBranch
 from kanban.operations.arguments import (
@@ -63,6 +64,9 @@ def survey(index: Index, request: Pruning) -> Pruned:
         old = (index.directory(row.id) for row in index.all() if row.created < limit)
         chosen = [directory for directory in old if _last_change(directory) < limit]
     found = [_consider(directory, request.force) for directory in chosen]
+    theirs = (c for each in found if not each.spared for c in _candidates(index, each.run_id))
+    named = {each.run_id for each in found}
+    found += [_consider(each, request.force) for each in list(theirs) if each.id not in named]
     surveyed = Pruned([], [c for c in found if not c.spared], [c for c in found if c.spared])
     if not request.runs:
         surveyed.installs = len(Installs(index.runs_dir).entries())
@@ -109,6 +113,15 @@ def remove(directory: RunDir, force: bool) -> Candidate:
     return candidate
 
 
+def _candidates(index: Index, run_id: str) -> list[RunDir]:
+    """The runs of a `--best-of` run's candidates, which go with it."""
+    with suppress(journal.LoadFailed):
+        tasks = candidates.of(journal.load(index.directory(run_id)))
+        run_ids = {attempt.child for task in tasks for attempt in task.attempts if attempt.child}
+        return [each for each in map(index.directory, sorted(run_ids)) if each.path.is_dir()]
+    return []
+
+
 def _last_change(directory: RunDir) -> float:
     try:
         return journal.load(directory).updated_at.timestamp()
@@ -150,6 +163,10 @@ def _is_awaited(directory: RunDir, run: Run) -> bool:
 
 def _has_unapplied_work(directory: RunDir, run: Run) -> bool:
     assert run.source and run.tip
+    if run.is_candidate:
+        return False  # its parent keeps what it made, unless the user skipped it
+    if run.best_of and not candidates.chosen(run):
+        return any(map(candidates.has_work, candidates.of(run)))
     unfinished = (task for task in run.tasks.values() if not task.result)
     if any(ending.edits for task in unfinished for ending in task.endings):
         return True

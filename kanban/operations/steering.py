@@ -39,8 +39,8 @@ def tell(caller: Caller, request: Telling) -> RunDir:
         with control.transaction(caller, directory, "tell") as draft:
             steering.tell(draft, message, moved)
     spawn.ensure_driver(directory, draft.run)
-    for task in run.running():
-        if task.kind == "child" and message.is_for(task):
+    for task in run.of_kind("child"):
+        if task.attempts and not (task.result or task.skipped_by) and message.is_for(task):
             with suppress(Refused, journal.LoadFailed):  # it has just ended, or is yet to be made
                 child = child_run.directory_of(directory, task)
                 if journal.load(child).stage:

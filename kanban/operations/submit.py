@@ -20,6 +20,7 @@ from kanban.core.parsing import plans
 from kanban.core.parsing.plans import Plan
 from kanban.core.scheduling.admission import NEEDS_PERSON
 from kanban.core.text import checked_text, headline
+from kanban.core.workflow import candidates
 from kanban.engine import creation, supervisor, transactions
 from kanban.engine.caller import MAX_DEPTH, depth
 from kanban.operations import lanes
@@ -60,6 +61,7 @@ class NewRun(Request):
     label: Annotated[str | None, Arg("Default: the first line.")] = None
     solo: Annotated[bool, Arg("One worker, and no planner.")] = False
     ask: Annotated[bool, Arg("It is a question: one agent answers, and changes nothing.")] = False
+    best_of: Annotated[int | None, Arg("Make 2 to 8 candidates, and keep the best.", "N")] = None
     plan: PlanDocument = None
     workflow: WorkflowName = None
     params: Params = {}
@@ -162,7 +164,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
             files.write_json(staging.plan, plan)
         if frozen.workflow:
             files.write_json(staging.frozen_workflow, frozen)
-        commands.begin(draft, plan)
+        commands.begin(draft, None if request.best_of else plan)  # each candidate follows it
 
     hold: HeldStage | None = None
     if not request.auto:  # the API also holds the planner, until `POST plan`
@@ -178,6 +180,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
         depth=nesting,
         issue=url,
         is_question=request.ask,
+        best_of=request.best_of or 0,
     )
     directory = creation.create(runs_dir, created, begin)
     lanes.try_again(runs_dir, frozen.team.lanes, NEEDS_PERSON)  # the user may just have logged in
@@ -220,6 +223,8 @@ def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) 
     settings = loader.settings_for(workspace, flags, use_workspace)
     if caller.is_agent:
         _refuse_higher_budgets(workspace, flags, settings)
+    if request.best_of is not None:
+        _check_best_of(request, request.best_of, settings)
     if request.ask:
         settings = replace(settings, verify=(), apply=False)
 
@@ -251,6 +256,19 @@ def _refuse_two_shapes(request: NewRun) -> None:
         given += [] if request.auto else ["--no-auto"]
     if given[1:]:
         raise BadInput("bad_usage.two_shapes", first=given[0], second=given[1])
+
+
+def _check_best_of(request: NewRun, number: int, settings: Settings) -> None:
+    if not candidates.FEWEST <= number <= candidates.MOST:
+        raise BadInput("bad_usage.best_of.number", fewest=candidates.FEWEST, most=candidates.MOST)
+    if settings.in_place:
+        raise BadInput("bad_usage.best_of.in_place")
+    if request.ask:
+        raise BadInput("bad_usage.best_of.ask")
+    if (request.workflow or BUILT_IN).lower() != BUILT_IN:
+        raise BadInput("bad_usage.best_of.workflow")
+    if settings.plan_approval or not request.auto:
+        raise BadInput("bad_usage.best_of.approval")
 
 
 def _refuse_higher_budgets(workspace: Path, flags: Mapping[str, Any], asked: Settings) -> None:

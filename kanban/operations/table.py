@@ -46,6 +46,7 @@ OPERATIONS = [
     Operation("submit.preview", "POST /api/preview", mcp=False),
     Operation("steering.tell", f"POST {RUN}/tell", "Decide", "Told."),
     Operation("steering.skip", f"POST {TASK}/skip", "Decide", "Skipped."),
+    Operation("choosing.choose", f"POST {TASK}/choose", "Decide", "Chosen. It is being proved."),
     Operation("control.approve", f"POST {RUN}/approve", "Decide", "Approved.", risk="gates"),
     Operation("control.reject", f"POST {RUN}/reject", "Decide", "Rejected.", risk="gates"),
     Operation("control.revise", f"POST {RUN}/revise", "Decide", "A new round has started."),

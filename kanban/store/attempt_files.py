@@ -12,6 +12,7 @@ JUDGE_INPUT = "judge_input.json"
 SETUP_LOG = "setup.log"
 CHECK_LOG = "check.log"
 TESTS = "tests.json"  # each test's result, if a check's command gave any
+COMPARED = ("a.patch", "b.patch")
 PROOF = "proof.json"
 PATCH = "edits.patch"
 NOTES = "keeper.jsonl"

@@ -24,6 +24,8 @@ from kanban.workspace.repository import Repository
 
 MANUAL_RESULT = "manual_result.md"
 VERDICT = "verdict.json"
+ACCOUNT = "account.md"  # what a candidate's workers reported
+PROVED = "proved.json"  # what its tests prove, in sentences
 
 Shape = TypeVar("Shape")
 

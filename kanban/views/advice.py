@@ -19,7 +19,7 @@ from kanban.core.workflow.protocol import FAILED
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine import proof_lines, run_proof
 from kanban.locales import english
-from kanban.views import actions, obstacle_advice, waits
+from kanban.views import actions, candidates, obstacle_advice, waits
 from kanban.views.actions import Action, offer
 
 SituationKind = Literal[
@@ -314,6 +314,8 @@ def _done_elsewhere(run: Run) -> Situation | None:
             title = say("situation.claimed", member=member, task=task.id, until=until)
             steps = [actions.WATCH]
             return Situation("claimed", title, steps, task_id=task.id, name=member, until=until)
+        if task.child_budget:
+            return _blocked(Blockage("budget", task.child_budget))
         if task.attempts[-1].child:
             return _child(task)
     return None
@@ -386,6 +388,8 @@ def _stuck_task(run: Run, task: Task) -> Situation:
         detail=ending.reason,
         outcomes=run.choices_of(task),
     )
+    if task.kind == "compare":
+        situation.actions = [*situation.actions, *candidates.choices(run)]
     if obstacle := ending.obstacle:
         situation.hint = obstacle_advice.hint(run, task, obstacle)
         situation.causes = (obstacle.kind,)
@@ -416,6 +420,10 @@ def _ended(run: Run, standing: Standing | None) -> Advice:
         title = say("ended.plan_rejected" if cause == "rejected" else "ended.plan_empty")
         return _advise(Situation("ended", title, [actions.REPLAN], causes=(cause,)))
 
+    if run.best_of and not run.of_kind("work"):
+        steps = [actions.NEW_CANDIDATES, *candidates.choices(run)]
+        return _advise(Situation("ended", say("ended.no_survivor"), steps, causes=("candidates",)))
+
     steps = [actions.SHOW_DIFF] if actions.has_changes(run) else []
     if run.parent:
         steps.append(offer("show_run", f"status {run.parent.run_id}", "action.show_parent"))
@@ -445,6 +453,8 @@ def _failure(run: Run) -> Situation:
         cause, title = "verdict", say("ended.verdict", verdict=verdict.outcome)
         if verdict.outcome == "passed":
             title = say("ended.unproved")
+    elif run.is_candidate:
+        cause, title = "dropped", say("ended.dropped_out")
     elif run.workflow:
         cause, title = "stage", _failed_stage(run, failed)
     elif failed:

@@ -17,4 +17,6 @@ def span(directory: RunDir, run: Run, task_id: str | None = None) -> tuple[str, 
         return run.tip, run.tip
     saved = [ending.edits for ending in task.endings if ending.edits]
     commit = task.result.commit if task.result else saved[-1] if saved else None
+    if task.result and task.result.candidate:
+        commit = task.result.candidate.commit
     return (f"{commit}^", commit) if commit else (run.tip, run.tip)

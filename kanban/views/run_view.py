@@ -38,7 +38,7 @@ from kanban.store.index import WHOLE_ID, short_id
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import SchedulerPipe
 from kanban.system import clock, files, locks
-from kanban.views import actions, advice, titles, waits
+from kanban.views import actions, advice, candidates, titles, waits
 from kanban.views.actions import Action
 
 
@@ -184,6 +184,7 @@ class RunView(RunSummary, kw_only=True):
     pull_request: str | None  # the URL of the one that `land --pr` opened
     actions: list[Action]  # on the run as a whole; its situation and its tasks have their own
     decisions: list[Decision]
+    candidates: list[candidates.CandidateView]  # of a `--best-of` run
     batches: list[BatchView]
     tasks: list[TaskView]  # the workers'
     steps: list[TaskView]  # the planner, checks, trials, judge and gates
@@ -297,6 +298,10 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         actions=_completed(directory, actions.for_run(run, head.stalled, standing)),
         decisions=[
             _decision(run, task, task.result) for task in run.of_kind("gate") if task.result
+        ],
+        candidates=[
+            replace(each, actions=_completed(directory, each.actions))
+            for each in candidates.of(run)
         ],
         batches=[_batch(b.id, b.name, b.max_parallel, members[b.id]) for b in run.batches],
         tasks=[task for task in tasks if run.tasks[task.id].is_work],

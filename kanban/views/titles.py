@@ -15,6 +15,10 @@ def of(run: Run, task: Task) -> Message | None:
         if task.causes:
             return say("task.dispatch" if "dispatch" in task.causes else "task.escalation")
         return say("task.approval" if task.routes else "task.revise")
+    if task.picks:
+        return say("task.pick", candidate=task.picks)
+    if task.kind == "compare":
+        return say("task.compare", a=task.depends_on[0], b=task.depends_on[1])
     if task.trial or run.workflow or task.kind == "permit":
         return of_trial(task)
     if task.stage == "fix":
@@ -30,4 +34,6 @@ def of(run: Run, task: Task) -> Message | None:
 
 
 def of_trial(task: TaskSpec) -> Message | None:
+    if task.is_cross_test:
+        return say("task.trial.cross", tests=task.depends_on[0], code=task.depends_on[1])
     return say(f"task.trial.{task.trial.code}") if task.trial else None

@@ -70,7 +70,7 @@ def _why_pending(run: Run, task: Task, is_current: bool, is_ready: bool) -> tupl
         return "you", say("wait.you")
     if run.stopped or run.stage is None:
         return "unstarted", say("wait.not_running" if task.attempts else "wait.not_started")
-    if task.trial:
+    if task.trial and not task.is_cross_test:
         return "trials", say("wait.needed")
     if is_ready and not run.blockage and readiness.is_for_pulling(run, task):
         return "unclaimed", say("wait.pull_worker", role=task.role)

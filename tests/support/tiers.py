@@ -96,6 +96,7 @@ SLOW = {
         "test_unittest_reports_every_kind_of_result",
         "test_a_test_that_ends_the_process_has_failed",
     ],
+    "runs/test_best_of.py": ["test_the_user_can_choose_another_and_it_is_proved_again"],
     "workspace/test_preparations.py": ["test_install_and_setup_run_while_the_planner_thinks"],
     "workspace/test_install.py": ["test_workers_checks_and_a_later_run_share_one_install"],
     "workspace/test_diff_apply_prune.py": [

@@ -55,6 +55,7 @@ class RunCreated(Change):
     is_question: bool = False
     after: str | None = None
     stack: Stack | None = None
+    best_of: int = 0
 
     def build(self, at: datetime) -> Run:
         tip = self.source.base if self.source else None
@@ -104,7 +105,7 @@ class StageEntered(Change):
         run.stage, run.round, run.current, run.outcome = self.stage, self.round, self.task_ids, None
         run.stage_entered_at, run.led_by, run.apply_error = at, self.led_by, None
         run.visits = run.visits if self.visits is None else self.visits
-        if run.is_in("revise", "update"):
+        if run.is_in("revise", "update", "pick"):
             run.revised_at_round = self.round
 
 
@@ -163,7 +164,7 @@ class AttemptEnded(Change):
         task = run.tasks[self.task_id]
         task.attempts[-1].ended_at, task.attempts[-1].ending = at, self.ending
         task.status, task.carry, task.not_before = "pending", self.carry, self.not_before
-        task.child_waits = task.child_asks = False
+        task.child_waits, task.child_asks, task.child_budget = False, False, ""
         if self.spends:
             task.spent[self.spends] = task.spent.get(self.spends, 0) + 1
 
@@ -250,10 +251,11 @@ class ChildSeen(Change):
     task_id: str
     waits: bool
     asks: bool = False
+    budget: str = ""
 
     def apply(self, run: Run, at: datetime) -> None:
         task = run.tasks[self.task_id]
-        task.child_waits, task.child_asks = self.waits, self.asks
+        task.child_waits, task.child_asks, task.child_budget = self.waits, self.asks, self.budget
 
 
 class RequestDeferred(Change):

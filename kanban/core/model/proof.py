@@ -12,6 +12,7 @@ TrialCode = Literal[
     "again",  # the checked commit, a second time
     "kept",  # the checked commit, with the original tests
     "shown",  # the starting commit, with the checked commit's tests
+    "cross",  # one candidate's code, with another's tests
 ]
 BreachKind = Literal[
     "edited",  # it passes now, but not in its original form

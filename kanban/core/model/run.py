@@ -37,7 +37,7 @@ RunStatus = Literal[
     "failed",
 ]
 TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped", "skipped"]
-TaskKind = Literal["plan", "work", "check", "judge", "gate", "child", "permit", "trial"]
+TaskKind = Literal["plan", "work", "check", "judge", "gate", "child", "permit", "trial", "compare"]
 ExecutorName = Literal["local", "pull", "child", "gate"]
 NoticeKind = Literal["phase", "needs_you", "ended", "lanes_parked"]
 EndKind = Literal[
@@ -183,6 +183,31 @@ class Attempt(Record):
         return self.executor == "local"
 
 
+class Mix(Record):
+    """A commit with one candidate's tests and another's code."""
+
+    tests_of: str
+    code_of: str
+    commit: str
+
+
+class Candidate(Record, kw_only=True):
+    """The work of one of a `--best-of` run's candidates."""
+
+    commit: str  # all of it, on the run's starting commit
+    tree: str
+    lanes: tuple[str, ...]  # its workers'
+    files: int
+    added: int  # lines
+    removed: int
+    new_tests: int = 0
+    breaches: int = 0
+    checks: tuple[str, ...] = ()  # those that run its tests; none if it changed no test
+    check_seconds: float = 0
+    same_as: str | None = None  # an earlier survivor with identical files
+    mixes: tuple[Mix, ...] = ()  # with each earlier survivor
+
+
 class Result(Record):
     """What a completed task came to. Long texts are clipped here and whole in its directory."""
 
@@ -201,6 +226,7 @@ class Result(Record):
     follow_ups: tuple[str, ...] = ()
     units: tuple[str, ...] = ()  # for a stage that runs children
     by: str | None = None  # the person or the adapter, when it was not an agent
+    candidate: Candidate | None = None
 
 
 class Poll(Record):
@@ -268,6 +294,13 @@ class TaskSpec(Record):
     question: Message | None = None  # a gate's, unless the user wrote it
     trial: Trial | None = None
     update: Update | None = None
+    is_candidate: bool = False
+    picks: str | None = None  # the candidate whose work it lands, in place of an agent's
+
+    @property
+    def is_cross_test(self) -> bool:
+        """Unlike other trials, it belongs to a stage and waits for a slot."""
+        return self.trial is not None and self.trial.code == "cross"
 
     @property
     def is_follow_up(self) -> bool:
@@ -309,6 +342,7 @@ class Task(TaskSpec, kw_only=True):
     skipped_by: str | None = None  # the person. It may still be running, until its agent is gone
     child_waits: bool = False  # its child run does not go on without a person
     child_asks: bool = False  # an agent of that run, or of one below, asks for a permission
+    child_budget: str = ""  # the setting of which a candidate has spent its share
 
     @property
     def outcome(self) -> str:
@@ -329,7 +363,12 @@ class Task(TaskSpec, kw_only=True):
 
     @property
     def takes_messages(self) -> bool:
-        return self.is_work or self.kind in ("plan", "judge")
+        return (self.is_work and not self.picks) or self.kind in ("plan", "judge", "compare")
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether it is a part of the job that the user has dropped."""
+        return self.skipped_by is not None and self.is_work and not self.is_candidate
 
     @property
     def endings(self) -> list[Ending]:
@@ -397,6 +436,8 @@ class Parent(Record):
     task_id: str
     # The keys of the parent and its ancestors, which the child does not wait for.
     keys: tuple[str, ...]
+    is_candidate: bool = False
+    lane: str | None = None  # that a candidate's agents use, if it is free
 
 
 class Notice(Record):
@@ -440,6 +481,7 @@ class Run(Record, kw_only=True):
     stack: Stack | None = None
     depth: int = 0  # 0 if a person submitted it, 1 if that run's agent did, and so on
     is_question: bool = False  # one agent answers it, and nothing is changed, checked or judged
+    best_of: int = 0  # how many candidates it makes
     issue: str | None = None  # the URL that its job came from
     after: str | None = None  # the run whose result it starts from
     branch: str | None = None
@@ -486,6 +528,10 @@ class Run(Record, kw_only=True):
     @property
     def params(self) -> dict[str, str | None]:
         return self.workflow.params if self.workflow else {}
+
+    @property
+    def is_candidate(self) -> bool:
+        return self.parent is not None and self.parent.is_candidate
 
     def of_kind(self, kind: TaskKind) -> list[Task]:
         return [task for task in self.tasks.values() if task.kind == kind]
@@ -554,6 +600,8 @@ class Run(Record, kw_only=True):
 
     def outcomes_of(self, task: Task) -> tuple[str, ...]:
         """What its agent may answer. With `blocked`, a worker asks for a person."""
+        if task.kind == "compare":
+            return ("a", "b")
         fixed = {"plan": ("planned",), "judge": VERDICTS, "permit": DECISIONS}.get(task.kind)
         return fixed or tuple(dict.fromkeys([*self.choices_of(task), "blocked"]))
 
@@ -614,7 +662,8 @@ class Run(Record, kw_only=True):
         return self.branch if self.source and not self.source.was_dirty else None
 
     def work_has_started(self) -> bool:
-        return any(task.attempts or task.result for task in self.of_kind("work"))
+        workers = (task for task in self.tasks.values() if task.kind == "work" or task.is_candidate)
+        return any(task.attempts or task.result for task in workers)
 
 
 STOPPED = "It was stopped"  # the reason of an attempt that had no trouble in stopping

@@ -9,7 +9,13 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from kanban.core import permissions
-from kanban.core.model.events import AttemptStarted, BlockageChanged, Draft, RequestDeferred
+from kanban.core.model.events import (
+    AttemptStarted,
+    BlockageChanged,
+    Draft,
+    RequestDeferred,
+    WorkflowEnded,
+)
 from kanban.core.model.run import Blockage, Lease, Run, Task
 from kanban.core.model.team import MAX_SIZE
 from kanban.core.scheduling import threads, trials
@@ -46,6 +52,7 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
     _start_deciders(draft, admission)
     if not (run.stopped or run.archived):
         transitions.follow(draft)
+        _end_stuck_candidate(draft)
     tasks, blockages = _eligible(run, now)
     entry = _entry(run, tasks, admission.entries.get(run.run_id))
     admission.entries[run.run_id] = entry
@@ -96,8 +103,10 @@ def pools(run: Run, task: Task) -> dict[str, int]:
     for batch in run.batches:
         if batch.id == task.batch and batch.max_parallel:
             sizes[f"{run.run_id} batch {batch.id}"] = batch.max_parallel
-    if task.kind == "check":  # they may share ports and databases, or build on one another
-        sizes[f"{run.run_id} checks {task.stage}"] = 1
+    if task.kind == "check" or task.is_cross_test:
+        # They may share ports and databases, or build on one another.
+        owner = run.parent if run.parent and trials.takes_turns(run) else run
+        sizes[f"{owner.run_id} checks {task.stage}"] = 1
     if task.spent.get("conflicts"):  # two resolvers side by side would only conflict again
         sizes[f"{run.run_id} conflicts"] = 1
     # The child's own attempts take the slots, and must not wait for this one.
@@ -111,6 +120,13 @@ def pools(run: Run, task: Task) -> dict[str, int]:
     if task.role:
         sizes[f"role {task.role}"] = run.team.roles[task.role].slots or MAX_SIZE
     return sizes
+
+
+def _end_stuck_candidate(draft: Draft) -> None:
+    """A candidate drops out where another run would wait for a person."""
+    run = draft.run
+    if run.is_candidate and run.stuck() and all(task.trial for task in run.running()):
+        draft.emit(WorkflowEnded("failed"))
 
 
 def _start_deciders(draft: Draft, admission: Admission) -> None:
@@ -170,7 +186,8 @@ def _entry(run: Run, tasks: list[Task], before: RunEntry | None) -> RunEntry:
 
 def _slot_request(run: Run, task: Task) -> SlotRequest:
     thread = threads.to_continue(run, task)
-    request = SlotRequest(task.id, pools(run, task), prefers=thread.lane if thread else None)
+    lane_given = run.parent.lane if run.parent else None
+    request = SlotRequest(task.id, pools(run, task), prefers=thread.lane if thread else lane_given)
     for name in lanes_of(run, task):
         lane = run.team.lanes[name]
         (request.lanes if lane.agent else request.pull_lanes)[name] = lane.concurrency
@@ -181,7 +198,7 @@ def _slot_request(run: Run, task: Task) -> SlotRequest:
 
 def _reservation(run: Run, task: Task) -> Reservation:
     attempt, held = task.attempts[-1], pools(run, task)
-    if task.kind in ("permit", "trial"):
+    if task.kind in ("permit", "trial") and not task.is_cross_test:
         return Reservation(task.id, [], None, attempt.started_at)
     held = pulled_pools(held, attempt.lease.member, 1) if attempt.lease else held
     return Reservation(

@@ -50,11 +50,18 @@ def holds_back(run: Run, task: Task) -> bool:
 
 def is_wanted(run: Run, trial: Task) -> bool:
     """A run that waits for a person has no process, so its baseline is stopped and redone later."""
+    if trial.is_cross_test:
+        return True
     if trial.depends_on:
         return run.tasks[trial.depends_on[0]].status == "running"
     is_at_work = any(t.kind != "trial" and not t.child_waits for t in run.running())
     is_queued = bool(run.blockage and run.blockage.kind == "pool")
     return _is_current_baseline(run, trial) and (is_at_work or is_queued)
+
+
+def takes_turns(run: Run) -> bool:
+    """Whether it is a candidate whose checks and trials must not run beside the others'."""
+    return run.is_candidate and not _is_confined(run)
 
 
 def for_check(run: Run, check: Task, code: TrialCode, commit: str | None) -> TaskSpec:
@@ -77,7 +84,7 @@ def start(draft: Draft) -> list[Task]:
     if may_start := has_keeper and not run.stopped:
         add(draft, _missing_baselines(run))
     for task in run.of_kind("trial"):
-        if task.status != "pending":
+        if task.status != "pending" or task.is_cross_test:
             continue
         if _is_void(run, task):
             draft.emit(TaskCompleted(task.id, Result("void", "It was no longer needed.")))
@@ -88,7 +95,7 @@ def start(draft: Draft) -> list[Task]:
 
 
 def _missing_baselines(run: Run) -> list[TaskSpec]:
-    if not run.source:
+    if not run.source or takes_turns(run):  # its check then asks for one, in its own turn
         return []
     stages = run.workflow.stages if run.workflow else ()
     sandbox = next((stage.sandbox for stage in stages if stage.verify), None) or "read-only"
@@ -116,9 +123,12 @@ def _has_room(run: Run, task: Task) -> bool:
 
 def _can_run_side_by_side(run: Run, task: Task) -> bool:
     """Not if they could share a port, a database or a folder."""
+    return _is_confined(run) and task.sandbox != "danger-full-access"
+
+
+def _is_confined(run: Run) -> bool:
     settings = run.settings
-    is_open = settings.network or settings.expose or task.sandbox == "danger-full-access"
-    return settings.sandbox and not is_open
+    return settings.sandbox and not (settings.network or settings.expose)
 
 
 def _is_void(run: Run, task: Task) -> bool:

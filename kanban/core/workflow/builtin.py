@@ -196,7 +196,7 @@ def _gate_before(run: Run, step: Step) -> TaskSpec | None:
     if step.target == END and step.outcome in ("passed", "done"):
         return rulings.gate(run, "gate", DONE, "fix" if run.settings.max_rounds else FAILED)
     wide = _wide_fixes(run)
-    if not (reasons := wide + _against_another_round(run, step)):
+    if not (reasons := wide + against_another_round(run, step)):
         return None
     # Follow-ups are only proposals: without them, the work can still be checked and judged.
     rejected = "check" if step.target == "follow-up" and not wide else END
@@ -216,7 +216,7 @@ def _wide_fixes(run: Run) -> escalation.Reasons:
     ]
 
 
-def _against_another_round(run: Run, step: Step) -> escalation.Reasons:
+def against_another_round(run: Run, step: Step) -> escalation.Reasons:
     settings, rounds = run.settings, run.round - run.revised_at_round
     if step.target == "follow-up":
         return escalation.against_follow_ups(settings, step.causes, rounds)

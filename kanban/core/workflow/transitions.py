@@ -17,6 +17,7 @@ from kanban.core.model.events import (
 from kanban.core.model.run import STALE, Result, Run, Task, TaskSpec
 from kanban.core.text import unique_name
 from kanban.core.workflow import inbox, pull_request
+from kanban.core.workflow.best_of import BestOfFlow, CandidateFlow
 from kanban.core.workflow.builtin import BuiltinFlow
 from kanban.core.workflow.custom import CustomFlow
 from kanban.core.workflow.escalation import is_about_follow_ups
@@ -102,7 +103,11 @@ def named(run: Run, specs: Sequence[TaskSpec], round: int) -> tuple[TaskSpec, ..
 def flow_of(run: Run) -> Flow:
     if run.stack:
         return StackFlow(run)
-    return CustomFlow(run, run.workflow) if run.workflow else BuiltinFlow(run)
+    if run.workflow:
+        return CustomFlow(run, run.workflow)
+    if run.best_of:
+        return BestOfFlow(run)
+    return CandidateFlow(run) if run.is_candidate else BuiltinFlow(run)
 
 
 def _ends_well(step: Step) -> bool:

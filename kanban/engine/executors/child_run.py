@@ -12,11 +12,12 @@ from kanban.agents.protocol import Digest
 from kanban.core import commands, status
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import say
-from kanban.core.model.events import ChildSeen, Draft, RunCreated
+from kanban.core.model.events import ChildSeen, Draft, RunCreated, WorkflowEnded
 from kanban.core.model.run import Parent, Run, Task
 from kanban.core.model.settings import Settings
 from kanban.core.scheduling import schedule
 from kanban.core.text import storable
+from kanban.core.workflow import candidates
 from kanban.engine import creation, spawn, transactions
 from kanban.engine.executors import places
 from kanban.engine.executors.protocol import Executor
@@ -85,35 +86,62 @@ def _observe(directory: RunDir, run: Run, task: Task) -> Observation | None:
     if run.is_ending(task) and not child_dir.path.exists():
         return Observation(exit=Exit(None, "stopped"))
     child = journal.load(child_dir)
+    if _spent_share(child) and candidates.contenders(run):  # with no survivor, it waits for more
+        with transactions.user_command(child_dir) as draft:
+            if _spent_share(child := draft.run):
+                draft.emit(WorkflowEnded(candidates.DROPPED))
     seconds = (clock.now() - task.attempts[-1].started_at).total_seconds()
     if not child.stage:
         digest = Digest(usage=child.usage(), turn_completed=True)
         return Observation(exit=Exit(0, seconds=seconds), digest=digest)
     if run.is_ending(task) and child.status == "stopped":
-        return Observation(exit=Exit(None, "stopped", seconds))
-    seen = ChildSeen(task.id, status.holds_up_parent(child), child.asks_permission())
-    if (seen.waits, seen.asks) != (task.child_waits, task.child_asks):
+        # One that is resumed reports all of its usage when it ends.
+        spent = Digest(usage=child.usage()) if task.skipped_by else None
+        return Observation(exit=Exit(None, "stopped", seconds), digest=spent)
+    seen = ChildSeen(
+        task.id, status.holds_up_parent(child), child.asks_permission(), _spent_share(child)
+    )
+    if seen != ChildSeen(task.id, task.child_waits, task.child_asks, task.child_budget):
         with transactions.transaction(directory, run) as draft:
             draft.emit(seen)
     return None
 
 
+def _spent_share(child: Run) -> str:
+    """The budget that keeps a candidate from going on, if there is one."""
+    is_idle = child.is_candidate and child.stage and all(task.trial for task in child.running())
+    return (
+        child.blockage.name
+        if is_idle and child.blockage and child.blockage.kind == "budget"
+        else ""
+    )
+
+
 def _create(directory: RunDir, run: Run, task: Task) -> None:
-    frozen = run_files.frozen_workflow(directory).children[task.stage]
+    parent = Parent(
+        run.run_id, task.id, (*schedule.keys(run), *(run.parent.keys if run.parent else ()))
+    )
+    label, plan = task.name if task.note else run.label, None
+    if task.is_candidate:
+        frozen, lanes = run_files.FrozenWorkflow(None, run.team), run.team.roles["worker"].lanes
+        parent.is_candidate, parent.lane = True, lanes[candidates.of(run).index(task) % len(lanes)]
+        label = f"{task.name}: {run.label}"
+        plan = run_files.plan(directory) if directory.plan.exists() else None
+    else:
+        frozen = run_files.frozen_workflow(directory).children[task.stage]
     source = run.source
     if source:
         git_dir, base = run_files.repository(directory, run).git_dir, task.attempts[-1].start or ""
         source = replace(source, git_dir=str(git_dir), base=base)
-    keys = (*schedule.keys(run), *(run.parent.keys if run.parent else ()))
     created = RunCreated(
         run_id=directory_of(directory, task).id,
-        label=task.name if task.note else run.label,
+        label=label,
         workspace_path=run.workspace_path,
         settings=_settings(run, frozen),
         team=frozen.team,
         source=source,
         workflow=frozen.outline(),
-        parent=Parent(run.run_id, task.id, keys),
+        parent=parent,
         depth=run.depth,
     )
 
@@ -124,7 +152,9 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
             _share(directory / name, staging / name)
         if source:
             shutil.copyfile(directory.excludes, staging.excludes)
-        commands.begin(draft)
+        if plan:
+            files.write_json(staging.plan, plan)
+        commands.begin(draft, plan)
 
     try:
         creation.create(directory.path.parent, created, begin)
@@ -138,11 +168,15 @@ def _settings(run: Run, frozen: run_files.FrozenWorkflow) -> Settings:
 
 
 def budgets(run: Run) -> dict[str, Any]:
-    """A child's budgets are what is left of its parent's."""
-    settings, spent = run.settings, run.usage()
+    """A child's budgets are what is left of its parent's.
+
+    Candidates that have yet to end share that equally, and one more share is kept for the judges.
+    """
+    tokens, cost, spent = run.settings.max_tokens, run.settings.max_cost, run.usage()
+    shares = 1 + sum(not task.result for task in candidates.of(run))
     return {
-        "max_tokens": settings.max_tokens and max(settings.max_tokens - spent.tokens, 1),
-        "max_cost": settings.max_cost and max(settings.max_cost - (spent.cost or 0), 1e-6),
+        "max_tokens": tokens and max((tokens - spent.tokens) // shares, 1),
+        "max_cost": cost and max((cost - (spent.cost or 0)) / shares, 1e-6),
     }
 
 

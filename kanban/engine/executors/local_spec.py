@@ -13,9 +13,10 @@ from kanban.config import loader, teams
 from kanban.core.model.run import Run, Task
 from kanban.core.model.team import Lane
 from kanban.core.parsing import parameters
+from kanban.core.workflow import candidates
 from kanban.engine import caller, evidence
 from kanban.engine.executors import places, preparations
-from kanban.engine.prompts import prompting, schemas, templates
+from kanban.engine.prompts import comparing, prompting, schemas, templates
 from kanban.engine.spawn import supervisor_argv
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import AttemptSpec, Install
@@ -86,11 +87,15 @@ def _earlier_checks(run: Run, task: Task) -> tuple[str, ...]:
 
 
 def _check_timeout(run: Run, task: Task) -> float:
-    """A new test may well hang on the starting code, so it gets a few times the check's time."""
-    if not (task.trial and task.trial.code == "shown"):
+    """A new test may well hang on other code, so it gets a few times the check's time."""
+    if task.is_cross_test:
+        took = candidates.work(run.tasks[task.depends_on[0]]).check_seconds
+    elif task.trial and task.trial.code == "shown":
+        began = run.tasks[task.depends_on[0]].attempts[0].started_at
+        took = (task.added_at - began).total_seconds()
+    else:
         return run.settings.verify_timeout
-    took = task.added_at - run.tasks[task.depends_on[0]].attempts[0].started_at
-    return min(run.settings.verify_timeout, 120 + 3 * took.total_seconds())
+    return min(run.settings.verify_timeout, 120 + 3 * took)
 
 
 def _install(directory: RunDir, run: Run, may_run: bool) -> Install | None:
@@ -200,7 +205,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
         network=run.settings.network,
         model=attempt.model,
         effort=lane.effort,
-        needs_thought=task.kind in ("plan", "judge"),
+        needs_thought=task.kind in ("plan", "judge", "compare"),
         thread=attempt.resumes,
         arguments=lane.args,
         readable=tuple(readable),
@@ -216,6 +221,8 @@ def _write_inputs(directory: RunDir, run: Run, task: Task) -> None:
     attempt_dir = directory.latest_attempt(task)
     if task.kind == "judge":
         evidence.write_judge_input(directory, run, attempt_dir / attempt_files.JUDGE_INPUT)
+    if task.kind == "compare":
+        comparing.write_patches(directory, run, task)
     prompt, schema = prompting.prompt(directory, run, task), schemas.for_task(run, task)
     (attempt_dir / attempt_files.PROMPT).write_text(prompt, "utf-8", "replace")
     (attempt_dir / attempt_files.SCHEMA).write_bytes(files.to_json(schema))

@@ -12,7 +12,7 @@ from kanban.core.text import clip, count, duration
 from kanban.core.workflow import pull_request
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine import evidence, proof_lines
-from kanban.engine.prompts import schemas, tests, upstream
+from kanban.engine.prompts import comparing, schemas, tests, upstream
 from kanban.engine.prompts.templates import SECTION_CAP, fill, section, template
 from kanban.locales import english
 from kanban.store import attempt_files, run_files
@@ -47,7 +47,13 @@ _FIELDS = {  # by their names in `ReportForm`
 
 
 def prompt(directory: RunDir, run: Run, task: Task) -> str:
-    writers = {"plan": _planner, "work": _worker, "judge": _judge, "permit": _decider}
+    writers = {
+        "plan": _planner,
+        "work": _worker,
+        "judge": _judge,
+        "permit": _decider,
+        "compare": comparing.prompt,
+    }
     if news := _news(run, task):
         return news
     inputs = sorted(map(str, directory.inputs.iterdir()))
@@ -89,6 +95,9 @@ def brief(directory: RunDir, run: Run, task: Task) -> str:
 def unit(directory: RunDir, run: Run, task: Task) -> str:
     """The job of a child run."""
     job = run_files.task_text(directory)
+    if task.is_candidate:
+        said = dict.fromkeys(filter(None, [*evidence.user_feedback(run, task), task.note]))
+        return f"{job}\n" + section("\nThe user has since said:", list(said))
     return (
         (fill("unit", unit=task.note, job=job) if task.note else f"{job}\n")
         + section("\nThe user has since said:", evidence.user_feedback(run))
@@ -252,7 +261,7 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     passes = sum(each.outcome == "passed" for each in checks)
     tested = f"{passes:,} of {count(len(checks), 'check')} passed on this very code."
     feedback = evidence.user_feedback(run, task)
-    skipped = [f"{each.id}: {each.name}" for each in run.tasks.values() if each.skipped_by]
+    skipped = [f"{each.id}: {each.name}" for each in run.tasks.values() if each.is_left_out]
     facts = (
         (tested if checks else "No checks have run, so nothing has tested this work.")
         + section("\n\nWhat the tests prove:", list(map(english, proof_lines.for_run(run))))

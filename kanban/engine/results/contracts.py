@@ -34,7 +34,7 @@ from kanban.core.text import clip, listing, storable
 from kanban.core.workflow import transitions
 from kanban.core.workflow.transitions import flow_of
 from kanban.engine.executors.table import executor_of
-from kanban.engine.results import failures, landing, proving
+from kanban.engine.results import candidate, failures, landing, proving
 from kanban.locales import explain
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import Exit, Observation
@@ -91,7 +91,8 @@ def settle(directory: RunDir, run: Run, task: Task) -> Settlement:
             ending.cause, ending.obstacle = trouble.cause, trouble.obstacle
             ending.provider_error = digest.provider_error if trouble.kind == "provider" else None
         else:
-            _twice(_CONTRACTS[task.kind], settlement, directory, run, task, seen)
+            contract = _candidate if task.is_candidate else _CONTRACTS[task.kind]
+            _twice(contract, settlement, directory, run, task, seen)
     except BadInput as error:
         settlement.fail("invalid", explain(error))
     except KanbanError as error:
@@ -114,6 +115,8 @@ def read_answer(run: Run, task: Task, text: str) -> None:
         _read_plan(run, task, text)
     elif task.kind == "work":
         _read_report(run, task, text)
+    elif task.kind == "compare":
+        replies.read_report(text, run.outcomes_of(task))
     else:
         _read_verdict(run, task, text)
 
@@ -257,7 +260,7 @@ def _judge(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     verdict, ruled = _read_verdict(run, task, run_files.answer(directory, task))
-    verdict.skipped = [each.id for each in run.tasks.values() if each.skipped_by]
+    verdict.skipped = [each.id for each in run.tasks.values() if each.is_left_out]
     files.write_json(directory.latest_attempt(task) / run_files.VERDICT, verdict)
     findings = verdict.all_findings()
     if not findings and verdict.verdict != "passed":
@@ -300,6 +303,19 @@ def _child(
     return None
 
 
+def _candidate(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
+) -> None:
+    settlement.result = candidate.conclude(directory, run, task)
+
+
+def _compare(
+    settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
+) -> None:
+    report = replies.read_report(run_files.answer(directory, task), run.outcomes_of(task))
+    settlement.result = Result(report.outcome, clip(report.summary, 1000))
+
+
 def _permit(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
@@ -315,5 +331,6 @@ _CONTRACTS = {
     "trial": _trial,
     "judge": _judge,
     "child": _child,
+    "compare": _compare,
     "permit": _permit,
 }

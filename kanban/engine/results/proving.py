@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kanban.core.model.proof import Details, TrialCode
+from kanban.core.model.proof import Case, Details, Proof, TrialCode
 from kanban.core.model.run import Confinement, Finding, Result, Run, Task, TaskSpec
 from kanban.core.proof import summary
 from kanban.core.proof.comparison import Comparison, Diff, Outcome
@@ -23,6 +23,7 @@ from kanban.workspace.git import Git
 from kanban.workspace.testing import mixes
 
 MOST_FINDINGS = 20
+MOST_CROSS_FINDINGS = 5
 
 
 def conclude(directory: RunDir, run: Run, check: Task) -> Result | list[TaskSpec]:
@@ -91,7 +92,26 @@ def result_of_trial(directory: RunDir, run: Run, task: Task) -> Result:
         said = f"{count(passed, 'test')} passed, and {len(outcome.red):,} failed."
     if seen.is_cached:
         said += " This is an earlier run's result for the same files."
-    return Result("ran", said, task.attempts[-1].start)
+    result = Result("ran", said, task.attempts[-1].start)
+    return (
+        _with_differences(directory, run, task, outcome, result) if task.is_cross_test else result
+    )
+
+
+def _with_differences(
+    directory: RunDir, run: Run, task: Task, outcome: Outcome, result: Result
+) -> Result:
+    """Adds the tests that fail on this code, and not on their own candidate's."""
+    own = Outcome(True, run_files.test_results(directory, run.tasks[task.depends_on[0]]))
+    failing = {n: case for n, case in outcome.aligned_to(own).red.items() if n not in own.red}
+    if not failing and (outcome.problem or not (outcome.is_ok or outcome.red)):
+        failing = {task.name: Case("failed", message=outcome.problem or "The check fails.")}
+    findings = tuple(
+        Finding(clip(case.message, summary.MESSAGE_IN_STATE), escalation.TEST, name)
+        for name, case in list(failing.items())[:MOST_CROSS_FINDINGS]
+    )
+    proof = Proof(by_name=outcome.has_tests, has_baseline=False, failed=len(failing))
+    return replace(result, proof=proof, findings=findings)
 
 
 def _outcome(directory: RunDir, run: Run, task: Task) -> Outcome:

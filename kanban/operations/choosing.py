@@ -1,0 +1,29 @@
+"""Choosing among the candidates of a `--best-of` run."""
+
+from typing import Annotated
+
+from kanban.core import choosing, commands
+from kanban.engine import spawn
+from kanban.operations import control
+from kanban.operations.arguments import Arg, OfRun
+from kanban.operations.caller import Caller
+from kanban.store.layout import RunDir
+from kanban.system import locks
+
+
+class Choice(OfRun):
+    task: Annotated[
+        str, Arg("Its task's id, or its number.", "CANDIDATE", positional=True, http="taskId")
+    ]
+
+
+def choose(caller: Caller, request: Choice) -> RunDir:
+    """Take another candidate of a --best-of run. It is checked and judged."""
+    directory, by = caller.index.find(request.run), caller.person()
+    task_id = f"candidate-{request.task}" if request.task.isdecimal() else request.task
+    with locks.locked(directory.path), control.transaction(caller, directory, "choose") as draft:
+        if not caller.may("gates"):
+            commands.refuse_passing_gates(draft.run, None)
+        choosing.choose(draft, task_id, by)
+    spawn.ensure_driver(directory, draft.run)
+    return directory
