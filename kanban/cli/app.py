@@ -28,7 +28,14 @@ EVERYDAY = {
     "control:apply": "Write a run's changes into your working tree",
 }
 SECTIONS = {
-    "Look closer": ["results:wait", "results:diff", "logs:logs", "plans:plan", "logs:events"],
+    "Look closer": [
+        "overview:overview",
+        "results:wait",
+        "results:diff",
+        "logs:logs",
+        "plans:plan",
+        "logs:events",
+    ],
     "Decide": ["control:mark_completed"],
     "Control": ["submit:auto", "control:pause", "control:resume"],
     "Team": ["workflows:workflow", "team:lanes", "team:roles", "team:queue", "team:simulate"],

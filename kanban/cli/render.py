@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kanban.cli.output import printable
+from kanban.core import messages
 from kanban.core.text import clip, count, duration, headline, on_commit
 from kanban.engine.evidence import CheckResult
 from kanban.engine.proof_lines import Line
@@ -23,8 +24,9 @@ from kanban.store.layout import RunDir
 from kanban.system import clock
 from kanban.views import logs, run_view
 from kanban.views.candidates import CandidateView
+from kanban.views.overview import Overview
 from kanban.views.report import RunReport
-from kanban.views.run_view import RunSummary, RunView, TaskView
+from kanban.views.run_view import Next, RunSummary, RunView, TaskView
 from kanban.workspace.repository import FileStat
 
 MOST_ROWS = 30
@@ -114,6 +116,10 @@ def _tokens(tokens: int) -> str:
     return f"{tokens / 1e3:.0f}k" if tokens < 1e6 else f"{tokens / 1e6:.1f}M"
 
 
+def _dollars(cost: float | None, is_partial: bool) -> list[str]:
+    return [] if cost is None else [f"≥ ${cost:,.2f}" if is_partial else f"${cost:,.2f}"]
+
+
 def _elapsed(run: RunSummary) -> str:
     return duration(
         ((clock.now() if run.busy else run.worked_until) - run.created_at).total_seconds()
@@ -158,6 +164,27 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
     return None
 
 
+def overview(found: Overview) -> None:
+    if not found.count:
+        say(english(messages.say("overview.none")))
+        return
+    for group in found.groups:
+        say(f"{english(group.title)} ({len(group.entries)})", "bold")
+        table = grid("", "")
+        for entry in group.entries:
+            run = entry.run
+            table.add_row(_line(run.short_id, "bold"), _line(run.label))
+            if group.kind != "landed":
+                note = clip(" ".join(entry.note.split()), 400) or run.status
+                table.add_row("", _text(note, "yellow" if group.kind == "waiting" else "dim"))
+            if entry.next:
+                table.add_row("", _text(entry.next.command))
+        show(Padding(table, (0, 0, 1, 2), expand=False))
+    cost = [count(found.count, "run"), f"{_tokens(found.tokens) or 0} tokens"]
+    say(" · ".join([*cost, *_dollars(found.cost, found.cost_is_partial)]), "dim")
+    _next(found.next)
+
+
 def _at_stage(run: RunSummary) -> str:
     return f"[{run.stage or run.last_stage}] " if run.workflow else ""
 
@@ -197,8 +224,7 @@ def _title(run: RunSummary) -> Text:
     facts.append(_elapsed(run))
     if run.tokens:
         facts.append(f"{_tokens(run.tokens)} tokens")
-    if run.cost is not None:
-        facts.append(f"≥ ${run.cost:,.2f}" if run.cost_is_partial else f"${run.cost:,.2f}")
+    facts += _dollars(run.cost, run.cost_is_partial)
     state_now, said = _run_state(run), " · ".join(facts)
     label = _line(run.label, "bold")
     label.truncate(max(console.width - state_now.cell_len - len(said) - 4, 20), overflow="ellipsis")
@@ -490,10 +516,14 @@ def changes(stats: Sequence[FileStat], most: int | None = None) -> Text:
 def advice(run: RunSummary) -> None:
     if run.reason:
         show(_text(f"\n{run.reason}", "yellow"))
-    if run.next:
+    _next(run.next)
+
+
+def _next(steps: Sequence[Next]) -> None:
+    if steps:
         say("\nNext", "bold")
-    commands = [step.command for step in run.next]
-    for command, step in zip(commands, run.next, strict=True):
+    commands = [step.command for step in steps]
+    for command, step in zip(commands, steps, strict=True):
         purpose = (f"  # {step.purpose}", "dim")
         line = Text.assemble("  ", _text(command.ljust(max(map(len, commands)))), purpose)
         console.print(line, soft_wrap=True)

@@ -5,18 +5,19 @@ from typing import Annotated, Any
 from msgspec.structs import replace
 from typer import Option
 
-from kanban.cli import follow, options
+from kanban.cli import follow, options, overview
 from kanban.cli.derive import takes_request
 from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
 from kanban.core.model.settings import MAX_TASK_TEXT
+from kanban.core.text import count
 from kanban.engine import transactions
 from kanban.operations import control
 from kanban.operations.arguments import OfRun
 from kanban.operations.submit import NewRun, create
 from kanban.store.layout import RunDir
-from kanban.views import run_view
+from kanban.views import run_list, run_view
 
 Detach = Annotated[bool, Option("--detach", "-d", help="Return at once; the run goes on.")]
 
@@ -26,6 +27,9 @@ def submit(
     request: NewRun,
     task_file: Annotated[
         str | None, Option(metavar="FILE", help="The job, from a file; - for standard input.")
+    ] = None,
+    each: Annotated[
+        str | None, Option(metavar="FILE", help="One run for each item of a Markdown list.")
     ] = None,
     detach: Detach = False,
     plan: Annotated[
@@ -45,10 +49,19 @@ def submit(
             raise BadInput("bad_usage.two_tasks")
         what = say("subject.task") if task_file == "-" else say("subject.task_file")
         request.task = options.read_text(task_file, what, 4 * MAX_TASK_TEXT)
-    directory, warnings, lanes = create(session.caller(), request)
+    if each is not None:
+        if each == task_file == "-":
+            raise BadInput("bad_usage.two_shapes", first="--each -", second="--task-file -")
+        request.each = options.read_text(each, say("subject.list"), 4 * MAX_TASK_TEXT)
+    directories, warnings, lanes = create(session.caller(), request)
     for warning in warnings:
         session.note(warning)
-    _go(directory, detach, warnings=warnings, lanes=lanes)
+    if not request.is_backlog:
+        _go(directories[0], detach, warnings=warnings, lanes=lanes)
+    elif detach:
+        _start_all(directories, warnings=warnings, lanes=lanes)
+    else:
+        overview.follow(directories, warnings=warnings, lanes=lanes)
 
 
 def auto(run: options.RunId, detach: Detach = False, poll_ms: options.PollMs = None) -> None:
@@ -72,3 +85,17 @@ def _go(directory: RunDir, detach: bool, **fields: Any) -> None:
             print(f"  {step.command}  # {step.purpose}")
 
     session.reply(show, run=view, supervisorPid=pid, **fields)
+
+
+def _start_all(directories: list[RunDir], **fields: Any) -> None:
+    for directory in directories:
+        transactions.start_run(directory)
+    runs = run_list.of(directories)
+
+    def show() -> None:
+        print(f"Started {count(len(runs), 'run')}:")
+        for run in runs:
+            print(f"  {run.short_id}  {printable(run.label)}")
+        print(f"To see how they are doing: {overview.command(runs[0].workspace_path)}")
+
+    session.reply(show, runs=runs, **fields)

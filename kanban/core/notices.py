@@ -80,6 +80,8 @@ def _need(run: Run, run_status: str) -> _Phase | None:
         budget = run.blockage.name
         key = f"budget {getattr(run.settings, budget)}"
         wording = say("notice.sentence", text=say(f"situation.budget.{budget}"))
+    elif run.blockage and run.awaits in ("failed", "stopped", "gone"):
+        key, wording = f"after {run.awaits}", say("notice.after")
     elif run_status == "planned":
         key, wording = "planned", say("notice.sentence", text=say("situation.halted.held"))
     else:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from kanban.core.model.run import Result, Run, RunStatus, Task
+from kanban.core.model.run import AfterState, Result, Run, RunStatus, Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling.readiness import due, launches, ready
 from kanban.core.workflow.transitions import flow_of
@@ -56,7 +56,7 @@ def derive(run: Run) -> RunStatus:
         return _STUCK_IN.get(phase, "batch_blocked")
     if (run.blockage and run.blockage.is_total) or (run.archived and run.hold != "plan"):
         return "waiting"
-    return busy if flow.has_begun() else "created"
+    return busy if flow.has_begun() and not run.awaits else "created"
 
 
 def is_busy(run: Run) -> bool:
@@ -74,6 +74,15 @@ def needs_person(run: Run) -> bool:
 
 def holds_up_parent(run: Run) -> bool:
     return not is_busy(run) or run.asks_permission()
+
+
+def as_awaited(run: Run) -> AfterState:
+    """What it amounts to for a run that comes after it."""
+    if not run.stage:
+        return "passed" if succeeded(run) else "failed"
+    if run.stopped:
+        return "stopped"
+    return "busy" if is_busy(run) else "waiting"
 
 
 def deciding_judge(run: Run) -> Task | None:
@@ -145,11 +154,13 @@ def needs_driving(run: Run) -> bool:
 def needs_supervisor(run: Run) -> bool:
     """Whether a supervisor has anything to do. A run that only waits needs none."""
     is_at_work = any(run.is_ending(task) or task.attempts[-1].has_keeper for task in run.running())
-    return is_at_work or should_apply(run) or should_remove_worktrees(run)
+    return is_at_work or run.can_begin() or should_apply(run) or should_remove_worktrees(run)
 
 
 def needs_scheduler(run: Run) -> bool:
-    """Whether it waits for a time or a slot, which the scheduler watches for."""
+    """Whether it waits for a time, a slot or a run, which the scheduler watches for."""
+    if run.is_awaiting():
+        return True
     is_queued = run.blockage and run.blockage.kind in ("parked", "paused_all")
     goes_on = is_busy(run) or run.running() or (is_queued and not (run.stopped or run.archived))
     return bool(goes_on and (launches(run) or due(run, run.updated_at)))

@@ -93,4 +93,4 @@ class Sample:
         staff = Staff(Team({"scripted": Lane("codex", str(self.agent(story)))}, roles), {})
         label = f"Demo, no model: {story.label}"
         request = NewRun(task=JOB, workspace=str(self.project), label=label, settings=flags)
-        return create(caller, request, staff).directory
+        return create(caller, request, staff).directories[0]

@@ -10,7 +10,7 @@ from kanban.core.scheduling import trials
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import storable
 from kanban.core.workflow import inbox
-from kanban.engine import transactions
+from kanban.engine import chaining, transactions
 from kanban.engine.executors import preparations
 from kanban.engine.executors.table import executor_of
 from kanban.engine.results import applying
@@ -35,6 +35,8 @@ def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None
     while True:
         with locks.locked(directory.path):
             run = _decide(directory, run)
+            if run.can_begin():
+                run = _begin_after(directory, run)
             while task := _drive_tasks(directory, run, launcher):
                 run = _decide(directory, run, settle(directory, run, task))
             if not status.is_busy(run):
@@ -43,6 +45,14 @@ def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None
         polled = (executor_of(task).poll(directory, run, task) for task in run.under_way())
         if not (launcher and any(polled)):
             return run
+
+
+def _begin_after(directory: RunDir, run: Run) -> Run:
+    events = chaining.begin(directory, run)
+    with transactions.transaction(directory, run) as draft:
+        for event in events:
+            draft.emit(event)
+    return draft.run
 
 
 def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Task | None:

@@ -2,14 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from kanban.config import locations
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.messages import say
 from kanban.core.model.events import Draft, RunCreated
+from kanban.core.model.run import Source
 from kanban.core.model.settings import Settings
 from kanban.core.text import checked_text, run_name
 from kanban.store import environments, journal
@@ -18,63 +19,93 @@ from kanban.system import clock, durable, files, log
 from kanban.workspace import snapshot
 from kanban.workspace.repository import Repository
 
+Begin = Callable[[RunDir, Draft], None]
+
 
 def new_id(label: str) -> str:
     return run_name(clock.now(), label, int.from_bytes(os.urandom(4)))
 
 
-def create(runs_dir: Path, created: RunCreated, begin: Callable[[RunDir, Draft], None]) -> RunDir:
-    """Unless `created` has a source or is in place, the run starts from a snapshot."""
-    workspace, settings = Path(created.workspace_path), created.settings
-    _check_settings(settings)
+def create(runs_dir: Path, created: RunCreated, begin: Begin) -> RunDir:
+    return create_all(runs_dir, [created], begin)[0]
+
+
+def create_all(
+    runs_dir: Path, runs: Sequence[RunCreated], begin: Begin, ref: str | None = None
+) -> list[RunDir]:
+    """None is seen until all are made. They have the same workspace and settings.
+
+    Unless they have a source or are in place, they start from `ref`, or else from one snapshot.
+    """
+    first, workspace = runs[0], Path(runs[0].workspace_path)
+    _check_settings(first.settings)
     checked_text(f"{workspace} {runs_dir}", say("subject.paths"), 8192)
-    is_nested = created.parent or os.environ.get("KANBAN_RUN_ID")
+    is_nested = first.parent or os.environ.get("KANBAN_RUN_ID")
     if workspace.is_relative_to(runs_dir) and not is_nested:
         raise BadInput("bad_workspace.inside_runs", workspace=workspace)
-    directory = RunDir(runs_dir / created.run_id)
-    staging = directory.beside(f".new-{directory.id}")
+    directories = [RunDir(runs_dir / created.run_id) for created in runs]
+    with ExitStack() as undo:
+        stagings = [_make_staging(directory, workspace, undo) for directory in directories]
+        if not (first.source or first.settings.in_place):
+            source = _take_snapshot(workspace, first.settings, ref, *stagings)
+            for created in runs:
+                created.source = source
+        for staging, created in zip(stagings, runs, strict=True):
+            if created.source:
+                created.branch = _start_branch(staging, created.run_id, created.source, undo)
+            with journal.creating(staging, created) as draft:
+                begin(staging, draft)
+            durable.sync_tree(staging.path)
+        for staging, directory in zip(stagings, directories, strict=True):
+            staging.path.rename(directory.path)
+        undo.pop_all()
+    durable.sync([runs_dir, *runs_dir.parents[:2]])  # they may be new too
+    return directories
+
+
+def _make_staging(directory: RunDir, workspace: Path, undo: ExitStack) -> RunDir:
+    staging, runs_dir = directory.beside(f".new-{directory.id}"), directory.path.parent
     try:
         locations.make_private(runs_dir)
         files.remove_tree(staging.path)  # a child's, left by a crash
         staging.path.mkdir(mode=0o700)
     except OSError as error:
         raise BadInput("bad_runs_dir", runs_dir=runs_dir, cause=error.strerror) from None
-    repository = None
-    try:
-        _keep_out_of_git(staging, workspace)
-        staging.inputs.mkdir(parents=True)
-        staging.inputs.with_name("outputs").mkdir()
-        environments.record(staging)
-        staging.supervisor_lock.touch()
-        (staging / "run_state.lock").touch()
-        if not settings.in_place:
-            private = staging.private_repository
-            source = created.source or snapshot.take(
-                workspace, private, staging.excludes, settings.copy
-            )
-            staging.merging.mkdir()
-            with suppress(FileNotFoundError):
-                shutil.copyfile(
-                    Path(source.root, ".gitattributes"), staging.merging / ".gitattributes"
-                )
-            repository = Repository(Path(source.git_dir or private), directory.id, staging.merging)
-            created.source = source
-            if created.is_question:
-                repository.keep("base", source.base)
-            else:
-                created.branch = repository.start_branch(source.base)
-        with journal.creating(staging, created) as draft:
-            begin(staging, draft)
-        durable.sync_tree(staging.path)
-        staging.path.rename(directory.path)
-        durable.sync([runs_dir, *runs_dir.parents[:2]])  # they may be new too
-    except BaseException:
-        with log.logged(f"Removing the refs of {directory.id}", KanbanError):
-            if repository:
-                repository.delete_refs(list(repository.refs()))
-        files.remove_tree(staging.path)
-        raise
-    return directory
+    undo.callback(files.remove_tree, staging.path)
+    _keep_out_of_git(staging, workspace)
+    staging.inputs.mkdir(parents=True)
+    staging.inputs.with_name("outputs").mkdir()
+    environments.record(staging)
+    staging.supervisor_lock.touch()
+    (staging / "run_state.lock").touch()
+    return staging
+
+
+def _take_snapshot(
+    workspace: Path, settings: Settings, ref: str | None, first: RunDir, *others: RunDir
+) -> Source:
+    private = first.private_repository
+    source = snapshot.take(workspace, private, first.excludes, settings.copy, ref)
+    for other in others:
+        shutil.copyfile(first.excludes, other.excludes)
+        if not source.git_dir:  # git never changes a file in place, so they can be shared
+            shutil.copytree(private, other.private_repository, copy_function=os.link)
+    return source
+
+
+def _start_branch(staging: RunDir, run_id: str, source: Source, undo: ExitStack) -> str:
+    staging.merging.mkdir()
+    with suppress(FileNotFoundError):
+        shutil.copyfile(Path(source.root, ".gitattributes"), staging.merging / ".gitattributes")
+    git_dir = Path(source.git_dir or staging.private_repository)
+    repository = Repository(git_dir, run_id, staging.merging)
+
+    @undo.callback
+    def delete_refs() -> None:
+        with log.logged(f"Removing the refs of {run_id}", KanbanError):
+            repository.delete_refs(list(repository.refs()))
+
+    return repository.start_branch(source.base)
 
 
 def _check_settings(settings: Settings) -> None:

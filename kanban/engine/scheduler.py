@@ -118,6 +118,8 @@ class Scheduler:
         for name, entry in waiting.items():
             is_due = name in granted or (entry.due and entry.due <= now)
             needs_look = any(self._needs_look(each, admission) for each in entry.reservations)
+            if entry.after and entry.awaits != "gone" and self._is_removed(entry.after):
+                needs_look = True
             if not (is_due or needs_look or self._is_removed(name)) or self._has_supervisor(name):
                 continue
             self._due_since[name] = due_before.get(name, ticks)

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from kanban.core import notices, status
-from kanban.core.model.events import Draft
+from kanban.core.model.events import AfterChanged, Draft
 from kanban.core.model.run import Run
 from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission
-from kanban.engine import spawn
+from kanban.engine import chaining, spawn
 from kanban.locales import english
 from kanban.store import admission_file, journal
 from kanban.store.admission_file import AdmissionFile
@@ -39,12 +41,16 @@ def under_admission_lock(
     with journal.transaction(directory, known) as draft:
         run, health = draft.run, dict(admission.parked)
         yield draft
+        # Under this lock, the other run cannot change between the look and the saving of the entry.
+        if run.is_awaiting() and (seen := chaining.look(directory, run)) != run.awaits:
+            draft.emit(AfterChanged(run.after, seen))
         schedule.decide(draft, admission, claimant)
         if admission.parked != health:
             admission.invite(set(admission.queued()) - {run.run_id}, draft.now)
         notices.update(draft, admission, english)
         if run.parent and _has_news_for_parent(run, admission):
             admission.invite([run.parent.run_id], draft.now)
+        admission.invite(_followers_with_news(run, admission), draft.now)
         # An entry is saved before the commit and removed after it. So after a crash the run is
         # brought back to decide, and at worst one attempt too many is counted until then.
         if run.run_id in admission.entries:
@@ -108,3 +114,11 @@ def _has_news_for_parent(run: Run, admission: Admission) -> bool:
     holds_up = status.holds_up_parent(run)
     seen = [each for each in parent.reservations if each.child == run.run_id] if parent else []
     return any(each.child_waits != holds_up for each in seen)
+
+
+def _followers_with_news(run: Run, admission: Admission) -> list[str]:
+    seen = {name: e.awaits for name, e in admission.entries.items() if e.after == run.run_id}
+    if not seen:
+        return []
+    now = status.as_awaited(replace(run, status=status.derive(run)))
+    return [name for name, state in seen.items() if state != now]

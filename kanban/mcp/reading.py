@@ -21,6 +21,7 @@ from kanban.operations.wait import wait_for
 from kanban.operations.workflows import entries, entry, schema
 from kanban.store import attempt_files, journal, run_files
 from kanban.views import diffs, run_list
+from kanban.views import overview as overviews
 from kanban.views.logs import Log
 
 
@@ -28,6 +29,11 @@ class Selection(Request):
     active: Annotated[bool, Arg("Only those under way or waiting.")] = False
     search: Annotated[str, Arg("In the label or the id.")] = ""
     offset: Annotated[int, Meta(ge=0, le=10**9), Arg("Runs to skip.")] = 0
+
+
+class Period(Request):
+    workspace: Workspace = None
+    since: Annotated[str, Arg("Such as 12h.")] = overviews.USUAL_PERIOD
 
 
 class Waiting(OfRun):
@@ -78,6 +84,13 @@ def runs(caller: Caller, request: Selection) -> Runs:
     for each in briefs:
         each.reason = clip(each.reason, 200)
     return Runs(briefs, found.has_more)
+
+
+def overview(caller: Caller, request: Period) -> responses.Overview:
+    """A project's recent runs: which are ready, waiting, failed or working, and the cost."""
+    workspace = locations.find_workspace(request.workspace)
+    wanted = overviews.Period(str(workspace), request.since)
+    return responses.overview(overviews.recent(caller.index, wanted))
 
 
 def status(caller: Caller, request: OfRun) -> Status:
@@ -133,4 +146,4 @@ def workflows(caller: Caller, request: OfWorkflows) -> Workflows:
     return Workflows(listed, definition, schema())
 
 
-TOOLS = (runs, status, wait, result, diff, logs, workflows)
+TOOLS = (runs, overview, status, wait, result, diff, logs, workflows)

@@ -13,6 +13,7 @@ from kanban.locales import english
 from kanban.operations import delivery, submit
 from kanban.store import journal
 from kanban.store.layout import RunDir
+from kanban.views import overview as overviews
 from kanban.views import report, run_view
 from kanban.views.candidates import CandidateView
 
@@ -51,7 +52,15 @@ class Status(RunBrief):
     tasks_left_out: int
 
 
+class Named(Record):
+    run_id: str
+    label: str
+
+
 class Submitted(Status):
+    """The status is of the first of `runs`."""
+
+    runs: list[Named]
     warnings: list[str]
 
 
@@ -105,6 +114,21 @@ class Result(RunBrief):
     publish: list[str]
 
 
+class Row(Record):
+    run: str
+    label: str
+    group: str
+    note: str
+
+
+class Overview(Record):
+    counts: dict[str, int]  # by group, with the runs that are left out
+    runs: list[Row]
+    tokens: int
+    cost: float | None
+    next: list[run_view.Next]
+
+
 class Page(Record):
     text: str
     next_offset: int | None  # to ask for the rest
@@ -131,8 +155,19 @@ def status(directory: RunDir) -> Status:
     )
 
 
-def submitted(run: submit.Submitted) -> Submitted:
-    return Submitted(**asdict(status(run.directory)), warnings=run.warnings)
+def submitted(made: submit.Submitted) -> Submitted:
+    runs = [Named(each.id, journal.load(each).label) for each in made.directories]
+    return Submitted(**asdict(status(made.directories[0])), runs=runs, warnings=made.warnings)
+
+
+def overview(found: overviews.Overview) -> Overview:
+    rows = [
+        Row(each.run.short_id, clip(each.run.label, 80), group.kind, clip(each.note, 250))
+        for group in found.groups
+        for each in group.entries
+    ]
+    counts = {str(group.kind): len(group.entries) for group in found.groups}
+    return Overview(counts, rows[: 2 * MOST_ROWS], found.tokens, found.cost, found.next[:MOST_ROWS])
 
 
 def applied(changes: delivery.Applied) -> Applied:

@@ -1,7 +1,7 @@
 """What a user can do to a run. Each returns once the change is on disk and has been acted on."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
@@ -225,6 +225,16 @@ def stop_run(directory: RunDir, reason: str = "") -> None:
             time.sleep(0.02)
     posix.wake(directory.wake_pipe)
     runner_named(run.settings.runner).close(directory)
+
+
+def stop_runs(directories: Sequence[RunDir], reason: str) -> None:
+    """All are told first, or one would take the slot that another frees."""
+    for directory in reversed(directories):
+        with suppress(Refused), transactions.user_command(directory) as draft:  # it has ended
+            commands.stop(draft, reason)
+    for directory in directories:
+        with suppress(Refused):
+            stop_run(directory, reason)
 
 
 class OfRunOrAll(Request):

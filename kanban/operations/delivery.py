@@ -4,6 +4,7 @@ from typing import Annotated, NamedTuple
 
 from kanban.core import status
 from kanban.core.errors import Refused
+from kanban.engine import chaining
 from kanban.engine.results.applying import write_into_workspace
 from kanban.operations.arguments import Arg, OfRun
 from kanban.operations.caller import Caller
@@ -39,6 +40,8 @@ def apply(caller: Caller, request: Applying) -> Applied:
             raise Refused("changed.run")
         if not (request.force or status.succeeded(run)):
             raise Refused("not_passed", status=run.status, run=run.run_id)
+        if not request.force and (earlier := chaining.needed_first(directory, run)):
+            raise Refused("builds_on", run=earlier.run_id)
         unlanded = [
             t.id for t in run.tasks.values() if not t.result and any(e.edits for e in t.endings)
         ]

@@ -67,7 +67,7 @@ def open_pull_request(
         branch = PullBranch(directory, run, pull)
         url = _find(run, pull) or _create(directory, run, pull, branch, title)
         if not branch.has_tip(commits[-1]):  # a fix must start from the files that were pushed
-            onto = updating.at_commit(run.source, git, parent, pull.base)
+            onto = rebasing.at_commit(run.source, git, parent, pull.base)
             updating.move_base(caller, directory, run, onto)
         run = _follow(caller, directory, replace(pull, url=url))
     spawn.ensure_driver(directory, run)

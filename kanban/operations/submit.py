@@ -1,4 +1,4 @@
-"""Creating a run. Whatever can be refused is refused before it exists."""
+"""Creating runs. Whatever can be refused is refused before any exists."""
 
 import hashlib
 from collections.abc import Mapping
@@ -13,8 +13,8 @@ from kanban.core import commands
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import say
 from kanban.core.model.events import Draft, RunCreated
-from kanban.core.model.run import HeldStage, Record
-from kanban.core.model.settings import ABOUT, MAX_TASK_TEXT, Settings
+from kanban.core.model.run import HeldStage, Record, Run
+from kanban.core.model.settings import ABOUT, Settings
 from kanban.core.model.workflow import BUILT_IN
 from kanban.core.parsing import plans
 from kanban.core.parsing.plans import Plan
@@ -34,14 +34,15 @@ from kanban.operations.arguments import (
     Workspace,
 )
 from kanban.operations.caller import Caller
-from kanban.operations.prepare import freezing, github_issue, preflight, warnings
+from kanban.operations.prepare import freezing, jobs, preflight, warnings
 from kanban.operations.table import NOT_MCP
 from kanban.runners.protocol import runner_named
 from kanban.sandbox import choice
-from kanban.store import inputs
+from kanban.store import inputs, journal
 from kanban.store.layout import RunDir
 from kanban.store.run_files import FrozenWorkflow
 from kanban.system import clock, extras, files
+from kanban.workspace import snapshot
 
 MAX_LABEL = 200
 _NOT_FOR_QUESTIONS = ("verify", "apply", "plan_approval")
@@ -54,8 +55,14 @@ class NewRun(Request):
         Arg("The job: a goal and its acceptance criteria.", http="taskText", mcp_requires=True),
     ] = None
     issue: Annotated[
-        str | None, Arg("The job, from a GitHub issue, through gh.", "URL|NUMBER", only=NOT_MCP)
+        list[str] | str | None,
+        Arg("A job from a GitHub issue, through gh.", "URL|NUMBER", only=NOT_MCP),
     ] = None
+    each: Annotated[
+        str | None, Arg("A Markdown list: one run for each item. The task is added to each.")
+    ] = None
+    base: Annotated[str | None, Arg("Start from this commit, not your files.", "REF")] = None
+    after: Annotated[str | None, Arg("Start from its result, once it passes.", "RUN")] = None
     workspace: Workspace = None
     repo: Annotated[str | None, Arg("Another name for `workspace`.", only=("http",))] = None
     label: Annotated[str | None, Arg("Default: the first line.")] = None
@@ -78,9 +85,17 @@ class NewRun(Request):
     ] = None
     settings: Annotated[dict[str, Any], SettingNames(_WITH_FLAGS)] = {}
 
+    @property
+    def issues(self) -> list[str]:
+        return [self.issue] if isinstance(self.issue, str) else self.issue or []
+
+    @property
+    def is_backlog(self) -> bool:
+        return self.each is not None or len(self.issues) > 1
+
 
 class Submitted(NamedTuple):
-    directory: RunDir
+    directories: list[RunDir]
     warnings: list[str]
     lanes: dict[str, str]  # each with the agent that is launched on it, or `pull`
 
@@ -118,7 +133,8 @@ class Resolved(NamedTuple):
 def submit(caller: Caller, request: NewRun) -> Submitted:
     """Start a job, and return at once."""
     submitted = create(caller, request)
-    transactions.start_run(submitted.directory)
+    for directory in submitted.directories:
+        transactions.start_run(directory)
     return submitted
 
 
@@ -135,15 +151,16 @@ def preview(caller: Caller, request: NewRun) -> Preview:
 
 
 def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) -> Submitted:
-    """The run starts when something drives it. `staff` replaces the configured one."""
+    """A run starts when something drives it. `staff` replaces the configured one."""
     runs_dir, nesting = caller.index.runs_dir, depth()
     if nesting > MAX_DEPTH:
         raise Refused("too_deep", depth=MAX_DEPTH)
     resolved = _resolve(caller, request, staff)
     workspace, plan, settings, frozen, staffs = resolved
-    text, url = _job(request, resolved)
-    label = checked_label(request.label) if request.label else headline(text)
-    plan = plans.solo(label) if request.solo else plan
+    ref, earlier = _start(caller, request, resolved)
+    given_label = checked_label(request.label) if request.label else None
+    labelled = [(given_label or headline(job.text), job) for job in _jobs(request, resolved)]
+    by_id = {creation.new_id(label): (label, job) for label, job in labelled}
     if request.settings_digest not in (None, resolved.digest()):
         raise Refused("changed.settings")
     _check_ready(resolved)
@@ -154,35 +171,42 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     notes = [warning for each in staffs for warning in runner.check(each.team, settings)]
 
     def begin(staging: RunDir, draft: Draft) -> None:
+        label, job = by_id[draft.run.run_id]
+        own_plan = plans.solo(label) if request.solo else plan
         runner.check_snapshot(staging, draft.run)
-        files.write(staging.task_text, f"{text}\n")
+        files.write(staging.task_text, f"{job.text}\n")
         inputs.copy(given, staging.inputs)
         folders = {name: folder for each in staffs for name, folder in each.folders.items()}
         for name, folder in folders.items():
             role_folders.freeze(folder, staging.role(name))
-        if plan:
-            files.write_json(staging.plan, plan)
+        if own_plan:
+            files.write_json(staging.plan, own_plan)
         if frozen.workflow:
             files.write_json(staging.frozen_workflow, frozen)
-        commands.begin(draft, None if request.best_of else plan)  # each candidate follows it
+        commands.begin(draft, None if request.best_of else own_plan)  # each candidate follows it
 
     hold: HeldStage | None = None
     if not request.auto:  # the API also holds the planner, until `POST plan`
-        hold = "plan" if frozen.workflow or (caller.interface == "http" and not plan) else "work"
-    created = RunCreated(
-        run_id=creation.new_id(label),
-        label=label,
-        workspace_path=str(workspace),
-        settings=settings,
-        team=frozen.team,
-        hold=hold,
-        workflow=frozen.outline(),
-        depth=nesting,
-        issue=url,
-        is_question=request.ask,
-        best_of=request.best_of or 0,
-    )
-    directory = creation.create(runs_dir, created, begin)
+        has_planner = not (plan or request.solo)
+        hold = "plan" if frozen.workflow or (caller.interface == "http" and has_planner) else "work"
+    created = [
+        RunCreated(
+            run_id=run_id,
+            label=label,
+            workspace_path=str(workspace),
+            settings=settings,
+            team=frozen.team,
+            hold=hold,
+            workflow=frozen.outline(),
+            depth=nesting,
+            issue=job.issue,
+            after=earlier.run_id if earlier else None,
+            is_question=request.ask,
+            best_of=request.best_of or 0,
+        )
+        for run_id, (label, job) in by_id.items()
+    ]
+    directories = creation.create_all(runs_dir, created, begin, ref)
     lanes.try_again(runs_dir, frozen.team.lanes, NEEDS_PERSON)  # the user may just have logged in
     agents = {n: lane.agent or "pull" for each in staffs for n, lane in each.team.lanes.items()}
     notes += [warning for each in staffs for warning in preflight.warnings(each, settings)]
@@ -192,25 +216,43 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     if not (has_checks or request.ask or frozen.workflow or loader.workspace_config(workspace)):
         notes += warnings.offer_of_checks(workspace)
     notes = warnings.about_worktrees(workspace, settings) + notes
-    return Submitted(directory, list(dict.fromkeys(notes)), agents)
+    return Submitted(directories, list(dict.fromkeys(notes)), agents)
 
 
-def _job(request: NewRun, resolved: Resolved) -> tuple[str, str | None]:
-    """The job's text, and the URL of the issue that it comes from."""
-    text, url = request.task or "", None
-    if request.issue is not None:
-        url, issue_text = github_issue.read_issue(request.issue, resolved.workspace)
-        text = f"{issue_text}\n\n## The user adds\n\n{text}" if text.strip() else issue_text
-    elif resolved.plan and request.task is None:
+def _jobs(request: NewRun, resolved: Resolved) -> list[jobs.Job]:
+    text = request.task or ""
+    if request.each is not None:
+        return jobs.from_list(request.each, text)
+    if request.issues:
+        return jobs.from_issues(request.issues, resolved.workspace, text)
+    if resolved.plan and request.task is None:
         text = resolved.plan.summary or "Carry out the plan."
-    if not (text := checked_text(text, say("subject.task"), MAX_TASK_TEXT)):
-        raise BadInput("empty_task")
-    return text, url
+    return jobs.from_text(text)
+
+
+def _start(caller: Caller, request: NewRun, resolved: Resolved) -> tuple[str | None, Run | None]:
+    """The ref to start from, if any, and the run to wait for."""
+    if request.base is None and request.after is None:
+        return None, None
+    if resolved.settings.in_place:
+        flag = "--after" if request.base is None else "--base"
+        raise BadInput("bad_usage.two_shapes", first="--in-place", second=flag)
+    if request.after is None:
+        return checked_text(request.base or "", "--base", 4096, required=True), None
+    earlier = journal.load(caller.index.find(request.after))
+    if earlier.parent:
+        raise BadInput("bad_usage.after_child", parent=earlier.parent.run_id)
+    if not (earlier.source and earlier.source.git_dir):
+        raise BadInput("bad_usage.after_without_git", run=earlier.run_id)
+    if earlier.source.git_dir != snapshot.repository_of(resolved.workspace):
+        raise BadInput("bad_usage.after_elsewhere", run=earlier.run_id, root=earlier.source.root)
+    return earlier.source.base, earlier  # only until that run has passed
 
 
 def _resolve(caller: Caller, request: NewRun, staff: teams.Staff | None = None) -> Resolved:
     """Changes nothing, so that a run's settings can be shown before it is submitted."""
     _refuse_two_shapes(request)
+    _refuse_clashes(request)
     plan = None if request.plan is None else plans.from_user(request.plan)
     if plan and any(task.verify for _, task in plan.entries()):
         caller.require("commands", say("subject.task_verify"))
@@ -269,6 +311,15 @@ def _check_best_of(request: NewRun, number: int, settings: Settings) -> None:
         raise BadInput("bad_usage.best_of.workflow")
     if settings.plan_approval or not request.auto:
         raise BadInput("bad_usage.best_of.approval")
+
+
+def _refuse_clashes(request: NewRun) -> None:
+    if request.base is not None and request.after is not None:
+        raise BadInput("bad_usage.two_shapes", first="--base", second="--after")
+    if request.each is not None and request.issues:
+        raise BadInput("bad_usage.two_shapes", first="--each", second="--issue")
+    if request.is_backlog and (request.label or request.plan is not None):
+        raise BadInput("bad_usage.for_one_run", flag="--label" if request.label else "--plan")
 
 
 def _refuse_higher_budgets(workspace: Path, flags: Mapping[str, Any], asked: Settings) -> None:

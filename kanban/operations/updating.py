@@ -10,7 +10,7 @@ from kanban.core.errors import Refused
 from kanban.core.model.events import BaseMoved
 from kanban.core.model.run import Run, Source, Update
 from kanban.core.workflow import pull_request
-from kanban.engine import spawn
+from kanban.engine import chaining, spawn
 from kanban.engine.pushing import PullBranch
 from kanban.engine.results import landing
 from kanban.operations import control
@@ -20,7 +20,6 @@ from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import locks
 from kanban.workspace import landed, rebasing, snapshot
-from kanban.workspace.git import Git
 
 
 class Updating(OfRun):
@@ -32,10 +31,12 @@ def update(caller: Caller, request: Updating) -> RunDir:
     directory = caller.index.find(request.run)
     with locks.locked(directory.path):
         run = journal.load(directory)
-        commands.require_updatable(run)
+        if not run.is_awaiting():
+            commands.require_updatable(run)
         if not caller.may("gates"):
             commands.refuse_passing_gates(run, None)
-        run = move_base(caller, directory, run, _new_base(directory, run, request.onto))
+        onto = _new_base(directory, run, request.onto)
+        run = (_stop_waiting if run.is_awaiting() else move_base)(caller, directory, run, onto)
     spawn.ensure_driver(directory, run)
     return directory
 
@@ -62,10 +63,13 @@ def move_base(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
     return draft.run
 
 
-def at_commit(source: Source, git: Git, commit: str, branch: str | None) -> Source:
-    """`source`, with one of the user's commits as its base."""
-    has_submodules = bool(git("ls-tree", commit, "--", ".gitmodules")) or source.has_submodules
-    return replace(source, base=commit, head=commit, branch=branch, has_submodules=has_submodules)
+def _stop_waiting(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
+    """It begins there, and no longer comes after another run."""
+    events = chaining.begin_at(directory, run, onto, after=None)
+    with control.transaction(caller, directory, "update") as draft:
+        for event in events:
+            draft.emit(event)
+    return draft.run
 
 
 def _new_base(directory: RunDir, run: Run, ref: str | None) -> Source:
@@ -81,9 +85,11 @@ def _new_base(directory: RunDir, run: Run, ref: str | None) -> Source:
         return replace(source, base=base)
     if not ref and run.pull_request and pull_request.is_followed(run):
         ref = PullBranch(directory, run, run.pull_request).fetch_base()
+    if not (ref or run.awaits) and (earlier_result := chaining.base_for_update(directory, run)):
+        return earlier_result
     usual = f"refs/heads/{source.branch}" if source.branch else "HEAD"
     commit, branch = rebasing.resolve(root, ref or usual)
-    committed = at_commit(source, git, commit, branch or source.branch)
+    committed = rebasing.at_commit(source, git, commit, branch or source.branch)
     # Once it has been applied, the uncommitted work is the run's own.
     if ref or run.applied or rebasing.resolve(root, "HEAD") != (commit, branch):
         return committed

@@ -40,6 +40,7 @@ ENDPOINTS = (
     Endpoint("GET", "/api/queue", team.queue),
     Endpoint("GET", "/api/workflows", team.workflows),
     Endpoint("GET", "/api/workflows/schema", team.workflow_schema),
+    Endpoint("GET", "/api/overview", runs.overview),
     Endpoint("GET", "/api/runs", runs.runs),
     Endpoint("GET", f"{RUN}/status", runs.status),
     Endpoint("GET", f"{RUN}/doing", runs.doing),

@@ -13,7 +13,7 @@ from kanban.core.model.run import STOPPED, Blockage, Record, Run, Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling import readiness
 from kanban.core.status import Standing
-from kanban.core.text import listing
+from kanban.core.text import id_ending, listing
 from kanban.core.workflow import escalation, pull_request
 from kanban.core.workflow.protocol import FAILED
 from kanban.core.workflow.transitions import flow_of
@@ -38,6 +38,7 @@ SituationKind = Literal[
     "unclaimed",
     "claimed",
     "children",
+    "after",
     "backoff",
     "paused",
     "parked",
@@ -348,6 +349,14 @@ def _blocked(blockage: Blockage) -> Situation:
         case "backoff" if until:
             title = say("situation.backoff", task=name, at=until)
             steps = [actions.WATCH, actions.TRY_NOW]
+        case "after":
+            cause, title = (
+                blockage.fault,
+                say(f"situation.after.{blockage.fault}", run=id_ending(name)),
+            )
+            steps, hint = _while_awaiting(name, cause), say("situation.begins_by_itself")
+            if cause in ("busy", "passed", "gone"):
+                hint = None
         case "parked":
             cause, detail = blockage.fault, blockage.detail
             title, steps = say(f"situation.parked.{cause}", lane=name), [actions.TRY_NOW]
@@ -362,6 +371,14 @@ def _blocked(blockage: Blockage) -> Situation:
             steps = [actions.WATCH, actions.SHOW_QUEUE]
     kind = cast(SituationKind, waits.cause_of(blockage))
     return Situation(kind, title, steps, hint, (cause,), detail=detail, name=name, until=until)
+
+
+def _while_awaiting(earlier: str, state: str) -> list[Action]:
+    show = offer("show_run", f"status {earlier}", "action.show_earlier", earlier)
+    if state in ("busy", "passed"):
+        return [actions.WATCH, show]
+    ways_out = [offer("update", "update RUN", "action.begin_without"), actions.STOP]
+    return ways_out if state == "gone" else [show, *ways_out]
 
 
 def _stuck(run: Run, stuck: list[Task]) -> Advice:

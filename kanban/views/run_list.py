@@ -71,6 +71,12 @@ def listing(index: Index, wanted: Selection) -> Listing:
     return Listing(len(runs), next(rest, None) is not None, runs)
 
 
+def of(directories: list[RunDir]) -> list[RunSummary]:
+    """For runs that were submitted together."""
+    index = Index(directories[0].path.parent)
+    return summaries(index, [run for run in map(load, directories) if run])
+
+
 def is_inside(row: Row, folder: str) -> bool:
     return f"{row.workspace}/".startswith(f"{folder.rstrip('/')}/")
 

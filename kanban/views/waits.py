@@ -5,6 +5,7 @@ from typing import NamedTuple
 from kanban.core.messages import Message, first_few, say
 from kanban.core.model.run import Blockage, Run, Task
 from kanban.core.scheduling import readiness, trials
+from kanban.core.text import id_ending
 from kanban.locales import english
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir
@@ -55,6 +56,8 @@ def awaited(blockage: Blockage | None) -> Message:
     """The words that follow "waits for"."""
     if not blockage:
         return say("awaited.own_slot")
+    if blockage.kind == "after":
+        return say("awaited.after", name=id_ending(blockage.name))
     if blockage.kind != "pool":
         return say(f"awaited.{blockage.kind}", name=blockage.name)
     scope, _, name = blockage.name.partition(" ")  # a pool's id, such as `lane main`

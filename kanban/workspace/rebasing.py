@@ -60,6 +60,12 @@ def resolve(root: Path, ref: str) -> tuple[str, str | None]:
     return commit, name.removeprefix("refs/heads/") if name.startswith("refs/heads/") else None
 
 
+def at_commit(source: Source, git: Git, commit: str, branch: str | None) -> Source:
+    """`source`, with one of the user's commits as its base."""
+    has_submodules = bool(git("ls-tree", commit, "--", ".gitmodules")) or source.has_submodules
+    return replace(source, base=commit, head=commit, branch=branch, has_submodules=has_submodules)
+
+
 def as_the_user_left_it(
     git: Git, source: Source, branch: str, tip: str, onto: str
 ) -> tuple[Source, str]:

@@ -16,18 +16,23 @@ from kanban.core.messages import first_few
 from kanban.core.model.run import Source
 from kanban.core.text import clip, storable
 from kanban.locales import explain
-from kanban.workspace import excludes, local_files, sparse, submodules
+from kanban.workspace import excludes, local_files, rebasing, sparse, submodules
 from kanban.workspace.git import Git, GitError, literal
 
 MANY_FILES = 200
 MAX_NEW_FILES = 100_000
 MAX_NEW_BYTES = 2**30
 _HEAD = ("HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
-_SUBJECTS = ("-6", "--no-merges", "--no-commit-header", "--format=%s", "--ignore-missing", "HEAD")
+_SUBJECTS = ("-6", "--no-merges", "--no-commit-header", "--format=%s", "--ignore-missing")
 
 
-def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]) -> Source:
-    """Snapshot the repository around `workspace`, or a plain folder into one at `private`."""
+def take(
+    workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str], ref: str | None = None
+) -> Source:
+    """Snapshot the repository around `workspace`, or a plain folder into one at `private`.
+
+    With `ref`, that commit is the base, and the user's uncommitted work plays no part.
+    """
     Git(workspace).require_version()
     root, git_dir, common_dir = _discover(workspace) or (workspace, _make_private(private), None)
     git = Git(root, git_dir)
@@ -35,11 +40,15 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
     rules = excludes.for_run(git, Path(common_dir or git_dir), copied)
     exclude_file.write_bytes(os.fsencode(rules))
     _refuse_missing_filters(git)
+    if ref is not None:
+        if not common_dir:
+            raise BadInput("no_repository", root=root)
+        return _at_ref(git.configured({"core.excludesFile": exclude_file}), common_dir, ref, copied)
 
     with (
         scratch_index(root, git_dir, exclude_file) as scratch,
         git.meanwhile("rev-parse", "--revs-only", *_HEAD) as reading_head,
-        git.meanwhile("rev-list", *_SUBJECTS, "--", ok=(0, 128)) as reading_subjects,
+        git.meanwhile("rev-list", *_SUBJECTS, "HEAD", "--", ok=(0, 128)) as reading_subjects,
     ):
         _refuse_unmerged(scratch)
         if nested := stage(scratch):
@@ -50,7 +59,7 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
         tree = scratch("write-tree")
         copied = tuple(dict.fromkeys([*copied, *local_files.find(scratch)]))
         head, head_tree, ref, *_ = [*reading_head()[1].split("\n"), "", ""]
-        subjects = tuple(clip(storable(line), 100) for line in reading_subjects()[1].splitlines())
+        subjects = _subjects(reading_subjects()[1])
 
     base = head if tree == head_tree else _commit(git, tree, head)
     return Source(
@@ -63,8 +72,28 @@ def take(workspace: Path, private: Path, exclude_file: Path, copy: Sequence[str]
         is_sparse=is_sparse,
         head=head or None,
         branch=ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None,
-        subjects=subjects[:6],
+        subjects=subjects,
     )
+
+
+def _at_ref(git: Git, common_dir: str, ref: str, copied: Sequence[str]) -> Source:
+    """It lands on `ref` if that is a local branch, and otherwise on the current one."""
+    commit, branch = rebasing.resolve(git.cwd, ref)
+    source = Source(
+        git_dir=common_dir,
+        root=str(git.cwd),
+        base=commit,
+        copied=tuple(dict.fromkeys([*copied, *local_files.find(git)])),
+        is_sparse=sparse.is_used(git),
+        subjects=_subjects(git("rev-list", *_SUBJECTS, commit, "--")),
+    )
+    return rebasing.at_commit(
+        source, git, commit, branch or git("branch", "--show-current") or None
+    )
+
+
+def _subjects(listed: str) -> tuple[str, ...]:
+    return tuple(clip(storable(line), 100) for line in listed.splitlines()[:6])
 
 
 def retake(root: Path, git_dir: Path, exclude_file: Path, head: str) -> str:
@@ -153,6 +182,12 @@ def _untracked_matches(git: Git, workspace: Path, patterns: Sequence[str]) -> tu
 def matches(workspace: Path, pattern: str) -> list[str]:
     found = glob.glob(pattern, root_dir=workspace, recursive=True, include_hidden=True)
     return [path for path in found if ".git" not in path.split("/")]
+
+
+def repository_of(workspace: Path) -> str | None:
+    """What `Source.git_dir` would be."""
+    found = _discover(workspace)
+    return found[2] if found else None
 
 
 def own_git_dir(root: Path) -> Path:

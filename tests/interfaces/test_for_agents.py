@@ -103,7 +103,13 @@ def test_a_job_comes_from_an_issue_without_what_strangers_or_hidden_comments_say
     assert not any(word in text for word in ("coins", "Leak"))
     assert f"Closes {url}" in world.cli("result", "--markdown")
     assert world.error("submit", "--issue", "--web", code=2)["code"] == "bad_usage"
+    assert len(world.json("submit", "--issue", 7, "--issue", "#7")["runs"]) == 1
+    github.issues = {9: github.issue | {"title": "Another", "url": url.replace("7", "9")}}
+    both = world.json("submit", "--issue", 7, "--issue", 9)["runs"]
+    assert [each["label"] for each in both] == ["Fix the parser", "Another"]
     github.issue = None
+    world.cli("submit", "--issue", 9, "--issue", 8, code=2)
+    assert world.json("runs")["count"] == 4
     assert world.error("submit", "--issue", 8, code=2)["code"] == "issue_unreadable"
 
 

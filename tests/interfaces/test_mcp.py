@@ -23,6 +23,7 @@ def test_an_agent_submits_follows_mends_and_reads_a_run_in_small_answers(world):
     with connected(world) as call:
         reading = {name for name, tool in call.tools.items() if tool.annotations.read_only_hint}
         assert reading == {
+            "overview",
             "runs",
             "status",
             "wait",

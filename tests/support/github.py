@@ -140,7 +140,8 @@ class GitHub(BaseHTTPRequestHandler):
             else:
                 data = {"repository": {"pullRequests": {"nodes": pulls}}}
         else:
-            data = {"repository": {"hasIssuesEnabled": True, "issue": self.server.issue}}
+            issue = self.server.issues.get(variables.get("number"), self.server.issue)
+            data = {"repository": {"hasIssuesEnabled": True, "issue": issue}}
         self.reply({"data": data})
 
     def page(self, query, variables):
@@ -173,6 +174,7 @@ def github(world):
     program("gh")
     with TemporaryDirectory() as short, UnixStreamServer(f"{short}/s", GitHub) as server:
         server.pulls, server.issue, server.permissions, server.logs = list, None, {}, {}
+        server.issues = {}  # by number; any other is `issue`
         world.write(
             {".config/gh/config.yml": f'version: "1"\nhttp_unix_socket: {short}/s\n'}, world.home
         )

@@ -40,6 +40,12 @@ SLOW = {
         "test_an_agent_that_finished_unwatched_is_not_run_again",
         "test_ctrl_c_in_submit_stops_the_agents_and_keeps_the_work",
     ],
+    "runs/test_backlog.py": [
+        "test_each_item_has_a_run_on_one_snapshot_and_a_question_holds_up_no_other",
+    ],
+    "runs/test_chaining.py": [
+        "test_a_run_waits_without_a_process_and_starts_from_the_others_result",
+    ],
     "runs/test_proof.py": [
         "test_old_tests_are_kept_and_a_new_one_counts_only_if_it_fails_without_the_change",
         "test_a_bare_pass_gets_one_repair_and_then_the_user_rules",

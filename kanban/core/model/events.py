@@ -6,6 +6,7 @@ from msgspec.structs import asdict, replace
 
 from kanban.core.model.run import (
     STALE,
+    AfterState,
     Attempt,
     Batch,
     Blockage,
@@ -61,7 +62,13 @@ class RunCreated(Change):
         tip = self.source.base if self.source else None
         stage = self.workflow.entry if self.workflow else "plan"
         return Run(
-            **asdict(self), tip=tip, stage=stage, created_at=at, updated_at=at, stage_entered_at=at
+            **asdict(self),
+            awaits="busy" if self.after else None,
+            tip=tip,
+            stage=stage,
+            created_at=at,
+            updated_at=at,
+            stage_entered_at=at,
         )
 
     def apply(self, run: Run, at: datetime) -> None:
@@ -302,6 +309,14 @@ class BaseMoved(Change):
         run.source, run.branch, run.tip = self.source, self.branch, self.tip
 
 
+class AfterChanged(Change):
+    after: str | None
+    awaits: AfterState | None
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.after, run.awaits = self.after, self.awaits
+
+
 class BlockageChanged(Change):
     blockage: Blockage | None
 
@@ -439,6 +454,7 @@ Event = (
     | WaitsCutShort
     | BranchMoved
     | BaseMoved
+    | AfterChanged
     | BlockageChanged
     | RunPaused
     | RunStopped

@@ -60,6 +60,7 @@ INTERRUPTED: tuple[EndKind, ...] = ("provider", "lost", "stopped", "told")
 ObstacleKind = Literal["network", "port", "loopback", "socket", "write", "mount", "start", "pipe"]
 EndCause = Literal["setup", "idle"]  # where its kind does not tell the fix
 HeldStage = Literal["plan", "work"]  # the stage that does not start until a person says so
+AfterState = Literal["busy", "passed", "waiting", "failed", "stopped", "gone"]
 ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
 
 
@@ -454,8 +455,10 @@ class Notice(Record):
 class Blockage(Record):
     """Why a ready task has not started, besides the run's own limits."""
 
-    kind: Literal["paused", "paused_all", "budget", "key", "pool", "parked", "probe", "backoff"]
-    name: str = ""  # of the setting, key, pool or lane
+    kind: Literal[
+        "paused", "paused_all", "budget", "key", "pool", "parked", "probe", "backoff", "after"
+    ]
+    name: str = ""  # of the setting, key, pool, lane or run
     fault: str = ""
     detail: str = ""  # the provider's words, or the run that has the key
     until: datetime | None = None
@@ -484,6 +487,7 @@ class Run(Record, kw_only=True):
     best_of: int = 0  # how many candidates it makes
     issue: str | None = None  # the URL that its job came from
     after: str | None = None  # the run whose result it starts from
+    awaits: AfterState | None = None  # until this one has begun: how that run was last seen
     branch: str | None = None
     tip: str | None = None
 
@@ -560,6 +564,13 @@ class Run(Record, kw_only=True):
 
     def is_held(self) -> bool:
         return bool(self.hold and (self.workflow or self.hold == self.stage))
+
+    def is_awaiting(self) -> bool:
+        """Whether it will begin when the run that it comes after has passed."""
+        return bool(self.awaits and self.stage and not (self.stopped or self.archived))
+
+    def can_begin(self) -> bool:
+        return self.awaits == "passed" and self.is_awaiting()
 
     def is_between_stages(self) -> bool:
         return bool(self.current and self.tasks[self.current[0]].routes)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
-from kanban.core.model.run import Attempt, Blockage, Ending, ProviderFault, Record
+from kanban.core.model.run import AfterState, Attempt, Blockage, Ending, ProviderFault, Record
 
 BACKOFF_MINUTES = (1, 10, 30, 60)
 MAX_STRIKES = 16  # about half a day of backing off; then a person is asked
@@ -80,10 +80,12 @@ class RunEntry(Record, omit_defaults=True, gc=False):
     due: datetime | None = None  # when the run has to decide again, whatever else happens
     launches: bool = False  # it may start programs, which need its environment
     lacks: list[str] | None = None  # variables that no process has, so that it cannot go on
+    after: str | None = None  # the run that it waits for
+    awaits: AfterState | None = None  # how it last saw that run
 
     @property
     def needs_scheduler(self) -> bool:
-        return self.lacks is None and (self.launches or self.due is not None)
+        return self.lacks is None and bool(self.launches or self.due or self.after)
 
     def set_aside(self, lacks: list[str]) -> None:
         """Until a person resumes it, it keeps its keys and is in no one else's way."""

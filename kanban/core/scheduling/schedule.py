@@ -77,11 +77,11 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
     blockage = max(blockages, key=lambda each: each.for_person, default=None)
     if blockage:
         blockage = replace(blockage, is_total=all(each.for_person for each in blockages))
-    entry.due = now if has_new_child else due(run, now)
+    entry.due = now if has_new_child or run.can_begin() else due(run, now)
     # A pause only interrupts a run. It gives up its keys when it ends or asks a person something.
     is_paused = blockage is not None and blockage.kind == "paused"
     keeps_keys = bool(entry.keys) and entry.has_keys and is_paused
-    if not (entry.reservations or entry.requests or entry.due or keeps_keys):
+    if not (entry.reservations or entry.requests or entry.due or entry.after or keeps_keys):
         if entry.has_keys and entry.keys:
             invited |= set(admission.queued())
         del admission.entries[run.run_id]
@@ -151,6 +151,9 @@ def _eligible(run: Run, now: datetime) -> tuple[list[Task], list[Blockage]]:
         # A pause lets agents finish, so one that was interrupted for a message goes on.
         told = [task for task in tasks if task.endings and task.endings[-1].kind == "told"]
         return told, [Blockage("paused", for_person=True)]
+    if run.after and run.is_awaiting():
+        for_person = run.awaits not in ("busy", "passed")
+        return [], [Blockage("after", run.after, run.awaits or "", for_person=for_person)]
     if any(task.kind != "check" for task in tasks) and (budget := spent_budget(run, now)):
         return [], [Blockage("budget", budget, for_person=True)]
     later = {task.id: task.not_before for task in tasks if (task.not_before or now) > now}
@@ -181,6 +184,8 @@ def _entry(run: Run, tasks: list[Task], before: RunEntry | None) -> RunEntry:
         reservations,
         [_slot_request(run, task) for task in wanted],
         launches=launches(run),
+        after=run.after if run.is_awaiting() else None,
+        awaits=run.awaits,
     )
 
 

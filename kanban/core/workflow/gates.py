@@ -99,7 +99,7 @@ def is_stale(run: Run, gate: Task) -> bool:
 
 
 def next_poll(run: Run) -> datetime | None:
-    if not (gate := run.external_gate()) or run.stopped or run.archived or run.hold:
+    if not (gate := run.external_gate()) or run.stopped or run.archived or run.hold or run.awaits:
         return None
     return gate.poll.next_at if gate.poll else run.stage_entered_at
 

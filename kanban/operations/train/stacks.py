@@ -16,13 +16,14 @@ from kanban.core.model.settings import CHECK_SETTINGS, Settings
 from kanban.core.proof import rulings
 from kanban.core.text import count, headline, run_name
 from kanban.engine import creation, transactions
-from kanban.operations import control, updating
+from kanban.operations import control
 from kanban.operations.caller import Caller
 from kanban.operations.train.members import Member
 from kanban.store import environments, journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks
+from kanban.workspace import rebasing
 
 LABEL = "Proof for landing"
 
@@ -36,7 +37,7 @@ def set_up(run: Run) -> tuple[object, ...]:
 def start(index: Index, members: Sequence[Member], base: str, tree: str) -> RunDir:
     """A run that proves `tree` against `base`. One that an earlier `land` began is used again."""
     first, runs = members[0], [member.run for member in members]
-    source = updating.at_commit(first.source, first.git, base, first.source.branch)
+    source = rebasing.at_commit(first.source, first.git, base, first.source.branch)
     source.was_dirty = first.git("rev-list", "-1", base, "--not", "--branches", "HEAD") != ""
     source.copied = tuple(dict.fromkeys(p for member in members for p in member.source.copied))
     stack, settings = (

@@ -173,7 +173,7 @@ class Train:
                 return  # another command has got there first
             commands.require_updatable(run)
             branch = self._target.branch if head.old else member.source.branch
-            onto = updating.at_commit(member.source, member.git, head.base, branch)
+            onto = rebasing.at_commit(member.source, member.git, head.base, branch)
             if member.uncommitted_files(head.base) and member.was_changed_by_user(head.base):
                 onto = member.source  # only follow them. It may still need its snapshot
             run = journal.record(directory, LandingAsked())

@@ -16,10 +16,14 @@ from kanban.server.routes.runs import RunReply
 from kanban.server.routing import Endpoint, path_parameters
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.views.run_view import after_applying
+from kanban.views import run_list
+from kanban.views.run_view import RunSummary, after_applying
 
 
 class Created(RunReply):
+    """`run` is the first of `runs`."""
+
+    runs: list[RunSummary]
     warnings: list[str]
     lanes: dict[str, str]  # each with the agent that is launched on it, or `pull`
 
@@ -34,8 +38,10 @@ class Received(Record):
     receipt: pull_workers.Receipt
 
 
-def _created(run: submit.Submitted) -> Created:
-    return Created(**asdict(RunReply.of(run.directory)), warnings=run.warnings, lanes=run.lanes)
+def _created(submitted: submit.Submitted) -> Created:
+    directories, warnings, lanes = submitted
+    first, runs = RunReply.of(directories[0]), run_list.of(directories)
+    return Created(**asdict(first), runs=runs, warnings=warnings, lanes=lanes)
 
 
 def _applied(changes: delivery.Applied) -> Applied:

@@ -16,6 +16,7 @@ from kanban.store import journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.views import logs, report, run_list, run_view, timeline
+from kanban.views.overview import Overview, Period, recent
 from kanban.views.run_list import Listing, Selection
 from kanban.views.run_view import RunView
 
@@ -98,6 +99,11 @@ def defaults(query: WorkspaceQuery) -> Defaults:
 def runs(index: Index, query: Selection) -> Listing:
     """Runs, newest first."""
     return run_list.listing(index, query)
+
+
+def overview(index: Index, query: Period) -> Overview:
+    """Recent runs: what is ready to land, what waits for a person, what failed, and the cost."""
+    return recent(index, query)
 
 
 def status(directory: RunDir) -> RunReply:
