@@ -105,7 +105,7 @@ def conclude(
         render.show(render.report(view, result))
         render.advice(view)
         if result.publish:
-            render.say("\nTo open a pull request, in the project", "bold")
+            render.say("\nTo open a pull request", "bold")
             render.say("\n".join(f"  {command}" for command in result.publish))
 
     is_excused = not with_exit_code or (may_hold and report.is_held(run))

@@ -18,6 +18,7 @@ from kanban.views import run_view
 _SAID = {
     "landed": ("Landed on {branch}", "green"),
     "already_landed": ("Already on {branch}", "green"),
+    "pull_request": ("Following the pull request from {branch}", "green"),
     "no_changes": ("Nothing to land", "dim"),
     "waiting": ("Waits for you", "yellow"),
     "not_landed": ("Not landed", "red"),
@@ -79,6 +80,7 @@ def _show(landed: Landed) -> None:
         name = f"{_short(fate.run_id)}  {fate.label}"
         render.say(f"{said.format(branch=fate.branch)}: {name}", style)
         lines = [f"{commit.id[:10]} {commit.subject}" for commit in fate.commits]
+        lines += [fate.url] if fate.url else []
         for line in (*lines, *fate.reason.splitlines(), *fate.next):
             render.say(f"  {line}")
     if landed.undo:

@@ -365,7 +365,7 @@ def report(view: RunView, result: RunReport) -> RenderableType:
     if view.branch and view.includes_uncommitted and result.changes:
         notes.append(
             "The branch starts with a commit of your uncommitted and untracked files, so do not "
-            "push or merge it. Apply the run, and commit what you mean to publish."
+            "push or merge it. `land` leaves them out."
         )
     if verdict:
         notes += [*verdict.residual_risk, *verdict.recommended_next_actions]

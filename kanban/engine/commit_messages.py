@@ -32,6 +32,13 @@ def for_run(directory: RunDir, run: Run) -> str:
     return _first_usable(*offered, run.label)
 
 
+def for_latest_work(directory: RunDir, run: Run) -> str:
+    """For a further commit to a pull request."""
+    writers = [t for t in run.tasks.values() if t.is_work and t.result and t.result.commit]
+    offered = [_offered_by(directory, run, task) for task in writers if not task.update][-1:]
+    return _first_usable(*offered, for_run(directory, run))
+
+
 def _by_task(directory: RunDir, run: Run, parent: str | None, tree: str) -> list[Piece]:
     if len(planned := _planned(run)) < 2:
         return []

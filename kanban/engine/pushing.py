@@ -73,11 +73,10 @@ class PullBranch:
         if not rebasing.contains(git, base, shared):  # the push would undo what lies between
             raise Refused("base_too_old", run=run.run_id)
         merged = None if rebasing.contains(git, head, base) else base
-        tree = git("rev-parse", f"{self._tip}^{{tree}}")
-        if merged:
-            piece = committing.Piece(tree, f"Merge branch '{pull.base}' into {pull.branch}\n")
-        else:
-            (piece,) = commit_messages.pieces(self._directory, run, head, tree, per_task=False)
+        message = f"Merge branch '{pull.base}' into {pull.branch}"
+        if not merged:
+            message = commit_messages.for_latest_work(self._directory, run)
+        piece = committing.Piece(git("rev-parse", f"{self._tip}^{{tree}}"), f"{message}\n")
         (commit,) = committing.commit_as_user(
             self._root, self._directory.path, head, [piece], pull.signoff, pull.branch, merged
         )

@@ -36,7 +36,8 @@ def land_with(caller: Caller, request: LandRequest, wait_for: Wait) -> Landed:
     caller.person()
     by_target: dict[Target, list[Member]] = {}
     for member in selection.select(caller.index, request):
-        by_target.setdefault(member.target(request.branch), []).append(member)
+        target = member.target(request.branch)  # it refuses a bad name
+        by_target.setdefault(member.target(None) if request.pr else target, []).append(member)
 
     def drive(directory: RunDir) -> Run:
         if (run := journal.load(directory)).stage:  # its supervisor may have been killed

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kanban.core import commands
-from kanban.core.errors import BadInput, Refused
+from kanban.core.errors import Refused
 from kanban.core.model.events import PullRequestChanged
 from kanban.core.model.run import PullRequest, Run
 from kanban.core.text import clip, headline, unique_name
@@ -17,6 +17,7 @@ from kanban.engine import commit_messages, spawn
 from kanban.engine.pushing import PullBranch
 from kanban.operations import control, gh, updating
 from kanban.operations.caller import Caller
+from kanban.operations.train.request import LandRequest
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import locks
@@ -53,24 +54,47 @@ def follow_again(caller: Caller, directory: RunDir) -> bool:
 
 
 def open_pull_request(
-    caller: Caller, directory: RunDir, commits: Sequence[str], name: str | None
-) -> None:
-    """Push `commits` to a new branch and open its pull request. After a kill, call it again."""
+    caller: Caller,
+    request: LandRequest,
+    directory: RunDir,
+    run: Run,
+    commits: Sequence[str],
+    base: str,
+) -> bool:
+    """Push `commits` to a new branch and open its pull request. After a kill, call it again.
+
+    False if the run has changed since they were made.
+    """
+    assert run.source
+    git = run_files.repository(directory, run).git
+    parent = git("rev-parse", "--revs-only", f"{commits[0]}^@") or commits[0]
+    title = _title(directory, run, git, commits)
+    remote, base_remote = remotes.for_pull_request(Path(run.source.root), base)
+    name = request.branch or name_for(title)
+    pull = PullRequest(remote, name, base_remote, base, commits[-1], request.signoff)
     with locks.locked(directory.path):
-        run = journal.load(directory)
-        assert run.source
-        git = run_files.repository(directory, run).git
-        parent = git("rev-parse", "--revs-only", f"{commits[0]}^@") or commits[0]
-        title = _title(directory, run, git, parent, commits)
-        pull = _already_pushed(directory, run, git)
-        pull = pull or _push(directory, run, git, parent, commits[-1], name, title)
+        now = journal.load(directory)
+        if now.stage or (now.tip, now.pull_request) != (run.tip, run.pull_request):
+            return False
+        if earlier := _already_pushed(directory, run, git):
+            pull = earlier
+        else:
+            pull = _push(directory, run, pull, parent, may_rename=not request.branch)
         branch = PullBranch(directory, run, pull)
         url = _find(run, pull) or _create(directory, run, pull, branch, title)
         if not branch.has_tip(commits[-1]):  # a fix must start from the files that were pushed
-            onto = rebasing.at_commit(run.source, git, parent, pull.base)
+            onto = rebasing.at_commit(run.source, git, parent, base)
             updating.move_base(caller, directory, run, onto)
         run = _follow(caller, directory, replace(pull, url=url))
     spawn.ensure_driver(directory, run)
+    return True
+
+
+def name_for(title: str) -> str:
+    words = "-".join(re.findall(r"[^\W_]+", title.lower().replace("'", "")))
+    if len(words) > LONGEST_NAME:
+        words = words[: LONGEST_NAME + 1].rsplit("-", 1)[0]
+    return words or "change"
 
 
 def _follow(caller: Caller, directory: RunDir, pull: PullRequest) -> Run:
@@ -89,44 +113,29 @@ def _already_pushed(directory: RunDir, run: Run, git: Git) -> PullRequest | None
 
 
 def _push(
-    directory: RunDir, run: Run, git: Git, parent: str, head: str, name: str | None, title: str
+    directory: RunDir, run: Run, pull: PullRequest, parent: str, may_rename: bool
 ) -> PullRequest:
-    assert run.source
-    if not (base := run.source.branch):
-        raise Refused("no_base_branch", run=run.run_id)
-    remote, base_remote = remotes.for_pull_request(Path(run.source.root), base)
-    signoff = bool(git("log", "-1", "--format=%(trailers:key=Signed-off-by)", head).strip())
-    pull = PullRequest(remote, name or _name_for(title), base_remote, base, head, signoff)
     branch = PullBranch(directory, run, pull)
     branch.require_published(parent)
-    if name and git.result("check-ref-format", f"refs/heads/{name}", ok=(0, 1))[0]:
-        raise BadInput("bad_branch", branch=name)
     taken = branch.remote.branches(pull.branch)
-    if name and any(f"{each}/".startswith(f"{name}/") for each in taken):
-        raise Refused("branch_exists.remote", branch=name, remote=remote)
-    if not name:
+    if may_rename:
+        git = run_files.repository(directory, run).git
         taken += git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/").split()
-        pull.branch = unique_name(pull.branch, {each.split("/")[0].casefold() for each in taken})
+        folders = {each.split("/")[0].casefold() for each in taken}
+        pull = replace(pull, branch=unique_name(pull.branch, folders))
+    elif pull.branch in taken:
+        raise Refused("branch_exists.remote", branch=pull.branch, remote=pull.remote)
     _find(run, pull)  # so that nothing is pushed unless `gh` works
-    branch.keep(head)
+    branch.keep(pull.head)
     journal.record(directory, PullRequestChanged(pull))
-    branch.remote.push(head, pull.branch)
+    branch.remote.push(pull.head, pull.branch)
     return pull
 
 
-def _title(directory: RunDir, run: Run, git: Git, parent: str, commits: Sequence[str]) -> str:
+def _title(directory: RunDir, run: Run, git: Git, commits: Sequence[str]) -> str:
     """With a commit for each task, it is the subject that a single commit would have had."""
-    if len(commits) == 1:
-        return headline(git("log", "-1", "--no-show-signature", "--format=%s", commits[0]), 250)
-    tree = git("rev-parse", f"{commits[-1]}^{{tree}}")
-    return headline(commit_messages.pieces(directory, run, parent, tree, False)[0].message, 250)
-
-
-def _name_for(title: str) -> str:
-    words = "-".join(re.findall(r"[^\W_]+", title.lower().replace("'", "")))
-    if len(words) > LONGEST_NAME:
-        words = words[: LONGEST_NAME + 1].rsplit("-", 1)[0]
-    return words or "change"
+    subject = git("log", "-1", "--no-show-signature", "--format=%s", commits[0])
+    return headline(commit_messages.for_run(directory, run) if commits[1:] else subject, 250)
 
 
 def _find(run: Run, pull: PullRequest) -> str | None:

@@ -8,6 +8,7 @@ from kanban.core import status
 from kanban.core.messages import Message, say
 from kanban.core.model.run import Record, Run, Task
 from kanban.core.status import Standing
+from kanban.core.workflow import pull_request
 from kanban.core.workflow.protocol import DONE, END, FAILED
 from kanban.core.workflow.transitions import flow_of
 
@@ -45,6 +46,8 @@ REVISE = offer("revise", 'revise RUN "..."', "action.revise")
 UPDATE = offer("update", "update RUN", "action.update")
 LAND = offer("land", "land RUN", "action.land")
 NEW_CANDIDATES = offer("revise", 'revise RUN "..."', "action.new_candidates")
+OPEN_PR = offer("land_pr", "land RUN --pr", "action.open_pr")
+FOLLOW_PR = offer("land_pr", "land RUN --pr", "action.follow_pr")
 APPLY = offer("apply", "apply RUN", "action.apply")
 APPLY_AGAIN = offer("apply", "apply RUN", "action.apply_again")
 FORCE_APPLY = offer("force_apply", "apply RUN --force", "action.force_apply")
@@ -80,7 +83,8 @@ def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> list[A
     gate = run.open_gate()
     if run.status == "planned" or (gate and flow_of(run).is_plan_approval(gate)):
         found.append(EDIT_PLAN)
-    return found + on_result(run, standing) + _other_ways_to_apply(run, standing)
+    found += on_result(run, standing) + _other_ways_to_apply(run, standing)
+    return [*found, OPEN_PR] if LAND in found else found
 
 
 def _other_ways_to_apply(run: Run, standing: Standing | None) -> list[Action]:
@@ -112,6 +116,8 @@ def on_result(run: Run, standing: Standing | None) -> list[Action]:
         return [REVISE] if run.stage else []
     if not has_changes(run) or run.applied == run.tip or (standing and standing.state == "landed"):
         return [REVISE]
+    if standing and pull_request.is_followed(run):
+        return [FOLLOW_PR, REVISE]
     if standing and run.source and run.source.git_dir:
         return [UPDATE, LAND, APPLY, REVISE] if standing.has_moved else [LAND, APPLY, REVISE]
     return [APPLY, REVISE] if status.succeeded(run) else [REVISE, FORCE_APPLY]

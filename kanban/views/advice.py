@@ -293,7 +293,7 @@ def _external_gate(run: Run, gate: Task) -> Situation:
     if pull_request.is_gate(gate):
         stop = offer("reject", "reject RUN", "action.stop_following", gate.id)
         situation.title = say("situation.pull_request")
-        situation.actions = [actions.ASK_NOW, actions.REVISE, stop]
+        situation.actions = [actions.ASK_NOW, actions.REVISE, actions.UPDATE, stop]
     if poll := gate.poll:
         situation.detail, situation.until = poll.detail, poll.next_at
         situation.causes = (poll.state,)
@@ -450,6 +450,11 @@ def _ended(run: Run, standing: Standing | None) -> Advice:
     if error := run.apply_error:
         situation = Situation("ended", say("ended.unapplied"), causes=("unapplied",), detail=error)
         return Advice(situation, f"{english(situation.title)}. {error}", steps)
+    if run.pull_request and actions.FOLLOW_PR in steps:
+        title = say("ended.pull_request")
+        situation = Situation("ended", title, causes=("pull_request",))
+        situation.detail = run.pull_request.url or ""
+        return Advice(situation, f"{english(title)}: {situation.detail}", steps)
     if standing and standing.state == "outdated":
         title = older_base(standing.branch, standing.commits_behind)
         return _advise(Situation("outdated", title, name=standing.branch or ""))._replace(

@@ -1,6 +1,5 @@
 """A run's result: what changed, the proof, the cost, and what needs a decision."""
 
-import shlex
 from contextlib import suppress
 
 from msgspec.structs import asdict
@@ -10,11 +9,12 @@ from kanban.core.errors import KanbanError, Waiting
 from kanban.core.messages import Message, first_few, quoted, say
 from kanban.core.model.run import Confinement, Record, Run, SettingChange
 from kanban.core.parsing.replies import Verdict
+from kanban.core.workflow import pull_request
 from kanban.engine import evidence, proof_lines
 from kanban.locales import english
 from kanban.store import run_files
 from kanban.store.layout import RunDir
-from kanban.views import run_view
+from kanban.views import actions, run_view
 from kanban.workspace.repository import FileStat
 
 
@@ -35,7 +35,7 @@ class RunReport(Record):
     checks: list[evidence.CheckResult]
     flags: list[evidence.Flag]
     changes: list[FileStat] | None  # None in place, or if the repository is gone
-    publish: list[str]  # the commands that would push the branch and open a pull request
+    publish: list[str]  # the command that opens a pull request, if there is a remote
     sandboxes: list[SandboxUsed]  # several only if a workflow's stage has one of its own
     setting_changes: tuple[SettingChange, ...]
 
@@ -90,14 +90,11 @@ def _describe(used: Confinement, who: Message) -> Message:
 
 
 def _publishing(directory: RunDir, run: Run) -> list[str]:
-    """Commands to show, never to run. None without a remote, or if they would publish too much."""
-    remotes = run_files.repository(directory, run).git("remote").split()
-    if not (remotes and (branch := run.pushable_branch())):
+    has_landed = run.landing and run.landing.tip == run.tip
+    if has_landed or run.stack or pull_request.is_followed(run):
         return []
-    push = ["git", "push", "origin" if "origin" in remotes else remotes[0], branch]
-    create = ["gh", "pr", "create", "--head", branch, f"--title={run.label}", "--body-file", "-"]
-    described = run_view.command(directory, "result RUN --markdown")
-    return [shlex.join(push), f"{described} | {shlex.join(create)}"]
+    has_remote = run_files.repository(directory, run).git("remote")
+    return [run_view.command(directory, actions.OPEN_PR.command)] if has_remote else []
 
 
 def shortfall(run: Run, reason: str) -> KanbanError | None:

@@ -126,11 +126,9 @@ def test_a_pull_request_is_described_and_its_commands_are_shown_but_not_run(worl
         not re.search(r"<img|<a |<h1|@someone|#1|://", html)
         and "<code>test `echo 1` = 1</code>: passed" in html
     )
-    push, create = run.answer["result"]["publish"]
-    assert push in world.cli("result") and "--title=It's $(done)" in shlex.split(create)
+    (command,) = run.answer["result"]["publish"]
+    assert re.fullmatch(r"kanban land \w+ --pr", command) and command in world.cli("result")
     assert world.git("ls-remote", "origin") == ""
-    subprocess.run(push, shell=True, cwd=world.repo, env=world.env, check=True, capture_output=True)
-    assert run["commit"] in world.git("ls-remote", "origin")
 
 
 def test_a_missing_extra_is_one_sentence_and_listing_runs_imports_none(world):

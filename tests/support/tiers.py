@@ -93,6 +93,7 @@ SLOW = {
         "test_an_adapters_failure_routes_with_its_findings",
     ],
     "workflows/test_github_gate.py": ["test_a_named_check_must_succeed"],
+    "workflows/test_pull_requests.py": [],
     "workflows/test_pull_workers.py": [
         "test_pull_workers_take_a_run_through_its_loop_with_no_agent_and_no_process",
     ],

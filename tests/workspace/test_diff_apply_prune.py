@@ -352,10 +352,9 @@ def test_no_push_is_suggested_for_a_branch_that_holds_uncommitted_files(world):
     world.git("remote", "add", "origin", str(world.root / "origin.git"))
     check = ("--verify", 'echo "[$KANBAN_PUSH_BRANCH]"')
     clean = world.submit(*check)
-    assert clean.answer["result"]["publish"][0] == f"git push origin {clean['branch']}"
     assert f"[{clean['branch']}]" in clean.answer["result"]["checks"][0]["outputTail"]
     world.write({".env": "KEY=1\n"})
     result = world.submit(*check).answer["result"]
-    assert result["publish"] == [] and result["checks"][0]["outputTail"].endswith("[]\n")
+    assert result["checks"][0]["outputTail"].endswith("[]\n")
     said = world.cli("result")
     assert "git push" not in said and "do not push or merge it" in said

@@ -423,6 +423,7 @@ class PullRequestChanged(Change):
 
     def apply(self, run: Run, at: datetime) -> None:
         run.pull_request = self.pull_request
+        run.is_landing = run.is_landing and not self.pull_request.url
 
 
 class ApplyFailed(Change):

@@ -39,7 +39,7 @@ def question(pull: PullRequest) -> dict[str, object]:
 
 def answer(directory: RunDir, run: Run, gate: Task, signal: Signal, result: Result) -> Answer:
     """`result` is the adapter's, and is about the pull request's head."""
-    assert run.pull_request and run.tip
+    assert run.pull_request and run.source and run.tip
     pull, result = run.pull_request, replace(result, commit=run.tip)
     branch = PullBranch(directory, run, pull)
     has_tip = branch.has_tip(pull.head)
@@ -49,7 +49,9 @@ def answer(directory: RunDir, run: Run, gate: Task, signal: Signal, result: Resu
         summary = f"{pull.url} was merged without the run's latest work."
         return Answer(replace(result, outcome="merged", summary=summary))
     if signal.outcome == "merged":
-        landing = Landing(run.tip, pull.base, before=None, commits=(pull.head,))
+        landing = Landing(
+            run.tip, pull.base, before=None, commits=(pull.head,), base=run.source.base
+        )
         return Answer(replace(result, outcome="merged"), [RunLanded(landing)])
     if signal.commit != pull.head or not has_tip:
         return Answer(Result("pending", _catch_up(directory, run, gate, pull, branch)))

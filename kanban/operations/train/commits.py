@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from kanban.core.model.events import LandingBegun, RunLanded
 from kanban.core.model.run import Landing
+from kanban.core.text import headline
 from kanban.engine import commit_messages
+from kanban.operations import pull_requests
 from kanban.operations.train.members import Head, Member, Target
 from kanban.operations.train.request import LandRequest
 from kanban.store import journal
@@ -34,11 +36,14 @@ def commit(
         pieces = commit_messages.pieces(
             member.directory, member.run, parent, tree, request.per_task
         )
+    branch = target.branch
+    if request.pr:  # a hook may forbid commits to the base
+        branch = request.branch or pull_requests.name_for(headline(pieces[0].message))
     scratch = member.directory / SCRATCH
     scratch.mkdir(exist_ok=True)
     with locks.locked(scratch):  # not the run's own lock, since a hook may take long
         commits = committing.commit_as_user(
-            target.root, scratch, parent, pieces, request.signoff, target.branch
+            target.root, scratch, parent, pieces, request.signoff, branch
         )
     return Committed(member, parent, commits, tree)
 

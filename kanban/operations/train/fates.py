@@ -44,6 +44,13 @@ def landed(member: Member, landing: Landing, is_new: bool) -> Fate:
     )
 
 
+def pushed(member: Member) -> Fate:
+    run, pull = member.run, member.run.pull_request
+    assert pull
+    watch = run_view.command(member.directory, "status RUN --watch")
+    return Fate(run.run_id, run.label, "pull_request", pull.branch, url=pull.url, next=[watch])
+
+
 def not_landed(
     request: LandRequest, target: Target, member: Member, error: KanbanError | Unfinished
 ) -> Fate:
@@ -77,6 +84,7 @@ def undo(target: Target, landings: Sequence[Landing]) -> str:
 def _flags(request: LandRequest) -> str:
     given = {"--signoff": request.signoff, "--per-task": request.per_task, "--fix": request.fix}
     words = [flag for flag, is_given in given.items() if is_given]
+    words += ["--pr"] if request.pr else []
     words += [f"--branch={request.branch}"] if request.branch else []
     words += [f"--message={request.message}"] if request.message else []
     return shlex.join(words)

@@ -16,6 +16,7 @@ class LandRequest(Request):
     branch: Annotated[
         str | None, Arg("It may be new. Default: the one that the run started from.", "NAME")
     ] = None
+    pr: Annotated[bool, Arg("Push a new branch, open a pull request and follow it.")] = False
     signoff: Annotated[bool, Arg("Add Signed-off-by.")] = False
     per_task: Annotated[bool, Arg("One commit for each task, not for each run.")] = False
     message: Annotated[str | None, Arg("Your own, for one run's commit.", cli="--message -m")] = (
@@ -41,10 +42,13 @@ class Fate(Record):
 
     run_id: str
     label: str
-    fate: Literal["landed", "already_landed", "no_changes", "proving", "waiting", "not_landed"]
+    fate: Literal[
+        "landed", "already_landed", "pull_request", "no_changes", "proving", "waiting", "not_landed"
+    ]
     branch: str
     commits: list[Commit] = []
     proved_by: str | None = None  # the run that proved it with others, or on a newer base
+    url: str | None = None  # of its pull request
     code: str | None = None  # of the error, if it has not landed
     reason: str = ""
     wording: Message | None = None  # of `reason`

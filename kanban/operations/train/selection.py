@@ -10,6 +10,7 @@ from kanban.core.messages import say
 from kanban.core.model.run import Run
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.text import checked_text
+from kanban.core.workflow import pull_request
 from kanban.operations.train.members import Member
 from kanban.operations.train.request import LandRequest
 from kanban.store import journal
@@ -24,11 +25,14 @@ def select(index: Index, request: LandRequest) -> list[Member]:
         checked_text(request.message, say("subject.commit_message"), MAX_NOTE, required=True)
         if request.all or request.runs[1:] or request.per_task:
             raise BadInput("bad_usage.one_message")
+    if request.pr and request.branch and (request.all or request.runs[1:]):
+        raise BadInput("bad_usage.one_branch")
     if request.all:
         return _ready_in(index, locations.find_workspace(request.workspace))
     found = {directory.id: directory for directory in map(index.find, request.runs)}
     for directory in found.values():
-        _require_landable(journal.load(directory))
+        if not (pull_request.is_followed(run := journal.load(directory)) and request.pr):
+            _require_landable(run)
     return _in_order([Member(directory) for directory in found.values()])
 
 
@@ -41,6 +45,8 @@ def _require_landable(run: Run) -> None:
         raise Refused("no_repository.land", root=run.source.root, run=run.run_id)
     if run.stack:
         raise Refused("no_work.stack")
+    if pull_request.is_gate(run.open_gate()):
+        raise Refused("not_passed.following", run=run.run_id)
     if not (status.succeeded(run) or run.is_landing):
         raise Refused("not_passed.land", status=run.status, run=run.run_id)
 
@@ -61,9 +67,11 @@ def _ready_in(index: Index, workspace: Path) -> list[Member]:
 
 
 def _is_wanted(member: Member) -> bool:
-    """Work that the user has applied, put on another branch or reverted lands only by name."""
+    """Work that was applied, pushed, put on another branch or reverted lands only by name."""
     run, landing = member.run, member.run.landing
     if run.archived or run.tip in (member.source.base, run.applied):
+        return False
+    if run.pull_request and run.pull_request.url:
         return False
     if not landing or landing.tip != run.tip:
         return True

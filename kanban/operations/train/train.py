@@ -17,7 +17,7 @@ from kanban.core.model.events import LandingAsked, RunLanded
 from kanban.core.model.run import Landing, Run
 from kanban.engine import spawn
 from kanban.locales import explain
-from kanban.operations import control, updating
+from kanban.operations import control, pull_requests, updating
 from kanban.operations.caller import Caller
 from kanban.operations.train import commits, fates, stacks
 from kanban.operations.train.commits import Committed
@@ -50,7 +50,7 @@ class Train:
         groups: dict[object, list[Member]] = {}
         for member in members:
             groups.setdefault(stacks.set_up(member.run), []).append(member)
-        for group in groups.values() if members[1:] else ():
+        for group in groups.values() if members[1:] and not self._request.pr else ():
             self._land_together(group)
         for member in members:
             if member.run.run_id not in self.fates:
@@ -115,6 +115,9 @@ class Train:
 
     def _land_alone(self, directory: RunDir) -> None:
         for _ in range(MOST_ROUNDS):
+            if self._request.pr and pull_requests.follow_again(self._caller, directory):
+                self.fates[directory.id] = fates.pushed(Member(directory))
+                return
             if not status.succeeded(self._wait(directory)):
                 raise Unfinished(directory)
             member = Member(directory)
@@ -184,11 +187,21 @@ class Train:
         return commits.commit(self._request, self._target, member, parent, tree)
 
     def _advance(self, head: Head, stacked: Sequence[Committed], proof: Proof) -> bool:
+        if self._request.pr:
+            return self._open(*stacked)
         landings = commits.advance(self._target, head, stacked, proof.by) or []
         for each, landing in zip(stacked, landings, strict=False):
             self.fates[each.member.run.run_id] = fates.landed(each.member, landing, is_new=True)
         self.landings += landings
         return bool(landings)
+
+    def _open(self, committed: Committed) -> bool:
+        member, base = committed.member, self._target.branch
+        if is_open := pull_requests.open_pull_request(
+            self._caller, self._request, member.directory, member.run, committed.commits, base
+        ):
+            self.fates[member.run.run_id] = fates.pushed(Member(member.directory))
+        return is_open
 
     def _is_done(self, member: Member, head: Head) -> bool:
         """Whether the branch has all of its work. If so, it has its fate."""

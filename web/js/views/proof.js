@@ -78,7 +78,6 @@ export function proof(run, result) {
           notes.map((note) => h("li", note)),
         ),
       result.publish.length > 0 &&
-        !run.includesUncommitted &&
         h(
           "details.more",
           h("summary", t("proof.publish")),
