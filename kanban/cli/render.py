@@ -138,14 +138,11 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
         return say(
             "No run is active." if active else 'No runs yet. Try: kanban submit --task "..."'
         )
-    table = grid(
-        "RUN", "STATUS", "WORK", "TASKS>", "TOKENS>", "STARTED", "IN", "LABEL", header=True
-    )
+    table = grid("RUN", "STATUS", "TASKS>", "TOKENS>", "STARTED", "IN", "LABEL", header=True)
     for run in found:
         table.add_row(
             _line(run.short_id if IS_TERMINAL else run.run_id, "bold"),
-            _run_state(run),
-            Text(*_STANDINGS[run.standing]) if run.standing else "",
+            _run_state(run) + _standing_remark(run),
             f"{run.completed}/{run.total}",
             _tokens(run.tokens),
             _when(run.created_at),
@@ -183,6 +180,13 @@ def overview(found: Overview) -> None:
     cost = [count(found.count, "run"), f"{_tokens(found.tokens) or 0} tokens"]
     say(" · ".join([*cost, *_dollars(found.cost, found.cost_is_partial)]), "dim")
     _next(found.next)
+
+
+def _standing_remark(run: RunSummary) -> Text:
+    if not run.standing:
+        return Text()
+    word, style = _STANDINGS[run.standing]
+    return Text(f", {word}", style)
 
 
 def _at_stage(run: RunSummary) -> str:
@@ -404,7 +408,7 @@ def _candidates(view: RunView) -> Group:
             reasons.add_row(_line(each.task_id), _text(clip(each.reason, 600), "dim"))
     parts: list[RenderableType] = [table, "", reasons]
     if any(action.name == "choose" for each in view.candidates for action in each.actions):
-        words = f"{view.short_id if IS_TERMINAL else view.run_id} CANDIDATE"
+        words = f"{view.short_id} CANDIDATE"
         parts.append(
             _text(f"\nSee one: kanban diff {words}\nTake one: kanban choose {words}", "dim")
         )

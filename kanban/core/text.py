@@ -14,9 +14,10 @@ def clip(text: str, limit: int) -> str:
 
 
 def headline(text: str, limit: int = 80) -> str:
-    """The first line that has words on it, without Markdown's heading marks."""
+    """The first line that has words on it, without the Markdown that makes it a title."""
     line = re.search(r"[^\n]*\w[^\n]*", text[:10_000])
-    return clip(" ".join((line[0] if line else text[:limit]).strip().lstrip("#").split()), limit)
+    words = " ".join((line[0] if line else text[:limit]).strip().lstrip("#").split())
+    return clip(re.sub(r"^\*\*([^*]*[^*\s])\*\*", r"\1", words), limit)
 
 
 def count(number: int, noun: str) -> str:

@@ -94,6 +94,7 @@ def _unpark_probed(directory: RunDir, run: Run, admission: Admission) -> None:
 def _finish(directory: RunDir, run: Run) -> Run:
     if status.should_apply(run):
         try:
+            chaining.require_earlier_work(directory, run)
             run = applying.write_into_workspace(directory, run)[0]
         except (KanbanError, OSError) as error:
             shorten_ids(error, directory.path.parent)

@@ -45,18 +45,15 @@ def begin_at(directory: RunDir, run: Run, source: Source, after: str | None) -> 
     return [BaseMoved(source, branch, source.base), AfterChanged(after, None)]
 
 
-def needed_first(directory: RunDir, run: Run) -> Run | None:
-    """The run that this one builds on, unless the user has its work or has removed it."""
-    earlier = _earlier(directory, run)
-    if not (earlier and earlier.source) or earlier.tip in (earlier.source.base, earlier.applied):
-        return None
-    standing = standings.of([earlier]).get(earlier.run_id)
-    return None if _is_on_its_branch(earlier, standing) else earlier
+def require_earlier_work(directory: RunDir, run: Run) -> None:
+    """Before applying the run, whose own changes may make no sense alone."""
+    if earlier := _needed_first(directory, run):
+        raise Refused("builds_on", run=earlier.run_id)
 
 
 def base_for_update(directory: RunDir, run: Run) -> Source | None:
     """On the user's branch alone, it would lose the work that it builds on."""
-    if not (earlier := needed_first(directory, run)):
+    if not (earlier := _needed_first(directory, run)):
         return None
     if not status.succeeded(earlier):
         raise Refused("cannot_update.after_unfinished", run=earlier.run_id)
@@ -64,6 +61,15 @@ def base_for_update(directory: RunDir, run: Run) -> Source | None:
     if standing and standing.has_moved:
         raise Refused("cannot_update.after_outdated", run=earlier.run_id)
     return _on_result(directory, run, earlier)
+
+
+def _needed_first(directory: RunDir, run: Run) -> Run | None:
+    """The run that this one builds on, unless the user has its work or has removed it."""
+    earlier = _earlier(directory, run)
+    if not (earlier and earlier.source) or earlier.tip in (earlier.source.base, earlier.applied):
+        return None
+    standing = standings.of([earlier]).get(earlier.run_id)
+    return None if _is_on_its_branch(earlier, standing) else earlier
 
 
 def _earlier(directory: RunDir, run: Run) -> Run | None:

@@ -40,8 +40,8 @@ def apply(caller: Caller, request: Applying) -> Applied:
             raise Refused("changed.run")
         if not (request.force or status.succeeded(run)):
             raise Refused("not_passed", status=run.status, run=run.run_id)
-        if not request.force and (earlier := chaining.needed_first(directory, run)):
-            raise Refused("builds_on", run=earlier.run_id)
+        if not request.force:
+            chaining.require_earlier_work(directory, run)
         unlanded = [
             t.id for t in run.tasks.values() if not t.result and any(e.edits for e in t.endings)
         ]

@@ -31,13 +31,13 @@ def groups(answer):
 def test_each_item_has_a_run_on_one_snapshot_and_a_question_holds_up_no_other(world):
     world.script(worker=BY_LABEL)
     world.write({"draft.txt": "not committed"})
-    text = "# Tonight\n\n- [ ] Ask\n- [x] Old\n- [ ] Good\n  - in detail\n"
+    text = "# Tonight\n\n- [ ] Ask\n- [x] Old\n- [ ] **Good**\n  - in detail\n"
     answer = submit_each(world, text, "--task", "Be brief.", "--verify", "true", code=1)
     assert groups(answer) == {"ready": ["Good"], "waiting": ["Ask"]}
     asking, good = (opened(world, each) for each in answer["runs"])
     assert asking["baseCommit"] == good["baseCommit"] and good.file("draft.txt")
     job = good.read("task.md")
-    assert job.startswith("Good\n- in detail\n") and "# Tonight" in job and "Be brief." in job
+    assert job.startswith("**Good**\n- in detail\n") and "# Tonight" in job and "Be brief." in job
 
     said = world.cli("overview")
     assert "Which colour?" in said and f'kanban retry {asking.short} --reason "..."' in said

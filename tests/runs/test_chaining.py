@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.support import flows
 from tests.support.world import task, wait_for
 
 
@@ -138,3 +139,25 @@ def test_a_chain_lands_in_its_order(world):
     assert [run.do("status")["standing"] for run in (first, second)] == ["landed", "landed"]
     assert world.git("log", "-2", "--format=", "--name-only").split() == ["B.out", "A.out"]
     assert start(world, "C", "--after", second.id)["baseCommit"] == world.git("rev-parse", "main")
+
+
+def test_a_run_is_not_applied_by_itself_before_the_one_that_it_builds_on(world):
+    first = start(world, "A")
+    second = start(world, "B", "--after", first.id, "--apply", code=1)
+    assert f"kanban apply {first.short}" in second["reason"]
+    assert not (world.repo / "B.out").exists()
+
+
+def test_a_workflows_run_waits_too_even_if_only_pull_workers_serve_it(world):
+    world.script(A="await go; echo A > A.out")
+    first = start(world, "A", "-d")
+    pulled = flows.pulled(flows.stage("a", "done"), flows.END)
+    flows.start(world, pulled, "-d", "--after", first.id)
+    assert flows.claim(world) is None
+    world.signal("go")
+    assert (wait_for(lambda: flows.claim(world)).workdir / "A.out").exists()
+
+
+def test_candidates_start_from_the_others_result(world):
+    first = start(world, "B")
+    assert "B.out" in world.submit("--after", first.id, "--best-of", 2, "--solo").files()
