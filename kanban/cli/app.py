@@ -23,6 +23,7 @@ EVERYDAY = {
     "submit:submit": 'Start a job: kanban submit --task "..." [-d]',
     "status:runs": "List runs; --active for those under way or waiting for you",
     "status:status": "Show a run and its tasks; --watch to follow it",
+    "control:tell": 'Steer, answer or revise a run: kanban tell RUN "..."',
     "results:result": "Read the verdict, the changes, the proof and the cost",
     "landing:land": "Commit passed runs to your branch; --all for every one",
     "control:apply": "Write a run's changes into your working tree",

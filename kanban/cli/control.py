@@ -1,4 +1,4 @@
-"""`apply`, `mark-completed`, `pause` and `resume`, which have options or output of their own."""
+"""The commands that act on a run and have options or output of their own."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,13 +11,28 @@ from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
 from kanban.core.text import count
-from kanban.operations import control, delivery, lanes
+from kanban.operations import control, delivery, lanes, steering
+from kanban.store import journal
 from kanban.system import files
-from kanban.views import run_view
+from kanban.views import messages, run_view
 
 MOST_LISTED = 30
 
 All = Annotated[bool, Option("--all", help="Everything, not one run.")]
+
+
+@takes_request
+def tell(request: steering.Telling, watch: Watch = False) -> None:
+    """Get your words to whoever should act on them, whatever state the run is in.
+
+    A working agent is interrupted, and goes on with its edits and your message. It also answers a
+    question, restarts a stopped run and revises a finished one. It never approves anything.
+    """
+    directory = steering.tell(session.caller(), request)
+    progress = messages.of(journal.load(directory))[-1].progress
+    if watch:
+        session.note(progress)
+    acknowledge(directory, progress, watch)
 
 
 @takes_request

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from kanban.cli import prose
 from kanban.cli.output import printable, session
 from kanban.core import status
 from kanban.core.errors import KanbanError, Refused
@@ -102,6 +103,11 @@ def conclude(
     def show() -> None:
         from kanban.cli import render
 
+        if result.answer is not None:
+            prose.show(result.answer)
+            if sys.stdout.isatty():
+                render.advice(view)
+            return
         render.show(render.report(view, result))
         render.advice(view)
         if result.publish:
@@ -124,11 +130,14 @@ def _display(directory: RunDir) -> Iterator[Callable[[], None]]:
             yield refresh
     else:
         history = timeline.Timeline(directory)
+        # A question's standard output is only its answer.
+        stream = sys.stderr if journal.load(directory).is_question else sys.stdout
 
         def print_news() -> None:
             for moment in history.read():
-                print(f"{moment.at.astimezone():%H:%M:%S} {printable(moment.text)}", flush=True)
+                line = f"{moment.at.astimezone():%H:%M:%S} {printable(moment.text)}"
+                print(line, file=stream, flush=True)
 
         yield print_news
         print_news()
-        print()
+        print(file=stream)

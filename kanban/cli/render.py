@@ -31,6 +31,7 @@ from kanban.workspace.repository import FileStat
 
 MOST_ROWS = 30
 MOST_FAILURES = 10
+ROOM_FOR_REPORTS = 3000  # characters, shared by a run's tasks
 IS_TERMINAL = sys.stdout.isatty()
 
 console = Console(highlight=False, markup=False, emoji=False, width=None if IS_TERMINAL else 400)
@@ -49,6 +50,7 @@ _MARKS = {
     **dict.fromkeys(("created", "planning", "running", "batches_completed", "judging"), _BUSY),
     **dict.fromkeys(("unproved", "excused"), _WAIT),
     "stopped": ("■", "yellow"),
+    "skipped": ("-", "dim"),
 }
 _STANDINGS = {
     "ready": ("ready", "green"),
@@ -197,8 +199,18 @@ def status(directory: RunDir, view: RunView) -> None:
     show(Group(_title(view), _places(view), "", _tasks(directory, view)))
     if any(each.commit for each in view.candidates):
         show(Group("", _candidates(view)))
+    if view.messages:
+        show(Group("", Text("Messages", "bold"), _messages(view)))
     breaches(view)
     advice(view)
+
+
+def _messages(view: RunView) -> Table:
+    table = grid("", "")
+    for message in view.messages[-5:]:
+        said = _text(clip(" ".join(message.text.split()), 300))
+        table.add_row(Text(_when(message.at), "dim"), said + _text(f"\n{message.progress}", "dim"))
+    return table
 
 
 def breaches(run: RunSummary) -> None:
@@ -222,7 +234,11 @@ def live(directory: RunDir) -> Iterator[Callable[[], None]]:
 
 
 def _title(run: RunSummary) -> Text:
-    facts = [f"{run.completed}/{count(run.total, 'task')}"] if run.total else []
+    facts = []
+    if run.total and not run.is_question:
+        facts.append(f"{run.completed}/{count(run.total, 'task')}")
+    if run.skipped:
+        facts.append(f"{run.skipped} skipped")
     if run.round:
         facts.append(f"round {run.round}")
     facts.append(_elapsed(run))
@@ -329,7 +345,8 @@ def _state_of(task: TaskView) -> Text:
 def _remark(task: TaskView) -> Text:
     if task.original_status:
         return Text(f" (by hand, was {task.original_status})", "dim")
-    return Text(f" (try {len(task.attempts)})" if len(task.attempts) > 1 else "", "dim")
+    tries = sum(not (each.ending and each.ending.kind == "told") for each in task.attempts)
+    return Text(f" (try {tries})" if tries > 1 else "", "dim")
 
 
 def report(view: RunView, result: RunReport) -> RenderableType:
@@ -346,7 +363,9 @@ def report(view: RunView, result: RunReport) -> RenderableType:
     if view.candidates:
         section("Candidates", _candidates(view))
     if tasks := [t for t in view.tasks if all(t.id != each.task_id for each in view.candidates)]:
-        section("Tasks", _done(tasks))
+        section("Tasks", _done(view, tasks, result))
+    if view.messages:
+        section("Messages", _messages(view))
     if result.changes:
         place = (
             "applied to your working tree" if view.applied else view.branch and f"on {view.branch}"
@@ -422,16 +441,23 @@ def _cross_test(candidate: CandidateView, author: str) -> Text:
     return state(test.outcome, f"{test.failed:,} failed" if test.failed else None)
 
 
-def _done(tasks: Sequence[TaskView]) -> Table:
+def _done(view: RunView, tasks: Sequence[TaskView], result: RunReport) -> Table:
     table = grid("", "")
+    room = max(ROOM_FOR_REPORTS // len(tasks), 300)
     shown = (
         tasks if len(tasks) <= MOST_ROWS else sorted(tasks, key=lambda t: t.status == "completed")
     )
     for task in shown[:MOST_ROWS]:
         name = (task.outcome or "") if task.name == task.stage else _name(task)
         what = Text.assemble(_text(task.id, "bold"), "  ", _text(name), _remark(task))
-        if said := task.summary or task.reason:
-            what.append_text(_text("\n" + clip(" ".join(said.split()), 300), "dim"))
+        said = (result.reports.get(task.id) or task.reason).strip()
+        if len(said) > room:
+            rest = run_view.command(RunDir(Path(view.run_dir)), f"result RUN {task.id}")
+            said = f"{clip(' '.join(said.split()), room)}\nAll of it: {rest}"
+        if task.status == "skipped":
+            said = "Skipped."
+        if said:
+            what.append_text(_text(f"\n{said}", "dim"))
         table.add_row(state(_word_for(task), ""), what)
     if len(tasks) > MOST_ROWS:
         table.add_row("", Text(f"and {len(tasks) - MOST_ROWS:,} more", "dim"))

@@ -4,16 +4,18 @@ import math
 import sys
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from kanban.cli import follow
+from kanban.cli import follow, prose
 from kanban.cli.options import AnyTask, LatestRun, RunId
 from kanban.cli.output import printable, session
+from kanban.core import commands
 from kanban.core.errors import KanbanError
 from kanban.core.text import parse_duration
 from kanban.operations.wait import has_settled, wait_for
 from kanban.store import journal, run_files
-from kanban.views import diffs, report, run_view
+from kanban.store.layout import RunDir
+from kanban.views import accounts, diffs, report, run_view
 
 _COLOURS = {"diff ": "1", "+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
 
@@ -44,6 +46,9 @@ def wait(
 
 def result(
     run: LatestRun = None,
+    task: Annotated[
+        str | None, Argument(metavar="[TASK]", help="Only this task's report, whole.")
+    ] = None,
     copy: Annotated[bool, Option("--copy", help="Also put it on the clipboard.")] = False,
     markdown: Annotated[
         bool, Option("--markdown", help="As a pull request's description.")
@@ -51,21 +56,35 @@ def result(
 ) -> None:
     """Read the verdict, the changes, the proof and the cost. Exits with the run's code."""
     directory = session.find(run)
+    if task:
+        _task_report(directory, task, copy)
+        return
     if not (copy or markdown):
         follow.conclude(directory)
         return
     state = journal.load(directory)
     view, found = run_view.view(directory, state), report.report(directory, state)
-    if markdown:
+    answer = found.answer and f"{found.answer.rstrip()}\n"
+    if markdown or answer:
         from kanban.views import pull_request
 
-        text = printable(pull_request.description(view, found))
+        text = printable(answer or pull_request.description(view, found))
         fields = {"run": view, "result": found, "markdown": text, "copied": copy and _copy(text)}
         session.reply(lambda: print(text, end=""), report.shortfall(state, view.reason), **fields)
     else:
         from kanban.cli import render
 
         follow.conclude(directory, copied=_copy(render.plain(render.report(view, found))))
+
+
+def _task_report(directory: RunDir, task_id: str, copy: bool) -> None:
+    run = journal.load(directory)
+    task = commands.find_task(run, task_id)
+    text = accounts.of_task(directory, run, task)
+    shown = text or f"{task.id} is {task.status}, and has no report."
+    fields = {"runId": run.run_id, "taskId": task.id, "status": task.status, "report": text}
+    copied = copy and _copy(printable(text))
+    session.reply(lambda: prose.show(shown), None, copied=copied, **fields)
 
 
 def _copy(text: str) -> bool:

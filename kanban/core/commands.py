@@ -132,7 +132,7 @@ def revise(
     flow = flow_of(run)
     target = flow.stage_to_revise(stage)
     if run.stage and not gate:
-        raise Refused("not_at_rest", status=run.status, run=run.run_id)
+        raise Refused("not_at_rest.revise", status=run.status, run=run.run_id)
     causes = [run.tasks[cause] for cause in run.led_by] if gate else []
     if not gate and (spec := flow.revision_gate(target)):
         draft.emit(TasksAdded(transitions.named(run, [spec], run.round)))
@@ -200,10 +200,14 @@ def retry(
     _refuse_halted(run)
     stuck = run.stuck()
     if task_id:
+        if reason and (task := find_task(run, task_id)).status == "running":
+            raise Refused("task_running.tell", task=task.id, run=run.run_id)
         stuck = [_stuck_task(run, task_id, say("noun.retried"))]
     # New checks can reopen a run or replace a gate, which an agent must not bring about.
     has_new_checks = change and any(each.name in PERSONS_CHECK_SETTINGS for each in change.changes)
     if not (stuck or has_new_checks):
+        if reason:
+            raise Refused("nothing_to_retry.tell", status=run.status, run=run.run_id)
         raise Refused("nothing_to_retry", status=run.status)
     _change_settings(draft, change)
     for task in stuck:

@@ -51,8 +51,8 @@ def derive(run: Run) -> RunStatus:
     if run.hold == "work" and run.is_in("work"):
         return "planned"
     if not ready(run) and (stuck := run.stuck()):
-        if phase == "plan" and stuck[0].endings[-1].kind == "blocked":
-            return "waiting"  # the planner has a question
+        if phase == "plan" and stuck[0].has_a_question:
+            return "waiting"
         return _STUCK_IN.get(phase, "batch_blocked")
     if (run.blockage and run.blockage.is_total) or (run.archived and run.hold != "plan"):
         return "waiting"

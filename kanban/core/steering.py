@@ -59,8 +59,7 @@ def skip(draft: Draft, task_id: str, by: str) -> None:
     task = commands.find_task(run, task_id)
     if task.result:
         raise Refused("cannot_skip.over", task=task.id, status=task.status)
-    # A choice, as a reviewer's, is a decision.
-    if not task.is_work or task.picks or run.choices_of(task)[1:]:
+    if not run.can_do_without(task):
         raise Refused("cannot_skip", task=task.id)
     for each in _with_dependants(run, task):
         draft.emit(TaskSkipped(each.id, by))

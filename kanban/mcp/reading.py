@@ -20,7 +20,7 @@ from kanban.operations.caller import Caller
 from kanban.operations.wait import wait_for
 from kanban.operations.workflows import entries, entry, schema
 from kanban.store import attempt_files, journal, run_files
-from kanban.views import diffs, run_list
+from kanban.views import accounts, diffs, run_list
 from kanban.views import overview as overviews
 from kanban.views.logs import Log
 
@@ -43,6 +43,11 @@ class Waiting(OfRun):
 class OfDiff(OfRun):
     task: Annotated[str | None, Arg("Default: the whole run.")] = None
     path: Annotated[str | None, Arg("Only this file.")] = None
+    offset: Annotated[int, Meta(ge=0), Arg("The `nextOffset` of the page before.")] = 0
+
+
+class OfReport(OfRun):
+    task: Annotated[str, Arg("A task's id.")]
     offset: Annotated[int, Meta(ge=0), Arg("The `nextOffset` of the page before.")] = 0
 
 
@@ -106,8 +111,17 @@ def wait(caller: Caller, request: Waiting, cancelled: threading.Event) -> Status
 
 
 def result(caller: Caller, request: OfRun) -> Result:
-    """The verdict, the checks, what is worth a look, and the changed files."""
+    """The verdict or the answer, the checks, what is worth a look, and the changed files."""
     return responses.result(caller.index.find(request.run))
+
+
+def report(caller: Caller, request: OfReport) -> Page:
+    """A page of one task's whole report or answer."""
+    directory = caller.index.find(request.run)
+    run = journal.load(directory)
+    text = accounts.of_task(directory, run, commands.find_task(run, request.task))
+    end = request.offset + responses.MOST_TEXT
+    return Page(text[request.offset : end], end if end < len(text) else None)
 
 
 def diff(caller: Caller, request: OfDiff) -> Page:
@@ -146,4 +160,4 @@ def workflows(caller: Caller, request: OfWorkflows) -> Workflows:
     return Workflows(listed, definition, schema())
 
 
-TOOLS = (runs, overview, status, wait, result, diff, logs, workflows)
+TOOLS = (runs, overview, status, wait, result, report, diff, logs, workflows)

@@ -50,6 +50,7 @@ class Status(RunBrief):
     next: list[run_view.Next]
     tasks: list[TaskBrief]
     tasks_left_out: int
+    last_message: str  # who has got the latest that was sent with `tell`, and who is yet to
 
 
 class Named(Record):
@@ -148,10 +149,16 @@ def status(directory: RunDir) -> Status:
         for t in sorted(urgent[:MOST_ROWS], key=lambda task: task.position)
     ]
     head = brief(view)
+    if view.situation and view.situation.kind == "blocked":
+        head.reason = view.reason  # a question cannot be answered from its start
     if any(task.kind == "permit" and not task.outcome for task in tasks):
         head.reason, shown = view.reason, shown[-5:]  # no one may approve what was cut off
     return Status(
-        **asdict(head), next=view.next, tasks=shown, tasks_left_out=len(tasks) - len(shown)
+        **asdict(head),
+        next=view.next,
+        tasks=shown,
+        tasks_left_out=len(tasks) - len(shown),
+        last_message=view.messages[-1].progress if view.messages else "",
     )
 
 
@@ -178,14 +185,14 @@ def result(directory: RunDir) -> Result:
     run = journal.load(directory)
     view, found = run_view.view(directory, run), report.report(directory, run)
     verdict, changes = found.verdict, found.changes or []
-    last = next((task.summary for task in reversed(view.tasks) if task.summary), "")
+    last = next(filter(None, reversed(found.reports.values())), "")
     findings = (
         verdict.all_findings() if verdict else [f for t in view.tasks[-1:] for f in t.findings]
     )
     notes = [flag.message for flag in found.flags] + (verdict.residual_risk if verdict else [])
     return Result(
         **asdict(brief(view)),
-        summary=clip(verdict.summary if verdict else last, 2000),
+        summary=clip(verdict.summary if verdict else last, MOST_TEXT if found.answer else 2000),
         findings=[
             Finding(clip(f.issue, 300), clip(f.severity, 20), clip(f.file, 200), f.line)
             for f in findings[:MOST_ROWS]

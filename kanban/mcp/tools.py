@@ -32,7 +32,7 @@ ADVICE = {
     "approve": _FOR_THE_USER,
     "reject": _FOR_THE_USER,
     "land": _FOR_THE_USER,
-    "retry": "It also answers a task's question.",
+    "tell": "It also answers a task's question, and follows up an answer.",
     "claim": "Afterwards, `complete` or `fail` it.",
 }
 

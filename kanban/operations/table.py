@@ -44,7 +44,7 @@ class Operation(NamedTuple):
 OPERATIONS = [
     Operation("submit.submit", "POST /api/runs", status=201),
     Operation("submit.preview", "POST /api/preview", mcp=False),
-    Operation("steering.tell", f"POST {RUN}/tell", "Decide", "Told."),
+    Operation("steering.tell", f"POST {RUN}/tell"),
     Operation("steering.skip", f"POST {TASK}/skip", "Decide", "Skipped."),
     Operation("choosing.choose", f"POST {TASK}/choose", "Decide", "Chosen. It is being proved."),
     Operation("control.approve", f"POST {RUN}/approve", "Decide", "Approved.", risk="gates"),

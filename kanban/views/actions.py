@@ -43,6 +43,8 @@ EDIT_PLAN = offer("edit_plan", "plan RUN --file FILE", "action.edit_plan")
 REPLAN = offer("replan", 'plan RUN --redo "..."', "action.replan")
 SHOW_DIFF = offer("show_diff", "diff RUN", "action.show_diff")
 REVISE = offer("revise", 'revise RUN "..."', "action.revise")
+TELL = offer("tell", 'tell RUN "..."', "action.tell")
+ASK_MORE = offer("tell", 'tell RUN "..."', "action.ask_more")
 UPDATE = offer("update", "update RUN", "action.update")
 LAND = offer("land", "land RUN", "action.land")
 NEW_CANDIDATES = offer("revise", 'revise RUN "..."', "action.new_candidates")
@@ -78,6 +80,8 @@ def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> list[A
         found.append(UNARCHIVE if run.archived else ARCHIVE)
     if can_change_checks(run):
         found.append(CHANGE_CHECKS)
+    if can_be_told(run) and ASK_MORE not in on_result(run, standing):
+        found.append(TELL)
     if run.archived or run.stopped:
         return found + _other_ways_to_apply(run, standing)
     gate = run.open_gate()
@@ -99,7 +103,14 @@ def _other_ways_to_apply(run: Run, standing: Standing | None) -> list[Action]:
     return [FORCE_APPLY] if run.stopped or run.stuck() or (is_at_rest and is_applied) else []
 
 
+def can_be_told(run: Run) -> bool:
+    is_stopping = run.stopped and run.running()
+    return not (run.archived or is_stopping or (run.parent and not run.stage))
+
+
 def can_change_checks(run: Run) -> bool:
+    if run.is_question:
+        return False
     if run.archived or any(task.is_proof or run.stopped for task in run.running()):
         return False
     if run.stage:
@@ -112,6 +123,8 @@ def on_result(run: Run, standing: Standing | None) -> list[Action]:
     """Revising, landing and applying, which need a run that has ended or waits at a gate."""
     if (run.stage and not run.open_gate()) or not may_have_work(run):
         return []
+    if run.is_question:
+        return [ASK_MORE]
     if run.parent:  # once it has ended, its parent has taken the result
         return [REVISE] if run.stage else []
     if not has_changes(run) or run.applied == run.tip or (standing and standing.state == "landed"):
@@ -124,14 +137,26 @@ def on_result(run: Run, standing: Standing | None) -> list[Action]:
 
 
 def for_task(run: Run, task: Task, retry_flags: str = "") -> list[Action]:
-    """The ways to get a stuck task going again."""
-    if not task.is_stuck or task.id not in run.current or run.archived or run.stopped:
+    """For a task that is not over. If it is stuck, the ways to get it going again come first."""
+    if task.result or task.skipped_by or run.archived or not run.stage:
         return []
-    retry = f"retry RUN {retry_flags}".strip()
-    if task.endings[-1].kind == "blocked":
-        found = [offer("answer", retry, "action.answer", task.id)]
+    found = []
+    if task.is_stuck and task.id in run.current and not run.stopped:
+        found = _for_stuck_task(run, task, retry_flags)
+    if task.takes_messages and can_be_told(run) and not (found and task.has_a_question):
+        found.append(offer("tell", f'tell RUN "..." --task {task.id}', "action.tell", task.id))
+    if run.can_do_without(task):
+        found.append(offer("skip", f"skip RUN {task.id}", "action.skip", task.id))
+    return found
+
+
+def _for_stuck_task(run: Run, task: Task, retry_flags: str) -> list[Action]:
+    if not task.has_a_question:
+        found = [offer("retry", f"retry RUN {retry_flags}".strip(), "action.retry", task.id)]
+    elif task.kind == "plan":  # the workers and the judge need that answer too
+        found = [offer("answer", TELL.command, "action.answer")]
     else:
-        found = [offer("retry", retry, "action.retry", task.id)]
+        found = [offer("answer", f"{TELL.command} --task {task.id}", "action.answer", task.id)]
     if outcomes := run.choices_of(task):
         command = f"mark-completed RUN {task.id}{' --outcome WORD' if len(outcomes) > 1 else ''}"
         mark = offer("mark_completed", command, "action.mark_completed", task.id)

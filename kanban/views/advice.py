@@ -54,7 +54,6 @@ MOST_SITUATIONS = 10
 
 # The flags that a retry usually needs, by the pattern in a stuck task's attempts.
 _RETRY_FLAGS = {
-    "question": '--reason "..."',
     "conflicts": '--reason "..."',
     "unmet": '--reason "..."',
     "setup": "--setup CMD",
@@ -123,7 +122,7 @@ def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> Advice
         return _advise(_blocked(Blockage("paused")))
     if situation := _done_elsewhere(run):
         return _advise(situation)
-    return Advice(None, "", [actions.WATCH])
+    return Advice(None, "", [actions.WATCH, actions.TELL])
 
 
 def for_lost_environment(missing: list[str]) -> Advice:
@@ -173,7 +172,7 @@ def _halted(run: Run, stalled: bool) -> Advice | None:
 
 
 def _stopped(run: Run) -> Advice:
-    situation = Situation("stopped", say("situation.stopped"), [actions.RESUME])
+    situation = Situation("stopped", say("situation.stopped"), [actions.RESUME, actions.TELL])
     for task in reversed(run.current_tasks()):
         if task.status == "stopped" and task.endings and task.endings[-1].reason != STOPPED:
             situation.detail = f"{task.id}: {task.endings[-1].reason}."
@@ -272,7 +271,7 @@ def _workflow_gate(run: Run, gate: Task) -> Situation:
     for task in (run.tasks[each] for each in reversed(run.led_by)):
         if task.kind in ("work", "judge") and task.result:
             situation.reporter, situation.report = task.id, task.result.summary
-            steps.append(offer("show_task", f"logs RUN {task.id}", "action.show_report", task.id))
+            steps.append(offer("show_task", f"result RUN {task.id}", "action.show_report", task.id))
             break
     return situation
 
@@ -393,12 +392,13 @@ def _stuck(run: Run, stuck: list[Task]) -> Advice:
 
 def _stuck_task(run: Run, task: Task) -> Situation:
     ending, pattern = task.endings[-1], _pattern(task)
-    is_blocked = ending.kind == "blocked"
+    is_blocked = task.has_a_question
     show = offer("show_task", f"logs RUN {task.id}", "action.show_failure", task.id)
+    steps = actions.for_task(run, task, _RETRY_FLAGS.get(pattern or "", ""))
     situation = Situation(
         "blocked" if is_blocked else "failed",
         say("situation.blocked" if is_blocked else "situation.failed", task=task.id),
-        [show, *actions.for_task(run, task, _RETRY_FLAGS.get(pattern or "", ""))],
+        [*steps, show] if is_blocked else [show, *steps],
         hint=say(f"hint.stuck.{pattern}") if pattern else None,
         causes=(pattern,) if pattern else (),
         task_id=task.id,
@@ -411,7 +411,7 @@ def _stuck_task(run: Run, task: Task) -> Situation:
         situation.hint = obstacle_advice.hint(run, task, obstacle)
         situation.causes = (obstacle.kind,)
         fix = obstacle_advice.action(run, task, obstacle)
-        situation.actions = [show, fix, *situation.actions[1:]]
+        situation.actions = [show, fix, *steps]
     return situation
 
 

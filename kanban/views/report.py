@@ -14,7 +14,7 @@ from kanban.engine import evidence, proof_lines
 from kanban.locales import english
 from kanban.store import run_files
 from kanban.store.layout import RunDir
-from kanban.views import actions, run_view
+from kanban.views import accounts, actions, run_view
 from kanban.workspace.repository import FileStat
 
 
@@ -38,6 +38,9 @@ class RunReport(Record):
     publish: list[str]  # the command that opens a pull request, if there is a remote
     sandboxes: list[SandboxUsed]  # several only if a workflow's stage has one of its own
     setting_changes: tuple[SettingChange, ...]
+    reports: dict[str, str]  # whole, by the id of each completed worker's task
+    answer: str | None  # to the latest question of an `--ask` run, once there is one
+    conversation: list[accounts.Exchange]  # all of its questions and answers so far
 
 
 def report(directory: RunDir, run: Run) -> RunReport:
@@ -48,9 +51,11 @@ def report(directory: RunDir, run: Run) -> RunReport:
             changes = run_files.repository(directory, run).stat(run.source.base, run.tip)
             if changes and run.source.git_dir and status.succeeded(run) and not run.parent:
                 publish = _publishing(directory, run)
-    plans = [task.result.summary for task in run.of_kind("plan") if task.result]
+    plans = [task for task in run.of_kind("plan") if task.result]
+    done = (task for task in run.tasks.values() if task.is_work and task.status == "completed")
+    conversation = accounts.conversation(directory, run)
     return RunReport(
-        plans[-1] if plans else "",
+        accounts.of_task(directory, run, plans[-1]) if plans else "",
         run_files.verdict(directory, judge) if judge and judge.result else None,
         bool(run.settings.verify),
         proof_lines.report(run),
@@ -60,6 +65,9 @@ def report(directory: RunDir, run: Run) -> RunReport:
         publish,
         _sandboxes(run),
         run.setting_changes,
+        {task.id: accounts.of_task(directory, run, task) for task in done},
+        conversation[-1].answer if conversation and not run.stage else None,
+        conversation,
     )
 
 

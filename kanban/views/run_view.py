@@ -38,8 +38,9 @@ from kanban.store.index import WHOLE_ID, short_id
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import SchedulerPipe
 from kanban.system import clock, files, locks
-from kanban.views import actions, advice, candidates, titles, waits
+from kanban.views import actions, advice, candidates, messages, titles, waits
 from kanban.views.actions import Action
+from kanban.views.messages import MessageView
 
 
 class Next(Record):
@@ -78,6 +79,7 @@ class RunSummary(Record, kw_only=True):
     status: str
     verdict: str | None = None
     passed: bool = False
+    is_question: bool = False
     workspace_path: str = ""
     created_at: datetime
     updated_at: datetime
@@ -85,6 +87,7 @@ class RunSummary(Record, kw_only=True):
     total: int = 0
     completed: int = 0
     failed: int = 0
+    skipped: int = 0
     running: int = 0
     stage: str | None = None
     workflow: str | None = None  # its name, unless it is the built-in one
@@ -185,6 +188,7 @@ class RunView(RunSummary, kw_only=True):
     actions: list[Action]  # on the run as a whole; its situation and its tasks have their own
     decisions: list[Decision]
     candidates: list[candidates.CandidateView]  # of a `--best-of` run
+    messages: list[MessageView]
     batches: list[BatchView]
     tasks: list[TaskView]  # the workers'
     steps: list[TaskView]  # the planner, checks, trials, judge and gates
@@ -215,6 +219,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         status=run.status,
         verdict=verdict.outcome if verdict else None,
         passed=status.passed(run),
+        is_question=run.is_question,
         workspace_path=run.workspace_path,
         created_at=run.created_at,
         updated_at=run.updated_at,
@@ -222,6 +227,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         total=counts.total(),
         completed=counts["completed"],
         failed=counts["failed"] + counts["unknown"],
+        skipped=counts["skipped"],
         running=counts["running"],
         stage=places[0].stage if places else run.stage,
         workflow=run.workflow.name if run.workflow else None,
@@ -303,6 +309,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
             replace(each, actions=_completed(directory, each.actions))
             for each in candidates.of(run)
         ],
+        messages=messages.of(run),
         batches=[_batch(b.id, b.name, b.max_parallel, members[b.id]) for b in run.batches],
         tasks=[task for task in tasks if run.tasks[task.id].is_work],
         steps=[task for task in tasks if not run.tasks[task.id].is_work],
@@ -428,8 +435,8 @@ def _decision(run: Run, gate: Task, result: Result) -> Decision:
 def _batch(batch_id: str, name: str, max_parallel: int | None, tasks: list[Task]) -> BatchView:
     counts = Counter(task.status for task in tasks)
     state = "pending"
-    if counts["completed"] == len(tasks):
-        state = "completed"
+    if counts["completed"] + counts["skipped"] == len(tasks):
+        state = "completed" if counts["completed"] else "skipped"
     elif counts["running"]:
         state = "running"
     elif counts["failed"] or counts["unknown"]:

@@ -65,6 +65,8 @@ def _describe(event: events.Event) -> Message | None:
             return say("history.child_waits" if needs_you else "history.child_goes_on", task=task)
         case events.AttemptStarted():
             return _started(event)
+        case events.AttemptEnded(task_id=task, ending=ending) if ending.kind == "told":
+            return say("history.interrupted", task=task)
         case events.AttemptEnded(task_id=task, ending=ending) if ending.kind != "ok":
             ended = say("history.attempt_ended", task=task, kind=ending.kind, took=ending.seconds)
             return _quoting(ended, ending.reason, 300)
@@ -81,6 +83,8 @@ def _describe(event: events.Event) -> Message | None:
             return say(code, what=waits.awaited(blockage), until=blockage.until or "")
         case events.UserSaid(message=message):
             return _quoting(say("history.told", by=message.by), message.text, 300)
+        case events.TaskSkipped(task_id=task, by=by):
+            return say("history.skipped", task=task, by=by)
         case events.RunPaused():
             return say("history.paused")
         case events.WorkflowEnded(outcome=outcome):

@@ -379,6 +379,10 @@ class Task(TaskSpec, kw_only=True):
     def is_stuck(self) -> bool:
         return self.status in ("failed", "unknown")
 
+    @property
+    def has_a_question(self) -> bool:
+        return self.is_stuck and self.endings[-1].kind == "blocked"
+
 
 class UserMessage(Record):
     """Something that the user told the run. From then on it is a part of the job."""
@@ -608,6 +612,10 @@ class Run(Record, kw_only=True):
             return ()
         stage = self.stage_of(task)
         return stage.options if stage and not task.is_follow_up else ("done",)
+
+    def can_do_without(self, task: Task) -> bool:
+        """Whether it may be skipped: work may, but not a decision, such as a reviewer's choice."""
+        return task.is_work and not (task.picks or self.is_question or self.choices_of(task)[1:])
 
     def outcomes_of(self, task: Task) -> tuple[str, ...]:
         """What its agent may answer. With `blocked`, a worker asks for a person."""

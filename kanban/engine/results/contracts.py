@@ -71,7 +71,8 @@ class Settlement:
         lifecycle.end_attempt(draft, self.task_id, self.ending, self.result)
 
     def fail(self, kind: EndKind, reason: str) -> None:
-        self.ending.kind, self.ending.reason = kind, clip(storable(reason), 2000)
+        limit = MAX_NOTE if kind == "blocked" else 2000  # a question is shown whole
+        self.ending.kind, self.ending.reason = kind, clip(storable(reason), limit)
 
 
 def settle(directory: RunDir, run: Run, task: Task) -> Settlement:

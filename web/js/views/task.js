@@ -1,6 +1,6 @@
 // One task: an attempt's activity, prompt, errors and files.
 
-import { control } from "../actions.js";
+import { control, hasControl } from "../actions.js";
 import { get, Resource, taskPath, withQuery } from "../api.js";
 import { money, seconds, size, taskName, taskReason, taskState, tokens } from "../display.js";
 import { h } from "../dom.js";
@@ -180,7 +180,7 @@ function heading(run, task, shown, to) {
             { href: runLink(run.runId, "review", { task: task.id }) },
             t("task.changes"),
           ),
-        task.actions.map((action, index) =>
+        task.actions.filter(hasControl).map((action, index) =>
           control(run, { ...action, question: task.reason }, index === 0 ? "primary" : ""),
         ),
       ),
