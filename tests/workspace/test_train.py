@@ -1,0 +1,123 @@
+"""`land` with several runs."""
+
+import pytest
+
+from kanban.workspace import rebasing
+from kanban.workspace.git import Git
+from tests.support.suite import CHECK, add_suite, ruling
+from tests.support.world import reply, task
+from tests.workspace.test_land import commits, fates, files, hook, land
+from tests.workspace.test_update import RESOLVE
+
+
+def submit(world, names, *args):
+    return [world.submit("--label", name, *args, plan=[task(name)]) for name in names]
+
+
+def stacks(world):
+    return sorted(world.runs_dir.glob("run_*_proof-for-landing_*"))
+
+
+def test_runs_are_proved_together_with_all_their_checks_and_get_a_commit_each(world):
+    world.script(worker='echo > $KANBAN_TASK_ID.out; echo "- $KANBAN_TASK_ID" >> CHANGELOG.md')
+    world.commit({"CHANGELOG.md": "# Changes\n"})
+    for name in "ABC":
+        submit(world, name, "--verify", f"test -f {name}.out")
+    agents = world.starts()
+    answer = land(world, "--all")
+    assert [(each["label"], len(each["commits"])) for each in answer["runs"]] == [
+        (name, 1) for name in "ABC"
+    ]
+    assert (world.repo / "CHANGELOG.md").read_text() == "# Changes\n- A\n- B\n- C\n"
+    (stack,) = stacks(world)
+    proof = world.json("result", stack.name)
+    assert [check["outcome"] for check in proof["result"]["checks"]] == ["passed"] * 3
+    assert world.git("diff", "main", proof["run"]["commit"]) == "" and proof["run"]["archived"]
+    assert world.starts() == agents and fates(land(world, "--all")) == []
+
+
+def test_the_run_at_fault_is_found_and_fixed_after_the_others_have_landed(world):
+    world.script(fix="mv D.out fixed.out")
+    submit(world, "ABCDEF", "--verify", "! test -f A.out -a -f D.out")
+    assert fates(land(world, "--all")) == ["landed"] * 6 and len(stacks(world)) <= 5
+    assert world.starts().count("fix") == 1 and "D.out" not in files(world)
+    assert world.git("show", "--name-only", "--format=") == "fixed.out"
+
+
+def test_a_run_that_no_fix_mends_waits_for_the_user(world):
+    world.script(fix="true")
+    submit(world, "ABC", "--verify", "! test -f A.out -a -f B.out")
+    answer = land(world, "--all", code=3)
+    assert fates(answer) == ["landed", "waiting", "landed"]
+    assert any("approve" in command for command in answer["runs"][1]["next"])
+    assert fates(land(world, "--all", code=3)) == ["waiting"]
+
+
+def test_a_run_that_conflicts_with_another_goes_to_a_worker(world):
+    world.script(worker="echo $KANBAN_TASK_ID >> a.txt", C="touch C.out", update=RESOLVE)
+    submit(world, "ABC", "--verify", "true")
+    assert fates(land(world, "--all")) == ["landed"] * 3 and world.starts().count("update") == 1
+    assert (world.repo / "a.txt").read_text().endswith("line 20\nA\nB\n")
+
+
+def test_a_stack_inherits_rulings_and_excuses_what_the_branch_fails_by_itself(world):
+    add_suite(world)
+    world.script(A="echo 'one true' > tests/a.t; echo 1 > code.txt")
+    world.script(judge=ruling("accepted", "tests/a.t"))
+    submit(world, "AB", *CHECK)
+    world.commit({"tests/b.t": "red false\n"})
+    agents = world.starts()
+    assert fates(land(world, "--all")) == ["landed"] * 2
+    assert len(stacks(world)) == 1 and world.starts() == agents
+
+
+def test_a_breach_that_only_the_stack_has_needs_a_ruling(world):
+    add_suite(world)
+    world.script(A="sed -i.old 's|tests/\\*.t|tests/a.t|' run-tests.sh; rm run-tests.sh.old")
+    world.script(judge=reply({"verdict": "passed", "summary": "Fine."}))
+    submit(world, "AB", *CHECK)
+    world.commit({"tests/b.t": "newer true\n"})
+    assert fates(land(world, "--all", code=3)) == ["waiting", "landed"]
+
+
+def test_runs_with_different_set_ups_are_proved_apart(world):
+    for name in "AB":
+        submit(world, name, "--setup", f"touch {name}.built", "--verify", f"test -f {name}.built")
+    world.commit({".gitignore": "*.built\n"})
+    assert fates(land(world, "--all")) == ["landed"] * 2 and len(stacks(world)) == 2
+
+
+def test_a_run_that_a_hook_refuses_holds_up_no_other(world):
+    hook(world, "pre-commit", "test ! -f A.out")
+    submit(world, "ABC")
+    assert fates(land(world, "--all", code=1)) == ["not_landed", "landed", "landed"]
+
+
+def test_a_run_lands_after_the_one_that_it_builds_on(world):
+    (first,) = submit(world, "A")
+    (second,) = submit(world, "B", "--after", first.id, "--verify", "test -f A.out")
+    assert world.error("land", second.id)["code"] == "lands_after" and commits(world) == 1
+    assert [each["label"] for each in land(world, second.id, first.id)["runs"]] == ["A", "B"]
+    assert world.git("show", "--name-only", "--format=") == "B.out"
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "theirs", "merged"),
+    [
+        ("NEWS.rst", "- a\n", "- b\n  more\n", "- a\n- b\n  more\n"),
+        ("docs/CHANGES", "- a\r\n", "- b\r\n", "- a\r\n- b\r\n"),
+        ("CHANGELOG.md", "## Next\n- a\n\n", "## Next\n- b\n\n", "## Next\n- a\n- b\n\n"),
+        ("CHANGELOG.md", "## 1.2\n- a\n", "- b\n", None),
+        ("history.py", "a\n", "b\n", None),
+    ],
+)
+def test_entries_at_one_place_in_a_changelog_are_both_kept(world, name, ours, theirs, merged):
+    sides = []
+    for added in ("", ours, theirs):
+        world.git("switch", "-q", "--detach", *sides[:1])
+        world.commit({name: f"Title\n{added}Older\n"})
+        sides.append(world.git("rev-parse", "HEAD"))
+    carried = rebasing.carry(Git(world.repo, world.repo / ".git"), sides[0], sides[2], sides[1])
+    if merged:
+        assert world.git("show", f"{carried.tree}:{name}") == f"Title\n{merged}Older"
+    assert carried.conflicts == ([] if merged else [name])
