@@ -64,6 +64,14 @@ class Suite:
         uneven = [[4, 1, 1], [1, 4, 1], [1, 1, 4]]
         self._compare("Three uneven chains", lambda bench: bench.submit(uneven), 1.08, limit=6)
 
+    def train(self):
+        for tests, adding in (("", "code"), ("1", "code and a test")):
+            bench = Bench(self._root / f"train{tests}", KANBAN)
+            bench.env["BENCH_TESTS"] = tests
+            took = bench.train(runs=8, seconds=10)
+            work = f"Landing eight runs that each add {adding}, with a 10 s check"
+            self._row(work, took, took / 10, 2, "x the check")
+
     def install(self):
         bench = Bench(self._root / "installed", KANBAN)
         (first, _), (_, repeated) = projects.two_runs_with_an_install(bench)

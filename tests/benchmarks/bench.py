@@ -99,6 +99,19 @@ class Bench:
         )
         return json.loads(done.stdout)["run"]["runId"]
 
+    def train(self, runs, seconds):
+        """The check gets slow only on the newer base, so that the runs are quickly made."""
+        for number in range(runs):
+            self.run([[]] * number + [[0]], "--verify", "test ! -f slow || sh slow")
+        (self.repo / "slow").write_text(f"sleep {seconds}\n")
+        (self.root / ".gitconfig").write_text("[user]\nname = b\nemail = b@example.invalid\n")
+        self.git("add", "slow")
+        self.git("commit", "-qm", "Make the check slow")
+        argv = [*self.command, "--json", "land", "--all", "--runs-dir", self.runs]
+        took = timed(argv, cwd=self.repo, env=self.env)
+        assert len(list(self.repo.glob("*.txt"))) == runs
+        return took
+
     def times(self, kind):
         lines = (line.split() for line in (self.root / "times").read_text().splitlines())
         return sorted(float(moment) for word, _, moment in lines if word == kind)

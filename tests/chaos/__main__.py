@@ -1,4 +1,4 @@
-"""python -m tests.chaos [--seed N] with [--kills N] [--full-disk], or --each-commit,
+"""python -m tests.chaos [--seed N] with [--kills N] [--full-disk], or --each-commit, or --landings N,
 or --power-cuts N [--file-system NAME]. Linux only.
 """
 
@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 
-from tests.chaos import audit, disk, images, power
+from tests.chaos import audit, disk, images, landing, power
 from tests.chaos.storm import Storm
 from tests.support.world import World
 
@@ -19,6 +19,7 @@ parser.add_argument("--kills", type=int, default=1000)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--full-disk", action="store_true", help="also fill the runs' disk")
 parser.add_argument("--each-commit", action="store_true", help="kill at each fsync in turn instead")
+parser.add_argument("--landings", type=int, help="kill this many trains instead")
 parser.add_argument("--power-cuts", type=int, help="cut the power instead, on each file system")
 parser.add_argument("--file-system", choices=images.FILE_SYSTEMS, help="only on this one")
 parser.add_argument("--may-mount", action="store_true", help=argparse.SUPPRESS)
@@ -37,6 +38,8 @@ if options.full_disk and not options.may_mount:
     os.execvp("unshare", ["unshare", "--map-root-user", "--mount", *again])
 
 world = World(tempfile.mkdtemp(prefix="kanban-chaos-"))
+if options.landings:
+    sys.exit(landing.main(world, options.landings, options.seed))
 if options.full_disk:
     disk.mount(world)
 storm = Storm(world, options.seed)

@@ -115,6 +115,10 @@ SLOW = {
         "test_prune_shows_first_and_spares_unapplied_work",
     ],
     "workspace/test_kinds_of_checkout.py": [],
+    "workspace/test_land.py": ["test_a_run_lands_once_as_the_users_commit_and_can_be_undone"],
+    "workspace/test_train.py": [
+        "test_runs_are_proved_together_with_all_their_checks_and_get_a_commit_each",
+    ],
     "workspace/test_mixes.py": ["test_paths", "test_whole_files_are_restored_and_removed"],
     "workspace/test_submodules.py": [
         "test_a_submodule_at_an_unpushed_commit_is_there",

@@ -197,6 +197,17 @@ def test_a_workflows_run_is_proved_by_a_stack(world):
     assert land(world, run.id)["runs"][0]["provedBy"] and "code.out" in files(world)
 
 
+def test_a_run_that_the_first_release_stored_lands(world):
+    world.write({"private.txt": "mine"})
+    run = world.submit("--verify", "true")
+    first, rest = run.read("journal.jsonl").split("\n", 1)
+    entry = json.loads(first)
+    del entry["events"][0]["source"]["head"], entry["events"][0]["source"]["branch"]
+    (run.dir / "journal.jsonl").write_text(f"{json.dumps(entry)}\n{rest}")
+    land(world, run.do("rebuild").id)
+    assert files(world) == ["A.out", "a.txt"]
+
+
 def test_the_api_and_mcp_land_too(world):
     first, second = (world.submit("--verify", "true", plan=[task(name)]) for name in "AB")
     with connected(world) as call:

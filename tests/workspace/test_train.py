@@ -2,8 +2,10 @@
 
 import pytest
 
+from kanban.sandbox import choice
 from kanban.workspace import rebasing
 from kanban.workspace.git import Git
+from tests.support.machine import missing
 from tests.support.suite import CHECK, add_suite, ruling
 from tests.support.world import reply, task
 from tests.workspace.test_land import commits, fates, files, hook, land
@@ -78,6 +80,18 @@ def test_a_breach_that_only_the_stack_has_needs_a_ruling(world):
     submit(world, "AB", *CHECK)
     world.commit({"tests/b.t": "newer true\n"})
     assert fates(land(world, "--all", code=3)) == ["waiting", "landed"]
+
+
+def test_the_original_tests_run_beside_a_stacks_check(world):
+    if choice.choose(world.root).kind == "none":
+        missing("this machine has no sandbox")
+    world.write({".kanban/config.toml": ""}, world.home)  # with `expose` they would take turns
+    add_suite(world)
+    world.script(A="echo 3 >> code.txt; echo 'three grep -q 3 code.txt' >> tests/a.t")
+    submit(world, "AB", *CHECK)
+    steps = world.json("status", land(world, "--all")["runs"][0]["provedBy"])["run"]["steps"]
+    began = {step["id"]: step["attempts"][0]["startedAt"] for step in steps}
+    assert began == dict.fromkeys(["baseline", "check", "kept"], began["check"])
 
 
 def test_runs_with_different_set_ups_are_proved_apart(world):

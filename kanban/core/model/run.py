@@ -420,6 +420,7 @@ class Stack(Record):
     trees: tuple[str, str]  # without their work, and with it
     rulings: tuple[Ruling, ...]  # the breaches that were accepted in those runs
     fixed: tuple[str, ...]  # the tests that they made pass
+    kept: str | None = None  # their code with the original tests, if both have changed
 
 
 class PullRequest(Record):

@@ -82,7 +82,7 @@ def start(draft: Draft) -> list[Task]:
         return []
     has_keeper = any(t.kind != "trial" and t.attempts[-1].has_keeper for t in run.running())
     if may_start := has_keeper and not run.stopped:
-        add(draft, _missing_baselines(run))
+        add(draft, [*_missing_baselines(run), *_early_trials(run)])
     for task in run.of_kind("trial"):
         if task.status != "pending" or task.is_cross_test:
             continue
@@ -102,6 +102,17 @@ def _missing_baselines(run: Run) -> list[TaskSpec]:
     known = {task.commands[0] for task in baselines(run)}
     commands = (each for each in dict.fromkeys(run.settings.verify) if each not in known)
     return [_spec(run, "base", run.source.base, command, sandbox) for command in commands]
+
+
+def _early_trials(run: Run) -> list[TaskSpec]:
+    """A stack's check is likely to pass, so `kept` runs beside it instead of after it."""
+    if not (run.stack and run.stack.kept):
+        return []
+    served = {check for trial in run.of_kind("trial") for check in trial.depends_on}
+    checks = (t for t in run.running() if t.kind == "check" and t.id not in served)
+    return [
+        for_check(run, t, "kept", run.stack.kept) for t in checks if _can_run_side_by_side(run, t)
+    ]
 
 
 def _spec(

@@ -47,7 +47,7 @@ def _require_landable(run: Run) -> None:
         raise Refused("no_work.stack")
     if pull_request.is_gate(run.open_gate()):
         raise Refused("not_passed.following", run=run.run_id)
-    if not (status.succeeded(run) or run.is_landing):
+    if not (status.succeeded(run) or (run.is_landing and run.stage)):
         raise Refused("not_passed.land", status=run.status, run=run.run_id)
 
 

@@ -1,5 +1,6 @@
 """The runs that prove several runs' work together, or one run's without its snapshot."""
 
+import os
 import shutil
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -14,6 +15,7 @@ from kanban.core.model.events import BranchMoved, Draft, RunCreated
 from kanban.core.model.run import Run, Stack
 from kanban.core.model.settings import CHECK_SETTINGS, Settings
 from kanban.core.proof import rulings
+from kanban.core.scheduling import trials
 from kanban.core.text import count, headline, run_name
 from kanban.engine import creation, transactions
 from kanban.operations import control
@@ -24,6 +26,7 @@ from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks
 from kanban.workspace import rebasing
+from kanban.workspace.testing import mixes
 
 LABEL = "Proof for landing"
 
@@ -37,43 +40,12 @@ def set_up(run: Run) -> tuple[object, ...]:
 def start(index: Index, members: Sequence[Member], base: str, tree: str) -> RunDir:
     """A run that proves `tree` against `base`. One that an earlier `land` began is used again."""
     first, runs = members[0], [member.run for member in members]
-    source = rebasing.at_commit(first.source, first.git, base, first.source.branch)
-    source.was_dirty = first.git("rev-list", "-1", base, "--not", "--branches", "HEAD") != ""
-    source.copied = tuple(dict.fromkeys(p for member in members for p in member.source.copied))
-    stack, settings = (
-        _stack(runs, first.git("rev-parse", f"{base}^{{tree}}"), tree),
-        _settings(runs),
-    )
-    label = headline(f"{LABEL}: {count(len(runs), 'run') if runs[1:] else runs[0].label}")
-
-    def begin(staging: RunDir, draft: Draft) -> None:
-        assert draft.run.branch
-        listed = "".join(f"- {run.label} ({run.run_id})\n" for run in runs)
-        files.write(staging.task_text, f"Check this work before it lands:\n\n{listed}")
-        shutil.copyfile(first.directory.excludes, staging.excludes)
-        if environments.restore(first.directory).missing is None:
-            shutil.copy(first.directory.environment, staging.environment)
-        repository = run_files.repository(staging, replace(draft.run, run_id=created.run_id))
-        tip = repository.git.commit(tree, [base], f"{label}\n")
-        draft.emit(BranchMoved(repository.move_branch(draft.run.branch, base, tip), tip))
-        commands.begin(draft)
-
+    stack = _stack(runs, first.git("rev-parse", f"{base}^{{tree}}"), tree)
     # The end of its id comes from what it proves, so it can be found without opening every run.
-    run_id = run_name(clock.now(), LABEL, zlib.crc32(msgspec.json.encode([stack, settings])))
+    digest = zlib.crc32(msgspec.json.encode([stack, _settings(runs)]))
+    run_id = run_name(clock.now(), LABEL, digest)
     with locks.locked(first.directory.path):  # two commands may want it at once
-        if not (directory := _find(index, run_id, stack)):
-            while index.directory(run_id).path.exists():  # one failed within this second
-                run_id = creation.new_id(LABEL)
-            created = RunCreated(
-                run_id=run_id,
-                label=label,
-                workspace_path=runs[0].workspace_path,
-                settings=settings,
-                team=runs[0].team,
-                source=source,
-                stack=stack,
-            )
-            directory = creation.create(index.runs_dir, created, begin)
+        directory = _find(index, run_id, stack) or _create(index, run_id, members, base, stack)
     transactions.start_run(directory)
     return directory
 
@@ -99,9 +71,62 @@ def _find(index: Index, run_id: str, stack: Stack) -> RunDir | None:
     for directory in (index.directory(row.id) for row in index.all() if row.id.endswith(ending)):
         with suppress(journal.LoadFailed):
             run = journal.load(directory)
-            if run.stack == stack and (status.succeeded(run) or not (run.archived or run.stopped)):
+            is_same = run.stack and replace(run.stack, kept=None) == stack
+            if is_same and (status.succeeded(run) or not (run.archived or run.stopped)):
                 return directory
     return None
+
+
+def _create(
+    index: Index, run_id: str, members: Sequence[Member], base: str, stack: Stack
+) -> RunDir:
+    first, runs = members[0], [member.run for member in members]
+    if index.directory(run_id).path.exists():  # it has failed within this second
+        run_id = creation.new_id(LABEL)
+    label = headline(f"{LABEL}: {count(len(runs), 'run') if runs[1:] else first.run.label}")
+    tip, settings = first.git.commit(stack.trees[1], [base], f"{label}\n"), _settings(runs)
+    source = rebasing.at_commit(first.source, first.git, base, first.source.branch)
+    source.was_dirty = bool(first.git("rev-list", "-1", base, "--not", "--branches"))
+    source.copied = tuple(dict.fromkeys(p for member in members for p in member.source.copied))
+    created = RunCreated(
+        run_id=run_id,
+        label=label,
+        workspace_path=first.run.workspace_path,
+        settings=settings,
+        team=first.run.team,
+        source=source,
+        stack=replace(stack, kept=_with_original_tests(members, base, tip, settings.verify)),
+    )
+
+    def begin(staging: RunDir, draft: Draft) -> None:
+        assert draft.run.branch
+        listed = "".join(f"- {run.label} ({run.run_id})\n" for run in runs)
+        files.write(staging.task_text, f"Check this work before it lands:\n\n{listed}")
+        shutil.copyfile(first.directory.excludes, staging.excludes)
+        if environments.restore(first.directory).missing is None:
+            shutil.copy(first.directory.environment, staging.environment)
+        branch = run_files.repository(staging, draft.run).move_branch(draft.run.branch, base, tip)
+        draft.emit(BranchMoved(branch, tip))
+        commands.begin(draft)
+
+    return creation.create(index.runs_dir, created, begin)
+
+
+def _with_original_tests(
+    members: Sequence[Member], base: str, tip: str, checks: Sequence[str]
+) -> str | None:
+    """The runs' own checks have told which files hold tests."""
+    known = {
+        case.file
+        for member in members
+        for task in (*member.run.proofs(), *trials.baselines(member.run))
+        if task.attempts
+        for case in run_files.test_results(member.directory, task).values()
+    }
+    first = members[0]
+    folder = os.path.relpath(first.run.workspace_path, first.source.root)
+    kept = mixes.mix(first.git, base, tip, checks, folder, known - {""}).kept
+    return None if kept in (base, tip) else kept
 
 
 def _stack(runs: Sequence[Run], base_tree: str, tree: str) -> Stack:
