@@ -56,6 +56,7 @@ class Hooks:
         self._linked = {self._inside(path) for path in self._files.values() if path.is_symlink()}
         texts = [*self._files.values(), *(folder / event for event in _EVENTS)]
         self._text = "\n".join(files.head(path, 2**16) for path in texts if path.is_file())
+        self._text += f"\n{self._manifest(f'{before}:package.json').get('lint-staged')}"
 
         git("read-tree", "--reset", "-u", after)
         for change in git.changes(before, after):  # after `apply`, the user's file is the run's

@@ -55,6 +55,9 @@ SLOW = {
         "test_a_run_is_ready_until_its_branch_moves_and_again_once_it_is_updated",
     ],
     "workspace/test_advancing.py": ["test_uncommitted_work_stays_through_landing_and_undoing"],
+    "workspace/test_commit_messages.py": [
+        "test_the_message_is_the_judges_or_the_only_workers_or_the_label",
+    ],
     "workspace/test_committing.py": [
         "test_hooks_see_the_work_and_the_branch_and_may_edit_the_message",
     ],
