@@ -82,8 +82,9 @@ class _Checkout:
             self._git("config", "--replace-all", "core.hooksPath", hooks_path)
 
     def commit(self, tree: str, message: str, parents: list[str]) -> str:
+        replaced: set[str] = set()
         if self._hooks:
-            self._hooks.check_out(tree)
+            replaced = self._hooks.check_out(tree)
         else:
             self._git("read-tree", tree)
         if parents[1:]:
@@ -93,7 +94,7 @@ class _Checkout:
         ended = as_user(self._path, "commit", *options, data=message)
         said = storable((ended.stdout + ended.stderr).decode(errors="replace").strip()[-MOST_SAID:])
         # A formatter often refuses as well, and its changes are the more useful thing to report.
-        if self._hooks and (changed := self._changed_since(tree)):
+        if self._hooks and (changed := self._changed_since(tree, replaced)):
             raise Refused("hook_rewrote", names=first_few(changed, 20), said=said)
         if self._hooks and ended.returncode == 1:  # git itself fails with 128
             raise Refused("hook_refused", said=said)
@@ -126,10 +127,10 @@ class _Checkout:
             if (key, value) not in here and not _ABOUT_THE_CHECKOUT.fullmatch(key):
                 self._git("config", "--add", key, value)
 
-    def _changed_since(self, tree: str) -> list[str]:
+    def _changed_since(self, tree: str, replaced: set[str]) -> list[str]:
         listing = ("diff", "--name-only", "-z", "--no-renames", "--ignore-submodules")
         changed = {*self._git.paths(*listing), *self._git.paths(*listing, "--cached", tree)}
-        return sorted(map(storable, changed))
+        return sorted(map(storable, changed - replaced))
 
 
 def _identity(root: Path, who: str) -> str:

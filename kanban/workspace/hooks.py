@@ -38,6 +38,10 @@ def find(root: Path, settings: Mapping[str, str]) -> Path | None:
     return folder.resolve() if is_configured or is_installed else None
 
 
+def _is_setting(path: str) -> bool:
+    return any(fnmatch(os.path.basename(path), pattern) for pattern in _SETTINGS)
+
+
 class Hooks:
     def __init__(
         self, git: Git, root: Path, git_dir: Path, folder: Path, before: str, after: str
@@ -64,12 +68,18 @@ class Hooks:
                 if filecmp.cmp(self._files[change.path], git.cwd / change.path, shallow=False):
                     del self._files[change.path]
 
-    def check_out(self, tree: str) -> None:
+    def check_out(self, tree: str) -> set[str]:
+        """Returns the paths at which the files are not those of `tree`."""
         git = self._git
         git("read-tree", "--reset", "-u", tree)
-        changed = [each.path for each in git.changes(self._before, tree) if self._is_part(each)]
-        if changed:
+        hidden = [each for each in git.changes(self._before, tree) if self._is_part(each)]
+        if changed := [each.path for each in hidden]:
             git("restore", f"--source={self._before}", "--", *map(literal, changed))
+        for each in hidden:  # a linter fails on a staged file that is missing
+            if each.status == "A" and self._is_in_folder(each.path):
+                with suppress(OSError):
+                    (git.cwd / each.path).parent.mkdir(parents=True, exist_ok=True)
+                    (git.cwd / each.path).touch()
         for place, source in self._files.items():
             self._install(place, source)
         # A tool that finds unstaged edits would stash them, or refuse to run.
@@ -78,6 +88,7 @@ class Hooks:
         rules = excludes.exactly([*self._files, *self._link_ignored()])
         with open(git.cwd / ".git/info/exclude", "ab") as file:
             file.write(os.fsencode("\n".join(["", *rules, ""])))
+        return tracked
 
     def _users_files(self) -> Iterator[tuple[str, Path]]:
         found = [(path.name, path) for name in _SETTINGS for path in self._root.glob(name)]
@@ -97,9 +108,9 @@ class Hooks:
     def _is_part(self, change: Change) -> bool:
         """Whether the file decides what a hook runs."""
         path, name = change.path, os.path.basename(change.path)
-        if any(f"{path}/".startswith(f"{f}/") or f.startswith(f"{path}/") for f in self._folders):
+        if self._is_in_folder(path) or any(f"{f}/".startswith(f"{path}/") for f in self._folders):
             return True
-        if path in self._linked or any(fnmatch(name, pattern) for pattern in _SETTINGS):
+        if path in self._linked or _is_setting(path):
             return True
         if name == "package.json":
             old, new = (self._manifest(each) for each in (f"{self._before}:{path}", change.object))
@@ -107,6 +118,9 @@ class Hooks:
             return any(old.get(key) != new.get(key) for key in keys)
         is_script = "100755" in change.modes or path.endswith(_SCRIPT_SUFFIXES)
         return is_script and bool(re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])", self._text))
+
+    def _is_in_folder(self, path: str) -> bool:
+        return any(path.startswith(f"{folder}/") for folder in self._folders)
 
     def _manifest(self, name: str) -> dict[str, object]:
         with suppress(ValueError, TypeError):

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from unittest.mock import patch
 
 import pytest
@@ -112,3 +113,19 @@ def test_a_sparse_checkout_stays_sparse(world, landing):
     world.git("sparse-checkout", "set", "--no-cone", "/mine", "/new")
     landing.advance()
     assert sorted(os.listdir(world.repo)) == [".git", "mine", "new"] and not landing.status()
+
+
+def test_what_a_killed_call_wrote_is_taken_back_before_other_work_lands(world, landing):
+    script = (
+        "import os, sys, pathlib; from kanban.workspace import advancing, apply; write = apply.write"
+        "\napply.write = lambda *args: (write(*args), os._exit(9))"
+        "\nadvancing.advance_branch(*map(pathlib.Path, sys.argv[1:3]), 'main', *sys.argv[3:])"
+    )
+    arguments = [world.repo, world.root / "scratch", landing.old, landing.new]
+    assert subprocess.run([sys.executable, "-c", script, *arguments], env=world.env).returncode == 9
+    assert world.git("rev-parse", "main") == landing.old and (world.repo / "new/file").exists()
+    world.write({"new/file": "edited since"})
+    other = tree_with(world, {"a.txt": "other work"})
+    landing.new = world.git("commit-tree", other, "-p", "HEAD", "-m", "Other")
+    landing.advance()
+    assert world.git("status", "--short", "-uall") == "?? new/file"
