@@ -22,6 +22,7 @@ from kanban.agents.protocol import (
     Environment,
     Start,
     from_response,
+    is_stored,
     stray,
 )
 from kanban.core.messages import say
@@ -111,7 +112,9 @@ class Codex(Agent):
         reach = codex_config.reach(call, env)
         argv += codex_config.arguments(call, env, reach)
         # After `resume`, the sandbox and the directory could no longer be given.
-        argv += [*(["resume", call.thread] if call.thread else []), "-"]
+        argv += ["resume", call.thread] if call.thread else []
+        # It splits each value at commas, and without the `=` it would take `-` for an image.
+        argv += [*(f"--image={path}" for path in call.images if "," not in str(path)), "-"]
         return Start(argv, {"PATH": search_path.trusted(call, env)}, reach)
 
     def command_in_sandbox(self, call: Call, env: Environment, argv: Sequence[str]) -> Start:
@@ -145,16 +148,21 @@ class Codex(Agent):
         """Only a completed turn reports its usage, but the rollout file has it for any other."""
         if digest.turn_completed or not digest.thread_id:
             return
-        pattern = f"sessions/*/*/*/rollout-*-{glob.escape(digest.thread_id)}*.jsonl"
         with log.logged("Reading Codex's rollout file", OSError):
-            totals = [
-                each for path in codex_config.find_home(env).glob(pattern) for each in _totals(path)
-            ]
+            totals = [each for path in _rollouts(digest.thread_id, env) for each in _totals(path)]
             # Not the last one: Codex resets the total when the context overflows.
             digest.usage = max(totals, key=lambda usage: usage.tokens, default=digest.usage)
 
+    def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
+        return is_stored(prompt, _rollouts(thread_id, env))
+
     def reopen(self, thread_id: str) -> list[str]:
         return ["codex", "resume", thread_id]
+
+
+def _rollouts(thread_id: str, env: Environment) -> Iterator[Path]:
+    pattern = f"sessions/*/*/*/rollout-*-{glob.escape(thread_id)}*.jsonl"
+    return codex_config.find_home(env).glob(pattern)
 
 
 def _totals(rollout: Path) -> Iterator[Usage]:

@@ -18,6 +18,7 @@ class Command(Agent):
 
     def start(self, call: Call, env: Environment) -> Start:
         told = {"SANDBOX": call.sandbox, "SCHEMA": call.schema, "MODEL": call.model}
+        told["IMAGES"] = "\n".join(map(str, call.images))
         added = {f"KANBAN_{name}": str(value) for name, value in told.items() if value}
         return Start([call.program, *call.arguments], added)
 

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+import orjson
 from msgspec import field
 
+from kanban.agents import stream
 from kanban.core.messages import Message
 from kanban.core.model.run import ProviderError, ProviderFault, Record, Usage
 from kanban.core.model.settings import Sandbox
@@ -30,6 +32,10 @@ _ACCOUNT_FAULTS: dict[ProviderFault, str] = {
     "usage": r"usage_limit_reached|(Free|Go)UsageLimitError|exhausted your daily quota"
     r"|reached your specified[\w ]* usage limits",
 }
+_OVERFLOW = (
+    r"ran out of room|context.(length|window)|(prompt|input) is too long|input token count"
+    r"|too large to compact"
+)
 
 Environment = Mapping[str, str]  # an attempt's variables, including its lane's
 Reach = Literal["no_shell", "network_none", "network_loopback", "network_open"]
@@ -47,6 +53,7 @@ ActivityKind = Literal[
     "done",  # the turn completed. Its text, if any, is the answer, and its usage is the total
     "error",  # the turn failed
 ]
+_FROM_THE_MODEL = ("message", "reasoning", "command", "edit", "tool", "done")
 
 
 class Call(Record, kw_only=True):
@@ -65,6 +72,7 @@ class Call(Record, kw_only=True):
     effort: str | None = None
     needs_thought: bool = False  # an agent whose default effort is low should raise it
     thread: str | None = None  # to go on with
+    images: tuple[Path, ...] = ()  # to go with the prompt
     arguments: tuple[str, ...] = ()  # the lane's own
     readable: tuple[Path, ...] = ()  # besides `cwd`; they must not become writable
     writable: tuple[Path, ...] = ()  # besides `cwd`, if it `may_write`
@@ -114,22 +122,20 @@ class Digest(Record):
 
     thread_id: str | None = None
     usage: Usage = field(default_factory=Usage)
-    has_replied: bool = False
+    has_prompt: bool = False  # whether the thread is known to hold it
     turn_completed: bool = False
     error: str = ""
     provider_error: ProviderError | None = None
 
+    @property
+    def is_out_of_context(self) -> bool:
+        """No provider has a status for it, so only the words tell."""
+        return bool(re.search(_OVERFLOW, self.error, re.IGNORECASE))
+
     def add(self, activity: Activity) -> None:
         if activity.usage:
             self.usage = self.usage + activity.usage if activity.kind == "usage" else activity.usage
-        self.has_replied |= activity.kind in (
-            "message",
-            "reasoning",
-            "command",
-            "edit",
-            "tool",
-            "done",
-        )
+        self.has_prompt |= activity.kind in _FROM_THE_MODEL
         if activity.kind == "thread":
             self.thread_id = activity.text[:200]
         elif activity.kind == "done":
@@ -174,6 +180,17 @@ class Agent(Protocol):
 
     def start(self, call: Call, env: Environment) -> Start: ...
 
+    def standard_input(self, call: Call, prompt: Path) -> Path:
+        return prompt
+
+    def can_resume(self, call: Call, env: Environment) -> bool:
+        """False if it is known that the call's thread cannot go on in the call's folder."""
+        return True
+
+    def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
+        """Whether it had stored the prompt when it was ended, before any reply of its model."""
+        return False
+
     def command_in_sandbox(self, call: Call, env: Environment, argv: Sequence[str]) -> Start:
         """Run `argv` as the agent would run a command in this call, but with no model."""
         return Start(list(argv))
@@ -198,6 +215,12 @@ def stray(line: bytes) -> list[Activity]:
     """For a line that is not one of the agent's events."""
     text = line[:2000].decode(errors="replace").rstrip()
     return [Activity("output", text)] if text else []
+
+
+def is_stored(text: str, transcripts: Iterable[Path]) -> bool:
+    """Whether the text is in a string in one of these JSON Lines files."""
+    encoded = orjson.dumps(text.strip())[1:-1]
+    return any(encoded in line for path in transcripts for line, _ in stream.lines(path))
 
 
 def options(values: Mapping[str, str | None]) -> list[str]:

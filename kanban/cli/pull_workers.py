@@ -92,4 +92,6 @@ def _acknowledge(receipt: pull_workers.Receipt) -> None:
         said = f"{receipt.task_id} is {receipt.task_status}{why}. The run is {receipt.run_status}."
     if receipt.repeated:
         said = f"This was reported before. {said}"
+    for message in receipt.messages:
+        said += "\n".join(["\n\nThe user says:", message.text, *message.files])
     session.reply(lambda: print(printable(said)), receipt=receipt)

@@ -31,6 +31,19 @@ def tell(draft: Draft, message: UserMessage, moved: BranchMoved | None = None) -
         raise Refused("too_long.messages", n=MAX_MESSAGES)
     if message.task_id and not run.tasks[message.task_id].takes_messages:
         raise Refused("no_agent", task=message.task_id)
+    _take(draft, message, moved)
+
+
+def pass_on(child: Draft, message: UserMessage) -> None:
+    """Give a child run its parent's message, which the parent has already accepted."""
+    if child.run.stopped and child.run.running():
+        child.emit(UserSaid(message))  # it is being stopped, and acts on it once it is resumed
+    else:
+        _take(child, message, None)
+
+
+def _take(draft: Draft, message: UserMessage, moved: BranchMoved | None) -> None:
+    run = draft.run
     if run.archived:
         draft.emit(RunArchived(False))
     if run.stopped:
@@ -43,6 +56,14 @@ def tell(draft: Draft, message: UserMessage, moved: BranchMoved | None = None) -
         commands.revise(draft, message.text, message.by, moved)
     elif _starts_a_new_plan(run, message):
         commands.set_plan(draft, None, message.text)
+
+
+def refuse_passing_gates(run: Run, message: UserMessage) -> None:
+    """Refuse a message that would get an MCP client past a gate, the run's own or a child's."""
+    if run.open_gate() or not run.stage:
+        commands.refuse_passing_gates(run, None)
+    if any(task.child_waits and message.is_for(task) for task in run.running()):
+        raise Refused("needs_person.gate")
 
 
 def starts_a_revision(run: Run) -> bool:

@@ -50,6 +50,9 @@ PlanDocument = Annotated[
     dict[str, Any] | None,
     Arg('In place of the planner: {"tasks": [{"id", "prompt", "dependsOn"}]}'),
 ]
+Images = Annotated[
+    list[bytes], Arg("PNG, JPEG, GIF or WebP, in base64, for the agents to see.", only=("http",))
+]
 
 
 class OfRun(Request):

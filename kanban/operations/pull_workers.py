@@ -18,13 +18,14 @@ from kanban.agents.protocol import Digest
 from kanban.core import status
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.messages import first_few, say
-from kanban.core.model.events import LeaseRenewed
+from kanban.core.model.events import LeaseRenewed, MessagesPassed
 from kanban.core.model.run import Attempt, Blockage, Lease, ProviderError, Record, Run, Task
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.model.workflow import Policies
 from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission, Grant, PullWorker
 from kanban.core.text import checked_text, listing
+from kanban.core.workflow import inbox
 from kanban.engine import spawn, transactions
 from kanban.engine.advance import advance
 from kanban.engine.executors import pull
@@ -67,6 +68,13 @@ class Offer(Record):
     reason: str = ""  # why there is none
 
 
+class News(Record):
+    """What the user has said to a running task. It overrules the job."""
+
+    text: str
+    files: list[str]
+
+
 class Receipt(Record):
     run_id: str
     task_id: str
@@ -76,6 +84,7 @@ class Receipt(Record):
     run_status: str
     lease_until: datetime
     repeated: bool = False
+    messages: list[News] = []  # for a heartbeat: those since the last
 
 
 class Claiming(Request):
@@ -174,7 +183,7 @@ def chances(index: Index, seconds: float) -> Iterator[bool]:
 
 
 def heartbeat(caller: Caller, request: OfClaim) -> Receipt:
-    """Renew the lease of a claimed task, before its `leaseUntil`."""
+    """Renew the lease of a claimed task, before its `leaseUntil`. Act on any `messages`."""
     index, capability = caller.index, request.attempt
     directory, now = _directory(index, capability), clock.now()
     with locks.locked(directory.path):
@@ -185,8 +194,14 @@ def heartbeat(caller: Caller, request: OfClaim) -> Receipt:
         _refuse_late(directory, run, task, attempt, now)
         with transactions.transaction(directory, run) as draft:
             draft.emit(LeaseRenewed(task.id, draft.now + timedelta(seconds=lease.seconds)))
+            if news := inbox.news_for(run, task):
+                draft.emit(MessagesPassed(task.id))
     spawn.ensure_driver(directory, draft.run)
-    return _receipt(draft.run, capability)
+    receipt = _receipt(draft.run, capability)
+    receipt.messages = [
+        News(each.text, [str(directory.attachments / name) for name in each.files]) for each in news
+    ]
+    return receipt
 
 
 def complete(caller: Caller, request: Completing) -> Receipt:

@@ -26,6 +26,7 @@ from kanban.engine.caller import MAX_DEPTH, depth
 from kanban.operations import lanes
 from kanban.operations.arguments import (
     Arg,
+    Images,
     Params,
     PlanDocument,
     Request,
@@ -74,8 +75,9 @@ class NewRun(Request):
     params: Params = {}
     auto: Annotated[bool, Arg("Without it, the run holds before work starts.", only=NOT_MCP)] = True
     inputs: Annotated[
-        list[str], Arg("A file for all tasks to read.", "FILE", cli="--input", only=NOT_MCP)
+        list[str], Arg("A file or an image for all tasks.", "FILE", cli="--input", only=NOT_MCP)
     ] = []
+    images: Images = []
     workspace_config: Annotated[
         bool,
         Arg("Ignore .kanban/config.toml.", cli="--no-workspace-config", only=NOT_MCP),
@@ -164,7 +166,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     if request.settings_digest not in (None, resolved.digest()):
         raise Refused("changed.settings")
     _check_ready(resolved)
-    given = inputs.check(request.inputs)
+    given = inputs.check(request.inputs, request.images)
     runner = runner_named(settings.runner)
     if settings.sandbox and runner.is_local:
         choice.require(runs_dir)

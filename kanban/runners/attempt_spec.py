@@ -55,6 +55,8 @@ class AttemptSpec(Record, kw_only=True):
 
     agent: str | None  # None for a check
     call: Call | None
+    all_images: tuple[Path, ...] = ()  # in place of the call's, if it has to start a new thread
+    knows_sandbox: bool = False  # the call's thread has been told what its commands can do
     instead_of_agent: tuple[str, ...] = ()
     lane_with_env: str | None = None
     cwd: str
@@ -107,6 +109,7 @@ class Observation(Record):
     agent_started: bool = False
     started_ns: int = 0
     was_resolving: bool = False
+    is_new_thread: bool = False  # the one that it was to go on with is not to be had here
     sandbox: Kind | None = None
     exit: Exit | None = None
     digest: Digest | None = None

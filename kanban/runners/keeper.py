@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from string import Template
 from typing import TypeVar
 
 import msgspec
@@ -26,6 +25,7 @@ from kanban.locales import explain
 from kanban.runners import attempt_spec, notes, process_tree, sandboxing
 from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
 from kanban.runners.baselines import CachedBaseline
+from kanban.runners.briefing import Briefing
 from kanban.runners.commands import Commands
 from kanban.runners.installing import Installer
 from kanban.runners.recorder import Recorder
@@ -101,6 +101,7 @@ class _Keeper:
         )
         self.is_after_restart = durable.has_restarted(directory, self.epoch)
         self.cache: CachedBaseline | None = None
+        self.briefing = Briefing(directory, spec)
 
     @cached_property
     def sandbox(self) -> Plain:
@@ -188,7 +189,7 @@ class _Keeper:
         failed = self._install(tree)
         self.sandbox.prepare()
         if conflicts:
-            self._tell("conflicts", files=listing(conflicts, 100))
+            self.briefing.add("conflicts", files=listing(conflicts, 100))
         setup = None if failed else self.spec.setup
         if setup and (stamp := tree.setup_stamp(f"{self.sandbox.kind} {setup}")):
             failed = self.commands.run(setup, attempt_files.SETUP_LOG, has_network=True)
@@ -197,7 +198,8 @@ class _Keeper:
             self.seen.failed = failed
             return failed.exit
         if failed:
-            self._tell("setup", log=files.tail(self.directory / attempt_files.SETUP_LOG, 4000))
+            output = files.tail(self.directory / attempt_files.SETUP_LOG, 4000)
+            self.briefing.add("setup", log=output)
         return None
 
     def _use_cache(self, tree: Worktree) -> Exit | None:
@@ -219,13 +221,6 @@ class _Keeper:
     def _artifacts_in(self, tree: Worktree) -> list[str]:
         return artifacts.relative(tree.path, Path(self.spec.cwd), self.spec.artifacts)
 
-    def _tell(self, topic: str, **values: str) -> None:
-        """Add to the prompt what is known only once the worktree is ready."""
-        text = Template(self.spec.additions[topic]).substitute(values)
-        prompt = self.directory / attempt_files.PROMPT
-        if text not in (before := prompt.read_text(encoding="utf-8")):
-            files.write(prompt, f"{before}\n{text}")
-
     def _run_agent(self, agent: str) -> None:
         seen, directory = self.seen, self.directory
         recorder = Recorder(directory, AGENTS[agent])
@@ -236,18 +231,14 @@ class _Keeper:
             if not seen.agent_started:  # a finished agent's work counts even if its lane is gone
                 raise
         if not seen.agent_started:
-            launch = self._launch(agent, env)
+            launch, stdin = self._launch(agent, env)
             self._note()  # to read the file system's clock, which may lag behind the system's
             seen.agent_started, seen.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(is_durable=True)
             seen.exit = self.watcher.run(
                 launch,
                 self.sandbox.exit_code,
-                (
-                    directory / attempt_files.PROMPT,
-                    directory / attempt_files.EVENTS,
-                    directory / attempt_files.STDERR,
-                ),
+                (stdin, directory / attempt_files.EVENTS, directory / attempt_files.STDERR),
                 self.spec.timeout,
                 self.spec.idle_timeout,
                 on_start=self._note,
@@ -260,14 +251,19 @@ class _Keeper:
         AGENTS[agent].conclude(
             recorder.digest, seen.exit.code if seen.exit.cause == "exited" else None, env
         )
+        if not recorder.digest.has_prompt:
+            recorder.digest.has_prompt = self.briefing.has_arrived(AGENTS[agent], seen, env)
         if recorder.digest.turn_completed and seen.exit.cause in ("lost", "stopped"):
             seen.exit = Exit(0, seconds=seen.exit.seconds)  # it is not paid for twice
         if not files.head(directory / attempt_files.ANSWER, 1):
             files.write(directory / attempt_files.ANSWER, bytes(recorder.answer))
         attempt_spec.write_exit_code(self.directory, seen.exit)
 
-    def _launch(self, agent: str, env: dict[str, str]) -> Launch:
-        """Built only now, as an agent's own sandbox depends on its worktree's links and plugins."""
+    def _launch(self, agent: str, env: dict[str, str]) -> tuple[Launch, Path]:
+        """With the file for its standard input.
+
+        Built only now, as an agent's own sandbox depends on its worktree's links and plugins.
+        """
         call = self.spec.call
         assert call
         sandbox, place, cwd = self.sandbox, self.sandbox.place, call.on_disk
@@ -279,6 +275,8 @@ class _Keeper:
             dependencies=tuple(sandbox.seen_as(place.worktree / n) for n in place.dependencies),
             bwrap=choice.find_bubblewrap().bwrap,
         )
+        call = self.briefing.fit(call, AGENTS[agent], env)
+        self.seen.is_new_thread = self.briefing.is_new_thread
         if not call.network and call.sandbox != "danger-full-access":
             env = env | sandbox.offline()
         path = sandbox.agent(Launch([], cwd, env), call.program).env.get("PATH", os.defpath)
@@ -286,12 +284,9 @@ class _Keeper:
             start = AGENTS[agent].command_in_sandbox(call, env, argv)
         else:
             start = AGENTS[agent].start(call, env | {"PATH": path})
-        if start.reach == "no_shell":
-            self._tell("no_shell")
-        elif start.reach:
-            self._tell("sandbox", network=self.spec.additions[start.reach])
+        stdin = AGENTS[agent].standard_input(call, self.briefing.write(start.reach))
         launch = sandbox.agent(Launch(start.argv, cwd, env, own_code=start.own_code), call.program)
-        return launch._replace(env={**launch.env, **start.env})
+        return launch._replace(env={**launch.env, **start.env}), stdin
 
     def _save_edits(self) -> None:
         if not (tree := self.worktree):

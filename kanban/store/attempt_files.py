@@ -4,6 +4,7 @@ SPEC = "spec.json"
 OBSERVATION = "observation.json"
 SCHEMA = "schema.json"
 PROMPT = "prompt.md"
+WHOLE_PROMPT = "whole_prompt.md"  # in its place, if the thread turns out to be elsewhere
 EVENTS = "events.jsonl"
 TIMED_EVENTS = "events_timed.jsonl"
 STDERR = "stderr.log"

@@ -25,6 +25,7 @@ class RunDir:
     frozen_workflow = _Entry("workflow.json")
     environment = _Entry(".environment.json")
     inputs = _Entry("shared/inputs")
+    attachments = _Entry("shared/attachments")  # a folder for each message that came with files
 
     supervisor_lock = _Entry("supervisor.lock")
     supervisor_log = _Entry("supervisor.log")

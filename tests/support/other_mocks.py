@@ -1,4 +1,4 @@
-"""Loopback mocks of the APIs behind Claude Code, opencode and Gemini CLI, with one interface.
+"""Loopback mocks of the APIs behind the four agents, with one interface.
 
 `script(prompt, results)` gets the latest prompt and the number of tool results since. It returns a
 step: `{"message": text}`, `{"write": (path, text)}`, `{"read": path}`, `{"shell": command}`,
@@ -14,6 +14,8 @@ import uuid
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+
+from tests.support.mock_model import CONFIG, ending, items
 
 
 class Request(NamedTuple):
@@ -193,8 +195,38 @@ class GeminiMock(Mock):
         yield {"candidates": [{"content": content, "finishReason": "STOP"}], "usageMetadata": usage}
 
 
+class CodexMock(Mock):
+    """Codex's mock behind this interface. `mock_model` has more steps."""
+
+    model = "gpt-5.5"
+
+    def configure(self, home):
+        (home / ".codex").mkdir(exist_ok=True)
+        (home / ".codex/config.toml").write_text(CONFIG.format(port=self.server_address[1]))
+        return {"HOME": str(home)}
+
+    def history(self, body):
+        for item in body["input"]:
+            if item.get("role") == "user":
+                if not (text := item["content"][-1].get("text", "")).startswith(("<", "# AGENTS")):
+                    yield True, text
+            elif item.get("type", "").endswith("call_output"):
+                yield False, str(item["output"])
+
+    def tools(self, body):
+        return [tool.get("name", "") for tool in body.get("tools", [])]
+
+    def events(self, step, _):
+        if "write" in step:
+            path, text = step["write"]
+            step = {"patch": f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch"}
+        yield from ({"type": "response.output_item.done", "item": item} for item in items(step))
+        yield ending(step)
+
+
 def mock_for(agent, script):
-    return {"claude": ClaudeMock, "opencode": OpencodeMock, "gemini": GeminiMock}[agent](script)
+    mocks = {"claude": ClaudeMock, "opencode": OpencodeMock, "gemini": GeminiMock}
+    return mocks.get(agent, CodexMock)(script)
 
 
 def new_id():

@@ -232,6 +232,15 @@ class UserSaid(Change):
         run.messages += (self.message,)
 
 
+class MessagesPassed(Change):
+    """To a pull worker or a child run, whose attempt goes on."""
+
+    task_id: str
+
+    def apply(self, run: Run, at: datetime) -> None:
+        run.tasks[self.task_id].attempts[-1].messages = len(run.messages)
+
+
 class MessagesCameLate(Change):
     def apply(self, run: Run, at: datetime) -> None:
         run.revised_for = len(run.messages)
@@ -446,6 +455,7 @@ Event = (
     | TaskCompleted
     | TaskSkipped
     | UserSaid
+    | MessagesPassed
     | MessagesCameLate
     | LeaseRenewed
     | GatePolled

@@ -55,8 +55,9 @@ EndKind = Literal[
     "needs_setting",  # a command met an obstacle, which no change to the code would remove
     "stopped",
     "told",  # it was interrupted, to be given a message of the user's
+    "no_thread",  # the thread that it was to go on with is gone, or too long for its model
 ]
-INTERRUPTED: tuple[EndKind, ...] = ("provider", "lost", "stopped", "told")
+INTERRUPTED: tuple[EndKind, ...] = ("provider", "lost", "stopped", "told", "no_thread")
 ObstacleKind = Literal["network", "port", "loopback", "socket", "write", "mount", "start", "pipe"]
 EndCause = Literal["setup", "idle"]  # where its kind does not tell the fix
 HeldStage = Literal["plan", "work"]  # the stage that does not start until a person says so
@@ -146,7 +147,7 @@ class Ending(Record):
     was_resolving: bool = False  # its worktree began with conflicts
     left: str | None = None  # the tree that its worktree was left holding, where that is known
     may_be_damaged: bool = False  # its edits were found after a reboot
-    has_replied: bool = False  # its model did, so its thread is sure to hold its prompt
+    has_prompt: bool = False  # its thread is known to hold its prompt
 
 
 class Lease(Record):
@@ -173,7 +174,7 @@ class Attempt(Record):
     ending: Ending | None = None
     lease: Lease | None = None
     child: str | None = None  # the run that does it
-    messages: int = 0  # how many the user had sent when it began
+    messages: int = 0  # how many the user had sent when it began, or was last passed some
 
     @property
     def executor(self) -> ExecutorName:
@@ -391,9 +392,14 @@ class UserMessage(Record):
     by: str
     at: datetime
     task_id: str | None = None  # if it is not for everyone
+    files: tuple[str, ...] = ()  # that came with it, in the run's folder of attachments
 
     def is_for(self, task: Task) -> bool:
         return task.takes_messages and self.task_id in (None, task.id)
+
+    def is_shown_to(self, task: Task) -> bool:
+        """A judge sees every message, and a revision the one that started it."""
+        return self.is_for(task) or task.kind == "judge" or self.text == task.note
 
 
 class Batch(Record):

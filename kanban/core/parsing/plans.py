@@ -18,6 +18,7 @@ from kanban.core.parsing.replies import last_object
 from kanban.core.text import fold_key, headline, shortened, suggestion, unique_name
 
 RESERVED_IDS = re.compile(r"(planner|judge|approval|permit)(-\d+)?", re.IGNORECASE)
+WHOLE_JOB = "Do the whole job."  # the prompt of a job's only task, if it has no planner
 
 
 class PlanTask(Record, omit_defaults=True):
@@ -109,7 +110,7 @@ def from_planner(reply: str) -> Plan:
 
 def solo(label: str) -> Plan:
     """The plan for a job that needs no planner."""
-    return Plan(tasks=[PlanTask("work", "Do the whole job.", headline(label))])
+    return Plan(tasks=[PlanTask("work", WHOLE_JOB, headline(label))])
 
 
 def from_user(document: Any) -> Plan:

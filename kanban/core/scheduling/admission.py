@@ -10,7 +10,8 @@ from kanban.core.model.run import AfterState, Attempt, Blockage, Ending, Provide
 BACKOFF_MINUTES = (1, 10, 30, 60)
 MAX_STRIKES = 16  # about half a day of backing off; then a person is asked
 NEEDS_PERSON = ("login", "billing")
-INCONCLUSIVE = ("lost", "stopped", "failed", "timed_out")  # it may not have reached the provider
+# After these endings, an attempt may not have reached the provider.
+INCONCLUSIVE = ("lost", "stopped", "told", "no_thread", "failed", "timed_out")
 OFFER = timedelta(seconds=10)  # how long a free slot is kept for a run that has been offered it
 NEVER = datetime.fromisoformat("9999-01-01T00:00Z")
 UNLIMITED = 8  # what a lane with no concurrency counts as, when loads are compared

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from kanban.core.model.run import Run, Task
 from kanban.core.scheduling import threads
-from kanban.core.workflow import gates
+from kanban.core.workflow import gates, inbox
 
 
 def ready(run: Run) -> list[Task]:
@@ -44,7 +44,10 @@ def ready_since(run: Run, tasks: list[Task]) -> datetime:
 
 
 def due(run: Run, now: datetime) -> datetime | None:
-    """When a lease runs out, a backoff ends or an adapter is to be asked."""
+    """When a lease runs out, a backoff ends, an adapter is to be asked or a child to be told."""
+    children = (task for task in run.running() if task.kind == "child" and not run.is_ending(task))
+    if any(inbox.news_for(run, task) for task in children):
+        return now
     leases = (task.attempts[-1].lease for task in run.running())
     pauses = (t.not_before for t in in_order(run)) if run.policies.retry.backoff_seconds else ()
     times = [lease.until for lease in leases if lease] + [t for t in pauses if t and t > now]

@@ -1,8 +1,11 @@
 """Which of an agent's threads an attempt goes on with, so that nothing is read twice."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from kanban.core.model.run import INTERRUPTED, Attempt, Run, Task
+
+Known = Sequence[tuple[Task, Attempt]]  # the attempts whose prompts a thread holds, oldest first
 
 
 class Thread(NamedTuple):
@@ -13,18 +16,18 @@ class Thread(NamedTuple):
 
 def to_continue(run: Run, task: Task) -> Thread | None:
     """The task's own, if it was cut short or asked a question, or one that is handed over."""
-    if task.attempts and not all(map(_never_began, task.attempts)):
+    if task.attempts:
         return own(task)
     giver = _giver(run, task)
     return _of(giver.attempts[-1]) if giver and giver.attempts else None
 
 
 def own(task: Task) -> Thread | None:
-    last = next((each for each in reversed(task.attempts) if not _never_began(each)), None)
-    ending = last.ending if last else None
-    if not (last and ending) or ending.was_resolving or ending.may_be_damaged:
+    ending = task.attempts[-1].ending if task.attempts else None
+    if not ending or ending.was_resolving or ending.may_be_damaged:
         return None  # its thread would count on edits that are not carried over
-    return _of(last) if ending.kind in (*INTERRUPTED, "blocked") else None
+    goes_on = ending.kind in (*INTERRUPTED, "blocked") and ending.kind != "no_thread"
+    return _of(task.attempts[-1]) if goes_on else None
 
 
 def earlier_attempts(run: Run, thread_id: str | None) -> list[tuple[Task, Attempt]]:
@@ -36,6 +39,12 @@ def earlier_attempts(run: Run, thread_id: str | None) -> list[tuple[Task, Attemp
         if attempt.ending and attempt.ending.thread_id == thread_id
     )
     return sorted(found, key=lambda each: each[1].serial)
+
+
+def known(run: Run, task: Task) -> Known:
+    """Of the thread that the task's latest attempt goes on with."""
+    earlier = earlier_attempts(run, task.attempts[-1].resumes)
+    return [(each, a) for each, a in earlier if a.ending and a.ending.has_prompt]
 
 
 def _giver(run: Run, task: Task) -> Task | None:
@@ -52,11 +61,3 @@ def _giver(run: Run, task: Task) -> Task | None:
 def _of(attempt: Attempt) -> Thread | None:
     thread_id = attempt.ending and attempt.ending.thread_id
     return Thread(thread_id, attempt.lane, attempt.slot) if thread_id else None
-
-
-def _never_began(attempt: Attempt) -> bool:
-    """Whether it was ended before its agent had opened a thread."""
-    ending = attempt.ending
-    return bool(
-        ending and ending.kind in ("stopped", "told") and not (ending.thread_id or ending.edits)
-    )

@@ -1,26 +1,25 @@
-"""Who has had the user's messages. Each attempt records how many there were when it began."""
+"""Who has had the user's messages. Each attempt records how many of them it is up to."""
 
 from kanban.core.model.run import Run, Task, UserMessage
 
 
+def news_for(run: Run, task: Task) -> list[UserMessage]:
+    """Those that its running attempt has not had."""
+    return [each for each in run.messages[task.attempts[-1].messages :] if each.is_for(task)]
+
+
 def has_news_for(run: Run, task: Task) -> bool:
-    """Whether its running agent has to be interrupted. A pull worker or a child run cannot be."""
-    attempt = task.attempts[-1]
-    return attempt.has_keeper and any(m.is_for(task) for m in run.messages[attempt.messages :])
+    """Whether its agent has to be interrupted. A pull worker or a child run is passed its news."""
+    return task.attempts[-1].has_keeper and bool(news_for(run, task))
 
 
 def receivers(run: Run, number: int) -> list[Task]:
     """The tasks whose agents have been given this message, counting from 0."""
-    message = run.messages[number]
     return [
         task
         for task in run.tasks.values()
-        if message.is_for(task) or task.kind == "judge" or message.text == task.note
-        if any(
-            attempt.messages > number
-            or (attempt.child and (not attempt.ended_at or attempt.ended_at > message.at))
-            for attempt in task.attempts
-        )
+        if run.messages[number].is_shown_to(task)
+        if any(attempt.messages > number for attempt in task.attempts)
     ]
 
 

@@ -9,15 +9,22 @@ from typing import Any
 from msgspec.structs import replace
 
 from kanban.agents.protocol import Digest
-from kanban.core import commands, status
+from kanban.core import commands, status, steering
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import say
-from kanban.core.model.events import ChildSeen, Draft, RunCreated, WorkflowEnded
-from kanban.core.model.run import Parent, Run, Task
+from kanban.core.model.events import (
+    ChildSeen,
+    Draft,
+    MessagesPassed,
+    RunCreated,
+    UserSaid,
+    WorkflowEnded,
+)
+from kanban.core.model.run import Parent, Run, Task, UserMessage
 from kanban.core.model.settings import Settings
 from kanban.core.scheduling import schedule
 from kanban.core.text import storable
-from kanban.core.workflow import candidates
+from kanban.core.workflow import candidates, inbox
 from kanban.engine import creation, spawn, transactions
 from kanban.engine.executors import places
 from kanban.engine.executors.protocol import Executor
@@ -27,7 +34,7 @@ from kanban.runners.attempt_spec import Exit, Observation
 from kanban.runners.forkserver import Launcher
 from kanban.store import attempt_files, environments, journal, run_files
 from kanban.store.layout import RunDir
-from kanban.system import clock, files
+from kanban.system import clock, durable, files
 
 BEGUN = "child"  # holds the child's id, once this attempt has made or resumed it
 
@@ -42,6 +49,7 @@ class ChildRun(Executor):
             try:
                 if not run.is_ending(task):
                     _begin(directory, run, task)
+                    _pass_messages_on(directory, run, task)
                 seen = _observe(directory, run, task)
             except (Refused, journal.LoadFailed) as error:
                 seen = Observation(error=storable(explain(error)))
@@ -78,6 +86,35 @@ def _begin(directory: RunDir, run: Run, task: Task) -> None:
         if run.paused and draft.run.stage and not draft.run.stopped:
             commands.pause(draft)
     files.write(begun, f"{child_dir.id}\n")
+
+
+def _pass_messages_on(directory: RunDir, run: Run, task: Task) -> None:
+    """The child's own state tells which it lacks, so a kill neither loses nor repeats one."""
+    if not (messages := _messages_for(run, task)):
+        return
+    child_dir = directory_of(directory, task)
+    child = journal.load(child_dir)
+    if child.stage and (lacking := [each for each in messages if each not in child.messages]):
+        _share_attachments(directory, child_dir, lacking)
+        with transactions.user_command(child_dir) as draft:
+            for message in lacking if draft.run.stage else ():
+                steering.pass_on(draft, message)
+        child = draft.run
+    if inbox.news_for(run, task) and messages[-1] in child.messages:
+        with transactions.transaction(directory, run) as draft:
+            draft.emit(MessagesPassed(task.id))
+
+
+def _messages_for(run: Run, task: Task) -> list[UserMessage]:
+    return [replace(each, task_id=None) for each in run.messages if each.is_for(task)]
+
+
+def _share_attachments(parent: RunDir, child: RunDir, messages: list[UserMessage]) -> None:
+    for folder in {Path(name).parent for message in messages for name in message.files}:
+        files.remove_tree(target := child.attachments / folder)  # what a kill has left
+        _share(parent.attachments / folder, target)
+        durable.sync_tree(target)
+        durable.sync(durable.folders_between(child.path, target))
 
 
 def _observe(directory: RunDir, run: Run, task: Task) -> Observation | None:
@@ -154,6 +191,9 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
             shutil.copyfile(directory.excludes, staging.excludes)
         if plan:
             files.write_json(staging.plan, plan)
+        _share_attachments(directory, staging, messages := _messages_for(run, task))
+        for message in messages:
+            draft.emit(UserSaid(message))
         commands.begin(draft, plan)
 
     try:

@@ -13,15 +13,16 @@ from kanban.config import loader, teams
 from kanban.core.model.run import Run, Task
 from kanban.core.model.team import Lane
 from kanban.core.parsing import parameters
+from kanban.core.scheduling import threads
 from kanban.core.workflow import candidates
 from kanban.engine import caller, evidence
 from kanban.engine.executors import places, preparations
-from kanban.engine.prompts import comparing, prompting, schemas, templates
+from kanban.engine.prompts import comparing, given, prompting, resuming, schemas, templates
 from kanban.engine.spawn import supervisor_argv
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import AttemptSpec, Install
 from kanban.runners.protocol import runner_named
-from kanban.store import attempt_files, journal
+from kanban.store import attempt_files, inputs, journal
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
 from kanban.workspace.worktree import Checkout
@@ -47,6 +48,8 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
     return AttemptSpec(
         agent=attempt.agent,
         call=call,
+        all_images=inputs.images(given.files(directory, run, task)) if call else (),
+        knows_sandbox=resuming.knows_sandbox(run, task),
         instead_of_agent=task.instead_of_agent,
         lane_with_env=attempt.lane if has_env else None,
         cwd=str(cwd),
@@ -207,6 +210,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
         effort=lane.effort,
         needs_thought=task.kind in ("plan", "judge", "compare"),
         thread=attempt.resumes,
+        images=inputs.images(given.files(directory, run, task, threads.known(run, task))),
         arguments=lane.args,
         readable=tuple(readable),
         writable=tuple(writable),
@@ -224,6 +228,9 @@ def _write_inputs(directory: RunDir, run: Run, task: Task) -> None:
     if task.kind == "compare":
         comparing.write_patches(directory, run, task)
     prompt, schema = prompting.prompt(directory, run, task), schemas.for_task(run, task)
+    if task.attempts[-1].resumes:
+        (attempt_dir / attempt_files.WHOLE_PROMPT).write_text(prompt, "utf-8", "replace")
+        prompt = resuming.prompt(directory, run, task) or prompt
     (attempt_dir / attempt_files.PROMPT).write_text(prompt, "utf-8", "replace")
     (attempt_dir / attempt_files.SCHEMA).write_bytes(files.to_json(schema))
 

@@ -23,3 +23,8 @@ def section(title: str, items: Sequence[str], indent: str = "") -> str:
     """A list under its title, or nothing if the list is empty."""
     lines = "".join(f"\n{indent}- {item}" for item in items)
     return f"{title}{clip(lines, SECTION_CAP)}\n" if items else ""
+
+
+def joined(*parts: str) -> str:
+    """Those that are not empty, with a blank line between them."""
+    return "\n".join(part.strip("\n") + "\n" for part in parts if part)

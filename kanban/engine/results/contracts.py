@@ -79,11 +79,12 @@ def settle(directory: RunDir, run: Run, task: Task) -> Settlement:
     """Work out how the attempt ended. It can be repeated, and a git error fails only this task."""
     seen = attempt_spec.observation(directory.latest_attempt(task))
     digest, exit, edits = seen.digest or Digest(), seen.exit or Exit(None), seen.edits
-    ending = Ending(
-        "ok", "", exit.code, exit.seconds, digest.thread_id, _own_usage(run, task, digest.usage)
-    )
+    # A thread is still there if its agent was ended before it had named it.
+    resumed = None if seen.is_new_thread else task.attempts[-1].resumes
+    usage = _own_usage(run, task, resumed, digest.usage)
+    ending = Ending("ok", "", exit.code, exit.seconds, digest.thread_id or resumed, usage)
     ending.was_resolving, ending.may_be_damaged = seen.was_resolving, seen.may_be_damaged
-    ending.has_replied = digest.has_replied
+    ending.has_prompt = digest.has_prompt
     ending.left = edits.tree if edits and not task.commands else None
     settlement = Settlement(task.id, ending)
     try:
@@ -157,12 +158,12 @@ def _may_land(task: Task) -> bool:
     return task.sandbox != "read-only" or executor_of(task).has_sandbox
 
 
-def _own_usage(run: Run, task: Task, usage: Usage) -> Usage:
+def _own_usage(run: Run, task: Task, resumed: str | None, usage: Usage) -> Usage:
     """What this attempt added to its thread, at the lane's prices if it has any."""
     attempt, usage = task.attempts[-1], replace(usage)
     if not (attempt.lane and attempt.agent):
         return usage
-    earlier = threads.earlier_attempts(run, attempt.resumes)
+    earlier = threads.earlier_attempts(run, resumed)
     before = sum((each.ending.usage for _, each in earlier if each.ending), Usage())
     for name in AGENTS[attempt.agent].cumulative:
         if total := getattr(usage, name):

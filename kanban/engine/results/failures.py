@@ -78,8 +78,11 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
         return Failure("timed_out", f"It gave no output and used no CPU for {idle}", "idle")
     if digest.provider_error:
         return Failure("provider", _describe_refusal(run, task, digest, digest.provider_error))
-    if task.attempts[-1].resumes and not digest.thread_id and not digest.turn_completed:
-        return Failure("lost", "Its thread could not be resumed")
+    if task.attempts[-1].resumes and not (seen.is_new_thread or digest.turn_completed):
+        if digest.is_out_of_context:
+            return Failure("no_thread", "Its thread had become too long for its model")
+        if not digest.thread_id:
+            return Failure("no_thread", "Its thread could not be resumed")
     if digest.error:
         return Failure("failed", digest.error)
     if exit.code:

@@ -143,9 +143,13 @@ def _attributes(repository: Repository) -> tuple[str, str]:
 def _files(directory: RunDir, run: Run, task: Task) -> Iterator[Path]:
     """All that its prompt may point to."""
     attempt_dir = directory.latest_attempt(task)
-    own = (attempt_files.PROMPT, attempt_files.SCHEMA, attempt_files.JUDGE_INPUT, "changes.diff")
-    yield from (directory.excludes, directory.inputs, directory.outputs(task))
-    yield from (attempt_dir / name for name in (*own, *attempt_files.COMPARED))
+    prompts = (attempt_files.PROMPT, attempt_files.WHOLE_PROMPT)
+    own = (*prompts, attempt_files.SCHEMA, attempt_files.JUDGE_INPUT, "changes.diff")
+    yield from (directory.excludes, directory.inputs, directory.attachments)
+    yield from (
+        directory.outputs(task),
+        *(attempt_dir / name for name in (*own, *attempt_files.COMPARED)),
+    )
     yield from [directory.role(task.role)] if task.role else []
     causes = [run.tasks[task_id] for task_id in task.depends_on]
     others = run.tasks.values() if task.kind == "judge" else [*flow_of(run).upstream(task), *causes]

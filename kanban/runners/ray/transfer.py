@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
-from kanban.store import attempt_files
+from kanban.store.attempt_files import ANSWER, JUDGE_INPUT, PROMPT, WHOLE_PROMPT
 
 CHUNK = 4 * 2**20
 Stamps = dict[str, tuple[int, int]]  # by name: the size, and the time in microseconds
@@ -56,11 +56,7 @@ def unpack(archive_path: Path, root: Path, within: Iterable[str] = ("",)) -> Non
 def readdress(attempt_dir: Path, old: str, new: str) -> None:
     """Rewrite the run directory's path in an attempt's texts, as it differs on each side."""
     for path in filter(
-        Path.exists,
-        (
-            attempt_dir / each
-            for each in (attempt_files.PROMPT, attempt_files.ANSWER, attempt_files.JUDGE_INPUT)
-        ),
+        Path.exists, (attempt_dir / name for name in (PROMPT, WHOLE_PROMPT, ANSWER, JUDGE_INPUT))
     ):
         path.write_bytes(path.read_bytes().replace(os.fsencode(old), os.fsencode(new)))
 

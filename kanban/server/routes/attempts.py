@@ -18,7 +18,7 @@ from kanban.core import commands
 from kanban.core.errors import BadInput
 from kanban.core.model.run import Record
 from kanban.core.text import clip, storable
-from kanban.engine.prompts import prompting
+from kanban.engine.prompts import workers
 from kanban.locales import english
 from kanban.server import markup
 from kanban.store import journal, run_files
@@ -88,7 +88,7 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     """What a task is to do, and an attempt's files."""
     run = journal.load(directory)
     task = commands.find_task(run, task_id)
-    brief = prompting.brief(directory, run, task) if task.kind == "work" else english(task.asks)
+    brief = workers.brief(directory, run, task) if task.kind == "work" else english(task.asks)
     is_request = task.kind == "permit"
     brief_html = "" if is_request else markup.markdown(brief)
     verbatim = (task.note,) if is_request else task.commands

@@ -1,0 +1,49 @@
+"""What the user has said and given besides the job, less what a thread has had already."""
+
+from pathlib import Path
+
+from kanban.core.model.run import Run, Task, UserMessage
+from kanban.core.scheduling.threads import Known
+from kanban.engine import evidence
+from kanban.engine.prompts.templates import SECTION_CAP, fill, section
+from kanban.store.layout import RunDir
+
+
+def messages(run: Run, task: Task, known: Known = ()) -> list[UserMessage]:
+    return [
+        message
+        for number, message in enumerate(run.messages)
+        if message.is_shown_to(task)
+        if not any(a.messages > number and message.is_shown_to(each) for each, a in known)
+    ]
+
+
+def feedback(run: Run, task: Task, known: Known = ()) -> str:
+    had = {each.note for each, _ in known}
+    had |= {m.text for each, a in known for m in run.messages[: a.messages] if m.is_shown_to(each)}
+    had -= {message.text for message in messages(run, task, known)}  # the user has said it again
+    said = [text for text in evidence.user_feedback(run, task) if text not in had]
+    return section("\nThe user has since said, and this overrules the job:", said)
+
+
+def guidance(run: Run, task: Task) -> str:
+    """What the user said at the gates that led to this task, and when retrying it."""
+    gates = (run.tasks[task_id] for task_id in task.depends_on)
+    said = [gate.result.summary for gate in gates if gate.is_decision and gate.result]
+    said += [retry.reason for retry in task.retry_history if not retry.automatic]
+    told_elsewhere = {"", task.note, *(message.text for message in run.messages)}
+    text = "\n\n".join(each for each in said if each not in told_elsewhere)
+    return fill("guidance", text=text[-SECTION_CAP:]) if text else ""
+
+
+def files(directory: RunDir, run: Run, task: Task, known: Known = ()) -> list[Path]:
+    if task.kind == "permit":
+        return []
+    with_job = [] if known else sorted(directory.inputs.iterdir())
+    names = (name for message in messages(run, task, known) for name in message.files)
+    return with_job + [directory.attachments / name for name in names]
+
+
+def list_of_files(directory: RunDir, run: Run, task: Task, known: Known = ()) -> str:
+    paths = files(directory, run, task, known)
+    return section("# The user has given these files\n", list(map(str, paths)))

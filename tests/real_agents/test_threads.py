@@ -1,0 +1,206 @@
+"""`tell`, threads that are handed over, and images, by what each real agent sends to its model."""
+
+import base64
+import json
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.support.mock_model import codex_program
+from tests.support.other_mocks import mock_for
+from tests.support.pictures import png
+from tests.support.real_agents import agent_program
+from tests.support.world import task, verdict, wait_for
+
+ONE_TASK = {"tasks": [task("A")], "finalJudgeRequired": False}
+REPORT = {"outcome": "done", "summary": "Done.", "followUps": [], "commitMessage": "Do it"}
+DONE = {"message": json.dumps(REPORT)}
+PLANNED = task("A", name="Do it", role="worker", sandbox=None)
+PLANNED |= {"optionalDependsOn": [], "expectedArtifacts": []}
+PLAN = {"message": json.dumps({"summary": "One task.", "question": "", "tasks": [PLANNED]})}
+HANG = "The request stays open."
+TOO_LONG = {  # in each provider's words
+    "codex": {"code": "context_length_exceeded", "message": "It exceeds the context window."},
+    "claude": {"message": "prompt is too long: 250000 tokens > 200000 maximum"},
+    "opencode": {"code": "context_length_exceeded", "message": "It exceeds the context window."},
+    "gemini": {"message": "The input token count (9) exceeds the maximum number of tokens (8)."},
+}
+THREADS = {
+    "codex": ".codex/sessions",
+    "claude": ".claude/projects",
+    "opencode": ".local/share/opencode",
+    "gemini": ".gemini/tmp",
+}
+
+
+class Model:
+    """A real agent plans and works, and the scripted one judges. `steps` answer its requests."""
+
+    def __init__(self, world, name):
+        self.world, self.name, self.steps = world, name, []
+        self.hangs, self.is_over = threading.Semaphore(0), threading.Event()
+        self.program = codex_program() if name == "codex" else agent_program(name)
+        self.mock = mock_for(name, self._answer)
+        world.env |= self.mock.configure(world.home)
+        self.configure()
+
+    def configure(self, settings="", worker=""):
+        lane = f"agent = '{self.name}'\nbin = '{self.program}'\nmodel = '{self.mock.model}'"
+        shell = "" if self.name == "codex" or worker else "allow_shell = true"
+        self.world.configure(
+            f"max_retries = 0\n{settings}\n[lanes.real]\n{lane}\n{shell}\n"
+            f"[roles.planner]\nlanes = 'real'\n[roles.judge]\nlanes = 'codex'\n"
+            f"[roles.worker]\nlanes = 'real'\n{worker}"
+        )
+
+    def _answer(self, prompt, results):
+        step = self.steps.pop(0)
+        if step == HANG:
+            self.hangs.release()
+            self.is_over.wait()
+            return DONE
+        if "edit" in step:
+            spec = max(self.world.runs_dir.glob("*/workers/*/spec.json"), key=_written)
+            seen = json.loads((spec.with_name("keeper.jsonl")).read_text().split("\n")[-1])["seen"]
+            cwd = Path(json.loads(spec.read_text())["cwd"])
+            folder = self.world.repo if seen["sandbox"] == "namespaces" else cwd
+            return {"write": (folder / step["edit"], "new")}
+        return step
+
+    def await_open_request(self):
+        assert self.hangs.acquire(timeout=90)
+
+    def times(self, text):
+        """How often the latest request holds it, anywhere."""
+        return json.dumps(self.mock.requests[-1].body).count(text)
+
+    def images(self):
+        return self.times(base64.b64encode(png())[:20].decode())
+
+
+def _written(path):
+    return path.stat().st_mtime
+
+
+@pytest.fixture(params=list(THREADS))
+def model(request, world):
+    model = Model(world, request.param)
+    with model.mock:
+        yield model
+        model.is_over.set()
+
+
+def threads_of(run, *task_ids):
+    attempts = [attempt for each in task_ids for attempt in run.task(each)["attempts"]]
+    return {attempt["ending"]["threadId"] for attempt in attempts}
+
+
+def test_messages_arrive_once_during_a_command_and_during_open_requests(world, model):
+    world.write({"with the job.dat": png(), "later, too.png": png()}, world.root)
+    command = {"shell": f"touch {world.signals}/running; sleep 300 & sleep 301; true"}
+    model.steps = [{"edit": "early.txt"}, command, HANG, HANG, {"edit": "late.txt"}, DONE]
+    run = world.submit("-d", "--input", world.root / "with the job.dat", plan=ONE_TASK)
+    world.await_signal("running")
+    assert model.images() == 1
+    run.do("tell", "Use tabs.")
+    model.await_open_request()
+    run.do("tell", "Name it Ada.", "--input", world.root / "later, too.png")
+    model.await_open_request()
+    run.do("tell", "Be brief.").do("tell", "Be kind.", "--watch")
+
+    assert run["status"] == "completed", run["reason"]
+    assert set(run.endings("A")[:-1]) == {"told"} and len(threads_of(run, "A")) == 1
+    assert run.files() == ["a.txt", "early.txt", "late.txt"]
+    said = ["Do the job.", "sleep 301", "Use tabs.", "Name it Ada.", "Be brief.", "Be kind."]
+    assert {text: model.times(text) for text in said} == dict.fromkeys(said, 1)
+    assert model.images() == 2
+    assert run["tokens"] == 4 * 120
+
+
+@pytest.mark.parametrize("moment", ["launched", "named its thread", "asked its model"])
+def test_a_message_as_the_agent_starts_neither_loses_nor_repeats_the_prompt(world, model, moment):
+    model.steps = [HANG]
+    run = world.submit("-d", plan=ONE_TASK)
+    events = run.dir / "workers/A/events.jsonl"
+    wait_for(events.exists)
+    if moment == "asked its model":
+        model.await_open_request()
+    elif moment == "named its thread":  # opencode does so only once its model replies
+        wait_for(lambda: events.stat().st_size or model.mock.requests)
+    run.do("tell", "Use tabs.")
+    wait_for(lambda: len(run.state()["tasks"]["A"]["attempts"]) > 1)
+    model.steps = [DONE]
+    assert run.finish()["status"] == "completed", run["reason"]
+    assert run.endings("A") == ["told", "ok"]
+    assert (model.times("Do the job."), model.times("Use tabs.")) == (1, 1)
+
+
+def test_one_thread_plans_works_asks_fixes_and_revises(world, model):
+    world.write({"shot.png": png()}, world.root)
+    world.script({"judge.1": verdict("partial", "Add the fix.")})
+    blocked = {"message": json.dumps(REPORT | {"outcome": "blocked", "summary": "Which name?"})}
+    model.steps = [{"message": PLAN["message"]}, {"edit": "work.txt"}, blocked]
+    run = world.submit("--input", world.root / "shot.png", code=None)
+    assert "Which name?" in run["reason"]
+    model.steps = [DONE, {"edit": "fix.txt"}, DONE, {"edit": "revision.txt"}, DONE]
+    assert run.do("tell", "Name it Ada.", "--watch")["passed"]
+    assert run.do("tell", "One thing more.", "--watch")["passed"]
+
+    assert run.files() == ["a.txt", "fix.txt", "revision.txt", "work.txt"]
+    assert len(threads_of(run, "planner", "A", "fix", "revise")) == 1
+    said = ["Do the job.", "# How to work", "Name it Ada.", "Add the fix.", "One thing more."]
+    assert {text: model.times(text) for text in said} == dict.fromkeys(said, 1)
+    assert model.images() == 1
+    judges = 3
+    assert run["tokens"] == 120 * (len(model.mock.requests) + judges)
+
+
+def test_a_worker_in_another_folder_than_its_planner_needs_one_attempt(world, model):
+    model.configure("sandbox = false\nsetup = 'true'")  # so the planner has a worktree of its own
+    model.steps = [PLAN, {"edit": "work.txt"}, DONE]
+    run = world.submit()
+    assert run.endings("A") == ["ok"] and run.files() == ["a.txt", "work.txt"]
+    assert len(threads_of(run, "planner", "A")) == (2 if model.name == "gemini" else 1)
+    assert model.times("Do the job.") == 1 and run["tokens"] == 4 * 120
+
+
+def test_a_question_is_followed_up_in_its_thread(world, model):
+    answer = {"message": json.dumps({"outcome": "done", "summary": "Because."})}
+    model.steps = [answer, answer]
+    run = world.submit("--ask").do("tell", "And why so?", "--watch")
+    assert run["status"] == "completed" and len(threads_of(run, "answer", "answer-2")) == 1
+    said = ["Do the job.", "# How to answer", "And why so?"]
+    assert [model.times(text) for text in said] == [1, 1, 1] and run["tokens"] == 2 * 120
+
+
+@pytest.mark.parametrize("trouble", ["gone", "too long"])
+def test_a_thread_that_cannot_go_on_is_replaced_at_no_cost(world, model, trouble):
+    model.steps = [DONE]
+    run = world.submit(plan=ONE_TASK)
+    if trouble == "gone":
+        shutil.rmtree(world.home / THREADS[model.name])
+    steps = [{"edit": "revision.txt"}, DONE]
+
+    def answer(prompt, results):
+        is_fresh = prompt.startswith("You are the worker")
+        refusal = {"status": 400, "error": TOO_LONG[model.name]}
+        return model._answer(prompt, results) if is_fresh else refusal
+
+    model.steps, model.mock.script = steps, answer
+    assert run.do("tell", "One thing more.", "--watch")["status"] == "completed"
+    assert run.endings("revise") in (["no_thread", "ok"], ["ok"])
+    assert run.state()["tasks"]["revise"]["spent"] == {} and "revision.txt" in run.files()
+    assert (model.times("Do the job."), model.times("One thing more.")) == (1, 1)
+
+
+@pytest.mark.parametrize("model", ["claude"], indirect=True)
+def test_a_message_does_not_approve_a_request_for_permission(world, model):
+    model.configure(worker="permissions = 'ask'")
+    model.steps = [{"shell": f"touch {world.scripts}/did-it"}, DONE]
+    run = world.submit(plan=ONE_TASK, code=3)
+    run.do("tell", "Yes, go ahead.")
+    wait_for(lambda: run.do("status")["status"] == "completed")
+    assert run.task("permit")["outcome"] == "void" and not (world.scripts / "did-it").exists()
+    assert model.times("Yes, go ahead.") == 1 and len(threads_of(run, "A")) == 1
