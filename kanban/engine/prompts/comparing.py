@@ -8,7 +8,7 @@ from itertools import islice
 from kanban.core.model.run import Run, Task
 from kanban.core.text import clip, count
 from kanban.core.workflow import candidates
-from kanban.engine import evidence
+from kanban.engine.prompts import given
 from kanban.engine.prompts.templates import SECTION_CAP, fill, section
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
@@ -25,11 +25,10 @@ def write_patches(directory: RunDir, run: Run, task: Task) -> None:
 
 
 def prompt(directory: RunDir, run: Run, task: Task) -> str:
-    said = evidence.user_feedback(run, task)
     return fill(
         "compare",
         job=run_files.task_text(directory),
-        added=section("\nThe user has since said, and this overrules the job:", said),
+        added=given.feedback(run, task),
         a=_solution(directory, run, task, 0),
         b=_solution(directory, run, task, 1),
     )

@@ -39,8 +39,10 @@ def prompt(directory: RunDir, run: Run, task: Task) -> str:
 
 def unit(directory: RunDir, run: Run, task: Task) -> str:
     """The job of a child run. The user's messages are passed to it as messages."""
-    job, passed = run_files.task_text(directory), {message.text for message in run.messages}
-    said = [*evidence.user_feedback(run), task.note if task.is_candidate else ""]
+    job, passed = run_files.task_text(directory), {m.text for m in run.messages if m.is_for(task)}
+    said = evidence.user_feedback(run)
+    if task.is_candidate:
+        said = [*evidence.user_feedback(run, task), task.note]
     feedback = [text for text in dict.fromkeys(said) if text and text not in passed]
     added = section("\nThe user has since said:", feedback)
     if task.is_candidate:
