@@ -136,7 +136,7 @@ def test_talk_of_429_parks_nothing(world):
 
 def test_a_thread_that_cannot_be_resumed_costs_no_retry(world):
     world.script({"A.1": "kill -9 $$", "A.2": "exit 1", "A.2.threadless": ""})
-    run = world.submit("--max-retries", 0)
+    run = world.submit("--max-retries", 0, plan=[task("A")])
     assert run.endings("A") == ["lost", "no_thread", "ok"]
     assert [attempt["resumes"] for attempt in run.task("A")["attempts"]] == [
         None,
