@@ -1,5 +1,5 @@
-"""python -m tests.chaos [--seed N] with [--kills N] [--full-disk], or --each-commit, or --landings N,
-or --power-cuts N [--file-system NAME]. Linux only.
+"""python -m tests.chaos [--seed N] with [--kills N] [--full-disk | --moving-branch], or
+--each-commit, or --landings N, or --power-cuts N [--file-system NAME]. Linux only.
 """
 
 import argparse
@@ -10,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 
-from tests.chaos import audit, disk, images, landing, power
+from tests.chaos import disk, images, landing, power
+from tests.chaos.moving_branch import MovingBranch
 from tests.chaos.storm import Storm
 from tests.support.world import World
 
@@ -18,6 +19,9 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--kills", type=int, default=1000)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--full-disk", action="store_true", help="also fill the runs' disk")
+parser.add_argument(
+    "--moving-branch", action="store_true", help="while runs are updated and landed"
+)
 parser.add_argument("--each-commit", action="store_true", help="kill at each fsync in turn instead")
 parser.add_argument("--landings", type=int, help="kill this many trains instead")
 parser.add_argument("--power-cuts", type=int, help="cut the power instead, on each file system")
@@ -42,13 +46,13 @@ if options.landings:
     sys.exit(landing.main(world, options.landings, options.seed))
 if options.full_disk:
     disk.mount(world)
-storm = Storm(world, options.seed)
+storm = (MovingBranch if options.moving_branch else Storm)(world, options.seed)
 try:
     if options.each_commit:
         storm.at_each_commit()
     else:
         storm.at_random(options.kills, [disk.filler(storm)] * options.full_disk)
-    faults = [*storm.faults, *audit.faults(world, storm.acknowledged)]
+    faults = [*storm.faults, *storm.audit()]
 finally:
     world.kill()
 runs = len(list(world.runs_dir.glob("run_*")))

@@ -1,4 +1,4 @@
-"""Power cuts while runs are submitted, while they work, and while one is applied.
+"""Power cuts while runs are submitted, while they work, and while one is applied or landed.
 
 Each round has new images, so that one fault does not spoil the rounds after it.
 """
@@ -95,6 +95,7 @@ class Round:
             self._report("at the end", audit.faults(self.world, self._acknowledged, " M a.txt"))
             self._audit_disk("at the end")
             self._apply()
+            self._land()
         except Exception:
             self._report("it could not go on", [traceback.format_exc(limit=-2)])
         finally:
@@ -189,6 +190,31 @@ class Round:
         self._report(self.cuts[-1], power_audit.differences(power_audit.files_in(repo), *allowed))
         apply()
         self._report("applied again", power_audit.differences(power_audit.files_in(repo), new))
+
+    def _land(self):
+        world, run = self.world, self._dice.choice([r for r in self._runs() if not r.parent])
+        for words in (["commit", "-qm", "Theirs", "a.txt"], ["reset", "--hard"], ["clean", "-fd"]):
+            world.git(*words)
+        self._sync()
+        before, watched = world.git("rev-parse", "main"), world.repo / "old/last"
+        new = power_audit.expected_files(RunDir(world.runs_dir / run.run_id), self._base)
+
+        def land():
+            answer = self._cli("land", run.run_id)
+            assert answer["ok"], answer
+
+        def faults():
+            yield from power_audit.differences(power_audit.files_in(world.repo), new)
+            if world.git("rev-parse", "main^@") != before or world.git("diff", "main", run.tip):
+                yield "the branch does not have the run's work in one commit"
+            if changed := world.git("status", "--porcelain"):
+                yield f"the checkout has: {changed}"
+
+        has_returned = self._cut_near("land", lambda: not watched.exists(), DELAYS, land)
+        if has_returned or world.git("rev-parse", "main") != before:
+            self._report(self.cuts[-1], faults())
+        land()
+        self._report("landed again", faults())
 
     def _cut_near(self, name, cue, delays, action, *args):
         """Cut within one of `delays` after `cue` holds, or once the action returns: True then."""

@@ -12,7 +12,9 @@ from kanban.store.layout import RunDir
 def faults(world, acknowledged, base, is_cut):
     """These hold before any recovery, too. `base` has the files that every run started from."""
     # A cut can leave git's lock on a ref of a run's. It stops `git gc` until that run has ended.
-    is_locked = is_cut and any((world.repo / ".git/refs").glob("**/kanban/**/*.lock"))
+    # One that `land` leaves on the user's branch stays until the next `land`.
+    signs = ("refs/**/kanban/**/*.lock", "kanban-landing/*.lock")
+    is_locked = is_cut and any(any((world.repo / ".git").glob(sign)) for sign in signs)
     for command in (["fsck", "--no-dangling"], *([] if is_locked else [["gc", "--quiet"]])):
         if (done := _git(world, *command)).returncode:
             yield f"git {command[0]} fails: {(done.stderr + done.stdout).decode()[:500]}"

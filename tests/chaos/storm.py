@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.chaos import audit
 from tests.support.flows import END, flow, save, stage
 from tests.support.world import is_alive, reply, task
 
@@ -108,6 +109,9 @@ class Storm:
                         break
                     self.kills["at a commit"] += 1
             fuse.write_bytes(b"")
+
+    def audit(self):
+        return audit.faults(self.world, self.acknowledged)
 
     @contextmanager
     def _raging(self, *more):

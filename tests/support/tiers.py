@@ -33,6 +33,7 @@ SLOW = {
     ],
     "recovery/test_crash_points.py": [],
     "recovery/test_environments.py": [],
+    "recovery/test_killed_landing.py": [],
     "recovery/test_locks.py::test_a_run_and_a_command_both_say_which_lock_they_wait_for": [],
     "recovery/test_processes.py": [
         "test_the_run_finishes_by_itself_when_the_supervisor_is_killed",

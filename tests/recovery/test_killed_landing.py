@@ -1,0 +1,58 @@
+"""A kill at each step of `land` in turn, after which it is repeated."""
+
+import subprocess
+import sys
+from itertools import count
+
+from tests.support.checkouts import install_hook
+
+DYING_LAND = """
+import os, runpy, sys
+from kanban.store import journal
+from kanban.workspace import committing, following, git, replacing
+
+steps = int(sys.argv.pop(1))
+
+def step():
+    global steps
+    steps -= 1
+    if steps < 0:
+        os.kill(os.getpid(), 9)
+
+def wrap(owner, name):
+    real = getattr(owner, name)
+    def wrapped(*args):
+        step()
+        result = real(*args)
+        step()
+        return result
+    setattr(owner, name, wrapped)
+
+wrap(journal, "_commit")
+wrap(committing._Checkout, "commit")
+wrap(following.Follower, "follow")
+wrap(git.Git, "stage")
+wrap(replacing, "_put")
+runpy.run_module("kanban", run_name="__main__")
+"""
+
+
+def test_the_work_lands_exactly_once(world):
+    install_hook(world, ".git/hooks/pre-commit", "git stash store $(git stash create)")
+    world.script(worker='echo "$KANBAN_RUN_ID" | tee -a a.txt > "$KANBAN_RUN_ID"')
+    world.write({"untracked": "mine"})
+    for step in count():
+        run, before = world.submit("--solo", "--base", "main"), world.git("rev-parse", "main")
+        argv = [sys.executable, "-c", DYING_LAND, str(step), "land", run.id]
+        code = subprocess.run(argv, env=world.env, cwd=world.repo, capture_output=True).returncode
+        assert before in world.git("rev-parse", "main", "main^@").split()
+
+        (fate,) = world.json("land", run.id)["runs"]
+        assert [commit["id"] for commit in fate["commits"]] == [world.git("rev-parse", "main")]
+        assert world.git("rev-parse", "main^") == before
+        assert not world.git("diff", "main", run["commit"]) and not world.git("stash", "list")
+        assert world.git("status", "--short") == "?? untracked"
+        assert not list((world.repo / ".git").glob("*.lock"))
+        if code != -9:
+            break
+    assert (code, step) == (0, 14)
