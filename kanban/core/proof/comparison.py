@@ -230,12 +230,15 @@ class Comparison:
         return [each for each in self._originals.cases.items() if each[1].status == "broken"]
 
     def _may_accuse_a_flaky_test(self) -> bool:
-        """A test whose own file was edited needs no second run to explain its failure."""
-        edited, red = set(self._diff.test_files if self._diff else ()), self._originals.red
+        """A test that may itself have been edited needs no second run to explain its failure."""
+        assert self._diff
+        if not self.base.has_tests:
+            return bool(self.breaches)
+        edited, red = set(self._diff.test_files), self._originals.red
+        edited |= {""} if self._diff.edits_old_tests else set()  # not every framework names files
         return any(
-            each.kind == "edited" and each.file not in edited
+            each.kind == "edited" and each.name in red and each.file not in edited
             for each in self.breaches
-            if each.name in red or not self.base.has_tests
         )
 
 
