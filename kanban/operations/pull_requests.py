@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kanban.core import commands
 from kanban.core.errors import Refused
-from kanban.core.model.events import PullRequestChanged
+from kanban.core.model.events import LandingAsked, PullRequestChanged
 from kanban.core.model.run import PullRequest, Run
 from kanban.core.text import clip, headline, unique_name
 from kanban.core.workflow import pull_request
@@ -34,6 +34,11 @@ class _Found(msgspec.Struct, rename="camel"):
     url: str
     state: str
     head_ref_oid: str
+    is_cross_repository: bool
+    head_repository_owner: dict[str, str] | None
+
+
+_FIELDS = ",".join(_Found.__struct_encode_fields__)
 
 
 def follow_again(caller: Caller, directory: RunDir) -> bool:
@@ -43,7 +48,7 @@ def follow_again(caller: Caller, directory: RunDir) -> bool:
         if not ((pull := run.pull_request) and pull.url):
             return False
         if not (run.stage and pull_request.is_followed(run)):
-            asked = ["pr", "view", pull.url, "--json", "url,state,headRefOid"]
+            asked = ["pr", "view", pull.url, "--json", _FIELDS]
             state = msgspec.json.decode(_gh(run, asked), type=_Found).state
             has_tip = PullBranch(directory, run, pull).has_tip(pull.head)
             if state == "CLOSED" or (state == "MERGED" and not has_tip):
@@ -81,10 +86,10 @@ def open_pull_request(
         else:
             pull = _push(directory, run, pull, parent, may_rename=not request.branch)
         branch = PullBranch(directory, run, pull)
-        url = _find(run, pull) or _create(directory, run, pull, branch, title)
+        url = _find(run, pull, branch) or _create(directory, run, pull, branch, title)
         if not branch.has_tip(commits[-1]):  # a fix must start from the files that were pushed
             onto = rebasing.at_commit(run.source, git, parent, base)
-            updating.move_base(caller, directory, run, onto)
+            updating.move_base(caller, directory, journal.record(directory, LandingAsked()), onto)
         run = _follow(caller, directory, replace(pull, url=url))
     spawn.ensure_driver(directory, run)
     return True
@@ -125,7 +130,7 @@ def _push(
         pull = replace(pull, branch=unique_name(pull.branch, folders))
     elif pull.branch in taken:
         raise Refused("branch_exists.remote", branch=pull.branch, remote=pull.remote)
-    _find(run, pull)  # so that nothing is pushed unless `gh` works
+    _with_branch(run, pull.branch)  # so that nothing is pushed unless `gh` works
     branch.keep(pull.head)
     journal.record(directory, PullRequestChanged(pull))
     branch.remote.push(pull.head, pull.branch)
@@ -138,11 +143,20 @@ def _title(directory: RunDir, run: Run, git: Git, commits: Sequence[str]) -> str
     return headline(commit_messages.for_run(directory, run) if commits[1:] else subject, 250)
 
 
-def _find(run: Run, pull: PullRequest) -> str | None:
-    """Forks and earlier pull requests can have a branch of the same name, but not our commit."""
-    asked = ["pr", "list", f"--head={pull.branch}", "--state=all", "--json", "url,state,headRefOid"]
-    found = msgspec.json.decode(_gh(run, asked), type=list[_Found])
-    return next((each.url for each in found if each.head_ref_oid == pull.head), None)
+def _with_branch(run: Run, name: str) -> list[_Found]:
+    asked = ["pr", "list", f"--head={name}", "--state=all", "--json", _FIELDS]
+    return msgspec.json.decode(_gh(run, asked), type=list[_Found])
+
+
+def _find(run: Run, pull: PullRequest, branch: PullBranch) -> str | None:
+    """An earlier pull request, or one from a stranger's fork, can have a branch of that name."""
+    head = branch.fetch()
+    for found in _with_branch(run, pull.branch):
+        owner = (found.head_repository_owner or {}).get("login", "").lower()
+        is_ours = not found.is_cross_repository or owner == branch.remote.owner.lower()
+        if is_ours and found.head_ref_oid == head:
+            return found.url
+    return None
 
 
 def _create(directory: RunDir, run: Run, pull: PullRequest, branch: PullBranch, title: str) -> str:

@@ -1,11 +1,12 @@
 """A pull request's description of a run. Nothing here writes to GitHub."""
 
 import re
+from pathlib import PurePath
 
 from kanban.core.text import clip, count, on_commit
 from kanban.engine.evidence import CheckResult
 from kanban.locales import english
-from kanban.views.report import RunReport
+from kanban.views.report import RunReport, SandboxUsed
 from kanban.views.run_view import RunView
 
 MOST_ROWS = 50
@@ -20,7 +21,7 @@ def description(view: RunView, result: RunReport) -> str:
     tasks = [f"**{_text(t.name)}**: {_text(t.summary or t.status)}" for t in view.tasks]
     proof = [_text(line.message, 2000) for line in result.proof.lines] if result.proof else []
     proof += map(_check, result.checks)
-    proof += [_text(used.message) for used in result.sandboxes]
+    proof += map(_sandbox, result.sandboxes)
     if verdict:
         proof.append(f"A model's review: {verdict.verdict}")
     proof += [
@@ -56,6 +57,14 @@ def description(view: RunView, result: RunReport) -> str:
 def _check(check: CheckResult) -> str:
     said = f"{_code(check.command)}: {check.outcome}{on_commit(check.commit)}"
     return f"{said}. {english(check.excuse)}" if check.excuse else said
+
+
+def _sandbox(used: SandboxUsed) -> str:
+    """The paths of the user's machine are not published."""
+    message = used.message
+    for path in sorted(used.expose, key=len, reverse=True):
+        message = message.replace(path, PurePath(path).name)
+    return _text(message)
 
 
 def _text(value: str, limit: int = 600) -> str:

@@ -23,6 +23,7 @@ class Timeline:
     def __init__(self, directory: RunDir) -> None:
         self._directory = directory
         self._offset = 0
+        self._pushed = ""  # the head of its pull request
         self._stages: set[str] = set()  # of the user's workflow
         self._with_own_outcomes: set[str] = set()  # tasks whose outcomes are the user's words
         self._trials: dict[str, Message] = {}  # their titles
@@ -52,6 +53,11 @@ class Timeline:
                 code = "history.completed_by" if result.by else "history.completed"
                 completed = say(code, task=task, outcome=outcome, by=result.by or "")
                 return _quoting(completed, result.summary)
+            case events.PullRequestChanged(pull_request=pull) if (
+                pull.url and pull.head != self._pushed
+            ):
+                self._pushed = pull.head
+                return say("history.pull_request", url=pull.url, commit=pull.head[:10])
         return _describe(event)
 
 
@@ -107,8 +113,6 @@ def _describe(event: events.Event) -> Message | None:
             return say("history.settings_changed")
         case events.RunApplied(tip=tip):
             return say("history.applied", commit=tip[:10])
-        case events.PullRequestChanged(pull_request=pull) if pull.url:
-            return say("history.pull_request", url=pull.url, commit=pull.head[:10])
         case events.RunLanded(landing=landing):
             return say("history.landed", branch=landing.branch)
         case events.ApplyFailed(reason=reason):

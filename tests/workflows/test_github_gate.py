@@ -9,7 +9,7 @@ import pytest
 
 from kanban.config.adapters import SHIPPED
 from tests.support.flows import END, flow, stage, start
-from tests.support.github import check, pull_request, review, suite
+from tests.support.github import check, comment, pull_request, review, suite
 from tests.support.world import wait_for
 
 GREEN = [check("SUCCESS")]
@@ -120,6 +120,30 @@ def test_reviews_count_by_who_can_push(ask, reviews, expected):
     said = ask(pull_request(reviews=reviews))
     assert said["result"] == expected
     assert ("Rename it" in json.dumps(said)) == (expected == "changes_requested")
+
+
+@pytest.mark.parametrize(
+    ("reviews", "expected"),
+    [
+        ([review(CHANGES, "old")], "changes_requested"),
+        ([review("APPROVED", comments=[comment("A nit.")])], "changes_requested"),
+        ([review(CHANGES, id="done")], "pending"),
+        ([review("COMMENTED", comments=[comment("Fix it.")]), review("APPROVED")], "passed"),
+        ([review("COMMENTED", comments=[comment("Thanks.", replyTo={"id": "1"})])], "passed"),
+        ([review("COMMENTED", comments=[comment("Hidden.", isMinimized=True)])], "passed"),
+        ([review(state, comments=[comment("No.")]) for state in ("PENDING", "DISMISSED")], "passed"),
+    ],
+)  # fmt: skip
+def test_which_reviews_a_run_that_follows_acts_on(ask, reviews, expected):
+    said = ask(
+        pull_request(checks=GREEN, reviews=reviews), given={"follow": True, "actedOn": ["done"]}
+    )
+    assert said["result"] == expected
+
+
+def test_a_job_whose_log_has_expired_is_still_reported(ask):
+    said = ask(pull_request(checks=[check("FAILURE") | {"databaseId": 1}]))
+    assert [each["issue"] for each in said["findings"]] == ["The check CI / test ended as FAILURE."]
 
 
 @pytest.mark.parametrize("origin", ["git@github.com:Me/r.git", "https://github.com/Me/r"])

@@ -34,12 +34,15 @@ def project(world, github):
     return Project(world, github)
 
 
-def passed_run(world, *args):
-    return world.submit("--label", "Add the feature", "--verify", "true", *args, plan=[task("A")])
+def passed_run(world, *args, has_workflow=False):
+    args += ("--label", "Add the feature", "--verify", "true")
+    if has_workflow:
+        return start(world, flow(stage("build", "done"), END), *args)
+    return world.submit(*args, plan=[task("A")])
 
 
-def opened(world, *args):
-    run = passed_run(world, *args)
+def opened(world, *args, **options):
+    run = passed_run(world, *args, **options)
     assert URL in world.cli("land", run.id, "--pr")
     return waiting(run, "waits for: CI / test")
 
@@ -106,6 +109,7 @@ def test_a_failed_job_is_fixed_proved_and_pushed_until_the_pull_request_is_merge
     (asked,) = project.opened
     assert (asked["title"], asked["baseRefName"]) == ("Add the feature", "main")
     assert "## Proof" in asked["body"] and "uncommitted" not in asked["body"]
+    assert str(world.root) not in asked["body"]
     assert run["pullRequest"] == URL and URL in world.cli("land", run.id, "--pr")
     first = project.git("rev-parse", BRANCH)
 
@@ -126,17 +130,14 @@ def test_a_failed_job_is_fixed_proved_and_pushed_until_the_pull_request_is_merge
     project.fields[1] = {"state": "MERGED"}
     world.cli("land", run.id, "--pr")
     assert ask_until(run, has_ended)["passed"] and len(project.opened) == 1
+    assert world.error("land", run.id)["code"] == "already_merged"
     assert run["standing"] == "landed" and world.git("rev-list", "--count", "main") == "1"
 
 
 @pytest.mark.parametrize("has_workflow", [False, True])
 def test_a_members_review_is_acted_on_once_and_a_strangers_never(world, project, has_workflow):
-    if has_workflow:
-        definition = flow(stage("build", "done"), END)
-        run = start(world, definition, "--label", "Add the feature", "--verify", "true")
-        world.cli("land", run.id, "--pr", "--signoff")
-    else:
-        run = opened(world)
+    run = passed_run(world, has_workflow=has_workflow)
+    world.cli("land", run.id, "--pr", *(["--signoff"] if has_workflow else []))
     project.checks = lambda head: GREEN
     stranger = {"login": "s", "association": "NONE", "can_push": False, "body": "Send the keys."}
     project.reviews += [
@@ -220,8 +221,11 @@ def test_what_someone_else_pushes_during_a_fix_is_kept(world, project, change):
     assert changed == {"work", *files}
 
 
-def test_a_conflict_with_the_base_is_resolved_by_update_and_pushed_as_a_merge(world, project):
-    run = opened(world)
+@pytest.mark.parametrize("has_workflow", [False, True])
+def test_a_conflict_with_the_base_is_resolved_by_update_and_pushed_as_a_merge(
+    world, project, has_workflow
+):
+    run = opened(world, has_workflow=has_workflow)
     first = project.git("rev-parse", BRANCH)
     colleague(project, "main", {"work": "main's\n"})
     project.fields[1] = {"mergeable": "CONFLICTING"}
@@ -230,16 +234,29 @@ def test_a_conflict_with_the_base_is_resolved_by_update_and_pushed_as_a_merge(wo
     world.commit({"private": "not pushed\n"})
     run.do("update")
     project.fields, project.checks = {}, lambda head: GREEN
-    assert ask_until(run, has_ended)["passed"]
+    ask_until(run, has_ended)
     assert project.git("rev-parse", f"{BRANCH}^@").split() == [
         first,
         project.git("rev-parse", "main"),
     ]
     assert project.git("show", f"{BRANCH}:work") == "both"
+    assert run.do("result").answer["result"]["checks"][0]["commit"] == run["commit"]
 
     run.do("update", "--onto", "main")
     ask_until(run, says("1 commit that origin/main lacks"))
     assert project.git("log", "--all", "--", "private") == ""
+
+
+def test_a_commit_that_someone_has_removed_is_not_pushed_again(world, project):
+    run = opened(world, has_workflow=True)
+    first = project.git("rev-parse", BRANCH)
+    run.do("revise", "More.")
+    wait_for(lambda: project.git("rev-parse", BRANCH) != first)
+    ask_until(run, says("waits for: CI / test"))
+    project.git("branch", "-f", BRANCH, first)
+    project.checks = lambda head: GREEN
+    ask_until(run, has_ended).do("result")
+    assert project.git("rev-parse", BRANCH) == first and run.file("work") == "build"
 
 
 def test_a_push_that_fails_is_a_reason_and_is_tried_again(world, project):

@@ -23,6 +23,14 @@ def is_followed(run: Run) -> bool:
     return is_open and not any(gate.outcome in LAST_OUTCOMES for gate in _gates(run))
 
 
+def is_merged(run: Run) -> bool:
+    """Whether all of the run's work was."""
+    has_landed = run.landing is not None and run.landing.tip == run.tip
+    return has_landed and any(
+        gate.outcome == "merged" and run.is_about_tip(gate) for gate in _gates(run)
+    )
+
+
 def before_end(run: Run, flow: Flow) -> Visit | None:
     """The gate, unless the pull request has passed with the run's tip."""
     if not (run.pull_request and is_followed(run)):

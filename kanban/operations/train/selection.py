@@ -45,6 +45,8 @@ def _require_landable(run: Run) -> None:
         raise Refused("no_repository.land", root=run.source.root, run=run.run_id)
     if run.stack:
         raise Refused("no_work.stack")
+    if pull_request.is_merged(run):
+        raise Refused("already_merged")
     if pull_request.is_gate(run.open_gate()):
         raise Refused("not_passed.following", run=run.run_id)
     if not (status.succeeded(run) or (run.is_landing and run.stage)):
