@@ -6,6 +6,7 @@ from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import first_few
 from kanban.core.model.run import Run, Task
 from kanban.core.parsing.commit_text import cleaned
+from kanban.core.workflow import candidates
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.workspace import splitting
@@ -27,8 +28,16 @@ def for_run(directory: RunDir, run: Run) -> str:
     """The last judge's message, or else the only planned task's, or else the label."""
     verdicts = (run_files.verdict(directory, t) for t in run.of_kind("judge") if t.result)
     offered = [verdict.commit_message for verdict in verdicts if verdict][-1:]
-    if len(planned := _planned(run)) == 1:
-        offered.append(_offered_by(directory, run, *planned.values()))
+    chosen = candidates.chosen(run)
+    if (
+        len(
+            tasks := [run.tasks[chosen.picks]]
+            if chosen and chosen.picks
+            else list(_planned(run).values())
+        )
+        == 1
+    ):
+        offered.append(_offered_by(directory, run, tasks[0]))
     return _first_usable(*offered, run.label)
 
 

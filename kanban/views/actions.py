@@ -127,8 +127,11 @@ def on_result(run: Run, standing: Standing | None) -> list[Action]:
         return [ASK_MORE]
     if run.parent:  # once it has ended, its parent has taken the result
         return [REVISE] if run.stage else []
-    if not has_changes(run) or run.applied == run.tip or (standing and standing.state == "landed"):
+    if not has_changes(run) or (standing and standing.state == "landed"):
         return [REVISE]
+    if run.applied == run.tip:
+        can_land = status.succeeded(run) and run.source and run.source.git_dir
+        return [LAND, REVISE] if can_land else [REVISE]
     if standing and pull_request.is_followed(run):
         return [FOLLOW_PR, REVISE]
     if standing and run.source and run.source.git_dir:

@@ -137,4 +137,4 @@ def _moving(git: Git, branch: str, old: str | None, new: str) -> Iterator[None]:
         yield
         stderr = process.communicate(b"commit\n")[1]
     if process.returncode:
-        raise GitError("update-ref", stderr)
+        raise GitError("update-ref", stderr or b"it was killed")

@@ -13,7 +13,11 @@ from tests.support.real_agents import agent_program
 from tests.support.world import task
 
 PLAN = {"tasks": [task("A")], "finalJudgeRequired": False}
-DONE = {"message": json.dumps({"outcome": "done", "summary": "Done.", "followUps": []})}
+DONE = {
+    "message": json.dumps(
+        {"outcome": "done", "summary": "Done.", "followUps": [], "commitMessage": ""}
+    )
+}
 
 
 @pytest.fixture

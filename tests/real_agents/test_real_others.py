@@ -140,12 +140,22 @@ def test_it_plans_edits_and_judges_a_run(world, program):
             return {"message": json.dumps({"summary": "One task.", "tasks": [only]})}
         if "You are the judge" in prompt:
             keys = "findings missingArtifacts scopeViolations residualRisk recommendedNextActions"
-            verdict = {"verdict": "passed", "summary": "Fine."} | {k: [] for k in keys.split()}
+            verdict = {
+                "verdict": "passed",
+                "summary": "Fine.",
+                "rulings": [],
+                "commitMessage": "Add b",
+            } | {k: [] for k in keys.split()}
             return {"message": json.dumps(verdict)}
         worktree = next(world.runs_dir.glob("*/worktrees/*/a.txt")).parent
         if choice.choose(world.root).kind == "namespaces":
             worktree = world.repo
-        done = {"outcome": "done", "summary": "Wrote it.", "followUps": []}
+        done = {
+            "outcome": "done",
+            "summary": "Wrote it.",
+            "followUps": [],
+            "commitMessage": "Add b",
+        }
         steps = [{"read": next(world.runs_dir.glob("*/shared/inputs/a.txt"))}]
         steps += [{"write": (worktree / name, "new\n")} for name in ("b.txt", *links)]
         return [*steps, {"message": json.dumps(done)}][min(results, len(steps))]

@@ -46,8 +46,13 @@ def answer_to(prompt):
         return {"summary": "Two tasks.", "tasks": tasks}
     if "You are the judge" in prompt:
         keys = "findings missingArtifacts scopeViolations residualRisk recommendedNextActions"
-        return {"verdict": "passed", "summary": "Fine."} | {key: [] for key in keys.split()}
-    return {"outcome": "done", "summary": "Done.", "followUps": []}
+        return {
+            "verdict": "passed",
+            "summary": "Fine.",
+            "rulings": [],
+            "commitMessage": "Add b",
+        } | {key: [] for key in keys.split()}
+    return {"outcome": "done", "summary": "Done.", "followUps": [], "commitMessage": "Add b"}
 
 
 def step(prompt, results):

@@ -123,6 +123,7 @@ def test_applying_is_offered_after_a_revert_and_for_unfinished_work(world):
 
     world.script(B=reply({"outcome": "blocked"}))
     run = world.submit().do("apply")
+    assert "land" in [each["name"] for each in run["actions"]]
     (world.repo / "A.out").unlink()
     assert offered(run) == ["apply"] and run.do("apply").answer["files"] == ["A.out"]
     blocked = world.submit(plan=[task("C"), task("B", "C")], code=None)
