@@ -20,7 +20,7 @@ from kanban.system import locks
 # The commands that are written by hand, as `module:function` in this package. An operation that
 # has a `section` in `operations/table.py` gets its command from `derive`, and is not listed here.
 EVERYDAY = {
-    "submit:submit": 'Start a job: kanban submit --task "..." [-d]',
+    "submit:submit": 'Start a job: kanban submit --task "..." [-d] [--solo | --ask]',
     "status:runs": "List runs; --active for those under way or waiting for you",
     "status:status": "Show a run and its tasks; --watch to follow it",
     "control:tell": 'Steer, answer or revise a run: kanban tell RUN "..."',
@@ -30,15 +30,11 @@ EVERYDAY = {
 }
 SECTIONS = {
     "Look closer": [
-        "overview:overview",
-        "results:wait",
-        "results:diff",
-        "logs:logs",
-        "plans:plan",
-        "logs:events",
+        *("overview:overview", "results:wait", "results:diff", "trying:try_"),
+        *("logs:logs", "plans:plan", "logs:events"),
     ],
-    "Decide": ["control:mark_completed"],
-    "Control": ["submit:auto", "control:pause", "control:resume"],
+    "Decide": [],
+    "Control": ["submit:auto", "control:pause", "control:resume", "control:mark_completed"],
     "Team": ["workflows:workflow", "team:lanes", "team:roles", "team:queue", "team:simulate"],
     "For agents": [
         *("agents:guide", "agents:install_skill", "agents:mcp", "pull_workers:claim"),
@@ -53,7 +49,7 @@ SECTIONS = {
 
 
 def _name(function: str) -> str:
-    return function.rpartition(":")[2].replace("_", "-")
+    return function.rpartition(":")[2].rstrip("_").replace("_", "-")
 
 
 WRITTEN = {_name(each): each for each in chain(EVERYDAY, *SECTIONS.values())}

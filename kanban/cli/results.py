@@ -12,8 +12,9 @@ from kanban.cli.output import printable, session
 from kanban.core import commands
 from kanban.core.errors import KanbanError
 from kanban.core.text import parse_duration
+from kanban.locales import english
 from kanban.operations.wait import has_settled, wait_for
-from kanban.store import journal, run_files
+from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.views import accounts, diffs, report, run_view
 
@@ -102,30 +103,42 @@ def diff(
     run: LatestRun = None,
     task: AnyTask = None,
     stat: Annotated[bool, Option("--stat", help="Only the files and their line counts.")] = False,
+    attempt: Annotated[
+        int | None, Option(metavar="N", help="Only this attempt of the task.")
+    ] = None,
+    saved: Annotated[
+        bool, Option("--saved", help="Without what agents are still editing.")
+    ] = False,
 ) -> None:
-    """Show what a run, or one of its tasks, changed. Piped, it is a patch for `git apply`."""
+    """Show what a run, or one of its tasks, has changed so far, even while its agents work.
+
+    Piped, it is a patch for `git apply`.
+    """
     directory = session.find(run)
-    state = journal.load(directory)
-    old, new = diffs.span(directory, state, task)
-    repository = run_files.repository(directory, state)
+    with diffs.opened(directory, journal.load(directory), task, attempt, live=not saved) as found:
+        repository, old, new, note = found.repository, found.old, found.new, english(found.note)
+        fields: dict[str, object] = {"runId": directory.id, "working": found.working, "note": note}
+        if session.json:
+            patch = None if stat else b"".join(repository.diff(old, new)).decode(errors="replace")
+            fields |= {"files": repository.stat(old, new), "diff": patch}
+        session.reply(lambda: _show_diff(found, stat), None, **fields)
+    sys.stdout.flush()
+    session.note(note)
 
-    def show() -> None:
-        if stat:
-            from kanban.cli import render
 
-            render.show(render.changes(repository.stat(old, new)))
-        elif not sys.stdout.isatty():
-            sys.stdout.buffer.writelines(repository.diff(old, new, binary=True))
-        else:
-            for line in repository.diff(old, new):
-                text = printable(line.decode(errors="replace").rstrip("\n"))
-                colour = next((c for start, c in _COLOURS.items() if text.startswith(start)), "0")
-                print(f"\x1b[{colour}m{text}\x1b[0m")
-            if old == new:
-                print("Nothing has changed.")
+def _show_diff(diff: diffs.Diff, stat: bool) -> None:
+    repository, old, new = diff.repository, diff.old, diff.new
+    if stat:
+        from kanban.cli import render
 
-    fields = {}
-    if session.json:
-        patch = None if stat else b"".join(repository.diff(old, new)).decode(errors="replace")
-        fields = {"runId": directory.id, "files": repository.stat(old, new), "diff": patch}
-    session.reply(show, None, **fields)
+        render.show(render.changes(repository.stat(old, new)))
+    elif not sys.stdout.isatty():
+        sys.stdout.buffer.writelines(repository.diff(old, new, binary=True))
+    else:
+        line = b""
+        for line in repository.diff(old, new):
+            text = printable(line.decode(errors="replace").rstrip("\n"))
+            colour = next((c for start, c in _COLOURS.items() if text.startswith(start)), "0")
+            print(f"\x1b[{colour}m{text}\x1b[0m")
+        if not line:
+            print("Nothing has changed.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from kanban.config import locations
 from kanban.core import commands
@@ -13,13 +14,14 @@ from kanban.core.errors import BadInput
 from kanban.core.messages import say
 from kanban.core.model.run import Record
 from kanban.core.text import checked_text, clip
+from kanban.locales import english
 from kanban.mcp import responses
 from kanban.mcp.responses import Page, Result, RunBrief, Status
 from kanban.operations.arguments import Arg, OfRun, Request, Workspace
 from kanban.operations.caller import Caller
 from kanban.operations.wait import wait_for
 from kanban.operations.workflows import entries, entry, schema
-from kanban.store import attempt_files, journal, run_files
+from kanban.store import attempt_files, journal
 from kanban.views import accounts, diffs, run_list
 from kanban.views import overview as overviews
 from kanban.views.logs import Log
@@ -42,6 +44,7 @@ class Waiting(OfRun):
 
 class OfDiff(OfRun):
     task: Annotated[str | None, Arg("Default: the whole run.")] = None
+    attempt: Annotated[int | None, Arg("Of the task.")] = None
     path: Annotated[str | None, Arg("Only this file.")] = None
     offset: Annotated[int, Meta(ge=0), Arg("The `nextOffset` of the page before.")] = 0
 
@@ -125,15 +128,17 @@ def report(caller: Caller, request: OfReport) -> Page:
 
 
 def diff(caller: Caller, request: OfDiff) -> Page:
-    """A page of what a run, or one of its tasks, changed."""
+    """A page of what a run, or one of its tasks, has changed so far."""
     directory = caller.index.find(request.run)
     run = journal.load(directory)
-    old, new = diffs.span(directory, run, request.task)
     paths = [checked_text(request.path, say("subject.path"), 4096)] if request.path else []
     if any(path.startswith("/") or ".." in path.split("/") for path in paths):
         raise BadInput("bad_request.diff_path")
-    with closing(run_files.repository(directory, run).diff(old, new, paths)) as lines:
-        return responses.page(lines, request.offset)
+    with (
+        diffs.opened(directory, run, request.task, request.attempt, live=True) as found,
+        closing(found.repository.diff(found.old, found.new, paths)) as lines,
+    ):
+        return replace(responses.page(lines, request.offset), note=english(found.note))
 
 
 def logs(caller: Caller, request: OfLogs) -> Page:

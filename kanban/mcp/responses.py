@@ -130,9 +130,10 @@ class Overview(Record):
     next: list[run_view.Next]
 
 
-class Page(Record):
+class Page(Record, omit_defaults=True):
     text: str
     next_offset: int | None  # to ask for the rest
+    note: str = ""
 
 
 def brief(run: run_view.RunSummary) -> RunBrief:

@@ -15,7 +15,7 @@ from kanban.operations.arguments import (
     Request,
 )
 from kanban.operations.caller import Caller
-from kanban.runners import baselines
+from kanban.runners import baselines, trying
 from kanban.runners.protocol import RUNNERS, runner_named
 from kanban.store import admission_file, journal, run_files
 from kanban.store.index import Index
@@ -83,6 +83,7 @@ def carry_out(caller: Caller, surveyed: Pruned, force: bool) -> Pruned:
         with log.logged(f"Removing {left}", OSError):
             if left.stat().st_ctime < clock.now().timestamp() - 86400:
                 files.remove_tree(left)
+    trying.remove_abandoned(index.runs_dir)
     spared = [*surveyed.spared, *(each for each in found if each.spared)]
     installs = Installs(index.runs_dir).clear() if surveyed.installs else 0
     cleared = baselines.clear(index.runs_dir) if surveyed.baselines else 0

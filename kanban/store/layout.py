@@ -55,6 +55,10 @@ class RunDir:
     def slot(self, number: int) -> Path:
         return self.worktrees / f"slot-{number + 1}"
 
+    def claim(self, serial: int) -> Path:
+        """A pull worker's worktree."""
+        return self.worktrees / f"claim-{serial}"
+
     def preparation(self, slot: int) -> Path:
         """The directory of the keeper that prepares a slot's worktree ahead of time."""
         return self.slot(slot).with_suffix(".preparation")

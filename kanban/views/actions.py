@@ -42,6 +42,7 @@ SHOW_PLAN = offer("show_plan", "plan RUN", "action.show_plan")
 EDIT_PLAN = offer("edit_plan", "plan RUN --file FILE", "action.edit_plan")
 REPLAN = offer("replan", 'plan RUN --redo "..."', "action.replan")
 SHOW_DIFF = offer("show_diff", "diff RUN", "action.show_diff")
+TRY = offer("try", "try RUN", "action.try")
 REVISE = offer("revise", 'revise RUN "..."', "action.revise")
 TELL = offer("tell", 'tell RUN "..."', "action.tell")
 ASK_MORE = offer("tell", 'tell RUN "..."', "action.ask_more")
@@ -80,6 +81,8 @@ def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> list[A
         found.append(UNARCHIVE if run.archived else ARCHIVE)
     if can_change_checks(run):
         found.append(CHANGE_CHECKS)
+    if has_changes(run):
+        found.append(TRY)
     if can_be_told(run) and ASK_MORE not in on_result(run, standing):
         found.append(TELL)
     if run.archived or run.stopped:

@@ -122,7 +122,10 @@ def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> Advice
         return _advise(_blocked(Blockage("paused")))
     if situation := _done_elsewhere(run):
         return _advise(situation)
-    return Advice(None, "", [actions.WATCH, actions.TELL])
+    steps = [actions.WATCH, actions.TELL]
+    if run.source and any(t.kind == "work" and t.sandbox != "read-only" for t in run.running()):
+        steps.append(actions.SHOW_DIFF)
+    return Advice(None, "", steps)
 
 
 def for_lost_environment(missing: list[str]) -> Advice:
@@ -441,7 +444,7 @@ def _ended(run: Run, standing: Standing | None) -> Advice:
         steps = [actions.NEW_CANDIDATES, *candidates.choices(run)]
         return _advise(Situation("ended", say("ended.no_survivor"), steps, causes=("candidates",)))
 
-    steps = [actions.SHOW_DIFF] if actions.has_changes(run) else []
+    steps = [actions.SHOW_DIFF, actions.TRY] if actions.has_changes(run) else []
     if run.parent:
         steps.append(offer("show_run", f"status {run.parent.run_id}", "action.show_parent"))
     steps += actions.on_result(run, standing)

@@ -76,6 +76,7 @@ def _view(run: Run, task: Task) -> CandidateView:
         view.files, view.added, view.removed = work.files, work.added, work.removed
         view.new_tests, view.breaches = work.new_tests, work.breaches
         view.actions.append(offer("show_diff", f"diff RUN {task.id}", "action.show_diff", task.id))
+        view.actions.append(offer("try", f"try RUN --task {task.id}", "action.try", task.id))
     contenders = candidates.contenders(run)
     for other in contenders if task in contenders else ():
         if found := candidates.cross_test(run, other, task):

@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -108,6 +110,7 @@ class Git:
         config: Mapping[str, object] = {},
     ) -> None:
         self.cwd, self._git_dir, self._index, self._config = cwd, git_dir, index, config
+        self._seconds: float | None = None
         settings = {**CONFIG, **config}.items()
         self._options = [part for key, value in settings for part in ("-c", f"{key}={value}")]
         self._env = without_redirects(os.environ) | _IDENTITY
@@ -123,6 +126,20 @@ class Git:
 
     def at(self, cwd: Path) -> "Git":
         return Git(cwd, self._git_dir, index=self._index, config=self._config)
+
+    def writing_to(self, objects: Path) -> "Git":
+        """It reads the repository's objects, and puts new ones in that folder."""
+        (objects / "info").mkdir(parents=True, exist_ok=True)
+        (objects / "info/alternates").write_bytes(os.fsencode(quote(self._common_dir / "objects")))
+        other = copy(self)
+        other._env = self._env | {"GIT_OBJECT_DIRECTORY": str(objects)}
+        return other
+
+    def within(self, seconds: float) -> "Git":
+        """A command that takes longer is killed, and fails."""
+        other = copy(self)
+        other._seconds = seconds
+        return other
 
     def start(
         self, *args: str, stdin: int = subprocess.DEVNULL, stdout: int = subprocess.PIPE
@@ -148,12 +165,19 @@ class Git:
         with self.start(*args, stdin=subprocess.PIPE if data else subprocess.DEVNULL) as process:
 
             def finish() -> tuple[int, str]:
-                stdout, stderr = process.communicate(os.fsencode(data) or None)
+                try:
+                    stdout, stderr = process.communicate(os.fsencode(data) or None, self._seconds)
+                except subprocess.TimeoutExpired:
+                    raise GitError(args[0], b"it took too long") from None
                 if (code := process.returncode) not in ok:
                     raise GitError(args[0], stderr or f"it ended with {code}".encode())
                 return code, os.fsdecode(stdout).removesuffix("\n")
 
-            yield finish
+            try:
+                yield finish
+            finally:
+                if self._seconds and process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
 
     def result(self, *args: str, data: str = "", ok: Sequence[int] = (0,)) -> tuple[int, str]:
         with self.meanwhile(*args, data=data, ok=ok) as finish:
@@ -258,6 +282,12 @@ def _program() -> str:
     if found := shutil.which("git"):
         return os.path.abspath(found)
     raise BadInput("git_not_found")
+
+
+def quote(path: Path) -> str:
+    """For git's configuration, and its list of alternates."""
+    escaped = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'"{escaped}"'
 
 
 def literal(path: str) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from kanban.system import files
 from kanban.workspace import packs
-from kanban.workspace.git import Git
+from kanban.workspace.git import Git, quote
 
 LIST_REFS = (
     *("for-each-ref", "--format=%(objectname) %(refname)"),
@@ -56,7 +56,7 @@ class GitFolder:
         self._borrow(repository)
 
         # It is included and not copied, because it may hold a token.
-        self._write("borrowed/config", f"[include]\npath = {_quote(repository / 'config')}\n")
+        self._write("borrowed/config", f"[include]\npath = {quote(repository / 'config')}\n")
         config = f"{self._format()}[include]\npath = borrowed/config\n{_OVERRIDES}"
         if has_hooks_path:  # or tools would install hooks there. pre-commit objects to any value
             config += "[core]\nhooksPath = .git/hooks\n"
@@ -105,7 +105,7 @@ class GitFolder:
 
     def _borrow(self, repository: Path) -> None:
         (self.path / "borrowed/objects/info").mkdir(parents=True)
-        self._write("borrowed/objects/info/alternates", f"{_quote(repository / 'objects')}\n")
+        self._write("borrowed/objects/info/alternates", f"{quote(repository / 'objects')}\n")
         found = [name for name in ("lfs", "git-crypt") if (repository / name).exists()]
         for name in found:
             (self.path / "borrowed" / name).symlink_to(repository / name)
@@ -126,8 +126,3 @@ class GitFolder:
 
     def _write(self, name: str, text: str) -> None:
         (self.path / name).write_bytes(os.fsencode(text))
-
-
-def _quote(path: Path) -> str:
-    escaped = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    return f'"{escaped}"'

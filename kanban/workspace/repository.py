@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Generator, Sequence
+from copy import copy
 from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
@@ -35,6 +36,13 @@ class Repository:
         self.git_dir = git_dir
         self.git = Git(cwd, git_dir)
         self._run_id = run_id
+        self._is_temporary = False
+
+    def writing_to(self, objects: Path) -> "Repository":
+        """For commits that are only to be looked at. No ref may be pointed at one."""
+        other = copy(self)
+        other.git, other._is_temporary = self.git.writing_to(objects), True
+        return other
 
     def start_branch(self, base: str) -> str:
         # Git cannot have branches under `kanban/` beside one that is called `kanban`.
@@ -97,7 +105,9 @@ class Repository:
         return sorted(map(storable, found))
 
     def stat(self, old: str, new: str) -> list[FileStat]:
-        return _stat(self.git_dir, self.git.cwd, old, new)
+        if self._is_temporary:
+            return _stat(self.git, old, new)
+        return _cached_stat(self.git_dir, self.git.cwd, old, new)
 
     def diff(
         self, old: str, new: str, paths: Sequence[str] = (), binary: bool = False
@@ -175,8 +185,12 @@ def _exactly(path: str) -> str:
 
 
 @lru_cache(maxsize=4)  # a long diff is asked for a page at a time
-def _stat(git_dir: Path, cwd: Path, old: str, new: str) -> list[FileStat]:
-    fields = iter(Git(cwd, git_dir)(*_DIFF, "--numstat", "-z", old, new).split("\0")[:-1])
+def _cached_stat(git_dir: Path, cwd: Path, old: str, new: str) -> list[FileStat]:
+    return _stat(Git(cwd, git_dir), old, new)
+
+
+def _stat(git: Git, old: str, new: str) -> list[FileStat]:
+    fields = iter(git(*_DIFF, "--numstat", "-z", old, new).split("\0")[:-1])
     stats = []
     for field in fields:
         added, removed, path = field.split("\t", 2)

@@ -78,6 +78,9 @@ SLOW = {
         "test_node_reports_subtests_todos_and_plain_scripts_and_covers_no_hook"
     ],
     "runs/test_advice.py": [],
+    "runs/test_try.py": ["test_a_command_runs_on_the_runs_code_and_nothing_is_kept"],
+    "workspace/test_live_diff.py": ["test_it_shows_working_agents_edits_and_touches_nothing"],
+    "interfaces/test_showing_steering.py": ["test_an_answer_is_whole_in_every_interface"],
     "runs/test_changing_checks.py": ["test_a_run_that_failed_a_wrong_check_passes_with_another"],
     "runs/test_checks.py": ["test_a_check_that_changes_tracked_files_goes_to_a_fixer"],
     "runs/test_limits.py": [

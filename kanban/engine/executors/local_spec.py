@@ -63,7 +63,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         is_sandboxed=settings.sandbox and not has_full_access,
         network=settings.network,
         expose=settings.expose,
-        install=_install(directory, run, may_run=task.kind != "plan"),
+        install=install_for(directory, run, may_run=task.kind != "plan"),
         setup=None if task.kind == "plan" else settings.setup,  # the planner does not wait for it
         setup_must_pass=is_users_code or not call,
         artifacts=task.expected_artifacts,
@@ -101,7 +101,7 @@ def _check_timeout(run: Run, task: Task) -> float:
     return min(run.settings.verify_timeout, 120 + 3 * took)
 
 
-def _install(directory: RunDir, run: Run, may_run: bool) -> Install | None:
+def install_for(directory: RunDir, run: Run, may_run: bool) -> Install | None:
     first = run
     while run.settings.install and first.parent:  # a child starts from code that agents wrote
         first = journal.load(directory.beside(first.parent.run_id))

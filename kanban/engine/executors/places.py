@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from kanban.core.model.run import Attempt, Run, Task
 from kanban.store import run_files
 from kanban.store.layout import RunDir
@@ -43,16 +45,19 @@ def checkout(
     if not (run.source and attempt.start):
         return None
     directory.worktrees.mkdir(exist_ok=True)
+    plain = holding(directory, run, attempt.start, path)
+    return replace(plain, carried=attempt.carried, left=left, fresh=fresh)
+
+
+def holding(directory: RunDir, run: Run, commit: str, path: Path) -> Checkout:
+    assert run.source
     return Checkout(
         path=str(path),
         repository=str(run_files.repository(directory, run).git_dir),
         original=run.source.root,
         excludes=str(directory.excludes),
-        commit=attempt.start,
-        carried=attempt.carried,
-        left=left,
+        commit=commit,
         copied=run.source.copied,
         has_submodules=run.source.has_submodules,
         is_sparse=run.source.is_sparse,
-        fresh=fresh,
     )

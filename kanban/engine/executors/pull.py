@@ -126,5 +126,4 @@ def _tree(
 
 def _checkout(directory: RunDir, run: Run, attempt: Attempt) -> Checkout | None:
     """A workdir is never used again, because its worker cannot be made to stop writing."""
-    path = directory.worktrees / f"claim-{attempt.serial}"
-    return places.checkout(directory, run, attempt, path)
+    return places.checkout(directory, run, attempt, directory.claim(attempt.serial))

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import groupby, islice
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from kanban.core.errors import BadInput, Refused
-from kanban.core.model.run import Record, Run
+from kanban.core.messages import Message
+from kanban.core.model.run import Record
 from kanban.core.text import clip
+from kanban.locales import english
 from kanban.server import markup
-from kanban.store import journal, run_files
+from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.views import diffs
 from kanban.workspace.repository import FileStat
@@ -27,6 +29,8 @@ Kind = Literal["note", "hunk", "same", "added", "removed"]
 
 class DiffQuery(Record, kw_only=True):
     task: str | None = None
+    attempt: int | None = None  # of the task
+    live: bool = False  # with what agents are still editing. `commit` is then a tree's id
     commit: Annotated[str, Meta(pattern="^[0-9a-f]{40,64}$")] | None = None  # of an earlier answer
     offset: Offset = 0
 
@@ -42,6 +46,9 @@ class Changes(Record):
     added: int
     removed: int
     files: list[FileStat]
+    working: list[str]  # the tasks whose unfinished edits it includes
+    note: str  # about those, and about edits that it lacks
+    wording: Message  # of `note`
 
 
 class Line(Record):
@@ -59,21 +66,22 @@ class FileDiff(Record):
 
 def diff(directory: RunDir, query: DiffQuery) -> Changes:
     """The files that the run, or one task, changed."""
-    run = journal.load(directory)
-    old, new = _span(directory, run, query)
-    stats = run_files.repository(directory, run).stat(old, new)
+    with _opened(directory, query) as found:
+        stats = found.repository.stat(found.old, found.new)
     added, removed = sum(s.added or 0 for s in stats), sum(s.removed or 0 for s in stats)
-    return Changes(new, len(stats), added, removed, stats[query.offset :][:FILES_PER_PAGE])
+    page, note = stats[query.offset :][:FILES_PER_PAGE], found.note
+    return Changes(found.new, len(stats), added, removed, page, found.working, english(note), note)
 
 
 def file_diff(directory: RunDir, query: FileDiffQuery) -> FileDiff:
     """One file's changed lines, numbered and highlighted."""
-    run = journal.load(directory)
-    old, new = _span(directory, run, query)
     paths = [query.path, *filter(None, [query.renamed_from])]
     if any(path.startswith("/") or {"", ".", ".."} & set(path.split("/")) for path in paths):
         raise BadInput("bad_request.repository_path", path=query.path)
-    with closing(run_files.repository(directory, run).diff(old, new, paths)) as patch:
+    with (
+        _opened(directory, query) as found,
+        closing(found.repository.diff(found.old, found.new, paths)) as patch,
+    ):
         lines = list(islice(_parse(patch), query.offset, query.offset + LINES_PER_PAGE + 1))
     lexer = markup.lexer_for(query.path.rpartition("/")[2])
     for is_code, group in groupby(lines, lambda line: line.kind not in ("note", "hunk")):
@@ -86,16 +94,21 @@ def file_diff(directory: RunDir, query: FileDiffQuery) -> FileDiff:
     return FileDiff(lines[:LINES_PER_PAGE], len(lines) > LINES_PER_PAGE)
 
 
-def _span(directory: RunDir, run: Run, query: DiffQuery) -> tuple[str, str]:
-    """With `commit`, the pages of one diff stay together although the run moves on."""
-    old, new = diffs.span(directory, run, query.task)
-    if query.commit in (None, new):
-        return old, new
-    known = {task.result.commit for task in run.tasks.values() if task.result}
-    known |= {ending.edits for task in run.tasks.values() for ending in task.endings}
-    if not query.commit or query.commit not in known:
-        raise Refused("changed.diff")
-    return f"{query.commit}^" if query.task else old, query.commit
+@contextmanager
+def _opened(directory: RunDir, query: DiffQuery) -> Iterator[diffs.Diff]:
+    """With `commit`, the pages of one diff stay together although the run moves on.
+
+    Nothing is kept of a live diff, so there it only detects a change.
+    """
+    run = journal.load(directory)
+    with diffs.opened(directory, run, query.task, query.attempt, query.live) as found:
+        if query.commit and query.commit != found.new:
+            known = {task.result.commit for task in run.tasks.values() if task.result}
+            known |= {ending.edits for task in run.tasks.values() for ending in task.endings}
+            if query.commit not in known:
+                raise Refused("changed.diff")
+            found.old, found.new = f"{query.commit}^" if query.task else found.old, query.commit
+        yield found
 
 
 def _parse(patch: Iterable[bytes]) -> Iterator[Line]:

@@ -1,0 +1,67 @@
+"""Reading a worktree's edits while its agent works, without changing it or the repository."""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban.core.text import storable
+from kanban.workspace.git import Git
+from kanban.workspace.worktree import Worktree
+
+MAX_FILE_BYTES = 20 * 2**20
+SECONDS = 30  # git waits for ever if, say, a `.gitignore` is a named pipe
+
+
+class LiveEdits(NamedTuple):
+    tree: str
+    left_out: list[str]  # very large files, submodules and repositories inside
+
+
+def read(worktree: Worktree, objects: Path) -> LiveEdits:
+    """New objects go to `objects`, and the other temporary files beside it.
+
+    It does without `git add`, which would run git in each submodule with the agent's settings.
+    """
+    index = objects.with_name("index")
+    shutil.copy2(worktree.index, index)  # with its time, which git compares files to
+    config = {"lfs.storage": objects.with_name("lfs"), "core.fsync": "none"}
+    git = worktree.git.configured(config, index=index).writing_to(objects).within(SECONDS)
+    with git.meanwhile("ls-files", "-z", "--modified") as listing_modified:
+        new = git.paths("ls-files", "-z", "--others", "--exclude-standard")
+        modified = listing_modified()[1].split("\0")[:-1]
+    # An agent can override the rule that ignores the user's own files.
+    copied = tuple(f"{path}/" for path in worktree.checkout.copied)
+    gone, present, left_out = [], [], []
+    for path in [*modified, *(path for path in new if not f"{path}/".startswith(copied))]:
+        found = _status(worktree.path, path)
+        if path.endswith("/") or (found and _cannot_be_shown(worktree.path / path, found)):
+            left_out.append(storable(path))
+        elif found and (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)):
+            present.append(path)
+        else:
+            gone.append(path)
+    _update_index(git, gone, "--force-remove")
+    _update_index(git, present, "--add", "--remove", "--replace")
+    return LiveEdits(git("write-tree"), left_out)
+
+
+def _status(top: Path, path: str) -> os.stat_result | None:
+    """None if it is missing, or can be reached only through a link."""
+    folder = (top.parent.resolve() / top.name / path).parent
+    try:
+        return os.lstat(top / path) if os.path.realpath(folder) == str(folder) else None
+    except OSError:
+        return None
+
+
+def _cannot_be_shown(path: Path, found: os.stat_result) -> bool:
+    if stat.S_ISDIR(found.st_mode):
+        return os.path.lexists(path / ".git")
+    return found.st_size > MAX_FILE_BYTES
+
+
+def _update_index(git: Git, paths: list[str], *options: str) -> None:
+    if paths:
+        git("update-index", *options, "-z", "--stdin", data="\0".join(paths))
