@@ -6,6 +6,7 @@ from kanban.cli import follow, render
 from kanban.cli.derive import takes_request
 from kanban.cli.output import session
 from kanban.core.errors import KanbanError, Waiting
+from kanban.core.messages import say
 from kanban.core.model.run import Run
 from kanban.core.text import count
 from kanban.operations import landing, wait
@@ -69,7 +70,7 @@ def _shortfall(fates: list[Fate]) -> KanbanError | None:
     kind = Waiting if any(fate.fate == "waiting" for fate in left) else KanbanError
     if len(fates) == 1 and left[0].code:
         return kind(left[0].code, left[0].wording)
-    return kind("not_landed", KanbanError("not_landed", n=len(left)).wording)
+    return kind("not_landed", say("error.not_landed", n=len(left)))
 
 
 def _show(landed: Landed) -> None:

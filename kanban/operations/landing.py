@@ -9,8 +9,9 @@ from kanban.operations import wait
 from kanban.operations.caller import Caller
 from kanban.operations.train import fates, selection, stacks
 from kanban.operations.train.members import Member, Target
+from kanban.operations.train.proofs import Wait
 from kanban.operations.train.request import Fate, Landed, LandRequest
-from kanban.operations.train.train import Train, Wait
+from kanban.operations.train.train import Train
 from kanban.store import journal
 from kanban.store.layout import RunDir
 

@@ -435,6 +435,8 @@ def _pattern(task: Task) -> str | None:
 
 
 def _ended(run: Run, standing: Standing | None) -> Advice:
+    if run.stack:  # `land` takes it from here
+        return Advice(None, "", [])
     if not actions.may_have_work(run):
         cause = "rejected" if run.outcome == "rejected" else "empty"
         title = say("ended.plan_rejected" if cause == "rejected" else "ended.plan_empty")

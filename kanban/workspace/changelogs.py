@@ -41,6 +41,8 @@ def merge(git: Git, ours: str, theirs: str, conflicts: list[str]) -> str | None:
 def _keep_both(conflict: re.Match[str]) -> str:
     """A heading that both added is kept once. With any other, an entry could end up under it."""
     ours, theirs = (side.splitlines(keepends=True) for side in conflict.groups())
+    if any(ours[n : n + len(theirs)] == theirs for n in range(len(ours))):
+        return conflict[1]  # it is there already, among others
     before, after = [], []
     while ours and theirs and ours[0] == theirs[0]:
         before.append(ours.pop(0))

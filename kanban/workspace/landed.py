@@ -19,11 +19,15 @@ def is_in_effect(git: Git, landing: Landing, head: str) -> bool:
 
 
 def is_in_history(git: Git, landing: Landing, head: str) -> bool:
-    """A commit counts also if it has been rebased or reworded."""
     last = landing.commits[-1] if landing.commits else landing.before
     assert last
-    failed, missing = git.result("cherry", head, last, ok=(0, 128))  # git may have pruned it
-    return not failed and f"+ {last}" not in missing
+    return has_change(git, head, last)
+
+
+def has_change(git: Git, head: str, commit: str) -> bool:
+    """Also if the commit has been rebased or reworded. Git may have pruned one that was undone."""
+    code = git.result("merge-base", "--is-ancestor", commit, head, ok=(0, 1, 128))[0]
+    return code == 0 or (code == 1 and f"- {commit}" in git("cherry", head, commit))
 
 
 def is_reverted(git: Git, landing: Landing, head: str) -> bool:

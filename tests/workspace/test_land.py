@@ -109,12 +109,22 @@ def test_a_reverted_run_lands_again_only_by_name(world):
     assert fates(land(world, run.id)) == ["already_landed"]
 
 
+def test_a_landing_that_an_update_took_into_the_base_is_not_lost_in_silence(world):
+    run = world.submit()
+    (commit,) = land(world, run.id)["runs"][0]["commits"]
+    run.do("update", "--watch")
+    world.git("reset", "--hard", "HEAD^")
+    assert f"git cherry-pick {commit['id'][:12]}" in world.error("land", run.id)["message"]
+    world.git("cherry-pick", commit["id"])
+    assert fates(land(world, run.id)) == ["already_landed"]
+
+
 def test_a_run_that_the_user_merged_counts_as_landed(world):
     run = world.submit()
     world.git("merge", "--squash", run["branch"])
     world.commit({})
-    assert fates(land(world, run.id)) == ["already_landed"] and commits(world) == 2
     world.commit({"A.out": "edited since"})
+    assert fates(land(world, run.id)) == ["already_landed"] and commits(world) == 3
     assert fates(land(world, "--all")) == [] and world.json("prune", run.id)["wouldRemove"]
 
 

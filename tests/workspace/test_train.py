@@ -107,6 +107,16 @@ def test_a_run_that_a_hook_refuses_holds_up_no_other(world):
     assert fates(land(world, "--all", code=1)) == ["not_landed", "landed", "landed"]
 
 
+def test_all_leaves_out_a_run_whose_branch_is_gone(world):
+    world.git("switch", "-qc", "old")
+    (stale,) = submit(world, "A")
+    world.git("switch", "-q", "main")
+    world.git("branch", "-D", "old")
+    submit(world, "B")
+    assert [each["label"] for each in land(world, "--all")["runs"]] == ["B"]
+    assert world.error("land", stale.id)["code"] == "no_branch"
+
+
 def test_a_run_lands_after_the_one_that_it_builds_on(world):
     (first,) = submit(world, "A")
     (second,) = submit(world, "B", "--after", first.id, "--verify", "test -f A.out")
@@ -122,6 +132,7 @@ def test_a_run_lands_after_the_one_that_it_builds_on(world):
         ("docs/CHANGES", "- a\r\n", "- b\r\n", "- a\r\n- b\r\n"),
         ("CHANGELOG.md", "## Next\n- a\n\n", "## Next\n- b\n\n", "## Next\n- a\n- b\n\n"),
         ("CHANGELOG.md", "## 1.2\n- a\n", "- b\n", None),
+        ("CHANGELOG.md", "- a\n- b\n- c\n", "- b\n", "- a\n- b\n- c\n"),
         ("history.py", "a\n", "b\n", None),
     ],
 )

@@ -17,6 +17,7 @@ from kanban.store.index import shorten_ids
 from kanban.store.layout import RunDir
 from kanban.views import run_view
 from kanban.workspace import advancing
+from kanban.workspace.git import Git
 
 HOOK_ERRORS = ("hook_refused", "hook_rewrote")
 
@@ -78,7 +79,10 @@ def undo(target: Target, landings: Sequence[Landing]) -> str:
         old, new = landings[0].before, landings[-1].commits[-1]
         return advancing.undo_command(target.root, target.branch, old, new)
     commits = [commit[:12] for landing in landings for commit in landing.commits]
-    return shlex.join(["git", "revert", "--no-edit", *reversed(commits)])
+    revert = shlex.join(["git", "revert", "--no-edit", *reversed(commits)])
+    if Git(target.root)("branch", "--show-current") == target.branch:
+        return revert
+    return f"git switch {shlex.quote(target.branch)} && {revert}"
 
 
 def _flags(request: LandRequest) -> str:

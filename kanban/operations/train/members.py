@@ -80,7 +80,25 @@ class Member:
     def is_on(self, head: str) -> bool:
         """Whether all its work is there, by `land` or by the user's own hand."""
         tree, conflicts, _ = self.carry(head)
-        return not conflicts and tree == self.git("rev-parse", f"{head}^{{tree}}")
+        if conflicts:  # they may have squashed it, and then edited the same lines
+            squashed = self.git.commit(self.tree, [self.start(head)], "The run's work\n")
+            return landed.has_change(self.git, head, squashed)
+        return tree == self.git("rev-parse", f"{head}^{{tree}}")
+
+    def lacks_predecessor(self, head: str) -> bool:
+        if not self.run.after:
+            return False
+        directory = self.directory.beside(self.run.after)
+        return directory.path.exists() and not Member(directory).is_on(head)
+
+    def require_earlier_landing(self, head: str) -> None:
+        """An update takes what has landed into the base, so it is no longer the run's to land."""
+        landing, base = self.run.landing, self.source.base
+        if not (landing and landing.commits and landed.is_in_effect(self.git, landing, base)):
+            return
+        if not landed.is_in_effect(self.git, landing, head):
+            commits = " ".join(commit[:12] for commit in landing.commits)
+            raise Refused("landing_undone", commits=commits, run=self.run.run_id)
 
     def was_changed_by_user(self, head: str) -> bool:
         """Whether they have committed to its branch. That has not been proved."""

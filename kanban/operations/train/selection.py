@@ -75,12 +75,15 @@ def _is_wanted(member: Member) -> bool:
         return False
     if run.pull_request and run.pull_request.url:
         return False
+    if not (member.source.branch or landing):
+        return True  # if it has no branch to land on, that is to be reported
+    target = member.target(None)  # refuses if its branch has been deleted
     if not landing or landing.tip != run.tip:
         return True
-    target = member.target(None)
     head = target.head(member.git).base
-    is_gone = not (landed.is_in_history(member.git, landing, head) or member.is_on(head))
-    return landing.branch == target.branch and is_gone
+    if landing.branch != target.branch or landed.is_in_history(member.git, landing, head):
+        return False
+    return not member.is_on(head)
 
 
 def _in_order(members: list[Member]) -> list[Member]:
