@@ -425,7 +425,7 @@ class Stack(Record):
     runs: tuple[str, ...]
     trees: tuple[str, str]  # without their work, and with it
     rulings: tuple[Ruling, ...]  # the breaches that were accepted in those runs
-    fixed: tuple[str, ...]  # the tests that they made pass
+    fixes_tests: bool  # one of them made an old test pass
     kept: str | None = None  # their code with the original tests, if both have changed
 
 

@@ -54,6 +54,8 @@ def came_with_update(run: Run, breach: Breach) -> bool:
 
     If the job made old tests pass, this may be one of them, so it needs a ruling after all.
     """
+    if breach.kind == "still_failing" and run.stack:
+        return not run.stack.fixes_tests
     if breach.kind != "still_failing" or not run.same_work:
         return False
     results = (task.result for task in run.of_kind("check") if task.outcome == "passed")

@@ -136,7 +136,7 @@ def _stack(runs: Sequence[Run], base_tree: str, tree: str) -> Stack:
         runs=tuple(run.run_id for run in runs),
         trees=(base_tree, tree),
         rulings=tuple(ruling for ruling in ruled if ruling.accepted),
-        fixed=tuple(name for proof in proofs for name in proof.fixed.names),
+        fixes_tests=any(proof.by_name and proof.fixed.count for proof in proofs),
     )
 
 
