@@ -40,7 +40,7 @@ def test_each_item_has_a_run_on_one_snapshot_and_a_question_holds_up_no_other(wo
     assert job.startswith("**Good**\n- in detail\n") and "# Tonight" in job and "Be brief." in job
 
     said = world.cli("overview")
-    assert "Which colour?" in said and f'kanban retry {asking.short} --reason "..."' in said
+    assert "Which colour?" in said and f'kanban tell {asking.short} "..."' in said
     assert "1 check passed" in said and "kanban land --all  #" in said
 
 
