@@ -409,36 +409,44 @@ def report(view: RunView, result: RunReport) -> RenderableType:
 
 
 def _candidates(view: RunView) -> Group:
-    authors = sorted({test.tests_of for each in view.candidates for test in each.cross_tests})
-    across = [f"TESTS OF {name.rpartition('-')[2]}" for name in authors]
-    table = grid("", "", "LANE", "LINES", "NEW TESTS>", "COST>", *across, "", header=True)
-    reasons = grid("", "")
+    table = grid("", "", "LANE", "LINES", "TOKENS>", "COST>", "", header=True)
     for each in view.candidates:
         table.add_row(
             _line(each.task_id, "bold"),
             state(each.standing),
-            _line(", ".join(each.lanes)),
+            _line(headline(", ".join(each.lanes), 16)),
             f"+{each.added:,} -{each.removed:,}" if each.commit else "",
-            f"{each.new_tests:,}" if each.new_tests else "",
-            _tokens(each.tokens) if each.cost is None else f"${each.cost:,.2f}",
-            *(_cross_test(each, name) for name in authors),
+            _tokens(each.tokens),
+            "" if each.cost is None else f"${each.cost:,.2f}",
+            count(each.new_tests, "new test") if each.new_tests else "",
         )
-        if each.reason:
+    parts: list[RenderableType] = [table]
+    if tried := [each for each in view.candidates if each.cross_tests]:
+        parts += ["", _cross_tests(tried)]
+    if explained := [each for each in view.candidates if each.reason]:
+        reasons = grid("", "")
+        for each in explained:
             reasons.add_row(_line(each.task_id), _text(clip(each.reason, 600), "dim"))
-    parts: list[RenderableType] = [table, "", reasons]
+        parts += ["", reasons]
     if any(action.name == "choose" for each in view.candidates for action in each.actions):
         words = f"{view.short_id} CANDIDATE"
-        parts.append(
-            _text(f"\nSee one: kanban diff {words}\nTake one: kanban choose {words}", "dim")
-        )
+        hint = f"To read one: kanban diff {words}\nTo take it:  kanban choose {words}"
+        parts += ["", _text(hint, "dim")]
     return Group(*parts)
 
 
-def _cross_test(candidate: CandidateView, author: str) -> Text:
-    test = next((each for each in candidate.cross_tests if each.tests_of == author), None)
-    if not test:
-        return Text()
-    return state(test.outcome, f"{test.failed:,} failed" if test.failed else None)
+def _cross_tests(tried: Sequence[CandidateView]) -> Table:
+    """A row for each candidate's code, and a column for each one's tests."""
+    authors = sorted({test.tests_of for each in tried for test in each.cross_tests})
+    table = grid("WITH TESTS OF", *(name.rpartition("-")[2] for name in authors), header=True)
+    for each in tried:
+        cells = {
+            test.tests_of: state(test.outcome, f"{test.failed or ''}")
+            for test in each.cross_tests
+            if test.outcome != "unknown"
+        }
+        table.add_row(_line(each.task_id), *(cells.get(name, "") for name in authors))
+    return table
 
 
 def _done(view: RunView, tasks: Sequence[TaskView], result: RunReport) -> Table:

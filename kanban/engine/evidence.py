@@ -49,8 +49,9 @@ def flags(directory: RunDir, run: Run) -> list[Flag]:
     stages_may_idle = run.stage or not run.source or run.tip != run.source.base
     last_words = {t.stage: t.id for t in run.tasks.values() if run.declared_gate(t)}
     commands = {t.id for t in run.proofs() if t.outcome == "passed"}
+    set_aside = candidates.set_aside(run)
     for task in run.tasks.values():
-        if not (result := task.result):
+        if not (result := task.result) or task.id in set_aside:
             continue
         details, may_idle = {}, stages_may_idle and run.stage_of(task)
         if result.changed_files == 0 and task.sandbox != "read-only" and not may_idle:
@@ -168,7 +169,9 @@ def check_log(directory: RunDir, task: Task) -> Path:
 
 def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
     prompts = run_files.plan(directory).prompts() if directory.plan.exists() else {}
-    judged = (task for task in run.of_kind("judge") if task.outcome not in ("", STALE))
+    set_aside = candidates.set_aside(run)
+    tasks = [task for task in run.tasks.values() if task.id not in set_aside]
+    judged = (task for task in tasks if task.kind == "judge" and task.outcome not in ("", STALE))
     earlier = (run_files.verdict(directory, task) for task in judged)
     document: dict[str, Any] = {
         "runId": run.run_id,
@@ -179,8 +182,8 @@ def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
         "checks": checks(directory, run),
         "tasks": [
             _task(directory, run, t, prompts)
-            for t in run.tasks.values()
-            if t.is_work and t.status == "completed" and not t.is_candidate
+            for t in tasks
+            if t.is_work and t.status == "completed"
         ],
         "earlierVerdicts": list(earlier),
     }

@@ -42,6 +42,7 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     workflow: str = ""
     git_dir: str = ""  # with `branch`: the user's, on which the run's standing depends
     branch: str = ""
+    is_candidate: bool = False
 
 
 class Page(msgspec.Struct):
@@ -127,7 +128,7 @@ class Index:
         self._pages = {
             "all": Page(stamp, rows, shared),
             "active": Page(stamp, [row for row in rows if row.active], shared),
-            "latest": Page(stamp, rows[:1], shared),
+            "latest": Page(stamp, [row for row in rows if not row.is_candidate][:1], shared),
         }
         with suppress(OSError):  # a read-only runs directory is only slower
             for name, page in self._pages.items():
@@ -144,6 +145,7 @@ class Index:
         row = Row(
             run_id, changed, created, active, run.archived, run.workspace_path, run.label, workflow
         )
+        row.is_candidate = run.is_candidate
         if run.source:
             row.git_dir, row.branch = run.source.git_dir or "", run.source.branch or ""
         return row

@@ -18,7 +18,9 @@ def description(view: RunView, result: RunReport) -> str:
         lines += [_text(said, 4000), ""]
     if view.issue:
         lines += [f"Closes {view.issue}", ""]
-    tasks = [f"**{_text(t.name)}**: {_text(t.summary or t.status)}" for t in view.tasks]
+    picks = [t.position for t in view.tasks if view.candidates and t.stage == "pick"]
+    done = [t for t in view.tasks if t.position >= max(picks, default=0)]
+    tasks = [f"**{_text(t.name)}**: {_text(t.summary or t.status)}" for t in done]
     proof = [_text(line.message, 2000) for line in result.proof.lines] if result.proof else []
     proof += map(_check, result.checks)
     proof += map(_sandbox, result.sandboxes)

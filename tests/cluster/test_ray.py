@@ -230,3 +230,15 @@ def test_a_node_installs_once_for_all_its_worktrees_and_runs(world):
         plan = {"tasks": [task("A"), task("B")], **NO_JUDGE}
         assert {"A", "B"} <= set(world.submit("--install", install, plan=plan).files())
     assert (world.signals / "installs").read_text() == "x\n"
+
+
+def test_candidates_are_cross_tested_and_compared_on_the_nodes(world, cluster):
+    pinned(world, "node1", "node2")
+    add_suite(world)
+    world.script(
+        worker='n=${KANBAN_RUN_ID##*_}; echo $n >> code.txt; echo "own grep -q $n code.txt" > tests/b.t',
+        compare='git apply "$here/b.patch" && reply \'{"outcome": "b"}\'',
+    )
+    run = world.submit("--best-of", 2, "--solo", *CHECK)
+    assert run["passed"] and {each["lanes"][0] for each in run["candidates"]} == {"node1", "node2"}
+    assert [each["crossTests"][0]["failed"] for each in run["candidates"]] == [1, 1]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.mcp_client import connected
 from tests.support.suite import CHECK, add_suite, ruling
 from tests.support.world import reply, say, task, wait_for
 
@@ -73,6 +74,23 @@ def test_the_user_can_choose_another_and_it_is_proved_again(world):
     assert run.files() == ["a.txt", name] and standings(run)[lost] == "chosen"
     assert steps(run, "judge") == ["judge", "judge-2"]
     assert "chosen one already" in world.error("choose", run.id, lost + 1)["message"]
+    assert run.read("judge/judge_input.json").count('"report"') == 1
+    assert world.cli("result", run.id, "--markdown").count("Done.") == 1
+    assert world.json("status")["run"]["runId"] == run.id
+
+
+def test_an_agent_submits_and_chooses_through_mcp_and_the_choice_lands(world):
+    script(world, "touch one", "touch two")
+    with connected(world) as call:
+        run_id = call("submit", task="Do it.", bestOf=2, solo=True)["runId"]
+        assert call("wait", run=run_id, timeout=100)["passed"]
+        lost = next(c for c in call("result", run=run_id)["candidates"] if c["standing"] == "lost")
+        call("choose", run=run_id, task=lost["taskId"])
+        assert call("wait", run=run_id, timeout=100)["passed"]
+    world.cli("land", run_id)
+    name, other = ("one", 2) if lost["taskId"] == "candidate-1" else ("two", 1)
+    assert world.git("ls-files").split() == ["a.txt", name]
+    assert "landed" in world.error("choose", run_id, other)["message"]
 
 
 def test_those_that_fail_ask_or_change_nothing_drop_out_and_twins_count_once(world):

@@ -1,6 +1,7 @@
 """Where the candidates of a `--best-of` run stand: who is left, and what the cross-tests say."""
 
 from hashlib import sha256
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from kanban.core.model.run import Candidate, Finding, Run, Task
@@ -67,6 +68,12 @@ def next_pairs(run: Run) -> list[tuple[Task, Task]]:
 def chosen(run: Run) -> Task | None:
     """The task that took, or is taking, a candidate's work onto the run's branch."""
     return next((task for task in reversed(run.tasks.values()) if task.picks), None)
+
+
+def set_aside(run: Run) -> set[str]:
+    """The tasks from before the latest choice. Only its own task stands for work on the branch."""
+    pick = chosen(run)
+    return set(takewhile(pick.id.__ne__, run.tasks)) if pick else set()
 
 
 def cross_test(run: Run, tests_of: Task, code_of: Task) -> CrossTest | None:
