@@ -1,11 +1,13 @@
 """Who is calling an operation, and everything that follows from that."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 
 from kanban.config import locations
-from kanban.core import status
+from kanban.core import status, version
 from kanban.core.errors import Refused
 from kanban.core.messages import Message
 from kanban.core.model.settings import Risk
@@ -14,6 +16,7 @@ from kanban.operations.table import Interface
 from kanban.store import admission_file, environments, journal
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
+from kanban.system import locks
 from kanban.views import run_view
 
 
@@ -21,6 +24,7 @@ class Caller(Struct, frozen=True):
     interface: Interface
     index: Index  # the runs that it sees
     allowed: frozenset[str] = frozenset()  # for MCP, the risks that the user has accepted
+    seen: str | None = None  # the version of the run that they are deciding on
 
     @property
     def is_agent(self) -> bool:
@@ -37,6 +41,17 @@ class Caller(Struct, frozen=True):
     def name(self) -> str:
         """For the record of what needs no person."""
         return "an agent" if depth() else self.person()
+
+    @contextmanager
+    def locked(self, directory: RunDir) -> Iterator[None]:
+        """Hold the run's lock, unless the run is no longer as they saw it."""
+        with locks.locked(directory.path):
+            self.require_unchanged(directory)
+            yield
+
+    def require_unchanged(self, directory: RunDir) -> None:
+        if self.seen and self.seen != version.of(journal.load(directory)):
+            raise Refused("changed.run")
 
     def may(self, risk: Risk) -> bool:
         return not self.is_agent or risk in self.allowed

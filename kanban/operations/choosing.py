@@ -8,7 +8,6 @@ from kanban.operations import control
 from kanban.operations.arguments import Arg, OfRun
 from kanban.operations.caller import Caller
 from kanban.store.layout import RunDir
-from kanban.system import locks
 
 
 class Choice(OfRun):
@@ -21,7 +20,7 @@ def choose(caller: Caller, request: Choice) -> RunDir:
     """Take another candidate of a --best-of run. It is checked and judged."""
     directory, by = caller.index.find(request.run), caller.person()
     task_id = f"candidate-{request.task}" if request.task.isdecimal() else request.task
-    with locks.locked(directory.path), control.transaction(caller, directory, "choose") as draft:
+    with caller.locked(directory), control.transaction(caller, directory, "choose") as draft:
         if not caller.may("gates"):
             commands.refuse_passing_gates(draft.run, None)
         choosing.choose(draft, task_id, by)

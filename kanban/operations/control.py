@@ -45,7 +45,7 @@ def replan(caller: Caller, request: Replan) -> RunDir:
     directory = caller.index.find(request.run)
     plan = None if request.plan is None else plans.from_user(request.plan)
     feedback = checked_text(request.feedback, say("subject.feedback"), MAX_NOTE)
-    with locks.locked(directory.path), transaction(caller, directory, "replan") as draft:
+    with caller.locked(directory), transaction(caller, directory, "replan") as draft:
         run = draft.run
         if request.gate and commands.find_task(run, request.gate) is not run.open_gate():
             raise Refused("changed.plan")
@@ -78,7 +78,7 @@ def reject(caller: Caller, request: Decision) -> RunDir:
 def _decide(caller: Caller, request: Decision, approved: bool) -> RunDir:
     directory, gate, commit = caller.index.find(request.run), request.gate, request.commit
     note, by = checked_text(request.note, say("subject.note"), MAX_NOTE), caller.person()
-    with locks.locked(directory.path):
+    with caller.locked(directory):
         run = journal.load(directory)
         if caller.is_agent:
             if not (gate and gate.strip()):
@@ -107,8 +107,9 @@ def _decide(caller: Caller, request: Decision, approved: bool) -> RunDir:
 def dispatch(caller: Caller, request: OfRun) -> RunDir:
     """Start the workers of a run that is held, or whose plan waits for approval."""
     directory = caller.index.find(request.run)
-    with transactions.user_command(directory) as draft:
+    with caller.locked(directory), transactions.transaction(directory) as draft:
         commands.dispatch(draft, caller.person())
+    spawn.ensure_driver(directory, draft.run)
     return directory
 
 
@@ -132,7 +133,7 @@ def revise(caller: Caller, request: Revision) -> RunDir:
     directory = caller.index.find(request.run)
     feedback = checked_text(request.feedback, say("subject.feedback"), MAX_NOTE, required=True)
     by = caller.person()
-    with locks.locked(directory.path):
+    with caller.locked(directory):
         moved = users_commits(directory, journal.load(directory))
         with transaction(caller, directory, "revise") as draft:
             if not caller.may("gates"):
@@ -160,7 +161,7 @@ def retry(caller: Caller, request: Retry) -> RunDir:
     directory = caller.index.find(request.run)
     reason = checked_text(request.reason, say("subject.reason"), MAX_NOTE)
     changes = loader.parse_flags(request.settings)
-    with locks.locked(directory.path), transaction(caller, directory, "retry") as draft:
+    with caller.locked(directory), transaction(caller, directory, "retry") as draft:
         commands.retry(draft, request.task, reason, _settings_change(caller, draft.run, changes))
     spawn.ensure_driver(directory, draft.run)
     return directory
@@ -182,7 +183,7 @@ def mark_completed(caller: Caller, request: Completion) -> RunDir:
     directory = caller.index.find(request.run)
     account = checked_text(request.result or request.reason, say("subject.result"), 25 * MAX_NOTE)
     by = caller.person()
-    with locks.locked(directory.path):
+    with caller.locked(directory):
         run = journal.load(directory)
         task = commands.completable(run, request.task)
         outcome = commands.outcome_by_hand(run, task, request.outcome)
@@ -267,7 +268,7 @@ def resume(caller: Caller, request: Resumption) -> RunDir:
 
 def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operation: str) -> None:
     changes, runs_dir = loader.parse_flags(flags), directory.path.parent
-    with locks.locked(directory.path):
+    with caller.locked(directory):
         run = journal.load(directory)
         blockage, children = run.blockage, _children(directory, run)
         if blockage and admission_file.read(runs_dir).paused and not (run.paused or changes):
@@ -284,7 +285,7 @@ def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operati
     left = {name: value for name, value in child_run.budgets(draft.run).items() if name in flags}
     for child in children:
         with suppress(Refused, journal.LoadFailed):
-            _resume(caller, child, {**flags, **left}, "resume_child")
+            _resume(replace(caller, seen=None), child, {**flags, **left}, "resume_child")
 
 
 def auto(caller: Caller, request: OfRun) -> RunDir:
@@ -303,7 +304,7 @@ class Archiving(OfRun):
 def archive(caller: Caller, request: Archiving) -> RunDir:
     """Hide a run from the lists. Its logs and commits are kept."""
     directory = caller.index.find(request.run)
-    with locks.locked(directory.path), journal.transaction(directory) as draft:
+    with caller.locked(directory), journal.transaction(directory) as draft:
         commands.archive(draft, request.archived)
     run = advance(directory, None)
     if request.archived:

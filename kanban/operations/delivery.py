@@ -11,7 +11,6 @@ from kanban.operations.caller import Caller
 from kanban.operations.table import NOT_MCP
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
-from kanban.system import locks
 
 
 class Applying(OfRun):
@@ -31,7 +30,7 @@ class Applied(NamedTuple):
 def apply(caller: Caller, request: Applying) -> Applied:
     """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
     directory, commit = caller.index.find(request.run), request.commit
-    with locks.locked(directory.path):
+    with caller.locked(directory):
         run = journal.load(directory)
         run_files.repository(directory, run)
         if run.parent:

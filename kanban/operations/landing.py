@@ -3,6 +3,8 @@
 import time
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from kanban.core.model.run import Run
 from kanban.engine import spawn
 from kanban.operations import wait
@@ -37,8 +39,10 @@ def land_with(caller: Caller, request: LandRequest, wait_for: Wait) -> Landed:
     caller.person()
     by_target: dict[Target, list[Member]] = {}
     for member in selection.select(caller.index, request):
+        caller.require_unchanged(member.directory)
         target = member.target(request.branch)  # it refuses a bad name
         by_target.setdefault(member.target(None) if request.pr else target, []).append(member)
+    caller = replace(caller, seen=None)  # landing may change the run
 
     def drive(directory: RunDir) -> Run:
         if (run := journal.load(directory)).stage:  # its supervisor may have been killed

@@ -14,7 +14,7 @@ from kanban.operations.caller import Caller
 from kanban.operations.table import NOT_MCP
 from kanban.store import inputs, journal
 from kanban.store.layout import RunDir
-from kanban.system import clock, locks
+from kanban.system import clock
 
 
 class Telling(OfRun):
@@ -31,7 +31,7 @@ def tell(caller: Caller, request: Telling) -> RunDir:
     directory, by = caller.index.find(request.run), caller.person()
     text = checked_text(request.text, say("subject.message"), MAX_NOTE, required=True)
     given = inputs.check(request.inputs, request.images)
-    with inputs.attached(given, directory) as names, locks.locked(directory.path):
+    with inputs.attached(given, directory) as names, caller.locked(directory):
         run, moved = journal.load(directory), None
         task_id = commands.find_task(run, request.task).id if request.task else None
         message = UserMessage(text, by, clock.now(), task_id, names)
@@ -52,7 +52,7 @@ class Skipping(OfRun):
 def skip(caller: Caller, request: Skipping) -> RunDir:
     """Drop a task and those that need it. The rest is checked and judged."""
     directory, by = caller.index.find(request.run), caller.person()
-    with locks.locked(directory.path), control.transaction(caller, directory, "skip") as draft:
+    with caller.locked(directory), control.transaction(caller, directory, "skip") as draft:
         steering.skip(draft, request.task, by)
     spawn.ensure_driver(directory, draft.run)
     return directory

@@ -18,7 +18,6 @@ from kanban.operations.arguments import Arg, OfRun
 from kanban.operations.caller import Caller
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
-from kanban.system import locks
 from kanban.workspace import landed, rebasing, snapshot
 
 
@@ -29,7 +28,7 @@ class Updating(OfRun):
 def update(caller: Caller, request: Updating) -> RunDir:
     """Merge your branch as it is now into a run, and prove the run again."""
     directory = caller.index.find(request.run)
-    with locks.locked(directory.path):
+    with caller.locked(directory):
         run = journal.load(directory)
         if not run.is_awaiting():
             commands.require_updatable(run)

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from kanban.config import locations
-from kanban.core import status
+from kanban.core import status, version
 from kanban.core.messages import Message, say
 from kanban.core.model.run import (
     Attempt,
@@ -75,6 +75,7 @@ class RunSummary(Record, kw_only=True):
 
     run_id: str
     short_id: str  # to type in a command
+    version: str = ""  # send it as the header `Run-Version`, to act only on what was seen
     label: str = ""
     status: str
     verdict: str | None = None
@@ -215,6 +216,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
     return RunSummary(
         run_id=run.run_id,
         short_id=short_id(directory),
+        version=version.of(run),
         label=run.label,
         status=run.status,
         verdict=verdict.outcome if verdict else None,

@@ -36,6 +36,7 @@ FAMILIES = {
     "noun.": "stage role provider agent_stage decision parameter outcome",
     "obstacle.": {*get_args(run.ObstacleKind), "wide_write"},
     "overview.": "ready outdated waiting failed working landed done",
+    "page.": {code for code in EN if f"page.{code}" in EN},
     "proof.breach.": set(get_args(BreachKind)),
     "proof.earlier.": set(get_args(BreachKind)),
     "task.trial.": set(get_args(TrialCode)),
@@ -101,6 +102,12 @@ def test_every_code_that_is_used_exists_and_none_is_unused():
 
 def test_each_message_is_given_the_parameters_that_it_shows():
     assert [code for code, given in CALLS if given != parameters(EN[code])] == []
+
+
+def test_the_pages_own_wordings_need_no_other_parameters_and_name_no_flags():
+    for code in FAMILIES["page."]:
+        assert parameters(EN[f"page.{code}"]) <= parameters(EN[code]), code
+        assert not re.search(r"--\w", EN[f"page.{code}"] + ZH[f"page.{code}"]), code
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,16 @@ export function withQuery(path, query = {}) {
 
 export const get = (path, query) => request(withQuery(path, query));
 
-export function send(path, body = {}, method = "POST") {
+/** With a run's `version`, the server refuses if the run has changed since. */
+export function send(path, body = {}, method = "POST", version = null) {
   const headers = { "Content-Type": "application/json" };
+  if (version) headers["Run-Version"] = version;
   return request(path, { method, headers, body: JSON.stringify(body) });
 }
+
+/** Change a run, if it is still as the user saw it. */
+export const change = ({ runId, version }, route, body, method) =>
+  send(`${runPath(runId)}/${route}`, body, method, version);
 
 async function request(path, options) {
   const response = await fetch(`api/${path}`, options);

@@ -10,7 +10,11 @@ const [en, zh] = await Promise.all([load("en"), load("zh")]);
 export const language = () =>
   localStorage.language ?? (navigator.language.startsWith("zh") ? "zh" : "en");
 
-const entry = (code) => (language() === "zh" ? zh : en).get(code);
+/** A sentence that names a command or a flag may have another wording for the page. */
+function entry(code) {
+  const catalogue = language() === "zh" ? zh : en;
+  return catalogue.get(`page.${code}`) ?? catalogue.get(code);
+}
 
 export function t(code, params = {}) {
   if (entry(code) === undefined) console.warn(`No such message: ${code}`);

@@ -79,7 +79,7 @@ def _endpoint(operation: Operation) -> Endpoint:
     def handle(index: Index, request: Request, body: Any = None) -> Any:
         values = {} if body is None else asdict(body)
         values |= {names[key]: request.path_params[key] for key in in_path}
-        caller = Caller("http", index)
+        caller = Caller("http", index, seen=request.headers.get("Run-Version"))
         return reply(function(caller, arguments.build(record, values, caller)))
 
     # `routing` reads a route's name, description and types from its function.
