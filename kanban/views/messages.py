@@ -14,6 +14,7 @@ class MessageView(Record):
     by: str
     at: datetime
     task_id: str | None  # if it is not for everyone
+    files: tuple[str, ...]  # the names of its attachments
     received_by: list[str]  # tasks
     awaited_by: list[str]  # the tasks that are yet to get it. Later ones may be added
     progress: str  # both, in sentences
@@ -31,7 +32,7 @@ def _view(run: Run, number: int, message: UserMessage) -> MessageView:
         task
         for task in run.tasks.values()
         if run.stage and not (task.id in done or task.result or task.skipped_by)
-        if message.is_for(task) or task.kind == "judge" or message.text == task.note
+        if message.is_shown_to(task)
     ]
     sentences = [*_effects(run, message), *_deliveries(received, awaiting)]
     wording = say("list.sentences", items=sentences or [say("message.kept")])
@@ -40,6 +41,7 @@ def _view(run: Run, number: int, message: UserMessage) -> MessageView:
         by=message.by,
         at=message.at,
         task_id=message.task_id,
+        files=message.files,
         received_by=received,
         awaited_by=[task.id for task in awaiting],
         progress=english(wording),
