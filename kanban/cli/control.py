@@ -10,7 +10,7 @@ from kanban.cli.options import Watch
 from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
-from kanban.core.text import count
+from kanban.core.text import count, listing
 from kanban.operations import control, delivery, lanes, steering
 from kanban.store import journal
 from kanban.system import files
@@ -33,6 +33,14 @@ def tell(request: steering.Telling, watch: Watch = False) -> None:
     if watch:
         session.note(progress)
     acknowledge(directory, progress, watch)
+
+
+@takes_request
+def skip(request: steering.Skipping, watch: Watch = False) -> None:
+    """Drop a task and those that need it. The rest is checked and judged."""
+    directory = steering.skip(session.caller(), request)
+    skipped = [task.id for task in journal.load(directory).tasks.values() if task.skipped_by]
+    acknowledge(directory, f"Skipped: {listing(skipped)}.", watch)
 
 
 @takes_request

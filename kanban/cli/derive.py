@@ -105,7 +105,7 @@ def acknowledge(directory: RunDir, message: str, watch: bool = False) -> None:
     def show() -> None:
         from kanban.cli import render
 
-        render.say(f"{message} {directory.id} is {view.status}.".strip())
+        render.say(f"{message} The run {view.short_id} is {view.status}.".strip())
         render.advice(view)
 
     session.reply(show, run=view)

@@ -104,7 +104,7 @@ class _Printer:
             self._say(log, text, _STYLES.get(kind))
         if ending and self._headings:
             said = f"[{ending.kind} after {duration(ending.seconds)}] {ending.reason}"
-            self._say(log, said.strip(), "bright_black" if ending.kind == "ok" else "red")
+            self._say(log, said.strip(), "bright_black" if ending.kind in ("ok", "told") else "red")
         sys.stdout.flush()
 
     def _say(self, log: Log, text: str, colour: str | None) -> None:

@@ -345,7 +345,8 @@ def _state_of(task: TaskView) -> Text:
 def _remark(task: TaskView) -> Text:
     if task.original_status:
         return Text(f" (by hand, was {task.original_status})", "dim")
-    tries = sum(not (each.ending and each.ending.kind == "told") for each in task.attempts)
+    endings = (each.ending.kind for each in task.attempts[:-1] if each.ending)
+    tries = 1 + sum(kind not in ("told", "blocked") for kind in endings)  # those go on
     return Text(f" (try {tries})" if tries > 1 else "", "dim")
 
 

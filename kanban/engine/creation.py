@@ -52,7 +52,7 @@ def create_all(
                 created.source = source
         for staging, created in zip(stagings, runs, strict=True):
             if created.source:
-                created.branch = _start_branch(staging, created.run_id, created.source, undo)
+                created.branch = _make_refs(staging, created, created.source, undo)
             with journal.creating(staging, created) as draft:
                 begin(staging, draft)
             durable.sync_tree(staging.path)
@@ -93,7 +93,9 @@ def _take_snapshot(
     return source
 
 
-def _start_branch(staging: RunDir, run_id: str, source: Source, undo: ExitStack) -> str:
+def _make_refs(staging: RunDir, created: RunCreated, source: Source, undo: ExitStack) -> str | None:
+    """Returns the run's branch. A question has none."""
+    run_id = created.run_id
     staging.merging.mkdir()
     with suppress(FileNotFoundError):
         shutil.copyfile(Path(source.root, ".gitattributes"), staging.merging / ".gitattributes")
@@ -105,6 +107,9 @@ def _start_branch(staging: RunDir, run_id: str, source: Source, undo: ExitStack)
         with log.logged(f"Removing the refs of {run_id}", KanbanError):
             repository.delete_refs(list(repository.refs()))
 
+    if created.is_question:
+        repository.keep("base", source.base)
+        return None
     return repository.start_branch(source.base)
 
 

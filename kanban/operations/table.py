@@ -45,7 +45,7 @@ OPERATIONS = [
     Operation("submit.submit", "POST /api/runs", status=201),
     Operation("submit.preview", "POST /api/preview", mcp=False),
     Operation("steering.tell", f"POST {RUN}/tell"),
-    Operation("steering.skip", f"POST {TASK}/skip", "Decide", "Skipped."),
+    Operation("steering.skip", f"POST {TASK}/skip"),
     Operation("choosing.choose", f"POST {TASK}/choose", "Decide", "Chosen. It is being proved."),
     Operation("control.approve", f"POST {RUN}/approve", "Decide", "Approved.", risk="gates"),
     Operation("control.reject", f"POST {RUN}/reject", "Decide", "Rejected.", risk="gates"),

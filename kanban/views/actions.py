@@ -163,7 +163,7 @@ def _for_stuck_task(run: Run, task: Task, retry_flags: str) -> list[Action]:
         found = [offer("answer", TELL.command, "action.answer")]
     else:
         found = [offer("answer", f"{TELL.command} --task {task.id}", "action.answer", task.id)]
-    if outcomes := run.choices_of(task):
+    if (outcomes := run.choices_of(task)) and not run.is_question:
         command = f"mark-completed RUN {task.id}{' --outcome WORD' if len(outcomes) > 1 else ''}"
         mark = offer("mark_completed", command, "action.mark_completed", task.id)
         found.append(replace(mark, outcomes=outcomes))

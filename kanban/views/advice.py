@@ -386,7 +386,8 @@ def _while_awaiting(earlier: str, state: str) -> list[Action]:
 def _stuck(run: Run, stuck: list[Task]) -> Advice:
     first, *others = (_stuck_task(run, task) for task in stuck[:MOST_SITUATIONS])
     first.others = others
-    advice = _advise(first)
+    question = say("history.quoting", happened=first.title, quote=first.detail)
+    advice = _advise(first, question if first.kind == "blocked" else None)
     if not others:
         return advice
     also = say("situation.also_failed", tasks=first_few([task.id for task in stuck[1:]]))

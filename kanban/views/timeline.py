@@ -73,6 +73,8 @@ def _describe(event: events.Event) -> Message | None:
             return _started(event)
         case events.AttemptEnded(task_id=task, ending=ending) if ending.kind == "told":
             return say("history.interrupted", task=task)
+        case events.AttemptEnded(task_id=task, ending=ending) if ending.kind == "blocked":
+            return _quoting(say("situation.blocked", task=task), ending.reason, 300)
         case events.AttemptEnded(task_id=task, ending=ending) if ending.kind != "ok":
             ended = say("history.attempt_ended", task=task, kind=ending.kind, took=ending.seconds)
             return _quoting(ended, ending.reason, 300)

@@ -1,6 +1,7 @@
 """`diff` while agents work, and for edits that did not land."""
 
-from tests.support.world import task, wait_for
+from tests.support.flows import END, claim, pulled, stage, start
+from tests.support.world import program, task, wait_for
 
 WAIT = 'signal "$KANBAN_TASK_ID"; await go'
 
@@ -87,3 +88,22 @@ def test_it_shows_a_working_candidates_edits(world):
     world.await_signal(first)
     assert paths(world, run.id, run["candidates"][0]["taskId"]) == ["new.txt"]
     assert paths(world, run.id) == []
+
+
+def test_it_shows_a_pull_workers_edits(world):
+    run = start(world, pulled(stage("a", "done"), END), "-d")
+    claimed = claim(world)
+    world.write({"draft.txt": "so far\n"}, claimed.workdir)
+    assert "+so far\n" in world.cli("diff", run.id) and paths(world, run.id, "a") == ["draft.txt"]
+
+
+def test_a_large_file_of_git_lfs_is_not_stored_in_the_users_repository(world):
+    program("git-lfs")
+    world.git("lfs", "install", "--local")
+    world.commit({".gitattributes": "*.bin filter=lfs -text\n", "old.bin": "old\n"})
+    world.script(A=f"echo new > new.bin; {WAIT}")
+    run = world.submit("-d", plan=[task("A")])
+    world.await_signal("A")
+    before = contents(world.repo)
+    assert paths(world, run.id) == ["new.bin"] and "+oid sha256:" in world.cli("diff", run.id)
+    assert contents(world.repo) == before
