@@ -137,7 +137,9 @@ def test_it_plans_edits_and_judges_a_run(world, program):
         if "You are the planner" in prompt:
             lists = {"optionalDependsOn": [], "expectedArtifacts": ["b.txt"]}
             only = task("A", name="Add b", role="worker", sandbox=None, **lists)
-            return {"message": json.dumps({"summary": "One task.", "tasks": [only]})}
+            return {
+                "message": json.dumps({"summary": "One task.", "question": "", "tasks": [only]})
+            }
         if "You are the judge" in prompt:
             keys = "findings missingArtifacts scopeViolations residualRisk recommendedNextActions"
             verdict = {

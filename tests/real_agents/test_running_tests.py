@@ -43,7 +43,7 @@ def answer_to(prompt):
         rest = {"role": "worker", "optionalDependsOn": [], "expectedArtifacts": []}
         tasks = [task("R", name="Read", sandbox="read-only", **rest)]
         tasks += [task("A", "R", name="Write", sandbox=None, **rest)]
-        return {"summary": "Two tasks.", "tasks": tasks}
+        return {"summary": "Two tasks.", "question": "", "tasks": tasks}
     if "You are the judge" in prompt:
         keys = "findings missingArtifacts scopeViolations residualRisk recommendedNextActions"
         return {
