@@ -1,5 +1,7 @@
 """`claude -p --output-format stream-json`, as observed in version 2.1.358."""
 
+import base64
+import glob
 import os
 import re
 import shlex
@@ -23,6 +25,7 @@ from kanban.agents.protocol import (
     Reach,
     Start,
     from_response,
+    is_stored,
     options,
     stray,
     subject_of,
@@ -129,6 +132,7 @@ class Claude(Agent):
         if call.sandbox == "read-only":
             settings["disableAllHooks"] = True  # the user's own are commands too
         argv = [call.program, "-p", "--output-format", "stream-json", "--verbose"]
+        argv += ["--input-format", "stream-json"] if call.images else []
         # A rule can only add permissions, but a tool that is not listed does not exist.
         argv += ["--tools", ",".join(tools)]
         added = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES), "PATH": path}
@@ -152,9 +156,19 @@ class Claude(Agent):
         argv += options({"--model": call.model, "--effort": call.effort, "--resume": call.thread})
         return Start([*argv, *call.arguments], added, reach)
 
+    def standard_input(self, call: Call, prompt: Path) -> Path:
+        if not call.images:
+            return prompt
+        content = [*map(_image, call.images), {"type": "text", "text": prompt.read_text("utf-8")}]
+        message = {"type": "user", "message": {"role": "user", "content": content}}
+        (path := call.attempt_dir / "claude-input.jsonl").write_bytes(orjson.dumps(message) + b"\n")
+        return path
+
+    def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
+        return is_stored(prompt, _home(env).glob(f"projects/*/{glob.escape(thread_id)}.jsonl"))
+
     def can_confine(self, bwrap: str, env: Environment) -> bool:
-        home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/"), ".claude"))
-        if "excludedCommands" in files.head(home / "settings.json", 2**22):
+        if "excludedCommands" in files.head(_home(env) / "settings.json", 2**22):
             return False  # these would run outside the sandbox, and cannot be overridden
         has_socat = shutil.which("socat", path=env.get("PATH"))
         return sys.platform == "darwin" or bool(bwrap and has_socat)
@@ -181,6 +195,16 @@ class Claude(Agent):
 
     def reopen(self, thread_id: str) -> list[str]:
         return ["claude", "--resume", thread_id]
+
+
+def _home(env: Environment) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/"), ".claude"))
+
+
+def _image(path: Path) -> dict[str, object]:
+    data = base64.b64encode(path.read_bytes()).decode()
+    source = {"type": "base64", "media_type": f"image/{path.suffix[1:]}", "data": data}
+    return {"type": "image", "source": source}
 
 
 def _wants_sandbox(call: Call) -> bool:

@@ -1,5 +1,6 @@
 """`gemini -o stream-json`, as observed in version 0.72.0."""
 
+import glob
 import re
 from pathlib import Path
 
@@ -16,12 +17,14 @@ from kanban.agents.protocol import (
     Environment,
     Start,
     from_response,
+    is_stored,
     options,
     stray,
     subject_of,
 )
 from kanban.core.messages import say
 from kanban.core.model.run import ProviderError, Usage
+from kanban.system import files
 
 # It will not run in a folder that it does not trust, and obeys the settings in one that it does.
 # But it loads settings before it acts on --skip-trust, provided that it does not relaunch itself.
@@ -95,11 +98,24 @@ class Gemini(Agent):
         for folder in (*call.readable, *call.writable):
             argv += ["--include-directories", str(folder)]
         argv += options({"--model": call.model, "--resume": call.thread})
+        # This is added to the prompt, and it attaches each file that is named after an `@`.
+        argv += options({"--prompt": " ".join(map(_mention, call.images))})
         if names := _planted(call):
             argv = ["/bin/sh", "-c", MASK, "sh", " ".join(names), *argv]
         return Start(
             [*argv, *call.arguments], ENV | search_path.without_shell(call, env), reach(call)
         )
+
+    def can_resume(self, call: Call, env: Environment) -> bool:
+        """It finds a thread only in the folder where that began."""
+        began_in = [
+            Path(files.head(path.parent.with_name(".project_root"), 2**16).strip())
+            for path in _transcripts(call.thread or "", env)
+        ]
+        return not began_in or call.cwd.resolve() in map(Path.resolve, began_in)
+
+    def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
+        return is_stored(prompt, _transcripts(thread_id, env))
 
     def read(self, line: bytes) -> list[Activity]:
         try:
@@ -130,6 +146,15 @@ class Gemini(Agent):
 
     def reopen(self, thread_id: str) -> list[str]:
         return ["gemini", "--resume", thread_id]
+
+
+def _transcripts(thread_id: str, env: Environment) -> list[Path]:
+    home = Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", "/"), ".gemini")
+    return list(home.glob(f"tmp/*/chats/session-*-{glob.escape(thread_id[:8])}.json*"))
+
+
+def _mention(path: Path) -> str:
+    return "@" + re.sub(r"[^\w/.-]", r"\\\g<0>", str(path))
 
 
 def _planted(call: Call) -> list[str]:

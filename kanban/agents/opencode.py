@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -121,9 +121,22 @@ class Opencode(Agent):
         argv += [call.program, "run", "--format", "json", "--thinking", "--agent", "kanban"]
         argv += ["--dir", str(call.cwd), "--title", "kanban"]  # or it asks a model for a title
         argv += options({"--model": call.model, "--variant": call.effort, "--session": call.thread})
+        argv += [f"--file={path}" for path in call.images]
         added = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", **search_path.without_shell(call, env)}
-        cache = Path(env.get("XDG_CACHE_HOME") or Path(env.get("HOME") or Path.home(), ".cache"))
-        return Start([*argv, *call.arguments], added, reach(call), (cache / "opencode",))
+        cache = _folder(env, "XDG_CACHE_HOME", ".cache")
+        return Start([*argv, *call.arguments], added, reach(call), (cache,))
+
+    def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
+        import sqlite3  # slow to import, and seldom needed
+
+        path = _folder(env, "XDG_DATA_HOME", ".local/share") / "opencode.db"
+        query = "SELECT 1 FROM part WHERE session_id = ? AND instr(json_extract(data, '$.text'), ?)"
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database,
+        ):
+            return bool(database.execute(query, (thread_id, prompt.strip())).fetchone())
+        return False
 
     def read(self, line: bytes) -> list[Activity]:
         try:
@@ -153,6 +166,10 @@ class Opencode(Agent):
 
     def reopen(self, thread_id: str) -> list[str]:
         return ["opencode", "--session", thread_id]
+
+
+def _folder(env: Environment, variable: str, usual: str) -> Path:
+    return Path(env.get(variable) or Path(env.get("HOME") or Path.home(), usual), "opencode")
 
 
 def _plugin(call: Call) -> Path | None:
