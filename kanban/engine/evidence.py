@@ -117,16 +117,16 @@ def _was_taken_up(run: Run, follow_up: str) -> bool:
 
 
 def user_feedback(run: Run, besides: Task | None = None) -> list[str]:
-    """What the user has added to the job, except what the task `besides` is told directly."""
+    """What the user has added to the job, oldest first, less what `besides` is told directly."""
     flow, said = flow_of(run), []
     for task in run.tasks.values():
         if task.is_decision and task.result and not (besides and task.id in besides.depends_on):
-            is_for_planner = flow.is_plan_approval(task) and task.outcome != "approved"
-            said.append("" if is_for_planner else task.result.summary)
+            if task.outcome == "approved" or not flow.is_plan_approval(task):
+                said.append((task.completed_at or task.added_at, task.result.summary))
         elif task.is_candidate or (
             task.kind == "work" and task.stage == "revise" and not task.is_follow_up
         ):
-            said.append(task.note)
+            said.append((task.added_at, task.note))
     pick = candidates.chosen(run)
     relevant = (besides and besides.id, pick and pick.picks)
     for message in run.messages:
@@ -134,10 +134,12 @@ def user_feedback(run: Run, besides: Task | None = None) -> list[str]:
         if addressee and addressee.is_candidate and addressee.id not in relevant:
             continue
         if not (besides and addressee) or addressee is besides or besides.note == message.text:
-            said.append(message.text)
+            said.append((message.at, message.text))
         elif besides.kind == "judge" or addressee.result:
-            said.append(f"For {message.task_id}: {message.text}")
-    return [text for text in dict.fromkeys(said) if text and not (besides and besides.note == text)]
+            said.append((message.at, f"For {message.task_id}: {message.text}"))
+    # Words that were said again keep their later place, as they overrule what came between.
+    newest_first = dict.fromkeys(text for _, text in sorted(said, reverse=True))
+    return [text for text in reversed(newest_first) if text and text != (besides and besides.note)]
 
 
 def checks(directory: RunDir, run: Run) -> list[CheckResult]:

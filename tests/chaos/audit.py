@@ -49,6 +49,7 @@ def _of_run(world, directory, edits, acknowledged):
         yield f"it is stuck as {run.status}"
         return
 
+    yield from _of_messages(world, run)
     if world.git("rev-parse", run.branch) != run.tip:
         yield "its branch is not at its commit"
     trailers = "--format=%(trailers:key=Kanban-Task,valueonly)"
@@ -58,10 +59,8 @@ def _of_run(world, directory, edits, acknowledged):
         yield f"{landed} have landed, not {due}"
     for task in run.tasks.values():
         is_given_up = task.trial and task.outcome == "unknown"  # it was killed too often
-        if (
-            task.attempts
-            and [each.kind for each in task.endings].count("ok") + bool(is_given_up) != 1
-        ):
+        endings = [each.kind for each in task.endings].count("ok") + bool(is_given_up)
+        if task.attempts and endings + bool(task.skipped_by) != 1:
             yield f"{task.id} did not finish exactly once"
     yield from _of_proof(run)
 
@@ -76,11 +75,20 @@ def _of_run(world, directory, edits, acknowledged):
         kept.update(log.read_text().split("\n"))
     yield from (f"the edit {line!r} is lost" for line in edits if line not in kept)
     yield from (f"the edit {line!r} is doubled" for line in edits if on_branch.count(line) > 1)
-    for task in run.tasks.values():
+    for task in (each for each in run.tasks.values() if not each.skipped_by):
         wanted = [f"{run.run_id} {task.id}"] * task.id.startswith("clash")
         if task.kind == "work" and task.attempts[-1].has_keeper:
             wanted.append(f"{run.run_id} {task.id} {task.attempts[-1].number}")
         yield from (f"{line!r} is not on the branch" for line in wanted if line not in on_branch)
+
+
+def _of_messages(world, run):
+    heard = "\n".join(_lines(world, "heard"))
+    for text, times in Counter(message.text for message in run.messages).items():
+        if times > 1:
+            yield f"{text!r} was recorded {times} times"
+        if text not in heard:
+            yield f"{text!r} reached no worker and no judge"
 
 
 def _of_proof(run):

@@ -18,7 +18,7 @@ import psutil
 
 from tests.chaos import audit
 from tests.support.flows import END, flow, save, stage
-from tests.support.world import is_alive, reply, task
+from tests.support.world import is_alive, reply, task, verdict
 
 CONFIG = """global_limit = 4
 max_parallel = 2
@@ -49,6 +49,8 @@ VICTIMS = ["supervisor", "keeper", "agent", "git"] * 3
 VICTIMS += ["forkserver", "scheduler", "scheduler's fork", "command"] * 2 + ["server"]
 # The workers' test passes on their code and fails on the starting code, so every trial is needed.
 CHECK = "test -f shared; test ! -f tests/new.sh || sh tests/new.sh"
+# Last of all, so that an agent which is killed on the way has not heard its prompt.
+HEAR = 'cat >> "$SIGNALS/heard" || exit 1'
 LIVE_RUNS = 5
 TOKEN = "chaos"
 # Every Python of the run loads this. Each fsync burns a byte of the fuse, and the last one kills.
@@ -71,13 +73,15 @@ class Storm:
     def __init__(self, world, seed):
         self.world, self._seed = world, seed
         self.kills, self.faults = Counter(), []
-        self.acknowledged = defaultdict(list)  # by run: labels, and pull workers' lines
+        self.acknowledged = defaultdict(list)  # by run: what its journal must hold
         self._is_raging, self._is_over = True, False
         self._active = []
         world.configure(CONFIG)
         world.commit({"shared": "first\n"})
         world.script(
-            planner=reply({"tasks": PLAN}), worker=Path(__file__).with_name("worker.sh").read_text()
+            planner=reply({"tasks": PLAN}),
+            worker=Path(__file__).with_name("worker.sh").read_text() + HEAR,
+            judge=f"{verdict('passed')}; {HEAR}",
         )
         world.env["KANBAN_TOKEN"] = TOKEN
         # Only the poll notices a keeper that dies after its fork server was killed.
@@ -193,15 +197,30 @@ class Storm:
         if not (self._is_raging and (runs := self._active)):
             return
         run, label = dice.choice(runs)["runId"], f"label {dice.random()}"
-        verb = dice.choice(["rename"] * 4 + ["status", "result", "retry", "auto", "stop", "pause"])
+        others = ["status", "result", "retry", "auto", "stop", "pause", "skip"]
+        verb = dice.choice(["rename", "tell"] * 3 + others)
         if verb == "rename":
             if self._cli("rename", run, label).get("ok"):
                 self.acknowledged[run].append(label)
+        elif verb == "tell":
+            self._tell(dice, run)
+        elif verb == "skip":
+            if self._cli("skip", run, "clash-2").get("ok"):
+                self.acknowledged[run].append("TaskSkipped")
         elif verb in ("status", "result", "auto"):
             self._cli(verb, run, *["-d"] * (verb == "auto"))
         else:
             self._do(dice, verb, run)
             self._do(dice, "resume", run)
+
+    def _tell(self, dice, run):
+        text = f"message {dice.random()}."
+        if dice.random() < 0.5:
+            answer = self._cli("tell", run, text)
+        else:
+            answer = self._http(f"runs/{run}/tell", {"text": text})
+        if answer.get("ok"):
+            self.acknowledged[run].append(text)
 
     def _attend(self, dice):
         """A person, who does only what a run asks for. No one resumes a run that has stalled."""
@@ -222,6 +241,9 @@ class Storm:
             Path(claim["workdir"], "pulled").write_text(line)
             if self._is_raging and dice.random() < 0.15:
                 return  # it dies
+            news = self._call(dice, "heartbeat", {"attempt": claim["attempt"]})
+            with open(self.world.signals / "heard", "a") as heard:
+                print(claim["prompt"], news, file=heard)
             for _ in range(dice.choice([1, 2])):
                 answer = self._call(dice, "complete", {"attempt": claim["attempt"], "result": line})
                 if answer.get("ok") and answer["receipt"]["ending"] == "ok":

@@ -1,11 +1,13 @@
 """Runs on a real cluster whose two working nodes cannot see the submitter's disk."""
 
+import json
 import os
 import signal
 
 import psutil
 import pytest
 
+from tests.support.pictures import png
 from tests.support.suite import CHECK, add_suite, ruling
 from tests.support.world import is_alive, say, task, wait_for
 
@@ -242,3 +244,21 @@ def test_candidates_are_cross_tested_and_compared_on_the_nodes(world, cluster):
     run = world.submit("--best-of", 2, "--solo", *CHECK)
     assert run["passed"] and {each["lanes"][0] for each in run["candidates"]} == {"node1", "node2"}
     assert [each["crossTests"][0]["failed"] for each in run["candidates"]] == [1, 1]
+
+
+def test_images_and_messages_reach_a_node_and_another_node_gets_the_whole_prompt(world, cluster):
+    pinned(world, "node1")
+    world.write({"../first.png": png(), "../second.png": png()})
+    show = 'for word in $arguments; do case $word in --image=*) cat "${word#*=}" > "$(basename "$word")";; esac; done'
+    world.script({"A.1": f"{show}; {say('Starting.')}; signal working; await never"}, A=show)
+    run = world.submit("-d", "--input", world.root / "first.png", plan=ONE)
+    world.await_signal("working")
+    # As if its thread were on a node that has since left.
+    placement = run.dir / "workers/A/node.json"
+    run.do("stop")
+    placement.write_text(json.dumps(json.loads(placement.read_text()) | {"nodeId": "0" * 56}))
+    run.do("tell", "Like this.", "--input", world.root / "second.png", "--watch")
+    assert run.endings("A") == ["stopped", "ok"]
+    assert run.files() == ["a.txt", "image-1-first.png", "image-2-second.png"]
+    prompt = run.read("workers/A/prompt.md")
+    assert prompt.count("Do the job.") == prompt.count("Like this.") == 1

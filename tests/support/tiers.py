@@ -88,6 +88,7 @@ SLOW = {
         "test_a_spent_budget_waits_for_a_person_to_raise_it",
         "test_simulate_gives_the_finish_time_and_the_bottleneck",
     ],
+    "runs/test_messages.py": ["test_a_pull_worker_gets_each_message_once_with_its_heartbeat"],
     "runs/test_obstacles.py": [],
     "runs/test_providers.py": [
         "test_a_login_error_waits_for_a_person_and_one_resume_frees_every_run",

@@ -23,7 +23,17 @@ def feedback(run: Run, task: Task, known: Known = ()) -> str:
     had |= {m.text for each, a in known for m in run.messages[: a.messages] if m.is_shown_to(each)}
     had -= {message.text for message in messages(run, task, known)}  # the user has said it again
     said = [text for text in evidence.user_feedback(run, task) if text not in had]
-    return section("\nThe user has since said, and this overrules the job:", said)
+    if not said:
+        return ""
+    title = "\nThe user has since said this, oldest first. Where it differs, it wins:"
+    return section(title, said) + section("Some of it may answer:", _questions(run, task, known))
+
+
+def _questions(run: Run, task: Task, known: Known) -> list[str]:
+    """Those that other agents have put to the user. An answer means little without them."""
+    told_elsewhere = {task.id, *(each.id for each, _ in known)}
+    others = (each for each in run.tasks.values() if each.id not in told_elsewhere)
+    return [f"{t.id} asked: {e.reason}" for t in others for e in t.endings if e.kind == "blocked"]
 
 
 def guidance(run: Run, task: Task) -> str:

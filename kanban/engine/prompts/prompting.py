@@ -72,8 +72,7 @@ def _answerer(directory: RunDir, run: Run, task: Task) -> str:
                 f"\nIt follows this question:\n\n{question}\n\nThe last answer was:\n\n{answer}\n"
             )
         question = task.note
-    said = section("\nThe user has also said:", evidence.user_feedback(run, task))
-    return fill("answer", question=question, earlier=context + said)
+    return fill("answer", question=question, earlier=context + given.feedback(run, task))
 
 
 def _planner(directory: RunDir, run: Run, task: Task) -> str:
@@ -112,13 +111,12 @@ def _judge(directory: RunDir, run: Run, task: Task) -> str:
     checks = [t for t in run.proofs() if t.kind == "check" and run.is_about_tip(t)]
     passes = sum(each.outcome == "passed" for each in checks)
     tested = f"{passes:,} of {count(len(checks), 'check')} passed on this very code."
-    feedback = evidence.user_feedback(run, task)
     skipped = [f"{each.id}: {each.name}" for each in run.tasks.values() if each.is_left_out]
     facts = (
         (tested if checks else "No checks have run, so nothing has tested this work.")
         + section("\n\nWhat the tests prove:", list(map(english, proof_lines.for_run(run))))
         + tests.red_before(directory, run)
-        + section("\n\nThe user added to the job, and this overrules it:", feedback)
+        + f"\n{given.feedback(run, task)}"
         + upstream.pull_request_findings(directory, run)
         + section(_SKIPPED, skipped)
         + section(
