@@ -2,12 +2,14 @@
 
 import glob
 import re
+import signal
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import orjson
 
-from kanban.agents import search_path
+from kanban.agents import search_path, stream
 from kanban.agents.confinement import links_out, reach, refusal, repository, writable
 from kanban.agents.protocol import (
     Activity,
@@ -16,15 +18,15 @@ from kanban.agents.protocol import (
     Digest,
     Environment,
     Start,
+    as_stored,
     from_response,
-    is_stored,
     options,
     stray,
     subject_of,
 )
 from kanban.core.messages import say
 from kanban.core.model.run import ProviderError, Usage
-from kanban.system import files
+from kanban.system import files, log
 
 # It will not run in a folder that it does not trust, and obeys the settings in one that it does.
 # But it loads settings before it acts on --skip-trust, provided that it does not relaunch itself.
@@ -37,6 +39,8 @@ for name in $names; do printenv "$name" >/dev/null || set -- "$name=" "$@"; done
 exec env "$@"
 """
 CREDENTIALS = {"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"}
+# `@path` finds an image, but then skips it as "not explicitly requested". Its tool gives an image.
+LOOK = "Before anything else, look at each of the user's images with read_file:"
 NOT_LOGGED_IN = 41
 # It exits with the HTTP status, of which the system keeps the low byte.
 STATUSES = {status % 256: status for status in (400, 401, 402, 403, 408, 429, 500, 502, 503, 504)}
@@ -74,12 +78,29 @@ class _Event(msgspec.Struct):
     stats: _Stats = msgspec.field(default_factory=_Stats)
 
 
+class _Tokens(msgspec.Struct):
+    input: int = 0
+    cached: int = 0
+    total: int = 0
+
+
+class _Entry(msgspec.Struct):
+    """A line of its transcript."""
+
+    id: str = ""
+    type: str = ""
+    tokens: _Tokens | None = None
+    rewinds_to: str | None = msgspec.field(default=None, name="$rewindTo")
+
+
 class Gemini(Agent):
     title = "Gemini CLI"
     program = "gemini"
     how_to_install = say("hint.npm", package="@google/gemini-cli")
     how_to_log_in = "run `gemini` and sign in, or set GEMINI_API_KEY"
     patience = 240  # only the user's own `general.maxAttempts` shortens it
+    # On SIGINT or SIGTERM during a request, it removes the whole turn from its thread.
+    stop_signal = signal.SIGKILL
 
     def start(self, call: Call, env: Environment) -> Start:
         policy = call.attempt_dir / "gemini-policy.toml"
@@ -98,8 +119,8 @@ class Gemini(Agent):
         for folder in (*call.readable, *call.writable):
             argv += ["--include-directories", str(folder)]
         argv += options({"--model": call.model, "--resume": call.thread})
-        # This is added to the prompt, and it attaches each file that is named after an `@`.
-        argv += options({"--prompt": " ".join(map(_mention, call.images))})
+        if call.images:  # this is added to the prompt
+            argv += ["--prompt", "\n".join([LOOK, *map(str, call.images)])]
         if names := _planted(call):
             argv = ["/bin/sh", "-c", MASK, "sh", " ".join(names), *argv]
         return Start(
@@ -115,7 +136,7 @@ class Gemini(Agent):
         return not began_in or call.cwd.resolve() in map(Path.resolve, began_in)
 
     def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
-        return is_stored(prompt, _transcripts(thread_id, env))
+        return as_stored(prompt) in _last_turn(thread_id, env)[0]
 
     def read(self, line: bytes) -> list[Activity]:
         try:
@@ -138,6 +159,11 @@ class Gemini(Agent):
     def conclude(self, digest: Digest, exit_code: int | None, env: Environment) -> None:
         if digest.turn_completed:
             return
+        if digest.thread_id and digest.has_prompt:
+            with log.logged("Reading Gemini CLI's transcript", OSError):
+                prompt, usage = _last_turn(digest.thread_id, env)
+                digest.has_prompt = bool(prompt)
+                digest.usage = digest.usage if digest.usage.tokens else usage
         if exit_code == NOT_LOGGED_IN:
             digest.error = digest.error or "It is not logged in"
             digest.provider_error = ProviderError("login")
@@ -150,11 +176,25 @@ class Gemini(Agent):
 
 def _transcripts(thread_id: str, env: Environment) -> list[Path]:
     home = Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", "/"), ".gemini")
-    return list(home.glob(f"tmp/*/chats/session-*-{glob.escape(thread_id[:8])}.json*"))
+    return sorted(home.glob(f"tmp/*/chats/session-*-{glob.escape(thread_id[:8])}.json*"))
 
 
-def _mention(path: Path) -> str:
-    return "@" + re.sub(r"[^\w/.-]", r"\\\g<0>", str(path))
+def _last_turn(thread_id: str, env: Environment) -> tuple[bytes, Usage]:
+    """The line of its prompt, unless the turn was taken back, and what it used."""
+    prompt_id, prompt = "", b""
+    replies: dict[str, _Tokens] = {}  # a reply is written again each time that it changes
+    for path in _transcripts(thread_id, env):
+        for line, _ in stream.lines(path):
+            with suppress(msgspec.DecodeError):
+                entry = msgspec.json.decode(line, type=_Entry)
+                if entry.tokens:
+                    replies[entry.id] = entry.tokens
+                elif entry.type == "user" and b'{"functionResponse"' not in line:
+                    prompt_id, prompt, replies = entry.id, line, {}
+                elif entry.rewinds_to == prompt_id:
+                    prompt = b""
+    usages = (Usage(each.input, each.cached, each.total - each.input) for each in replies.values())
+    return prompt, sum(usages, Usage())
 
 
 def _planted(call: Call) -> list[str]:

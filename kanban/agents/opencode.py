@@ -126,17 +126,15 @@ class Opencode(Agent):
         cache = _folder(env, "XDG_CACHE_HOME", ".cache")
         return Start([*argv, *call.arguments], added, reach(call), (cache,))
 
-    def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
-        import sqlite3  # slow to import, and seldom needed
+    def can_resume(self, call: Call, env: Environment) -> bool:
+        """From another folder, it would work in the thread's first one, and print nothing."""
+        rows = _query(env, "SELECT directory FROM session WHERE id = ?", call.thread or "")
+        return any(Path(folder).resolve() == call.cwd.resolve() for folder in rows)
 
-        path = _folder(env, "XDG_DATA_HOME", ".local/share") / "opencode.db"
-        query = "SELECT 1 FROM part WHERE session_id = ? AND instr(json_extract(data, '$.text'), ?)"
-        with (
-            suppress(sqlite3.Error),
-            closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database,
-        ):
-            return bool(database.execute(query, (thread_id, prompt.strip())).fetchone())
-        return False
+    def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
+        text = "json_extract(data, '$.text')"
+        query = f"SELECT id FROM part WHERE session_id = ? AND instr({text}, ?)"
+        return bool(_query(env, query, thread_id, prompt.strip()))
 
     def read(self, line: bytes) -> list[Activity]:
         try:
@@ -170,6 +168,19 @@ class Opencode(Agent):
 
 def _folder(env: Environment, variable: str, usual: str) -> Path:
     return Path(env.get(variable) or Path(env.get("HOME") or Path.home(), usual), "opencode")
+
+
+def _query(env: Environment, query: str, *values: str) -> list[str]:
+    """One column from its database of threads. Nothing, if that cannot be read."""
+    import sqlite3  # slow to import, and seldom needed
+
+    path = _folder(env, "XDG_DATA_HOME", ".local/share").absolute() / "opencode.db"
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database,
+    ):
+        return [row[0] for row in database.execute(query, values)]
+    return []
 
 
 def _plugin(call: Call) -> Path | None:

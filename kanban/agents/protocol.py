@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -177,6 +178,7 @@ class Agent(Protocol):
     patience: float = 300  # how many seconds it may keep trying a provider which refuses it
     policies: tuple[Policy, ...] = ("deny", "allow")  # `allow` is a call with full access
     cumulative: tuple[str, ...] = ()  # the fields of `Usage` that cover a whole resumed thread
+    stop_signal: signal.Signals = signal.SIGINT  # on which it ends with its thread whole
 
     def start(self, call: Call, env: Environment) -> Start: ...
 
@@ -219,8 +221,12 @@ def stray(line: bytes) -> list[Activity]:
 
 def is_stored(text: str, transcripts: Iterable[Path]) -> bool:
     """Whether the text is in a string in one of these JSON Lines files."""
-    encoded = orjson.dumps(text.strip())[1:-1]
+    encoded = as_stored(text)
     return any(encoded in line for path in transcripts for line, _ in stream.lines(path))
+
+
+def as_stored(text: str) -> bytes:
+    return orjson.dumps(text.strip())[1:-1]
 
 
 def options(values: Mapping[str, str | None]) -> list[str]:

@@ -128,6 +128,7 @@ class _Keeper:
                 str(self.directory),
                 leader,
                 None if self.is_after_restart else self.watcher.trail_of(leader),
+                AGENTS[self.spec.agent].stop_signal if self.spec.agent else signal.SIGINT,
             )
         self._note()
         is_hopeless = self.generation > MAX_KEEPERS
@@ -243,6 +244,7 @@ class _Keeper:
                 self.spec.idle_timeout,
                 on_start=self._note,
                 on_tick=recorder.catch_up,
+                stop_signal=AGENTS[agent].stop_signal,
             )
             self._note()
         recorder.catch_up(final=True)
@@ -251,7 +253,7 @@ class _Keeper:
         AGENTS[agent].conclude(
             recorder.digest, seen.exit.code if seen.exit.cause == "exited" else None, env
         )
-        if not recorder.digest.has_prompt:
+        if not recorder.digest.has_prompt and seen.exit.cause != "exited":
             recorder.digest.has_prompt = self.briefing.has_arrived(AGENTS[agent], seen, env)
         if recorder.digest.turn_completed and seen.exit.cause in ("lost", "stopped"):
             seen.exit = Exit(0, seconds=seen.exit.seconds)  # it is not paid for twice

@@ -102,11 +102,14 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
 
 
 def end(
-    mark: str | None, leader: Identity | None = None, trail: Trail | None = None
+    mark: str | None,
+    leader: Identity | None = None,
+    trail: Trail | None = None,
+    first: signal.Signals = signal.SIGINT,
 ) -> dict[int, int]:
     """Return when none is left, with the exit codes of children.
 
-    SIGINT comes first because it is the one signal on which every Codex version cleans up.
+    The `first` signal is usually SIGINT, the only one on which every Codex version cleans up.
     """
     codes: dict[int, int] = {}
     known: set[psutil.Process] = set()
@@ -120,9 +123,7 @@ def end(
         if not alive:
             return codes | posix.reap()[0]
         waited = time.monotonic() - began
-        number = (
-            signal.SIGKILL if waited > GRACE else signal.SIGTERM if waited > 1 else signal.SIGINT
-        )
+        number = signal.SIGKILL if waited > GRACE else signal.SIGTERM if waited > 1 else first
         for process in alive:
             if asked.get(process) != number:
                 asked[process] = number

@@ -53,6 +53,7 @@ class Watcher:
         idle_timeout: float = float("inf"),
         on_start: Callable[[process_tree.Identity], None] = lambda leader: None,
         on_tick: Callable[[], None] = lambda: None,
+        stop_signal: signal.Signals = signal.SIGINT,
     ) -> Exit:
         """Returns once the program and all that it started are gone."""
         if told := self.told_to_end():
@@ -100,9 +101,9 @@ class Watcher:
                 end = told
                 break
         if trail:
-            codes |= process_tree.end(os.environ[MARK], trail=trail)
+            codes |= process_tree.end(os.environ[MARK], trail=trail, first=stop_signal)
         elif has_children:
-            codes |= process_tree.end(None)
+            codes |= process_tree.end(None, first=stop_signal)
         return Exit(codes.get(process.pid), end.cause, round(elapsed, 3))
 
     @contextmanager

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from kanban.agents.gemini import LOOK
 from tests.support.mock_model import codex_program
 from tests.support.other_mocks import mock_for
 from tests.support.pictures import png
@@ -39,7 +40,7 @@ class Model:
     """A real agent plans and works, and the scripted one judges. `steps` answer its requests."""
 
     def __init__(self, world, name):
-        self.world, self.name, self.steps = world, name, []
+        self.world, self.name, self.steps, self.replies = world, name, [], 0
         self.hangs, self.is_over = threading.Semaphore(0), threading.Event()
         self.program = codex_program() if name == "codex" else agent_program(name)
         self.mock = mock_for(name, self._answer)
@@ -56,11 +57,16 @@ class Model:
         )
 
     def _answer(self, prompt, results):
+        # Gemini CLI cannot attach an image, so its model is asked to read it.
+        if images := prompt.partition(LOOK)[2].split()[results:]:
+            self.replies += 1
+            return {"read": images[0]}
         step = self.steps.pop(0)
         if step == HANG:
             self.hangs.release()
             self.is_over.wait()
             return DONE
+        self.replies += 1
         if "edit" in step:
             spec = max(self.world.runs_dir.glob("*/workers/*/spec.json"), key=_written)
             seen = json.loads((spec.with_name("keeper.jsonl")).read_text().split("\n")[-1])["seen"]
@@ -68,6 +74,17 @@ class Model:
             folder = self.world.repo if seen["sandbox"] == "namespaces" else cwd
             return {"write": (folder / step["edit"], "new")}
         return step
+
+    def hangs_until(self, text):
+        """Only a request that holds the text takes a step."""
+
+        def answer(prompt, results):
+            if self.times(text):
+                return self._answer(prompt, results)
+            self.is_over.wait()
+            return DONE
+
+        self.mock.script = answer
 
     def await_open_request(self):
         assert self.hangs.acquire(timeout=90)
@@ -100,7 +117,7 @@ def threads_of(run, *task_ids):
 def test_messages_arrive_once_during_a_command_and_during_open_requests(world, model):
     world.write({"with the job.dat": png(), "later, too.png": png()}, world.root)
     command = {"shell": f"touch {world.signals}/running; sleep 300 & sleep 301; true"}
-    model.steps = [{"edit": "early.txt"}, command, HANG, HANG, {"edit": "late.txt"}, DONE]
+    model.steps = [{"edit": "early.txt"}, command, {"edit": "middle.txt"}, HANG, HANG, HANG]
     run = world.submit("-d", "--input", world.root / "with the job.dat", plan=ONE_TASK)
     world.await_signal("running")
     assert model.images() == 1
@@ -108,32 +125,35 @@ def test_messages_arrive_once_during_a_command_and_during_open_requests(world, m
     model.await_open_request()
     run.do("tell", "Name it Ada.", "--input", world.root / "later, too.png")
     model.await_open_request()
+    run.do("tell", "No emoji.")
+    model.await_open_request()
+    model.hangs_until("Be kind.")
+    model.steps = [{"edit": "late.txt"}, DONE]
     run.do("tell", "Be brief.").do("tell", "Be kind.", "--watch")
 
     assert run["status"] == "completed", run["reason"]
     assert set(run.endings("A")[:-1]) == {"told"} and len(threads_of(run, "A")) == 1
-    assert run.files() == ["a.txt", "early.txt", "late.txt"]
-    said = ["Do the job.", "sleep 301", "Use tabs.", "Name it Ada.", "Be brief.", "Be kind."]
+    assert run.files() == ["a.txt", "early.txt", "late.txt", "middle.txt"]
+    said = ["Do the job.", "Use tabs.", "Name it Ada.", "No emoji.", "Be brief.", "Be kind."]
     assert {text: model.times(text) for text in said} == dict.fromkeys(said, 1)
-    assert model.images() == 2
-    assert run["tokens"] == 4 * 120
+    assert model.images() == 2 and model.times("middle.txt")
+    # opencode counts a reply only once its command has ended.
+    assert run["tokens"] == 120 * (model.replies - (model.name == "opencode"))
 
 
 @pytest.mark.parametrize("moment", ["launched", "named its thread", "asked its model"])
 def test_a_message_as_the_agent_starts_neither_loses_nor_repeats_the_prompt(world, model, moment):
-    model.steps = [HANG]
+    model.steps = [DONE]
+    model.hangs_until("Use tabs.")
     run = world.submit("-d", plan=ONE_TASK)
     events = run.dir / "workers/A/events.jsonl"
     wait_for(events.exists)
     if moment == "asked its model":
-        model.await_open_request()
+        wait_for(lambda: model.mock.requests)
     elif moment == "named its thread":  # opencode does so only once its model replies
         wait_for(lambda: events.stat().st_size or model.mock.requests)
-    run.do("tell", "Use tabs.")
-    wait_for(lambda: len(run.state()["tasks"]["A"]["attempts"]) > 1)
-    model.steps = [DONE]
-    assert run.finish()["status"] == "completed", run["reason"]
-    assert run.endings("A") == ["told", "ok"]
+    assert run.do("tell", "Use tabs.", "--watch")["status"] == "completed", run["reason"]
+    assert run.endings("A")[0] == "told" and run.state()["tasks"]["A"]["spent"] == {}
     assert (model.times("Do the job."), model.times("Use tabs.")) == (1, 1)
 
 
@@ -154,7 +174,7 @@ def test_one_thread_plans_works_asks_fixes_and_revises(world, model):
     assert {text: model.times(text) for text in said} == dict.fromkeys(said, 1)
     assert model.images() == 1
     judges = 3
-    assert run["tokens"] == 120 * (len(model.mock.requests) + judges)
+    assert run["tokens"] == 120 * (model.replies + judges)
 
 
 def test_a_worker_in_another_folder_than_its_planner_needs_one_attempt(world, model):
@@ -162,7 +182,7 @@ def test_a_worker_in_another_folder_than_its_planner_needs_one_attempt(world, mo
     model.steps = [PLAN, {"edit": "work.txt"}, DONE]
     run = world.submit()
     assert run.endings("A") == ["ok"] and run.files() == ["a.txt", "work.txt"]
-    assert len(threads_of(run, "planner", "A")) == (2 if model.name == "gemini" else 1)
+    assert len(threads_of(run, "planner", "A")) == (1 if model.name in ("codex", "claude") else 2)
     assert model.times("Do the job.") == 1 and run["tokens"] == 4 * 120
 
 
