@@ -116,10 +116,10 @@ def threads_of(run, *task_ids):
 
 def test_messages_arrive_once_during_a_command_and_during_open_requests(world, model):
     world.write({"with the job.dat": png(), "later, too.png": png()}, world.root)
-    command = {"shell": f"touch {world.signals}/running; sleep 300 & sleep 301; true"}
+    command = {"shell": "touch begun.txt; sleep 300 & sleep 301; true"}
     model.steps = [{"edit": "early.txt"}, command, {"edit": "middle.txt"}, HANG, HANG, HANG]
     run = world.submit("-d", "--input", world.root / "with the job.dat", plan=ONE_TASK)
-    world.await_signal("running")
+    wait_for(lambda: list(run.dir.glob("worktrees/*/begun.txt")))
     assert model.images() == 1
     run.do("tell", "Use tabs.")
     model.await_open_request()
@@ -133,7 +133,7 @@ def test_messages_arrive_once_during_a_command_and_during_open_requests(world, m
 
     assert run["status"] == "completed", run["reason"]
     assert set(run.endings("A")[:-1]) == {"told"} and len(threads_of(run, "A")) == 1
-    assert run.files() == ["a.txt", "early.txt", "late.txt", "middle.txt"]
+    assert run.files() == ["a.txt", "begun.txt", "early.txt", "late.txt", "middle.txt"]
     said = ["Do the job.", "Use tabs.", "Name it Ada.", "No emoji.", "Be brief.", "Be kind."]
     assert {text: model.times(text) for text in said} == dict.fromkeys(said, 1)
     assert model.images() == 2 and model.times("middle.txt")

@@ -121,10 +121,12 @@ class OpencodeMock(Mock):
     path_key = "filePath"
 
     def configure(self, home):
+        model = {"cost": {"input": 3, "output": 15}}
+        model["modalities"] = {"input": ["text", "image"], "output": ["text"]}
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{self.url}/v1", "apiKey": "dummy"},
-            "models": {self.model.removeprefix("mock/"): {"cost": {"input": 3, "output": 15}}},
+            "models": {self.model.removeprefix("mock/"): model},
         }
         config = {"share": "disabled", "enabled_providers": ["mock"], "model": self.model}
         off = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE"]
