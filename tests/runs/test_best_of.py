@@ -116,8 +116,8 @@ def test_with_no_survivor_the_user_can_try_again_or_take_one_as_it_is(world):
     assert [each["command"].split()[1] for each in run["next"]] == ["revise", "choose", "choose"]
     assert world.error("prune", run.id)["code"] == "spared"
     run.do("tell", "Keep the 2.", "--watch", code=1)
-    job = world.runs_dir / run["candidates"][3]["runId"] / "task.md"
-    assert standings(run) == ["dropped"] * 4 and job.read_text().count("Keep the 2.") == 1
+    prompt = world.runs_dir / run["candidates"][3]["runId"] / "workers/work/prompt.md"
+    assert standings(run) == ["dropped"] * 4 and prompt.read_text().count("Keep the 2.") == 1
     run.do("choose", "candidate-1", "--watch", code=1)
     assert run.file("code.txt") == "1" and run.task("check")["outcome"] == "failed"
 
