@@ -28,6 +28,7 @@ def test_an_agent_submits_follows_mends_and_reads_a_run_in_small_answers(world):
             "status",
             "wait",
             "result",
+            "report",
             "diff",
             "logs",
             "workflows",

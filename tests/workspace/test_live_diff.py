@@ -1,5 +1,11 @@
 """`diff` while agents work, and for edits that did not land."""
 
+from msgspec.structs import replace
+
+from kanban.locales import english
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.views import diffs
 from tests.support.flows import END, claim, pulled, stage, start
 from tests.support.world import program, task, wait_for
 
@@ -107,3 +113,13 @@ def test_a_large_file_of_git_lfs_is_not_stored_in_the_users_repository(world):
     before = contents(world.repo)
     assert paths(world, run.id) == ["new.bin"] and "+oid sha256:" in world.cli("diff", run.id)
     assert contents(world.repo) == before
+
+
+def test_on_a_cluster_it_says_why_there_are_no_edits_yet(world):
+    world.script(A=f"echo new > new.txt; {WAIT}")
+    directory = RunDir(world.submit("-d", plan=[task("A")]).dir)
+    world.await_signal("A")
+    run = journal.load(directory)
+    run.settings = replace(run.settings, runner="ray")
+    with diffs.opened(directory, run, "A", None, live=True) as diff:
+        assert diff.repository.stat(diff.old, diff.new) == [] and "cluster" in english(diff.note)
