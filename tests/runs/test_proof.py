@@ -62,6 +62,15 @@ def test_a_refusal_starts_a_fix_and_an_acceptance_passes(world):
     assert "two went wrong" in run.read("workers/fix/prompt.md")
 
 
+def test_a_judge_cannot_accept_what_the_user_has_refused(world):
+    add_suite(world)
+    world.script(worker=BREAK_TWO, fix="echo 4 >> code.txt")
+    run = world.submit(*CHECK, code=3)
+    world.script(judge=ruling("accepted", "a::two"))
+    assert run.do("reject", "--watch", code=3)["situation"]["causes"] == ["rulings"]
+    assert run.do("approve", "--watch")["passed"]
+
+
 def test_with_no_judge_the_user_rules_and_a_rejection_starts_a_fix(world):
     add_suite(world)
     world.script(worker="sed -i.old /two/d tests/a.t; rm tests/*.old")

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from kanban.core.messages import first_few, say
-from kanban.core.model.proof import Breach, Ruling
+from kanban.core.model.proof import Breach, BreachKind, Ruling
 from kanban.core.model.run import STALE, Run, Task, TaskSpec
 from kanban.core.parsing.replies import GivenRuling
 from kanban.core.text import clip
 
 CAUSE = "rulings"  # of the gate at which a person rules
 REASON_IN_STATE = 600
+
+Standing = dict[tuple[str, BreachKind], tuple[Ruling, Task]]
 
 
 def breaches(run: Run, known_at: datetime | None = None) -> list[Breach]:
@@ -29,16 +31,20 @@ def before_judge(run: Run, judge: Task) -> list[Breach]:
     return breaches(run, judge.attempts[-1].started_at)
 
 
-def standing(run: Run) -> dict[tuple[str, str], tuple[Ruling, Task]]:
-    """By name and kind, with the judge or the gate. Any further work makes a ruling void."""
+def standing(run: Run) -> Standing:
+    """By name and kind, with the judge or the gate.
+
+    Any further work makes a ruling void, except a person's refusal: no judge can overrule that.
+    """
     done = [task for task in run.tasks.values() if task.result and task.outcome != STALE]
-    found: dict[tuple[str, str], tuple[Ruling, Task]] = {}
+    found: Standing = {}
+    by_people: Standing = {}
     for task in sorted(done, key=lambda each: each.completed_at or each.added_at):
-        if task.is_work and task.result and task.result.commit:
-            found = {}
-        for ruling in task.result.rulings if task.result else ():
-            found[ruling.name, ruling.kind] = ruling, task
-    return found
+        assert task.result
+        made = {(ruling.name, ruling.kind): (ruling, task) for ruling in task.result.rulings}
+        found = made if task.is_work and task.result.commit else found | made
+        by_people |= made if task.kind == "gate" else {}
+    return found | {key: made for key, made in by_people.items() if not made[0].accepted}
 
 
 def unaccepted(run: Run) -> list[Breach]:
