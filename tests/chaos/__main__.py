@@ -57,6 +57,9 @@ finally:
     world.kill()
 runs = len(list(world.runs_dir.glob("run_*")))
 print(f"{runs} runs, {storm.kills.total()} blows: {dict(storm.kills.most_common())}")
+said = [text for texts in storm.acknowledged.values() for text in texts]
+told = sum(text.startswith("message") for text in said)
+print(f"{told} messages and {said.count('TaskSkipped')} skips were acknowledged")
 if options.full_disk:
     if faults:
         shutil.copytree(world.runs_dir, world.root / "runs", ignore=shutil.ignore_patterns(".*"))

@@ -249,7 +249,7 @@ def test_candidates_are_cross_tested_and_compared_on_the_nodes(world, cluster):
 def test_images_and_messages_reach_a_node_and_another_node_gets_the_whole_prompt(world, cluster):
     pinned(world, "node1")
     world.write({"../first.png": png(), "../second.png": png()})
-    show = 'for word in $arguments; do case $word in --image=*) cat "${word#*=}" > "$(basename "$word")";; esac; done'
+    show = 'for word in $arguments; do case $word in --image=*) cat "${word#*=}" > "${word##*/}";; esac; done'
     world.script({"A.1": f"{show}; {say('Starting.')}; signal working; await never"}, A=show)
     run = world.submit("-d", "--input", world.root / "first.png", plan=ONE)
     world.await_signal("working")
