@@ -180,6 +180,8 @@ def _totals(rollout: Path) -> Iterator[Usage]:
 
 
 def _item(item: _Item, finished: bool) -> list[Activity]:
+    if "`[features].use_legacy_landlock` is deprecated" in item.message:
+        return []  # it says so of the `false` that kanban gives it
     if item.type in _TEXT_ITEMS:
         return [Activity(_TEXT_ITEMS[item.type], item.text or item.message)] if finished else []
     state: Literal["running", "ok", "failed"] = "running"

@@ -346,7 +346,7 @@ def _remark(task: TaskView) -> Text:
     if task.original_status:
         return Text(f" (by hand, was {task.original_status})", "dim")
     endings = (each.ending.kind for each in task.attempts[:-1] if each.ending)
-    tries = 1 + sum(kind not in ("told", "blocked") for kind in endings)  # those go on
+    tries = 1 + sum(kind not in ("told", "no_thread", "blocked") for kind in endings)  # those go on
     return Text(f" (try {tries})" if tries > 1 else "", "dim")
 
 

@@ -73,6 +73,8 @@ def _describe(event: events.Event) -> Message | None:
             return _started(event)
         case events.AttemptEnded(task_id=task, ending=ending) if ending.kind == "told":
             return say("history.interrupted", task=task)
+        case events.AttemptEnded(task_id=task, ending=ending) if ending.kind == "no_thread":
+            return _quoting(say("history.new_thread", task=task), ending.reason, 300)
         case events.AttemptEnded(task_id=task, ending=ending) if ending.kind == "blocked":
             return _quoting(say("situation.blocked", task=task), ending.reason, 300)
         case events.AttemptEnded(task_id=task, ending=ending) if ending.kind != "ok":

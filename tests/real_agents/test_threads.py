@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import threading
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,7 @@ THREADS = {
     "opencode": ".local/share/opencode",
     "gemini": ".gemini/tmp",
 }
+QUICK = ["codex", "claude"]  # the others take seconds to start
 
 
 class Model:
@@ -43,7 +45,7 @@ class Model:
         self.world, self.name, self.steps, self.replies = world, name, [], 0
         self.hangs, self.is_over = threading.Semaphore(0), threading.Event()
         self.program = codex_program() if name == "codex" else agent_program(name)
-        self.mock = mock_for(name, self._answer)
+        self.mock = mock_for(name, self.answer)
         world.env |= self.mock.configure(world.home)
         self.configure()
 
@@ -56,7 +58,7 @@ class Model:
             f"[roles.worker]\nlanes = 'real'\n{worker}"
         )
 
-    def _answer(self, prompt, results):
+    def answer(self, prompt, results):
         # Gemini CLI cannot attach an image, so its model is asked to read it.
         if images := prompt.partition(LOOK)[2].split()[results:]:
             self.replies += 1
@@ -78,13 +80,13 @@ class Model:
     def hangs_until(self, text):
         """Only a request that holds the text takes a step."""
 
-        def answer(prompt, results):
+        def script(prompt, results):
             if self.times(text):
-                return self._answer(prompt, results)
+                return self.answer(prompt, results)
             self.is_over.wait()
             return DONE
 
-        self.mock.script = answer
+        self.mock.script = script
 
     def await_open_request(self):
         assert self.hangs.acquire(timeout=90)
@@ -141,7 +143,11 @@ def test_messages_arrive_once_during_a_command_and_during_open_requests(world, m
     assert run["tokens"] == 120 * (model.replies - (model.name == "opencode"))
 
 
-@pytest.mark.parametrize("moment", ["launched", "named its thread", "asked its model"])
+@pytest.mark.parametrize(
+    ("model", "moment"),
+    [*product(QUICK, ["launched", "named its thread"]), *product(THREADS, ["asked its model"])],
+    indirect=["model"],
+)
 def test_a_message_as_the_agent_starts_neither_loses_nor_repeats_the_prompt(world, model, moment):
     model.steps = [DONE]
     model.hangs_until("Use tabs.")
@@ -150,8 +156,8 @@ def test_a_message_as_the_agent_starts_neither_loses_nor_repeats_the_prompt(worl
     wait_for(events.exists)
     if moment == "asked its model":
         wait_for(lambda: model.mock.requests)
-    elif moment == "named its thread":  # opencode does so only once its model replies
-        wait_for(lambda: events.stat().st_size or model.mock.requests)
+    elif moment == "named its thread":
+        wait_for(lambda: events.stat().st_size)
     assert run.do("tell", "Use tabs.", "--watch")["status"] == "completed", run["reason"]
     assert run.endings("A")[0] == "told" and run.state()["tasks"]["A"]["spent"] == {}
     assert (model.times("Do the job."), model.times("Use tabs.")) == (1, 1)
@@ -161,7 +167,7 @@ def test_one_thread_plans_works_asks_fixes_and_revises(world, model):
     world.write({"shot.png": png()}, world.root)
     world.script({"judge.1": verdict("partial", "Add the fix.")})
     blocked = {"message": json.dumps(REPORT | {"outcome": "blocked", "summary": "Which name?"})}
-    model.steps = [{"message": PLAN["message"]}, {"edit": "work.txt"}, blocked]
+    model.steps = [PLAN, {"edit": "work.txt"}, blocked]
     run = world.submit("--input", world.root / "shot.png", code=None)
     assert "Which name?" in run["reason"]
     model.steps = [DONE, {"edit": "fix.txt"}, DONE, {"edit": "revision.txt"}, DONE]
@@ -173,6 +179,9 @@ def test_one_thread_plans_works_asks_fixes_and_revises(world, model):
     said = ["Do the job.", "# How to work", "Name it Ada.", "Add the fix.", "One thing more."]
     assert {text: model.times(text) for text in said} == dict.fromkeys(said, 1)
     assert model.images() == 1
+    takes_schema = model.name in ("codex", "claude")
+    form = json.dumps([model.mock.requests[-1].body.get(key) for key in ("text", "tools")])
+    assert "optionalDependsOn" not in form and ("followUps" in form) == takes_schema
     judges = 3
     assert run["tokens"] == 120 * (model.replies + judges)
 
@@ -186,6 +195,7 @@ def test_a_worker_in_another_folder_than_its_planner_needs_one_attempt(world, mo
     assert model.times("Do the job.") == 1 and run["tokens"] == 4 * 120
 
 
+@pytest.mark.parametrize("model", QUICK, indirect=True)
 def test_a_question_is_followed_up_in_its_thread(world, model):
     answer = {"message": json.dumps({"outcome": "done", "summary": "Because."})}
     model.steps = [answer, answer]
@@ -204,15 +214,17 @@ def test_a_thread_that_cannot_go_on_is_replaced_at_no_cost(world, model, trouble
     steps = [{"edit": "revision.txt"}, DONE]
 
     def answer(prompt, results):
-        is_fresh = prompt.startswith("You are the worker")
         refusal = {"status": 400, "error": TOO_LONG[model.name]}
-        return model._answer(prompt, results) if is_fresh else refusal
+        return refusal if model.times("# Your part: A") else model.answer(prompt, results)
 
     model.steps, model.mock.script = steps, answer
     assert run.do("tell", "One thing more.", "--watch")["status"] == "completed"
     assert run.endings("revise") in (["no_thread", "ok"], ["ok"])
     assert run.state()["tasks"]["revise"]["spent"] == {} and "revision.txt" in run.files()
-    assert (model.times("Do the job."), model.times("One thing more.")) == (1, 1)
+    is_summarised = (model.name, trouble) == ("opencode", "too long")  # it does that by itself
+    assert model.times("One thing more.") == 1 and (
+        is_summarised or model.times("Do the job.") == 1
+    )
 
 
 @pytest.mark.parametrize("model", ["claude"], indirect=True)

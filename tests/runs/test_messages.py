@@ -97,3 +97,5 @@ def test_the_judge_gets_the_users_words_in_order_with_the_question_that_they_ans
     run.do("tell", "SQLite.", "--watch").do("tell", "No, Postgres.", "--watch")
     prompt = run.read("judge/prompt.md")
     assert prompt.index("SQLite.") < prompt.index("No, Postgres.") < prompt.index("Which database?")
+    revision = run.read("workers/revise/whole_prompt.md")
+    assert revision.index("Postgres") < revision.index("Before that") < revision.index("SQLite")

@@ -25,8 +25,15 @@ def feedback(run: Run, task: Task, known: Known = ()) -> str:
     said = [text for text in evidence.user_feedback(run, task) if text not in had]
     if not said:
         return ""
-    title = "\nThe user has since said this, oldest first. Where it differs, it wins:"
-    return section(title, said) + section("Some of it may answer:", _questions(run, task, known))
+    older = []
+    if task.note and task.stage in ("plan", "revise", "answer"):  # its note is the user's too
+        newer = {message.text for message in run.messages if message.at > task.added_at}
+        older, said = [t for t in said if t not in newer], [t for t in said if t in newer]
+    return (
+        section("\nBefore that, the user had said this. It holds unless later words differ:", older)
+        + section("\nThe user has since said this, oldest first. Where it differs, it wins:", said)
+        + section("\nSome of that may answer:", _questions(run, task, known))
+    )
 
 
 def _questions(run: Run, task: Task, known: Known) -> list[str]:

@@ -98,7 +98,7 @@ def manner(directory: RunDir, run: Run, task: Task) -> str:
         place=_place(run, task),
         duties=fill("reading" if is_reader else "writing", outputs=directory.outputs(task)).strip(),
         outcomes="".join(f"\n  - `{word}`: {text}" for word, text in _outcomes(run, task).items()),
-        report="all that you found, with the files and lines" if is_reader else "what you did",
+        report="all that you found and where" if is_reader else "what you did",
         commit_message=commit_message(run, task, "your part"),
         fields="\n".join(text for name, text in _FIELDS.items() if getattr(form, name)),
     )
