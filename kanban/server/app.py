@@ -50,6 +50,8 @@ ENDPOINTS = (
     Endpoint("GET", f"{RUN}/plan", runs.plan),
     Endpoint("GET", f"{RUN}/diff", diffs.diff),
     Endpoint("GET", f"{RUN}/diff/file", diffs.file_diff),
+    Endpoint("GET", f"{RUN}/diff/context", diffs.diff_context),
+    Endpoint("GET", f"{RUN}/diff/annotations", diffs.diff_annotations),
     Endpoint("GET", TASK, attempts.details),
     Endpoint("GET", f"{TASK}/activity", attempts.activity),
     Endpoint("GET", f"{TASK}/file", attempts.file),

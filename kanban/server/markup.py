@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from html import escape
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from kanban.core.text import clip
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 MAX_MARKDOWN = 60_000
 MAX_HIGHLIGHTED = 100_000  # lexers are slow, and some are quadratic on long lines
 MAX_HIGHLIGHTED_LINE = 1_000
+
+Token = tuple[str | None, str]  # a CSS class, and text
 
 # Pygments builds a lexer's rules on first use, and another thread would see them half built.
 _BUILDING = threading.Lock()
@@ -39,22 +42,44 @@ def markdown(text: str) -> str:
     return str(_parser().render(clip(text, MAX_MARKDOWN)))
 
 
-def highlight(lines: Sequence[str], lexer: "Lexer | None") -> list[str]:
-    """The HTML of each line."""
+def highlight(
+    lines: Sequence[str], lexer: "Lexer | None", marks: Sequence[Sequence[range]] = ()
+) -> list[str]:
+    """The HTML of each line. `marks` has the columns to mark in each, in order."""
+    pairs = zip_longest(_tokens(lines, lexer), marks, fillvalue=())
+    return [_html(tokens, columns) for tokens, columns in pairs]
+
+
+def _tokens(lines: Sequence[str], lexer: "Lexer | None") -> list[list[Token]]:
     text = "\n".join(lines)
     longest = max(map(len, lines), default=0)
     if not lexer or len(text) > MAX_HIGHLIGHTED or longest > MAX_HIGHLIGHTED_LINE:
-        return [escape(line) for line in lines]
-    rendered = [""]
+        return [[(None, line)] for line in lines]
+    found: list[list[Token]] = [[]]
     for _, token, value in lexer.get_tokens_unprocessed(f"{text}\n"):
-        name = _class_of(token)
         for number, part in enumerate(value.split("\n")):
             if number:
-                rendered.append("")
-            html = escape(part)
-            rendered[-1] += f'<span class="{name}">{html}</span>' if name and html else html
+                found.append([])
+            found[-1].append((_class_of(token), part))
     # A lexer that loses or adds a line must not put code beside the wrong number.
-    return rendered[:-1] if len(rendered) == len(lines) + 1 else highlight(lines, None)
+    return found[:-1] if len(found) == len(lines) + 1 else _tokens(lines, None)
+
+
+def _html(tokens: Sequence[Token], marks: Sequence[range]) -> str:
+    edges = [edge for each in marks for edge in (each.start, each.stop)]
+    pieces, column = [""], 0  # every second piece is marked
+    for name, text in tokens:
+        while edges and (room := edges[0] - column) <= len(text):
+            pieces[-1] += _span(name, text[:room])
+            pieces.append("")
+            text, column = text[room:], edges.pop(0)
+        pieces[-1] += _span(name, text)
+        column += len(text)
+    return "".join(f"<mark>{html}</mark>" if n % 2 else html for n, html in enumerate(pieces))
+
+
+def _span(name: str | None, text: str) -> str:
+    return f'<span class="{name}">{escape(text)}</span>' if name and text else escape(text)
 
 
 @lru_cache(maxsize=256)

@@ -124,6 +124,16 @@ def entries(directory: RunDir, offset: int = 0) -> Iterator[tuple[Entry, int]]:
             yield entry, offset
 
 
+def history(directory: RunDir) -> Iterator[Run]:
+    """The state after each event. It is one object, which goes on changing."""
+    for entry, _ in entries(directory):
+        for event in entry.events:
+            if isinstance(event, RunCreated):
+                run = event.build(entry.at)
+            event.apply(run, entry.at)
+            yield run
+
+
 @cache
 def _decoder() -> msgspec.json.Decoder[Entry]:
     return msgspec.json.Decoder(Entry)

@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kanban.core import commands
-from kanban.core.errors import BadInput, KanbanError
+from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.messages import Message, first_few, say
 from kanban.core.model.run import Run, Task
+from kanban.core.text import storable
 from kanban.engine.executors import places, pull
 from kanban.locales import explain
 from kanban.runners import attempt_spec
 from kanban.runners.protocol import runner_named
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
-from kanban.workspace import live_edits
+from kanban.workspace import live_edits, rebasing
 from kanban.workspace.repository import Repository
 from kanban.workspace.worktree import Worktree
 
@@ -61,6 +63,35 @@ def opened(
             yield diff
     else:
         yield diff
+
+
+@contextmanager
+def since(directory: RunDir, diff: Diff, earlier: str | None) -> Iterator[Diff]:
+    """The part of the run's diff that came after an earlier tip. What an update brought is not."""
+    if not earlier:
+        yield diff
+    elif (base := base_of(directory, earlier)) == diff.old:
+        yield replace(diff, old=earlier)
+    else:
+        with TemporaryDirectory(prefix="kanban-diff-") as folder:
+            repository = diff.repository.writing_to(Path(folder))
+            tree, conflicts, _ = rebasing.carry(repository.git, base, earlier, diff.old)
+            names = first_few([storable(path) for path in conflicts])
+            notes = [say("diff.since_conflicts", names=names)] if conflicts else []
+            yield replace(diff, repository=repository, old=tree, notes=[*diff.notes, *notes])
+
+
+def base_of(directory: RunDir, tip: str) -> str:
+    """The base that the run had when that commit was its tip."""
+    return _cached_base(directory.path, tip)
+
+
+@lru_cache(maxsize=16)  # it is needed for each file of a diff
+def _cached_base(path: Path, tip: str) -> str:
+    for run in journal.history(RunDir(path)):
+        if run.source and run.tip == tip:
+            return run.source.base
+    raise Refused("changed.diff")
 
 
 def span(run: Run, task: Task | None, attempt: int | None = None) -> tuple[str, str]:

@@ -115,7 +115,7 @@ def test_line_comments_are_sent_as_one_revision(world, page):
     page.reload()
     press(page, "Send comments (2)")
     answer(page, "Send comments (2)")
-    expect(page.locator(".diff summary")).to_contain_text(["revise.out"])
+    expect(page.locator(".diff > summary")).to_contain_text(["revise.out"])
     expect(page.locator(".remark")).to_have_count(0)
     assert "one.py:2\n> return 1\nReturn two\n\na.txt:1 (removed)\n> line 1\nKeep this" in run.read(
         "workers/revise/prompt.md"

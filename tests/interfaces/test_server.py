@@ -214,6 +214,27 @@ def test_a_diff_has_the_right_numbers_and_is_paged(world, server):
     )
 
 
+def test_a_diff_stays_the_runs_own_across_an_update_with_a_conflict(world, server):
+    world.script(
+        A="sed '1s/$/ by the run/' a.txt > n; mv n a.txt; echo kept > kept",
+        update="sed -e '/^[<=>]/d' -e '/user/d' a.txt > n; mv n a.txt",
+    )
+    run = world.submit()
+    path, seen = f"runs/{run.id}/diff", run["commit"]
+    before = server.get(path)
+    theirs = (world.repo / "a.txt").read_text().replace("line 1\n", "by the user\n")
+    world.commit({"a.txt": theirs, "main.txt": "newer"})
+    run.do("update", "--watch")
+    assert server.get(f"{path}?commit={seen}") == before
+    since = server.get(f"{path}?since={seen}")
+    assert [each["path"] for each in since["files"]] == ["a.txt"] and "conflict" in since["note"]
+    lines = server.get(f"{path}/file?path=a.txt&since={seen}")["lines"]
+    assert "by the user" in [each["text"] for each in lines if each["kind"] == "removed"]
+    server.get(f"{path}?since={world.git('rev-parse', 'main')}", status=409)
+    server.get(f"{path}?since={seen}&task=A", status=400)
+    server.get(f"{path}/context?path=/a.txt", status=400)
+
+
 def test_a_files_diff_is_that_files_alone(world, server):
     world.commit({"thing": "was a file\n"})
     world.script(

@@ -1,225 +1,185 @@
-// The diff, file by file, with comments on lines that are sent together as one revision.
+// The Review tab: which diff it shows, the choices above it, and the buttons below.
 
-import { allowed, control, isApply } from "../actions.js";
+import { allowed, control, hasControl, isApply } from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { language, number, t } from "../i18n.js";
+import { draft } from "../drafts.js";
+import { say, t } from "../i18n.js";
 import { button, empty, loaded } from "../parts.js";
 import { runLink, setQuery } from "../route.js";
-import { commentStore } from "./comments.js";
+import { annotationList } from "./review/annotations.js";
+import { commentStore } from "./review/comments.js";
+import { diffOf } from "./review/diff.js";
+import { currentPlace, handleKey, keysHelp } from "./review/keys.js";
+import { fromQuery } from "./review/places.js";
+
+const POLL_MS = 2000;
+const NO_PLACE = { file: null, line: null, side: null };
+
+const hasRoomToSplit = matchMedia("(min-width: 701px)");
+hasRoomToSplit.onchange = redraw;
+const isSplit = () => hasRoomToSplit.matches && localStorage.diffLayout === "split";
+
+let onScreen = null;
+addEventListener("keydown", (event) => {
+  if (document.querySelector(".review")) handleKey(event, onScreen);
+});
 
 export function reviewTab(runId) {
-  const comments = commentStore(runId);
-  let shown = null; // all that belongs to one commit's diff
+  const annotations = new Resource(() => get(`${runPath(runId)}/diff/annotations`));
+  let comments, looks;
+  let shown = null; // `{ diff, name, version, isChosen }`
+  let annotatedAt, followedQuery, poll;
 
-  function open(version, task) {
-    const files = [];
-    const listing = new Resource(async () => {
-      const page = await get(`${runPath(runId)}/diff`, {
-        task,
-        commit: listing.data?.commit,
-        offset: files.length,
-      });
-      files.push(
-        ...page.files.map((file) => fileDiff(runId, { task, commit: page.commit }, file, comments)),
-      );
-      return page;
-    });
-    return { task, version, files, listing, scrolledTo: null };
+  /** A diff that is being read stays until the reader asks for the newer one, unless it is live. */
+  function choose(run, task, query) {
+    const version = task ? `${task.status} ${task.attempts.length}` : run.commit;
+    const name = JSON.stringify([task?.id, query.attempt, query.live, query.since]);
+    const isOther = shown?.name !== name;
+    const isBeingRead =
+      shown?.diff.listing.data?.total > 0 &&
+      (scrollY > 0 || comments.isEditing() || shown.isOutdated);
+    if (!isOther && shown.diff.source.live) {
+      if (shown.version !== version) shown.diff.listing.refresh();
+      shown.version = version;
+    } else if (isOther || (shown.version !== version && !isBeingRead)) {
+      const live = Boolean(query.live) || task?.status === "running" || null;
+      const source = { task: task?.id, attempt: query.attempt, live, since: query.since };
+      shown = { diff: diffOf(run.runId, source, comments), name, version, isChosen: isOther };
+    }
+    shown.isOutdated = shown.version !== version;
+    shown.isChosen ||= isBeingRead && scrollY > 0;
   }
 
-  function content(run, query, { commit, total, added, removed }) {
-    const { files, listing } = shown;
-    if (!total) return empty(t("review.no_changes"));
-    const wanted = files.find((file) => file.path === query.file);
-    if (wanted && shown.scrolledTo !== wanted) requestAnimationFrame(wanted.reveal);
-    if (query.file && !wanted && files.length < total && shown.soughtAt !== files.length) {
-      shown.soughtAt = files.length;
-      listing.refresh();
+  /** No event says that an agent has saved a file. */
+  function keepLive() {
+    poll ??= setTimeout(async () => {
+      const isTyping = document.activeElement.closest("form.remark");
+      if (!document.hidden && !isTyping) await shown?.diff.listing.refresh();
+      poll = null;
+      redraw();
+    }, POLL_MS);
+  }
+
+  /** They are on the lines of the run's latest commit. */
+  function annotationsFor(run, { source, listing }) {
+    if (source.task) return [];
+    if (annotatedAt !== run.updatedAt) annotations.refresh();
+    annotatedAt = run.updatedAt;
+    if (!annotations.data || annotations.data.commit !== listing.data?.commit) return [];
+    const isElsewhere = (it) => source.since && it.side === "old";
+    return annotations.data.annotations.map((it) => (isElsewhere(it) ? { ...it, line: null } : it));
+  }
+
+  /** The commit that was looked at before this one. One that only went by unread does not count. */
+  function lastLook({ source, listing }) {
+    if (source.task || source.live || !listing.data) return null;
+    const { commit, total } = listing.data;
+    const [latest, earlier] = looks.read([]);
+    if (latest === commit) return earlier;
+    if (shown.isChosen && total && !shown.hasCounted) looks.write([commit, latest]);
+    shown.hasCounted ||= shown.isChosen; // once, or two tabs would take turns for ever
+    return latest;
+  }
+
+  function toggleLayout() {
+    const place = currentPlace();
+    localStorage.diffLayout = isSplit() ? "unified" : "split";
+    redraw();
+    if (place) shown.diff.goTo(place);
+  }
+
+  function toolbar(run, query) {
+    const { diff } = shown;
+    const toggle = (kind, label, isOn, onclick) =>
+      button(t(label), onclick, `harmless ${kind}`, { "aria-pressed": String(Boolean(isOn)) });
+    const narrow = (name, value) => () =>
+      setQuery({ ...NO_PLACE, since: null, live: null, [name]: query[name] ? null : value });
+    const since = lastLook(diff) ?? query.since;
+    const isAtWork = run.tasks.some((task) => task.status === "running");
+    return h(
+      ".buttons.choices",
+      since && toggle("since", "review.since", query.since, narrow("since", since)),
+      !diff.source.task &&
+        (isAtWork || query.live) &&
+        toggle("", "review.live", query.live, narrow("live", true)),
+      h("span.grow"),
+      hasRoomToSplit.matches && toggle("layout", "review.split", isSplit(), toggleLayout),
+      button(t("review.keys"), null, "harmless", { popovertarget: "keys", title: "?" }),
+    );
+  }
+
+  function dock(run, task, { commit }) {
+    const count = comments.all().length;
+    const isAllForTask = task && comments.all().every((each) => each.task === task.id);
+    const isAtWork = isAllForTask && task.status === "running";
+    const send =
+      (isAtWork && allowed(task, "tell")) || allowed(run, "revise") || allowed(run, "tell");
+    const candidate = run.candidates.find((each) => each.taskId === task?.id);
+    const choice = candidate && allowed(candidate, "choose");
+    const apply =
+      !task && !shown.diff.source.live && !shown.isOutdated && run.actions.find(isApply);
+    return h(
+      ".buttons.end.dock",
+      h("span.grow.quiet", count && !send ? t("review.not_at_rest") : t("review.how_to_comment")),
+      send &&
+        count > 0 &&
+        button(
+          t("review.send_comments", { n: count }),
+          () => comments.askToSend(run, send),
+          "primary harmless send",
+        ),
+      shown.isOutdated &&
+        button(t("review.show_newer"), () => ((shown = null), redraw()), "primary"),
+      choice && hasControl(choice) && control(run, choice),
+      apply &&
+        control(run, { ...apply, commit }, apply.name === "apply" && !count ? "primary" : ""),
+    );
+  }
+
+  function content(run, task, query, changes) {
+    const { diff } = shown;
+    const { file, line, side, ...source } = query;
+    // Which file a link means may depend on the annotations.
+    if (query !== followedQuery && (task || annotations.data || annotations.error)) {
+      followedQuery = query;
+      if (file) diff.goTo(fromQuery(query));
     }
-    shown.scrolledTo = wanted;
-    const more = () =>
-      files.length < total &&
-      button(t("button.show_more"), () => listing.refresh(), "quiet harmless");
-    const row = (file) =>
-      h(
-        "a",
-        {
-          key: file.path,
-          href: runLink(runId, "review", { ...query, file: file.path }),
-          title: file.path,
-          "aria-current": file === wanted && "true",
-          onclick: (event) => (
-            event.preventDefault(),
-            file.reveal(),
-            setQuery({ file: file.path })
-          ),
-        },
-        h("span.grow", file.path),
-        counts(file),
-      );
-    const [revise, apply] = [allowed(run, "revise"), run.actions.find(isApply)];
-    const label = { code: "review.send_comments", params: { n: comments.count() } };
-    const reload = () => ((shown = null), redraw());
     return [
+      changes.note && h("p.caution", say(changes.wording)),
+      annotationList(runId, diff.annotations(), source),
       comments.renderList(),
-      h(
-        ".split",
-        h(
-          "nav.panel.files",
-          h("h2", t("review.changed_files", { n: number(total) }), counts({ added, removed })),
-          files.map(row),
-          more(),
-        ),
-        h(
-          ".stack",
-          files.map((file) => file.render()),
-          more(),
-        ),
-      ),
-      h(
-        ".buttons.end.dock",
-        h(
-          "span.grow.quiet",
-          comments.count() && !revise ? t("review.not_at_rest") : t("review.how_to_comment"),
-        ),
-        revise && comments.count() > 0 && control(run, { ...revise, label, comments }, "primary"),
-        shown.isOutdated && button(t("review.show_newer"), reload, "primary"),
-        apply &&
-          !query.task &&
-          !shown.isOutdated &&
-          control(run, { ...apply, commit }, apply.name === "apply" ? "primary" : ""),
-      ),
+      changes.total || file
+        ? diff.render(changes, source)
+        : empty(t(query.since ? "review.nothing_since" : "review.no_changes")),
+      (changes.total > 0 || comments.all().length > 0 || query.since) && dock(run, task, changes),
     ];
   }
 
   return {
     render(run, query) {
       if (!run.baseCommit) return empty(t("review.in_place"));
+      comments ??= commentStore(run.runId); // the address may have only a part of the id
+      looks ??= draft(`looks:${run.runId}`);
       const task = run.tasks.find((each) => each.id === query.task);
-      const version = task ? `${task.id} ${task.status} ${task.attempts.length}` : run.commit;
-      // A diff that is being read stays until the reader asks for the newer one.
-      const isBeingRead =
-        shown?.files.length > 0 && (scrollY > 0 || comments.editing || shown.isOutdated);
-      if (!shown || shown.task !== task?.id || (shown.version !== version && !isBeingRead))
-        shown = open(version, task?.id);
-      shown.isOutdated = shown.version !== version;
-      return [
+      choose(run, task, query);
+      const diff = (onScreen = shown.diff);
+      diff.configure(isSplit(), annotationsFor(run, diff));
+      if (diff.source.live && (task ? task.status === "running" : run.busy)) keepLive();
+      const scope = query.attempt ? "review.only_attempt" : "review.only_task";
+      return h(
+        ".review.stack",
         task &&
           h(
             "p.caution",
-            t("review.only_task", { task: task.id }),
+            t(scope, { task: task.id, n: query.attempt }),
             " ",
             h("a", { href: runLink(runId, "review") }, t("review.show_all")),
           ),
-        loaded(shown.listing, (page) => content(run, query, page)),
-      ];
-    },
-  };
-}
-
-/** A file is one stop for Tab, and the arrow keys move among its lines. */
-function moveByArrows(event) {
-  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (!step || !event.target.matches(".numbers")) return;
-  const all = [...event.currentTarget.querySelectorAll(".numbers")];
-  all[all.indexOf(event.target) + step]?.focus();
-  event.preventDefault();
-}
-
-const counts = ({ added, removed }) =>
-  h(
-    "small.counts",
-    added === null
-      ? t("review.binary")
-      : [h("span.added", `+${number(added)}`), " ", h("span.removed", `−${number(removed)}`)],
-  );
-
-/** Read when it comes near the screen, and drawn again only when it has changed. */
-function fileDiff(runId, source, file, comments) {
-  const lines = [];
-  const pages = new Resource(async () => {
-    const page = await get(`${runPath(runId)}/diff/file`, {
-      ...source,
-      path: file.path,
-      renamedFrom: file.renamedFrom,
-      offset: lines.length,
-    });
-    lines.push(...page.lines);
-    return page;
-  });
-  let element, drawn, drawnFor;
-  let isNear = false;
-
-  function watch(created) {
-    element = created;
-    const observer = new IntersectionObserver(
-      (entries) => {
-        if (!entries.some((entry) => entry.isIntersecting)) return;
-        observer.disconnect();
-        isNear = true;
-        redraw();
-      },
-      { rootMargin: "800px" },
-    );
-    observer.observe(element);
-  }
-
-  const firstLine = () => lines.find((each) => each.old || each.new);
-
-  function line(each) {
-    if (each.kind === "hunk" || each.kind === "note") return h(".diff-line.hunk", each.text);
-    const place = `${file.path}:${each.new ?? each.old}${each.new ? "" : " (removed)"}`;
-    const numbers = [h("span", each.old), h("span", each.new)];
-    return [
-      h(
-        ".diff-line",
-        { class: each.kind },
-        button(numbers, () => comments.edit(place, each.text), "numbers harmless", {
-          "aria-label": t("comment.on", { place }),
-          tabindex: each === firstLine() ? 0 : -1,
-        }),
-        h("code", { html: each.html }),
-      ),
-      comments.render(place, each.text),
-    ];
-  }
-
-  function render() {
-    const state = [
-      isNear,
-      lines.length,
-      Boolean(pages.data),
-      pages.error,
-      comments.version,
-      language(),
-    ].join();
-    if (state === drawnFor) return drawn;
-    const room = h("", { style: `height: ${Math.min(file.added + file.removed + 4, 60) * 20}px` });
-    const body = ({ hasMore }) => [
-      lines.map(line),
-      hasMore && button(t("button.show_more"), () => pages.refresh(), "quiet harmless"),
-    ];
-    if (isNear) pages.use();
-    drawnFor = state;
-    return (drawn = h(
-      "details.diff",
-      { key: file.path, open: true, created: watch, onkeydown: moveByArrows },
-      h(
-        "summary",
-        h("code.grow", file.renamedFrom && `${file.renamedFrom} → `, file.path),
-        counts(file),
-      ),
-      pages.data || pages.error ? loaded(pages, body) : room,
-    ));
-  }
-
-  return {
-    ...file,
-    render,
-    reveal() {
-      element?.scrollIntoView();
-      element?.querySelector("summary").focus({ preventScroll: true });
+        toolbar(run, query),
+        loaded(diff.listing, (changes) => content(run, task, query, changes)),
+        keysHelp(),
+      );
     },
   };
 }

@@ -1,0 +1,124 @@
+// One file of a diff: its heading, whether it has been viewed, and its lines.
+
+import { revealed } from "../../display.js";
+import { h, redraw } from "../../dom.js";
+import { number, t } from "../../i18n.js";
+import { lazy } from "../../lazy.js";
+import { annotation } from "./annotations.js";
+import { LINE_HEIGHT, readInTurn, readLines } from "./lines.js";
+
+const HEADING_HEIGHT = 54; // with the space below a file
+
+export const counts = ({ added, removed }) =>
+  h(
+    "small.counts",
+    added === null
+      ? t("review.binary")
+      : [h("span.added", `+${number(added)}`), " ", h("span.removed", `−${number(removed)}`)],
+  );
+
+/** A `stat` with only a path is that of a file which has not changed. */
+export function fileOf(diff, stat) {
+  const { path } = stat;
+  const linesHeight = () => ((stat.added ?? 0) + (stat.removed ?? 0) + 4) * LINE_HEIGHT;
+  const block = lazy(linesHeight);
+  let lines = null;
+  let isOpenByHand = null;
+
+  // What its lines are drawn from. `render` brings it up to date.
+  const view = {
+    path,
+    revision: 0,
+    read: (route, query) =>
+      diff.read(route, { path, renamedFrom: route === "file" ? stat.renamedFrom : null, ...query }),
+  };
+
+  const isViewed = () => Boolean(stat.version) && diff.viewed.of(path) === stat.version;
+  const isOpen = () => isOpenByHand ?? !isViewed();
+
+  function setOpen(value) {
+    isOpenByHand = value;
+    redraw();
+  }
+
+  function setViewed(value) {
+    if (!stat.version) return;
+    diff.viewed.set(path, value ? stat.version : undefined);
+    setOpen(null);
+  }
+
+  function body() {
+    const isHere = (place) => place?.path === path;
+    const { comments, task, isSplit, isDrawnWhole } = diff;
+    const wanted = isHere(diff.wanted) ? diff.wanted : null;
+    const annotations = diff.annotations.filter(isHere);
+    const places = [wanted, ...annotations, ...comments.all().filter(isHere)];
+    const state = JSON.stringify([diff.state, wanted, annotations]);
+    Object.assign(view, {
+      comments,
+      task,
+      isSplit,
+      isDrawnWhole,
+      wanted,
+      annotations,
+      places,
+      state,
+    });
+    const content = () => (lines ??= readInTurn(() => readLines(view))).render(wanted);
+    return [
+      annotations.filter((it) => !it.line).map(annotation),
+      block(content, wanted || isDrawnWhole),
+    ];
+  }
+
+  const viewedBox = () => [
+    diff.viewed.of(path) && !isViewed() && h("span.pill.wait", t("review.changed_since_viewed")),
+    counts(stat),
+    h(
+      "label.check",
+      h("input", {
+        type: "checkbox",
+        checked: isViewed(),
+        onchange({ target }) {
+          setViewed(target.checked);
+          queueMicrotask(() => target.closest(".diff").scrollIntoView({ block: "nearest" }));
+        },
+      }),
+      t("review.viewed"),
+    ),
+  ];
+
+  return {
+    path,
+    isViewed,
+    setViewed,
+    setOpen,
+    isOpen,
+    counts: () => counts(stat),
+    height: () => HEADING_HEIGHT + (isOpen() ? linesHeight() : 0),
+
+    /** For a live diff. The old lines stay until the new ones have been read. */
+    update(newer) {
+      if (JSON.stringify(newer) === JSON.stringify(stat)) return;
+      stat = newer;
+      lines?.refresh();
+    },
+
+    render: () =>
+      h(
+        "details.diff",
+        {
+          key: path,
+          open: isOpen(),
+          "data-path": path,
+          ontoggle: ({ target }) => target.open !== isOpen() && setOpen(target.open),
+        },
+        h(
+          "summary",
+          h("code.grow", revealed(stat.renamedFrom ? `${stat.renamedFrom} → ${path}` : path)),
+          stat.version ? viewedBox() : h("small", t("review.unchanged")),
+        ),
+        isOpen() && body(),
+      ),
+  };
+}
