@@ -57,6 +57,7 @@ _STANDINGS = {
     "outdated": ("out of date", "yellow"),
     "landed": ("landed", "dim"),
     "applied": ("applied", "dim"),
+    "pull_request": ("pull request open", "cyan"),
 }
 
 

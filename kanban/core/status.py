@@ -1,10 +1,12 @@
 """What a run's state amounts to. The one place where status is derived."""
 
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from kanban.core.model.run import AfterState, Result, Run, RunStatus, Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling.readiness import due, launches, ready
+from kanban.core.workflow import pull_request
 from kanban.core.workflow.transitions import flow_of
 
 _BUSY = ("created", "planning", "running", "batches_completed", "judging")
@@ -19,7 +21,7 @@ _BUSY_IN: dict[str, RunStatus] = {
 }
 _STUCK_IN: dict[str, RunStatus] = {"plan": "plan_failed", "judge": "judge_failed"}
 
-StandingState = Literal["ready", "outdated", "landed", "applied"]
+StandingState = Literal["ready", "outdated", "landed", "applied", "pull_request"]
 
 
 class Standing(NamedTuple):
@@ -121,6 +123,29 @@ def passed(run: Run) -> bool:
 def succeeded(run: Run) -> bool:
     """It passed, or it completed a plan or a workflow of the user's own that has no judge."""
     return passed(run) or run.status == "completed"
+
+
+def conclusion(run: Run) -> str:
+    """Its status or, once it is judged, its verdict. A judge's pass alone is not a pass."""
+    if run.status != "judged" or not (said := verdict(run)):
+        return run.status
+    return "unproved" if said.outcome == "passed" and not passed(run) else said.outcome
+
+
+def worked_until(run: Run) -> datetime:
+    ends = (task.attempts[-1].ended_at for task in run.tasks.values() if task.attempts)
+    return max(filter(None, ends), default=run.created_at)
+
+
+def ended_at(run: Run) -> datetime:
+    """For a run that is not active. Renaming, archiving or landing it does not count."""
+    return max(worked_until(run), run.stage_entered_at)
+
+
+def standing_state(run: Run, standing: Standing | None) -> StandingState | None:
+    """A pull request is open whatever the run is doing, until the work has landed."""
+    state = standing.state if standing else None
+    return "pull_request" if state != "landed" and pull_request.is_followed(run) else state
 
 
 def recorded_standing(run: Run) -> Standing | None:

@@ -38,9 +38,14 @@ def explain(error: BaseException) -> str:
     return english(error.wording) if isinstance(error, KanbanError) else str(error)
 
 
+def in_every_language(code: str) -> list[str]:
+    """For a code with no parameters."""
+    return [_catalogue(language).get(code, "") for language in ("en", "zh")]
+
+
 @cache
-def _catalogue() -> dict[str, str]:
-    return msgspec.json.decode((FOLDER / "en.json").read_bytes(), type=dict[str, str])
+def _catalogue(language: str = "en") -> dict[str, str]:
+    return msgspec.json.decode((FOLDER / f"{language}.json").read_bytes(), type=dict[str, str])
 
 
 class _Parameter:

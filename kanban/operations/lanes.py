@@ -27,10 +27,12 @@ MOST_UPDATED_AT_ONCE = 20
 class Lanes(Record):
     lanes: list[team_view.LaneView]
     agents: list[str]  # each is also a lane, with no table of its own
+    paused: bool  # everything
 
     @classmethod
     def of(cls, runs_dir: Path) -> "Lanes":
-        return cls(team_view.lanes(runs_dir), [name for name in AGENTS if AGENTS[name].program])
+        agents = [name for name in AGENTS if AGENTS[name].program]
+        return cls(team_view.lanes(runs_dir), agents, admission_file.read(runs_dir).paused)
 
 
 class OfLane(Request):

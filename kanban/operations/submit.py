@@ -1,7 +1,9 @@
 """Creating runs. Whatever can be refused is refused before any exists."""
 
 import hashlib
+import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -13,8 +15,9 @@ from kanban.core import commands
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import say
 from kanban.core.model.events import Draft, RunCreated
-from kanban.core.model.run import HeldStage, Record, Run
+from kanban.core.model.run import HeldStage, Record, Run, Submission
 from kanban.core.model.settings import ABOUT, Settings
+from kanban.core.model.team import Team
 from kanban.core.model.workflow import BUILT_IN
 from kanban.core.parsing import plans
 from kanban.core.parsing.plans import Plan
@@ -35,7 +38,7 @@ from kanban.operations.arguments import (
     Workspace,
 )
 from kanban.operations.caller import Caller
-from kanban.operations.prepare import freezing, jobs, preflight, warnings
+from kanban.operations.prepare import freezing, jobs, preflight, repeats, warnings
 from kanban.operations.table import NOT_MCP
 from kanban.runners.protocol import runner_named
 from kanban.sandbox import choice
@@ -46,6 +49,7 @@ from kanban.system import clock, extras, files
 from kanban.workspace import snapshot
 
 MAX_LABEL = 200
+_WITH_A_KEY = threading.Lock()  # only the server takes keys, and a runs directory has one server
 _NOT_FOR_QUESTIONS = ("verify", "apply", "plan_approval")
 _WITH_FLAGS = tuple(name for name, about in ABOUT.items() if not about.config_only)
 
@@ -85,6 +89,11 @@ class NewRun(Request):
     settings_digest: Annotated[
         str | None, Arg("From `preview`: refuse if the settings have changed.", only=("http",))
     ] = None
+    idempotency_key: Annotated[
+        str,
+        msgspec.Meta(max_length=200),
+        Arg("Repeating the request with this key gives the same runs.", only=("http",)),
+    ] = ""
     settings: Annotated[dict[str, Any], SettingNames(_WITH_FLAGS)] = {}
 
     @property
@@ -94,6 +103,12 @@ class NewRun(Request):
     @property
     def is_backlog(self) -> bool:
         return self.each is not None or len(self.issues) > 1
+
+    def digest(self) -> str:
+        """Without what comes from a preview, which may have been renewed before a repeat."""
+        settings = {name: value for name, value in self.settings.items() if name != "deadline"}
+        asked = replace(self, settings=settings, settings_digest=None)
+        return hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()
 
 
 class Submitted(NamedTuple):
@@ -134,7 +149,8 @@ class Resolved(NamedTuple):
 
 def submit(caller: Caller, request: NewRun) -> Submitted:
     """Start a job, and return at once."""
-    submitted = create(caller, request)
+    with _WITH_A_KEY if request.idempotency_key else nullcontext():
+        submitted = create(caller, request)
     for directory in submitted.directories:
         transactions.start_run(directory)
     return submitted
@@ -157,6 +173,12 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     runs_dir, nesting = caller.index.runs_dir, depth()
     if nesting > MAX_DEPTH:
         raise Refused("too_deep", depth=MAX_DEPTH)
+    key = request.idempotency_key
+    digest = request.digest() if key else ""
+    made = repeats.made_before(caller.index, key, digest)
+    by_number = {number: caller.index.directory(run.run_id) for number, run in made.items()}
+    if repeats.is_complete(made):
+        return Submitted(list(by_number.values()), [], _agents(made[0].team))
     resolved = _resolve(caller, request, staff)
     workspace, plan, settings, frozen, staffs = resolved
     ref, earlier = _start(caller, request, resolved)
@@ -205,12 +227,15 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
             after=earlier.run_id if earlier else None,
             is_question=request.ask,
             best_of=request.best_of or 0,
+            submission=Submission(key, digest, number, len(by_id)) if key else None,
         )
-        for run_id, (label, job) in by_id.items()
+        for number, (run_id, (label, job)) in enumerate(by_id.items())
+        if number not in made
     ]
-    directories = creation.create_all(runs_dir, created, begin, ref)
+    new = iter(creation.create_all(runs_dir, created, begin, ref))
+    directories = [by_number.get(number) or next(new) for number in range(len(by_id))]
     lanes.try_again(runs_dir, frozen.team.lanes, NEEDS_PERSON)  # the user may just have logged in
-    agents = {n: lane.agent or "pull" for each in staffs for n, lane in each.team.lanes.items()}
+    agents = _agents(*(each.team for each in staffs))
     notes += [warning for each in staffs for warning in preflight.warnings(each, settings)]
     if frozen.workflow or "pull" in agents.values():
         notes += preflight.who_serves(agents)
@@ -219,6 +244,10 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
         notes += warnings.offer_of_checks(workspace)
     notes = warnings.about_worktrees(workspace, settings) + notes
     return Submitted(directories, list(dict.fromkeys(notes)), agents)
+
+
+def _agents(*of: Team) -> dict[str, str]:
+    return {name: lane.agent or "pull" for team in of for name, lane in team.lanes.items()}
 
 
 def _jobs(request: NewRun, resolved: Resolved) -> list[jobs.Job]:

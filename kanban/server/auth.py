@@ -20,6 +20,7 @@ class Access:
     def __init__(self, runs_dir: Path) -> None:
         self._folder = server_address.folder(runs_dir)
         self._spent: set[str] = set()
+        self._started = time.time_ns()
         self._runs_dir = runs_dir
         # Taken out, so that no process which this one starts has it.
         self.token = os.environ.pop("KANBAN_TOKEN", "")
@@ -65,7 +66,7 @@ class Access:
 
     def ticket(self) -> str:
         """Good for one visit. A browser's command line is visible to every user of the machine."""
-        claim = f"{int(time.time()) + TICKET_SECONDS}.{secrets.token_hex(8)}"
+        claim = f"{time.time_ns()}.{secrets.token_hex(8)}"
         return f"{claim}.{self._sign(claim)}"
 
     def redeem(self, value: str) -> bool:
@@ -73,8 +74,10 @@ class Access:
         if value in self._spent or not claim or not _equal(signature, self._sign(claim)):
             return self.accepts(value)
         self._spent.add(value)
-        expiry = claim.partition(".")[0]
-        return expiry.isdecimal() and time.time() < int(expiry)
+        issued = claim.partition(".")[0]
+        # One that is older than this server may have been spent on the one before.
+        oldest = max(self._started, time.time_ns() - TICKET_SECONDS * 10**9)
+        return issued.isdecimal() and int(issued) >= oldest
 
     def _sign(self, text: str) -> str:
         return hmac.digest(self.token.encode(), text.encode(errors="replace"), "sha256").hex()

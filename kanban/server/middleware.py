@@ -53,7 +53,7 @@ class Guard:
         if length.isdecimal() and int(length) > MAX_BODY:
             return failure(413, Refused("too_long.body", size=MAX_BODY >> 20))
         if request.scope["path"] == "/" and "token" in request.query_params:
-            return self._exchange(request.query_params["token"])
+            return self._exchange(request)
         if is_api and request.scope["path"] != "/api/health" and not self._is_known(request):
             response = failure(401, Refused("unauthorized"))
             response.headers["WWW-Authenticate"] = "Bearer"
@@ -80,11 +80,11 @@ class Guard:
             return True
         return self._access.accepts(token.strip())
 
-    def _exchange(self, token: str) -> Response:
-        response = RedirectResponse("/", 303)
-        if self._access.redeem(token):
-            value = self._access.cookie()
-            response.set_cookie(self._cookie, value, 30 * 86400, httponly=True, samesite="strict")
+    def _exchange(self, request: Request) -> Response:
+        if not self._access.redeem(request.query_params["token"]):
+            return RedirectResponse("/" if self._is_known(request) else "/?refused", 303)
+        response, value = RedirectResponse("/", 303), self._access.cookie()
+        response.set_cookie(self._cookie, value, 30 * 86400, httponly=True, samesite="strict")
         return response
 
 

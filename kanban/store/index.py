@@ -19,6 +19,7 @@ import msgspec
 from kanban.core import status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.messages import Message, first_few
+from kanban.core.model.run import Run
 from kanban.core.text import id_ending
 from kanban.locales import english
 from kanban.store import journal
@@ -35,6 +36,7 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     id: str
     changed: int  # the directory's ctime when it was read
     created: float
+    ended: float
     active: bool
     archived: bool = False
     workspace: str = ""
@@ -42,6 +44,8 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     workflow: str = ""
     git_dir: str = ""  # with `branch`: the user's, on which the run's standing depends
     branch: str = ""
+    conclusion: str = ""
+    idempotency_key: str = ""
     is_candidate: bool = False
 
 
@@ -139,16 +143,28 @@ class Index:
         try:
             run = journal.load(self.directory(run_id))
         except journal.LoadFailed:
-            return Row(run_id, changed, created_by_name(run_id).timestamp(), active=True)
-        created, active = run.created_at.timestamp(), status.is_active(run)
-        workflow = run.workflow.name if run.workflow else ""
-        row = Row(
-            run_id, changed, created, active, run.archived, run.workspace_path, run.label, workflow
-        )
-        row.is_candidate = run.is_candidate
-        if run.source:
-            row.git_dir, row.branch = run.source.git_dir or "", run.source.branch or ""
-        return row
+            created = created_by_name(run_id).timestamp()
+            return Row(run_id, changed, created, ended=created, active=True)
+        return row_of(run_id, run, changed)
+
+
+def row_of(run_id: str, run: Run, changed: int = 0) -> Row:
+    row = Row(
+        id=run_id,
+        changed=changed,
+        created=run.created_at.timestamp(),
+        ended=status.ended_at(run).timestamp(),
+        active=status.is_active(run),
+        archived=run.archived,
+        workspace=run.workspace_path,
+        label=run.label,
+        workflow=run.workflow.name if run.workflow else "",
+        conclusion=status.conclusion(run),
+        idempotency_key=run.submission.key if run.submission else "",
+    )
+    if run.source:
+        row.git_dir, row.branch = run.source.git_dir or "", run.source.branch or ""
+    return row
 
 
 def short_id(directory: RunDir) -> str:

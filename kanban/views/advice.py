@@ -329,7 +329,7 @@ def _child(task: Task) -> Situation:
     title = "situation.child.waits" if task.child_waits else "situation.child.busy"
     return Situation(
         "children",
-        say(title, task=task.id),
+        say(title, task=task.name if task.note else task.id),
         [offer("show_run", f"status {child}", "action.show_child", child), actions.WATCH],
         causes=("waits",) if task.child_waits else (),
         task_id=task.id,

@@ -21,7 +21,9 @@ from kanban.views.run_view import Next, RunSummary
 USUAL_PERIOD = "3d"  # a weekend
 LONGEST_PERIOD = timedelta(days=36500)
 
-GroupKind = Literal["ready", "outdated", "waiting", "failed", "working", "landed", "done"]
+GroupKind = Literal[
+    "ready", "outdated", "waiting", "failed", "pull_request", "working", "landed", "done"
+]
 
 
 class Period(Record):
@@ -34,6 +36,7 @@ class Entry(Record):
     note: str  # its proof, its question, or what went wrong
     wording: Message  # of `note`
     next: Next | None  # unless `Overview.next` covers it, or there is nothing to do
+    lands: bool  # whether landing all includes it
 
 
 class Group(Record):
@@ -68,11 +71,21 @@ def of(index: Index, runs: list[run_list.Opened], here: Path | None = None) -> O
         wording = quoted(summary.reason)
         if isinstance(run, Run):
             kind = _kind(run, summary)
-            wording = _proof(run) if status.succeeded(run) and not run.apply_error else wording
-            if kind in ("ready", "outdated") and summary.branch:
-                to_land[run.workspace_path] = None
+            if kind == "pull_request":
+                wording = quoted(summary.pull_request or "")
+            elif status.succeeded(run) and not run.apply_error:
+                wording = _proof(run)
+        lands = kind in ("ready", "outdated") and bool(summary.branch) and not summary.pull_request
+        if lands:
+            to_land[summary.workspace_path] = None
         groups[kind].entries.append(
-            Entry(summary, english(wording), wording, _next(index, kind, summary))
+            Entry(
+                summary,
+                english(wording),
+                wording,
+                None if lands else _next(index, kind, summary),
+                lands,
+            )
         )
     loaded = [run for run in runs if isinstance(run, Run)]
     usage = sum((run.usage() for run in loaded), Usage())
@@ -103,7 +116,7 @@ def _changed_since(index: Index, folder: str, since: datetime) -> Iterator[run_l
 
 
 def _kind(run: Run, summary: RunSummary) -> GroupKind:
-    if summary.standing:
+    if summary.standing and not summary.needs_person:
         return "landed" if summary.standing == "applied" else summary.standing
     if summary.busy and not summary.needs_person:
         return "working"
@@ -115,7 +128,7 @@ def _kind(run: Run, summary: RunSummary) -> GroupKind:
 
 def _next(index: Index, kind: GroupKind, run: RunSummary) -> Next | None:
     """Only a question is answered from here: a decision needs more than one line to go by."""
-    if kind in ("working", "landed") or (run.standing and run.branch):
+    if kind in ("working", "pull_request", "landed"):
         return None
     situation = run.situation
     answers = [each for each in situation.actions if each.name == "answer"] if situation else []

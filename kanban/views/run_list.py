@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -11,9 +11,9 @@ from kanban.core import status
 from kanban.core.model.run import Record, Run
 from kanban.core.status import Standing
 from kanban.store import journal
-from kanban.store.index import Index, Row, created_by_name, short_id
+from kanban.store.index import Index, Row, created_by_name, row_of, short_id
 from kanban.store.layout import RunDir
-from kanban.views import advice
+from kanban.views import advice, search
 from kanban.views.run_view import RunSummary, explained, summary
 
 Opened = Run | RunSummary  # a damaged run has only a summary
@@ -24,9 +24,10 @@ class Selection(Record):
 
     active: bool | None = None
     workspace: str = ""  # with the folders below it
-    search: str = ""  # in the label or the id
+    search: str = ""  # words, as in `search.matches`
     workflow: str = ""
     include_archived: bool = False
+    order: Literal["created", "ended"] = "created"  # the latest first
     offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
     limit: Annotated[int, Meta(ge=0, le=10**9)] = 50  # 0 for all
 
@@ -38,35 +39,33 @@ class Listing(Record):
 
 
 def listing(index: Index, wanted: Selection) -> Listing:
-    """Newest first. Only the runs that are shown or may be active are opened."""
+    """Only the runs that are shown or may be active are opened."""
     folder = str(locations.resolved(wanted.workspace)) if wanted.workspace else ""
     words = wanted.search.casefold().split()
 
-    def matches(run_id: str, label: str, active: bool, archived: bool) -> bool:
-        return (
-            wanted.active in (None, active)
-            and (wanted.include_archived or not archived)
-            and all(word in f"{run_id} {label}".casefold() for word in words)
-        )
-
-    def selected() -> Iterator[str | Opened]:
-        """An inactive run is given by its id, so that it is opened only if it is on the page."""
-        rows = index.maybe_active() if wanted.active else index.all()
-        for row in rows:
+    def current() -> Iterator[tuple[Row, Opened | None]]:
+        """A run that may be active is opened, as its row may be out of date."""
+        for row in index.maybe_active() if wanted.active else index.all():
             if not is_inside(row, folder) or wanted.workflow.lower() not in ("", row.workflow):
                 continue
             if not row.active:
-                if matches(row.id, row.label, False, row.archived):
-                    yield row.id
-            elif isinstance(run := load(index.directory(row.id)), Run):
-                if matches(run.run_id, run.label, status.is_active(run), run.archived):
-                    yield run
-            elif run and matches(row.id, "", True, False):
-                yield run
+                yield row, None
+            elif run := load(index.directory(row.id)):
+                yield row_of(row.id, run) if isinstance(run, Run) else row, run
 
-    rest = islice(selected(), wanted.offset, None)
+    def matches(row: Row) -> bool:
+        return (
+            wanted.active in (None, row.active)
+            and (wanted.include_archived or not row.archived)
+            and (not words or search.matches(index, row, words))
+        )
+
+    candidates = current()
+    if wanted.order == "ended":
+        candidates = iter(sorted(candidates, key=lambda each: -each[0].ended))
+    rest = islice((each for each in candidates if matches(each[0])), wanted.offset, None)
     page = list(islice(rest, wanted.limit or None))
-    opened = (load(index.directory(x)) if isinstance(x, str) else x for x in page)
+    opened = (run or load(index.directory(row.id)) for row, run in page)
     runs = summaries(index, [run for run in opened if run])
     return Listing(len(runs), next(rest, None) is not None, runs)
 
@@ -109,6 +108,7 @@ def load(directory: RunDir) -> Opened | None:
             run_id=directory.id,
             short_id=short_id(directory),
             status="load_failed",
+            conclusion="load_failed",
             created_at=at,
             updated_at=at,
             worked_until=at,

@@ -78,6 +78,7 @@ class RunSummary(Record, kw_only=True):
     version: str = ""  # send it as the header `Run-Version`, to act only on what was seen
     label: str = ""
     status: str
+    conclusion: str  # the status or, once it is judged, the verdict
     verdict: str | None = None
     passed: bool = False
     is_question: bool = False
@@ -85,6 +86,7 @@ class RunSummary(Record, kw_only=True):
     created_at: datetime
     updated_at: datetime
     worked_until: datetime  # when the last attempt ended
+    ended_at: datetime | None = None  # unless it is active
     total: int = 0
     completed: int = 0
     failed: int = 0
@@ -109,18 +111,12 @@ class RunSummary(Record, kw_only=True):
     archived: bool = False
     branch: str | None = None
     standing: StandingState | None = None  # of its changes, once it has ended well
+    pull_request: str | None = None  # the URL of the one that `land --pr` opened
     base_branch: str | None = None  # the user's, which it lands on
     after: str | None = None  # the run whose result it starts from
     situation: advice.Situation | None = None
     reason: str = ""
     next: list[Next] = []
-
-    @property
-    def conclusion(self) -> str:
-        """Its status or, once it is judged, its verdict. A judge's pass alone is not a pass."""
-        if self.status != "judged" or not self.verdict:
-            return self.status
-        return "unproved" if self.verdict == "passed" and not self.passed else self.verdict
 
 
 class TaskView(Record, kw_only=True):
@@ -185,7 +181,6 @@ class RunView(RunSummary, kw_only=True):
     check_settings: dict[str, Any]  # which `retry` and `resume` can change
     definition: Workflow | None  # without its prompts
     issue: str | None
-    pull_request: str | None  # the URL of the one that `land --pr` opened
     actions: list[Action]  # on the run as a whole; its situation and its tasks have their own
     decisions: list[Decision]
     candidates: list[candidates.CandidateView]  # of a `--best-of` run
@@ -207,7 +202,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         found = found._replace(reason=f"{found.reason} {note}".strip())
     counts = Counter(task.status for task in run.tasks.values() if task.is_work)
     verdict, usage = status.verdict(run), run.usage()
-    ends = (task.attempts[-1].ended_at for task in run.tasks.values() if task.attempts)
+    is_active = status.is_active(run)
     places, last_stage = [], None
     if run.workflow:
         places = [_place(task) for task in run.current_tasks() if not task.result]
@@ -219,13 +214,15 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         version=version.of(run),
         label=run.label,
         status=run.status,
+        conclusion=status.conclusion(run),
         verdict=verdict.outcome if verdict else None,
         passed=status.passed(run),
         is_question=run.is_question,
         workspace_path=run.workspace_path,
         created_at=run.created_at,
         updated_at=run.updated_at,
-        worked_until=max(filter(None, ends), default=run.created_at),
+        worked_until=status.worked_until(run),
+        ended_at=None if is_active else status.ended_at(run),
         total=counts.total(),
         completed=counts["completed"],
         failed=counts["failed"] + counts["unknown"],
@@ -243,13 +240,14 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         cost_is_partial=usage.cost is not None and run.has_unpriced_tokens(),
         priority=run.settings.priority,
         paused=run.paused,
-        active=status.is_active(run),
+        active=is_active,
         busy=status.is_busy(run) and not stalled,
         needs_person=stalled or status.needs_person(run),
         stalled=stalled,
         archived=run.archived,
         branch=run.branch if run.source and run.source.git_dir else None,
-        standing=standing.state if standing else None,
+        standing=status.standing_state(run, standing),
+        pull_request=run.pull_request.url if run.pull_request else None,
         base_branch=run.source.branch if run.source else None,
         after=run.after,
         **explained(directory, found),
@@ -302,7 +300,6 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
         check_settings={name: getattr(run.settings, name) for name in PERSONS_CHECK_SETTINGS},
         definition=run.workflow,
         issue=run.issue,
-        pull_request=run.pull_request.url if run.pull_request else None,
         actions=_completed(directory, actions.for_run(run, head.stalled, standing)),
         decisions=[
             _decision(run, task, task.result) for task in run.of_kind("gate") if task.result

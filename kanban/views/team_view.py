@@ -1,13 +1,19 @@
 """What all runs share: lanes, roles and the queue."""
 
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from kanban.agents import AGENTS
-from kanban.config import loader, teams
+from kanban.config import loader, locations, teams
+from kanban.core import status
+from kanban.core.errors import KanbanError
 from kanban.core.messages import Message, say
-from kanban.core.model.run import Blockage, Record
+from kanban.core.model.run import Blockage, Record, Run
+from kanban.core.model.settings import Settings
+from kanban.core.model.team import Team
 from kanban.core.scheduling import readiness
 from kanban.core.scheduling.admission import Parking
 from kanban.locales import english
@@ -50,16 +56,30 @@ class Queued(Record):
     wording: Message  # of `waits_for`
 
 
+class AtWork(Record):
+    """An attempt that is running on a lane."""
+
+    run_id: str
+    label: str
+    task_id: str
+    role: str | None
+    lane: str
+    member: str | None  # a pull worker
+    started_at: datetime
+
+
 class Queue(Record):
     paused: bool
     running: int
     queue: list[Queued]
+    at_work: list[AtWork]
 
 
 def lanes(runs_dir: Path) -> list[LaneView]:
     """Those that are configured, and agents' own lanes while they are in use."""
     admission, known = admission_file.read(runs_dir), teams.configured_lanes()
     load, now = admission.load(), clock.now()
+    admission.end_timed_parks(now)
     in_use = [pool.removeprefix("lane ") for pool in load if pool.startswith("lane ")]
     requests = (each for entry in admission.entries.values() for each in entry.requests)
     in_use += [name for request in requests for name in request.pull_lanes]
@@ -76,57 +96,97 @@ def lanes(runs_dir: Path) -> list[LaneView]:
     return views
 
 
-def roles(runs_dir: Path, workspace: Path) -> list[RoleView]:
-    settings = loader.settings_for(workspace, {})
-    team, folders, _ = teams.assemble(workspace, settings)
+def roles(runs_dir: Path, workspace: Path, use_workspace: bool = True) -> list[RoleView]:
+    """Those that a new run would have."""
+    settings = loader.settings_for(workspace, {}, use_workspace)
+    team, folders, _ = teams.assemble(workspace, settings, use_workspace)
     load = admission_file.read(runs_dir).load()
-    return [
-        RoleView(
-            name,
-            role.description,
-            team.sandbox_of(name, settings),
-            role.lanes,
-            role.slots,
-            load[f"role {name}"],
-            str(folders[name]) if name in folders else None,
-        )
-        for name, role in team.roles.items()
-    ]
+    return [_role(name, team, settings, load, folders.get(name)) for name in team.roles]
+
+
+def all_roles(index: Index) -> list[RoleView]:
+    """Those that a new run would have here, and those of every active run."""
+    try:
+        usual = roles(index.runs_dir, locations.find_workspace(None))
+    except KanbanError:  # this is no project, or its config cannot be used
+        usual = roles(index.runs_dir, Path.home(), use_workspace=False)
+    found, load = {each.name: each for each in usual}, admission_file.read(index.runs_dir).load()
+    for run in filter(status.is_active, _maybe_active(index)):
+        for name, role in run.team.roles.items():
+            view = found.setdefault(name, _role(name, run.team, run.settings, load))
+            view.lanes = tuple(dict.fromkeys(view.lanes + role.lanes))
+    return list(found.values())
+
+
+def _role(
+    name: str, team: Team, settings: Settings, load: Counter[str], folder: Path | None = None
+) -> RoleView:
+    role = team.roles[name]
+    return RoleView(
+        name=name,
+        description=role.description,
+        sandbox=team.sandbox_of(name, settings),
+        lanes=role.lanes,
+        slots=role.slots,
+        running=load[f"role {name}"],
+        folder=str(folder) if folder else None,
+    )
 
 
 def queue(index: Index) -> Queue:
     """Every ready task, in the order in which they will be served."""
     admission, now = admission_file.read(index.runs_dir), clock.now()
     answers = {(run, request.task_id): answer for run, request, answer in admission.allocate(now)}
-    found = []
-    for row in index.maybe_active():
-        with suppress(journal.LoadFailed):  # the list of runs shows it as damaged
-            run = journal.load(index.directory(row.id))
-            tasks = readiness.in_order(run)
-            since = readiness.ready_since(run, tasks[: run.settings.max_parallel])
-            entry = admission.entries.get(run.run_id)  # it adds a stage's priority
-            priority = entry.priority if entry else run.settings.priority
-            for task in tasks:
-                answer = answers.get((run.run_id, task.id))
-                blockage = answer if isinstance(answer, Blockage) else run.blockage
-                blockage = None if blockage and blockage.name.startswith(run.run_id) else blockage
-                is_pulled = not run.blockage and readiness.is_for_pulling(run, task)
-                awaited = say("awaited.pull_worker") if is_pulled else waits.awaited(blockage)
-                found.append(
-                    Queued(
-                        run_id=run.run_id,
-                        label=run.label,
-                        task_id=task.id,
-                        role=task.role,
-                        priority=priority,
-                        ready_since=since,
-                        waits_for=english(awaited),
-                        blockage=blockage,
-                        is_pulled=is_pulled,
-                        wording=awaited,
-                    )
+    found, runs = [], _maybe_active(index)
+    for run in runs:
+        tasks = readiness.in_order(run)
+        since = readiness.ready_since(run, tasks[: run.settings.max_parallel])
+        entry = admission.entries.get(run.run_id)  # it adds a stage's priority
+        priority = entry.priority if entry else run.settings.priority
+        for task in tasks:
+            answer = answers.get((run.run_id, task.id))
+            blockage = answer if isinstance(answer, Blockage) else run.blockage
+            blockage = None if blockage and blockage.name.startswith(run.run_id) else blockage
+            is_pulled = not run.blockage and readiness.is_for_pulling(run, task)
+            awaited = say("awaited.pull_worker") if is_pulled else waits.awaited(blockage)
+            found.append(
+                Queued(
+                    run_id=run.run_id,
+                    label=run.label,
+                    task_id=task.id,
+                    role=task.role,
+                    priority=priority,
+                    ready_since=since,
+                    waits_for=english(awaited),
+                    blockage=blockage,
+                    is_pulled=is_pulled,
+                    wording=awaited,
                 )
+            )
     found.sort(key=lambda each: (-each.priority, each.ready_since))
     reservations = (each for entry in admission.entries.values() for each in entry.reservations)
     running = sum(bool(each.pools) and not each.child for each in reservations)  # a trial has none
-    return Queue(admission.paused, running, found)
+    return Queue(admission.paused, running, found, [each for run in runs for each in _at_work(run)])
+
+
+def _at_work(run: Run) -> Iterator[AtWork]:
+    for task in run.running():
+        attempt = task.attempts[-1]
+        if attempt.lane:
+            yield AtWork(
+                run_id=run.run_id,
+                label=run.label,
+                task_id=task.id,
+                role=task.role,
+                lane=attempt.lane,
+                member=attempt.lease.member if attempt.lease else None,
+                started_at=attempt.started_at,
+            )
+
+
+def _maybe_active(index: Index) -> list[Run]:
+    runs = []
+    for row in index.maybe_active():
+        with suppress(journal.LoadFailed):  # the list of runs shows it as damaged
+            runs.append(journal.load(index.directory(row.id)))
+    return runs

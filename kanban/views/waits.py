@@ -21,7 +21,7 @@ class Wait(NamedTuple):
 
 
 def for_tasks(run: Run) -> dict[str, Wait]:
-    """Why each task that is neither running nor completed is so."""
+    """Why each task that is neither at work nor completed is so."""
     ready = {task.id for task in readiness.ready(run)}
     current, external_gate = set(run.current), run.external_gate()
     waits = {}
@@ -30,6 +30,8 @@ def for_tasks(run: Run) -> dict[str, Wait]:
             waits[task.id] = Wait(task.endings[-1].kind, task.endings[-1].reason)
         elif task is external_gate and task.poll:
             waits[task.id] = Wait("external", task.poll.detail)
+        elif task.status == "running" and task.child_waits:
+            waits[task.id] = Wait("you", english(say("wait.child")), say("wait.child"))
         elif task.status == "pending":
             cause, wording = _why_pending(run, task, task.id in current, task.id in ready)
             waits[task.id] = Wait(cause, english(wording), wording)

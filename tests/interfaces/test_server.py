@@ -93,7 +93,8 @@ def test_every_route_is_guarded_and_described(world, server):
 def test_the_link_is_exchanged_for_a_cookie_and_a_browsers_link_works_once(world, server):
     def cookie_from(link):
         with server.open("GET", "/?" + link.partition("?")[2], headers=NO_TOKEN) as response:
-            assert (response.status, response.headers["Location"]) == (303, "/")
+            place = "/" if response.headers["Set-Cookie"] else "/?refused"
+            assert (response.status, response.headers["Location"]) == (303, place)
             assert "default-src 'none'" in response.headers["Content-Security-Policy"]
             return response.headers["Set-Cookie"]
 

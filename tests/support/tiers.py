@@ -24,6 +24,7 @@ SLOW = {
         "test_init_proposes_saves_and_trusts",
         "test_doctor_tries_a_real_worktree_and_leaves_nothing",
     ],
+    "interfaces/test_server_board.py": ["test_a_one_time_link_stays_spent_after_a_restart"],
     "interfaces/test_showing_proof.py": ["test_every_interface_says_what_was_proved"],
     "interfaces/test_stated_limits.py": [],
     "real_agents/": [

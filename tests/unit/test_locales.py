@@ -35,7 +35,7 @@ FAMILIES = {
     " branch permitted overruled not_landed follow_ups rewritten skipped",
     "noun.": "stage role provider agent_stage decision parameter outcome",
     "obstacle.": {*get_args(run.ObstacleKind), "wide_write"},
-    "overview.": "ready outdated waiting failed working landed done",
+    "overview.": "ready outdated waiting failed pull_request working landed done",
     "page.": {code for code in EN if f"page.{code}" in EN},
     "proof.breach.": set(get_args(BreachKind)),
     "proof.earlier.": set(get_args(BreachKind)),

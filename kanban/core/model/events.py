@@ -25,6 +25,7 @@ from kanban.core.model.run import (
     SettingChange,
     Source,
     Stack,
+    Submission,
     Task,
     TaskSpec,
     TaskStatus,
@@ -57,6 +58,7 @@ class RunCreated(Change):
     after: str | None = None
     stack: Stack | None = None
     best_of: int = 0
+    submission: Submission | None = None
 
     def build(self, at: datetime) -> Run:
         tip = self.source.base if self.source else None

@@ -443,6 +443,15 @@ class PullRequest(Record):
     earlier_gates: int = 0  # how many gates the run had when it was last told to follow
 
 
+class Submission(Record):
+    """The request that made a run, if it had an idempotency key."""
+
+    key: str
+    digest: str  # of the request
+    number: int  # of this run among those that it asks for, from 0
+    total: int
+
+
 class Parent(Record):
     run_id: str
     task_id: str
@@ -493,6 +502,7 @@ class Run(Record, kw_only=True):
     workflow: Workflow | None = None  # the user's, without its prompts
     parent: Parent | None = None
     stack: Stack | None = None
+    submission: Submission | None = None
     depth: int = 0  # 0 if a person submitted it, 1 if that run's agent did, and so on
     is_question: bool = False  # one agent answers it, and nothing is changed, checked or judged
     best_of: int = 0  # how many candidates it makes

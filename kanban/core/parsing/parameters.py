@@ -45,7 +45,8 @@ def bind(flow: Workflow, given: Mapping[str, str]) -> Workflow:
             hint = suggestion(key, values) if values else say("hint.no_parameters")
             raise BadInput("bad_param.unknown", workflow=flow.name, name=name, hint=hint)
         values[key] = checked_text(value, say("subject.parameter", key=key), MAX_NOTE)
-    if missing := [f"--param {name}=..." for name, value in values.items() if value is None]:
+    required = (name for name, default in flow.params.items() if default is None)
+    if missing := [f"--param {name}=..." for name in required if not values[name]]:
         raise BadInput("bad_param.missing", workflow=flow.name, names=first_few(missing))
 
     def value_of(found: re.Match[str]) -> str:

@@ -122,6 +122,12 @@ class Admission(Record):
             entry = self.entries.setdefault(run_id, RunEntry(priority=0, since=now, keys=[]))
             entry.due, entry.lacks = now, None
 
+    def end_timed_parks(self, now: datetime) -> None:
+        """A park by hand is simply over at its time. After a provider's, the lane is probed."""
+        for lane, parking in list(self.parked.items()):
+            if parking.fault == "manual" and (parking.until or NEVER) <= now:
+                del self.parked[lane]
+
     def queued(self) -> list[str]:
         """The runs that wait to launch an attempt, not counting tasks for pull workers."""
         entries = self.entries.items()

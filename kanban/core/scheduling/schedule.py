@@ -48,6 +48,7 @@ class Claimant(NamedTuple):
 def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None) -> set[str]:
     """Start whatever the state allows. Returns the other runs that now have a free slot."""
     run, now = draft.run, draft.now
+    admission.end_timed_parks(now)
     permissions.close_void(draft)
     _start_deciders(draft, admission)
     if not (run.stopped or run.archived):

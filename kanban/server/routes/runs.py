@@ -10,6 +10,7 @@ from kanban.core.messages import Message
 from kanban.core.model.run import Record
 from kanban.core.model.settings import Settings
 from kanban.core.parsing.plans import Plan
+from kanban.core.text import headline
 from kanban.locales import english
 from kanban.operations.prepare import warnings
 from kanban.store import journal, run_files
@@ -65,6 +66,7 @@ class ResultReply(Record):
 
 class PlanReply(Record):
     plan: Plan
+    named_by_prompt: list[str]  # the tasks whose name is only the start of their prompt
 
 
 class History(Record):
@@ -126,7 +128,9 @@ def result(directory: RunDir) -> ResultReply:
 
 def plan(directory: RunDir) -> PlanReply:
     """The plan, in the form that `POST plan` takes."""
-    return PlanReply(run_files.current_plan(directory, journal.load(directory)))
+    found = run_files.current_plan(directory, journal.load(directory))
+    unnamed = [str(task.id) for _, task in found.entries() if task.name == headline(task.prompt)]
+    return PlanReply(found, unnamed)
 
 
 def events(directory: RunDir) -> History:

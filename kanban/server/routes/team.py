@@ -25,7 +25,9 @@ def lanes(index: Index) -> Lanes:
 
 
 def roles(index: Index, query: WorkspaceQuery) -> Roles:
-    """The roles that a run in this workspace would have."""
+    """The roles that a run in this workspace would have. With no `path`, also those in use."""
+    if not query.path:
+        return Roles(team_view.all_roles(index))
     return Roles(team_view.roles(index.runs_dir, locations.find_workspace(query.path)))
 
 
