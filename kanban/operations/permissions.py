@@ -30,7 +30,7 @@ def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) ->
         # One request at a time, for as long as a person takes. The attempt's timeouts pause.
         with locks.locked(mark, math.inf):
             with journal.transaction(directory) as draft:
-                asked = permissions.ask(draft, task_id, storable(tool), _subject(given)).id
+                asked = permissions.ask(draft, task_id, storable(tool), describe(given)).id
             posix.wake(directory.wake_pipe)
             while not (result := journal.load(directory).tasks[asked].result):
                 wait.wait_for(directory, is_over=lambda run: bool(run.tasks[asked].result))
@@ -39,8 +39,15 @@ def ask(directory: RunDir, task_id: str, tool: str, given: Mapping[str, Any]) ->
     return Answer(result.outcome in GOOD, result.summary or "The request was refused.")
 
 
-def _subject(given: Mapping[str, Any]) -> str:
+def describe(given: Mapping[str, Any]) -> str:
     """Never cut short, as an approval covers all of it. The agent's description is left out."""
     if isinstance(command := given.get("command"), str):
         return storable(command)
-    return storable(json.dumps(given, ensure_ascii=False))
+    return storable("\n".join(_argument(name, value) for name, value in given.items()))
+
+
+def _argument(name: str, value: Any) -> str:
+    """A text's lines are indented, so that none can pass for another argument."""
+    name = name if name.isidentifier() else json.dumps(name)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"{name}:\n{text}".replace("\n", "\n    ") if "\n" in text else f"{name}: {text}"

@@ -45,6 +45,7 @@ ENDPOINTS = (
     Endpoint("GET", f"{RUN}/status", runs.status),
     Endpoint("GET", f"{RUN}/doing", runs.doing),
     Endpoint("GET", f"{RUN}/result", runs.result),
+    Endpoint("GET", f"{RUN}/reports", runs.reports),
     Endpoint("GET", f"{RUN}/events", runs.events),
     Endpoint("GET", f"{RUN}/task-text", attempts.task_text),
     Endpoint("GET", f"{RUN}/plan", runs.plan),

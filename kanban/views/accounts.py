@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Record, Run, Task
+from kanban.core.model.run import Attempt, Record, Run, Task
+from kanban.core.parsing import replies
 from kanban.store import run_files
 from kanban.store.layout import RunDir
 
@@ -26,6 +27,17 @@ def of_task(directory: RunDir, run: Run, task: Task) -> str:
             if (whole := run_files.plan(directory).summary).startswith(summary[:-1]):
                 return whole
     return summary
+
+
+def of_attempt(directory: RunDir, run: Run, task: Task, attempt: Attempt) -> str:
+    """The task's account if this attempt completed it, or else what a worker said at its end."""
+    if task.result and attempt is task.attempts[-1]:
+        return of_task(directory, run, task)
+    if task.kind == "work" and attempt.ending:
+        with suppress(KanbanError):  # it may be why the attempt failed
+            said = run_files.answer(directory, task, attempt.number)
+            return replies.read_report(said, run.outcomes_of(task)).summary
+    return ""
 
 
 def conversation(directory: RunDir, run: Run) -> list[Exchange]:

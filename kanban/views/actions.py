@@ -1,6 +1,6 @@
 """What a person can do now. The page's buttons and the CLI's `next` are both made from these."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -12,9 +12,53 @@ from kanban.core.workflow import pull_request
 from kanban.core.workflow.protocol import DONE, END, FAILED
 from kanban.core.workflow.transitions import flow_of
 
+# Each has a handler in web/js/actions.js.
+ActionName = Literal[
+    "answer",
+    "apply",
+    "approve",
+    "approve_with_note",
+    "archive",
+    "change_checks",
+    "choose",
+    "claim",
+    "edit_plan",
+    "fail_check",
+    "force_apply",
+    "land",
+    "land_pr",
+    "mark_completed",
+    "pause",
+    "raise",
+    "refuse",
+    "reject",
+    "remove",
+    "rename",
+    "replan",
+    "resume",
+    "resume_all",
+    "resume_in_shell",
+    "retry",
+    "revise",
+    "show_diff",
+    "show_plan",
+    "show_queue",
+    "show_run",
+    "show_task",
+    "skip",
+    "start",
+    "stop",
+    "tell",
+    "try",
+    "unarchive",
+    "unpark",
+    "update",
+    "watch",
+]
+
 
 class Action(Record, omit_defaults=True):
-    name: str  # selects the page's handler, in web/js/actions.js
+    name: ActionName
     command: str  # here without `kanban`, and with `RUN` for the id; a view completes it
     label: Message  # on its button
     purpose: Message  # beside its command
@@ -23,7 +67,7 @@ class Action(Record, omit_defaults=True):
     settings: dict[str, Any] = {}  # that it proposes
 
 
-def offer(name: str, command: str, code: str, target: str | None = None) -> Action:
+def offer(name: ActionName, command: str, code: str, target: str | None = None) -> Action:
     """The catalogue has its label under `code`, and its purpose under `code` + `.purpose`."""
     return Action(name, command, say(code), say(f"{code}.purpose"), target)
 
@@ -175,7 +219,9 @@ def _for_stuck_task(run: Run, task: Task, retry_flags: str) -> list[Action]:
     return found
 
 
-def decide(run: Run, gate: Task, name: str, command: str, label: str | None = None) -> Action:
+def decide(
+    run: Run, gate: Task, name: ActionName, command: str, label: str | None = None
+) -> Action:
     """Approving or rejecting. Its purpose, and by default its label, say where the run goes."""
     is_rejection = name == "reject"
     target = gate.routes["rejected" if is_rejection else "approved"]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kanban.core import status
 from kanban.core.messages import Message, first_few, say
-from kanban.core.model.run import STOPPED, Blockage, Record, Run, Task
+from kanban.core.model.run import STOPPED, Blockage, Finding, Record, Run, Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling import readiness
 from kanban.core.status import Standing
@@ -51,6 +51,7 @@ SituationKind = Literal[
 ]
 
 MOST_SITUATIONS = 10
+MOST_FINDINGS = 5
 
 # The flags that a retry usually needs, by the pattern in a stuck task's attempts.
 _RETRY_FLAGS = {
@@ -91,6 +92,8 @@ class Situation(Record, omit_defaults=True):
     commit: str | None = None  # that a gate is about
     reporter: str | None = None  # the last task to report before a gate
     report: str = ""  # the start of what it said
+    findings: list[Finding] = []  # the first few that led to a gate, such as failed tests
+    more_findings: int = 0
     outcomes: tuple[str, ...] = ()  # that a stuck task can be marked completed with
     breaches: list[proof_lines.Line] = []  # that a gate asks about
     others: list["Situation"] = []  # the rest of the tasks that are stuck
@@ -233,6 +236,7 @@ def _at_gate(run: Run, gate: Task) -> Advice:
         if "same_checks" in gate.causes:
             steps.append(actions.CHANGE_CHECKS)
         situation = Situation("escalation", say("situation.escalation"), steps)
+        _add_evidence(run, situation)
     situation.hint, situation.causes = gate.asks, gate.causes
     situation.task_id, situation.routes = gate.id, gate.routes
     return _advise(situation, reason=gate.asks)
@@ -271,12 +275,23 @@ def _workflow_gate(run: Run, gate: Task) -> Situation:
     situation.name, situation.commit = gate.stage, run.tip
     if declared := run.declared_gate(gate):
         situation.detail, situation.quotes_detail = declared.prompt, False
-    for task in (run.tasks[each] for each in reversed(run.led_by)):
-        if task.kind in ("work", "judge") and task.result:
-            situation.reporter, situation.report = task.id, task.result.summary
-            steps.append(offer("show_task", f"result RUN {task.id}", "action.show_report", task.id))
-            break
+    _add_evidence(run, situation)
+    if reporter := situation.reporter:
+        steps.append(offer("show_task", f"result RUN {reporter}", "action.show_report", reporter))
     return situation
+
+
+def _add_evidence(run: Run, situation: Situation) -> None:
+    """What the tasks that led to the gate said and found."""
+    found: list[Finding] = []
+    for task in (run.tasks[each] for each in run.led_by):
+        if result := task.result:
+            if task.kind in ("work", "judge"):
+                situation.reporter, situation.report = task.id, result.summary
+            found += [each for each in result.findings if each.issue != result.summary]
+            found += map(Finding, result.follow_ups)
+    situation.findings = found[:MOST_FINDINGS]
+    situation.more_findings = len(found[MOST_FINDINGS:])
 
 
 def _external_gate(run: Run, gate: Task) -> Situation:

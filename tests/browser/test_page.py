@@ -82,7 +82,7 @@ def test_stop_resume_rename_archive_and_search(world, page):
     press(page, "Resume")
     state_of(page).to_have_text("Passed")
     press(page, "Rename")
-    page.get_by_role("textbox").fill(" ")
+    page.get_by_role("dialog").get_by_role("textbox").fill(" ")
     await_armed(page.get_by_role("dialog"), "Rename")
     page.keyboard.press("Enter")
     expect(page.get_by_role("dialog")).to_contain_text("The label is empty")
@@ -166,7 +166,7 @@ def test_activity_is_live_and_readable_and_takes_nothing_from_the_reader(world, 
     page.reload()
     expect(page.locator(".viewer pre")).to_have_text("oops")
     page.get_by_role("link", name="Files").click()
-    page.get_by_role("link", name="prompt.md").click()
+    page.get_by_role("link", name=re.compile("^prompt.md")).click()
     expect(page.locator(".viewer pre")).to_contain_text("Do the job.")
 
 

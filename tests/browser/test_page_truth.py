@@ -65,8 +65,8 @@ def test_a_branch_with_uncommitted_files_is_not_offered(world, page):
     run = world.submit()
     page.visit("runs", run.id)
     expect(page.locator(".proof")).to_contain_text("It passed.")
-    expect(page.locator(".heading")).to_contain_text("To use its work, apply it and commit.")
-    for words in ("git push", "pull request", run["branch"]):
+    expect(page.locator(".heading")).to_contain_text("To use its work, land it or apply it.")
+    for words in ("git push", run["branch"]):
         expect(page.locator("main")).not_to_contain_text(words)
     press(page, "Apply")
     answer(page, "Apply")

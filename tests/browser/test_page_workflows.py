@@ -28,7 +28,7 @@ def test_a_card_moves_through_the_stages_to_a_gate(world, page):
     expect(page.get_by_role("region", name="review")).to_contain_text("Queued")
     claim(world).complete("--outcome", "pass", "--result", "It is fine.")
     needs = page.get_by_role("region", name="Needs you")
-    expect(needs).to_contain_text("<b>Merge it?</b>It is fine.")
+    expect(needs).to_contain_text("<b>Merge it?</b>review: It is fine.")
     press(needs, "Approve")
     answer(page, "Approve", "Ship it")
     page.get_by_role("region", name="done").get_by_role("link").click()

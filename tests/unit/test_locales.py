@@ -54,6 +54,7 @@ FAMILIES = {
         *("passed", "partial", "approved", "rejected", "revised", "stale", "done", "empty"),
         *("stalled", "paused", "queued", "load_failed", "error", "mismatch"),
         *("healthy", "parked", "probing", "unproved", "excused", "ran", "void"),
+        *("survived", "dropped", "beaten", "chosen"),
         *("survived", "dropped"),
     },
 }

@@ -1,89 +1,118 @@
 // The server says which actions are allowed. This turns each into a button or a link.
 // Nothing here updates the page: the server's next change event does that.
 
-import { runPath, send, taskPath } from "./api.js";
+import { change, runPath, send } from "./api.js";
 import { checkFields, readCheckFields } from "./check-settings.js";
+import * as delivery from "./delivery.js";
 import { ask } from "./dialog.js";
+import { capitalized } from "./display.js";
 import { h } from "./dom.js";
+import { changePage } from "./guard.js";
 import { say, t } from "./i18n.js";
-import { button, errorText, toast } from "./parts.js";
+import { button, clearProblems, copyable, errorText, toast } from "./parts.js";
 import { runLink, taskLink } from "./route.js";
 
+/** For what means the same whatever the run has done since. All else goes through `change`. */
 const post = (run, route, body) => send(`${runPath(run.runId)}/${route}`, body);
+const changeTask = (run, id, route, body) =>
+  change(run, `tasks/${encodeURIComponent(id)}/${route}`, body);
 const postToLane = (lane, route, body) => send(`lanes/${encodeURIComponent(lane)}/${route}`, body);
 const BUDGET_FIELDS = { max_tokens: "maxTokens", max_cost: "maxCost", deadline: "deadline" };
 
 // By an action's name. Each gives `href` for a link, `now` for a button that acts at once, or else
-// the arguments of `ask`. An action that is not here, such as `watch`, is only for a terminal.
-const HANDLERS = {
+// the arguments of `ask`. A dialog with no `body` of its own says where the action leads.
+export const HANDLERS = {
+  watch: null, // the page is always live
+  edit_plan: null, // the plan's tab has the editor
+  claim: null, // a situation shows the command
+
   show_plan: (run) => ({ href: runLink(run.runId, "plan") }),
-  show_diff: (run) => ({ href: runLink(run.runId, "review") }),
+  show_diff: (run, { target }) => ({ href: runLink(run.runId, "review", { task: target }) }),
   show_task: (run, { target }) => ({ href: taskLink(run.runId, target) }),
-  show_run: (run, { target }) => ({ href: runLink(target) }),
+  show_run: (run, { target }) => ({ href: runLink(target ?? run.parentId) }),
   show_queue: () => ({ href: "#/team" }),
 
-  start: (run) => ({ now: () => post(run, "dispatch") }),
+  start: (run) => ({ now: () => change(run, "dispatch") }),
   pause: (run) => ({ now: () => post(run, "pause") }),
-  resume: (run) => ({ now: () => post(run, "resume") }),
+  resume: (run) => ({ now: () => change(run, "resume") }),
   resume_in_shell: (run) => HANDLERS.resume(run),
-  archive: (run) => ({ now: () => post(run, "archive", { archived: true }) }),
+  archive: (run) => ({ now: () => change(run, "archive", { archived: true }) }),
   unarchive: (run) => ({ now: () => post(run, "archive", { archived: false }) }),
   pause_all: () => ({ now: () => send("pause") }),
   resume_all: () => ({ now: () => send("resume") }),
   unpark: (run, { target }) => ({ now: () => postToLane(target, "unpark") }),
-  approve: (run, { target }) => ({ now: () => post(run, "approve", { gate: target }) }),
+  approve: (run, { target }) => ({ now: () => change(run, "approve", { gate: target }) }),
 
-  approve_with_note(run, { target }) {
+  approve_with_note(run, action) {
     const { commit } = run.situation;
     return {
-      body: commit && t("dialog.approve.commit", { commit: commit.slice(0, 10) }),
+      body: [
+        leadsTo(action),
+        commit && t("dialog.approve.commit", { commit: commit.slice(0, 10) }),
+      ],
       label: t("dialog.note"),
-      act: (note) => post(run, "approve", { gate: target, commit, note }),
+      act: (note) => change(run, "approve", { gate: action.target, commit, note }),
     };
   },
   reject: (run, { target }) => ({
     label: t("dialog.note"),
     kind: "danger",
-    act: (note) => post(run, "reject", { gate: target, note }),
+    act: (note) => change(run, "reject", { gate: target, note }),
   }),
   refuse: (run, { target }) => ({
     label: t("dialog.refuse.label"),
-    act: (note) => post(run, "reject", { gate: target, note }),
+    act: (note) => change(run, "reject", { gate: target, note }),
   }),
   replan: (run) => ({
     body: t("dialog.replan"),
     label: t("dialog.feedback"),
-    act: (feedback) => post(run, "plan", { feedback }),
+    act: (feedback) => change(run, "plan", { feedback }),
   }),
-  revise: (run, { comments }) => ({
-    body: t(run.workflow ? "dialog.revise.workflow" : "dialog.revise"),
-    label: t("dialog.feedback"),
-    value: comments?.asFeedback(),
-    required: true,
-    act: (feedback) => post(run, "revise", { feedback }).then(comments?.clear),
-  }),
+  revise(run, { comments, label }) {
+    const value = comments?.asFeedback();
+    const isRevision = label.code !== "action.new_candidates";
+    return {
+      body: isRevision && t(run.workflow ? "dialog.revise.workflow" : "dialog.revise"),
+      label: t("dialog.feedback"),
+      value,
+      required: true,
+      act: (feedback) => change(run, "revise", { feedback }).then(() => comments?.clear(value)),
+    };
+  },
   retry: (run, { target }) => ({
     label: t("dialog.retry.label"),
-    act: (reason) => post(run, "retry", { taskId: target, reason }),
+    act: (reason) => change(run, "retry", { taskId: target, reason }),
+  }),
+  tell: (run, { target }) => ({
+    body: t("message.box"),
+    label: t("dialog.tell.label"),
+    required: true,
+    takesPictures: true,
+    act: (text, form, images) => change(run, "tell", { taskId: target, text, images }),
   }),
   answer: (run, action) => ({
-    ...HANDLERS.retry(run, action),
+    ...HANDLERS.tell(run, action),
     body: action.question,
     label: t("dialog.answer.label"),
   }),
+  skip: (run, { target }) => ({
+    body: t("dialog.skip"),
+    kind: "danger",
+    act: () => changeTask(run, target, "skip"),
+  }),
+  choose: (run, { target }) => ({ act: () => changeTask(run, target, "choose") }),
   change_checks: (run, { target, settings }) => ({
     body: t("dialog.change_checks"),
     fields: checkFields({ ...run.checkSettings, ...settings }),
-    act: (text, form) => post(run, target ? "retry" : "resume", readCheckFields(form)),
+    act: (text, form) => change(run, target ? "retry" : "resume", readCheckFields(form)),
   }),
   fail_check: (run, { target }) => ({
-    now: () => send(`${taskPath(run.runId, target)}/mark-completed`, { outcome: "failed" }),
+    now: () => changeTask(run, target, "mark-completed", { outcome: "failed" }),
   }),
   mark_completed: (run, { target, outcome }) => ({
     body: t("dialog.mark_completed"),
     label: t("dialog.mark_completed.label"),
-    act: (resultText) =>
-      send(`${taskPath(run.runId, target)}/mark-completed`, { resultText, outcome }),
+    act: (resultText) => changeTask(run, target, "mark-completed", { resultText, outcome }),
   }),
   stop: (run) => ({ body: t("dialog.stop"), kind: "danger", act: () => post(run, "stop") }),
   rename: (run) => ({
@@ -110,25 +139,26 @@ const HANDLERS = {
     kind: "danger",
     act: () => send("prune", { runs: [run.runId], force: true, confirm: true }),
   }),
-  apply: (run, { commit = run.commit }, force = false) => ({
-    body: t(force ? "dialog.force_apply" : "dialog.apply", { path: run.workspacePath }),
-    kind: force ? "danger" : "primary",
-    async act() {
-      const { files } = await post(run, "apply", { force, commit });
-      toast(t("dialog.apply.done", { n: files.length }));
-    },
-  }),
-  force_apply: (run, action) => HANDLERS.apply(run, action, true),
+  try: (run, { command }) => ({ body: [t("dialog.try"), copyable(command)] }),
+  land: delivery.land,
+  land_pr: delivery.openPullRequest,
+  update: delivery.update,
+  apply: delivery.apply,
+  force_apply: delivery.apply,
 };
 
 export const isLink = (action) => action.name.startsWith("show_");
-export const isApply = (action) => ["apply", "force_apply"].includes(action.name);
-export const hasControl = (action) => action.name in HANDLERS;
+/** Whether it takes the run's changes out of the run. */
+export const isApply = ({ name }) => ["land", "land_pr", "apply", "force_apply"].includes(name);
+export const hasControl = (action) => Boolean(HANDLERS[action.name]);
 export const allowed = (run, name) => run.actions.find((action) => action.name === name);
+
+const leadsTo = ({ purpose }) =>
+  purpose && t("dialog.leads_to", { purpose: capitalized(say(purpose)) });
 
 /** The link or button for an action. One that has several outcomes gets a button for each. */
 export function control(run, action, kind = "") {
-  const { name, outcomes, purpose } = action;
+  const { name, target, outcomes, purpose } = action;
   if (outcomes?.length > 1)
     return outcomes.map((outcome) => {
       const label = { code: "button.mark_as", params: { outcome } };
@@ -138,12 +168,27 @@ export function control(run, action, kind = "") {
   const label = say(action.label);
   const handler = () => HANDLERS[name](run, action);
   if (isLink(action)) return h("a.button", { href: handler().href }, label);
+
   async function click({ currentTarget }) {
     const { now, ...question } = handler();
-    if (!now) return ask({ title: label, confirm: label, ...question });
-    currentTarget.disabled = true;
-    await now().catch((error) => toast(errorText(error), "bad"));
-    currentTarget.disabled = false;
+    if (now) return actAtOnce(currentTarget, now);
+    const isAboutGate = run?.situation?.routes && target === run.situation.taskId;
+    ask({
+      ...question,
+      // A gate's id is left out, so that a note outlives a refusal because the run had moved on.
+      name: [name, run?.runId, isAboutGate ? "" : target].join(":"),
+      title: label,
+      subject: [run?.label, target].filter(Boolean).join(" · "),
+      body: question.body || leadsTo(action),
+      confirm: label,
+    });
   }
-  return button(label, click, kind, { key: label, title: purpose && say(purpose) });
+  return button(label, click, kind, { key: `${label} ${target}`, title: purpose && say(purpose) });
+}
+
+/** Meanwhile the button is unarmed. If it were disabled, it would lose the focus. */
+async function actAtOnce(element, act) {
+  changePage(() => element.toggleAttribute("data-pending", true));
+  await act().then(clearProblems, (error) => toast(errorText(error), "bad"));
+  changePage(() => element.toggleAttribute("data-pending", false));
 }

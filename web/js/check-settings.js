@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { t } from "./i18n.js";
+import { checkbox } from "./parts.js";
 
 const rowsFor = (text) => text.split("\n").length + Math.floor(text.length / 50);
 const field = (label, name, value) =>
@@ -10,8 +11,6 @@ const field = (label, name, value) =>
     h("span.label", label),
     h("textarea.mono", { name, value, rows: rowsFor(value), spellcheck: "false" }),
   );
-const checkbox = (label, name, checked) =>
-  h("label.check", h("input", { type: "checkbox", name, checked }), label);
 
 /** Each check has a field of its own, as one can have several lines. */
 export const checkFields = ({ verify, install, expose, network, sandbox }) => [

@@ -1,26 +1,34 @@
 import { h, patch } from "./dom.js";
+import { draft } from "./drafts.js";
 import { changePage } from "./guard.js";
 import { t } from "./i18n.js";
-import { button, errorText } from "./parts.js";
+import { button, clearProblems, errorText } from "./parts.js";
+import { pictures } from "./pictures.js";
 
 /**
  * Ask before acting, with a text to fill in if there is a `label`. The dialog stays open until
- * `act(text)` has succeeded, so a refusal loses nothing that was typed. Any further `fields` are
- * read from the second argument of `act`, the form's elements.
+ * `act(text, elements, images)` has succeeded, and until then what was typed is kept under `name`.
+ * `subject` is what it is about. `waysOut(error)` gives `{ label, act }` for further buttons.
  */
 export function ask({
+  name,
   title,
+  subject,
   body,
   label,
   value = "",
   required,
   oneLine,
+  takesPictures,
   fields,
   confirm,
   kind = "primary",
   act,
+  waysOut = () => [],
 }) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
+  const attached = takesPictures && pictures(name, () => draw(state));
+  let state = {};
   dialog.setAttribute("aria-label", title);
   dialog.onclose = close;
   addEventListener("hashchange", close, { once: true });
@@ -29,18 +37,23 @@ export function ask({
     changePage(() => (dialog.close(), dialog.remove()));
   }
 
-  async function submit(event) {
-    event.preventDefault();
+  async function submit(chosen) {
+    const { elements } = dialog.firstChild;
     draw({ isBusy: true });
+    clearProblems();
     try {
-      await act(event.target.elements.text?.value ?? "", event.target.elements);
+      await chosen(elements.text?.value ?? "", elements, attached && (await attached.encoded()));
+      typed.clear();
+      if (attached) attached.clear();
       close();
     } catch (error) {
       draw({ error });
+      if (!dialog.contains(document.activeElement)) dialog.querySelector(".problem").focus();
     }
   }
 
-  function draw({ isBusy, error } = {}) {
+  function draw(next) {
+    const { isBusy, error } = (state = next);
     const control = {
       name: "text",
       value,
@@ -48,26 +61,52 @@ export function ask({
       autofocus: true,
       rows: 6,
       onkeydown: submitOnCtrlEnter,
+      ...attached?.events,
     };
     const form = h(
       "form",
-      { onsubmit: submit },
-      h("h2", title),
-      body && h("p", body),
+      {
+        onsubmit: (event) => (event.preventDefault(), submit(act)),
+        oninput: () => (typed.save(), error && draw({})),
+      },
+      h("header", h("h2", title), subject && h("p.quiet", subject)),
+      [body].flat().map((paragraph) => paragraph && h("p", paragraph)),
       label && h("label.field", h("span.label", label), h(oneLine ? "input" : "textarea", control)),
+      attached && attached.render(),
       fields,
-      error && h("p.problem", { role: "alert" }, errorText(error)),
+      error && h("p.problem", { role: "alert", tabindex: -1 }, errorText(error)),
       h(
         ".buttons.end",
-        button(t("button.cancel"), close),
-        h("button", { class: kind, disabled: isBusy }, confirm),
+        button(t(act ? "button.cancel" : "button.close"), close),
+        error && waysOut(error).map((way) => button(way.label, () => submit(way.act))),
+        act && h("button", { class: kind, disabled: isBusy }, confirm),
       ),
     );
     changePage(() => patch(dialog, [form]));
   }
 
-  draw();
+  draw({});
+  const typed = formDraft(name, dialog.firstChild);
   changePage(() => dialog.showModal());
+}
+
+/** Puts back what was typed, in each field that starts as it did then. */
+function formDraft(name, form) {
+  const kept = draft(name);
+  const inputs = [...form.querySelectorAll("input, textarea")];
+  const property = (input) => (input.type === "checkbox" ? "checked" : "value");
+  const values = () => inputs.map((input) => input[property(input)]);
+  const start = values();
+  const old = kept.read({ start: [] });
+  old.start.forEach((from, index) => {
+    const [input, typed] = [inputs[index], old.values[index]];
+    if (!input || typed === from) return;
+    if (from === start[index]) input[property(input)] = typed;
+    // The main text starts from other comments by now, so it gets both.
+    else if (input.matches("textarea[name=text]"))
+      input.value = `${input.value}\n\n${typed.replace(from, "")}`.trim();
+  });
+  return { save: () => kept.write({ start, values: values() }), clear: () => kept.clear() };
 }
 
 export function submitOnCtrlEnter(event) {

@@ -5,10 +5,10 @@ import { duration, say, t } from "./i18n.js";
 const TONES = {
   busy: "planning running batches_completed judging",
   wait: `planned waiting stalled paused partial blocked batch_blocked conflict provider stale parked
-    probing unproved excused`,
-  good: "healthy passed completed approved ok",
+    probing unproved excused stopped`,
+  good: "healthy passed completed approved ok survived chosen",
   bad: `failed rejected plan_failed judge_failed load_failed unknown lost timed_out unmet invalid
-    unresolved unlanded needs_setting`,
+    unresolved unlanded needs_setting dropped`,
 };
 const TONE_OF = new Map(
   Object.entries(TONES).flatMap(([tone, states]) =>
@@ -30,11 +30,22 @@ export function runState(run) {
 export function taskState(task) {
   if (["gate", "permit"].includes(task.kind))
     return task.outcome ?? (task.cause === "you" ? "waiting" : "running");
-  if (task.kind === "child" && task.outcome === "failed") return "failed";
+  if (task.kind === "child" && ["failed", "dropped"].includes(task.outcome)) return task.outcome;
   if (task.cause === "blocked") return "blocked";
   if (task.excused) return "excused";
   return (["check", "judge", "trial"].includes(task.kind) && task.outcome) || task.status;
 }
+
+/** An attempt of a check or a judge that ended well has still come to that task's outcome. */
+export function attemptState(task, attempt) {
+  const kind = attempt.ending?.kind ?? "running";
+  const state = kind === "ok" && attempt === task.attempts.at(-1) && taskState(task);
+  return state && state !== "completed" ? state : kind;
+}
+
+/** Its own `number` counts on from the task that had the same directory before. */
+export const attemptName = (task, attempt) =>
+  t("fact.attempt", { n: task.attempts.indexOf(attempt) + 1 });
 
 const UNSEEN = /(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 

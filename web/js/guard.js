@@ -5,6 +5,7 @@
 // `data-subject`, on a button or around it, says what the button would act on.
 // `data-pending` on a button keeps it unarmed, while what it would act on is not yet known.
 
+import { keepFocus } from "./focus.js";
 import { t } from "./i18n.js";
 import { toast } from "./parts.js";
 
@@ -30,6 +31,7 @@ const subjectOf = (button) =>
 export function changePage(change) {
   notePlaces();
   change();
+  keepFocus();
   disarmChanged();
 }
 

@@ -10,6 +10,9 @@ const ICONS = {
   wait: "M8 3.5v5.5m0 3.2v.1",
   idle: "M5 8h6",
   busy: "M8 2.75A5.25 5.25 0 1 1 2.75 8",
+  stopped: "M5 5h6v6H5z",
+  paused: "M6 4.5v7m4-7v7",
+  skipped: "M4 4.5L8.5 8 4 11.5m7.5-7v7",
   plus: "M8 3v10M3 8h10",
   copy: "M6 6h7.5v7.5H6zM3.5 10h-1V2.5H10v1",
   theme: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zm0 0v12M8 5.2l2.5-2.5M8 8.7l4.7-4.4M8 12l5.9-5",
@@ -25,14 +28,17 @@ export const icon = (name) =>
     h("path", { d: ICONS[name] }),
   );
 
+const stateIcon = (state) =>
+  icon(["stopped", "paused", "skipped"].includes(state) ? state : toneOf(state));
+
 export const pill = (state) =>
-  h("span.pill", { class: toneOf(state) }, icon(toneOf(state)), stateName(state));
+  h("span.pill", { class: toneOf(state) }, stateIcon(state), stateName(state));
 
 export const mark = (state) =>
   h(
     "span.mark",
     { class: toneOf(state), role: "img", "aria-label": stateName(state), title: stateName(state) },
-    icon(toneOf(state)),
+    stateIcon(state),
   );
 
 export const button = (label, onclick, kind = "", props = {}) =>
@@ -46,6 +52,9 @@ export const facts = (...items) =>
 
 export const field = (label, control, hint) =>
   h("label.field", h("span.label", label), control, hint && h("span.hint", hint));
+
+export const checkbox = (label, name, checked = false) =>
+  h("label.check", h("input", { type: "checkbox", name, checked }), label);
 
 export const empty = (title, ...rest) => h(".empty", h("h2", title), rest);
 
@@ -104,6 +113,9 @@ export function loaded(resource, show) {
 
 export const errorText = (error) =>
   error.code ? say(error.wording, error.message) : t("app.unreachable");
+
+export const clearProblems = () =>
+  document.querySelectorAll(".toast.bad").forEach((element) => element.remove());
 
 export function toast(text, tone = "") {
   const element = Object.assign(document.createElement("div"), {

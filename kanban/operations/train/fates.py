@@ -78,11 +78,15 @@ def undo(target: Target, landings: Sequence[Landing]) -> str:
     if all(first.commits[-1] == second.before for first, second in pairwise(landings)):
         old, new = landings[0].before, landings[-1].commits[-1]
         return advancing.undo_command(target.root, target.branch, old, new)
+    return revert(target, landings)
+
+
+def revert(target: Target, landings: Sequence[Landing]) -> str:
     commits = [commit[:12] for landing in landings for commit in landing.commits]
-    revert = shlex.join(["git", "revert", "--no-edit", *reversed(commits)])
+    command = shlex.join(["git", "revert", "--no-edit", *reversed(commits)])
     if Git(target.root)("branch", "--show-current") == target.branch:
-        return revert
-    return f"git switch {shlex.quote(target.branch)} && {revert}"
+        return command
+    return f"git switch {shlex.quote(target.branch)} && {command}"
 
 
 def _flags(request: LandRequest) -> str:

@@ -16,13 +16,14 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Activity
 from kanban.core import commands
 from kanban.core.errors import BadInput
-from kanban.core.model.run import Record
+from kanban.core.model.run import Record, Run, Task
 from kanban.core.text import clip, storable
 from kanban.engine.prompts import workers
 from kanban.locales import english
 from kanban.server import markup
-from kanban.store import journal, run_files
+from kanban.store import journal
 from kanban.store.layout import RunDir
+from kanban.views import accounts
 from kanban.views.logs import Log, is_shown
 
 PAGE_LINES = 150
@@ -57,6 +58,7 @@ class Item(Record):
     text: str
     html: str | None  # for a message: its Markdown, with all else escaped
     output: str
+    is_cut: bool  # `output` is only the end of it
 
 
 class ActivityPage(Record):
@@ -75,7 +77,8 @@ class Details(Record):
     brief_html: str
     files: list[File]
     reopen_command: str | None
-    summary: str = ""  # whole, where the run's view has only its start
+    summary: str = ""  # the attempt's own. Whole, where the run's view has only its start
+    summary_html: str = ""
     commands: tuple[str, ...] = ()  # a check's, or a request for permission. Never Markdown
 
 
@@ -87,7 +90,7 @@ def task_text(directory: RunDir) -> Response:
 def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     """What a task is to do, and an attempt's files."""
     run = journal.load(directory)
-    task = commands.find_task(run, task_id)
+    task = _find_task(run, task_id, query)
     brief = workers.brief(directory, run, task) if task.kind == "work" else english(task.asks)
     is_request = task.kind == "permit"
     brief_html = "" if is_request else markup.markdown(brief)
@@ -110,13 +113,14 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     first_events = islice(Log(directory, task, attempt).read(), 5)
     thread = next((each.text for each in first_events if each.kind == "thread"), "")
     reopen = shlex.join(AGENTS[attempt.agent].reopen(thread)) if attempt.agent and thread else None
-    summary = run_files.report(directory, run, task).summary if task.result else ""
-    return Details(brief_html, found, reopen, clip(summary, 100_000), verbatim)
+    summary = clip(accounts.of_attempt(directory, run, task, attempt), 100_000)
+    summary_html = markup.markdown(summary) if task.kind in ("plan", "work", "judge") else ""
+    return Details(brief_html, found, reopen, summary, summary_html, verbatim)
 
 
 def activity(directory: RunDir, task_id: str, query: ActivityQuery) -> ActivityPage:
     """A page of what the agent did. `start` and `end` are the offsets for the next request."""
-    task = commands.find_task(journal.load(directory), task_id)
+    task = _find_task(journal.load(directory), task_id, query)
     log = Log(directory, task, commands.find_attempt(task, query.attempt))
     if query.after is None:
         log.skip_to_last(PAGE_LINES, query.before, reach=PAGE_BYTES)
@@ -134,7 +138,7 @@ def activity(directory: RunDir, task_id: str, query: ActivityQuery) -> ActivityP
 
 def file(directory: RunDir, task_id: str, query: FileQuery) -> Response:
     """One of an attempt's files, `outputs/NAME`, or `events.pretty`, as plain text."""
-    task = commands.find_task(journal.load(directory), task_id)
+    task = _find_task(journal.load(directory), task_id, query)
     attempt = commands.find_attempt(task, query.attempt)
     if query.name == "events.pretty":
         return StreamingResponse(_pretty(Log(directory, task, attempt)), media_type="text/plain")
@@ -146,12 +150,22 @@ def file(directory: RunDir, task_id: str, query: FileQuery) -> Response:
     return _serve(directory, folder / name, query.tail)
 
 
+def _find_task(run: Run, task_id: str, query: AttemptQuery) -> Task:
+    """`judge` and `planner` stand for the latest, unless the attempt is one of the first's."""
+    task = run.tasks.get(task_id)
+    if task and any(attempt.number == query.attempt for attempt in task.attempts):
+        return task
+    return commands.find_task(run, task_id)
+
+
 def _item(each: Activity) -> Item:
     is_prose = each.kind in ("message", "reasoning")
     output = each.output if len(each.output) <= SHOWN_OUTPUT else "…" + each.output[-SHOWN_OUTPUT:]
     html = markup.markdown(each.text) if is_prose else None
     text = each.text if each.kind == "command" else clip(each.text, 4000)
-    return Item(each.kind, each.id, each.state, "" if html else text, html, output)
+    return Item(
+        each.kind, each.id, each.state, "" if html else text, html, output, output != each.output
+    )
 
 
 def _pretty(log: Log) -> Iterator[str]:

@@ -2,6 +2,8 @@
 
 import os
 from collections import Counter
+from contextlib import suppress
+from html import escape
 
 from kanban import __version__
 from kanban.config import loader, locations
@@ -13,10 +15,12 @@ from kanban.core.parsing.plans import Plan
 from kanban.core.text import headline
 from kanban.locales import english
 from kanban.operations.prepare import warnings
+from kanban.operations.train import receipt
+from kanban.server import markup
 from kanban.store import journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.views import logs, report, run_list, run_view, timeline
+from kanban.views import accounts, logs, report, run_list, run_view, timeline
 from kanban.views.overview import Overview, Period, recent
 from kanban.views.run_list import Listing, Selection
 from kanban.views.run_view import RunView
@@ -62,6 +66,17 @@ class Doing(Record):
 class ResultReply(Record):
     run: RunView
     result: report.RunReport
+    landed: receipt.LandingReceipt | None
+
+
+class WholeReport(Record):
+    task_id: str
+    question: str | None  # that it answers, in an `--ask` run
+    html: str
+
+
+class Reports(Record):
+    reports: list[WholeReport]
 
 
 class PlanReply(Record):
@@ -123,7 +138,25 @@ def doing(directory: RunDir) -> Doing:
 def result(directory: RunDir) -> ResultReply:
     """The verdict, the checks, the flags and the changed files."""
     run = journal.load(directory)
-    return ResultReply(run_view.view(directory, run), report.report(directory, run))
+    view, landed = run_view.view(directory, run), None
+    if view.standing == "landed":
+        with suppress(KanbanError):  # the repository may have been moved or removed
+            landed = receipt.of(directory)
+    return ResultReply(view, report.report(directory, run), landed)
+
+
+def reports(directory: RunDir) -> Reports:
+    """What each worker that has completed said in the end, whole, as HTML."""
+    run = journal.load(directory)
+    questions = {each.task_id: each.question for each in accounts.conversation(directory, run)}
+    done = (task for task in run.of_kind("work") if task.status == "completed")
+    said = {task.id: accounts.of_task(directory, run, task) for task in done}
+    return Reports([WholeReport(key, questions.get(key), _whole(said[key])) for key in said])
+
+
+def _whole(text: str) -> str:
+    is_too_long = len(text) > markup.MAX_MARKDOWN
+    return f"<pre>{escape(text)}</pre>" if is_too_long else markup.markdown(text)
 
 
 def plan(directory: RunDir) -> PlanReply:

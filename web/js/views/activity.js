@@ -51,7 +51,7 @@ export function activityFeed(path, attempt) {
     feed.refresh();
   }
 
-  const view = (items, { ending }) =>
+  const view = (items, { ending }, state) =>
     h(
       ".feed",
       {
@@ -72,13 +72,13 @@ export function activityFeed(path, attempt) {
       pages.at(-1).hasLater &&
         button(t("button.show_more"), () => feed.refresh(), "quiet harmless"),
       ending
-        ? h(".ending", pill(ending.kind), h("span.verbatim", ending.reason))
+        ? h(".ending", pill(state), h("span.verbatim", ending.reason))
         : h(".loading", icon("busy"), t("activity.working")),
     );
 
   return {
     catchUp: () => feed.refreshIfUsed(),
-    render: (shown) => loaded(feed, (items) => view(items, shown)),
+    render: (shown, state) => loaded(feed, (items) => view(items, shown, state)),
   };
 }
 
@@ -89,16 +89,14 @@ function merge(pages) {
     page.items.forEach((item, index) => {
       const key = item.id || `${page.start}+${index}`;
       const begun = items.get(key) ?? { kind: "tool", text: "…", html: null };
-      items.set(
-        key,
-        item.kind === "result" ? { ...begun, state: item.state, output: item.output } : item,
-      );
+      const { state, output, isCut } = item;
+      items.set(key, item.kind === "result" ? { ...begun, state, output, isCut } : item);
     });
   }
   return [...items];
 }
 
-function entry(key, { kind, state, text, html, output }, ending) {
+function entry(key, { kind, state, text, html, output, isCut }, ending) {
   if (html !== null) return h(".prose", { key, class: kind, html });
   if (kind === "edit") {
     const change = (line) => h("", icon("edit"), h("code", line));
@@ -111,6 +109,7 @@ function entry(key, { kind, state, text, html, output }, ending) {
     "details.step",
     { key },
     h("summary", mark(shown), command(text)),
+    isCut && h("p.cut", t("activity.cut")),
     h("pre", output || t("activity.no_output")),
   );
 }

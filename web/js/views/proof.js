@@ -3,7 +3,7 @@
 import { revealed, taskName, taskState } from "../display.js";
 import { h } from "../dom.js";
 import { number, say, t } from "../i18n.js";
-import { command, copyable, facts, mark, pill } from "../parts.js";
+import { command, facts, mark, pill } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 import { failureList, sentences } from "./tests.js";
 
@@ -77,12 +77,6 @@ export function proof(run, result) {
           "ul.notes",
           notes.map((note) => h("li", note)),
         ),
-      result.publish.length > 0 &&
-        h(
-          "details.more",
-          h("summary", t("proof.publish")),
-          h(".stack", result.publish.map(copyable)),
-        ),
       changes?.length > 0 &&
         facts(
           h(
@@ -117,6 +111,7 @@ export function proof(run, result) {
           check.excuse || check.failures.length
             ? h("details.more.account", h("summary", t("proof.output")), h("pre", check.outputTail))
             : h("pre", check.outputTail),
+          h("a.cut", { href: taskLink(run.runId, check.taskId) }, t("proof.whole_output")),
         ),
       ),
       result.sandboxes.map((used) =>
@@ -136,7 +131,7 @@ export function findingList(run, findings) {
         file &&
           h(
             "a.mono",
-            { href: runLink(run.runId, "review", { file }) },
+            { href: runLink(run.runId, "review", { file, line }) },
             line ? `${file}:${line}` : file,
           ),
         " ",
@@ -144,5 +139,11 @@ export function findingList(run, findings) {
       ),
     );
 
-  return h("ul.findings", findings.map(finding));
+  // A failed test or check has its name in `file`, and its output in `issue`.
+  const isFailure = ({ severity }) => ["test", "check"].includes(severity);
+  const failures = findings
+    .filter(isFailure)
+    .map(({ file, issue }) => ({ name: file, message: issue }));
+  const others = findings.filter((each) => !isFailure(each));
+  return [failureList(failures, 0), others.length > 0 && h("ul.findings", others.map(finding))];
 }

@@ -7,10 +7,14 @@ import { h } from "../dom.js";
 import { language, moment, say, t } from "../i18n.js";
 import { copyable, facts, loaded, pill, tabs } from "../parts.js";
 import { runLink, workflowLink } from "../route.js";
+import { candidates } from "./candidates.js";
 import { decisions } from "./decisions.js";
 import { graph } from "./graph.js";
+import { messageBox, messagePanel } from "./messages.js";
+import { landedCommits, landingProgress, withNextSteps } from "./outcome.js";
 import { planTab } from "./plan.js";
 import { proof } from "./proof.js";
+import { reportList } from "./reports.js";
 import { reviewTab } from "./review.js";
 import { situation } from "./situation.js";
 import { taskBoard } from "./task-board.js";
@@ -24,6 +28,7 @@ const TABS = {
   timeline: "tab.timeline",
   plan: "tab.plan",
   review: "tab.review",
+  reports: "tab.reports",
   history: "tab.history",
 };
 
@@ -34,15 +39,23 @@ export function runView(runId) {
     return { ...run, all: [...run.steps, ...run.tasks].sort((a, b) => a.position - b.position) };
   });
   const [doing, result, history, job] = ["doing", "result", "events", "task-text"].map(read);
+  const reports = read("reports");
+  const resourcesOf = (tab) =>
+    ({ "": [result, reports], reports: [reports], history: [history] })[tab] ?? [];
+  const box = messageBox(runId);
   const [plan, review] = [planTab(runId), reviewTab(runId)];
   let task = null;
   let shown = "";
 
   const pages = {
     "": (run) => [
+      run.isQuestion && pages.reports(run),
+      run.standing === "landed" && result.use().data?.landed && landedCommits(result.data.landed),
       run.steps.some((step) => step.outcome && !["plan", "trial"].includes(step.kind)) &&
         proof(run, result.use().data?.result),
+      candidates(run),
       decisions(run),
+      messagePanel(run.isQuestion ? unanswered(run) : run.messages, box(run, run.actions)),
       taskBoard(run, new Map(Object.entries(doing.use().data?.wordings ?? {}))),
     ],
     graph,
@@ -56,6 +69,7 @@ export function runView(runId) {
       run.definition ? workflowGraph(run.definition, (id) => stageNote(run, id)) : plan.render(run),
     ],
     review: (run, query) => review.render(run, query),
+    reports: (run) => loaded(reports, (data) => reportList(run, data.reports)),
     history: () => loaded(history, ({ events }) => h("ol.panel.history", events.map(historyRow))),
   };
 
@@ -67,16 +81,20 @@ export function runView(runId) {
     task = null;
     tab = Object.hasOwn(pages, tab) ? tab : "";
     // What a hidden tab shows is read again when it is opened, not at each change.
-    if (tab !== shown) ({ "": result, history })[tab]?.refreshIfUsed();
+    if (tab !== shown) resourcesOf(tab).forEach((each) => each.refreshIfUsed());
     shown = tab;
     const links = Object.entries(TABS).map(([name, label]) => [
       name,
       t(name === "plan" && run.workflow ? "form.workflow" : label),
       runLink(runId, name),
     ]);
+    // The review has its own buttons for taking the changes, which act on what it shows.
+    const isOffered = (action) => !(tab === "review" && isApply(action));
+    const offered = withNextSteps({ ...run, actions: run.actions.filter(isOffered) });
     return [
-      heading(run, tab),
-      situation(run),
+      heading(offered),
+      landingProgress(run),
+      situation(offered),
       tabs(links, tab),
       h(".tab", { key: tab }, pages[tab](run, query)),
     ];
@@ -88,9 +106,7 @@ export function runView(runId) {
       const id = status.data?.runId ?? runId;
       const hasChanged = news.everything || news.runs.includes(id);
       if (hasChanged)
-        [status, job.error && job, { "": result, history }[shown]].forEach((each) =>
-          each?.refreshIfUsed(),
-        );
+        [status, job.error && job, ...resourcesOf(shown)].forEach((each) => each?.refreshIfUsed());
       if (!hasChanged && !news.activity.includes(id)) return;
       doing.refreshIfUsed();
       task?.hear(hasChanged);
@@ -109,14 +125,18 @@ function stageNote(run, id) {
   );
 }
 
-function heading(run, tab) {
+/** An answered follow-up is shown with its answer. */
+const unanswered = (run) =>
+  run.messages.filter(
+    ({ receivedBy }) => !run.tasks.some(({ id, outcome }) => outcome && receivedBy.includes(id)),
+  );
+
+function heading(run) {
   const hasChanges = run.commit !== run.baseCommit;
   const hasEnded = !run.stage && !run.archived;
-  // No button is shown twice: the situation has its own, and the review applies what it shows.
-  const inSituation = (run.situation?.actions ?? []).map(({ name }) => name);
-  const buttons = run.actions
-    .filter((action) => hasControl(action) && !inSituation.includes(action.name))
-    .filter((action) => !(tab === "review" && isApply(action)));
+  // No button is shown twice: the situation and the message box have their own.
+  const elsewhere = ["tell", ...(run.situation?.actions ?? []).map(({ name }) => name)];
+  const buttons = run.actions.filter((each) => hasControl(each) && !elsewhere.includes(each.name));
   return h(
     "header.heading",
     h(
@@ -128,20 +148,25 @@ function heading(run, tab) {
       ".row.wrap",
       h("h1", run.label),
       pill(runState(run)),
+      run.standing === "landed" && h("span.pill.good", t("run.landed")),
       run.applied && h("span.pill.good", t("run.applied")),
       h("span.grow"),
       h(
         ".buttons",
         { "data-subject": hasEnded && run.commit },
-        buttons.map((action) => control(run, action, action.name === "apply" ? "primary" : "")),
+        buttons.map((action) => control(run, action)),
       ),
     ),
     facts(
       run.parentId && h("a", { href: runLink(run.parentId) }, t("run.parent")),
+      run.after && h("a", { href: runLink(run.after) }, t("run.after")),
+      /^https?:/.test(run.pullRequest) &&
+        h("a", { href: run.pullRequest, target: "_blank", rel: "noreferrer" }, run.pullRequest),
       run.workspacePath,
       moment(run.createdAt),
       elapsed(run),
       run.total > 0 && t("fact.progress", { done: run.completed, total: run.total }),
+      run.skipped > 0 && t("fact.skipped", { n: run.skipped }),
       run.round > 0 && t("fact.round", { n: run.round }),
       run.tokens > 0 && tokens(run.tokens),
       money(run),
@@ -157,6 +182,7 @@ function heading(run, tab) {
     run.includesUncommitted &&
       hasEnded &&
       hasChanges &&
+      run.standing !== "landed" &&
       !run.parentId &&
       h(
         "p.caution",

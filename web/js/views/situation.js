@@ -5,20 +5,26 @@ import { h } from "../dom.js";
 import { say, t } from "../i18n.js";
 import { command, copyable } from "../parts.js";
 import { draftKey } from "./plan.js";
+import { findingList } from "./proof.js";
 import { sentences } from "./tests.js";
 
 const TO_TYPE = ["claim", "resume_in_shell"]; // shown as commands, to be run in a terminal
+const NEVER_PRIMARY = ["remove", "force_apply"];
 
-export function situation(run, heading) {
-  const all = run.situation ? [run.situation, ...(run.situation.others ?? [])] : [];
-  return all.map((it) => row(run, it, heading));
-}
+export const situationsOf = (run) =>
+  run.situation ? [run.situation, ...(run.situation.others ?? [])] : [];
 
-function row(run, it, heading) {
+export const situation = (run, heading) =>
+  situationsOf(run).map((it) => situationRow(run, it, heading));
+
+export function situationRow(run, it, heading) {
   const actions = (it.actions ?? []).map((action) => ({ ...action, question: it.detail }));
   const links = actions.filter(isLink).map((action) => control(run, action));
-  const buttons = actions.filter((action) => hasControl(action) && !isLink(action));
-  const isPrimary = (action) => action === buttons[0] && action.name !== "remove";
+  // A candidate is chosen on its own card, where it can be compared.
+  const buttons = actions.filter(
+    (action) => hasControl(action) && !isLink(action) && action.name !== "choose",
+  );
+  const isPrimary = (action) => action === buttons[0] && !NEVER_PRIMARY.includes(action.name);
   // The server would start the plan that it has, not the one that is being edited.
   const hasDraft = ["approval", "held"].includes(it.kind) && draftKey(run.runId) in sessionStorage;
   return h(
@@ -35,7 +41,9 @@ function row(run, it, heading) {
       h("strong", say(it.title)),
       quote(it),
       it.breaches ? sentences(it.breaches, !heading) : it.hint && h("p.verbatim", say(it.hint)),
-      it.report && h("p.report", it.report),
+      it.report && h("p.report", it.reporter && h("code", `${it.reporter}: `), it.report),
+      it.findings && h(".evidence", findingList(run, it.findings)),
+      it.moreFindings && h("p", t("proof.more_tests", { n: it.moreFindings })),
       hasDraft && h("p", t("plan.unsaved")),
       actions
         .filter(({ name }) => TO_TYPE.includes(name))
@@ -50,7 +58,8 @@ function row(run, it, heading) {
   );
 }
 
-function quote({ kind, detail, quotesDetail = true }) {
+function quote({ kind, causes, detail, quotesDetail = true }) {
   if (!detail || !quotesDetail) return null;
+  if (causes?.includes("pull_request")) return null; // the heading links to it
   return kind === "permission" ? h(".request", command(detail)) : h("blockquote", detail);
 }

@@ -1,6 +1,6 @@
 import { revealed, taskName, taskReason, taskState, timeSpent, tokens } from "../display.js";
 import { h } from "../dom.js";
-import { duration, say, t } from "../i18n.js";
+import { duration, say, stateName, t } from "../i18n.js";
 import { command, facts, mark } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 
@@ -18,11 +18,13 @@ const summaryOf = (task) => (task.excused ? t("state.excused") : task.summary);
 function columnOf(task) {
   if (["gate", "permit"].includes(task.kind) && !task.outcome)
     return task.cause === "you" ? "stuck" : "running";
+  if (task.status === "skipped") return "completed";
   return task.status in COLUMNS ? task.status : "stuck";
 }
 
 export function taskBoard(run, doing) {
-  const tasks = run.all.filter((task) => task.kind !== "trial");
+  const isCandidate = (task) => run.candidates.some(({ taskId }) => taskId === task.id);
+  const tasks = run.all.filter((task) => task.kind !== "trial" && !isCandidate(task));
   const lanes = new Set(run.all.map((task) => task.lane).filter(Boolean));
 
   function card(task) {
@@ -37,6 +39,7 @@ export function taskBoard(run, doing) {
       detail && h("p.detail", { class: task.status === "running" ? "mono" : "" }, detail),
       facts(
         task.id !== task.name && task.id,
+        ["stopped", "skipped"].includes(task.status) && h("strong", stateName(task.status)),
         task.outcomes.length > 1 && task.outcome && h("strong", task.outcome),
         task.childId && t("fact.child_run"),
         task.attempts.at(-1)?.lease?.member,

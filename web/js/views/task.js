@@ -2,19 +2,32 @@
 
 import { control, hasControl } from "../actions.js";
 import { get, Resource, taskPath, withQuery } from "../api.js";
-import { money, seconds, size, taskName, taskReason, taskState, tokens } from "../display.js";
+import {
+  attemptName,
+  attemptState,
+  money,
+  seconds,
+  size,
+  taskName,
+  taskReason,
+  taskState,
+  tokens,
+} from "../display.js";
 import { h } from "../dom.js";
 import { duration, t } from "../i18n.js";
 import { command, copyable, empty, facts, loaded, mark, pill, tabs } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 import { activityFeed } from "./activity.js";
+import { messageBox, messagePanel } from "./messages.js";
 import { findingList } from "./proof.js";
+import { situationRow, situationsOf } from "./situation.js";
 
 const TABS = { "": "tab.activity", prompt: "tab.prompt", stderr: "tab.stderr", files: "tab.files" };
 const SHOWN_BYTES = 300_000;
 
 export function taskPage(runId, id) {
   const path = taskPath(runId, id);
+  const box = messageBox(runId, id);
   let current = null; // all that belongs to the attempt on show
 
   function open(attempt) {
@@ -32,7 +45,7 @@ export function taskPage(runId, id) {
   }
 
   async function read(name, attempt) {
-    const tail = name === "prompt.md" ? null : SHOWN_BYTES;
+    const tail = name === "prompt.md" ? null : SHOWN_BYTES + 1; // one more shows that it is cut
     return get(`${path}/file`, { name, attempt, tail }).catch((error) =>
       error.code === "file_not_found" ? "" : Promise.reject(error),
     );
@@ -45,16 +58,19 @@ export function taskPage(runId, id) {
       return h(
         ".panel.viewer",
         h(".row", h("code.grow", name), h("a", { href: whole, target: "_blank" }, t("file.open"))),
+        name !== "prompt.md" &&
+          new Blob([text]).size > SHOWN_BYTES &&
+          h("p.caution", t("file.cut", { size: size(SHOWN_BYTES) })),
         h("pre", text.includes("\0") ? t("file.binary") : text),
       );
     });
   }
 
-  function body(attempt, query, to) {
+  function body(task, attempt, query, to) {
     current.viewed = null;
     if (query.tab === "prompt") return viewer("prompt.md");
     if (query.tab === "stderr") return viewer("stderr.log");
-    if (query.tab !== "files") return current.feed.render(attempt);
+    if (query.tab !== "files") return current.feed.render(attempt, attemptState(task, attempt));
     const row = (file) =>
       h(
         "a",
@@ -93,19 +109,28 @@ export function taskPage(runId, id) {
       const details = current.details.use().data;
       const links = Object.entries(TABS).map(([tab, label]) => [tab, t(label), to({ tab })]);
       const isCommand = ["check", "trial"].includes(task.kind);
+      const isLatest = attempt === task.attempts.at(-1);
+      const summary = details?.summary || (isLatest && task.summary);
+      const decisions = situationsOf(run).filter((it) => isDecidedHere(it, task));
+      const messages = run.messages.filter(({ receivedBy, awaitedBy }) =>
+        [...receivedBy, ...awaitedBy].includes(id),
+      );
       return [
         heading(run, task, attempt, to),
+        decisions.map((it) => situationRow(run, it)),
         h(
           ".task-page",
           h(
             "",
-            details?.commands.map((text) => h(".request", command(text))),
+            !(task.kind === "permit" && decisions.length) &&
+              details?.commands.map((text) => h(".request", command(text))),
             attempt
               ? [
                   tabs(isCommand ? [links[0], links[3]] : links, query.tab ?? ""),
-                  h(".tab", body(attempt, query, to)),
+                  h(".tab", body(task, attempt, query, to)),
                 ]
-              : task.kind !== "permit" && empty(t("task.not_started")),
+              : !isDecision(task) && empty(t("task.not_started")),
+            messagePanel(messages, box(run, task.actions)),
           ),
           h(
             "aside.stack",
@@ -115,13 +140,16 @@ export function taskPage(runId, id) {
                 h("h2", t("task.brief")),
                 h(".prose", { html: details.briefHtml }),
               ),
-            task.summary &&
+            summary &&
               h(
                 "section.panel",
                 h("h2", t("task.summary")),
-                h("p.verbatim", details?.summary || task.summary),
+                details?.summaryHtml
+                  ? h(".prose", { html: details.summaryHtml })
+                  : h("p.verbatim", summary),
               ),
-            task.findings.length > 0 &&
+            isLatest &&
+              task.findings.length > 0 &&
               h("section.panel", h("h2", t("task.findings")), findingList(run, task.findings)),
             details?.reopenCommand &&
               h("section.panel", h("h2", t("task.reopen")), copyable(details.reopenCommand)),
@@ -132,9 +160,23 @@ export function taskPage(runId, id) {
   };
 }
 
+const isDecision = (task) => ["gate", "permit"].includes(task.kind);
+
+/** A request for permission can also be answered on the page of the task that asks. */
+const isDecidedHere = (it, task) =>
+  isDecision(task) ? it.taskId === task.id : it.kind === "permission" && it.name === task.id;
+
+/** The review's query for what that attempt changed, if it changed anything. */
+function changesOf(task, attempt) {
+  if (task.kind !== "work") return null;
+  if (task.commit && attempt === task.attempts.at(-1)) return { task: task.id };
+  if (attempt?.ending?.edits) return { task: task.id, attempt: attempt.number };
+  return attempt && !attempt.ending && !attempt.lease && { task: task.id, live: true };
+}
+
 function heading(run, task, shown, to) {
-  const hasEdits =
-    task.kind === "work" && (task.commit || task.attempts.some((each) => each.ending?.edits));
+  const changes = changesOf(task, shown);
+  const buttons = task.actions.filter((action) => hasControl(action) && action.name !== "tell");
   const chip = (attempt, index) =>
     h(
       "a.chip",
@@ -143,8 +185,8 @@ function heading(run, task, shown, to) {
         href: to({ attempt: attempt.number }),
         "aria-current": attempt === shown && "true",
       },
-      mark(attempt.ending?.kind ?? "running"),
-      t("fact.attempt", { n: attempt.number }),
+      mark(attemptState(task, attempt)),
+      attemptName(task, attempt),
       h(
         "small",
         [
@@ -174,15 +216,12 @@ function heading(run, task, shown, to) {
         ".buttons",
         { "data-subject": `${task.id} ${task.attempts.length}` },
         task.childId && h("a.button", { href: runLink(task.childId) }, t("action.show_child")),
-        hasEdits &&
-          h(
-            "a.button",
-            { href: runLink(run.runId, "review", { task: task.id }) },
-            t("task.changes"),
-          ),
-        task.actions.filter(hasControl).map((action, index) =>
-          control(run, { ...action, question: task.reason }, index === 0 ? "primary" : ""),
-        ),
+        changes &&
+          h("a.button", { href: runLink(run.runId, "review", changes) }, t("task.changes")),
+        buttons.map((action) => {
+          const isPrimary = ["retry", "answer"].includes(action.name);
+          return control(run, { ...action, question: task.reason }, isPrimary ? "primary" : "");
+        }),
       ),
     ),
     facts(

@@ -1,6 +1,6 @@
 // Every attempt on one axis, and where the time went.
 
-import { seconds, taskName, toneOf } from "../display.js";
+import { attemptName, attemptState, seconds, taskName, toneOf } from "../display.js";
 import { h } from "../dom.js";
 import { duration, stateName, t } from "../i18n.js";
 import { empty, facts } from "../parts.js";
@@ -15,6 +15,14 @@ const PHASES = {
   none: "phase.none",
 };
 const WIDEST_GAP = 0.08; // of the working time: a night's wait must not squeeze the work to a line
+
+const phaseOf = ({ kind }) => (kind === "compare" ? "judge" : kind);
+const isRoutine = (state) => ["ok", "passed", "ran", "running"].includes(state);
+
+function caption({ task, attempt, from, to }) {
+  const state = attemptState(task, attempt);
+  return `${isRoutine(state) ? "" : `${stateName(state)} `}${duration(to - from)}`;
+}
 
 export function timeline(run) {
   const at = (time) => seconds(run.createdAt, time);
@@ -43,20 +51,14 @@ export function timeline(run) {
 
   function bar(each) {
     const { task, attempt, from, to } = each;
-    const state =
-      attempt.ending?.kind === "ok" && task.outcome === "failed"
-        ? "failed"
-        : (attempt.ending?.kind ?? "running");
-    const label = `${task.id} · ${t("fact.attempt", { n: attempt.number })} · ${stateName(state)} · ${duration(to - from)}`;
+    const state = attemptState(task, attempt);
+    const label = `${task.id} · ${attemptName(task, attempt)} · ${stateName(state)} · ${duration(to - from)}`;
     const href = taskLink(run.runId, task.id, { attempt: attempt.number });
-    const tone = ["ok", "running"].includes(state) ? `phase-${task.kind} ${state}` : toneOf(state);
+    const tone = isRoutine(state) ? `phase-${phaseOf(task)} ${state}` : toneOf(state);
     return h(
       "a.span",
       { href, title: label, "aria-label": label, class: tone, style: span(each) },
-      place(to) - place(from) > 5 && [
-        toneOf(state) !== "good" && state !== "running" && `${stateName(state)} `,
-        duration(to - from),
-      ],
+      place(to) - place(from) > 5 && caption(each),
     );
   }
 
@@ -105,6 +107,7 @@ export function timeline(run) {
           ".lane",
           { key: task.id },
           h("a", { href: taskLink(run.runId, task.id), title: taskName(task) }, task.id),
+          h("small", bars.map(caption).join(" · ")),
           h(".track", bars.map(bar)),
         ),
       ),
@@ -120,7 +123,7 @@ function account(bars, now) {
   for (const { task, from, to } of [...bars, { task: { kind: "none" }, from: now, to: now }]) {
     if (from > end) gaps.push({ from: end, to: from });
     spent.none += Math.max(from - end, 0);
-    spent[task.kind] += Math.max(to - Math.max(from, end), 0);
+    spent[phaseOf(task)] += Math.max(to - Math.max(from, end), 0);
     end = Math.max(end, to);
   }
   return { spent, gaps, end };
