@@ -125,6 +125,7 @@ class Digest(Record):
     usage: Usage = field(default_factory=Usage)
     has_prompt: bool = False  # whether the thread is known to hold it
     turn_completed: bool = False
+    has_recovered: bool = False  # it ran out of context, and went on from a summary of its own
     error: str = ""
     provider_error: ProviderError | None = None
 
@@ -138,8 +139,9 @@ class Digest(Record):
             self.usage = self.usage + activity.usage if activity.kind == "usage" else activity.usage
         self.has_prompt |= activity.kind in _FROM_THE_MODEL
         if activity.kind == "thread":
-            self.thread_id = activity.text[:200]
+            self.thread_id, self.turn_completed = activity.text[:200], False
         elif activity.kind == "done":
+            self.has_recovered |= self.is_out_of_context
             self.turn_completed, self.error, self.provider_error = True, "", None
         elif activity.kind == "error":
             self.turn_completed, self.error = False, activity.text[:2000] or "Its turn failed"

@@ -257,6 +257,8 @@ class _Keeper:
             recorder.digest.has_prompt = self.briefing.has_arrived(AGENTS[agent], seen, env)
         if recorder.digest.turn_completed and seen.exit.cause in ("lost", "stopped"):
             seen.exit = Exit(0, seconds=seen.exit.seconds)  # it is not paid for twice
+        if recorder.digest.turn_completed and recorder.digest.has_recovered and seen.exit.code == 1:
+            seen.exit.code = 0  # opencode exits with 1 after any error, even one that it got past
         if not files.head(directory / attempt_files.ANSWER, 1):
             files.write(directory / attempt_files.ANSWER, bytes(recorder.answer))
         attempt_spec.write_exit_code(self.directory, seen.exit)

@@ -211,17 +211,17 @@ def test_a_thread_that_cannot_go_on_is_replaced_at_no_cost(world, model, trouble
     run = world.submit(plan=ONE_TASK)
     if trouble == "gone":
         shutil.rmtree(world.home / THREADS[model.name])
-    steps = [{"edit": "revision.txt"}, DONE]
+    is_summarised = (model.name, trouble) == ("opencode", "too long")  # it does that by itself
 
-    def answer(prompt, results):
+    def script(prompt, results):
+        fits = not model.times("# Your part: A") if is_summarised else "<job>" in prompt
         refusal = {"status": 400, "error": TOO_LONG[model.name]}
-        return refusal if model.times("# Your part: A") else model.answer(prompt, results)
+        return model.answer(prompt, results) if fits else refusal
 
-    model.steps, model.mock.script = steps, answer
+    model.steps, model.mock.script = [{"edit": "revision.txt"}, DONE], script
     assert run.do("tell", "One thing more.", "--watch")["status"] == "completed"
     assert run.endings("revise") in (["no_thread", "ok"], ["ok"])
     assert run.state()["tasks"]["revise"]["spent"] == {} and "revision.txt" in run.files()
-    is_summarised = (model.name, trouble) == ("opencode", "too long")  # it does that by itself
     assert model.times("One thing more.") == 1 and (
         is_summarised or model.times("Do the job.") == 1
     )
