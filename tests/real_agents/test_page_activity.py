@@ -34,8 +34,6 @@ def test_steps_are_live_and_a_retry_gives_its_reason_to_the_page_and_the_model(w
     expect(page.locator(".feed .edits")).to_contain_text("b.txt")
     expect(page.locator("aside strong")).to_have_text("Mended")
     assert model.times("Use the spare one.") == 1
-    assert page.locator(".chip .mark").evaluate_all("all => all.map((it) => it.title)") == [
-        "Interrupted with a message",
-        "Failed",
-        "Succeeded",
-    ]
+    marks = page.locator(".chip .mark").evaluate_all("all => all.map((it) => it.title)")
+    # In between, opencode is first given a new thread.
+    assert [marks[0], *marks[-2:]] == ["Interrupted with a message", "Failed", "Succeeded"]
