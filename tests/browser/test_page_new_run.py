@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import press, state_of
 from tests.support.flows import END, flow, stage
+from tests.support.pictures import png
 from tests.support.world import Run
 
 
@@ -105,3 +106,66 @@ def test_a_late_answer_for_earlier_choices_starts_nothing(world, page):
     expect(page.locator("#toasts")).to_contain_text("That button was not ready")
     held[1].continue_()
     assert start(world, page)["verify"] == ["echo late"]
+
+
+def test_a_list_whose_reply_was_lost_is_started_once(world, server, page):
+    server.post("pause")
+    open_form(page)
+    page.get_by_label("The job").fill("- One\n- Two")
+    page.get_by_label("It is a list").check()
+    page.get_by_label("Small job").check()
+    page.route("**/api/runs", lambda route: (route.fetch(), route.abort()), times=1)
+    press(page, "Start the runs")
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.reload()
+    press(page, "Start the runs")
+    expect(page.locator(".card h3")).to_have_text(["Two", "One"])
+    assert [run["total"] for run in world.json("runs")["runs"]] == [1, 1]
+
+
+def test_the_form_gives_the_size_the_start_and_pictures(world, server, page):
+    server.post("pause")
+    world.git("branch", "older")
+
+    def submit(size, start_from):
+        open_form(page)
+        page.get_by_label(size).check()
+        page.get_by_text("Starting point and label").click()
+        page.get_by_label("Start from").select_option(label=start_from)
+        if start_from == "A branch or a commit":
+            page.get_by_label("Branch, tag or commit").fill("older")
+        with page.expect_file_chooser() as chooser:
+            page.locator(".pictures button").click()
+        chooser.value.set_files({"name": "a.png", "mimeType": "image/png", "buffer": png()})
+        with page.expect_response("**/api/runs") as created:
+            press(page, "Start the run")
+        expect(page.locator(".heading")).to_be_visible()
+        run = Run(world, created.value.json())
+        assert [path.read_bytes() for path in run.dir.rglob("*.png")] == [png()]
+        return run
+
+    first = submit("Best of several", "A branch or a commit")
+    assert (first.state()["bestOf"], first["baseBranch"]) == (3, "older")
+    second = submit("Question", "The result of: Write the thing")
+    assert (second["isQuestion"], second["after"]) == (True, first.id)
+
+
+def test_the_forms_errors_name_its_fields_and_go_once_they_are_mended(world, page):
+    good = json.dumps(flow(stage("do", "done"), END, params={"what": None}))
+    world.write({".kanban/workflows/flow.json": "{"})
+    world.write({"other/a.txt": ""}, world.root)
+    open_form(page)
+    page.get_by_label("Workflow").select_option(label="flow (cannot be used)")
+    expect(page.get_by_role("alert")).to_contain_text("flow.json")
+    world.write({".kanban/workflows/flow.json": good})
+    page.get_by_label("what", exact=True).fill(" ")
+    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.locator("input:invalid")).to_have_attribute("name", "param what")
+
+    page.get_by_label("Workspace").first.fill(str(world.root / "other"))
+    expect(page.locator("form")).to_contain_text("This workspace has no workflow flow")
+    page.get_by_text("Agents, budgets and inputs").click()
+    page.get_by_label("Most tokens").fill("many")
+    expect(page.get_by_role("alert")).to_contain_text("Most tokens: 'many' is not an amount")
+    page.get_by_label("Most tokens").fill("1m")
+    assert start(world, page)["maxTokens"] == 10**6

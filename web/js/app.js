@@ -10,6 +10,7 @@ import { button, copyable, empty, icon } from "./parts.js";
 import { currentRoute } from "./route.js";
 import { boardView } from "./views/board.js";
 import { newRunView } from "./views/new-run.js";
+import { overviewView } from "./views/overview.js";
 import { runView } from "./views/run.js";
 import { teamView } from "./views/team.js";
 
@@ -39,6 +40,7 @@ function navigate() {
 function choose(section, id) {
   if (!section) return boardView();
   if (section === "workflows" && id) return boardView(id);
+  if (section === "overview") return overviewView();
   if (section === "team") return teamView();
   if (section === "new") return newRunView();
   if (section === "runs" && id) return runView(id);
@@ -88,7 +90,13 @@ const bar = () =>
       h("a.button.primary", { href: "#/new", title: "N" }, icon("plus"), t("form.title")),
   );
 
-const locked = () => empty(t("app.locked"), h("p", t("app.locked.why")), copyable("kanban open"));
+const locked = () =>
+  empty(
+    t("app.locked"),
+    location.search === "?refused" && h("p.problem", { role: "alert" }, t("app.link_refused")),
+    h("p", t("app.locked.why")),
+    copyable("kanban open"),
+  );
 
 function draw() {
   root.lang = language() === "zh" ? "zh-CN" : "en";
@@ -128,7 +136,8 @@ addEventListener("keydown", (event) => {
   else return;
   event.preventDefault();
 });
-setInterval(() => !document.hidden && document.querySelector(".icon-busy") && redraw(), 1000); // the clocks
+const hasClocks = () => !document.hidden && document.querySelector(".icon-busy, .ticking");
+setInterval(() => hasClocks() && redraw(), 1000);
 navigate();
 listen((news) => {
   alertOn(news);

@@ -18,19 +18,21 @@ const TONE_OF = new Map(
 
 export const toneOf = (state) => TONE_OF.get(state) ?? "idle";
 
+const QUEUES = ["queued", "unclaimed", "backoff", "after"];
+
 export function runState(run) {
   if (run.stalled) return "stalled";
-  if (["unclaimed", "backoff"].includes(run.situation?.kind) && !run.running) return "queued";
+  if (QUEUES.includes(run.situation?.kind) && !run.running && !run.needsPerson) return "queued";
   if (run.situation?.kind === "parked" && run.situation.until && !run.running) return "paused";
   if (run.situation?.kind === "paused" && !run.busy) return "paused";
-  if (run.status !== "judged") return run.status;
-  return run.verdict === "passed" && !run.passed ? "unproved" : run.verdict;
+  return run.conclusion;
 }
 
 export function taskState(task) {
   if (["gate", "permit"].includes(task.kind))
     return task.outcome ?? (task.cause === "you" ? "waiting" : "running");
   if (task.kind === "child" && ["failed", "dropped"].includes(task.outcome)) return task.outcome;
+  if (task.cause === "you") return "waiting";
   if (task.cause === "blocked") return "blocked";
   if (task.excused) return "excused";
   return (["check", "judge", "trial"].includes(task.kind) && task.outcome) || task.status;

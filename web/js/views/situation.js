@@ -4,7 +4,7 @@ import { control, hasControl, isLink } from "../actions.js";
 import { h } from "../dom.js";
 import { say, t } from "../i18n.js";
 import { command, copyable } from "../parts.js";
-import { draftKey } from "./plan.js";
+import { planDraft } from "./plan.js";
 import { findingList } from "./proof.js";
 import { sentences } from "./tests.js";
 
@@ -26,7 +26,7 @@ export function situationRow(run, it, heading) {
   );
   const isPrimary = (action) => action === buttons[0] && !NEVER_PRIMARY.includes(action.name);
   // The server would start the plan that it has, not the one that is being edited.
-  const hasDraft = ["approval", "held"].includes(it.kind) && draftKey(run.runId) in sessionStorage;
+  const hasDraft = ["approval", "held"].includes(it.kind) && planDraft(run.runId).read() !== null;
   return h(
     "article.situation",
     {

@@ -16,8 +16,8 @@ const isOutdated = (task) => task.kind !== "work" && task.outcome === "stale";
 const summaryOf = (task) => (task.excused ? t("state.excused") : task.summary);
 
 function columnOf(task) {
-  if (["gate", "permit"].includes(task.kind) && !task.outcome)
-    return task.cause === "you" ? "stuck" : "running";
+  if (task.cause === "you") return "stuck";
+  if (["gate", "permit"].includes(task.kind) && !task.outcome) return "running";
   if (task.status === "skipped") return "completed";
   return task.status in COLUMNS ? task.status : "stuck";
 }
@@ -28,15 +28,15 @@ export function taskBoard(run, doing) {
   const lanes = new Set(run.all.map((task) => task.lane).filter(Boolean));
 
   function card(task) {
-    const detail =
-      task.status === "running"
-        ? revealed(say(doing.get(task.id)))
-        : taskReason(task) || (isOutdated(task) ? t("state.stale") : summaryOf(task));
+    const isAtWork = task.status === "running" && task.cause !== "you";
+    const detail = isAtWork
+      ? revealed(say(doing.get(task.id)))
+      : taskReason(task) || (isOutdated(task) ? t("state.stale") : summaryOf(task));
     return h(
       "a.card.task",
       { key: task.id, href: task.childId ? runLink(task.childId) : taskLink(run.runId, task.id) },
       h(".row", mark(taskState(task)), h("h3", taskName(task))),
-      detail && h("p.detail", { class: task.status === "running" ? "mono" : "" }, detail),
+      detail && h("p.detail", { class: isAtWork ? "mono" : "" }, detail),
       facts(
         task.id !== task.name && task.id,
         ["stopped", "skipped"].includes(task.status) && h("strong", stateName(task.status)),

@@ -3,8 +3,9 @@
 import { revealed } from "../display.js";
 import { h } from "../dom.js";
 import { t } from "../i18n.js";
+import { drawing, layOut, placeOf } from "./layout.js";
 
-const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN, ARC] = [124, 48, 66, 22, 16, 18];
+const [WIDTH, HEIGHT, GAP] = [124, 48, 66];
 const layouts = new WeakMap();
 
 export function doer(part) {
@@ -15,14 +16,16 @@ export function doer(part) {
 
 /** Stages and gates, in the order in which a run meets them. */
 export function partsOf(definition) {
-  const { nodes } = layoutOf(definition);
-  return nodes.toSorted((a, b) => a.isEnd - b.isEnd).map((node) => node.part);
+  const { boxes, links } = layoutOf(definition);
+  const isEnd = (box) => !links.some((link) => link.from === box);
+  return boxes.toSorted((a, b) => isEnd(a) - isEnd(b)).map((box) => box.part);
 }
 
 /** `note(id)` may give a `tone` and a `count` for each stage or gate. */
 export function workflowGraph(definition, note) {
-  const { nodes, edges, width, height } = layoutOf(definition);
-  function node({ part, x, y }) {
+  const layout = layoutOf(definition);
+  function node(box) {
+    const { part } = box;
     const { tone = "idle", count } = note(part.id) ?? {};
     return h(
       ".step-node",
@@ -30,34 +33,31 @@ export function workflowGraph(definition, note) {
         key: part.id,
         class: `${tone} ${part.after ? "is-gate" : ""}`,
         title: [part.name ?? part.id, doer(part)].filter(Boolean).join(": "),
-        style: `left: ${x}px; top: ${y}px; width: ${WIDTH}px; height: ${HEIGHT}px`,
+        style: placeOf(box),
       },
       h("strong", part.name ?? part.id),
       h("small", doer(part)),
       count > 0 && h("span.count", count),
     );
   }
-  const label = ({ label, at }) =>
-    label && h("small.way", { title: label, style: `left: ${at.x}px; top: ${at.y}px` }, label);
-  return h(
-    ".graph.stages",
-    { tabindex: 0, role: "group", "aria-label": t("form.workflow") },
-    h(
-      "",
-      { style: `width: ${width}px; height: ${height}px` },
-      h(
-        "svg",
-        { width, height, "aria-hidden": "true" },
-        edges.map(({ d, isBack }) => h("path", { d, class: isBack ? "back" : "" })),
-      ),
-      nodes.map(node),
-      edges.map(label),
-    ),
-  );
+  function label({ labels, labelAt: { x, y } }) {
+    const text = [...labels].join(", ");
+    return text && h("small.way", { title: text, style: `left: ${x}px; top: ${y}px` }, text);
+  }
+  return drawing(layout, { class: "stages", "aria-label": t("form.workflow") }, [
+    layout.boxes.map(node),
+    layout.links.map(label),
+  ]);
 }
 
 function layoutOf(definition) {
-  if (!layouts.has(definition)) layouts.set(definition, layOut(definition));
+  if (!layouts.has(definition)) {
+    const { stages, gates = [], entry } = definition;
+    const boxes = [...stages, ...gates]
+      .toSorted((a, b) => (b.id === entry) - (a.id === entry))
+      .map((part) => ({ id: part.id, part, width: WIDTH, height: HEIGHT }));
+    layouts.set(definition, layOut(boxes, linksOf(definition), GAP));
+  }
   return layouts.get(definition);
 }
 
@@ -82,72 +82,4 @@ function linksOf({ stages, gates = [] }) {
   for (const gate of gates)
     for (const [outcome, target] of Object.entries(gate.on ?? {})) link(gate.id, target, outcome);
   return [...links.values()];
-}
-
-function layOut(definition) {
-  const parts = new Map([...definition.stages, ...(definition.gates ?? [])].map((p) => [p.id, p]));
-  const links = linksOf(definition);
-  const leaving = Map.groupBy(links, (link) => link.from);
-
-  // A link to a node that the walk is still inside of leads back.
-  const [open, order] = [new Set(), []];
-  (function walk(id) {
-    open.add(id);
-    for (const link of (leaving.get(id) ?? []).toReversed()) {
-      link.isBack = open.has(link.to);
-      if (!link.isBack && !order.includes(link.to)) walk(link.to);
-    }
-    open.delete(id);
-    order.unshift(id);
-  })(definition.entry);
-
-  const columns = new Map();
-  const layers = [];
-  for (const id of order) {
-    const column = columns.get(id) ?? 0;
-    (layers[column] ??= []).push(id);
-    for (const { to, isBack } of leaving.get(id) ?? [])
-      if (!isBack) columns.set(to, Math.max(columns.get(to) ?? 0, column + 1));
-  }
-  const skips = links.filter(
-    (l) => !l.isBack && columns.get(l.to) - (columns.get(l.from) ?? 0) > 1,
-  );
-  const top = MARGIN + skips.length * ARC;
-  const nodes = new Map();
-  layers.forEach((layer, column) =>
-    layer.forEach((id, row) => {
-      const [x, y] = [MARGIN + column * (WIDTH + GAP_X), top + row * (HEIGHT + GAP_Y)];
-      nodes.set(id, { part: parts.get(id), x, y, isEnd: !leaving.has(id) });
-    }),
-  );
-
-  const bottom = top + Math.max(...layers.map((layer) => layer.length)) * (HEIGHT + GAP_Y) - GAP_Y;
-  const span = (link) => Math.abs(nodes.get(link.from).x - nodes.get(link.to).x);
-  const backs = links.filter((link) => link.isBack).sort((a, b) => span(a) - span(b));
-  const edges = links.map((link) => {
-    const [from, to] = [nodes.get(link.from), nodes.get(link.to)];
-    const label = [...link.labels].join(", ");
-    const [out, end] = [from.x + WIDTH, to.x];
-    const [y1, y2] = [from.y + HEIGHT / 2, to.y + HEIGHT / 2];
-    const arrow = `M${end - 6} ${y2 - 4}l6 4l-6 4`;
-    if (!link.isBack && !skips.includes(link)) {
-      const middle = (out + end) / 2;
-      const d = `M${out} ${y1}C${middle} ${y1} ${middle} ${y2} ${end} ${y2}${arrow}`;
-      return { d, label, at: { x: middle, y: (y1 + y2) / 2 - (y1 === y2 ? 11 : 0) } };
-    }
-    // Through the gaps between columns, so that it crosses no node.
-    const level = link.isBack
-      ? bottom + (backs.indexOf(link) + 1) * ARC
-      : top - (skips.indexOf(link) + 1) * ARC;
-    const [x1, x2] = [out + 10, end - 14];
-    const d = `M${out} ${y1 + 10}H${x1}V${level}H${x2}V${y2 + 10}H${end}m-6 -4l6 4l-6 4`;
-    const x = link.isBack ? x1 - WIDTH / 2 : (x1 + x2) / 2;
-    return { d, label, isBack: link.isBack, at: { x, y: level } };
-  });
-  return {
-    nodes: [...nodes.values()],
-    edges,
-    width: layers.length * (WIDTH + GAP_X) - GAP_X + 2 * MARGIN,
-    height: bottom + backs.length * ARC + MARGIN,
-  };
 }

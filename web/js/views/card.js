@@ -1,0 +1,62 @@
+// A run on the board.
+
+import { elapsed, folderName, money, runState, tokens } from "../display.js";
+import { h } from "../dom.js";
+import { moment, say, t } from "../i18n.js";
+import { facts, pill, progress } from "../parts.js";
+import { runLink } from "../route.js";
+
+const MOST_PLACES = 4;
+const STANDINGS = {
+  ready: ["good", "standing.ready"],
+  outdated: ["wait", "standing.outdated"],
+  pull_request: ["busy", "standing.pull_request"],
+  landed: ["idle", "standing.landed"],
+  applied: ["idle", "standing.applied"],
+};
+
+const tag = (tone, code) => h("span.pill.tag", { class: tone }, t(code));
+
+function standing(run) {
+  // Outside a git repository, work can only be applied.
+  if (run.standing === "ready" && !run.branch) return tag("good", "standing.to_apply");
+  return run.standing && tag(...STANDINGS[run.standing]);
+}
+
+const place = ({ member, lane, attempts }) =>
+  (lane || attempts > 1) &&
+  facts(member && h("strong", member), lane, attempts > 0 && t("fact.attempt", { n: attempts }));
+
+/** On a workflow's board, `stage` is the column that it is in. */
+export const card = (run, stage) =>
+  h(
+    "a.card",
+    { key: run.runId, href: runLink(run.runId), class: run.archived ? "faded" : "" },
+    h(
+      ".row.wrap.states",
+      pill(runState(run)),
+      standing(run),
+      run.archived && tag("idle", "board.archived"),
+      h("time", moment(run.endedAt ?? run.createdAt)),
+    ),
+    h("h3", run.label || run.runId),
+    run.active && run.situation && h("p.detail", say(run.situation.title)),
+    run.total > 0 && !run.workflow && progress(run),
+    run.places
+      .filter((each) => !stage || each.stage === stage)
+      .slice(0, MOST_PLACES)
+      .map(place),
+    facts(
+      folderName(run.workspacePath),
+      !stage && run.workflow && `${run.workflow}: ${run.stage ?? run.lastStage}`,
+      run.parentId && t("fact.child_run"),
+      run.round > 0 && run.workflow && t("fact.round", { n: run.round }),
+      run.total > 0 &&
+        !run.workflow &&
+        t("fact.progress", { done: run.completed, total: run.total }),
+      run.status !== "load_failed" && elapsed(run),
+      run.tokens > 0 && tokens(run.tokens),
+      money(run),
+      run.priority !== 0 && t("fact.priority", { n: run.priority }),
+    ),
+  );

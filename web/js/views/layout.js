@@ -1,0 +1,165 @@
+// Boxes in columns, left to right, and the lines between them. A line that passes a column gets a
+// place of its own in it, and one that leads back runs below the boxes, so none crosses a box.
+
+import { h } from "../dom.js";
+
+const [MARGIN, GAP_Y, BACK_GAP] = [20, 16, 18];
+const MOST_CENTRED = 8; // a longer stack starts at the top, where it is seen without scrolling
+const ARROW = "m-6 -4l6 4l-6 4";
+
+const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+const middle = (box) => box.y + box.height / 2;
+
+/**
+ * Each box is `{ id, width, height }`, and each link `{ from, to }`. Gives copies of them: the boxes
+ * in the order of their columns, with `x` and `y`, and the links with a `path` and a `labelAt`.
+ */
+export function layOut(givenBoxes, givenLinks, gapX) {
+  const boxes = new Map(givenBoxes.map((box) => [box.id, { ...box, column: 0, before: [] }]));
+  const links = givenLinks.map((link) => ({
+    ...link,
+    from: boxes.get(link.from),
+    to: boxes.get(link.to),
+  }));
+  assignColumns([...boxes.values()], links);
+  const forward = links.filter((link) => !link.isBack);
+  const all = [...boxes.values(), ...addPassages(forward)];
+
+  const columns = [];
+  for (const box of all) (columns[box.column] ??= []).push(box);
+  let right = MARGIN - gapX;
+  for (const column of columns) {
+    const [x, width] = [right + gapX, Math.max(...column.map((box) => box.width))];
+    for (const box of column) Object.assign(box, { x, right: x + width });
+    stack(column);
+    right = x + width;
+  }
+  const top = all.reduce((least, box) => Math.min(least, box.y), Infinity);
+  for (const box of all) box.y += MARGIN - top;
+  let bottom = all.reduce((most, box) => Math.max(most, box.y + box.height), 0);
+
+  for (const link of forward) Object.assign(link, forwardLine(link.way));
+  const span = (link) => link.from.x - link.to.x;
+  for (const link of links.filter((each) => each.isBack).sort((a, b) => span(a) - span(b)))
+    Object.assign(link, backLine(link, (bottom += BACK_GAP)));
+  return {
+    boxes: columns.flat().filter((box) => !box.isPassage),
+    links,
+    width: Math.max(right, 0) + MARGIN,
+    height: bottom + MARGIN,
+  };
+}
+
+/** Each box comes right after the last that leads to it. Marks the links that close a loop. */
+function assignColumns(boxes, links) {
+  const leaving = Map.groupBy(links, (link) => link.from);
+  const [open, finished] = [new Set(), new Set()];
+  function walk(box) {
+    if (finished.has(box)) return;
+    open.add(box);
+    for (const link of leaving.get(box) ?? []) {
+      link.isBack = open.has(link.to);
+      if (!link.isBack) walk(link.to);
+    }
+    open.delete(box);
+    finished.add(box);
+  }
+  boxes.forEach(walk);
+  for (const box of [...finished].reverse())
+    for (const { to, isBack } of leaving.get(box) ?? [])
+      if (!isBack) to.column = Math.max(to.column, box.column + 1);
+}
+
+/** Gives each link its `way`, with a stop in every column. Links to one box share their stops. */
+function addPassages(links) {
+  const passages = new Map();
+  for (const link of links) {
+    link.way = [link.from];
+    for (let column = link.from.column + 1; column < link.to.column; column += 1) {
+      const key = `${column} ${link.to.id}`;
+      if (!passages.has(key))
+        passages.set(key, { isPassage: true, column, width: 0, height: 0, before: [] });
+      link.way.push(passages.get(key));
+    }
+    link.way.push(link.to);
+    link.way.slice(1).forEach((stop, index) => stop.before.push(link.way[index]));
+  }
+  return passages.values();
+}
+
+/** Lines give way to boxes, so that a chain of boxes stays straight. */
+function boxesIfAny(stops) {
+  const boxes = stops.filter((stop) => !stop.isPassage);
+  return boxes.length ? boxes : stops;
+}
+
+/** Puts each box level with what leads to it. Those that would overlap move as one stack. */
+function stack(column) {
+  for (const box of column) {
+    const levels = boxesIfAny(box.before).map(middle);
+    box.level = levels.length > MOST_CENTRED ? Math.min(...levels) : mean(levels) || 0;
+  }
+  column.sort((a, b) => a.level - b.level);
+  const stacks = [];
+  const overlaps = (above, below) => above && above.y + above.height + GAP_Y > below.y;
+  for (const box of column) {
+    let members = settle([box]);
+    while (overlaps(stacks.at(-1)?.at(-1), members[0]))
+      members = settle([...stacks.pop(), ...members]);
+    stacks.push(members);
+  }
+}
+
+function settle(members) {
+  let y = 0;
+  for (const box of members) [box.y, y] = [y, y + box.height + GAP_Y];
+  const deciding = members.length > MOST_CENTRED ? [members[0]] : boxesIfAny(members);
+  const shift = mean(deciding.map((box) => box.level - middle(box)));
+  for (const box of members) box.y += shift;
+  return members;
+}
+
+/** It bends only between columns. */
+function forwardLine(way) {
+  const [first, second] = way;
+  const curves = way.slice(1).map((stop, index) => {
+    const last = way[index];
+    const [x, y] = [(last.right + stop.x) / 2, middle(stop)];
+    return `H${last.right}C${x} ${middle(last)} ${x} ${y} ${stop.x} ${y}`;
+  });
+  const [y1, y2] = [middle(first), middle(second)];
+  const arrow = way.at(-1).width ? ARROW : "";
+  return {
+    path: `M${first.x + first.width} ${y1}${curves.join("")}${arrow}`,
+    labelAt: { x: (first.right + second.x) / 2, y: (y1 + y2) / 2 - (y1 === y2 ? 11 : 0) },
+  };
+}
+
+function backLine({ from, to }, level) {
+  const [down, up] = [from.right + 10, to.x - 14];
+  const start = `M${from.x + from.width} ${middle(from) + 10}`;
+  return {
+    path: `${start}H${down}V${level}H${up}V${middle(to) + 10}H${to.x}${ARROW}`,
+    labelAt: { x: from.x + from.width / 2, y: level },
+  };
+}
+
+export const placeOf = ({ x, y, width, height }) =>
+  `left: ${x}px; top: ${y}px; width: ${width}px; height: ${height}px`;
+
+/** The lines of a layout, with `content` over them. A link's `tone` is its line's class. */
+export const drawing = ({ links, width, height }, props, content) =>
+  h(
+    ".graph",
+    { tabindex: 0, role: "group", ...props },
+    h(
+      "",
+      { style: `width: ${width}px; height: ${height}px` },
+      h(
+        "svg",
+        { width, height, "aria-hidden": "true" },
+        links.map((link) => h("path", { d: link.path, class: link.isBack ? "back" : link.tone })),
+      ),
+      content,
+    ),
+  );

@@ -1,0 +1,95 @@
+// The morning's account: recent runs, grouped by what is to be done about them.
+
+import { get, Resource } from "../api.js";
+import { capitalized, elapsed, folderName, money, runState, tokens } from "../display.js";
+import { h } from "../dom.js";
+import { say, t } from "../i18n.js";
+import { empty, facts, loaded, pill } from "../parts.js";
+import { currentRoute, runLink, setQuery } from "../route.js";
+import { boardHeading } from "./board-heading.js";
+import { landAllButton, landAllReport } from "./land-all.js";
+import { situation } from "./situation.js";
+
+const DAYS = [1, 3, 7, 30];
+const USUAL_DAYS = 3;
+
+export function overviewView() {
+  let asked = location.hash;
+  const info = new Resource(() => get("info"));
+  const overview = new Resource(() => {
+    const { workspace, days = USUAL_DAYS } = currentRoute().query;
+    return get("overview", { workspace, since: `${days}d` });
+  });
+  const toLand = () =>
+    (overview.data?.groups ?? [])
+      .flatMap((group) => group.entries.filter((entry) => entry.lands))
+      .map((entry) => entry.run)
+      .sort((a, b) => Date.parse(a.createdAt) - Date.parse(b.createdAt));
+
+  function content(found) {
+    if (!found.count) return empty(t("overview.empty"));
+    const totals = [t("overview.runs", { n: found.count }), tokens(found.tokens), money(found)];
+    return h(
+      ".stack",
+      h(".row.wrap.apart", facts(...totals), landAllButton(toLand)),
+      landAllReport(),
+      found.groups.map(group),
+    );
+  }
+
+  return {
+    title: () => t("board.overview"),
+    hear(news) {
+      if (news.everything) info.refresh();
+      if (news.everything || news.runs.length) overview.refresh();
+    },
+    render(route) {
+      if (asked !== location.hash) overview.refresh();
+      asked = location.hash;
+      overview.use();
+      return loaded(info, (known) => [
+        boardHeading(known, route, period(route.query)),
+        loaded(overview, content),
+      ]);
+    },
+  };
+}
+
+const period = ({ days = USUAL_DAYS }) =>
+  h(
+    "select",
+    {
+      "aria-label": t("overview.period"),
+      value: String(days),
+      onchange: (event) => setQuery({ days: event.target.value }),
+    },
+    DAYS.map((n) => h("option", { value: String(n) }, t("overview.days", { n }))),
+  );
+
+function group({ kind, title, entries }) {
+  const name = (run) => h("a.of", { href: runLink(run.runId) }, run.label || run.runId);
+  // A run that waits is answered right here, as on the board.
+  const rows = entries.map((each) =>
+    each.run.needsPerson && each.run.situation ? situation(each.run, name(each.run)) : row(each),
+  );
+  return h(
+    "section.group",
+    { key: kind, "aria-label": say(title) },
+    h("h2", say(title), h("span.count", entries.length)),
+    rows,
+  );
+}
+
+function row({ run, wording }) {
+  const note = run.stage && run.situation ? say(run.situation.title) : say(wording);
+  const isPushed = run.standing === "pull_request";
+  return h(
+    "article.entry",
+    { key: run.runId },
+    h(".row", pill(runState(run)), h("a", { href: runLink(run.runId) }, run.label || run.runId)),
+    facts(folderName(run.workspacePath), run.baseBranch, elapsed(run), money(run)),
+    isPushed
+      ? h("p", h("a", { href: run.pullRequest, rel: "noreferrer" }, run.pullRequest))
+      : note && h("p", capitalized(note)),
+  );
+}
