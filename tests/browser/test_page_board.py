@@ -76,7 +76,11 @@ def test_cards_say_where_the_work_stands_and_the_overview_lands_it_all(world, se
     world.submit("--label", "New", plan=[task("B")])
     world.submit("--label", "Shelved", plan=[task("C")]).do("archive")
     page.get_by_label("Archived").check()
-    for label, said in {"Old": "Out of date", "New": "Ready to land", "Shelved": "Archived"}.items():
+    for label, said in {
+        "Old": "Out of date",
+        "New": "Ready to land",
+        "Shelved": "Archived",
+    }.items():
         expect(card(page, label)).to_contain_text(said)
 
     page.set_viewport_size({"width": 360, "height": 700})
