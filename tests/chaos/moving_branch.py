@@ -77,6 +77,9 @@ class MovingBranch(Storm):
         if self.is_raging and (runs := self._runs()[:LIVE_RUNS]):
             self._do(dice, "update", dice.choice(runs)["runId"])
 
+    def _steer(self, dice):
+        """A message would start a revision of a run that is about to land."""
+
     def _land(self, dice):
         if self.is_raging and (runs := self._runs()[:LIVE_RUNS]):
             self._cli("land", dice.choice(["--all", dice.choice(runs)["runId"]]))

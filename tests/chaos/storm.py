@@ -92,7 +92,7 @@ class Storm:
         self._server = None
 
     def at_random(self, kills, more=()):
-        with self._raging(self._submit, self._meddle, *more):
+        with self._raging(self._submit, self._meddle, self._steer, *more):
             dice = random.Random(self._seed)
             while self.kills.total() < kills and not self.faults:
                 time.sleep(dice.uniform(0, 0.3))
@@ -197,25 +197,23 @@ class Storm:
         if not (self._is_raging and (runs := self._active)):
             return
         run, label = dice.choice(runs)["runId"], f"label {dice.random()}"
-        others = ["status", "result", "retry", "auto", "stop", "pause", "skip"]
-        verb = dice.choice(["rename", "tell"] * 3 + others)
+        verb = dice.choice(["rename"] * 4 + ["status", "result", "retry", "auto", "stop", "pause"])
         if verb == "rename":
             if self._cli("rename", run, label).get("ok"):
                 self.acknowledged[run].append(label)
-        elif verb == "tell":
-            self._tell(dice, run)
-        elif verb == "skip":
-            if self._cli("skip", run, "clash-2").get("ok"):
-                self.acknowledged[run].append("TaskSkipped")
         elif verb in ("status", "result", "auto"):
             self._cli(verb, run, *["-d"] * (verb == "auto"))
         else:
             self._do(dice, verb, run)
             self._do(dice, "resume", run)
 
-    def _tell(self, dice, run):
-        text = f"message {dice.random()}."
-        if dice.random() < 0.5:
+    def _steer(self, dice):
+        if not (self._is_raging and (runs := self._active)):
+            return
+        run, text = dice.choice(runs)["runId"], f"message {dice.random()}."
+        if dice.random() < 0.25:
+            answer, text = self._http(f"runs/{run}/tasks/clash-2/skip", {}), "TaskSkipped"
+        elif dice.random() < 0.3:
             answer = self._cli("tell", run, text)
         else:
             answer = self._http(f"runs/{run}/tell", {"text": text})

@@ -29,7 +29,8 @@ def model(world):
                 {"shell": f"cat '{path}'; git log --oneline"},
                 {"message": '{"verdict": "passed"}'},
             ][step]
-        return mock.worker[step]
+        follows_planner = "You are the planner" in json.dumps(request)  # and its one command
+        return mock.worker[step - follows_planner]
 
     with MockModel(answer) as mock:
         mock.configure(world.home / ".codex")
