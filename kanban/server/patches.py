@@ -1,8 +1,9 @@
 """A file's patch as numbered lines, with its code and its changed words highlighted."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from difflib import SequenceMatcher
+from html import escape
 from itertools import groupby
 from typing import Literal
 
@@ -19,6 +20,7 @@ LEAST_IN_COMMON = 0.4  # with less, a line counts as rewritten, and no word in i
 _WORD = re.compile(r"[^\W\u2e80-\u9fff]+|\s+|.")  # Chinese and Japanese go by characters
 
 Kind = Literal["note", "hunk", "same", "added", "removed"]
+Side = Literal["old", "new"]
 Numbers = tuple[int | None, int | None]  # a line's, old and new
 
 
@@ -62,20 +64,32 @@ def parse(patch: Iterable[bytes]) -> Iterator[Line]:
             yield Line("note", text)
 
 
-def highlight(lines: list[Line], path: str) -> None:
-    """Fill in each line's `html`."""
+def highlight(lines: list[Line], path: str, whole: Callable[[Side], list[Line] | None]) -> None:
+    """Fill in each line's `html`.
+
+    A hunk may begin inside a string or a comment, so each side is highlighted as a whole file.
+    Where `whole` gives none, each hunk is highlighted by itself.
+    """
     lexer, marks = markup.lexer_for(path.rpartition("/")[2]), _changed_words(lines)
-    for is_code, group in groupby(lines, lambda line: line.kind not in ("note", "hunk")):
-        hunk = list(group)
-        for other_side in ("added", "removed"):  # each side is code; the two mixed are not
-            side = [line for line in hunk if line.kind != other_side]
-            rendered = markup.highlight(
-                [line.text for line in side],
-                lexer if is_code else None,
-                [marks.get((line.old, line.new), []) for line in side],
-            )
-            for line, html in zip(side, rendered, strict=True):
-                line.html = html
+
+    def fill(code: list[Line]) -> None:
+        columns = [marks.get((line.old, line.new), []) for line in code]
+        rendered = markup.highlight([line.text for line in code], lexer, columns)
+        for line, html in zip(code, rendered, strict=True):
+            line.html = html
+
+    for line in lines:
+        line.html = escape(line.text)
+    sides: dict[Side, dict[int | None, Line]] = {
+        "old": {line.old: line for line in lines if line.kind == "removed"},
+        "new": {line.new: line for line in lines if line.new},
+    }
+    for side, numbered in sides.items():
+        if numbered and lexer and (file := whole(side)):
+            fill([numbered.get(number, line) for number, line in enumerate(file, 1)])
+        elif numbered:
+            for _, hunk in groupby(lines, lambda line: line.kind == "hunk"):
+                fill([line for line in hunk if getattr(line, side)])
 
 
 def _changed_words(lines: list[Line]) -> dict[Numbers, list[range]]:

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from kanban.core.messages import Message, quoted, say
 from kanban.core.model.run import Finding, Record, Run, Task
 from kanban.core.proof.names import without_parameters
@@ -107,7 +109,7 @@ def _breaches(run: Run, code: _Code) -> Iterator[Annotation]:
     proof = run_proof.of(run)
     for breach in proof.breaches if proof and proof.by_name else ():
         if breach.kind != "unproved" and (place := code.find_test(breach.name, breach.file)):
-            (said,) = proof_lines.for_breaches([breach])
+            (said,) = proof_lines.for_breaches([replace(breach, name=_within(place, breach.name))])
             yield _annotation(place, "test", said.tone, said.wording, output=breach.message)
 
 
@@ -120,7 +122,14 @@ def _shown_tests(directory: RunDir, run: Run, code: _Code) -> Iterator[Annotatio
             place = code.find_test(name, cases[name].file if name in cases else "")
             if place and place not in seen:  # as with a test that has parameters
                 seen.add(place)
-                yield _annotation(place, "test", "ok", say("review.test_shown", name=name))
+                yield _annotation(
+                    place, "test", "ok", say("review.test_shown", name=_within(place, name))
+                )
+
+
+def _within(place: Place, name: str) -> str:
+    """A test's name, without the file that it is shown in."""
+    return name.removeprefix(f"{place.path}::").removeprefix(f"{place.path} > ")
 
 
 def _annotation(

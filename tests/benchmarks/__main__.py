@@ -205,6 +205,22 @@ class Suite:
                 "x a frame at 60 Hz",
             )
 
+    def review(self):
+        bench = self._ours
+        diffs = {"5,000 files": (4999, 30), "one file of 100,000 lines": (1, 100_000)}
+        for name, (files, lines) in diffs.items():
+            bench.env |= {"BENCH_FILES": str(files), "BENCH_LINES": str(lines)}
+            run = bench.run([[0]])
+            del bench.env["BENCH_FILES"], bench.env["BENCH_LINES"]
+            place = f"c0s0-0.{files}.txt", lines // 2
+            with Served(bench, bench.runs) as served, served.page() as page:
+                took = statistics.median(served.open_line(page, run, *place) for _ in range(5))
+                self._row(f"A link into the middle of a diff of {name}", took, took, 2, "s")
+                frame, unit = served.slow_frame(page), "x a frame at 60 Hz"
+                self._row(
+                    "Scrolling on from there, 95th frame in 100", frame, frame * 60, 1.5, unit
+                )
+
     def interfaces(self):
         """Prints every time to standard error, and the worst of each interface as a row."""
         small, large = (

@@ -17,7 +17,7 @@ case $id in
     fi
     date "+start $id$LANE %s.%N" >> "$BENCH/times"
     echo "$id" > "$id.txt"
-    for n in ${BENCH_FILES:+$(seq "$BENCH_FILES")}; do seq 30 > "$id.$n.txt"; done
+    for n in ${BENCH_FILES:+$(seq "$BENCH_FILES")}; do seq "${BENCH_LINES:-30}" > "$id.$n.txt"; done
     [ -z "$BENCH_TESTS" ] || { mkdir -p tests; echo "test -f $id.txt" > "tests/$id.sh"; }
     echo "Done." > "$answer"
     [ -z "$BENCH_LOG" ] || cat "$BENCH_LOG"

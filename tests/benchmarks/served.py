@@ -102,4 +102,15 @@ class Served:
     def scroll(self, page, run_id):
         page.goto(f"{self.url}#/runs/{run_id}")
         page.wait_for_selector(".card.task")
+        return self.slow_frame(page)
+
+    def slow_frame(self, page):
         return statistics.quantiles(page.evaluate(SCROLL), n=20)[-1] / 1000
+
+    def open_line(self, page, run_id, path, line):
+        """From a blank page until a link's line has the focus."""
+        page.goto("about:blank")
+        began = time.perf_counter()
+        page.goto(f"{self.url}#/runs/{run_id}/review?file={path}&line={line}")
+        page.wait_for_selector(f'[data-line="{line}"]:focus')
+        return time.perf_counter() - began

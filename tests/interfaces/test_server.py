@@ -236,6 +236,19 @@ def test_a_diff_stays_the_runs_own_across_an_update_with_a_conflict(world, serve
     server.get(f"{path}/context?path=/a.txt", status=400)
 
 
+def test_a_hunk_that_begins_inside_a_string_is_highlighted_as_in_its_file(world, server):
+    world.commit({"a.py": '"""\n' + "if words\n" * 9 + '"""\nimport os\n'})
+    world.script(A="sed 's/os/io/' a.py > n; mv n a.py")
+    path = f"runs/{world.submit().id}/diff"
+    diff = server.get(f"{path}/file?path=a.py")
+    hunk, words, *_, removed, added = diff["lines"]
+    assert hunk["gap"] == {"old": 1, "new": 1, "count": 8} and not diff["outline"]["rest"]["count"]
+    assert all(line["html"].startswith('<span class="keyword">') for line in (removed, added))
+    (context,) = server.get(f"{path}/context?path=a.py&offset=4&limit=1")["lines"]
+    assert context["new"] == 5
+    assert context["html"] == words["html"] == '<span class="string">if words</span>'
+
+
 def test_a_files_diff_is_that_files_alone(world, server):
     world.commit({"thing": "was a file\n"})
     world.script(

@@ -24,13 +24,13 @@ from kanban.views.annotations import line_of_test
 )
 def test_changed_words_are_marked_unless_the_line_is_rewritten(patch, marked):
     lines = list(patches.parse(f"@@ -1 +1 @@\n{patch}\n".encode().splitlines(keepends=True)))
-    patches.highlight(lines, "notes")
+    patches.highlight(lines, "notes", lambda side: None)
     assert [line.html for line in lines[1:]] == marked
 
 
 def test_a_mark_may_begin_and_end_inside_a_highlighted_token():
     lines = list(patches.parse([b"@@ -1 +1 @@\n", b"-# one two three\n", b"+# one 2 three\n"]))
-    patches.highlight(lines, "a.py")
+    patches.highlight(lines, "a.py", lambda side: None)
     comment = '<span class="comment">{}</span>'.format
     assert lines[2].html == f"{comment('# one ')}<mark>{comment(2)}</mark>{comment(' three')}"
 

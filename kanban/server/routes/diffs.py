@@ -13,7 +13,7 @@ from kanban.core.messages import Message
 from kanban.core.model.run import Record, Run
 from kanban.core.text import storable
 from kanban.locales import english
-from kanban.server import patches
+from kanban.server import markup, patches
 from kanban.server.patches import Gap, Line
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -124,17 +124,18 @@ def file_diff(directory: RunDir, query: FileDiffQuery) -> FileDiff:
         lines = list(islice(rest, LINES_PER_PAGE))
         outline = None if query.offset else _outline(found, query.path, lines, rest)
         has_more = len(outline.pages) > 1 if outline else next(rest, None) is not None
-    patches.highlight(lines, query.path)
+        _highlight(found, lines, query.path, query.renamed_from)
     return FileDiff(lines, has_more, outline)
 
 
 def diff_context(directory: RunDir, query: ContextQuery) -> Context:
     """Lines of a file as it is after the changes, such as those between two hunks."""
-    with _opened(directory, query) as found, _whole(found, _checked(query.path)) as patch:
+    path = _checked(query.path)
+    with _opened(directory, query) as found, _whole(found, found.new, path) as patch:
         numbered = (line for line in patch if line.new)
         page = islice(numbered, query.offset, query.offset + query.limit)
         lines = [Line("same", line.text, new=line.new) for line in page]
-    patches.highlight(lines, query.path)
+        _highlight(found, lines, path)
     return Context(lines)
 
 
@@ -177,11 +178,28 @@ def _checked(path: str) -> str:
 
 
 @contextmanager
-def _whole(found: diffs.Diff, path: str) -> Iterator[Iterator[Line]]:
-    """The new file, as the patch that would add it."""
+def _whole(found: diffs.Diff, commit: str, path: str) -> Iterator[Iterator[Line]]:
+    """A file, as the patch that would add it."""
     repository = found.repository
-    with closing(repository.diff(repository.git.empty_tree(), found.new, [path])) as patch:
+    with closing(repository.diff(repository.git.empty_tree(), commit, [path])) as patch:
         yield patches.parse(patch)
+
+
+def _highlight(
+    found: diffs.Diff, lines: list[Line], path: str, old_path: str | None = None
+) -> None:
+    def whole(side: patches.Side) -> list[Line] | None:
+        where = (found.new, path) if side == "new" else (found.old, old_path or path)
+        code, size = [], 0
+        with _whole(found, *where) as patch:
+            for line in (each for each in patch if each.new):
+                size += len(line.text) + 1
+                if size > markup.MAX_HIGHLIGHTED or len(line.text) > markup.MAX_HIGHLIGHTED_LINE:
+                    return None
+                code.append(Line("same", line.text))
+        return code
+
+    patches.highlight(lines, path, whole)
 
 
 def _outline(found: diffs.Diff, path: str, lines: list[Line], rest: Iterator[Line]) -> Outline:
@@ -200,6 +218,6 @@ def _outline(found: diffs.Diff, path: str, lines: list[Line], rest: Iterator[Lin
 
 
 def _length(found: diffs.Diff, path: str) -> int:
-    with _whole(found, path) as patch:
+    with _whole(found, found.new, path) as patch:
         header = next((line.text for line in patch if line.kind == "hunk"), None)
     return int(header.split()[2].partition(",")[2] or 1) if header else 0  # @@ -0,0 +1,N @@

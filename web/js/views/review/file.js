@@ -2,7 +2,7 @@
 
 import { revealed } from "../../display.js";
 import { h, redraw } from "../../dom.js";
-import { number, t } from "../../i18n.js";
+import { language, number, t } from "../../i18n.js";
 import { lazy } from "../../lazy.js";
 import { annotation } from "./annotations.js";
 import { LINE_HEIGHT, readInTurn, readLines } from "./lines.js";
@@ -24,6 +24,8 @@ export function fileOf(diff, stat) {
   const block = lazy(linesHeight);
   let lines = null;
   let isOpenByHand = null;
+  let counted = {}; // by language, as formatting numbers is slow
+  const ownCounts = () => (counted[language()] ??= counts(stat));
 
   // What its lines are drawn from. `render` brings it up to date.
   const view = {
@@ -73,7 +75,7 @@ export function fileOf(diff, stat) {
 
   const viewedBox = () => [
     diff.viewed.of(path) && !isViewed() && h("span.pill.wait", t("review.changed_since_viewed")),
-    counts(stat),
+    ownCounts(),
     h(
       "label.check",
       h("input", {
@@ -94,13 +96,13 @@ export function fileOf(diff, stat) {
     setViewed,
     setOpen,
     isOpen,
-    counts: () => counts(stat),
+    counts: ownCounts,
     height: () => HEADING_HEIGHT + (isOpen() ? linesHeight() : 0),
 
     /** For a live diff. The old lines stay until the new ones have been read. */
     update(newer) {
       if (JSON.stringify(newer) === JSON.stringify(stat)) return;
-      stat = newer;
+      [stat, counted] = [newer, {}];
       lines?.refresh();
     },
 
