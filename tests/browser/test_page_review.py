@@ -1,9 +1,11 @@
 """The Review tab."""
 
+import json
 import re
 
 from playwright.sync_api import expect
 
+from tests.runs.test_best_of import RIGHT, ROUNDS_DOWN, script, solution
 from tests.support.browser import answer, press
 from tests.support.suite import CHECK, add_suite
 from tests.support.world import reply
@@ -11,8 +13,8 @@ from tests.support.world import reply
 CODE = "".join(f"value_{n} = compute({n}, scale)\n" for n in range(1, 201))
 
 
-def edit(path, script):
-    return f"sed '{script}' {path} > edited; mv edited {path}"
+def edit(path, commands):
+    return f"sed '{commands}' {path} > edited; mv edited {path}"
 
 
 def file(page, path):
@@ -151,6 +153,44 @@ def test_unsent_comments_are_mentioned_and_never_lost(world, page):
         other.close(run_before_unload=True)
     assert asked.value.type == "beforeunload"
     asked.value.accept()
+
+    page.get_by_role("link", name="Tasks", exact=True).click()
+    expect(page.locator(".tabs")).to_contain_text("1 unsent")
+    for action in ("Apply", "Land", "Archive"):
+        press(page, action)
+        expect(page.get_by_role("dialog")).to_contain_text("1 comment on this run's code")
+        press(page, "Cancel")
+    assert not run.do("status")["archived"]
+    press(page, "Archive")
+    answer(page, "Archive")
+    expect(page.get_by_role("button", name="Unarchive")).to_be_visible()
+
+
+def test_approving_mentions_unsent_comments_and_leads_back_to_them(world, page):
+    stages = [{"id": "code", "role": "worker", "prompt": "Do it."}]
+    flow = {"name": "gated", "stages": stages, "gates": [{"id": "look", "after": "code"}]}
+    world.write({"flow.json": json.dumps(flow)}, world.root)
+    run = world.submit("--workflow", world.root / "flow.json", code=3)
+    page.visit("runs", run.id, "review")
+    comment(page, "code.out:1", "Not yet")
+    page.visit()
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_role("dialog").get_by_role("link", name="Go to the review").click()
+    expect(page.locator(".remark")).to_contain_text("Not yet")
+    assert run.do("status")["status"] == "waiting"
+
+
+def test_a_candidate_is_read_and_chosen(world, page):
+    add_suite(world)
+    script(world, solution(*RIGHT), solution(*ROUNDS_DOWN))
+    run = world.submit(*CHECK, "--best-of", 2)
+    (lost,) = (each["taskId"] for each in run["candidates"] if each["standing"] == "lost")
+    page.visit("runs", run.id)
+    page.locator(f'a[href$="review?task={lost}"]').click()
+    expect(file(page, "tests/half.t")).to_contain_text("even test")
+    page.locator(".dock").get_by_role("button").click()
+    answer(page, page.get_by_role("dialog").get_attribute("aria-label"))
+    assert "even test" in run.do("wait").file("tests/half.t")
 
 
 def test_a_working_agents_edits_are_followed_and_comments_reach_it(world, page):

@@ -11,6 +11,7 @@ import { changePage } from "./guard.js";
 import { say, t } from "./i18n.js";
 import { button, clearProblems, copyable, errorText, toast } from "./parts.js";
 import { runLink, taskLink } from "./route.js";
+import { unsentWarning } from "./unsent.js";
 
 /** For what means the same whatever the run has done since. All else goes through `change`. */
 const post = (run, route, body) => send(`${runPath(run.runId)}/${route}`, body);
@@ -68,15 +69,13 @@ export const HANDLERS = {
     label: t("dialog.feedback"),
     act: (feedback) => change(run, "plan", { feedback }),
   }),
-  revise(run, { comments, label }) {
-    const value = comments?.asFeedback();
+  revise(run, { label }) {
     const isRevision = label.code !== "action.new_candidates";
     return {
       body: isRevision && t(run.workflow ? "dialog.revise.workflow" : "dialog.revise"),
       label: t("dialog.feedback"),
-      value,
       required: true,
-      act: (feedback) => change(run, "revise", { feedback }).then(() => comments?.clear(value)),
+      act: (feedback) => change(run, "revise", { feedback }),
     };
   },
   retry: (run, { target }) => ({
@@ -153,6 +152,10 @@ export const isApply = ({ name }) => ["land", "land_pr", "apply", "force_apply"]
 export const hasControl = (action) => Boolean(HANDLERS[action.name]);
 export const allowed = (run, name) => run.actions.find((action) => action.name === name);
 
+/** Whether it moves on from the review, so that comments which were not sent would be left behind. */
+const endsReview = (action) => isApply(action) || ENDING_A_REVIEW.includes(action.name);
+const ENDING_A_REVIEW = "approve approve_with_note reject revise choose archive remove".split(" ");
+
 const leadsTo = ({ purpose }) =>
   purpose && t("dialog.leads_to", { purpose: capitalized(say(purpose)) });
 
@@ -171,15 +174,17 @@ export function control(run, action, kind = "") {
 
   async function click({ currentTarget }) {
     const { now, ...question } = handler();
-    if (now) return actAtOnce(currentTarget, now);
+    const unsent = endsReview(action) && unsentWarning(run.runId);
+    if (now && !unsent) return actAtOnce(currentTarget, now);
     const isAboutGate = run?.situation?.routes && target === run.situation.taskId;
     ask({
+      act: now,
       ...question,
       // A gate's id is left out, so that a note outlives a refusal because the run had moved on.
       name: [name, run?.runId, isAboutGate ? "" : target].join(":"),
       title: label,
       subject: [run?.label, target].filter(Boolean).join(" · "),
-      body: question.body || leadsTo(action),
+      body: [unsent, question.body || leadsTo(action)].flat(),
       confirm: label,
     });
   }

@@ -1,6 +1,6 @@
 // The Review tab: which diff it shows, the choices above it, and the buttons below.
 
-import { allowed, control, hasControl, isApply } from "../actions.js";
+import { allowed, control, isApply } from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { draft } from "../drafts.js";
@@ -117,8 +117,9 @@ export function reviewTab(runId) {
       (isAtWork && allowed(task, "tell")) || allowed(run, "revise") || allowed(run, "tell");
     const candidate = run.candidates.find((each) => each.taskId === task?.id);
     const choice = candidate && allowed(candidate, "choose");
-    const apply =
-      !task && !shown.diff.source.live && !shown.isOutdated && run.actions.find(isApply);
+    const isOfTip = !task && !shown.diff.source.live && !shown.isOutdated;
+    const takes = isOfTip ? run.actions.filter(isApply) : [];
+    const isNext = (action) => action === takes[0] && action.name !== "force_apply" && !count;
     return h(
       ".buttons.end.dock",
       h("span.grow.quiet", count && !send ? t("review.not_at_rest") : t("review.how_to_comment")),
@@ -131,9 +132,8 @@ export function reviewTab(runId) {
         ),
       shown.isOutdated &&
         button(t("review.show_newer"), () => ((shown = null), redraw()), "primary"),
-      choice && hasControl(choice) && control(run, choice),
-      apply &&
-        control(run, { ...apply, commit }, apply.name === "apply" && !count ? "primary" : ""),
+      choice && control(run, choice),
+      takes.map((action) => control(run, { ...action, commit }, isNext(action) ? "primary" : "")),
     );
   }
 

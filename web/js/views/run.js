@@ -7,6 +7,7 @@ import { h } from "../dom.js";
 import { language, moment, say, t } from "../i18n.js";
 import { copyable, facts, loaded, pill, tabs } from "../parts.js";
 import { runLink, workflowLink } from "../route.js";
+import { unsentCount } from "../unsent.js";
 import { candidates } from "./candidates.js";
 import { decisions } from "./decisions.js";
 import { graph } from "./graph.js";
@@ -83,9 +84,13 @@ export function runView(runId) {
     // What a hidden tab shows is read again when it is opened, not at each change.
     if (tab !== shown) resourcesOf(tab).forEach((each) => each.refreshIfUsed());
     shown = tab;
+    const unsent = unsentCount(run.runId);
     const links = Object.entries(TABS).map(([name, label]) => [
       name,
-      t(name === "plan" && run.workflow ? "form.workflow" : label),
+      [
+        t(name === "plan" && run.workflow ? "form.workflow" : label),
+        name === "review" && unsent > 0 && h("span.count", t("comment.count", { n: unsent })),
+      ],
       runLink(runId, name),
     ]);
     // The review has its own buttons for taking the changes, which act on what it shows.

@@ -3,27 +3,17 @@
 import { change } from "../../api.js";
 import { ask, submitOnCtrlEnter } from "../../dialog.js";
 import { h, redraw } from "../../dom.js";
-import { draft } from "../../drafts.js";
 import { t } from "../../i18n.js";
 import { button, toast } from "../../parts.js";
-import { runLink } from "../../route.js";
+import { commentDraft, unsentCount } from "../../unsent.js";
 import { placeLink, placeName } from "./places.js";
 
-const stored = (runId) => draft(`comments:${runId}`);
-const unsent = (runId) => Object.keys(stored(runId).read({})).length;
 const reviewed = new Set(); // the runs whose comments this tab has shown
 
-addEventListener("beforeunload", (event) => [...reviewed].some(unsent) && event.preventDefault());
-
-/** For wherever the user could go on without them. Nothing, if there are none. */
-export const unsentWarning = (runId) =>
-  unsent(runId) > 0 &&
-  h(
-    "p.caution.unsent",
-    t("comment.unsent", { n: unsent(runId) }),
-    " ",
-    h("a", { href: runLink(runId, "review") }, t("comment.go_to")),
-  );
+addEventListener(
+  "beforeunload",
+  (event) => [...reviewed].some(unsentCount) && event.preventDefault(),
+);
 
 // A comment belongs to a line's text as well as its number, so it never moves to other code.
 const idOf = (place, code) => JSON.stringify([placeName(place), code.trim()]);
@@ -34,14 +24,15 @@ function asText({ task, code, text, ...place }) {
 }
 
 export function commentStore(runId) {
-  const read = () => stored(runId).read({});
+  const stored = commentDraft(runId);
+  const read = () => stored.read({});
   let [all, editing] = [{}, null];
 
   function write(id, comment) {
     const { [id]: _, ...others } = read();
-    if (comment?.text.trim()) stored(runId).write({ ...read(), [id]: comment });
-    else if (Object.keys(others).length) stored(runId).write(others);
-    else stored(runId).clear();
+    if (comment?.text.trim()) stored.write({ ...read(), [id]: comment });
+    else if (Object.keys(others).length) stored.write(others);
+    else stored.clear();
     redraw();
   }
 
@@ -87,7 +78,9 @@ export function commentStore(runId) {
     const revision = run.workflow ? "dialog.revise.workflow" : "dialog.revise";
     const message = action.target ? "comment.to_task" : "comment.to_run";
     ask({
+      name: `send-comments:${runId}`,
       title,
+      subject: run.label,
       confirm: title,
       body: t(action.name === "revise" ? revision : message, { task: action.target }),
       label: t("comment.more"),

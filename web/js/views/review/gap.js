@@ -39,7 +39,7 @@ export function gapOf(file, gap, header) {
     async function expand({ currentTarget }, start, end) {
       const diff = currentTarget.closest(".diff");
       await show(start, end);
-      if (document.activeElement === document.body)
+      if (!currentTarget.isConnected)
         diff.querySelector(`[data-side=new][data-line="${start}"]`)?.focus({ preventScroll: true });
     }
     const offer = (kind, label, start, end) =>
