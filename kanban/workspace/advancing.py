@@ -17,6 +17,7 @@ from kanban.workspace import git_locks, snapshot
 from kanban.workspace.following import Follower
 from kanban.workspace.git import Git, GitError
 
+_LANDING = "kanban-landing"  # in the worktree's git folder, while its files are being changed
 # What a file in a worktree's git folder means: if that worktree has the branch, or if it names it.
 _UNDER_WAY = {
     "MERGE_HEAD": "merge",
@@ -42,7 +43,7 @@ def advance_branch(root: Path, scratch: Path, branch: str, old: str | None, new:
     ref, checkout = f"refs/heads/{branch}", _checkout(root, branch)
     own_dir = snapshot.own_git_dir(checkout or root)
     git = Git(checkout or root, own_dir, config={"core.fsync": "objects,reference,index"})
-    folder = own_dir / ("kanban-landing" if checkout else "kanban-branching")
+    folder = own_dir / (_LANDING if checkout else "kanban-branching")
     follower = Follower(git, own_dir, folder)
     ref_locks = [git_dir / f"{ref}.lock", *([own_dir / "HEAD.lock"] if checkout else [])]
 
@@ -72,6 +73,27 @@ def advance_branch(root: Path, scratch: Path, branch: str, old: str | None, new:
         logs = [git_dir / "logs" / ref, own_dir / "logs/HEAD", git_dir / "reftable"]
         durable.sync([*logs, *durable.folders_between(git_dir / "refs", git_dir / ref)])
         files.remove_tree(folder)
+
+
+def obstacles(root: Path, scratch: Path, branch: str, old: str | None, new: str) -> list[str]:
+    """The paths whose uncommitted edits are in the way of `advance_branch`. `new` may be a tree.
+
+    If the branch has moved, or a landing or a merge is unfinished, that call has to find out.
+    """
+    if not (old and (checkout := _checkout(root, branch))):
+        return []
+    git_dir = Path(Git(root)("rev-parse", "--path-format=absolute", "--git-common-dir"))
+    own_dir = snapshot.own_git_dir(checkout)
+    git, folder = Git(checkout, own_dir), own_dir / _LANDING
+    scratch.mkdir(parents=True, exist_ok=True)
+    with locks.locked(git_dir / "refs"):
+        if _head(git, branch) != old or folder.exists() or git("ls-files", "--unmerged"):
+            return []
+        folder.mkdir()
+        try:
+            return Follower(git, own_dir, folder).obstacles(Git(scratch, git_dir), old, new)
+        finally:
+            files.remove_tree(folder)
 
 
 def undo_command(root: Path, branch: str, old: str | None, new: str) -> str:

@@ -48,10 +48,16 @@ class Follower:
             to_stage, blocked = _bring(merging, old, new, found.staged)
             to_save, also_blocked = _bring(merging, old, new, found.saved)
             if blocked or also_blocked:
-                raise _in_the_way([*blocked, *also_blocked])
+                raise in_the_way([*blocked, *also_blocked])
             names = ({storable(each.path) for each in part} for part in (to_stage, to_save))
             files.write_json(self._intent, _Intent(old, new, *names))
             self._write(found, new, to_stage, to_save)
+
+    def obstacles(self, merging: Git, old: str, new: str) -> list[str]:
+        """The paths whose uncommitted edits would make `follow` refuse."""
+        with self._reading(old, new) as found:
+            trees = (found.staged, found.saved)
+            return [path for mine in trees for path in _bring(merging, old, new, mine)[1]]
 
     def take_back(self) -> None:
         """Undo an unfinished `follow`, except in files that were edited or committed since."""
@@ -79,7 +85,7 @@ class Follower:
         index_only = (absent & skipped) | {each.path for each in changes if GITLINK in each.modes}
         with snapshot.scratch_index(git.cwd, self._own_dir, self._folder / "exclude") as scratch:
             if unmerged := scratch.paths("ls-files", "--unmerged", "--format=%(path)", "-z"):
-                raise _in_the_way(unmerged)
+                raise in_the_way(unmerged)
             staged, gone = scratch("write-tree"), "\0".join(absent - index_only)
             scratch("read-tree", old)
             scratch("update-index", "--force-remove", "-z", "--stdin", data=gone)
@@ -103,7 +109,7 @@ class Follower:
                 found.scratch, self._folder, (found.saved, tree), changes, found.fingerprints
             )
         except replacing.EditedMeanwhile as edited:
-            raise _in_the_way([edited.path]) from None
+            raise in_the_way([edited.path]) from None
         with git_locks.noted(self._folder, [self.index_lock]):
             self._git("update-index", "-q", "--refresh", ok=(0, 1, 128))
 
@@ -121,5 +127,5 @@ def _paths(git: Git, old: str, new: str) -> set[str]:
     return {change.path for change in git.changes(old, new)}
 
 
-def _in_the_way(paths: list[str]) -> Refused:
+def in_the_way(paths: list[str]) -> Refused:
     return Refused("land_blocked", names=first_few(sorted(set(map(storable, paths))), 50))

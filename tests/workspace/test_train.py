@@ -146,3 +146,14 @@ def test_entries_at_one_place_in_a_changelog_are_both_kept(world, name, ours, th
     if merged:
         assert world.git("show", f"{carried.tree}:{name}") == f"Title\n{merged}Older"
     assert carried.conflicts == ([] if merged else [name])
+
+
+def test_uncommitted_edits_hold_up_only_the_runs_that_change_them_and_cost_no_proof(world):
+    world.script(A="echo A > a.txt")
+    submit(world, "ABCD", "--verify", "true")
+    world.write({"a.txt": "mine", "C.out": "mine"})
+    runs = land(world, "--all", code=1)["runs"]
+    assert [each["fate"] for each in runs] == ["not_landed", "landed"] * 2
+    assert "changes to a.txt are" in runs[0]["reason"] and "to C.out are" in runs[2]["reason"]
+    assert len(stacks(world)) == 1 and (world.repo / "a.txt").read_text() == "mine"
+    assert world.json("status", runs[0]["runId"])["run"]["standing"] == "outdated"

@@ -26,6 +26,10 @@ class Committed(NamedTuple):
     commits: list[str]
     tree: str
 
+    def changes(self, paths: set[str]) -> bool:
+        git = self.member.git
+        return any(c.path in paths for c in git.changes(self.parent or git.empty_tree(), self.tree))
+
 
 def commit(
     request: LandRequest, target: Target, member: Member, parent: str | None, tree: str
@@ -46,6 +50,12 @@ def commit(
             target.root, scratch, parent, pieces, request.signoff, branch
         )
     return Committed(member, parent, commits, tree)
+
+
+def obstacles(target: Target, head: Head, member: Member, tree: str) -> list[str]:
+    """The user's uncommitted files that keep `tree` from landing. It is cheaper than a proof."""
+    scratch = member.directory / SCRATCH
+    return advancing.obstacles(target.root, scratch, target.branch, head.old, tree)
 
 
 def advance(

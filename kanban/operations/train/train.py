@@ -25,7 +25,7 @@ from kanban.operations.train.request import Fate, LandRequest
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import locks
-from kanban.workspace import landed, rebasing
+from kanban.workspace import following, landed, rebasing
 
 MOST_ROUNDS = 6  # for a branch that keeps moving
 FIX_FOR_HOOK = "The project's commit hook refused this work. Change it so that the hook accepts it."
@@ -54,7 +54,7 @@ class Train:
         rounds = 0
         while rest and rounds < MOST_ROUNDS:
             head = self._target.head(rest[0].git)
-            stacked = self._stack(rest, head)
+            stacked = self._unobstructed(self._stack(rest, head), head)
             rest = []
             with self._reporting([each.member for each in stacked]):
                 good, proof = self._prover.together(stacked, head)
@@ -71,6 +71,15 @@ class Train:
                 if committed := self._commit_behind(stacked, Member(each.directory), head):
                     stacked.append(committed)
         return stacked
+
+    def _unobstructed(self, stacked: list[Committed], head: Head) -> list[Committed]:
+        """Without the runs that change a file which the user is editing."""
+        if not stacked:
+            return []
+        last = stacked[-1]
+        if not (edited := set(commits.obstacles(self._target, head, last.member, last.tree))):
+            return stacked
+        return self._stack([each.member for each in stacked if not each.changes(edited)], head)
 
     def _commit_behind(
         self, ahead: Sequence[Committed], member: Member, head: Head
@@ -111,11 +120,19 @@ class Train:
             if member.lacks_predecessor(head.base):
                 raise Refused("lands_after", after=member.run.after, run=directory.id)
             carried = member.carry(head.base)
+            if not (self._request.pr or carried.conflicts):
+                self._refuse_obstacles(member, head, carried.tree)
             if not (proof := self._prover.alone(member, head, carried)).holds:
                 self._update(member, head)
             elif self._advance(head, [self._commit(member, head.parent, carried.tree)], proof):
                 return
         raise Refused("branch_moved.again", branch=self._target.branch, run=directory.id)
+
+    def _refuse_obstacles(self, member: Member, head: Head, tree: str) -> None:
+        if member.was_changed_by_user(head.base):
+            return  # `tree` is not yet what would land
+        if edited := commits.obstacles(self._target, head, member, tree):
+            raise following.in_the_way(edited)
 
     def _update(self, member: Member, head: Head) -> None:
         directory = member.directory
