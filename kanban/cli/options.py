@@ -23,7 +23,9 @@ _RUN = "A run's id, or any unique part of it."
 RunId = Annotated[str, Argument(metavar="RUN", help=_RUN, autocompletion=run_ids)]
 LatestRun = Annotated[
     str | None,
-    Argument(metavar="[RUN]", help=f"{_RUN} Default: the latest.", autocompletion=run_ids),
+    Argument(
+        metavar="[RUN]", help=f"{_RUN} Default: this project's latest.", autocompletion=run_ids
+    ),
 ]
 AnyTask = Annotated[str | None, Argument(metavar="[TASK]", help="A task's id. Default: all.")]
 Watch = Annotated[bool, Option("--watch", "-w", help="Follow the run until it is at rest.")]

@@ -72,7 +72,8 @@ class Session:
         return Caller("cli", self.index())
 
     def find(self, part: str | None) -> RunDir:
-        return self.index().find(part)
+        index = self.index()
+        return index.latest_at(locations.find_workspace(None)) if part is None else index.find(part)
 
     def reply(
         self, for_people: Callable[[], object], error: KanbanError | None = None, **fields: Any

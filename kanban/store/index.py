@@ -46,7 +46,7 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     branch: str = ""
     conclusion: str = ""
     idempotency_key: str = ""
-    is_candidate: bool = False
+    serves_another: bool = False  # a candidate, or the proof of a landing
 
 
 class Page(msgspec.Struct):
@@ -90,6 +90,14 @@ class Index:
             raise BadInput("ambiguous_run", n=len(matches), part=part, names=first_few(matches, 4))
         return self.directory(matches[0])
 
+    def latest_at(self, place: Path) -> RunDir:
+        """The latest run of the project that `place` is in, or else the latest of all."""
+        for page in ("latest", "all"):
+            for row in self._rows(page):
+                if f"{place}/".startswith(f"{row.workspace}/") and not row.serves_another:
+                    return self.directory(row.id)
+        return self.find(None)
+
     def shared_endings(self) -> list[str]:
         return self._page("latest").shared_endings
 
@@ -132,7 +140,7 @@ class Index:
         self._pages = {
             "all": Page(stamp, rows, shared),
             "active": Page(stamp, [row for row in rows if row.active], shared),
-            "latest": Page(stamp, [row for row in rows if not row.is_candidate][:1], shared),
+            "latest": Page(stamp, [row for row in rows if not row.serves_another][:1], shared),
         }
         with suppress(OSError):  # a read-only runs directory is only slower
             for name, page in self._pages.items():
@@ -161,6 +169,7 @@ def row_of(run_id: str, run: Run, changed: int = 0) -> Row:
         workflow=run.workflow.name if run.workflow else "",
         conclusion=status.conclusion(run),
         idempotency_key=run.submission.key if run.submission else "",
+        serves_another=run.is_candidate or bool(run.stack),
     )
     if run.source:
         row.git_dir, row.branch = run.source.git_dir or "", run.source.branch or ""

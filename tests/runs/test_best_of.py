@@ -66,6 +66,7 @@ def test_the_right_patch_wins_among_wrong_ones_that_pass_their_own_tests(world, 
 def test_the_user_can_choose_another_and_it_is_proved_again(world):
     script(world, "echo 1 > one.txt", "echo 2 > two.txt")
     run = world.submit("--best-of", 2, "--solo")
+    assert world.json("status")["run"]["runId"] == run.id  # and not a candidate, which is newer
     lost = standings(run).index("lost")
     loser, name = run["candidates"][lost], ["one.txt", "two.txt"][lost]
     assert "It passes more tests." in loser["reason"] and name not in run.files()
