@@ -51,6 +51,8 @@ _TEXT_ITEMS: dict[str, ActivityKind] = {
     "reasoning": "reasoning",
     "error": "warning",
 }
+# Codex says this whenever the setting is given, also as false, which is how we give it.
+_OWN_WARNING = "`[features].use_legacy_landlock` is deprecated"
 
 
 class _Change(msgspec.Struct):
@@ -182,6 +184,8 @@ def _totals(rollout: Path) -> Iterator[Usage]:
 def _item(item: _Item, finished: bool) -> list[Activity]:
     if "`[features].use_legacy_landlock` is deprecated" in item.message:
         return []  # it says so of the `false` that kanban gives it
+    if item.message.startswith(_OWN_WARNING):
+        return []
     if item.type in _TEXT_ITEMS:
         return [Activity(_TEXT_ITEMS[item.type], item.text or item.message)] if finished else []
     state: Literal["running", "ok", "failed"] = "running"

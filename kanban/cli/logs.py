@@ -103,8 +103,11 @@ class _Printer:
         for kind, text in log.lines():
             self._say(log, text, _STYLES.get(kind))
         if ending and self._headings:
-            said = f"[{ending.kind} after {duration(ending.seconds)}] {ending.reason}"
-            self._say(log, said.strip(), "bright_black" if ending.kind in ("ok", "told") else "red")
+            how: str = ending.kind
+            if how == "ok" and ending.exit_code:  # a check that failed has still run to its end
+                how = f"exit code {ending.exit_code}"
+            said = f"[{how} after {duration(ending.seconds)}] {ending.reason}"
+            self._say(log, said.strip(), "bright_black" if how in ("ok", "told") else "red")
         sys.stdout.flush()
 
     def _say(self, log: Log, text: str, colour: str | None) -> None:

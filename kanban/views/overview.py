@@ -140,6 +140,8 @@ def _next(index: Index, kind: GroupKind, run: RunSummary) -> Next | None:
 
 def _proof(run: Run) -> Message:
     """In one line. `result` has all of it."""
+    if run.is_question:
+        return say("overview.proof.answered")
     facts = []
     if proof := run_proof.of(run):
         facts.append(say("overview.proof.checks", n=len(run_proof.checks(run))))
@@ -153,6 +155,8 @@ def _proof(run: Run) -> Message:
             facts.append(say("overview.proof.rulings", n=accepted))
     else:
         facts.append(say("overview.proof.untested"))
+    if skipped := sum(task.is_left_out for task in run.tasks.values()):
+        facts.append(say("overview.proof.skipped", n=skipped))
     facts.append(say("overview.proof.judged" if status.passed(run) else "overview.proof.unjudged"))
     return say("list.all", shown=facts)
 

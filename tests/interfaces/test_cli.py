@@ -174,3 +174,19 @@ def test_polling_imports_nothing_heavy(world):
     imported = subprocess.run(argv, env=world.env, capture_output=True, text=True).stderr.split()
     assert "kanban.views.run_view" in imported
     assert not {"rich", "filelock", "psutil", "pydantic", "kanban.workspace.git"} & set(imported)
+
+
+def test_without_a_run_a_command_takes_the_latest_of_this_project(world):
+    (world.root / "other").mkdir()
+    elsewhere = world.submit("--workspace", world.root / "other")
+    assert world.json("status")["run"]["runId"] == elsewhere.id
+    world.write({"draft.txt": "so that landing needs a proof of its own"})
+    here = world.submit("--verify", "true")
+    assert world.json("land", here.id)["runs"][0]["provedBy"]
+    world.submit("--workspace", world.root / "other")
+    assert world.json("status")["run"]["runId"] == here.id
+
+
+def test_the_log_of_a_command_that_failed_ends_with_its_exit_code(world):
+    run = world.submit("--verify", "exit 7", "--max-rounds", "0", code=1)
+    assert "[exit code 7 after " in world.cli("logs", run.id, "check")

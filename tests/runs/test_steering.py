@@ -89,6 +89,7 @@ def test_skip_drops_a_task_and_what_needs_it_and_the_rest_is_judged(world):
         "completed",
     ]
     assert run.files() == ["C.out", "D.out", "a.txt"]
+    assert "2 tasks skipped" in world.cli("overview")
     assert run.answer["result"]["verdict"]["skipped"] == ["A", "B"]
     assert ("skipped", "B") in run.flags() and "dropped" in run.read("judge/prompt.md")
     assert world.error("skip", run.id, "judge")["code"] == "cannot_skip"
@@ -122,6 +123,7 @@ def test_a_question_has_one_agent_and_no_branch_and_can_be_followed_up(world):
     world.configure('verify = ["false"]\n')
     run = world.submit("--ask")
     assert run["status"] == "completed" and run["branch"] is None
+    assert "answered" in world.cli("overview")
     assert world.git("branch", "--list", "kanban*") == ""
     run.do("tell", "And why?", "--watch")
     assert world.starts() == ["answer", "answer-2"]

@@ -1,5 +1,6 @@
 """Reading the streams that the real Codex printed."""
 
+import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -77,3 +78,9 @@ def test_a_giant_line_is_cut_and_an_open_one_waits(tmp_path):
     path.write_bytes(b"x" * 3 * stream.MAX_LINE + b"\nnext\xe2\x80\xa8\nopen")
     assert [len(line) for line, _ in stream.lines(path)] == [stream.MAX_LINE, 8]
     assert [line for line, _ in stream.lines(path, final=True)][-1] == b"open"
+
+
+@pytest.mark.parametrize(("setting", "shown"), [("use_legacy_landlock", 0), ("users_own", 1)])
+def test_a_warning_about_our_own_setting_is_left_out(setting, shown):
+    item = {"type": "error", "message": f"`[features].{setting}` is deprecated and will be removed"}
+    assert len(Codex().read(json.dumps({"type": "item.completed", "item": item}).encode())) == shown

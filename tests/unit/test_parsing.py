@@ -222,3 +222,8 @@ def test_a_lanes_arguments_and_environment_are_kept_as_written():
 
 def test_one_verdict_in_two_spellings_is_one():
     assert replies.read_verdict('{"verdict": "Passed "} {"verdict": "passed"}').verdict == "passed"
+
+
+def test_a_change_out_of_scope_is_a_finding_that_says_so():
+    verdict = replies.read_verdict('{"verdict": "passed", "scopeViolations": ["The logo"]}')
+    assert verdict.all_findings() == [Finding("Not asked for: The logo", "major")]

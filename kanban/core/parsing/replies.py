@@ -48,7 +48,7 @@ class Verdict(Record):
 
     def all_findings(self) -> list[Finding]:
         missing = [Finding("It is missing.", "major", path) for path in self.missing_artifacts]
-        stray = [Finding(text, "major") for text in self.scope_violations]
+        stray = [Finding(f"Not asked for: {text}", "major") for text in self.scope_violations]
         refused = [
             Finding(f"Not accepted for {listing(each.tests)}: {each.reason}", "major")
             for each in self.rulings

@@ -65,7 +65,10 @@ def refused(run: Run) -> str:
     ]
     if not found:
         return ""
-    title = "These tests must pass in their original form. Restore them, and fix the code."
+    title = (
+        "Restore these tests to their original form, and fix the code so that they pass. If the\n"
+        "job itself changes what one expects, change only that, and say so in your summary."
+    )
     return f"\n## Refused\n\n{title}\n\n" + "\n".join(map(_breach, dict.fromkeys(found)))
 
 
