@@ -81,8 +81,9 @@ def settle(directory: RunDir, run: Run, task: Task) -> Settlement:
     digest, exit, edits = seen.digest or Digest(), seen.exit or Exit(None), seen.edits
     # A thread is still there if its agent was ended before it had named it.
     resumed = None if seen.is_new_thread else task.attempts[-1].resumes
-    usage = _own_usage(run, task, resumed, digest.usage)
-    ending = Ending("ok", "", exit.code, exit.seconds, digest.thread_id or resumed, usage)
+    thread_id = digest.thread_id or resumed
+    usage = _own_usage(run, task, resumed and thread_id, digest.usage)
+    ending = Ending("ok", "", exit.code, exit.seconds, thread_id, usage)
     ending.was_resolving, ending.may_be_damaged = seen.was_resolving, seen.may_be_damaged
     ending.has_prompt = digest.has_prompt
     ending.left = edits.tree if edits and not task.commands else None
