@@ -167,7 +167,7 @@ def test_activity_is_live_and_readable_and_takes_nothing_from_the_reader(world, 
     expect(page.locator(".viewer pre")).to_have_text("oops")
     page.get_by_role("link", name="Files").click()
     page.get_by_role("link", name=re.compile("^prompt.md")).click()
-    expect(page.locator(".viewer pre")).to_contain_text("Do the job.")
+    expect(page.locator(".viewer pre")).to_contain_text("Do A.")
 
 
 def test_typing_survives_updates(world, page):
