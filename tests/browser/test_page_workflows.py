@@ -29,6 +29,11 @@ def test_a_card_moves_through_the_stages_to_a_gate(world, page):
     claim(world).complete("--outcome", "pass", "--result", "It is fine.")
     needs = page.get_by_role("region", name="Needs you")
     expect(needs).to_contain_text("<b>Merge it?</b>review: It is fine.")
+    press(needs, "Reject")
+    expect(page.get_by_role("dialog")).to_contain_text(
+        "Write the thing · mergeGo to the stage build."
+    )
+    press(page, "Cancel")
     press(needs, "Approve")
     answer(page, "Approve", "Ship it")
     page.get_by_role("region", name="done").get_by_role("link").click()

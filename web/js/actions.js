@@ -5,7 +5,7 @@ import { change, runPath, send } from "./api.js";
 import { checkFields, readCheckFields } from "./check-settings.js";
 import * as delivery from "./delivery.js";
 import { ask } from "./dialog.js";
-import { capitalized } from "./display.js";
+import { capitalized, messageEffect } from "./display.js";
 import { h } from "./dom.js";
 import { changePage } from "./guard.js";
 import { say, t } from "./i18n.js";
@@ -83,7 +83,7 @@ export const HANDLERS = {
     act: (reason) => change(run, "retry", { taskId: target, reason }),
   }),
   tell: (run, { target }) => ({
-    body: t("message.box"),
+    body: messageEffect(run),
     label: t("dialog.tell.label"),
     required: true,
     takesPictures: true,

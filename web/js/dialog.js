@@ -2,7 +2,7 @@ import { h, patch } from "./dom.js";
 import { draft } from "./drafts.js";
 import { changePage } from "./guard.js";
 import { t } from "./i18n.js";
-import { button, clearProblems, errorText } from "./parts.js";
+import { button, clearProblems, errorText, toast } from "./parts.js";
 import { pictures } from "./pictures.js";
 
 /**
@@ -47,6 +47,7 @@ export function ask({
       if (attached) attached.clear();
       close();
     } catch (error) {
+      if (!dialog.open) return toast(errorText(error), "bad");
       draw({ error });
       if (!dialog.contains(document.activeElement)) dialog.querySelector(".problem").focus();
     }

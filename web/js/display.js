@@ -49,6 +49,16 @@ export function attemptState(task, attempt) {
 export const attemptName = (task, attempt) =>
   t("fact.attempt", { n: task.attempts.indexOf(attempt) + 1 });
 
+/** What a message would do to the run now. */
+export function messageEffect(run) {
+  const kind = run.situation?.kind;
+  if (run.isQuestion) return t("message.box.question");
+  if (kind === "stopped") return t("message.box.stopped");
+  if (kind === "approval" || kind === "held") return t("message.box.plan");
+  const isAtRest = !run.stage || ["gate", "escalation", "external"].includes(kind);
+  return t(isAtRest ? "message.box.revision" : "message.box");
+}
+
 const UNSEEN = /(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 
 /** Names each character that would be invisible, pass for a space, or reorder those around it. */

@@ -2,6 +2,7 @@
 
 import { change } from "../api.js";
 import { submitOnCtrlEnter } from "../dialog.js";
+import { messageEffect } from "../display.js";
 import { h, redraw } from "../dom.js";
 import { draft } from "../drafts.js";
 import { moment, say, t } from "../i18n.js";
@@ -35,8 +36,6 @@ export function messageBox(runId, taskId = null) {
   return (run, actions) => {
     const action = actions.find((each) => each.name === "tell");
     if (!action) return null;
-    const isRevision = run.actions.some((each) => each.name === "revise");
-    const effect = isRevision ? "message.box.revision" : "message.box";
     return h(
       "form.message-box",
       { key: name, onsubmit: (event) => (event.preventDefault(), submit(run)) },
@@ -45,7 +44,7 @@ export function messageBox(runId, taskId = null) {
         required: true,
         value: typed.read(""),
         "aria-label": say(action.label),
-        placeholder: t(run.isQuestion ? "message.box.question" : effect),
+        placeholder: messageEffect(run),
         oninput: ({ target }) => (typed.write(target.value), show({ ...state, error: null })),
         onkeydown: submitOnCtrlEnter,
         ...attached.events,
@@ -64,7 +63,13 @@ const row = ({ text, by, at, taskId, files, wording }) =>
   h(
     "li",
     h("p.verbatim", text),
-    facts(by, moment(at), taskId && t("message.only_for", { task: taskId }), ...files, say(wording)),
+    facts(
+      by,
+      moment(at),
+      taskId && t("message.only_for", { task: taskId }),
+      ...files,
+      say(wording),
+    ),
   );
 
 export const messagePanel = (messages, box) =>

@@ -12,7 +12,7 @@ function titleOf(run) {
   if (run.standing === "landed") return "outcome.landed";
   if (run.applied) return "outcome.applied";
   if (run.commit && run.commit === run.baseCommit) return "outcome.no_changes";
-  return run.passed ? "outcome.passed" : "outcome.completed";
+  return run.passed && run.standing ? "outcome.passed" : "outcome.completed";
 }
 
 /** Once the run has ended, its situation has the next steps among its actions. */

@@ -24,7 +24,8 @@ export function situationRow(run, it, heading) {
   const buttons = actions.filter(
     (action) => hasControl(action) && !isLink(action) && action.name !== "choose",
   );
-  const isPrimary = (action) => action === buttons[0] && !NEVER_PRIMARY.includes(action.name);
+  const isPrimary = (action) =>
+    action === buttons[0] && !NEVER_PRIMARY.includes(action.name) && run.standing !== "landed";
   // The server would start the plan that it has, not the one that is being edited.
   const hasDraft = ["approval", "held"].includes(it.kind) && planDraft(run.runId).read() !== null;
   return h(
