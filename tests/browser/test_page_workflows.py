@@ -31,7 +31,7 @@ def test_a_card_moves_through_the_stages_to_a_gate(world, page):
     expect(needs).to_contain_text("<b>Merge it?</b>review: It is fine.")
     press(needs, "Reject")
     expect(page.get_by_role("dialog")).to_contain_text(
-        "Write the thing · mergeGo to the stage build."
+        "Write the thing · mergeEnd the run as failed."
     )
     press(page, "Cancel")
     press(needs, "Approve")
