@@ -100,12 +100,7 @@ function formDraft(name, form) {
   const start = values();
   const old = kept.read({ start: [] });
   old.start.forEach((from, index) => {
-    const [input, typed] = [inputs[index], old.values[index]];
-    if (!input || typed === from) return;
-    if (from === start[index]) input[property(input)] = typed;
-    // The main text starts from other comments by now, so it gets both.
-    else if (input.matches("textarea[name=text]"))
-      input.value = `${input.value}\n\n${typed.replace(from, "")}`.trim();
+    if (from === start[index]) inputs[index][property(inputs[index])] = old.values[index];
   });
   return { save: () => kept.write({ start, values: values() }), clear: () => kept.clear() };
 }
