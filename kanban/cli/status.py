@@ -22,6 +22,9 @@ def runs(
     include_archived: Annotated[
         bool, Option("--include-archived", help="Archived ones too.")
     ] = False,
+    include_candidates: Annotated[
+        bool, Option("--include-candidates", help="The candidates of --best-of too.")
+    ] = False,
     limit: Annotated[
         int | None,
         Option(
@@ -34,7 +37,7 @@ def runs(
 ) -> None:
     """List runs, newest first."""
     wanted = Selection(active or None, workspace, workflow=workflow)
-    wanted.include_archived = include_archived
+    wanted.include_archived, wanted.include_candidates = include_archived, include_candidates
     if active or limit is not None:
         wanted.limit = limit or 0
     list_runs(wanted)

@@ -46,7 +46,8 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     branch: str = ""
     conclusion: str = ""
     idempotency_key: str = ""
-    serves_another: bool = False  # a candidate, or the proof of a landing
+    serves_another: bool = False  # a child, a candidate, or the proof of a landing
+    is_candidate: bool = False
 
 
 class Page(msgspec.Struct):
@@ -169,7 +170,8 @@ def row_of(run_id: str, run: Run, changed: int = 0) -> Row:
         workflow=run.workflow.name if run.workflow else "",
         conclusion=status.conclusion(run),
         idempotency_key=run.submission.key if run.submission else "",
-        serves_another=run.is_candidate or bool(run.stack),
+        serves_another=bool(run.parent or run.stack),
+        is_candidate=run.is_candidate,
     )
     if run.source:
         row.git_dir, row.branch = run.source.git_dir or "", run.source.branch or ""

@@ -27,6 +27,7 @@ class Selection(Record):
     search: str = ""  # words, as in `search.matches`
     workflow: str = ""
     include_archived: bool = False
+    include_candidates: bool = False  # without it, only one that asks for a permission is listed
     order: Literal["created", "ended"] = "created"  # the latest first
     offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
     limit: Annotated[int, Meta(ge=0, le=10**9)] = 50  # 0 for all
@@ -53,17 +54,19 @@ def listing(index: Index, wanted: Selection) -> Listing:
             elif run := load(index.directory(row.id)):
                 yield row_of(row.id, run) if isinstance(run, Run) else row, run
 
-    def matches(row: Row) -> bool:
+    def matches(row: Row, run: Opened | None) -> bool:
+        is_asking = isinstance(run, Run) and run.asks_permission()
         return (
             wanted.active in (None, row.active)
             and (wanted.include_archived or not row.archived)
+            and (wanted.include_candidates or not row.is_candidate or is_asking)
             and (not words or search.matches(index, row, words))
         )
 
     candidates = current()
     if wanted.order == "ended":
         candidates = iter(sorted(candidates, key=lambda each: -each[0].ended))
-    rest = islice((each for each in candidates if matches(each[0])), wanted.offset, None)
+    rest = islice((each for each in candidates if matches(*each)), wanted.offset, None)
     page = list(islice(rest, wanted.limit or None))
     opened = (run or load(index.directory(row.id)) for row, run in page)
     runs = summaries(index, [run for run in opened if run])

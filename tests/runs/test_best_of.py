@@ -106,7 +106,10 @@ def test_those_that_fail_ask_or_change_nothing_drop_out_and_twins_count_once(wor
     assert "exited with code 1" in reasons[2] and reasons[3] == "It changed nothing."
     assert sorted(standings(run)[4:]) == ["chosen", "lost"] and "identical" in "".join(reasons)
     assert not steps(run, "cross-test") and not steps(run, "compare")
-    assert not any(each["needsPerson"] for each in world.json("runs")["runs"])
+    listed = world.json("runs", "--include-candidates")["runs"]
+    assert len(listed) == 7 and not any(each["needsPerson"] for each in listed)
+    assert [each["runId"] for each in world.json("runs")["runs"]] == [run.id]
+    assert world.json("status")["run"]["runId"] == run.id
 
 
 def test_with_no_survivor_the_user_can_try_again_or_take_one_as_it_is(world):

@@ -173,3 +173,11 @@ def test_a_child_that_has_ended_cannot_be_revised(world):
     child = child_of(world, run)
     assert f"kanban revise {run.short}" in world.error("revise", child.id, "More.")["message"]
     assert child["next"][-1]["command"] == f"kanban status {run.short}"
+
+
+def test_a_child_cannot_land_and_is_not_the_latest_run(world):
+    run = start(world, stack(world, units=[]))
+    error = world.error("land", child_of(world, run).id)
+    assert error["code"] == "child" and f"kanban land {run.short}" in error["message"]
+    assert world.git("rev-list", "--count", "main") == "1"
+    assert world.json("status")["run"]["runId"] == run.id
