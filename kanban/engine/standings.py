@@ -1,8 +1,9 @@
 """Where finished runs' work stands, beside the user's branch as it is now.
 
-It only reads, with at most two git processes for all the runs of one branch.
+It only reads, with at most three git processes for all the runs of one branch.
 """
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from kanban.core.status import Standing
 from kanban.workspace.git import Git
 
 Objects = dict[str, str | None]  # by revision; None if git does not know it
+_REVERTS = "This reverts commit "  # git writes it in English, whatever the locale
 
 
 def of(runs: Iterable[Run]) -> dict[str, Standing]:
@@ -51,15 +53,29 @@ def _on_branch(git: Git, ref: str, runs: list[Run]) -> dict[str, Standing]:
     if head and any(objects[_proved_on(run.source)] != head for run in runs if run.source):
         lines = "".join(f"{each}\n" for each in (*tips, f"^{head}"))
         merged = tips.difference(git("rev-list", "--stdin", data=lines).split())
-    return {run.run_id: _standing(run, objects, run.tip in merged) for run in runs}
+    reverted = _reverted(git, head, runs) if head else set()
+    return {run.run_id: _standing(run, objects, run.tip in merged, reverted) for run in runs}
 
 
-def _standing(run: Run, objects: Objects, is_merged: bool) -> Standing:
+def _reverted(git: Git, head: str, runs: list[Run]) -> set[str]:
+    """The commits that `git revert` has undone since the first of the landed runs was made."""
+    landed = (run for run in runs if run.landing and head not in run.landing.commits)
+    if not (first := min((run.created_at for run in landed), default=None)):
+        return set()
+    wanted = (f"--since=@{int(first.timestamp())}", f"--grep=^{_REVERTS}", "--topo-order")
+    found: set[str] = set()
+    for entry in git.paths("log", "-z", "--no-show-signature", "--format=%H%n%B", *wanted, head):
+        if entry.partition("\n")[0] not in found:  # a later commit may have reverted the revert
+            found.update(re.findall(rf"^{_REVERTS}([0-9a-f]{{40,}})", entry, re.MULTILINE))
+    return found
+
+
+def _standing(run: Run, objects: Objects, is_merged: bool, reverted: set[str]) -> Standing:
     assert run.source
     source, ref, landing = run.source, _ref(run.source.branch), run.landing
     if landing and landing.tip == run.tip:
         was_undone = landing.before and objects[_ref(landing.branch)] == landing.before
-        if not was_undone:
+        if not was_undone and reverted.isdisjoint(landing.commits[-1:]):
             return Standing("landed", landing.branch)
     head, files = objects[ref], objects[f"{ref}^{{tree}}"]
     has_moved = bool(head) and head != objects[_proved_on(source)]

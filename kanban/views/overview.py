@@ -75,7 +75,8 @@ def of(index: Index, runs: list[run_list.Opened], here: Path | None = None) -> O
                 wording = quoted(summary.pull_request or "")
             elif status.succeeded(run) and not run.apply_error:
                 wording = _proof(run)
-        lands = kind in ("ready", "outdated") and bool(summary.branch) and not summary.pull_request
+        can_land = kind in ("ready", "outdated") and bool(summary.branch)
+        lands = can_land and not summary.pull_request and not _has_landed_before(run)
         if lands:
             to_land[summary.workspace_path] = None
         groups[kind].entries.append(
@@ -113,6 +114,11 @@ def _changed_since(index: Index, folder: str, since: datetime) -> Iterator[run_l
             run.updated_at >= since or status.is_active(run)
         ):
             yield run
+
+
+def _has_landed_before(run: run_list.Opened) -> bool:
+    """If the user has reverted that, it lands again only by name."""
+    return isinstance(run, Run) and run.landing is not None and run.landing.tip == run.tip
 
 
 def _kind(run: Run, summary: RunSummary) -> GroupKind:

@@ -230,3 +230,31 @@ def test_the_api_and_mcp_land_too(world):
     wait_for(lambda: fates(server.post("land", asked)) == ["landed"])
     server.stop()
     assert files(world) == ["A.out", "B.out", "a.txt"]
+
+
+def test_a_bare_command_means_the_users_run_and_not_the_proof_for_landing(world):
+    runs = [world.submit("--verify", "true", plan=[task(name)]) for name in "AB"]
+    land(world, "--all")
+    assert world.json("runs", "--include-archived")["count"] == 3
+    assert {world.json(each)["run"]["runId"] for each in ("status", "result")} == {runs[1].id}
+    assert "B.out" in world.cli("diff") and "A.out" not in world.cli("diff")
+
+
+def test_a_reverted_landing_is_not_shown_as_landed(world):
+    first, second = (world.submit(plan=[task(name)]) for name in "AB")
+    land(world, "--all")
+
+    def standings():
+        return [each["standing"] for each in reversed(world.json("runs")["runs"])]
+
+    world.git("revert", "--no-edit", "HEAD~")
+    assert standings() == ["outdated", "landed"]
+    overview = world.json("overview")
+    assert first.short in overview["groups"][0]["entries"][0]["next"]["command"]
+    assert overview["next"] == []  # `land --all` leaves it out
+    world.git("revert", "--no-edit", "HEAD")
+    assert standings() == ["landed", "landed"]
+    world.git("revert", "--no-edit", "HEAD~2")
+    assert standings() == ["landed", "outdated"]
+    land(world, second.id)
+    assert standings() == ["landed", "landed"]
