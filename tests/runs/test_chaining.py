@@ -1,9 +1,12 @@
 """`--base` and `--after`: where a run starts."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 
+from kanban.system import locks
 from tests.support import flows
 from tests.support.world import task, wait_for
 
@@ -161,3 +164,41 @@ def test_a_workflows_run_waits_too_even_if_only_pull_workers_serve_it(world):
 def test_candidates_start_from_the_others_result(world):
     first = start(world, "B")
     assert "B.out" in world.submit("--after", first.id, "--best-of", 2, "--solo").files()
+
+
+DYING = """
+import os, sys
+from pathlib import Path
+from kanban.engine import supervisor
+from kanban.store.layout import RunDir
+from kanban.workspace.repository import Repository
+
+real = getattr(Repository, sys.argv[2])
+setattr(Repository, sys.argv[2], lambda *args: (real(*args), os.kill(os.getpid(), 9)))
+supervisor.drive(RunDir(Path(sys.argv[1])))
+"""
+
+
+@pytest.mark.parametrize("moment", ["keep", "move_branch"])
+def test_a_kill_while_its_base_moves_costs_nothing_even_if_the_other_changes(world, moment):
+    world.script(A="await go; echo A > A.out", B="cp revise.out B.out")
+    first = start(world, "A", "-d")
+    second = start(world, "B", "-d", "--after", first.id)
+    with locks.locked(second.dir):  # so that nothing else moves it
+        world.signal("go")
+        first.finish()
+        world.kill()
+    argv = [sys.executable, "-c", DYING, str(second.dir), moment]
+    assert subprocess.run(argv, env=world.env, cwd=world.root).returncode == -9
+    assert second.state()["source"]["base"] == world.git("rev-parse", "main")
+
+    world.script(revise="await more; echo more > revise.out")
+    with locks.locked(second.dir):
+        first.do("revise", "More.")
+        world.signal("more")
+        first.finish()
+    assert second.do("resume").do("wait")["passed"] and second["baseCommit"] == first["commit"]
+    assert changed(second) == ["B.out"] and world.starts().count("B") == 1
+    assert world.git("branch", "--list", "--format=%(refname:short)", "kanban/*").split() == sorted(
+        [first["branch"], second["branch"]]
+    )
