@@ -47,8 +47,9 @@ CHECK = f"""StatusCheckRollupContext {{
 SUITE = f"CheckSuite {{ status conclusion createdAt {WORKFLOW_RUN} }}"
 REVIEW = """PullRequestReview {
     id state body author { login } authorAssociation authorCanPushToRepository commit { oid }
-    comments(first: 100) { nodes { path line originalLine body isMinimized replyTo { id } } }
+    comments(first: 100) { nodes { id path line originalLine body isMinimized replyTo { id } } }
 }"""
+THREAD = "PullRequestReviewThread { isResolved comments(first: 100) { nodes { id } } }"
 
 MOST_LOGS = 5
 LOG_CHARACTERS = 6000
@@ -106,6 +107,7 @@ def judge(pull: Json, request: Json) -> Json:
         against = [
             each for each in open_requests(every_review) if each["id"] not in given["actedOn"]
         ]
+        against = without_resolved(pull, against)
     if failed or against:
         return failure(pull, failed, against)
 
@@ -152,7 +154,7 @@ def steps_for_a_person(
         if asks_for_changes(review) and not is_trusted(review)
     ]
     if pull["state"] == "OPEN" and pull["mergeable"] == "CONFLICTING":
-        how = f" with `kanban update {request['runId']}`" if request["input"].get("follow") else ""
+        how = f" with `kanban update {request['shortId']}`" if "shortId" in request else ""
         steps.append(
             f"Resolve its conflicts{how}: GitHub runs no pull_request workflow until then."
         )
@@ -276,6 +278,21 @@ def open_requests(reviews: list[Json]) -> list[Json]:
         is_standing = review["state"] not in ("PENDING", "DISMISSED")
         if is_standing and (asks_for_changes(review) or line_comments(review)):
             found.append(review)
+    return found
+
+
+def without_resolved(pull: Json, reviews: list[Json]) -> list[Json]:
+    """A review whose threads are all resolved is left only if it asks for changes in its text."""
+    threads = read_all(pull, f"reviewThreads{PAGE}", THREAD) if reviews else []
+    resolved = {
+        c["id"] for each in threads if each["isResolved"] for c in each["comments"]["nodes"]
+    }
+    found = []
+    for review in reviews:
+        comments = line_comments(review)
+        left = [each for each in comments if each["id"] not in resolved]
+        if left or not comments or (asks_for_changes(review) and review["body"]):
+            found.append({**review, "comments": {"nodes": left}})
     return found
 
 

@@ -8,6 +8,7 @@ from kanban.core.messages import Message, say
 from kanban.core.model.events import Draft, Noticed
 from kanban.core.model.run import Blockage, Notice, NoticeKind, Run
 from kanban.core.scheduling.admission import Admission
+from kanban.core.workflow import pull_request
 
 _NAMED_PHASES = ("created", "planning", "running", "batches_completed", "judging", "stopped")
 
@@ -50,7 +51,10 @@ def _phase(run: Run, run_status: str) -> _Phase:
 
 def _ended(run: Run, run_status: str) -> _Phase:
     if run_status == "judged" and (verdict := status.verdict(run)):
-        how = say("notice.verdict", verdict=verdict.outcome)
+        is_unproved = status.conclusion(run) == "unproved"
+        how = (
+            say("ended.unproved") if is_unproved else say("notice.verdict", verdict=verdict.outcome)
+        )
     else:
         how = say("notice.status", status=run_status)
     done = sum(task.is_work and task.result is not None for task in run.tasks.values())
@@ -73,6 +77,8 @@ def _need(run: Run, run_status: str) -> _Phase | None:
         key, wording = asked[-1].id, say("notice.permission")
     elif (gate := run.open_gate()) and gate is not run.external_gate():
         key, wording = gate.id, say("notice.gate", gate=gate.id)
+    elif pull_request.keeps_failing(run):
+        key, wording = f"failing {run.current[0]}", say("notice.pull_request_failing")
     elif stuck := run.stuck():
         first = min(stuck, key=lambda task: task.attempts[-1].ended_at or run.created_at)
         key, wording = f"stuck {first.attempts[-1].serial}", say("notice.stuck", n=len(stuck))

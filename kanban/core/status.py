@@ -70,8 +70,14 @@ def needs_person(run: Run) -> bool:
     is_unstarted = run.status == "created" and run.hold == "plan"
     has_stuck_task = not run.stopped and bool(run.stuck())
     is_kept_back = bool((run.blockage and run.blockage.for_person) or run.requests_for_person())
+    is_kept_back |= pull_request.keeps_failing(run)
     is_asking = run.status in _NEEDS_PERSON and not run.running()  # a child asks for itself
     return not run.archived and (is_asking or is_unstarted or has_stuck_task or is_kept_back)
+
+
+def asks_while_busy(run: Run) -> bool:
+    """It goes on working or polling, but will not get far without a person."""
+    return run.asks_permission() or pull_request.keeps_failing(run)
 
 
 def holds_up_parent(run: Run) -> bool:

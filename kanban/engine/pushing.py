@@ -12,7 +12,7 @@ from kanban.core.text import storable
 from kanban.engine import commit_messages
 from kanban.store import run_files
 from kanban.store.layout import RunDir
-from kanban.workspace import committing, rebasing
+from kanban.workspace import committing, confined_hooks, rebasing
 from kanban.workspace.remotes import Remote
 
 
@@ -64,8 +64,11 @@ class PullBranch:
             for start in starts
         )
 
-    def push_tip(self, head: str) -> str:
-        """Add one commit to `head`, which is a merge if the run has a newer base. Returns it."""
+    def push_tip(self, head: str, sandbox: confined_hooks.Sandbox | None) -> str:
+        """Add one commit to `head`, which is a merge if the run has a newer base. Returns it.
+
+        The user's hooks run in `sandbox`, which only a person's own command does without.
+        """
         git, run, pull, base = self._git, self._run, self._pull, self._base
         if names := rebasing.uncommitted_files(git, self._source):
             raise Refused("unpublished.files", names=first_few(names), run=run.run_id)
@@ -77,10 +80,20 @@ class PullBranch:
         if not merged:
             message = commit_messages.for_latest_work(self._directory, run)
         piece = committing.Piece(git("rev-parse", f"{self._tip}^{{tree}}"), f"{message}\n")
+        root, scratch, branch, remote = self._root, self._directory.path, pull.branch, self.remote
+        piece = committing.finished(root, piece, pull.signoff)
+        if sandbox:
+            parents = [head, merged] if merged else [head]
+            piece = confined_hooks.before_commit(sandbox, root, scratch, parents, piece, branch)
         (commit,) = committing.commit_as_user(
-            self._root, self._directory.path, head, [piece], pull.signoff, pull.branch, merged
+            root, scratch, head, [piece], False, branch, merged, has_hooks=not sandbox
         )
-        self.remote.push(commit, pull.branch)
+        if sandbox:
+            to = remote.name, remote.url
+            confined_hooks.before_push(sandbox, root, scratch, head, commit, branch, to)
+            remote.push_without_hook(commit, branch)
+        else:
+            remote.push(commit, branch)
         return commit
 
     def keep(self, head: str) -> None:

@@ -338,14 +338,15 @@ def transaction(caller: Caller, directory: RunDir, operation: str) -> Iterator[D
     with transactions.transaction(directory) as draft:
         yield draft
         if gives_environment:  # before the commit, which lets others start the run
-            _record_environment(directory, draft.run)
+            is_publishing = draft.run.pull_request or draft.run.is_landing
+            _record_environment(directory, draft.run, directory if is_publishing else None)
 
 
-def _record_environment(directory: RunDir, run: Run) -> None:
-    environments.record(directory)
+def _record_environment(directory: RunDir, run: Run, tokens_as: RunDir | None) -> None:
+    environments.record(directory, tokens_as)
     for child in _children(directory, run):
         with suppress(journal.LoadFailed):
-            _record_environment(child, journal.load(child))
+            _record_environment(child, journal.load(child), directory)
 
 
 def users_commits(directory: RunDir, run: Run) -> BranchMoved | None:

@@ -14,6 +14,7 @@ from kanban.core.model.run import PullRequest, Run
 from kanban.core.text import clip, headline, unique_name
 from kanban.core.workflow import pull_request
 from kanban.engine import commit_messages, spawn
+from kanban.engine.executors import pull_request_gate
 from kanban.engine.pushing import PullBranch
 from kanban.operations import control, gh, updating
 from kanban.operations.caller import Caller
@@ -43,13 +44,15 @@ _FIELDS = ",".join(_Found.__struct_encode_fields__)
 
 def follow_again(caller: Caller, directory: RunDir) -> bool:
     """False if the run needs a new pull request: it has none, or that cannot take its work."""
+    run = journal.load(directory)
+    if (gate := pull_request.gate_in_error(run)) and _state(run) == "OPEN":
+        pull_request_gate.push_for_person(directory, gate)
     with locks.locked(directory.path):
         run = journal.load(directory)
         if not ((pull := run.pull_request) and pull.url):
             return False
         if not (run.stage and pull_request.is_followed(run)):
-            asked = ["pr", "view", pull.url, "--json", _FIELDS]
-            state = msgspec.json.decode(_gh(run, asked), type=_Found).state
+            state = _state(run)
             has_tip = PullBranch(directory, run, pull).has_tip(pull.head)
             if state == "CLOSED" or (state == "MERGED" and not has_tip):
                 return False
@@ -141,6 +144,12 @@ def _title(directory: RunDir, run: Run, git: Git, commits: Sequence[str]) -> str
     """With a commit for each task, it is the subject that a single commit would have had."""
     subject = git("log", "-1", "--no-show-signature", "--format=%s", commits[0])
     return headline(commit_messages.for_run(directory, run) if commits[1:] else subject, 250)
+
+
+def _state(run: Run) -> str:
+    assert run.pull_request and run.pull_request.url
+    asked = ["pr", "view", run.pull_request.url, "--json", _FIELDS]
+    return msgspec.json.decode(_gh(run, asked), type=_Found).state
 
 
 def _with_branch(run: Run, name: str) -> list[_Found]:

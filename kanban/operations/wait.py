@@ -18,7 +18,7 @@ POLL = 5.0  # a process that is killed wakes no one
 
 
 def has_settled(run: Run) -> bool:
-    return not status.needs_driving(run) or run.asks_permission()
+    return not status.needs_driving(run) or status.asks_while_busy(run)
 
 
 def wait_for(

@@ -63,6 +63,7 @@ class AttemptSpec(Record, kw_only=True):
     run_dir: Path | None = None
     outputs: Path | None = None
     env: dict[str, str]
+    withheld: tuple[str, ...] = ()  # variables of the user's that its processes do not get
     timeout: float
     idle_timeout: float
     checkout: Checkout | None

@@ -155,7 +155,8 @@ class _Keeper:
 
     def _given_env(self) -> dict[str, str]:
         env = without_redirects(os.environ) | self.spec.env
-        env.pop("KANBAN_TOKEN", None)
+        for name in ("KANBAN_TOKEN", *self.spec.withheld):
+            env.pop(name, None)
         return env
 
     @contextmanager

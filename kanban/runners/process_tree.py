@@ -101,6 +101,12 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
     return total
 
 
+def kill_marked(mark: str) -> None:
+    for process in strays(mark, None):
+        with suppress(psutil.Error):
+            process.kill()
+
+
 def end(
     mark: str | None,
     leader: Identity | None = None,

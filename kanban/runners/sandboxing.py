@@ -1,6 +1,7 @@
 """The sandbox that an attempt gets."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from kanban.runners.attempt_spec import AttemptSpec
@@ -31,9 +32,13 @@ def project_of(spec: AttemptSpec, tree: Worktree) -> Path:
     return stand_in
 
 
+def exposed(setting: Sequence[str]) -> list[Path]:
+    paths = (Path(os.path.expandvars(path)).expanduser() for path in setting)
+    return [path.resolve() for path in paths if path.is_absolute()]
+
+
 def _place(spec: AttemptSpec, tree: Worktree | None) -> Place:
-    exposed = (Path(os.path.expandvars(path)).expanduser() for path in spec.expose)
-    writable = [*filter(None, [spec.outputs]), *(p.resolve() for p in exposed if p.is_absolute())]
+    writable = [*filter(None, [spec.outputs]), *exposed(spec.expose)]
     readable = [spec.run_dir] if spec.run_dir else []
     place = Place(Path(spec.cwd), Path(spec.cwd), readable=readable, writable=writable)
     if tree:

@@ -23,6 +23,7 @@ from kanban.system import files, locks, log
 _PUBLIC_NAMES = re.compile(
     r"(\w*_)?(PYTHON|MAN|INFO|GO|CLASS)?PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME|KANBAN_AUTO_POLL_MS"
 )
+_GITHUB_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _SWITCHES = ("", "0", "1", "true", "false")
 # These describe a terminal or a login, and not the project, so a run can do without them.
 _SESSION_NAMES = re.compile(
@@ -39,6 +40,7 @@ class _Stored(Record):
     key_file: str = ""
     values: dict[str, str] = {}
     digests: dict[str, str] = {}
+    withheld: tuple[str, ...] = ()
 
 
 class Restored(NamedTuple):
@@ -46,10 +48,17 @@ class Restored(NamedTuple):
     missing: list[str] | None  # None if nothing is. Empty for a run that has no record
 
 
-def record(directory: RunDir) -> None:
-    """Make this process's environment the run's."""
+def record(directory: RunDir, tokens_as: RunDir | None = None) -> None:
+    """Make this process's environment the run's.
+
+    With `tokens_as`, its agents and commands get only those GitHub tokens that that run's have.
+    """
     key_file = _ensure_key()
     stored, key = _Stored(os.urandom(16).hex(), storable(str(key_file))), _read_key(key_file)
+    if tokens_as:
+        had = restore(tokens_as).variables.items() & os.environ.items()
+        allowed = {name for name, _ in had}.difference(withheld(tokens_as))
+        stored.withheld = tuple(name for name in _GITHUB_TOKENS if name not in allowed)
     for name, value in os.environ.items():
         if name == "KANBAN_TOKEN":
             continue
@@ -62,10 +71,7 @@ def record(directory: RunDir) -> None:
 
 def restore(directory: RunDir, offered: Mapping[str, str] = os.environ) -> Restored:
     """As much of the run's environment as can be had from `offered`, which need not be trusted."""
-    stored = None
-    with log.logged(f"Reading {directory.environment}", msgspec.DecodeError):
-        stored = files.read_json(directory.environment, _Stored)
-    if not stored:
+    if not (stored := _read(directory)):
         needed = ("PATH", "HOME", "KANBAN_HOME")  # to end its attempts, and to tidy up
         return Restored({name: os.environ[name] for name in needed if name in os.environ}, [])
     key = _read_key(Path(stored.key_file))
@@ -77,6 +83,18 @@ def restore(directory: RunDir, offered: Mapping[str, str] = os.environ) -> Resto
     absent = stored.digests.keys() - set(map(storable, same))
     missing = sorted(name for name in absent if not _SESSION_NAMES.fullmatch(name))
     return Restored(stored.values | same, missing or None)
+
+
+def withheld(directory: RunDir) -> tuple[str, ...]:
+    """The variables that are for `gh` and `git push`, and not for the run's agents and commands."""
+    stored = _read(directory)
+    return stored.withheld if stored else ()
+
+
+def _read(directory: RunDir) -> _Stored | None:
+    with log.logged(f"Reading {directory.environment}", msgspec.DecodeError):
+        return files.read_json(directory.environment, _Stored)
+    return None
 
 
 def _is_public(name: str, value: str) -> bool:

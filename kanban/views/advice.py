@@ -311,6 +311,10 @@ def _external_gate(run: Run, gate: Task) -> Situation:
         stop = offer("reject", "reject RUN", "action.stop_following", gate.id)
         situation.title = say("situation.pull_request")
         situation.actions = [actions.ASK_NOW, actions.REVISE, actions.UPDATE, stop]
+        if pull_request.gate_in_error(run):
+            situation.actions.insert(1, actions.PUSH_YOURSELF)
+        if pull_request.keeps_failing(run):
+            situation.title = say("situation.pull_request.failing")
     if poll := gate.poll:
         situation.detail, situation.until = poll.detail, poll.next_at
         situation.causes = (poll.state,)

@@ -111,7 +111,7 @@ def shortfall(run: Run, reason: str) -> KanbanError | None:
         return KanbanError("not_applied", quoted(reason))
     if status.succeeded(run):
         return None
-    if run.status == "waiting" or is_held(run) or run.asks_permission():
+    if run.status == "waiting" or is_held(run) or status.asks_while_busy(run):
         return Waiting("run_waiting", quoted(reason))
     if status.is_busy(run):
         return KanbanError("run_not_finished", status=run.status, reason=f" {reason}".rstrip())

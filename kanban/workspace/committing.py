@@ -7,8 +7,11 @@ kill nor a hook that stashes leaves anything behind in theirs.
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import NamedTuple
 
 from kanban.core.errors import Refused
@@ -21,6 +24,12 @@ from kanban.workspace.git_folder import LIST_REFS, GitFolder
 
 MOST_SAID = 4000  # characters, from the end of a hook's output
 _ABOUT_THE_CHECKOUT = re.compile(r"core\.(worktree|bare|sparse.*|fsmonitor)|(index|include.*)\..*")
+_NO_HOOKS = (
+    *("-c", f"core.hooksPath={os.devnull}"),
+    *(word for event in hooks.OF_COMMIT for word in ("-c", f"hook.{event}.enabled=false")),
+)
+
+Call = Callable[..., CompletedProcess[bytes]]  # takes a command's words, and its input as `data`
 
 
 class Piece(NamedTuple):
@@ -36,101 +45,133 @@ def commit_as_user(
     signoff: bool,
     branch: str | None = None,
     merged: str | None = None,
+    has_hooks: bool = True,
 ) -> list[str]:
     """One commit for each piece, in a row on `parent`.
 
     Hooks see `branch` as the current one. `merged` is a second parent for the first commit.
     """
     _identity(root, "AUTHOR")
-    # Git's own sign-off would go above a last line that starts with `#`.
+    with checkout(root, scratch, parent, branch) as place:
+        if has_hooks:
+            place.install_hooks(hooks.OF_COMMIT, pieces[-1].tree, links_ignored=True)
+        commits, parents = [], [each for each in (parent, merged) if each]
+        for piece in pieces:
+            commits.append(place.commit(finished(root, piece, signoff), parents))
+            parents = commits[-1:]
+        return commits
+
+
+def finished(root: Path, piece: Piece, signoff: bool) -> Piece:
+    """Git's own sign-off would go above a last line that starts with `#`."""
     trailer = f"\nSigned-off-by: {_identity(root, 'COMMITTER')}\n" if signoff else ""
+    return Piece(piece.tree, f"{piece.message.rstrip()}\n{trailer}")
+
+
+@contextmanager
+def checkout(
+    root: Path, scratch: Path, parent: str | None, branch: str | None
+) -> Iterator["Checkout"]:
     for left in scratch.glob("committing-*"):
         files.remove_tree(left)
     scratch.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="committing-", dir=scratch)).resolve()
     try:
-        checkout = _Checkout(root.resolve(), folder / root.name, parent, pieces[-1].tree, branch)
-        commits, parents = [], [each for each in (parent, merged) if each]
-        for tree, message in pieces:
-            commits.append(checkout.commit(tree, f"{message.rstrip()}\n{trailer}", parents))
-            parents = commits[-1:]
-        return commits
+        yield Checkout(root.resolve(), folder / root.name, parent, branch)
     finally:
         files.remove_tree(folder)
 
 
-class _Checkout:
+def said_by(ended: "CompletedProcess[bytes]") -> str:
+    return storable((ended.stdout + ended.stderr).decode(errors="replace").strip()[-MOST_SAID:])
+
+
+class Checkout:
     """It has files only if there are hooks to read them."""
 
-    def __init__(
-        self, root: Path, path: Path, parent: str | None, final: str, branch: str | None
-    ) -> None:
+    def __init__(self, root: Path, path: Path, parent: str | None, branch: str | None) -> None:
         git_dir = Path(Git(root)("rev-parse", "--path-format=absolute", "--git-common-dir"))
-        self._users, self._git, self._path = Git(root, git_dir), Git(path, path / ".git"), path
+        self.path, self.git = path, Git(path, path / ".git")
+        self._root, self._git_dir, self._users = root, git_dir, Git(root, git_dir)
         self._empty = self._users.empty_tree()
+        self._before = parent or self._empty
         self._create(git_dir, parent, branch)
-        settings = dict(_settings(root))
-        self._add_missing(settings)
-        self._hooks, hooks_path = None, os.devnull
-        if folder := hooks.find(root, settings):
-            sparse.start_index(self._git, root)
-            self._hooks = hooks.Hooks(
-                self._git, root, git_dir, folder, parent or self._empty, final
-            )
-            hooks_path = self._hooks.path
-        if hooks_path != ".git/hooks" or "core.hookspath" in settings:  # some tools object to any
-            self._git("config", "--replace-all", "core.hooksPath", hooks_path)
+        self._settings = dict(_settings(root))
+        self._add_missing(self._settings)
+        self._hooks: hooks.Hooks | None = None
+        self._replaced: set[str] = set()  # files that hooks see in the user's version
 
-    def commit(self, tree: str, message: str, parents: list[str]) -> str:
-        replaced: set[str] = set()
+    def install_hooks(self, events: Sequence[str], final: str, links_ignored: bool = False) -> bool:
+        """False if the user has none for these events. `final` holds the run's work."""
+        if not (folder := hooks.find(self._root, self._settings, events)):
+            return False
+        sparse.start_index(self.git, self._root)
+        self._hooks = hooks.Hooks(
+            self.git, self._root, self._git_dir, folder, self._before, final, links_ignored
+        )
+        path = self._hooks.path
+        if path != ".git/hooks" or "core.hookspath" in self._settings:  # some tools object to any
+            self.git("config", "--replace-all", "core.hooksPath", path)
+        return True
+
+    def stage(self, tree: str, parents: list[str]) -> None:
         if self._hooks:
-            replaced = self._hooks.check_out(tree)
+            self._replaced = self._hooks.check_out(tree)
         else:
-            self._git("read-tree", tree)
+            self.git("read-tree", tree)
         if parents[1:]:
-            (self._path / ".git/MERGE_HEAD").write_text(f"{parents[1]}\n")
-            (self._path / ".git/MERGE_MODE").write_text("no-ff")
-        options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-")
-        ended = as_user(self._path, "commit", *options, data=message)
-        said = storable((ended.stdout + ended.stderr).decode(errors="replace").strip()[-MOST_SAID:])
+            (self.path / ".git/MERGE_HEAD").write_text(f"{parents[1]}\n")
+            (self.path / ".git/MERGE_MODE").write_text("no-ff")
+
+    def run_commit(self, git: Call, piece: Piece, *more: str) -> str:
+        """Commit what is staged, running git only through `git`. Returns what was printed."""
+        options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-", *more)
+        ended = git(*(() if self._hooks else _NO_HOOKS), "commit", *options, data=piece.message)
+        said = said_by(ended)
         # A formatter often refuses as well, and its changes are the more useful thing to report.
-        if self._hooks and (changed := self._changed_since(tree, replaced)):
+        if self._hooks and (changed := self._changed_since(git, piece.tree)):
             raise Refused("hook_rewrote", names=first_few(changed, 20), said=said)
         if self._hooks and ended.returncode == 1:  # git itself fails with 128
             raise Refused("hook_refused", said=said)
         if ended.returncode:
             raise Refused("commit_failed", said=said)
-        made = self._git("rev-parse", "HEAD^{tree}", "HEAD^@")
-        if made != self._git("rev-parse", tree, *parents):
+        return said
+
+    def commit(self, piece: Piece, parents: list[str]) -> str:
+        self.stage(piece.tree, parents)
+        said = self.run_commit(partial(as_user, self.path), piece)
+        made = self.git("rev-parse", "HEAD^{tree}", "HEAD^@")
+        if made != self.git("rev-parse", piece.tree, *parents):
             raise Refused("hook_rewrote.history", said=said)
-        text = self._git("cat-file", "commit", "HEAD")
+        text = self.git("cat-file", "commit", "HEAD")
         commit = self._users("hash-object", "-t", "commit", "-w", "--stdin", data=f"{text}\n")
         self._users.sync_changes(parents[0] if parents else self._empty, made.split()[0])
         self._users.sync([commit])
         return commit
 
     def _create(self, git_dir: Path, parent: str | None, branch: str | None) -> None:
-        self._path.mkdir()
-        index, refs = self._path.with_name(f"{self._path.name}.index"), self._users(*LIST_REFS)
+        self.path.mkdir()
+        index, refs = self.path.with_name(f"{self.path.name}.index"), self._users(*LIST_REFS)
         self._users.configured({}, index=index)("read-tree", "--empty")
-        folder = GitFolder(self._path, parent or self._empty)
+        folder = GitFolder(self.path, parent or self._empty)
         folder.create(git_dir, index, git_dir / "info/exclude", refs, has_hooks_path=False)
         if branch or not parent:
             ref = f"refs/heads/{branch or 'main'}"
             (folder.path / "HEAD").write_bytes(os.fsencode(f"ref: {ref}\n"))
-            self._git("update-ref", *([ref, parent] if parent else ["-d", ref]))
+            self.git("update-ref", *([ref, parent] if parent else ["-d", ref]))
 
     def _add_missing(self, settings: Mapping[str, str]) -> None:
         """Some apply only in the user's own folder, as by `includeIf`."""
-        here = _settings(self._path)
+        here = _settings(self.path)
         for key, value in settings.items():
             if (key, value) not in here and not _ABOUT_THE_CHECKOUT.fullmatch(key):
-                self._git("config", "--add", key, value)
+                self.git("config", "--add", key, value)
 
-    def _changed_since(self, tree: str, replaced: set[str]) -> list[str]:
+    def _changed_since(self, git: Call, tree: str) -> list[str]:
         listing = ("diff", "--name-only", "-z", "--no-renames", "--ignore-submodules")
-        changed = {*self._git.paths(*listing), *self._git.paths(*listing, "--cached", tree)}
-        return sorted(map(storable, changed - replaced))
+        listed = git(*listing).stdout + git(*listing, "--cached", tree).stdout
+        changed = set(os.fsdecode(listed).split("\0")[:-1])
+        return sorted(map(storable, changed - self._replaced))
 
 
 def _identity(root: Path, who: str) -> str:

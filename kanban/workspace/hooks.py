@@ -9,7 +9,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -18,7 +18,8 @@ from kanban.system import files
 from kanban.workspace import excludes
 from kanban.workspace.git import Change, Git, as_user, literal
 
-_EVENTS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+OF_COMMIT = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+_EVENTS = (*OF_COMMIT, "pre-push")
 _SETTINGS = (
     ".pre-commit-config.y*ml",
     "lefthook*.*",
@@ -30,11 +31,11 @@ _SCRIPT_FOLDERS = (".husky", ".lefthook", ".lefthook-local")
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".cjs", ".mjs", ".ts", ".rb", ".pl")
 
 
-def find(root: Path, settings: Mapping[str, str]) -> Path | None:
-    """The folder that git takes the user's hooks from, or None if a commit would run none."""
+def find(root: Path, settings: Mapping[str, str], events: Sequence[str]) -> Path | None:
+    """The folder that git takes the user's hooks from, or None if `events` would run none."""
     folder = root / os.fsdecode(as_user(root, "rev-parse", "--git-path", "hooks").stdout[:-1])
     is_configured = any(key.startswith("hook.") and key.endswith(".event") for key in settings)
-    is_installed = any(os.access(folder / event, os.X_OK) for event in _EVENTS)
+    is_installed = any(os.access(folder / event, os.X_OK) for event in events)
     return folder.resolve() if is_configured or is_installed else None
 
 
@@ -44,10 +45,18 @@ def _is_setting(path: str) -> bool:
 
 class Hooks:
     def __init__(
-        self, git: Git, root: Path, git_dir: Path, folder: Path, before: str, after: str
+        self,
+        git: Git,
+        root: Path,
+        git_dir: Path,
+        folder: Path,
+        before: str,
+        after: str,
+        links_ignored: bool,
     ) -> None:
         """`git` is the other checkout's. The run's work lies between `before` and `after`."""
         self._git, self._root, self._before = git, root, before
+        self._links_ignored = links_ignored  # a sandbox provides dependencies in its own way
         self._folders = {name: root / name for name in _SCRIPT_FOLDERS}  # by their place there
         self.path = str(folder)  # for `core.hooksPath` there
         if folder.is_relative_to(git_dir):
@@ -85,7 +94,8 @@ class Hooks:
         # A tool that finds unstaged edits would stash them, or refuse to run.
         tracked = {*changed, *self._files}.intersection(git.paths("ls-files", "-z"))
         git("update-index", "--assume-unchanged", "-z", "--stdin", data="\0".join(tracked))
-        rules = excludes.exactly([*self._files, *self._link_ignored()])
+        links = self._link_ignored() if self._links_ignored else ()
+        rules = excludes.exactly([*self._files, *links])
         with open(git.cwd / ".git/info/exclude", "ab") as file:
             file.write(os.fsencode("\n".join(["", *rules, ""])))
         return tracked
@@ -137,7 +147,7 @@ class Hooks:
         if not source.is_symlink():
             shutil.copy(source, target)
         elif inside := self._inside(source):
-            target.symlink_to(self._git.cwd / inside)
+            target.symlink_to(os.path.relpath(self._git.cwd / inside, target.parent))
         else:
             target.symlink_to(source.resolve())
 

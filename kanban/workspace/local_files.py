@@ -1,6 +1,9 @@
 """Ignored files that every worktree gets without being asked for. They never land."""
 
+import os
 import re
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from kanban.core.text import storable
@@ -27,3 +30,16 @@ def find(git: Git) -> list[str]:
 
 def is_always_copied(path: str) -> bool:
     return any(kind.fullmatch(path) for kind in (_INSTRUCTIONS, _PACKAGE_METADATA, _LOCK_FILES))
+
+
+def copy(root: Path, worktree: Path, names: Iterable[str]) -> None:
+    for name in names:
+        source, target = root / name, worktree / name
+        if not Path(os.path.realpath(target.parent)).is_relative_to(worktree):
+            continue  # the run has made a link of its folder
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_file():
+            target.unlink(missing_ok=True)
+            shutil.copy2(source, target)
+        elif source.is_dir() and not os.path.lexists(target):
+            shutil.copytree(source, target, symlinks=True)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -15,16 +16,16 @@ SECONDS = 1800  # a pre-push hook may run the tests
 class Remote:
     def __init__(self, root: Path, name: str, for_pushing: bool = False) -> None:
         """A remote can be pushed to at another address than it is fetched from."""
-        self._root, self._name = root, name
-        self._url = Git(root)("remote", "get-url", *(["--push"] if for_pushing else []), "--", name)
+        self._root, self.name = root, name
+        self.url = Git(root)("remote", "get-url", *(["--push"] if for_pushing else []), "--", name)
 
     @property
     def owner(self) -> str:
-        found = re.search(r"([\w.-]+)/[\w.-]+/?$", self._url)
+        found = re.search(r"([\w.-]+)/[\w.-]+/?$", self.url)
         return found[1] if found else ""
 
     def branches(self, prefix: str) -> list[str]:
-        listed = self._git("ls-remote", "--heads", "--", self._url, f"refs/heads/{prefix}*")
+        listed = self._git("ls-remote", "--heads", "--", self.url, f"refs/heads/{prefix}*")
         return [line.partition("\trefs/heads/")[2] for line in listed.splitlines()]
 
     def fetch(self, branch: str, ref: str) -> str | None:
@@ -32,13 +33,20 @@ class Remote:
         if branch not in self.branches(branch):
             return None
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        self._git("fetch", *options, "--no-auto-gc", "--", self._url, f"+refs/heads/{branch}:{ref}")
+        self._git("fetch", *options, "--no-auto-gc", "--", self.url, f"+refs/heads/{branch}:{ref}")
         return Git(self._root)("rev-parse", ref)
 
-    def push(self, commit: str, branch: str) -> None:
+    def push(self, commit: str, branch: str, *options: str) -> None:
         """The user's pre-push hook runs."""
         refspec = f"{commit}:refs/heads/{branch}"
-        self._git("push", "--quiet", "--no-follow-tags", "--", self._name, refspec)
+        self._git("push", "--quiet", "--no-follow-tags", *options, "--", self.name, refspec)
+
+    def push_without_hook(self, commit: str, branch: str) -> None:
+        """Git LFS uploads its files in that hook, so that part is done here."""
+        store = self._root / Git(self._root)("rev-parse", "--git-common-dir") / "lfs/objects"
+        if store.is_dir() and shutil.which("git-lfs"):
+            self._git("lfs", "push", self.name, commit)
+        self.push(commit, branch, "--no-verify")
 
     def _git(self, command: str, *args: str) -> str:
         try:
@@ -47,7 +55,7 @@ class Remote:
             raise Refused("remote_failed.slow", command=command, limit=duration(SECONDS)) from None
         if ended.returncode:
             said = storable((ended.stdout + ended.stderr).decode(errors="replace").strip()[-800:])
-            raise Refused("remote_failed", command=command, remote=self._name, said=said)
+            raise Refused("remote_failed", command=command, remote=self.name, said=said)
         return os.fsdecode(ended.stdout)
 
 

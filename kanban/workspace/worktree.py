@@ -16,7 +16,7 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.run import Record
 from kanban.core.text import storable
 from kanban.system import durable, files, log
-from kanban.workspace import dependencies, excludes, sparse, users_settings
+from kanban.workspace import dependencies, excludes, local_files, sparse, users_settings
 from kanban.workspace.git import Git, Merge, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 from kanban.workspace.installs import Installed
@@ -138,18 +138,9 @@ class Worktree:
 
     def copy_in(self) -> None:
         """Bring over the user's untracked files that the code needs. Folders come only once."""
-        for name in self.checkout.copied:
-            if name in self._slot.installed:
-                continue  # the sandbox provides it
-            source, target = Path(self.checkout.original, name), self.path / name
-            if not Path(os.path.realpath(target.parent)).is_relative_to(self.path):
-                continue  # the run has made a link of its folder
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if source.is_file():
-                target.unlink(missing_ok=True)
-                shutil.copy2(source, target)
-            elif source.is_dir() and not os.path.lexists(target):
-                shutil.copytree(source, target, symlinks=True)
+        # The sandbox provides those that are installed.
+        names = [name for name in self.checkout.copied if name not in self._slot.installed]
+        local_files.copy(Path(self.checkout.original), self.path, names)
 
     @cached_property
     def manifests(self) -> Manifests:

@@ -21,9 +21,22 @@ def pull_request(head="head", checks=(), reviews=(), *, suites=(), fork=None, **
         "headRefOid": head,
         "isCrossRepository": bool(fork),
         "headRepositoryOwner": {"login": fork or "o"},
-        "lists": {"contexts": checks, "checkSuites": suites, "reviews": reviews},
+        "lists": {
+            "contexts": checks,
+            "checkSuites": suites,
+            "reviews": reviews,
+            "reviewThreads": threads(reviews),
+        },
         **fields,
     }
+
+
+def threads(reviews):
+    comments = (each for review in reviews for each in review["comments"]["nodes"])
+    return [
+        {"isResolved": each.get("resolved", False), "comments": {"nodes": [{"id": each["id"]}]}}
+        for each in comments
+    ]
 
 
 def suite(state, *, event="pull_request", workflow="CI", day=1):
@@ -66,7 +79,7 @@ def review(
 
 def comment(body, line=3, **fields):
     place = {"path": "a.txt", "line": line, "originalLine": 7}
-    return {"body": body, **place, "isMinimized": False, "replyTo": None, **fields}
+    return {"id": body, "body": body, **place, "isMinimized": False, "replyTo": None, **fields}
 
 
 class Project:
@@ -152,7 +165,7 @@ class GitHub(BaseHTTPRequestHandler):
         page = {name: {"nodes": items[start : start + 100], "pageInfo": more}}
         if name == "contexts":
             page = {"statusCheckRollup": page if items else None}
-        return page if name == "reviews" else {"repository": {"object": page}}
+        return page if name.startswith("review") else {"repository": {"object": page}}
 
     def reply(self, answer, status=200):
         self.send(json.dumps(answer).encode(), "application/json", status)

@@ -2,8 +2,10 @@
 
 import pytest
 
-from kanban.core import status
-from kanban.core.model.events import ApplyFailed, BranchMoved, RunApplied
+from kanban.core import notices, status
+from kanban.core.model.events import ApplyFailed, BranchMoved, Draft, RunApplied
+from kanban.core.scheduling.admission import Admission
+from kanban.locales import english
 from tests.support.core import tasks
 from tests.support.flows import END, flow, stage
 from tests.support.situations import SITUATIONS, judging
@@ -54,6 +56,8 @@ def test_each_situation_has_its_status(core, situation, word, facts):
 def test_a_pass_counts_only_for_the_commit_that_was_judged(core):
     run = SITUATIONS["passed"](core).emit(BranchMoved("branch", "another"))
     assert not status.passed(run.state)
+    notices.update(Draft(run.state, run.state.updated_at), Admission(), english)
+    assert "not proved" in run.state.notice.text
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,14 @@
 """`land --pr`, with the real `gh`, a mock of GitHub and a bare repository as the remote."""
 
+import json
+
 import pytest
 
 from tests.support.flows import END, flow, stage, start
 from tests.support.github import Project, check, comment, review
-from tests.support.world import reply, task, verdict, wait_for
+from tests.support.machine import needs_namespaces, needs_rules, without_namespaces
+from tests.support.mcp_client import connected
+from tests.support.world import program, reply, task, verdict, wait_for
 
 BRANCH = "add-the-feature"
 URL = "https://github.com/o/r/pull/1"
@@ -229,7 +233,7 @@ def test_a_conflict_with_the_base_is_resolved_by_update_and_pushed_as_a_merge(
     first = project.git("rev-parse", BRANCH)
     colleague(project, "main", {"work": "main's\n"})
     project.fields[1] = {"mergeable": "CONFLICTING"}
-    ask_until(run, says("kanban update"))
+    ask_until(run, says(f"kanban update {run.short}`"))
     world.script(update=f"echo both > work; {reply('Resolved.')}")
     world.commit({"private": "not pushed\n"})
     run.do("update")
@@ -269,6 +273,142 @@ def test_a_push_that_fails_is_a_reason_and_is_tried_again(world, project):
     ask_until(run, says("sign"))
     world.git("config", "commit.gpgSign", "false")
     ask_until(run, says("waits for: CI / test"))
+    assert project.git("show", f"{BRANCH}:work") == "A\nrevise"
+
+
+def test_a_push_that_keeps_failing_needs_the_user_who_can_push_it_with_their_own_hooks(
+    world, project
+):
+    world.configure("[notify]\ncommand = 'cat >> \"$SIGNALS/told\"'")
+    hook(world, "pre-push", 'test -z "$KANBAN_RUN_ID"')
+    run = opened(world)
+    assert not waiting(run.do("revise", "More."), "pre-push hook refused")["needsPerson"]
+    ask_until(run, lambda run: run["needsPerson"])
+    assert f"kanban land {run.short} --pr" in [each["command"] for each in run["next"]]
+    assert [each["kind"] for each in world.json("overview")["groups"]] == ["waiting"]
+    assert "keeps failing" in world.cli("wait", run.id, code=3)
+    told = world.signals / "told"
+    wait_for(lambda: "keeps failing" in told.read_text())
+    assert json.loads(told.read_text().splitlines()[-1])["event"] == "needs_you"
+
+    world.cli("land", run.id, "--pr")
+    assert project.git("show", f"{BRANCH}:work") == "A\nrevise"
+    assert not waiting(run, "waits for: CI / test")["needsPerson"]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param("namespaces", marks=needs_namespaces),
+        pytest.param("rules", marks=needs_rules),
+        "none",
+    ],
+)
+def test_hooks_run_in_the_sandbox_when_no_person_is_present(world, project, kind):
+    if kind == "rules":
+        without_namespaces(world)
+    world.commit({".gitignore": "node_modules\n"})
+    world.git("push", "-q", "origin", "main")
+    world.write(
+        {
+            "node_modules/tool": 'echo "$1 $(tail -1 work)" >> "$SIGNALS/ran"; echo "$1" >> "$HOME/outside"'
+        }
+    )
+    hook(world, "pre-commit", "sh node_modules/tool commit; true")
+    hook(world, "commit-msg", 'printf "\\nChange-Id: I1\\n" >> "$1"')
+    signer = hook(
+        world, "sign", 'cat >> "$HOME/signed"; echo "\n[GNUPG:] SIG_CREATED " >&2; echo signature'
+    )
+    world.git("config", "gpg.program", str(signer))
+    world.git("config", "commit.gpgSign", "true")
+    run = opened(world, *(["--no-sandbox"] if kind == "none" else []))
+    first = project.git("rev-parse", BRANCH)
+    assert (world.home / "outside").read_text() == "commit\n"
+
+    hook(world, "pre-push", 'sh node_modules/tool push; echo "$1 $(cat)" > "$SIGNALS/pushed"')
+    run.do("revise", "More.")
+    wait_for(lambda: project.git("rev-parse", BRANCH) != first)
+    ran = (world.signals / "ran").read_text().splitlines()
+    assert ran == ["commit A", "commit revise", "push revise"]
+    unconfined = ["commit", "push"] if kind == "none" else []
+    assert (world.home / "outside").read_text().split() == ["commit", *unconfined]
+    ref, head = f"refs/heads/{BRANCH}", project.git("rev-parse", BRANCH)
+    assert (world.signals / "pushed").read_text().split() == ["origin", head, head, ref, first]
+    made = project.git("cat-file", "commit", BRANCH)
+    assert "gpgsig signature" in made and made.count("Change-Id: I1") == 1
+
+
+def test_a_fix_that_a_hook_refuses_or_rewrites_is_not_pushed(world, project):
+    run = opened(world)
+    hook(world, "pre-commit", "echo Too long.; exit 1")
+    waiting(run.do("revise", "More."), "Too long.")
+    hook(world, "pre-commit", "echo formatted >> work")
+    ask_until(run, says("changed work"))
+    assert project.git("show", f"{BRANCH}:work") == "A"
+
+
+def test_a_fix_uploads_its_large_files(world, project):
+    program("git-lfs")
+    world.git("lfs", "install", "--local")
+    world.commit({".gitattributes": "work filter=lfs diff=lfs merge=lfs -text\n"})
+    world.git("push", "-q", "origin", "main")
+    run = opened(world)
+    first = project.git("rev-parse", BRANCH)
+    run.do("revise", "More.")
+    wait_for(lambda: project.git("rev-parse", BRANCH) != first)
+    stored = {path.read_text() for path in project.path.glob("lfs/objects/*/*/*")}
+    assert stored == {"A\n", "A\nrevise\n"}
+
+
+@pytest.mark.parametrize("before", ["", "another", "none"])
+def test_the_token_for_the_push_does_not_reach_agents_checks_or_hooks(world, project, before):
+    note = 'echo "$KANBAN_ROLE:$GH_TOKEN:$GITHUB_TOKEN" >> "$SIGNALS/tokens"'
+    token = world.env.pop("GH_TOKEN")
+    world.env |= ({"GH_TOKEN": before} if before else {}) | {"STEP": "first"}
+    world.script(revise=f"{note}; echo more >> work; {reply('Done.')}")
+    run = passed_run(world, "--verify", note)
+    world.commit({"newer": "1\n"})  # so that `land` runs the checks again
+    world.git("push", "-q", "origin", "main")
+    world.env |= {"GH_TOKEN": token, "GITHUB_TOKEN": token, "STEP": "second"}
+    world.cli("land", run.id, "--pr")
+    first = project.git("rev-parse", BRANCH)
+    hook(world, "pre-commit", note)
+    ask_until(run, says("waits for: CI / test")).do("revise", "More.")
+    wait_for(lambda: project.git("rev-parse", BRANCH) != first)
+    seen = [line.split(":") for line in (world.signals / "tokens").read_text().split()]
+    assert {role for role, _, _ in seen} == {"worker", "check", ""}
+    assert {(gh, other) for _, gh, other in seen} <= {(before, ""), ("", "")}
+    assert seen[-1][1] == (token if before == token else "")
+
+
+def test_resolved_threads_start_no_fix(world, project):
+    run = opened(world)
+    done = [comment("Typo.", resolved=True)]
+    project.reviews += [
+        review("COMMENTED", comments=done),
+        review("CHANGES_REQUESTED", body="", comments=done),
+    ]
+    project.checks = lambda head: GREEN
+    ask_until(run, says("waits for: a review"))
+    assert "fix" not in world.starts()
+    project.reviews.append(review("COMMENTED", login="q", comments=[*done, comment("Use a set.")]))
+    ask_until(run, lambda _: "judge-2" in world.starts())
+    assert "Use a set." in prompt(world, "fix") and "Typo." not in prompt(world, "fix")
+
+
+def test_mcp_opens_one_and_prune_takes_the_run_only_if_it_holds_the_runs_tip(world, project):
+    run = passed_run(world)
+    with connected(world, "--allow-land") as call:
+        (fate,) = call("land", runs=[run.id], pr=True)["runs"]
+    assert (fate["fate"], fate["url"]) == ("pull_request", URL)
+    waiting(run, "waits for: CI / test").do("reject").finish().do("revise", "More.").finish()
+    assert "never applied" in world.cli("prune", run.id, "--yes", code=None) and run.dir.exists()
+
+    project.checks = lambda head: GREEN
+    world.cli("land", run.id, "--pr")
+    ask_until(run, has_ended).finish()
+    world.cli("prune", run.id, "--yes")
+    assert not run.dir.exists() and world.git("for-each-ref", "refs/kanban") == ""
     assert project.git("show", f"{BRANCH}:work") == "A\nrevise"
 
 

@@ -239,6 +239,7 @@ class Poll(Record):
     at: datetime
     next_at: datetime
     repeats: int
+    errors: int = 0  # in a row. Unlike `repeats`, it counts on when a person asks for a poll
 
 
 class Retry(Record):

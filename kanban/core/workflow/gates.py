@@ -119,7 +119,8 @@ def observe(draft: Draft, gate: Task, result: Result) -> None:
     repeats = last.repeats + 1 if last and last.state == state else 0
     seconds = declared.interval_seconds * min(1.5 ** min(repeats, 10), LONGEST_INTERVAL)
     next_at = draft.now + timedelta(seconds=seconds)
-    draft.emit(GatePolled(gate.id, Poll(state, detail, draft.now, next_at, repeats)))
+    errors = (last.errors if last else 0) + 1 if state == "error" else 0
+    draft.emit(GatePolled(gate.id, Poll(state, detail, draft.now, next_at, repeats, errors)))
 
 
 def _declared(gate: Gate, target: str) -> TaskSpec:

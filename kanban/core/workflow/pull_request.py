@@ -7,6 +7,7 @@ from kanban.core.workflow.protocol import DONE, GOOD, Flow, Step, Visit
 
 CAUSE = "pull_request"  # of its gate, and of a question about its fixes
 LAST_OUTCOMES = ("merged", "closed", "rejected")  # after these it is not followed
+MOST_ERRORS = 3  # polls in a row that may fail before a person is needed
 
 
 def is_gate(task: Task | None) -> bool:
@@ -16,6 +17,18 @@ def is_gate(task: Task | None) -> bool:
 def has_failed(task: Task) -> bool:
     """Whether it is the gate, and found a failed check or a review to act on."""
     return is_gate(task) and task.outcome == "failed"
+
+
+def gate_in_error(run: Run, times: int = 1) -> Task | None:
+    """The open gate, if its last polls have failed, as when a push does."""
+    gate = run.external_gate()
+    if not (gate and is_gate(gate) and gate.poll) or run.stopped:
+        return None
+    return gate if gate.poll.errors >= times else None
+
+
+def keeps_failing(run: Run) -> bool:
+    return gate_in_error(run, MOST_ERRORS) is not None
 
 
 def is_followed(run: Run) -> bool:

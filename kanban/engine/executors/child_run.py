@@ -77,7 +77,7 @@ def _begin(directory: RunDir, run: Run, task: Task) -> None:
     if begun.exists():
         return
     if child_dir.path.exists():
-        environments.record(child_dir)  # the parent may have been given another since
+        environments.record(child_dir, directory)  # the parent may have been given another since
     else:
         _create(directory, run, task)
     with transactions.user_command(child_dir) as draft:
@@ -185,6 +185,7 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
     def begin(staging: RunDir, draft: Draft) -> None:
         files.write(staging.task_text, prompting.unit(directory, run, task))
         files.write_json(staging.frozen_workflow, frozen)
+        environments.record(staging, tokens_as=directory)
         for name in ("shared/inputs", "roles"):
             _share(directory / name, staging / name)
         if source:

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 from kanban.config import adapters
@@ -52,13 +51,9 @@ class ExternalGate(Executor):
 
 def _end_adapter(gate_dir: Path) -> None:
     """Kill the adapter and all that it started, even if its supervisor is gone."""
-    import psutil
-
     from kanban.runners import process_tree
 
-    for process in process_tree.strays(str(gate_dir), None):
-        with suppress(psutil.Error):
-            process.kill()
+    process_tree.kill_marked(str(gate_dir))
 
 
 def _is_due(run: Run) -> bool:
@@ -75,7 +70,7 @@ def _answer(directory: RunDir, run: Run, gate: Task) -> Answer:
         _request(run, declared),
     )
     if run.pull_request and pull_request.is_gate(gate):
-        request |= pull_request_gate.question(run.pull_request)
+        request |= pull_request_gate.question(directory, run.pull_request)
         signal = _ask(run, name, adapters.shipped(name), request, gate_dir)
         return pull_request_gate.answer(directory, run, gate, signal, _result(declared, signal))
     return Answer(_result(declared, _ask(run, name, adapters.load(name), request, gate_dir)))

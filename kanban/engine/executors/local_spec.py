@@ -22,7 +22,7 @@ from kanban.engine.spawn import supervisor_argv
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import AttemptSpec, Install
 from kanban.runners.protocol import runner_named
-from kanban.store import attempt_files, inputs, journal
+from kanban.store import attempt_files, environments, inputs, journal
 from kanban.store.layout import RunDir
 from kanban.system import files, posix
 from kanban.workspace.worktree import Checkout
@@ -56,6 +56,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         run_dir=directory.path,
         outputs=directory.outputs(task),
         env=env,
+        withheld=environments.withheld(directory),
         timeout=settings.timeout,
         idle_timeout=settings.idle_timeout,
         checkout=checkout,

@@ -16,7 +16,9 @@ from kanban.core.text import clip, listing
 from kanban.core.workflow import transitions
 from kanban.engine import transactions
 from kanban.engine.pushing import PullBranch
+from kanban.engine.unattended import HookSandbox
 from kanban.store import journal
+from kanban.store.index import short_id
 from kanban.store.layout import RunDir
 from kanban.system import locks
 
@@ -26,10 +28,11 @@ class Answer(NamedTuple):
     events: Sequence[Event] = ()  # recorded with the result, or not at all
 
 
-def question(pull: PullRequest) -> dict[str, object]:
+def question(directory: RunDir, pull: PullRequest) -> dict[str, object]:
     """What the adapter is asked about, in place of the run's own branch and commit."""
     given = {"pr": pull.url, "follow": True, "actedOn": pull.reviews}
     return {
+        "shortId": short_id(directory),
         "branch": pull.branch,
         "commit": pull.head,
         "includesUncommitted": False,
@@ -41,8 +44,7 @@ def answer(directory: RunDir, run: Run, gate: Task, signal: Signal, result: Resu
     """`result` is the adapter's, and is about the pull request's head."""
     assert run.pull_request and run.source and run.tip
     pull, result = run.pull_request, replace(result, commit=run.tip)
-    branch = PullBranch(directory, run, pull)
-    has_tip = branch.has_tip(pull.head)
+    has_tip = PullBranch(directory, run, pull).has_tip(pull.head)
     if signal.outcome == "closed":
         return Answer(replace(result, outcome="closed"))
     if signal.outcome == "merged" and not has_tip:
@@ -54,22 +56,32 @@ def answer(directory: RunDir, run: Run, gate: Task, signal: Signal, result: Resu
         )
         return Answer(replace(result, outcome="merged"), [RunLanded(landing)])
     if signal.commit != pull.head or not has_tip:
-        return Answer(Result("pending", _catch_up(directory, run, gate, pull, branch)))
+        sandbox = HookSandbox(directory, run, directory.latest_attempt(gate))
+        return Answer(Result("pending", _catch_up(directory, run, gate, pull, sandbox)))
     acted_on = replace(pull, reviews=(*pull.reviews, *signal.acted_on))
     return Answer(result, [PullRequestChanged(acted_on)] if signal.acted_on else [])
 
 
+def push_for_person(directory: RunDir, gate: Task) -> None:
+    """With the hooks as git would run them, for those that cannot work in the sandbox."""
+    with locks.locked(directory.latest_attempt(gate)):
+        run = journal.load(directory)
+        if run.current == (gate.id,) and run.pull_request:
+            _catch_up(directory, run, gate, run.pull_request, None)
+
+
 def _catch_up(
-    directory: RunDir, run: Run, gate: Task, pull: PullRequest, branch: PullBranch
+    directory: RunDir, run: Run, gate: Task, pull: PullRequest, sandbox: HookSandbox | None
 ) -> str:
     """Take in what others have pushed, or else push the run's work. Returns what it waits for."""
+    branch = PullBranch(directory, run, pull)
     if not (head := branch.fetch()):
         raise Refused("pull_request_branch_gone", remote=pull.remote, branch=pull.branch)
     if branch.is_new_to_run(head):
         _take_in(directory, gate, branch, head)
         return ""
     if not branch.has_tip(head):
-        head = branch.push_tip(head)
+        head = branch.push_tip(head, sandbox)
     if head != pull.head:
         branch.keep(head)
         with journal.transaction(directory) as draft:

@@ -105,6 +105,8 @@ def _create(
         shutil.copyfile(first.directory.excludes, staging.excludes)
         if environments.restore(first.directory).missing is None:
             shutil.copy(first.directory.environment, staging.environment)
+        else:
+            environments.record(staging, tokens_as=first.directory)
         branch = run_files.repository(staging, draft.run).move_branch(draft.run.branch, base, tip)
         draft.emit(BranchMoved(branch, tip))
         commands.begin(draft)
