@@ -19,7 +19,7 @@ def card(page, label):
 
 def test_the_board_and_team_say_what_runs_and_what_holds_it_up(world, server, page):
     world.configure("[lanes.main]\nagent = 'codex'\nconcurrency = 1")
-    world.script(A="await go")
+    world.script(A="await go", planner="refuse 'You’ve hit your usage limit. Try again later.'")
     server.submit(label="First", plan={"tasks": [task("A")]})
     server.submit(label="Second")
     expect(card(page, "Second")).to_contain_text(re.compile("Queued.*slot of the lane main"))
@@ -34,12 +34,13 @@ def test_the_board_and_team_say_what_runs_and_what_holds_it_up(world, server, pa
     expect(region(page, "Lanes")).to_contain_text("Healthy")
 
     page.visit()
-    server.post("lanes/main/park")
     server.post("pause")
-    expect(region(page, "Pauses")).to_contain_text(
-        re.compile("Everything is paused.*The lane main is parked")
-    )
+    world.signal("go")
+    expect(region(page, "Pauses")).to_contain_text("Everything is paused")
+    expect(card(page, "Second")).to_contain_text("Paused")
     expect(region(page, "Needs you")).to_have_count(0)
+    press(page, "Resume everything")
+    expect(region(page, "Pauses")).to_contain_text("The usage limit of the lane main is reached")
 
 
 def test_a_long_list_says_what_is_left_and_back_keeps_its_place(world, server, page):
@@ -101,3 +102,19 @@ def test_a_refused_link_says_so(server, page):
     page.context.clear_cookies()
     page.goto(f"{server.url}?token=spent")
     expect(page.get_by_role("alert")).to_contain_text("That link was refused")
+
+
+def test_land_all_says_which_run_was_left_out(world, page):
+    for name in "AB":
+        world.submit("--label", f"Add {name}", plan=[task(name)])
+    hook = world.repo / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\n! git diff --cached --name-only | grep B.out\n")
+    hook.chmod(0o755)
+    page.visit("overview")
+    press(page, "Land all (2)")
+    answer(page, "Land all")
+    expect(region(page, "Land all")).to_contain_text(
+        re.compile("Add AIt is on main.Add BIt has not landed.*B.out", re.S)
+    )
+    expect(region(page, "Landed or applied").get_by_role("link")).to_have_text(["Add A"])
+    assert [path.name for path in world.repo.glob("*.out")] == ["A.out"]

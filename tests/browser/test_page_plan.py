@@ -12,7 +12,7 @@ CROSSINGS = """async () => {
   const path = document.createElementNS("http://www.w3.org/2000/svg", "path");
   const found = [];
   for (let round = 0; round < 40; round += 1) {
-    const n = 3 + random(14);
+    const n = 3 + random(24);
     const given = Array.from({ length: n }, (_, id) => ({ id, width: 120, height: 50 }));
     const pairs = Array.from({ length: n + 3 }, () => ({ from: random(n), to: random(n) }));
     const { boxes, links } = layOut(given, pairs, 40);

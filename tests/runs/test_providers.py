@@ -239,11 +239,11 @@ def test_only_a_probe_that_reached_the_provider_lifts_a_parking(world):
 
 def test_a_probe_that_outlasts_its_agents_patience_frees_the_rest(world):
     world.env["KANBAN_AUTO_POLL_MS"] = "100"
-    world.script(worker='signal "$KANBAN_TASK_ID"; await A; await B')
-    run = world.submit("--no-auto", plan=[task("A"), task("B")])
+    world.script(worker='signal "$KANBAN_TASK_ID"; await A; await B', X=LOGGED_OUT)
+    world.submit(plan=[task("X")], code=3).do("stop")
+    run = world.submit("--no-auto", plan=[task("A"), task("B")])  # which has the lane probed
     for name in ("journal.jsonl", "run_state.json"):  # the same length, as offsets are stored
         (run.dir / name).write_text(re.sub(r'(patience": ?)60', r"\g<1> 1", run.read(name)))
-    world.cli("lanes", "park", "codex", "--for", "1s")
     assert run.do("auto")["passed"]
     first, second = (datetime.fromisoformat(t["attempts"][0]["startedAt"]) for t in run["tasks"])
     assert abs(second - first) > timedelta(seconds=1)

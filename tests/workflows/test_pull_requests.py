@@ -479,3 +479,14 @@ def test_a_kill_after_any_push_or_the_opening_repeats_nothing(world, project, gi
     project.checks = lambda head: GREEN
     assert ask_until(run, has_ended)["passed"]
     assert project.git("rev-list", "--count", "--all") == "3"
+
+
+def test_the_lists_say_that_a_pull_request_is_open(world, project):
+    run = opened(world)
+    assert run["standing"] == "pull_request"
+    assert "pull request open" in world.cli("runs")
+    found = world.json("overview")
+    assert [(group["kind"], group["entries"][0]["note"]) for group in found["groups"]] == [
+        ("pull_request", URL)
+    ]
+    assert found["next"] == []

@@ -113,7 +113,12 @@ function column(title, members, { key, stage, subtitle, hasMore }) {
   return h(
     "section.column",
     { key, "aria-label": title, class: members.length ? "" : "vacant" },
-    h("h2", title, h("span.count", members.length, hasMore && "+"), subtitle && h("small", subtitle)),
+    h(
+      "h2",
+      title,
+      h("span.count", members.length, hasMore && "+"),
+      subtitle && h("small", subtitle),
+    ),
     firstOf("active", active, show),
     ended.map(show),
     hasMore && showMore("finished"),

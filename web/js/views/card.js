@@ -23,6 +23,12 @@ function standing(run) {
   return run.standing && tag(...STANDINGS[run.standing]);
 }
 
+/** A run that has agents at work is not waiting, even if its other tasks queue. */
+export function whyWaiting({ stage, situation, running, needsPerson }) {
+  const isAtWork = running > 0 && situation?.kind === "queued";
+  return (stage || needsPerson) && situation && !isAtWork ? say(situation.title) : "";
+}
+
 const place = ({ member, lane, attempts }) =>
   (lane || attempts > 1) &&
   facts(member && h("strong", member), lane, attempts > 0 && t("fact.attempt", { n: attempts }));
@@ -32,15 +38,11 @@ export const card = (run, stage) =>
   h(
     "a.card",
     { key: run.runId, href: runLink(run.runId), class: run.archived ? "faded" : "" },
-    h(
-      ".row.wrap.states",
-      pill(runState(run)),
-      standing(run),
-      run.archived && tag("idle", "board.archived"),
-      h("time", moment(run.endedAt ?? run.createdAt)),
-    ),
+    h(".row.apart", pill(runState(run)), h("time", moment(run.endedAt ?? run.createdAt))),
     h("h3", run.label || run.runId),
-    run.active && run.situation && h("p.detail", say(run.situation.title)),
+    (run.standing || run.archived) &&
+      h(".row.wrap", standing(run), run.archived && tag("idle", "board.archived")),
+    whyWaiting(run) && h("p.detail", whyWaiting(run)),
     run.total > 0 && !run.workflow && progress(run),
     run.places
       .filter((each) => !stage || each.stage === stage)

@@ -7,7 +7,7 @@ import { mark } from "../parts.js";
 import { taskLink } from "../route.js";
 import { drawing, layOut, placeOf } from "./layout.js";
 
-const [WIDTH, HEIGHT, GAP] = [148, 64, 40];
+const [WIDTH, HEIGHT, GAP] = [148, 64, 52];
 const LINE_TONES = { running: "busy", pending: "idle" };
 const layouts = new WeakMap();
 

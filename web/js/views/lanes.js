@@ -24,7 +24,8 @@ export function watchedLanes() {
 
 export const isParked = (lane) => lane.health === "parked";
 
-export const whyParked = ({ name, parking }) => t(`situation.parked.${parking.fault}`, { lane: name });
+export const whyParked = ({ name, parking }) =>
+  t(`situation.parked.${parking.fault}`, { lane: name });
 
 export const pauseSwitch = (isPaused) =>
   isPaused
@@ -46,6 +47,7 @@ export function holdUps({ paused, lanes }) {
     return row(lane.name, whyParked(lane), text, parkSwitch(lane));
   }
   const rows = lanes.filter(isParked).map(parked);
-  if (paused) rows.unshift(row("", t("situation.paused_all"), t("board.paused"), pauseSwitch(true)));
+  if (paused)
+    rows.unshift(row("", t("situation.paused_all"), t("board.paused"), pauseSwitch(true)));
   return rows.length > 0 && h("section.needs", { "aria-label": t("board.held_up") }, rows);
 }

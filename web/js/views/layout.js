@@ -4,15 +4,15 @@
 import { h } from "../dom.js";
 
 const [MARGIN, GAP_Y, BACK_GAP] = [20, 16, 18];
-const MOST_CENTRED = 8; // a longer stack starts at the top, where it is seen without scrolling
+const MOST_CENTRED = 8; // a longer column starts at the top, where it is seen without scrolling
 const ARROW = "m-6 -4l6 4l-6 4";
 
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const middle = (box) => box.y + box.height / 2;
 
 /**
- * Each box is `{ id, width, height }`, and each link `{ from, to }`. Gives copies of them: the boxes
- * in the order of their columns, with `x` and `y`, and the links with a `path` and a `labelAt`.
+ * Each box is `{ id, width, height }`, and each link `{ from, to }`. Gives copies of them:
+ * the boxes column by column, with `x` and `y`, and the links with a `path` and a `labelAt`.
  */
 export function layOut(givenBoxes, givenLinks, gapX) {
   const boxes = new Map(givenBoxes.map((box) => [box.id, { ...box, column: 0, before: [] }]));
@@ -93,13 +93,27 @@ function boxesIfAny(stops) {
   return boxes.length ? boxes : stops;
 }
 
-/** Puts each box level with what leads to it. Those that would overlap move as one stack. */
+/** Puts each box level with what leads to it, as far as there is room. */
 function stack(column) {
   for (const box of column) {
     const levels = boxesIfAny(box.before).map(middle);
     box.level = levels.length > MOST_CENTRED ? Math.min(...levels) : mean(levels) || 0;
   }
   column.sort((a, b) => a.level - b.level);
+  if (column.length > MOST_CENTRED) pushDown(column);
+  else centre(column);
+}
+
+function pushDown(column) {
+  let free = -Infinity;
+  for (const box of column) {
+    box.y = Math.max(box.level - box.height / 2, free);
+    free = box.y + box.height + GAP_Y;
+  }
+}
+
+/** Boxes that would overlap move as one stack. */
+function centre(column) {
   const stacks = [];
   const overlaps = (above, below) => above && above.y + above.height + GAP_Y > below.y;
   for (const box of column) {
@@ -113,8 +127,7 @@ function stack(column) {
 function settle(members) {
   let y = 0;
   for (const box of members) [box.y, y] = [y, y + box.height + GAP_Y];
-  const deciding = members.length > MOST_CENTRED ? [members[0]] : boxesIfAny(members);
-  const shift = mean(deciding.map((box) => box.level - middle(box)));
+  const shift = mean(boxesIfAny(members).map((box) => box.level - middle(box)));
   for (const box of members) box.y += shift;
   return members;
 }

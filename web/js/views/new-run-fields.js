@@ -64,7 +64,9 @@ function choice(form, name, options, chosen = form.values[name] ?? "") {
   const option = ([value, label]) =>
     h("option", { key: value, value, selected: value === chosen }, label);
   // What was chosen is always among the options, or the box would show another.
-  const all = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
+  const all = options.some(([value]) => value === chosen)
+    ? options
+    : [...options, [chosen, chosen]];
   return h("select", { ...bind(form, name), value: chosen }, all.map(option));
 }
 
@@ -218,7 +220,10 @@ function setUpFields(form) {
 function limitFields(form) {
   const { values, settings, preview } = form;
   const { lanes: known = [], agents = [] } = form.team ?? {};
-  const names = new Set([...known.filter((lane) => lane.agent).map((lane) => lane.name), ...agents]);
+  const names = new Set([
+    ...known.filter((lane) => lane.agent).map((lane) => lane.name),
+    ...agents,
+  ]);
   function lanes(name, role) {
     const value = !values[name] && preview?.roles.find((each) => each.name === role)?.lanes;
     const usual = value ? t("form.configured_as", { value }) : t("form.configured");

@@ -7,6 +7,7 @@ import { say, t } from "../i18n.js";
 import { empty, facts, loaded, pill } from "../parts.js";
 import { currentRoute, runLink, setQuery } from "../route.js";
 import { boardHeading } from "./board-heading.js";
+import { whyWaiting } from "./card.js";
 import { landAllButton, landAllReport } from "./land-all.js";
 import { situation } from "./situation.js";
 
@@ -81,7 +82,7 @@ function group({ kind, title, entries }) {
 }
 
 function row({ run, wording }) {
-  const note = run.stage && run.situation ? say(run.situation.title) : say(wording);
+  const note = run.stage ? whyWaiting(run) : say(wording);
   const isPushed = run.standing === "pull_request";
   return h(
     "article.entry",

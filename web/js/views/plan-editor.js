@@ -49,7 +49,9 @@ function removeTask(edits, removed) {
       else continue;
       wants.push(...optional.filter((id) => inGroup.has(id))); // it cannot cross batches
       task.dependsOn = joined(needs.filter((id) => id !== removed.id));
-      task.optionalDependsOn = joined(wants.filter((id) => id !== removed.id && !needs.includes(id)));
+      task.optionalDependsOn = joined(
+        wants.filter((id) => id !== removed.id && !needs.includes(id)),
+      );
       const tasks = split(`${task.dependsOn},${task.optionalDependsOn}`);
       changes.push(t(tasks.length ? "plan.now_after" : "plan.now_first", { task: task.id, tasks }));
     }
