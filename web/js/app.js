@@ -99,7 +99,8 @@ const locked = () =>
   );
 
 function draw() {
-  root.lang = language() === "zh" ? "zh-CN" : "en";
+  const lang = language() === "zh" ? "zh-CN" : "en";
+  if (root.lang !== lang) root.lang = lang; // even the same value would restyle every element
   root.style.colorScheme = localStorage.theme ?? "";
   const content =
     connection.state === "locked" ? locked() : h("", { key: viewKey }, view.render(route));
