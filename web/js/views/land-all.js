@@ -8,6 +8,7 @@ import { h, redraw } from "../dom.js";
 import { say, t } from "../i18n.js";
 import { button, checkbox, copyable, errorText, mark } from "../parts.js";
 import { runLink } from "../route.js";
+import { unsentWarning } from "../unsent.js";
 
 const STATES = { proving: "running", waiting: "waiting", not_landed: "unlanded" };
 
@@ -29,7 +30,12 @@ export function landAllButton(toLand) {
       finish(body);
     }
     const item = (run) =>
-      h("li", run.label, h("small", ` → ${folderName(run.workspacePath)} ${run.baseBranch ?? ""}`));
+      h(
+        "li",
+        run.label,
+        h("small", ` → ${folderName(run.workspacePath)} ${run.baseBranch ?? ""}`),
+        unsentWarning(run.runId),
+      );
     ask({
       name: "land-all",
       title: t("land_all.title"),
