@@ -1,6 +1,7 @@
 """Where finished runs' work stands, beside the user's branch as it is now.
 
-It only reads, with at most three git processes for all the runs of one branch.
+It only reads, with three git processes for all the runs of one branch, and more only for a landed
+commit that is not in that branch's history.
 """
 
 import re
@@ -12,6 +13,7 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Run, Source
 from kanban.core.status import Standing
+from kanban.workspace import landed
 from kanban.workspace.git import Git
 
 Objects = dict[str, str | None]  # by revision; None if git does not know it
@@ -48,19 +50,20 @@ def in_full(run: Run) -> Standing | None:
 
 def _on_branch(git: Git, ref: str, runs: list[Run]) -> dict[str, Standing]:
     objects = _look_up(git, [ref, f"{ref}^{{tree}}", *(n for run in runs for n in _needed(run))])
-    head, tips = objects[ref], {run.tip for run in runs if run.tip and objects[run.tip]}
-    merged = set()
+    head = objects[ref]
+    tips = {each for run in runs for each in (run.tip, _landed_as(run)) if each and objects[each]}
+    merged = set[str]()
     if head and any(objects[_proved_on(run.source)] != head for run in runs if run.source):
         lines = "".join(f"{each}\n" for each in (*tips, f"^{head}"))
         merged = tips.difference(git("rev-list", "--stdin", data=lines).split())
     reverted = _reverted(git, head, runs) if head else set()
-    return {run.run_id: _standing(run, objects, run.tip in merged, reverted) for run in runs}
+    return {run.run_id: _standing(git, run, objects, merged, reverted) for run in runs}
 
 
 def _reverted(git: Git, head: str, runs: list[Run]) -> set[str]:
     """The commits that `git revert` has undone since the first of the landed runs was made."""
-    landed = (run for run in runs if run.landing and head not in run.landing.commits)
-    if not (first := min((run.created_at for run in landed), default=None)):
+    earlier = (run for run in runs if run.landing and head not in run.landing.commits)
+    if not (first := min((run.created_at for run in earlier), default=None)):
         return set()
     wanted = (f"--since=@{int(first.timestamp())}", f"--grep=^{_REVERTS}", "--topo-order")
     found: set[str] = set()
@@ -70,16 +73,21 @@ def _reverted(git: Git, head: str, runs: list[Run]) -> set[str]:
     return found
 
 
-def _standing(run: Run, objects: Objects, is_merged: bool, reverted: set[str]) -> Standing:
+def _standing(
+    git: Git, run: Run, objects: Objects, merged: set[str], reverted: set[str]
+) -> Standing:
     assert run.source
     source, ref, landing = run.source, _ref(run.source.branch), run.landing
     if landing and landing.tip == run.tip:
-        was_undone = landing.before and objects[_ref(landing.branch)] == landing.before
-        if not was_undone and reverted.isdisjoint(landing.commits[-1:]):
+        commit, there = _landed_as(run), objects[_ref(landing.branch)]
+        was_reset = False  # unless git can still tell
+        if commit and objects[commit] and there and commit not in merged:
+            was_reset = not landed.has_change(git, there, commit)
+        if not was_reset and reverted.isdisjoint(landing.commits[-1:]):
             return Standing("landed", landing.branch)
     head, files = objects[ref], objects[f"{ref}^{{tree}}"]
     has_moved = bool(head) and head != objects[_proved_on(source)]
-    if is_merged or (has_moved and files == objects[f"{run.tip}^{{tree}}"]):
+    if run.tip in merged or (has_moved and files == objects[f"{run.tip}^{{tree}}"]):
         return Standing("landed", source.branch)
     # If the user has only committed what the run began with, the proof is still for their code.
     has_moved = has_moved and files != objects[f"{source.base}^{{tree}}"]
@@ -92,7 +100,14 @@ def _needed(run: Run) -> list[str]:
     assert run.source and run.tip
     trees = [f"{commit}^{{tree}}" for commit in (run.tip, run.source.base)]
     landed_on = [_ref(run.landing.branch)] if run.landing else []
-    return [run.tip, _proved_on(run.source), *trees, *landed_on]
+    return [run.tip, _proved_on(run.source), *trees, *landed_on, *filter(None, [_landed_as(run)])]
+
+
+def _landed_as(run: Run) -> str | None:
+    """The commit to look for. A merged pull request has none: it may not have been pulled yet."""
+    if not ((landing := run.landing) and landing.before):
+        return None
+    return landing.commits[-1] if landing.commits else landing.before
 
 
 def _look_up(git: Git, revisions: list[str]) -> Objects:

@@ -157,3 +157,17 @@ def test_uncommitted_edits_hold_up_only_the_runs_that_change_them_and_cost_no_pr
     assert "changes to a.txt are" in runs[0]["reason"] and "to C.out are" in runs[2]["reason"]
     assert len(stacks(world)) == 1 and (world.repo / "a.txt").read_text() == "mine"
     assert world.json("status", runs[0]["runId"])["run"]["standing"] == "outdated"
+
+
+def test_runs_that_were_taken_back_are_not_shown_as_landed_but_reworded_ones_are(world):
+    def standings():
+        return {each["label"]: each["standing"] for each in world.json("runs")["runs"]}
+
+    submit(world, "ABC")
+    land(world, "--all")
+    world.git("reset", "--hard", "HEAD~2")
+    world.git("commit", "--amend", "-m", "In my own words")
+    world.commit({"b.txt": "b"})
+    assert standings() == {"A": "landed", "B": "outdated", "C": "outdated"}
+    assert fates(land(world, "--all")) == ["landed"] * 2
+    assert set(standings().values()) == {"landed"}
