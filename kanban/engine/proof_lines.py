@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import asdict
 
-from kanban.core.messages import Message, first_few, say
+from kanban.core.messages import Message, say
 from kanban.core.model.proof import Breach, Sample
 from kanban.core.model.run import Record, Run, Task
 from kanban.engine import run_proof
@@ -45,8 +45,7 @@ def for_breaches(breaches: list[RuledBreach]) -> Iterator[Line]:
     """Those of one kind that have the same ruling share a line."""
     for group in _alike(breaches):
         first, names = group[0], [each.name for each in group]
-        listed = first_few(names, NAMES_SHOWN) if first.decided else names  # all, to rule on them
-        what = say(f"proof.breach.{first.kind}", n=sum(each.count for each in group), name=listed)
+        what = say(f"proof.breach.{first.kind}", n=sum(each.count for each in group), name=names)
         wording = say("list.sentences", items=[what, _ruling(first.decided)])
         if first.is_accepted:
             yield _line("warning", wording)
@@ -108,8 +107,10 @@ def _alike(breaches: list[RuledBreach]) -> list[list[RuledBreach]]:
 def _ruling(decided: Decided | None) -> Message:
     if not decided:
         return say("proof.ruling.none")
-    if not decided.task_id:
+    if decided.origin == "newer_base":
         return say("proof.ruling.newer_base")
+    if decided.origin == "own_run":
+        return say("proof.ruling.inherited", reason=decided.reason)
     if decided.by:
         return say(f"proof.ruling.{decided.ruling}.person", by=decided.by, reason=decided.reason)
     return say(f"proof.ruling.{decided.ruling}", reason=decided.reason)

@@ -20,8 +20,10 @@ class Failure(Record):
 class Decided(Record):
     ruling: Literal["accepted", "refused"]
     reason: str
-    task_id: str  # of the judge or the gate. Empty if an update brought it, so that it needs none
-    by: str | None  # the person; None for a judge
+    task_id: str | None = None  # of the judge or the gate
+    by: str | None = None  # the person; None for a judge
+    # It needs no ruling here if it came with an update, or was accepted in a run of this stack.
+    origin: Literal["this_run", "newer_base", "own_run"] = "this_run"
 
 
 class RuledBreach(Record):
@@ -116,7 +118,12 @@ def is_excused(check: Task) -> bool:
 
 def _ruled(run: Run, breach: Breach, made: tuple[Ruling, Task] | None) -> RuledBreach:
     if not made and rulings.came_with_update(run, breach):
-        return RuledBreach(**asdict(breach), decided=Decided("accepted", "", "", None))
+        return RuledBreach(**asdict(breach), decided=Decided("accepted", "", origin="newer_base"))
+    for ruling in run.stack.rulings if run.stack else ():
+        if (ruling.name, ruling.kind) == (breach.name, breach.kind):
+            return RuledBreach(
+                **asdict(breach), decided=Decided("accepted", ruling.reason, origin="own_run")
+            )
     return RuledBreach(**asdict(breach), decided=_decided(*made) if made else None)
 
 

@@ -30,6 +30,7 @@ def test_every_interface_says_what_was_proved(world):
     assert sentences(proof) == said
     assert (proof["kept"], proof["shown"]["names"], proof["coarse"]) == (2, ["a::three"], [])
     decided = {"ruling": "accepted", "reason": "The job says so.", "taskId": "judge", "by": None}
+    decided["origin"] = "this_run"
     assert proof["breaches"][0]["decided"] == decided and run.task("check")["excused"]
     for text in (world.cli("result"), world.cli("result", "--markdown")):
         assert all(each in text for each in said) and "passed only because 1 test" in text

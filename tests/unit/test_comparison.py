@@ -299,3 +299,8 @@ def test_only_a_value_that_differs_between_runs_is_seen_through(now, before, exp
 )
 def test_each_new_name_accounts_for_one_old_test_at_most(gone, new, moves):
     assert names.moves(gone, new) == moves
+
+
+def test_a_test_whose_parameters_changed_is_shown_under_its_new_name():
+    proof, _, _ = compare("a f[1]", "a f[2]", BOTH, kept="a -f[1]", shown="a -f[2]")
+    assert proof.shown.names == ("f[2]",) and proof.breaches[0].name == "f[1]"

@@ -46,6 +46,14 @@ def test_the_run_at_fault_is_found_and_fixed_after_the_others_have_landed(world)
     assert world.git("show", "--name-only", "--format=") == "fixed.out"
 
 
+def test_a_run_that_breaks_only_anothers_check_is_held_to_that_too(world):
+    world.script(fix="mv B.out fixed.out")
+    submit(world, "A", "--verify", "test -f A.out -a ! -f B.out")
+    submit(world, "B", "--verify", "true")
+    assert fates(land(world, "--all")) == ["landed"] * 2
+    assert "fixed.out" in files(world) and "B.out" not in files(world)
+
+
 def test_a_run_that_no_fix_mends_waits_for_the_user(world):
     world.script(fix="true")
     submit(world, "ABC", "--verify", "! test -f A.out -a -f B.out")

@@ -58,7 +58,14 @@ class Comparison:
         """A run in place has no `diff`, and no starting commit to compare with."""
         self._command, self._trials, self._diff = command, trials, diff
         self.base = next(iter(trials.get("base", ())), UNKNOWN)
-        self._runs = [each.aligned_to(self.base) for each in (first, *trials.get("again", ()))]
+        reported = (first, *trials.get("again", ()))
+        self._runs = [each.aligned_to(self.base) for each in reported]
+        self._names_now = {
+            old: name
+            for run, own in zip(self._runs, reported, strict=True)
+            for old, name in zip(run.cases, own.cases, strict=True)
+            if old != name
+        }
 
     def trials_needed(self) -> list[TrialCode]:
         trials = self._trials
@@ -87,7 +94,8 @@ class Comparison:
     def failing(self) -> Cases:
         """The tests that fail now, and did not before. With no tests before, there is no excuse."""
         excused = self.base.red if self.base.has_tests else {}
-        return {name: case for name, case in self.final.red.items() if name not in excused}
+        red = self.final.red.items()
+        return {self._names_now.get(name, name): case for name, case in red if name not in excused}
 
     @property
     def ran_no_test(self) -> bool:
@@ -141,8 +149,8 @@ class Comparison:
         unloaded = tuple(name for name, case in red.items() if case.status == "broken")
         if not (without.is_ok or without.cases or without.problem):
             unloaded = ("",)
-        changed = [name for name in red if self.base.passes(name) and self.final.passes(name)]
-        return changed + [
+        changed = (name for name in red if self.base.passes(name) and self.final.passes(name))
+        return [self._names_now.get(name, name) for name in changed] + [
             name
             for name in self.new
             if name in red or (name not in without.cases and name.startswith(unloaded))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kanban.core import commands, status
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.model.events import LandingAsked, RunLanded
-from kanban.core.model.run import Landing
+from kanban.core.model.run import Landing, Run
 from kanban.engine import spawn
 from kanban.locales import explain
 from kanban.operations import control, pull_requests, updating
@@ -37,6 +37,7 @@ class Train:
         self._prover = Prover(caller.index, wait)
         self.fates: dict[str, Fate] = {}
         self.landings: list[Landing] = []
+        self._landed: list[Run] = []
 
     def land(self, members: Sequence[Member]) -> None:
         groups: dict[object, list[Member]] = {}
@@ -122,7 +123,8 @@ class Train:
             carried = member.carry(head.base)
             if not (self._request.pr or carried.conflicts):
                 self._refuse_obstacles(member, head, carried.tree)
-            if not (proof := self._prover.alone(member, head, carried)).holds:
+            proof = self._prover.alone(member, head, carried)
+            if not proof.holds or self._checks_for(member.run) != member.run.settings.verify:
                 self._update(member, head)
             elif self._advance(head, [self._commit(member, head.parent, carried.tree)], proof):
                 return
@@ -144,9 +146,17 @@ class Train:
             onto = rebasing.at_commit(member.source, member.git, head.base, branch)
             if member.uncommitted_files(head.base) and member.was_changed_by_user(head.base):
                 onto = member.source  # only follow them. It may still need its snapshot
-            run = journal.record(directory, LandingAsked())
+            settings = replace(run.settings, verify=self._checks_for(run))
+            change = commands.settings_change(run, settings, self._caller.name())
+            run = journal.record(directory, LandingAsked(), *([change] if change else []))
             run = updating.move_base(self._caller, directory, run, onto)
         spawn.ensure_driver(directory, run)
+
+    def _checks_for(self, run: Run) -> tuple[str, ...]:
+        """A run that lands by itself must not break the checks of those that have just landed."""
+        alike = (each for each in self._landed if stacks.set_up(each) == stacks.set_up(run))
+        theirs = dict.fromkeys(command for each in alike for command in each.settings.verify)
+        return (*run.settings.verify, *(c for c in theirs if c not in run.settings.verify))
 
     def _commit(self, member: Member, parent: str | None, tree: str) -> Committed:
         return commits.commit(self._request, self._target, member, parent, tree)
@@ -157,6 +167,7 @@ class Train:
         landings = commits.advance(self._target, head, stacked, proof.by) or []
         for each, landing in zip(stacked, landings, strict=False):
             self.fates[each.member.run.run_id] = fates.landed(each.member, landing, is_new=True)
+            self._landed.append(each.member.run)
         self.landings += landings
         return bool(landings)
 
