@@ -31,7 +31,7 @@ from kanban.agents.protocol import (
     subject_of,
 )
 from kanban.core.messages import say
-from kanban.core.model.run import ProviderError, ProviderFault, Usage
+from kanban.core.model.attempt import ProviderError, ProviderFault, Usage
 from kanban.system import files
 
 INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")

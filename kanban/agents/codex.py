@@ -26,7 +26,7 @@ from kanban.agents.protocol import (
     stray,
 )
 from kanban.core.messages import say
-from kanban.core.model.run import ProviderError, ProviderFault, Usage
+from kanban.core.model.attempt import ProviderError, ProviderFault, Usage
 from kanban.system import log
 
 _STATUS = r"(?:exceeded retry limit, last status:|unexpected status) (\d{3})"

@@ -2,7 +2,7 @@
 
 from kanban.agents.protocol import Activity, Agent, Call, Digest, Environment, Start
 from kanban.core.messages import say
-from kanban.core.model.run import ProviderError
+from kanban.core.model.attempt import ProviderError
 
 TEMPORARY_FAILURE = 75  # EX_TEMPFAIL, from sysexits.h
 

@@ -25,7 +25,7 @@ from kanban.agents.protocol import (
     subject_of,
 )
 from kanban.core.messages import say
-from kanban.core.model.run import ProviderError, Usage
+from kanban.core.model.attempt import ProviderError, Usage
 from kanban.system import files, log
 
 # It will not run in a folder that it does not trust, and obeys the settings in one that it does.

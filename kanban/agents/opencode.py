@@ -25,7 +25,7 @@ from kanban.agents.protocol import (
     subject_of,
 )
 from kanban.core.messages import say
-from kanban.core.model.run import ProviderError, Usage
+from kanban.core.model.attempt import ProviderError, Usage
 
 # Only an agent of our own outranks all of the user's permissions, and only a configuration can
 # define one. Either variable may hold the user's or the lane's, so the one that is free is taken.

@@ -13,7 +13,8 @@ from msgspec import field
 
 from kanban.agents import stream
 from kanban.core.messages import Message
-from kanban.core.model.run import ProviderError, ProviderFault, Record, Usage
+from kanban.core.model.attempt import ProviderError, ProviderFault, Usage
+from kanban.core.model.record import Record
 from kanban.core.model.settings import Sandbox
 from kanban.core.model.team import Policy
 

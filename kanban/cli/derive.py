@@ -103,9 +103,9 @@ def acknowledge(directory: RunDir, message: str, watch: bool = False) -> None:
     view = run_view.view(directory)
 
     def show() -> None:
-        from kanban.cli import render
+        from kanban.cli import render, render_runs
 
         render.say(f"{message} The run {view.short_id} is {view.status}.".strip())
-        render.advice(view)
+        render_runs.advice(view)
 
     session.reply(show, run=view)

@@ -101,15 +101,15 @@ def conclude(
     view, result = run_view.view(directory, run), report.report(directory, run)
 
     def show() -> None:
-        from kanban.cli import render
+        from kanban.cli import render, render_result, render_runs
 
         if result.answer is not None:
             prose.show(result.answer)
             if sys.stdout.isatty():
-                render.advice(view)
+                render_runs.advice(view)
             return
-        render.show(render.report(view, result))
-        render.advice(view)
+        render.show(render_result.report(view, result))
+        render_runs.advice(view)
         if result.publish:
             render.say("\nTo open a pull request", "bold")
             render.say("\n".join(f"  {command}" for command in result.publish))
@@ -124,9 +124,9 @@ def _display(directory: RunDir) -> Iterator[Callable[[], None]]:
     if session.json:
         yield lambda: None
     elif sys.stdout.isatty():
-        from kanban.cli import render
+        from kanban.cli import render_runs
 
-        with render.live(directory) as refresh:
+        with render_runs.live(directory) as refresh:
             yield refresh
     else:
         history = timeline.Timeline(directory)

@@ -8,8 +8,8 @@ def list_runs(wanted: run_list.Selection) -> None:
     found = run_list.listing(session.index(), wanted)
 
     def show() -> None:
-        from kanban.cli import render
+        from kanban.cli import render_runs
 
-        render.runs(found.runs, found.has_more, bool(wanted.active))
+        render_runs.runs(found.runs, found.has_more, bool(wanted.active))
 
     session.reply(show, count=found.count, hasMore=found.has_more, runs=found.runs)

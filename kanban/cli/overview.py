@@ -96,6 +96,6 @@ def _shortfall(runs: list[Run]) -> KanbanError | None:
 
 
 def _show(found: overviews.Overview) -> None:
-    from kanban.cli import render
+    from kanban.cli import render_runs
 
-    render.overview(found)
+    render_runs.overview(found)

@@ -45,7 +45,7 @@ def plan(
 
 
 def _show(made: Plan, view: run_view.RunView) -> None:
-    from kanban.cli import render
+    from kanban.cli import render, render_runs
 
     render.say(view.label, "bold")
     if made.summary:
@@ -66,4 +66,4 @@ def _show(made: Plan, view: run_view.RunView) -> None:
             if values:
                 render.say(f"  {title}: {', '.join(values)}", "dim")
         render.say("\n".join(f"  {line}" for line in task.prompt.split("\n")))
-    render.advice(view)
+    render_runs.advice(view)

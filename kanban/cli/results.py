@@ -34,13 +34,13 @@ def wait(
         error = KanbanError("wait_timeout", status=state.status)
 
     def show() -> None:
-        from kanban.cli import render
+        from kanban.cli import render, render_runs
 
         still = "" if has_settled(state) else "still "
         verdict = f": {view.conclusion}" if view.status == "judged" else ""
         render.say(f"{directory.id} is {still}{view.status}{verdict}.")
-        render.breaches(view)
-        render.advice(view)
+        render_runs.breaches(view)
+        render_runs.advice(view)
 
     session.reply(show, error, run=view)
 
@@ -73,9 +73,9 @@ def result(
         fields = {"run": view, "result": found, "markdown": text, "copied": copy and _copy(text)}
         session.reply(lambda: print(text, end=""), report.shortfall(state, view.reason), **fields)
     else:
-        from kanban.cli import render
+        from kanban.cli import render, render_result
 
-        follow.conclude(directory, copied=_copy(render.plain(render.report(view, found))))
+        follow.conclude(directory, copied=_copy(render.plain(render_result.report(view, found))))
 
 
 def _task_report(directory: RunDir, task_id: str, copy: bool) -> None:
@@ -129,9 +129,9 @@ def diff(
 def _show_diff(diff: diffs.Diff, stat: bool) -> None:
     repository, old, new = diff.repository, diff.old, diff.new
     if stat:
-        from kanban.cli import render
+        from kanban.cli import render, render_result
 
-        render.show(render.changes(repository.stat(old, new)))
+        render.show(render_result.changes(repository.stat(old, new)))
     elif not sys.stdout.isatty():
         sys.stdout.buffer.writelines(repository.diff(old, new, binary=True))
     else:

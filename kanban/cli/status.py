@@ -55,8 +55,8 @@ def status(run: LatestRun = None, watch: Watch = False) -> None:
     view = run_view.view(directory)
 
     def show() -> None:
-        from kanban.cli import render
+        from kanban.cli import render_runs
 
-        render.status(directory, view)
+        render_runs.status(directory, view)
 
     session.reply(show, run=view)

@@ -3,7 +3,8 @@
 from kanban.core import commands
 from kanban.core.errors import Refused
 from kanban.core.model.events import Draft, RunResumed, TaskCompleted, TaskSkipped
-from kanban.core.model.run import Result, Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Result, Task
 from kanban.core.workflow import candidates, transitions
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from kanban.core import permissions, status
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import Message, say
+from kanban.core.model.attempt import Attempt
 from kanban.core.model.events import (
     BaseMoved,
     BranchMoved,
@@ -26,8 +27,10 @@ from kanban.core.model.events import (
     TasksAdded,
     WaitsCutShort,
 )
-from kanban.core.model.run import Attempt, PullRequest, Result, Run, SettingChange, Task, Update
+from kanban.core.model.run import Run, SettingChange
 from kanban.core.model.settings import CHECK_SETTINGS, PERSONS_CHECK_SETTINGS, Settings
+from kanban.core.model.source import PullRequest, Update
+from kanban.core.model.task import Result, Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling import readiness
 from kanban.core.text import suggestion

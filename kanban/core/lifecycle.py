@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from kanban.core import permissions
+from kanban.core.model.attempt import INTERRUPTED, Ending, EndKind
 from kanban.core.model.events import (
     AttemptEnded,
     Draft,
@@ -11,7 +12,8 @@ from kanban.core.model.events import (
     TaskRetried,
     TaskSkipped,
 )
-from kanban.core.model.run import INTERRUPTED, Ending, EndKind, Result, Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Result, Task
 
 # Each kind of trouble has a bound of its own, so that a crash or a conflict costs no retry.
 BOUND_OF: dict[EndKind, str] = {

@@ -1,9 +1,11 @@
 """An agent's request to do what its sandbox does not allow. Each is a task, with one answer."""
 
 from kanban.core.errors import Refused
+from kanban.core.model.attempt import Ending
 from kanban.core.model.events import Draft, RequestDeferred, TaskCompleted, TasksAdded
-from kanban.core.model.run import Ending, Result, Run, Task, TaskSpec
+from kanban.core.model.run import Run
 from kanban.core.model.settings import MAX_NOTE
+from kanban.core.model.task import Result, Task, TaskSpec
 from kanban.core.text import headline, listing
 from kanban.core.workflow import transitions
 

@@ -7,9 +7,13 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from kanban.core import commands, lifecycle, status
+from kanban.core.model.attempt import Ending
 from kanban.core.model.events import Draft, RunCreated
-from kanban.core.model.run import Ending, Record, Result, Run, Source, Task
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
 from kanban.core.model.settings import Settings
+from kanban.core.model.source import Source
+from kanban.core.model.task import Result, Task
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import Workflow
 from kanban.core.parsing.plans import Plan

@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from kanban.core.model.run import AfterState, Result, Run, RunStatus, Task
+from kanban.core.model.run import AfterState, Run, RunStatus
+from kanban.core.model.task import Result, Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling.readiness import due, launches, ready
 from kanban.core.workflow import pull_request

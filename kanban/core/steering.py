@@ -11,7 +11,8 @@ from kanban.core.model.events import (
     TaskSkipped,
     UserSaid,
 )
-from kanban.core.model.run import Run, Task, UserMessage
+from kanban.core.model.run import Run, UserMessage
+from kanban.core.model.task import Task
 from kanban.core.workflow.transitions import flow_of
 
 MAX_MESSAGES = 200

@@ -5,7 +5,8 @@ from pathlib import Path
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.events import ApplyFailed, WorktreesRemoved
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.scheduling import trials
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import storable

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from kanban.core import status
 from kanban.core.errors import Refused
 from kanban.core.model.events import AfterChanged, BaseMoved, Event
-from kanban.core.model.run import AfterState, Run, Source
+from kanban.core.model.run import AfterState, Run
+from kanban.core.model.source import Source
 from kanban.core.status import Standing
 from kanban.engine import standings
 from kanban.store import journal, run_files

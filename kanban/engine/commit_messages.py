@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import first_few
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.parsing.commit_text import cleaned
 from kanban.core.workflow import candidates
 from kanban.store import journal, run_files

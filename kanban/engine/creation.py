@@ -10,8 +10,8 @@ from kanban.config import locations
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.messages import say
 from kanban.core.model.events import Draft, RunCreated
-from kanban.core.model.run import Source
 from kanban.core.model.settings import Settings
+from kanban.core.model.source import Source
 from kanban.core.text import checked_text, run_name
 from kanban.store import environments, journal
 from kanban.store.layout import RunDir

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from kanban.core.messages import Message, say
-from kanban.core.model.run import STALE, Record, Run, Task
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
 from kanban.core.model.settings import CHECK_SETTINGS
+from kanban.core.model.task import STALE, Task
 from kanban.core.scheduling import trials
 from kanban.core.text import listing
 from kanban.core.workflow import candidates, gates

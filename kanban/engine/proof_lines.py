@@ -7,7 +7,9 @@ from msgspec.structs import asdict
 
 from kanban.core.messages import Message, say
 from kanban.core.model.proof import Breach, Sample
-from kanban.core.model.run import Record, Run, Task
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.engine import run_proof
 from kanban.engine.run_proof import Decided, Failure, RuledBreach, RunProof
 from kanban.locales import english

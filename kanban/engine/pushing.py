@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from kanban.core.errors import Refused
 from kanban.core.messages import first_few
 from kanban.core.model.events import BaseMoved
-from kanban.core.model.run import PullRequest, Run, Source, Update
+from kanban.core.model.run import Run
+from kanban.core.model.source import PullRequest, Source, Update
 from kanban.core.text import storable
 from kanban.engine import commit_messages
 from kanban.store import run_files

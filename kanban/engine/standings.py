@@ -11,7 +11,8 @@ from pathlib import Path
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Run, Source
+from kanban.core.model.run import Run
+from kanban.core.model.source import Source
 from kanban.core.status import Standing
 from kanban.workspace import landed
 from kanban.workspace.git import Git

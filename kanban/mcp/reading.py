@@ -12,7 +12,7 @@ from kanban.config import locations
 from kanban.core import commands
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.text import checked_text, clip
 from kanban.locales import english
 from kanban.mcp import responses

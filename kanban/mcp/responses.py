@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import asdict, replace
 
-from kanban.core.model.run import Finding, Record
+from kanban.core.model.record import Record
+from kanban.core.model.task import Finding
 from kanban.core.text import clip
 from kanban.engine.evidence import CheckResult
 from kanban.engine.proof_lines import ProofReport

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 
 
 class Message(Record):

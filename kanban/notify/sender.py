@@ -13,7 +13,8 @@ import msgspec
 from kanban.config import notifications, tables
 from kanban.core import status
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Notice, Record, Run
+from kanban.core.model.record import Record
+from kanban.core.model.run import Notice, Run
 from kanban.locales import explain
 from kanban.notify import targets
 from kanban.notify.message import Message, Undelivered

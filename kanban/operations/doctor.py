@@ -14,7 +14,7 @@ from kanban.agents.programs import locate
 from kanban.config import loader, locations, notifications, tables, teams
 from kanban.core.errors import KanbanError
 from kanban.core.messages import Message, first_few, say
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Lane, Team
 from kanban.engine import creation

@@ -9,7 +9,7 @@ from typing import Annotated
 from kanban.agents import AGENTS
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.messages import say
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.scheduling.admission import Admission, Parking
 from kanban.core.text import checked_text, parse_duration, suggestion

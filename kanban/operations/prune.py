@@ -5,7 +5,8 @@ from typing import Annotated
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Record, Run
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
 from kanban.core.text import parse_duration
 from kanban.core.workflow import candidates
 from kanban.engine import transactions

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from kanban.core import commands
 from kanban.core.errors import Refused
 from kanban.core.model.events import LandingAsked, PullRequestChanged
-from kanban.core.model.run import PullRequest, Run
+from kanban.core.model.run import Run
+from kanban.core.model.source import PullRequest
 from kanban.core.text import clip, headline, unique_name
 from kanban.core.workflow import pull_request
 from kanban.engine import commit_messages, spawn

@@ -18,9 +18,12 @@ from kanban.agents.protocol import Digest
 from kanban.core import status
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.messages import first_few, say
+from kanban.core.model.attempt import Attempt, Lease, ProviderError
 from kanban.core.model.events import LeaseRenewed, MessagesPassed
-from kanban.core.model.run import Attempt, Blockage, Lease, ProviderError, Record, Run, Task
+from kanban.core.model.record import Record
+from kanban.core.model.run import Blockage, Run
 from kanban.core.model.settings import MAX_NOTE
+from kanban.core.model.task import Task
 from kanban.core.model.workflow import Policies
 from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission, Grant, PullWorker

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from kanban.config import locations
 from kanban.core.model.events import Draft, PlanReplaced, RunCreated, TasksAdded
-from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.model.run import Run
 from kanban.core.model.settings import Settings
+from kanban.core.model.task import Task, TaskSpec
 from kanban.core.model.team import Team
 from kanban.core.parsing.plans import Plan
 from kanban.core.text import count

@@ -8,7 +8,8 @@ from msgspec.structs import asdict, replace
 from kanban.config import loader, locations, teams
 from kanban.core import simulation
 from kanban.core.errors import BadInput
-from kanban.core.model.run import Record, Task
+from kanban.core.model.record import Record
+from kanban.core.model.task import Task
 from kanban.core.model.workflow import Policies, Workflow
 from kanban.core.parsing import plans
 from kanban.core.parsing.plans import Plan

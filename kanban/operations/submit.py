@@ -15,7 +15,8 @@ from kanban.core import commands
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import say
 from kanban.core.model.events import Draft, RunCreated
-from kanban.core.model.run import HeldStage, Record, Run, Submission
+from kanban.core.model.record import Record
+from kanban.core.model.run import HeldStage, Run, Submission
 from kanban.core.model.settings import ABOUT, Settings
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import BUILT_IN

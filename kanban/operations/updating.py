@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from kanban.core import commands
 from kanban.core.errors import Refused
 from kanban.core.model.events import BaseMoved
-from kanban.core.model.run import Run, Source, Update
+from kanban.core.model.run import Run
+from kanban.core.model.source import Source, Update
 from kanban.core.workflow import pull_request
 from kanban.engine import chaining, spawn
 from kanban.engine.pushing import PullBranch

@@ -8,7 +8,7 @@ import msgspec
 
 from kanban.config import loader, locations, tables, trusted, workflow_files
 from kanban.core.errors import BadInput, KanbanError, Refused
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.model.workflow import BUILT_IN, Workflow
 from kanban.core.parsing import validation
 from kanban.core.text import listing, suggestion

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import msgspec
 
 from kanban.agents.protocol import Call, Digest
-from kanban.core.model.run import Obstacle, Record
+from kanban.core.model.attempt import Obstacle
+from kanban.core.model.record import Record
 from kanban.sandbox.place import Kind
 from kanban.store.attempt_files import EVENTS, OBSERVATION, PLACEMENT, STOP, WAKE_PIPE
 from kanban.system import durable, files, posix

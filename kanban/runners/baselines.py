@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kanban.core.model.proof import Cases
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
 from kanban.store.attempt_files import CHECK_LOG
 from kanban.system import files

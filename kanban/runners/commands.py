@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kanban import suites
+from kanban.core.model.attempt import Obstacle
 from kanban.core.model.proof import Cases
-from kanban.core.model.run import Obstacle
 from kanban.runners import obstacles, shell
 from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
 from kanban.runners.watchdog import Watcher

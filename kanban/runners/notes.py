@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.runners.attempt_spec import Observation
 from kanban.store.attempt_files import NOTES
 from kanban.system import durable, files, locks

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
-from kanban.core.model.run import Obstacle, ObstacleKind
+from kanban.core.model.attempt import Obstacle, ObstacleKind
 from kanban.sandbox.plain import Plain
 
 _DENIED = "(Permission denied|Operation not permitted|EACCES|EPERM)"

@@ -3,8 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol
 
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
 from kanban.core.model.settings import RunnerName, Settings
+from kanban.core.model.task import Task
 from kanban.core.model.team import Team
 from kanban.store.layout import RunDir
 

@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from kanban.core.errors import BadInput, KanbanError
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
 from kanban.core.model.settings import Settings
+from kanban.core.model.task import Task
 from kanban.core.model.team import Team
 from kanban.locales import explain
 from kanban.runners.protocol import Runner

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Record, Run
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
 from kanban.engine import spawn
 from kanban.store import admission_file, attempt_files, journal
 from kanban.store.index import Index

@@ -7,7 +7,7 @@ from html import escape
 from itertools import groupby
 from typing import Literal
 
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.text import clip
 from kanban.server import markup
 

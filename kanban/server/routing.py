@@ -22,7 +22,7 @@ from starlette.routing import Route
 from kanban import __version__
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.messages import Message, quoted
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.text import storable
 from kanban.locales import explain
 from kanban.store.index import Index, shorten_ids

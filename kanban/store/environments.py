@@ -15,7 +15,7 @@ from typing import NamedTuple
 import msgspec
 
 from kanban.config import locations
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.text import storable
 from kanban.store.layout import RunDir
 from kanban.system import files, locks, log

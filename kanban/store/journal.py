@@ -13,7 +13,8 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.messages import Message, say
 from kanban.core.model.events import Draft, Event, RunCreated
-from kanban.core.model.run import FORMAT, Record, Run
+from kanban.core.model.record import Record
+from kanban.core.model.run import FORMAT, Run
 from kanban.store import subscriptions
 from kanban.store.layout import RunDir
 from kanban.system import durable, files, locks

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kanban.core.model.run import Task
+from kanban.core.model.task import Task
 
 _NAMES = {"plan": "planner", "work": "worker", "child": "unit"}  # other kinds go by their own
 

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import say
 from kanban.core.model.proof import Cases, Details
-from kanban.core.model.run import Record, Run, Task
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import Workflow
 from kanban.core.parsing import replies

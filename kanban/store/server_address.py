@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.system import files, locks
 
 

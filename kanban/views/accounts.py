@@ -3,7 +3,10 @@
 from contextlib import suppress
 
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Attempt, Record, Run, Task
+from kanban.core.model.attempt import Attempt
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.parsing import replies
 from kanban.store import run_files
 from kanban.store.layout import RunDir

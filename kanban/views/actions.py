@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from kanban.core import status
 from kanban.core.messages import Message, say
-from kanban.core.model.run import Record, Run, Task
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.status import Standing
 from kanban.core.workflow import pull_request
 from kanban.core.workflow.protocol import DONE, END, FAILED

@@ -1,57 +1,21 @@
 """Why a run is where it is, and the actions that move it on."""
 
 import re
-from collections.abc import Sequence
-from datetime import datetime
-from typing import Literal, NamedTuple, cast
-
-from msgspec.structs import replace
+from typing import cast
 
 from kanban.core import status
 from kanban.core.messages import Message, first_few, say
-from kanban.core.model.run import STOPPED, Blockage, Finding, Record, Run, Task
-from kanban.core.proof import rulings
+from kanban.core.model.attempt import STOPPED
+from kanban.core.model.run import Blockage, Run
+from kanban.core.model.task import Task
 from kanban.core.scheduling import readiness
 from kanban.core.status import Standing
 from kanban.core.text import id_ending, listing
-from kanban.core.workflow import escalation, pull_request
-from kanban.core.workflow.protocol import FAILED
-from kanban.core.workflow.transitions import flow_of
-from kanban.engine import proof_lines, run_proof
 from kanban.locales import english
 from kanban.views import actions, candidates, obstacle_advice, waits
 from kanban.views.actions import Action, offer
-
-SituationKind = Literal[
-    "damaged",
-    "stalled",
-    "archived",
-    "stopping",
-    "stopped",
-    "unstarted",
-    "held",
-    "approval",
-    "escalation",
-    "gate",
-    "permission",
-    "external",
-    "unclaimed",
-    "claimed",
-    "children",
-    "after",
-    "backoff",
-    "paused",
-    "parked",
-    "budget",
-    "queued",
-    "blocked",
-    "failed",
-    "ended",
-    "outdated",
-]
-
-MOST_SITUATIONS = 10
-MOST_FINDINGS = 5
+from kanban.views.gate_advice import at_gate, for_requests
+from kanban.views.situation import MOST_SITUATIONS, Advice, Situation, SituationKind, advise
 
 # The flags that a retry usually needs, by the pattern in a stuck task's attempts.
 _RETRY_FLAGS = {
@@ -75,56 +39,26 @@ _PATTERN_OF_ENDING = {
 }
 
 
-class Situation(Record, omit_defaults=True):
-    """The page shows its title, detail and hint, and the CLI joins them into `reason`."""
-
-    kind: SituationKind
-    title: Message
-    actions: Sequence[Action] = ()
-    hint: Message | None = None
-    causes: tuple[str, ...] = ()
-    task_id: str | None = None
-    detail: str = ""  # in the words of an agent or a provider
-    quotes_detail: bool = True  # False if the title or the hint already has it
-    name: str = ""  # of a lane, pool or key
-    until: datetime | None = None
-    routes: dict[str, str] = {}  # a gate's
-    commit: str | None = None  # that a gate is about
-    reporter: str | None = None  # the last task to report before a gate
-    report: str = ""  # the start of what it said
-    findings: list[Finding] = []  # the first few that led to a gate, such as failed tests
-    more_findings: int = 0
-    outcomes: tuple[str, ...] = ()  # that a stuck task can be marked completed with
-    breaches: list[proof_lines.Line] = []  # that a gate asks about
-    others: list["Situation"] = []  # the rest of the tasks that are stuck
-
-
-class Advice(NamedTuple):
-    situation: Situation | None
-    reason: str
-    steps: Sequence[Action]
-
-
 def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> Advice:
     if halted := _halted(run, stalled):
         return halted
     if requests := run.requests_for_person():
-        return _permission(requests)
+        return for_requests(requests)
     if run.asks_permission():
-        return _advise(_child(next(task for task in run.current_tasks() if task.child_asks)))
+        return advise(_child(next(task for task in run.current_tasks() if task.child_asks)))
     if gate := run.open_gate():
-        return _at_gate(run, gate)
+        return at_gate(run, gate)
     if run.stage is None:
         return _ended(run, standing)
     stuck = run.stuck()
     if run.blockage and (run.blockage.for_person or not stuck):
-        return _advise(_blocked(run.blockage))
+        return advise(_blocked(run.blockage))
     if stuck:
         return _stuck(run, stuck)
     if run.paused:
-        return _advise(_blocked(Blockage("paused")))
+        return advise(_blocked(Blockage("paused")))
     if situation := _done_elsewhere(run):
-        return _advise(situation)
+        return advise(situation)
     steps = [actions.WATCH, actions.TELL]
     if run.source and any(t.kind == "work" and t.sandbox != "read-only" for t in run.running()):
         steps.append(actions.SHOW_DIFF)
@@ -138,24 +72,13 @@ def for_lost_environment(missing: list[str]) -> Advice:
     situation = Situation("stalled", say("situation.environment"), [actions.RESUME_IN_SHELL], hint)
     situation.causes = ("environment",)
     situation.detail, situation.quotes_detail = listing(missing), False
-    return _advise(situation, reason=hint)
+    return advise(situation, reason=hint)
 
 
 def for_damage(problem: Message) -> Advice:
     situation = Situation("damaged", say("situation.damaged"), [actions.REMOVE], problem)
     situation.detail, situation.quotes_detail = english(problem), False
-    return _advise(situation, reason=problem)
-
-
-def _advise(situation: Situation, reason: Message | None = None) -> Advice:
-    """Unless it is given, the reason is "Title: detail. Hint." """
-    text = english(situation.title)
-    if situation.detail and situation.quotes_detail:
-        text += f": {situation.detail}"
-    if not text.endswith((".", "?", "!")):
-        text += "."
-    text = f"{text} {english(situation.hint)}".strip()
-    return Advice(situation, english(reason) or text, situation.actions)
+    return advise(situation, reason=problem)
 
 
 def _halted(run: Run, stalled: bool) -> Advice | None:
@@ -174,7 +97,7 @@ def _halted(run: Run, stalled: bool) -> Advice | None:
         kind, steps = "held", [actions.SHOW_PLAN, actions.START, actions.REPLAN]
     else:
         return None
-    return _advise(Situation(kind, say(f"situation.halted.{kind}"), steps))
+    return advise(Situation(kind, say(f"situation.halted.{kind}"), steps))
 
 
 def _stopped(run: Run) -> Advice:
@@ -186,140 +109,7 @@ def _stopped(run: Run) -> Advice:
                 situation, f"{english(situation.title)}. {situation.detail}", situation.actions
             )
     situation.hint = say("situation.stopped.kept")
-    return _advise(situation)
-
-
-def _permission(requests: list[Task]) -> Advice:
-    def describe(request: Task) -> Situation:
-        asker = request.depends_on[0]
-        allow = offer("approve", f"approve RUN {request.id}", "action.allow", request.id)
-        refuse = offer(
-            "refuse", f'reject RUN {request.id} --note "..."', "action.refuse", request.id
-        )
-        return Situation(
-            "permission",
-            say("situation.permission", task=asker),
-            [allow, refuse],
-            task_id=request.id,
-            detail=request.note,
-            name=asker,
-            report=request.deferred or "",
-        )
-
-    first, *others = map(describe, requests[:MOST_SITUATIONS])
-    first.others = others
-    reason = say("situation.permission.request", task=first.name, request=first.detail)
-    if first.report:
-        reason = say("situation.permission.deferred", request=reason, doubt=first.report)
-    return _advise(first, reason)
-
-
-def _at_gate(run: Run, gate: Task) -> Advice:
-    if gate is run.external_gate():
-        return _advise(_external_gate(run, gate))
-    if rulings.CAUSE in gate.causes:
-        situation = _rulings(run, gate)
-    elif run.declared_gate(gate) or {"visits", "dispatch"}.intersection(gate.causes):
-        situation = _workflow_gate(run, gate)
-    elif flow_of(run).is_plan_approval(gate):
-        approve = actions.decide(run, gate, "approve", "approve RUN", "button.approve")
-        reject = actions.decide(run, gate, "reject", "reject RUN", "button.reject")
-        steps = [actions.SHOW_PLAN, approve, actions.REPLAN, reject]
-        situation = Situation("approval", say("situation.approval"), steps)
-    else:
-        approve = actions.decide(run, gate, "approve", "approve RUN")
-        reject = actions.decide(run, gate, "reject", "reject RUN")
-        if escalation.is_about_follow_ups(gate):  # both lead to the same stage
-            approve = offer("approve", "approve RUN", "action.route.follow_up", gate.id)
-            reject = offer("reject", "reject RUN", "action.skip_follow_ups", gate.id)
-        steps = [actions.REVISE, approve, reject]
-        if "same_checks" in gate.causes:
-            steps.append(actions.CHANGE_CHECKS)
-        situation = Situation("escalation", say("situation.escalation"), steps)
-        _add_evidence(run, situation)
-    situation.hint, situation.causes = gate.asks, gate.causes
-    situation.task_id, situation.routes = gate.id, gate.routes
-    return _advise(situation, reason=gate.asks)
-
-
-def _rulings(run: Run, gate: Task) -> Situation:
-    refusal = (
-        "action.refuse_and_end" if gate.routes["rejected"] == FAILED else "action.refuse_and_fix"
-    )
-    steps = [
-        offer("approve_with_note", "approve RUN", "action.accept", gate.id),
-        offer("reject", 'reject RUN --note "..."', refusal, gate.id),
-        actions.REVISE,
-        actions.SHOW_DIFF,
-    ]
-    proof = run_proof.of(run)
-    unaccepted = [each for each in proof.breaches if not each.is_accepted] if proof else []
-    lines = list(proof_lines.for_breaches(unaccepted))
-    return Situation("gate", say("situation.rulings"), steps, commit=run.tip, breaches=lines)
-
-
-def _workflow_gate(run: Run, gate: Task) -> Situation:
-    title, label = "situation.gate", "button.approve"
-    if "visits" in gate.causes:
-        title, label = "situation.escalation", "action.route.fix"
-    elif "dispatch" in gate.causes:
-        title, label = "situation.escalation", "action.start"
-    steps = [
-        actions.decide(run, gate, "approve_with_note", "approve RUN", label),
-        actions.REVISE,
-        actions.decide(run, gate, "reject", 'reject RUN --note "..."', "button.reject"),
-    ]
-    if actions.has_changes(run):
-        steps.append(actions.SHOW_DIFF)
-    situation = Situation("gate", say(title, name=gate.stage), steps)
-    situation.name, situation.commit = gate.stage, run.tip
-    if declared := run.declared_gate(gate):
-        situation.detail, situation.quotes_detail = declared.prompt, False
-    _add_evidence(run, situation)
-    if reporter := situation.reporter:
-        steps.append(offer("show_task", f"result RUN {reporter}", "action.show_report", reporter))
-    return situation
-
-
-def _add_evidence(run: Run, situation: Situation) -> None:
-    """What the tasks that led to the gate said and found."""
-    found: list[Finding] = []
-    for task in (run.tasks[each] for each in run.led_by):
-        if result := task.result:
-            if task.kind in ("work", "judge"):
-                situation.reporter, situation.report = task.id, result.summary
-            found += [each for each in result.findings if each.issue != result.summary]
-            found += map(Finding, result.follow_ups)
-    situation.findings = found[:MOST_FINDINGS]
-    situation.more_findings = len(found[MOST_FINDINGS:])
-
-
-def _external_gate(run: Run, gate: Task) -> Situation:
-    approve = actions.decide(run, gate, "approve_with_note", "approve RUN", "button.overrule")
-    overrule = replace(approve, purpose=say("button.overrule.purpose", then=approve.purpose))
-    reject = actions.decide(run, gate, "reject", 'reject RUN --note "..."', "button.reject")
-    situation = Situation(
-        "external",
-        say("situation.external", name=gate.stage),
-        [actions.ASK_NOW, overrule, reject],
-        task_id=gate.id,
-        name=gate.stage,
-        routes=gate.routes,
-        commit=run.tip,
-    )
-    if pull_request.is_gate(gate):
-        stop = offer("reject", "reject RUN", "action.stop_following", gate.id)
-        situation.title = say("situation.pull_request")
-        situation.actions = [actions.ASK_NOW, actions.REVISE, actions.UPDATE, stop]
-        if pull_request.gate_in_error(run):
-            situation.actions.insert(1, actions.PUSH_YOURSELF)
-        if pull_request.keeps_failing(run):
-            situation.title = say("situation.pull_request.failing")
-    if poll := gate.poll:
-        situation.detail, situation.until = poll.detail, poll.next_at
-        situation.causes = (poll.state,)
-        situation.hint = say("situation.external.next", at=poll.next_at)
-    return situation
+    return advise(situation)
 
 
 def _done_elsewhere(run: Run) -> Situation | None:
@@ -406,7 +196,7 @@ def _stuck(run: Run, stuck: list[Task]) -> Advice:
     first, *others = (_stuck_task(run, task) for task in stuck[:MOST_SITUATIONS])
     first.others = others
     question = say("history.quoting", happened=first.title, quote=first.detail)
-    advice = _advise(first, question if first.kind == "blocked" else None)
+    advice = advise(first, question if first.kind == "blocked" else None)
     if not others:
         return advice
     also = say("situation.also_failed", tasks=first_few([task.id for task in stuck[1:]]))
@@ -460,18 +250,18 @@ def _ended(run: Run, standing: Standing | None) -> Advice:
     if not actions.may_have_work(run):
         cause = "rejected" if run.outcome == "rejected" else "empty"
         title = say("ended.plan_rejected" if cause == "rejected" else "ended.plan_empty")
-        return _advise(Situation("ended", title, [actions.REPLAN], causes=(cause,)))
+        return advise(Situation("ended", title, [actions.REPLAN], causes=(cause,)))
 
     if run.best_of and not run.of_kind("work"):
         steps = [actions.NEW_CANDIDATES, *candidates.choices(run)]
-        return _advise(Situation("ended", say("ended.no_survivor"), steps, causes=("candidates",)))
+        return advise(Situation("ended", say("ended.no_survivor"), steps, causes=("candidates",)))
 
     steps = [actions.SHOW_DIFF, actions.TRY] if actions.has_changes(run) else []
     if run.parent:
         steps.append(offer("show_run", f"status {run.parent.run_id}", "action.show_parent"))
     steps += actions.on_result(run, standing)
     if not status.succeeded(run):
-        return _advise(_failure(run))._replace(steps=steps)
+        return advise(_failure(run))._replace(steps=steps)
     if error := run.apply_error:
         situation = Situation("ended", say("ended.unapplied"), causes=("unapplied",), detail=error)
         return Advice(situation, f"{english(situation.title)}. {error}", steps)
@@ -482,7 +272,7 @@ def _ended(run: Run, standing: Standing | None) -> Advice:
         return Advice(situation, f"{english(title)}: {situation.detail}", steps)
     if standing and standing.state == "outdated":
         title = older_base(standing.branch, standing.commits_behind)
-        return _advise(Situation("outdated", title, name=standing.branch or ""))._replace(
+        return advise(Situation("outdated", title, name=standing.branch or ""))._replace(
             steps=steps
         )
     return Advice(None, "", steps)

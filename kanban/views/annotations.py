@@ -9,7 +9,9 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from kanban.core.messages import Message, quoted, say
-from kanban.core.model.run import Finding, Record, Run, Task
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
+from kanban.core.model.task import Finding, Task
 from kanban.core.proof.names import without_parameters
 from kanban.engine import proof_lines, run_proof
 from kanban.engine.proof_lines import Tone

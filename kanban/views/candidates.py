@@ -4,7 +4,10 @@ from typing import Literal
 
 from kanban.core import choosing
 from kanban.core.messages import Message, quoted, say
-from kanban.core.model.run import Record, Run, Task, Usage
+from kanban.core.model.attempt import Usage
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.workflow import candidates
 from kanban.engine.run_proof import Failure
 from kanban.locales import english

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from kanban.core import commands
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.messages import Message, first_few, say
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.text import storable
 from kanban.engine.executors import places, pull
 from kanban.locales import explain

@@ -12,7 +12,9 @@ import msgspec
 from kanban.agents import AGENTS, stream
 from kanban.agents.protocol import Activity
 from kanban.core.messages import Message, quoted, say
-from kanban.core.model.run import Attempt, Run, Task
+from kanban.core.model.attempt import Attempt
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.text import clip, headline
 from kanban.runners import attempt_spec
 from kanban.store import attempt_files

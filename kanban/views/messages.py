@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from kanban.core.messages import Message, first_few, say
-from kanban.core.model.run import Record, Run, Task, UserMessage
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run, UserMessage
+from kanban.core.model.task import Task
 from kanban.core.workflow import inbox
 from kanban.locales import english
 

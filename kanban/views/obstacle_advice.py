@@ -6,7 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from kanban.core.messages import Message, say
-from kanban.core.model.run import Obstacle, Run, Task
+from kanban.core.model.attempt import Obstacle
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.views.actions import Action, offer
 
 

@@ -9,7 +9,9 @@ from typing import Literal, get_args
 from kanban.config import locations
 from kanban.core import status
 from kanban.core.messages import Message, quoted, say
-from kanban.core.model.run import Record, Run, Usage
+from kanban.core.model.attempt import Usage
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
 from kanban.core.text import parse_duration
 from kanban.engine import run_proof
 from kanban.locales import english

@@ -7,7 +7,9 @@ from msgspec.structs import asdict
 from kanban.core import status
 from kanban.core.errors import KanbanError, Waiting
 from kanban.core.messages import Message, first_few, quoted, say
-from kanban.core.model.run import Confinement, Record, Run, SettingChange
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run, SettingChange
+from kanban.core.model.task import Confinement
 from kanban.core.parsing.replies import Verdict
 from kanban.core.workflow import pull_request
 from kanban.engine import evidence, proof_lines

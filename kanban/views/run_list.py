@@ -8,7 +8,8 @@ from msgspec import Meta
 
 from kanban.config import locations
 from kanban.core import status
-from kanban.core.model.run import Record, Run
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
 from kanban.core.status import Standing
 from kanban.store import journal
 from kanban.store.index import Index, Row, created_by_name, row_of, short_id

@@ -14,19 +14,12 @@ from msgspec.structs import asdict, replace
 from kanban.config import locations
 from kanban.core import status, version
 from kanban.core.messages import Message, say
-from kanban.core.model.run import (
-    Attempt,
-    Finding,
-    Landing,
-    Notice,
-    Record,
-    Result,
-    Retry,
-    Run,
-    Task,
-    Usage,
-)
+from kanban.core.model.attempt import Attempt, Usage
+from kanban.core.model.record import Record
+from kanban.core.model.run import Notice, Run
 from kanban.core.model.settings import PERSONS_CHECK_SETTINGS
+from kanban.core.model.source import Landing
+from kanban.core.model.task import Finding, Result, Retry, Task
 from kanban.core.model.workflow import Workflow
 from kanban.core.status import Standing, StandingState
 from kanban.core.workflow import gates
@@ -41,6 +34,7 @@ from kanban.system import clock, files, locks
 from kanban.views import actions, advice, candidates, messages, titles, waits
 from kanban.views.actions import Action
 from kanban.views.messages import MessageView
+from kanban.views.situation import Advice, Situation
 
 
 class Next(Record):
@@ -114,7 +108,7 @@ class RunSummary(Record, kw_only=True):
     pull_request: str | None = None  # the URL of the one that `land --pr` opened
     base_branch: str | None = None  # the user's, which it lands on
     after: str | None = None  # the run whose result it starts from
-    situation: advice.Situation | None = None
+    situation: Situation | None = None
     reason: str = ""
     next: list[Next] = []
 
@@ -254,7 +248,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
     )
 
 
-def explained(directory: RunDir, found: advice.Advice) -> dict[str, Any]:
+def explained(directory: RunDir, found: Advice) -> dict[str, Any]:
     """A summary's `situation`, `reason` and `next`."""
     if found.situation:
         for situation in (found.situation, *found.situation.others):

@@ -11,7 +11,8 @@ from kanban.config import loader, locations, teams
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.messages import Message, say
-from kanban.core.model.run import Blockage, Record, Run
+from kanban.core.model.record import Record
+from kanban.core.model.run import Blockage, Run
 from kanban.core.model.settings import Settings
 from kanban.core.model.team import Team
 from kanban.core.scheduling import readiness

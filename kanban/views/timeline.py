@@ -5,7 +5,8 @@ from datetime import datetime
 
 from kanban.core.messages import Message, first_few, say
 from kanban.core.model import events
-from kanban.core.model.run import Record, TaskSpec
+from kanban.core.model.record import Record
+from kanban.core.model.task import TaskSpec
 from kanban.core.text import headline
 from kanban.locales import english
 from kanban.store import journal

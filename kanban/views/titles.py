@@ -1,7 +1,8 @@
 """Titles for the tasks that the engine named. They go by what a task is, never by its name."""
 
 from kanban.core.messages import Message, say
-from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task, TaskSpec
 from kanban.core.proof import rulings
 from kanban.core.workflow import pull_request
 

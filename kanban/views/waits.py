@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from kanban.core.messages import Message, first_few, say
-from kanban.core.model.run import Blockage, Run, Task
+from kanban.core.model.run import Blockage, Run
+from kanban.core.model.task import Task
 from kanban.core.scheduling import readiness, trials
 from kanban.core.text import id_ending
 from kanban.locales import english

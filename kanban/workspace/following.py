@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kanban.core.errors import Refused
 from kanban.core.messages import first_few
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.text import storable
 from kanban.system import files
 from kanban.workspace import apply, git_locks, replacing, snapshot

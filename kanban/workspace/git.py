@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from kanban.core.errors import BadInput, KanbanError
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.text import clip, storable
 from kanban.system import durable, files
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.system import durable, files, locks
 
 MAX_BYTES = 10 * 2**30

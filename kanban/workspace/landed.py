@@ -1,6 +1,7 @@
 """Whether commits that `land` made are still on a branch, whatever the user has done since."""
 
-from kanban.core.model.run import Landing, Run
+from kanban.core.model.run import Run
+from kanban.core.model.source import Landing
 from kanban.workspace.git import Git
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kanban.core.errors import BadInput
-from kanban.core.model.run import Source
+from kanban.core.model.source import Source
 from kanban.workspace import changelogs
 from kanban.workspace.git import EMAIL, Git, literal
 

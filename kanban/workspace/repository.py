@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.text import storable
 from kanban.system import durable
 from kanban.workspace.git import EMAIL, Git, GitError, literal

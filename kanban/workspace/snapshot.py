@@ -13,7 +13,7 @@ from pathlib import Path
 
 from kanban.core.errors import BadInput
 from kanban.core.messages import first_few
-from kanban.core.model.run import Source
+from kanban.core.model.source import Source
 from kanban.core.text import clip, storable
 from kanban.locales import explain
 from kanban.workspace import excludes, local_files, rebasing, sparse, submodules

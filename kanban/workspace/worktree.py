@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.text import storable
 from kanban.system import durable, files, log
 from kanban.workspace import dependencies, excludes, local_files, sparse, users_settings

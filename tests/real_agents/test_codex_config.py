@@ -2,7 +2,7 @@
 
 import pytest
 
-from kanban.core.model.run import Usage
+from kanban.core.model.attempt import Usage
 from tests.support.mock_model import codex_program
 from tests.support.real_agents import ALLOW, put
 

@@ -7,9 +7,11 @@ from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 
 from kanban.core import commands, lifecycle, status
+from kanban.core.model.attempt import Ending, ProviderError
 from kanban.core.model.events import BranchMoved, Draft, RunCreated, WorktreesRemoved
-from kanban.core.model.run import Ending, Finding, ProviderError, Result, Source
 from kanban.core.model.settings import Settings
+from kanban.core.model.source import Source
+from kanban.core.model.task import Finding, Result
 from kanban.core.model.team import BUILT_IN_ROLES, Lane, Role, Team
 from kanban.core.parsing import plans, validation
 from kanban.core.scheduling import schedule

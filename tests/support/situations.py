@@ -1,7 +1,8 @@
 """A run in each situation that a user can find it in. Each is a function of a `Core`."""
 
 from kanban.core import commands
-from kanban.core.model.run import Parent, Usage
+from kanban.core.model.attempt import Usage
+from kanban.core.model.run import Parent
 from tests.support.core import tasks
 from tests.support.flows import END, flow, stage
 

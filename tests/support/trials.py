@@ -1,8 +1,9 @@
 """The engine's part in trials and rulings, for the state machines. `pick` chooses from a list."""
 
 from kanban.core import lifecycle, status
+from kanban.core.model.attempt import STOPPED, Ending
 from kanban.core.model.proof import Breach, Proof, Ruling
-from kanban.core.model.run import STOPPED, Ending, Result
+from kanban.core.model.task import Result
 from kanban.core.proof import rulings
 from kanban.core.scheduling import trials
 

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from kanban.core.model.run import Parent, Usage
+from kanban.core.model.attempt import Usage
+from kanban.core.model.run import Parent
 from tests.support.core import tasks, team
 from tests.support.flows import END, flow, stage
 from tests.support.world import task

@@ -11,6 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from kanban.core import commands, lifecycle, status
 from kanban.core.errors import KanbanError
+from kanban.core.model.attempt import Ending, ProviderError
 from kanban.core.model.events import (
     AttemptEnded,
     BranchMoved,
@@ -19,8 +20,10 @@ from kanban.core.model.events import (
     RunCreated,
     TaskCompleted,
 )
-from kanban.core.model.run import Ending, Finding, ProviderError, Result, Run, Source
+from kanban.core.model.run import Run
 from kanban.core.model.settings import Settings
+from kanban.core.model.source import Source
+from kanban.core.model.task import Finding, Result
 from kanban.core.model.team import BUILT_IN_ROLES, Lane, Role, Team
 from kanban.core.parsing import plans as plan
 from kanban.core.scheduling import schedule

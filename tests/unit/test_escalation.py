@@ -2,7 +2,7 @@
 
 import pytest
 
-from kanban.core.model.run import Finding
+from kanban.core.model.task import Finding
 from kanban.core.workflow.escalation import overlap
 from tests.support.core import tasks
 from tests.support.flows import END, flow, stage

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from kanban.core import commands
-from kanban.core.model.run import Lease
+from kanban.core.model.attempt import Lease
 from kanban.core.model.team import Lane, Role, Team
 from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import PullWorker

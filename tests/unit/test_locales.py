@@ -12,7 +12,7 @@ import pytest
 
 from kanban import locales
 from kanban.core.messages import first_few, say
-from kanban.core.model import run
+from kanban.core.model import attempt, run, task
 from kanban.core.model.proof import BreachKind, TrialCode
 from kanban.core.model.workflow import StageKind
 
@@ -34,7 +34,7 @@ FAMILIES = {
     "flag.": "no_changes deleted_tests deleted_artifacts ignored missed manual conflict stale"
     " branch permitted overruled not_landed follow_ups rewritten skipped",
     "noun.": "stage role provider agent_stage decision parameter outcome",
-    "obstacle.": {*get_args(run.ObstacleKind), "wide_write"},
+    "obstacle.": {*get_args(attempt.ObstacleKind), "wide_write"},
     "overview.": "ready outdated waiting failed pull_request working landed done",
     "page.": {code for code in EN if f"page.{code}" in EN},
     "proof.breach.": set(get_args(BreachKind)),
@@ -46,11 +46,11 @@ FAMILIES = {
     "situation.after.": set(get_args(run.AfterState)),
     "situation.budget.": "max_tokens max_cost deadline",
     "situation.halted.": "stalled archived stopping unstarted held",
-    "situation.parked.": {*get_args(run.ProviderFault), "manual"},
+    "situation.parked.": {*get_args(attempt.ProviderFault), "manual"},
     "state.": {
         *get_args(run.RunStatus),
-        *get_args(run.TaskStatus),
-        *get_args(run.EndKind),
+        *get_args(task.TaskStatus),
+        *get_args(attempt.EndKind),
         *("passed", "partial", "approved", "rejected", "revised", "stale", "done", "empty"),
         *("stalled", "paused", "queued", "load_failed", "error", "mismatch"),
         *("healthy", "parked", "probing", "unproved", "excused", "ran", "void"),

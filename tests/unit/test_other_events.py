@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kanban.agents import AGENTS
 from kanban.agents.protocol import Activity, Answer
-from kanban.core.model.run import ProviderError, Usage
+from kanban.core.model.attempt import ProviderError, Usage
 from tests.support.streams import FIXTURES, digest_of, events, read
 
 NAMES = ["claude", "opencode", "gemini"]

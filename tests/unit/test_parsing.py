@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from kanban.config import loader
 from kanban.config.tables import LaneTable
 from kanban.core.errors import BadInput
-from kanban.core.model.run import Finding
 from kanban.core.model.settings import MAX_TASKS, Settings
+from kanban.core.model.task import Finding
 from kanban.core.model.team import Role
 from kanban.core.parsing import plans, replies
 from kanban.core.parsing.plans import Plan, PlanBatch, PlanTask

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from kanban.core import commands
-from kanban.core.model.run import Usage
+from kanban.core.model.attempt import Usage
 from tests.support.core import START, tasks
 from tests.support.flows import END, flow, stage
 from tests.support.world import task

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 
 from kanban.core import commands, lifecycle, status
 from kanban.core.errors import BadInput
+from kanban.core.model.attempt import Ending, Lease
 from kanban.core.model.events import BranchMoved, Draft, Event, RunCreated
-from kanban.core.model.run import Ending, Lease, Result, Source
 from kanban.core.model.settings import Settings
+from kanban.core.model.source import Source
+from kanban.core.model.task import Result
 from kanban.core.model.team import Lane, Role, Team
 from kanban.core.parsing import validation
 from kanban.core.scheduling import schedule

@@ -3,7 +3,7 @@
 import shutil
 
 from kanban.core.model.events import RunLanded
-from kanban.core.model.run import Landing
+from kanban.core.model.source import Landing
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from tests.support.world import program, task

@@ -4,34 +4,23 @@ from datetime import datetime
 
 from msgspec.structs import asdict, replace
 
+from kanban.core.model.attempt import Attempt, Ending, Lease
+from kanban.core.model.record import Record
 from kanban.core.model.run import (
-    STALE,
     AfterState,
-    Attempt,
     Batch,
     Blockage,
-    Ending,
     HeldStage,
-    Landing,
-    Lease,
     Notice,
     Parent,
-    Poll,
-    PullRequest,
-    Record,
-    Result,
-    Retry,
     Run,
     SettingChange,
-    Source,
-    Stack,
     Submission,
-    Task,
-    TaskSpec,
-    TaskStatus,
     UserMessage,
 )
 from kanban.core.model.settings import Settings
+from kanban.core.model.source import Landing, PullRequest, Source, Stack
+from kanban.core.model.task import STALE, Poll, Result, Retry, Task, TaskSpec, TaskStatus
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import Workflow
 

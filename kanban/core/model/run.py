@@ -3,18 +3,20 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from msgspec import Struct, field, json
+from msgspec import field, json
 
-from kanban.core.messages import Message, quoted, say
-from kanban.core.model.proof import Proof, Ruling, Trial
-from kanban.core.model.settings import Sandbox, Settings
+from kanban.core.messages import Message, say
+from kanban.core.model.attempt import Usage
+from kanban.core.model.record import Record
+from kanban.core.model.settings import Settings
+from kanban.core.model.source import Landing, PullRequest, Source, Stack
+from kanban.core.model.task import STALE, Task, TaskKind
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import VERDICTS, Gate, Policies, Stage, Workflow
 
 FORMAT = 1
 _USUAL_POLICIES = Policies()
 DECISIONS = ("allow", "reject", "defer")  # of a decider
-STALE = "stale"  # the outcome of a check or a judge from before the checks' settings changed
 # No workflow can give a gate this id. As a checkpoint it is exempt from the rule for stale gates:
 # `workflow/pull_request.py` says when it opens again.
 PULL_REQUEST = Gate("pull request", "", "external", adapter="github", checkpoint=True)
@@ -36,86 +38,9 @@ RunStatus = Literal[
     "completed",
     "failed",
 ]
-TaskStatus = Literal["pending", "running", "completed", "failed", "unknown", "stopped", "skipped"]
-TaskKind = Literal["plan", "work", "check", "judge", "gate", "child", "permit", "trial", "compare"]
-ExecutorName = Literal["local", "pull", "child", "gate"]
 NoticeKind = Literal["phase", "needs_you", "ended", "lanes_parked"]
-EndKind = Literal[
-    "ok",
-    "failed",  # the process or its turn failed
-    "timed_out",
-    "unmet",  # it ended well, but an artifact or the task's own check says otherwise
-    "invalid",  # its plan, report or verdict cannot be used
-    "blocked",  # it says that it needs a person
-    "provider",
-    "lost",
-    "conflict",
-    "unresolved",  # it was to resolve a conflict, and left markers
-    "unlanded",  # it did its work, and git could not put that on the branch
-    "needs_setting",  # a command met an obstacle, which no change to the code would remove
-    "stopped",
-    "told",  # it was interrupted, to be given a message of the user's
-    "no_thread",  # the thread that it was to go on with is gone, or too long for its model
-]
-INTERRUPTED: tuple[EndKind, ...] = ("provider", "lost", "stopped", "told", "no_thread")
-ObstacleKind = Literal["network", "port", "loopback", "socket", "write", "mount", "start", "pipe"]
-EndCause = Literal["setup", "idle"]  # where its kind does not tell the fix
 HeldStage = Literal["plan", "work"]  # the stage that does not start until a person says so
 AfterState = Literal["busy", "passed", "waiting", "failed", "stopped", "gone"]
-ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
-
-
-class Record(Struct, rename="camel"):
-    """JSON keys are camelCase everywhere."""
-
-
-class Usage(Record):
-    """Cached tokens are a part of the input, and reasoning tokens a part of the output."""
-
-    input_tokens: int = 0
-    cached_input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = None  # in US dollars, where the agent reports it or the lane has prices
-
-    def __add__(self, other: "Usage") -> "Usage":
-        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.cached_input_tokens + other.cached_input_tokens,
-            self.output_tokens + other.output_tokens,
-            round(sum(costs), 9) if costs else None,
-        )
-
-    @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-
-class ProviderError(Record):
-    fault: ProviderFault
-    resets_at: datetime | None = None
-
-
-class Finding(Record):
-    issue: str
-    severity: str = ""
-    file: str = ""
-    line: int | None = None
-
-
-class Obstacle(Record):
-    """Why a command cannot pass with the run's settings."""
-
-    kind: ObstacleKind
-    subject: str = ""  # a port or a path
-
-
-class Confinement(Struct, frozen=True):
-    """The sandbox that a check ran in, and what was opened in it."""
-
-    kind: str  # namespaces, rules or none
-    network: bool
-    expose: tuple[str, ...]
 
 
 class SettingChange(Record):
@@ -128,262 +53,6 @@ class SettingChange(Record):
     def wording(self) -> Message:
         before, after = (json.encode(each).decode() for each in (self.before, self.after))
         return say("setting.changed", by=self.by, name=self.name, before=before, after=after)
-
-
-class Ending(Record):
-    """How an attempt ended."""
-
-    kind: EndKind
-    reason: str = ""
-    exit_code: int | None = None
-    seconds: float = 0
-    thread_id: str | None = None
-    usage: Usage = field(default_factory=Usage)
-    provider_error: ProviderError | None = None
-    edits: str | None = None  # the commit that holds edits which did not land
-    conflicts: tuple[str, ...] = ()
-    cause: EndCause | None = None
-    obstacle: Obstacle | None = None
-    was_resolving: bool = False  # its worktree began with conflicts
-    left: str | None = None  # the tree that its worktree was left holding, where that is known
-    may_be_damaged: bool = False  # its edits were found after a reboot
-    has_prompt: bool = False  # its thread is known to hold its prompt
-
-
-class Lease(Record):
-    """A pull worker's hold on an attempt."""
-
-    member: str
-    digest: str  # of the worker's secret, which is stored nowhere
-    seconds: float
-    until: datetime
-
-
-class Attempt(Record):
-    number: int  # counts all attempts in one directory, so it goes on across a judge's rounds
-    serial: int  # counts the run's attempts
-    slot: int
-    lane: str | None
-    agent: str | None
-    model: str | None
-    resumes: str | None  # the thread that it goes on with
-    started_at: datetime
-    start: str | None  # the run's tip when it began, or its task's `own_start`
-    carried: str | None  # earlier edits, merged into its worktree
-    ended_at: datetime | None = None
-    ending: Ending | None = None
-    lease: Lease | None = None
-    child: str | None = None  # the run that does it
-    messages: int = 0  # how many the user had sent when it began, or was last passed some
-
-    @property
-    def executor(self) -> ExecutorName:
-        return "pull" if self.lease else "child" if self.child else "local"
-
-    @property
-    def has_keeper(self) -> bool:
-        return self.executor == "local"
-
-
-class Mix(Record):
-    """A commit with one candidate's tests and another's code."""
-
-    tests_of: str
-    code_of: str
-    commit: str
-
-
-class Candidate(Record, kw_only=True):
-    """The work of one of a `--best-of` run's candidates."""
-
-    commit: str  # all of it, on the run's starting commit
-    tree: str
-    lanes: tuple[str, ...]  # its workers'
-    files: int
-    added: int  # lines
-    removed: int
-    new_tests: int = 0
-    breaches: int = 0
-    checks: tuple[str, ...] = ()  # those that run its tests; none if it changed no test
-    check_seconds: float = 0
-    same_as: str | None = None  # an earlier survivor with identical files
-    mixes: tuple[Mix, ...] = ()  # with each earlier survivor
-
-
-class Result(Record):
-    """What a completed task came to. Long texts are clipped here and whole in its directory."""
-
-    outcome: str
-    summary: str = ""
-    commit: str | None = None  # the commit that it landed, checked, judged or decided on
-    changed_files: int | None = None  # unknown in place
-    deleted_tests: tuple[str, ...] = ()
-    deleted_artifacts: tuple[str, ...] = ()  # that other tasks had to produce
-    ignored: tuple[str, ...] = ()  # files that it wrote, and that git ignores
-    rewritten: tuple[str, ...] = ()  # tracked files that a `run` stage changed. They do not land
-    sandbox: Confinement | None = None  # a check's
-    proof: Proof | None = None  # a `verify` check's
-    rulings: tuple[Ruling, ...] = ()  # a judge's, or a person's at a gate
-    findings: tuple[Finding, ...] = ()
-    follow_ups: tuple[str, ...] = ()
-    units: tuple[str, ...] = ()  # for a stage that runs children
-    by: str | None = None  # the person or the adapter, when it was not an agent
-    candidate: Candidate | None = None
-
-
-class Poll(Record):
-    """The last answer of an adapter that left its gate open."""
-
-    state: str  # pending, mismatch or error
-    detail: str
-    at: datetime
-    next_at: datetime
-    repeats: int
-    errors: int = 0  # in a row. Unlike `repeats`, it counts on when a person asks for a poll
-
-
-class Retry(Record):
-    at: datetime
-    automatic: bool
-    reason: str
-
-
-class Source(Record):
-    """Where an isolated run's commits are kept."""
-
-    git_dir: str | None  # None for a plain folder: the repository is in the run directory
-    root: str  # the top of the user's working tree
-    base: str  # the commit or the snapshot that the run started from, or was last updated to
-    was_dirty: bool = False  # whether its history has a commit of the user's uncommitted work
-    has_submodules: bool = False
-    copied: tuple[str, ...] = ()  # from `root`: what `copy` matched, and agents' instructions
-    is_sparse: bool = False
-    head: str | None = None  # the user's commit under `base`. Earlier releases did not store it
-    branch: str | None = None  # the user's, which the run is updated from and lands on
-    subjects: tuple[str, ...] = ()  # of the project's recent commits, as examples of its style
-
-
-class Update(Record):
-    """A new base that conflicts with the run's work. The run moves there once that is resolved."""
-
-    source: Source
-    start: str  # a commit of its files, into which git can merge the run's tip
-
-
-class TaskSpec(Record):
-    """What is fixed about a task when it is added."""
-
-    id: str
-    kind: TaskKind
-    name: str
-    stage: str
-    round: int = 0
-    role: str | None = None
-    batch: str | None = None
-    depends_on: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()  # those of `depends_on` that it can do without, if they fail
-    lanes: tuple[str, ...] = ()  # if the user narrowed its role's
-    rank: int = 1  # the length of the longest chain that starts here
-    sandbox: Sandbox = "read-only"
-    expected_artifacts: tuple[str, ...] = ()
-    commands: tuple[str, ...] = ()  # always the user's own: a check, or a task's `verify`
-    note: str = ""  # a person's words, a follow-up, or a gate's own prompt
-    causes: tuple[str, ...] = ()  # a gate's: codes for what it asks
-    routes: dict[str, str] = {}  # for a task between two stages: outcome -> stage
-    then: tuple[str, ...] = ()  # a gate's: the gates that come after it
-    is_one_of_several: bool = False  # a judge's, in a workflow with more than one judge stage
-    instead_of_agent: tuple[str, ...] = ()  # for `doctor`: a program to run in the agent's sandbox
-
-    question: Message | None = None  # a gate's, unless the user wrote it
-    trial: Trial | None = None
-    update: Update | None = None
-    is_candidate: bool = False
-    picks: str | None = None  # the candidate whose work it lands, in place of an agent's
-
-    @property
-    def is_cross_test(self) -> bool:
-        """Unlike other trials, it belongs to a stage and waits for a slot."""
-        return self.trial is not None and self.trial.code == "cross"
-
-    @property
-    def is_follow_up(self) -> bool:
-        """In a user's workflow, where it is done between two stages."""
-        return self.kind == "work" and bool(self.routes)
-
-    @property
-    def own_start(self) -> str | None:
-        """The commit that its attempts start from, if that is not the run's tip."""
-        return self.trial.commit if self.trial else self.update.start if self.update else None
-
-    @property
-    def asks(self) -> Message:
-        """What a gate asks. Earlier releases stored that as an English `note`."""
-        return self.question or quoted(self.note)
-
-    @property
-    def shares_directory(self) -> bool:
-        """Each planner, and each judge that cannot run beside another, uses the same one."""
-        return self.kind in ("plan", "judge") and not self.is_one_of_several
-
-
-class Task(TaskSpec, kw_only=True):
-    added_at: datetime
-    status: TaskStatus = "pending"
-    attempts: list[Attempt] = []
-    retry_count: int = 0
-    retry_history: list[Retry] = []
-    # Failures counted against each bound, since a person last stepped in.
-    spent: dict[str, int] = {}
-    carry: str | None = None  # edits that the next attempt starts with
-    result: Result | None = None
-    missed: tuple[str, ...] = ()  # the optional dependencies that its last attempt did without
-    original_status: TaskStatus | None = None  # when a person marked it completed
-    completed_at: datetime | None = None
-    not_before: datetime | None = None  # the end of its backoff
-    poll: Poll | None = None
-    deferred: str | None = None  # for a permission request: why its decider left it to a person
-    skipped_by: str | None = None  # the person. It may still be running, until its agent is gone
-    child_waits: bool = False  # its child run does not go on without a person
-    child_asks: bool = False  # an agent of that run, or of one below, asks for a permission
-    child_budget: str = ""  # the setting of which a candidate has spent its share
-
-    @property
-    def outcome(self) -> str:
-        return self.result.outcome if self.result else ""
-
-    @property
-    def is_decision(self) -> bool:
-        """Whether it is a gate that a person has answered."""
-        return self.kind == "gate" and self.outcome in ("approved", "rejected", "revised")
-
-    @property
-    def is_proof(self) -> bool:
-        return self.kind in ("check", "judge")
-
-    @property
-    def is_work(self) -> bool:
-        return self.kind in ("work", "child")
-
-    @property
-    def takes_messages(self) -> bool:
-        return (self.is_work and not self.picks) or self.kind in ("plan", "judge", "compare")
-
-    @property
-    def is_left_out(self) -> bool:
-        """Whether it is a part of the job that the user has dropped."""
-        return self.skipped_by is not None and self.is_work and not self.is_candidate
-
-    @property
-    def endings(self) -> list[Ending]:
-        return [attempt.ending for attempt in self.attempts if attempt.ending]
-
-    @property
-    def is_stuck(self) -> bool:
-        return self.status in ("failed", "unknown")
-
-    @property
-    def has_a_question(self) -> bool:
-        return self.is_stuck and self.endings[-1].kind == "blocked"
 
 
 class UserMessage(Record):
@@ -407,41 +76,6 @@ class Batch(Record):
     id: str
     name: str = ""
     max_parallel: int | None = None
-
-
-class Landing(Record):
-    """The commits that a person's `land` made of the run's work."""
-
-    tip: str  # the run's, at the time
-    branch: str
-    before: str | None  # where that branch was. None if it is new, or if GitHub merged the work
-    commits: tuple[str, ...]
-    proved_by: str | None = None  # the run that proved it with others, or on a newer base
-    base: str | None = None  # the run's, at the time
-
-
-class Stack(Record):
-    """What a run that `land` has made is to prove."""
-
-    runs: tuple[str, ...]
-    trees: tuple[str, str]  # without their work, and with it
-    rulings: tuple[Ruling, ...]  # the breaches that were accepted in those runs
-    fixes_tests: bool  # one of them made an old test pass
-    kept: str | None = None  # their code with the original tests, if both have changed
-
-
-class PullRequest(Record):
-    """The one that `land --pr` opened. It is recorded before its branch is first pushed."""
-
-    remote: str
-    branch: str
-    base_remote: str
-    base: str  # the branch that it is to be merged into
-    head: str  # of `branch`, when the run last pushed it or took it in
-    signoff: bool = False
-    url: str | None = None
-    reviews: tuple[str, ...] = ()  # the ids of those that have been acted on
-    earlier_gates: int = 0  # how many gates the run had when it was last told to follow
 
 
 class Submission(Record):
@@ -701,6 +335,3 @@ class Run(Record, kw_only=True):
     def work_has_started(self) -> bool:
         workers = (task for task in self.tasks.values() if task.kind == "work" or task.is_candidate)
         return any(task.attempts or task.result for task in workers)
-
-
-STOPPED = "It was stopped"  # the reason of an attempt that had no trouble in stopping

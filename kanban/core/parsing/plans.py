@@ -10,8 +10,10 @@ import msgspec
 
 from kanban.core.errors import BadInput
 from kanban.core.messages import Message, say
-from kanban.core.model.run import Batch, Record, TaskSpec
+from kanban.core.model.record import Record
+from kanban.core.model.run import Batch
 from kanban.core.model.settings import MAX_PROMPT, MAX_TASKS, SANDBOXES, Sandbox, Settings, narrower
+from kanban.core.model.task import TaskSpec
 from kanban.core.model.team import Team
 from kanban.core.parsing import coerce
 from kanban.core.parsing.replies import last_object

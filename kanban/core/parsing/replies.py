@@ -9,7 +9,8 @@ import msgspec
 
 from kanban.core.errors import BadInput
 from kanban.core.messages import Message, say
-from kanban.core.model.run import Finding, Record
+from kanban.core.model.record import Record
+from kanban.core.model.task import Finding
 from kanban.core.text import clip, joined, listing, storable
 
 MAX_REPLY = 16 * 2**20

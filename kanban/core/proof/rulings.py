@@ -5,7 +5,8 @@ from datetime import datetime
 
 from kanban.core.messages import first_few, say
 from kanban.core.model.proof import Breach, BreachKind, Ruling
-from kanban.core.model.run import STALE, Run, Task, TaskSpec
+from kanban.core.model.run import Run
+from kanban.core.model.task import STALE, Task, TaskSpec
 from kanban.core.parsing.replies import GivenRuling
 from kanban.core.text import clip
 

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
-from kanban.core.model.run import AfterState, Attempt, Blockage, Ending, ProviderFault, Record
+from kanban.core.model.attempt import Attempt, Ending, ProviderFault
+from kanban.core.model.record import Record
+from kanban.core.model.run import AfterState, Blockage
 
 BACKOFF_MINUTES = (1, 10, 30, 60)
 MAX_STRIKES = 16  # about half a day of backing off; then a person is asked

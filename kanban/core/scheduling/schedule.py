@@ -9,6 +9,7 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from kanban.core import permissions
+from kanban.core.model.attempt import Lease
 from kanban.core.model.events import (
     AttemptStarted,
     BlockageChanged,
@@ -16,7 +17,8 @@ from kanban.core.model.events import (
     RequestDeferred,
     WorkflowEnded,
 )
-from kanban.core.model.run import Blockage, Lease, Run, Task
+from kanban.core.model.run import Blockage, Run
+from kanban.core.model.task import Task
 from kanban.core.model.team import MAX_SIZE
 from kanban.core.scheduling import threads, trials
 from kanban.core.scheduling.admission import (

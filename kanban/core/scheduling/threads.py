@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kanban.core.model.run import INTERRUPTED, Attempt, Run, Task
+from kanban.core.model.attempt import INTERRUPTED, Attempt
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 
 Known = Sequence[tuple[Task, Attempt]]  # the attempts whose prompts a thread holds, oldest first
 

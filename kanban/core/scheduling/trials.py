@@ -8,8 +8,9 @@ from collections.abc import Iterable
 
 from kanban.core.model.events import AttemptStarted, Draft, TaskCompleted, TasksAdded
 from kanban.core.model.proof import Trial, TrialCode
-from kanban.core.model.run import Result, Run, Task, TaskSpec
+from kanban.core.model.run import Run
 from kanban.core.model.settings import CHECK_SETTINGS, Sandbox
+from kanban.core.model.task import Result, Task, TaskSpec
 from kanban.core.text import headline
 from kanban.core.workflow import transitions
 

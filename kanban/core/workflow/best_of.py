@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from kanban.core.errors import Refused
 from kanban.core.model.proof import Trial
-from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task, TaskSpec
 from kanban.core.text import headline
 from kanban.core.workflow import candidates
 from kanban.core.workflow.builtin import BuiltinFlow, against_another_round

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import say
-from kanban.core.model.run import Run, Task, TaskSpec, Update
+from kanban.core.model.run import Run
+from kanban.core.model.source import Update
+from kanban.core.model.task import Task, TaskSpec
 from kanban.core.proof import rulings
 from kanban.core.text import headline
 from kanban.core.workflow import escalation, pull_request

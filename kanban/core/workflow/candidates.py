@@ -4,7 +4,8 @@ from hashlib import sha256
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from kanban.core.model.run import Candidate, Finding, Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Candidate, Finding, Task
 
 FEWEST, MOST = 2, 8
 SURVIVED, DROPPED = "survived", "dropped"  # a candidate's outcomes

@@ -7,8 +7,10 @@ going back makes them all anew, and no join can mix two rounds.
 from collections.abc import Iterator
 
 from kanban.core.errors import BadInput, Refused
-from kanban.core.model.run import STALE, Run, Task, TaskSpec, Update
+from kanban.core.model.run import Run
 from kanban.core.model.settings import SANDBOXES, narrower
+from kanban.core.model.source import Update
+from kanban.core.model.task import STALE, Task, TaskSpec
 from kanban.core.model.workflow import COMPLETE, VERDICTS, Stage, Workflow
 from kanban.core.proof import rulings
 from kanban.core.text import headline, suggestion

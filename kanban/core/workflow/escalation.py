@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from kanban.core.messages import Message, say
-from kanban.core.model.run import Finding, Task, TaskSpec
 from kanban.core.model.settings import Settings
+from kanban.core.model.task import Finding, Task, TaskSpec
 
 CHECK = "check"  # the severity of a finding that is a failed check's output
 TEST = "test"  # that of a failed test, whose name is in `file`

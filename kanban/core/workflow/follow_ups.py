@@ -1,6 +1,7 @@
 """Follow-ups in a user's workflow. They are done after the visit in which they were proposed."""
 
-from kanban.core.model.run import Run, Task, TaskSpec
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task, TaskSpec
 from kanban.core.text import headline
 from kanban.core.workflow import escalation
 from kanban.core.workflow.protocol import FAILED, Step

@@ -5,7 +5,8 @@ from itertools import takewhile
 
 from kanban.core.messages import say
 from kanban.core.model.events import Draft, GatePolled, TaskCompleted
-from kanban.core.model.run import Poll, Result, Run, Task, TaskSpec
+from kanban.core.model.run import Run
+from kanban.core.model.task import Poll, Result, Task, TaskSpec
 from kanban.core.model.workflow import Gate, Workflow
 from kanban.core.workflow import escalation, pull_request
 from kanban.core.workflow.protocol import DONE, ENDINGS, FAILED, GOOD, Step

@@ -1,6 +1,7 @@
 """Who has had the user's messages. Each attempt records how many of them it is up to."""
 
-from kanban.core.model.run import Run, Task, UserMessage
+from kanban.core.model.run import Run, UserMessage
+from kanban.core.model.task import Task
 
 
 def news_for(run: Run, task: Task) -> list[UserMessage]:

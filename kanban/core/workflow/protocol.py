@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from kanban.core.model.run import Task, TaskSpec, Update
+from kanban.core.model.source import Update
+from kanban.core.model.task import Task, TaskSpec
 
 # Targets that no stage can be called, each with the run's outcome if it is not the last task's.
 END = "(end)"

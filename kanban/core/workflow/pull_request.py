@@ -1,7 +1,8 @@
 """Following a pull request, in any workflow: its gate comes before a good end."""
 
 from kanban.core.messages import say
-from kanban.core.model.run import PULL_REQUEST, Run, Task, TaskSpec
+from kanban.core.model.run import PULL_REQUEST, Run
+from kanban.core.model.task import Task, TaskSpec
 from kanban.core.workflow import escalation
 from kanban.core.workflow.protocol import DONE, GOOD, Flow, Step, Visit
 

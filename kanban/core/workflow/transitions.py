@@ -14,7 +14,8 @@ from kanban.core.model.events import (
     TasksAdded,
     WorkflowEnded,
 )
-from kanban.core.model.run import STALE, Result, Run, Task, TaskSpec
+from kanban.core.model.run import Run
+from kanban.core.model.task import STALE, Result, Task, TaskSpec
 from kanban.core.text import unique_name
 from kanban.core.workflow import inbox, pull_request
 from kanban.core.workflow.best_of import BestOfFlow, CandidateFlow

@@ -20,8 +20,9 @@ from kanban.core.model.events import (
     UserSaid,
     WorkflowEnded,
 )
-from kanban.core.model.run import Parent, Run, Task, UserMessage
+from kanban.core.model.run import Parent, Run, UserMessage
 from kanban.core.model.settings import Settings
+from kanban.core.model.task import Task
 from kanban.core.scheduling import schedule
 from kanban.core.text import storable
 from kanban.core.workflow import candidates, inbox

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from kanban.config import adapters
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Result, Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Result, Task
 from kanban.core.model.workflow import Gate
 from kanban.core.parsing import replies
 from kanban.core.text import clip, duration, storable

@@ -5,7 +5,8 @@ import os
 
 from kanban.core import permissions
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.scheduling import trials
 from kanban.core.text import storable
 from kanban.engine.executors import local_spec, places, preparations

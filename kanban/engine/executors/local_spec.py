@@ -10,7 +10,8 @@ from kanban.agents import AGENTS
 from kanban.agents.programs import locate
 from kanban.agents.protocol import Call, Reach
 from kanban.config import loader, teams
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.model.team import Lane
 from kanban.core.parsing import parameters
 from kanban.core.scheduling import threads

@@ -1,7 +1,8 @@
 """An attempt with no agent, whose edits are a candidate's. They land as any worker's do."""
 
 from kanban.agents.protocol import Digest
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.parsing.replies import Report
 from kanban.core.workflow import candidates
 from kanban.engine.executors import places

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kanban.core.model.run import Attempt, Run, Task
+from kanban.core.model.attempt import Attempt
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.store import run_files
 from kanban.store.layout import RunDir
 from kanban.system import durable

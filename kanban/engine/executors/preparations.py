@@ -10,7 +10,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.engine.executors import places
 from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import AttemptSpec

@@ -2,7 +2,9 @@
 
 from typing import Protocol
 
-from kanban.core.model.run import Attempt, Run, Task
+from kanban.core.model.attempt import Attempt
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.runners.forkserver import Launcher
 from kanban.store.layout import RunDir
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from kanban.agents.protocol import Digest
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import Attempt, Run, Task
+from kanban.core.model.attempt import Attempt
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.text import listing
 from kanban.engine.executors import places
 from kanban.engine.executors.protocol import Executor

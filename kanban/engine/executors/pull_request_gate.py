@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from kanban.core.errors import Refused
 from kanban.core.model.events import Event, PullRequestChanged, RunLanded, TaskCompleted
-from kanban.core.model.run import Landing, PullRequest, Result, Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.source import Landing, PullRequest
+from kanban.core.model.task import Result, Task
 from kanban.core.parsing.replies import Signal
 from kanban.core.text import clip, listing
 from kanban.core.workflow import transitions

@@ -1,6 +1,7 @@
 """Which executor has a task."""
 
-from kanban.core.model.run import Attempt, ExecutorName, Task
+from kanban.core.model.attempt import Attempt, ExecutorName
+from kanban.core.model.task import Task
 from kanban.engine.executors.child_run import ChildRun
 from kanban.engine.executors.external_gate import ExternalGate
 from kanban.engine.executors.local import Local

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.text import clip, count
 from kanban.core.workflow import candidates
 from kanban.engine.prompts import given

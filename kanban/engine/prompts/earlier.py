@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from kanban.core.model.run import INTERRUPTED, Run, Task
+from kanban.core.model.attempt import INTERRUPTED
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.engine.prompts.templates import SECTION_CAP, fill, template
 from kanban.store import attempt_files
 from kanban.store.layout import RunDir

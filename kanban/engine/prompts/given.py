@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from kanban.core.model.run import Run, Task, UserMessage
+from kanban.core.model.run import Run, UserMessage
+from kanban.core.model.task import Task
 from kanban.core.scheduling.threads import Known
 from kanban.engine import evidence
 from kanban.engine.prompts.templates import SECTION_CAP, fill, section

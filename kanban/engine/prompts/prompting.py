@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
 from kanban.core.model.settings import MAX_TASKS
+from kanban.core.model.task import Task
 from kanban.core.text import clip, count, duration
 from kanban.engine import evidence, proof_lines
 from kanban.engine.prompts import comparing, earlier, given, roles, tests, upstream, workers

@@ -1,6 +1,7 @@
 """The prompt for a thread that goes on. It holds only what the thread has not been told."""
 
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.scheduling import threads
 from kanban.core.scheduling.threads import Known
 from kanban.engine.prompts import earlier, given, roles, workers

@@ -1,7 +1,8 @@
 """The user's own instructions for a role or a stage."""
 
 from kanban.config import role_folders
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.model.workflow import Workflow
 from kanban.engine.prompts.templates import fill, section
 from kanban.store import run_files

@@ -6,7 +6,8 @@ Strict mode wants every property required and no others allowed, so these are na
 
 from typing import Any
 
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.model.workflow import VERDICTS
 from kanban.core.workflow.transitions import flow_of
 

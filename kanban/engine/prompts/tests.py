@@ -5,7 +5,8 @@ from contextlib import closing
 from itertools import islice
 
 from kanban.core.model.proof import Breach
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling import trials
 from kanban.core.text import clip, listing

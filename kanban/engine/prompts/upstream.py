@@ -2,7 +2,8 @@
 
 import textwrap
 
-from kanban.core.model.run import Finding, Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Finding, Task
 from kanban.core.text import clip
 from kanban.core.workflow import pull_request
 from kanban.core.workflow.transitions import flow_of

@@ -1,6 +1,7 @@
 """A worker's prompt: its part, what that must meet, how to work and how to answer."""
 
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.model.workflow import Workflow
 from kanban.core.parsing.plans import WHOLE_JOB
 from kanban.core.scheduling.threads import Known

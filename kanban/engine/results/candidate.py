@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from kanban.core import status
 from kanban.core.model.proof import Cases
-from kanban.core.model.run import Candidate, Mix, Result, Run, Task
+from kanban.core.model.run import Run
+from kanban.core.model.task import Candidate, Mix, Result, Task
 from kanban.core.proof import rulings
 from kanban.core.text import clip
 from kanban.core.workflow import candidates

@@ -11,20 +11,12 @@ from kanban.agents.protocol import Digest
 from kanban.core import lifecycle, status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.messages import first_few
+from kanban.core.model.attempt import STOPPED, Ending, EndKind, Usage
 from kanban.core.model.events import BaseMoved, BranchMoved, Draft
 from kanban.core.model.proof import Ruling
-from kanban.core.model.run import (
-    STOPPED,
-    Ending,
-    EndKind,
-    Finding,
-    Result,
-    Run,
-    Task,
-    TaskSpec,
-    Usage,
-)
+from kanban.core.model.run import Run
 from kanban.core.model.settings import MAX_NOTE
+from kanban.core.model.task import Finding, Result, Task, TaskSpec
 from kanban.core.model.workflow import COMPLETE, MAX_UNITS
 from kanban.core.parsing import plans, replies
 from kanban.core.proof import rulings

@@ -7,7 +7,9 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
 from kanban.config import tables
 from kanban.core.errors import KanbanError
-from kanban.core.model.run import STOPPED, EndCause, EndKind, Obstacle, ProviderError, Run, Task
+from kanban.core.model.attempt import STOPPED, EndCause, EndKind, Obstacle, ProviderError
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.text import clip, duration, listing
 from kanban.core.workflow import inbox
 from kanban.runners.attempt_spec import Observation

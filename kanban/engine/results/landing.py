@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from kanban.core.errors import Refused
 from kanban.core.model.events import BaseMoved, BranchMoved
-from kanban.core.model.run import Result, Run, Source, Task
+from kanban.core.model.run import Run
+from kanban.core.model.source import Source
+from kanban.core.model.task import Result, Task
 from kanban.core.text import clip, listing
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir

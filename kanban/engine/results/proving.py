@@ -8,7 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kanban.core.model.proof import Case, Details, Proof, TrialCode
-from kanban.core.model.run import Confinement, Finding, Result, Run, Task, TaskSpec
+from kanban.core.model.run import Run
+from kanban.core.model.task import Confinement, Finding, Result, Task, TaskSpec
 from kanban.core.proof import summary
 from kanban.core.proof.comparison import Comparison, Diff, Outcome
 from kanban.core.scheduling import trials

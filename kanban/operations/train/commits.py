@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from kanban.core.model.events import LandingBegun, RunLanded
-from kanban.core.model.run import Landing
+from kanban.core.model.source import Landing
 from kanban.core.text import headline
 from kanban.engine import commit_messages
 from kanban.operations import pull_requests

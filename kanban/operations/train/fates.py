@@ -7,7 +7,7 @@ from itertools import pairwise
 from kanban.core import status
 from kanban.core.errors import KanbanError, Waiting
 from kanban.core.messages import quoted, say
-from kanban.core.model.run import Landing
+from kanban.core.model.source import Landing
 from kanban.core.text import storable
 from kanban.locales import explain
 from kanban.operations.train.members import Member, Target

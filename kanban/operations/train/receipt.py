@@ -1,6 +1,6 @@
 """The commits that a run landed as, and how to undo them now."""
 
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.operations.train import fates
 from kanban.operations.train.members import Member
 from kanban.operations.train.request import Commit

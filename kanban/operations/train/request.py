@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from kanban.core.messages import Message
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.operations.arguments import Arg, Request, Workspace
 
 

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from kanban.core import commands, status
 from kanban.core.errors import KanbanError
 from kanban.core.model.events import BranchMoved, Draft, RunCreated
-from kanban.core.model.run import Run, Stack
+from kanban.core.model.run import Run
 from kanban.core.model.settings import CHECK_SETTINGS, Settings
+from kanban.core.model.source import Stack
 from kanban.core.proof import rulings
 from kanban.core.scheduling import trials
 from kanban.core.text import count, headline, run_name

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from kanban.core import commands, status
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.model.events import LandingAsked, RunLanded
-from kanban.core.model.run import Landing, Run
+from kanban.core.model.run import Run
+from kanban.core.model.source import Landing
 from kanban.engine import spawn
 from kanban.locales import explain
 from kanban.operations import control, pull_requests, updating

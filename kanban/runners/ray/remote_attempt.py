@@ -13,7 +13,7 @@ from kanban import __version__
 from kanban.agents.protocol import Digest
 from kanban.core.errors import KanbanError
 from kanban.core.messages import quoted
-from kanban.core.model.run import ProviderError
+from kanban.core.model.attempt import ProviderError
 from kanban.core.text import clip, storable
 from kanban.locales import explain
 from kanban.runners import attempt_spec

@@ -10,8 +10,9 @@ from typing import Any
 from kanban import __version__
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
-from kanban.core.model.run import Run, Task
+from kanban.core.model.run import Run
 from kanban.core.model.settings import Settings
+from kanban.core.model.task import Task
 from kanban.core.model.team import Lane, Team
 from kanban.core.scheduling import threads
 from kanban.core.text import count, listing

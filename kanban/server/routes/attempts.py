@@ -16,7 +16,9 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Activity
 from kanban.core import commands
 from kanban.core.errors import BadInput
-from kanban.core.model.run import Record, Run, Task
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
+from kanban.core.model.task import Task
 from kanban.core.text import clip, storable
 from kanban.engine.prompts import workers
 from kanban.locales import english

@@ -10,7 +10,8 @@ from msgspec.structs import asdict
 
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import Message
-from kanban.core.model.run import Record, Run
+from kanban.core.model.record import Record
+from kanban.core.model.run import Run
 from kanban.core.text import storable
 from kanban.locales import english
 from kanban.server import markup, patches

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.operations import arguments, delivery, pull_workers, submit
 from kanban.operations.caller import Caller
 from kanban.operations.table import OPERATIONS, Operation

@@ -9,7 +9,7 @@ from kanban import __version__
 from kanban.config import loader, locations
 from kanban.core.errors import KanbanError
 from kanban.core.messages import Message
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.core.model.settings import Settings
 from kanban.core.parsing.plans import Plan
 from kanban.core.text import headline

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kanban.config import locations
-from kanban.core.model.run import Record
+from kanban.core.model.record import Record
 from kanban.operations.lanes import Lanes
 from kanban.operations.workflows import Entry, entries, schema
 from kanban.server.routes.runs import WorkspaceQuery

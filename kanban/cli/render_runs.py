@@ -1,0 +1,356 @@
+"""Lists of runs, and a run's status."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from kanban.cli.render import IS_TERMINAL, console, grid, one_line, say, show, state, wrapped
+from kanban.core import messages
+from kanban.core.text import clip, count, duration, headline
+from kanban.engine.proof_lines import Line
+from kanban.engine.run_proof import Failure
+from kanban.locales import english
+from kanban.store import journal
+from kanban.store.layout import RunDir
+from kanban.system import clock
+from kanban.views import logs, run_view
+from kanban.views.candidates import CandidateView
+from kanban.views.overview import Overview
+from kanban.views.run_view import Next, RunSummary, RunView, TaskView
+
+MOST_FAILURES = 10
+_STANDINGS = {
+    "ready": ("ready", "green"),
+    "outdated": ("out of date", "yellow"),
+    "landed": ("landed", "dim"),
+    "applied": ("applied", "dim"),
+    "pull_request": ("pull request open", "cyan"),
+}
+
+
+def _run_state(run: RunSummary) -> Text:
+    return state("stalled" if run.stalled else run.conclusion)
+
+
+def short_count(tokens: int) -> str:
+    if tokens < 10_000:
+        return f"{tokens:,}" if tokens else ""
+    return f"{tokens / 1e3:.0f}k" if tokens < 1e6 else f"{tokens / 1e6:.1f}M"
+
+
+def dollars(cost: float | None, is_partial: bool) -> list[str]:
+    return [] if cost is None else [f"≥ ${cost:,.2f}" if is_partial else f"${cost:,.2f}"]
+
+
+def elapsed(run: RunSummary) -> str:
+    return duration(
+        ((clock.now() if run.busy else run.worked_until) - run.created_at).total_seconds()
+    )
+
+
+def moment_of(moment: datetime) -> str:
+    local = moment.astimezone()
+    return (
+        f"{local:%H:%M}" if local.date() == clock.now().astimezone().date() else f"{local:%Y-%m-%d}"
+    )
+
+
+def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
+    if not found:
+        return say(
+            "No run is active." if active else 'No runs yet. Try: kanban submit --task "..."'
+        )
+    table = grid("RUN", "STATUS", "TASKS>", "TOKENS>", "STARTED", "IN", "LABEL", header=True)
+    for run in found:
+        table.add_row(
+            one_line(run.short_id if IS_TERMINAL else run.run_id, "bold"),
+            _run_state(run) + _standing_remark(run),
+            f"{run.completed}/{run.total}",
+            short_count(run.tokens),
+            moment_of(run.created_at),
+            one_line(headline(Path(run.workspace_path).name, 16), "dim"),
+            one_line(_at_stage(run) + run.label + (" (archived)" if run.archived else "")),
+        )
+    show(table)
+    if has_more:
+        say("There are more: raise --limit.", "dim")
+    for run in [run for run in found if run.needs_person and run.next][:10]:
+        show(wrapped(f"\n{run.short_id}: {headline(run.reason, 300)}", "yellow"))
+        # No one should approve a command or a breach of which they have seen only the start.
+        is_cut = run.situation and (run.situation.kind == "permission" or run.situation.breaches)
+        command = run.next[0].command
+        say(f"  kanban status {run.short_id}" if is_cut else f"  {command}")
+    return None
+
+
+def overview(found: Overview) -> None:
+    if not found.count:
+        say(english(messages.say("overview.none")))
+        return
+    for group in found.groups:
+        say(f"{english(group.title)} ({len(group.entries)})", "bold")
+        table = grid("", "")
+        for entry in group.entries:
+            run = entry.run
+            table.add_row(one_line(run.short_id, "bold"), one_line(run.label))
+            if group.kind != "landed":
+                note = clip(" ".join(entry.note.split()), 400) or run.status
+                table.add_row("", wrapped(note, "yellow" if group.kind == "waiting" else "dim"))
+            if entry.next:
+                table.add_row("", wrapped(entry.next.command))
+        show(Padding(table, (0, 0, 1, 2), expand=False))
+    cost = [count(found.count, "run"), f"{short_count(found.tokens) or 0} tokens"]
+    say(" · ".join([*cost, *dollars(found.cost, found.cost_is_partial)]), "dim")
+    _next(found.next)
+
+
+def _standing_remark(run: RunSummary) -> Text:
+    if not run.standing:
+        return Text()
+    word, style = _STANDINGS[run.standing]
+    return Text(f", {word}", style)
+
+
+def _at_stage(run: RunSummary) -> str:
+    return f"[{run.stage or run.last_stage}] " if run.workflow else ""
+
+
+def status(directory: RunDir, view: RunView) -> None:
+    show(Group(title_of(view), _places(view), "", _tasks(directory, view)))
+    if any(each.commit for each in view.candidates):
+        show(Group("", candidates_table(view)))
+    if view.messages:
+        show(Group("", Text("Messages", "bold"), told(view)))
+    breaches(view)
+    advice(view)
+
+
+def told(view: RunView) -> Table:
+    table = grid("", "")
+    for message in view.messages[-5:]:
+        said = wrapped(clip(" ".join(message.text.split()), 300))
+        table.add_row(
+            Text(moment_of(message.at), "dim"), said + wrapped(f"\n{message.progress}", "dim")
+        )
+    return table
+
+
+def breaches(run: RunSummary) -> None:
+    """Those that a gate asks about."""
+    if run.situation and run.situation.breaches:
+        show(Group("", sentences(run.situation.breaches)))
+
+
+@contextmanager
+def live(directory: RunDir) -> Iterator[Callable[[], None]]:
+    def refresh() -> None:
+        view = run_view.view(directory)
+        reason = [one_line(view.reason, "yellow")] if view.reason else []
+        table = _tasks(directory, view, most=max(console.height - 7, 3))
+        if view.needs_person:
+            reason.append(one_line(f"In another terminal: kanban status {view.short_id}"))
+        display.update(Group(title_of(view), "", table, *reason), refresh=True)
+
+    with Live(console=console, auto_refresh=False, transient=True) as display:
+        yield refresh
+
+
+def title_of(run: RunSummary) -> Text:
+    facts = []
+    if run.total and not run.is_question:
+        facts.append(f"{run.completed}/{count(run.total, 'task')}")
+    if run.skipped:
+        facts.append(f"{run.skipped} skipped")
+    if run.round:
+        facts.append(f"round {run.round}")
+    facts.append(elapsed(run))
+    if run.tokens:
+        facts.append(f"{short_count(run.tokens)} tokens")
+    facts += dollars(run.cost, run.cost_is_partial)
+    state_now, said = _run_state(run), " · ".join(facts)
+    label = one_line(run.label, "bold")
+    label.truncate(max(console.width - state_now.cell_len - len(said) - 4, 20), overflow="ellipsis")
+    return Text.assemble(state_now, "  ", label, "  ", (said, "dim"))
+
+
+def _places(view: RunView) -> Table:
+    table = grid("", "")
+    table.add_row(Text("Run", "dim"), wrapped(view.run_id))
+    table.add_row(Text("Workspace", "dim"), wrapped(view.workspace_path))
+    if view.workflow:
+        table.add_row(
+            Text("Workflow", "dim"), wrapped(f"{view.workflow}, at {view.stage or view.last_stage}")
+        )
+    if view.parent_id:
+        table.add_row(Text("Parent", "dim"), wrapped(view.parent_id))
+    if view.branch:
+        table.add_row(Text("Branch", "dim"), wrapped(view.branch))
+    if view.standing:
+        table.add_row(Text("Work", "dim"), wrapped(standing_of(view)))
+    if view.attach_command:
+        table.add_row(Text("Watch", "dim"), wrapped(view.attach_command))
+    return table
+
+
+def standing_of(view: RunView) -> str:
+    if view.standing != "landed":
+        return _STANDINGS[view.standing or ""][0]
+    if view.landing and view.landing.tip == view.commit:
+        return f"landed on {view.landing.branch}"
+    return f"merged into {view.base_branch or 'HEAD'}"
+
+
+def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
+    steps = (step for step in view.steps if step.kind != "trial" or step.attempts)
+    tasks = sorted([*steps, *view.tasks], key=lambda task: task.position)
+    shown = tasks
+    if most and len(tasks) > most:
+        urgency = {"running": 0, "failed": 1, "unknown": 1, "pending": 2}
+        chosen = {t.id for t in sorted(tasks, key=lambda t: urgency.get(t.status, 3))[: most - 1]}
+        shown = [task for task in tasks if task.id in chosen]
+    run = journal.load(directory) if view.active else None
+    running = {t.id: logs.current_action(directory, run, t) for t in run.running()} if run else {}
+    table = grid("TASK", "STATE", "TIME>", "TOKENS>", "WHAT", header=True)
+    lanes = {attempt.lane for task in tasks for attempt in task.attempts if attempt.lane}
+    for task in shown:
+        doing = english(running.get(task.id)) or task.reason
+        # Where room is short, what it is doing matters more than what it is called.
+        what = one_line(doing) if task.id in running and console.width < 110 else named(task, doing)
+        if where := " ".join(filter(None, [task.lane if len(lanes) > 1 else "", *task.nodes[-1:]])):
+            what = one_line(f"[{where}] ", "dim") + Text(" ") + what
+        time = duration(task.seconds) if task.attempts else ""
+        is_trial = task.kind == "trial"
+        table.add_row(
+            one_line(
+                headline(task.id, 18 if console.width < 110 else 48), "" if is_trial else "bold"
+            ),
+            state_of(task) + remark_on(task),
+            time,
+            short_count(task.tokens),
+            what,
+            style="dim" if is_trial else "",
+        )
+    if len(shown) < len(tasks):
+        table.add_row("", "", "", "", Text(f"and {len(tasks) - len(shown):,} more", "dim"))
+    return table
+
+
+def task_name(task: TaskView) -> str:
+    return english(task.title) or task.name
+
+
+def named(task: TaskView, detail: str) -> Text:
+    if task.kind == "trial":
+        return one_line(f"{task_name(task)}: {detail or task.summary}")
+    if task.name == task.stage:  # its id says that already
+        return one_line(detail or task.summary, "dim")
+    name = task_name(task)
+    line = one_line(f"{name}: {detail}" if detail else name)
+    line.stylize("dim", len(name))
+    return line
+
+
+def word_for(task: TaskView) -> str:
+    if task.kind in ("gate", "permit"):
+        return task.outcome or ("waiting" if task.cause == "you" else "running")
+    if task.cause == "blocked":
+        return "blocked"
+    if task.excused:
+        return "excused"
+    is_telling = task.kind in ("check", "judge", "trial") or task.outcome in ("failed", "dropped")
+    return task.outcome if task.outcome and is_telling else task.status
+
+
+def state_of(task: TaskView) -> Text:
+    """A choice among outcomes says more than that it was made."""
+    return state(word_for(task), task.outcome if task.outcomes[1:] else None)
+
+
+def remark_on(task: TaskView) -> Text:
+    if task.original_status:
+        return Text(f" (by hand, was {task.original_status})", "dim")
+    endings = (each.ending.kind for each in task.attempts[:-1] if each.ending)
+    tries = 1 + sum(kind not in ("told", "no_thread", "blocked") for kind in endings)  # those go on
+    return Text(f" (try {tries})" if tries > 1 else "", "dim")
+
+
+def candidates_table(view: RunView) -> Group:
+    table = grid("", "", "LANE", "LINES", "TOKENS>", "COST>", "", header=True)
+    for each in view.candidates:
+        table.add_row(
+            one_line(each.task_id, "bold"),
+            state(each.standing),
+            one_line(headline(", ".join(each.lanes), 16)),
+            f"+{each.added:,} -{each.removed:,}" if each.commit else "",
+            short_count(each.tokens),
+            "" if each.cost is None else f"${each.cost:,.2f}",
+            count(each.new_tests, "new test") if each.new_tests else "",
+        )
+    parts: list[RenderableType] = [table]
+    if tried := [each for each in view.candidates if each.cross_tests]:
+        parts += ["", _cross_tests(tried)]
+    if explained := [each for each in view.candidates if each.reason]:
+        reasons = grid("", "")
+        for each in explained:
+            reasons.add_row(one_line(each.task_id), wrapped(clip(each.reason, 600), "dim"))
+        parts += ["", reasons]
+    if any(action.name == "choose" for each in view.candidates for action in each.actions):
+        words = f"{view.short_id} CANDIDATE"
+        hint = f"To read one: kanban diff {words}\nTo take it:  kanban choose {words}"
+        parts += ["", wrapped(hint, "dim")]
+    return Group(*parts)
+
+
+def _cross_tests(tried: Sequence[CandidateView]) -> Table:
+    """A row for each candidate's code, and a column for each one's tests."""
+    authors = sorted({test.tests_of for each in tried for test in each.cross_tests})
+    table = grid("WITH TESTS OF", *(name.rpartition("-")[2] for name in authors), header=True)
+    for each in tried:
+        cells = {
+            test.tests_of: state(test.outcome, f"{test.failed or ''}")
+            for test in each.cross_tests
+            if test.outcome != "unknown"
+        }
+        table.add_row(one_line(each.task_id), *(cells.get(name, "") for name in authors))
+    return table
+
+
+def sentences(lines: Sequence[Line]) -> Table:
+    table = grid("", "")
+    for line in lines:
+        failures = failed_tests(line.failures, len(line.failures))
+        table.add_row(state(line.tone, ""), Group(wrapped(line.message), *failures))
+    return table
+
+
+def failed_tests(failures: Sequence[Failure], total: int) -> Iterator[RenderableType]:
+    shown = failures[:MOST_FAILURES]
+    for each in shown:
+        yield wrapped(each.name, "bold")
+        if each.message:
+            yield Padding(wrapped(each.message.strip(), "dim"), (0, 0, 0, 2), expand=False)
+    if total > len(shown):
+        yield Text(f"and {total - len(shown):,} more", "dim")
+
+
+def advice(run: RunSummary) -> None:
+    if run.reason:
+        show(wrapped(f"\n{run.reason}", "yellow"))
+    _next(run.next)
+
+
+def _next(steps: Sequence[Next]) -> None:
+    if steps:
+        say("\nNext", "bold")
+    commands = [step.command for step in steps]
+    for command, step in zip(commands, steps, strict=True):
+        purpose = (f"  # {step.purpose}", "dim")
+        line = Text.assemble("  ", wrapped(command.ljust(max(map(len, commands)))), purpose)
+        console.print(line, soft_wrap=True)
