@@ -1,15 +1,18 @@
 """A kill at each step of a run in turn: before and after every commit, launch and move of a ref."""
 
+import inspect
 import subprocess
 import sys
 
 import pytest
 
+from tests.support import dying
 from tests.support.world import task
 
-# The product has no hooks for this, so the supervisor is run with its steps wrapped.
-DYING_SUPERVISOR = """
-import os, sys
+DYING_SUPERVISOR = (
+    inspect.getsource(dying)
+    + """
+import sys
 from pathlib import Path
 from kanban.engine import supervisor
 from kanban.core import commands
@@ -19,32 +22,14 @@ from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.workspace.repository import Repository
 
-steps = int(sys.argv[2])
-
-def step():
-    global steps
-    steps -= 1
-    if steps < 0:
-        os.kill(os.getpid(), 9)
-
-def wrap(owner, name):
-    real = getattr(owner, name)
-    def wrapped(*args):
-        step()
-        result = real(*args)
-        step()
-        return result
-    setattr(owner, name, wrapped)
-
 directory = RunDir(Path(sys.argv[1]))
 with transaction(directory) as draft:
     commands.release(draft)
-wrap(journal, "_commit")
-wrap(Launcher, "launch")
-wrap(Repository, "move_branch")
-wrap(Path, "rename")
+steps = (journal, "_commit"), (Launcher, "launch"), (Repository, "move_branch"), (Path, "rename")
+die_at(int(sys.argv[2]), *steps)
 supervisor.drive(directory)
 """
+)
 STEPS = 24
 
 

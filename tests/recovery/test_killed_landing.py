@@ -1,40 +1,31 @@
 """A kill at each step of `land` in turn, after which it is repeated."""
 
+import inspect
 import subprocess
 import sys
 from itertools import count
 
+from tests.support import dying
 from tests.support.checkouts import install_hook
 
-DYING_LAND = """
-import os, runpy, sys
+DYING_LAND = (
+    inspect.getsource(dying)
+    + """
+import runpy, sys
 from kanban.store import journal
 from kanban.workspace import committing, following, git, replacing
 
-steps = int(sys.argv.pop(1))
-
-def step():
-    global steps
-    steps -= 1
-    if steps < 0:
-        os.kill(os.getpid(), 9)
-
-def wrap(owner, name):
-    real = getattr(owner, name)
-    def wrapped(*args):
-        step()
-        result = real(*args)
-        step()
-        return result
-    setattr(owner, name, wrapped)
-
-wrap(journal, "_commit")
-wrap(committing._Checkout, "commit")
-wrap(following.Follower, "follow")
-wrap(git.Git, "stage")
-wrap(replacing, "_put")
+die_at(
+    int(sys.argv.pop(1)),
+    (journal, "_commit"),
+    (committing._Checkout, "commit"),
+    (following.Follower, "follow"),
+    (git.Git, "stage"),
+    (replacing, "_put"),
+)
 runpy.run_module("kanban", run_name="__main__")
 """
+)
 
 
 def test_the_work_lands_exactly_once(world):
