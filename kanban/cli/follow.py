@@ -19,7 +19,7 @@ from kanban.operations import control, wait
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import posix
-from kanban.views import report, run_view, timeline
+from kanban.views import report, run_summary, run_view, timeline
 
 FRAME = 0.2
 
@@ -58,7 +58,7 @@ def drive(directory: RunDir) -> None:
         suspending.clear()
         signal.raise_signal(signal.SIGTSTP)
     if error := work.error:
-        resume = run_view.command(directory, "resume RUN")
+        resume = run_summary.command(directory, "resume RUN")
         code = getattr(error, "code", "system_error")
         raise KanbanError(code, say("problem.cannot_go_on", error=error, resume=resume))
 

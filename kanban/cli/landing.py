@@ -14,7 +14,7 @@ from kanban.operations.train.request import Fate, Landed, LandRequest
 from kanban.store import journal
 from kanban.store.index import short_id
 from kanban.store.layout import RunDir
-from kanban.views import run_view
+from kanban.views import run_summary
 
 _SAID = {
     "landed": ("Landed on {branch}", "green"),
@@ -55,7 +55,9 @@ def _follow(directory: RunDir) -> Run:
         follow.watch(directory)
     run = wait.wait_for(directory)
     if run.stack and run.outcome == "failed":
-        session.note(f"That failed. For the details: {run_view.command(directory, 'result RUN')}")
+        session.note(
+            f"That failed. For the details: {run_summary.command(directory, 'result RUN')}"
+        )
     return run
 
 

@@ -18,7 +18,7 @@ from kanban.locales import english
 from kanban.runners import attempt_spec
 from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
-from kanban.views import run_view, timeline, titles
+from kanban.views import run_summary, timeline, titles
 from kanban.views.logs import Log
 
 _STYLES = {"command": "cyan", "tool": "cyan", "edit": "green", "warning": "yellow", "error": "red"}
@@ -86,7 +86,7 @@ def _has_more(directory: RunDir, state: Run, task_id: str | None, number: int | 
         task.status not in ("pending", "running")
         or any(each.ending for each in task.attempts if each.number == number)
     )
-    return status.is_busy(state) and not is_over and not run_view.is_stalled(directory, state)
+    return status.is_busy(state) and not is_over and not run_summary.is_stalled(directory, state)
 
 
 class _Printer:

@@ -18,7 +18,7 @@ from kanban.store import journal
 from kanban.store.index import short_id
 from kanban.store.layout import RunDir
 from kanban.views import overview as overviews
-from kanban.views import report, run_view
+from kanban.views import report, run_summary
 
 POLL = 0.2
 
@@ -76,7 +76,7 @@ def _wait(directories: Sequence[RunDir]) -> None:
                 print(f"{run.notice.at.astimezone():%H:%M:%S} {printable(news)}", flush=True)
         if not (left := [each for each, run in runs.items() if not wait.has_settled(run)]):
             break
-        if not all(run_view.is_stalled(each, runs[each]) for each in left):
+        if not all(run_summary.is_stalled(each, runs[each]) for each in left):
             last_moving = time.monotonic()
         time.sleep(POLL)
     if told:

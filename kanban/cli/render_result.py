@@ -26,7 +26,7 @@ from kanban.core.text import clip, count, headline, on_commit
 from kanban.engine.evidence import CheckResult
 from kanban.locales import english
 from kanban.store.layout import RunDir
-from kanban.views import run_view
+from kanban.views import run_summary
 from kanban.views.report import RunReport
 from kanban.views.run_view import RunView, TaskView
 from kanban.workspace.repository import FileStat
@@ -104,7 +104,7 @@ def _done(view: RunView, tasks: Sequence[TaskView], result: RunReport) -> Table:
         what = Text.assemble(wrapped(task.id, "bold"), "  ", wrapped(name), remark_on(task))
         said = (result.reports.get(task.id) or task.reason).strip()
         if len(said) > room:
-            rest = run_view.command(RunDir(Path(view.run_dir)), f"result RUN {task.id}")
+            rest = run_summary.command(RunDir(Path(view.run_dir)), f"result RUN {task.id}")
             said = f"{clip(' '.join(said.split()), room)}\nAll of it: {rest}"
         if task.status == "skipped":
             said = "Skipped."

@@ -23,7 +23,8 @@ from kanban.system import clock
 from kanban.views import logs, run_view
 from kanban.views.candidates import CandidateView
 from kanban.views.overview import Overview
-from kanban.views.run_view import Next, RunSummary, RunView, TaskView
+from kanban.views.run_summary import Next, RunSummary
+from kanban.views.run_view import RunView, TaskView
 
 MOST_FAILURES = 10
 _STANDINGS = {

@@ -5,12 +5,11 @@ from typing import Literal
 
 from msgspec.structs import asdict
 
-from kanban.core.model.proof import Breach, BreachKind, Proof, Ruling, Sample
+from kanban.core.model.proof import MOST_NAMES, Breach, BreachKind, Proof, Ruling, Sample
 from kanban.core.model.record import Record
 from kanban.core.model.run import Run
 from kanban.core.model.task import Task
 from kanban.core.proof import rulings
-from kanban.core.proof.summary import MOST_NAMES
 from kanban.core.workflow.escalation import TEST
 
 

@@ -15,7 +15,7 @@ from kanban.operations import delivery, submit
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.views import overview as overviews
-from kanban.views import report, run_view
+from kanban.views import report, run_summary, run_view
 from kanban.views.candidates import CandidateView
 
 MOST_ROWS = 25
@@ -48,7 +48,7 @@ class TaskBrief(Record, omit_defaults=True):
 
 
 class Status(RunBrief):
-    next: list[run_view.Next]
+    next: list[run_summary.Next]
     tasks: list[TaskBrief]
     tasks_left_out: int
     last_message: str  # who has got the latest that was sent with `tell`, and who is yet to
@@ -128,7 +128,7 @@ class Overview(Record):
     runs: list[Row]
     tokens: int
     cost: float | None
-    next: list[run_view.Next]
+    next: list[run_summary.Next]
 
 
 class Page(Record, omit_defaults=True):
@@ -137,7 +137,7 @@ class Page(Record, omit_defaults=True):
     note: str = ""
 
 
-def brief(run: run_view.RunSummary) -> RunBrief:
+def brief(run: run_summary.RunSummary) -> RunBrief:
     fields = {name: getattr(run, name) for name in RunBrief.__struct_fields__}
     return replace(RunBrief(**fields), reason=clip(run.reason, 1500))
 

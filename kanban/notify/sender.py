@@ -23,7 +23,7 @@ from kanban.store import journal, server_address
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks
 from kanban.system.log import logged
-from kanban.views import run_view
+from kanban.views import run_summary
 
 RETRY_SECONDS = (5, 60)
 
@@ -98,7 +98,7 @@ def _message(directory: RunDir, run: Run, notice: Notice, wanted: notifications.
         passed=status.passed(run),
         summary=notice.text,
         link=f"{base.partition('?')[0].rstrip('/')}/#/runs/{run.run_id}" if base else None,
-        command=run_view.command(directory, words),
+        command=run_summary.command(directory, words),
         at=notice.at,
     )
 

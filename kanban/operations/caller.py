@@ -17,7 +17,7 @@ from kanban.store import admission_file, environments, journal
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.system import locks
-from kanban.views import run_view
+from kanban.views import run_summary
 
 
 class Caller(Struct, frozen=True):
@@ -77,6 +77,6 @@ class Caller(Struct, frozen=True):
         run = journal.load(directory)
         project = run.source.root if run.source else run.workspace_path
         is_in_project = locations.resolved(os.curdir).is_relative_to(project)
-        has_no_process = not status.is_busy(run) or run_view.is_stalled(directory, run)
+        has_no_process = not status.is_busy(run) or run_summary.is_stalled(directory, run)
         is_lost = has_no_process and environments.restore(directory).missing is not None
         return is_in_project and is_lost

@@ -11,7 +11,7 @@ from kanban.core.model.run import Run
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.store.subscriptions import listening
-from kanban.views import run_view
+from kanban.views import run_summary
 
 STALLED = 2.0  # a supervisor that is being replaced is back well within this
 POLL = 5.0  # a process that is killed wakes no one
@@ -35,7 +35,9 @@ def wait_for(
             if is_over(run) and not _is_behind_a_child(directory, run):
                 break
             now = time.monotonic()
-            stalled_since = (stalled_since or now) if run_view.is_stalled(directory, run) else None
+            stalled_since = (
+                (stalled_since or now) if run_summary.is_stalled(directory, run) else None
+            )
             until = min(deadline, stalled_since + STALLED if stalled_since else math.inf)
             if now >= until:
                 break

@@ -15,7 +15,7 @@ from kanban.engine import spawn
 from kanban.store import admission_file, attempt_files, journal
 from kanban.store.index import Index
 from kanban.system import log
-from kanban.views import run_view
+from kanban.views import run_summary
 from kanban.views.logs import Log
 
 POLL = 0.08  # seconds between polls while someone listens. A poll is one `stat` for each file
@@ -133,7 +133,7 @@ class ChangeFeed:
         for run_id, watched in self._watched.items():
             directory = self._index.directory(run_id)
             with suppress(FileNotFoundError):  # it has just been removed
-                is_stalled = bool(watched.run and run_view.is_stalled(directory, watched.run))
+                is_stalled = bool(watched.run and run_summary.is_stalled(directory, watched.run))
                 if is_stalled != watched.is_stalled:
                     watched.is_stalled = is_stalled
                     changed.add(run_id)

@@ -1,6 +1,7 @@
 """Why a run is where it is, and the actions that move it on."""
 
 import re
+from collections.abc import Sequence
 from typing import cast
 
 from kanban.core import status
@@ -12,7 +13,7 @@ from kanban.core.scheduling import readiness
 from kanban.core.status import Standing
 from kanban.core.text import id_ending, listing
 from kanban.locales import english
-from kanban.views import actions, candidates, obstacle_advice, waits
+from kanban.views import actions, obstacle_advice, waits
 from kanban.views.actions import Action, offer
 from kanban.views.gate_advice import at_gate, for_requests
 from kanban.views.situation import MOST_SITUATIONS, Advice, Situation, SituationKind, advise
@@ -219,7 +220,7 @@ def _stuck_task(run: Run, task: Task) -> Situation:
         outcomes=run.choices_of(task),
     )
     if task.kind == "compare":
-        situation.actions = [*situation.actions, *candidates.choices(run)]
+        situation.actions = [*situation.actions, *_choices(run)]
     if obstacle := ending.obstacle:
         situation.hint = obstacle_advice.hint(run, task, obstacle)
         situation.causes = (obstacle.kind,)
@@ -253,7 +254,7 @@ def _ended(run: Run, standing: Standing | None) -> Advice:
         return advise(Situation("ended", title, [actions.REPLAN], causes=(cause,)))
 
     if run.best_of and not run.of_kind("work"):
-        steps = [actions.NEW_CANDIDATES, *candidates.choices(run)]
+        steps = [actions.NEW_CANDIDATES, *_choices(run)]
         return advise(Situation("ended", say("ended.no_survivor"), steps, causes=("candidates",)))
 
     steps = [actions.SHOW_DIFF, actions.TRY] if actions.has_changes(run) else []
@@ -312,3 +313,9 @@ def _failed_stage(run: Run, failed_proofs: list[Task]) -> Message:
     if last.is_decision and last.outcome == "rejected":
         return say("ended.rejected", gate=last.id)
     return say("ended.stage", task=last.id, outcome=last.outcome)
+
+
+def _choices(run: Run) -> Sequence[Action]:
+    from kanban.views import candidates  # slow to import, and few runs have any
+
+    return candidates.choices(run)

@@ -17,8 +17,8 @@ from kanban.engine import run_proof
 from kanban.locales import english
 from kanban.store.index import Index
 from kanban.system import clock
-from kanban.views import run_list, run_view
-from kanban.views.run_view import Next, RunSummary
+from kanban.views import run_list, run_summary
+from kanban.views.run_summary import Next, RunSummary
 
 USUAL_PERIOD = "3d"  # a weekend
 LONGEST_PERIOD = timedelta(days=36500)
@@ -143,7 +143,9 @@ def _next(index: Index, kind: GroupKind, run: RunSummary) -> Next | None:
     if answers:
         return Next(answers[0].command, english(answers[0].purpose))
     words = "status RUN" if kind == "waiting" or run.active else "result RUN"
-    return Next(run_view.command(index.directory(run.run_id), words), english(say("overview.see")))
+    return Next(
+        run_summary.command(index.directory(run.run_id), words), english(say("overview.see"))
+    )
 
 
 def _proof(run: Run) -> Message:
@@ -171,4 +173,4 @@ def _proof(run: Run) -> Message:
 
 def command(words: str, workspace: str, here: Path | None, runs_dir: Path) -> str:
     where = "" if workspace == str(here) else f" --workspace {shlex.quote(workspace)}"
-    return f"kanban {words}{where}{run_view.runs_dir_flag(runs_dir)}"
+    return f"kanban {words}{where}{run_summary.runs_dir_flag(runs_dir)}"

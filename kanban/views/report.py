@@ -16,7 +16,7 @@ from kanban.engine import evidence, proof_lines
 from kanban.locales import english
 from kanban.store import run_files
 from kanban.store.layout import RunDir
-from kanban.views import accounts, actions, run_view
+from kanban.views import accounts, actions, run_summary
 from kanban.workspace.repository import FileStat
 
 
@@ -104,7 +104,7 @@ def _publishing(directory: RunDir, run: Run) -> list[str]:
     if has_landed or run.stack or pull_request.is_followed(run):
         return []
     has_remote = run_files.repository(directory, run).git("remote")
-    return [run_view.command(directory, actions.OPEN_PR.command)] if has_remote else []
+    return [run_summary.command(directory, actions.OPEN_PR.command)] if has_remote else []
 
 
 def shortfall(run: Run, reason: str) -> KanbanError | None:

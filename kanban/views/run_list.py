@@ -15,7 +15,7 @@ from kanban.store import journal
 from kanban.store.index import Index, Row, created_by_name, row_of, short_id
 from kanban.store.layout import RunDir
 from kanban.views import advice, search
-from kanban.views.run_view import RunSummary, explained, summary
+from kanban.views.run_summary import RunSummary, explained, summary
 
 Opened = Run | RunSummary  # a damaged run has only a summary
 

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from kanban.core import permissions
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.views import advice, run_view
+from kanban.views import advice, run_summary
 from tests.support.browser import answer, press, state_of
 from tests.support.flows import END, flow, stage, start
 from tests.support.world import task, verdict, wait_for
@@ -46,7 +46,9 @@ def test_a_lost_environment_says_what_to_type(world, page, monkeypatch):
 
     def stall(route):
         reply = route.fetch().json()
-        found = run_view.explained(RunDir(run.dir), advice.for_lost_environment(["DATABASE_URL"]))
+        found = run_summary.explained(
+            RunDir(run.dir), advice.for_lost_environment(["DATABASE_URL"])
+        )
         reply["run"] |= msgspec.to_builtins(found) | {"stalled": True}
         route.fulfill(json=reply)
 

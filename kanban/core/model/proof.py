@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+MOST_NAMES = 10  # in a `Sample`
+
 # `broken` stands for a file or package that could not be loaded, so that its tests are unknown.
 CaseStatus = Literal["passed", "failed", "skipped", "broken"]
 # The code that a trial runs a check on.

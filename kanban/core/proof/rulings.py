@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from kanban.core.messages import first_few, say
 from kanban.core.model.proof import Breach, BreachKind, Ruling
 from kanban.core.model.run import Run
 from kanban.core.model.task import STALE, Task, TaskSpec
-from kanban.core.parsing.replies import GivenRuling
 from kanban.core.text import clip
+
+if TYPE_CHECKING:
+    from kanban.core.parsing.replies import GivenRuling
 
 CAUSE = "rulings"  # of the gate at which a person rules
 REASON_IN_STATE = 600
@@ -71,7 +74,9 @@ def came_with_update(run: Run, breach: Breach) -> bool:
     return bool(proofs) and breach.name not in known and not any(p.fixed.count for p in proofs)
 
 
-def match(found: Iterable[Breach], given: Sequence[GivenRuling]) -> tuple[list[Ruling], list[str]]:
+def match(
+    found: Iterable[Breach], given: Sequence["GivenRuling"]
+) -> tuple[list[Ruling], list[str]]:
     """The judge's ruling on each breach, and the names of those that it left out.
 
     A file's name stands for the breaches in it, except those that are named themselves.

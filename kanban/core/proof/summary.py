@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from kanban.core.model.proof import Breach, Proof, Sample
+from kanban.core.model.proof import MOST_NAMES, Breach, Proof, Sample
 from kanban.core.proof.comparison import Comparison
 from kanban.core.proof.names import without_parameters
 from kanban.core.text import clip
 
-MOST_NAMES = 10
 MOST_BREACHES = 30
 MESSAGE_IN_STATE = 400
 

@@ -15,7 +15,7 @@ from kanban.operations.train.request import Commit, Fate, LandRequest
 from kanban.store import journal
 from kanban.store.index import shorten_ids
 from kanban.store.layout import RunDir
-from kanban.views import run_view
+from kanban.views import run_summary, run_view
 from kanban.workspace import advancing
 from kanban.workspace.git import Git
 
@@ -48,7 +48,7 @@ def landed(member: Member, landing: Landing, is_new: bool) -> Fate:
 def pushed(member: Member) -> Fate:
     run, pull = member.run, member.run.pull_request
     assert pull
-    watch = run_view.command(member.directory, "status RUN --watch")
+    watch = run_summary.command(member.directory, "status RUN --watch")
     return Fate(run.run_id, run.label, "pull_request", pull.branch, url=pull.url, next=[watch])
 
 
@@ -56,7 +56,7 @@ def not_landed(
     request: LandRequest, target: Target, member: Member, error: KanbanError | Unfinished
 ) -> Fate:
     fate = Fate(member.run.run_id, member.run.label, "not_landed", target.branch)
-    again = run_view.command(member.directory, f"land RUN {_flags(request)}".strip())
+    again = run_summary.command(member.directory, f"land RUN {_flags(request)}".strip())
     if isinstance(error, Unfinished):
         run = journal.load(error.directory)
         view = run_view.view(error.directory, run)

@@ -17,7 +17,8 @@ from kanban.server.routing import Endpoint, path_parameters
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.views import run_list
-from kanban.views.run_view import RunSummary, after_applying
+from kanban.views.run_summary import RunSummary
+from kanban.views.run_view import after_applying
 
 
 class Created(RunReply):
