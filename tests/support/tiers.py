@@ -1,4 +1,4 @@
-"""Which tests a bare `pytest` leaves out, so that it ends in about a minute and a half.
+"""Which tests a bare `pytest` leaves out, so that it ends in about two minutes.
 
     pytest              the core's rules, and each area's main paths
     pytest -m slow      the rest
@@ -47,6 +47,17 @@ SLOW = {
     ],
     "runs/test_chaining.py": [
         "test_a_run_waits_without_a_process_and_starts_from_the_others_result",
+    ],
+    "runs/test_planning.py": [
+        "test_a_repaired_plan_runs",
+        "test_no_tasks_is_plan_empty",
+        "test_plan_approval_waits_and_can_be_sent_back",
+    ],
+    "runs/test_roles.py": ["test_a_role_is_frozen_into_the_run_and_given_to_its_attempts"],
+    "workflows/test_stages.py": [
+        "test_the_dev_team_loops_until_its_review_passes_and_then_asks",
+        "test_the_definition_is_frozen_into_the_run",
+        "test_the_runs_checks_and_judge_have_the_last_word_on_the_last_commit",
     ],
     "runs/test_proof.py": [
         "test_old_tests_are_kept_and_a_new_one_counts_only_if_it_fails_without_the_change",
@@ -122,6 +133,20 @@ SLOW = {
         "test_a_run_that_did_not_pass_needs_force",
         "test_diff_shows_one_task_even_a_failed_one",
         "test_prune_shows_first_and_spares_unapplied_work",
+    ],
+    "workspace/test_git_folder.py": ["test_hooks_settings_refs_and_the_stash_are_not_shared"],
+    "workspace/test_git_settings.py": ["test_edits_that_an_agent_has_hidden_from_git_land"],
+    "workspace/test_ignored.py": [
+        "test_a_workers_link_to_the_users_folder_neither_lands_nor_stays",
+    ],
+    "workspace/test_isolation.py": [
+        "test_the_run_sees_uncommitted_work_and_leaves_it_byte_for_byte",
+        "test_later_edits_to_the_checkout_are_not_seen",
+        "test_two_workers_edit_one_file_and_their_dependant_has_both",
+    ],
+    "workspace/test_worktree_setup.py": [
+        "test_setup_runs_once_a_worktree_and_again_when_a_lock_file_changes",
+        "test_a_failing_setup_starts_no_worker",
     ],
     "workspace/test_kinds_of_checkout.py": [],
     "workspace/test_land.py": ["test_a_run_lands_once_as_the_users_commit_and_can_be_undone"],
