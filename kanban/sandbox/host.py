@@ -4,12 +4,15 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 
 def can_overlay(folder: Path) -> bool:
     """The kernel refuses if anything is mounted below it."""
-    return folder.is_dir() and not any(folder in point.parents for point in _mounts())
+    inside = os.path.join(folder, "")
+    below = (point for point in _mounts() if str(point).startswith(inside) and point != folder)
+    return folder.is_dir() and not any(below)
 
 
 def file_system(path: Path) -> str:
@@ -36,8 +39,13 @@ def needed_paths(env: Mapping[str, str]) -> list[Path]:
 
 def _mounts() -> dict[Path, str]:
     """Each mount point, with the type of its file system. They can change while a run goes on."""
+    return _parsed(Path("/proc/self/mounts").read_bytes())
+
+
+@lru_cache(maxsize=1)
+def _parsed(table: bytes) -> dict[Path, str]:
     mounts = {}
-    for row in Path("/proc/self/mounts").read_bytes().splitlines():
+    for row in table.splitlines():
         _, escaped, kind, *_ = row.split(b" ")
         point = re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), escaped)
         mounts[Path(os.fsdecode(point))] = kind.decode()
