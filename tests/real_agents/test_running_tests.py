@@ -52,7 +52,8 @@ def answer_to(prompt):
             "rulings": [],
             "commitMessage": "Add b",
         } | {key: [] for key in keys.split()}
-    return {"outcome": "done", "summary": "Done.", "followUps": [], "commitMessage": "Add b"}
+    message = {"commitMessage": "Add b"} if "commitMessage" in prompt else {}
+    return {"outcome": "done", "summary": "Done.", "followUps": [], **message}
 
 
 def step(prompt, results):

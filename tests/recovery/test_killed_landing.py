@@ -18,7 +18,7 @@ from kanban.workspace import committing, following, git, replacing
 die_at(
     int(sys.argv.pop(1)),
     (journal, "_commit"),
-    (committing._Checkout, "commit"),
+    (committing.Checkout, "commit"),
     (following.Follower, "follow"),
     (git.Git, "stage"),
     (replacing, "_put"),

@@ -72,7 +72,7 @@ def says(words):
 
 
 def has_ended(run):
-    return run["stage"] is None
+    return run["stage"] is None and not run["active"]
 
 
 def fails_at(project, head):

@@ -182,7 +182,7 @@ class BuiltinFlow(Flow):
         return [each for each in workers if each.id in task.depends_on or each.batch == before]
 
     def report_form(self, task: Task) -> ReportForm:
-        return ReportForm(follow_ups=task.sandbox != "read-only")
+        return ReportForm(follow_ups=not self.run.is_question)
 
     def best_outcome(self, task: Task) -> str:
         return "done" if task.kind == "work" else "passed"
