@@ -172,7 +172,7 @@ def test_polling_imports_nothing_heavy(world):
     world.submit("--no-auto")
     argv = [sys.executable, "-X", "importtime", "-m", "kanban", "--json", "runs", "--active"]
     imported = subprocess.run(argv, env=world.env, capture_output=True, text=True).stderr.split()
-    assert "kanban.views.run_view" in imported
+    assert "kanban.views.run_summary" in imported
     assert not {"rich", "filelock", "psutil", "pydantic", "kanban.workspace.git"} & set(imported)
 
 
