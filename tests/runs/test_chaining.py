@@ -197,7 +197,8 @@ def test_a_kill_while_its_base_moves_costs_nothing_even_if_the_other_changes(wor
         first.do("revise", "More.")
         world.signal("more")
         first.finish()
-    assert second.do("resume").do("wait")["passed"] and second["baseCommit"] == first["commit"]
+    world.cli("resume", second.id, code=None)  # the scheduler may have finished it by now
+    assert second.do("wait")["passed"] and second["baseCommit"] == first["commit"]
     assert changed(second) == ["B.out"] and world.starts().count("B") == 1
     assert world.git("branch", "--list", "--format=%(refname:short)", "kanban/*").split() == sorted(
         [first["branch"], second["branch"]]
