@@ -75,7 +75,8 @@ class Ray(Runner):
         attempt, settings = task.attempts[-1], run.settings
         # A check has no lane, and builds what the workers built.
         workers = (t.attempts[-1].lane for t in run.tasks.values() if t.is_work and t.attempts)
-        likely = run.team.roles["worker"].lanes if task.trial else ()  # none may have begun yet
+        roles = run.team.worker_roles() if task.trial else []  # none may have begun yet
+        likely = (name for role in roles for name in run.team.roles[role].lanes)
         lane = attempt.lane or next(filter(None, [*workers, *likely]), None)
         repository = run_files.repository(directory, run)
         place = f"{socket.gethostname()} {repository.git_dir}"
