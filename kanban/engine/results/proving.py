@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kanban.core.model.proof import Case, Details, Proof, TrialCode
+from kanban.core.model.proof import Case, Cases, Details, Proof, TrialCode
 from kanban.core.model.run import Run
 from kanban.core.model.task import Confinement, Finding, Result, Task, TaskSpec
 from kanban.core.proof import summary
@@ -107,10 +107,7 @@ def _with_differences(
     failing = {n: case for n, case in outcome.aligned_to(own).red.items() if n not in own.red}
     if not failing and (outcome.problem or not (outcome.is_ok or outcome.red)):
         failing = {task.name: Case("failed", message=outcome.problem or "The check fails.")}
-    findings = tuple(
-        Finding(clip(case.message, summary.MESSAGE_IN_STATE), escalation.TEST, name)
-        for name, case in list(failing.items())[:MOST_CROSS_FINDINGS]
-    )
+    findings = _as_findings(failing, MOST_CROSS_FINDINGS)
     proof = Proof(by_name=outcome.has_tests, has_baseline=False, failed=len(failing))
     return replace(result, proof=proof, findings=findings)
 
@@ -137,13 +134,17 @@ def _failure(
         findings = findings or (Finding(said, escalation.CHECK, clip(check.commands[0], 200)),)
     elif failing:
         said = f"{said or f'{name} exited with code 0.'} {count(len(failing), 'test')} failed."
-        findings = tuple(
-            Finding(clip(case.message, summary.MESSAGE_IN_STATE), escalation.TEST, test)
-            for test, case in list(failing.items())[:MOST_FINDINGS]
-        )
+        findings = _as_findings(failing, MOST_FINDINGS)
     if _fails_as_before(directory, run, check, compared, by_exit):
         said += " It failed in the same way before the run too."
     return replace(by_exit, outcome="failed", summary=said, findings=findings, rewritten=())
+
+
+def _as_findings(failing: Cases, most: int) -> tuple[Finding, ...]:
+    return tuple(
+        Finding(clip(case.message, summary.MESSAGE_IN_STATE), escalation.TEST, name)
+        for name, case in list(failing.items())[:most]
+    )
 
 
 def _fails_as_before(
