@@ -46,7 +46,8 @@ OF_UNITTEST = {
 class Project:
     def __init__(self, root):
         self.root, self.top = root, root / "a project"
-        self.env = {"PATH": f"{BIN}:{os.defpath}", "HOME": str(root)}
+        # In a shared TMPDIR, pytest would end by deleting other runs' folders, which takes minutes.
+        self.env = {"PATH": f"{BIN}:{os.defpath}", "HOME": str(root), "TMPDIR": str(root)}
 
     def run(self, command, files):
         """Returns each test's status."""
