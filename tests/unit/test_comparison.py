@@ -1,4 +1,4 @@
-"""The rules of docs/proof.md, on results that are written as `a -b ~c !d`.
+"""The rules of docs/reference/proof.md, on results that are written as `a -b ~c !d`.
 
 That is: a passed, b failed, c was skipped and the file d did not load.
 """
