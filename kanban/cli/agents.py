@@ -24,7 +24,7 @@ def guide() -> None:
 
 
 def install_skill(
-    agent: Annotated[str, Argument(metavar="codex|claude")],
+    agent: Annotated[str, Argument(metavar="codex|claude", help="The agent to teach.")],
     force: Annotated[bool, Option("--force", help="Replace one that differs.")] = False,
 ) -> None:
     """Teach your agent when to hand a job over, how to write it, and how to follow it."""
@@ -41,19 +41,19 @@ def install_skill(
 
 def mcp(
     allow_gates: Annotated[
-        bool, Option("--allow-gates", help="Approve and reject in your name.")
+        bool, Option("--allow-gates", help="Let it approve and reject in your name.")
     ] = False,
     allow_apply: Annotated[
-        bool, Option("--allow-apply", help="Write changes into your working tree.")
+        bool, Option("--allow-apply", help="Let it write changes into your working tree.")
     ] = False,
     allow_land: Annotated[
-        bool, Option("--allow-land", help="Commit to your branches in your name.")
+        bool, Option("--allow-land", help="Let it commit to your branches in your name.")
     ] = False,
     allow_commands: Annotated[
-        bool, Option("--allow-commands", help="Set commands, which run with no sandbox.")
+        bool, Option("--allow-commands", help="Let it set the install, set-up and check commands.")
     ] = False,
     allow_sandbox: Annotated[
-        bool, Option("--allow-sandbox", help="Widen the sandbox, or choose lanes.")
+        bool, Option("--allow-sandbox", help="Let it widen the sandbox and choose lanes.")
     ] = False,
     workspace: options.Workspace = None,
 ) -> None:

@@ -18,7 +18,7 @@ from kanban.views import messages, run_view
 
 MOST_LISTED = 30
 
-All = Annotated[bool, Option("--all", help="Everything, not one run.")]
+All = Annotated[bool, Option("--all", help="All runs, instead of one.")]
 
 
 @takes_request
@@ -74,7 +74,7 @@ def apply(request: delivery.Applying) -> None:
 def mark_completed(
     request: control.Completion,
     result_file: Annotated[
-        Path | None, Option(metavar="FILE", help="Your account, from a file.")
+        Path | None, Option(metavar="FILE", help="Read your report from a file.")
     ] = None,
     watch: Watch = False,
 ) -> None:

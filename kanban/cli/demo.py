@@ -7,7 +7,7 @@ from typer import Option
 
 from kanban.cli import follow
 from kanban.cli.output import session
-from kanban.cli.serve import Port, run_server
+from kanban.cli.serve import run_server
 from kanban.demo.sample import STORIES, Sample
 from kanban.engine import transactions
 
@@ -16,7 +16,9 @@ def demo(
     serve: Annotated[
         bool, Option("--serve", help="Several runs at once, on the dashboard.")
     ] = False,
-    port: Port = 0,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="With --serve; 0 for any port.")
+    ] = 0,
     open: Annotated[bool, Option("--open/--no-open", help="With --serve, open a browser.")] = True,
 ) -> None:
     """Run the real pipeline on a sample project, with a scripted agent and no model."""

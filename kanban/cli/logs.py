@@ -28,7 +28,9 @@ _STYLES |= dict.fromkeys(("reasoning", "printed"), "bright_black")
 def logs(
     run: LatestRun = None,
     task: AnyTask = None,
-    follow: Annotated[bool, Option("--follow", "-f", help="Go on as more is written.")] = False,
+    follow: Annotated[
+        bool, Option("--follow", "-f", help="Keep printing as more is written.")
+    ] = False,
     attempt: Annotated[
         int | None, Option(metavar="N", help="Only this attempt of the task.")
     ] = None,

@@ -28,12 +28,14 @@ LatestRun = Annotated[
     ),
 ]
 AnyTask = Annotated[str | None, Argument(metavar="[TASK]", help="A task's id. Default: all.")]
-Watch = Annotated[bool, Option("--watch", "-w", help="Follow the run until it is at rest.")]
+Watch = Annotated[bool, Option("--watch", "-w", help="Follow the run until it ends or needs you.")]
 Workspace = Annotated[
-    str | None, Option("--workspace", "--repo", metavar="DIR", help="The project. Default: here.")
+    str | None,
+    Option("--workspace", "--repo", metavar="DIR", help="The project. Default: the current one."),
 ]
 Params = Annotated[
-    list[str] | None, Option("--param", metavar="NAME=VALUE", help="For the workflow. Repeatable.")
+    list[str] | None,
+    Option("--param", metavar="NAME=VALUE", help="A workflow's parameter. Repeatable."),
 ]
 
 

@@ -23,7 +23,12 @@ def claim(
         str | None, Option(metavar="TIME", help="Wait for at most this long.")
     ] = None,
     lease_seconds: Annotated[
-        str | None, Option("--lease", metavar="TIME", help="Default: the workflow's, or 15m.")
+        str | None,
+        Option(
+            "--lease",
+            metavar="TIME",
+            help="How long the claim lasts. Default: the workflow's, or 15m.",
+        ),
     ] = None,
 ) -> None:
     """Take the next task of a role, to do it yourself. With nothing to take, `claim` is null."""

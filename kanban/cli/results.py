@@ -52,7 +52,7 @@ def result(
     ] = None,
     copy: Annotated[bool, Option("--copy", help="Also put it on the clipboard.")] = False,
     markdown: Annotated[
-        bool, Option("--markdown", help="As a pull request's description.")
+        bool, Option("--markdown", help="Print it as a pull request's description.")
     ] = False,
 ) -> None:
     """Read the verdict, the changes, the proof and the cost. Exits with the run's code."""
@@ -107,7 +107,7 @@ def diff(
         int | None, Option(metavar="N", help="Only this attempt of the task.")
     ] = None,
     saved: Annotated[
-        bool, Option("--saved", help="Without what agents are still editing.")
+        bool, Option("--saved", help="Leave out what agents are still editing.")
     ] = False,
 ) -> None:
     """Show what a run, or one of its tasks, has changed so far, even while its agents work.

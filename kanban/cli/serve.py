@@ -20,17 +20,21 @@ from kanban.server.auth import Access, is_address, is_loopback
 DEFAULT_PORT = 8787
 
 Port = Annotated[
-    int | None, Option(min=0, max=65535, metavar="N", help=f"0 for any.  [default: {DEFAULT_PORT}]")
+    int | None,
+    Option(min=0, max=65535, metavar="N", help=f"The port; 0 for any.  [default: {DEFAULT_PORT}]"),
 ]
 
 
 def serve(
-    host: Annotated[str | None, Option(metavar="ADDRESS", help="[default: 127.0.0.1]")] = None,
+    host: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="The address to listen on.  [default: 127.0.0.1]"),
+    ] = None,
     port: Port = None,
     open: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
     workspace: options.Workspace = None,
     codex_bin: Annotated[str | None, Option(metavar="PATH", help="The Codex program.")] = None,
-    runner: Annotated[str | None, Option(metavar="NAME", help="For new runs.")] = None,
+    runner: Annotated[str | None, Option(metavar="NAME", help="The runner for new runs.")] = None,
 ) -> None:
     """Serve the dashboard and its API, and keep every run going. Stopping it stops no agent."""
     from kanban.agents import AGENTS

@@ -20,10 +20,10 @@ def runs(
     ] = "",
     workflow: Annotated[str, Option(metavar="NAME", help="Only those of this workflow.")] = "",
     include_archived: Annotated[
-        bool, Option("--include-archived", help="Archived ones too.")
+        bool, Option("--include-archived", help="Also list archived runs.")
     ] = False,
     include_candidates: Annotated[
-        bool, Option("--include-candidates", help="The candidates of --best-of too.")
+        bool, Option("--include-candidates", help="Also list the candidates of --best-of.")
     ] = False,
     limit: Annotated[
         int | None,

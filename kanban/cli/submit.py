@@ -26,10 +26,10 @@ Detach = Annotated[bool, Option("--detach", "-d", help="Return at once; the run 
 def submit(
     request: NewRun,
     task_file: Annotated[
-        str | None, Option(metavar="FILE", help="The job, from a file; - for standard input.")
+        str | None, Option(metavar="FILE", help="Read the job from a file; - for standard input.")
     ] = None,
     each: Annotated[
-        str | None, Option(metavar="FILE", help="One run for each item of a Markdown list.")
+        str | None, Option(metavar="FILE", help="Start one run for each item of a Markdown list.")
     ] = None,
     detach: Detach = False,
     plan: Annotated[

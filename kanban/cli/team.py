@@ -20,12 +20,17 @@ MOST_QUEUED = 100
 
 
 def lanes(
-    action: Annotated[str | None, Argument(metavar="[park|unpark]")] = None,
-    lane: Annotated[str | None, Argument(metavar="[LANE]")] = None,
-    time: Annotated[
-        str | None, Option("--for", metavar="TIME", help="With park. Default: until unparked.")
+    action: Annotated[
+        str | None, Argument(metavar="[park|unpark]", help="A parked lane gets no new attempts.")
     ] = None,
-    reason: Annotated[str, Option(metavar="TEXT", help="With park.")] = "",
+    lane: Annotated[
+        str | None, Argument(metavar="[LANE]", help="The lane to park or unpark.")
+    ] = None,
+    time: Annotated[
+        str | None,
+        Option("--for", metavar="TIME", help="How long to park it. Default: until unparked."),
+    ] = None,
+    reason: Annotated[str, Option(metavar="TEXT", help="Why you park it.")] = "",
 ) -> None:
     """Show each lane's health and load, or park or unpark one."""
     runs_dir = session.index().runs_dir
@@ -98,14 +103,22 @@ def simulate(
     seconds: Annotated[
         list[str] | None,
         Option(
-            "--duration", metavar="[NAME=]TIME", help="Of a task, stage or role.  [default: 10m]"
+            "--duration",
+            metavar="[NAME=]TIME",
+            help="How long a task, stage or role takes.  [default: 10m]",
         ),
     ] = None,
     failure_rates: Annotated[
         list[str] | None,
-        Option("--failure-rate", metavar="[NAME=]SHARE", help="Of attempts, such as 0.1."),
+        Option(
+            "--failure-rate",
+            metavar="[NAME=]SHARE",
+            help="The share of attempts that fail, such as 0.1.",
+        ),
     ] = None,
-    runs: Annotated[int, Option(min=1, metavar="N", help="Submitted at once.")] = 1,
+    runs: Annotated[
+        int, Option(min=1, metavar="N", help="How many runs are submitted at once.")
+    ] = 1,
 ) -> None:
     """Play a plan or a workflow on a virtual clock, with your limits. No agent is started."""
     try:

@@ -13,10 +13,11 @@ from kanban.operations.trying import try_code
 def try_(
     run: RunId,
     command: Annotated[
-        list[str] | None, Argument(metavar="[-- COMMAND...]", help="Default: your shell.")
+        list[str] | None,
+        Argument(metavar="[-- COMMAND...]", help="What to run. Default: your shell."),
     ] = None,
     task: Annotated[
-        str | None, Option(metavar="ID", help="A candidate's code, or a failed task's edits.")
+        str | None, Option(metavar="ID", help="Try this candidate, or this failed task's edits.")
     ] = None,
 ) -> None:
     """Open a shell, or run a command, in a throwaway copy of a run's code.

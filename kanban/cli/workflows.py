@@ -20,10 +20,10 @@ ACTIONS = ("init", "list", "validate", "show", "schema")
 
 
 def workflow(
-    action: Annotated[str, Argument(metavar="|".join(ACTIONS))] = "list",
-    name: Annotated[str | None, Argument(metavar="[NAME|FILE]")] = None,
+    action: Annotated[str, Argument(metavar="|".join(ACTIONS), help="What to do.")] = "list",
+    name: Annotated[str | None, Argument(metavar="[NAME|FILE]", help="The workflow.")] = None,
     template: Annotated[
-        str | None, Option("--from", metavar="NAME", help="With init: dev-team or factory.")
+        str | None, Option("--from", metavar="NAME", help="With init: copy dev-team or factory.")
     ] = None,
     adapter: Annotated[
         str | None, Option(metavar="NAME", help="With init: install this adapter (github).")

@@ -15,9 +15,13 @@ Event = Literal["ended", "needs-you", "lanes-parked"]
 
 class Notify(Struct):
     command: Command | None = None
+    """A shell command that gets each event as JSON on standard input."""
     urls: tuple[Command, ...] = ()
+    """Apprise URLs to send to, with `${NAME}` expanded. They need the `notify` extra."""
     on: tuple[Event, ...] = ("ended", "needs-you", "lanes-parked")
-    link: str | None = None  # the dashboard's address, as it is reached from elsewhere
+    """The events to send."""
+    link: str | None = None
+    """The dashboard's address for links, if it is not that of the running server."""
 
 
 def parse(table: Any, origin: str) -> Notify:

@@ -21,6 +21,7 @@ _DERIVED = ("has_env", "patience")  # fields of a lane that its table cannot set
 class LaneTable(Lane):
     args: Annotated[tuple[str, ...], coerce.VERBATIM] = ()
     env: Annotated[dict[str, str | int], coerce.VERBATIM] = {}
+    """More variables for the agent. `~` and `${NAME}` are expanded, and no run stores them."""
 
 
 def lanes(tables: Any, origin: str) -> dict[str, LaneTable]:

@@ -44,8 +44,10 @@ RUN = Arg("A run's id, or any unique part of it.", "RUN", positional=True, http=
 Workspace = Annotated[
     str | None, Arg("The project. Default: the current one.", "DIR", cli="--workspace --repo")
 ]
-WorkflowName = Annotated[str | None, Arg("See: kanban workflow list", "NAME|FILE")]
-Params = Annotated[dict[str, str], Arg("For the workflow.")]
+WorkflowName = Annotated[
+    str | None, Arg("The workflow to follow. To see them: kanban workflow list", "NAME|FILE")
+]
+Params = Annotated[dict[str, str], Arg("The workflow's parameters.")]
 PlanDocument = Annotated[
     dict[str, Any] | None,
     Arg('In place of the planner: {"tasks": [{"id", "prompt", "dependsOn"}]}'),

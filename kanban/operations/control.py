@@ -61,8 +61,10 @@ class Decision(OfRun):
         str | None,
         Arg("The open gate's or request's id.", "GATE", positional=True, mcp_requires=True),
     ] = None
-    note: Annotated[str, Arg("Recorded, and passed on.", cli="--note --reason")] = ""
-    commit: Annotated[str | None, Arg("Refuse if the run is at another.", "SHA")] = None
+    note: Annotated[
+        str, Arg("A note, which is recorded and reaches the workers.", cli="--note --reason")
+    ] = ""
+    commit: Annotated[str | None, Arg("Refuse if the run is at another commit.", "SHA")] = None
 
 
 def approve(caller: Caller, request: Decision) -> RunDir:
@@ -124,7 +126,8 @@ def judge(caller: Caller, request: OfRun) -> RunDir:
 class Revision(OfRun):
     feedback: Annotated[str, Arg("What should be different.", "FEEDBACK", positional=True)]
     stage: Annotated[
-        str | None, Arg("Of a workflow. Default: the last to change files.", "NAME")
+        str | None,
+        Arg("The workflow's stage to go back to. Default: the last to change files.", "NAME"),
     ] = None
 
 
@@ -150,7 +153,13 @@ def _changed_by(*operations: str) -> SettingNames:
 
 class Retry(OfRun):
     task: Annotated[
-        str | None, Arg("Default: all that have failed.", "TASK", positional=True, http="taskId")
+        str | None,
+        Arg(
+            "The task to retry. Default: all that have failed.",
+            "TASK",
+            positional=True,
+            http="taskId",
+        ),
     ] = None
     reason: Annotated[str, Arg("Guidance, or the answer to its question, for the prompt.")] = ""
     settings: Annotated[dict[str, Any], _changed_by("retry", "resume")] = {}
@@ -170,11 +179,11 @@ def retry(caller: Caller, request: Retry) -> RunDir:
 class Completion(OfRun):
     task: Annotated[str, Arg("A failed task's id.", "TASK", positional=True, http="taskId")]
     result: Annotated[
-        str, Arg("Your account, for the judge.", cli="--result --note", http="resultText")
+        str, Arg("Your report, for the judge.", cli="--result --note", http="resultText")
     ] = ""
     reason: Annotated[str, Arg("Another name for `resultText`.", only=("http",))] = ""
     outcome: Annotated[
-        str | None, Arg("For a stage that has several. For a check: failed.", "WORD")
+        str | None, Arg("The outcome, if its stage has several. For a check: failed.", "WORD")
     ] = None
 
 
@@ -207,7 +216,7 @@ def mark_completed(caller: Caller, request: Completion) -> RunDir:
 
 
 class Stop(OfRun):
-    reason: Annotated[str, Arg("Recorded.", only=NOT_MCP)] = ""
+    reason: Annotated[str, Arg("Why, for the run's history.", only=NOT_MCP)] = ""
 
 
 def stop(caller: Caller, request: Stop) -> RunDir:

@@ -14,8 +14,8 @@ from kanban.store.layout import RunDir
 
 
 class Applying(OfRun):
-    force: Annotated[bool, Arg("Although the run has not passed.", only=NOT_MCP)] = False
-    commit: Annotated[str | None, Arg("Refuse if the run is at another.", "SHA")] = None
+    force: Annotated[bool, Arg("Apply it even if the run has not passed.", only=NOT_MCP)] = False
+    commit: Annotated[str | None, Arg("Refuse if the run is at another commit.", "SHA")] = None
     markers: Annotated[bool, Arg("Write conflict markers instead of refusing.", only=NOT_MCP)] = (
         False
     )

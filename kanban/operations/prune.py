@@ -43,10 +43,13 @@ class Pruned(Record):
 
 class Pruning(Request):
     runs: Annotated[
-        list[str], Arg("Default: all that are old enough.", "RUN", positional=True)
+        list[str],
+        Arg("The runs to remove. Default: all that are old enough.", "RUN", positional=True),
     ] = []
-    older_than: Annotated[str, Arg("Since the last change.", "TIME")] = "30d"
-    force: Annotated[bool, Arg("Also work that was never applied.")] = False
+    older_than: Annotated[str, Arg("Only runs that have not changed for this long.", "TIME")] = (
+        "30d"
+    )
+    force: Annotated[bool, Arg("Also remove work that was never applied.")] = False
     confirm: Annotated[bool, Arg("Without it, nothing is removed.", only=("http",))] = False
 
 

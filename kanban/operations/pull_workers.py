@@ -94,14 +94,15 @@ class Claiming(Request):
     role: Annotated[str, Arg("Whose work to take.", "ROLE")]
     member: Annotated[str, Arg("Your name in the team. Each has a limit.", "NAME")]
     lane: Annotated[
-        str | None, Arg("Default: the least busy.", "NAME", cli="--lane --provider")
+        str | None,
+        Arg("The lane to work on. Default: the least busy.", "NAME", cli="--lane --provider"),
     ] = None
     wait: Annotated[float, Meta(ge=0, le=3600), Arg("Seconds to wait for work.")] = 0
     lease_seconds: Annotated[float | None, Arg("Default: the workflow's.", only=NOT_MCP)] = None
 
 
 class OfClaim(Request):
-    attempt: Annotated[str, Arg("As `claim` gave it.", "VALUE")]
+    attempt: Annotated[str, Arg("The `attempt` that `claim` gave you.", "VALUE")]
 
 
 class Completing(OfClaim):
@@ -112,7 +113,7 @@ class Completing(OfClaim):
 
 
 class Failing(OfClaim):
-    error: Annotated[str, Arg("Goes into the next attempt's prompt.")]
+    error: Annotated[str, Arg("What went wrong. The next attempt is told.")]
     provider_error: Annotated[
         bool, Arg("For a rate limit or an outage: park the lane, spend no retry.")
     ] = False

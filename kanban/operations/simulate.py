@@ -52,8 +52,8 @@ class Simulation(Request):
         dict[str, float], Arg('By task, role or `check`; "" for other workers.')
     ] = {}
     failure_rates: Annotated[dict[str, float], Arg("By the same names as `seconds`.")] = {}
-    runs: Annotated[int, Arg("Submitted at once.", "N")] = 1
-    seed: Annotated[int, Arg("For the failures.", "N")] = 0
+    runs: Annotated[int, Arg("How many runs are submitted at once.", "N")] = 1
+    seed: Annotated[int, Arg("The random seed for the failures.", "N")] = 0
     workspace: Workspace = None
     settings: Annotated[dict[str, Any], SettingNames(("max_parallel", "max_retries"))] = {}
 

@@ -62,25 +62,30 @@ class NewRun(Request):
     ] = None
     issue: Annotated[
         list[str] | str | None,
-        Arg("A job from a GitHub issue, through gh.", "URL|NUMBER", only=NOT_MCP),
+        Arg("Read the job from a GitHub issue, with gh.", "URL|NUMBER", only=NOT_MCP),
     ] = None
     each: Annotated[
         str | None, Arg("A Markdown list: one run for each item. The task is added to each.")
     ] = None
-    base: Annotated[str | None, Arg("Start from this commit, not your files.", "REF")] = None
-    after: Annotated[str | None, Arg("Start from its result, once it passes.", "RUN")] = None
+    base: Annotated[str | None, Arg("Start from this commit, not from your files.", "REF")] = None
+    after: Annotated[str | None, Arg("Start from that run's result, once it passes.", "RUN")] = None
     workspace: Workspace = None
     repo: Annotated[str | None, Arg("Another name for `workspace`.", only=("http",))] = None
-    label: Annotated[str | None, Arg("Default: the first line.")] = None
-    solo: Annotated[bool, Arg("One worker, and no planner.")] = False
-    ask: Annotated[bool, Arg("It is a question: one agent answers, and changes nothing.")] = False
+    label: Annotated[str | None, Arg("The run's name. Default: the job's first line.")] = None
+    solo: Annotated[bool, Arg("Use one worker and no planner.")] = False
+    ask: Annotated[bool, Arg("Ask a question. One agent answers it and changes nothing.")] = False
     best_of: Annotated[int | None, Arg("Make 2 to 8 candidates, and keep the best.", "N")] = None
     plan: PlanDocument = None
     workflow: WorkflowName = None
     params: Params = {}
-    auto: Annotated[bool, Arg("Without it, the run holds before work starts.", only=NOT_MCP)] = True
+    auto: Annotated[
+        bool, Arg("With --no-auto, the run plans and then holds before work starts.", only=NOT_MCP)
+    ] = True
     inputs: Annotated[
-        list[str], Arg("A file or an image for all tasks.", "FILE", cli="--input", only=NOT_MCP)
+        list[str],
+        Arg(
+            "A file, folder or image that every task can read.", "FILE", cli="--input", only=NOT_MCP
+        ),
     ] = []
     images: Images = []
     workspace_config: Annotated[

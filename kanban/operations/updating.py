@@ -23,7 +23,9 @@ from kanban.workspace import landed, rebasing, snapshot
 
 
 class Updating(OfRun):
-    onto: Annotated[str | None, Arg("Default: the branch that it started from.", "REF")] = None
+    onto: Annotated[
+        str | None, Arg("What to merge. Default: the branch that it started from.", "REF")
+    ] = None
 
 
 def update(caller: Caller, request: Updating) -> RunDir:

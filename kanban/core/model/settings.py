@@ -52,16 +52,21 @@ def _for_checks(help: str, risk: Risk, metavar: str = "") -> About:
 
 class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     verify: Annotated[
-        tuple[Command, ...], _for_checks("Must pass on the final commit.", "commands", "CMD")
+        tuple[Command, ...],
+        _for_checks(
+            "A check: a shell command that must pass on the final commit.", "commands", "CMD"
+        ),
     ] = ()
     install: Annotated[
         Command | None,
-        _for_checks("Installs dependencies, cached by lock files.", "commands", "CMD"),
+        _for_checks(
+            "A command that installs dependencies. It is cached by lock files.", "commands", "CMD"
+        ),
     ] = None
     setup: Annotated[
         Command | None,
         About(
-            "Prepares the code in each worktree.",
+            "A command that prepares the code in each worktree, such as a build.",
             "CMD",
             risk="commands",
             changed_by="retry",
@@ -70,64 +75,123 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     ] = None
     copy: Annotated[
         tuple[Command, ...],
-        About("An ignored file, such as .env, for each worktree.", "PATH", risk="sandbox"),
+        About(
+            "An untracked file, folder or glob, such as .env, to copy into worktrees.",
+            "PATH",
+            risk="sandbox",
+        ),
     ] = ()
-    apply: Annotated[bool, About("Apply the changes if the run passes.", risk="apply")] = False
-    plan_approval: Annotated[bool, About("Have the user approve the plan.")] = False
+    apply: Annotated[
+        bool, About("Write the changes into your working tree if the run passes.", risk="apply")
+    ] = False
+    plan_approval: Annotated[
+        bool, About("Wait for the plan to be approved before work starts.")
+    ] = False
 
     agent: Annotated[
-        str | None, About("codex (default), claude, opencode or gemini.", "NAME", risk="sandbox")
+        str | None,
+        About(
+            "The agent to use: codex (the default), claude, opencode or gemini.",
+            "NAME",
+            risk="sandbox",
+        ),
     ] = None
-    lane: Annotated[tuple[str, ...], About("Use only this lane.", "NAME", risk="sandbox")] = ()
+    lane: Annotated[
+        tuple[str, ...], About("Use only the lanes that you name.", "NAME", risk="sandbox")
+    ] = ()
     judge_lane: Annotated[
-        str | None, About("A lane or agent for the judge.", "NAME", risk="sandbox")
+        str | None, About("The lane or agent that judges the work.", "NAME", risk="sandbox")
     ] = None
-    model: Annotated[str | None, About("Default: the lane's.", "NAME", changed_by="retry")] = None
+    model: Annotated[
+        str | None, About("The model to use, instead of the lane's.", "NAME", changed_by="retry")
+    ] = None
     codex_bin: Annotated[
         str, About("The Codex program.", "PATH", variable="KANBAN_CODEX_BIN", user_only=True)
     ] = "codex"
 
     max_tokens: Annotated[
         Annotated[int, Meta(ge=1, le=10**15)] | None,
-        About("A budget, such as 2m.", form="amount", is_budget=True, changed_by="resume"),
+        About(
+            "The run's budget in tokens, such as 500k or 2m.",
+            form="amount",
+            is_budget=True,
+            changed_by="resume",
+        ),
     ] = None
     max_cost: Annotated[
         Annotated[float, Meta(gt=0, le=10**9)] | None,
-        About("A budget in money.", "DOLLARS", "amount", is_budget=True, changed_by="resume"),
+        About(
+            "The run's budget in US dollars.",
+            "DOLLARS",
+            "amount",
+            is_budget=True,
+            changed_by="resume",
+        ),
     ] = None
     deadline: Annotated[
         Annotated[datetime, Meta(tz=True)] | None,
-        About("A budget: 8h, or 07:30.", "TIME", "moment", is_budget=True, changed_by="resume"),
+        About(
+            "When the run's time is up, such as 8h from now or 07:30.",
+            "TIME",
+            "moment",
+            is_budget=True,
+            changed_by="resume",
+        ),
     ] = None
-    priority: Annotated[Priority, About("Higher goes first.", changed_by="resume")] = 0
+    priority: Annotated[
+        Priority, About("Runs with a higher priority get free slots first.", changed_by="resume")
+    ] = 0
     key: Annotated[
-        Annotated[str, Meta(max_length=200)] | None, About("Runs with one key take turns.", "NAME")
+        Annotated[str, Meta(max_length=200)] | None,
+        About("Runs that have the same key go one at a time.", "NAME"),
     ] = None
 
-    max_parallel: Annotated[int, Meta(ge=1, le=256), About("Agents at once.")] = 3
+    max_parallel: Annotated[
+        int, Meta(ge=1, le=256), About("How many agents may work at once in a run.")
+    ] = 3
     global_limit: Annotated[
-        int, Meta(ge=1, le=10_000), About("Agents in all runs.", user_only=True, config_only=True)
+        int,
+        Meta(ge=1, le=10_000),
+        About("How many agents may work at once over all runs.", user_only=True, config_only=True),
     ] = 8
     max_rounds: Annotated[
-        int, Meta(ge=0, le=100), About("Rounds of fixes; 0 for none.", is_budget=True)
+        int,
+        Meta(ge=0, le=100),
+        About("How many rounds of fixes a run may have; 0 for none.", is_budget=True),
     ] = 3
     max_retries: Annotated[
         int,
         Meta(ge=0, le=100),
-        About("Retries of a task.", variable="KANBAN_AUTO_MAX_RETRIES", changed_by="retry"),
+        About(
+            "How often a failed task is tried again automatically.",
+            variable="KANBAN_AUTO_MAX_RETRIES",
+            changed_by="retry",
+        ),
     ] = 1
     timeout: Annotated[
-        Seconds, About("Limit for one attempt.", "TIME", "duration", changed_by="retry")
+        Seconds, About("The time limit for one attempt.", "TIME", "duration", changed_by="retry")
     ] = 7200
     idle_timeout: Annotated[
-        Seconds, About("Limit with no output or CPU use.", "TIME", "duration", changed_by="retry")
+        Seconds,
+        About(
+            "End an attempt after this long with no output or CPU use.",
+            "TIME",
+            "duration",
+            changed_by="retry",
+        ),
     ] = 1200
     verify_timeout: Annotated[
-        Seconds, About("Limit for a check or the set-up.", "TIME", "duration")
+        Seconds, About("The time limit for a check, an install or a set-up.", "TIME", "duration")
     ] = 1800
 
     worker_sandbox: Annotated[
-        Sandbox, About("What workers may do.", "MODE", risk="sandbox", harmless=("read-only",))
+        Sandbox,
+        About(
+            "What workers may do. The planner and the judge only read.",
+            "MODE",
+            risk="sandbox",
+            harmless=("read-only",),
+        ),
     ] = "workspace-write"
     network: Annotated[bool, _for_checks("Let workers and checks use the network.", "sandbox")] = (
         False
@@ -136,9 +200,16 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
         tuple[Command, ...],
         _for_checks("A folder or socket that commands may write to.", "sandbox", "PATH"),
     ] = ()
-    sandbox: Annotated[bool, _for_checks("Confine the set-up and the checks.", "sandbox")] = True
+    sandbox: Annotated[
+        bool, _for_checks("Run the install, the set-up and the checks in a sandbox.", "sandbox")
+    ] = True
     in_place: Annotated[
-        bool, About("Edit the workspace directly.", cli="--in-place/--isolated", risk="sandbox")
+        bool,
+        About(
+            "Let agents edit the project directly, with no worktrees.",
+            cli="--in-place/--isolated",
+            risk="sandbox",
+        ),
     ] = False
 
     runner: Annotated[
@@ -153,20 +224,35 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     ] = "headless"
     ship_copies: Annotated[bool, About("Send `copy` files to Ray nodes.", risk="sandbox")] = False
     ray_address: Annotated[
-        str | None, About("The cluster.", variable="RAY_ADDRESS", user_only=True, config_only=True)
+        str | None,
+        About(
+            "The address of the Ray cluster.",
+            variable="RAY_ADDRESS",
+            user_only=True,
+            config_only=True,
+        ),
     ] = None
     ray_patience: Annotated[
-        Seconds, About("How long to wait for a suitable node.", form="duration", config_only=True)
+        Seconds,
+        About(
+            "How long to wait for a Ray node that is large enough.",
+            form="duration",
+            config_only=True,
+        ),
     ] = 10
 
     escalate_overlap: Annotated[
-        float, Meta(gt=0, le=1), About("Ask if this share of findings repeats.", config_only=True)
+        float,
+        Meta(gt=0, le=1),
+        About("Ask you when this share of the findings repeats after a fix.", config_only=True),
     ] = 0.8
     escalate_follow_ups: Annotated[
-        int, Meta(ge=1), About("The number of follow-ups at which to ask.", config_only=True)
+        int,
+        Meta(ge=1),
+        About("Ask you when one task proposes this many follow-ups.", config_only=True),
     ] = 3
     escalate_files: Annotated[
-        int, Meta(ge=1), About("The number of files in a fix at which to ask.", config_only=True)
+        int, Meta(ge=1), About("Ask you when one fix changes this many files.", config_only=True)
     ] = 10
 
 

@@ -27,18 +27,30 @@ class Prices(Struct, rename="camel"):
 class Lane(Struct, rename="camel"):
     """One agent with its account and model. The account's environment is never stored."""
 
-    agent: str = ""  # with none, it is for pull workers
+    agent: str = ""
+    """`codex`, `claude`, `opencode`, `gemini` or `command`. With none, it is for pull workers."""
     bin: str | None = None
+    """The agent's program, if it is not the usual one on your `PATH`."""
     args: tuple[str, ...] = ()
+    """More arguments for the program."""
     model: str | None = None
+    """The model to use, instead of the agent's own."""
     effort: str | None = None
+    """The model's reasoning effort. Gemini CLI takes none."""
     concurrency: Size | None = None
+    """How many attempts may use it at once, over all runs."""
     allow_shell: bool = False
+    """Give the workers of any agent but Codex a shell that nothing confines."""
     prices: Prices | None = None
+    """`input`, `cached_input` and `output`, in US dollars for a million tokens."""
     backoff_minutes: tuple[Annotated[float, Meta(ge=0, le=10**8)], ...] = ()
-    cpus: Amount = 1  # these three are what an attempt takes of a Ray node
+    """How long it is parked after each refusal in a row, if the provider names no time."""
+    cpus: Amount = 1
+    """The CPUs that an attempt takes on a Ray node."""
     memory_gib: Amount = 0
+    """The memory that an attempt takes on a Ray node."""
     resources: dict[str, Amount] = {}
+    """The custom resources that an attempt takes on a Ray node."""
     has_env: bool = False
     patience: float = 60  # how long its agent may take to report that the provider refuses it
 
@@ -49,13 +61,21 @@ class Lane(Struct, rename="camel"):
 
 class Role(Struct, rename="camel"):
     description: str = ""
+    """What the planner is told, instead of the first line of its `PROFILE.md` or `AGENTS.md`."""
     lanes: tuple[str, ...] = ()
+    """The lanes that it works on. With none, it uses the worker's, or else all."""
     slots: Size | None = None
-    capacity: Size = 1  # the tasks that one pull worker may hold
-    sandbox: Sandbox | None = None  # it can only narrow the run's
+    """How many of its attempts may run at once, over all runs."""
+    capacity: Size = 1
+    """How many tasks one pull worker may hold."""
+    sandbox: Sandbox | None = None
+    """What it may do. This can only narrow the run's `worker_sandbox`."""
     pin_retries: bool = False
+    """Keep a task on its first lane when it is tried again."""
     permissions: Policy = "deny"
-    decider: str | None = None  # a role that is asked before a person is
+    """What happens when its agent asks to leave the sandbox."""
+    decider: str | None = None
+    """A role that answers such a request before you are asked."""
 
     @property
     def policy(self) -> Policy:

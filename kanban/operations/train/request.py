@@ -10,18 +10,21 @@ from kanban.operations.arguments import Arg, Request, Workspace
 
 
 class LandRequest(Request):
-    runs: Annotated[list[str], Arg("In the order of their commits.", "RUN", positional=True)] = []
-    all: Annotated[bool, Arg("The project's passed runs that have not landed.")] = False
+    runs: Annotated[
+        list[str], Arg("The runs to land, in the order for their commits.", "RUN", positional=True)
+    ] = []
+    all: Annotated[bool, Arg("Land every passed run of the project that has not landed.")] = False
     workspace: Workspace = None
     branch: Annotated[
-        str | None, Arg("It may be new. Default: the one that the run started from.", "NAME")
+        str | None,
+        Arg("The branch, which may be new. Default: the one that the run started from.", "NAME"),
     ] = None
     pr: Annotated[bool, Arg("Push a new branch, open a pull request and follow it.")] = False
     signoff: Annotated[bool, Arg("Add Signed-off-by.")] = False
     per_task: Annotated[bool, Arg("One commit for each task, not for each run.")] = False
-    message: Annotated[str | None, Arg("Your own, for one run's commit.", cli="--message -m")] = (
-        None
-    )
+    message: Annotated[
+        str | None, Arg("Your own commit message, for a single run.", cli="--message -m")
+    ] = None
     fix: Annotated[bool, Arg("If a hook refuses a run, have a worker fix that.")] = False
     wait: Annotated[
         float,

@@ -1,0 +1,5 @@
+from tests.reference import pages
+
+for path, text in pages().items():
+    path.write_text(text, encoding="utf-8")
+    print(f"Wrote {path}")
