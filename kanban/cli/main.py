@@ -32,17 +32,24 @@ def _import_msgspec() -> None:
 
 
 def _answer_poll(words: list[str]) -> bool:
-    """Answer `--json runs --active [--runs-dir DIR]` without typer, which is slow to import."""
+    """Answer `--json runs --active [--runs-dir DIR]` without typer, which is slow to import.
+
+    If no run is active, the views and the core are not imported either.
+    """
     runs_dir = None
     if "--runs-dir" in words[:-1]:
         at = words.index("--runs-dir")
         runs_dir, words = words[at + 1], words[:at] + words[at + 2 :]
     if words not in POLLS:
         return False
-    from kanban.cli.listing import list_runs
     from kanban.cli.output import session
-    from kanban.views.run_list import Selection
 
     session.json, session.command, session.runs_dir = True, "runs", runs_dir
-    list_runs(Selection(active=True, limit=0))
+    if session.index().maybe_active():
+        from kanban.cli.listing import list_runs
+        from kanban.views.run_list import Selection
+
+        list_runs(Selection(active=True, limit=0))
+    else:
+        session.reply(lambda: None, count=0, hasMore=False, runs=[])
     return True

@@ -1,6 +1,6 @@
 """A short name for what a person sees of a run when they decide something about it."""
 
-from hashlib import sha256
+from zlib import crc32
 
 from kanban.core.model.run import Run
 
@@ -19,4 +19,4 @@ def of(run: Run) -> str:
         len(run.setting_changes),
         run.tip if run.open_gate() or not run.stage else None,
     )
-    return sha256(repr(seen).encode()).hexdigest()[:12]
+    return f"{crc32(repr(seen).encode()):08x}"

@@ -2,6 +2,7 @@
 
 The index is a cache in `.index/`, valid until the runs directory's modification time changes.
 That happens when a run is added or removed, by hand too, or when an inactive run is changed.
+Reading the cache needs none of the core, so only the functions that open a run import it.
 """
 
 import os
@@ -13,18 +14,19 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from kanban.core import status
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.messages import Message, first_few
-from kanban.core.model.run import Run
 from kanban.core.text import id_ending
 from kanban.locales import english
-from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import files
+
+if TYPE_CHECKING:
+    from kanban.core.model.run import Run
 
 PREFIX = "run_"
 WHOLE_ID = r"run_\d{8}T\d{6}Z_[\w-]+"
@@ -149,6 +151,8 @@ class Index:
         return self._pages
 
     def _row(self, run_id: str, changed: int) -> Row:
+        from kanban.store import journal
+
         try:
             run = journal.load(self.directory(run_id))
         except journal.LoadFailed:
@@ -157,7 +161,9 @@ class Index:
         return row_of(run_id, run, changed)
 
 
-def row_of(run_id: str, run: Run, changed: int = 0) -> Row:
+def row_of(run_id: str, run: "Run", changed: int = 0) -> Row:
+    from kanban.core import status
+
     row = Row(
         id=run_id,
         changed=changed,

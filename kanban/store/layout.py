@@ -1,8 +1,10 @@
 """Where everything is in a run's directory."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from kanban.core.model.task import Task
+if TYPE_CHECKING:
+    from kanban.core.model.task import Task
 
 _NAMES = {"plan": "planner", "work": "worker", "child": "unit"}  # other kinds go by their own
 
@@ -66,28 +68,28 @@ class RunDir:
     def role(self, name: str) -> Path:
         return self / "roles" / name
 
-    def outputs(self, task: Task) -> Path:
+    def outputs(self, task: "Task") -> Path:
         return self / "shared" / "outputs" / task.id
 
-    def late_edits(self, task: Task, number: int) -> Path:
+    def late_edits(self, task: "Task", number: int) -> Path:
         return self / "late_edits" / f"{task.id}.{number:02}.patch"
 
-    def latest_attempt(self, task: Task) -> Path:
+    def latest_attempt(self, task: "Task") -> Path:
         """The directory of the latest attempt."""
         name = _NAMES.get(task.kind, task.kind)
         return self / name if task.shares_directory else self / f"{name}s" / task.id
 
-    def earlier_attempt(self, task: Task, number: int) -> Path:
+    def earlier_attempt(self, task: "Task", number: int) -> Path:
         """Where an attempt's directory moves when the next one starts."""
         folder = self / f"{_NAMES.get(task.kind, task.kind)}_attempts"
         return (folder if task.shares_directory else folder / task.id) / f"attempt-{number:02}"
 
-    def attempt(self, task: Task, number: int | None = None) -> Path:
+    def attempt(self, task: "Task", number: int | None = None) -> Path:
         """Where an attempt's files are now; by default, those of the task's last."""
         earlier_attempt = self.earlier_attempt(task, number or task.attempts[-1].number)
         return earlier_attempt if earlier_attempt.exists() else self.latest_attempt(task)
 
-    def has_directory(self, task: Task, number: int) -> bool:
+    def has_directory(self, task: "Task", number: int) -> bool:
         """False between committing an attempt and moving the previous one's directory away."""
         moved = number == 1 or self.earlier_attempt(task, number - 1).exists()
         return moved and self.attempt(task, number).exists()

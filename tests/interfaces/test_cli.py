@@ -169,11 +169,16 @@ def test_the_shell_completes_commands_and_runs(world):
 
 
 def test_polling_imports_nothing_heavy(world):
+    def imported():
+        argv = [sys.executable, "-X", "importtime", "-m", "kanban", "--json", "runs", "--active"]
+        return subprocess.run(argv, env=world.env, capture_output=True, text=True).stderr.split()
+
+    assert world.json("runs", "--active") == world.json("runs", "--active", "--limit", "0")
+    assert "kanban.core.model" not in imported()
     world.submit("--no-auto")
-    argv = [sys.executable, "-X", "importtime", "-m", "kanban", "--json", "runs", "--active"]
-    imported = subprocess.run(argv, env=world.env, capture_output=True, text=True).stderr.split()
-    assert "kanban.views.run_summary" in imported
-    assert not {"rich", "filelock", "psutil", "pydantic", "kanban.workspace.git"} & set(imported)
+    modules = set(imported())
+    assert "kanban.views.run_summary" in modules
+    assert not {"typer", "rich", "hashlib", "psutil", "kanban.workspace.git"} & modules
 
 
 def test_without_a_run_a_command_takes_the_latest_of_this_project(world):

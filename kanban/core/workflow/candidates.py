@@ -1,6 +1,5 @@
 """Where the candidates of a `--best-of` run stand: who is left, and what the cross-tests say."""
 
-from hashlib import sha256
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
@@ -56,6 +55,8 @@ def next_pairs(run: Run) -> list[tuple[Task, Task]]:
 
     The draw goes by a hash, so that no number, lane or finishing order favours a candidate.
     """
+    from hashlib import sha256  # it loads OpenSSL, which listing runs does not need
+
     compared = [name for each in run.of_kind("compare") for name in each.depends_on]
 
     def lot(task: Task) -> bytes:
