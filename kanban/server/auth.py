@@ -61,11 +61,18 @@ class Access:
     def cookie(self) -> str:
         return self._sign("cookie")
 
-    def accepts_cookie(self, value: str) -> bool:
-        return _equal(value, self.cookie())
+    def page_key(self) -> str:
+        """A browser needs it as well as the cookie, which it sends to every port of the host.
+
+        The page keeps it in its own storage, which pages on other ports cannot read.
+        """
+        return self._sign("page")
+
+    def accepts_browser(self, cookie: str, page_key: str) -> bool:
+        return _equal(cookie, self.cookie()) and _equal(page_key, self.page_key())
 
     def ticket(self) -> str:
-        """Good for one visit. A browser's command line is visible to every user of the machine."""
+        """A token that works once, for a link on a command line, where other users can see it."""
         claim = f"{time.time_ns()}.{secrets.token_hex(8)}"
         return f"{claim}.{self._sign(claim)}"
 

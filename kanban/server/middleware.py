@@ -53,8 +53,8 @@ class Guard:
         if length.isdecimal() and int(length) > MAX_BODY:
             return failure(413, Refused("too_long.body", size=MAX_BODY >> 20))
         if request.scope["path"] == "/" and "token" in request.query_params:
-            return self._exchange(request)
-        if is_api and request.scope["path"] != "/api/health" and not self._is_known(request):
+            return self._log_in(request)
+        if is_api and request.scope["path"] != "/api/health" and not self._is_authorized(request):
             response = failure(401, Refused("unauthorized"))
             response.headers["WWW-Authenticate"] = "Bearer"
             return response
@@ -72,18 +72,21 @@ class Guard:
             return is_loopback(name)
         return is_address(name) or name in (self._host, socket.gethostname().lower())
 
-    def _is_known(self, request: Request) -> bool:
+    def _is_authorized(self, request: Request) -> bool:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            return self._access.accepts_cookie(request.cookies.get(self._cookie, ""))
+            # An event stream and a link cannot send a header.
+            key = request.headers.get("page-key") or request.query_params.get("key", "")
+            return self._access.accepts_browser(request.cookies.get(self._cookie, ""), key)
         if request.scope["path"] in FOR_WORKERS and self._access.accepts_worker(token.strip()):
             return True
         return self._access.accepts(token.strip())
 
-    def _exchange(self, request: Request) -> Response:
+    def _log_in(self, request: Request) -> Response:
         if not self._access.redeem(request.query_params["token"]):
-            return RedirectResponse("/" if self._is_known(request) else "/?refused", 303)
-        response, value = RedirectResponse("/", 303), self._access.cookie()
+            return RedirectResponse("/?refused", 303)
+        response = RedirectResponse(f"/?key={self._access.page_key()}", 303)
+        value = self._access.cookie()
         response.set_cookie(self._cookie, value, 30 * 86400, httponly=True, samesite="strict")
         return response
 

@@ -91,17 +91,21 @@ def test_every_route_is_guarded_and_described(world, server):
 
 
 def test_the_link_is_exchanged_for_a_cookie_and_a_browsers_link_works_once(world, server):
-    def cookie_from(link):
+    def log_in(link):
         with server.open("GET", "/?" + link.partition("?")[2], headers=NO_TOKEN) as response:
-            place = "/" if response.headers["Set-Cookie"] else "/?refused"
-            assert (response.status, response.headers["Location"]) == (303, place)
+            assert response.status == 303
             assert "default-src 'none'" in response.headers["Content-Security-Policy"]
-            return response.headers["Set-Cookie"]
+            return response.headers["Set-Cookie"], response.headers["Location"]
 
-    cookie = cookie_from(server.link)
+    cookie, place = log_in(server.link)
     assert "HttpOnly" in cookie and "SameSite=strict" in cookie and server.token not in cookie
-    server.get("runs", headers=NO_TOKEN | {"Cookie": cookie.partition(";")[0]})
-    assert cookie_from("?token=wrong") is None
+    with_cookie = NO_TOKEN | {"Cookie": cookie.partition(";")[0]}
+    key = place.removeprefix("/?key=")
+    server.get("runs", headers=with_cookie | {"Page-Key": key})
+    server.get(f"runs?key={key}", headers=with_cookie)
+    server.get("runs", headers=with_cookie, status=401)  # which servers on other ports get too
+    server.get(f"runs?key={key}", headers=NO_TOKEN, status=401)
+    assert log_in("?token=wrong") == (None, "/?refused")
     assert stat.S_IMODE((world.runs_dir / ".server/token").stat().st_mode) == 0o600
 
     world.write({"browser": '#!/bin/sh\necho "$1" > "$SIGNALS/link"\n'}, world.scripts)
@@ -112,7 +116,7 @@ def test_the_link_is_exchanged_for_a_cookie_and_a_browsers_link_works_once(world
     )
     opened = (world.signals / "link").read_text().strip()
     assert server.token not in opened
-    assert (bool(cookie_from(opened)), cookie_from(opened)) == (True, None)
+    assert [log_in(opened)[1], log_in(opened)[1]] == [place, "/?refused"]
 
 
 def test_a_huge_body_is_refused(server):

@@ -1,7 +1,13 @@
 import { redraw } from "./dom.js";
 
-/** "connecting", "live", "lost", or "locked" when the browser has no valid cookie. */
+/** "connecting", "live", "lost", or "locked" when the browser is not logged in. */
 export const connection = { state: "connecting" };
+
+// Logging in sets a cookie, and redirects here with a key. The server wants both with each request.
+const login = new URLSearchParams(location.search);
+if (login.has("key")) localStorage.pageKey = login.get("key");
+if (location.search) history.replaceState(history.state, "", location.pathname + location.hash);
+export const wasLinkRefused = login.has("refused");
 
 export const runPath = (runId) => `runs/${encodeURIComponent(runId)}`;
 export const taskPath = (runId, taskId) => `${runPath(runId)}/tasks/${encodeURIComponent(taskId)}`;
@@ -10,6 +16,10 @@ export function withQuery(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
+
+/** For a link or an event stream, which cannot send the key as a header. */
+export const apiUrl = (path, query) =>
+  withQuery(`api/${path}`, { ...query, key: localStorage.pageKey });
 
 export const get = (path, query) => request(withQuery(path, query));
 
@@ -24,8 +34,9 @@ export function send(path, body = {}, method = "POST", version = null) {
 export const change = ({ runId, version }, route, body, method) =>
   send(`${runPath(runId)}/${route}`, body, method, version);
 
-async function request(path, options) {
-  const response = await fetch(`api/${path}`, options);
+async function request(path, options = {}) {
+  const headers = { ...options.headers, "Page-Key": localStorage.pageKey ?? "" };
+  const response = await fetch(`api/${path}`, { ...options, headers });
   if (response.status === 401) setState("locked");
   const isJson = response.headers.get("Content-Type") === "application/json";
   const answer = await (isJson ? response.json() : response.text());
@@ -92,7 +103,7 @@ export function listen(onNews, isNeededUnseen) {
     source?.close();
     // A browser has six connections to a server, which hidden tabs must not use up.
     if (document.hidden && !(isNeededUnseen() && isFirstTab)) return;
-    const mine = (source = new EventSource("api/events"));
+    const mine = (source = new EventSource(apiUrl("events")));
     mine.addEventListener("change", (event) => {
       setState("live");
       const again = [...unreached];
@@ -102,7 +113,7 @@ export function listen(onNews, isNeededUnseen) {
     });
     mine.onerror = async () => {
       mine.close();
-      const status = await fetch("api/info").then(
+      const status = await fetch(apiUrl("info")).then(
         (answer) => answer.status,
         () => 0,
       );

@@ -2,7 +2,7 @@
 // A view is `{ title(), render(route), hear(news) }`, and lives as long as its key stays the same.
 
 import { alertOn, canAlert, isAlerting, toggleAlerts } from "./alerts.js";
-import { connection, listen } from "./api.js";
+import { connection, listen, wasLinkRefused } from "./api.js";
 import { h, onRedraw, patch, redraw } from "./dom.js";
 import { changePage } from "./guard.js";
 import { language, t } from "./i18n.js";
@@ -93,7 +93,7 @@ const bar = () =>
 const locked = () =>
   empty(
     t("app.locked"),
-    location.search === "?refused" && h("p.problem", { role: "alert" }, t("app.link_refused")),
+    wasLinkRefused && h("p.problem", { role: "alert" }, t("app.link_refused")),
     h("p", t("app.locked.why")),
     copyable("kanban open"),
   );

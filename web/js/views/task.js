@@ -1,7 +1,7 @@
 // One task: an attempt's activity, prompt, errors and files.
 
 import { control, hasControl } from "../actions.js";
-import { get, Resource, taskPath, withQuery } from "../api.js";
+import { apiUrl, get, Resource, taskPath } from "../api.js";
 import {
   attemptName,
   attemptState,
@@ -52,7 +52,7 @@ export function taskPage(runId, id) {
   }
 
   function viewer(name) {
-    const whole = withQuery(`api/${path}/file`, { name, attempt: current.attempt });
+    const whole = apiUrl(`${path}/file`, { name, attempt: current.attempt });
     return loaded((current.viewed = current.text(name)), (text) => {
       if (!text) return empty(t("file.empty"));
       return h(
