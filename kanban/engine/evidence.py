@@ -38,6 +38,7 @@ class CheckResult(Record):
     outcome: str
     commit: str | None
     summary: str
+    wording: Message | None  # of `summary`
     log: str
     output_tail: str
     failed_tests: int  # not counting those that failed before the run
@@ -156,6 +157,7 @@ def checks(directory: RunDir, run: Run) -> list[CheckResult]:
                     outcome=result.outcome,
                     commit=result.commit,
                     summary=result.summary,
+                    wording=result.wording,
                     log=str(log),
                     output_tail=files.tail(log, 4000) if directory.contains(log) else "",
                     failed_tests=result.proof.failed if result.proof else 0,

@@ -51,6 +51,7 @@ class TaskView(Record, kw_only=True):
     outcome: str | None
     excused: bool  # a check that passed only because its failures are old or flaky
     summary: str
+    summary_wording: Message | None  # unless the summary is an agent's or a person's
     cause: str | None  # a code for `reason`
     reason: str  # what it waits for, or why it failed
     wording: Message | None  # of `reason`, unless that is quoted
@@ -188,6 +189,7 @@ def _task(
         outcome=result.outcome if result else None,
         excused=run_proof.is_excused(task),
         summary=result.summary if result else "",
+        summary_wording=result.wording if result else None,
         cause=wait.cause if wait else None,
         reason=wait.reason if wait else "",
         wording=wait.wording if wait else None,

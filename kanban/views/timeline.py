@@ -53,6 +53,8 @@ class Timeline:
                 outcome = result.outcome if is_own else say("history.outcome", word=result.outcome)
                 code = "history.completed_by" if result.by else "history.completed"
                 completed = say(code, task=task, outcome=outcome, by=result.by or "")
+                if result.wording:
+                    return say("history.quoting", happened=completed, quote=result.wording)
                 return _quoting(completed, result.summary)
             case events.PullRequestChanged(pull_request=pull) if (
                 pull.url and pull.head != self._pushed

@@ -28,6 +28,9 @@ def test_a_person_rules_on_a_breach_and_then_reads_the_proof(world, page):
     page.get_by_text("3 trials for the proof").click()
     page.get_by_role("link", name="The original tests on the new code").click()
     state_of(page).to_have_text("Ran")
+    expect(page.locator("aside")).to_contain_text("1 test passed, and 1 failed.")
+    press(page, "中文")
+    expect(page.locator("aside")).to_contain_text("1 个测试通过，1 个失败。")
 
 
 def test_a_workflows_board_shows_a_run_that_waits_for_a_ruling(world, page):

@@ -71,6 +71,8 @@ export const revealed = (text) =>
 export const taskName = (task) =>
   ["check", "permit"].includes(task.kind) ? revealed(task.name) : say(task.title, task.name);
 
+export const taskSummary = (task) => say(task.summaryWording, task.summary);
+
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const taskReason = (task) => (task.wording ? capitalized(say(task.wording)) : task.reason);

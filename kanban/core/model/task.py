@@ -76,6 +76,7 @@ class Result(Record):
     units: tuple[str, ...] = ()  # for a stage that runs children
     by: str | None = None  # the person or the adapter, when it was not an agent
     candidate: Candidate | None = None
+    wording: Message | None = None  # of `summary`, for a check or a trial
 
 
 class Poll(Record):

@@ -201,7 +201,7 @@ def _work(
     if seen.failed:
         return settlement.fail(
             "unmet",
-            failures.describe_failed_command(directory, run, task, seen, with_output=True),
+            failures.describe_failed_command(directory, run, task, seen),
         )
 
     landed: landing.Landed | landing.Conflicted = landing.Landed(

@@ -7,11 +7,13 @@ from kanban.agents import AGENTS
 from kanban.agents.protocol import Digest
 from kanban.config import tables
 from kanban.core.errors import KanbanError
+from kanban.core.messages import Message, first_few, say
 from kanban.core.model.attempt import STOPPED, EndCause, EndKind, Obstacle, ProviderError
 from kanban.core.model.run import Run
 from kanban.core.model.task import Task
 from kanban.core.text import clip, duration, listing
 from kanban.core.workflow import inbox
+from kanban.locales import english
 from kanban.runners.attempt_spec import Observation
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
@@ -70,7 +72,7 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
     if failed and not seen.agent_started:
         return Failure(
             "failed",
-            describe_failed_command(directory, run, task, seen, with_output=True),
+            describe_failed_command(directory, run, task, seen),
             "setup",
         )
     if exit.cause == "timeout":
@@ -110,7 +112,7 @@ def obstruction(directory: RunDir, run: Run, task: Task, seen: Observation) -> F
     )
     if any(each.endings[-1].obstacle == obstacle for each in overruled):
         return None
-    reason = describe_failed_command(directory, run, task, seen, with_output=True)
+    reason = describe_failed_command(directory, run, task, seen)
     return Failure("needs_setting", reason, obstacle=obstacle)
 
 
@@ -131,30 +133,32 @@ def _describe_refusal(run: Run, task: Task, digest: Digest, error: ProviderError
     return f"{digest.error.rstrip('.')}. {fixes.get(error.fault, '')}".strip()
 
 
-def describe_failed_command(
-    directory: RunDir, run: Run, task: Task, seen: Observation, with_output: bool
-) -> str:
+def describe_failed_command(directory: RunDir, run: Run, task: Task, seen: Observation) -> str:
+    """With the end of its output."""
+    failed = seen.failed
+    assert failed
+    why = english(why_command_failed(run, seen))
+    if failed.exit.ok:
+        return why
+    log = files.tail(directory.latest_attempt(task) / failed.log, 2000)
+    said = _last_lines(log.rpartition(f"$ {failed.command}\n")[2], 3)
+    return f"{why}: {said}" if said else why
+
+
+def why_command_failed(run: Run, seen: Observation) -> Message:
     failed = seen.failed
     assert failed
     if failed.exit.ok:
-        return describe_changes(failed.command, seen.changed)
-    what = "The set-up" if failed.log == attempt_files.SETUP_LOG else "The check"
-    how = f"exited with code {failed.exit.code}"
+        return changed_tracked_files(failed.command, seen.changed)
+    is_setup, command = failed.log == attempt_files.SETUP_LOG, clip(failed.command, 200)
+    what = say("check.setup", command=command) if is_setup else say("check.name", command=command)
     if failed.exit.cause == "timeout":
-        how = f"reached its time limit of {duration(run.settings.verify_timeout)}"
-    output = files.tail(directory.latest_attempt(task) / failed.log, 2000).rpartition(
-        f"$ {failed.command}\n"
-    )
-    said = _last_lines(output[2], 3) if with_output else ""
-    return f"{what} `{clip(failed.command, 200)}` {how}" + (f": {said}" if said else "")
+        return say("check.timed_out", what=what, limit=run.settings.verify_timeout)
+    return say("check.exited", what=what, code=failed.exit.code)
 
 
-def describe_changes(command: str, changed: list[str]) -> str:
-    return (
-        f"The check `{clip(command, 200)}` changed tracked files, so it has not passed them as "
-        f"they are: {listing(changed, 20)}. Bring them up to date by running it, or keep it from "
-        "changing them"
-    )
+def changed_tracked_files(command: str, changed: list[str]) -> Message:
+    return say("check.changed_files", command=clip(command, 200), names=first_few(changed, 20))
 
 
 def _last_lines(text: str, most: int) -> str:

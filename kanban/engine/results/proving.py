@@ -7,15 +7,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from kanban.core.messages import Message, say
 from kanban.core.model.proof import Case, Cases, Details, Proof, TrialCode
 from kanban.core.model.run import Run
 from kanban.core.model.task import Confinement, Finding, Result, Task, TaskSpec
 from kanban.core.proof import summary
 from kanban.core.proof.comparison import Comparison, Diff, Outcome
 from kanban.core.scheduling import trials
-from kanban.core.text import clip, count, storable
+from kanban.core.text import clip, storable
 from kanban.core.workflow import escalation
 from kanban.engine.results import failures
+from kanban.locales import english
 from kanban.runners import attempt_spec
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
@@ -51,11 +53,14 @@ def conclude(directory: RunDir, run: Run, check: Task) -> Result | list[TaskSpec
     if compared.has_failed:
         result = _failure(directory, run, check, compared, result)
     elif changed := attempt_spec.observation(directory.latest_attempt(last_run)).changed:
-        account = failures.describe_changes(check.commands[0], changed)
-        finding = Finding(account, escalation.CHECK, clip(check.commands[0], 200))
-        result = replace(result, outcome="failed", summary=f"{account}.", findings=(finding,))
+        why = failures.changed_tracked_files(check.commands[0], changed)
+        finding = Finding(english(why), escalation.CHECK, clip(check.commands[0], 200))
+        result = _with_summary(
+            replace(result, outcome="failed", findings=(finding,)), _sentence(why)
+        )
     else:
-        result = replace(result, outcome="passed", summary=_excuse(compared), findings=())
+        excuse = [] if compared.final.is_ok else [say("check.excused")]
+        result = _with_summary(replace(result, outcome="passed", findings=()), *excuse)
         details.breaches, details.shown = compared.breaches, compared.shown
         details.fixed, details.test_files = compared.fixed, mixed.changed if mixed else []
     files.write_json(directory.latest_attempt(check) / attempt_files.PROOF, details)
@@ -73,27 +78,26 @@ def by_exit_code(directory: RunDir, run: Run, task: Task) -> Result:
     result = Result("passed", "", task.attempts[-1].start, sandbox=sandbox)
     if not (failed := seen.failed):
         return replace(result, rewritten=tuple(seen.changed[:50]))
-    account = failures.describe_failed_command(directory, run, task, seen, with_output=False)
+    why = failures.why_command_failed(run, seen)
     output = storable(files.tail(directory.latest_attempt(task) / failed.log, 1000))
-    text = account if failed.exit.ok else output
+    text = english(why) if failed.exit.ok else output
     finding = Finding(text, escalation.CHECK, clip(failed.command, 200))
-    return replace(result, outcome="failed", summary=f"{account}.", findings=(finding,))
+    return _with_summary(replace(result, outcome="failed", findings=(finding,)), _sentence(why))
 
 
 def result_of_trial(directory: RunDir, run: Run, task: Task) -> Result:
     seen = attempt_spec.observation(directory.latest_attempt(task))
     outcome = _outcome(directory, run, task)
     if seen.failed and seen.failed.log == attempt_files.SETUP_LOG:
-        return Result("unknown", outcome.problem)
-    said = "It passed." if outcome.is_ok else "It failed."
+        return _with_summary(Result("unknown"), failures.why_command_failed(run, seen))
+    said = say("trial.passed" if outcome.is_ok else "trial.failed")
     if outcome.problem:
-        said = f"{outcome.problem}."
+        said = _sentence(failures.why_command_failed(run, seen))
     elif outcome.cases:
         passed = sum(map(outcome.passes, outcome.cases))
-        said = f"{count(passed, 'test')} passed, and {len(outcome.red):,} failed."
-    if seen.is_cached:
-        said += " This is an earlier run's result for the same files."
-    result = Result("ran", said, task.attempts[-1].start)
+        said = say("trial.counts", passed=passed, failed=len(outcome.red))
+    cached = [say("trial.cached")] if seen.is_cached else []
+    result = _with_summary(Result("ran", commit=task.attempts[-1].start), said, *cached)
     return (
         _with_differences(directory, run, task, outcome, result) if task.is_cross_test else result
     )
@@ -118,26 +122,36 @@ def _outcome(directory: RunDir, run: Run, task: Task) -> Outcome:
     seen = attempt_spec.observation(directory.latest_attempt(task))
     cases, failed = run_files.test_results(directory, task), seen.failed
     if failed and (failed.exit.cause != "exited" or failed.log == attempt_files.SETUP_LOG):
-        problem = failures.describe_failed_command(directory, run, task, seen, with_output=False)
-        return Outcome(False, cases, problem)
+        return Outcome(False, cases, english(failures.why_command_failed(run, seen)))
     return Outcome(not failed or failed.exit.ok, cases)
 
 
 def _failure(
     directory: RunDir, run: Run, check: Task, compared: Comparison, by_exit: Result
 ) -> Result:
-    name, failing = f"The check `{clip(check.commands[0], 200)}`", compared.failing
-    said, findings = by_exit.summary, by_exit.findings
+    command, failing = clip(check.commands[0], 200), compared.failing
+    name, findings = say("check.name", command=command), by_exit.findings
+    said = [by_exit.wording] if by_exit.wording else []
     if compared.ran_no_test and not compared.final.problem:
-        said = f"{said} It" if said else name
-        said += f" ran no test, and {len(compared.base.cases):,} ran before this job."
-        findings = findings or (Finding(said, escalation.CHECK, clip(check.commands[0], 200)),)
+        what = say("check.it") if said else name
+        said.append(say("check.ran_no_test", what=what, n=len(compared.base.cases)))
+        findings = findings or (Finding(english(said[-1]), escalation.CHECK, command),)
     elif failing:
-        said = f"{said or f'{name} exited with code 0.'} {count(len(failing), 'test')} failed."
+        said = said or [_sentence(say("check.exited", what=name, code=0))]
+        said.append(say("check.tests_failed", n=len(failing)))
         findings = _as_findings(failing, MOST_FINDINGS)
     if _fails_as_before(directory, run, check, compared, by_exit):
-        said += " It failed in the same way before the run too."
-    return replace(by_exit, outcome="failed", summary=said, findings=findings, rewritten=())
+        said.append(say("check.as_before"))
+    return _with_summary(replace(by_exit, outcome="failed", findings=findings, rewritten=()), *said)
+
+
+def _with_summary(result: Result, *sentences: Message) -> Result:
+    wording = say("list.sentences", items=sentences) if sentences else None
+    return replace(result, summary=english(wording), wording=wording)
+
+
+def _sentence(clause: Message) -> Message:
+    return say("text.sentence", text=clause)
 
 
 def _as_findings(failing: Cases, most: int) -> tuple[Finding, ...]:
@@ -158,16 +172,6 @@ def _fails_as_before(
         each.summary == by_exit.summary
         and (compared.base.red or escalation.overlap(each.findings, by_exit.findings))
         for each in before
-    )
-
-
-def _excuse(compared: Comparison) -> str:
-    """For a check that passes although its command did not."""
-    if compared.final.is_ok:
-        return ""
-    return (
-        "Its command fails, but only with tests that are flaky or failed before the run. "
-        "Whatever it would do after those tests has not run."
     )
 
 

@@ -105,7 +105,7 @@ export function proof(run, result) {
           (check.excuse || check.summary) &&
             h(
               ".account",
-              h("p.verbatim", say(check.excuse, check.summary)),
+              h("p.verbatim", say(check.excuse ?? check.wording, check.summary)),
               failureList(check.failures, check.failedTests),
             ),
           check.excuse || check.failures.length

@@ -1,4 +1,12 @@
-import { revealed, taskName, taskReason, taskState, timeSpent, tokens } from "../display.js";
+import {
+  revealed,
+  taskName,
+  taskReason,
+  taskState,
+  taskSummary,
+  timeSpent,
+  tokens,
+} from "../display.js";
 import { h } from "../dom.js";
 import { duration, say, stateName, t } from "../i18n.js";
 import { command, facts, mark } from "../parts.js";
@@ -13,7 +21,7 @@ const COLUMNS = {
 
 const isOutdated = (task) => task.kind !== "work" && task.outcome === "stale";
 
-const summaryOf = (task) => (task.excused ? t("state.excused") : task.summary);
+const summaryOf = (task) => (task.excused ? t("state.excused") : taskSummary(task));
 
 function columnOf(task) {
   if (task.cause === "you") return "stuck";
@@ -80,7 +88,7 @@ function trialList(run) {
         h("a", { href: taskLink(run.runId, task.id) }, taskName(task)),
         task.id,
         command(task.name),
-        task.summary,
+        taskSummary(task),
       ),
     );
   return (

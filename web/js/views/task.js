@@ -11,6 +11,7 @@ import {
   taskName,
   taskReason,
   taskState,
+  taskSummary,
   tokens,
 } from "../display.js";
 import { h } from "../dom.js";
@@ -110,7 +111,7 @@ export function taskPage(runId, id) {
       const links = Object.entries(TABS).map(([tab, label]) => [tab, t(label), to({ tab })]);
       const isCommand = ["check", "trial"].includes(task.kind);
       const isLatest = attempt === task.attempts.at(-1);
-      const summary = details?.summary || (isLatest && task.summary);
+      const summary = (!isCommand && details?.summary) || (isLatest && taskSummary(task));
       const decisions = situationsOf(run).filter((it) => isDecidedHere(it, task));
       const messages = run.messages.filter(({ receivedBy, awaitedBy }) =>
         [...receivedBy, ...awaitedBy].includes(id),
