@@ -72,7 +72,7 @@ def simulate(
                 heapq.heappush(due, ((pause - EPOCH).total_seconds(), 0, run.run_id, "", False))
             since, cause, number = waiting.get(run.run_id, (now, "", 0))
             waits[cause] += (now - since) * number
-            waiting[run.run_id] = now, _limit_of(run), len(readiness.ready(run))
+            waiting[run.run_id] = now, _limit_of(run), readiness.count_ready(run)
 
     live: set[tuple[str, str]] = set()
     timers: set[tuple[datetime, str]] = set()

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from kanban.core.model.run import AfterState, Run, RunStatus
 from kanban.core.model.task import Result, Task
 from kanban.core.proof import rulings
-from kanban.core.scheduling.readiness import due, launches, ready
+from kanban.core.scheduling.readiness import count_ready, due, launches
 from kanban.core.workflow import pull_request
 from kanban.core.workflow.transitions import flow_of
 
@@ -53,7 +53,7 @@ def derive(run: Run) -> RunStatus:
         return "waiting"
     if run.hold == "work" and run.is_in("work"):
         return "planned"
-    if not ready(run) and (stuck := run.stuck()):
+    if (stuck := run.stuck()) and not count_ready(run):
         if phase == "plan" and stuck[0].has_a_question:
             return "waiting"
         return _STUCK_IN.get(phase, "batch_blocked")

@@ -122,14 +122,13 @@ def _was_taken_up(run: Run, follow_up: str) -> bool:
 def user_feedback(run: Run, besides: Task | None = None) -> list[str]:
     """What the user has added to the job, oldest first, less what `besides` is told directly."""
     flow, said = flow_of(run), []
-    for task in run.tasks.values():
-        if task.is_decision and task.result and not (besides and task.id in besides.depends_on):
-            if task.outcome == "approved" or not flow.is_plan_approval(task):
-                said.append((task.completed_at or task.added_at, task.result.summary))
-        elif task.is_candidate or (
-            task.kind == "work" and task.stage == "revise" and not task.is_follow_up
-        ):
-            said.append((task.added_at, task.note))
+    for gate in run.of_kind("gate"):
+        is_told_directly = besides and gate.id in besides.depends_on
+        is_about_an_old_plan = flow.is_plan_approval(gate) and gate.outcome != "approved"
+        if gate.is_decision and gate.result and not (is_told_directly or is_about_an_old_plan):
+            said.append((gate.completed_at or gate.added_at, gate.result.summary))
+    revisions = [t for t in run.of_stage("revise") if t.kind == "work" and not t.is_follow_up]
+    said += [(task.added_at, task.note) for task in (*revisions, *candidates.of(run))]
     pick = candidates.chosen(run)
     relevant = (besides and besides.id, pick and pick.picks)
     for message in run.messages:
@@ -174,7 +173,7 @@ def check_log(directory: RunDir, task: Task) -> Path:
 
 
 def write_judge_input(directory: RunDir, run: Run, path: Path) -> None:
-    prompts = run_files.plan(directory).prompts() if directory.plan.exists() else {}
+    prompts = run_files.plan(directory).prompts if directory.plan.exists() else {}
     set_aside = candidates.set_aside(run)
     tasks = [task for task in run.tasks.values() if task.id not in set_aside]
     judged = (task for task in tasks if task.kind == "judge" and task.outcome not in ("", STALE))

@@ -25,6 +25,7 @@ from kanban.system import clock, locks, log, posix
 RETRY_SECONDS = (1, 5, 30, 120, 600, 600, 600)
 BLOCKED_SECONDS = 2.0  # a freed slot wakes it, but the death of its holder does not
 FOLLOW_SECONDS = 0.1
+PAUSE_SECONDS = 1.0
 
 
 def poll_seconds() -> float:
@@ -68,7 +69,7 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
         try:
             began, run = clock.now(), None
             while goes_on(run := advance(directory, launcher, run)):
-                wake_pipe.wait(_seconds_to_sleep(run, began))
+                _sleep(directory, run, wake_pipe, _seconds_to_sleep(run, began))
                 began = clock.now()
         except Exception as error:
             log.error(f"The supervisor of {directory.id} failed")
@@ -79,6 +80,16 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
             raise
         finally:
             locks.report_waits(usual_report)
+
+
+def _sleep(directory: RunDir, run: Run, wake_pipe: posix.WakePipe, seconds: float) -> None:
+    """Until it is woken. In a pause, a large run's snapshot catches up with its journal."""
+    if len(run.tasks) > journal.SMALL_RUN and seconds > PAUSE_SECONDS:
+        if wake_pipe.wait(PAUSE_SECONDS):
+            return
+        journal.refresh_snapshot(directory, run)
+        seconds -= PAUSE_SECONDS
+    wake_pipe.wait(seconds)
 
 
 def _seconds_to_sleep(run: Run, decided_at: datetime) -> float:

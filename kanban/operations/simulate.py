@@ -81,7 +81,7 @@ def forecast(request: Simulation) -> Outlook:
     plan: Plan | Workflow
     if request.plan is not None and not request.workflow:
         plan = plans.from_user(request.plan)
-        parts = list(plan.prompts())
+        parts = list(plan.prompts)
         team = teams.assemble(workspace, settings, also=plan.lanes()).team
     elif request.workflow and request.plan is None:
         tree = freezing.load(request.workflow, workspace)

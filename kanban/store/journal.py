@@ -1,8 +1,9 @@
 """Loading and changing a run. The journal is the truth, and the snapshot caches its result."""
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import datetime
 from functools import cache
 from typing import Annotated
@@ -12,13 +13,15 @@ import msgspec
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.messages import Message, say
-from kanban.core.model.events import Draft, Event, RunCreated
+from kanban.core.model.events import Draft, Event, RunCreated, apply
 from kanban.core.model.record import Record
 from kanban.core.model.run import FORMAT, Run
 from kanban.store import subscriptions
 from kanban.store.layout import RunDir
 from kanban.system import durable, files, locks
 from kanban.system.clock import now
+
+SMALL_RUN = 100  # tasks
 
 
 class Entry(Record):
@@ -101,7 +104,8 @@ def refresh_snapshot(directory: RunDir, run: Run) -> None:
     """Scripts read the snapshot, so it must not stay behind after the last transaction."""
     stored = _snapshot(directory)
     if stored is None or stored.seq != run.seq:
-        rebuild(directory)
+        with _lock(directory):
+            files.write(directory.state, _encoded(load(directory, stored)))
 
 
 def entries(directory: RunDir, offset: int = 0) -> Iterator[tuple[Entry, int]]:
@@ -131,7 +135,7 @@ def history(directory: RunDir) -> Iterator[Run]:
         for event in entry.events:
             if isinstance(event, RunCreated):
                 run = event.build(entry.at)
-            event.apply(run, entry.at)
+            apply(event, run, entry.at)
             yield run
 
 
@@ -155,7 +159,7 @@ def _replay(directory: RunDir, run: Run | None) -> Run:
             if run is None or entry.seq != run.seq + 1:
                 raise LoadFailed(directory, say("problem.journal.gap", seq=entry.seq))
             for event in entry.events:
-                event.apply(run, entry.at)
+                apply(event, run, entry.at)
             run.seq, run.journal_bytes, run.updated_at = entry.seq, offset, entry.at
     except (OSError, LookupError) as error:
         raise LoadFailed(directory, say("problem.journal.replay", error=repr(error))) from None
@@ -165,9 +169,22 @@ def _replay(directory: RunDir, run: Run | None) -> Run:
     return run
 
 
+def _snapshot_can_wait(directory: RunDir, run: Run) -> bool:
+    """Writing a large run whole in each transaction would cost the square of its size.
+
+    So it is written once in a millisecond for each task. While agents are at work there is a
+    supervisor, which brings it up to date when nothing else happens.
+    """
+    if len(run.tasks) <= SMALL_RUN or not any(t.attempts[-1].has_keeper for t in run.running()):
+        return False
+    with suppress(OSError):
+        return 0 <= time.time() - directory.state.stat().st_mtime < len(run.tasks) / 1000
+    return False
+
+
 def _encoded(run: Run) -> bytes:
     """Indented for people, unless it is too long for them and would slow each commit."""
-    return files.to_json(run) if len(run.tasks) <= 100 else msgspec.json.encode(run) + b"\n"
+    return files.to_json(run) if len(run.tasks) <= SMALL_RUN else msgspec.json.encode(run) + b"\n"
 
 
 def _commit(directory: RunDir, draft: Draft) -> None:
@@ -175,9 +192,10 @@ def _commit(directory: RunDir, draft: Draft) -> None:
     line = msgspec.json.encode(Entry(FORMAT, run.seq + 1, draft.now, draft.events)) + b"\n"
     end = run.journal_bytes
     run.seq, run.journal_bytes, run.updated_at = run.seq + 1, end + len(line), draft.now
-    run.status = status.derive(run)
+    status_before, run.status = run.status, status.derive(run)
+    can_wait = run.status == status_before and _snapshot_can_wait(directory, run)
     # The snapshot takes its space first, so a full disk stops the whole change or none of it.
-    with files.replacing(directory.state, _encoded(run)):
+    with nullcontext() if can_wait else files.replacing(directory.state, _encoded(run)):
         try:
             with open(directory.journal, "ab") as journal:
                 journal.truncate(end)

@@ -10,9 +10,9 @@ from kanban.system import posix
 
 
 @contextmanager
-def listening(directory: RunDir) -> Iterator[Callable[[float], None]]:
+def listening(directory: RunDir) -> Iterator[Callable[[float], object]]:
     """Gives a sleep that ends early at a change, even one made since the last sleep."""
-    sleep: Callable[[float], None]
+    sleep: Callable[[float], object]
     with ExitStack() as stack:
         try:
             directory.listeners.mkdir(exist_ok=True)

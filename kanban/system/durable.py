@@ -65,7 +65,7 @@ def sync_file_system(path: Path) -> None:
 
 def folders_between(top: Path, path: Path) -> list[Path]:
     """Those that hold `path`, up to and with `top`."""
-    return [folder for folder in path.parents if folder.is_relative_to(top)]
+    return list(path.parents[: len(path.parts) - len(top.parts)])
 
 
 def epoch(path: Path) -> str:

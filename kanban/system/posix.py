@@ -27,11 +27,13 @@ class WakePipe:
         self._path = path
         self.descriptor = make_pipe(path)
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float) -> bool:
+        """Returns whether it was woken."""
         poller = select.poll()
         poller.register(self.descriptor, select.POLLIN)
-        if poller.poll(max(seconds, 0) * 1000):
+        if is_woken := bool(poller.poll(max(seconds, 0) * 1000)):
             os.read(self.descriptor, 65536)
+        return is_woken
 
     def __enter__(self) -> Self:
         return self

@@ -170,3 +170,15 @@ def test_one_repository_by_two_paths_is_one_workspace(world):
     assert [each[0] for each in listed(world, "--repo", link)] == [runs[1].id, runs[0].id]
     answer = world.json("runs", "--limit", 1)
     assert (answer["count"], answer["hasMore"], answer["runs"][0]["runId"]) == (1, True, runs[2].id)
+
+
+@pytest.mark.slow
+def test_a_large_runs_snapshot_catches_up_while_an_agent_works(world):
+    world.script(slow="signal working; await go")
+    rest = [task(f"t{n}", "slow") for n in range(300)]
+    plan = [task("A"), task("B", "A"), task("slow", "B"), *rest]
+    run = world.submit("-d", plan=plan)
+    world.await_signal("working")
+    wait_for(lambda: run.state()["tasks"]["slow"]["status"] == "running")
+    assert run.state()["seq"] == len(run.read("journal.jsonl").splitlines())
+    assert run.do("stop").finish().state()["status"] == "stopped"

@@ -31,6 +31,7 @@ from kanban.core.scheduling.admission import Admission
 from kanban.core.workflow import transitions
 from kanban.views import advice, waits
 from tests.support import trials
+from tests.support.indexes import check_index
 from tests.support.machine import examples
 from tests.support.world import task
 
@@ -100,6 +101,7 @@ class Core(RuleBasedStateMachine):
             schedule.decide(draft, self.admission)
             draft.run.status = status.derive(draft.run)
             self.run = draft.run
+            check_index(self.run)
             self.journal.append((self.now, msgspec.json.encode(draft.events)))
             for event in draft.events:
                 self.watch(type(event).__name__, getattr(event, "task_id", None))

@@ -49,7 +49,7 @@ def test_a_plan_is_found_amid_prose_with_fences_in_a_prompt():
     prompt = 'Write:\n```json\n{"tasks": []}\n```\nand } this {'
     document = json.dumps({"tasks": [{"id": "A", "prompt": prompt}]})
     reply = f'Use {{braces}} or {{"a": 1}}, like {{"tasks": [...]}}.\n```json\n{document}\n```\nSee {{"x"}}.'
-    assert plans.from_planner(reply).prompts() == {"A": prompt}
+    assert plans.from_planner(reply).prompts == {"A": prompt}
 
 
 @given(st.data())
@@ -128,7 +128,7 @@ def test_harmless_spellings_mean_the_same():
 )
 def test_any_ids_become_safe_and_distinct_and_stay_so(ids):
     made = plans.from_user({"tasks": [task(name, *ids[:n]) for n, name in enumerate(ids)]})
-    safe = list(made.prompts())
+    safe = list(made.prompts)
     assert len({name.casefold() for name in safe}) == len(ids)
     assert all(re.fullmatch(r"\w([\w.-]*\w)?", name) and ".." not in name for name in safe)
     assert plans.from_user(json.loads(msgspec.json.encode(made))) == made

@@ -23,6 +23,7 @@ from kanban.core.workflow import gates
 from kanban.locales import explain
 from kanban.views import advice
 from tests.support import trials
+from tests.support.indexes import check_index
 from tests.support.machine import examples
 
 ROLES = {
@@ -114,6 +115,7 @@ class Game:
         change(draft)
         schedule.decide(draft, self.admission, claimant)
         self.run.status = status.derive(self.run)
+        check_index(self.run)
         self.journal.append((self.now, msgspec.json.encode(draft.events)))
 
     def move(self, pick, is_kind):

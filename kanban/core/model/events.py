@@ -30,6 +30,12 @@ class Change(Record, tag_field="type", tag=True):
         raise NotImplementedError
 
 
+class TaskChange(Change):
+    """A change to one task."""
+
+    task_id: str
+
+
 class RunCreated(Change):
     run_id: str
     label: str
@@ -115,8 +121,7 @@ class WorkflowEnded(Change):
         run.stage, run.current, run.outcome = None, (), self.outcome
 
 
-class AttemptStarted(Change):
-    task_id: str
+class AttemptStarted(TaskChange):
     number: int
     slot: int
     lane: str | None
@@ -151,8 +156,7 @@ class AttemptStarted(Change):
         run.has_worktrees = run.source is not None
 
 
-class AttemptEnded(Change):
-    task_id: str
+class AttemptEnded(TaskChange):
     ending: Ending
     spends: str | None = None
     carry: str | None = None
@@ -167,8 +171,7 @@ class AttemptEnded(Change):
             task.spent[self.spends] = task.spent.get(self.spends, 0) + 1
 
 
-class TaskRetried(Change):
-    task_id: str
+class TaskRetried(TaskChange):
     automatic: bool
     reason: str
 
@@ -181,16 +184,14 @@ class TaskRetried(Change):
             task.spent, task.not_before = {}, None
 
 
-class TaskHalted(Change):
-    task_id: str
+class TaskHalted(TaskChange):
     status: TaskStatus
 
     def apply(self, run: Run, at: datetime) -> None:
         run.tasks[self.task_id].status = self.status
 
 
-class TaskCompleted(Change):
-    task_id: str
+class TaskCompleted(TaskChange):
     result: Result
 
     def apply(self, run: Run, at: datetime) -> None:
@@ -202,10 +203,9 @@ class TaskCompleted(Change):
         run.requests = tuple(each for each in run.requests if each != self.task_id)
 
 
-class TaskSkipped(Change):
+class TaskSkipped(TaskChange):
     """For a task that is running, this comes twice: when it is asked for, and when it has ended."""
 
-    task_id: str
     by: str
 
     def apply(self, run: Run, at: datetime) -> None:
@@ -223,10 +223,8 @@ class UserSaid(Change):
         run.messages += (self.message,)
 
 
-class MessagesPassed(Change):
+class MessagesPassed(TaskChange):
     """To a pull worker or a child run, whose attempt goes on."""
-
-    task_id: str
 
     def apply(self, run: Run, at: datetime) -> None:
         run.tasks[self.task_id].attempts[-1].messages = len(run.messages)
@@ -237,8 +235,7 @@ class MessagesCameLate(Change):
         run.revised_for = len(run.messages)
 
 
-class LeaseRenewed(Change):
-    task_id: str
+class LeaseRenewed(TaskChange):
     until: datetime
 
     def apply(self, run: Run, at: datetime) -> None:
@@ -246,16 +243,14 @@ class LeaseRenewed(Change):
             lease.until = self.until
 
 
-class GatePolled(Change):
-    task_id: str
+class GatePolled(TaskChange):
     poll: Poll
 
     def apply(self, run: Run, at: datetime) -> None:
         run.tasks[self.task_id].poll = self.poll
 
 
-class ChildSeen(Change):
-    task_id: str
+class ChildSeen(TaskChange):
     waits: bool
     asks: bool = False
     budget: str = ""
@@ -265,8 +260,7 @@ class ChildSeen(Change):
         task.child_waits, task.child_asks, task.child_budget = self.waits, self.asks, self.budget
 
 
-class RequestDeferred(Change):
-    task_id: str
+class RequestDeferred(TaskChange):
     reason: str
 
     def apply(self, run: Run, at: datetime) -> None:
@@ -476,6 +470,17 @@ Event = (
 )
 
 
+def apply(event: Event, run: Run, at: datetime) -> None:
+    """Change the run, and keep its index of tasks up to date or have it made anew."""
+    event.apply(run, at)
+    if "index" not in vars(run) or isinstance(event, BranchMoved | BlockageChanged | Noticed):
+        return
+    if isinstance(event, TaskChange):
+        run.index.update(run.tasks[event.task_id])
+    else:
+        del run.index
+
+
 class Draft:
     """A transaction in the making: decisions emit events, and see their effect at once."""
 
@@ -485,5 +490,5 @@ class Draft:
         self.events: list[Event] = []
 
     def emit(self, event: Event) -> None:
-        event.apply(self.run, self.now)
+        apply(event, self.run, self.now)
         self.events.append(event)

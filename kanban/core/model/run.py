@@ -1,6 +1,7 @@
 """The state of a run: what `run_state.json` holds. Only events change it."""
 
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import field, json
@@ -11,6 +12,7 @@ from kanban.core.model.record import Record
 from kanban.core.model.settings import Settings
 from kanban.core.model.source import Landing, PullRequest, Source, Stack
 from kanban.core.model.task import STALE, Task, TaskKind
+from kanban.core.model.task_index import TaskIndex
 from kanban.core.model.team import Team
 from kanban.core.model.workflow import VERDICTS, Gate, Policies, Stage, Workflow
 
@@ -121,7 +123,7 @@ class Blockage(Record):
     is_total: bool = False  # every ready task waits for a person
 
 
-class Run(Record, kw_only=True):
+class Run(Record, kw_only=True, dict=True):
     format: int = FORMAT
     seq: int = 0
     journal_bytes: int = 0
@@ -181,6 +183,10 @@ class Run(Record, kw_only=True):
     batches: tuple[Batch, ...] = ()
     tasks: dict[str, Task] = field(default_factory=dict)
 
+    @cached_property
+    def index(self) -> TaskIndex:
+        return TaskIndex(self.tasks, self.current)
+
     @property
     def policies(self) -> Policies:
         return self.workflow.policies if self.workflow else _USUAL_POLICIES
@@ -194,13 +200,16 @@ class Run(Record, kw_only=True):
         return self.parent is not None and self.parent.is_candidate
 
     def of_kind(self, kind: TaskKind) -> list[Task]:
-        return [task for task in self.tasks.values() if task.kind == kind]
+        return list(self.index.by_kind[kind])
+
+    def of_stage(self, stage: str) -> list[Task]:
+        return list(self.index.by_stage[stage])
 
     def current_tasks(self) -> list[Task]:
         return [self.tasks[task_id] for task_id in self.current]
 
     def running(self) -> list[Task]:
-        return [task for task in self.tasks.values() if task.status == "running"]
+        return self.index.running()
 
     def under_way(self) -> list[Task]:
         """The tasks that an executor has: those that are running, and a gate that is polled."""
@@ -212,7 +221,7 @@ class Run(Record, kw_only=True):
         return self.stopped or task.skipped_by is not None
 
     def stuck(self) -> list[Task]:
-        return [task for task in self.current_tasks() if task.is_stuck]
+        return self.index.stuck()
 
     def is_in(self, *stages: str) -> bool:
         """Whether it is at one of these built-in stages. A user's may have the same names."""
@@ -243,7 +252,7 @@ class Run(Record, kw_only=True):
 
     def asks_permission(self) -> bool:
         """Whether one of its agents, or of its children's, waits for a person's permission."""
-        return bool(self.requests_for_person()) or any(t.child_asks for t in self.current_tasks())
+        return bool(self.requests_for_person()) or any(t.child_asks for t in self.running())
 
     def external_gate(self) -> Task | None:
         gate = self.open_gate()

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Collection
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any
 
@@ -47,7 +48,7 @@ class PlanBatch(Record, omit_defaults=True):
     tasks: list[PlanTask] = []
 
 
-class Plan(Record, omit_defaults=True):
+class Plan(Record, omit_defaults=True, dict=True):
     """Also the form of `plan.json`, which `--plan` accepts."""
 
     summary: str = ""
@@ -65,6 +66,7 @@ class Plan(Record, omit_defaults=True):
         batched = [(str(batch.id), task) for batch in self.plan_batches for task in batch.tasks]
         return [*batched, *((None, task) for task in self.tasks)]
 
+    @cached_property
     def prompts(self) -> dict[str, str]:
         return {str(task.id): task.prompt for _, task in self.entries()}
 

@@ -107,9 +107,8 @@ class Admission(Record):
     paused: bool = False
     parked: dict[str, Parking] = {}
     entries: dict[str, RunEntry] = {}
-    scanned_at: int = (
-        0  # the runs directory's mtime when it was last searched for runs with no entry
-    )
+    # The runs directory's mtime when it was last searched for runs with no entry.
+    scanned_at: int = 0
 
     def invite(self, run_ids: Iterable[str], now: datetime) -> set[str]:
         """Mark these runs as due. That is saved, so a crash cannot lose the wake-up."""
@@ -138,14 +137,8 @@ class Admission(Record):
         ]
 
     def load(self) -> Counter[str]:
-        reservations = (
-            reservation for entry in self.entries.values() for reservation in entry.reservations
-        )
-        return Counter(
-            pool
-            for reservation in reservations
-            for pool in [*reservation.pools, *lane_pool(reservation.lane)]
-        )
+        held = ([*each.pools, *lane_pool(each.lane)] for each in self._reservations())
+        return Counter(pool for pools in held for pool in pools)
 
     def observe(
         self, attempt: Attempt, ending: Ending, now: datetime, backoff: Sequence[float] = ()
@@ -185,14 +178,15 @@ class Admission(Record):
         can meet is passed over, unless `worker` can take it.
         """
         load, probing = self.load(), self._probed_lanes()
-        keyed = [each for each in self.entries.items() if each[1].has_keys]
+        keyed = [each for each in self.entries.items() if each[1].has_keys and each[1].keys]
         at_work_last = sorted(keyed, key=lambda each: bool(each[1].reservations))
         owners = {key: run for run, entry in at_work_last for key in entry.keys}
         # Pools with a queue. Runs may size a pool differently, but none overtakes.
         awaited: set[str] = set()
-        for run_id, entry in self._in_turn(asker, worker):
-            is_in_vain = "global" in awaited and asker not in (None, run_id)
-            if is_in_vain and not any(request.offered_at for request in entry.requests):
+        waiting = [each for each in self.entries.items() if each[1].requests]
+        offered = {run for run, entry in waiting for each in entry.requests if each.offered_at}
+        for run_id, entry in sorted(waiting, key=lambda each: (-each[1].priority, each[1].since)):
+            if "global" in awaited and asker not in (None, run_id) and run_id not in offered:
                 continue
             taken = next((key for key in entry.keys if owners.get(key, run_id) != run_id), None)
             for request in entry.requests:
@@ -222,11 +216,6 @@ class Admission(Record):
                     if pulled:  # one worker takes one task
                         answer.is_pulled, worker = True, None
                 yield run_id, request, answer
-
-    def _in_turn(self, asker: str | None, worker: PullWorker | None) -> list[tuple[str, RunEntry]]:
-        names = self.entries if worker and not asker else {*self.queued(), *filter(None, [asker])}
-        entries = [each for each in self.entries.items() if each[0] in names]
-        return sorted(entries, key=lambda each: (-each[1].priority, each[1].since))
 
     def _choose_lane(
         self,
@@ -258,16 +247,15 @@ class Admission(Record):
         return Blockage("parked", lane, parked.fault, parked.reason, parked.until, not parked.until)
 
     def _probed_lanes(self) -> set[str]:
-        reservations = (
-            reservation for entry in self.entries.values() for reservation in entry.reservations
-        )
         return {
-            reservation.lane
-            for reservation in reservations
-            if reservation.has_keeper
-            and reservation.lane in self.parked
-            and reservation.since > self.parked[reservation.lane].since
+            lane
+            for lane, parking in self.parked.items()
+            for each in self._reservations()
+            if each.has_keeper and each.lane == lane and each.since > parking.since
         }
+
+    def _reservations(self) -> list[Reservation]:
+        return [each for entry in self.entries.values() for each in entry.reservations]
 
 
 def lane_pool(lane: str | None) -> list[str]:

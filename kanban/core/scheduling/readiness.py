@@ -1,6 +1,5 @@
 """What a run could do next, and when. It decides nothing."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
 from kanban.core.model.run import Run
@@ -9,39 +8,37 @@ from kanban.core.scheduling import threads
 from kanban.core.workflow import gates, inbox
 
 
-def ready(run: Run) -> list[Task]:
-    """The pending tasks whose dependencies and barrier allow them to start."""
-    unfinished = [task for task in run.current_tasks() if not task.result]
-    if not unfinished or run.is_held():
+def ready(run: Run, most: int | None = None) -> list[Task]:
+    """The pending tasks whose dependencies and barrier allow them to start, in the run's order.
+
+    With `most`, a task is left out if that many others that are like it would start before it.
+    """
+    if run.is_held():
         return []
-    open_batch = unfinished[0].batch  # tasks are kept in the order of their batches
-    waited_on = {task.id for task in unfinished}
-    return [
-        task
-        for task in unfinished
-        if task.status == "pending"
-        and task.kind != "gate"
-        and task.batch == open_batch
-        and (waited_on.isdisjoint(task.depends_on) or _can_do_without(run, task, waited_on))
-    ]
+    found = run.index.unblocked(most) + _ready_despite_failures(run)
+    return sorted(found, key=lambda task: run.index.position[task.id])
 
 
-def in_order(run: Run) -> list[Task]:
+def count_ready(run: Run) -> int:
+    return 0 if run.is_held() else run.index.count_unblocked() + len(_ready_despite_failures(run))
+
+
+def in_order(run: Run, most: int | None = None) -> list[Task]:
     """The ready tasks: first those that were begun, then the longest remaining chain."""
-    tasks = [] if run.stopped or run.archived else ready(run)
+    tasks = [] if run.stopped or run.archived else ready(run, most)
     return sorted(tasks, key=lambda task: (not (task.carry or threads.own(task)), -task.rank))
 
 
 def ready_since(run: Run, tasks: list[Task]) -> datetime:
     """When the first of them became ready."""
 
-    def since(needed: Iterable[Task]) -> datetime:
-        ends = (each.attempts[-1].ended_at for each in needed if each.attempts)
+    def since(task: Task) -> datetime:
+        needed = (run.tasks[task_id] for task_id in task.depends_on)
+        ends = [each.attempts[-1].ended_at for each in needed if each.attempts]
+        ends += [end for batch, end in run.index.last_end.items() if batch != task.batch]
         return max([run.stage_entered_at, *filter(None, ends)])
 
-    own = min((since(map(run.tasks.__getitem__, t.depends_on)) for t in tasks), default=since([]))
-    batch = tasks[0].batch if tasks else None
-    return max(own, since(each for each in run.current_tasks() if batch and each.batch != batch))
+    return min(map(since, tasks), default=run.stage_entered_at)
 
 
 def due(run: Run, now: datetime) -> datetime | None:
@@ -50,7 +47,7 @@ def due(run: Run, now: datetime) -> datetime | None:
     if any(inbox.news_for(run, task) for task in children):
         return now
     leases = (task.attempts[-1].lease for task in run.running())
-    pauses = (t.not_before for t in in_order(run)) if run.policies.retry.backoff_seconds else ()
+    pauses = (task.not_before for task in in_order(run, most=0))  # a new task has none
     times = [lease.until for lease in leases if lease] + [t for t in pauses if t and t > now]
     return min(filter(None, [*times, gates.next_poll(run)]), default=None)
 
@@ -88,18 +85,26 @@ def spent_budget(run: Run, now: datetime) -> str | None:
     return "max_cost" if settings.max_cost and (usage.cost or 0) >= settings.max_cost else None
 
 
-def _can_do_without(run: Run, task: Task, waited_on: set[str]) -> bool:
-    """Whether all that it still waits for is optional, and has failed for good."""
-    unmet = waited_on.intersection(task.depends_on)
-    return unmet.issubset(task.optional) and all(_is_doomed(run, each, waited_on) for each in unmet)
+def _ready_despite_failures(run: Run) -> list[Task]:
+    """Those for which all that they still wait for is optional, and has failed for good."""
+    index = run.index
+    if not run.stuck():
+        return []
+    return [
+        task
+        for task in index.unfinished.values()
+        if task.optional and task.status == "pending" and task.batch == index.open_batch()
+        if (unmet := index.waits_for(task)) and unmet.issubset(task.optional)
+        if all(_is_doomed(run, each) for each in unmet)
+    ]
 
 
-def _is_doomed(run: Run, task_id: str, waited_on: set[str]) -> bool:
+def _is_doomed(run: Run, task_id: str) -> bool:
     seen, pending = {task_id}, [task_id]
     while pending:
         if (task := run.tasks[pending.pop()]).is_stuck:
             return True
-        needed = waited_on.intersection(task.depends_on).difference(task.optional, seen)
+        needed = run.index.waits_for(task).difference(task.optional, seen)
         seen |= needed
         pending += needed
     return False

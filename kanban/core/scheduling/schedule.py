@@ -2,7 +2,7 @@
 
 from collections import Counter
 from datetime import datetime
-from itertools import count
+from itertools import count, filterfalse
 from typing import NamedTuple
 from zlib import crc32
 
@@ -61,6 +61,7 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
     admission.entries[run.run_id] = entry
 
     invited, has_new_child = set(), False
+    slots = {task.attempts[-1].slot for task in run.running() if not task.trial}
     answers = admission.allocate(now, run.run_id, claimant.worker if claimant else None)
     for run_id, request, answer in list(answers):
         if run_id != run.run_id:
@@ -69,7 +70,8 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
         elif isinstance(answer, Grant):
             task = run.tasks[request.task_id]
             lease = claimant.lease if claimant and answer.is_pulled else None
-            draft.emit(_start(draft, task, answer.lane, lease))
+            draft.emit(_start(draft, task, answer.lane, lease, slots))
+            slots |= set() if task.trial else {task.attempts[-1].slot}
             entry.requests.remove(request)
             entry.reservations.append(_reservation(run, task))
             entry.has_keys, has_new_child = True, has_new_child or task.kind == "child"
@@ -149,7 +151,7 @@ def _start_deciders(draft: Draft, admission: Admission) -> None:
 
 def _eligible(run: Run, now: datetime) -> tuple[list[Task], list[Blockage]]:
     """The ready tasks that may queue, best first, and what keeps the others back."""
-    tasks = in_order(run)
+    tasks = in_order(run, most=run.settings.max_parallel)
     if tasks and run.paused:
         # A pause lets agents finish, so one that was interrupted for a message goes on.
         told = [task for task in tasks if task.endings and task.endings[-1].kind == "told"]
@@ -220,13 +222,15 @@ def _reservation(run: Run, task: Task) -> Reservation:
     )
 
 
-def _start(draft: Draft, task: Task, lane: str | None, lease: Lease | None) -> AttemptStarted:
+def _start(
+    draft: Draft, task: Task, lane: str | None, lease: Lease | None, taken: set[int]
+) -> AttemptStarted:
+    """`taken` are the slots that are in use."""
     run = draft.run
     same_kind = run.of_kind(task.kind) if task.shares_directory else []
     sharing = [each for each in same_kind if each.shares_directory] or [task]
     number = 1 + sum(len(each.attempts) for each in sharing)
-    taken = {each.attempts[-1].slot for each in run.running() if not each.trial}
-    slot, resumes = next(n for n in count() if n not in taken), None
+    slot, resumes = next(filterfalse(taken.__contains__, count())), None
     if (thread := threads.to_continue(run, task)) and thread.lane == lane and not lease:
         slot, resumes = slot if thread.slot in taken else thread.slot, thread.id
     child = _child(draft, task) if task.kind == "child" else None

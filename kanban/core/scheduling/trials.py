@@ -4,7 +4,7 @@ Trials do not queue. A baseline runs beside the run's agents, and the others use
 check that is waiting for them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from kanban.core.model.events import AttemptStarted, Draft, TaskCompleted, TasksAdded
 from kanban.core.model.proof import Trial, TrialCode
@@ -71,9 +71,9 @@ def for_check(run: Run, check: Task, code: TrialCode, commit: str | None) -> Tas
     return spec
 
 
-def add(draft: Draft, specs: Iterable[TaskSpec]) -> None:
-    if named := transitions.named(draft.run, list(specs), draft.run.round):
-        draft.emit(TasksAdded(named))
+def add(draft: Draft, specs: Sequence[TaskSpec]) -> None:
+    if specs:
+        draft.emit(TasksAdded(transitions.named(draft.run, specs, draft.run.round)))
 
 
 def start(draft: Draft) -> list[Task]:

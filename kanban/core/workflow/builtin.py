@@ -1,6 +1,7 @@
 """The built-in workflow: plan, work, check, judge, fix."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from kanban.core.errors import BadInput, Refused
@@ -176,10 +177,12 @@ class BuiltinFlow(Flow):
 
     def upstream(self, task: Task) -> list[Task]:
         """Those that it depends on, and the batch before its own."""
-        order = [batch.id for batch in self.run.batches]
-        before = order[order.index(task.batch) - 1] if task.batch in order[1:] else ""
-        workers = self.run.of_kind("work")
-        return [each for each in workers if each.id in task.depends_on or each.batch == before]
+        run, ids = self.run, set(task.depends_on)
+        for earlier, batch in pairwise(run.batches):
+            if batch.id == task.batch:
+                ids |= {each.id for each in run.of_kind("work") if each.batch == earlier.id}
+        found = (run.tasks[task_id] for task_id in sorted(ids, key=run.index.position.__getitem__))
+        return [each for each in found if each.kind == "work"]
 
     def report_form(self, task: Task) -> ReportForm:
         return ReportForm(follow_ups=not self.run.is_question)

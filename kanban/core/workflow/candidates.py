@@ -21,7 +21,7 @@ class CrossTest(NamedTuple):
 
 
 def of(run: Run) -> list[Task]:
-    return [task for task in run.tasks.values() if task.is_candidate]
+    return [task for task in run.of_kind("child") if task.is_candidate]
 
 
 def work(task: Task) -> Candidate:
@@ -69,7 +69,7 @@ def next_pairs(run: Run) -> list[tuple[Task, Task]]:
 
 def chosen(run: Run) -> Task | None:
     """The task that took, or is taking, a candidate's work onto the run's branch."""
-    return next((task for task in reversed(run.tasks.values()) if task.picks), None)
+    return next((task for task in reversed(run.of_stage("pick")) if task.picks), None)
 
 
 def set_aside(run: Run) -> set[str]:

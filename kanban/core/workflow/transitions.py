@@ -35,7 +35,7 @@ def follow(draft: Draft) -> None:
     while run.stage:
         if not run.is_between_stages() and (specs := flow.unfold()):
             draft.emit(TasksAdded(named(run, specs, run.round), are_current=True))
-        if run.requests or not all(task.result for task in run.current_tasks()):
+        if run.requests or run.index.unfinished:
             return
         take(draft, _decided(run) if run.is_between_stages() else flow.outcome())
 

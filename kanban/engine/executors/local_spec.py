@@ -144,10 +144,9 @@ def _follows_on(run: Run, trial: Task) -> bool:
 
 def _left_in_slot(run: Run, slot: int) -> str | None:
     """The tree that the last agent in this slot left there."""
-    tasks = (task for task in run.tasks.values() if task.kind != "permit")
     # While a planner thinks, any slot may be made anew.
-    attempts = (a for t in tasks for a in t.attempts if a.slot == slot or t.kind == "plan")
-    ended = (each for each in attempts if each.ending and each.agent)
+    planners = [each for task in run.of_kind("plan") for each in task.attempts if each.ending]
+    ended = filter(None, [run.index.last_in_slot.get(slot), *planners])
     last = max(ended, key=lambda each: each.serial, default=None)
     return last.ending.left if last and last.ending else None
 

@@ -65,7 +65,7 @@ def brief(directory: RunDir, run: Run, task: Task) -> str:
         usual = f"As the team's {task.role}, do the part of this job that `{task.stage}` names."
         return roles.stage_prompt(directory, run, task) or usual
     if task.stage == "work":
-        return run_files.plan(directory).prompts().get(task.id, task.name)
+        return run_files.plan(directory).prompts.get(task.id, task.name)
     causes = (run.tasks[task_id] for task_id in task.depends_on)
     proofs = [each for each in causes if each.is_proof or pull_request.has_failed(each)]
     findings = upstream.accounts(directory, run, task, proofs) + tests.refused(run)
