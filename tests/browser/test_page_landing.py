@@ -5,8 +5,8 @@ import subprocess
 
 from playwright.sync_api import expect
 
-from tests.support.browser import answer, press, state_of
-from tests.support.github import Project
+from tests.support.browser import answer, await_armed, press, state_of
+from tests.support.github import Project, check
 from tests.support.world import task
 
 
@@ -93,3 +93,58 @@ def test_a_pull_request_is_opened_followed_and_let_go(world, github, request):
     answer(page, "Stop following")
     state_of(page).to_have_text("Passed")
     expect(page.locator(".situation .primary")).to_have_text("Land")
+
+
+def test_a_pull_request_that_has_passed_is_followed_until_it_is_merged(world, github, request):
+    project = Project(world, github)
+    project.checks = lambda head: [check("SUCCESS")]
+    run = world.submit(plan=[task("A")])
+    page = request.getfixturevalue("page")
+    page.visit("runs", run.id)
+    press(page, "Open a pull request")
+    answer(page, "Open a pull request")
+    await_armed(page, "Follow the pull request")
+    project.fields[1] = {"state": "MERGED"}
+    press(page, "Follow the pull request")
+    expect(page.locator(".situation")).to_contain_text("Its work is on your branch")
+    assert len(project.opened) == 1
+
+
+def test_update_proves_the_run_on_the_newer_branch(world, page):
+    run = world.submit("--verify", "true", plan=[task("A")])
+    world.commit({"b.txt": "mine"})
+    page.visit("runs", run.id)
+    expect(page.locator(".situation")).to_contain_text("main has moved by 1 commit")
+    press(page, "Update")
+    answer(page, "Update")
+    expect(page.locator(".situation")).to_contain_text("It has passed")
+    expect(page.get_by_role("button", name="Update")).to_have_count(0)
+    assert run.finish().files() == ["A.out", "a.txt", "b.txt"]
+    assert not (world.repo / "A.out").exists()
+
+
+def test_land_makes_a_commit_for_each_task(world, page):
+    page.visit("runs", world.submit(plan=[task("A"), task("B", "A")]).id)
+    press(page, "Land")
+    page.get_by_label("One commit for each task").check()
+    answer(page, "Land")
+    expect(page.locator(".landed p")).to_have_count(2)
+    assert world.git("log", "-2", "--format=", "--name-only").split() == ["B.out", "A.out"]
+
+
+def test_land_sends_a_hooks_refusal_to_a_worker(world, page):
+    world.script(revise='grep -q "needs a fix" && touch fixed')
+    run = world.submit(plan=[task("A")])
+    hook = world.repo / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\ntest -f fixed || { echo needs a fix; exit 1; }\n")
+    hook.chmod(0o755)
+    page.visit("runs", run.id)
+    press(page, "Land")
+    dialog = page.get_by_role("dialog")
+    press(dialog, "Land")
+    expect(dialog.get_by_role("alert")).to_contain_text("needs a fix")
+    expect(dialog.get_by_role("alert")).not_to_contain_text("--")
+    dialog.get_by_label("If a hook refuses it, have a worker fix that").check()
+    answer(page, "Land")
+    expect(page.locator(".landed")).to_be_visible()
+    assert world.git("ls-files").split() == ["A.out", "a.txt", "fixed"]
