@@ -48,7 +48,7 @@ def apply(request: delivery.Applying) -> None:
     """Write a run's changes into your working tree, keeping your own edits. All or nothing."""
     directory, paths, conflicts = delivery.apply(session.caller(), request)
     view = run_view.view(directory)
-    warnings = run_view.after_applying(view)
+    warnings = run_view.warnings_after_apply(view)
 
     def show() -> None:
         if not (paths or conflicts):

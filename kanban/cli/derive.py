@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from kanban.cli import options
 from kanban.cli.output import printable, session
+from kanban.locales import status_word
 from kanban.operations import arguments
 from kanban.operations.table import Operation
 from kanban.store.layout import RunDir
@@ -105,7 +106,7 @@ def acknowledge(directory: RunDir, message: str, watch: bool = False) -> None:
     def show() -> None:
         from kanban.cli import render, render_runs
 
-        render.say(f"{message} The run {view.short_id} is {view.status}.".strip())
+        render.echo(f"{message} The run {view.short_id} is {status_word(view.status)}.".strip())
         render_runs.advice(view)
 
     session.reply(show, run=view)

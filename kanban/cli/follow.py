@@ -111,8 +111,8 @@ def conclude(
         render.show(render_result.report(view, result))
         render_runs.advice(view)
         if result.publish:
-            render.say("\nTo open a pull request", "bold")
-            render.say("\n".join(f"  {command}" for command in result.publish))
+            render.echo("\nTo open a pull request", "bold")
+            render.echo("\n".join(f"  {command}" for command in result.publish))
 
     is_excused = not with_exit_code or (may_hold and report.is_held(run))
     error = None if is_excused else report.shortfall(run, view.reason)

@@ -77,16 +77,16 @@ def _shortfall(fates: list[Fate]) -> KanbanError | None:
 
 def _show(landed: Landed) -> None:
     if not landed.runs:
-        render.say("No passed run is waiting to land here.")
+        render.echo("No passed run is waiting to land here.")
     for fate in landed.runs:
         said, style = _SAID[fate.fate]
         name = f"{_short(fate.run_id)}  {fate.label}"
-        render.say(f"{said.format(branch=fate.branch)}: {name}", style)
+        render.echo(f"{said.format(branch=fate.branch)}: {name}", style)
         lines = [f"{commit.id[:10]} {commit.subject}" for commit in fate.commits]
         lines += [fate.url] if fate.url else []
         for line in (*lines, *fate.reason.splitlines(), *fate.next):
-            render.say(f"  {line}")
+            render.echo(f"  {line}")
     if landed.undo:
         made = sum(len(fate.commits) for fate in landed.runs if fate.fate == "landed")
-        render.say(f"\nTo take back {count(made, 'commit')}", "bold")
-        render.say("\n".join(f"  {command}" for command in landed.undo))
+        render.echo(f"\nTo take back {count(made, 'commit')}", "bold")
+        render.echo("\n".join(f"  {command}" for command in landed.undo))

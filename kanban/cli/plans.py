@@ -47,11 +47,11 @@ def plan(
 def _show(made: Plan, view: run_view.RunView) -> None:
     from kanban.cli import render, render_runs
 
-    render.say(view.label, "bold")
+    render.echo(view.label, "bold")
     if made.summary:
-        render.say(made.summary)
+        render.echo(made.summary)
     for batch, task in made.entries():
-        render.say(f"\n{task.id}  {task.name}", "bold cyan")
+        render.echo(f"\n{task.id}  {task.name}", "bold cyan")
         facts: dict[str, list[str]] = {
             "batch": [batch] if batch else [],
             "role": [task.role] if task.role != "worker" else [],
@@ -64,6 +64,6 @@ def _show(made: Plan, view: run_view.RunView) -> None:
         }
         for title, values in facts.items():
             if values:
-                render.say(f"  {title}: {', '.join(values)}", "dim")
-        render.say("\n".join(f"  {line}" for line in task.prompt.split("\n")))
+                render.echo(f"  {title}: {', '.join(values)}", "dim")
+        render.echo("\n".join(f"  {line}" for line in task.prompt.split("\n")))
     render_runs.advice(view)

@@ -11,6 +11,7 @@ from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
 from kanban.core.text import parse_duration
+from kanban.locales import status_word
 from kanban.operations import pull_workers
 from kanban.system import files
 
@@ -94,7 +95,8 @@ def _acknowledge(receipt: pull_workers.Receipt) -> None:
     said = f"{receipt.task_id} is yours until {receipt.lease_until.astimezone():%Y-%m-%d %H:%M:%S}."
     if receipt.ending:
         why = f" ({receipt.ending}: {receipt.reason})" if receipt.ending != "ok" else ""
-        said = f"{receipt.task_id} is {receipt.task_status}{why}. The run is {receipt.run_status}."
+        said = f"{receipt.task_id} is {receipt.task_status}{why}."
+        said += f" The run is {status_word(receipt.run_status)}."
     if receipt.repeated:
         said = f"This was reported before. {said}"
     for message in receipt.messages:

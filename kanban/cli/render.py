@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kanban.cli.output import printable
+from kanban.locales import status_word
 
 MOST_ROWS = 30
 IS_TERMINAL = sys.stdout.isatty()
@@ -26,7 +27,7 @@ _MARKS = {
         _WAIT,
     ),
     **dict.fromkeys(("created", "planning", "running", "batches_completed", "judging"), _BUSY),
-    **dict.fromkeys(("unproved", "excused"), _WAIT),
+    **dict.fromkeys(("unproved", "excused", "paused"), _WAIT),
     "stopped": ("■", "yellow"),
     "skipped": ("-", "dim"),
 }
@@ -41,7 +42,7 @@ def one_line(value: str, style: str = "") -> Text:
     return Text(" ".join(printable(value).split()), style=style, no_wrap=True, overflow="ellipsis")
 
 
-def say(value: str = "", style: str = "") -> None:
+def echo(value: str = "", style: str = "") -> None:
     console.print(wrapped(value, style), soft_wrap=True)
 
 
@@ -59,11 +60,11 @@ def plain(renderable: RenderableType) -> str:
 
 def state(word: str, label: str | None = None) -> Text:
     mark, style = _MARKS.get(word, ("·", "dim"))
-    return Text(f"{mark} {word if label is None else label}".rstrip(), style=style)
+    return Text(f"{mark} {status_word(word) if label is None else label}".rstrip(), style=style)
 
 
 def grid(*columns: str, header: bool = False) -> Table:
-    """The last column takes the room that is left. A name that ends in `>` is set right."""
+    """The last column takes the room that is left. A name that ends in `>` is right-aligned."""
     table = Table(
         box=None, show_header=header, header_style="dim", pad_edge=False, expand=IS_TERMINAL
     )

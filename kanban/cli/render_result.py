@@ -1,7 +1,6 @@
 """A run's result: what was done, and its proof."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -12,21 +11,19 @@ from kanban.cli.output import printable
 from kanban.cli.render import MOST_ROWS, grid, one_line, state, wrapped
 from kanban.cli.render_runs import (
     candidates_table,
+    command_for,
     failed_tests,
-    moment_of,
+    messages_table,
     remark_on,
     sentences,
+    short_time,
     standing_of,
     task_name,
     title_of,
-    told,
-    word_for,
 )
 from kanban.core.text import clip, count, headline, on_commit
 from kanban.engine.evidence import CheckResult
 from kanban.locales import english
-from kanban.store.layout import RunDir
-from kanban.views import run_summary
 from kanban.views.report import RunReport
 from kanban.views.run_view import RunView, TaskView
 from kanban.workspace.repository import FileStat
@@ -48,9 +45,9 @@ def report(view: RunView, result: RunReport) -> RenderableType:
     if view.candidates:
         section("Candidates", candidates_table(view))
     if tasks := [t for t in view.tasks if all(t.id != each.task_id for each in view.candidates)]:
-        section("Tasks", _done(view, tasks, result))
+        section("Tasks", _task_reports(view, tasks, result))
     if view.messages:
-        section("Messages", told(view))
+        section("Messages", messages_table(view))
     if result.changes:
         place = (
             "applied to your working tree" if view.applied else view.branch and f"on {view.branch}"
@@ -93,7 +90,7 @@ def report(view: RunView, result: RunReport) -> RenderableType:
     return Group(*parts)
 
 
-def _done(view: RunView, tasks: Sequence[TaskView], result: RunReport) -> Table:
+def _task_reports(view: RunView, tasks: Sequence[TaskView], result: RunReport) -> Table:
     table = grid("", "")
     room = max(ROOM_FOR_REPORTS // len(tasks), 300)
     shown = (
@@ -104,13 +101,13 @@ def _done(view: RunView, tasks: Sequence[TaskView], result: RunReport) -> Table:
         what = Text.assemble(wrapped(task.id, "bold"), "  ", wrapped(name), remark_on(task))
         said = (result.reports.get(task.id) or task.reason).strip()
         if len(said) > room:
-            rest = run_summary.command(RunDir(Path(view.run_dir)), f"result RUN {task.id}")
+            rest = command_for(view, f"result RUN {task.id}")
             said = f"{clip(' '.join(said.split()), room)}\nAll of it: {rest}"
         if task.status == "skipped":
             said = "Skipped."
         if said:
             what.append_text(wrapped(f"\n{said}", "dim"))
-        table.add_row(state(word_for(task), ""), what)
+        table.add_row(state(task.state, ""), what)
     if len(tasks) > MOST_ROWS:
         table.add_row("", Text(f"and {len(tasks) - MOST_ROWS:,} more", "dim"))
     return table
@@ -125,7 +122,7 @@ def _proof(view: RunView, result: RunReport) -> Table:
         word = "excused" if check.excuse else check.outcome
         mark = state(word if check.commit == view.commit else "stale", word)
         title = wrapped(f"{check.command}{on_commit(check.commit)}")
-        table.add_row(mark, Group(title, *_account(check)))
+        table.add_row(mark, Group(title, *_check_details(check)))
     for used in result.sandboxes:
         table.add_row(
             state("warning" if used.kind == "none" else "", "sandbox"), wrapped(used.message)
@@ -137,7 +134,7 @@ def _proof(view: RunView, result: RunReport) -> Table:
             mark = state("warning", word)
         table.add_row(mark, wrapped(f"the judge's review{which}{on_commit(judge.commit)}"))
     for each in view.decisions[-MOST_ROWS:]:
-        when = f" at {moment_of(each.at)}" if each.at else ""
+        when = f" at {short_time(each.at)}" if each.at else ""
         said = f"{each.gate}, by {each.by}{when}{on_commit(each.commit)}"
         if each.stale:
             said += " (another commit: it no longer counts)"
@@ -155,7 +152,7 @@ def _proof(view: RunView, result: RunReport) -> Table:
     return table
 
 
-def _account(check: CheckResult) -> Iterator[RenderableType]:
+def _check_details(check: CheckResult) -> Iterator[RenderableType]:
     if check.excuse:
         yield wrapped(english(check.excuse), "yellow")
     elif check.outcome != "passed":

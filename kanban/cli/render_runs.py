@@ -11,16 +11,17 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from kanban.cli.render import IS_TERMINAL, console, grid, one_line, say, show, state, wrapped
-from kanban.core import messages
+from kanban.cli.output import session
+from kanban.cli.render import IS_TERMINAL, console, echo, grid, one_line, show, state, wrapped
+from kanban.core.messages import say
 from kanban.core.text import clip, count, duration, headline
 from kanban.engine.proof_lines import Line
 from kanban.engine.run_proof import Failure
-from kanban.locales import english
+from kanban.locales import english, status_word
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import clock
-from kanban.views import logs, run_view
+from kanban.views import logs, run_summary, run_view
 from kanban.views.candidates import CandidateView
 from kanban.views.overview import Overview
 from kanban.views.run_summary import Next, RunSummary
@@ -34,10 +35,6 @@ _STANDINGS = {
     "applied": ("applied", "dim"),
     "pull_request": ("pull request open", "cyan"),
 }
-
-
-def _run_state(run: RunSummary) -> Text:
-    return state("stalled" if run.stalled else run.conclusion)
 
 
 def short_count(tokens: int) -> str:
@@ -56,59 +53,61 @@ def elapsed(run: RunSummary) -> str:
     )
 
 
-def moment_of(moment: datetime) -> str:
+def short_time(moment: datetime) -> str:
     local = moment.astimezone()
     return (
         f"{local:%H:%M}" if local.date() == clock.now().astimezone().date() else f"{local:%Y-%m-%d}"
     )
 
 
+def command_for(run: RunSummary, words: str) -> str:
+    return run_summary.command(session.index().directory(run.run_id), words)
+
+
 def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
     if not found:
-        return say(
-            "No run is active." if active else 'No runs yet. Try: kanban submit --task "..."'
-        )
+        echo("No run is active." if active else 'No runs yet. Try: kanban submit --task "..."')
+        return
     table = grid("RUN", "STATUS", "TASKS>", "TOKENS>", "STARTED", "IN", "LABEL", header=True)
     for run in found:
         table.add_row(
             one_line(run.short_id if IS_TERMINAL else run.run_id, "bold"),
-            _run_state(run) + _standing_remark(run),
+            state(run.state) + _standing_remark(run),
             f"{run.completed}/{run.total}",
             short_count(run.tokens),
-            moment_of(run.created_at),
+            short_time(run.created_at),
             one_line(headline(Path(run.workspace_path).name, 16), "dim"),
             one_line(_at_stage(run) + run.label + (" (archived)" if run.archived else "")),
         )
     show(table)
     if has_more:
-        say("There are more: raise --limit.", "dim")
+        echo("There are more: raise --limit.", "dim")
     for run in [run for run in found if run.needs_person and run.next][:10]:
         show(wrapped(f"\n{run.short_id}: {headline(run.reason, 300)}", "yellow"))
-        # No one should approve a command or a breach of which they have seen only the start.
+        # The reason is cut short here, so lead to all of it before anyone approves.
         is_cut = run.situation and (run.situation.kind == "permission" or run.situation.breaches)
-        command = run.next[0].command
-        say(f"  kanban status {run.short_id}" if is_cut else f"  {command}")
-    return None
+        command = command_for(run, "status RUN") if is_cut else run.next[0].command
+        echo(f"  {command}")
 
 
 def overview(found: Overview) -> None:
     if not found.count:
-        say(english(messages.say("overview.none")))
+        echo(english(say("overview.none")))
         return
     for group in found.groups:
-        say(f"{english(group.title)} ({len(group.entries)})", "bold")
+        echo(f"{english(group.title)} ({len(group.entries)})", "bold")
         table = grid("", "")
         for entry in group.entries:
             run = entry.run
             table.add_row(one_line(run.short_id, "bold"), one_line(run.label))
             if group.kind != "landed":
-                note = clip(" ".join(entry.note.split()), 400) or run.status
+                note = clip(" ".join(entry.note.split()), 400) or status_word(run.status)
                 table.add_row("", wrapped(note, "yellow" if group.kind == "waiting" else "dim"))
             if entry.next:
                 table.add_row("", wrapped(entry.next.command))
         show(Padding(table, (0, 0, 1, 2), expand=False))
     cost = [count(found.count, "run"), f"{short_count(found.tokens) or 0} tokens"]
-    say(" · ".join([*cost, *dollars(found.cost, found.cost_is_partial)]), "dim")
+    echo(" · ".join([*cost, *dollars(found.cost, found.cost_is_partial)]), "dim")
     _next(found.next)
 
 
@@ -128,23 +127,23 @@ def status(directory: RunDir, view: RunView) -> None:
     if any(each.commit for each in view.candidates):
         show(Group("", candidates_table(view)))
     if view.messages:
-        show(Group("", Text("Messages", "bold"), told(view)))
+        show(Group("", Text("Messages", "bold"), messages_table(view)))
     breaches(view)
     advice(view)
 
 
-def told(view: RunView) -> Table:
+def messages_table(view: RunView) -> Table:
     table = grid("", "")
     for message in view.messages[-5:]:
         said = wrapped(clip(" ".join(message.text.split()), 300))
         table.add_row(
-            Text(moment_of(message.at), "dim"), said + wrapped(f"\n{message.progress}", "dim")
+            Text(short_time(message.at), "dim"), said + wrapped(f"\n{message.progress}", "dim")
         )
     return table
 
 
 def breaches(run: RunSummary) -> None:
-    """Those that a gate asks about."""
+    """Show the tests that wait for a person's ruling."""
     if run.situation and run.situation.breaches:
         show(Group("", sentences(run.situation.breaches)))
 
@@ -156,7 +155,7 @@ def live(directory: RunDir) -> Iterator[Callable[[], None]]:
         reason = [one_line(view.reason, "yellow")] if view.reason else []
         table = _tasks(directory, view, most=max(console.height - 7, 3))
         if view.needs_person:
-            reason.append(one_line(f"In another terminal: kanban status {view.short_id}"))
+            reason.append(one_line(f"In another terminal: {command_for(view, 'status RUN')}"))
         display.update(Group(title_of(view), "", table, *reason), refresh=True)
 
     with Live(console=console, auto_refresh=False, transient=True) as display:
@@ -175,7 +174,7 @@ def title_of(run: RunSummary) -> Text:
     if run.tokens:
         facts.append(f"{short_count(run.tokens)} tokens")
     facts += dollars(run.cost, run.cost_is_partial)
-    state_now, said = _run_state(run), " · ".join(facts)
+    state_now, said = state(run.state), " · ".join(facts)
     label = one_line(run.label, "bold")
     label.truncate(max(console.width - state_now.cell_len - len(said) - 4, 20), overflow="ellipsis")
     return Text.assemble(state_now, "  ", label, "  ", (said, "dim"))
@@ -209,13 +208,8 @@ def standing_of(view: RunView) -> str:
 
 
 def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
-    steps = (step for step in view.steps if step.kind != "trial" or step.attempts)
-    tasks = sorted([*steps, *view.tasks], key=lambda task: task.position)
-    shown = tasks
-    if most and len(tasks) > most:
-        urgency = {"running": 0, "failed": 1, "unknown": 1, "pending": 2}
-        chosen = {t.id for t in sorted(tasks, key=lambda t: urgency.get(t.status, 3))[: most - 1]}
-        shown = [task for task in tasks if task.id in chosen]
+    tasks = [task for task in view.all_tasks() if task.kind != "trial" or task.attempts]
+    shown = run_view.most_urgent(tasks, most - 1) if most and len(tasks) > most else tasks
     run = journal.load(directory) if view.active else None
     running = {t.id: logs.current_action(directory, run, t) for t in run.running()} if run else {}
     table = grid("TASK", "STATE", "TIME>", "TOKENS>", "WHAT", header=True)
@@ -223,16 +217,21 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
     for task in shown:
         doing = english(running.get(task.id)) or task.reason
         # Where room is short, what it is doing matters more than what it is called.
-        what = one_line(doing) if task.id in running and console.width < 110 else named(task, doing)
+        what = (
+            one_line(doing)
+            if task.id in running and console.width < 110
+            else _name_with_detail(task, doing)
+        )
         if where := " ".join(filter(None, [task.lane if len(lanes) > 1 else "", *task.nodes[-1:]])):
             what = one_line(f"[{where}] ", "dim") + Text(" ") + what
         time = duration(task.seconds) if task.attempts else ""
         is_trial = task.kind == "trial"
+        chosen_outcome = task.outcome if len(task.outcomes) > 1 else None
         table.add_row(
             one_line(
                 headline(task.id, 18 if console.width < 110 else 48), "" if is_trial else "bold"
             ),
-            state_of(task) + remark_on(task),
+            state(task.state, chosen_outcome) + remark_on(task),
             time,
             short_count(task.tokens),
             what,
@@ -247,7 +246,7 @@ def task_name(task: TaskView) -> str:
     return english(task.title) or task.name
 
 
-def named(task: TaskView, detail: str) -> Text:
+def _name_with_detail(task: TaskView, detail: str) -> Text:
     if task.kind == "trial":
         return one_line(f"{task_name(task)}: {detail or task.summary}")
     if task.name == task.stage:  # its id says that already
@@ -258,27 +257,12 @@ def named(task: TaskView, detail: str) -> Text:
     return line
 
 
-def word_for(task: TaskView) -> str:
-    if task.kind in ("gate", "permit"):
-        return task.outcome or ("waiting" if task.cause == "you" else "running")
-    if task.cause == "blocked":
-        return "blocked"
-    if task.excused:
-        return "excused"
-    is_telling = task.kind in ("check", "judge", "trial") or task.outcome in ("failed", "dropped")
-    return task.outcome if task.outcome and is_telling else task.status
-
-
-def state_of(task: TaskView) -> Text:
-    """A choice among outcomes says more than that it was made."""
-    return state(word_for(task), task.outcome if task.outcomes[1:] else None)
-
-
 def remark_on(task: TaskView) -> Text:
     if task.original_status:
         return Text(f" (by hand, was {task.original_status})", "dim")
     endings = (each.ending.kind for each in task.attempts[:-1] if each.ending)
-    tries = 1 + sum(kind not in ("told", "no_thread", "blocked") for kind in endings)  # those go on
+    # An attempt that follows a message, a new thread or a question continues the same try.
+    tries = 1 + sum(kind not in ("told", "no_thread", "blocked") for kind in endings)
     return Text(f" (try {tries})" if tries > 1 else "", "dim")
 
 
@@ -303,9 +287,8 @@ def candidates_table(view: RunView) -> Group:
             reasons.add_row(one_line(each.task_id), wrapped(clip(each.reason, 600), "dim"))
         parts += ["", reasons]
     if any(action.name == "choose" for each in view.candidates for action in each.actions):
-        words = f"{view.short_id} CANDIDATE"
-        hint = f"To read one: kanban diff {words}\nTo take it:  kanban choose {words}"
-        parts += ["", wrapped(hint, "dim")]
+        diff, choose = (command_for(view, f"{name} RUN CANDIDATE") for name in ("diff", "choose"))
+        parts += ["", wrapped(f"To read one: {diff}\nTo take it:  {choose}", "dim")]
     return Group(*parts)
 
 
@@ -349,9 +332,9 @@ def advice(run: RunSummary) -> None:
 
 def _next(steps: Sequence[Next]) -> None:
     if steps:
-        say("\nNext", "bold")
-    commands = [step.command for step in steps]
-    for command, step in zip(commands, steps, strict=True):
+        echo("\nNext", "bold")
+    width = max((len(step.command) for step in steps), default=0)
+    for step in steps:
         purpose = (f"  # {step.purpose}", "dim")
-        line = Text.assemble("  ", wrapped(command.ljust(max(map(len, commands)))), purpose)
+        line = Text.assemble("  ", wrapped(step.command.ljust(width)), purpose)
         console.print(line, soft_wrap=True)

@@ -12,7 +12,7 @@ from kanban.cli.output import printable, session
 from kanban.core import commands
 from kanban.core.errors import KanbanError
 from kanban.core.text import parse_duration
-from kanban.locales import english
+from kanban.locales import english, status_word
 from kanban.operations.wait import has_settled, wait_for
 from kanban.store import journal
 from kanban.store.layout import RunDir
@@ -38,7 +38,7 @@ def wait(
 
         still = "" if has_settled(state) else "still "
         verdict = f": {view.conclusion}" if view.status == "judged" else ""
-        render.say(f"{directory.id} is {still}{view.status}{verdict}.")
+        render.echo(f"{directory.id} is {still}{status_word(view.status)}{verdict}.")
         render_runs.breaches(view)
         render_runs.advice(view)
 

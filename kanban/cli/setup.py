@@ -131,7 +131,7 @@ def _show(finding: Diagnosis) -> None:
         from kanban.cli import render
 
         render.console.print(render.state(finding.state, finding.name.ljust(9) + "|")[:-1], end=" ")
-        render.say(finding.detail.replace("\n", "\n" + " " * 12))
+        render.echo(finding.detail.replace("\n", "\n" + " " * 12))
 
 
 def _agree(content: str, question: str, yes: bool) -> bool:

@@ -80,8 +80,8 @@ def queue() -> None:
 
     def show() -> None:
         if found.paused:
-            render.say("Everything is paused. To go on: kanban resume --all", "yellow")
-        render.say(f"{count(found.running, 'attempt')} running, {len(found.queue):,} ready.")
+            render.echo("Everything is paused. To go on: kanban resume --all", "yellow")
+        render.echo(f"{count(found.running, 'attempt')} running, {len(found.queue):,} ready.")
         rows = []
         for each in found.queue[:MOST_QUEUED]:
             run = short_id(session.index().directory(each.run_id))

@@ -83,11 +83,11 @@ def _accept(found: workflows.Entry) -> None:
 def _show(found: workflows.Entry) -> None:
     flow = found.definition
     assert flow
-    render.say(flow.name, "bold")
-    render.say("\n".join(filter(None, [flow.description, found.path, ""])) + "\n", "dim")
+    render.echo(flow.name, "bold")
+    render.echo("\n".join(filter(None, [flow.description, found.path, ""])) + "\n", "dim")
     render.table(("STAGE", "DONE BY", "THEN"), list(_rows(flow)))
     for name, default in flow.params.items():
-        render.say(f"--param {name}=..." + (" (required)" if default is None else f" [{default}]"))
+        render.echo(f"--param {name}=..." + (" (required)" if default is None else f" [{default}]"))
 
 
 def _rows(flow: Workflow) -> Iterator[tuple[str, str, str]]:

@@ -10,6 +10,7 @@ An entry is a Python format string, with these formats. `web/js/i18n.js` renders
     {at:%H:%M}        a time; the page shows it in the reader's own format
     {took:duration}   a number of seconds
     {status:state}    a status or an outcome, by its entry under `state.`; not used in English
+    {status:word}     a run's status as it is, unless `word.` has a plainer word for it
 """
 
 from datetime import datetime
@@ -36,6 +37,11 @@ def english(message: Message | None) -> str:
 def explain(error: BaseException) -> str:
     """Use this instead of `str(error)` wherever the error may be one of ours."""
     return english(error.wording) if isinstance(error, KanbanError) else str(error)
+
+
+def status_word(status: str) -> str:
+    """`batches_completed` must keep its name in JSON, but a person is told what is happening."""
+    return _catalogue().get(f"word.{status}", status)
 
 
 def in_every_language(code: str) -> list[str]:
@@ -67,4 +73,6 @@ class _Parameter:
             return f"{value:,} {singular if value == 1 else plural}"
         if spec.startswith("%"):
             return datetime.fromisoformat(value).astimezone().strftime(spec)
+        if spec == "word":
+            return status_word(value)
         return duration(value) if spec == "duration" else format(value, spec)

@@ -20,7 +20,6 @@ from kanban.views.candidates import CandidateView
 
 MOST_ROWS = 25
 MOST_TEXT = 20_000
-_URGENCY = {"failed": 0, "unknown": 0, "running": 1, "pending": 2}
 
 
 class RunBrief(Record):
@@ -144,11 +143,10 @@ def brief(run: run_summary.RunSummary) -> RunBrief:
 
 def status(directory: RunDir) -> Status:
     view = run_view.view(directory)
-    tasks = [task for task in (*view.steps, *view.tasks) if task.kind != "trial"]
-    urgent = sorted(tasks, key=lambda task: (_URGENCY.get(task.status, 3), -task.position))
+    tasks = [task for task in view.all_tasks() if task.kind != "trial"]
     shown = [
         TaskBrief(t.id, t.status, t.name, t.outcome, clip(t.reason or t.summary, 200))
-        for t in sorted(urgent[:MOST_ROWS], key=lambda task: task.position)
+        for t in run_view.most_urgent(tasks, MOST_ROWS)
     ]
     head = brief(view)
     if view.situation and view.situation.kind == "blocked":
@@ -180,7 +178,9 @@ def overview(found: overviews.Overview) -> Overview:
 
 
 def applied(changes: delivery.Applied) -> Applied:
-    return Applied(len(changes.paths), run_view.after_applying(run_view.view(changes.directory)))
+    return Applied(
+        len(changes.paths), run_view.warnings_after_apply(run_view.view(changes.directory))
+    )
 
 
 def result(directory: RunDir) -> Result:

@@ -64,7 +64,7 @@ def recent(index: Index, wanted: Period, here: Path | None = None) -> Overview:
     return of(index, list(_changed_since(index, folder, since)), here)
 
 
-def of(index: Index, runs: list[run_list.Opened], here: Path | None = None) -> Overview:
+def of(index: Index, runs: list[run_list.Loaded], here: Path | None = None) -> Overview:
     """`here` is the workspace that a command needs no flag for."""
     groups = {kind: Group(kind, say(f"overview.{kind}"), []) for kind in get_args(GroupKind)}
     to_land: dict[str, None] = {}
@@ -103,7 +103,7 @@ def of(index: Index, runs: list[run_list.Opened], here: Path | None = None) -> O
     )
 
 
-def _changed_since(index: Index, folder: str, since: datetime) -> Iterator[run_list.Opened]:
+def _changed_since(index: Index, folder: str, since: datetime) -> Iterator[run_list.Loaded]:
     """A child is left out: its parent tells of it, and counts its cost."""
     for row in reversed(index.all()):
         is_old = 0 < row.changed < since.timestamp() * 10**9 and not row.active
@@ -118,7 +118,7 @@ def _changed_since(index: Index, folder: str, since: datetime) -> Iterator[run_l
             yield run
 
 
-def _has_landed_before(run: run_list.Opened) -> bool:
+def _has_landed_before(run: run_list.Loaded) -> bool:
     """If the user has reverted that, it lands again only by name."""
     return isinstance(run, Run) and run.landing is not None and run.landing.tip == run.tip
 

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from kanban.core.text import clip, count, on_commit
 from kanban.engine.evidence import CheckResult
-from kanban.locales import english
+from kanban.locales import english, status_word
 from kanban.views.report import RunReport, SandboxUsed
 from kanban.views.run_view import RunView
 
@@ -34,7 +34,7 @@ def description(view: RunView, result: RunReport) -> str:
     if not result.tested:
         proof.append("No checks were set for the final commit.")
     if not (view.passed or view.status == "completed"):
-        proof.insert(0, f"**This run has not passed.** It is {view.status}.")
+        proof.insert(0, f"**This run has not passed.** It is {status_word(view.status)}.")
     notes = [flag.message for flag in result.flags]
     if view.includes_uncommitted:
         notes.append("The first commit holds files that were uncommitted when the run began.")

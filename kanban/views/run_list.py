@@ -17,7 +17,7 @@ from kanban.store.layout import RunDir
 from kanban.views import advice, search
 from kanban.views.run_summary import RunSummary, explained, summary
 
-Opened = Run | RunSummary  # a damaged run has only a summary
+Loaded = Run | RunSummary  # a damaged run has only a summary
 
 
 class Selection(Record):
@@ -45,7 +45,7 @@ def listing(index: Index, wanted: Selection) -> Listing:
     folder = str(locations.resolved(wanted.workspace)) if wanted.workspace else ""
     words = wanted.search.casefold().split()
 
-    def current() -> Iterator[tuple[Row, Opened | None]]:
+    def current() -> Iterator[tuple[Row, Loaded | None]]:
         """A run that may be active is opened, as its row may be out of date."""
         for row in index.maybe_active() if wanted.active else index.all():
             if not is_inside(row, folder) or wanted.workflow.lower() not in ("", row.workflow):
@@ -55,7 +55,7 @@ def listing(index: Index, wanted: Selection) -> Listing:
             elif run := load(index.directory(row.id)):
                 yield row_of(row.id, run) if isinstance(run, Run) else row, run
 
-    def matches(row: Row, run: Opened | None) -> bool:
+    def matches(row: Row, run: Loaded | None) -> bool:
         is_asking = isinstance(run, Run) and run.asks_permission()
         return (
             wanted.active in (None, row.active)
@@ -69,8 +69,8 @@ def listing(index: Index, wanted: Selection) -> Listing:
         candidates = iter(sorted(candidates, key=lambda each: -each[0].ended))
     rest = islice((each for each in candidates if matches(*each)), wanted.offset, None)
     page = list(islice(rest, wanted.limit or None))
-    opened = (run or load(index.directory(row.id)) for row, run in page)
-    runs = summaries(index, [run for run in opened if run])
+    loaded = (run or load(index.directory(row.id)) for row, run in page)
+    runs = summaries(index, [run for run in loaded if run])
     return Listing(len(runs), next(rest, None) is not None, runs)
 
 
@@ -84,10 +84,10 @@ def is_inside(row: Row, folder: str) -> bool:
     return f"{row.workspace}/".startswith(f"{folder.rstrip('/')}/")
 
 
-def summaries(index: Index, opened: list[Opened]) -> list[RunSummary]:
+def summaries(index: Index, loaded: list[Loaded]) -> list[RunSummary]:
     found: dict[str, Standing] = {}
     if finished := [
-        run for run in opened if isinstance(run, Run) and status.recorded_standing(run)
+        run for run in loaded if isinstance(run, Run) and status.recorded_standing(run)
     ]:
         from kanban.engine import standings  # a poll of active runs does without git
 
@@ -96,11 +96,11 @@ def summaries(index: Index, opened: list[Opened]) -> list[RunSummary]:
         summary(index.directory(run.run_id), run, found.get(run.run_id))
         if isinstance(run, Run)
         else run
-        for run in opened
+        for run in loaded
     ]
 
 
-def load(directory: RunDir) -> Opened | None:
+def load(directory: RunDir) -> Loaded | None:
     """A damaged run is listed as damaged, so that the others can still be listed."""
     try:
         return journal.load(directory)
@@ -113,6 +113,7 @@ def load(directory: RunDir) -> Opened | None:
             short_id=short_id(directory),
             status="load_failed",
             conclusion="load_failed",
+            state="load_failed",
             created_at=at,
             updated_at=at,
             worked_until=at,

@@ -53,6 +53,7 @@ class RunSummary(Record, kw_only=True):
     label: str = ""
     status: str
     conclusion: str  # the status or, once it is judged, the verdict
+    state: str  # what to show a person: `conclusion`, or else stalled, queued or paused
     verdict: str | None = None
     passed: bool = False
     is_question: bool = False
@@ -105,7 +106,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         found = found._replace(reason=f"{found.reason} {note}".strip())
     counts = Counter(task.status for task in run.tasks.values() if task.is_work)
     verdict, usage = status.verdict(run), run.usage()
-    is_active = status.is_active(run)
+    is_active, needs_person = status.is_active(run), stalled or status.needs_person(run)
     places, last_stage = [], None
     if run.workflow:
         places = [_place(task) for task in run.current_tasks() if not task.result]
@@ -118,6 +119,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         label=run.label,
         status=run.status,
         conclusion=status.conclusion(run),
+        state="stalled" if stalled else _state(run, found.situation, needs_person),
         verdict=verdict.outcome if verdict else None,
         passed=status.passed(run),
         is_question=run.is_question,
@@ -145,7 +147,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         paused=run.paused,
         active=is_active,
         busy=status.is_busy(run) and not stalled,
-        needs_person=stalled or status.needs_person(run),
+        needs_person=needs_person,
         stalled=stalled,
         archived=run.archived,
         branch=run.branch if run.source and run.source.git_dir else None,
@@ -155,6 +157,17 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         after=run.after,
         **explained(directory, found),
     )
+
+
+def _state(run: Run, situation: Situation | None, needs_person: bool) -> str:
+    if situation and not run.running():
+        if situation.kind in ("queued", "unclaimed", "backoff", "after") and not needs_person:
+            return "queued"
+        if situation.kind == "parked" and situation.until:
+            return "paused"
+    if situation and situation.kind == "paused" and not status.is_busy(run):
+        return "paused"
+    return status.conclusion(run)
 
 
 def explained(directory: RunDir, found: Advice) -> dict[str, Any]:

@@ -49,6 +49,7 @@ class TaskView(Record, kw_only=True):
     role: str | None
     status: str
     outcome: str | None
+    state: str  # what to show a person: its status, its outcome, or what holds it up
     excused: bool  # a check that passed only because its failures are old or flaky
     summary: str
     summary_wording: Message | None  # unless the summary is an agent's or a person's
@@ -111,6 +112,9 @@ class RunView(RunSummary, kw_only=True):
     tasks: list[TaskView]  # the workers'
     steps: list[TaskView]  # the planner, checks, trials, judge and gates
 
+    def all_tasks(self) -> list[TaskView]:
+        return sorted([*self.steps, *self.tasks], key=lambda task: task.position)
+
 
 def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
@@ -164,8 +168,21 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
     )
 
 
-def after_applying(run: RunView) -> list[str]:
-    """Warnings for one who has just applied the run."""
+def most_urgent(tasks: list[TaskView], limit: int) -> list[TaskView]:
+    """For when there is no room for all. They stay in their order."""
+    urgency = {"failed": 0, "unknown": 0, "running": 1, "pending": 2}
+    # Prefer the pending tasks that come next, and the finished ones that came last.
+    ranked = sorted(
+        tasks,
+        key=lambda t: (
+            urgency.get(t.status, 3),
+            t.position if t.status in urgency else -t.position,
+        ),
+    )
+    return sorted(ranked[:limit], key=lambda task: task.position)
+
+
+def warnings_after_apply(run: RunView) -> list[str]:
     if run.commits_behind is None:
         return []
     older = advice.older_base(run.base_branch, run.commits_behind)
@@ -187,6 +204,7 @@ def _task(
         role=task.role,
         status=task.status,
         outcome=result.outcome if result else None,
+        state=_state(task, wait.cause if wait else None),
         excused=run_proof.is_excused(task),
         summary=result.summary if result else "",
         summary_wording=result.wording if result else None,
@@ -212,6 +230,20 @@ def _task(
         findings=result.findings if result and run.workflow else (),
         child_id=task.attempts[-1].child if task.attempts else None,
     )
+
+
+def _state(task: Task, cause: str | None) -> str:
+    if cause == "you":
+        return "waiting"
+    if cause == "blocked":
+        return "blocked"
+    if task.kind in ("gate", "permit"):
+        return task.outcome or "running"
+    if run_proof.is_excused(task):
+        return "excused"
+    if task.kind in ("check", "judge", "trial") or task.outcome in ("failed", "dropped"):
+        return task.outcome or task.status
+    return task.status
 
 
 def _place_on_nodes(directory: RunDir, task: Task, shown: TaskView) -> None:

@@ -55,8 +55,8 @@ FAMILIES = {
         *("stalled", "paused", "queued", "load_failed", "error", "mismatch"),
         *("healthy", "parked", "probing", "unproved", "excused", "ran", "void"),
         *("survived", "dropped", "beaten", "chosen"),
-        *("survived", "dropped"),
     },
+    "word.": "batches_completed",
 }
 
 
@@ -114,6 +114,7 @@ def test_the_pages_own_wordings_need_no_other_parameters_and_name_no_flags():
 @pytest.mark.parametrize(
     ("message", "text"),
     [
+        (say("error.wait_timeout", status="batches_completed"), "The run is still checking."),
         (say("notice.stuck", n=1), "1 task cannot go on without you."),
         (say("notice.stuck", n=1200), "1,200 tasks cannot go on without you."),
         (say("wait.tasks", tasks=first_few(list("abcde"), 3)), "waits for a, b, c and 2 more"),

@@ -18,30 +18,10 @@ const TONE_OF = new Map(
 
 export const toneOf = (state) => TONE_OF.get(state) ?? "idle";
 
-const QUEUES = ["queued", "unclaimed", "backoff", "after"];
-
-export function runState(run) {
-  if (run.stalled) return "stalled";
-  if (QUEUES.includes(run.situation?.kind) && !run.running && !run.needsPerson) return "queued";
-  if (run.situation?.kind === "parked" && run.situation.until && !run.running) return "paused";
-  if (run.situation?.kind === "paused" && !run.busy) return "paused";
-  return run.conclusion;
-}
-
-export function taskState(task) {
-  if (["gate", "permit"].includes(task.kind))
-    return task.outcome ?? (task.cause === "you" ? "waiting" : "running");
-  if (task.kind === "child" && ["failed", "dropped"].includes(task.outcome)) return task.outcome;
-  if (task.cause === "you") return "waiting";
-  if (task.cause === "blocked") return "blocked";
-  if (task.excused) return "excused";
-  return (["check", "judge", "trial"].includes(task.kind) && task.outcome) || task.status;
-}
-
 /** An attempt of a check or a judge that ended well has still come to that task's outcome. */
 export function attemptState(task, attempt) {
   const kind = attempt.ending?.kind ?? "running";
-  const state = kind === "ok" && attempt === task.attempts.at(-1) && taskState(task);
+  const state = kind === "ok" && attempt === task.attempts.at(-1) && task.state;
   return state && state !== "completed" ? state : kind;
 }
 

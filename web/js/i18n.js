@@ -39,11 +39,13 @@ function format(value, spec) {
   }
   if (spec.includes("|")) return `${number(value)} ${spec.split("|")[value === 1 ? 0 : 1]}`;
   if (spec.startsWith("%")) return moment(value);
-  return { ",": number, duration, state: stateName }[spec]?.(value) ?? value;
+  return { ",": number, duration, state: stateName, word: statusWord }[spec]?.(value) ?? value;
 }
 
 /** A word that the catalogue lacks, such as an adapter's own, stays as it is. */
 export const stateName = (state) => entry(`state.${state}`) ?? state;
+
+const statusWord = (status) => entry(`word.${status}`) ?? status;
 
 export const number = (value) => value.toLocaleString(language());
 

@@ -18,7 +18,7 @@ from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.views import run_list
 from kanban.views.run_summary import RunSummary
-from kanban.views.run_view import after_applying
+from kanban.views.run_view import warnings_after_apply
 
 
 class Created(RunReply):
@@ -47,7 +47,7 @@ def _created(submitted: submit.Submitted) -> Created:
 
 def _applied(changes: delivery.Applied) -> Applied:
     reply = RunReply.of(changes.directory)
-    warnings = after_applying(reply.run)
+    warnings = warnings_after_apply(reply.run)
     return Applied(
         **asdict(reply), files=changes.paths, warnings=warnings, conflicts=changes.conflicts
     )

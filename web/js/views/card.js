@@ -1,6 +1,6 @@
 // A run on the board.
 
-import { elapsed, folderName, money, runState, tokens } from "../display.js";
+import { elapsed, folderName, money, tokens } from "../display.js";
 import { h } from "../dom.js";
 import { moment, say, t } from "../i18n.js";
 import { facts, pill, progress } from "../parts.js";
@@ -38,7 +38,7 @@ export const card = (run, stage) =>
   h(
     "a.card",
     { key: run.runId, href: runLink(run.runId), class: run.archived ? "faded" : "" },
-    h(".row.apart", pill(runState(run)), h("time", moment(run.endedAt ?? run.createdAt))),
+    h(".row.apart", pill(run.state), h("time", moment(run.endedAt ?? run.createdAt))),
     h("h3", run.label || run.runId),
     (run.standing || run.archived) &&
       h(".row.wrap", standing(run), run.archived && tag("idle", "board.archived")),

@@ -1,6 +1,6 @@
 // A run's tasks. Stages and batches follow one another; `dependsOn` orders the tasks inside each.
 
-import { taskName, taskState, toneOf } from "../display.js";
+import { taskName, toneOf } from "../display.js";
 import { h } from "../dom.js";
 import { stateName, t } from "../i18n.js";
 import { mark } from "../parts.js";
@@ -15,7 +15,8 @@ export function graph(run) {
   if (!layouts.has(run)) layouts.set(run, layoutOf(run));
   const layout = layouts.get(run);
   function node(box) {
-    const [task, state] = [box.task, taskState(box.task)];
+    const { task } = box;
+    const { state } = task;
     const isSetAside = ["stopped", "skipped"].includes(state);
     const notes = [isSetAside && stateName(state), task.id !== task.name && task.id];
     return h(

@@ -1,7 +1,7 @@
 // The morning's account: recent runs, grouped by what is to be done about them.
 
 import { get, Resource } from "../api.js";
-import { capitalized, elapsed, folderName, money, runState, tokens } from "../display.js";
+import { capitalized, elapsed, folderName, money, tokens } from "../display.js";
 import { h } from "../dom.js";
 import { say, t } from "../i18n.js";
 import { empty, facts, loaded, pill } from "../parts.js";
@@ -87,7 +87,7 @@ function row({ run, wording }) {
   return h(
     "article.entry",
     { key: run.runId },
-    h(".row", pill(runState(run)), h("a", { href: runLink(run.runId) }, run.label || run.runId)),
+    h(".row", pill(run.state), h("a", { href: runLink(run.runId) }, run.label || run.runId)),
     facts(folderName(run.workspacePath), run.baseBranch, elapsed(run), money(run)),
     isPushed
       ? h("p", h("a", { href: run.pullRequest, rel: "noreferrer" }, run.pullRequest))

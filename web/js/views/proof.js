@@ -1,6 +1,6 @@
 // The tests, the verdict, its findings and the checks.
 
-import { revealed, taskName, taskState } from "../display.js";
+import { revealed, taskName } from "../display.js";
 import { h } from "../dom.js";
 import { number, say, t } from "../i18n.js";
 import { command, facts, mark, pill } from "../parts.js";
@@ -26,7 +26,7 @@ const stageVerdict = (run, judge) =>
     h(
       ".row",
       h("h3", h("a", { href: taskLink(run.runId, judge.id) }, taskName(judge))),
-      pill(standing(run, taskState(judge), judge.commit)),
+      pill(standing(run, judge.state, judge.commit)),
       judge.commit && h("code.quiet", judge.commit.slice(0, 10)),
     ),
     h("p.verbatim", judge.summary),

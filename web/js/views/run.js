@@ -2,7 +2,7 @@
 
 import { control, hasControl, isApply } from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
-import { elapsed, money, revealed, runState, taskState, tokens, toneOf } from "../display.js";
+import { elapsed, money, revealed, tokens, toneOf } from "../display.js";
 import { h } from "../dom.js";
 import { language, moment, say, t } from "../i18n.js";
 import { copyable, facts, loaded, pill, tabs } from "../parts.js";
@@ -122,10 +122,10 @@ export function runView(runId) {
 
 function stageNote(run, id) {
   const last = run.all.findLast((task) => task.stage === id);
-  if (!run.stage && id === run.lastStage) return { tone: toneOf(runState(run)) };
+  if (!run.stage && id === run.lastStage) return { tone: toneOf(run.state) };
   return (
     last && {
-      tone: last.status === "pending" && last.kind !== "gate" ? "busy" : toneOf(taskState(last)),
+      tone: last.status === "pending" && last.kind !== "gate" ? "busy" : toneOf(last.state),
     }
   );
 }
@@ -152,7 +152,7 @@ function heading(run) {
     h(
       ".row.wrap",
       h("h1", run.label),
-      pill(runState(run)),
+      pill(run.state),
       run.standing === "landed" && h("span.pill.good", t("run.landed")),
       run.applied && h("span.pill.good", t("run.applied")),
       h("span.grow"),

@@ -1,12 +1,4 @@
-import {
-  revealed,
-  taskName,
-  taskReason,
-  taskState,
-  taskSummary,
-  timeSpent,
-  tokens,
-} from "../display.js";
+import { revealed, taskName, taskReason, taskSummary, timeSpent, tokens } from "../display.js";
 import { h } from "../dom.js";
 import { duration, say, stateName, t } from "../i18n.js";
 import { command, facts, mark } from "../parts.js";
@@ -24,8 +16,8 @@ const isOutdated = (task) => task.kind !== "work" && task.outcome === "stale";
 const summaryOf = (task) => (task.excused ? t("state.excused") : taskSummary(task));
 
 function columnOf(task) {
-  if (task.cause === "you") return "stuck";
-  if (["gate", "permit"].includes(task.kind) && !task.outcome) return "running";
+  if (task.state === "waiting") return "stuck";
+  if (task.state === "running") return "running";
   if (task.status === "skipped") return "completed";
   return task.status in COLUMNS ? task.status : "stuck";
 }
@@ -36,14 +28,14 @@ export function taskBoard(run, doing) {
   const lanes = new Set(run.all.map((task) => task.lane).filter(Boolean));
 
   function card(task) {
-    const isAtWork = task.status === "running" && task.cause !== "you";
+    const isAtWork = task.status === "running" && task.state !== "waiting";
     const detail = isAtWork
       ? revealed(say(doing.get(task.id)))
       : taskReason(task) || (isOutdated(task) ? t("state.stale") : summaryOf(task));
     return h(
       "a.card.task",
       { key: task.id, href: task.childId ? runLink(task.childId) : taskLink(run.runId, task.id) },
-      h(".row", mark(taskState(task)), h("h3", taskName(task))),
+      h(".row", mark(task.state), h("h3", taskName(task))),
       detail && h("p.detail", { class: isAtWork ? "mono" : "" }, detail),
       facts(
         task.id !== task.name && task.id,
@@ -83,7 +75,7 @@ function trialList(run) {
     h(
       "li",
       { key: task.id },
-      mark(taskState(task)),
+      mark(task.state),
       facts(
         h("a", { href: taskLink(run.runId, task.id) }, taskName(task)),
         task.id,

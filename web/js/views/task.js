@@ -10,7 +10,6 @@ import {
   size,
   taskName,
   taskReason,
-  taskState,
   taskSummary,
   tokens,
 } from "../display.js";
@@ -211,7 +210,7 @@ function heading(run, task, shown, to) {
     h(
       ".row.wrap",
       h("h1", taskName(task)),
-      pill(taskState(task)),
+      pill(task.state),
       h("span.grow"),
       h(
         ".buttons",
