@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from kanban.core import commands, lifecycle, status
@@ -129,12 +130,12 @@ def _end(task: Task) -> datetime:
 
 
 def _last_chain(run: Run) -> list[str]:
+    batches = (tasks for _, tasks in groupby(run.of_kind("work"), key=lambda task: task.batch))
+    last_of_each = [max(tasks, key=_end) for tasks in batches]
+    barriers = {later.batch: [earlier] for earlier, later in pairwise(last_of_each)}
     chain: list[Task] = []
-    order = {batch.id: number for number, batch in enumerate(run.batches)}
     before = [task for task in run.tasks.values() if task.is_work]
     while before:
         chain.append(task := max(before, key=_end))
-        earlier = order.get(task.batch or "", 0)
-        before = [run.tasks[each] for each in task.depends_on]
-        before += [t for t in run.of_kind("work") if order.get(t.batch or "", earlier) < earlier]
+        before = [run.tasks[each] for each in task.depends_on] + barriers.get(task.batch, [])
     return [task.id for task in reversed(chain)]
