@@ -181,3 +181,10 @@ def test_a_child_cannot_land_and_is_not_the_latest_run(world):
     assert error["code"] == "child" and f"kanban land {run.short}" in error["message"]
     assert world.git("rev-list", "--count", "main") == "1"
     assert world.json("status")["run"]["runId"] == run.id
+
+
+@pytest.mark.slow
+def test_children_that_run_side_by_side_share_the_budget(world):
+    run = start(world, stack(world, parallel=True), "--max-tokens", 1000)
+    first, second = (child_of(world, run, each)["maxTokens"] for each in ("all", "all-2"))
+    assert (first, second) == (500, 500)

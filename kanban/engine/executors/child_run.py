@@ -210,12 +210,12 @@ def _settings(run: Run, frozen: run_files.FrozenWorkflow) -> Settings:
 
 
 def budgets(run: Run) -> dict[str, Any]:
-    """A child's budgets are what is left of its parent's.
+    """The children that have yet to end share equally what is left of their parent's budgets.
 
-    Candidates that have yet to end share that equally, and one more share is kept for the judges.
+    With candidates, one more share is kept for the judges.
     """
     tokens, cost, spent = run.settings.max_tokens, run.settings.max_cost, run.usage()
-    shares = 1 + sum(not task.result for task in candidates.of(run))
+    shares = max(sum(not task.result for task in run.of_kind("child")) + bool(run.best_of), 1)
     return {
         "max_tokens": tokens and max((tokens - spent.tokens) // shares, 1),
         "max_cost": cost and max((cost - (spent.cost or 0)) / shares, 1e-6),
