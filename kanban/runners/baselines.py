@@ -24,6 +24,10 @@ class Baseline(Record):
     failed: FailedCommand | None
     cases: Cases
     output: str
+    is_confirmed: bool = False  # it passed, or has failed twice in the same tests
+
+    def failures(self) -> set[str]:
+        return {name for name, case in self.cases.items() if case.is_red}
 
 
 class CachedBaseline:
@@ -34,7 +38,9 @@ class CachedBaseline:
         self._path = spec.run_dir.parent / FOLDER / f"{_key(spec, tree, env)}.json"
 
     def read(self) -> Baseline | None:
-        return None if _is_old(self._path) else files.read_json(self._path, Baseline)
+        """A failure that was seen only once may be chance, and must not excuse later runs'."""
+        found = self._stored()
+        return found if found and found.is_confirmed else None
 
     def write(self, directory: Path, failed: FailedCommand | None, cases: Cases) -> None:
         """A time limit or a kill says nothing about the files, so it is not kept."""
@@ -43,8 +49,14 @@ class CachedBaseline:
         self._path.parent.mkdir(exist_ok=True)
         for old in filter(_is_old, self._path.parent.iterdir()):
             old.unlink(missing_ok=True)
-        output = files.tail(directory / CHECK_LOG, OUTPUT_KEPT)
-        files.write_json(self._path, Baseline(failed, cases, output))
+        new = Baseline(failed, cases, files.tail(directory / CHECK_LOG, OUTPUT_KEPT))
+        last = self._stored()
+        is_repeat = bool(last and last.failed and last.failures() == new.failures())
+        new.is_confirmed = is_repeat or not (failed or new.failures())
+        files.write_json(self._path, new)
+
+    def _stored(self) -> Baseline | None:
+        return None if _is_old(self._path) else files.read_json(self._path, Baseline)
 
 
 def entries(runs_dir: Path) -> list[Path]:

@@ -211,3 +211,11 @@ def test_a_few_old_tests_that_need_the_network_hold_nothing_up_but_a_new_one_doe
     assert world.submit(*CHECK)["passed"]
     world.script(worker=f"echo 'new {offline}' > tests/b.t")
     assert world.submit(*CHECK, code=1)["situation"]["causes"] == ["network"]
+
+
+@pytest.mark.slow
+def test_a_red_baseline_is_reused_only_once_it_has_been_seen_twice(world):
+    add_suite(world, TESTS + "red false\n")
+    world.script(judge=ruling("accepted", "a::red"))
+    summaries = [world.submit(*CHECK).task("baseline")["summary"] for _ in range(3)]
+    assert ["earlier run" in each for each in summaries] == [False, False, True]
