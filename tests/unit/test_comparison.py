@@ -113,6 +113,8 @@ def test_in_place_no_failure_is_excused_and_nothing_is_claimed():
         ("a -b c", "a -b -c", "a -b c", ("c",)),
         ("a b", "a -b", "b", ("b",)),
         ("f[p1]", "-f[p2]", "f[p3]", ("f[p1]",)),
+        ("a", "-a -new", "a new", ("a", "new")),  # an old test too, so the cause is elsewhere
+        ("a !u.py", "a -u.py::b", "a u.py::b", ("u.py::b",)),
         (OK, BAD, OK, (COMMAND,)),
         ("a", ran("a", False), "a", (COMMAND,)),
     ],
@@ -121,6 +123,17 @@ def test_a_failure_that_does_not_repeat_is_flaky(base, check, again, flaky):
     proof, has_failed, _ = compare(base, check, again=again)
     assert (has_failed, proof.flaky.names) == (False, flaky)
     assert all(each.kind == "still_failing" for each in proof.breaches)
+
+
+def test_a_new_test_that_passes_only_sometimes_fails_the_check():
+    proof, has_failed, _ = compare("a", "a -new", again="a new")
+    assert (has_failed, proof.failed, proof.flaky.count) == (True, 1, 0)
+
+
+def test_a_test_of_the_new_behaviour_does_not_stand_in_for_a_deleted_one():
+    proof = compare("a b", "a c", BOTH, kept="a b", shown="a -c")[0]
+    assert [(each.name, each.kind) for each in proof.breaches] == [("b", "removed")]
+    assert proof.shown.names == ("c",)
 
 
 @pytest.mark.parametrize("again", ["a", "a ~b", "a !t.py", BAD])

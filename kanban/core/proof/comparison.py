@@ -27,6 +27,11 @@ class Outcome(NamedTuple):
     def red(self) -> Cases:
         return {name: case for name, case in self.cases.items() if case.is_red}
 
+    @property
+    def unloaded(self) -> tuple[str, ...]:
+        """The files or packages that could not be loaded. Their tests' names start with these."""
+        return tuple(name for name, case in self.cases.items() if case.status == "broken")
+
     def aligned_to(self, other: "Outcome") -> "Outcome":
         return self._replace(cases=names.aligned(self.cases, other.cases))
 
@@ -43,6 +48,7 @@ class Diff(NamedTuple):
 
 
 UNKNOWN = Outcome(False, {})
+FLAKY = "This new test passed in one run and failed in another, on the same code."
 
 
 class Comparison:
@@ -81,8 +87,17 @@ class Comparison:
 
     @cached_property
     def final(self) -> Outcome:
-        """The last run on the final code. A test counts as passed if it passed in either."""
-        return reduce(_best_of, self._runs)
+        """The last run on the final code. A test counts as passed if it passed in either.
+
+        But if only new tests were flaky, the work is to blame, and they count as failed.
+        """
+        best = reduce(_best_of, self._runs)
+        flaky = {n: case for run in self._runs for n, case in run.red.items() if best.passes(n)}
+        if not (flaky and self._are_new(flaky)):
+            return best
+        for name, case in flaky.items():
+            flaky[name] = Case("failed", case.file, f"{FLAKY}\n{case.message}")
+        return best._replace(cases=best.cases | flaky)
 
     @cached_property
     def flaky(self) -> list[str]:
@@ -127,8 +142,9 @@ class Comparison:
     def moves(self) -> dict[str, str]:
         """Tests that have another name now, and still pass under the old one."""
         gone = (name for name in self.base.cases if name not in self.final.cases)
-        # One that fails on the starting code is the least likely to be an old test.
-        appeared = sorted(self._appeared, key=self._without.red.__contains__)
+        # One that fails on the starting code is no old test under a new name.
+        red_before = self._without.red
+        appeared = [name for name in self._appeared if name not in red_before]
         return names.moves(list(filter(self._originals.passes, gone)), appeared)
 
     @cached_property
@@ -146,7 +162,7 @@ class Comparison:
             return [self._command] if is_shown else []
         red = without.red
         # A test that cannot even be loaded or compiled without the change has failed.
-        unloaded = tuple(name for name, case in red.items() if case.status == "broken")
+        unloaded = without.unloaded
         if not (without.is_ok or without.cases or without.problem):
             unloaded = ("",)
         changed = (name for name in red if self.base.passes(name) and self.final.passes(name))
@@ -204,6 +220,12 @@ class Comparison:
     @cached_property
     def _appeared(self) -> list[str]:
         return [n for n in self.final.cases if n not in self.base.cases and self.final.passes(n)]
+
+    def _are_new(self, tests: Collection[str]) -> bool:
+        """Whether the starting commit is known to have none of these."""
+        base, unloaded = self.base, self.base.unloaded
+        is_known = base.has_tests and not base.problem
+        return is_known and not any(n in base.cases or n.startswith(unloaded) for n in tests)
 
     def _kind_of_breach(self, name: str) -> BreachKind | None:
         before, now = self.base.cases.get(name), self.final.cases.get(name)
