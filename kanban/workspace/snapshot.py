@@ -129,7 +129,7 @@ def scratch_index(root: Path, git_dir: Path, exclude_file: Path) -> Iterator[Git
 
 
 def stage(git: Git) -> list[str]:
-    """Add all that is not ignored. Returns the repositories inside, which are left out."""
+    """Add all that is not ignored, except repositories inside. Returns those of other projects."""
     nested: list[str] = []
     links: list[str] = []
     size = 0
@@ -155,7 +155,9 @@ def stage(git: Git) -> list[str]:
         adding("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in left_out))
     except GitError as error:
         raise BadInput("snapshot_failed", folder=git.cwd, error=error) from None
-    return nested
+    # Many tools keep a repository's linked worktrees inside its checkout.
+    own = git.paths("worktree", "list", "--porcelain", "-z") if nested else []
+    return [path for path in nested if f"worktree {git.cwd / path}" not in own]
 
 
 def reveal_hidden_edits(git: Git) -> None:

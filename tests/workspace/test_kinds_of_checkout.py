@@ -81,3 +81,11 @@ def test_a_partial_clone_without_its_history_works_offline(world):
     run = world.submit("--verify", IS_CLEAN, "--apply", plan=PLAN)
     assert (world.repo / "a.txt").read_text() == "second\nthird\n"
     assert "Mine" in world.git("log", f"refs/kanban/{run.id}/attempts/A/01-own-commits")
+
+
+def test_a_linked_worktree_inside_the_checkout_is_left_out(world):
+    world.git("worktree", "add", "-q", "--detach", ".claude/worktrees/other")
+    run = world.submit(plan=PLAN)
+    assert (run.files(), run["baseCommit"]) == (["A.out", "a.txt"], world.git("rev-parse", "HEAD"))
+    world.cli("land", run.id)
+    assert world.git("status", "--short") == "?? .claude/"
