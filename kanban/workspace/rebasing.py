@@ -54,6 +54,8 @@ def uncommitted_files(git: Git, source: Source) -> list[str]:
 def resolve(root: Path, ref: str) -> tuple[str, str | None]:
     """The commit that the user means by `ref`, and its branch's name if it is a local one."""
     git, verify = Git(root), ("rev-parse", "--verify", "--quiet")
+    if not git.result("show-ref", "--verify", "--quiet", f"refs/heads/{ref}", ok=(0, 1))[0]:
+        ref = f"refs/heads/{ref}"  # git would prefer a tag of the same name
     if not (commit := git(*verify, "--end-of-options", f"{ref}^{{commit}}", ok=(0, 1, 128))):
         raise BadInput("ref_not_found", ref=ref, root=root)
     name = git(*verify, "--symbolic-full-name", "--end-of-options", ref, ok=(0, 1, 128))

@@ -89,3 +89,10 @@ def test_a_linked_worktree_inside_the_checkout_is_left_out(world):
     assert (run.files(), run["baseCommit"]) == (["A.out", "a.txt"], world.git("rev-parse", "HEAD"))
     world.cli("land", run.id)
     assert world.git("status", "--short") == "?? .claude/"
+
+
+def test_a_branch_wins_over_a_tag_of_the_same_name(world):
+    world.git("tag", "main")
+    world.commit({"newer": ""})
+    assert "newer" in world.submit("--base", "main", plan=PLAN).files()
+    assert "newer" not in world.submit("--base", "tags/main", plan=PLAN).files()
