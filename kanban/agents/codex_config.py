@@ -4,6 +4,7 @@ Codex runs in the user's own CODEX_HOME, because a login in the keyring is tied 
 `codex resume` looks for threads there. So whatever must not apply is overridden by name.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -267,4 +268,5 @@ def _as_flags(settings: Settings) -> list[str]:
 def _toml(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(key)}={_toml(each)}" for key, each in value.items()) + "}"
-    return orjson.dumps(value).decode().replace("\x7f", "\\u007f")
+    # It must reach Codex as UTF-8, and Python encodes arguments by the locale.
+    return os.fsdecode(orjson.dumps(value)).replace("\x7f", "\\u007f")

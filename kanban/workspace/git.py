@@ -45,6 +45,7 @@ CONFIG = {
     "gc.auto": "0",
     "maintenance.auto": "false",
     "i18n.commitEncoding": "UTF-8",
+    "i18n.logOutputEncoding": "UTF-8",
     "color.ui": "false",
 }
 # Newer gits also take hooks from their configuration.
@@ -191,8 +192,9 @@ class Git:
         return [path for path in self(*args, ok=ok).split("\0") if path]
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """The message is stored as UTF-8, whatever the locale."""
         options = (word for parent in parents for word in ("-p", parent))
-        commit = self("commit-tree", tree, *options, data=message)
+        commit = self("commit-tree", tree, *options, data=os.fsdecode(message.encode()))
         self.sync([commit])
         return commit
 

@@ -59,3 +59,11 @@ def test_a_merge_driver_is_not_a_workers_script(world):
     world.script(first, B="echo resolved > a.txt")
     assert world.submit(plan=[task("A"), task("B")]).file("a.txt") == "resolved"
     assert not (world.signals / "escaped").exists()
+
+
+def test_messages_are_utf_8_whatever_the_locale_and_the_log_encoding(world):
+    world.env |= {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    world.git("config", "i18n.logOutputEncoding", "UTF-16")
+    run = world.submit(plan=[task("A", name="修复")])
+    assert "修复" in world.git("cat-file", "commit", run["branch"])
+    assert "- A commit\n" in run.read("judge/prompt.md")
