@@ -86,6 +86,11 @@ def keep(
     return [storable(path) for path in list(dict.fromkeys([*staged, *work]))[:MOST_NAMED]]
 
 
+def is_placeholder(path: Path) -> bool:
+    """Claude Code's sandbox mounts over empty, read-only files, and leaves them if it is killed."""
+    return path.is_file() and (found := path.lstat()).st_size == 0 and not found.st_mode & 0o222
+
+
 def _written(root: Path, entry: str, since_ns: int) -> Iterator[str]:
     for path in islice(_files(root, entry), MOST_LOOKED_AT):
         if (root / path).lstat().st_ctime_ns >= since_ns:  # unlike its mtime, a move changes this
@@ -98,7 +103,7 @@ def _is_same(ours: Path, theirs: Path) -> bool:
 
 def _files(root: Path, entry: str) -> Iterator[str]:
     place = root / entry
-    if place.name in _TOOL_FOLDERS or place.is_symlink():
+    if place.name in _TOOL_FOLDERS or place.is_symlink() or is_placeholder(place):
         return
     if place.is_file():
         yield entry

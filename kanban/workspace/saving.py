@@ -50,6 +50,8 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
     if _flatten(git, [f"{path}/" for path in links], attempt_dir):
         return save(tree, attempt_dir, since_ns, artifacts)
 
+    if _remove_placeholders(tree.path, changes):
+        return save(tree, attempt_dir, since_ns, artifacts)
     if removed := _remove_harmful_links(tree, changes, entries, since_ns, attempt_dir / "ignored"):
         edits = save(tree, attempt_dir, since_ns, artifacts)
         edits.ignored = [*removed, *edits.ignored]
@@ -69,6 +71,14 @@ def save_after_restart(tree: Worktree, attempt_dir: Path, since_ns: int) -> Edit
     """Store whatever is found. Its index may be as damaged as its files."""
     tree.index.unlink(missing_ok=True)
     return save(tree, attempt_dir, since_ns, [])
+
+
+def _remove_placeholders(root: Path, changes: list[Change]) -> bool:
+    added = (root / change.path for change in changes if change.status == "A")
+    placeholders = list(filter(ignored.is_placeholder, added))
+    for path in placeholders:
+        path.unlink()
+    return bool(placeholders)
 
 
 def _remove_harmful_links(

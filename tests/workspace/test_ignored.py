@@ -91,3 +91,10 @@ def test_a_workers_version_of_one_is_kept_and_named(world, name, then):
     assert (run.files(), named(run)) == ([".gitignore", "a.txt", "done"], [name])
     assert run.read(f"workers/A/ignored/{name}") == "mine\ntheirs\n"
     assert (world.repo / name).read_text() == "mine\n"
+
+
+def test_placeholders_that_an_agents_sandbox_left_are_not_work(world):
+    world.commit({".gitignore": ".idea\n"})
+    world.script(A="touch __init__.py .bashrc .idea; chmod 444 .bashrc .idea")
+    run = world.submit(plan=[task("A")])
+    assert (run.files(), run.flags()) == ([".gitignore", "__init__.py", "a.txt"], [])
