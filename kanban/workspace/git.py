@@ -194,7 +194,8 @@ class Git:
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         """The message is stored as UTF-8, whatever the locale."""
         options = (word for parent in parents for word in ("-p", parent))
-        commit = self("commit-tree", tree, *options, data=os.fsdecode(message.encode()))
+        text = os.fsdecode(message.encode(errors="surrogateescape"))
+        commit = self("commit-tree", tree, *options, data=text)
         self.sync([commit])
         return commit
 
