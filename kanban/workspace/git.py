@@ -73,6 +73,7 @@ class Change(NamedTuple):
     path: str
     modes: tuple[str, str]  # before and after
     object: str  # after
+    old_object: str
 
 
 class Merge(NamedTuple):
@@ -238,7 +239,10 @@ class Git:
     def _changes(self, command: str, *arguments: str) -> list[Change]:
         fields = self.paths(command, "-z", "--no-renames", *arguments)
         rows = zip((field.split() for field in fields[::2]), fields[1::2], strict=True)
-        return [Change(meta[4], path, (meta[0][1:], meta[1]), meta[3]) for meta, path in rows]
+        return [
+            Change(status, path, (old_mode[1:], new_mode), object=new, old_object=old)
+            for (old_mode, new_mode, old, new, status), path in rows
+        ]
 
     def merge(self, ours: str, theirs: str) -> Merge:
         """No working tree or index is touched."""

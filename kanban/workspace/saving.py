@@ -8,7 +8,7 @@ from kanban.core.messages import first_few
 from kanban.core.text import storable
 from kanban.locales import explain
 from kanban.system import files, log
-from kanban.workspace import excludes, ignored, sparse, spelling, submodules
+from kanban.workspace import excludes, ignored, sparse, spelling, submodules, untouched
 from kanban.workspace.git import LINK, Change, Edits, Git, GitError, literal
 from kanban.workspace.worktree import Worktree
 
@@ -42,6 +42,7 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
     copied = tuple(f"{path}/" for path in tree.checkout.copied)
     if staged := [c.path for c in changes if c.status == "A" and f"{c.path}/".startswith(copied)]:
         git("update-index", "--force-remove", "-z", "--stdin", data="\0".join(staged))
+    if untouched.unstage(git, changes) or staged:
         stored = git("write-tree")
         changes = git.sync_changes(start, stored)
     if tree.checkout.has_submodules:
@@ -118,7 +119,7 @@ def _take_what_was_staged(tree: Worktree, since_ns: int) -> None:
     regular = [c for c in staged if (at := git.cwd / c.path).is_file() and not at.is_symlink()]
     # In a repository that disregards the modes on disk, they are set in the index.
     if git("config", "--type=bool", "--local", "core.fileMode", ok=(0, 1)) == "false":
-        for _, path, (before, after), _ in regular:
+        for _, path, (before, after), *_ in regular:
             if before != after and "100755" in (before, after):
                 (git.cwd / path).chmod(0o755 if after == "100755" else 0o644)
     if added := [change.path for change in regular if change.status == "A"]:

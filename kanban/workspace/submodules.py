@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from kanban.core.errors import KanbanError
-from kanban.workspace import users_settings
+from kanban.workspace import untouched, users_settings
 from kanban.workspace.git import Git, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 
@@ -79,7 +79,7 @@ class Submodules:
         found = []
         for each in self._walk(self._git):
             is_unknown = each.git.result("read-tree", "--reset", each.commit, ok=(0, 128))[0]
-            if is_unknown or set(each.git.paths("ls-files", "-z", "-m")) - set(pinned(each.git)):
+            if is_unknown or set(untouched.really_modified(each.git)) - set(pinned(each.git)):
                 found.append(each.path)
         return found
 

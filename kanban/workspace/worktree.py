@@ -16,7 +16,7 @@ from kanban.core.errors import KanbanError
 from kanban.core.model.record import Record
 from kanban.core.text import storable
 from kanban.system import durable, files, log
-from kanban.workspace import dependencies, excludes, local_files, sparse, users_settings
+from kanban.workspace import dependencies, excludes, local_files, sparse, untouched, users_settings
 from kanban.workspace.git import Git, Merge, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 from kanban.workspace.installs import Installed
@@ -179,7 +179,7 @@ class Worktree:
 
     def changed_files(self) -> list[str]:
         """The tracked files that differ from what was last checked out or saved."""
-        changed = self.git.paths("ls-files", "--modified", "-z")
+        changed = untouched.really_modified(self.git)
         if self.checkout.has_submodules:
             changed += self.submodules.edited()
         return [storable(name) for name in changed if name not in self.checkout.copied]

@@ -96,3 +96,15 @@ def test_a_branch_wins_over_a_tag_of_the_same_name(world):
     world.commit({"newer": ""})
     assert "newer" in world.submit("--base", "main", plan=PLAN).files()
     assert "newer" not in world.submit("--base", "tags/main", plan=PLAN).files()
+
+
+def test_a_file_that_was_committed_against_the_rule_for_line_ends_is_no_edit(world):
+    world.commit({"old.bat": "a\r\n", "edited.bat": "a\r\n"})
+    world.write({".gitattributes": "* text\n"})
+    world.git("add", ".gitattributes")
+    world.git("commit", "-qm", "Add a rule")
+    touch = "touch -t 200001010000 old.bat"  # or git might not read it
+    world.script(A=f"{touch}; echo b >> edited.bat")
+    run = world.submit("--base", "main", "--verify", touch, plan=PLAN)
+    assert world.git("diff", "--name-only", "main", run["branch"]) == "edited.bat"
+    assert run.task("check")["outcome"] == "passed"
