@@ -90,7 +90,7 @@ class AttemptSpec(Record, kw_only=True):
 
 class Exit(Record):
     code: int | None  # negative for a signal; None if no one saw it end
-    cause: Literal["exited", "timeout", "idle", "stopped", "lost"] = "exited"
+    cause: Literal["exited", "timeout", "idle", "output", "stopped", "lost"] = "exited"
     seconds: float = 0
 
     @property

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,6 +20,7 @@ TICK = 0.2
 KILLERS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 # Time is counted in ticks no longer than this, so hours in which the machine slept do not count.
 LONGEST_TICK = 2.0
+MAX_OUTPUT = 2**30  # bytes. A program that repeats a prompt for ever would fill the disk
 BUSY_SHARE = 0.01  # of one core; an idle Codex uses far less
 
 
@@ -58,6 +59,8 @@ class Watcher:
         """Returns once the program and all that it started are gone."""
         if told := self.told_to_end():
             return told
+        outputs = set(streams[1:])
+        earlier_output = _size_of(outputs)
         with (
             open(streams[0], "rb") as stdin,
             open(streams[1], "ab") as stdout,
@@ -77,7 +80,7 @@ class Watcher:
         if trail := self.trail_of(leader):
             trail.sessions.add(process.pid)
         on_start(leader)
-        idleness = _Idleness(streams[1:], idle_timeout)
+        idleness = _Idleness(outputs, idle_timeout)
         elapsed, last = 0.0, time.monotonic()
         while True:
             self._wake_pipe.wait(min(TICK, max(timeout - elapsed, 0.01)))
@@ -95,6 +98,8 @@ class Watcher:
                 trail.follow()
             if elapsed >= timeout:
                 told = Exit(None, "timeout")
+            elif _size_of(outputs) - earlier_output > MAX_OUTPUT:
+                told = Exit(None, "output")
             elif idleness.is_over(elapsed):
                 told = Exit(None, "idle")
             if told := self.told_to_end() or told:
@@ -133,7 +138,7 @@ class Watcher:
 class _Idleness:
     """Idle is no output and no use of the CPU anywhere in the process tree."""
 
-    def __init__(self, outputs: Sequence[Path], limit: float) -> None:
+    def __init__(self, outputs: set[Path], limit: float) -> None:
         self._outputs = outputs
         self._limit = limit
         self._sampled = self._active = 0.0
@@ -144,9 +149,13 @@ class _Idleness:
         interval = elapsed - self._sampled
         if interval < min(self._limit / 5, 15):
             return False
-        size = sum(path.stat().st_size for path in self._outputs if path.exists())
+        size = _size_of(self._outputs)
         cpu = process_tree.cpu_seconds(process_tree.descendants())
         if size != self._size or abs(cpu - self._cpu) > max(interval * BUSY_SHARE, 0.015):
             self._active = elapsed
         self._sampled, self._size, self._cpu = elapsed, size, cpu
         return elapsed - self._active >= self._limit
+
+
+def _size_of(outputs: set[Path]) -> int:
+    return sum(path.stat().st_size for path in outputs if path.exists())

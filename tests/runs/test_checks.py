@@ -1,6 +1,7 @@
 """How commands are run, and what counts as passing."""
 
 import re
+import sys
 
 from tests.support.world import task
 
@@ -54,3 +55,11 @@ def test_a_stage_with_full_access_can_push_and_the_result_says_so(world):
     run = world.submit("--workflow", world.root / "flow.toml")
     assert world.git("rev-parse", run["branch"], cwd=remote) == run["commit"]
     assert "ran with your own rights" in world.cli("result", run.id)
+
+
+def test_a_command_that_prints_without_end_is_ended_and_goes_to_a_fixer(world):
+    flood = f"{sys.executable} -c 'import os; os.ftruncate(1, 2**30 + 999)'"  # it takes no space
+    world.script(fix="rm A.out")
+    run = world.submit("--verify", f"if [ -e A.out ]; then {flood}; sleep 600; fi")
+    assert "printed more than 1 GiB" in run.read("workers/fix/prompt.md")
+    assert run["passed"]

@@ -80,6 +80,8 @@ def classify(directory: RunDir, run: Run, task: Task, seen: Observation) -> Fail
     if exit.cause == "idle":
         idle = duration(run.settings.idle_timeout)
         return Failure("timed_out", f"It gave no output and used no CPU for {idle}", "idle")
+    if exit.cause == "output":
+        return Failure("failed", english(say("check.endless_output", what=say("check.it"))))
     if digest.provider_error:
         return Failure("provider", _describe_refusal(run, task, digest, digest.provider_error))
     if task.attempts[-1].resumes and not (seen.is_new_thread or digest.turn_completed):
@@ -154,6 +156,8 @@ def why_command_failed(run: Run, seen: Observation) -> Message:
     what = say("check.setup", command=command) if is_setup else say("check.name", command=command)
     if failed.exit.cause == "timeout":
         return say("check.timed_out", what=what, limit=run.settings.verify_timeout)
+    if failed.exit.cause == "output":
+        return say("check.endless_output", what=what)
     return say("check.exited", what=what, code=failed.exit.code)
 
 
