@@ -28,8 +28,8 @@ def bare_start():
 class Suite:
     """Each public method measures something, and prints its rows."""
 
-    def __init__(self, root, peer):
-        self._root = root
+    def __init__(self, root, peer, projects):
+        self._root, self._projects = root, projects
         self._ours = Bench(root / "ours", KANBAN)
         self._peer = Bench(root / "peer", peer, is_peer=True) if peer else None
 
@@ -47,6 +47,14 @@ class Suite:
         unit = "x the limit" if limit else "starts"
         self._row(work, ours, ours / (limit or bare_start()), goal, unit, peer)
         return ours
+
+    def jobs(self):
+        for path, command in self._projects:
+            project = Path(path).resolve()
+            bench = Bench(self._root / "jobs" / project.name, KANBAN)
+            agents, tests, whole = projects.last_commit_as_a_job(bench, project, command)
+            work = f"A job on {project.name}: agents {agents} s, tests {_seconds(tests)}"
+            self._row(work, whole, whole / (agents + tests), 1.25, "x their sum")
 
     def hand_off(self):
         self._compare("Worker exit to next worker start", Bench.hand_off, 7)
@@ -134,6 +142,15 @@ class Suite:
     def many_tasks(self):
         few, many = (self._ours.submit([[0]] * count, 4) for count in (100, 1000))
         self._row("1,000 instant tasks", many, many / few, 12, "x our time at 100")
+
+    def simulation(self):
+        def seconds(count):
+            self._ours.submit_argv([[0]] * count, 3)  # writes the plan
+            argv = [*KANBAN, "simulate", "--plan", self._ours.root / "plan.json"]
+            return median(lambda: timed(argv, cwd=self._ours.repo, env=self._ours.env), 3)
+
+        few, many = seconds(200), seconds(2000)
+        self._row("Simulating 2,000 tasks", many, many / few, 12, "x our time at 200")
 
     def lanes(self):
         idle, longest = overnight(Bench(self._root / "lanes", KANBAN))
@@ -261,12 +278,20 @@ def main():
     names = [name for name in vars(Suite) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=shlex.split, help="the command that runs input-kanban")
+    parser.add_argument(
+        "--project",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("PATH", "COMMAND"),
+        help="for `jobs`: a checkout with its dependencies installed, and its test command",
+    )
     parser.add_argument("names", nargs="*", help=", ".join(names))
     arguments = parser.parse_args()
     print(f"A start (`python -I -S -c pass`) takes {bare_start() * 1000:.1f} ms.\n")
     print("| Work | kanban | Ratio | Goal | Peer |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory(prefix="kanban-bench-") as root:
-        suite = Suite(Path(root), arguments.peer)
+        suite = Suite(Path(root), arguments.peer, arguments.project)
         for name in arguments.names or names:
             getattr(suite, name)()
 

@@ -16,7 +16,7 @@ case $id in
       exit 1
     fi
     date "+start $id$LANE %s.%N" >> "$BENCH/times"
-    echo "$id" > "$id.txt"
+    if [ -n "$BENCH_PATCH" ]; then git apply "$BENCH_PATCH" || exit; else echo "$id" > "$id.txt"; fi
     for n in ${BENCH_FILES:+$(seq "$BENCH_FILES")}; do seq "${BENCH_LINES:-30}" > "$id.$n.txt"; done
     [ -z "$BENCH_TESTS" ] || { mkdir -p tests; echo "test -f $id.txt" > "tests/$id.sh"; }
     echo "Done." > "$answer"

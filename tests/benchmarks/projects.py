@@ -39,3 +39,22 @@ def own_unit_tests(bench):
     flags = ["--verify", shlex.join(check)]
     bench.submit([[0]] * 3, flags=flags)  # real agents work for longer than a baseline takes
     return tests, median(lambda: bench.submit([[0]] * 3, flags=flags), 3)
+
+
+def last_commit_as_a_job(bench, project, command):
+    """The seconds of the agents, of one plain run of the tests, and of the whole run."""
+    planner, worker, judge = 5, 20, 5
+    patch, bench.repo = bench.root / "change.patch", project
+    bench.git("diff", "--binary", f"--output={patch}", "HEAD^", "HEAD")
+    tests = median(lambda: timed(command, shell=True, cwd=project, env=bench.env), 3)
+    bench.env |= {
+        "BENCH_PATCH": str(patch),
+        "BENCH_PLANNER": f"{planner}",
+        "BENCH_JUDGE": f"{judge}",
+    }
+    try:
+        whole = bench.submit([[worker]], flags=["--base", "HEAD^", "--verify", command])
+    finally:  # which removes the run's branch from the project
+        prune = ["prune", "--yes", "--force", "--older-than", "0", "--runs-dir", str(bench.runs)]
+        timed([*bench.command, *prune], env=bench.env)
+    return planner + worker + judge, tests, whole
