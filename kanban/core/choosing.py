@@ -9,7 +9,7 @@ from kanban.core.workflow import candidates, transitions
 
 
 def choose(draft: Draft, task_id: str, by: str) -> None:
-    """Its work replaces all that is on the run's branch, and is checked and judged."""
+    """Replace the work on the run's branch with this candidate's, and prove it again."""
     run = draft.run
     task = commands.find_task(run, task_id)
     if refusal := why_not(run, task):

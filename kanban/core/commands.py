@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 
 def find_task(run: Run, task_id: str) -> Task:
-    """`planner` and `judge` mean the latest one, unless that would be another stage's."""
+    """`planner` and `judge` name the latest task of that kind, within a stage of that name."""
     kind = {"planner": "plan", "judge": "judge"}.get(task_id.lower())
     tasks = list(reversed(run.tasks.values()))
     named = next((task for task in tasks if task.id.casefold() == task_id.casefold()), None)
@@ -174,7 +174,7 @@ def update(draft: Draft, moved: BaseMoved, conflict: Update | None, by: str) -> 
 
 
 def follow_pull_request(draft: Draft, pull: PullRequest) -> None:
-    """A run that is at work comes to the pull request's gate by itself."""
+    """Start following it. A run that is still working reaches its gate when the work is done."""
     run = draft.run
     _refuse_halted(run)
     if run.stage and pull == run.pull_request and pull_request.is_followed(run):
@@ -226,7 +226,7 @@ def settings_change(run: Run, settings: Settings, by: str) -> SettingsChanged | 
 
 
 def _change_settings(draft: Draft, change: SettingsChanged | None) -> bool:
-    """Returns whether the checks will now be done in another way."""
+    """Returns whether the change affects the checks, which then have to run again."""
     run = draft.run
     if not change:
         return False

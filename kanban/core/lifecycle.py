@@ -44,10 +44,9 @@ def end_attempt(draft: Draft, task_id: str, ending: Ending, result: Result | Non
         draft.emit(TaskCompleted(task_id, result))
     elif task.skipped_by:
         draft.emit(TaskSkipped(task_id, task.skipped_by))
-    elif task.trial:  # it never waits for a person: its check does without it, and says so
-        if ending.kind != "stopped" and not (
-            bound and task.spent[bound] <= _limit(draft.run, bound)
-        ):
+    elif task.trial:  # a trial never waits for a person: its check goes on without the result
+        may_retry = bound and task.spent[bound] <= _limit(draft.run, bound)
+        if ending.kind != "stopped" and not may_retry:
             draft.emit(TaskCompleted(task_id, Result("unknown", ending.reason)))
     elif ending.kind == "stopped":
         draft.emit(TaskHalted(task_id, "stopped"))
@@ -70,7 +69,7 @@ def _limit(run: Run, bound: str) -> int:
 
 
 def _pause(draft: Draft, task: Task, bound: str | None) -> datetime | None:
-    """When the workflow's backoff lets it try again."""
+    """The time at which the workflow's backoff lets the task try again."""
     steps = draft.run.policies.retry.backoff_seconds
     if not steps or bound not in ("retries", "losses"):
         return None
@@ -81,7 +80,7 @@ def _pause(draft: Draft, task: Task, bound: str | None) -> datetime | None:
 def _carry(task: Task, ending: Ending) -> str | None:
     """The edits that the next attempt starts with.
 
-    After a failure, those the failed one began with.
+    After a failure, these are the edits that the failed attempt itself started with.
     """
     if ending.may_be_damaged:
         return task.carry  # a file that the power cut emptied would look like an edit

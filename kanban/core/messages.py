@@ -18,7 +18,7 @@ def say(code: str, /, **params: object) -> Message:
 
 
 def _parameter(value: object) -> str | int | float | Message | list[str | Message]:
-    """As JSON holds it, so that a stored message equals the one that was made."""
+    """Convert it to a JSON value now, so that a message is equal to its stored copy."""
     value = getattr(value, "wording", value)  # an error stands for its message
     if isinstance(value, int | float | Message):
         return value
@@ -34,7 +34,7 @@ def _text(value: object) -> str:
 
 
 def quoted(text: str) -> Message:
-    """Words that are not ours, where a message is needed."""
+    """Wrap text from a user or an agent, which is shown as it is in every language."""
     return say("text.quoted", text=text)
 
 

@@ -39,7 +39,7 @@ def close_void(draft: Draft) -> None:
 
 
 def after_decider(draft: Draft, request: Task, ending: Ending, result: Result | None) -> None:
-    """Whatever is not a plain yes or no goes to a person."""
+    """Record the decider's yes or no. Any other answer leaves the request to a person."""
     if result and result.outcome != "defer":
         draft.emit(TaskCompleted(request.id, result))
     else:

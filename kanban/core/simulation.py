@@ -94,18 +94,15 @@ def simulate(
 
     for run in runs:
         run.status = status.derive(run)
+    longest_first = sorted(waits.items(), key=lambda each: -each[1])
     return Forecast(
-        now,
-        copies,
-        sum(map(status.succeeded, runs)),
-        sum(run.attempt_count - len(run.of_kind("trial")) for run in runs),
-        most,
-        {
-            cause: waits[cause]
-            for cause in sorted(waits, key=lambda each: -waits[each])
-            if waits[cause]
-        },
-        _last_chain(max(runs, key=lambda run: max(map(_end, run.tasks.values()), default=EPOCH))),
+        finish_seconds=now,
+        runs=copies,
+        passed=sum(map(status.succeeded, runs)),
+        attempts=sum(run.attempt_count - len(run.of_kind("trial")) for run in runs),
+        most_at_once=most,
+        waits={cause: seconds for cause, seconds in longest_first if seconds},
+        last_chain=_last_chain(max(runs, key=status.worked_until)),
     )
 
 

@@ -38,7 +38,7 @@ def derive(run: Run) -> RunStatus:
     if run.stage is None:
         if run.outcome == "empty":
             return "plan_empty"
-        # A judge's pass does not outweigh a gate that then said no.
+        # If a gate rejected the work after the judge passed it, the run has failed.
         if (said := verdict(run)) and (said.outcome != "passed" or run.outcome not in _BAD_ENDS):
             return "judged"
         return "completed" if run.outcome == "done" else "failed"
@@ -72,12 +72,12 @@ def needs_person(run: Run) -> bool:
     has_stuck_task = not run.stopped and bool(run.stuck())
     is_kept_back = bool((run.blockage and run.blockage.for_person) or run.requests_for_person())
     is_kept_back |= pull_request.keeps_failing(run)
-    is_asking = run.status in _NEEDS_PERSON and not run.running()  # a child asks for itself
+    is_asking = run.status in _NEEDS_PERSON and not run.running()  # not its child's need
     return not run.archived and (is_asking or is_unstarted or has_stuck_task or is_kept_back)
 
 
 def asks_while_busy(run: Run) -> bool:
-    """It goes on working or polling, but will not get far without a person."""
+    """Whether the run needs a person although it is still working or polling."""
     return run.asks_permission() or pull_request.keeps_failing(run)
 
 
@@ -86,7 +86,7 @@ def holds_up_parent(run: Run) -> bool:
 
 
 def as_awaited(run: Run) -> AfterState:
-    """What it amounts to for a run that comes after it."""
+    """The run's state as seen by a run that was submitted with `--after` it."""
     if not run.stage:
         return "passed" if succeeded(run) else "failed"
     if run.stopped:
@@ -95,7 +95,7 @@ def as_awaited(run: Run) -> AfterState:
 
 
 def deciding_judge(run: Run) -> Task | None:
-    """Of several, one that did not pass the work, or else one that has yet to answer."""
+    """The judge whose verdict counts: one that did not pass, then one with no answer yet."""
     return max(
         reversed(run.judges()),
         key=lambda judge: (judge.outcome not in ("", "passed"), not judge.result),
@@ -111,7 +111,7 @@ def verdict(run: Run) -> Result | None:
 def passed(run: Run) -> bool:
     """Every task met its contract or was skipped, and every check and judge passed the work.
 
-    Whatever was not kept of the starting commit's tests has been accepted by name.
+    Every breach of the starting commit's tests must also have been accepted by name.
     """
 
     def passed_on_tip(task: Task) -> bool:
@@ -145,7 +145,7 @@ def worked_until(run: Run) -> datetime:
 
 
 def ended_at(run: Run) -> datetime:
-    """For a run that is not active. Renaming, archiving or landing it does not count."""
+    """When an inactive run's work ended. Renaming, archiving or landing it does not count."""
     return max(worked_until(run), run.stage_entered_at)
 
 
@@ -156,7 +156,7 @@ def standing_state(run: Run, standing: Standing | None) -> StandingState | None:
 
 
 def recorded_standing(run: Run) -> Standing | None:
-    """As far as its own state tells. None unless it has ended well, with changes for the user."""
+    """The standing by the run's state alone. None unless it ended well and changed something."""
     if not run.source or run.tip == run.source.base or run.parent or run.stack:
         return None
     if not succeeded(run) or needs_driving(run):

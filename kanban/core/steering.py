@@ -19,9 +19,9 @@ MAX_MESSAGES = 200
 
 
 def tell(draft: Draft, message: UserMessage, moved: BranchMoved | None = None) -> None:
-    """Record the message, and set going whoever should act on it. It approves nothing.
+    """Record the message, and start whoever should act on it. A message never approves a gate.
 
-    Nothing here reaches a working agent: `advance` sees that it lacks a message, and interrupts it.
+    Running agents are not touched here: `advance` sees their unread message and interrupts them.
     """
     run = draft.run
     if run.parent and not run.stage:
@@ -68,7 +68,7 @@ def refuse_passing_gates(run: Run, message: UserMessage) -> None:
 
 
 def starts_a_revision(run: Run) -> bool:
-    """Not where a stage waits to be started, as that would start it."""
+    """True for a run at rest, unless it waits to dispatch a stage: a revision would start that."""
     gate = run.open_gate()
     is_at_rest = "dispatch" not in gate.causes if gate else not run.stage
     return is_at_rest and (bool(run.workflow) or run.work_has_started())

@@ -1,4 +1,4 @@
-"""A short name for what a person sees of a run when they decide something about it."""
+"""A digest of what a person sees of a run, to refuse a decision made on an outdated view."""
 
 from zlib import crc32
 

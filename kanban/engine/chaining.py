@@ -24,7 +24,7 @@ def look(directory: RunDir, run: Run) -> AfterState:
 
 
 def begin(directory: RunDir, run: Run) -> list[Event]:
-    """Move the run's branch to where it starts. Nothing, if the other has been changed again."""
+    """Move the run's branch onto the earlier run's result, unless that is no longer a pass."""
     earlier = _earlier(directory, run)
     if not (run.source and earlier and status.succeeded(earlier)):
         return []
@@ -47,13 +47,13 @@ def begin_at(directory: RunDir, run: Run, source: Source, after: str | None) -> 
 
 
 def require_earlier_work(directory: RunDir, run: Run) -> None:
-    """Before applying the run, whose own changes may make no sense alone."""
+    """Refuse to apply a run's changes before those of the run that it builds on."""
     if earlier := _needed_first(directory, run):
         raise Refused("builds_on", run=earlier.run_id)
 
 
 def base_for_update(directory: RunDir, run: Run) -> Source | None:
-    """On the user's branch alone, it would lose the work that it builds on."""
+    """The earlier run's result, as long as the user's branch does not have that work."""
     if not (earlier := _needed_first(directory, run)):
         return None
     if not status.succeeded(earlier):

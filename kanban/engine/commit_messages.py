@@ -17,7 +17,7 @@ from kanban.workspace.committing import Piece
 def pieces(
     directory: RunDir, run: Run, parent: str | None, tree: str, per_task: bool
 ) -> list[Piece]:
-    """They go on `parent`, and the last one's tree is `tree`."""
+    """The commits to make on top of `parent`. The last one has the tree `tree`."""
     closing = f"\nCloses {run.issue}\n" if run.issue else ""
     parts = _by_task(directory, run, parent, tree) if per_task else []
     if len(parts) < 2:
@@ -29,15 +29,9 @@ def for_run(directory: RunDir, run: Run) -> str:
     """The last judge's message, or else the only planned task's, or else the label."""
     verdicts = (run_files.verdict(directory, t) for t in run.of_kind("judge") if t.result)
     offered = [verdict.commit_message for verdict in verdicts if verdict][-1:]
-    chosen = candidates.chosen(run)
-    if (
-        len(
-            tasks := [run.tasks[chosen.picks]]
-            if chosen and chosen.picks
-            else list(_planned(run).values())
-        )
-        == 1
-    ):
+    pick = candidates.chosen(run)
+    tasks = [run.tasks[pick.picks]] if pick and pick.picks else list(_planned(run).values())
+    if len(tasks) == 1:
         offered.append(_offered_by(directory, run, tasks[0]))
     return _first_usable(*offered, run.label)
 

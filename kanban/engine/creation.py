@@ -33,7 +33,7 @@ def create(runs_dir: Path, created: RunCreated, begin: Begin) -> RunDir:
 def create_all(
     runs_dir: Path, runs: Sequence[RunCreated], begin: Begin, ref: str | None = None
 ) -> list[RunDir]:
-    """None is seen until all are made. They have the same workspace and settings.
+    """Create runs that have the same workspace and settings. None is visible until all exist.
 
     Unless they have a source or are in place, they start from `ref`, or else from one snapshot.
     """

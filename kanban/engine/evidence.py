@@ -105,7 +105,7 @@ def _flag(kind: str, task_id: str, detail: str) -> Flag:
 
 
 def _not_covered_by_proof(directory: RunDir, run: Run, paths: Sequence[str]) -> list[str]:
-    """Each test that a baseline ran has been found again, or is a breach."""
+    """The deleted test files that no baseline ran. The proof accounts for all the others."""
     if not paths:
         return []
     passed = (check for check, _ in run_proof.checks(run) if check.outcome == "passed")

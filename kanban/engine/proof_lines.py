@@ -27,7 +27,7 @@ class Line(Record):
 
 
 class ProofReport(RunProof, kw_only=True):
-    lines: list[Line]  # all the rest, as sentences
+    lines: list[Line]  # the other fields, as sentences
 
 
 def report(run: Run) -> ProofReport | None:
@@ -44,7 +44,7 @@ def for_run(run: Run) -> list[Message]:
 
 
 def for_breaches(breaches: list[RuledBreach]) -> Iterator[Line]:
-    """Those of one kind that have the same ruling share a line."""
+    """Breaches of one kind with the same ruling share a line."""
     for group in _alike(breaches):
         first, names = group[0], [each.name for each in group]
         what = say(f"proof.breach.{first.kind}", n=sum(each.count for each in group), name=names)

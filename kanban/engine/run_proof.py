@@ -62,7 +62,7 @@ class RunProof(Record, kw_only=True):
 
 
 def checks(run: Run) -> list[tuple[Task, Proof]]:
-    """Those of the current code."""
+    """The checks of the current code, with their proofs."""
     current = (task for task in run.proofs() if run.is_about_tip(task))
     return [(task, task.result.proof) for task in current if task.result and task.result.proof]
 

@@ -31,7 +31,7 @@ LONGEST_BACKOFF = 600.0
 
 
 class _LastStart(NamedTuple):
-    entry: RunEntry  # if it is still the same, that supervisor got nowhere
+    entry: RunEntry  # if this has not changed since, that supervisor made no progress
     at: float
     backoff: float
 
@@ -68,7 +68,7 @@ class Scheduler:
                         return
 
     def _sleep(self, seconds: float) -> None:
-        """Until it is woken. Then it takes the environments that it was sent."""
+        """Sleep until woken, and then read the environments that were sent through the pipe."""
         select.select([self._descriptor], [], [], seconds)
         with suppress(BlockingIOError):
             while True:
@@ -85,7 +85,7 @@ class Scheduler:
                     files.write(self._pipe.pid, str(os.getpid()))
 
     def _close_pipe(self) -> bool:
-        """Only if no message is pending; otherwise it would be lost."""
+        """Close it only if no message is pending, which would be lost. Returns whether it did."""
         if (lock := locks.try_lock(self._pipe.folder)) is None:
             return False
         try:

@@ -138,7 +138,7 @@ def send_notice(directory: RunDir, run: Run) -> None:
 
 
 def has_supervisor(directory: RunDir) -> bool:
-    """One that has met an error and is waiting to try again counts too."""
+    """A supervisor that is waiting to try again after an error counts too."""
     return any(map(locks.is_locked, (directory.supervisor_lock, directory.supervisor_log)))
 
 

@@ -54,7 +54,7 @@ def drive(
                 os.close(lock)
     if run.attempt_count:
         spawn.ensure_driver(directory, run, is_own_process=True)
-    else:  # it was held from the start, so it has no admission entry or notice yet
+    else:  # the run was held from the start, so it has no admission entry or notice yet
         transactions.start_run(directory)
 
 
@@ -83,7 +83,7 @@ def _supervise(directory: RunDir, launcher: Launcher, goes_on: Callable[[Run], b
 
 
 def _sleep(directory: RunDir, run: Run, wake_pipe: posix.WakePipe, seconds: float) -> None:
-    """Until it is woken. In a pause, a large run's snapshot catches up with its journal."""
+    """Sleep until woken. In a pause, bring a large run's snapshot up to date."""
     if len(run.tasks) > journal.SMALL_RUN and seconds > PAUSE_SECONDS:
         if wake_pipe.wait(PAUSE_SECONDS):
             return
@@ -100,7 +100,7 @@ def _seconds_to_sleep(run: Run, decided_at: datetime) -> float:
 
 
 def main(directory: RunDir, lock: int | None, is_forked: bool = False) -> None:
-    """Stays while attempts run, and leaves a run that only waits to the scheduler."""
+    """Supervise while attempts run. A run that only waits is then left to the scheduler."""
     failed_at, delays = 0.0, iter(RETRY_SECONDS)
     while directory.path.is_dir():
         try:

@@ -58,10 +58,8 @@ class HookSandbox:
         hidden = ("KANBAN_TOKEN", *environments.withheld(self._directory))
         env = {name: v for name, v in without_redirects(os.environ).items() if name not in hidden}
         env |= {"KANBAN_RUN_ID": self._run.run_id, attempt_spec.MARK: str(self._gate_dir)}
-        launch, seconds = (
-            Launch(argv, sandbox.place.worktree, env),
-            self._run.settings.verify_timeout,
-        )
+        launch = Launch(argv, sandbox.place.worktree, env)
+        seconds = self._run.settings.verify_timeout
         # Not pipes, which a process that a hook leaves behind would keep open.
         with (
             tempfile.TemporaryFile("a+b", dir=self._gate_dir) as stdout,

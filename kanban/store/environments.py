@@ -111,7 +111,7 @@ def _digest(key: bytes, salt: str, name: str, value: str) -> str:
 
 
 def _ensure_key() -> Path:
-    """Without it, whoever gets a run's directory could test guesses at a weak password."""
+    """The key for digests. Without one, a copy of a run would let anyone guess a weak password."""
     path = locations.kanban_home() / "environment.key"
     with suppress(OSError):  # with a home that cannot be written, there is only the salt
         if not path.exists():

@@ -12,22 +12,22 @@ EndKind = Literal[
     "ok",
     "failed",  # the process or its turn failed
     "timed_out",
-    "unmet",  # it ended well, but an artifact or the task's own check says otherwise
+    "unmet",  # the agent finished, but an artifact is missing or the task's own check failed
     "invalid",  # its plan, report or verdict cannot be used
     "blocked",  # it says that it needs a person
     "provider",
     "lost",
     "conflict",
     "unresolved",  # it was to resolve a conflict, and left markers
-    "unlanded",  # it did its work, and git could not put that on the branch
+    "unlanded",  # the work was done, but git could not put it on the run's branch
     "needs_setting",  # a command met an obstacle, which no change to the code would remove
     "stopped",
     "told",  # it was interrupted, to be given a message of the user's
-    "no_thread",  # the thread that it was to go on with is gone, or too long for its model
+    "no_thread",  # the thread to resume is gone, or too long for the model
 ]
 INTERRUPTED: tuple[EndKind, ...] = ("provider", "lost", "stopped", "told", "no_thread")
 ObstacleKind = Literal["network", "port", "loopback", "socket", "write", "mount", "start", "pipe"]
-EndCause = Literal["setup", "idle"]  # where its kind does not tell the fix
+EndCause = Literal["setup", "idle"]  # set where the kind alone does not suggest a fix
 ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
 
 
@@ -101,7 +101,7 @@ class Attempt(Record):
     lane: str | None
     agent: str | None
     model: str | None
-    resumes: str | None  # the thread that it goes on with
+    resumes: str | None  # the id of the thread that it resumes
     started_at: datetime
     start: str | None  # the run's tip when it began, or its task's `own_start`
     carried: str | None  # earlier edits, merged into its worktree
@@ -109,7 +109,7 @@ class Attempt(Record):
     ending: Ending | None = None
     lease: Lease | None = None
     child: str | None = None  # the run that does it
-    messages: int = 0  # how many the user had sent when it began, or was last passed some
+    messages: int = 0  # how many of the user's messages it has been given
 
     @property
     def executor(self) -> ExecutorName:
@@ -120,4 +120,4 @@ class Attempt(Record):
         return self.executor == "local"
 
 
-STOPPED = "It was stopped"  # the reason of an attempt that had no trouble in stopping
+STOPPED = "It was stopped"  # the reason recorded for an attempt that stopped cleanly

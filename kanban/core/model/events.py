@@ -74,7 +74,7 @@ class RunCreated(Change):
 
 class TasksAdded(Change):
     tasks: tuple[TaskSpec, ...]
-    are_current: bool = False  # they join the visit that is under way
+    are_current: bool = False  # add them to the current visit
 
     def apply(self, run: Run, at: datetime) -> None:
         run.tasks.update({spec.id: Task(**asdict(spec), added_at=at) for spec in self.tasks})
@@ -136,16 +136,16 @@ class AttemptStarted(TaskChange):
         agent = (lane.agent or None) if lane else None
         model = ((agent and run.settings.model) or lane.model) if lane else None
         attempt = Attempt(
-            self.number,
-            serial,
-            self.slot,
-            self.lane,
-            agent,
-            model,
-            self.resumes,
-            at,
-            task.own_start or run.tip,
-            task.carry,
+            number=self.number,
+            serial=serial,
+            slot=self.slot,
+            lane=self.lane,
+            agent=agent,
+            model=model,
+            resumes=self.resumes,
+            started_at=at,
+            start=task.own_start or run.tip,
+            carried=task.carry,
             lease=self.lease and replace(self.lease),
             child=self.child,
             messages=len(run.messages),
@@ -224,7 +224,7 @@ class UserSaid(Change):
 
 
 class MessagesPassed(TaskChange):
-    """To a pull worker or a child run, whose attempt goes on."""
+    """A pull worker or a child run has been given the user's messages, with no interruption."""
 
     def apply(self, run: Run, at: datetime) -> None:
         run.tasks[self.task_id].attempts[-1].messages = len(run.messages)

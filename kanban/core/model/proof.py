@@ -38,7 +38,7 @@ class Case(Struct, array_like=True, frozen=True, gc=False):
         return self.status in ("failed", "broken")
 
 
-Cases = dict[str, Case]  # by the test's name. That of a broken file starts those of its tests
+Cases = dict[str, Case]  # by name. A broken file's name is a prefix of its tests' names
 
 
 class _Part(Struct, frozen=True, rename="camel"):
@@ -63,7 +63,7 @@ class Sample(_Part, frozen=True):
 class Breach(_Part, frozen=True):
     """Something that has to be ruled on before the run can pass."""
 
-    name: str  # of a test or a check or, where there are many, of the file or folder of several
+    name: str  # of a test, of a check, or of a file or folder that groups many tests
     kind: BreachKind
     count: int = 1
     file: str = ""
@@ -79,15 +79,15 @@ class Ruling(_Part, frozen=True):
 
 
 class Proof(_Part, frozen=True, kw_only=True):
-    """One check's. It stays small: the whole lists are in the check's directory."""
+    """The summary of one check's comparison. The full lists are in the check's `proof.json`."""
 
     by_name: bool  # if not, there were no results for single tests, and the check counts as one
-    has_baseline: bool  # not in place
-    changes_code: bool = False  # and not only tests or documents
+    has_baseline: bool  # false for a run in place
+    changes_code: bool = False  # the run changed more than tests and documents
     passed: int = 0
     failed: int = 0  # not counting those that failed before the run
     kept: int = 0
-    moved: int = 0  # of those kept: they have other names now
+    moved: int = 0  # how many of the kept tests have another name now
     shown: Sample = Sample()  # new or changed, and they fail on the starting code
     unshown: int = 0  # new, and not seen to fail there
     fixed: Sample = Sample()  # they failed before the run, and now pass in their original form

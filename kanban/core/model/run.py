@@ -145,15 +145,15 @@ class Run(Record, kw_only=True, dict=True):
     best_of: int = 0  # how many candidates it makes
     issue: str | None = None  # the URL that its job came from
     after: str | None = None  # the run whose result it starts from
-    awaits: AfterState | None = None  # until this one has begun: how that run was last seen
+    awaits: AfterState | None = None  # that run's last known state. None once this run has begun
     branch: str | None = None
     tip: str | None = None
 
-    same_work: tuple[str, ...] = ()  # earlier tips: since then, no agent has changed anything
+    same_work: tuple[str, ...] = ()  # earlier tips with the same work, on an older base
     stage: str | None = "plan"  # None once the workflow has ended
     stage_entered_at: datetime
-    last_stage: str | None = None  # where it ended
-    outcome: str | None = None  # of the last stage, once it has
+    last_stage: str | None = None  # the stage at which the workflow ended
+    outcome: str | None = None  # of the last stage, once the workflow has ended
     visits: dict[str, int] = {}  # by stage, since a person last sent the work back
     led_by: tuple[str, ...] = ()  # the tasks that led to this visit
     round: int = 0
@@ -168,17 +168,17 @@ class Run(Record, kw_only=True, dict=True):
     paused: bool = False
     blockage: Blockage | None = None
     notice: Notice | None = None
-    requests: tuple[str, ...] = ()  # for permission, that have no answer yet
+    requests: tuple[str, ...] = ()  # the ids of unanswered permission requests
     messages: tuple[UserMessage, ...] = ()
-    revised_for: int = 0  # how many of them there were when one last came too late for every agent
+    revised_for: int = 0  # messages up to this number have already started a revision
     attempt_count: int = 0
     has_worktrees: bool = False
     applied: str | None = None  # the tip that was last written into the workspace
     apply_error: str | None = None
     landing: Landing | None = None  # the latest
     pull_request: PullRequest | None = None
-    landing_begun: Landing | None = None  # recorded before the branch moves, which it may not have
-    is_landing: bool = False  # it had passed, and `land` sent it back to work
+    landing_begun: Landing | None = None  # recorded before the branch moves, in case of a crash
+    is_landing: bool = False  # the run had passed, and `land` sent it back for an update or a fix
 
     batches: tuple[Batch, ...] = ()
     tasks: dict[str, Task] = field(default_factory=dict)
@@ -294,7 +294,7 @@ class Run(Record, kw_only=True, dict=True):
                 return current
             return current + [t for t in tasks if t.kind == "judge" and self.is_about_tip(t)][-1:]
         latest, own_checks = {}, {(command,) for command in self.settings.verify}
-        for task in tasks:  # one of the run's own checks is the same at whichever stage it ran
+        for task in tasks:  # a `verify` command counts once, whichever stage ran it
             latest["" if task.commands in own_checks else task.stage, task.commands] = task
         return list(latest.values())
 

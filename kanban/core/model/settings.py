@@ -36,13 +36,13 @@ class About(NamedTuple):
     harmless: tuple[str, ...] = ()  # values that need no trust
     user_only: bool = False  # never from a project's config, the API or MCP
     config_only: bool = False  # it has no flag or argument
-    is_budget: bool = False  # the run waits for a person when it is spent. Only they raise it
+    is_budget: bool = False  # once it is spent, the run waits for a person to raise it
     changed_by: Literal["retry", "resume"] | None = None  # `retry` also takes those of `resume`
     affects_checks: bool = False  # when it is changed, their results no longer count
 
     @property
     def needs_person(self) -> bool:
-        """To change it in a run. An agent could otherwise lift its own limits."""
+        """Whether only a person may change it in a run, so that no agent lifts its own limits."""
         return self.is_budget or (self.affects_checks and self.changed_by == "resume")
 
 

@@ -29,16 +29,16 @@ class Update(Record):
 class Landing(Record):
     """The commits that a person's `land` made of the run's work."""
 
-    tip: str  # the run's, at the time
+    tip: str  # the run's tip when it landed
     branch: str
     before: str | None  # where that branch was. None if it is new, or if GitHub merged the work
     commits: tuple[str, ...]
     proved_by: str | None = None  # the run that proved it with others, or on a newer base
-    base: str | None = None  # the run's, at the time
+    base: str | None = None  # the run's base when it landed
 
 
 class Stack(Record):
-    """What a run that `land` has made is to prove."""
+    """Several runs' work together, which `land` proves in a run of its own."""
 
     runs: tuple[str, ...]
     trees: tuple[str, str]  # without their work, and with it
@@ -48,7 +48,7 @@ class Stack(Record):
 
 
 class PullRequest(Record):
-    """The one that `land --pr` opened. It is recorded before its branch is first pushed."""
+    """The pull request that `land --pr` opened. It is recorded before the first push."""
 
     remote: str
     branch: str

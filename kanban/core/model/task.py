@@ -87,7 +87,7 @@ class Poll(Record):
     at: datetime
     next_at: datetime
     repeats: int
-    errors: int = 0  # in a row. Unlike `repeats`, it counts on when a person asks for a poll
+    errors: int = 0  # in a row. Unlike `repeats`, a poll that a person asks for does not reset it
 
 
 class Retry(Record):
@@ -128,12 +128,12 @@ class TaskSpec(Record):
 
     @property
     def is_cross_test(self) -> bool:
-        """Unlike other trials, it belongs to a stage and waits for a slot."""
+        """A trial between two candidates. Unlike others, it is in a stage and needs a slot."""
         return self.trial is not None and self.trial.code == "cross"
 
     @property
     def is_follow_up(self) -> bool:
-        """In a user's workflow, where it is done between two stages."""
+        """Whether it is a follow-up in a user's workflow, which runs between two stages."""
         return self.kind == "work" and bool(self.routes)
 
     @property
@@ -148,7 +148,7 @@ class TaskSpec(Record):
 
     @property
     def shares_directory(self) -> bool:
-        """Each planner, and each judge that cannot run beside another, uses the same one."""
+        """Planners share one attempt directory. So do judges, unless several can run at once."""
         return self.kind in ("plan", "judge") and not self.is_one_of_several
 
 
@@ -168,7 +168,7 @@ class Task(TaskSpec, kw_only=True):
     not_before: datetime | None = None  # the end of its backoff
     poll: Poll | None = None
     deferred: str | None = None  # for a permission request: why its decider left it to a person
-    skipped_by: str | None = None  # the person. It may still be running, until its agent is gone
+    skipped_by: str | None = None  # who skipped it. It counts as running until its agent has exited
     child_waits: bool = False  # its child run does not go on without a person
     child_asks: bool = False  # an agent of that run, or of one below, asks for a permission
     child_budget: str = ""  # the setting of which a candidate has spent its share

@@ -62,7 +62,7 @@ class _Tidier(NamedTuple):
     skips_empty: bool
 
     def tidy(self, value: Any, kind: inspect.Type, path: str) -> Any:
-        """What does not fit its type is returned as it is, for msgspec to refuse."""
+        """A value that does not fit its type is returned as it is, for msgspec to refuse."""
         if isinstance(kind, inspect.UnionType) and value is not None:
             takes_numbers = any(isinstance(each, inspect.IntType) for each in kind.types)
             if takes_numbers and isinstance(value, float):

@@ -142,7 +142,7 @@ def read_verdict(text: str) -> Verdict:
 
 
 def read_signal(text: str) -> Signal:
-    """A program wrote it, so it is one object and nothing else."""
+    """An adapter is a program, so its answer must be one JSON object and nothing else."""
     try:
         fields = msgspec.json.decode(text, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError) as error:

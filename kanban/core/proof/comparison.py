@@ -52,7 +52,7 @@ FLAKY = "This new test passed in one run and failed in another, on the same code
 
 
 class Comparison:
-    """Of one check. Nothing but `trials_needed` may be read until that is empty."""
+    """Compares one check with its trials. Read the results only once `trials_needed` is empty."""
 
     def __init__(
         self,
@@ -196,7 +196,7 @@ class Comparison:
 
     @property
     def _needs_mixes(self) -> bool:
-        """Otherwise each mix is the same as the starting or the final commit."""
+        """Whether both tests and code changed. If not, `kept` and `shown` add nothing."""
         diff = self._diff
         return bool(diff and diff.test_files and not (diff.is_only_tests or self.base.problem))
 

@@ -56,7 +56,7 @@ def _red_first(cases: Cases, without: Cases) -> list[str]:
 
 
 def _family(name: str) -> str:
-    """What stays the same. A title in JavaScript or Go may have a value anywhere in it."""
+    """The name without its changing values. In JavaScript or Go these can be anywhere in it."""
     stem = without_parameters(name)
     return stem if stem != name else _VALUE.sub("0", name)
 

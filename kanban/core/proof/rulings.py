@@ -20,7 +20,7 @@ Standing = dict[tuple[str, BreachKind], tuple[Ruling, Task]]
 
 
 def breaches(run: Run, known_at: datetime | None = None) -> list[Breach]:
-    """Those of the checks on the current code that were completed by then."""
+    """The breaches found by checks of the current code that had completed by `known_at`."""
     return [
         breach
         for check in run.proofs()
@@ -31,12 +31,12 @@ def breaches(run: Run, known_at: datetime | None = None) -> list[Breach]:
 
 
 def before_judge(run: Run, judge: Task) -> list[Breach]:
-    """Those that the judge's latest attempt was given."""
+    """The breaches that the judge's latest attempt was given."""
     return breaches(run, judge.attempts[-1].started_at)
 
 
 def standing(run: Run) -> Standing:
-    """By name and kind, with the judge or the gate.
+    """The rulings that still hold, by name and kind, each with the judge or gate that made it.
 
     Any further work makes a ruling void, except a person's refusal: no judge can overrule that.
     """
@@ -60,7 +60,7 @@ def unaccepted(run: Run) -> list[Breach]:
 
 
 def came_with_update(run: Run, breach: Breach) -> bool:
-    """A finished job cannot have asked for a test that began to fail on a newer base.
+    """Whether the test began to fail on a newer base, so that the job is not to blame.
 
     If the job made old tests pass, this may be one of them, so it needs a ruling after all.
     """
@@ -107,7 +107,7 @@ def gate(run: Run, stage: str, approved: str, rejected: str) -> TaskSpec | None:
 
 
 def by_person(run: Run, decided: Task, approved: bool, note: str) -> tuple[Ruling, ...]:
-    """What a decision at this gate amounts to."""
+    """The rulings that a person makes by approving or rejecting this gate."""
     if CAUSE not in decided.causes:
         return ()
     reason = clip(note, REASON_IN_STATE)

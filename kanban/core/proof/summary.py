@@ -74,5 +74,5 @@ def _as_one(name: str, members: list[Breach]) -> Breach:
 
 
 def _parent(name: str) -> str:
-    """Of a path, or of a test in a module or a package."""
+    """The folder of a path, or the module or package of a test."""
     return name[: max(name.rfind("/"), name.rfind("::"), name.rfind(" > "), 0)]

@@ -91,7 +91,7 @@ class RunEntry(Record, omit_defaults=True, gc=False):
         return self.lacks is None and bool(self.launches or self.due or self.after)
 
     def set_aside(self, lacks: list[str]) -> None:
-        """Until a person resumes it, it keeps its keys and is in no one else's way."""
+        """Take the run out of the queue until a person resumes it. It keeps its keys."""
         self.lacks, self.requests, self.due = lacks, [], None
         self.reservations = [
             reservation for reservation in self.reservations if not reservation.has_keeper
@@ -124,7 +124,7 @@ class Admission(Record):
             entry.due, entry.lacks = now, None
 
     def end_timed_parks(self, now: datetime) -> None:
-        """A park by hand is simply over at its time. After a provider's, the lane is probed."""
+        """Unpark the lanes that a person parked until now. Other parked lanes need a probe."""
         for lane, parking in list(self.parked.items()):
             if parking.fault == "manual" and (parking.until or NEVER) <= now:
                 del self.parked[lane]
@@ -181,7 +181,7 @@ class Admission(Record):
         keyed = [each for each in self.entries.items() if each[1].has_keys and each[1].keys]
         at_work_last = sorted(keyed, key=lambda each: bool(each[1].reservations))
         owners = {key: run for run, entry in at_work_last for key in entry.keys}
-        # Pools with a queue. Runs may size a pool differently, but none overtakes.
+        # Pools for which an earlier request waits. A run with a larger size may not overtake it.
         awaited: set[str] = set()
         waiting = [each for each in self.entries.items() if each[1].requests]
         offered = {run for run, entry in waiting for each in entry.requests if each.offered_at}

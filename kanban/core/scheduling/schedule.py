@@ -64,20 +64,24 @@ def decide(draft: Draft, admission: Admission, claimant: Claimant | None = None)
     slots = {task.attempts[-1].slot for task in run.running() if not task.trial}
     answers = admission.allocate(now, run.run_id, claimant.worker if claimant else None)
     for run_id, request, answer in list(answers):
-        if run_id != run.run_id:
-            invited |= {run_id} if isinstance(answer, Grant) and not request.offered_at else set()
-            request.offered_at = (request.offered_at or now) if isinstance(answer, Grant) else None
+        if run_id != run.run_id:  # a free slot is offered to that run, which has to take it itself
+            if not isinstance(answer, Grant):
+                request.offered_at = None
+            elif not request.offered_at:
+                request.offered_at = now
+                invited.add(run_id)
         elif isinstance(answer, Grant):
             task = run.tasks[request.task_id]
             lease = claimant.lease if claimant and answer.is_pulled else None
-            draft.emit(_start(draft, task, answer.lane, lease, slots))
-            slots |= set() if task.trial else {task.attempts[-1].slot}
+            draft.emit(started := _start(draft, task, answer.lane, lease, slots))
+            if not task.trial:
+                slots.add(started.slot)
             entry.requests.remove(request)
             entry.reservations.append(_reservation(run, task))
-            entry.has_keys, has_new_child = True, has_new_child or task.kind == "child"
+            entry.has_keys = True
+            has_new_child |= task.kind == "child"
         elif not (answer.name.startswith(run.run_id) or request.pull_lanes):
-            blockages.append(answer)  # not for the run's own limits, or a pull worker's task
-
+            blockages.append(answer)  # the run's own limits and pull tasks are not blockages
     entry.reservations += [_reservation(run, trial) for trial in trials.start(draft)]
     blockage = max(blockages, key=lambda each: each.for_person, default=None)
     if blockage:
@@ -109,7 +113,7 @@ def pools(run: Run, task: Task) -> dict[str, int]:
         if batch.id == task.batch and batch.max_parallel:
             sizes[f"{run.run_id} batch {batch.id}"] = batch.max_parallel
     if task.kind == "check" or task.is_cross_test:
-        # They may share ports and databases, or build on one another.
+        # Checks take turns: they may share ports and databases, or build on one another.
         owner = run.parent if run.parent and trials.takes_turns(run) else run
         sizes[f"{owner.run_id} checks {task.stage}"] = 1
     if task.spent.get("conflicts"):  # two resolvers side by side would only conflict again
@@ -182,12 +186,12 @@ def _entry(run: Run, tasks: list[Task], before: RunEntry | None) -> RunEntry:
             wanted.append(task)
     stages = filter(None, map(run.stage_of, wanted))
     return RunEntry(
-        run.settings.priority + max((stage.priority for stage in stages), default=0),
-        ready_since(run, wanted),
-        keys(run),
-        bool(reservations or (before and before.has_keys)),
-        reservations,
-        [_slot_request(run, task) for task in wanted],
+        priority=run.settings.priority + max((stage.priority for stage in stages), default=0),
+        since=ready_since(run, wanted),
+        keys=keys(run),
+        has_keys=bool(reservations or (before and before.has_keys)),
+        reservations=reservations,
+        requests=[_slot_request(run, task) for task in wanted],
         launches=launches(run),
         after=run.after if run.is_awaiting() else None,
         awaits=run.awaits,
@@ -212,13 +216,13 @@ def _reservation(run: Run, task: Task) -> Reservation:
         return Reservation(task.id, [], None, attempt.started_at)
     held = pulled_pools(held, attempt.lease.member, 1) if attempt.lease else held
     return Reservation(
-        task.id,
-        list(held),
-        attempt.lane,
-        attempt.started_at,
-        attempt.has_keeper,
-        attempt.child,
-        task.child_waits,
+        task_id=task.id,
+        pools=list(held),
+        lane=attempt.lane,
+        since=attempt.started_at,
+        has_keeper=attempt.has_keeper,
+        child=attempt.child,
+        child_waits=task.child_waits,
     )
 
 

@@ -17,7 +17,7 @@ class Thread(NamedTuple):
 
 
 def to_continue(run: Run, task: Task) -> Thread | None:
-    """The task's own, if it was cut short or asked a question, or one that is handed over."""
+    """The task's own thread if it was interrupted or asked something, or an earlier task's."""
     if task.attempts:
         return own(task)
     giver = _giver(run, task)
@@ -33,7 +33,7 @@ def own(task: Task) -> Thread | None:
 
 
 def earlier_attempts(run: Run, thread_id: str | None) -> list[tuple[Task, Attempt]]:
-    """Those that have ended in this thread, oldest first."""
+    """The attempts that have ended in this thread, oldest first."""
     found = (
         (task, attempt)
         for task in (run.tasks.values() if thread_id else ())
@@ -44,13 +44,13 @@ def earlier_attempts(run: Run, thread_id: str | None) -> list[tuple[Task, Attemp
 
 
 def known(run: Run, task: Task) -> Known:
-    """Of the thread that the task's latest attempt goes on with."""
+    """The attempts whose prompts are in the thread that the task's latest attempt resumes."""
     earlier = earlier_attempts(run, task.attempts[-1].resumes)
     return [(each, a) for each, a in earlier if a.ending and a.ending.has_prompt]
 
 
 def _giver(run: Run, task: Task) -> Task | None:
-    """A job with one task is one agent's throughout. A judge always starts fresh."""
+    """The task whose thread this one takes over: a one-task job's workers use the planner's."""
     if run.workflow or task.kind != "work" or task.update or run.current != (task.id,):
         return None
     workers = run.of_kind("work")

@@ -77,7 +77,7 @@ def add(draft: Draft, specs: Sequence[TaskSpec]) -> None:
 
 
 def start(draft: Draft) -> list[Task]:
-    """Returns those that it started."""
+    """Start the trials that can run now, and return them."""
     run, started = draft.run, []
     if not run.settings.verify and not run.of_kind("trial"):
         return []
@@ -126,7 +126,7 @@ def _spec(
 
 
 def _has_room(run: Run, task: Task) -> bool:
-    """Those with the same code share a worktree."""
+    """Whether the trial can start beside the running ones. Those of one kind share a worktree."""
     others = [each for each in run.running() if each.trial]
     if not _can_run_side_by_side(run, task):
         return not others
@@ -134,7 +134,7 @@ def _has_room(run: Run, task: Task) -> bool:
 
 
 def _can_run_side_by_side(run: Run, task: Task) -> bool:
-    """Not if they could share a port, a database or a folder."""
+    """False if two commands could share a port, a database or a folder."""
     return _is_confined(run) and task.sandbox != "danger-full-access"
 
 
@@ -155,7 +155,7 @@ def _is_current_baseline(run: Run, task: Task) -> bool:
 
 
 def _serves(baseline: Task, check: Task) -> bool:
-    """One that could not be run is taken again for a later check, as the cause may be gone."""
+    """Whether the check can use this baseline. A later check redoes one that could not run."""
     if baseline.outcome == "unknown" and baseline.completed_at:
         began = check.attempts[-1].started_at if check.attempts else None
         if not began or baseline.completed_at < began:

@@ -50,13 +50,13 @@ class BestOfFlow(BuiltinFlow):
         raise Refused("no_plan.candidates", run=self.run.run_id)
 
     def stage_to_revise(self, asked: str | None) -> str:
-        """If none survived there is nothing to revise, so new ones are made."""
+        """If no candidate survived, there is nothing to revise, so new ones are made."""
         stage = super().stage_to_revise(asked)
         return stage if candidates.chosen(self.run) else "candidates"
 
 
 class CandidateFlow(BuiltinFlow):
-    """It has no judge and no gates. Its parent judges the winner, and rules on its breaches."""
+    """A candidate has no judge or gates. The parent judges the winner and rules on its breaches."""
 
     def outcome(self) -> Step:
         step = super().outcome()

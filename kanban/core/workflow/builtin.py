@@ -176,7 +176,7 @@ class BuiltinFlow(Flow):
         return None
 
     def upstream(self, task: Task) -> list[Task]:
-        """Those that it depends on, and the batch before its own."""
+        """The workers that the task depends on, and those of the batch before its own."""
         run, ids = self.run, set(task.depends_on)
         for earlier, batch in pairwise(run.batches):
             if batch.id == task.batch:

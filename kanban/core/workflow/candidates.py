@@ -73,7 +73,7 @@ def chosen(run: Run) -> Task | None:
 
 
 def set_aside(run: Run) -> set[str]:
-    """The tasks from before the latest choice. Only its own task stands for work on the branch."""
+    """The tasks from before the latest pick. Their work is no longer on the run's branch."""
     pick = chosen(run)
     return set(takewhile(pick.id.__ne__, run.tasks)) if pick else set()
 
@@ -85,7 +85,7 @@ def cross_test(run: Run, tests_of: Task, code_of: Task) -> CrossTest | None:
     mixes = (*work(tests_of).mixes, *work(code_of).mixes)
     pair = tests_of.id, code_of.id
     commit = next((mix.commit for mix in mixes if (mix.tests_of, mix.code_of) == pair), None)
-    if not commit:  # the two have the same tests or the same code, so its own checks have told
+    if not commit:  # they have the same tests or the same code, so its checks already cover this
         return CrossTest("passed")
     trials = [t for t in run.of_kind("trial") if t.is_cross_test and t.own_start == commit]
     if not (results := [task.result for task in trials if task.result]) or trials[len(results) :]:

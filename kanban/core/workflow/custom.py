@@ -39,7 +39,7 @@ class CustomFlow(Flow):
         outcomes = self._walk()[0]
         causes = self.run.current_tasks() or [self.run.tasks[each] for each in self.run.led_by]
         reached = [(s, outcomes[s.id]) for s in self.workflow.stages if s.id in outcomes]
-        # A failure's own route comes first, then one that redoes the visit. None skips a failure.
+        # Prefer a failed stage's route, then one that repeats this visit. Never skip a failure.
         failures = [(stage, outcome) for stage, outcome in reached if stage.is_bad(outcome)]
         again = [(s, outcome) for s, outcome in reached if s.route(outcome) == self.run.stage]
         is_unrouted = any(not stage.route(outcome) for stage, outcome in failures)
@@ -67,7 +67,7 @@ class CustomFlow(Flow):
         return Visit(stage, self.run.round, specs) if specs else None
 
     def outdated_proofs(self) -> list[Task]:
-        """A `run` stage may have side effects, so it is among them only if it holds the run up."""
+        """A `run` stage may have side effects, so it is repeated only if it holds the run up."""
         run = self.run
         at_hand = run.current_tasks()
         if self._is_halted():
@@ -81,7 +81,7 @@ class CustomFlow(Flow):
         again = failed if self._is_halted() else run.current_tasks()
         again = [task for task in again if task.is_proof and task.outcome == STALE]
         if run.outcome == "done" or any(task.routes for task in again):
-            return Step("passed", DONE, [])  # by way of the proof that is owed
+            return Step("passed", DONE, [])  # `before` then adds the checks that have to run again
         if not again:
             return None
         # The visit goes on without them, so `unfold` adds them anew and no worker is repeated.
@@ -97,7 +97,7 @@ class CustomFlow(Flow):
         return bool(self.run.declared_gate(gate)) if gate else self.run.outcome == "done"
 
     def after_update(self, conflict: Update | None) -> Visit | Step:
-        """An open gate is asked again. The proof is owed at the end, as after any change."""
+        """An open gate is asked again. The checks and judges run again at the workflow's end."""
         run, step = self.run, Step("passed", DONE, [])
         if (gate := run.open_gate()) and self.workflow.gate(gate.stage):
             step = Step("passed", gate.routes["approved"], [], (gate.stage, *gate.then))
@@ -128,7 +128,7 @@ class CustomFlow(Flow):
         return False
 
     def stage_to_revise(self, asked: str | None) -> str:
-        """The first of its visit. By default, of the visit in which files last changed."""
+        """The stage at which the visit to `asked` begins. By default, the last to change files."""
         root_of = self._roots()
         if asked and asked.lower() not in root_of:
             hint = suggestion(asked, root_of)
@@ -143,7 +143,7 @@ class CustomFlow(Flow):
         )
 
     def upstream(self, task: Task) -> list[Task]:
-        """Those that led to it, and the latest work of each stage with its follow-ups."""
+        """The tasks that led to this one, and each stage's latest work with its follow-ups."""
         done = [each for each in self.run.tasks.values() if each.result and not each.is_decision]
         latest = {each.stage: each for each in done if each.is_work and not each.is_follow_up}
         return [
@@ -177,7 +177,7 @@ class CustomFlow(Flow):
         return min(good, key=lambda o: steps.get(stage.on[o], 10**6) if o in stage.on else -1)
 
     def _roots(self) -> dict[str, str]:
-        """For each stage, the first of its visit."""
+        """For each stage, the stage at which a visit that includes it begins."""
         roots = [stage.id for stage in self.workflow.stages if not stage.depends_on]
         return {stage.id: root for root in roots for stage in self.workflow.group(root)}
 

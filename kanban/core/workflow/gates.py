@@ -58,7 +58,7 @@ def _against_visit(run: Run, workflow: Workflow, step: Step) -> escalation.Reaso
 
 
 def _sends_back(run: Run, workflow: Workflow, task: Task, target: str) -> bool:
-    """Whether its findings are why the work goes to `target`, and not remarks on the way on."""
+    """Whether the task's findings send the work back to `target`, or are only remarks."""
     if task.kind == "gate":
         return task.outcome not in GOOD
     stage, order = run.stage_of(task), [each.id for each in workflow.stages]

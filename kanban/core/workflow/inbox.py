@@ -5,7 +5,7 @@ from kanban.core.model.task import Task
 
 
 def news_for(run: Run, task: Task) -> list[UserMessage]:
-    """Those that its running attempt has not had."""
+    """The messages that the task's running attempt has not been given."""
     return [each for each in run.messages[task.attempts[-1].messages :] if each.is_for(task)]
 
 
@@ -25,7 +25,7 @@ def receivers(run: Run, number: int) -> list[Task]:
 
 
 def unheard(run: Run) -> list[UserMessage]:
-    """Those that came too late for every worker and judge. They start a revision."""
+    """The messages that came too late for every worker and judge. They start a revision."""
     if not (run.workflow or run.work_has_started()):
         return []
     return [

@@ -54,19 +54,19 @@ class Flow(Protocol):
         """A gate, a proof or follow-ups that have to come first."""
 
     def outdated_proofs(self) -> list[Task]:
-        """Those that would no longer count if the checks' settings changed now."""
+        """The checks and judges that would no longer count if the checks' settings changed now."""
 
     def way_to_checks(self, failed: list[Task]) -> Visit | Step | None:
-        """After such a change, unless the run will come to its checks by itself.
+        """Where to go after such a change. None if the run will reach its checks by itself.
 
         `failed` are the proofs that had failed in this round.
         """
 
     def can_update(self) -> bool:
-        """For a run that has ended or waits at a gate."""
+        """Whether `update` can be used, given that the run has ended or waits at a gate."""
 
     def after_update(self, conflict: Update | None) -> Visit | Step:
-        """The way to a new proof, past a worker if there is a conflict."""
+        """Where to go to prove the work again. With a conflict, a worker resolves it first."""
 
     def phase(self) -> str:
         """`plan`, `check` or `judge`, which have statuses of their own, or any other word."""

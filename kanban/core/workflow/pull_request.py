@@ -80,7 +80,7 @@ def before_fix(run: Run, step: Step) -> Visit | None:
 
 
 def _gates(run: Run) -> list[Task]:
-    """Its own, since a person last asked for it to be followed."""
+    """The pull request's gates, since a person last asked for it to be followed."""
     earlier = run.pull_request.earlier_gates if run.pull_request else 0
     return [gate for gate in run.of_kind("gate")[earlier:] if CAUSE in gate.causes]
 

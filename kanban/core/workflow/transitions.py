@@ -48,7 +48,7 @@ def take(draft: Draft, step: Step) -> None:
         draft.emit(MessagesCameLate())
         enter(draft, flow.stage_to_revise(None), [], late[0].text)
     elif _ends_well(step) and (visit := pull_request.before_end(draft.run, flow)):
-        _visit(draft, visit, [])  # what passed the work has no part in a fix that follows
+        _visit(draft, visit, [])  # no causes: a later fix is about the pull request alone
     elif step.target in ENDINGS:
         draft.emit(WorkflowEnded(ENDINGS[step.target] or step.outcome))
     else:
@@ -64,7 +64,7 @@ def enter(draft: Draft, stage: str, causes: list[Task], note: str = "") -> None:
 
 
 def recheck(draft: Draft, change: SettingsChanged, by: str) -> bool:
-    """Make the change, and have the checks done with it. False if they never will be."""
+    """Change the settings and run the checks again. Returns False if no check will run."""
     run, flow = draft.run, flow_of(draft.run)
     outdated = [task for task in flow.outdated_proofs() if task.outcome != STALE]
     failed = [t for t in run.proofs() if t.outcome == "failed" and t.round == run.round]
@@ -78,7 +78,7 @@ def recheck(draft: Draft, change: SettingsChanged, by: str) -> bool:
 
 
 def divert(draft: Draft, way: Visit | Step, by: str) -> None:
-    """Go another way than the run was going, closing any gate that it waited at."""
+    """Send the run to another stage, and close any gate at which it was waiting."""
     run = draft.run
     if gate := run.open_gate():
         draft.emit(TaskCompleted(gate.id, Result("revised", "", run.tip, by=by)))

@@ -42,7 +42,7 @@ BEGUN = "child"  # holds the child's id, once this attempt has made or resumed i
 
 class ChildRun(Executor):
     def drive(self, directory: RunDir, run: Run, task: Task, launcher: Launcher | None) -> bool:
-        """It need not be polled: a child that changes its status makes its parent due."""
+        """No polling is needed: a child that changes its status wakes its parent."""
         if not launcher:
             return False
         path = places.make_directory(directory, task) / attempt_files.OBSERVATION
@@ -133,7 +133,7 @@ def _observe(directory: RunDir, run: Run, task: Task) -> Observation | None:
         digest = Digest(usage=child.usage(), turn_completed=True)
         return Observation(exit=Exit(0, seconds=seconds), digest=digest)
     if run.is_ending(task) and child.status == "stopped":
-        # One that is resumed reports all of its usage when it ends.
+        # A stopped child may be resumed, and reports all of its usage when it ends.
         spent = Digest(usage=child.usage()) if task.skipped_by else None
         return Observation(exit=Exit(None, "stopped", seconds), digest=spent)
     seen = ChildSeen(
@@ -148,11 +148,8 @@ def _observe(directory: RunDir, run: Run, task: Task) -> Observation | None:
 def _spent_share(child: Run) -> str:
     """The budget that keeps a candidate from going on, if there is one."""
     is_idle = child.is_candidate and child.stage and all(task.trial for task in child.running())
-    return (
-        child.blockage.name
-        if is_idle and child.blockage and child.blockage.kind == "budget"
-        else ""
-    )
+    blockage = child.blockage
+    return blockage.name if is_idle and blockage and blockage.kind == "budget" else ""
 
 
 def _create(directory: RunDir, run: Run, task: Task) -> None:

@@ -65,11 +65,8 @@ def _is_due(run: Run) -> bool:
 def _answer(directory: RunDir, run: Run, gate: Task) -> Answer:
     declared = run.declared_gate(gate)
     assert declared and declared.adapter
-    name, gate_dir, request = (
-        declared.adapter,
-        directory.latest_attempt(gate),
-        _request(run, declared),
-    )
+    name, gate_dir = declared.adapter, directory.latest_attempt(gate)
+    request = _request(run, declared)
     if run.pull_request and pull_request.is_gate(gate):
         request |= pull_request_gate.question(directory, run.pull_request)
         signal = _ask(run, name, adapters.shipped(name), request, gate_dir)

@@ -83,7 +83,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
 
 
 def _earlier_checks(run: Run, task: Task) -> tuple[str, ...]:
-    """Those whose files it may need."""
+    """The commands that run before this one, as it may need what they build."""
     if task.trial:
         return tuple(takewhile(task.commands[0].__ne__, run.settings.verify))
     others = run.current_tasks() if task.kind == "check" else []
@@ -237,7 +237,7 @@ def _write_inputs(directory: RunDir, run: Run, task: Task) -> None:
 
 
 def _may_share_tmp(directory: RunDir, run: Run) -> bool:
-    """Not if the run or the project is in a temporary directory, which a sandbox leaves open."""
+    """False if the run or the project is in a temporary folder, as agents could then change it."""
     if not runner_named(run.settings.runner).is_local:
         return False  # a node's paths are not known here
     temporary = map(os.path.realpath, ("/tmp", os.environ.get("TMPDIR") or "/tmp"))

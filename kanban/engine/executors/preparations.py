@@ -26,7 +26,7 @@ MOST = 3  # the plan may well need no more
 
 
 def are_wanted(run: Run) -> bool:
-    """Not where a worktree is only a checkout, or where it is not known which node needs it."""
+    """Only if there is an `install` or a `setup` to run, and attempts run on this machine."""
     has_commands = run.settings.install or run.settings.setup
     return bool(has_commands and run.source) and runner_named(run.settings.runner).is_local
 

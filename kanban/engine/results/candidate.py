@@ -70,7 +70,7 @@ def _keep(directory: RunDir, run: Run, task: Task, child: Run) -> Candidate | No
 
 
 def _mixes(directory: RunDir, run: Run, task: Task, work: Candidate, other: Task) -> Iterator[Mix]:
-    """A mix that is one of the two candidates has passed its checks already."""
+    """Each candidate's tests on the other's code, unless that is just one of the two again."""
     assert run.source
     theirs = candidates.work(other)
     if not (work.checks or theirs.checks):

@@ -204,11 +204,10 @@ def _work(
             failures.describe_failed_command(directory, run, task, seen),
         )
 
-    landed: landing.Landed | landing.Conflicted = landing.Landed(
-        landing.result_of(run, report.summary, None)
-    )
     if seen.edits and _may_land(task):
         landed = landing.land(directory, run, task, seen.edits, report.summary)
+    else:
+        landed = landing.Landed(landing.result_of(run, report.summary, None))
     if isinstance(landed, landing.Conflicted):
         settlement.fail("unresolved" if landed.has_markers else "conflict", landed.reason)
         settlement.ending.conflicts = tuple(landed.paths[:50])
@@ -272,20 +271,13 @@ def _child(
     """Land a child's work if it ended well. Otherwise the work stays on the child's branch."""
     child, stage = journal.load(directory.beside(task.attempts[-1].child or "")), run.stage_of(task)
     assert stage
-    last = next(
-        (
-            each.result
-            for each in reversed(child.tasks.values())
-            if each.result and each.result.summary and not each.trial
-        ),
-        None,
-    )
+    results = (each.result for each in reversed(child.tasks.values()) if not each.trial)
+    last = next((result for result in results if result and result.summary), None)
     summary = f"Its run {child.run_id} is {child.status}. {last.summary if last else ''}".strip()
-    landed: landing.Landed | landing.Conflicted = landing.Landed(
-        landing.result_of(run, summary, None)
-    )
     if (has_succeeded := status.succeeded(child)) and child.source and child.tip:
         landed = landing.land_commit(directory, run, task, child.source.base, child.tip, summary)
+    else:
+        landed = landing.Landed(landing.result_of(run, summary, None))
     if isinstance(landed, landing.Conflicted):
         return settlement.fail("conflict", landed.reason)
     end = child.workflow.group(child.last_stage or "")[-1] if child.workflow else None
