@@ -113,7 +113,9 @@ def _remove_unneeded_worktrees(directory: RunDir, run: Run) -> Run:
             for attempt in task.attempts:
                 executor_of(task, attempt).clean_up(directory, run, task, attempt)
         git_dir = Path(run.source.git_dir or directory.private_repository)
-        Repository(git_dir, run.run_id, directory.merging).clear_locks()
+        repository = Repository(git_dir, run.run_id, directory.merging)
+        repository.clear_locks()
+        repository.forget_worktrees(directory.worktrees)
         files.discard(directory.worktrees)
         durable.sync([directory.path])
         run = journal.record(directory, WorktreesRemoved())

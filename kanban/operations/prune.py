@@ -107,7 +107,9 @@ def remove(directory: RunDir, force: bool) -> Candidate:
         old = RunDir(directory.path.rename(directory.path.with_name(f".old-{directory.id}")))
         try:
             if run:
-                run_files.repository(old, run).delete_refs(candidate.refs)
+                repository = run_files.repository(old, run)
+                repository.delete_refs(candidate.refs)
+                repository.forget_worktrees(directory.worktrees)
         except KanbanError:
             old.path.rename(directory.path)
             raise

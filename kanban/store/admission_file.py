@@ -10,7 +10,7 @@ import msgspec
 
 from kanban.config import locations
 from kanban.core.scheduling.admission import Admission, RunEntry
-from kanban.system import durable, files, locks, log
+from kanban.system import clock, durable, files, locks, log
 
 
 class AdmissionFile:
@@ -22,11 +22,18 @@ class AdmissionFile:
         with log.logged(f"Reading {self._path}", msgspec.DecodeError), suppress(FileNotFoundError):
             self._stored = self._path.read_bytes()
             self.admission = msgspec.json.decode(self._stored, type=Admission)
+            if b'"demands":' in self._stored:
+                self.admission.enlist(_runs_of_first_release(self._stored), clock.now())
 
     def save(self) -> None:
         if (data := msgspec.json.encode(self.admission)) != self._stored:
             files.write(self._path, data)
             self._stored = data
+
+
+def _runs_of_first_release(stored: bytes) -> list[str]:
+    """Version 0.1.0 kept its entries in another form. Each run writes a new one when it decides."""
+    return list(msgspec.json.decode(stored).get("demands", ()))
 
 
 def read(runs_dir: Path) -> Admission:

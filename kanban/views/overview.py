@@ -163,6 +163,8 @@ def _proof(run: Run) -> Message:
             facts.append(say("overview.proof.nothing_shown"))
         if accepted := sum(each.count for each in proof.breaches):
             facts.append(say("overview.proof.rulings", n=accepted))
+    elif run.settings.verify:  # version 0.1.0 ran them, and stored no proof
+        facts.append(say("overview.proof.checks", n=len(run.settings.verify)))
     else:
         facts.append(say("overview.proof.untested"))
     if skipped := sum(task.is_left_out for task in run.tasks.values()):

@@ -25,9 +25,12 @@ def read(worktree: Worktree, objects: Path) -> LiveEdits:
     It does without `git add`, which would run git in each submodule with the agent's settings.
     """
     index = objects.with_name("index")
-    shutil.copy2(worktree.index, index)  # with its time, which git compares files to
     config = {"lfs.storage": objects.with_name("lfs"), "core.fsync": "none"}
     git = worktree.git.configured(config, index=index).writing_to(objects).within(SECONDS)
+    if worktree.index.exists():
+        shutil.copy2(worktree.index, index)  # with its time, which git compares files to
+    else:  # version 0.1.0 made the worktree
+        git("read-tree", worktree.checkout.commit)
     with git.meanwhile("ls-files", "-z", "--modified") as listing_modified:
         new = git.paths("ls-files", "-z", "--others", "--exclude-standard")
         modified = listing_modified()[1].split("\0")[:-1]

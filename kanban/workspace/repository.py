@@ -1,8 +1,11 @@
 """A run's commits and refs: landing work on its branch, keeping what did not land, and diffs."""
 
+import os
 import re
+import shutil
 from collections import Counter
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import lru_cache, partial
 from itertools import count
@@ -150,6 +153,17 @@ class Repository:
         for pattern in (*own, f"heads/kanban-{self._run_id}*.lock"):
             for path in (self.git_dir / "refs").glob(pattern):
                 path.unlink(missing_ok=True)
+
+    def forget_worktrees(self, folder: Path) -> None:
+        """Remove git's records of the linked worktrees that version 0.1.0 made in `folder`.
+
+        `git worktree prune` would also drop the user's own on a disk that is not mounted.
+        """
+        for record in self.git_dir.glob("worktrees/*/gitdir"):
+            with suppress(OSError):
+                worktree = record.parent / os.fsdecode(record.read_bytes().strip())
+                if worktree.resolve().is_relative_to(folder):
+                    shutil.rmtree(record.parent)
 
     def delete_refs(self, names: Sequence[str]) -> None:
         self.git("update-ref", "--stdin", data="".join(f"delete {name}\n" for name in names))

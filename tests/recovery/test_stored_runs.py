@@ -1,22 +1,15 @@
 """Runs that earlier releases stored still open whole, and those that had not ended go on."""
 
-import tarfile
-from pathlib import Path
-
 import pytest
 
 from kanban.core.model.run import FORMAT
-from tests.stored import ROOT, prepare
+from tests.stored import ROOT, prepare, unpack
 from tests.support.world import Run
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
 def stored(request, world):
-    with tarfile.open(
-        Path(__file__).parents[1] / "stored" / f"format-{request.param}.tar.gz"
-    ) as runs:
-        runs.extraction_filter = getattr(tarfile, "data_filter", None)
-        runs.extractall(world.runs_dir)
+    unpack(f"format-{request.param}.tar.gz", world.runs_dir)
     return lambda label: Run(world, world.json("status", label))
 
 

@@ -1,21 +1,11 @@
 """Writes format-N.tar.gz: runs as this version stores them. Never replace one that was released."""
 
 import shutil
-import sys
-import tarfile
-from pathlib import Path
 
 from kanban.core.model.run import FORMAT
-from tests.stored import ROOT, prepare
+from tests.stored import FOLDER, ROOT, pack, prepare
 from tests.support.flows import END, flow, stage, start
 from tests.support.world import World, task, wait_for
-
-
-def anonymous(member):
-    member.uid = member.gid = 0
-    member.uname = member.gname = ""
-    return None if member.isfifo() else member
-
 
 ROOT.mkdir()
 world = World(ROOT)
@@ -34,11 +24,7 @@ try:
     start(world, gated, "--label", "gated", code=3)
     wait_for(lambda: not world.processes())
 
-    for job in world.runs_dir.rglob("spec.json"):
-        job.write_text(job.read_text().replace(sys.executable, "python3"))
-    with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.gz"), "x:gz") as archive:
-        for run in sorted(world.runs_dir.glob("run_*")):
-            archive.add(run, run.name, filter=anonymous)
+    pack(FOLDER / f"format-{FORMAT}.tar.gz", world.runs_dir, sorted(world.runs_dir.glob("run_*")))
 finally:
     world.kill()
     shutil.rmtree(ROOT)

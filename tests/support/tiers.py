@@ -36,6 +36,7 @@ SLOW = {
     "recovery/test_environments.py": [],
     "recovery/test_killed_landing.py": [],
     "recovery/test_locks.py::test_a_run_and_a_command_both_say_which_lock_they_wait_for": [],
+    "recovery/test_upgrade.py": ["test_a_run_that_was_cut_off_keeps_its_edits_and_goes_on"],
     "recovery/test_processes.py": [
         "test_the_run_finishes_by_itself_when_the_supervisor_is_killed",
         "test_a_dead_keepers_agent_is_ended_before_the_retry",
