@@ -32,6 +32,7 @@ class Standing(NamedTuple):
     branch: str | None
     has_moved: bool = False  # that branch, since the proof
     commits_behind: int | None = None  # where they were counted
+    was_reverted: bool = False  # after it had landed
 
 
 def derive(run: Run) -> RunStatus:
@@ -159,7 +160,7 @@ def recorded_standing(run: Run) -> Standing | None:
     """The standing by the run's state alone. None unless it ended well and changed something."""
     if not run.source or run.tip == run.source.base or run.parent or run.stack:
         return None
-    if not succeeded(run) or needs_driving(run):
+    if not succeeded(run) or should_apply(run):
         return None
     if run.landing and run.landing.tip == run.tip:
         return Standing("landed", run.landing.branch)

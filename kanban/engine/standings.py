@@ -1,10 +1,9 @@
 """Where finished runs' work stands, beside the user's branch as it is now.
 
-It only reads, with three git processes for all the runs of one branch, and more only for a landed
-commit that is not in that branch's history.
+It only reads. All the runs of one branch share at most five git processes. More are needed only
+for a landed commit that is not in that branch's history, or that seems to have been reverted.
 """
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,12 +12,11 @@ from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Run
 from kanban.core.model.source import Source
-from kanban.core.status import Standing
+from kanban.core.status import Standing, StandingState
 from kanban.workspace import landed
 from kanban.workspace.git import Git
 
 Objects = dict[str, str | None]  # by revision; None if git does not know it
-_REVERTS = "This reverts commit "  # git writes it in English, whatever the locale
 
 
 def of(runs: Iterable[Run]) -> dict[str, Standing]:
@@ -51,27 +49,44 @@ def in_full(run: Run) -> Standing | None:
 
 def _on_branch(git: Git, ref: str, runs: list[Run]) -> dict[str, Standing]:
     objects = _look_up(git, [ref, f"{ref}^{{tree}}", *(n for run in runs for n in _needed(run))])
+    merged, reverted = set[str](), set[str]()
     head = objects[ref]
-    tips = {each for run in runs for each in (run.tip, _landed_as(run)) if each and objects[each]}
-    merged = set[str]()
     if head and any(objects[_proved_on(run.source)] != head for run in runs if run.source):
-        lines = "".join(f"{each}\n" for each in (*tips, f"^{head}"))
-        merged = tips.difference(git("rev-list", "--stdin", data=lines).split())
-    reverted = _reverted(git, head, runs) if head else set()
+        merged, reverted = _merged_and_reverted(git, head, runs, objects)
     return {run.run_id: _standing(git, run, objects, merged, reverted) for run in runs}
 
 
-def _reverted(git: Git, head: str, runs: list[Run]) -> set[str]:
-    """The commits that `git revert` has undone since the first of the landed runs was made."""
-    earlier = (run for run in runs if run.landing and head not in run.landing.commits)
-    if not (first := min((run.created_at for run in earlier), default=None)):
-        return set()
-    wanted = (f"--since=@{int(first.timestamp())}", f"--grep=^{_REVERTS}", "--topo-order")
-    found: set[str] = set()
-    for entry in git.paths("log", "-z", "--no-show-signature", "--format=%H%n%B", *wanted, head):
-        if entry.partition("\n")[0] not in found:  # a later commit may have reverted the revert
-            found.update(re.findall(rf"^{_REVERTS}([0-9a-f]{{40,}})", entry, re.MULTILINE))
-    return found
+def _merged_and_reverted(
+    git: Git, head: str, runs: list[Run], objects: Objects
+) -> tuple[set[str], set[str]]:
+    """The runs' tips and landed commits that `head` has, and the landed ones that it has undone.
+
+    It also has a tip if it has the files that the run changed, as after a squash.
+    """
+    tips = {each for run in runs for each in (run.tip, _landed_as(run)) if each and objects[each]}
+    lines = "".join(f"{each}\n" for each in (*tips, f"^{head}"))
+    merged = tips.difference(git("rev-list", "--stdin", data=lines).split())
+    earlier = [run for run in runs if run.landing and head not in run.landing.commits]
+    reverted = set[str]()
+    if earlier:
+        since = min(run.created_at for run in earlier)
+        reverted = landed.reverted_commits(git, f"--since=@{int(since.timestamp())}", head)
+    squashes = [
+        (run.source.base, run.tip)
+        for run in runs
+        if run.source and run.tip and run.tip in tips - merged
+    ]
+    reverts = [
+        (commits[-1], parent)
+        for commits in (run.landing.commits for run in earlier if run.landing)
+        if commits and commits[-1] in merged and (parent := objects[f"{commits[0]}^"])
+    ]
+    taken = landed.steps_taken(git, head, [*squashes, *reverts])
+    merged.update(tip for _, tip in taken.intersection(squashes))
+    for step in taken.intersection(reverts):
+        if not landed.has_moved_files(git, step, head):
+            reverted.add(step[0])
+    return merged, reverted
 
 
 def _standing(
@@ -79,34 +94,40 @@ def _standing(
 ) -> Standing:
     assert run.source
     source, ref, landing = run.source, _ref(run.source.branch), run.landing
+    head, was_reverted = objects[ref], False
     if landing and landing.tip == run.tip:
-        commit, there = _landed_as(run), objects[_ref(landing.branch)]
+        # If its branch has been deleted, it counts only if that was merged into the run's own.
+        commit, there = _landed_as(run), objects[_ref(landing.branch)] or head
         was_reset = False  # unless git can still tell
         if commit and objects[commit] and there and commit not in merged:
             was_reset = not landed.has_change(git, there, commit)
-        if not was_reset and reverted.isdisjoint(landing.commits[-1:]):
+        was_reverted = any(last.startswith(tuple(reverted)) for last in landing.commits[-1:])
+        if not (was_reset or was_reverted):
             return Standing("landed", landing.branch)
-    head, files = objects[ref], objects[f"{ref}^{{tree}}"]
-    has_moved = bool(head) and head != objects[_proved_on(source)]
-    if run.tip in merged or (has_moved and files == objects[f"{run.tip}^{{tree}}"]):
+    if run.tip in merged:
         return Standing("landed", source.branch)
+    has_moved = bool(head) and head != objects[_proved_on(source)]
     # If the user has only committed what the run began with, the proof is still for their code.
-    has_moved = has_moved and files != objects[f"{source.base}^{{tree}}"]
+    has_moved = has_moved and objects[f"{ref}^{{tree}}"] != objects[f"{source.base}^{{tree}}"]
     if run.applied == run.tip:
         return Standing("applied", source.branch, has_moved)
-    return Standing("outdated" if has_moved else "ready", source.branch, has_moved)
+    state: StandingState = "outdated" if has_moved else "ready"
+    return Standing(state, source.branch, has_moved, was_reverted=was_reverted)
 
 
 def _needed(run: Run) -> list[str]:
+    """The revisions to look up for it."""
     assert run.source and run.tip
-    trees = [f"{commit}^{{tree}}" for commit in (run.tip, run.source.base)]
-    landed_on = [_ref(run.landing.branch)] if run.landing else []
-    return [run.tip, _proved_on(run.source), *trees, *landed_on, *filter(None, [_landed_as(run)])]
+    needed = [run.tip, _proved_on(run.source), f"{run.source.base}^{{tree}}"]
+    if landing := run.landing:
+        needed += [_ref(landing.branch), *(f"{first}^" for first in landing.commits[:1])]
+    return [*needed, *filter(None, [_landed_as(run)])]
 
 
 def _landed_as(run: Run) -> str | None:
     """The commit to look for. A merged pull request has none: it may not have been pulled yet."""
-    if not ((landing := run.landing) and landing.before):
+    landing = run.landing
+    if not landing or (run.pull_request and not landing.before):
         return None
     return landing.commits[-1] if landing.commits else landing.before
 

@@ -9,12 +9,9 @@ from kanban.core.model.record import Record
 from kanban.core.model.run import Run
 from kanban.core.text import parse_duration
 from kanban.core.workflow import candidates
-from kanban.engine import transactions
+from kanban.engine import standings, transactions
 from kanban.engine.pushing import PullBranch
-from kanban.operations.arguments import (
-    Arg,
-    Request,
-)
+from kanban.operations.arguments import Arg, Request
 from kanban.operations.caller import Caller
 from kanban.runners import baselines, trying
 from kanban.runners.protocol import RUNNERS, runner_named
@@ -180,12 +177,10 @@ def _has_unapplied_work(directory: RunDir, run: Run) -> bool:
     if any(directory.path.glob("worker*/*/**/worktree")):
         return True
     taken = run.tip in (run.source.base, run.applied) or (run.parent and status.succeeded(run))
-    if taken or run.stack or (run.landing and run.landing.tip == run.tip):
+    standing = standings.of([run]).get(run.run_id)  # the user may have undone a landing
+    if taken or run.stack or (standing and standing.state == "landed"):
         return False
-    if (
-        (pull := run.pull_request)
-        and pull.url
-        and PullBranch(directory, run, pull).has_tip(pull.head)
-    ):
+    pull = run.pull_request
+    if pull and pull.url and PullBranch(directory, run, pull).has_tip(pull.head):
         return False
     return not run_files.repository(directory, run).is_merged(run.tip)

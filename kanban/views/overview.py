@@ -78,7 +78,7 @@ def of(index: Index, runs: list[run_list.Loaded], here: Path | None = None) -> O
             elif status.succeeded(run) and not run.apply_error:
                 wording = _proof(run)
         can_land = kind in ("ready", "outdated") and bool(summary.branch)
-        lands = can_land and not summary.pull_request and not _has_landed_before(run)
+        lands = can_land and not _lands_only_by_name(run, summary)
         if lands:
             to_land[summary.workspace_path] = None
         groups[kind].entries.append(
@@ -118,9 +118,11 @@ def _changed_since(index: Index, folder: str, since: datetime) -> Iterator[run_l
             yield run
 
 
-def _has_landed_before(run: run_list.Loaded) -> bool:
-    """If the user has reverted that, it lands again only by name."""
-    return isinstance(run, Run) and run.landing is not None and run.landing.tip == run.tip
+def _lands_only_by_name(run: run_list.Loaded, summary: RunSummary) -> bool:
+    went_elsewhere = False
+    if isinstance(run, Run) and run.landing and run.landing.tip == run.tip:
+        went_elsewhere = run.landing.branch != summary.base_branch
+    return bool(summary.pull_request or summary.reverted or went_elsewhere)
 
 
 def _kind(run: Run, summary: RunSummary) -> GroupKind:

@@ -86,6 +86,7 @@ class RunSummary(Record, kw_only=True):
     archived: bool = False
     branch: str | None = None
     standing: StandingState | None = None  # of its changes, once it has ended well
+    reverted: bool = False  # it had landed, and a later commit has undone that
     pull_request: str | None = None  # the URL of the one that `land --pr` opened
     base_branch: str | None = None  # the user's, which it lands on
     after: str | None = None  # the run whose result it starts from
@@ -152,6 +153,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         archived=run.archived,
         branch=run.branch if run.source and run.source.git_dir else None,
         standing=status.standing_state(run, standing),
+        reverted=bool(standing and standing.was_reverted),
         pull_request=run.pull_request.url if run.pull_request else None,
         base_branch=run.source.branch if run.source else None,
         after=run.after,

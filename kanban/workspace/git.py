@@ -20,6 +20,7 @@ from kanban.system import durable, files
 MIN_VERSION = (2, 38)  # for `merge-tree --write-tree`
 NAME, EMAIL = "kanban", "kanban@localhost"
 LINK, _TREE = "120000", "040000"  # modes
+MANY_PATHS = 1000  # to name on one command line
 
 # The user's filters, attributes and line ends apply. Prompts, signing, hooks and daemons do not.
 CONFIG = {
@@ -74,6 +75,11 @@ class Change(NamedTuple):
     modes: tuple[str, str]  # before and after
     object: str  # after
     old_object: str
+
+    @property
+    def entry(self) -> list[str]:
+        """The mode and the object that it leaves."""
+        return [self.modes[1], self.object]
 
 
 class Merge(NamedTuple):
@@ -205,6 +211,23 @@ class Git:
         command = ("diff-tree", "-r") if new else ("diff-index", "--cached")
         return self._changes(*command, old, *filter(None, [new]))
 
+    def changed_paths(self, old: str, new: str) -> set[str]:
+        return {change.path for change in self.changes(old, new)}
+
+    def changes_of_each(self, pairs: Sequence[tuple[str, str]]) -> list[list[Change]]:
+        """`changes` for many pairs of commits in one process. Each needs its full id."""
+        if not pairs:
+            return []
+        options = ("--stdin", "--always", "-r", "-z", "--no-renames")
+        output = self("diff-tree", *options, data="".join(f"{new} {old}\n" for old, new in pairs))
+        found: list[list[Change]] = []
+        for field in (fields := iter(output.split("\0")[:-1])):
+            if field.startswith(":"):
+                found[-1].append(_change(field, next(fields)))
+            else:  # a commit's id heads its changes
+                found.append([])
+        return found
+
     def stage(self, changes: Iterable[Change]) -> None:
         """Make them in the index, all at once, whatever the files hold."""
         entries = "".join(f"{each.modes[1]} {each.object}\t{each.path}\0" for each in changes)
@@ -238,11 +261,7 @@ class Git:
 
     def _changes(self, command: str, *arguments: str) -> list[Change]:
         fields = self.paths(command, "-z", "--no-renames", *arguments)
-        rows = zip((field.split() for field in fields[::2]), fields[1::2], strict=True)
-        return [
-            Change(status, path, (old_mode[1:], new_mode), object=new, old_object=old)
-            for (old_mode, new_mode, old, new, status), path in rows
-        ]
+        return list(map(_change, fields[::2], fields[1::2]))
 
     def merge(self, ours: str, theirs: str) -> Merge:
         """No working tree or index is touched."""
@@ -282,6 +301,12 @@ def as_user(
     return subprocess.run(
         command, cwd=cwd, env=env, input=data.encode(), capture_output=True, timeout=seconds
     )
+
+
+def _change(line: str, path: str) -> Change:
+    """From git's raw diff format."""
+    old_mode, new_mode, old, new, status = line.removeprefix(":").split()
+    return Change(status, path, (old_mode, new_mode), object=new, old_object=old)
 
 
 @cache

@@ -1,8 +1,14 @@
-"""Whether commits that `land` made are still on a branch, whatever the user has done since."""
+"""Whether a run's work is on a branch, whatever the user has done there since."""
+
+import re
+from collections.abc import Sequence
 
 from kanban.core.model.run import Run
 from kanban.core.model.source import Landing
-from kanban.workspace.git import Git
+from kanban.workspace.git import MANY_PATHS, Git, literal
+
+Step = tuple[str, str]  # from one commit to another, each by its full id
+_REVERTS = "This reverts commit "  # git writes it in English, whatever the locale
 
 
 def work_start(git: Git, run: Run, head: str) -> str:
@@ -16,7 +22,7 @@ def work_start(git: Git, run: Run, head: str) -> str:
 
 
 def is_in_effect(git: Git, landing: Landing, head: str) -> bool:
-    return is_in_history(git, landing, head) and not is_reverted(git, landing, head)
+    return is_in_history(git, landing, head) and not _is_reverted(git, landing, head)
 
 
 def is_in_history(git: Git, landing: Landing, head: str) -> bool:
@@ -31,14 +37,50 @@ def has_change(git: Git, head: str, commit: str) -> bool:
     return code == 0 or (code == 1 and f"- {commit}" in git("cherry", head, commit))
 
 
-def is_reverted(git: Git, landing: Landing, head: str) -> bool:
+def reverted_commits(git: Git, *revisions: str) -> set[str]:
+    """Those that `git revert` has undone, in the history that `revisions` select."""
+    options = ("-z", "--no-show-signature", "--format=%H%n%B", "--topo-order")
+    found: set[str] = set()
+    for entry in git.paths("log", *options, f"--grep=^{_REVERTS}", *revisions, "--"):
+        if entry.partition("\n")[0] not in found:  # a later commit may have reverted the revert
+            found.update(re.findall(rf"^{_REVERTS}([0-9a-f]{{7,}})", entry, re.MULTILINE))
+    return found
+
+
+def steps_taken(git: Git, head: str, steps: Sequence[Step]) -> set[Step]:
+    """The steps whose changed files are all, at `head`, as the step leaves them."""
+    changes = dict(zip(steps, git.changes_of_each(steps), strict=True))
+    if not (paths := {change.path for each in changes.values() for change in each}):
+        return set()
+    wanted = map(literal, paths) if len(paths) <= MANY_PATHS else ()
+    rows = git.paths("ls-tree", "-r", "-z", "--full-tree", head, "--", *wanted)
+    at_head = {path: meta.split()[::2] for meta, path in (row.split("\t", 1) for row in rows)}
+    return {
+        step
+        for step, made in changes.items()
+        if made
+        and all(
+            at_head.get(change.path) == (None if change.status == "D" else change.entry)
+            for change in made
+        )
+    }
+
+
+def has_moved_files(git: Git, step: Step, head: str) -> bool:
+    """Whether files that the step deletes have only been renamed at `head`."""
+    options = ("-r", "-z", "--name-status", "--find-renames", "--diff-filter=R")
+    renamed = git.paths("diff-tree", *options, step[0], head)[1::3]
+    return not git.changed_paths(*step).isdisjoint(renamed)
+
+
+def _is_reverted(git: Git, landing: Landing, head: str) -> bool:
     """By `git revert`, or by any commit that put the same files back as they were."""
-    if not (landing.commits and is_in_history(git, landing, head)):
+    if not landing.commits:
         return False
     last = landing.commits[-1]
-    if git("rev-list", "-1", f"--grep=reverts commit {last[:7]}", f"{last}..{head}"):
+    if last.startswith(tuple(reverted_commits(git, head, f"^{last}"))):
         return True
     if not (parent := git("rev-parse", f"{landing.commits[0]}^@")):
         return False
-    changed = {change.path for change in git.changes(parent, last)}
-    return changed.isdisjoint(change.path for change in git.changes(parent, head))
+    back = last, parent
+    return bool(steps_taken(git, head, [back])) and not has_moved_files(git, back, head)

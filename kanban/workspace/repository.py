@@ -15,9 +15,8 @@ from typing import NamedTuple
 from kanban.core.model.record import Record
 from kanban.core.text import storable
 from kanban.system import durable
-from kanban.workspace.git import EMAIL, Git, GitError, literal
+from kanban.workspace.git import EMAIL, MANY_PATHS, Git, GitError, literal
 
-MANY_PATHS = 1000  # to name on one command line
 _DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
 
 

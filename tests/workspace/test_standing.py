@@ -2,6 +2,7 @@
 
 import shutil
 
+from kanban.core import status
 from kanban.core.model.events import RunLanded
 from kanban.core.model.source import Landing
 from kanban.store import journal
@@ -75,7 +76,56 @@ def test_a_list_starts_git_for_a_branch_and_not_for_a_run_and_a_poll_never_does(
     (world.scripts / "git").chmod(0o755)
     world.env["PATH"] = f"{world.scripts}:{world.env['PATH']}"
     assert world.json("runs", "--active")["runs"] == [] and not calls.exists()
-    assert standings(world) == ["outdated"] * 4 and len(calls.read_text()) == 2
+    assert standings(world) == ["outdated"] * 4 and len(calls.read_text()) == 4
+
+
+def test_a_squash_has_landed_also_after_commits_to_other_files(world):
+    run = world.submit(plan=QUICK)
+    world.commit({"b.txt": "before"})
+    world.git("merge", "-q", "--squash", run["branch"])
+    world.commit({})
+    world.commit({"b.txt": "after"})
+    assert standings(world) == ["landed"]
+
+
+def lands_with_all(world):
+    (group,) = world.json("overview")["groups"]
+    return group["entries"][0]["lands"]
+
+
+def test_a_landing_that_was_reverted_by_hand_has_not_landed_but_a_renamed_one_has(world):
+    run = world.submit(plan=QUICK)
+    world.cli("land", run.id)
+    world.git("mv", "A.out", "moved.out")
+    world.commit({"b.txt": "later"})
+    assert standings(world) == ["landed"]
+    world.git("rm", "-q", "moved.out")
+    world.commit({})
+    assert standings(world) == ["outdated"] and not lands_with_all(world)
+    assert world.json("land", "--all")["runs"] == []
+    assert world.json("land", run.id)["runs"][0]["fate"] == "landed"
+
+
+def test_a_landing_that_was_reset_is_not_pruned_and_lands_with_all(world):
+    run = world.submit(plan=QUICK)
+    world.cli("land", run.id)
+    world.git("reset", "-q", "--hard", "HEAD~")
+    assert world.error("prune", run.id, "--yes")["code"] == "spared" and lands_with_all(world)
+    assert world.json("land", "--all")["runs"][0]["fate"] == "landed"
+
+
+def test_a_landing_on_a_branch_that_was_deleted_has_not_landed(world):
+    run = world.submit(plan=QUICK)
+    world.cli("land", run.id, "--branch", "other")
+    assert standings(world) == ["landed"]
+    world.git("branch", "-D", "other")
+    assert standings(world) == ["ready"] and not lands_with_all(world)
+
+
+def test_a_run_has_its_standing_while_its_worktrees_are_still_there(world):
+    run = journal.load(RunDir(world.submit(plan=QUICK).dir))
+    run.has_worktrees = True
+    assert status.needs_driving(run) and status.recorded_standing(run).state == "ready"
 
 
 def test_an_ending_wins_over_a_label_and_is_not_used_if_two_runs_share_it(world):
