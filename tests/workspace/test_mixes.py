@@ -14,10 +14,12 @@ TESTS = """
     a_test.go pkg/testdata/in.txt src/test/java/A.java src/FooTest.kt src/tests.rs conftest.py
     x.pth pytest.py jest.config.js vitest.setup.ts .mocharc.yml src/__mocks__/fs.js spec/a_spec.rb
     src/__snapshots__/a.snap testing/util.py app/fixtures/a.json .npmrc
+    internal/testutil/db.go src/test-utils/render.tsx app/testutils.py
 """
 CODE = """
     src/testing/tools.py spec/openapi.yaml api.spec.yaml django/test/client.py src/latest.py
     .github/workflows/test.yml shop/fixtures/countries.json src/Contest.java setup.py
+    src/main/java/app/LoadTest.java
 """
 
 
@@ -160,6 +162,25 @@ def test_scripts_that_the_checks_run(world, command, tests):
     edited = {path: text + "# edited\n" for path, text in files.items()}
     changed = Mixed(world, files | unchanged, edited, command).mixes.changed
     assert changed == sorted([*tests, "src/mocks.js"])
+
+
+@pytest.mark.parametrize(
+    ("path", "importer", "line"),
+    [
+        ("app/ab_test.py", "app/views.py", "from app.ab_test import split\n"),
+        ("app/test_mode.py", "app/views.py", "from . import other, test_mode\n"),
+        ("src/speed-test.ts", "src/index.ts", "import { run } from './speed-test.js'\n"),
+    ],
+)
+def test_a_file_that_is_named_like_a_test_is_code_if_the_product_imports_it(
+    world, path, importer, line
+):
+    in_tests = {f"tests/{importer}": line}
+    assert Mixed(world, {path: "1", **in_tests}, {path: "2"}).mixes.changed == [path]
+    # An import that the work itself adds does not let it change a test's helper.
+    assert Mixed(world, {path: "3"}, {path: "4", importer: line}).mixes.changed == [path]
+    assert Mixed(world, {path: "5"}, {path: "6"}).mixes.changed == []
+    assert Mixed(world, {path: "def test_a(): 7"}, {path: "8"}).mixes.changed == [path]
 
 
 def test_a_file_that_was_reported_on_is_a_test_if_it_defines_some(world):

@@ -26,7 +26,7 @@ def mix(
     If no test changed, or only tests did, the mixes are `base` and `tip` themselves.
     """
     changes = git.changes(base, tip)
-    splitter = Splitter(git, base, changes, commands, folder, known)
+    splitter = Splitter(git, base, tip, changes, commands, folder, known)
     splits = {change: splitter.split(change) for change in changes}
     tests = {change: split for change, split in splits.items() if split.changes_tests}
     changes_code = any(split.changes_code for split in splits.values())

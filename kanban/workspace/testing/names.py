@@ -27,14 +27,20 @@ _TEST = _names(
     rf"(test[_-][^/]*|tests?|[^/]*[._-](tests?|unittest|test-d))\.{_SOURCE}",
     r"[^/]*([.-](spec|cy)\.([cm]?[jt]sx?|coffee)|_spec\.(rb|lua|cr|sh|js))",
     r"[^/]*(Tests?|TestCase|[a-z]IT)\.(java|kt|scala|groovy|cs|fs|php|swift|m|cpp)",
+    rf"test(utils?|helpers?|support)\.{_SOURCE}",
     r"[^/]+\.(snap|snapshot|ambr|golden|bats|feature)|mock_[^/]+\.go|[^/]+_mock\.go",
 )
 _TEST_FOLDER = re.compile(
     r"(^|/)([tT]ests|__(tests?|snapshots|fixtures)__|test[-_]?(data|[fF]ixtures)|[^/]+\.Tests?"
-    r"|(unit|integration|e2e)[-_]tests?|src/(\w+Test|it)|spec/(support|fixtures|factories))/"
+    r"|(unit|integration|e2e)[-_]tests?|src/(\w+Test|it)|spec/(support|fixtures|factories)"
+    r"|test[-_]?([uU]tils?|[hH]elpers?|[sS]upport))/"
     r"|^(test|fixtures|e2e|cypress)/"
     r"|/test/(?!.*\.py$)"  # but django/test/client.py is code
 )
+# Maven and Gradle build all of this into the product, whatever it is called.
+_MAIN_SOURCES = re.compile(r"(^|/)src/main/(java|kotlin|scala|groovy)/")
+# A product's own module can have such a name, as `ab_test.py` or `speed-test.js` has.
+_MAY_BE_PRODUCT = _names(r"(test[_-][^/.]*|tests?|[^/.]*[_-]tests?)\.(py|[cm]?[jt]sx?)")
 # Products have such folders too. They are for tests if tests were reported in or beside them.
 _MAY_HOLD_TESTS = re.compile(r"(^|/)(test|testing|specs?|e2e|t)/")
 _MAY_SERVE_TESTS = re.compile(r"(^|/)(fixtures?|snapshots|mocks?|golden|cassettes)/")
@@ -50,7 +56,19 @@ def is_hook(path: str) -> bool:
 
 def is_test(path: str, known: Collection[str] = ()) -> bool:
     """Whether all of the file is for tests. Frameworks have reported tests in the `known` files."""
-    if is_hook(path) or _TEST.search(path) or _TEST_FOLDER.search(path):
+    is_named_so = _TEST.search(path) and not _MAIN_SOURCES.search(path)
+    return bool(is_hook(path) or is_named_so or _is_among_tests(path, known))
+
+
+def may_be_product(path: str, known: Collection[str]) -> bool:
+    """Whether only an ambiguous file name makes it a test."""
+    return bool(_MAY_BE_PRODUCT.search(path)) and not (
+        is_hook(path) or _is_among_tests(path, known)
+    )
+
+
+def _is_among_tests(path: str, known: Collection[str]) -> bool:
+    if _TEST_FOLDER.search(path):
         return True
     folders = [path[: found.end()] for found in _MAY_HOLD_TESTS.finditer(path)]
     parents = [path[: found.start()] for found in _MAY_SERVE_TESTS.finditer(path)]

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from functools import cache, partial
+from posixpath import basename, splitext
 from typing import NamedTuple
 
 from kanban.workspace.git import Change, Git
@@ -14,6 +15,12 @@ _FILE_MODES = {"000000", "100644", "100755"}  # absent, or neither a link nor a 
 # A linter that runs as a plugin reports on every file, so being reported on is not enough.
 _DEFINES_TESTS = re.compile(
     r"^[ \t]*((async )?def test|class \w*Test|@Test\b|(await )?(test|it|describe)[.(])", re.M
+)
+# For `git grep`: a line that imports the module with a given name, and the files to search.
+_PYTHON_IMPORT = r"^ *(from|import)( .*)?[ .,]{}([[:space:],]|$)", ["*.py"]
+_JAVASCRIPT_IMPORT = (
+    r"""(from|import|require)[ (]*["'][^"']*/{}(\.[a-z]+)?["']""",
+    ["*.[jt]s", "*.[jt]sx", "*.[cm][jt]s", "*.vue", "*.svelte"],
 )
 
 
@@ -37,12 +44,13 @@ class Splitter:
         self,
         git: Git,
         base: str,
+        tip: str,
         changes: Sequence[Change],
         commands: Sequence[str],
         folder: str,
         known: Collection[str],
     ) -> None:
-        self._git, self._known = git, set(known)
+        self._git, self._base, self._tip, self._known = git, base, tip, set(known)
         self._read_old = cache(lambda path: self._read(f"{base}:{path}"))
         files = partial(git.paths, "ls-tree", "-r", "-z", "--name-only", "--full-tree", base)
         self._checks = Checks(commands, folder, self._read_old, files)
@@ -51,7 +59,7 @@ class Splitter:
 
     def split(self, change: Change) -> Split:
         path = change.path
-        if names.is_test(path, self._known):
+        if names.is_test(path, self._known) and not self._is_product(change):
             return HOOK if names.is_hook(path) else TEST
         if names.is_document(path):
             return TEST if path in self._known else DOCUMENT
@@ -62,6 +70,25 @@ class Splitter:
         if path in self._known or path.endswith(".rs"):
             return self._split_source(change)
         return CODE
+
+    def _is_product(self, change: Change) -> bool:
+        """Whether a file that is named like a test has no tests, and the product imports it.
+
+        For a file that existed, only the starting commit is asked, which no worker can change.
+        """
+        if not names.may_be_product(change.path, self._known) or change.path in self._known:
+            return False
+        if _DEFINES_TESTS.search("\n".join(self._versions(change))):
+            return False
+        stem, suffix = splitext(basename(change.path))
+        pattern, sources = _PYTHON_IMPORT if suffix == ".py" else _JAVASCRIPT_IMPORT
+        commit = self._tip if change.status == "A" else self._base
+        search = ("-l", "-z", "-E", "-e", pattern.format(re.escape(stem)), commit, "--", *sources)
+        found = self._git.paths("grep", "--no-color", "--full-name", *search, ok=(0, 1))
+        return any(
+            not (names.is_test(path, self._known) or path in self._known or self._checks.run(path))
+            for path in (each.removeprefix(f"{commit}:") for each in found)
+        )
 
     def _split_settings(self, change: Change) -> Split:
         if not _FILE_MODES.issuperset(change.modes):
