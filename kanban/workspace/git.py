@@ -5,11 +5,12 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 
 from kanban.core.errors import BadInput, KanbanError
@@ -232,6 +233,23 @@ class Git:
         """Make them in the index, all at once, whatever the files hold."""
         entries = "".join(f"{each.modes[1]} {each.object}\t{each.path}\0" for each in changes)
         self("update-index", "-z", "--index-info", data=entries)
+
+    @contextmanager
+    def temporary_index(self) -> Iterator["Git"]:
+        """The same, with an index that starts empty and is thrown away."""
+        with TemporaryDirectory() as folder:
+            yield self.configured({}, index=Path(folder, "index"))
+
+    def with_changes(self, tree: str, changes: Iterable[Change]) -> str:
+        """A new tree. No index or file is touched."""
+        with self.temporary_index() as git:
+            git("read-tree", tree)
+            git.stage(changes)
+            return git("write-tree")
+
+    def with_files(self, tree: str, source: str, paths: Collection[str]) -> str:
+        """`tree`, with these paths as they are in `source`."""
+        return self.with_changes(tree, [c for c in self.changes(tree, source) if c.path in paths])
 
     def empty_tree(self) -> str:
         return self("hash-object", "-t", "tree", os.devnull)

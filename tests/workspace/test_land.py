@@ -150,12 +150,13 @@ def test_uncommitted_work_never_lands(world):
 )
 def test_work_that_needs_uncommitted_files_names_them(world, worker, check):
     world.script(worker=worker)
-    world.write({"mine.txt": "mine\n"})
+    world.write({"mine.txt": "mine\n", "a-note.txt": "", "z-note.txt": ""})
     run = world.submit("--verify", check)
     world.git("commit", "--allow-empty", "-m", "Newer")
     before = run.read("journal.jsonl")
     error = world.error("land", run.id)
     assert error["code"] == "needs_uncommitted" and "mine.txt" in error["message"]
+    assert "note.txt" not in error["message"]
     assert run.read("journal.jsonl") == before
     world.commit({})
     assert fates(land(world, run.id)) == ["landed"]

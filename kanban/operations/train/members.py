@@ -1,5 +1,6 @@
 """A run that is to land, and the branch that it is to land on."""
 
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -114,9 +115,12 @@ class Member:
         committed = {change.path for change in self.git.changes(old, head)}
         return [path for path in files if path not in committed]
 
-    def with_uncommitted_files(self, head: str) -> str:
+    def with_uncommitted_files(self, head: str, paths: Collection[str]) -> str:
+        """A commit on `head` that has these files of its snapshot."""
         old = rebasing.head_of(self.git, self.source)
-        tree = rebasing.with_snapshot(self.git, self.source.base, old, head)
+        snapshot = rebasing.with_snapshot(self.git, self.source.base, old, head)
+        tree = self.git.with_files(head, snapshot, paths)
+        self.git.sync_changes(head, tree)
         return self.git.commit(tree, [head], "Uncommitted work\n")
 
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from kanban.core import status
@@ -17,6 +18,7 @@ from kanban.store.layout import RunDir
 from kanban.workspace import rebasing
 
 Wait = Callable[[RunDir], Run]  # returns when the run is at rest
+MOST_TRIES = 12  # to find the uncommitted files that a run needs. Each may be a whole check
 
 
 class Proof(NamedTuple):
@@ -60,14 +62,22 @@ class Prover:
         self, files: list[str], member: Member, head: Head, conflicts: list[str]
     ) -> None:
         """No worker can make up for files that the user has not committed."""
-        run_id = member.run.run_id
-        base = member.with_uncommitted_files(head.base)
-        with_them = member.carry(head.base, base)
-        edited = [path for path in files if path in conflicts]
-        if edited or (conflicts and not with_them.conflicts):
-            raise Refused("needs_uncommitted", names=first_few(edited or files, 20), run=run_id)
-        if not with_them.conflicts and self._prove([member], base, with_them.tree).holds:
-            raise Refused("needs_uncommitted.checks", names=first_few(files, 20), run=run_id)
+
+        def is_enough(paths: list[str]) -> bool:
+            base = member.with_uncommitted_files(head.base, set(paths))
+            carried = member.carry(head.base, base)
+            if conflicts or carried.conflicts:
+                return not carried.conflicts
+            return self._prove([member], base, carried.tree).holds
+
+        needed = [path for path in files if path in conflicts]
+        if not needed and is_enough(files):
+            needed = _fewest(files, is_enough)
+        names, run_id = first_few(needed, 20), member.run.run_id
+        if needed and conflicts:
+            raise Refused("needs_uncommitted", names=names, run=run_id)
+        if needed:
+            raise Refused("needs_uncommitted.checks", names=names, run=run_id)
 
     def _prove(self, members: Sequence[Member], base: str, tree: str) -> Proof:
         is_own_tree = len(members) == 1 and tree == members[0].tree
@@ -77,3 +87,20 @@ class Prover:
         if (run := self._wait(directory)).stage:
             raise Unfinished(directory)
         return Proof(status.succeeded(run), run.run_id)
+
+
+def _fewest(files: list[str], is_enough: Callable[[list[str]], bool]) -> list[str]:
+    """Drop groups of files while the rest is enough, and halve a group that cannot be dropped."""
+    needed, groups = files, _halves(files)
+    for group in islice(groups, MOST_TRIES):  # `groups` grows meanwhile
+        rest = sorted(set(needed) - set(group))
+        if rest and is_enough(rest):
+            needed = rest
+        else:
+            groups += _halves(group)
+    return needed
+
+
+def _halves(files: list[str]) -> list[list[str]]:
+    middle = len(files) // 2
+    return [files[:middle], files[middle:]] if middle else []
