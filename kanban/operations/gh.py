@@ -4,13 +4,14 @@ import subprocess
 from pathlib import Path
 
 from kanban.adapters.github import gh_environment
-from kanban.core.errors import BadInput
+from kanban.core.errors import BadInput, Refused
 
 TIMEOUT = 60
 
 
-class Failed(Exception):
-    """With what `gh` said."""
+class Failed(Refused):
+    def __init__(self, words: list[str], said: str) -> None:
+        super().__init__("gh_failed", command=" ".join(words[:2]), said=said)
 
 
 def call(words: list[str], workspace: Path, data: str = "") -> bytes:
@@ -26,7 +27,7 @@ def call(words: list[str], workspace: Path, data: str = "") -> bytes:
     except FileNotFoundError:
         raise BadInput("gh_not_found") from None
     except subprocess.TimeoutExpired as error:
-        raise Failed(error) from None
+        raise Failed(words, str(error)) from None
     if done.returncode:
-        raise Failed(" ".join(done.stderr.decode(errors="replace").split()))
+        raise Failed(words, " ".join(done.stderr.decode(errors="replace").split()))
     return done.stdout

@@ -12,24 +12,21 @@ from kanban.core.errors import Refused
 from kanban.core.model.events import LandingAsked, PullRequestChanged
 from kanban.core.model.run import Run
 from kanban.core.model.source import PullRequest
-from kanban.core.text import clip, headline, unique_name
+from kanban.core.text import headline, unique_name
 from kanban.core.workflow import pull_request
 from kanban.engine import commit_messages, spawn
 from kanban.engine.executors import pull_request_gate
 from kanban.engine.pushing import PullBranch
-from kanban.operations import control, gh, updating
+from kanban.operations import control, gh, pull_description, updating
 from kanban.operations.caller import Caller
 from kanban.operations.train.request import LandRequest
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import locks
-from kanban.views import report, run_view
-from kanban.views.pull_request import description
 from kanban.workspace import rebasing, remotes
 from kanban.workspace.git import Git
 
 LONGEST_NAME = 50
-LONGEST_BODY = 65_000  # GitHub takes 65,536 characters
 
 
 class _Found(msgspec.Struct, rename="camel"):
@@ -94,7 +91,7 @@ def open_pull_request(
         if not branch.has_tip(commits[-1]):  # a fix must start from the files that were pushed
             onto = rebasing.at_commit(run.source, git, parent, base)
             updating.move_base(caller, directory, journal.record(directory, LandingAsked()), onto)
-        run = _follow(caller, directory, replace(pull, url=url))
+        run = _follow(caller, directory, replace(pull, url=url, described=run.tip))
     spawn.ensure_driver(directory, run)
     return True
 
@@ -150,12 +147,12 @@ def _title(directory: RunDir, run: Run, git: Git, commits: Sequence[str]) -> str
 def _state(run: Run) -> str:
     assert run.pull_request and run.pull_request.url
     asked = ["pr", "view", run.pull_request.url, "--json", _FIELDS]
-    return msgspec.json.decode(_gh(run, asked), type=_Found).state
+    return msgspec.json.decode(gh.call(asked, Path(run.workspace_path)), type=_Found).state
 
 
 def _with_branch(run: Run, name: str) -> list[_Found]:
     asked = ["pr", "list", f"--head={name}", "--state=all", "--json", _FIELDS]
-    return msgspec.json.decode(_gh(run, asked), type=list[_Found])
+    return msgspec.json.decode(gh.call(asked, Path(run.workspace_path)), type=list[_Found])
 
 
 def _find(run: Run, pull: PullRequest, branch: PullBranch) -> str | None:
@@ -170,17 +167,9 @@ def _find(run: Run, pull: PullRequest, branch: PullBranch) -> str | None:
 
 
 def _create(directory: RunDir, run: Run, pull: PullRequest, branch: PullBranch, title: str) -> str:
-    view = replace(run_view.view(directory, run), includes_uncommitted=False)
-    body = clip(description(view, report.report(directory, run)), LONGEST_BODY)
     owner = branch.remote.owner
     is_fork = owner.lower() != branch.base_remote.owner.lower()
     head = f"{owner}:{pull.branch}" if is_fork else pull.branch
     options = [f"--base={pull.base}", f"--head={head}", f"--title={title}", "--body-file=-"]
-    return _gh(run, ["pr", "create", *options], body).decode().split()[-1]
-
-
-def _gh(run: Run, words: list[str], data: str = "") -> bytes:
-    try:
-        return gh.call(words, Path(run.workspace_path), data)
-    except gh.Failed as error:
-        raise Refused("gh_failed", command=" ".join(words[:2]), said=error) from None
+    body = pull_description.text(directory, run)
+    return gh.call(["pr", "create", *options], Path(run.workspace_path), body).decode().split()[-1]

@@ -92,7 +92,7 @@ class Project:
         # An older `gh` wants a remote on GitHub, which git is not allowed to reach.
         world.git("remote", "add", "web", "https://github.com/o/r.git")
         world.env["GIT_ALLOW_PROTOCOL"] = "file"
-        server.pulls, server.open = self.pulls, self.open
+        server.pulls, server.open, server.opened = self.pulls, self.open, self.opened
 
     def add_remote(self, name, owner):
         path = self.world.root / owner / "r.git"
@@ -128,14 +128,28 @@ class GitHub(BaseHTTPRequestHandler):
             log = self.server.logs.get(int(job[1]))
             self.send(log or b"Gone", "text/plain", 200 if log else 410)
             return
+        if pull := self.opened_pull():
+            self.reply(pull)
+            return
         login = self.path.removeprefix("/repos/o/r/collaborators/").removesuffix("/permission")
         if permission := self.server.permissions.get(login):
             self.reply({"permission": permission})
         else:
             self.reply({"message": "Must have push access to view collaborator permission."}, 403)
 
+    def do_PATCH(self):
+        self.opened_pull().update(self.read_json())
+        self.reply(self.opened_pull())
+
+    def opened_pull(self):
+        found = re.fullmatch(r"/repos/o/r/pulls/(\d+)", self.path)
+        return found and self.server.opened[int(found[1]) - 1]
+
+    def read_json(self):
+        return json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+
     def do_POST(self):
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        asked = self.read_json()
         query, variables = asked["query"], asked.get("variables", {})
         if "fragment item" in query:
             data = {"node": self.page(query, variables)}

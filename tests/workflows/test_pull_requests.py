@@ -117,8 +117,13 @@ def test_a_failed_job_is_fixed_proved_and_pushed_until_the_pull_request_is_merge
     assert run["pullRequest"] == URL and URL in world.cli("land", run.id, "--pr")
     first = project.git("rev-parse", BRANCH)
 
+    old_commit, asked["body"] = run["commit"][:7], f"My note.\n{asked['body']}"
+    assert old_commit in asked["body"]
     fails_at(project, first)
     assert ask_until(run, has_ended)["passed"]
+    assert asked["body"].startswith("My note.") and "not passed" not in asked["body"]
+    assert f"`true`: passed on {run['commit'][:7]}" in asked["body"]
+    assert old_commit not in asked["body"]
     told = prompt(world, "fix")
     assert "FAILED test_windows: no such path\n" in told and len(told) < 15_000
     assert not any(noise in told for noise in ("\x1b", "cleanup", "1234567Z", "It passed"))

@@ -59,3 +59,4 @@ class PullRequest(Record):
     url: str | None = None
     reviews: tuple[str, ...] = ()  # the ids of those that have been acted on
     earlier_gates: int = 0  # how many gates the run had when it was last told to follow
+    described: str | None = None  # the run's tip that its description is about

@@ -3,6 +3,7 @@
 GitHub is asked before anything is pushed, so that nothing goes to a merged or closed pull request.
 """
 
+import subprocess
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from kanban.engine.unattended import HookSandbox
 from kanban.store import journal
 from kanban.store.index import short_id
 from kanban.store.layout import RunDir
-from kanban.system import locks
+from kanban.system import locks, posix
 
 
 class Answer(NamedTuple):
@@ -57,7 +58,7 @@ def answer(directory: RunDir, run: Run, gate: Task, signal: Signal, result: Resu
             run.tip, pull.base, before=None, commits=(pull.head,), base=run.source.base
         )
         return Answer(replace(result, outcome="merged"), [RunLanded(landing)])
-    if signal.commit != pull.head or not has_tip:
+    if signal.commit != pull.head or not has_tip or pull.described != run.tip:
         sandbox = HookSandbox(directory, run, directory.latest_attempt(gate))
         return Answer(Result("pending", _catch_up(directory, run, gate, pull, sandbox)))
     acted_on = replace(pull, reviews=(*pull.reviews, *signal.acted_on))
@@ -86,10 +87,24 @@ def _catch_up(
         head = branch.push_tip(head, sandbox)
     if head != pull.head:
         branch.keep(head)
-        with journal.transaction(directory) as draft:
-            if (latest := draft.run.pull_request) and latest.url == pull.url:
-                draft.emit(PullRequestChanged(replace(latest, head=head)))
+        _record(directory, pull, head=head)
+    if pull.described != run.tip:
+        _describe(directory)
+        _record(directory, pull, described=run.tip)
     return f"Pushed {head[:10]}. {pull.url} waits for its checks."
+
+
+def _record(directory: RunDir, pull: PullRequest, **changes: str | None) -> None:
+    with journal.transaction(directory) as draft:
+        if (latest := draft.run.pull_request) and latest.url == pull.url:
+            draft.emit(PullRequestChanged(replace(latest, **changes)))
+
+
+def _describe(directory: RunDir) -> None:
+    argv = posix.python_module("kanban.operations.pull_description", str(directory.path))
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    if done.returncode:
+        raise Refused("gh_failed.description", said=done.stderr.strip())
 
 
 def _take_in(directory: RunDir, gate: Task, branch: PullBranch, head: str) -> None:
