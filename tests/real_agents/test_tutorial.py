@@ -62,7 +62,9 @@ def test_the_tutorials_commands_land_a_proved_change(world):
             assert done.returncode == 0
             printed += done.stdout
 
-    assert world.git("log", "-1", "--format=%an: %s", cwd=project) == "Test: Fix how words are counted"
+    assert (
+        world.git("log", "-1", "--format=%an: %s", cwd=project) == "Test: Fix how words are counted"
+    )
     assert world.git("status", "--porcelain", cwd=project) == ""
     assert 'replace("-", " ")' in (project / "words.py").read_text()
     shown = re.findall(r"^  ✓  (.*)", page, re.M)
