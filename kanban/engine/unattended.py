@@ -11,6 +11,7 @@ from kanban.core.model.run import Run
 from kanban.core.text import duration
 from kanban.runners import attempt_spec, sandboxing
 from kanban.sandbox import choice
+from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Launch, Place
 from kanban.sandbox.plain import Plain
 from kanban.store import environments, run_files
@@ -29,7 +30,7 @@ class HookSandbox:
         sandbox = self._prepare(checkout)
         return lambda *argv, data="": self._call(sandbox, argv, data)
 
-    def _prepare(self, checkout: Path) -> Plain:
+    def _prepare(self, checkout: Path) -> Sandbox:
         directory, run = self._directory, self._run
         assert run.source
         root = Path(run.source.root)
@@ -51,7 +52,7 @@ class HookSandbox:
         return sandbox
 
     def _call(
-        self, sandbox: Plain, argv: Sequence[str], data: str
+        self, sandbox: Sandbox, argv: Sequence[str], data: str
     ) -> "subprocess.CompletedProcess[bytes]":
         from kanban.runners import process_tree  # slow to import
 

@@ -11,8 +11,8 @@ from kanban.core.model.proof import Cases
 from kanban.runners import obstacles, shell
 from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
 from kanban.runners.watchdog import Watcher
+from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Launch
-from kanban.sandbox.plain import Plain
 from kanban.store.attempt_files import CHECK_LOG
 from kanban.suites.protocol import Session
 from kanban.system import files
@@ -23,7 +23,7 @@ SESSION = ".session"  # in the attempt's directory, while a check runs
 
 class Commands:
     def __init__(
-        self, spec: AttemptSpec, watcher: Watcher, sandbox: Plain, env: Mapping[str, str]
+        self, spec: AttemptSpec, watcher: Watcher, sandbox: Sandbox, env: Mapping[str, str]
     ) -> None:
         self._spec, self._watcher, self._sandbox, self._env = spec, watcher, sandbox, env
 

@@ -17,6 +17,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kanban.agents import AGENTS
+from kanban.agents.protocol import Agent
 from kanban.config import tables
 from kanban.core.errors import KanbanError
 from kanban.core.model.proof import Cases
@@ -31,8 +32,8 @@ from kanban.runners.installing import Installer
 from kanban.runners.recorder import Recorder
 from kanban.runners.watchdog import Watcher
 from kanban.sandbox import choice, stale_copies
+from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Launch
-from kanban.sandbox.plain import Plain
 from kanban.store import attempt_files
 from kanban.store.attempt_files import NOTES
 from kanban.system import durable, files, log, posix
@@ -104,7 +105,7 @@ class _Keeper:
         self.briefing = Briefing(directory, spec)
 
     @cached_property
-    def sandbox(self) -> Plain:
+    def sandbox(self) -> Sandbox:
         sandbox = sandboxing.for_attempt(self.spec, self.worktree, self.directory)
         self.seen.sandbox = sandbox.kind
         return sandbox
@@ -139,7 +140,7 @@ class _Keeper:
             elif self.worktree and self.spec.checks and not self.is_after_restart:
                 self._install(self.worktree)  # the earlier keeper's hold on it has ended
             if self.spec.agent and (seen.agent_started or not seen.exit):
-                self._run_agent(self.spec.agent)
+                self._run_agent(AGENTS[self.spec.agent])
         if seen.agent_started and self.spec.saves_edits and not seen.edits:
             self._save_edits()
         if is_hopeless:
@@ -223,9 +224,9 @@ class _Keeper:
     def _artifacts_in(self, tree: Worktree) -> list[str]:
         return artifacts.relative(tree.path, Path(self.spec.cwd), self.spec.artifacts)
 
-    def _run_agent(self, agent: str) -> None:
+    def _run_agent(self, agent: Agent) -> None:
         seen, directory = self.seen, self.directory
-        recorder = Recorder(directory, AGENTS[agent])
+        recorder = Recorder(directory, agent)
         env, lane = self.env, self.spec.lane_with_env
         try:
             env = env | (tables.lane_environment(lane) if lane else {})
@@ -245,17 +246,17 @@ class _Keeper:
                 self.spec.idle_timeout,
                 on_start=self._note,
                 on_tick=recorder.catch_up,
-                stop_signal=AGENTS[agent].stop_signal,
+                stop_signal=agent.stop_signal,
             )
             self._note()
         recorder.catch_up(final=True)
         seen.digest = recorder.digest
         seen.exit = seen.exit or Exit(None, "lost")
-        AGENTS[agent].conclude(
+        agent.conclude(
             recorder.digest, seen.exit.code if seen.exit.cause == "exited" else None, env
         )
         if not recorder.digest.has_prompt and seen.exit.cause != "exited":
-            recorder.digest.has_prompt = self.briefing.has_arrived(AGENTS[agent], seen, env)
+            recorder.digest.has_prompt = self.briefing.has_arrived(agent, seen, env)
         if recorder.digest.turn_completed and seen.exit.cause in ("lost", "stopped"):
             seen.exit = Exit(0, seconds=seen.exit.seconds)  # it is not paid for twice
         if recorder.digest.turn_completed and recorder.digest.has_recovered and seen.exit.code == 1:
@@ -264,34 +265,34 @@ class _Keeper:
             files.write(directory / attempt_files.ANSWER, bytes(recorder.answer))
         attempt_spec.write_exit_code(self.directory, seen.exit)
 
-    def _launch(self, agent: str, env: dict[str, str]) -> tuple[Launch, Path]:
-        """With the file for its standard input.
+    def _launch(self, agent: Agent, env: dict[str, str]) -> tuple[Launch, Path]:
+        """How to start the agent, and the file for its standard input.
 
-        Built only now, as an agent's own sandbox depends on its worktree's links and plugins.
+        This is worked out only now, as the agent's sandbox depends on the worktree's files.
         """
         call = self.spec.call
         assert call
-        sandbox, place, cwd = self.sandbox, self.sandbox.place, call.on_disk
+        sandbox, place = self.sandbox, self.sandbox.place
         exposed = [path for path in place.writable if path != self.spec.outputs and path.is_dir()]
         call = replace(
             call,
             cwd=sandbox.seen_as(call.on_disk),
-            caches=(*sandbox.caches(env, call.program), *exposed),
+            caches=(*sandbox.writable_caches(env, call.program), *exposed),
             dependencies=tuple(sandbox.seen_as(place.worktree / n) for n in place.dependencies),
             bwrap=choice.find_bubblewrap().bwrap,
         )
-        call = self.briefing.fit(call, AGENTS[agent], env)
+        call = self.briefing.fit(call, agent, env)
         self.seen.is_new_thread = self.briefing.is_new_thread
+        env = sandbox.agent_environment(env)
         if not call.network and call.sandbox != "danger-full-access":
-            env = env | sandbox.offline()
-        path = sandbox.agent(Launch([], cwd, env), call.program).env.get("PATH", os.defpath)
+            env |= sandbox.offline_variables()
         if argv := self.spec.instead_of_agent:
-            start = AGENTS[agent].command_in_sandbox(call, env, argv)
+            start = agent.command_in_sandbox(call, env, argv)
         else:
-            start = AGENTS[agent].start(call, env | {"PATH": path})
-        stdin = AGENTS[agent].standard_input(call, self.briefing.write(start.reach))
-        launch = sandbox.agent(Launch(start.argv, cwd, env, own_code=start.own_code), call.program)
-        return launch._replace(env={**launch.env, **start.env}), stdin
+            start = agent.start(call, env)
+        stdin = agent.standard_input(call, self.briefing.write(start.reach))
+        launch = Launch(start.argv, call.on_disk, env | start.env, own_code=start.own_code)
+        return sandbox.agent(launch, call.program), stdin
 
     def _save_edits(self) -> None:
         if not (tree := self.worktree):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import psutil
 
 from kanban.core.model.attempt import Obstacle, ObstacleKind
-from kanban.sandbox.plain import Plain
+from kanban.sandbox.base import Sandbox
 
 _DENIED = "(Permission denied|Operation not permitted|EACCES|EPERM)"
 _PORT = re.compile(r"(?i)(?:localhost|127\.0\.0\.1|0\.0\.0\.0|::1|\bport)\W{1,4}(\d{2,5})\b")
@@ -23,7 +23,7 @@ _PATH = re.compile(r"""(?<=['"‘])/[^'"’\n]+(?=['"’])|(?:(?<=unix://)|(?<![
 
 class Failure(NamedTuple):
     output: str
-    sandbox: Plain
+    sandbox: Sandbox
     has_network: bool
     env: Mapping[str, str]
 

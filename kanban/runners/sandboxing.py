@@ -6,17 +6,18 @@ from pathlib import Path
 
 from kanban.runners.attempt_spec import AttemptSpec
 from kanban.sandbox import choice
+from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Place
 from kanban.sandbox.plain import Plain
 from kanban.workspace.worktree import Worktree
 
 
-def for_attempt(spec: AttemptSpec, tree: Worktree | None, directory: Path) -> Plain:
+def for_attempt(spec: AttemptSpec, tree: Worktree | None, directory: Path) -> Sandbox:
     """Call it once the worktree exists, and has the result of `install`."""
     return _sandbox(spec, _place(spec, tree), directory)
 
 
-def for_install(spec: AttemptSpec, tree: Worktree, directory: Path) -> Plain:
+def for_install(spec: AttemptSpec, tree: Worktree, directory: Path) -> Sandbox:
     place = _place(spec, tree)._replace(dependencies={}, is_installing=True)
     return _sandbox(spec, place, directory)
 
@@ -54,7 +55,7 @@ def _place(spec: AttemptSpec, tree: Worktree | None) -> Place:
     return place
 
 
-def _sandbox(spec: AttemptSpec, place: Place, directory: Path) -> Plain:
+def _sandbox(spec: AttemptSpec, place: Place, directory: Path) -> Sandbox:
     if not spec.is_sandboxed:
         return Plain(place)
     return choice.sandbox_for(place, directory)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from kanban.core.errors import BadInput
 from kanban.core.messages import Message, say
 from kanban.sandbox import host
+from kanban.sandbox.base import Sandbox
 from kanban.sandbox.namespaces import ISOLATED, Namespaces
 from kanban.sandbox.place import Kind, Place
-from kanban.sandbox.plain import Plain
 from kanban.sandbox.rules import Rules, confined
 from kanban.system import files
 
@@ -53,7 +53,7 @@ def require(runs_dir: Path) -> Choice:
     return choice
 
 
-def sandbox_for(place: Place, runs_dir: Path) -> Plain:
+def sandbox_for(place: Place, runs_dir: Path) -> Sandbox:
     bwrap = require(runs_dir).bwrap
     return Namespaces(place, bwrap) if bwrap else Rules(place)
 

@@ -1,4 +1,7 @@
-"""Pointing the user's variables at a worktree, so that commands there run its code."""
+"""Pointing the user's variables at a worktree, so that commands there run its code.
+
+Only for a worktree that is seen at its own path. With namespaces, no variable has to change.
+"""
 
 import os
 import re

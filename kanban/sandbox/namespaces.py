@@ -14,8 +14,8 @@ from pathlib import Path
 from zlib import crc32
 
 from kanban.sandbox import caches, host
+from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Launch, Place
-from kanban.sandbox.plain import Plain
 from kanban.system import mounts
 
 # With its capabilities, root could unmount what hides the user's files.
@@ -29,25 +29,23 @@ RUNTIME = Path("/run")  # where the sockets of Docker, the session bus and most 
 Arguments = list[str | Path]
 
 
-class Namespaces(Plain):
+class Namespaces(Sandbox):
     kind = "namespaces"
 
     def __init__(self, place: Place, bwrap: str) -> None:
         super().__init__(place)
         self._bwrap = bwrap
-        # A worktree must not cover the user's home, as it would for a repository of dotfiles.
-        is_movable = not Path.home().resolve().is_relative_to(place.project)
-        self._top = place.project if is_movable else place.worktree
+        self._top = place.project if place.hides_project else place.worktree  # where it is mounted
 
     def prepare(self) -> None:
         """Dependencies are overlaid, so nothing is copied."""
-        for cache in self.place.cached:  # it may be one that the user's tools have yet to make
+        for cache in self.place.cached:  # an overlay needs a folder, which the user may lack
             os.makedirs(cache, exist_ok=True)
 
     def seen_as(self, path: Path) -> Path:
         return self._top / path.relative_to(self.place.worktree)
 
-    def caches(self, env: Mapping[str, str], program: str) -> list[Path]:
+    def writable_caches(self, env: Mapping[str, str], program: str) -> list[Path]:
         """Not those that hold the agent or kanban: they run unconfined, so must not be altered."""
         trusted = [Path(each).resolve() for each in (program, sys.prefix, sys.base_prefix)]
         return [
@@ -59,7 +57,7 @@ class Namespaces(Plain):
     def added_to_caches(self, env: Mapping[str, str]) -> dict[str, Path]:
         home, overlaid = caches.home_of(env), self._caches(env)
         added = {folder: self._layer(folder, folder) / "upper" for folder in overlaid}
-        for folder in sorted(caches.usual(env)):  # those that it made are in the home's layer
+        for folder in sorted(caches.usual(env)):  # new caches are in the home's layer
             if home in folder.parents and added.keys().isdisjoint([folder, *folder.parents]):
                 added[folder] = self._layer(home, home) / "upper" / folder.relative_to(home)
         return {
@@ -68,7 +66,7 @@ class Namespaces(Plain):
             if layer.resolve() == layer and any(layer.glob("*"))
         }
 
-    def offline(self) -> dict[str, str]:
+    def offline_variables(self) -> dict[str, str]:
         """`uv run` builds the project again, as its files are new. All it needs is in its cache."""
         return {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true"}
 
@@ -76,16 +74,16 @@ class Namespaces(Plain):
         if self.place.worktree == self.place.project and not self.place.scratch:
             return launch  # a run in place
         arguments: Arguments = ["--unshare-user", "--dev-bind", "/", "/"]
-        for folder in self.caches(launch.env, program):
+        for folder in self.writable_caches(launch.env, program):
             arguments += self._overlay(folder, folder)
         for folder in launch.own_code:
             folder.mkdir(parents=True, exist_ok=True)
             arguments += ["--bind", folder, folder]
-        if self._top != self.place.worktree:  # for a run that the agent submits
+        if self._top != self.place.worktree:  # so that the agent can submit a run of its own
             arguments += self._borrowed(self.place.worktree)
             covering = {mounts.COVERED: str(self._top), mounts.COVER: str(self.place.worktree)}
             launch = launch._replace(env={**launch.env, **covering})
-        return self._wrap(launch, [*arguments, *self._project(), *self._uncovered("--bind")])
+        return self._wrap(launch, [*arguments, *self._project(), *self._requested_paths("--bind")])
 
     @contextmanager
     def command(self, launch: Launch, has_network: bool) -> Iterator[Launch]:
@@ -97,9 +95,9 @@ class Namespaces(Plain):
             launch = launch._replace(argv=["/usr/bin/env", "--default-signal=PIPE", *launch.argv])
         for folder in self._caches(launch.env):
             arguments += self._overlay(folder, folder)
-        offline = {} if has_network else self.offline()
+        offline = {} if has_network else self.offline_variables()
         launch = launch._replace(env={**launch.env, **offline, "TMPDIR": "/tmp"})
-        arguments += [*self._project(), *self._uncovered("--ro-bind")]
+        arguments += [*self._project(), *self._requested_paths("--ro-bind")]
         for folder in launch.writable:
             arguments += ["--bind", folder, folder]
         yield self._wrap(launch, arguments)
@@ -170,8 +168,8 @@ class Namespaces(Plain):
                 arguments += ["--ro-bind", repository, top / name / ".git/borrowed"]
         return arguments
 
-    def _uncovered(self, bind: str) -> Arguments:
-        """What the other mounts may have covered, and has to be there."""
+    def _requested_paths(self, bind: str) -> Arguments:
+        """The place's readable and writable paths, which the other mounts may have covered."""
         arguments: Arguments = []
         for path in self.place.readable:
             arguments += [bind, path, path] if path.is_relative_to(self._top) else []
@@ -180,7 +178,7 @@ class Namespaces(Plain):
         return arguments
 
     def _overlay(self, source: Path, target: Path) -> Arguments:
-        """What is written there stays for as long as the worktree does."""
+        """An overlay whose changes last as long as the worktree."""
         if not self.place.scratch:
             return ["--overlay-src", source, "--tmp-overlay", target]
         layer = self._layer(source, target)

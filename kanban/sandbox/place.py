@@ -21,8 +21,14 @@ class Place(NamedTuple):
     readable: Sequence[Path] = ()  # these stay readable even if they are inside the project
     writable: Sequence[Path] = ()  # folders, files and sockets, besides the worktree
 
+    @property
+    def hides_project(self) -> bool:
+        """False if the project holds the user's home, as a repository of dotfiles may."""
+        holds_home = Path.home().resolve().is_relative_to(self.project)
+        return self.project != self.worktree and not holds_home
+
     def has_room_for(self, dependency: str) -> bool:
-        """The run may have removed the package that it belongs to, or made a link of it."""
+        """False if the run has removed the folder's parent, or put a link in the folder's path."""
         target = self.worktree / dependency
         return target.parent.is_dir() and target.resolve() == target
 

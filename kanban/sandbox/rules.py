@@ -35,7 +35,7 @@ def confined(
 class Rules(Plain):
     kind = "rules"
 
-    def caches(self, env: Mapping[str, str], program: str) -> list[Path]:
+    def writable_caches(self, env: Mapping[str, str], program: str) -> list[Path]:
         return [self.place.scratch / "caches"] if self.place.scratch else []
 
     def prepare(self) -> None:
@@ -55,13 +55,13 @@ class Rules(Plain):
         assert self.place.scratch
         return {"all": self.place.scratch / "caches"}
 
-    def agent(self, launch: Launch, program: str) -> Launch:
-        env = dict(self._pointed_at_worktree(launch).env)
-        for folder in self.caches(env, program):
-            private = private_caches.provide(folder, launch.env, self.place.worktree)
+    def agent_environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        result = self._pointed_at_worktree(env)
+        if scratch := self.place.scratch:
+            private = private_caches.provide(scratch / "caches", env, self.place.worktree)
             del private["XDG_CACHE_HOME"]  # some agents keep code there, which runs unconfined
-            env |= private
-        return launch._replace(env=env)
+            result |= private
+        return result
 
     @contextmanager
     def command(self, launch: Launch, has_network: bool) -> Iterator[Launch]:
@@ -72,9 +72,9 @@ class Rules(Plain):
         ) as tmp:
             caches = (place.scratch or Path(tmp)) / "caches"
             env = {
-                **self._pointed_at_worktree(launch).env,
+                **self._pointed_at_worktree(launch.env),
                 **private_caches.provide(caches, launch.env, place.worktree),
-                **({} if has_network else self.offline()),
+                **({} if has_network else self.offline_variables()),
                 "TMPDIR": tmp,
             }
             if place.is_installing:  # elsewhere, Poetry finds an environment by the project's path
@@ -82,13 +82,13 @@ class Rules(Plain):
             git_folders = filter(None, [place.repository, *place.submodules.values()])
             argv = confined(
                 launch.argv,
-                hidden=place.project.resolve() if self._stands_in_for_project else None,
+                hidden=place.project.resolve() if place.hides_project else None,
                 readable=[*place.readable, *place.dependencies.values(), *git_folders],
                 writable=[place.worktree, Path(tmp), caches, *place.writable, *launch.writable],
                 network=has_network,
             )
             yield Launch(argv, launch.cwd, env)
 
-    def offline(self) -> dict[str, str]:
+    def offline_variables(self) -> dict[str, str]:
         """`uv run` would build the project again at its new path, which needs the network."""
         return {"UV_NO_SYNC": "1"} if self.place.dependencies else {}

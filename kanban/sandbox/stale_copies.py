@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from kanban.sandbox.base import Sandbox
 from kanban.sandbox.caches import home_of
-from kanban.sandbox.plain import Plain
 
 # Behind shims, or found only by their own tools.
 IN_HOME = (
@@ -34,7 +34,7 @@ def warm_up() -> None:
         any(Path(os.devnull).glob(pattern))
 
 
-def python_path(sandbox: Plain, env: Mapping[str, str]) -> dict[str, str]:
+def python_path(sandbox: Sandbox, env: Mapping[str, str]) -> dict[str, str]:
     """The variable, if there is such a copy."""
     place, sources, stand_ins = sandbox.place, [], []
     if not place.scratch:
@@ -60,7 +60,7 @@ def python_path(sandbox: Plain, env: Mapping[str, str]) -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(paths))}
 
 
-def _copies(sandbox: Plain, env: Mapping[str, str]) -> Iterator[tuple[Path, Path]]:
+def _copies(sandbox: Sandbox, env: Mapping[str, str]) -> Iterator[tuple[Path, Path]]:
     """Each one's list of files, and what in the worktree it was installed from."""
     place = sandbox.place
     # Without namespaces, `install` sees the project at the path of its own worktree.
@@ -76,7 +76,7 @@ def _copies(sandbox: Plain, env: Mapping[str, str]) -> Iterator[tuple[Path, Path
                     yield path.with_name("RECORD"), place.worktree / origin.relative_to(top)
 
 
-def _environments(sandbox: Plain, env: Mapping[str, str]) -> list[Path]:
+def _environments(sandbox: Sandbox, env: Mapping[str, str]) -> list[Path]:
     place = sandbox.place
     named = [env.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")]
     programs = [shutil.which(n, path=env.get("PATH")) for n in ("python", "python3", "pytest")]

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from kanban.sandbox.place import Launch, Place
+from kanban.sandbox.place import Place
 from kanban.sandbox.plain import Plain
 from tests.support.edits import everything_in
 from tests.support.world import task
@@ -73,7 +73,7 @@ def test_variables_and_an_editable_install_elsewhere_point_at_the_worktree(place
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     (next(venv.glob("lib/*/site-packages")) / "pkg.pth").write_text(f"{place.project}/src\n")
     env = {"ROOT": str(place.project), "PATH": f"{place.project}/bin:{venv}/bin", "URL": "a://b"}
-    assert Plain(place).agent(Launch([], place.worktree, env), "").env == {
+    assert Plain(place).agent_environment(env) == {
         "ROOT": str(place.worktree),
         "PATH": f"{place.worktree}/bin:{venv}/bin",
         "URL": "a://b",
