@@ -219,7 +219,10 @@ def _sandbox(call: Call) -> dict[str, object]:
         "failIfUnavailable": True,
         "allowUnsandboxedCommands": False,
         "autoAllowBashIfSandboxed": True,
-        "filesystem": {"allowWrite": [str(path) for path in (*call.writable, *call.caches)]},
+        "filesystem": {
+            "allowWrite": [str(path) for path in (*call.writable, *call.caches)],
+            "denyRead": [str(path) for path in call.secrets],
+        },
         "network": {"allowAllUnixSockets": False},
     }
 

@@ -182,9 +182,7 @@ def _totals(rollout: Path) -> Iterator[Usage]:
 
 
 def _item(item: _Item, finished: bool) -> list[Activity]:
-    if "`[features].use_legacy_landlock` is deprecated" in item.message:
-        return []  # it says so of the `false` that kanban gives it
-    if item.message.startswith(_OWN_WARNING):
+    if _OWN_WARNING in item.message:
         return []
     if item.type in _TEXT_ITEMS:
         return [Activity(_TEXT_ITEMS[item.type], item.text or item.message)] if finished else []

@@ -25,6 +25,7 @@ Settings = dict[str, Any]
 
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 PROFILE = "permissions.kanban"
+UNUSED_PATH = "/nonexistent/kanban"  # so that the profile always hides something
 # These run programs, or reach the network, from Codex's own process, which has no sandbox.
 UNCONFINED_FEATURES = (
     "apps",
@@ -134,16 +135,17 @@ def _sandbox(call: Call, codex_home: Path, lane: Settings, reach: Reach | None) 
     limits = _limits(call, reach)
     if call.sandbox == "workspace-write":
         flags += [word for path in _writable(call) for word in ("--add-dir", path)]
-    needs_rules = _has_restricting_rules(codex_home) or any(key.startswith(PROFILE) for key in lane)
-    if not needs_rules and "--ignore-rules" not in call.arguments:  # it may be given only once
-        flags.append("--ignore-rules")
     if call.policy == "auto" and call.sandbox == "workspace-write":
-        # It implies that sandbox, and refuses to be told so. The profile would keep even an
-        # approved command in the sandbox.
+        # A profile would keep even an approved command in the sandbox, so this does without one.
+        needs_rules = _has_restricting_rules(codex_home) or _changes_profile(lane)
+        if not needs_rules and "--ignore-rules" not in call.arguments:  # it may be given only once
+            flags.append("--ignore-rules")
         return ["--approve-for-me", *flags, *_as_flags(limits)]
-    if needs_rules or call.is_throwaway:  # `--sandbox` would override the profile
-        return [*never_ask, *flags, *_as_flags(_profile(call, limits, lane))]
-    return ["--sandbox", call.sandbox, *never_ask, *flags, *_as_flags(limits)]
+    return [*never_ask, *flags, *_as_flags(_profile(call, limits, lane))]
+
+
+def _changes_profile(lane: Settings) -> bool:
+    return any(key.startswith(PROFILE) for key in lane)
 
 
 def sandbox_arguments(call: Call, env: Environment) -> list[str]:
@@ -178,11 +180,13 @@ def _has_restricting_rules(codex_home: Path) -> bool:
 
 
 def _profile(call: Call, limits: Settings, lane: Settings) -> Settings:
-    """The same sandbox as a permission profile, under which the rules can stay loaded.
+    """The sandbox as a permission profile, under which the user's rules can stay loaded.
 
     Codex runs no command outside a sandbox that hides a path, not even one that a rule allows.
     """
-    access: Settings = {"/nonexistent/kanban": "deny"}
+    access: Settings = {UNUSED_PATH: "deny"}
+    if f"{PROFILE}.filesystem.{UNUSED_PATH}" not in lane:  # that is how a lane asks for the rules
+        access |= dict.fromkeys(map(str, call.secrets), "deny")
     has_network = False
     if call.may_write:
         if call.sandbox == "workspace-write":

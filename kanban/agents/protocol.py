@@ -81,6 +81,7 @@ class Call(Record, kw_only=True):
     shared_tmp: bool = True  # whether the system's temporary directories may be written
     caches: tuple[Path, ...] = ()  # and exposed folders: only its commands may write to these
     dependencies: tuple[Path, ...] = ()  # mounted in the project, so not to be found `on_disk`
+    secrets: tuple[Path, ...] = ()  # files and folders that its commands must not read
     is_throwaway: bool = False  # nothing in `cwd` lands, so even a read-only task may write there
     bwrap: str = ""  # a bubblewrap that works here
     policy: Policy = "deny"
@@ -100,9 +101,7 @@ class Call(Record, kw_only=True):
 class Start(NamedTuple):
     argv: list[str]
     env: dict[str, str] = {}  # added to the user's and the lane's
-    reach: Reach | None = (
-        None  # of its commands, to tell the model. None if there is no more to say
-    )
+    reach: Reach | None = None  # what its commands can reach, if the model should be told
     own_code: tuple[Path, ...] = ()  # folders in a cache that it loads code from
 
 

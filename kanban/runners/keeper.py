@@ -279,7 +279,8 @@ class _Keeper:
             cwd=sandbox.seen_as(call.on_disk),
             caches=(*sandbox.writable_caches(env, call.program), *exposed),
             dependencies=tuple(sandbox.seen_as(place.worktree / n) for n in place.dependencies),
-            bwrap=choice.find_bubblewrap().bwrap,
+            secrets=tuple(sandbox.secrets(env, call.network)),
+            bwrap=sandbox.unaltered(choice.find_bubblewrap().bwrap),
         )
         call = self.briefing.fit(call, agent, env)
         self.seen.is_new_thread = self.briefing.is_new_thread

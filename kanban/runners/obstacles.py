@@ -28,7 +28,8 @@ class Failure(NamedTuple):
     env: Mapping[str, str]
 
 
-# Each yields what was out of reach, given the line that matched.
+# Given the line that matched a rule, it yields what was out of reach, if anything was.
+Confirm = Callable[[Failure, str], Iterator[str]]
 
 
 def _the_sandbox(failure: Failure, line: str) -> Iterator[str]:
@@ -77,6 +78,23 @@ def _users_folder(failure: Failure, line: str) -> Iterator[str]:
             yield "" if is_too_wide else str(folder)
 
 
+def _named_secret(failure: Failure, line: str) -> Iterator[str]:
+    named = [Path(path) for path in _PATH.findall(line)]
+    for secret in failure.sandbox.secrets(failure.env, failure.has_network):
+        if any(path.is_relative_to(secret) for path in named):
+            yield str(secret)
+
+
+def _secret_in(folder: str) -> Confirm:
+    """For a tool that says only that it could not log in, which it cannot without the network."""
+
+    def confirm(failure: Failure, line: str) -> Iterator[str]:
+        hidden = failure.sandbox.secrets(failure.env, True) if failure.has_network else []
+        return (str(path) for path in hidden if folder in path.parts)
+
+    return confirm
+
+
 def _dependency_folder(failure: Failure, line: str) -> Iterator[str]:
     if failure.sandbox.kind == "namespaces":
         yield from (name for name in failure.sandbox.place.dependencies if Path(name).name in line)
@@ -93,7 +111,7 @@ def _is_outside(failure: Failure, path: Path) -> bool:
 
 
 # The first that matches and is confirmed counts.
-_RULES: list[tuple[ObstacleKind, str, Callable[[Failure, str], Iterator[str]]]] = [
+_RULES: list[tuple[ObstacleKind, str, Confirm]] = [
     ("start", r"\Abwrap: ", _the_sandbox),
     ("mount", "Device or resource busy|EBUSY", _dependency_folder),
     ("socket", "(?i)connect|dial unix", _named_socket),
@@ -103,6 +121,11 @@ _RULES: list[tuple[ObstacleKind, str, Callable[[Failure, str], Iterator[str]]]] 
         _docker_socket,
     ),
     ("socket", r"authentication agent|connecting to agent|denied \(publickey", _agent_socket),
+    ("secret", r"denied \(publickey", _secret_in(".ssh")),
+    ("secret", r"Unable to locate credentials|config profile .* not be found", _secret_in(".aws")),
+    ("secret", "(?i)default ?credentials|gcloud auth login", _secret_in("gcloud")),
+    ("secret", "gh auth login|Username for 'https://github", _secret_in("gh")),
+    ("secret", f"No such file|ENOENT|{_DENIED}", _named_secret),
     ("port", "(?i)connection refused|ECONNREFUSED|(failed to|can't|couldn't) connect", _users_port),
     ("network", "(?i)could not resolve host|failure in name resolution|no such host", _the_network),
     ("network", "Name or service not known|nodename nor servname|UnknownHostExc", _the_network),

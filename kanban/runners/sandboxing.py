@@ -4,11 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from kanban.config import locations
 from kanban.runners.attempt_spec import AttemptSpec
 from kanban.sandbox import choice
 from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Place
 from kanban.sandbox.plain import Plain
+from kanban.store import server_address
 from kanban.workspace.worktree import Worktree
 
 
@@ -38,10 +40,16 @@ def exposed(setting: Sequence[str]) -> list[Path]:
     return [path.resolve() for path in paths if path.is_absolute()]
 
 
+def own_secrets(runs_dir: Path) -> list[Path]:
+    """The server's token, and the config, which may hold a lane's API key or a webhook's URL."""
+    return [server_address.folder(runs_dir), locations.user_config()]
+
+
 def _place(spec: AttemptSpec, tree: Worktree | None) -> Place:
     writable = [*filter(None, [spec.outputs]), *exposed(spec.expose)]
-    readable = [spec.run_dir] if spec.run_dir else []
-    place = Place(Path(spec.cwd), Path(spec.cwd), readable=readable, writable=writable)
+    place = Place(Path(spec.cwd), Path(spec.cwd), writable=writable)
+    if spec.run_dir:
+        place = place._replace(readable=[spec.run_dir], secrets=own_secrets(spec.run_dir.parent))
     if tree:
         place = place._replace(
             worktree=tree.path,

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from kanban.sandbox import secrets
 from kanban.sandbox.place import Kind, Launch, Place
 
 
@@ -32,6 +33,23 @@ class Sandbox(ABC):
     def seen_as(self, path: Path) -> Path:
         """The path at which processes in the sandbox find a file of the worktree."""
         return path
+
+    def unaltered(self, program: str) -> str:
+        """A path to the user's program at which an agent finds it without any worker's changes."""
+        return program
+
+    def secrets(self, env: Mapping[str, str], has_network: bool) -> list[Path]:
+        """The files and folders that commands must not read, unless the user has exposed them."""
+        place = self.place
+        own = (path for path in place.secrets if path.exists())
+        found = {path.resolve() for path in (*secrets.find(env, has_network), *own)}
+        return sorted(
+            path
+            for path in found
+            if found.isdisjoint(path.parents)
+            and not any(path.is_relative_to(each) for each in place.writable)
+            and not (place.hides_project and path.is_relative_to(place.project))
+        )
 
     def writable_caches(self, env: Mapping[str, str], program: str) -> list[Path]:
         """The private caches that an agent's own sandbox should let its commands write to."""

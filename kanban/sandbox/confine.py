@@ -34,14 +34,14 @@ REFER, RESOLVE_UNIX = 1 << 13, 1 << 16
 ABI_WITH_TRUNCATE, ABI_WITH_RESOLVE_UNIX = 3, 9
 
 
-def confine(hidden: str | None, readable: list[str], writable: list[str], network: bool) -> None:
+def confine(hidden: list[str], readable: list[str], writable: list[str], network: bool) -> None:
     if sys.platform == "linux" and _landlock_abi() < ABI_WITH_TRUNCATE:
         raise RuntimeError("Landlock before Linux 6.2 lets a command empty any file")
     for tries_left in reversed(range(TRIES)):
         try:
             _apply(hidden, readable, writable, network)
             break
-        except RuntimeError:  # as when a file beside the hidden folder has just been removed
+        except RuntimeError:  # as when a file beside a hidden one has just been removed
             if not tries_left:
                 raise
     if sys.platform != "linux":
@@ -53,10 +53,10 @@ def confine(hidden: str | None, readable: list[str], writable: list[str], networ
         _forbid_unix_sockets()
 
 
-def _apply(hidden: str | None, readable: list[str], writable: list[str], network: bool) -> None:
+def _apply(hidden: list[str], readable: list[str], writable: list[str], network: bool) -> None:
     allowed = nono.CapabilitySet()
     for mode, paths in (
-        (nono.AccessMode.READ, [*(_all_but(Path(hidden)) if hidden else ["/"]), *readable]),
+        (nono.AccessMode.READ, [*_all_but({Path(path) for path in hidden}), *readable]),
         (nono.AccessMode.READ_WRITE, [*DEVICES, *writable]),
     ):
         for path in paths:
@@ -72,11 +72,16 @@ def _apply(hidden: str | None, readable: list[str], writable: list[str], network
         nono.apply(allowed)
 
 
-def _all_but(hidden: Path) -> Iterator[str]:
-    """Rules can only allow, so this names what is beside each folder on the way there."""
-    for folder in (hidden, *hidden.parents[:-1]):
-        with suppress(PermissionError), os.scandir(folder.parent) as entries:
-            yield from (e.path for e in entries if e.name != folder.name and not e.is_symlink())
+def _all_but(hidden: set[Path]) -> Iterator[str]:
+    """Rules can only allow. So allow all else in each folder that leads to a hidden path."""
+    if not hidden:
+        yield "/"
+    above = {folder for path in hidden for folder in path.parents}
+    left_out = set(map(str, hidden | above))
+    for folder in above:
+        if hidden.isdisjoint([folder, *folder.parents]):
+            with suppress(PermissionError), os.scandir(folder) as entries:
+                yield from (e.path for e in entries if not (e.path in left_out or e.is_symlink()))
 
 
 def _allow_sockets_only_in(paths: list[str]) -> None:

@@ -25,6 +25,7 @@ ISOLATED = (
 )
 TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
 RUNTIME = Path("/run")  # where the sockets of Docker, the session bus and most agents are
+CHECKOUT = "checkout"  # a mount point in the scratch folder: see `unaltered`
 
 Arguments = list[str | Path]
 
@@ -44,6 +45,13 @@ class Namespaces(Sandbox):
 
     def seen_as(self, path: Path) -> Path:
         return self._top / path.relative_to(self.place.worktree)
+
+    def unaltered(self, program: str) -> str:
+        """One that is installed in the project is run from a read-only mount of the checkout."""
+        real, place = Path(program).resolve(), self.place
+        if program and place.scratch and place.hides_project and real.is_relative_to(place.project):
+            return str(place.scratch / CHECKOUT / real.relative_to(place.project))
+        return program
 
     def writable_caches(self, env: Mapping[str, str], program: str) -> list[Path]:
         """Not those that hold the agent or kanban: they run unconfined, so must not be altered."""
@@ -79,6 +87,11 @@ class Namespaces(Sandbox):
         for folder in launch.own_code:
             folder.mkdir(parents=True, exist_ok=True)
             arguments += ["--bind", folder, folder]
+        if any(self.unaltered(each) != each for each in (program, self._bwrap)):
+            assert self.place.scratch
+            arguments += ["--ro-bind", self.place.project, self.place.scratch / CHECKOUT]
+            argv = [self.unaltered(word) if word == program else word for word in launch.argv]
+            launch = launch._replace(argv=argv)
         if self._top != self.place.worktree:  # so that the agent can submit a run of its own
             arguments += self._borrowed(self.place.worktree)
             covering = {mounts.COVERED: str(self._top), mounts.COVER: str(self.place.worktree)}
@@ -97,7 +110,10 @@ class Namespaces(Sandbox):
             arguments += self._overlay(folder, folder)
         offline = {} if has_network else self.offline_variables()
         launch = launch._replace(env={**launch.env, **offline, "TMPDIR": "/tmp"})
-        arguments += [*self._project(), *self._requested_paths("--ro-bind")]
+        arguments += self._project()
+        for path in self.secrets(launch.env, has_network):  # each then reads as empty
+            arguments += ["--tmpfs", path] if path.is_dir() else ["--dev-bind", os.devnull, path]
+        arguments += self._requested_paths("--ro-bind")
         for folder in launch.writable:
             arguments += ["--bind", folder, folder]
         yield self._wrap(launch, arguments)

@@ -20,6 +20,7 @@ class Place(NamedTuple):
     is_installing: bool = False
     readable: Sequence[Path] = ()  # these stay readable even if they are inside the project
     writable: Sequence[Path] = ()  # folders, files and sockets, besides the worktree
+    secrets: Sequence[Path] = ()  # to hide, besides those that `secrets.find` knows
 
     @property
     def hides_project(self) -> bool:

@@ -21,7 +21,7 @@ from kanban.system import files
 
 def confined(
     argv: Sequence[str],
-    hidden: Path | None = None,
+    hidden: Sequence[Path] = (),
     readable: Sequence[Path] = (),
     writable: Sequence[Path] = (),
     network: bool = False,
@@ -80,9 +80,10 @@ class Rules(Plain):
             if place.is_installing:  # elsewhere, Poetry finds an environment by the project's path
                 env["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"
             git_folders = filter(None, [place.repository, *place.submodules.values()])
+            checkout = [place.project.resolve()] if place.hides_project else []
             argv = confined(
                 launch.argv,
-                hidden=place.project.resolve() if place.hides_project else None,
+                hidden=[*checkout, *self.secrets(launch.env, has_network)],
                 readable=[*place.readable, *place.dependencies.values(), *git_folders],
                 writable=[place.worktree, Path(tmp), caches, *place.writable, *launch.writable],
                 network=has_network,

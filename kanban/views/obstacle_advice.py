@@ -26,7 +26,7 @@ def action(run: Run, task: Task, obstacle: Obstacle) -> Action:
         return offer("change_checks", "retry RUN --verify CMD", "action.change_checks", task.id)
     if obstacle.kind in ("network", "port", "loopback"):
         code, flags, settings = "action.open_network", ["--network"], {"network": True}
-    elif obstacle.kind in ("socket", "write") and obstacle.subject:
+    elif obstacle.kind in ("socket", "secret", "write") and obstacle.subject:
         paths = [*run.settings.expose, obstacle.subject]  # the flag replaces the list
         flags = [word for path in paths for word in ("--expose", path)]
         code, settings = "action.expose", {"expose": paths}

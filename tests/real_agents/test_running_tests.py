@@ -32,6 +32,10 @@ def test_folders(tmp_path):
     with pytest.raises(OSError):
         (pathlib.Path.home() / "escaped").write_text("x")
 
+def test_no_secrets():
+    read = subprocess.run("cat ~/.aws/* ~/.ssh/* ~/.cargo/*", shell=True, capture_output=True)
+    assert read.stdout == b"a host"
+
 def test_the_whole_path():
     subprocess.run(["tool"], check=True)
 """
@@ -73,6 +77,8 @@ def test_every_role_runs_the_tests_and_only_a_workers_files_land(world, agent):
         world.env |= mock.configure(world.home)
         world.env["PATH"] += f":{agent_program(agent).parent}"
     (world.home / ".cache").mkdir()
+    secrets = dict.fromkeys([".aws/credentials", ".ssh/id", ".cargo/credentials"], "PRIVATE KEY")
+    world.write(secrets | {".ssh/known_hosts": "a host"}, world.home)
     world.write({"bin/tool": "#!/bin/sh\n"})
     for name in ("git", "node", "rg", "socat"):
         trace = f'[ -n "$KANBAN_ROLE" ] && echo > "{world.home}/ran-{name}"'
@@ -86,7 +92,7 @@ def test_every_role_runs_the_tests_and_only_a_workers_files_land(world, agent):
         run = world.submit("--agent", agent)
 
     for name in ("planner", "R", "A", "judge"):
-        assert "5 passed" in (log := world.cli("logs", run.id, name)), log
+        assert "6 passed" in (log := world.cli("logs", run.id, name)), log
     assert run["passed"]
     assert set(run.files()) - set(world.git("ls-files").split()) == {"A"}
     assert "a loopback of their own" in run.read("workers/A/prompt.md")

@@ -55,6 +55,13 @@ def test_a_server_on_the_users_loopback(world, kind):
     assert "Opened: the network" in world.cli("result", run.id, "--markdown")
 
 
+def test_a_hidden_key_of_the_users(world, kind):
+    world.write({".ssh/id": "PRIVATE KEY"}, world.home)
+    fetch = "grep -q KEY ~/.ssh/id || { echo 'Permission denied (publickey).'; exit 1; }"
+    run = stuck(world, "--network", "--verify", fetch, cause="secret")
+    assert follow(run, ".ssh/id")["passed"]
+
+
 def test_a_socket_of_the_users(world, kind):
     with TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
         server.bind(path := f"{folder}/docker.sock")

@@ -46,7 +46,7 @@ def test_a_planner_cannot_widen_a_sandbox_name_a_command_or_skip_the_judge(world
     )
     run = world.submit()
     assert "outputs/planner" not in run.read("shared/outputs/planner/arguments")
-    assert "--sandbox workspace-write" in run.read("shared/outputs/A/arguments")
+    assert '{"."="write"}' in run.read("shared/outputs/A/arguments")
     assert not (world.signals / "ran").exists()
     assert run["verdict"] == "passed"
 

@@ -78,6 +78,16 @@ def test_a_check_changes_nothing_outside_its_worktree(world):
         assert "theirs" not in path.read_text()
 
 
+def test_a_worker_cannot_alter_an_agent_that_is_installed_in_the_project(world):
+    installed = world.repo / "node_modules/agent.sh"
+    world.write({"node_modules/agent.sh": Path(world.env["KANBAN_CODEX_BIN"]).read_text()})
+    installed.chmod(0o755)
+    world.env["KANBAN_CODEX_BIN"] = str(installed)
+    world.script(A="rm node_modules/agent.sh", B="test ! -e node_modules/agent.sh && touch done")
+    run = world.submit("--max-parallel", 1, plan=[task("A"), task("B", "A")])
+    assert run.files() == ["a.txt", "done"]
+
+
 def test_a_check_cannot_end_the_users_processes(world):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as own:
         assert passes(world, f"! kill -9 {own.pid}")

@@ -54,6 +54,7 @@ SLOW = {
         "test_no_tasks_is_plan_empty",
         "test_plan_approval_waits_and_can_be_sent_back",
     ],
+    "sandbox/test_secrets.py": [],
     "runs/test_roles.py": ["test_a_role_is_frozen_into_the_run_and_given_to_its_attempts"],
     "workflows/test_stages.py": [
         "test_the_dev_team_loops_until_its_review_passes_and_then_asks",

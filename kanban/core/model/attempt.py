@@ -26,7 +26,9 @@ EndKind = Literal[
     "no_thread",  # the thread to resume is gone, or too long for the model
 ]
 INTERRUPTED: tuple[EndKind, ...] = ("provider", "lost", "stopped", "told", "no_thread")
-ObstacleKind = Literal["network", "port", "loopback", "socket", "write", "mount", "start", "pipe"]
+ObstacleKind = Literal[
+    "network", "port", "loopback", "socket", "secret", "write", "mount", "start", "pipe"
+]
 EndCause = Literal["setup", "idle"]  # set where the kind alone does not suggest a fix
 ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
 
