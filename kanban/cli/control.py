@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from kanban.cli.derive import acknowledge, takes_request
+from kanban.cli.acknowledge import acknowledge
+from kanban.cli.derive import takes_request
 from kanban.cli.options import Watch
 from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput

@@ -8,13 +8,12 @@ import msgspec
 from typer import Argument, Option
 
 from kanban.cli import options
+from kanban.cli.acknowledge import acknowledge
 from kanban.cli.output import printable, session
-from kanban.locales import status_word
 from kanban.operations import arguments
 from kanban.operations.table import Operation
 from kanban.store.layout import RunDir
 from kanban.system import files
-from kanban.views import run_view
 
 
 def command(operation: Operation) -> Callable[..., None]:
@@ -92,21 +91,3 @@ def _parameter(field: arguments.Field) -> inspect.Parameter:
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )
-
-
-def acknowledge(directory: RunDir, message: str, watch: bool = False) -> None:
-    if watch:
-        from kanban.cli import follow
-
-        follow.watch(directory)
-        follow.conclude(directory)
-        return
-    view = run_view.view(directory)
-
-    def show() -> None:
-        from kanban.cli import render, render_runs
-
-        render.echo(f"{message} The run {view.short_id} is {status_word(view.status)}.".strip())
-        render_runs.advice(view)
-
-    session.reply(show, run=view)

@@ -1,4 +1,4 @@
-"""Staying with a run until it is at rest, and saying how it came out."""
+"""Following a run until it ends or needs a person, and showing its result."""
 
 import signal
 import sys
@@ -21,15 +21,16 @@ from kanban.store.layout import RunDir
 from kanban.system import posix
 from kanban.views import report, run_summary, run_view, timeline
 
-FRAME = 0.2
+REFRESH_SECONDS = 0.2
 
 
 def drive(directory: RunDir) -> None:
     """Supervise from this process. If it dies, as with a closed terminal, another takes over."""
-    is_watched = sys.stdout.isatty() and not session.json  # so a permission request is seen
+    # In a terminal a request for permission is shown, so there is no need to exit for it.
+    is_watched = sys.stdout.isatty() and not session.json
     suspending = threading.Event()
 
-    def goes_on(run: Run) -> bool:
+    def should_continue(run: Run) -> bool:
         is_due = status.needs_driving(run) if is_watched else not wait.has_settled(run)
         return is_due and not suspending.is_set()
 
@@ -40,10 +41,10 @@ def drive(directory: RunDir) -> None:
 
     launcher = launcher_for(directory)
     launcher.warm_up(by_forking=threading.active_count() == 1)
-    usual = signal.getsignal(signal.SIGTSTP)  # a shell has it ignored inside $(...)
+    previous = signal.getsignal(signal.SIGTSTP)  # a shell has it ignored inside $(...)
     while True:
-        signal.signal(signal.SIGTSTP, usual if usual == signal.SIG_IGN else suspend)
-        work = _Background(lambda: supervisor.drive(directory, launcher, goes_on))
+        signal.signal(signal.SIGTSTP, previous if previous == signal.SIG_IGN else suspend)
+        work = _Background(lambda: supervisor.drive(directory, launcher, should_continue))
         try:
             work.show(directory)
         except KeyboardInterrupt:
@@ -52,7 +53,7 @@ def drive(directory: RunDir) -> None:
             with suppress(Refused):  # it has just ended
                 control.stop_run(directory, "Interrupted with Ctrl-C")
             work.join()
-        signal.signal(signal.SIGTSTP, usual)
+        signal.signal(signal.SIGTSTP, previous)
         if work.error or not suspending.is_set():
             break
         suspending.clear()
@@ -90,7 +91,7 @@ class _Background(threading.Thread):
         with _display(directory) as refresh:
             while self.is_alive():
                 refresh()
-                self.join(FRAME)
+                self.join(REFRESH_SECONDS)
 
 
 def conclude(
@@ -114,8 +115,8 @@ def conclude(
             render.echo("\nTo open a pull request", "bold")
             render.echo("\n".join(f"  {command}" for command in result.publish))
 
-    is_excused = not with_exit_code or (may_hold and report.is_held(run))
-    error = None if is_excused else report.shortfall(run, view.reason)
+    exits_with_0 = not with_exit_code or (may_hold and report.is_held(run))
+    error = None if exits_with_0 else report.exit_error(run, view.reason)
     session.reply(show, error, run=view, result=result, **fields)
 
 
@@ -133,11 +134,11 @@ def _display(directory: RunDir) -> Iterator[Callable[[], None]]:
         # A question's standard output is only its answer.
         stream = sys.stderr if journal.load(directory).is_question else sys.stdout
 
-        def print_news() -> None:
+        def print_new_events() -> None:
             for moment in history.read():
                 line = f"{moment.at.astimezone():%H:%M:%S} {printable(moment.text)}"
                 print(line, file=stream, flush=True)
 
-        yield print_news
-        print_news()
+        yield print_new_events
+        print_new_events()
         print(file=stream)

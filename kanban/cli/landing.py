@@ -1,4 +1,4 @@
-"""`land`, which stays until every run has its fate."""
+"""`land`, which waits until each run has landed or cannot."""
 
 import sys
 
@@ -16,7 +16,7 @@ from kanban.store.index import short_id
 from kanban.store.layout import RunDir
 from kanban.views import run_summary
 
-_SAID = {
+_HEADINGS = {
     "landed": ("Landed on {branch}", "green"),
     "already_landed": ("Already on {branch}", "green"),
     "pull_request": ("Following the pull request from {branch}", "green"),
@@ -41,16 +41,16 @@ def land(request: LandRequest) -> None:
         )
         raise
     session.reply(
-        lambda: _show(landed), _shortfall(landed.runs), runs=landed.runs, undo=landed.undo
+        lambda: _show(landed), _exit_error(landed.runs), runs=landed.runs, undo=landed.undo
     )
 
 
 def _follow(directory: RunDir) -> Run:
     run = journal.load(directory)
     if run.stack:
-        session.note(f"Checking {', '.join(map(_short, run.stack.runs))} on the branch.")
+        session.note(f"Checking {', '.join(map(_short_id, run.stack.runs))} on the branch.")
     else:
-        session.note(f"Proving {_short(run.run_id)} again: {run.label}")
+        session.note(f"Proving {_short_id(run.run_id)} again: {run.label}")
     if sys.stdout.isatty() and not session.json:
         follow.watch(directory)
     run = wait.wait_for(directory)
@@ -61,12 +61,12 @@ def _follow(directory: RunDir) -> Run:
     return run
 
 
-def _short(run_id: str) -> str:
+def _short_id(run_id: str) -> str:
     return short_id(session.index().directory(run_id))
 
 
-def _shortfall(fates: list[Fate]) -> KanbanError | None:
-    """One run's own error, and for several a count."""
+def _exit_error(fates: list[Fate]) -> KanbanError | None:
+    """For one run, its own error. For several, an error that counts them."""
     if not (left := [fate for fate in fates if fate.code]):
         return None
     kind = Waiting if any(fate.fate == "waiting" for fate in left) else KanbanError
@@ -79,8 +79,8 @@ def _show(landed: Landed) -> None:
     if not landed.runs:
         render.echo("No passed run is waiting to land here.")
     for fate in landed.runs:
-        said, style = _SAID[fate.fate]
-        name = f"{_short(fate.run_id)}  {fate.label}"
+        said, style = _HEADINGS[fate.fate]
+        name = f"{_short_id(fate.run_id)}  {fate.label}"
         render.echo(f"{said.format(branch=fate.branch)}: {name}", style)
         lines = [f"{commit.id[:10]} {commit.subject}" for commit in fate.commits]
         lines += [fate.url] if fate.url else []

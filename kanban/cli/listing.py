@@ -1,4 +1,4 @@
-"""The body of `runs`. It does not import typer, so that `main` can call it without."""
+"""The body of `runs`, in its own module so that `main` can call it without importing typer."""
 
 from kanban.cli.output import session
 from kanban.views import run_list

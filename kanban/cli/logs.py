@@ -55,18 +55,18 @@ def logs(
                 if attempt in (None, tried.number):
                     yield Log(directory, each, tried, attempt_files.STDERR if stderr else None, raw)
 
-    cursors: dict[tuple[str, int], Log] = {}
+    readers: dict[tuple[str, int], Log] = {}
     printer, collected = _Printer(headings=not raw or not wanted), []
     while True:
         for log in sorted(open_logs(state), key=lambda log: log.attempt.started_at):
             key = log.task.id, log.attempt.number
-            if (earlier := cursors.get(key)) and earlier.attempt.ending:
+            if (earlier := readers.get(key)) and earlier.attempt.ending:
                 continue
             if earlier:
                 earlier.attempt, log = log.attempt, earlier
             elif tail:
                 log.skip_to_last(tail)
-            cursors[key] = log
+            readers[key] = log
             if session.json:
                 collected.append(
                     {"taskId": key[0], "attempt": key[1], "activity": list(log.read())}
@@ -77,7 +77,7 @@ def logs(
             break
         time.sleep(0.2)
         state = journal.load(directory)
-    if not cursors:
+    if not readers:
         session.note("Nothing has been started yet.")
     session.reply(lambda: None, runId=directory.id, logs=collected)
 

@@ -11,7 +11,7 @@ POLLS = (
 
 
 def main() -> None:
-    gc.disable()  # until `app` has imported the command: imports make no garbage
+    gc.disable()  # it slows imports down, so `app` enables it once the command is imported
     _import_msgspec()
     from kanban.cli.output import session
 
@@ -23,7 +23,7 @@ def main() -> None:
 
 
 def _import_msgspec() -> None:
-    """Hide typing_extensions from it, which saves a sixth of a poll. It falls back to `typing`."""
+    """Keep msgspec from importing typing_extensions, which is slow. It falls back to `typing`."""
     if "typing_extensions" not in sys.modules:
         sys.modules["typing_extensions"] = None  # type: ignore[assignment]
         import msgspec  # noqa: F401

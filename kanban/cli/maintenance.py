@@ -7,7 +7,8 @@ import msgspec
 import typer
 from typer import Option
 
-from kanban.cli.derive import acknowledge, takes_request
+from kanban.cli.acknowledge import acknowledge
+from kanban.cli.derive import takes_request
 from kanban.cli.output import printable, session
 from kanban.core.errors import Refused
 from kanban.core.text import count

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from kanban.cli.derive import acknowledge
+from kanban.cli.acknowledge import acknowledge
 from kanban.cli.options import LatestRun, Watch, read_plan
 from kanban.cli.output import session
 from kanban.core.errors import BadInput

@@ -60,7 +60,8 @@ def plain(renderable: RenderableType) -> str:
 
 def state(word: str, label: str | None = None) -> Text:
     mark, style = _MARKS.get(word, ("·", "dim"))
-    return Text(f"{mark} {status_word(word) if label is None else label}".rstrip(), style=style)
+    label = status_word(word) if label is None else label
+    return Text(f"{mark} {label}" if label else mark, style=style)
 
 
 def grid(*columns: str, header: bool = False) -> Table:

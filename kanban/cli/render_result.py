@@ -14,8 +14,8 @@ from kanban.cli.render_runs import (
     command_for,
     failed_tests,
     messages_table,
+    proof_table,
     remark_on,
-    sentences,
     short_time,
     standing_of,
     task_name,
@@ -41,7 +41,7 @@ def report(view: RunView, result: RunReport) -> RenderableType:
     if said := (verdict and verdict.summary) or (not view.total and result.plan_summary):
         parts += ["", wrapped(said)]
     if result.proof and result.proof.lines:
-        section("Tests", sentences(result.proof.lines))
+        section("Tests", proof_table(result.proof.lines))
     if view.candidates:
         section("Candidates", candidates_table(view))
     if tasks := [t for t in view.tasks if all(t.id != each.task_id for each in view.candidates)]:
@@ -56,7 +56,7 @@ def report(view: RunView, result: RunReport) -> RenderableType:
             place = standing_of(view)
         section(f"Changes, {place}" if place else "Changes", changes(result.changes, MOST_ROWS))
     if verdict or result.checks or view.decisions or view.status == "completed":
-        section("Proof", _proof(view, result))
+        section("Proof", _checks_and_decisions(view, result))
     if verdict and (findings := verdict.all_findings()):
         table = grid("", "")
         for finding in findings[:MOST_ROWS]:
@@ -113,7 +113,7 @@ def _task_reports(view: RunView, tasks: Sequence[TaskView], result: RunReport) -
     return table
 
 
-def _proof(view: RunView, result: RunReport) -> Table:
+def _checks_and_decisions(view: RunView, result: RunReport) -> Table:
     table = grid("", "")
     judges = {}
     if result.verdict:

@@ -37,7 +37,7 @@ _STANDINGS = {
 }
 
 
-def short_count(tokens: int) -> str:
+def short_tokens(tokens: int) -> str:
     if tokens < 10_000:
         return f"{tokens:,}" if tokens else ""
     return f"{tokens / 1e3:.0f}k" if tokens < 1e6 else f"{tokens / 1e6:.1f}M"
@@ -74,7 +74,7 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
             one_line(run.short_id if IS_TERMINAL else run.run_id, "bold"),
             state(run.state) + _standing_remark(run),
             f"{run.completed}/{run.total}",
-            short_count(run.tokens),
+            short_tokens(run.tokens),
             short_time(run.created_at),
             one_line(headline(Path(run.workspace_path).name, 16), "dim"),
             one_line(_at_stage(run) + run.label + (" (archived)" if run.archived else "")),
@@ -106,9 +106,9 @@ def overview(found: Overview) -> None:
             if entry.next:
                 table.add_row("", wrapped(entry.next.command))
         show(Padding(table, (0, 0, 1, 2), expand=False))
-    cost = [count(found.count, "run"), f"{short_count(found.tokens) or 0} tokens"]
+    cost = [count(found.count, "run"), f"{short_tokens(found.tokens) or 0} tokens"]
     echo(" · ".join([*cost, *dollars(found.cost, found.cost_is_partial)]), "dim")
-    _next(found.next)
+    _next_steps(found.next)
 
 
 def _standing_remark(run: RunSummary) -> Text:
@@ -123,7 +123,7 @@ def _at_stage(run: RunSummary) -> str:
 
 
 def status(directory: RunDir, view: RunView) -> None:
-    show(Group(title_of(view), _places(view), "", _tasks(directory, view)))
+    show(Group(title_of(view), _details(view), "", _tasks(directory, view)))
     if any(each.commit for each in view.candidates):
         show(Group("", candidates_table(view)))
     if view.messages:
@@ -145,7 +145,7 @@ def messages_table(view: RunView) -> Table:
 def breaches(run: RunSummary) -> None:
     """Show the tests that wait for a person's ruling."""
     if run.situation and run.situation.breaches:
-        show(Group("", sentences(run.situation.breaches)))
+        show(Group("", proof_table(run.situation.breaches)))
 
 
 @contextmanager
@@ -172,7 +172,7 @@ def title_of(run: RunSummary) -> Text:
         facts.append(f"round {run.round}")
     facts.append(elapsed(run))
     if run.tokens:
-        facts.append(f"{short_count(run.tokens)} tokens")
+        facts.append(f"{short_tokens(run.tokens)} tokens")
     facts += dollars(run.cost, run.cost_is_partial)
     state_now, said = state(run.state), " · ".join(facts)
     label = one_line(run.label, "bold")
@@ -180,7 +180,7 @@ def title_of(run: RunSummary) -> Text:
     return Text.assemble(state_now, "  ", label, "  ", (said, "dim"))
 
 
-def _places(view: RunView) -> Table:
+def _details(view: RunView) -> Table:
     table = grid("", "")
     table.add_row(Text("Run", "dim"), wrapped(view.run_id))
     table.add_row(Text("Workspace", "dim"), wrapped(view.workspace_path))
@@ -216,7 +216,7 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
     lanes = {attempt.lane for task in tasks for attempt in task.attempts if attempt.lane}
     for task in shown:
         doing = english(running.get(task.id)) or task.reason
-        # Where room is short, what it is doing matters more than what it is called.
+        # In a narrow terminal, show what a running task is doing and leave out its name.
         what = (
             one_line(doing)
             if task.id in running and console.width < 110
@@ -233,7 +233,7 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
             ),
             state(task.state, chosen_outcome) + remark_on(task),
             time,
-            short_count(task.tokens),
+            short_tokens(task.tokens),
             what,
             style="dim" if is_trial else "",
         )
@@ -249,7 +249,7 @@ def task_name(task: TaskView) -> str:
 def _name_with_detail(task: TaskView, detail: str) -> Text:
     if task.kind == "trial":
         return one_line(f"{task_name(task)}: {detail or task.summary}")
-    if task.name == task.stage:  # its id says that already
+    if task.name == task.stage:  # its id, in the first column, has the same name
         return one_line(detail or task.summary, "dim")
     name = task_name(task)
     line = one_line(f"{name}: {detail}" if detail else name)
@@ -274,7 +274,7 @@ def candidates_table(view: RunView) -> Group:
             state(each.standing),
             one_line(headline(", ".join(each.lanes), 16)),
             f"+{each.added:,} -{each.removed:,}" if each.commit else "",
-            short_count(each.tokens),
+            short_tokens(each.tokens),
             "" if each.cost is None else f"${each.cost:,.2f}",
             count(each.new_tests, "new test") if each.new_tests else "",
         )
@@ -306,7 +306,7 @@ def _cross_tests(tried: Sequence[CandidateView]) -> Table:
     return table
 
 
-def sentences(lines: Sequence[Line]) -> Table:
+def proof_table(lines: Sequence[Line]) -> Table:
     table = grid("", "")
     for line in lines:
         failures = failed_tests(line.failures, len(line.failures))
@@ -327,10 +327,10 @@ def failed_tests(failures: Sequence[Failure], total: int) -> Iterator[Renderable
 def advice(run: RunSummary) -> None:
     if run.reason:
         show(wrapped(f"\n{run.reason}", "yellow"))
-    _next(run.next)
+    _next_steps(run.next)
 
 
-def _next(steps: Sequence[Next]) -> None:
+def _next_steps(steps: Sequence[Next]) -> None:
     if steps:
         echo("\nNext", "bold")
     width = max((len(step.command) for step in steps), default=0)

@@ -16,7 +16,7 @@ from kanban.locales import english, status_word
 from kanban.operations.wait import has_settled, wait_for
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.views import accounts, diffs, report, run_view
+from kanban.views import diffs, report, run_view, task_reports
 
 _COLOURS = {"diff ": "1", "+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
 
@@ -29,7 +29,7 @@ def wait(
     directory = session.find(run)
     state = wait_for(directory, parse_duration(timeout) if timeout else math.inf)
     view = run_view.view(directory, state)
-    error = report.shortfall(state, view.reason)
+    error = report.exit_error(state, view.reason)
     if not (has_settled(state) or view.stalled):
         error = KanbanError("wait_timeout", status=state.status)
 
@@ -71,7 +71,7 @@ def result(
 
         text = printable(answer or pull_request.description(view, found))
         fields = {"run": view, "result": found, "markdown": text, "copied": copy and _copy(text)}
-        session.reply(lambda: print(text, end=""), report.shortfall(state, view.reason), **fields)
+        session.reply(lambda: print(text, end=""), report.exit_error(state, view.reason), **fields)
     else:
         from kanban.cli import render, render_result
 
@@ -81,7 +81,7 @@ def result(
 def _task_report(directory: RunDir, task_id: str, copy: bool) -> None:
     run = journal.load(directory)
     task = commands.find_task(run, task_id)
-    text = accounts.of_task(directory, run, task)
+    text = task_reports.of_task(directory, run, task)
     shown = text or f"{task.id} is {task.status}, and has no report."
     fields = {"runId": run.run_id, "taskId": task.id, "status": task.status, "report": text}
     copied = copy and _copy(printable(text))

@@ -121,7 +121,7 @@ def doctor(
 
 
 def _clean_up_when_ended() -> None:
-    """A rehearsal must not outlive a closed terminal as a real run does, or leave its branch."""
+    """Treat a closed terminal like Ctrl-C, so that the test run is stopped and removed."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
 
@@ -130,7 +130,7 @@ def _show(finding: Diagnosis) -> None:
     if not session.json:
         from kanban.cli import render
 
-        render.console.print(render.state(finding.state, finding.name.ljust(9) + "|")[:-1], end=" ")
+        render.console.print(render.state(finding.state, finding.name.ljust(9)), end=" ")
         render.echo(finding.detail.replace("\n", "\n" + " " * 12))
 
 

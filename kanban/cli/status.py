@@ -36,8 +36,13 @@ def runs(
     ] = None,
 ) -> None:
     """List runs, newest first."""
-    wanted = Selection(active or None, workspace, workflow=workflow)
-    wanted.include_archived, wanted.include_candidates = include_archived, include_candidates
+    wanted = Selection(
+        active=active or None,
+        workspace=workspace,
+        workflow=workflow,
+        include_archived=include_archived,
+        include_candidates=include_candidates,
+    )
     if active or limit is not None:
         wanted.limit = limit or 0
     list_runs(wanted)

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from msgspec.structs import replace
 from typer import Option
 
-from kanban.cli import follow, options, overview
+from kanban.cli import follow, follow_several, options
 from kanban.cli.derive import takes_request
 from kanban.cli.output import printable, session
+from kanban.config import locations
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
 from kanban.core.model.settings import MAX_TASK_TEXT
@@ -17,7 +18,7 @@ from kanban.operations import control
 from kanban.operations.arguments import OfRun
 from kanban.operations.submit import NewRun, create
 from kanban.store.layout import RunDir
-from kanban.views import run_list, run_view
+from kanban.views import overview, run_list, run_view
 
 Detach = Annotated[bool, Option("--detach", "-d", help="Return at once; the run goes on.")]
 
@@ -57,19 +58,19 @@ def submit(
     for warning in warnings:
         session.note(warning)
     if not request.is_backlog:
-        _go(directories[0], detach, warnings=warnings, lanes=lanes)
+        _start(directories[0], detach, warnings=warnings, lanes=lanes)
     elif detach:
         _start_all(directories, warnings=warnings, lanes=lanes)
     else:
-        overview.follow(directories, warnings=warnings, lanes=lanes)
+        follow_several.follow(directories, warnings=warnings, lanes=lanes)
 
 
 def auto(run: options.RunId, detach: Detach = False, poll_ms: options.PollMs = None) -> None:
     """Drive a run to its end, starting it if it was held by --no-auto."""
-    _go(control.auto(session.caller(), OfRun(run)), detach)
+    _start(control.auto(session.caller(), OfRun(run)), detach)
 
 
-def _go(directory: RunDir, detach: bool, **fields: Any) -> None:
+def _start(directory: RunDir, detach: bool, **fields: Any) -> None:
     if not detach:
         follow.drive(directory)
         follow.conclude(directory, may_hold=True, **fields)
@@ -90,12 +91,13 @@ def _go(directory: RunDir, detach: bool, **fields: Any) -> None:
 def _start_all(directories: list[RunDir], **fields: Any) -> None:
     for directory in directories:
         transactions.start_run(directory)
-    runs = run_list.of(directories)
+    runs, here = run_list.of(directories), locations.find_workspace(None)
+    command = overview.command("overview", runs[0].workspace_path, here, session.index().runs_dir)
 
     def show() -> None:
         print(f"Started {count(len(runs), 'run')}:")
         for run in runs:
             print(f"  {run.short_id}  {printable(run.label)}")
-        print(f"To see how they are doing: {overview.command(runs[0].workspace_path)}")
+        print(f"To see how they are doing: {command}")
 
     session.reply(show, runs=runs, **fields)

@@ -48,7 +48,7 @@ def workflow(
         raise BadInput("bad_usage.name_a_workflow", action=action)
     else:
         found = workflows.entry(name, folder)
-        session.reply(lambda: (_show if action == "show" else _accept)(found), workflow=found)
+        session.reply(lambda: (_show if action == "show" else _show_valid)(found), workflow=found)
 
 
 def _init(name: str | None, template: str | None, adapter: str | None, workspace: Path) -> None:
@@ -72,7 +72,7 @@ def _list(listed: list[workflows.Entry]) -> None:
     render.table(("WORKFLOW", "FROM", "WHAT FOR"), rows)
 
 
-def _accept(found: workflows.Entry) -> None:
+def _show_valid(found: workflows.Entry) -> None:
     flow = found.definition
     assert flow
     parts = {"stage": flow.stages, "role": flow.roles, "gate": flow.gates}
@@ -104,15 +104,15 @@ def _rows(flow: Workflow) -> Iterator[tuple[str, str, str]]:
             title += " (entry)"
         if stage.dispatch == "manual":
             title += " (manual)"
-        yield title, _doer(stage), ", ".join(then)
+        yield title, _done_by(stage), ", ".join(then)
         for gate in (gate for gate in flow.gates if gate.after == stage.id):
             back = [f"{outcome} → {target}" for outcome, target in gate.on.items()]
             when = f"on {gate.outcome or 'any outcome'}"
-            doer = f"adapter {gate.adapter}" if gate.adapter else "you"
-            yield f"  gate {gate.id}", doer, "; ".join([when, *back])
+            done_by = f"adapter {gate.adapter}" if gate.adapter else "you"
+            yield f"  gate {gate.id}", done_by, "; ".join([when, *back])
 
 
-def _doer(stage: Stage) -> str:
+def _done_by(stage: Stage) -> str:
     if stage.workflow:
         return f"runs of {stage.workflow}"
     return "your checks" if stage.verify else stage.role or headline(" && ".join(stage.run), 40)

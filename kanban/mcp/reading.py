@@ -1,4 +1,4 @@
-"""The tools that only read, written as operations are. Each answer fits a model's context."""
+"""The read-only tools. They have the form of operations, and their answers are kept short."""
 
 import threading
 from contextlib import closing
@@ -22,7 +22,7 @@ from kanban.operations.caller import Caller
 from kanban.operations.wait import wait_for
 from kanban.operations.workflows import entries, entry, schema
 from kanban.store import attempt_files, journal
-from kanban.views import accounts, diffs, run_list
+from kanban.views import diffs, run_list, task_reports
 from kanban.views import overview as overviews
 from kanban.views.logs import Log
 
@@ -122,7 +122,7 @@ def report(caller: Caller, request: OfReport) -> Page:
     """A page of one task's whole report or answer."""
     directory = caller.index.find(request.run)
     run = journal.load(directory)
-    text = accounts.of_task(directory, run, commands.find_task(run, request.task))
+    text = task_reports.of_task(directory, run, commands.find_task(run, request.task))
     end = request.offset + responses.MOST_TEXT
     return Page(text[request.offset : end], end if end < len(text) else None)
 

@@ -150,9 +150,9 @@ def status(directory: RunDir) -> Status:
     ]
     head = brief(view)
     if view.situation and view.situation.kind == "blocked":
-        head.reason = view.reason  # a question cannot be answered from its start
+        head.reason = view.reason  # the whole question is needed to answer it
     if any(task.kind == "permit" and not task.outcome for task in tasks):
-        head.reason, shown = view.reason, shown[-5:]  # no one may approve what was cut off
+        head.reason, shown = view.reason, shown[-5:]  # show the whole request
     return Status(
         **asdict(head),
         next=view.next,

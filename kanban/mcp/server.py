@@ -31,7 +31,7 @@ class Tool(NamedTuple):
 
 def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
     by_name = {tool.name: tool for tool in tools}
-    threads = anyio.CapacityLimiter(1000)  # the default's 40 also serve the SDK's own input
+    threads = anyio.CapacityLimiter(1000)  # `wait` must not use up the SDK's own 40 threads
 
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_describe(tool) for tool in tools])

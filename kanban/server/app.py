@@ -24,7 +24,7 @@ from kanban.core.messages import quoted, say
 from kanban.operations.table import RUN, TASK
 from kanban.server import routing
 from kanban.server.auth import Access
-from kanban.server.change_feed import ChangeFeed, News
+from kanban.server.change_feed import ChangeEvent, ChangeFeed
 from kanban.server.middleware import Guard
 from kanban.server.routes import attempts, diffs, operations, runs, team
 from kanban.server.routing import Endpoint
@@ -63,7 +63,7 @@ ENDPOINTS = (
 def build(index: Index, feed: ChangeFeed) -> Starlette:
     def changes() -> Response:
         """Server-sent `change` events that say which runs to read again."""
-        return EventSourceResponse(_news(feed))
+        return EventSourceResponse(_events(feed))
 
     def openapi() -> dict[str, Any]:
         return routing.openapi(described)
@@ -114,27 +114,27 @@ def serve(index: Index, access: Access, listener: socket.socket, host: str) -> N
 
 class _Server(uvicorn.Server):
     async def main_loop(self) -> None:
-        """Uvicorn's own wakes ten times a second, which is most of what an idle server costs."""
+        """Uvicorn's loop wakes ten times a second, which is most of an idle server's CPU time."""
         while not await self.on_tick(0):
             await asyncio.sleep(0.5)
 
 
-async def _news(feed: ChangeFeed) -> AsyncIterator[dict[str, Any]]:
-    """What a slow reader has not taken yet is merged, so nothing piles up."""
+async def _events(feed: ChangeFeed) -> AsyncIterator[dict[str, Any]]:
+    """Events that a slow client has not read yet are merged into one, so none pile up."""
     loop, arrived = asyncio.get_running_loop(), asyncio.Event()
-    pending = News(everything=True)
+    pending = ChangeEvent(everything=True)
 
-    def collect(news: News) -> None:
-        pending.add(news)
+    def collect(change: ChangeEvent) -> None:
+        pending.add(change)
         arrived.set()
 
-    def listener(news: News) -> None:
-        loop.call_soon_threadsafe(collect, news)
+    def listener(change: ChangeEvent) -> None:
+        loop.call_soon_threadsafe(collect, change)
 
     with feed.subscribed(listener):
         while True:
             arrived.clear()
-            data, pending = msgspec.json.encode(pending).decode(), News()
+            data, pending = msgspec.json.encode(pending).decode(), ChangeEvent()
             yield {"event": "change", "data": data, "retry": 1000}
             await arrived.wait()
 

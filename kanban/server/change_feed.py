@@ -22,13 +22,13 @@ POLL = 0.08  # seconds between polls while someone listens. A poll is one `stat`
 STALL_CHECK = 1.0  # seconds between checks for stalled runs
 
 
-class News(Record):
+class ChangeEvent(Record):
     runs: set[str] = set()  # whose state has changed
     activity: set[str] = set()  # whose agents have printed something
     shared: bool = False  # lanes, or the queue
     everything: bool = False  # a run came or went, or an inactive one or its base branch changed
 
-    def add(self, other: "News") -> None:
+    def add(self, other: "ChangeEvent") -> None:
         self.runs |= other.runs
         self.activity |= other.activity
         self.shared |= other.shared
@@ -45,10 +45,8 @@ class _Watched:
 
 
 class ChangeFeed:
-    """Each run is driven by a supervisor in its own process, so none depends on this one."""
-
     def __init__(self, index: Index) -> None:
-        self._listeners: set[Callable[[News], None]] = set()
+        self._listeners: set[Callable[[ChangeEvent], None]] = set()
         self._joined = threading.Event()
         self._index = index
         self._stamp = self._shared = 0
@@ -60,7 +58,7 @@ class ChangeFeed:
         threading.Thread(target=self._loop, daemon=True).start()
 
     @contextmanager
-    def subscribed(self, listener: Callable[[News], None]) -> Iterator[None]:
+    def subscribed(self, listener: Callable[[ChangeEvent], None]) -> Iterator[None]:
         """`listener` is called from the feed's thread."""
         self._listeners.add(listener)
         self._joined.set()
@@ -88,21 +86,21 @@ class ChangeFeed:
         stamp = os.stat(self._index.runs_dir).st_mtime_ns
         if stamp != self._stamp:
             self._stamp = stamp
-            self._tell(News(everything=True))
+            self._publish(ChangeEvent(everything=True))
             self._rescan()
         shared = admission_file.version(self._index.runs_dir)
-        news, self._shared = News(shared=shared != self._shared), shared
+        change, self._shared = ChangeEvent(shared=shared != self._shared), shared
         for run_id, watched in self._watched.items():
             if (size := _size(watched.journal)) != watched.size:
                 watched.size = size
                 self._reload(run_id, watched)
-                news.runs.add(run_id)
+                change.runs.add(run_id)
             for path, seen in watched.logs.items():
                 if (size := _size(path)) != seen:
                     watched.logs[path] = size
-                    news.activity.add(run_id)
-        if news.runs or news.activity or news.shared:
-            self._tell(news)
+                    change.activity.add(run_id)
+        if change.runs or change.activity or change.shared:
+            self._publish(change)
 
     def _rescan(self) -> None:
         rows = self._index.maybe_active()
@@ -138,7 +136,7 @@ class ChangeFeed:
                     watched.is_stalled = is_stalled
                     changed.add(run_id)
         if changed:
-            self._tell(News(runs=changed))
+            self._publish(ChangeEvent(runs=changed))
 
     def _report_moved_branches(self) -> None:
         """A finished run goes out of date, or is merged, with no change to its journal."""
@@ -146,11 +144,11 @@ class ChangeFeed:
         versions = {branch: _version(*branch) for branch in branches}
         if versions != self._branches:
             self._branches = versions
-            self._tell(News(everything=True))
+            self._publish(ChangeEvent(everything=True))
 
-    def _tell(self, news: News) -> None:
+    def _publish(self, change: ChangeEvent) -> None:
         for listener in list(self._listeners):
-            listener(news)
+            listener(change)
 
 
 def _version(git_dir: str, branch: str) -> list[int]:

@@ -1,4 +1,4 @@
-"""What every request passes through, streams and static files too."""
+"""Authentication, origin checks and security headers, for every request."""
 
 import socket
 from urllib.parse import urlsplit

@@ -61,7 +61,7 @@ ActionName = Literal[
 
 class Action(Record, omit_defaults=True):
     name: ActionName
-    command: str  # here without `kanban`, and with `RUN` for the id; a view completes it
+    command: str  # such as `stop RUN`, until `run_summary.with_commands` makes it whole
     label: Message  # on its button
     purpose: Message  # beside its command
     target: str | None = None  # the task, gate, lane, run or setting that it acts on
@@ -142,7 +142,7 @@ def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> list[A
 
 
 def _other_ways_to_apply(run: Run, standing: Standing | None) -> list[Action]:
-    """They are allowed but never advised: once more after a revert, and work that is unfinished."""
+    """Applying again after a revert, and applying unfinished work. `next` suggests neither."""
     if run.archived or run.parent or run.running() or not has_changes(run):
         return []
     is_applied = run.applied == run.tip

@@ -58,7 +58,7 @@ def for_run(run: Run, stalled: bool, standing: Standing | None = None) -> Advice
         return _stuck(run, stuck)
     if run.paused:
         return advise(_blocked(Blockage("paused")))
-    if situation := _done_elsewhere(run):
+    if situation := _delegated(run):
         return advise(situation)
     steps = [actions.WATCH, actions.TELL]
     if run.source and any(t.kind == "work" and t.sandbox != "read-only" for t in run.running()):
@@ -113,8 +113,8 @@ def _stopped(run: Run) -> Advice:
     return advise(situation)
 
 
-def _done_elsewhere(run: Run) -> Situation | None:
-    """For work that pull workers and child runs do."""
+def _delegated(run: Run) -> Situation | None:
+    """The situation of a run that waits for a pull worker or a child run."""
     for task in readiness.ready(run):
         if task.role and readiness.is_for_pulling(run, task):
             claim = offer("claim", f"claim --role {task.role} --member NAME", "action.claim")
@@ -162,13 +162,11 @@ def _blocked(blockage: Blockage) -> Situation:
             title = say("situation.backoff", task=name, at=until)
             steps = [actions.WATCH, actions.TRY_NOW]
         case "after":
-            cause, title = (
-                blockage.fault,
-                say(f"situation.after.{blockage.fault}", run=id_ending(name)),
-            )
-            steps, hint = _while_awaiting(name, cause), say("situation.begins_by_itself")
-            if cause in ("busy", "passed", "gone"):
-                hint = None
+            cause = blockage.fault
+            title = say(f"situation.after.{cause}", run=id_ending(name))
+            steps = _while_awaiting(name, cause)
+            if cause not in ("busy", "passed", "gone"):
+                hint = say("situation.begins_by_itself")
         case "parked":
             cause, detail = blockage.fault, blockage.detail
             title, steps = say(f"situation.parked.{cause}", lane=name), [actions.TRY_NOW]
@@ -230,7 +228,7 @@ def _stuck_task(run: Run, task: Task) -> Situation:
 
 
 def _pattern(task: Task) -> str | None:
-    """What its attempts have in common. It goes by how they ended, never by an agent's words."""
+    """What its failed attempts have in common, judged only by how they ended."""
     endings = [each for each in task.endings if each.kind not in ("provider", "stopped")]
     last, kinds = endings[-1], {ending.kind for ending in endings}
     if last.cause == "setup":
@@ -246,7 +244,7 @@ def _pattern(task: Task) -> str | None:
 
 
 def _ended(run: Run, standing: Standing | None) -> Advice:
-    if run.stack:  # `land` takes it from here
+    if run.stack:  # it is the proof for a `land`, which reports on it
         return Advice(None, "", [])
     if not actions.may_have_work(run):
         cause = "rejected" if run.outcome == "rejected" else "empty"
@@ -273,9 +271,8 @@ def _ended(run: Run, standing: Standing | None) -> Advice:
         return Advice(situation, f"{english(title)}: {situation.detail}", steps)
     if standing and standing.state == "outdated":
         title = older_base(standing.branch, standing.commits_behind)
-        return advise(Situation("outdated", title, name=standing.branch or ""))._replace(
-            steps=steps
-        )
+        situation = Situation("outdated", title, name=standing.branch or "")
+        return advise(situation)._replace(steps=steps)
     return Advice(None, "", steps)
 
 

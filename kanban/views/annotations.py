@@ -141,12 +141,14 @@ def _annotation(
 
 
 def line_of_test(name: str, lines: list[str]) -> int | None:
-    """Where the end of its name first appears; of several places, that after its class or suite."""
+    """The first line with the last part of its name, preferably below its class or suite."""
     name = without_parameters(name)
     if " > " in name:  # titles, which may hold any character
         parts = name.split(" > ")
     else:
-        parts = re.split(r"::|[.# ]", re.sub(r"(?<= )(\w+)/.*", r"\1", name))  # less a Go subtest
+        parts = re.split(
+            r"::|[.# ]", re.sub(r"(?<= )(\w+)/.*", r"\1", name)
+        )  # without a Go subtest
     *_, parent, own = ["", *parts]
     found, start = _lines_with(own, lines), next(iter(_lines_with(parent, lines)), 0)
     return next((number for number in found if number > start), found[0] if found else None)

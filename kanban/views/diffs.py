@@ -28,8 +28,8 @@ from kanban.workspace.worktree import Worktree
 class Diff:
     repository: Repository
     old: str
-    new: str  # with edits that are under way, a tree that lasts only while the diff is open
-    working: list[str] = field(default_factory=list)  # the tasks that are making those
+    new: str  # with unsaved edits, a tree that exists only while the diff is open
+    working: list[str] = field(default_factory=list)  # the tasks whose unsaved edits it has
     notes: list[Message] = field(default_factory=list)
 
     @property
@@ -68,7 +68,7 @@ def opened(
 
 @contextmanager
 def since(directory: RunDir, diff: Diff, earlier: str | None) -> Iterator[Diff]:
-    """The part of the run's diff that came after an earlier tip. What an update brought is not."""
+    """What the run changed after an earlier tip, leaving out what an update merged in."""
     if not earlier:
         yield diff
     elif (base := base_of(directory, earlier)) == diff.old:
@@ -96,7 +96,7 @@ def _cached_base(path: Path, tip: str) -> str:
 
 
 def span(run: Run, task: Task | None, attempt: int | None = None) -> tuple[str, str]:
-    """The commits before and after the run, or a task; for one that has not landed, its edits."""
+    """The commits before and after the run or the task, whether or not its edits have landed."""
     assert run.source and run.tip
     if not task:
         return run.source.base, run.tip
@@ -115,7 +115,7 @@ def saved_commit(task: Task, attempt: int | None = None) -> str | None:
 
 
 def elsewhere(run: Run) -> list[Message]:
-    """Which tasks have edits that the run's own code lacks, and that no agent of its is making."""
+    """A note that names the tasks whose edits the diff lacks: failed tasks and child runs."""
     tasks = [
         task.id
         for task in run.tasks.values()
@@ -126,7 +126,7 @@ def elsewhere(run: Run) -> list[Message]:
 
 
 def _child(directory: RunDir, task: Task) -> Run | None:
-    with suppress(journal.LoadFailed):  # it is yet to be made
+    with suppress(journal.LoadFailed):  # the child run does not exist yet
         if run_id := task.attempts[-1].child:
             return journal.load(directory.beside(run_id))
     return None
@@ -151,12 +151,12 @@ def _add_live_edits(
         diff.working.append(task.id)
         if edits and is_of_task:
             diff.old, diff.new = f"{edits}^", edits
-        elif edits and not task.update:  # that one works on another base
+        elif edits and not task.update:  # an update works on another base
             merge = git.merge(diff.new, edits)
             diff.new = git("commit-tree", merge.tree, "-p", diff.new, "-p", edits, "-m", task.id)
             if merge.conflicts:
                 diff.notes.append(say("diff.conflicts", task=task.id))
-    diff.new = git("rev-parse", f"{diff.new}^{{tree}}")  # the same for as long as the files are
+    diff.new = git("rev-parse", f"{diff.new}^{{tree}}")  # stable while the files are unchanged
 
 
 def _edits_so_far(diff: Diff, directory: RunDir, run: Run, task: Task, objects: Path) -> str | None:
@@ -180,7 +180,7 @@ def _edits_so_far(diff: Diff, directory: RunDir, run: Run, task: Task, objects: 
 
 
 def _has_begun(directory: RunDir, task: Task) -> bool:
-    """Until then, its worktree may hold another attempt's files."""
+    """Until the attempt has begun, its worktree may hold another attempt's files."""
     number = task.attempts[-1].number
     folder = directory.attempt(task, number)
     return directory.has_directory(task, number) and (
@@ -189,7 +189,7 @@ def _has_begun(directory: RunDir, task: Task) -> bool:
 
 
 def _final_tree(directory: RunDir, task: Task) -> str | None:
-    """If the attempt has just ended, its worktree may be gone or be another's by now."""
+    """The saved edits of an attempt that has just ended, as its worktree may have been reused."""
     with suppress(FileNotFoundError):
         edits = attempt_spec.observation(directory.attempt(task)).edits
         return edits.tree if edits else f"{task.attempts[-1].start}^{{tree}}"

@@ -24,7 +24,7 @@ from kanban.views import waits
 from kanban.workspace.worktree import Checkout
 
 OUTPUT_LINES = 8
-MOST_PIECES = 500  # of one message, before they are passed on
+MOST_PIECES = 500  # a streamed message is joined from at most this many
 
 
 class _Answer(msgspec.Struct):
@@ -40,7 +40,7 @@ class _Spec(msgspec.Struct):
 
 
 class Log:
-    """A cursor in one of an attempt's files. It follows the attempt when that is moved."""
+    """A position in one of an attempt's files, which survives a move of its directory."""
 
     def __init__(
         self,
@@ -115,8 +115,8 @@ class Log:
         return [Activity("message" if self._is_answer else "output", text)]
 
     @cached_property
-    def _top(self) -> str:
-        """A pattern for the worktree's path: on any node, or mounted at the user's checkout."""
+    def _worktree_pattern(self) -> str:
+        """Matches the worktree's path on any node, and the user's checkout where it is mounted."""
         own = "/.*" + re.escape(f"/{self._directory.id}/worktrees/slot-{self.attempt.slot + 1}")
         folder = self._directory.attempt(self.task, self.attempt.number)
         spec = files.read_json(folder / attempt_files.SPEC, _Spec)
@@ -124,7 +124,9 @@ class Log:
 
     def _readable(self, activity: Activity) -> Activity:
         if activity.kind == "edit":
-            activity.text = re.sub(f"(?m)^(\\w+ )(?:{self._top})/", r"\1", activity.text)
+            activity.text = re.sub(
+                f"(?m)^(\\w+ )(?:{self._worktree_pattern})/", r"\1", activity.text
+            )
         elif activity.kind == "message" and activity.text.startswith("{"):
             with suppress(msgspec.DecodeError):
                 answer = msgspec.json.decode(activity.text, type=_Answer)

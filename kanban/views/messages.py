@@ -52,7 +52,7 @@ def _view(run: Run, number: int, message: UserMessage) -> MessageView:
 
 
 def _effects(run: Run, message: UserMessage) -> Iterator[Message]:
-    """The first task that it gave rise to carries it as a note."""
+    """Whether the message started a new plan or a revision: then a task has it as its note."""
     later = (task for task in run.tasks.values() if task.added_at >= message.at)
     if first := next((task for task in later if task.note == message.text), None):
         if first.kind == "plan":

@@ -65,7 +65,7 @@ def recent(index: Index, wanted: Period, here: Path | None = None) -> Overview:
 
 
 def of(index: Index, runs: list[run_list.Loaded], here: Path | None = None) -> Overview:
-    """`here` is the workspace that a command needs no flag for."""
+    """Commands for the workspace `here` are given without `--workspace`."""
     groups = {kind: Group(kind, say(f"overview.{kind}"), []) for kind in get_args(GroupKind)}
     to_land: dict[str, None] = {}
     for run, summary in zip(runs, run_list.summaries(index, runs), strict=True):
@@ -104,7 +104,7 @@ def of(index: Index, runs: list[run_list.Loaded], here: Path | None = None) -> O
 
 
 def _changed_since(index: Index, folder: str, since: datetime) -> Iterator[run_list.Loaded]:
-    """A child is left out: its parent tells of it, and counts its cost."""
+    """Child runs are left out, because their parent's entry includes their cost."""
     for row in reversed(index.all()):
         is_old = 0 < row.changed < since.timestamp() * 10**9 and not row.active
         if is_old or not run_list.is_inside(row, folder):
@@ -137,7 +137,7 @@ def _kind(run: Run, summary: RunSummary) -> GroupKind:
 
 
 def _next(index: Index, kind: GroupKind, run: RunSummary) -> Next | None:
-    """Only a question is answered from here: a decision needs more than one line to go by."""
+    """Suggest answering a question directly. For a decision, suggest reading the run first."""
     if kind in ("working", "pull_request", "landed"):
         return None
     situation = run.situation
@@ -151,7 +151,7 @@ def _next(index: Index, kind: GroupKind, run: RunSummary) -> Next | None:
 
 
 def _proof(run: Run) -> Message:
-    """In one line. `result` has all of it."""
+    """The proof in one line."""
     if run.is_question:
         return say("overview.proof.answered")
     facts = []

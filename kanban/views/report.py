@@ -16,7 +16,7 @@ from kanban.engine import evidence, proof_lines
 from kanban.locales import english
 from kanban.store import run_files
 from kanban.store.layout import RunDir
-from kanban.views import accounts, actions, run_summary
+from kanban.views import actions, run_summary, task_reports
 from kanban.workspace.repository import FileStat
 
 
@@ -42,7 +42,7 @@ class RunReport(Record):
     setting_changes: tuple[SettingChange, ...]
     reports: dict[str, str]  # whole, by the id of each completed worker's task
     answer: str | None  # to the latest question of an `--ask` run, once there is one
-    conversation: list[accounts.Exchange]  # all of its questions and answers so far
+    conversation: list[task_reports.Exchange]  # all of its questions and answers so far
 
 
 def report(directory: RunDir, run: Run) -> RunReport:
@@ -52,24 +52,24 @@ def report(directory: RunDir, run: Run) -> RunReport:
         with suppress(KanbanError):  # the repository may have been moved or removed
             changes = run_files.repository(directory, run).stat(run.source.base, run.tip)
             if changes and run.source.git_dir and status.succeeded(run) and not run.parent:
-                publish = _publishing(directory, run)
+                publish = _pull_request_commands(directory, run)
     plans = [task for task in run.of_kind("plan") if task.result]
     done = (task for task in run.tasks.values() if task.is_work and task.status == "completed")
-    conversation = accounts.conversation(directory, run)
+    conversation = task_reports.conversation(directory, run)
     return RunReport(
-        accounts.of_task(directory, run, plans[-1]) if plans else "",
-        run_files.verdict(directory, judge) if judge and judge.result else None,
-        bool(run.settings.verify),
-        proof_lines.report(run),
-        evidence.checks(directory, run),
-        evidence.flags(directory, run),
-        changes,
-        publish,
-        _sandboxes(run),
-        run.setting_changes,
-        {task.id: accounts.of_task(directory, run, task) for task in done},
-        conversation[-1].answer if conversation and not run.stage else None,
-        conversation,
+        plan_summary=task_reports.of_task(directory, run, plans[-1]) if plans else "",
+        verdict=run_files.verdict(directory, judge) if judge and judge.result else None,
+        tested=bool(run.settings.verify),
+        proof=proof_lines.report(run),
+        checks=evidence.checks(directory, run),
+        flags=evidence.flags(directory, run),
+        changes=changes,
+        publish=publish,
+        sandboxes=_sandboxes(run),
+        setting_changes=run.setting_changes,
+        reports={task.id: task_reports.of_task(directory, run, task) for task in done},
+        answer=conversation[-1].answer if conversation and not run.stage else None,
+        conversation=conversation,
     )
 
 
@@ -99,7 +99,7 @@ def _describe(used: Confinement, who: Message) -> Message:
     return say("list.sentences", items=[where, what])
 
 
-def _publishing(directory: RunDir, run: Run) -> list[str]:
+def _pull_request_commands(directory: RunDir, run: Run) -> list[str]:
     has_landed = run.landing and run.landing.tip == run.tip
     if has_landed or run.stack or pull_request.is_followed(run):
         return []
@@ -107,8 +107,8 @@ def _publishing(directory: RunDir, run: Run) -> list[str]:
     return [run_summary.command(directory, actions.OPEN_PR.command)] if has_remote else []
 
 
-def shortfall(run: Run, reason: str) -> KanbanError | None:
-    """Why the run is not what was asked for, with its exit code; None if it is."""
+def exit_error(run: Run, reason: str) -> KanbanError | None:
+    """The error with which a command that reports this run exits. None if the run succeeded."""
     if run.apply_error:
         return KanbanError("not_applied", quoted(reason))
     if status.succeeded(run):

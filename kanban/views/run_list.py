@@ -15,7 +15,7 @@ from kanban.store import journal
 from kanban.store.index import Index, Row, created_by_name, row_of, short_id
 from kanban.store.layout import RunDir
 from kanban.views import advice, search
-from kanban.views.run_summary import RunSummary, explained, summary
+from kanban.views.run_summary import RunSummary, advice_fields, summary
 
 Loaded = Run | RunSummary  # a damaged run has only a summary
 
@@ -75,7 +75,7 @@ def listing(index: Index, wanted: Selection) -> Listing:
 
 
 def of(directories: list[RunDir]) -> list[RunSummary]:
-    """For runs that were submitted together."""
+    """The summaries of some runs of one runs directory."""
     index = Index(directories[0].path.parent)
     return summaries(index, [run for run in map(load, directories) if run])
 
@@ -89,7 +89,7 @@ def summaries(index: Index, loaded: list[Loaded]) -> list[RunSummary]:
     if finished := [
         run for run in loaded if isinstance(run, Run) and status.recorded_standing(run)
     ]:
-        from kanban.engine import standings  # a poll of active runs does without git
+        from kanban.engine import standings  # it imports git, which a poll does not need
 
         found = standings.of(finished)
     return [
@@ -118,5 +118,5 @@ def load(directory: RunDir) -> Loaded | None:
             updated_at=at,
             worked_until=at,
             needs_person=True,
-            **explained(directory, advice.for_damage(error.wording)),
+            **advice_fields(directory, advice.for_damage(error.wording)),
         )

@@ -157,7 +157,7 @@ def summary(directory: RunDir, run: Run, standing: Standing | None) -> RunSummar
         pull_request=run.pull_request.url if run.pull_request else None,
         base_branch=run.source.branch if run.source else None,
         after=run.after,
-        **explained(directory, found),
+        **advice_fields(directory, found),
     )
 
 
@@ -172,7 +172,7 @@ def _state(run: Run, situation: Situation | None, needs_person: bool) -> str:
     return status.conclusion(run)
 
 
-def explained(directory: RunDir, found: Advice) -> dict[str, Any]:
+def advice_fields(directory: RunDir, found: Advice) -> dict[str, Any]:
     """A summary's `situation`, `reason` and `next`."""
     if found.situation:
         for situation in (found.situation, *found.situation.others):
@@ -193,12 +193,12 @@ def is_stalled(directory: RunDir, run: Run) -> bool:
         and not (
             SchedulerPipe(runs_dir).is_running() and admission_file.entry(runs_dir, run.run_id)
         )
-        and journal.load(directory).seq == run.seq  # or it moved on while we looked
+        and journal.load(directory).seq == run.seq  # otherwise it has moved on since it was loaded
     )
 
 
 def command(directory: RunDir, words: str) -> str:
-    """`words` may name one run: this one as `RUN`, or another by its id."""
+    """A command to type. In `words`, `RUN` or another run's id is replaced by a short id."""
 
     def shortened(found: re.Match[str]) -> str:
         return short_id(directory if found[0] == "RUN" else directory.beside(found[0]))

@@ -55,7 +55,7 @@ class TaskView(Record, kw_only=True):
     summary_wording: Message | None  # unless the summary is an agent's or a person's
     cause: str | None  # a code for `reason`
     reason: str  # what it waits for, or why it failed
-    wording: Message | None  # of `reason`, unless that is quoted
+    wording: Message | None  # of `reason`, unless that quotes an attempt or an adapter
     actions: list[Action]
     stage: str
     round: int
@@ -120,7 +120,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
     standing = None
     if status.recorded_standing(run):
-        from kanban.engine import standings  # a poll of active runs does without git
+        from kanban.engine import standings  # it imports git, which a poll does not need
 
         standing = standings.in_full(run)
     head, waiting, now = summary(directory, run, standing), waits.for_tasks(run), clock.now()

@@ -22,7 +22,7 @@ def matches(index: Index, row: Row, words: list[str]) -> bool:
 
 
 def _names(word: str, row: Row) -> bool:
-    """An id or a path counts only if the word is clearly one, or any number would match."""
+    """Match ids and paths only if the word looks like one. Otherwise any number would match."""
     if word.startswith(PREFIX):
         return row.id.casefold().startswith(word)
     return word == id_ending(row.id) or ("/" in word and word in row.workspace.casefold())

@@ -1,4 +1,4 @@
-"""Where a run stands, as the page and the CLI are told it."""
+"""Why a run is waiting or has ended, as data that the page and the CLI both show."""
 
 from collections.abc import Sequence
 from datetime import datetime

@@ -30,7 +30,7 @@ class LaneView(Record):
     model: str | None
     concurrency: int | None
     running: int
-    health: str  # healthy, parked, or probing: its next attempt will tell
+    health: str  # healthy, parked, or probing: one attempt may try it again
     parking: Parking | None
 
 

@@ -1,4 +1,4 @@
-"""Titles for the tasks that the engine named. They go by what a task is, never by its name."""
+"""Translatable titles for the tasks that the engine adds. A user's own names are kept."""
 
 from kanban.core.messages import Message, say
 from kanban.core.model.run import Run

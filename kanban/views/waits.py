@@ -22,7 +22,7 @@ class Wait(NamedTuple):
 
 
 def for_tasks(run: Run) -> dict[str, Wait]:
-    """Why each task that is neither at work nor completed is so."""
+    """What holds up each task that is pending, stuck or stopped."""
     ready = {task.id for task in readiness.ready(run)}
     current, external_gate = set(run.current), run.external_gate()
     waits = {}
@@ -40,7 +40,7 @@ def for_tasks(run: Run) -> dict[str, Wait]:
 
 
 def for_trials(directory: RunDir, run: Run, task: Task) -> Wait | None:
-    """For a check that counts as running, although its own command is not."""
+    """For a check whose status is `running` while it only waits for its trials."""
     if task.status != "running" or not trials.is_waiting(run, task):
         return None
     has_run = (directory.latest_attempt(task) / attempt_files.OBSERVATION).exists()

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.support.browser import press
 from tests.support.world import task, wait_for
 
-NOT_READY = "That button was not ready"
+NOT_READY = "That button had just appeared or moved"
 
 
 class Held:

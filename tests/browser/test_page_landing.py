@@ -144,7 +144,7 @@ def test_land_sends_a_hooks_refusal_to_a_worker(world, page):
     press(dialog, "Land")
     expect(dialog.get_by_role("alert")).to_contain_text("needs a fix")
     expect(dialog.get_by_role("alert")).not_to_contain_text("--")
-    dialog.get_by_label("If a hook refuses it, have a worker fix that").check()
+    dialog.get_by_label("If a git hook refuses").check()
     answer(page, "Land")
     expect(page.locator(".landed")).to_be_visible()
     assert world.git("ls-files").split() == ["A.out", "a.txt", "fixed"]

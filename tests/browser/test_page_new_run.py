@@ -63,7 +63,7 @@ def test_cleared_commands_do_not_run_and_cancel_forgets_the_form(world, page):
 
 def test_a_config_that_changes_behind_the_form_starts_nothing(world, page):
     open_form(page)
-    expect(page.locator("form")).to_contain_text("Your files change only when you apply")
+    expect(page.locator("form")).to_contain_text("Your files change only when you land")
     for config, said in (("apply", "applied to your files"), ("in_place", "your files directly")):
         world.configure(f"{config} = true")
         press(page, "Start the run")
@@ -103,7 +103,7 @@ def test_a_late_answer_for_earlier_choices_starts_nothing(world, page):
         held[0].continue_()
     expect(page.locator(".settings")).to_contain_text("echo early")
     page.keyboard.press("Control+Enter")
-    expect(page.locator("#toasts")).to_contain_text("That button was not ready")
+    expect(page.locator("#toasts")).to_contain_text("That button had just appeared or moved")
     held[1].continue_()
     assert start(world, page)["verify"] == ["echo late"]
 

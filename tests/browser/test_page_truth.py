@@ -46,7 +46,7 @@ def test_a_lost_environment_says_what_to_type(world, page, monkeypatch):
 
     def stall(route):
         reply = route.fetch().json()
-        found = run_summary.explained(
+        found = run_summary.advice_fields(
             RunDir(run.dir), advice.for_lost_environment(["DATABASE_URL"])
         )
         reply["run"] |= msgspec.to_builtins(found) | {"stalled": True}

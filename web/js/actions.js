@@ -5,7 +5,7 @@ import { change, runPath, send } from "./api.js";
 import { checkFields, readCheckFields } from "./check-settings.js";
 import * as delivery from "./delivery.js";
 import { ask } from "./dialog.js";
-import { capitalized, messageEffect } from "./display.js";
+import { capitalized, dotted, messageEffect } from "./display.js";
 import { h } from "./dom.js";
 import { changePage } from "./guard.js";
 import { say, t } from "./i18n.js";
@@ -13,7 +13,7 @@ import { button, clearProblems, copyable, errorText, toast } from "./parts.js";
 import { runLink, taskLink } from "./route.js";
 import { unsentWarning } from "./unsent.js";
 
-/** For what means the same whatever the run has done since. All else goes through `change`. */
+/** Unlike `change`, this acts even if the run has changed since the user saw it. */
 const post = (run, route, body) => send(`${runPath(run.runId)}/${route}`, body);
 const changeTask = (run, id, route, body) =>
   change(run, `tasks/${encodeURIComponent(id)}/${route}`, body);
@@ -22,7 +22,7 @@ const BUDGET_FIELDS = { max_tokens: "maxTokens", max_cost: "maxCost", deadline: 
 
 // By an action's name. Each gives `href` for a link, `now` for a button that acts at once, or else
 // the arguments of `ask`. A dialog with no `body` of its own says where the action leads.
-export const HANDLERS = {
+const HANDLERS = {
   watch: null, // the page is always live
   edit_plan: null, // the plan's tab has the editor
   claim: null, // a situation shows the command
@@ -152,7 +152,7 @@ export const isApply = ({ name }) => ["land", "land_pr", "apply", "force_apply"]
 export const hasControl = (action) => Boolean(HANDLERS[action.name]);
 export const allowed = (run, name) => run.actions.find((action) => action.name === name);
 
-/** Whether it moves on from the review, so that comments which were not sent would be left behind. */
+/** Whether it ends the review, so that unsent comments would be left behind. */
 const endsReview = (action) => isApply(action) || ENDING_A_REVIEW.includes(action.name);
 const ENDING_A_REVIEW = "approve approve_with_note reject revise choose archive remove".split(" ");
 
@@ -183,7 +183,7 @@ export function control(run, action, kind = "") {
       // A gate's id is left out, so that a note outlives a refusal because the run had moved on.
       name: [name, run?.runId, isAboutGate ? "" : target].join(":"),
       title: label,
-      subject: [run?.label, target].filter(Boolean).join(" · "),
+      subject: dotted(run?.label, target),
       body: [unsent, question.body || leadsTo(action)].flat(),
       confirm: label,
     });
@@ -191,7 +191,7 @@ export function control(run, action, kind = "") {
   return button(label, click, kind, { key: `${label} ${target}`, title: purpose && say(purpose) });
 }
 
-/** Meanwhile the button is unarmed. If it were disabled, it would lose the focus. */
+/** While it acts, the button is unarmed and not disabled, which would lose the focus. */
 async function actAtOnce(element, act) {
   changePage(() => element.toggleAttribute("data-pending", true));
   await act().then(clearProblems, (error) => toast(errorText(error), "bad"));

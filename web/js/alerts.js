@@ -22,7 +22,7 @@ export async function toggleAlerts() {
 }
 
 // The time of the last alert is in storage, so that neither a reload nor another tab repeats it.
-const news = new Resource(async () => {
+const alerts = new Resource(async () => {
   const ids = [...changed];
   changed.clear();
   const { runs } = await get("runs", { limit: 30 });
@@ -48,5 +48,5 @@ const news = new Resource(async () => {
 export function alertOn({ runs, everything }) {
   if (!isAlerting() || !(everything || runs.length)) return;
   runs.forEach((id) => changed.add(id));
-  news.refresh();
+  alerts.refresh();
 }

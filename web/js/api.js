@@ -44,7 +44,7 @@ async function request(path, options = {}) {
   throw Object.assign(new Error(answer), answer.error);
 }
 
-const unreached = new Set();
+const unreached = new Set(); // resources to read again once the server is back
 
 /** Something that is read again and again. At most one request is in flight, and one waiting. */
 export class Resource {
@@ -79,7 +79,7 @@ export class Resource {
       try {
         [this.data, this.error] = [await this.#load(), null];
       } catch (error) {
-        // Without a code it is the connection, and what was last seen is better than nothing.
+        // An error without a code is a lost connection. Then keep showing the last data.
         if (error.code) this.data = null;
         this.error = error;
         if (!error.code) unreached.add(this);
@@ -90,8 +90,8 @@ export class Resource {
   }
 }
 
-/** Each connection begins with news of everything, so nothing is missed while there is none. */
-export function listen(onNews, isNeededUnseen) {
+/** The first event of a connection says that everything has changed, so none is missed. */
+export function listen(onChange, isNeededWhenHidden) {
   let source;
   let isFirstTab = false;
   navigator.locks?.request("listener", () => {
@@ -102,14 +102,14 @@ export function listen(onNews, isNeededUnseen) {
   function connect() {
     source?.close();
     // A browser has six connections to a server, which hidden tabs must not use up.
-    if (document.hidden && !(isNeededUnseen() && isFirstTab)) return;
+    if (document.hidden && !(isNeededWhenHidden() && isFirstTab)) return;
     const mine = (source = new EventSource(apiUrl("events")));
     mine.addEventListener("change", (event) => {
       setState("live");
       const again = [...unreached];
       unreached.clear();
       again.forEach((resource) => resource.error && resource.refresh());
-      onNews(JSON.parse(event.data));
+      onChange(JSON.parse(event.data));
     });
     mine.onerror = async () => {
       mine.close();

@@ -1,8 +1,9 @@
 // The shell: the bar at the top, the state of the connection, and which view is shown.
-// A view is `{ title(), render(route), hear(news) }`, and lives as long as its key stays the same.
+// A view is `{ title(), render(route), onChange(changed) }`, and is kept until its key changes.
 
 import { alertOn, canAlert, isAlerting, toggleAlerts } from "./alerts.js";
 import { connection, listen, wasLinkRefused } from "./api.js";
+import { dotted } from "./display.js";
 import { h, onRedraw, patch, redraw } from "./dom.js";
 import { changePage } from "./guard.js";
 import { language, t } from "./i18n.js";
@@ -15,7 +16,7 @@ import { runView } from "./views/run.js";
 import { teamView } from "./views/team.js";
 
 const root = document.documentElement;
-const places = new Map();
+const scrollPositions = new Map(); // by the number of an entry in the history
 let entries = Date.now();
 let route, view, viewKey, path, wantedScroll;
 
@@ -28,9 +29,10 @@ function navigate() {
   const isNew = !history.state;
   if (isNew) history.replaceState({ entry: (entries += 1) }, "");
   const hasMoved = path !== undefined && path !== route.parts.join("/");
-  const place = isNew ? 0 : (places.get(history.state.entry) ?? 0);
-  if (hasMoved && (!isNew || key !== viewKey || route.parts[3] || path.split("/")[3])) {
-    wantedScroll = place;
+  // Choosing another of a run's tabs keeps the scroll position. A task's page is not a tab.
+  const isTabChange = isNew && key === viewKey && !route.parts[3] && !path.split("/")[3];
+  if (hasMoved && !isTabChange) {
+    wantedScroll = scrollPositions.get(history.state.entry) ?? 0;
     document.querySelector("main")?.focus({ preventScroll: true });
   }
   [viewKey, path] = [key, route.parts.join("/")];
@@ -51,10 +53,8 @@ function choose(section, id) {
 }
 
 function toggleTheme() {
-  const isDark =
-    (localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) ===
-    "dark";
-  localStorage.theme = isDark ? "light" : "dark";
+  const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  localStorage.theme = (localStorage.theme ?? preferred) === "dark" ? "light" : "dark";
   redraw();
 }
 
@@ -83,9 +83,7 @@ const bar = () =>
         title: t("alert.toggle"),
         "aria-pressed": String(isAlerting()),
       }),
-    button(icon("theme"), toggleTheme, "quiet", {
-      "aria-label": t("app.theme"),
-    }),
+    button(icon("theme"), toggleTheme, "quiet", { "aria-label": t("app.theme") }),
     connection.state !== "locked" &&
       h("a.button.primary", { href: "#/new", title: "N" }, icon("plus"), t("form.title")),
   );
@@ -104,7 +102,7 @@ function draw() {
   root.style.colorScheme = localStorage.theme ?? "";
   const content =
     connection.state === "locked" ? locked() : h("", { key: viewKey }, view.render(route));
-  document.title = [view.title(), "kanban"].filter(Boolean).join(" · ");
+  document.title = dotted(view.title(), "kanban");
   patch(document.getElementById("app"), [
     bar(),
     connection.state === "lost" && h(".offline", { role: "alert" }, t("app.disconnected")),
@@ -121,7 +119,7 @@ onRedraw(() => changePage(draw));
 history.scrollRestoration = "manual";
 addEventListener(
   "scroll",
-  () => wantedScroll === undefined && places.set(history.state?.entry, scrollY),
+  () => wantedScroll === undefined && scrollPositions.set(history.state?.entry, scrollY),
 );
 addEventListener("hashchange", navigate);
 addEventListener("keydown", (event) => {
@@ -140,7 +138,7 @@ addEventListener("keydown", (event) => {
 const hasClocks = () => !document.hidden && document.querySelector(".icon-busy, .ticking");
 setInterval(() => hasClocks() && redraw(), 1000);
 navigate();
-listen((news) => {
-  alertOn(news);
-  if (!document.hidden) view.hear?.(news);
+listen((changed) => {
+  alertOn(changed);
+  if (!document.hidden) view.onChange?.(changed);
 }, isAlerting);

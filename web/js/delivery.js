@@ -8,7 +8,7 @@ import { checkbox, field, toast } from "./parts.js";
 /** By a run's id: `{ branch }` while this page is landing it, or the `{ error }` that ended that. */
 export const landings = new Map();
 
-// The proof goes on without the page, but only a request moves the branch.
+// The proof goes on without the page, but the landing needs another request, so warn on leaving.
 addEventListener("beforeunload", (event) => {
   if ([...landings.values()].some(({ error }) => !error)) event.preventDefault();
 });
@@ -41,6 +41,8 @@ async function finishLanding({ runId, label }, body, branch) {
   redraw();
 }
 
+export const signoffBox = () => checkbox(t("land.signoff"), { name: "signoff" });
+
 const landingFields = (run, branch) => [
   field(t("land.branch"), h("input.mono", { name: "branch", placeholder: branch })),
   field(
@@ -49,9 +51,9 @@ const landingFields = (run, branch) => [
   ),
   h(
     "",
-    run.tasks.length > 1 && checkbox(t("land.per_task"), "perTask"),
-    checkbox(t("land.signoff"), "signoff"),
-    checkbox(t("land.fix"), "fix"),
+    run.tasks.length > 1 && checkbox(t("land.per_task"), { name: "perTask" }),
+    signoffBox(),
+    checkbox(t("land.fix"), { name: "fix" }),
   ),
 ];
 
@@ -94,7 +96,7 @@ export function apply(run, { name, commit = run.commit }) {
     else toast(t("dialog.apply.done", { n: files.length }));
   }
 
-  function waysOut({ wording }) {
+  function alternatives({ wording }) {
     const markers = { label: t("button.write_markers"), act: () => write(true) };
     if (wording?.code === "problem.apply_markers") return [markers];
     if (wording?.code !== "problem.apply_update") return [];
@@ -109,6 +111,6 @@ export function apply(run, { name, commit = run.commit }) {
     ],
     kind: force ? "danger" : "primary",
     act: () => write(false),
-    waysOut,
+    alternatives,
   };
 }

@@ -2,13 +2,13 @@ import { h, patch } from "./dom.js";
 import { draft } from "./drafts.js";
 import { changePage } from "./guard.js";
 import { t } from "./i18n.js";
-import { button, clearProblems, errorText, toast } from "./parts.js";
+import { button, clearProblems, errorText, field, toast } from "./parts.js";
 import { pictures } from "./pictures.js";
 
 /**
  * Ask before acting, with a text to fill in if there is a `label`. The dialog stays open until
  * `act(text, elements, images)` has succeeded, and until then what was typed is kept under `name`.
- * `subject` is what it is about. `waysOut(error)` gives `{ label, act }` for further buttons.
+ * `subject` is what it is about. `alternatives(error)` gives `{ label, act }` for more buttons.
  */
 export function ask({
   name,
@@ -24,7 +24,7 @@ export function ask({
   confirm,
   kind = "primary",
   act,
-  waysOut = () => [],
+  alternatives = () => [],
 }) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   const attached = takesPictures && pictures(name, () => draw(state));
@@ -72,14 +72,14 @@ export function ask({
       },
       h("header", h("h2", title), subject && h("p.quiet", subject)),
       [body].flat().map((paragraph) => paragraph && h("p", paragraph)),
-      label && h("label.field", h("span.label", label), h(oneLine ? "input" : "textarea", control)),
+      label && field(label, h(oneLine ? "input" : "textarea", control)),
       attached && attached.render(),
       fields,
       error && h("p.problem", { role: "alert", tabindex: -1 }, errorText(error)),
       h(
         ".buttons.end",
         button(t(act ? "button.cancel" : "button.close"), close),
-        error && waysOut(error).map((way) => button(way.label, () => submit(way.act))),
+        error && alternatives(error).map((way) => button(way.label, () => submit(way.act))),
         act && h("button", { class: kind, disabled: isBusy }, confirm),
       ),
     );
@@ -91,7 +91,7 @@ export function ask({
   changePage(() => dialog.showModal());
 }
 
-/** Puts back what was typed, in each field that starts as it did then. */
+/** Restores what was typed earlier, except in a field whose initial value has changed since. */
 function formDraft(name, form) {
   const kept = draft(name);
   const inputs = [...form.querySelectorAll("input, textarea")];

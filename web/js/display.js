@@ -16,16 +16,19 @@ const TONE_OF = new Map(
   ),
 );
 
+/** By the `tone` that the server gives a line of the proof or an annotation. */
+export const LINE_TONES = { ok: "good", warning: "wait", failed: "bad", note: "idle" };
+
 export const toneOf = (state) => TONE_OF.get(state) ?? "idle";
 
-/** An attempt of a check or a judge that ended well has still come to that task's outcome. */
+/** A check's or a judge's last attempt shows the task's outcome, and not just that it ran. */
 export function attemptState(task, attempt) {
   const kind = attempt.ending?.kind ?? "running";
   const state = kind === "ok" && attempt === task.attempts.at(-1) && task.state;
   return state && state !== "completed" ? state : kind;
 }
 
-/** Its own `number` counts on from the task that had the same directory before. */
+/** Not its `number`, which goes on from an earlier task that had the same directory. */
 export const attemptName = (task, attempt) =>
   t("fact.attempt", { n: task.attempts.indexOf(attempt) + 1 });
 
@@ -52,6 +55,8 @@ export const taskName = (task) =>
   ["check", "permit"].includes(task.kind) ? revealed(task.name) : say(task.title, task.name);
 
 export const taskSummary = (task) => say(task.summaryWording, task.summary);
+
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

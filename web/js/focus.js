@@ -1,5 +1,5 @@
-// When the control that has the focus goes, as after a decision, the browser starts again from the
-// top of the page. This gives the focus to what was around it, and never to another button.
+// When the focused control is removed, as after a decision, Tab would start again from the top of
+// the page. This moves the focus to the nearest element around it, and never to another button.
 
 let around = []; // the element that last had the focus, and its ancestors
 

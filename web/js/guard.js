@@ -35,7 +35,7 @@ export function changePage(change) {
   disarmChanged();
 }
 
-/** The user's scrolling does not count as a move. That of a page whose height has changed does. */
+/** Scrolling does not count as a move, unless it happened because the page's height changed. */
 function notePlaces() {
   if (height !== document.body.offsetHeight) return disarmChanged();
   for (const button of buttons())

@@ -2,7 +2,7 @@
 
 import { revealed, toneOf } from "./display.js";
 import { h } from "./dom.js";
-import { say, stateName, t } from "./i18n.js";
+import { number, say, stateName, t } from "./i18n.js";
 
 const ICONS = {
   good: "M3.5 8.5l3 3 6-7",
@@ -53,8 +53,14 @@ export const facts = (...items) =>
 export const field = (label, control, hint) =>
   h("label.field", h("span.label", label), control, hint && h("span.hint", hint));
 
-export const checkbox = (label, name, checked = false) =>
-  h("label.check", h("input", { type: "checkbox", name, checked }), label);
+export const checkbox = (label, props) =>
+  h("label.check", h("input", { type: "checkbox", ...props }), label);
+
+export const lineCounts = ({ added, removed }) => [
+  h("span.added", `+${number(added)}`),
+  " ",
+  h("span.removed", `−${number(removed)}`),
+];
 
 export const empty = (title, ...rest) => h(".empty", h("h2", title), rest);
 

@@ -25,7 +25,7 @@ from kanban.locales import english
 from kanban.server import markup
 from kanban.store import journal
 from kanban.store.layout import RunDir
-from kanban.views import accounts
+from kanban.views import task_reports
 from kanban.views.logs import Log, is_shown
 
 PAGE_LINES = 150
@@ -79,7 +79,7 @@ class Details(Record):
     brief_html: str
     files: list[File]
     reopen_command: str | None
-    summary: str = ""  # the attempt's own. Whole, where the run's view has only its start
+    summary: str = ""  # the attempt's, in full
     summary_html: str = ""
     commands: tuple[str, ...] = ()  # a check's, or a request for permission. Never Markdown
 
@@ -115,7 +115,7 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     first_events = islice(Log(directory, task, attempt).read(), 5)
     thread = next((each.text for each in first_events if each.kind == "thread"), "")
     reopen = shlex.join(AGENTS[attempt.agent].reopen(thread)) if attempt.agent and thread else None
-    summary = clip(accounts.of_attempt(directory, run, task, attempt), 100_000)
+    summary = clip(task_reports.of_attempt(directory, run, task, attempt), 100_000)
     summary_html = markup.markdown(summary) if task.kind in ("plan", "work", "judge") else ""
     return Details(brief_html, found, reopen, summary, summary_html, verbatim)
 
@@ -153,7 +153,7 @@ def file(directory: RunDir, task_id: str, query: FileQuery) -> Response:
 
 
 def _find_task(run: Run, task_id: str, query: AttemptQuery) -> Task:
-    """`judge` and `planner` stand for the latest, unless the attempt is one of the first's."""
+    """`judge` and `planner` mean the latest such task, unless the first one has that attempt."""
     task = run.tasks.get(task_id)
     if task and any(attempt.number == query.attempt for attempt in task.attempts):
         return task
@@ -177,7 +177,7 @@ def _pretty(log: Log) -> Iterator[str]:
 
 
 def _serve(directory: RunDir, path: Path, tail: int = 0) -> Response:
-    """Checked once it is open: a worker can swap a file in its outputs for a link at any time."""
+    """Check the file after opening it, as a worker can replace it with a link at any time."""
     missing = BadInput("file_not_found", file=path.name)
     try:
         opened = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115

@@ -62,7 +62,7 @@ class Changes(Record):
     removed: int
     files: list[ChangedFile]
     working: list[str]  # the tasks whose unfinished edits it includes
-    note: str  # about those, and about edits that it lacks
+    note: str  # about unfinished edits, and edits that it lacks
     wording: Message  # of `note`
 
 
@@ -71,7 +71,7 @@ class Page(Record):
 
     offset: int
     count: int
-    old: int  # the last numbers up to its end
+    old: int  # the last line numbers on this page or before it
     new: int
 
 
@@ -148,9 +148,9 @@ def diff_annotations(directory: RunDir) -> Annotations:
 
 @contextmanager
 def _opened(directory: RunDir, query: DiffQuery) -> Iterator[diffs.Diff]:
-    """With `commit`, the pages of one diff stay together although the run moves on.
+    """With `commit`, every page comes from the same diff, even if the run has moved on.
 
-    Nothing is kept of a live diff, so there it only detects a change.
+    A live diff is not stored, so a request for an outdated one is refused.
     """
     if query.since and (query.task or query.live):
         raise BadInput("bad_request.since")

@@ -102,7 +102,7 @@ async def claim(index: Index, body: Claiming, request: Request) -> pull_workers.
             offer = await run_in_threadpool(pull_workers.claim_now, index, wanted)
         if offer.claim or not wanted.wait:
             break
-        await asyncio.sleep(pull_workers.POLL)  # so that those who wait hold no thread
+        await asyncio.sleep(pull_workers.POLL)  # a waiting request holds no thread
         if await request.is_disconnected():
             break
     return offer

@@ -20,7 +20,7 @@ from kanban.server import markup
 from kanban.store import journal, run_files
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
-from kanban.views import accounts, logs, report, run_list, run_view, timeline
+from kanban.views import logs, report, run_list, run_view, task_reports, timeline
 from kanban.views.overview import Overview, Period, recent
 from kanban.views.run_list import Listing, Selection
 from kanban.views.run_view import RunView
@@ -146,11 +146,11 @@ def result(directory: RunDir) -> ResultReply:
 
 
 def reports(directory: RunDir) -> Reports:
-    """What each worker that has completed said in the end, whole, as HTML."""
+    """The full report of each completed worker, as HTML."""
     run = journal.load(directory)
-    questions = {each.task_id: each.question for each in accounts.conversation(directory, run)}
+    questions = {each.task_id: each.question for each in task_reports.conversation(directory, run)}
     done = (task for task in run.of_kind("work") if task.status == "completed")
-    said = {task.id: accounts.of_task(directory, run, task) for task in done}
+    said = {task.id: task_reports.of_task(directory, run, task) for task in done}
     return Reports([WholeReport(key, questions.get(key), _whole(said[key])) for key in said])
 
 

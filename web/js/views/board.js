@@ -3,13 +3,13 @@
 import { get, Resource, runPath } from "../api.js";
 import { h } from "../dom.js";
 import { t } from "../i18n.js";
-import { button, copyable, empty, loaded } from "../parts.js";
-import { currentRoute, runLink, setQuery } from "../route.js";
+import { button, checkbox, copyable, empty, loaded } from "../parts.js";
+import { currentRoute, setQuery } from "../route.js";
 import { boardHeading } from "./board-heading.js";
 import { card } from "./card.js";
-import { holdUps, watchedLanes } from "./lanes.js";
-import { situation } from "./situation.js";
-import { doer, partsOf, workflowGraph } from "./workflow-graph.js";
+import { globalNotices, watchedLanes } from "./lanes.js";
+import { namedSituation } from "./situation.js";
+import { doneBy, partsOf, workflowGraph } from "./workflow-graph.js";
 
 const STEP = 60;
 const AT_FIRST = { finished: 20, active: STEP, needs: STEP };
@@ -62,19 +62,19 @@ export function boardView(workflow) {
 
   return {
     title: () => (needy().length ? `(${needy().length}) ${t("board.needs_you")}` : ""),
-    hear(news) {
-      if (news.everything) info.refresh();
-      if (news.everything || news.shared) lanes.refresh();
-      if (news.everything || news.runs.length) runs.refresh();
+    onChange(changed) {
+      if (changed.everything) info.refresh();
+      if (changed.everything || changed.shared) lanes.refresh();
+      if (changed.everything || changed.runs.length) runs.refresh();
     },
     render(route) {
       if (asked !== location.hash) runs.refresh();
       asked = location.hash;
-      // Nothing is shown until all that is above the runs is known, or Back would miss its place.
+      // Wait for everything above the runs too, or Back would scroll to the wrong place.
       [runs, lanes].forEach((each) => each.use());
       return loaded(info, (known) => [
         boardHeading(known, route, filters(route.query)),
-        lanes.data && holdUps(lanes.data),
+        lanes.data && globalNotices(lanes.data),
         lanes.data || lanes.error ? loaded(runs, content) : loaded(lanes),
       ]);
     },
@@ -102,9 +102,7 @@ const needs = (runs) =>
     "section.needs",
     { "aria-label": t("board.needs_you") },
     h("h2", t("board.needs_you"), h("span.count", runs.length)),
-    firstOf("needs", runs, (run) =>
-      situation(run, h("a.of", { href: runLink(run.runId) }, run.label || run.runId)),
-    ),
+    firstOf("needs", runs, namedSituation),
   );
 
 function column(title, members, { key, stage, subtitle, hasMore }) {
@@ -155,7 +153,7 @@ function byStage(runs, hasMore, definition) {
     column(part.name ?? part.id, at(part.id), {
       key: part.id,
       stage: part.id,
-      subtitle: doer(part),
+      subtitle: doneBy(part),
     });
   function note(id) {
     const live = at(id).filter((run) => run.active);
@@ -177,15 +175,10 @@ const filters = (query) => [
     value: query.q ?? "",
     oninput: (event) => setQuery({ q: event.target.value }),
   }),
-  h(
-    "label.check",
-    h("input", {
-      type: "checkbox",
-      checked: Boolean(query.archived),
-      onchange: (event) => setQuery({ archived: event.target.checked ? 1 : null }),
-    }),
-    t("board.archived"),
-  ),
+  checkbox(t("board.archived"), {
+    checked: Boolean(query.archived),
+    onchange: (event) => setQuery({ archived: event.target.checked ? 1 : null }),
+  }),
 ];
 
 const welcome = () =>

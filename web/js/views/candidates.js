@@ -3,8 +3,8 @@
 import { control, hasControl } from "../actions.js";
 import { money, tokens } from "../display.js";
 import { h } from "../dom.js";
-import { number, say, t } from "../i18n.js";
-import { facts, mark, pill } from "../parts.js";
+import { say, t } from "../i18n.js";
+import { facts, lineCounts, mark, pill } from "../parts.js";
 import { runLink } from "../route.js";
 import { failureList } from "./tests.js";
 
@@ -20,7 +20,7 @@ const crossTest = ({ testsOf, outcome, failed, failures }) =>
   );
 
 function card(run, candidate) {
-  const { taskId, runId, standing, commit, files, added, removed, newTests, breaches } = candidate;
+  const { taskId, runId, standing, commit, files, newTests, breaches } = candidate;
   return h(
     "article.panel.candidate",
     { key: taskId, class: standing, "aria-label": taskId, "data-subject": run.version },
@@ -32,7 +32,7 @@ function card(run, candidate) {
     commit &&
       facts(
         t("candidate.files", { n: files }),
-        [h("span.added", `+${number(added)}`), " ", h("span.removed", `−${number(removed)}`)],
+        lineCounts(candidate),
         t("candidate.new_tests", { n: newTests }),
         breaches > 0 && h("span.removed", t("candidate.breaches", { n: breaches })),
       ),

@@ -1,6 +1,6 @@
 // A run's tasks. Stages and batches follow one another; `dependsOn` orders the tasks inside each.
 
-import { taskName, toneOf } from "../display.js";
+import { dotted, taskName, toneOf } from "../display.js";
 import { h } from "../dom.js";
 import { stateName, t } from "../i18n.js";
 import { mark } from "../parts.js";
@@ -8,7 +8,7 @@ import { taskLink } from "../route.js";
 import { drawing, layOut, placeOf } from "./layout.js";
 
 const [WIDTH, HEIGHT, GAP] = [148, 64, 52];
-const LINE_TONES = { running: "busy", pending: "idle" };
+const LINK_TONES = { running: "busy", pending: "idle" };
 const layouts = new WeakMap();
 
 export function graph(run) {
@@ -18,7 +18,7 @@ export function graph(run) {
     const { task } = box;
     const { state } = task;
     const isSetAside = ["stopped", "skipped"].includes(state);
-    const notes = [isSetAside && stateName(state), task.id !== task.name && task.id];
+    const note = dotted(isSetAside && stateName(state), task.id !== task.name && task.id);
     return h(
       "a.node",
       {
@@ -29,7 +29,7 @@ export function graph(run) {
         style: placeOf(box),
       },
       mark(state),
-      h("span", h("strong", taskName(task)), h("small", notes.filter(Boolean).join(" · "))),
+      h("span", h("strong", taskName(task)), h("small", note)),
     );
   }
   const nodes = layout.boxes.filter((box) => box.task).map(node);
@@ -64,11 +64,11 @@ function layoutOf(run) {
     }
     for (const task of members) {
       boxes.push({ id: task.id, task, width: WIDTH, height: HEIGHT });
-      // What it needs only through another of its needs gets no line of its own.
+      // Draw no line for a dependency that another one already implies.
       const indirect = new Set(needsOf(task).flatMap((id) => inside.get(id).dependsOn));
       const needs = needsOf(task).filter((id) => !indirect.has(id));
       for (const from of needs.length ? needs : ends)
-        links.push({ from, to: task.id, tone: LINE_TONES[task.status] });
+        links.push({ from, to: task.id, tone: LINK_TONES[task.status] });
     }
     const needed = new Set(members.flatMap(needsOf));
     ends = [...inside.keys()].filter((id) => !needed.has(id));

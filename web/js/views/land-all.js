@@ -1,12 +1,12 @@
 // Landing several runs together, and what became of each.
 
 import { send } from "../api.js";
-import { landings } from "../delivery.js";
+import { landings, signoffBox } from "../delivery.js";
 import { ask } from "../dialog.js";
 import { folderName } from "../display.js";
 import { h, redraw } from "../dom.js";
 import { say, t } from "../i18n.js";
-import { button, checkbox, copyable, errorText, mark } from "../parts.js";
+import { button, copyable, errorText, mark } from "../parts.js";
 import { runLink } from "../route.js";
 import { unsentWarning } from "../unsent.js";
 
@@ -40,7 +40,7 @@ export function landAllButton(toLand) {
       name: "land-all",
       title: t("land_all.title"),
       body: t("land_all.what"),
-      fields: [h("ol.to-land", runs.map(item)), checkbox(t("land.signoff"), "signoff")],
+      fields: [h("ol.to-land", runs.map(item)), signoffBox()],
       confirm: t("land_all.title"),
       act,
     });

@@ -8,7 +8,7 @@ import { t } from "../i18n.js";
 
 const LONGEST_WAIT_S = 3600;
 
-/** A park ends with no news from the server, so the lanes are read again at that time. */
+/** The server sends no event when a park ends, so the lanes are read again at that time. */
 export function watchedLanes() {
   let timer;
   const lanes = new Resource(async () => {
@@ -37,8 +37,8 @@ export const parkSwitch = (lane) =>
     ? control(null, { name: "unpark", target: lane.name, label: { code: "action.unpark" } })
     : control(null, { name: "park", target: lane.name, label: { code: "button.park" } });
 
-/** What holds up every run. */
-export function holdUps({ paused, lanes }) {
+/** The pause of everything and each parked lane, as they hold up every run. */
+export function globalNotices({ paused, lanes }) {
   const row = (key, title, text, button) =>
     h("article.situation.urgent", { key }, h(".text", h("strong", title), h("p", text)), button);
   function parked(lane) {

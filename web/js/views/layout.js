@@ -87,7 +87,7 @@ function addPassages(links) {
   return passages.values();
 }
 
-/** Lines give way to boxes, so that a chain of boxes stays straight. */
+/** Align with boxes in preference to lines, so that a chain of boxes stays straight. */
 function boxesIfAny(stops) {
   const boxes = stops.filter((stop) => !stop.isPassage);
   return boxes.length ? boxes : stops;

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { moment, t } from "../i18n.js";
-import { command, facts, field } from "../parts.js";
+import { checkbox, command, facts, field } from "../parts.js";
 import { USUAL_CANDIDATES, workflowOf } from "./new-run-request.js";
 
 const SIZES = {
@@ -53,11 +53,7 @@ const bind = ({ values, set }, name, fallback = "", property = "value") => ({
 });
 
 const check = (form, name, label) =>
-  h(
-    "label.check",
-    h("input", { type: "checkbox", ...bind(form, name, form.settings[name] ?? false, "checked") }),
-    label,
-  );
+  checkbox(label, bind(form, name, form.settings[name] ?? false, "checked"));
 
 /** `options` are pairs of a value and its label. */
 function choice(form, name, options, chosen = form.values[name] ?? "") {

@@ -60,7 +60,7 @@ export function newRunView() {
   });
   const isCurrent = () => JSON.stringify(resolved.data?.choices) === JSON.stringify(choicesNow());
 
-  /** The choices can also change in another tab, so this goes by them and not by events. */
+  /** Compares the choices instead of listening for input, as another tab can change them too. */
   function resolveSoon(delay) {
     const choices = JSON.stringify(choicesNow());
     if (planned.choices === choices) return;
@@ -143,7 +143,7 @@ export function newRunView() {
 
   return {
     title: () => t("form.title"),
-    hear: () => info.error && info.refresh(),
+    onChange: () => info.error && info.refresh(),
     render: () => loaded(info, form),
   };
 }

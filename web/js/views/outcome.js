@@ -1,4 +1,4 @@
-// What a run that has ended came to, the ways on from there, and what became of its landing.
+// For a run that has ended: its outcome, the next steps, and the progress of its landing.
 
 import { landings } from "../delivery.js";
 import { h } from "../dom.js";

@@ -1,4 +1,4 @@
-// The morning's account: recent runs, grouped by what is to be done about them.
+// The overview: recent runs, grouped by what is to be done about them.
 
 import { get, Resource } from "../api.js";
 import { capitalized, elapsed, folderName, money, tokens } from "../display.js";
@@ -9,7 +9,7 @@ import { currentRoute, runLink, setQuery } from "../route.js";
 import { boardHeading } from "./board-heading.js";
 import { whyWaiting } from "./card.js";
 import { landAllButton, landAllReport } from "./land-all.js";
-import { situation } from "./situation.js";
+import { namedSituation } from "./situation.js";
 
 const DAYS = [1, 3, 7, 30];
 const USUAL_DAYS = 3;
@@ -40,9 +40,9 @@ export function overviewView() {
 
   return {
     title: () => t("board.overview"),
-    hear(news) {
-      if (news.everything) info.refresh();
-      if (news.everything || news.runs.length) overview.refresh();
+    onChange(changed) {
+      if (changed.everything) info.refresh();
+      if (changed.everything || changed.runs.length) overview.refresh();
     },
     render(route) {
       if (asked !== location.hash) overview.refresh();
@@ -68,10 +68,9 @@ const period = ({ days = USUAL_DAYS }) =>
   );
 
 function group({ kind, title, entries }) {
-  const name = (run) => h("a.of", { href: runLink(run.runId) }, run.label || run.runId);
   // A run that waits is answered right here, as on the board.
   const rows = entries.map((each) =>
-    each.run.needsPerson && each.run.situation ? situation(each.run, name(each.run)) : row(each),
+    each.run.needsPerson && each.run.situation ? namedSituation(each.run) : row(each),
   );
   return h(
     "section.group",

@@ -35,7 +35,7 @@ function addTask(edits, group) {
   (group.tasks ??= []).push({ id: `T-${number}`, prompt: "" });
 }
 
-/** What came after it now comes after what it came after. */
+/** The tasks that depended on it inherit its dependencies. */
 function removeTask(edits, removed) {
   const [required, optional] = [split(removed.dependsOn), split(removed.optionalDependsOn)];
   const changes = [];

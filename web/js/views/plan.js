@@ -15,7 +15,7 @@ export function planTab(runId) {
   const unsaved = planDraft(runId);
   let seen = {};
   let problem = null;
-  // The version is from before the plan is read, so it never stands for a plan that was not shown.
+  // Take the version before reading the plan, so that it is never newer than the plan on show.
   const stored = new Resource(async () => {
     const { version } = seen;
     return { ...(await get(`${runPath(runId)}/plan`)), version };

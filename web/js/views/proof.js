@@ -3,7 +3,7 @@
 import { revealed, taskName } from "../display.js";
 import { h } from "../dom.js";
 import { number, say, t } from "../i18n.js";
-import { command, facts, mark, pill } from "../parts.js";
+import { command, facts, lineCounts, mark, pill } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 import { failureList, sentences } from "./tests.js";
 
@@ -43,7 +43,7 @@ export function proof(run, result) {
   const advice = result.verdict
     ? [...result.verdict.residualRisk, ...result.verdict.recommendedNextActions]
     : [];
-  const sum = (side) => number(changes.reduce((total, file) => total + file[side], 0));
+  const sum = (side) => changes.reduce((total, file) => total + file[side], 0);
   const findings = verdict
     ? [
         ...verdict.findings,
@@ -84,7 +84,7 @@ export function proof(run, result) {
             { href: runLink(run.runId, "review") },
             t("review.changed_files", { n: number(changes.length) }),
           ),
-          [h("span.added", `+${sum("added")}`), " ", h("span.removed", `−${sum("removed")}`)],
+          lineCounts({ added: sum("added"), removed: sum("removed") }),
         ),
     ),
     h(

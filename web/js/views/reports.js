@@ -1,4 +1,4 @@
-// What each worker said in the end, whole. For a question, these are its answers.
+// Each worker's full report. For a question, these are its answers.
 
 import { taskName } from "../display.js";
 import { h } from "../dom.js";

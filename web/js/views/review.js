@@ -71,14 +71,14 @@ export function reviewTab(runId) {
     return annotations.data.annotations.map((it) => (isElsewhere(it) ? { ...it, line: null } : it));
   }
 
-  /** The commit that was looked at before this one. One that only went by unread does not count. */
+  /** The commit that was reviewed before this one. One that the user did not open is ignored. */
   function lastLook({ source, listing }) {
     if (source.task || source.live || !listing.data) return null;
     const { commit, total } = listing.data;
     const [latest, earlier] = looks.read([]);
     if (latest === commit) return earlier;
     if (shown.isChosen && total && !shown.hasCounted) looks.write([commit, latest]);
-    shown.hasCounted ||= shown.isChosen; // once, or two tabs would take turns for ever
+    shown.hasCounted ||= shown.isChosen; // only once, or two tabs would overwrite each other
     return latest;
   }
 

@@ -107,14 +107,14 @@ export function runView(runId) {
 
   return {
     title: () => status.data?.label ?? "",
-    hear(news) {
+    onChange(changed) {
       const id = status.data?.runId ?? runId;
-      const hasChanged = news.everything || news.runs.includes(id);
+      const hasChanged = changed.everything || changed.runs.includes(id);
       if (hasChanged)
         [status, job.error && job, ...resourcesOf(shown)].forEach((each) => each?.refreshIfUsed());
-      if (!hasChanged && !news.activity.includes(id)) return;
+      if (!hasChanged && !changed.activity.includes(id)) return;
       doing.refreshIfUsed();
-      task?.hear(hasChanged);
+      task?.onChange(hasChanged);
     },
     render: (route) => loaded(status, (run) => content(run, route)),
   };

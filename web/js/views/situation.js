@@ -4,6 +4,7 @@ import { control, hasControl, isLink } from "../actions.js";
 import { h } from "../dom.js";
 import { say, t } from "../i18n.js";
 import { command, copyable } from "../parts.js";
+import { runLink } from "../route.js";
 import { planDraft } from "./plan.js";
 import { findingList } from "./proof.js";
 import { sentences } from "./tests.js";
@@ -14,8 +15,13 @@ const NEVER_PRIMARY = ["remove", "force_apply"];
 export const situationsOf = (run) =>
   run.situation ? [run.situation, ...(run.situation.others ?? [])] : [];
 
-export const situation = (run, heading) =>
-  situationsOf(run).map((it) => situationRow(run, it, heading));
+export const situation = (run) => situationsOf(run).map((it) => situationRow(run, it));
+
+/** For a list of runs, where each row must say which run it is about. */
+export function namedSituation(run) {
+  const heading = h("a.of", { href: runLink(run.runId) }, run.label || run.runId);
+  return situationsOf(run).map((it) => situationRow(run, it, heading));
+}
 
 export function situationRow(run, it, heading) {
   const actions = (it.actions ?? []).map((action) => ({ ...action, question: it.detail }));

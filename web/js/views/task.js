@@ -5,6 +5,7 @@ import { apiUrl, get, Resource, taskPath } from "../api.js";
 import {
   attemptName,
   attemptState,
+  dotted,
   money,
   seconds,
   size,
@@ -93,7 +94,7 @@ export function taskPage(runId, id) {
 
   return {
     id,
-    hear(hasChanged) {
+    onChange(hasChanged) {
       if (!current) return;
       current.feed.catchUp();
       current.viewed?.refresh();
@@ -189,15 +190,13 @@ function heading(run, task, shown, to) {
       attemptName(task, attempt),
       h(
         "small",
-        [
+        dotted(
           attempt.lease?.member,
           task.nodes[index],
           attempt.lane,
           attempt.model,
           duration(seconds(attempt.startedAt, attempt.endedAt)),
-        ]
-          .filter(Boolean)
-          .join(" · "),
+        ),
       ),
     );
   return h(

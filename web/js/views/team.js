@@ -24,8 +24,8 @@ export function teamView() {
   }
   return {
     title: () => t("team.title"),
-    hear: (news) =>
-      (news.shared || news.everything || news.runs.length) &&
+    onChange: (changed) =>
+      (changed.shared || changed.everything || changed.runs.length) &&
       [lanes, roles, queue].forEach((each) => each.refresh()),
     render: () =>
       h(

@@ -1,11 +1,9 @@
 // What the tests prove, and what those that fail say.
 
-import { revealed } from "../display.js";
+import { LINE_TONES, revealed } from "../display.js";
 import { h } from "../dom.js";
 import { say, t } from "../i18n.js";
 import { command, icon } from "../parts.js";
-
-const TONES = { ok: "good", warning: "wait", failed: "bad", note: "idle" };
 
 export const sentences = (lines, open = true) =>
   h(
@@ -13,7 +11,7 @@ export const sentences = (lines, open = true) =>
     lines.map(({ tone, wording, failures }) =>
       h(
         "li",
-        h("span.mark", { class: TONES[tone] }, icon(TONES[tone])),
+        h("span.mark", { class: LINE_TONES[tone] }, icon(LINE_TONES[tone])),
         h("", h("p", revealed(say(wording))), failureList(failures, failures.length, open)),
       ),
     ),

@@ -1,6 +1,6 @@
 // Every attempt on one axis, and where the time went.
 
-import { attemptName, attemptState, seconds, taskName, toneOf } from "../display.js";
+import { attemptName, attemptState, dotted, seconds, taskName, toneOf } from "../display.js";
 import { h } from "../dom.js";
 import { duration, stateName, t } from "../i18n.js";
 import { empty, facts } from "../parts.js";
@@ -44,7 +44,7 @@ export function timeline(run) {
   // A trial takes no time of its own: it runs beside an agent, or while a check waits for it.
   const bars = all.filter(({ task }) => task.kind !== "trial");
   const last = all.reduce((latest, { to }) => Math.max(latest, to), 0);
-  const { spent, gaps, end } = account(bars, run.busy ? at(null) : last);
+  const { spent, gaps, end } = timeByPhase(bars, run.busy ? at(null) : last);
   const place = scale(gaps, end, end - spent.none);
   const span = ({ from, to }) => `left: ${place(from)}%; width: ${place(to) - place(from)}%`;
   const wasted = bars.filter(({ attempt }) => attempt.ending && attempt.ending.kind !== "ok");
@@ -52,7 +52,8 @@ export function timeline(run) {
   function bar(each) {
     const { task, attempt, from, to } = each;
     const state = attemptState(task, attempt);
-    const label = `${task.id} · ${attemptName(task, attempt)} · ${stateName(state)} · ${duration(to - from)}`;
+    const took = duration(to - from);
+    const label = dotted(task.id, attemptName(task, attempt), stateName(state), took);
     const href = taskLink(run.runId, task.id, { attempt: attempt.number });
     const tone = isRoutine(state) ? `phase-${phaseOf(task)} ${state}` : toneOf(state);
     return h(
@@ -116,7 +117,7 @@ export function timeline(run) {
 }
 
 /** Wall-clock time by phase, counting tasks that ran side by side once. */
-function account(bars, now) {
+function timeByPhase(bars, now) {
   const spent = Object.fromEntries(Object.keys(PHASES).map((phase) => [phase, 0]));
   const gaps = [];
   let end = 0;

@@ -8,7 +8,7 @@ import { drawing, layOut, placeOf } from "./layout.js";
 const [WIDTH, HEIGHT, GAP] = [124, 48, 66];
 const layouts = new WeakMap();
 
-export function doer(part) {
+export function doneBy(part) {
   if (part.after) return part.adapter ?? t("graph.you_decide");
   if (part.workflow) return t("graph.runs_of", { name: part.workflow });
   return part.verify ? t("proof.checks") : (part.role ?? revealed(part.run?.join(" && ") ?? ""));
@@ -32,11 +32,11 @@ export function workflowGraph(definition, note) {
       {
         key: part.id,
         class: `${tone} ${part.after ? "is-gate" : ""}`,
-        title: [part.name ?? part.id, doer(part)].filter(Boolean).join(": "),
+        title: [part.name ?? part.id, doneBy(part)].filter(Boolean).join(": "),
         style: placeOf(box),
       },
       h("strong", part.name ?? part.id),
-      h("small", doer(part)),
+      h("small", doneBy(part)),
       count > 0 && h("span.count", count),
     );
   }

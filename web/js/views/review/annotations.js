@@ -1,27 +1,23 @@
 // The judges' findings and the proof's tests, on their lines and as a list.
 
-import { revealed } from "../../display.js";
+import { dotted, LINE_TONES, revealed } from "../../display.js";
 import { h } from "../../dom.js";
 import { say, t } from "../../i18n.js";
 import { icon } from "../../parts.js";
 import { placeLink } from "./places.js";
 
-const TONES = { ok: "good", warning: "wait", failed: "bad", note: "idle" };
-
 const badge = ({ kind, tone, severity }) =>
   h(
     "span.pill",
-    { class: TONES[tone] },
-    icon(TONES[tone]),
-    [t(kind === "test" ? "review.from_proof" : "review.from_judge"), severity]
-      .filter(Boolean)
-      .join(" · "),
+    { class: LINE_TONES[tone] },
+    icon(LINE_TONES[tone]),
+    dotted(t(kind === "test" ? "review.from_proof" : "review.from_judge"), severity),
   );
 
 export const annotation = (it) =>
   h(
     ".annotation",
-    { class: TONES[it.tone] },
+    { class: LINE_TONES[it.tone] },
     badge(it),
     h(
       ".grow",

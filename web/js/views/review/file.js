@@ -2,20 +2,16 @@
 
 import { revealed } from "../../display.js";
 import { h, redraw } from "../../dom.js";
-import { language, number, t } from "../../i18n.js";
+import { language, t } from "../../i18n.js";
 import { lazy } from "../../lazy.js";
+import { checkbox, lineCounts } from "../../parts.js";
 import { annotation } from "./annotations.js";
 import { LINE_HEIGHT, readInTurn, readLines } from "./lines.js";
 
 const HEADING_HEIGHT = 54; // with the space below a file
 
-export const counts = ({ added, removed }) =>
-  h(
-    "small.counts",
-    added === null
-      ? t("review.binary")
-      : [h("span.added", `+${number(added)}`), " ", h("span.removed", `−${number(removed)}`)],
-  );
+export const counts = (stat) =>
+  h("small.counts", stat.added === null ? t("review.binary") : lineCounts(stat));
 
 /** A `stat` with only a path is that of a file which has not changed. */
 export function fileOf(diff, stat) {
@@ -76,18 +72,13 @@ export function fileOf(diff, stat) {
   const viewedBox = () => [
     diff.viewed.of(path) && !isViewed() && h("span.pill.wait", t("review.changed_since_viewed")),
     ownCounts(),
-    h(
-      "label.check",
-      h("input", {
-        type: "checkbox",
-        checked: isViewed(),
-        onchange({ target }) {
-          setViewed(target.checked);
-          queueMicrotask(() => target.closest(".diff").scrollIntoView({ block: "nearest" }));
-        },
-      }),
-      t("review.viewed"),
-    ),
+    checkbox(t("review.viewed"), {
+      checked: isViewed(),
+      onchange({ target }) {
+        setViewed(target.checked);
+        queueMicrotask(() => target.closest(".diff").scrollIntoView({ block: "nearest" }));
+      },
+    }),
   ];
 
   return {

@@ -18,7 +18,7 @@ export const fromQuery = ({ file, line, side }) => ({
   side: side === "old" ? "old" : "new",
 });
 
-export const toQuery = ({ path, line, side }) => ({
+const toQuery = ({ path, line, side }) => ({
   file: path,
   line,
   side: side === "old" ? side : null,

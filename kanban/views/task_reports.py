@@ -1,4 +1,4 @@
-"""What the agents said in the end, whole. The run's state holds only the start of each text."""
+"""Agents' final reports in full. The run's state holds only the start of each."""
 
 from contextlib import suppress
 
@@ -33,7 +33,7 @@ def of_task(directory: RunDir, run: Run, task: Task) -> str:
 
 
 def of_attempt(directory: RunDir, run: Run, task: Task, attempt: Attempt) -> str:
-    """The task's account if this attempt completed it, or else what a worker said at its end."""
+    """The task's report if this attempt completed it, or else the worker's last answer."""
     if task.result and attempt is task.attempts[-1]:
         return of_task(directory, run, task)
     if task.kind == "work" and attempt.ending:
