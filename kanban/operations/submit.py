@@ -245,6 +245,7 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     notes += [warning for each in staffs for warning in preflight.warnings(each, settings)]
     if frozen.workflow or "pull" in agents.values():
         notes += preflight.who_serves(agents)
+    notes += warnings.about_codex(workspace, agents.values())
     has_checks = settings.verify or (plan and any(task.verify for _, task in plan.entries()))
     if not (has_checks or request.ask or frozen.workflow or loader.workspace_config(workspace)):
         notes += warnings.offer_of_checks(workspace)

@@ -108,3 +108,14 @@ def test_a_file_that_was_committed_against_the_rule_for_line_ends_is_no_edit(wor
     run = world.submit("--base", "main", "--verify", touch, plan=PLAN)
     assert world.git("diff", "--name-only", "main", run["branch"]) == "edited.bat"
     assert run.task("check")["outcome"] == "passed"
+
+
+def test_a_run_lands_once_its_removed_worktree_is_back(world):
+    linked = str(world.root / "linked")
+    world.git("worktree", "add", "-q", "-b", "feature", linked)
+    run = world.submit("--workspace", linked, plan=PLAN)
+    world.git("worktree", "remove", linked)
+    assert "git worktree add" in world.error("land", run.id)["message"]
+    world.git("worktree", "add", "-q", linked, "feature")
+    world.cli("land", run.id)
+    assert world.git("show", "feature:A.out") == "A"

@@ -1,5 +1,6 @@
 """Making a worktree fit to run tests in: `setup`, `copy` and the environment."""
 
+import os
 import stat
 import subprocess
 import sys
@@ -112,3 +113,11 @@ def test_a_failing_setup_can_be_replaced(world):
     run = world.submit("--setup", "npm cii 2>&-", code=1)
     assert f"kanban retry {run.short} --setup CMD" in [step["command"] for step in run["next"]]
     assert run.do("retry", "--setup", "true", "--watch")["passed"]
+
+
+def test_submit_warns_of_a_pipe_to_copy_and_of_a_link_that_stops_codex(world):
+    os.mkfifo(world.repo / ".env")
+    (world.repo / ".agents").symlink_to(".claude")
+    said = " ".join(world.submit("--copy", ".env").answer["warnings"])
+    assert ".env is a named pipe" in said
+    assert (".agents is a link" in said) == (sys.platform == "linux")

@@ -1,6 +1,8 @@
 """What to tell the user about a run's settings before it starts."""
 
 import shlex
+import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from kanban.core.messages import say
@@ -20,11 +22,25 @@ def about_worktrees(workspace: Path, settings: Settings) -> list[str]:
         for pattern in settings.copy
         if not snapshot.matches(workspace, pattern)
     ]
+    found += [
+        say("warning.copy_pipe", path=path)
+        for pattern in settings.copy
+        for path in snapshot.matches(workspace, pattern)
+        if (workspace / path).is_fifo()  # as password managers make of `.env`
+    ]
     needed = [n for n in INSTALLED if (workspace / n).is_dir() and n not in settings.copy]
     is_local = runner_named(settings.runner).is_local  # then worktrees get the user's own
     if needed and not (is_local or settings.install or settings.setup):
         found.append(say("warning.no_dependencies", folder=needed[0]))
     return [english(message) for message in found]
+
+
+def about_codex(workspace: Path, agents: Collection[str]) -> list[str]:
+    """Its sandbox keeps these folders read-only, and does not start if one is a link."""
+    if "codex" not in agents or sys.platform != "linux":
+        return []
+    links = (name for name in (".agents", ".codex") if (workspace / name).is_symlink())
+    return [english(say("warning.codex_link", name=name)) for name in links]
 
 
 def offer_of_checks(workspace: Path) -> list[str]:
