@@ -37,6 +37,7 @@ UNCONFINED_FEATURES = (
     "skill_mcp_dependency_install",
 )
 EFFORT = "model_reasoning_effort"
+REASONING_MODEL = re.compile(r"(.*/)?(gpt-[5-9](?!.*-chat)|codex-|o[3-9])")
 NETWORK = "sandbox_workspace_write.network_access"
 # Behind Codex's proxy, a command has a network namespace of its own. No host is allowed through.
 PROXY = {
@@ -53,11 +54,18 @@ def find_home(env: Environment) -> Path:
 
 
 def effort(call: Call, env: Environment) -> str | None:
-    """Codex's default model reasons at `low` effort, which is too little to plan or to judge."""
+    """Codex's default model reasons at `low` effort, which is too little to plan or to judge.
+
+    Codex passes an effort on even to a model that takes none, whose provider then refuses.
+    """
     if call.effort or not call.needs_thought:
         return call.effort
     layers = (*_layers(call, find_home(env)), _lane_overrides(call))
-    return None if any(EFFORT in layer for layer in layers) else "high"
+    settings = {key: value for layer in layers for key, value in layer.items()}
+    named = [settings.get("model"), call.model, *_values_of(call.arguments, "-m", "--model")]
+    models = [str(model) for model in named if model]
+    takes_effort = REASONING_MODEL.match(models[-1]) if models else "--oss" not in call.arguments
+    return "high" if takes_effort and EFFORT not in settings else None
 
 
 def reach(call: Call, env: Environment) -> Reach | None:

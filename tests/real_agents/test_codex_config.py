@@ -163,6 +163,8 @@ def test_tokens_are_counted_after_the_context_overflows(codex):
         ("", {"arguments": ("-c", "model_reasoning_effort=low")}, "low"),
         ("", {"arguments": ("--profile", "quick")}, "low"),
         ('model_reasoning_effort = "xhigh"', {}, "xhigh"),
+        ("", {"model": "gpt-4.1"}, None),
+        ("", {"arguments": ("-c", "model=llama3")}, None),
     ],
 )
 def test_a_planner_or_judge_asks_for_high_effort_unless_told_otherwise(
@@ -171,4 +173,4 @@ def test_a_planner_or_judge_asks_for_high_effort_unless_told_otherwise(
     codex.configure(settings)
     put(codex.codex_home / "quick.config.toml", 'model_reasoning_effort = "low"')
     codex.start(needs_thought=True, **choices)
-    assert codex.mock.requests[-1]["reasoning"]["effort"] == effort
+    assert codex.mock.requests[-1]["reasoning"].get("effort") == effort
