@@ -99,6 +99,8 @@ def _acknowledge(receipt: pull_workers.Receipt) -> None:
         said += f" The run is {status_word(receipt.run_status)}."
     if receipt.repeated:
         said = f"This was reported before. {said}"
+    for message in receipt.earlier_messages:
+        said += "\n".join(["\n\nThe user said earlier:", message.text, *message.files])
     for message in receipt.messages:
         said += "\n".join(["\n\nThe user says:", message.text, *message.files])
     session.reply(lambda: print(printable(said)), receipt=receipt)

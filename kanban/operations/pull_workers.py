@@ -88,6 +88,7 @@ class Receipt(Record):
     lease_until: datetime
     repeated: bool = False
     messages: list[News] = []  # for a heartbeat: those since the last
+    earlier_messages: list[News] = []  # those before, in case a receipt was lost
 
 
 class Claiming(Request):
@@ -202,9 +203,13 @@ def heartbeat(caller: Caller, request: OfClaim) -> Receipt:
                 draft.emit(MessagesPassed(task.id))
     spawn.ensure_driver(directory, draft.run)
     receipt = _receipt(draft.run, capability)
-    receipt.messages = [
-        News(each.text, [str(directory.attachments / name) for name in each.files]) for each in news
+    told = [
+        News(each.text, [str(directory.attachments / name) for name in each.files])
+        for each in run.messages
+        if each.is_for(task)
     ]
+    earlier = len(told) - len(news)
+    receipt.earlier_messages, receipt.messages = told[:earlier], told[earlier:]
     return receipt
 
 

@@ -18,7 +18,8 @@ def test_a_pull_worker_gets_each_message_once_with_its_heartbeat(world):
     run.do("tell", "Use tabs.", "--input", world.root / "shot.png")
     [news] = mine.do("heartbeat")["receipt"]["messages"]
     assert news["text"] == "Use tabs." and Path(news["files"][0]).read_bytes() == png()
-    assert mine.do("heartbeat")["receipt"]["messages"] == []
+    again = mine.do("heartbeat")["receipt"]
+    assert (again["messages"], again["earlierMessages"]) == ([], [news])
     run.do("tell", "And commas.")
     assert "And commas." in world.cli("heartbeat", "--attempt", mine["attempt"])
     assert mine.complete()["runStatus"] == "completed"
