@@ -79,6 +79,7 @@ class AttemptSpec(Record, kw_only=True):
     checks: tuple[str, ...] = ()
     builds_on: tuple[str, ...] = ()  # earlier checks, whose files these may need
     reports_tests: bool = False
+    is_trial: bool = False
     is_baseline: bool = False  # so that an earlier run's result may serve
     may_change_files: bool = False  # a workflow's `run` stage may, and still pass
     check_timeout: float

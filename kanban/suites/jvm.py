@@ -1,6 +1,8 @@
 """Maven and Gradle, by the reports that they write anyway. A test is `[MODULE ]Class#name`."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -15,6 +17,11 @@ from kanban.suites.protocol import Session
 # The folders of reports in a module's folder of output.
 REPORTS = {"target": ("surefire-reports", "failsafe-reports"), "build": ("test-results",)}
 NOT_MODULES = ("node_modules", "site-packages", *REPORTS)
+# As Maven prints it, and as javac and Kotlin do under Gradle. The group is the module's folder.
+COMPILE_ERROR = re.compile(
+    r"(?:\[ERROR\] |e: (?:file://)?|(?=.*: error: ))(/.*)/src/\w+/\S+\.(?:java|kt|scala|groovy):"
+)
+COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
@@ -41,14 +48,42 @@ def read(session: Session) -> Iterator[tuple[str, Case]]:
                 return str(path.relative_to(session.worktree))
         return ""
 
+    uncompiled = _compile_errors(session)
     started = _changed_at(session.folder / "jvm-started")
     for module, folder in _report_folders(session.worktree) if started else ():
-        prefix = "" if module == session.worktree else f"{module.relative_to(session.worktree)} "
         for path in sorted(reports.find(folder, ".xml")):
             if path.name.startswith("TEST-") and _changed_at(path) > started:
+                uncompiled.pop(module, None)  # a test printed those errors
                 for group, name, case in junit.cases(path):
-                    file = source(module, group)
-                    yield f"{prefix}{group}#{name}", Case(case.status, file, case.message)
+                    case = Case(case.status, source(module, group), case.message)
+                    yield _name(session, module, f"{group}#{name}"), case
+    for module, errors in uncompiled.items():
+        # The name has to be a prefix of the names of the module's tests.
+        if name := _name(session, module, _package_of_tests(module)).strip():
+            yield name, Case("broken", message="\n".join(dict.fromkeys(errors)))
+
+
+def _name(session: Session, module: Path, test: str) -> str:
+    return test if module == session.worktree else f"{module.relative_to(session.worktree)} {test}"
+
+
+def _compile_errors(session: Session) -> dict[Path, list[str]]:
+    """By module. One that does not compile writes no report, so this reads the output."""
+    errors = defaultdict(list)
+    for line in map(str.strip, COLOURS.sub("", session.errors).splitlines()):
+        if (found := COMPILE_ERROR.match(line)) and Path(found[1]).is_relative_to(session.top):
+            errors[session.worktree / os.path.relpath(found[1], session.top)].append(line)
+    return errors
+
+
+def _package_of_tests(module: Path) -> str:
+    """The innermost package that holds all of them."""
+    packages = [
+        path.parent.relative_to(module).parts[3:]
+        for language in ("java", "kotlin", "scala", "groovy")
+        for path in module.glob(f"src/test/{language}/**/*.*")
+    ]
+    return ".".join(os.path.commonprefix(packages))  # noqa: RUF071 (these are tuples)
 
 
 def _report_folders(worktree: Path) -> Iterator[tuple[Path, Path]]:

@@ -20,10 +20,15 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
         shutil.copyfile(hook, folder / hook.name)
     (folder / "node").chmod(0o755)
     option = f"--require {json.dumps(str(folder / 'preload.cjs'), ensure_ascii=False)}"
-    return {
+    variables = {
         "KANBAN_NODE_OPTION": option,
         "NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} {option}".lstrip(),
     }
+    path = env.get("PATH", os.defpath)
+    needs_wrapper = session.mentions("NODE_OPTIONS", "--experimental-permission")
+    if needs_wrapper and os.pathsep not in str(folder) and shutil.which("node", path=path):
+        variables["PATH"] = f"{folder}{os.pathsep}{path}"  # see hooks/node/node
+    return variables
 
 
 def read(session: Session) -> Iterator[tuple[str, Case]]:

@@ -1,13 +1,16 @@
 """How a test framework is made to report each test, whatever command starts it."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from kanban.core.model.proof import Case
+from kanban.system import files
 
 # A hook sets this for its tests. A runner that they start, in any language, then does not report.
 IN_TEST = "KANBAN_IN_TEST"
+SCRIPTS = ("Makefile", "GNUmakefile", "justfile", "package.json")
 
 
 class Session(NamedTuple):
@@ -18,6 +21,13 @@ class Session(NamedTuple):
     top: Path  # the same, as the command sees it
     command: str = ""
     cwd: Path = Path()  # where it runs, from the top
+    errors: str = ""  # the end of its output, once it has failed
+
+    def mentions(self, *words: str) -> bool:
+        """Whether one of the words is in the command, or in a script that it may run."""
+        paths = (self.worktree / self.cwd / name for name in (*SCRIPTS, *self.command.split()))
+        scripts = (files.head(path, 2**18) for path in paths if os.path.isfile(path))
+        return any(word in text for text in (self.command, *scripts) for word in words)
 
 
 class Framework(Protocol):

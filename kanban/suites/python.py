@@ -8,11 +8,9 @@ from pathlib import Path
 from kanban.core.model.proof import Case
 from kanban.suites import reports
 from kanban.suites.protocol import Session
-from kanban.system import files
 
 HOOKS = Path(__file__).with_name("hooks") / "python"
 PROGRAMS = ("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm", "hatch")
-SCRIPTS = ("Makefile", "GNUmakefile", "justfile", "package.json")
 
 
 def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
@@ -23,20 +21,13 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
     for hook in HOOKS.rglob("*.py"):
         (folder / hook.relative_to(HOOKS)).write_bytes(hook.read_bytes())
     variables = {"PYTHONPATH": ":".join(filter(None, [str(folder), env.get("PYTHONPATH")]))}
-    if _sets_pythonpath(session):
+    if session.mentions("PYTHONPATH"):  # it may replace the variable, and so drop the hooks
         variables["PATH"] = _wrap_programs(folder / "bin", env.get("PATH", os.defpath))
     return variables
 
 
 def read(session: Session) -> Iterator[tuple[str, Case]]:
     return reports.cases(session.folder / "python")
-
-
-def _sets_pythonpath(session: Session) -> bool:
-    """Whether the command or its script does, which may drop the hooks from it."""
-    paths = (session.worktree / session.cwd / name for name in (*SCRIPTS, *session.command.split()))
-    scripts = (files.head(path, 2**18) for path in paths if os.path.isfile(path))
-    return "PYTHONPATH" in session.command or any("PYTHONPATH" in text for text in scripts)
 
 
 def _wrap_programs(folder: Path, search_path: str) -> str:

@@ -95,6 +95,16 @@ def test_a_test_that_was_red_before_starts_no_fix_and_everyone_is_told(world):
     assert "a::red" in run.read("workers/A/prompt.md")
 
 
+@pytest.mark.parametrize("is_clean", [True, False])
+def test_the_rest_of_a_command_runs_after_a_test_that_was_red_before(world, is_clean):
+    add_suite(world, RED)
+    world.script(A="touch clean" if is_clean else "touch a", judge=ruling("accepted", "a::red"))
+    check = "test 'a && b' && sh run-tests.sh && test -e clean"
+    run = world.submit("--verify", check, "--max-rounds", 0, plan=[task("A")], code=None)
+    assert run["passed"] == is_clean
+    assert is_clean or "test -e clean" in str(run.answer["result"]["checks"][0]["failures"])
+
+
 def test_a_red_test_that_is_edited_to_pass_needs_a_ruling(world):
     add_suite(world, RED)
     world.script(worker="echo 3 >> code.txt; sed -i.old s/false/true/ tests/a.t; rm tests/*.old")

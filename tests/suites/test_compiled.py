@@ -30,7 +30,8 @@ class Project:
         self.process = subprocess.run(
             command, shell=True, cwd=self.top, env=env, capture_output=True, text=True, timeout=120
         )
-        self.cases = suites.read(session)
+        errors = self.process.stdout + self.process.stderr if self.process.returncode else ""
+        self.cases = suites.read(session._replace(errors=errors))
         return {name: case.status for name, case in self.cases.items()}
 
 
@@ -173,6 +174,10 @@ def test_maven_reports_through_surefire(project):
     assert project.check(command) == {"x.AppTest#right": "passed", "x.AppTest#wrong": "failed"}
     assert project.cases["x.AppTest#wrong"].file == "src/test/java/x/AppTest.java"
     assert "want 2" in project.cases["x.AppTest#wrong"].message
+
+    project.write({"src/test/java/x/AppTest.java": JAVA_TESTS.replace("Assert.fail", "absent")})
+    assert project.check(command) == {"x": "broken"}
+    assert "cannot find symbol" in project.cases["x"].message
 
 
 def test_only_reports_that_this_command_wrote_count(project):

@@ -196,6 +196,21 @@ def test_node_reports_subtests_todos_and_plain_scripts_and_covers_no_hook(tmp_pa
     assert "preload" not in project.process.stdout
 
 
+def test_a_command_may_replace_node_options_or_restrict_what_node_reads(tmp_path):
+    project = Project(tmp_path, "node")
+    project.add_test("a", PASSES)
+    restricted = "node --experimental-permission -e 0"  # from Node 24 on, the flag is refused
+    command = f"NODE_OPTIONS=--no-deprecation node --test && {restricted}"
+    session = Session(Path(mkdtemp(dir=tmp_path)), project.top, project.top, command)
+
+    done = subprocess.run(
+        command, shell=True, cwd=project.top, env=suites.prepare(session, os.environ)
+    )
+
+    assert done.returncode == subprocess.run(restricted, shell=True).returncode
+    assert list(suites.read(session)) == ["test/a.test.js > passes"]
+
+
 def test_a_run_waits_for_a_ruling_when_its_worker_skips_a_test(world):
     program("npm")
     tests = dict.fromkeys(("a.test.js", "b.test.js"), f"{HEADERS['node']}\n{PASSES}")

@@ -1,6 +1,7 @@
 """pytest and unittest report each test, with the user's command unchanged."""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,9 @@ from textwrap import dedent
 import pytest
 
 from kanban import suites
+from kanban.sandbox.rules import confined
 from kanban.suites.protocol import Session
+from tests.support.machine import missing, needs_rules
 from tests.support.world import program
 
 # Another environment's `bin` folder, to try other versions of Python and pytest.
@@ -69,6 +72,30 @@ class Project:
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def with_tools(project):
+    """Puts tox, and a pytest with pytest-rerunfailures, first on PATH. `.ci/run` installs them."""
+    folder = Path(os.environ.get("KANBAN_TEST_AGENTS", "/"), "../../python/bin").resolve()
+    if not (folder / "tox").exists():
+        missing(f"tox is not in {folder}")
+    project.env["PATH"] = f"{folder}:{os.defpath}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", ["", "set_env = PYTHONPATH = {toxinidir}"])
+def test_tox_passes_the_hooks_on(project, with_tools, setting):
+    config = f"[testenv]\nskip_install = true\ncommands = python -m unittest\n{setting}"
+    results = project.run("VIRTUALENV_NO_SEED=1 tox", {"tox.ini": config, "test_a.py": UNITTEST})
+    assert results == {f"test_a.{name}": status for name, status in OF_UNITTEST.items()}
+
+
+@pytest.mark.slow
+@needs_rules
+def test_reruns_with_xdist_work_where_there_is_no_loopback(project, with_tools):
+    command = shlex.join(confined(["pytest", "-n2", "--reruns=1"], writable=[str(project.root)]))
+    assert project.run(command, {"test_a.py": ONE_OF_EACH}) == GOOD_AND_BAD
 
 
 @pytest.mark.parametrize("command", ["pytest -x", "python -m pytest -x -n 2"])

@@ -8,7 +8,11 @@ TYPE_CHECKING = False  # importing `typing` would slow down every start of Pytho
 if TYPE_CHECKING:
     from typing import Any
 
-HOOKS = {"_pytest.config": ".for_pytest", "unittest.suite": ".for_unittest"}
+HOOKS = {
+    "_pytest.config": ".for_pytest",
+    "tox.execute.request": ".for_tox",
+    "unittest.suite": ".for_unittest",
+}
 
 
 def install() -> None:

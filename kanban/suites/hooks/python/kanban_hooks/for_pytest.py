@@ -7,6 +7,7 @@ command sets its own PYTHONPATH.
 from __future__ import annotations
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -36,6 +37,10 @@ class Setup:
         """One red test or file must not hide the others."""
         config.option.maxfail = 0
         config.option.continue_on_collection_errors = True
+        # With xdist, this plugin opens a socket, only to rerun the tests of a crashed worker.
+        reruns = sys.modules.get("pytest_rerunfailures")
+        if reruns and not _has_loopback():
+            vars(reruns)["HAS_PYTEST_HANDLECRASHITEM"] = False
 
     def pytest_sessionstart(self, session: Any) -> None:
         config = session.config
@@ -118,6 +123,17 @@ class Recorder:
         """With whole paths, as pytest's root folder need not be the top of the repository."""
         name = os.path.join(self._root, node or ".")
         self._report.write(name, status, name.partition("::")[0], message)
+
+
+def _has_loopback() -> bool:
+    import socket
+
+    try:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+    except OSError:
+        return False
+    return True
 
 
 def _message(report: Any) -> str:
