@@ -59,10 +59,9 @@ def flags(directory: RunDir, run: Run) -> list[Flag]:
         details, may_idle = {}, stages_may_idle and run.stage_of(task)
         if result.changed_files == 0 and task.sandbox != "read-only" and not may_idle:
             details["no_changes"] = ""
-        is_stale = task.id in commands and result.commit != run.tip
-        if not run.stage and (
-            is_stale or (last_words.get(task.stage) == task.id and gates.is_stale(run, task))
-        ):
+        is_stale = task.id in commands and bool(run.source) and not run.is_about_tip(task)
+        is_stale |= last_words.get(task.stage) == task.id and gates.is_stale(run, task)
+        if is_stale and not run.stage:
             details["stale"] = (result.commit or "")[:10]
         if (gate := run.declared_gate(task)) and gate.adapter and task.outcome == "approved":
             details["overruled"] = result.by or ""

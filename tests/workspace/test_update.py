@@ -24,6 +24,7 @@ def test_a_clean_update_is_checked_again_and_keeps_its_verdict(world):
     assert run["passed"] and run["baseCommit"] == world.git("rev-parse", "main")
     assert run.task("check-2")["commit"] == run["commit"] and run.file("b.txt") == "newer"
     assert world.starts() == ["planner", "A", "judge"] and changed(run) == ["A.out"]
+    assert world.json("result", run.id)["result"]["flags"] == []
     steps = len(run["steps"])
     assert len(run.do("update", "--watch")["steps"]) == steps
 
