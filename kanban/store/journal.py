@@ -211,17 +211,9 @@ def _commit(directory: RunDir, draft: Draft) -> None:
 
 
 def _lock(directory: RunDir) -> ExitStack:
-    from filelock import FileLock, Timeout  # slow to import, and readers do without it
-
-    if not directory.path.is_dir():  # filelock would make it anew
-        raise KanbanError("run_not_found.removed", path=directory.path)
     path = directory / "run_state.lock"
-
-    def take(held: ExitStack) -> bool:
-        try:
-            held.enter_context(FileLock(path, blocking=False, fallback_to_soft=False))
-        except Timeout:
-            return False
-        return True
-
-    return locks.holding(path, locks.BRIEF, take)
+    try:
+        os.close(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666))
+    except FileNotFoundError:
+        raise KanbanError("run_not_found.removed", path=directory.path) from None
+    return locks.locked(path, locks.BRIEF)

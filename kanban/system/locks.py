@@ -28,7 +28,7 @@ Reporter = Callable[[str], None]
 def try_lock(path: Path, *, shared: bool = False) -> int | None:
     """A descriptor that holds the lock until its last copy is closed, in whichever process.
 
-    That is what filelock cannot do, and it lets a lock pass to a child with no gap.
+    So a lock can be passed to a child without ever being free.
     """
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -67,22 +67,12 @@ def acquire(path: Path, *, shared: bool = False) -> int:
 
 def locked(path: Path, seconds: float = LONG) -> ExitStack:
     """Hold a file or a directory for a `with` block."""
-
-    def take(held: ExitStack) -> bool:
-        if (descriptor := try_lock(path)) is not None:
-            held.callback(os.close, descriptor)
-        return descriptor is not None
-
-    return holding(path, seconds, take)
-
-
-def holding(path: Path, seconds: float, take: Callable[[ExitStack], bool]) -> ExitStack:
-    """`take` tries once to get the lock, and adds its release to the stack."""
     with _waiting(path, seconds) as pause:
         while True:
             with ExitStack() as held:
                 held.enter_context(_suspension.put_off())
-                if take(held):
+                if (descriptor := try_lock(path)) is not None:
+                    held.callback(os.close, descriptor)
                     return held.pop_all()
             pause()
 

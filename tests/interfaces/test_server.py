@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
-from filelock import FileLock
 
 from kanban.server import markup
 from kanban.server.change_feed import ChangeFeed
 from kanban.store.index import Index
+from kanban.system import locks
 from tests.support.server import Server
 from tests.support.world import is_alive, say, task, wait_for
 
@@ -158,7 +158,7 @@ def test_gets_take_no_lock_and_change_nothing(world, server):
     paths = [
         path for path, methods in server.get("openapi.json")["paths"].items() if "get" in methods
     ]
-    with FileLock(run.dir / "run_state.lock"):
+    with locks.locked(run.dir / "run_state.lock"):
         before = {path: path.stat().st_mtime_ns for path in run.dir.rglob("*")}
         for path in set(paths) - {"/api/events"}:
             query = "?path=A.out" if "diff" in path else ""

@@ -7,8 +7,8 @@ import shutil
 import subprocess
 
 import pytest
-from filelock import FileLock
 
+from kanban.system import locks
 from tests.support.world import KANBAN, program, task, wait_for
 
 
@@ -123,7 +123,7 @@ def test_a_read_only_runs_directory_is_read_and_refuses_changes_clearly(world):
 
 def test_reading_takes_no_lock_and_changes_nothing(world):
     run = world.submit("--no-auto")
-    with FileLock(run.dir / "run_state.lock"):
+    with locks.locked(run.dir / "run_state.lock"):
         before = {path: path.stat().st_mtime_ns for path in run.dir.rglob("*")}
         for command in ("runs", "status", "result", "plan", "logs", "events", "diff"):
             world.cli(command, code=3 if command == "result" else 0)
