@@ -8,13 +8,15 @@ import os
 import re
 import subprocess
 import sys
+import time
+import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import orjson
-import tomli  # Codex takes TOML 1.1, and the standard library only 1.0
 
 from kanban.agents import search_path
 from kanban.agents.confinement import repository
@@ -44,6 +46,7 @@ PROXY = {
     "features.network_proxy": {"enabled": True, "allow_local_binding": True},
     "features.use_legacy_landlock": False,
 }
+NOTE_SECONDS = 60  # for which its answer is reused. It is brief, as Codex may be replaced
 DEFAULT_INSTRUCTION_BYTES = 32 * 1024  # Codex's own default
 MAX_INSTRUCTION_BYTES = 96 * 1024  # they go in one argument, which Linux limits to 128 KiB
 
@@ -85,6 +88,18 @@ def _has_closed_proxy(call: Call, env: Environment) -> bool:
     for layer in _layers(call, find_home(env)):
         if re.search("domains|sockets", str([layer.get("features"), layer.get("permissions")])):
             return False  # the user lets something through it
+    if not call.notes_dir:
+        return _lists_proxy(call, env)
+    lane = f"{call.program} {find_home(env)}"
+    note = call.notes_dir / f".codex-proxy-{crc32(lane.encode(errors='replace')):x}"
+    with suppress(FileNotFoundError):
+        if 0 <= time.time() - note.stat().st_mtime < NOTE_SECONDS and (answer := note.read_text()):
+            return answer == "True"
+    note.write_text(str(has_proxy := _lists_proxy(call, env)))
+    return has_proxy
+
+
+def _lists_proxy(call: Call, env: Environment) -> bool:
     outside = {name: value for name, value in env.items() if not name.startswith("KANBAN_")}
     with suppress(OSError, subprocess.TimeoutExpired):
         listed = subprocess.run(
@@ -246,7 +261,7 @@ def _layers(call: Call, codex_home: Path) -> list[Settings]:
     layers = []
     for path in paths:
         try:
-            layers.append(tomli.loads(path.read_text(encoding="utf-8-sig")))
+            layers.append(_parse_toml(path.read_text(encoding="utf-8-sig")))
         except FileNotFoundError:
             continue
         except ValueError as error:  # going on would leave its MCP servers on
@@ -260,9 +275,17 @@ def _lane_overrides(call: Call) -> Settings:
     for pair in _values_of(call.arguments, "-c", "--config"):
         key, _, value = map(str.strip, pair.partition("="))
         overrides[key] = value
-        with suppress(tomli.TOMLDecodeError):
-            overrides[key] = tomli.loads(f"value = {value}")["value"]
+        with suppress(ValueError):
+            overrides[key] = _parse_toml(f"value = {value}")["value"]
     return overrides
+
+
+def _parse_toml(text: str) -> Settings:
+    with suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(text)
+    import tomli  # slow to import. Like Codex, it takes TOML 1.1 as well
+
+    return tomli.loads(text)
 
 
 def _values_of(words: tuple[str, ...], short: str, long: str) -> Iterator[str]:

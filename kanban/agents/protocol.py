@@ -65,6 +65,7 @@ class Call(Record, kw_only=True):
     cwd: Path  # as the agent sees it
     on_disk: Path  # the same folder, as this process sees it. Read its files here
     attempt_dir: Path  # the attempt's directory, for files of the agent's own
+    notes_dir: Path | None = None  # for what the run's other attempts can reuse
     schema: Path
     answer: Path  # where it may write its answer. Otherwise its last message counts
     sandbox: Sandbox = "read-only"

@@ -277,6 +277,7 @@ class _Keeper:
         call = replace(
             call,
             cwd=sandbox.seen_as(call.on_disk),
+            notes_dir=place.scratch and place.scratch.parent,
             caches=(*sandbox.writable_caches(env, call.program), *exposed),
             dependencies=tuple(sandbox.seen_as(place.worktree / n) for n in place.dependencies),
             secrets=tuple(sandbox.secrets(env, call.network)),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kanban.agents import codex_config
 from kanban.core.model.attempt import Usage
 from tests.support.mock_model import codex_program
 from tests.support.real_agents import ALLOW, put
@@ -70,6 +71,17 @@ def test_there_is_no_network_where_the_proxy_would_not_close_it(codex, lacks):
         codex.configure('features.network_proxy.domains = { "127.0.0.1" = "allow" }')
     codex.start(codex.connect(), sandbox="workspace-write", **choices)
     assert "PermissionError" in codex.request
+
+
+def test_attempts_in_quick_succession_ask_for_the_features_once(codex, monkeypatch):
+    monkeypatch.setattr(codex_config, "NOTE_SECONDS", 3600)
+    wrapper, log = codex.root / "wrapper", codex.root / "log"
+    put(wrapper, f'#!/bin/sh\necho "$1" >> {log}\nexec {codex_program()} "$@"\n')
+    wrapper.chmod(0o755)
+    for _ in range(2):
+        codex.start(program=str(wrapper), sandbox="workspace-write", notes_dir=codex.root)
+        assert "features.network_proxy" in " ".join(codex.argv)
+    assert log.read_text().split() == ["features", "exec", "exec"]
 
 
 @pytest.mark.parametrize("rules", [ALLOW, FORBID], ids=["allow", "forbid"])

@@ -62,6 +62,7 @@ class CodexBench:
         choices = {"writable": (self.out,), "shared_tmp": False, **choices}
         call = call_of(program or codex_program(), cwd or self.tree, self.root, **choices)
         argv, added, *_ = Codex().start(call, self.env)
+        self.argv = argv
         done = subprocess.run(
             argv, input=b"Go.", cwd=call.cwd, env=self.env | added, capture_output=True, timeout=60
         )
