@@ -1,4 +1,4 @@
-"""What must hold once a storm is over."""
+"""What must hold of the whole world: after each power cut, and once a storm is over."""
 
 import json
 import time
@@ -7,100 +7,156 @@ from collections import Counter
 from kanban.core import status
 from kanban.store import journal
 from kanban.store.layout import RunDir
+from tests.chaos import project, run_audit, trees
+from tests.chaos.people import is_for_applying
 
 
-def faults(world, acknowledged, uncommitted=""):
-    yield from _lines(world, "faults")
-    attempts = Counter(_lines(world, "attempts"))
-    yield from (f"{each} was started twice" for each, times in attempts.items() if times > 1)
+class Audit:
+    def __init__(self, world, acknowledged):
+        self._world, self._acknowledged = world, acknowledged
+        self._start = world.git("rev-parse", "main")
+        self._heads = set()  # where the user's branch was found
+        self._read = set()  # the states of runs whose files were whole after an earlier cut
+        self._cut_short = set()  # attempts
 
-    deadline = time.monotonic() + 30
-    while (left := world.command_lines()) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    yield from (f"an orphan: {words}" for words in left)
+    def after_a_cut(self):
+        """These hold before any recovery."""
+        for _, run in self._runs():
+            for task in run.running():
+                self._cut_short.add(run_audit.name(run, task, task.attempts[-1]))
+        return list(self._of_disk())
 
-    found = {path.name: RunDir(path) for path in world.runs_dir.glob("run_*")}
-    yield from (f"{run_id} was acknowledged, and is gone" for run_id in acknowledged - found.keys())
-    edits = _lines(world, "edits")
-    for run_id, directory in found.items():
-        own = [line for line in edits if line.startswith(run_id)]
-        for fault in _of_run(world, directory, own, acknowledged.get(run_id, ())):
-            yield f"{run_id}: {fault}"
+    def at_the_end(self):
+        self._read.clear()
+        parts = self._of_processes, self._of_disk, self._of_runs, self._of_branch, self._of_checkout
+        return [fault for part in parts for fault in part()]
 
-    world.git("fsck", "--no-dangling")
-    if (changed := world.git("status", "--porcelain")) != uncommitted:
-        yield f"the checkout was changed: {changed}"
-    if (worktrees := world.git("worktree", "list").split("\n"))[1:]:
-        yield f"worktrees are left: {worktrees}"
+    def work(self):
+        """What the storm got done."""
+        runs = [run for _, run in self._runs()]
+        tasks = [task for run in runs for task in run.tasks.values()]
+        history = "".join(directory.journal.read_text() for directory, _ in self._runs())
+        counts = {
+            "runs": len(runs),
+            "attempts": sum(len(task.attempts) for task in tasks),
+            "trials": sum(task.kind == "trial" for task in tasks),
+            "candidates": sum(run.is_candidate for run in runs),
+            "messages": len({message.text for run in runs for message in run.messages}),
+            "skips": sum(task.is_left_out for task in tasks),
+            "updates": history.count('"BaseMoved"'),
+            "conflicts in updates": sum(bool(task.update) for task in tasks),
+            "stacks": sum(bool(run.stack) for run in runs),
+            "failed stacks": sum(bool(run.stack) and not status.succeeded(run) for run in runs),
+            "landings": sum(subject != "Theirs" for _, subject in self._log("%s")),
+            "applied": sum(bool(run.applied) for run in runs),
+        }
+        sandboxes = (task.result.sandbox for task in tasks if task.kind == "check" and task.result)
+        return Counter(counts) + Counter(f"checks in {each.kind}" for each in sandboxes if each)
 
+    def _of_processes(self):
+        yield from self._lines("faults")
+        starts = Counter(self._lines("attempts"))
+        yield from (f"{each} was started twice" for each, times in starts.items() if times > 1)
+        recorded = {
+            run_audit.name(run, task, attempt)
+            for _, run in self._runs()
+            for task in run.tasks.values()
+            for attempt in task.attempts
+        }
+        yield from (f"{each} ran, and is in no journal" for each in starts.keys() - recorded)
+        deadline = time.monotonic() + 60
+        while (left := self._world.command_lines()) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        yield from (f"an orphan: {words}" for words in left)
 
-def _of_run(world, directory, edits, acknowledged):
-    snapshot = json.loads(directory.state.read_bytes())
-    run = journal.rebuild(directory)
-    if json.loads(directory.state.read_bytes()) != snapshot:
-        yield "its journal does not replay to its snapshot"
-    logs = [directory.supervisor_log, world.runs_dir / ".scheduler/log"]
-    yield from (text for log in logs if log.exists() and "Traceback" in (text := log.read_text()))
-    history = directory.journal.read_text()
-    yield from (
-        f"{each!r} was acknowledged, and lost" for each in acknowledged if each not in history
-    )
-    if not status.succeeded(run):
-        yield f"it is stuck as {run.status}"
-        return
+    def _of_disk(self):
+        world, runs = self._world, {run.run_id: (folder, run) for folder, run in self._runs()}
+        second = project.second_checkout(world)
+        for repo in (world.repo, second):
+            world.git("fsck", "--no-dangling", cwd=repo)
+        for run_id, words in list(self._acknowledged.words.items()):
+            history = runs[run_id][0].journal.read_text() if run_id in runs else ""
+            lost = [each for each in words if each not in history]
+            yield from (f"{run_id}: {each!r} was acknowledged, and lost" for each in lost)
+        self._heads.add(world.git("rev-parse", "main"))
+        on_branch = world.git("rev-list", "main").split()
+        for commit in {*self._acknowledged.commits, *self._heads}.difference(on_branch):
+            yield f"{commit} was on the user's branch, and is lost"
 
-    yield from _of_messages(world, run)
-    if world.git("rev-parse", run.branch) != run.tip:
-        yield "its branch is not at its commit"
-    trailers = "--format=%(trailers:key=Kanban-Task,valueonly)"
-    landed = world.git("log", trailers, f"{run.source.base}..{run.tip}").split()
-    due = [task.id for task in run.tasks.values() if task.is_work and task.result.changed_files]
-    if sorted(landed) != sorted(due) or not {"last", "parts"} & set(due):
-        yield f"{landed} have landed, not {due}"
-    for task in run.tasks.values():
-        is_given_up = task.trial and task.outcome == "unknown"  # it was killed too often
-        endings = [each.kind for each in task.endings].count("ok") + bool(is_given_up)
-        if task.attempts and endings + bool(task.skipped_by) != 1:
-            yield f"{task.id} did not finish exactly once"
-    yield from _of_proof(run)
+        # `land` writes the files before it moves the branch, and `apply` before it says so.
+        found, landed = trees.in_folder(world.repo), trees.at(world.repo, "main")
+        landed = {
+            name: text for name, text in landed.items() if name.startswith(("work/", "tests/"))
+        }
+        yield from (
+            f"in the checkout, {each}"
+            for each in trees.lacking(found, landed | project.UNCOMMITTED)
+        )
+        found = trees.in_folder(second)
+        for directory, run in runs.values():
+            if is_for_applying(run):
+                wanted = trees.at(second, run.tip)
+                if not (run.applied or run.run_id in self._acknowledged.applied):
+                    wanted = {name: text for name, text in wanted.items() if name in found}
+                wanted = {name: text for name, text in wanted.items() if run.run_id in name}
+                yield from (f"after apply, {each}" for each in trees.lacking(found, wanted))
+            if (run.run_id, run.seq) not in self._read:
+                self._read.add((run.run_id, run.seq))
+                yield from (f"{run.run_id}: {each}" for each in run_audit.of_files(directory, run))
 
-    def lines(*commits):
-        patterns = ["*.log", "shared"]
-        return world.git("grep", "-h", "", *commits, "--", *patterns).split("\n")
+    def _of_runs(self):
+        heard, edits = "\n".join(self._lines("heard")), self._lines("edits")
+        # Only the task `last` syncs its edits.
+        edits = [each for each in edits if each not in self._cut_short or " last " in each]
+        for directory, run in self._runs():
+            own = [line for line in edits if line.startswith(run.run_id)]
+            faults = run_audit.of_ending(directory, run, own, heard)
+            yield from (f"{run.run_id}: {each}" for each in faults)
+            snapshot = json.loads(directory.state.read_bytes())
+            journal.rebuild(directory)
+            if json.loads(directory.state.read_bytes()) != snapshot:
+                yield f"{run.run_id}: its journal does not replay to its snapshot"
+        for pattern in ("*/supervisor.log", ".scheduler/log"):
+            logs = (path.read_text() for path in self._world.runs_dir.glob(pattern))
+            yield from (text for text in logs if "Traceback" in text)
 
-    on_branch = lines(run.tip)
-    aside = world.git("for-each-ref", "--format=%(refname)", f"refs/kanban/{run.run_id}/").split()
-    kept = {*on_branch, *lines(*aside)}
-    for log in directory.path.glob("worker*/**/worktree/*.log"):  # git could not store these
-        kept.update(log.read_text().split("\n"))
-    yield from (f"the edit {line!r} is lost" for line in edits if line not in kept)
-    yield from (f"the edit {line!r} is doubled" for line in edits if on_branch.count(line) > 1)
-    for task in (each for each in run.tasks.values() if not each.skipped_by):
-        wanted = [f"{run.run_id} {task.id}"] * task.id.startswith("clash")
-        if task.kind == "work" and task.attempts[-1].has_keeper:
-            wanted.append(f"{run.run_id} {task.id} {task.attempts[-1].number}")
-        yield from (f"{line!r} is not on the branch" for line in wanted if line not in on_branch)
+    def _of_branch(self):
+        """The commits inside a stack are not proved, so this goes by where the branch has been."""
+        world, log = self._world, dict(self._log("%T %P %s"))
+        heads = self._heads.union(world.git("reflog", "--format=%H", "main").split())
+        heads |= {facts.split()[1] for facts in log.values() if facts.endswith(" Theirs")}
+        proved = self._lines("proved")
+        for commit, facts in log.items():
+            tree, parent, subject = facts.split(" ", 2)
+            if subject != "Theirs" and commit in heads and tree not in proved:
+                yield f"{commit} has landed, and no check passed on it"
+            if log.get(parent, "").startswith(tree):
+                yield f"{commit} has landed, and changes nothing"
+        wanted = trees.at(world.repo, self._start)
+        for directory, run in self._runs():
+            if not (run.parent or run.stack or is_for_applying(run)):
+                wanted = run_audit.with_its_work(directory, run, wanted)
+        found = trees.at(world.repo, "main")
+        yield from (f"on the user's branch, {each}" for each in trees.differences(found, wanted))
 
+    def _of_checkout(self):
+        world = self._world
+        changed = world.git("status", "--porcelain", "--", ":!theirs")  # its commit may have failed
+        if changed != " M a.txt\n?? untracked":
+            yield f"the checkout has: {changed}"
+        for pattern in ("*.lock", "refs/heads/main.lock", "kanban-*", "worktrees/*"):
+            yield from (f"{path} is left" for path in (world.repo / ".git").glob(pattern))
+        yield from (f"{path} is left" for path in world.runs_dir.glob("run_*/worktrees/*"))
+        world.git("gc", "--quiet")
 
-def _of_messages(world, run):
-    heard = "\n".join(_lines(world, "heard"))
-    for text, times in Counter(message.text for message in run.messages).items():
-        if times > 1:
-            yield f"{text!r} was recorded {times} times"
-        if text not in heard:
-            yield f"{text!r} reached no worker and no judge"
+    def _runs(self):
+        directories = map(RunDir, sorted(self._world.runs_dir.glob("run_*")))
+        return [(directory, journal.load(directory)) for directory in directories]
 
+    def _log(self, fields):
+        rows = self._world.git("log", f"--format=%H {fields}", f"{self._start}..main")
+        return [row.split(" ", 1) for row in rows.splitlines()]
 
-def _of_proof(run):
-    """A kill must not pass for a test's result. Only a trial that was given up needs a ruling."""
-    is_whole = all(task.outcome == "ran" for task in run.of_kind("trial"))
-    for check in run.of_kind("check"):
-        proof = check.result.proof
-        has_new_test = "new.sh" in check.commands[0] and not run.parent  # a child starts with it
-        if is_whole and (proof.breaches or proof.flaky.count or proof.shown.count != has_new_test):
-            yield f"the proof of {check.id} is {proof}"
-
-
-def _lines(world, name):
-    path = world.signals / name
-    return path.read_text().splitlines() if path.exists() else []
+    def _lines(self, name):
+        path = self._world.signals / name
+        return path.read_text().splitlines() if path.exists() else []

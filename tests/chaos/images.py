@@ -48,11 +48,20 @@ class Image:
 
 
 @contextmanager
+def in_memory(folder, size):
+    folder.mkdir(parents=True, exist_ok=True)
+    _run("mount", "-t", "tmpfs", "-o", f"size={size}", "none", folder)
+    try:
+        yield
+    finally:
+        _run("umount", "--lazy", folder)
+
+
+@contextmanager
 def mounted(file_system, *folders):
     """A new image on each folder. The images are in memory, so that copying them is quick."""
     with tempfile.TemporaryDirectory() as store, ExitStack() as stack:
-        _run("mount", "-t", "tmpfs", "none", store)
-        stack.callback(_run, "umount", "--lazy", store)
+        stack.enter_context(in_memory(Path(store), "2g"))
         images = [Image(Path(store, folder.name), folder) for folder in folders]
         for image in images:
             image.folder.mkdir()

@@ -1,296 +1,218 @@
-"""Many runs at once, with users and pull workers racing, while processes are killed at random.
+"""Many runs at once, with people racing, while processes are killed and the power is cut.
 
-The seed fixes each actor's choices. The order in which they meet is the machine's.
+The seed fixes each thread's choices. The order in which they meet is the machine's.
 """
 
-import json
+import itertools
 import random
-import socket
+import signal
 import threading
 import time
-from collections import Counter, defaultdict
+import traceback
+from collections import Counter
 from contextlib import contextmanager, suppress
-from http.client import HTTPConnection, HTTPException
-from itertools import count
 from pathlib import Path
 
-import psutil
+from tests.chaos import images, project, victims
+from tests.chaos.audit import Audit
+from tests.chaos.client import Client
+from tests.chaos.people import People
 
-from tests.chaos import audit
-from tests.support.flows import END, flow, save, stage
-from tests.support.world import is_alive, reply, task, verdict
-
-CONFIG = """global_limit = 4
-max_parallel = 2
-[lanes.a]
-agent = "codex"
-concurrency = 3
-env = { LANE = "a" }
-[lanes.b]
-agent = "codex"
-concurrency = 3
-env = { LANE = "b" }
-"""
-PLAN = [task("clash-1"), task("clash-2"), task("flaky"), task("last", "clash-1", "flaky")]
-WORKFLOW = flow(
-    stage("build", "review"),
-    stage("review", "parts", role="hand"),
-    stage("parts", "done", workflow="default", units=["A part."]),
-    END,
-    roles=[
-        {"id": "worker", "providers": ["a", "b"]},
-        {"id": "hand", "providers": ["desk"], "instances": 2},
-    ],
-    providers=[{"id": name} for name in ("a", "b", "desk")],
-    gates=[{"id": "sign", "after": "review", "checkpoint": True}],
-    policies={"leaseSeconds": 5, "retry": {"backoffSeconds": [0.1]}},
-)
-VICTIMS = ["supervisor", "keeper", "agent", "git"] * 3
-VICTIMS += ["forkserver", "scheduler", "scheduler's fork", "command"] * 2 + ["server"]
-# The workers' test passes on their code and fails on the starting code, so every trial is needed.
-CHECK = "test -f shared; test ! -f tests/new.sh || sh tests/new.sh"
-# Last of all, so that an agent which is killed on the way has not heard its prompt.
-HEAR = 'cat >> "$SIGNALS/heard" || exit 1'
-LIVE_RUNS = 5
-TOKEN = "chaos"
-# Every Python of the run loads this. Each fsync burns a byte of the fuse, and the last one kills.
-TRIPWIRE = """
-import fcntl, os
-
-def fsync(descriptor, real=os.fsync):
-    real(descriptor)
-    if "/.index/" not in os.readlink(f"/proc/self/fd/{descriptor}"):
-        with open(os.environ["SIGNALS"] + "/fuse", "ab") as fuse:
-            fcntl.flock(fuse, fcntl.LOCK_EX)
-            if (length := os.fstat(fuse.fileno()).st_size) and not fuse.truncate(length - 1):
-                os.kill(os.getpid(), 9)
-
-os.fsync = fsync
-"""
+PATIENCE = 120  # seconds in which no journal grows
 
 
 class Storm:
-    def __init__(self, world, seed):
-        self.world, self._seed = world, seed
-        self.kills, self.faults = Counter(), []
-        self.acknowledged = defaultdict(list)  # by run: what its journal must hold
-        self._is_raging, self._is_over = True, False
-        self._active = []
-        world.configure(CONFIG)
-        world.commit({"shared": "first\n"})
-        world.script(
-            planner=reply({"tasks": PLAN}),
-            worker=Path(__file__).with_name("worker.sh").read_text() + HEAR,
-            judge=f"{verdict('passed')}; {HEAR}",
-        )
-        world.env["KANBAN_TOKEN"] = TOKEN
-        # Only the poll notices a keeper that dies after its fork server was killed.
-        world.env["KANBAN_AUTO_POLL_MS"] = "10000"
-        self._workflow = save(world, WORKFLOW)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._port = free.getsockname()[1]
-        self._server = None
+    def __init__(self, world, seed, disks=()):
+        """`disks` can lose power."""
+        self._world, self._seed, self._disks = world, seed, disks
+        self._dice, self._countdown = random.Random(seed), Path(world.env["SIGNALS"], "countdown")
+        self._threads = itertools.count()
+        self.blows = Counter()
+        project.set_up(world)
+        for disk in disks:
+            disk.sync()
+        self._client = Client(world)
+        self._people = People(world, self._client)
+        self._audit = Audit(world, self._people.acknowledged)
+        self.faults = self._client.faults
 
-    def at_random(self, kills, more=()):
-        with self._raging(self._submit, self._meddle, self._steer, *more):
-            dice = random.Random(self._seed)
-            while self.kills.total() < kills and not self.faults:
-                time.sleep(dice.uniform(0, 0.3))
-                self._kill(dice)
+    def at_random(self, kills, cuts=0, fills=0):
+        """It goes by the journals, so that a slow machine gets as far as a quick one."""
+        blows = [self._kill] * kills + [self._cut_power] * cuts + [self._fill_disk] * fills
+        self._dice.shuffle(blows)
+        people = self._people
+        meddlers = people.submit, people.meddle, people.steer, people.update, people.commit
+        with self._attended(), self._acting(*meddlers):
+            for blow in itertools.takewhile(lambda _: not self.faults, blows):
+                self._await_events(self._dice.randrange(5))
+                blow()
 
-    def at_each_commit(self):
-        """One run for each fsync that a run has, in whichever process. It dies just after it."""
-        self.world.write({"sitecustomize.py": TRIPWIRE}, hook := self.world.root / "hook")
-        self.world.env["PYTHONPATH"] = str(hook)
-        fuse = self.world.signals / "fuse"
-        with self._raging():
-            for workflow in ([], ["--workflow", self._workflow]):
-                for length in count(1):
-                    fuse.write_bytes(bytes(length))
-                    self._cli("submit", "-d", "--task", "x", *workflow)
+    def at_each_fsync(self):
+        """One run for each fsync that a job has until it has landed, in whichever process."""
+        with self._attended():
+            for name in self._people.jobs:
+                for length in itertools.count(1):
+                    self._countdown.write_bytes(bytes(length))
+                    self._people.submit_job(self._dice, name)
                     self._await_rest()
-                    if fuse.stat().st_size or self.faults:
+                    if self._countdown.stat().st_size or self.faults:
                         break
-                    self.kills["at a commit"] += 1
-            fuse.write_bytes(b"")
+                    self.blows["after an fsync"] += 1
+            self._countdown.write_bytes(b"")
 
-    def audit(self):
-        return audit.faults(self.world, self.acknowledged)
+    def report(self):
+        def counted(counter):
+            return ", ".join(f"{name} {number}" for name, number in counter.most_common())
+
+        return [
+            f"{self.blows.total()} blows: {counted(self.blows)}",
+            f"Work: {counted(self._audit.work())}",
+            f"Refusals: {counted(self._client.refusals)}",
+            *self.faults,
+            f"{len(self.faults)} faults",
+        ]
 
     @contextmanager
-    def _raging(self, *more):
-        """Ends when no run is active, or there is no progress."""
-        actors = [self._serve, self._attend, self._pull, self._pull, *more]
-        threads = [threading.Thread(target=self._repeat, args=each) for each in enumerate(actors)]
+    def _attended(self):
+        """When the block has ended, every run is seen through to its end, and then audited."""
+        people = self._people
+        try:
+            with self._acting(people.serve, people.attend, *[people.pull, people.deliver] * 2):
+                yield
+                self._await_rest()
+            self._await_rest()  # a second `land` may have begun a proof that is of no more use
+            self._client.stop_serving()
+            if not self.faults:
+                self.faults += self._audit.at_the_end()
+        except Exception:
+            self.faults.append(traceback.format_exc())
+        finally:
+            self._world.kill()
+
+    @contextmanager
+    def _acting(self, *steps):
+        is_over = threading.Event()
+
+        def repeat(step, dice):
+            while not is_over.wait(dice.uniform(0.1, 0.6)):
+                try:
+                    step(dice)
+                except Exception:
+                    self.faults.append(traceback.format_exc())
+
+        dice = (random.Random(f"{self._seed} {number}") for number in self._threads)
+        threads = [threading.Thread(target=repeat, args=(step, next(dice))) for step in steps]
         for thread in threads:
             thread.start()
         try:
             yield
-            self._is_raging = False
-            time.sleep(2)  # for the submits that are under way
-            self._await_rest()
-        finally:
-            self._is_raging, self._is_over = False, True
-            for thread in threads:
-                thread.join()
-            self._server.terminate()
-            self._finish(self._server)
+        except BaseException:
+            self.faults.append(traceback.format_exc())
+        is_over.set()
+        while any(thread.is_alive() for thread in threads):
+            self._wait(lambda: not any(thread.is_alive() for thread in threads), pause=0.1)
+            if self.faults:
+                self._world.kill()
 
-    @property
-    def is_raging(self):
-        return self._is_raging
-
-    def _repeat(self, number, actor):
-        dice = random.Random(f"{self._seed} {number}")
-        while not self._is_over:
-            try:
-                actor(dice)
-            except Exception as error:
-                self.faults.append(f"{actor.__name__}: {error!r}")
-            time.sleep(dice.uniform(0.1, 0.6))
+    def _wait(self, condition, pause=0.02):
+        """For as long as any run makes progress, and there is no fault."""
+        seen, since = None, time.monotonic()
+        while not (self.faults or condition()):
+            if (size := self._journals_size()) != seen:
+                seen, since = size, time.monotonic()
+            elif time.monotonic() > since + PATIENCE:
+                runs = self._client.cli("runs", "--limit", 2 * len(self._people.unfinished()) + 5)
+                self.faults.append(
+                    f"Nothing moves: {[(r['runId'], r['reason']) for r in runs['runs']]}"
+                )
+            time.sleep(pause)
 
     def _await_rest(self):
-        seen, since = None, time.monotonic()
-        while (runs := self._unfinished()) and time.monotonic() < since + 90:
-            if (state := [run["updatedAt"] for run in runs]) != seen:
-                seen, since = state, time.monotonic()
-            time.sleep(0.3)
-        self.faults += [f"{run['runId']} is stuck: {run['reason']}" for run in runs]
+        self._wait(lambda: not self._people.unfinished(), pause=0.3)
 
-    def _unfinished(self):
-        """A run that is stopped for a moment is not active, and one that has ended may still be."""
-        midway = [run for run in self._cli("runs", "--limit", 0)["runs"] if run["stage"]]
-        return midway or self._cli("runs", "--active")["runs"]
+    def _await_events(self, number, cue=lambda: False, pause=0.02):
+        """Until the journals have grown by about so many lines, or `cue` holds."""
+        goal = self._journals_size() + 400 * number
+        self._wait(lambda: cue() or self._journals_size() >= goal, pause)
 
-    def _kill(self, dice):
-        if dice.random() < 0.02:
-            self.world.kill()
-            self.kills["everything"] += 1
-            return
-        kind, deadline = dice.choice(VICTIMS), time.monotonic() + 0.5
-        while time.monotonic() < deadline:  # some kinds live for only milliseconds
-            for process in dice.sample(everyone := self.world.processes(), len(everyone)):
-                with suppress(psutil.Error, IndexError):
-                    if _kind(process) == kind:
-                        process.kill()
-                        self.kills[kind] += 1
-                        return
-            time.sleep(0.005)
+    def _journals_size(self):
+        return sum(path.stat().st_size for path in self._world.runs_dir.glob("run_*/journal.jsonl"))
 
-    def _serve(self, dice):
-        if not (self._server and is_alive(self._server.pid)):
-            self._server and self._finish(self._server)
-            self._server = self.world.start("serve", "--port", self._port)
-
-    def _submit(self, dice):
-        if self._is_raging and len(self._active) < LIVE_RUNS:
-            workflow = dice.choice([None, None, str(self._workflow)])
-            if dice.random() < 0.5:
-                how = ["--workflow", workflow] if workflow else []
-                answer = self._cli("submit", "-d", "--task", "x", "--verify", CHECK, *how)
-            else:
-                answer = self._http("runs", {"taskText": "x", "workflow": workflow})
-            if answer.get("ok"):
-                self.acknowledged[answer["run"]["runId"]].append("x")
-
-    def _meddle(self, dice):
-        if not (self._is_raging and (runs := self._active)):
-            return
-        run, label = dice.choice(runs)["runId"], f"label {dice.random()}"
-        verb = dice.choice(["rename"] * 4 + ["status", "result", "retry", "auto", "stop", "pause"])
-        if verb == "rename":
-            if self._cli("rename", run, label).get("ok"):
-                self.acknowledged[run].append(label)
-        elif verb in ("status", "result", "auto"):
-            self._cli(verb, run, *["-d"] * (verb == "auto"))
+    def _kill(self):
+        chance = self._dice.random()
+        if chance < 0.02:
+            with self._client.power:
+                self._world.kill()
+            self.blows["everything"] += 1
+        elif chance < 0.15:
+            self._countdown.write_bytes(bytes(self._dice.randint(1, 10)))
+            self._wait(lambda: not self._countdown.stat().st_size)
+            self.blows["after an fsync"] += 1
         else:
-            self._do(dice, verb, run)
-            self._do(dice, "resume", run)
+            self._wait(self._kill_one)
 
-    def _steer(self, dice):
-        if not (self._is_raging and (runs := self._active)):
-            return
-        run, text = dice.choice(runs)["runId"], f"message {dice.random()}."
-        if dice.random() < 0.25:
-            answer, text = self._http(f"runs/{run}/tasks/clash-2/skip", {}), "TaskSkipped"
-        elif dice.random() < 0.3:
-            answer = self._cli("tell", run, text)
-        else:
-            answer = self._http(f"runs/{run}/tell", {"text": text})
-        if answer.get("ok"):
-            self.acknowledged[run].append(text)
+    def _kill_one(self):
+        """Returns whether one of some kind turned up in time."""
+        kind, before = self._dice.choice(victims.KINDS), self.blows.total()
 
-    def _attend(self, dice):
-        """A person, who does only what a run asks for. No one resumes a run that has stalled."""
-        runs = self._cli("runs", "--limit", 0).get("runs", [])
-        self._active = [run for run in runs if run["stage"]]
-        for run in self._active:
-            if run["status"] == "stopped" or "paused" in run["reason"]:
-                self._do(dice, "resume", run["runId"])
-            elif run["needsPerson"]:
-                self._do(dice, "approve" if run["status"] == "waiting" else "retry", run["runId"])
+        def has_killed():
+            if victims.kill_one(self._world, kind, self._dice):
+                self.blows[kind] += 1
+            return self.blows.total() > before
 
-    def _pull(self, dice):
-        who = {"role": "hand", "member": f"m{dice.randrange(3)}"}
-        if not (claim := self._call(dice, "claim", who).get("claim")):
-            return
-        line = f"pulled {dice.random()}"
-        with suppress(OSError):  # its run was stopped, or the disk is full
-            Path(claim["workdir"], "pulled").write_text(line)
-            if self._is_raging and dice.random() < 0.15:
-                return  # it dies
-            news = self._call(dice, "heartbeat", {"attempt": claim["attempt"]})
-            with open(self.world.signals / "heard", "a") as heard:
-                print(claim["prompt"], news, file=heard)
-            for _ in range(dice.choice([1, 2])):
-                answer = self._call(dice, "complete", {"attempt": claim["attempt"], "result": line})
-                if answer.get("ok") and answer["receipt"]["ending"] == "ok":
-                    self.acknowledged[claim["runId"]].append(line)
+        self._await_events(8, has_killed, pause=0.03)
+        return self.blows.total() > before
 
-    def _call(self, dice, verb, fields):
-        if dice.random() < 0.5:
-            return self._http(verb, fields)
-        return self._cli(verb, *(word for k, v in fields.items() for word in (f"--{k}", v)))
+    def _fill_disk(self):
+        """Take all of the runs' disk, and all that comes free, for a while."""
+        ballast = self._world.runs_dir / ".ballast"
+        until = time.monotonic() + self._dice.uniform(0.1, 1)
+        with open(ballast, "wb", buffering=0) as file:
+            while time.monotonic() < until:
+                with suppress(OSError):
+                    while file.write(bytes(2**20)):
+                        pass
+                time.sleep(0.01)
+        ballast.unlink()
+        self.blows["full disk"] += 1
 
-    def _do(self, dice, verb, run):
-        return self._http(f"runs/{run}/{verb}", {}) if dice.random() < 0.5 else self._cli(verb, run)
+    def _cut_power(self):
+        moment = self._await_moment()
+        with self._client.power:
+            for command in self._client.commands:  # finding all of the others takes longer
+                command.send_signal(signal.SIGSTOP)
+            self._world.kill()
+            self._world.kill()  # again, as one survivor would go on working after the cut
+            for disk in self._disks:
+                if self._dice.random() < 0.4:
+                    disk.commit_metadata()
+            images.cut_power(self._disks)
+            self.blows[f"power cut {moment}"] += 1
+            self.faults += self._audit.after_a_cut()
 
-    def _cli(self, *args):
-        """Its answer, which is empty if it was killed."""
-        process = self.world.start("--json", *args)
-        said = self._finish(process)
-        return json.loads(said) if process.returncode >= 0 else {}
+    def _await_moment(self):
+        """Most moments are of work, so wait a while for a rarer one. Returns which it is."""
+        world, done = self._world, self._people.acknowledged
+        applied, commits = len(done.applied), len(done.commits)
+        second = project.second_checkout(world) / "work"
+        folders = len(list(second.glob("*")))
+        cues = {
+            "in a submit": lambda: any(world.runs_dir.glob(".new-*")),
+            "in a landing": lambda: any(world.repo.glob(".git/kanban-landing/*")),
+            "in an apply": lambda: len(list(second.glob("*"))) > folders,
+            "after a delivery": lambda: (
+                (applied, commits) != (len(done.applied), len(done.commits))
+            ),
+        }
+        self._await_events(self._dice.randrange(20))
+        chosen, met = self._dice.sample(sorted(cues), 2), []
 
-    def _finish(self, process):
-        said, complaint = process.communicate(timeout=180)
-        if "Traceback" in complaint:
-            self.faults.append(complaint)
-        return said
+        def is_met():
+            met.extend(name for name in chosen if cues[name]())
+            return met
 
-    def _http(self, path, body):
-        connection = HTTPConnection("127.0.0.1", self._port, timeout=180)
-        try:
-            headers = {"Authorization": f"Bearer {TOKEN}"}
-            connection.request("POST", f"/api/{path}", json.dumps(body), headers)
-            return json.loads(connection.getresponse().read())
-        except (ConnectionError, HTTPException):
-            return {}
-        finally:
-            connection.close()
-
-
-def _kind(process):
-    words = process.cmdline()
-    if Path(words[0]).name == "git":
-        return "git"
-    if "-m" not in words:
-        return "agent"
-    name = words[words.index("-m") + 1].rpartition(".")[2]
-    if name == "kanban":
-        return "server" if "serve" in words else "command"
-    is_fork = (parent := process.parent()) and parent.cmdline() == words
-    return (
-        {"forkserver": "keeper", "scheduler": "scheduler's fork"}.get(name, name)
-        if is_fork
-        else name
-    )
+        self._await_events(30, is_met, pause=0.003)
+        if self._dice.random() < 0.3:
+            self._dice.choice(self._disks).sync()
+        time.sleep(self._dice.choice([0, 0.01, 0.1]) * self._dice.random())
+        return met[0] if met else "at work"

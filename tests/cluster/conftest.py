@@ -1,4 +1,3 @@
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -10,12 +9,7 @@ from tests.cluster.nodes import Cluster
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     with tempfile.TemporaryDirectory(prefix="kc") as short:  # for the paths of Ray's sockets
-        root = Path(short)
-        cluster = Cluster(
-            root,
-            tmp_path_factory.getbasetemp(),
-            {"SCRIPTS": f"{root}/scripts", "SIGNALS": f"{root}/signals"},
-        )
+        cluster = Cluster(Path(short), tmp_path_factory.getbasetemp())
         try:
             cluster.add(), cluster.add()
             yield cluster
@@ -25,11 +19,5 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def world(world, cluster):
-    """The agents' scripts and signals are all that it shares with the nodes."""
-    for name in ("scripts", "signals"):
-        shutil.rmtree(cluster.root / name, ignore_errors=True)
-        setattr(world, name, shutil.copytree(world.root / name, cluster.root / name))
-    world.configure("")  # exposes the new folder of signals
-    del world.env["KANBAN_CODEX_BIN"]
-    world.env |= cluster.env | {"KANBAN_RUNNER": "ray"}
+    cluster.serve(world)
     return world

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -28,10 +29,11 @@ print(*ray.util.list_named_actors())
 
 
 class Cluster:
-    def __init__(self, root, hidden, env):
+    def __init__(self, root, hidden, env=()):
         """No working node can see the folder `hidden`, where the submitter keeps its files."""
         assert all(name == "lo" or not stats.isup for name, stats in psutil.net_if_stats().items())
-        self.root, self._hidden, self._own, self._count = root, hidden, env, 0
+        self.root, self._hidden, self._count = root, hidden, 0
+        self._own = {"SCRIPTS": f"{root}/scripts", "SIGNALS": f"{root}/signals", **dict(env)}
         self.env = {
             "RAY_ADDRESS": ADDRESS,
             "RAY_AUTH_MODE": "token",
@@ -65,6 +67,15 @@ class Cluster:
         ]
         self._start(name, options, hide, {"KANBAN_CODEX_BIN": str(agent)})
         return name
+
+    def serve(self, world):
+        """The agents' scripts and signals are all that the world then shares with the nodes."""
+        for name in ("scripts", "signals"):
+            shutil.rmtree(self.root / name, ignore_errors=True)
+            setattr(world, name, shutil.copytree(world.root / name, self.root / name))
+        world.configure("")  # exposes the new folder of signals
+        del world.env["KANBAN_CODEX_BIN"]
+        world.env |= self.env | {"KANBAN_RUNNER": "ray"}
 
     def _start(self, name, options, wrapper=(), more=()):
         (home := self.root / name).mkdir()

@@ -133,9 +133,10 @@ def test_a_check_in_a_new_worktree_has_what_the_one_before_it_built(world, clust
     assert run.do("resume", "--watch", code=1).task("check-2")["outcome"] == "failed"
 
 
-def test_old_tests_are_kept_and_new_ones_shown_on_a_node(world):
+def test_old_tests_are_kept_and_new_ones_shown_in_a_nodes_sandbox(world, cluster):
     pinned(world, "node2")
-    add_suite(world, 'one grep -q 1 code.txt\nplace test "$NODE" = node2\n')
+    escape = 'echo x > "$CLUSTER/escaped"; echo x > ~/escaped; test "$NODE" = node2'
+    add_suite(world, f"one grep -q 1 code.txt\nplace {escape}\n")
     edit = "sed -i 's/grep -q 1/grep -q 2/' tests/a.t; echo 'three grep -q 3 code.txt' >> tests/a.t"
     world.script(worker=f"echo 23 > code.txt; {edit}", judge=ruling("accepted", "a::one"))
     run = world.submit(*CHECK)
@@ -143,6 +144,8 @@ def test_old_tests_are_kept_and_new_ones_shown_on_a_node(world):
     assert run["passed"] and all(run.task(each)["nodes"] for each in ("baseline", "kept", "shown"))
     assert (proof["kept"], proof["shown"]["names"]) == (1, ["a::three"])
     assert [(each["name"], each["kind"]) for each in proof["breaches"]] == [("a::one", "edited")]
+    assert run.state()["tasks"]["check"]["result"]["sandbox"]["kind"] == "namespaces"
+    assert not any((each / "escaped").exists() for each in (cluster.root, cluster.nodes["node2"]))
 
 
 def test_logs_stream_and_a_killed_supervisor_and_relay_take_the_attempt_up_again(world):
