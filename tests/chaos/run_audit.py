@@ -1,12 +1,15 @@
 """What must hold of one run, going by what worker.sh writes."""
 
 import json
+import re
 from collections import Counter
 
 from kanban.core import status
 from kanban.core.model.attempt import INTERRUPTED
 from kanban.store import journal
 from tests.chaos import trees
+
+EXCUSES = "git .* ended with -9|No space left"  # these may cost a task one of its retries
 
 
 def name(run, task, attempt):
@@ -72,7 +75,8 @@ def _of_attempt(directory, run, task, attempt):
             yield "edits.patch is not whole"
     if ending.kind != "ok":
         is_meant_to_fail = (task.id, attempt.number) == ("flaky", 1)
-        if not (ending.kind in (*INTERRUPTED, "conflict") or is_meant_to_fail):
+        is_excused = ending.kind in (*INTERRUPTED, "conflict") or re.search(EXCUSES, ending.reason)
+        if not (is_excused or is_meant_to_fail):
             yield f"it was counted against the task: {ending.reason}"
         return
 
