@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kanban.core import status
 from kanban.core.workflow import candidates
-from tests.chaos import project
+from tests.chaos import project, run_audit
 
 LIVE_RUNS = 5
 MOST_MESSAGES = 2  # to one run, so that it gets to its end
@@ -107,7 +107,9 @@ class People:
                 self._note(
                     run.run_id, note, self._client.either(dice, "approve", run.run_id, note=note)
                 )
-            elif run.stuck():
+            elif stuck := run.stuck():
+                last = stuck[0].attempts[-1]  # retrying a real failure would never end
+                assert run_audit.is_expected(stuck[0], last), (run.run_id, last.ending)
                 self._client.either(dice, "retry", run.run_id)
             elif run.best_of and not (run.stage or candidates.chosen(run)):
                 self._tell(dice, run.run_id)  # each candidate was killed too often

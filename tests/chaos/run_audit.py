@@ -9,11 +9,18 @@ from kanban.core.model.attempt import INTERRUPTED
 from kanban.store import journal
 from tests.chaos import trees
 
-EXCUSES = "git .* ended with -9|No space left"  # these may cost a task one of its retries
-
 
 def name(run, task, attempt):
     return f"{run.run_id} {task.id} {attempt.number}"
+
+
+def is_expected(task, attempt):
+    """Of an ending that is not `ok`. Only a killed git or a full disk may cost a task a retry."""
+    return (
+        attempt.ending.kind in (*INTERRUPTED, "conflict")
+        or (task.id, attempt.number) == ("flaky", 1)
+        or bool(re.search("git .* ended with -9|No space left", attempt.ending.reason))
+    )
 
 
 def with_its_work(directory, run, files):
@@ -74,9 +81,7 @@ def _of_attempt(directory, run, task, attempt):
         if kept.get("edits.patch") != patch.decode(errors="replace"):
             yield "edits.patch is not whole"
     if ending.kind != "ok":
-        is_meant_to_fail = (task.id, attempt.number) == ("flaky", 1)
-        is_excused = ending.kind in (*INTERRUPTED, "conflict") or re.search(EXCUSES, ending.reason)
-        if not (is_excused or is_meant_to_fail):
+        if not is_expected(task, attempt):
             yield f"it was counted against the task: {ending.reason}"
         return
 

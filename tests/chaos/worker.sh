@@ -12,7 +12,7 @@ take() { # a place in the pool $1 of size $2, on the descriptor $3
 exec 8> "$SIGNALS/pools"
 flock 8
 take global 4 7
-[ -z "$LANE" ] || take "$LANE" 3 6 # a cluster's node does not get the lane's variables
+take "$LANE" 3 6
 take "$KANBAN_RUN_ID" 2 5
 exec 8>&-
 

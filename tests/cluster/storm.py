@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.chaos import project
 from tests.chaos.storm import Storm
 from tests.cluster.nodes import Cluster
 from tests.support.world import World
@@ -13,7 +14,8 @@ world = World(tempfile.mkdtemp(prefix="kanban-chaos-"))
 root = Path(tempfile.mkdtemp(prefix="kc"))  # short, for the paths of Ray's sockets
 cluster = Cluster(root, world.root)
 try:
-    cluster.add(cpus=3), cluster.add(cpus=3)
+    for _ in range(2):  # a lane's variables come from the node's own config
+        world.write({".kanban/config.toml": project.CONFIG}, cluster.nodes[cluster.add(cpus=3)])
     cluster.serve(world)
     storm = Storm(world, seed=0)
     storm.at_random(int(sys.argv[1]))
