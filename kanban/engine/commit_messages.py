@@ -10,7 +10,7 @@ from kanban.core.parsing.commit_text import cleaned
 from kanban.core.workflow import candidates
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
-from kanban.workspace import splitting
+from kanban.workspace import task_commits
 from kanban.workspace.committing import Piece
 
 
@@ -56,8 +56,8 @@ def _by_task(directory: RunDir, run: Run, parent: str | None, tree: str) -> list
     commits = [each for each in history if each in planned]
     fixes = [each for each in history if each not in planned]
     try:
-        trees = splitting.split(git, parent, tree, commits, fixes)
-    except splitting.Inseparable as error:
+        trees = task_commits.split(git, parent, tree, commits, fixes)
+    except task_commits.Inseparable as error:
         raise Refused("tasks_inseparable", names=first_few(error.paths), run=run.run_id) from None
     tasks = ((planned[commit], each) for commit, each in trees.items())
     return [

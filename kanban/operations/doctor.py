@@ -22,11 +22,7 @@ from kanban.locales import english, explain
 from kanban.notify import message as notify
 from kanban.notify import sender
 from kanban.operations import rehearsal
-from kanban.operations.arguments import (
-    Request,
-    SettingNames,
-    Workspace,
-)
+from kanban.operations.arguments import Request, SettingNames, Workspace
 from kanban.operations.caller import Caller
 from kanban.operations.prepare import preflight, warnings
 from kanban.operations.rehearsal import Trial
@@ -114,13 +110,24 @@ def try_notifying() -> Iterator[Diagnosis]:
         )
         return
     run_id, text = creation.new_id("doctor"), "This is a test of your notifications."
-    facts = run_id, "A test", "completed", False, text, wanted.link, "kanban runs", clock.now()
+    message = notify.Message(
+        event="ended",
+        id=run_id,
+        run_id=run_id,
+        label="A test",
+        status="completed",
+        passed=False,
+        summary=text,
+        link=wanted.link,
+        command="kanban runs",
+        at=clock.now(),
+    )
     for _, target in sender.each_target(wanted):
         if isinstance(target, KanbanError):
             yield Diagnosis("notify", "failed", explain(target))
             continue
         try:
-            target.send(notify.Message("ended", run_id, *facts), {})
+            target.send(message, {})
             yield Diagnosis("notify", "ok", f"{target.name} was told")
         except (notify.Undelivered, TimeoutError) as error:
             yield Diagnosis("notify", "failed", f"{target.name}: {error}")

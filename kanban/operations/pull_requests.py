@@ -73,7 +73,7 @@ def open_pull_request(
     """
     assert run.source
     git = run_files.repository(directory, run).git
-    parent = git("rev-parse", "--revs-only", f"{commits[0]}^@") or commits[0]
+    parent = git.parent_of(commits[0]) or commits[0]
     title = _title(directory, run, git, commits)
     remote, base_remote = remotes.for_pull_request(Path(run.source.root), base)
     name = request.branch or name_for(title)

@@ -96,8 +96,8 @@ def _new_base(directory: RunDir, run: Run, ref: str | None) -> Source:
     if ref or run.applied or rebasing.resolve(root, "HEAD") != (commit, branch):
         return committed
     base = snapshot.retake(root, snapshot.own_git_dir(root), directory.excludes, commit)
-    dirty = {change.path for change in git.changes(commit, base)}
-    relevant = {change.path for change in git.changes(source.base, run.tip)}
+    dirty = git.changed_paths(commit, base)
+    relevant = git.changed_paths(source.base, run.tip)
     if dirty.isdisjoint(relevant.union(rebasing.uncommitted_files(git, source))):
         return committed
     return replace(committed, base=base, was_dirty=True)

@@ -14,17 +14,18 @@ from pathlib import Path
 from kanban.core.errors import Refused
 from kanban.system import durable, files, locks
 from kanban.workspace import git_locks, snapshot
-from kanban.workspace.following import Follower
-from kanban.workspace.git import Git, GitError
+from kanban.workspace.checkout_update import CheckoutUpdate
+from kanban.workspace.git import Git, GitError, common_dir
 
 _LANDING = "kanban-landing"  # in the worktree's git folder, while its files are being changed
-# What a file in a worktree's git folder means: if that worktree has the branch, or if it names it.
+# Files in a worktree's git folder that show an unfinished command there.
 _UNDER_WAY = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
     "rebase-apply": "am",
 }
+# The same, for commands that detach HEAD. The file names the branch that they will return to.
 _RETURNS_TO = {
     "rebase-merge/head-name": "rebase",
     "rebase-apply/head-name": "rebase",
@@ -39,33 +40,33 @@ class BranchHasMoved(Refused):
 
 def advance_branch(root: Path, scratch: Path, branch: str, old: str | None, new: str) -> None:
     """Move it from `old` to `new`. With no `old`, create it."""
-    git_dir = Path(Git(root)("rev-parse", "--path-format=absolute", "--git-common-dir"))
-    ref, checkout = f"refs/heads/{branch}", _checkout(root, branch)
+    git_dir = common_dir(root)
+    ref, checkout = f"refs/heads/{branch}", _checkout_of(root, branch)
     own_dir = snapshot.own_git_dir(checkout or root)
     git = Git(checkout or root, own_dir, config={"core.fsync": "objects,reference,index"})
     folder = own_dir / (_LANDING if checkout else "kanban-branching")
-    follower = Follower(git, own_dir, folder)
+    update = CheckoutUpdate(git, own_dir, folder)
     ref_locks = [git_dir / f"{ref}.lock", *([own_dir / "HEAD.lock"] if checkout else [])]
 
     def recover() -> None:
-        git_locks.clear(folder, [*ref_locks, follower.index_lock])
-        follower.take_back()
+        git_locks.clear(folder, [*ref_locks, update.index_lock])
+        update.take_back()
         files.remove_tree(folder)
 
     def move() -> None:
         _refuse_unfinished(git_dir, own_dir if checkout else None, branch)
         folder.mkdir()
         with git_locks.noted(folder, ref_locks), _moving(git, branch, old, new):
-            if _checkout(root, branch) != checkout:
+            if _checkout_of(root, branch) != checkout:
                 raise BranchHasMoved(branch)
             if checkout:
-                follower.follow(Git(scratch, git_dir), old or git.empty_tree(), new)
+                update.apply(Git(scratch, git_dir), old or git.empty_tree(), new)
 
     scratch.mkdir(parents=True, exist_ok=True)
     with locks.locked(git_dir / "refs"):
         recover()
         try:
-            if _head(git, branch) != new:
+            if git.commit_at(ref) != new:
                 move()
         except BaseException:
             recover()
@@ -78,27 +79,27 @@ def advance_branch(root: Path, scratch: Path, branch: str, old: str | None, new:
 def obstacles(root: Path, scratch: Path, branch: str, old: str | None, new: str) -> list[str]:
     """The paths whose uncommitted edits are in the way of `advance_branch`. `new` may be a tree.
 
-    If the branch has moved, or a landing or a merge is unfinished, that call has to find out.
+    It reports none if the branch has moved, or a landing or a merge is unfinished.
     """
-    if not (old and (checkout := _checkout(root, branch))):
+    if not (old and (checkout := _checkout_of(root, branch))):
         return []
-    git_dir = Path(Git(root)("rev-parse", "--path-format=absolute", "--git-common-dir"))
+    git_dir = common_dir(root)
     own_dir = snapshot.own_git_dir(checkout)
     git, folder = Git(checkout, own_dir), own_dir / _LANDING
     scratch.mkdir(parents=True, exist_ok=True)
     with locks.locked(git_dir / "refs"):
-        if _head(git, branch) != old or folder.exists() or git("ls-files", "--unmerged"):
+        if git.commit_at(f"refs/heads/{branch}") != old or folder.exists() or git.unmerged():
             return []
         folder.mkdir()
         try:
-            return Follower(git, own_dir, folder).obstacles(Git(scratch, git_dir), old, new)
+            return CheckoutUpdate(git, own_dir, folder).obstacles(Git(scratch, git_dir), old, new)
         finally:
             files.remove_tree(folder)
 
 
 def undo_command(root: Path, branch: str, old: str | None, new: str) -> str:
     """What takes back `advance_branch`, and keeps the user's uncommitted work."""
-    checkout = _checkout(root, branch)
+    checkout = _checkout_of(root, branch)
     if old is None and checkout:
         words = ["update-ref", "-d", f"refs/heads/{branch}", new[:12]]
     elif old is None:
@@ -112,15 +113,11 @@ def undo_command(root: Path, branch: str, old: str | None, new: str) -> str:
     return shlex.join(["git", *elsewhere, *words])
 
 
-def _head(git: Git, branch: str) -> str | None:
-    return git("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}", ok=(0, 1)) or None
-
-
-def _checkout(root: Path, branch: str) -> Path | None:
+def _checkout_of(root: Path, branch: str) -> Path | None:
     """The worktree that has the branch, unless its folder is gone."""
+    if Git(root).current_branch() == branch:
+        return root  # for a submodule, the list below gives its git folder instead
     entries = Git(root)("worktree", "list", "--porcelain", "-z").split("\0\0")
-    if Git(root)("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)) == f"refs/heads/{branch}":
-        return root  # the list gives a submodule's git folder in place of its files
     for place, *facts in (entry.split("\0") for entry in entries):
         path = Path(place.removeprefix("worktree "))
         if f"branch refs/heads/{branch}" in facts and (path / ".git").exists():
@@ -153,7 +150,7 @@ def _moving(git: Git, branch: str, old: str | None, new: str) -> Iterator[None]:
         with suppress(BrokenPipeError):
             os.write(process.stdin.fileno(), os.fsencode(request))
         if b"prepare: ok\n" not in iter(process.stdout.readline, b""):
-            if _head(git, branch) != old:
+            if git.commit_at(f"refs/heads/{branch}") != old:
                 raise BranchHasMoved(branch)
             raise GitError("update-ref", process.stderr.read())
         yield

@@ -16,14 +16,12 @@ from kanban.core.messages import Message, first_few, say
 from kanban.core.text import storable
 from kanban.system import files
 from kanban.workspace import replacing, snapshot
-from kanban.workspace.git import Change, Git, Merge, literal
+from kanban.workspace.git import GITLINK, Change, Git, Merge
 from kanban.workspace.replacing import Fingerprints
 from kanban.workspace.repository import Repository
-from kanban.workspace.submodules import GITLINK
 
 Commits = tuple[str, str | None, str]  # the run's base, what was applied before, and its tip
 MOST_TRIES = 4
-_FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
 class Conflict(Refused):
@@ -42,7 +40,9 @@ def apply(
 ) -> tuple[list[str], list[str]]:
     """Returns the paths that changed, and those that conflict, which only `markers` allows."""
     base, applied, tip = commits
-    watched = {c.path for old in {base, applied or base} for c in repository.git.changes(old, tip)}
+    watched = repository.git.changed_paths(base, tip)
+    if applied:
+        watched |= repository.git.changed_paths(applied, tip)
     for _ in range(MOST_TRIES):
         # Taken before git reads the files, so that any save from here on is noticed.
         before = replacing.fingerprints(root, watched)
@@ -75,10 +75,9 @@ def stage_files(git: Git, watched: Fingerprints) -> str:
     ]
     # On a disk that ignores case, git takes `Button.js` for the `button.js` of its index.
     folded = {path.casefold() for path in present}
-    if absent := [p for p, found in watched.items() if not found and p.casefold() in folded]:
-        exact("update-index", "--force-remove", "-z", "--stdin", data="\0".join(absent))
-    if present:
-        exact("update-index", "--add", "--replace", "-z", "--stdin", data="\0".join(present))
+    absent = [path for path, found in watched.items() if not found and path.casefold() in folded]
+    exact.update_index(absent, "--force-remove")
+    exact.update_index(present, "--add", "--replace")
     return git("write-tree")
 
 
@@ -90,10 +89,8 @@ def _merge(repository: Repository, git: Git, mine: str, commits: Commits) -> Mer
         ancestor = applied
     merged = repository.git.merge_trees(ancestor, mine, tip)
     if merged.conflicts and applied and applied != ancestor:  # lines were applied, then edited
-        git("read-tree", base)
-        names = "\0".join(map(literal, merged.conflicts))
-        git("reset", "--quiet", "--no-refresh", *_FROM_STDIN, applied, data=names)
-        return repository.git.merge_trees(git("write-tree"), mine, tip)
+        ancestor = git.with_files(base, applied, merged.conflicts)
+        return repository.git.merge_trees(ancestor, mine, tip)
     return merged
 
 
@@ -106,8 +103,8 @@ def write(
     same_disk = git_dir if git_dir.stat().st_dev == root.stat().st_dev else root
     folder = Path(tempfile.mkdtemp(prefix=".kanban-apply-", dir=same_disk))
     try:
-        line_ends = _survey(git, mine, changes, folder / "old")
-        _render(git, merged, changes, folder / "new", line_ends)
+        line_ends = _own_line_ends(git, mine, changes, folder / "old")
+        _prepare_files(git, merged, changes, folder / "new", line_ends)
         try:
             replacing.replace(root, changes, folder / "new", before)
         except OSError as error:
@@ -122,7 +119,7 @@ def _is_undone(git: Git, base: str, applied: str, mine: str) -> bool:
     """Whether an earlier apply was reverted, as by `git reset --hard`, which leaves new files."""
     written = git.changes(base, applied)
     telling = {c.path for c in written if c.status != "A"} or {c.path for c in written}
-    return telling.isdisjoint(change.path for change in git.changes(base, mine))
+    return telling.isdisjoint(git.changed_paths(base, mine))
 
 
 def _refuse_obstacles(root: Path, changes: list[Change]) -> None:
@@ -141,8 +138,11 @@ def _refuse_obstacles(root: Path, changes: list[Change]) -> None:
             raise _refusal(say("problem.apply.in_the_way", path=staying[0]))
 
 
-def _survey(git: Git, tree: str, changes: list[Change], folder: Path) -> dict[str, bytes]:
-    """The line ends of files for which git would write others. Refuses if a filter loses data."""
+def _own_line_ends(git: Git, tree: str, changes: list[Change], folder: Path) -> dict[str, bytes]:
+    """The user's line ends, for each file that git would write with different ones.
+
+    It refuses if a git filter would not give one of the files back as it is.
+    """
     there = (each.path for each in changes if each.modes[0].startswith("100"))
     paths, line_ends, altered = [path for path in there if (git.cwd / path).is_file()], {}, []
     _check_out(git, tree, paths, folder)
@@ -151,7 +151,7 @@ def _survey(git: Git, tree: str, changes: list[Change], folder: Path) -> dict[st
         if _with_line_end(yours, b"\n") == _with_line_end(gits, b"\n"):
             line_ends[path] = b"\r\n" if 2 * yours.count(b"\r\n") > yours.count(b"\n") else b"\n"
         else:
-            altered.append(path)  # harmless if by `ident` or an encoding
+            altered.append(path)  # `ident` or an encoding does this too, and loses nothing
     rows = git("check-attr", "-z", "--stdin", "filter", data="\0".join(altered)).split("\0")
     for path, name in zip(rows[::3], rows[2::3], strict=False):
         if name not in ("unspecified", "unset"):
@@ -169,7 +169,7 @@ def _check_out(git: Git, tree: str, paths: list[str], folder: Path) -> None:
     git("checkout-index", f"--prefix={folder}/", "-z", "--stdin", data="\0".join(paths))
 
 
-def _render(
+def _prepare_files(
     git: Git, tree: str, changes: list[Change], folder: Path, line_ends: dict[str, bytes]
 ) -> None:
     """The new files, through the user's filters, with the permissions and line ends of the old."""

@@ -2,10 +2,8 @@
 
 import os
 import re
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from kanban.workspace.git import Git, literal
+from kanban.workspace.git import Git
 
 _NAME = re.compile(
     r"(change[-_]?log|changes|history|news|release[-_]?notes)(\.(md|markdown|rst|txt|adoc))?",
@@ -24,18 +22,13 @@ def merge(git: Git, ours: str, theirs: str, conflicts: list[str]) -> str | None:
     if not all(_NAME.fullmatch(os.path.basename(path)) for path in conflicts):
         return None
     tree = git.configured({"merge.conflictStyle": "diff3"}).merge(ours, theirs).tree
-    with TemporaryDirectory() as folder:
-        scratch = git.configured({}, index=Path(folder, "index"))
-        scratch("read-tree", tree)
-        for path in conflicts:
-            mode = scratch("ls-files", "--format=%(objectmode)", "--", literal(path))
-            with git.start("cat-file", "blob", f"{tree}:{path}") as reading:
-                text, count = _BOTH_ADDED.subn(_keep_both, os.fsdecode(reading.communicate()[0]))
-            if not count or _MARKER.search(text):
-                return None
-            blob = git("hash-object", "-w", "--stdin", data=text)
-            scratch("update-index", "--cacheinfo", mode, blob, path)
-        return scratch("write-tree")
+    resolved = []
+    for change in git.changes(ours, tree):
+        if change.path in conflicts:
+            text, count = _BOTH_ADDED.subn(_keep_both, git.read_blob(change.object))
+            if count and not _MARKER.search(text):
+                resolved.append(change._replace(object=git.write_blob(text)))
+    return git.with_changes(tree, resolved) if len(resolved) == len(conflicts) else None
 
 
 def _keep_both(conflict: re.Match[str]) -> str:

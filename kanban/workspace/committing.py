@@ -19,7 +19,7 @@ from kanban.core.messages import first_few
 from kanban.core.text import storable
 from kanban.system import files
 from kanban.workspace import hooks, sparse
-from kanban.workspace.git import Git, GitError, as_user
+from kanban.workspace.git import Git, GitError, as_user, common_dir
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 
 MOST_SAID = 4000  # characters, from the end of a hook's output
@@ -33,6 +33,8 @@ Call = Callable[..., CompletedProcess[bytes]]  # takes a command's words, and it
 
 
 class Piece(NamedTuple):
+    """What one commit is made from."""
+
     tree: str
     message: str
 
@@ -63,7 +65,7 @@ def commit_as_user(
 
 
 def finished(root: Path, piece: Piece, signoff: bool) -> Piece:
-    """Git's own sign-off would go above a last line that starts with `#`."""
+    """Add the sign-off here, as git would put it above a last line that starts with `#`."""
     trailer = f"\nSigned-off-by: {_identity(root, 'COMMITTER')}\n" if signoff else ""
     return Piece(piece.tree, f"{piece.message.rstrip()}\n{trailer}")
 
@@ -71,13 +73,13 @@ def finished(root: Path, piece: Piece, signoff: bool) -> Piece:
 @contextmanager
 def checkout(
     root: Path, scratch: Path, parent: str | None, branch: str | None
-) -> Iterator["Checkout"]:
+) -> Iterator["TemporaryCheckout"]:
     for left in scratch.glob("committing-*"):
         files.remove_tree(left)
     scratch.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="committing-", dir=scratch)).resolve()
     try:
-        yield Checkout(root.resolve(), folder / root.name, parent, branch)
+        yield TemporaryCheckout(root.resolve(), folder / root.name, parent, branch)
     finally:
         files.remove_tree(folder)
 
@@ -86,11 +88,11 @@ def said_by(ended: "CompletedProcess[bytes]") -> str:
     return storable((ended.stdout + ended.stderr).decode(errors="replace").strip()[-MOST_SAID:])
 
 
-class Checkout:
-    """It has files only if there are hooks to read them."""
+class TemporaryCheckout:
+    """The throwaway repository. Files are checked out only if there are hooks to read them."""
 
     def __init__(self, root: Path, path: Path, parent: str | None, branch: str | None) -> None:
-        git_dir = Path(Git(root)("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        git_dir = common_dir(root)
         self.path, self.git = path, Git(path, path / ".git")
         self._root, self._git_dir, self._users = root, git_dir, Git(root, git_dir)
         self._empty = self._users.empty_tree()
@@ -110,7 +112,8 @@ class Checkout:
             self.git, self._root, self._git_dir, folder, self._before, final, links_ignored
         )
         path = self._hooks.path
-        if path != ".git/hooks" or "core.hookspath" in self._settings:  # some tools object to any
+        # Some tools refuse to run if it is set at all.
+        if path != ".git/hooks" or "core.hookspath" in self._settings:
             self.git("config", "--replace-all", "core.hooksPath", path)
         return True
 
@@ -152,7 +155,7 @@ class Checkout:
     def _create(self, git_dir: Path, parent: str | None, branch: str | None) -> None:
         self.path.mkdir()
         index, refs = self.path.with_name(f"{self.path.name}.index"), self._users(*LIST_REFS)
-        self._users.configured({}, index=index)("read-tree", "--empty")
+        self._users.with_index(index)("read-tree", "--empty")
         folder = GitFolder(self.path, parent or self._empty)
         folder.create(git_dir, index, git_dir / "info/exclude", refs, has_hooks_path=False)
         if branch or not parent:
@@ -161,7 +164,7 @@ class Checkout:
             self.git("update-ref", *([ref, parent] if parent else ["-d", ref]))
 
     def _add_missing(self, settings: Mapping[str, str]) -> None:
-        """Some apply only in the user's own folder, as by `includeIf`."""
+        """Copy the settings that apply only in the user's own folder, as by `includeIf`."""
         here = _settings(self.path)
         for key, value in settings.items():
             if (key, value) not in here and not _ABOUT_THE_CHECKOUT.fullmatch(key):

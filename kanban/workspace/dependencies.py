@@ -1,17 +1,16 @@
-"""Telling the folders that hold a project's installed dependencies."""
+"""Finding the folders that hold a project's installed dependencies."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
-from kanban.workspace.git import Git
+from kanban.workspace.git import IGNORED, Git
 
 NAMES = ("node_modules", "vendor", "bundle", "Pods", "deps", "bower_components", ".tox", ".nox")
-_OTHERS = ("ls-files", "-z", "--others", "--directory")
 
 
 def installed(git: Git) -> tuple[str, ...]:
     """The ignored folders that hold them. Other build output could stand in for the code."""
-    paths = (path.rstrip("/") for path in git.paths(*_OTHERS, "--ignored", "--exclude-standard"))
+    paths = (path.rstrip("/") for path in git.paths(*IGNORED))
     return tuple(path for path in paths if _holds_dependencies(git.cwd / path))
 
 
@@ -20,7 +19,7 @@ def made_by_install(git: Git) -> tuple[tuple[str, ...], list[str]]:
 
     Cargo's `target` is not one here: it would be newer than code that it was not built from.
     """
-    paths = [path.rstrip("/") for path in git.paths(*_OTHERS)]
+    paths = [path.rstrip("/") for path in git.paths("ls-files", "-z", "--others", "--directory")]
     kept = tuple(
         path
         for path in paths
@@ -39,7 +38,7 @@ def are_complete(folders: Mapping[str, Path], workspace: Path) -> bool:
 
 
 def was_built_since(folder: Path, moment_ns: int) -> bool:
-    """Cargo would then take the user's build for one of a worktree's older files."""
+    """Whether Cargo has built there since. It would then not rebuild a worktree's older files."""
     if folder.name != "target":
         return False
     outputs = (*folder.glob("*/deps"), *folder.glob("*/*/deps"))  # the second has a platform

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from kanban.system import files
 from kanban.workspace.git import Git
@@ -29,11 +28,10 @@ def links_for_folders(git: Git, links: Sequence[str]) -> list[str]:
     """
     if not links:
         return []
-    with TemporaryDirectory() as folder:  # git looks at no path through a link, except in an index
-        scratch = git.configured({}, index=Path(folder, "index"))
+    # Git refuses to check a path that leads through a link, but it will check an index entry.
+    with git.temporary_index() as scratch:
         blob = git("hash-object", "-t", "blob", os.devnull)
-        entries = "".join(f"100644 {blob}\t{link}/{_ANY_NAME}\0" for link in links)
-        scratch("update-index", "-z", "--index-info", data=entries)
+        scratch.set_index_entries(f"100644 {blob}\t{link}/{_ANY_NAME}" for link in links)
         found = scratch.paths("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     return [os.path.dirname(path) for path in found]
 

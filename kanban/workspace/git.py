@@ -7,11 +7,13 @@ import signal
 import subprocess
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kanban.core.errors import BadInput, KanbanError
 from kanban.core.model.record import Record
@@ -20,7 +22,7 @@ from kanban.system import durable, files
 
 MIN_VERSION = (2, 38)  # for `merge-tree --write-tree`
 NAME, EMAIL = "kanban", "kanban@localhost"
-LINK, _TREE = "120000", "040000"  # modes
+LINK, GITLINK, _TREE = "120000", "160000", "040000"  # the modes of a link, a submodule and a folder
 MANY_PATHS = 1000  # to name on one command line
 
 # The user's filters, attributes and line ends apply. Prompts, signing, hooks and daemons do not.
@@ -57,11 +59,18 @@ CONFIG |= {f"hook.{event}.enabled": "false" for event in _HOOKS}
 _REDIRECTS = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE|\w+_PATHSPECS)"
 )
-_IDENTITY = {
-    f"GIT_{who}_{what}": value
-    for who in ("AUTHOR", "COMMITTER")
-    for what, value in (("NAME", NAME), ("EMAIL", EMAIL))
+_ENVIRONMENT = {
+    "GIT_AUTHOR_NAME": NAME,
+    "GIT_AUTHOR_EMAIL": EMAIL,
+    "GIT_COMMITTER_NAME": NAME,
+    "GIT_COMMITTER_EMAIL": EMAIL,
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "LC_ALL": "C",
 }
+# Commands that list the files which git does not track. A wholly ignored folder is one entry.
+UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
+IGNORED = (*UNTRACKED, "--ignored", "--directory")
 
 
 class GitError(KanbanError):
@@ -74,13 +83,8 @@ class Change(NamedTuple):
     status: str  # A, D, M or T
     path: str
     modes: tuple[str, str]  # before and after
-    object: str  # after
+    object: str  # the blob's id afterwards
     old_object: str
-
-    @property
-    def entry(self) -> list[str]:
-        """The mode and the object that it leaves."""
-        return [self.modes[1], self.object]
 
 
 class Merge(NamedTuple):
@@ -107,57 +111,52 @@ def without_redirects(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if not _REDIRECTS.fullmatch(name)}
 
 
-class Git:
-    """With `git_dir` given, nothing that an agent leaves in a worktree can point git elsewhere."""
+class Git(Struct, frozen=True):
+    """Call it with a command's arguments to get the output. `ok` lists the exit codes to accept.
 
-    def __init__(
-        self,
-        cwd: Path,
-        git_dir: Path | None = None,
-        *,
-        index: Path | None = None,
-        config: Mapping[str, object] = {},
-    ) -> None:
-        self.cwd, self._git_dir, self._index, self._config = cwd, git_dir, index, config
-        self._seconds: float | None = None
-        settings = {**CONFIG, **config}.items()
-        self._options = [part for key, value in settings for part in ("-c", f"{key}={value}")]
-        self._env = without_redirects(os.environ) | _IDENTITY
-        self._env |= {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
-        if git_dir:
-            self._env |= {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(cwd)}
-        if index:
-            self._env["GIT_INDEX_FILE"] = str(index)
+    With `git_dir` given, nothing that an agent leaves in a worktree can point git elsewhere.
+    """
 
-    def configured(self, config: Mapping[str, object], index: Path | None = None) -> "Git":
-        more = {**self._config, **config}
-        return Git(self.cwd, self._git_dir, index=index or self._index, config=more)
+    cwd: Path
+    git_dir: Path | None = None
+    index: Path | None = None
+    config: Mapping[str, object] = {}
+    objects: Path | None = None  # where new objects go, if not into the repository
+    timeout: float | None = None  # seconds after which a command is killed, and fails
 
-    def at(self, cwd: Path) -> "Git":
-        return Git(cwd, self._git_dir, index=self._index, config=self._config)
+    def configured(self, config: Mapping[str, object]) -> Self:
+        return replace(self, config={**self.config, **config})
 
-    def writing_to(self, objects: Path) -> "Git":
+    def at(self, cwd: Path) -> Self:
+        return replace(self, cwd=cwd)
+
+    def with_index(self, index: Path) -> Self:
+        return replace(self, index=index)
+
+    @contextmanager
+    def temporary_index(self) -> Iterator[Self]:
+        """The index starts empty, and is thrown away."""
+        with TemporaryDirectory() as folder:
+            yield self.with_index(Path(folder, "index"))
+
+    def writing_to(self, objects: Path) -> Self:
         """It reads the repository's objects, and puts new ones in that folder."""
         (objects / "info").mkdir(parents=True, exist_ok=True)
         (objects / "info/alternates").write_bytes(os.fsencode(quote(self._common_dir / "objects")))
-        other = copy(self)
-        other._env = self._env | {"GIT_OBJECT_DIRECTORY": str(objects)}
-        return other
+        return replace(self, objects=objects)
 
-    def within(self, seconds: float) -> "Git":
-        """A command that takes longer is killed, and fails."""
-        other = copy(self)
-        other._seconds = seconds
-        return other
+    # Running a command
 
     def start(
         self, *args: str, stdin: int = subprocess.DEVNULL, stdout: int = subprocess.PIPE
     ) -> "subprocess.Popen[bytes]":
+        settings = {**CONFIG, **self.config}.items()
+        options = [word for key, value in settings for word in ("-c", f"{key}={value}")]
         try:
             return subprocess.Popen(
-                [_program(), *self._options, *args],
+                [_program(), *options, *args],
                 cwd=self.cwd,
-                env=self._env,
+                env=self._environment(),
                 stdin=stdin,
                 stdout=stdout,
                 stderr=subprocess.PIPE,
@@ -175,7 +174,7 @@ class Git:
 
             def finish() -> tuple[int, str]:
                 try:
-                    stdout, stderr = process.communicate(os.fsencode(data) or None, self._seconds)
+                    stdout, stderr = process.communicate(os.fsencode(data) or None, self.timeout)
                 except subprocess.TimeoutExpired:
                     raise GitError(args[0], b"it took too long") from None
                 if (code := process.returncode) not in ok:
@@ -185,7 +184,7 @@ class Git:
             try:
                 yield finish
             finally:
-                if self._seconds and process.poll() is None:
+                if self.timeout and process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
 
     def result(self, *args: str, data: str = "", ok: Sequence[int] = (0,)) -> tuple[int, str]:
@@ -199,18 +198,46 @@ class Git:
         """For a command that is given `-z`."""
         return [path for path in self(*args, ok=ok).split("\0") if path]
 
-    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        """The message is stored as UTF-8, whatever the locale."""
-        options = (word for parent in parents for word in ("-p", parent))
-        text = os.fsdecode(message.encode(errors="surrogateescape"))
-        commit = self("commit-tree", tree, *options, data=text)
-        self.sync([commit])
-        return commit
+    def _environment(self) -> dict[str, str]:
+        paths = {
+            "GIT_DIR": self.git_dir,
+            "GIT_WORK_TREE": self.git_dir and self.cwd,
+            "GIT_INDEX_FILE": self.index,
+            "GIT_OBJECT_DIRECTORY": self.objects,
+        }
+        given = {name: str(path) for name, path in paths.items() if path}
+        return without_redirects(os.environ) | _ENVIRONMENT | given
 
-    def changes(self, old: str, new: str | None) -> list[Change]:
-        """With no `new`, those in the index."""
-        command = ("diff-tree", "-r") if new else ("diff-index", "--cached")
-        return self._changes(*command, old, *filter(None, [new]))
+    # Reading
+
+    def commit_at(self, ref: str) -> str | None:
+        """None if there is no such ref, or it has no commit yet."""
+        verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+        return self(*verify, f"{ref}^{{commit}}", ok=(0, 1)) or None
+
+    def tree_of(self, commit: str) -> str:
+        return self("rev-parse", f"{commit}^{{tree}}")
+
+    def parent_of(self, commit: str) -> str | None:
+        """For a commit that is not a merge."""
+        return self("rev-parse", "--revs-only", f"{commit}^@") or None
+
+    def current_branch(self) -> str | None:
+        return self("branch", "--show-current") or None
+
+    def read_blob(self, name: str) -> str:
+        """Empty if there is no such file."""
+        with self.start("cat-file", "blob", name) as process:
+            return os.fsdecode(process.communicate()[0])
+
+    def empty_tree(self) -> str:
+        return self("hash-object", "-t", "tree", os.devnull)
+
+    def changes(self, old: str, new: str) -> list[Change]:
+        return self._changes("diff-tree", "-r", old, new)
+
+    def staged_changes(self, commit: str) -> list[Change]:
+        return self._changes("diff-index", "--cached", commit)
 
     def changed_paths(self, old: str, new: str) -> set[str]:
         return {change.path for change in self.changes(old, new)}
@@ -229,16 +256,45 @@ class Git:
                 found.append([])
         return found
 
+    def _changes(self, command: str, *arguments: str) -> list[Change]:
+        fields = self.paths(command, "-z", "--no-renames", *arguments)
+        return list(map(_change, fields[::2], fields[1::2]))
+
+    def users_file(self, key: str, usual_name: str) -> Path:
+        """The file that the setting `key` names, or else git's default in the user's home."""
+        usual = Path(
+            os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", usual_name
+        )
+        return self.cwd / (self("config", "--path", key, ok=(0, 1)) or usual)
+
+    def require_version(self) -> str:
+        version = self("--version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_VERSION:
+            raise BadInput("git_too_old", needed=".".join(map(str, MIN_VERSION)), version=version)
+        return version
+
+    # The index
+
+    def update_index(self, paths: Iterable[str], *options: str) -> None:
+        if listed := "\0".join(paths):
+            self("update-index", *options, "-z", "--stdin", data=listed)
+
+    def set_index_entries(self, entries: Iterable[str]) -> None:
+        """Each is a line as `ls-files --stage` prints it. Mode 0 removes the path."""
+        if listed := "\0".join(entries):
+            self("update-index", "-z", "--index-info", data=listed)
+
     def stage(self, changes: Iterable[Change]) -> None:
         """Make them in the index, all at once, whatever the files hold."""
-        entries = "".join(f"{each.modes[1]} {each.object}\t{each.path}\0" for each in changes)
-        self("update-index", "-z", "--index-info", data=entries)
+        self.set_index_entries(f"{each.modes[1]} {each.object}\t{each.path}" for each in changes)
 
-    @contextmanager
-    def temporary_index(self) -> Iterator["Git"]:
-        """The same, with an index that starts empty and is thrown away."""
-        with TemporaryDirectory() as folder:
-            yield self.configured({}, index=Path(folder, "index"))
+    def unmerged(self) -> list[str]:
+        return list(dict.fromkeys(self.paths("ls-files", "--unmerged", "--format=%(path)", "-z")))
+
+    # Making trees and commits
+
+    def write_blob(self, text: str) -> str:
+        return self("hash-object", "-w", "--stdin", data=text)
 
     def with_changes(self, tree: str, changes: Iterable[Change]) -> str:
         """A new tree. No index or file is touched."""
@@ -251,8 +307,32 @@ class Git:
         """`tree`, with these paths as they are in `source`."""
         return self.with_changes(tree, [c for c in self.changes(tree, source) if c.path in paths])
 
-    def empty_tree(self) -> str:
-        return self("hash-object", "-t", "tree", os.devnull)
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """The message is stored as UTF-8, whatever the locale."""
+        options = (word for parent in parents for word in ("-p", parent))
+        text = os.fsdecode(message.encode(errors="surrogateescape"))
+        commit = self("commit-tree", tree, *options, data=text)
+        self.sync([commit])
+        return commit
+
+    def merge(self, ours: str, theirs: str) -> Merge:
+        """No working tree or index is touched."""
+        arguments = ("--write-tree", "--no-messages", "-z", ours, theirs)
+        code, output = self.result("merge-tree", *arguments, ok=(0, 1))
+        tree, *stages = output.rstrip("\0").split("\0")
+        if not tree:
+            raise GitError("merge-tree", f"cannot merge {theirs} into {ours}".encode())
+        conflicts = list(dict.fromkeys(entry.partition("\t")[2] for entry in stages))
+        return Merge(tree, conflicts or (["(a renamed directory)"] if code else []), stages)
+
+    def merge_trees(self, ancestor: str, yours: str, theirs: str) -> Merge:
+        """Merge the files of two commits or trees, whatever their history is."""
+        parent = self.commit(f"{ancestor}^{{tree}}", [], "Ancestor\n")
+        sides = (self.commit(f"{side}^{{tree}}", [parent], "Side\n") for side in (yours, theirs))
+        # Conflict markers show these names. Git reads NAME-0-gCOMMIT, as from `git describe`.
+        return self.merge(f"yours-0-g{next(sides)}", f"run-0-g{next(sides)}")
+
+    # Durability
 
     def sync_changes(self, old: str, tree: str) -> list[Change]:
         """Get all that `tree` adds to `old` onto the disk. Returns the changed files."""
@@ -274,47 +354,19 @@ class Git:
 
     @property
     def _common_dir(self) -> Path:
-        assert self._git_dir
-        return self._git_dir / files.head(self._git_dir / "commondir", 4096).strip()
+        assert self.git_dir
+        return self.git_dir / files.head(self.git_dir / "commondir", 4096).strip()
 
-    def _changes(self, command: str, *arguments: str) -> list[Change]:
-        fields = self.paths(command, "-z", "--no-renames", *arguments)
-        return list(map(_change, fields[::2], fields[1::2]))
 
-    def merge(self, ours: str, theirs: str) -> Merge:
-        """No working tree or index is touched."""
-        arguments = ("--write-tree", "--no-messages", "-z", ours, theirs)
-        code, output = self.result("merge-tree", *arguments, ok=(0, 1))
-        tree, *stages = output.rstrip("\0").split("\0")
-        if not tree:
-            raise GitError("merge-tree", f"cannot merge {theirs} into {ours}".encode())
-        conflicts = list(dict.fromkeys(entry.partition("\t")[2] for entry in stages))
-        return Merge(tree, conflicts or (["(a renamed directory)"] if code else []), stages)
-
-    def merge_trees(self, ancestor: str, yours: str, theirs: str) -> Merge:
-        parent = self.commit(f"{ancestor}^{{tree}}", [], "Ancestor\n")
-        sides = (self.commit(f"{side}^{{tree}}", [parent], "Side\n") for side in (yours, theirs))
-        # Markers show each side as it was named. These names have the form of `git describe`.
-        return self.merge(f"yours-0-g{next(sides)}", f"run-0-g{next(sides)}")
-
-    def users_file(self, key: str, usual_name: str) -> Path:
-        """One that a setting names, or else that git looks for in the user's home."""
-        usual = Path(
-            os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", usual_name
-        )
-        return self.cwd / (self("config", "--path", key, ok=(0, 1)) or usual)
-
-    def require_version(self) -> str:
-        version = self("--version")
-        if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_VERSION:
-            raise BadInput("git_too_old", needed=".".join(map(str, MIN_VERSION)), version=version)
-        return version
+def common_dir(folder: Path) -> Path:
+    """The repository's git folder, which all of its worktrees share."""
+    return Path(Git(folder)("rev-parse", "--path-format=absolute", "--git-common-dir"))
 
 
 def as_user(
     cwd: Path, *args: str, data: str = "", seconds: float | None = None
 ) -> "subprocess.CompletedProcess[bytes]":
-    """With none of our settings, and on the user's terminal, where signing may ask for a key."""
+    """Run git with the user's own settings and terminal, where signing may ask for a passphrase."""
     command, env = [_program(), *args], without_redirects(os.environ)
     return subprocess.run(
         command, cwd=cwd, env=env, input=data.encode(), capture_output=True, timeout=seconds

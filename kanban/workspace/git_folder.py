@@ -58,7 +58,9 @@ class GitFolder:
         # It is included and not copied, because it may hold a token.
         self._write("borrowed/config", f"[include]\npath = {quote(repository / 'config')}\n")
         config = f"{self._format()}[include]\npath = borrowed/config\n{_OVERRIDES}"
-        if has_hooks_path:  # or tools would install hooks there. pre-commit objects to any value
+        # Otherwise tools would install hooks in the user's folder for them. It is set only where
+        # needed, because pre-commit refuses to install if it has any value.
+        if has_hooks_path:
             config += "[core]\nhooksPath = .git/hooks\n"
         self._write("config", config)
         self._write("packed-refs", refs and f"{refs}\n")
@@ -68,11 +70,9 @@ class GitFolder:
     def show_merge(self, git: Git, theirs: str, stages: Sequence[str]) -> None:
         """Have git there see a merge in progress. `stages` are the conflicts' index entries."""
         self._write("MERGE_HEAD", f"{theirs}\n")
-        if stages:
-            paths = dict.fromkeys(entry.partition("\t")[2] for entry in stages)
-            removals = [f"0 {'0' * len(theirs)}\t{path}" for path in paths]
-            entries = "".join(f"{entry}\0" for entry in [*removals, *stages])
-            git.configured({}, index=self.index)("update-index", "-z", "--index-info", data=entries)
+        paths = dict.fromkeys(entry.partition("\t")[2] for entry in stages)
+        removals = [f"0 {'0' * len(theirs)}\t{path}" for path in paths]
+        git.with_index(self.index).set_index_entries([*removals, *stages])
 
     def fetch_commits(self, git: Git) -> str | None:
         """Copy what was committed or stashed here to `git`. Returns a commit that has it all."""

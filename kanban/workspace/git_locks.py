@@ -1,7 +1,7 @@
 """Telling the lock files that a crash of ours left in the user's repository from anyone else's.
 
-While git holds one for us, a folder has a note of that name. A lock that is as old as a note which
-was never removed is ours.
+Before git takes a lock for us, we create an empty file of the same name in a folder of our own. If
+that note is still there after a crash, a lock that was made just after it is ours.
 """
 
 import time
@@ -18,7 +18,7 @@ SAME_AGE = 5  # seconds
 @contextmanager
 def noted(folder: Path, lock_files: Sequence[Path]) -> Iterator[None]:
     """Those that exist already are not ours, and get no note."""
-    notes = [folder / lock.name for lock in lock_files if not stays(lock)]
+    notes = [folder / lock.name for lock in lock_files if not is_held(lock)]
     for path in notes:
         path.touch()
     durable.sync([*notes, folder, folder.parent])
@@ -32,11 +32,12 @@ def clear(folder: Path, lock_files: Sequence[Path]) -> None:
     for lock in lock_files:
         with suppress(FileNotFoundError):
             age = lock.stat().st_mtime - (folder / lock.name).stat().st_mtime
-            if 0 <= age < SAME_AGE and stays(lock):
+            if 0 <= age < SAME_AGE and is_held(lock):
                 lock.unlink()
 
 
-def stays(lock: Path) -> bool:
+def is_held(lock: Path) -> bool:
+    """Whether it still exists after a short wait."""
     deadline = time.monotonic() + BRIEF
     while lock.exists() and time.monotonic() < deadline:
         time.sleep(0.05)

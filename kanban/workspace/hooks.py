@@ -16,7 +16,7 @@ from pathlib import Path
 
 from kanban.system import files
 from kanban.workspace import excludes
-from kanban.workspace.git import Change, Git, as_user, literal
+from kanban.workspace.git import IGNORED, Change, Git, as_user, literal
 
 OF_COMMIT = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 _EVENTS = (*OF_COMMIT, "pre-push")
@@ -72,16 +72,17 @@ class Hooks:
         self._text += f"\n{self._manifest(f'{before}:package.json').get('lint-staged')}"
 
         git("read-tree", "--reset", "-u", after)
-        for change in git.changes(before, after):  # after `apply`, the user's file is the run's
+        # After `apply`, the user's own copy of a file holds the run's version, so it is not used.
+        for change in git.changes(before, after):
             with suppress(OSError, KeyError):
                 if filecmp.cmp(self._files[change.path], git.cwd / change.path, shallow=False):
                     del self._files[change.path]
 
     def check_out(self, tree: str) -> set[str]:
-        """Returns the paths at which the files are not those of `tree`."""
+        """Check out `tree` with the user's hooks over it. Returns the paths that differ from it."""
         git = self._git
         git("read-tree", "--reset", "-u", tree)
-        hidden = [each for each in git.changes(self._before, tree) if self._is_part(each)]
+        hidden = [each for each in git.changes(self._before, tree) if self._affects_hooks(each)]
         if changed := [each.path for each in hidden]:
             git("restore", f"--source={self._before}", "--", *map(literal, changed))
         for each in hidden:  # a linter fails on a staged file that is missing
@@ -93,7 +94,7 @@ class Hooks:
             self._install(place, source)
         # A tool that finds unstaged edits would stash them, or refuse to run.
         tracked = {*changed, *self._files}.intersection(git.paths("ls-files", "-z"))
-        git("update-index", "--assume-unchanged", "-z", "--stdin", data="\0".join(tracked))
+        git.update_index(tracked, "--assume-unchanged")
         links = self._link_ignored() if self._links_ignored else ()
         rules = excludes.exactly([*self._files, *links])
         with open(git.cwd / ".git/info/exclude", "ab") as file:
@@ -115,7 +116,7 @@ class Hooks:
         target = os.path.relpath(link.resolve(), self._root)
         return None if target.startswith(("../", ".git/")) else target
 
-    def _is_part(self, change: Change) -> bool:
+    def _affects_hooks(self, change: Change) -> bool:
         """Whether the file decides what a hook runs."""
         path, name = change.path, os.path.basename(change.path)
         if self._is_in_folder(path) or any(f"{f}/".startswith(f"{path}/") for f in self._folders):
@@ -134,7 +135,7 @@ class Hooks:
 
     def _manifest(self, name: str) -> dict[str, object]:
         with suppress(ValueError, TypeError):
-            return dict(json.loads(self._git("cat-file", "blob", name, ok=(0, 128))))
+            return dict(json.loads(self._git.read_blob(name)))
         return {}
 
     def _install(self, place: str, source: Path) -> None:
@@ -154,8 +155,7 @@ class Hooks:
     def _link_ignored(self) -> Iterator[str]:
         """Hooks find their tools among the files that git ignores, as in `node_modules`."""
         here, more = self._git.cwd, (f"--exclude={rule}" for rule in excludes.ALWAYS)
-        listing = ("ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard")
-        for path in sorted(each.rstrip("/") for each in Git(self._root).paths(*listing, *more)):
+        for path in sorted(each.rstrip("/") for each in Git(self._root).paths(*IGNORED, *more)):
             link, target = here / path, self._root / path
             is_free = not os.path.lexists(link) and link.parent.resolve() == link.parent
             if is_free and link.parent.is_dir() and not here.is_relative_to(target):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kanban.core.model.run import Run
 from kanban.core.model.source import Landing
-from kanban.workspace.git import MANY_PATHS, Git, literal
+from kanban.workspace.git import MANY_PATHS, Change, Git, literal
 
 Step = tuple[str, str]  # from one commit to another, each by its full id
 _REVERTS = "This reverts commit "  # git writes it in English, whatever the locale
@@ -54,16 +54,15 @@ def steps_taken(git: Git, head: str, steps: Sequence[Step]) -> set[Step]:
         return set()
     wanted = map(literal, paths) if len(paths) <= MANY_PATHS else ()
     rows = git.paths("ls-tree", "-r", "-z", "--full-tree", head, "--", *wanted)
-    at_head = {path: meta.split()[::2] for meta, path in (row.split("\t", 1) for row in rows)}
-    return {
-        step
-        for step, made in changes.items()
-        if made
-        and all(
-            at_head.get(change.path) == (None if change.status == "D" else change.entry)
-            for change in made
-        )
-    }
+    at_head = {path: entry.split() for entry, path in (row.split("\t", 1) for row in rows)}
+
+    def is_made(change: Change) -> bool:
+        if change.path not in at_head:
+            return change.status == "D"
+        mode, _, blob = at_head[change.path]
+        return (mode, blob) == (change.modes[1], change.object)
+
+    return {step for step in steps if changes[step] and all(map(is_made, changes[step]))}
 
 
 def has_moved_files(git: Git, step: Step, head: str) -> bool:
@@ -80,7 +79,7 @@ def _is_reverted(git: Git, landing: Landing, head: str) -> bool:
     last = landing.commits[-1]
     if last.startswith(tuple(reverted_commits(git, head, f"^{last}"))):
         return True
-    if not (parent := git("rev-parse", f"{landing.commits[0]}^@")):
+    if not (parent := git.parent_of(landing.commits[0])):
         return False
     back = last, parent
     return bool(steps_taken(git, head, [back])) and not has_moved_files(git, back, head)

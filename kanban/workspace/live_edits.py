@@ -6,8 +6,10 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kanban.core.text import storable
-from kanban.workspace.git import Git
+from kanban.workspace.git import UNTRACKED
 from kanban.workspace.worktree import Worktree
 
 MAX_FILE_BYTES = 20 * 2**20
@@ -26,18 +28,18 @@ def read(worktree: Worktree, objects: Path) -> LiveEdits:
     """
     index = objects.with_name("index")
     config = {"lfs.storage": objects.with_name("lfs"), "core.fsync": "none"}
-    git = worktree.git.configured(config, index=index).writing_to(objects).within(SECONDS)
+    git = replace(worktree.git, index=index, timeout=SECONDS).configured(config).writing_to(objects)
     if worktree.index.exists():
         shutil.copy2(worktree.index, index)  # with its time, which git compares files to
     else:  # version 0.1.0 made the worktree
         git("read-tree", worktree.checkout.commit)
     with git.meanwhile("ls-files", "-z", "--modified") as listing_modified:
-        new = git.paths("ls-files", "-z", "--others", "--exclude-standard")
+        new = git.paths(*UNTRACKED)
         modified = listing_modified()[1].split("\0")[:-1]
     # An agent can override the rule that ignores the user's own files.
-    copied = tuple(f"{path}/" for path in worktree.checkout.copied)
+    new = [path for path in new if not worktree.is_copied(path)]
     gone, present, left_out = [], [], []
-    for path in [*modified, *(path for path in new if not f"{path}/".startswith(copied))]:
+    for path in [*modified, *new]:
         found = _status(worktree.path, path)
         if path.endswith("/") or (found and _cannot_be_shown(worktree.path / path, found)):
             left_out.append(storable(path))
@@ -45,8 +47,8 @@ def read(worktree: Worktree, objects: Path) -> LiveEdits:
             present.append(path)
         else:
             gone.append(path)
-    _update_index(git, gone, "--force-remove")
-    _update_index(git, present, "--add", "--remove", "--replace")
+    git.update_index(gone, "--force-remove")
+    git.update_index(present, "--add", "--remove", "--replace")
     return LiveEdits(git("write-tree"), left_out)
 
 
@@ -63,8 +65,3 @@ def _cannot_be_shown(path: Path, found: os.stat_result) -> bool:
     if stat.S_ISDIR(found.st_mode):
         return os.path.lexists(path / ".git")
     return found.st_size > MAX_FILE_BYTES
-
-
-def _update_index(git: Git, paths: list[str], *options: str) -> None:
-    if paths:
-        git("update-index", *options, "-z", "--stdin", data="\0".join(paths))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kanban.core.text import storable
-from kanban.workspace.git import Git
+from kanban.workspace.git import IGNORED, Git
 
 _INSTRUCTIONS = re.compile(r"(.*/)?((AGENTS|CLAUDE|GEMINI)(\.\w+)?\.md|\.claude/rules(/.*)?)")
 # An editable install writes these beside the code, which imports them. They hold no logic, so
@@ -21,8 +21,7 @@ _IN_AGENTS_FOLDER = {".claude": ("CLAUDE.md", "rules"), ".gemini": ("GEMINI.md",
 
 def find(git: Git) -> list[str]:
     """Not inside other ignored folders, which hold dependencies or build output."""
-    options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    paths = [entry.rstrip("/") for entry in git.paths("ls-files", *options)]
+    paths = [entry.rstrip("/") for entry in git.paths(*IGNORED)]
     paths += [f"{p}/{name}" for p in paths for name in _IN_AGENTS_FOLDER.get(Path(p).name, ())]
     wanted = (path for path in paths if is_always_copied(path))
     return [storable(path) for path in dict.fromkeys(wanted) if (git.cwd / path).exists()]

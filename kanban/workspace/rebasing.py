@@ -1,7 +1,6 @@
 """Carrying a run's own work over to another base. No ref, index or file of the user's changes."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,13 +8,13 @@ from msgspec.structs import replace
 from kanban.core.errors import BadInput
 from kanban.core.model.source import Source
 from kanban.workspace import changelogs
-from kanban.workspace.git import EMAIL, Git, literal
+from kanban.workspace.git import EMAIL, Git
 
 
 class Carried(NamedTuple):
     tree: str  # with markers where there are conflicts
     conflicts: list[str]
-    start: str  # the new base's files, in a commit that git merges the work into in this same way
+    start: str  # a commit of the new base's files. Merging the tip into it gives the same result
 
 
 def carry(git: Git, base: str, tip: str, onto: str) -> Carried:
@@ -41,7 +40,7 @@ def head_of(git: Git, source: Source) -> str | None:
     """The user's own commit under the base. None if their repository had no commit yet."""
     if source.head or not source.was_dirty:
         return source.head or source.base
-    return git("rev-parse", "--revs-only", f"{source.base}^@") or None
+    return git.parent_of(source.base)
 
 
 def uncommitted_files(git: Git, source: Source) -> list[str]:
@@ -75,14 +74,15 @@ def as_the_user_left_it(
     fields = "--format=%(objectname) %(committeremail)"
     head, _, committer = git("for-each-ref", fields, f"refs/heads/{branch}").partition(" ")
     if head in ("", tip) or committer == f"<{EMAIL}>" or contains(git, tip, head):
-        return source, tip
+        return source, tip  # they have added nothing
     git.sync_commits(tip, head)
     old, new = head_of(git, source), git("merge-base", head, onto, ok=(0, 1))
-    if contains(git, head, source.base) and (not new or contains(git, source.base, new)):
+    has_base = contains(git, head, source.base)
+    if not new or contains(git, onto, head):  # it is unrelated to `onto`, or merged into it
+        return source, head if has_base else tip
+    if has_base and contains(git, source.base, new):  # they have only added commits
         return source, head
-    if not new or contains(git, onto, head):
-        return source, head if contains(git, head, source.base) else tip
-    if old == source.base:
+    if old == source.base:  # they have merged or rebased, and there is no snapshot
         return replace(source, base=new, head=new), head
     # The snapshot went along with their merge, and must not come to count as the run's work.
     base = git.commit(with_snapshot(git, source.base, old, new), [new], "Uncommitted work\n")
@@ -91,13 +91,13 @@ def as_the_user_left_it(
 
 
 def with_snapshot(git: Git, snapshot: str, old: str | None, new: str) -> str:
-    """Where the two conflict, the user has since committed that file, and theirs counts."""
-    tree, conflicts, _ = carry(git, old, snapshot, new) if old else (f"{new}^{{tree}}", [], "")
-    with TemporaryDirectory() as folder:
-        scratch = git.configured({}, index=Path(folder, "index"))
-        scratch("read-tree", tree)
-        if conflicts:
-            scratch("reset", "--quiet", "--no-refresh", new, "--", *map(literal, conflicts))
-        tree = scratch("write-tree")
+    """The tree of `new` with the uncommitted work that `snapshot` added to `old`.
+
+    Where the two conflict, the user has since committed that file, so the file of `new` is used.
+    """
+    if not old:
+        return git.tree_of(new)
+    carried = carry(git, old, snapshot, new)
+    tree = git.with_files(carried.tree, new, carried.conflicts)
     git.sync_changes(new, tree)
     return tree

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kanban.core.errors import Refused
 from kanban.core.text import duration, storable
-from kanban.workspace.git import Git, as_user
+from kanban.workspace.git import Git, as_user, common_dir
 
 SECONDS = 1800  # a pre-push hook may run the tests
 
@@ -43,7 +43,7 @@ class Remote:
 
     def push_without_hook(self, commit: str, branch: str) -> None:
         """Git LFS uploads its files in that hook, so that part is done here."""
-        store = self._root / Git(self._root)("rev-parse", "--git-common-dir") / "lfs/objects"
+        store = common_dir(self._root) / "lfs/objects"
         if store.is_dir() and shutil.which("git-lfs"):
             self._git("lfs", "push", self.name, commit)
         self.push(commit, branch, "--no-verify")

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kanban.system import durable, posix
-from kanban.workspace import spelling
+from kanban.workspace import letter_case
 from kanban.workspace.git import Change
 
 Fingerprints = Mapping[str, str | None]  # by path; None where there is no file
@@ -23,7 +23,7 @@ class EditedMeanwhile(Exception):
 
 
 def fingerprints(root: Path, paths: Collection[str]) -> Fingerprints:
-    aliases = spelling.aliases(root, paths)
+    aliases = letter_case.aliases(root, paths)
     return {path: None if path in aliases else _fingerprint(root / path) for path in paths}
 
 

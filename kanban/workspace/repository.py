@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from kanban.core.model.record import Record
 from kanban.core.text import storable
-from kanban.system import durable
+from kanban.system import durable, files
 from kanban.workspace.git import EMAIL, MANY_PATHS, Git, GitError, literal
 
 _DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
@@ -27,7 +27,7 @@ class FileStat(Record):
     renamed_from: str | None = None
 
 
-class Landing(NamedTuple):
+class Merged(NamedTuple):
     commit: str  # the new tip; with conflicts, the edits as they were
     conflicts: list[str]
 
@@ -38,12 +38,11 @@ class Repository:
         self.git_dir = git_dir
         self.git = Git(cwd, git_dir)
         self._run_id = run_id
-        self._is_temporary = False
 
     def writing_to(self, objects: Path) -> "Repository":
         """For commits that are only to be looked at. No ref may be pointed at one."""
         other = copy(self)
-        other.git, other._is_temporary = self.git.writing_to(objects), True
+        other.git = self.git.writing_to(objects)
         return other
 
     def start_branch(self, base: str) -> str:
@@ -53,16 +52,16 @@ class Repository:
             blocked = looking()[1]
         return self.move_branch(f"kanban{'-' if blocked else '/'}{self._run_id}", base, base)
 
-    def land(self, tree: str, start: str, tip: str, message: str) -> Landing:
+    def merge_edits(self, tree: str, start: str, tip: str, message: str) -> Merged:
         """One commit on `tip` with the edits that made `tree` out of `start`. No ref moves."""
         edits = self.git.commit(tree, [start], message)
         if start == tip:
-            return Landing(edits, [])
+            return Merged(edits, [])
         merged, conflicts, _ = self.git.merge(tip, edits)
         if conflicts:
-            return Landing(edits, [storable(path) for path in conflicts])
+            return Merged(edits, [storable(path) for path in conflicts])
         self.git.sync_changes(tip, merged)
-        return Landing(self.git.commit(merged, [tip], message), [])
+        return Merged(self.git.commit(merged, [tip], message), [])
 
     def move_branch(self, branch: str, tip: str, commit: str) -> str:
         """Point the branch at `commit`, and return its name.
@@ -73,11 +72,15 @@ class Repository:
         stem = branch[: len("kanban/")] + self._run_id
         first = branch if self._is_ours(f"refs/heads/{branch}") else stem  # not in a copied run
         for name in (first if n == 1 else f"{stem}-{n}" for n in count(1)):
+            ref = f"refs/heads/{name}"
+            if self._is_untouched(ref, tip):
+                self._update_ref(ref, commit, tip)
+                return name
             fields = "--format=%(objectname)%00%(committeremail)%00%(worktreepath)"
-            found = self.git("for-each-ref", fields, f"refs/heads/{name}") or "\0\0"
+            found = self.git("for-each-ref", fields, ref) or "\0\0"
             head, committer, checked_out = found.split("\0")
             if not checked_out and (head in ("", tip) or committer == f"<{EMAIL}>"):
-                self._update_ref(f"refs/heads/{name}", commit, head)
+                self._update_ref(ref, commit, head)
                 return name
         raise AssertionError
 
@@ -107,7 +110,7 @@ class Repository:
         return sorted(map(storable, found))
 
     def stat(self, old: str, new: str) -> list[FileStat]:
-        if self._is_temporary:
+        if self.git.objects:  # temporary commits are not worth caching
             return _stat(self.git, old, new)
         return _cached_stat(self.git_dir, self.git.cwd, old, new)
 
@@ -166,6 +169,17 @@ class Repository:
 
     def delete_refs(self, names: Sequence[str]) -> None:
         self.git("update-ref", "--stdin", data="".join(f"delete {name}\n" for name in names))
+
+    def _is_untouched(self, ref: str, tip: str) -> bool:
+        """Whether git's files show that the branch is at `tip`, and that no worktree has it.
+
+        This saves a process for each task. If the ref is packed or in a reftable, it says no.
+        """
+        loose = self.git_dir / ref
+        if not loose.is_file() or files.head(loose, 100).strip() != tip:
+            return False
+        heads = (self.git_dir / "HEAD", *self.git_dir.glob("worktrees/*/HEAD"))
+        return not any(head.is_symlink() or ref in files.head(head, 4096) for head in heads)
 
     def _update_ref(self, ref: str, *commits: str) -> None:
         try:

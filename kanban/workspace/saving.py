@@ -8,8 +8,18 @@ from kanban.core.messages import first_few
 from kanban.core.text import storable
 from kanban.locales import explain
 from kanban.system import files, log
-from kanban.workspace import excludes, ignored, sparse, spelling, submodules, untouched
-from kanban.workspace.git import LINK, Change, Edits, Git, GitError, literal
+from kanban.workspace import excludes, ignored, letter_case, sparse, untouched
+from kanban.workspace.git import (
+    GITLINK,
+    IGNORED,
+    LINK,
+    UNTRACKED,
+    Change,
+    Edits,
+    Git,
+    GitError,
+    literal,
+)
 from kanban.workspace.worktree import Worktree
 
 
@@ -26,37 +36,35 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
         _take_what_was_staged(tree, since_ns)
     if tree.checkout.has_submodules and (dirty := tree.submodules.edited()):
         raise KanbanError("submodule_edited", names=first_few(dirty))
-    others = ("ls-files", "-z", "--others", "--exclude-standard")
     if tree.ignores_case:
-        spelling.stage_renames(git)
-    with git.meanwhile(*others, "--ignored", "--directory") as listing_ignored:
+        letter_case.stage_renames(git)
+    with git.meanwhile(*IGNORED) as listing_ignored:
         try:
             stored = _stage(tree)
         except GitError:  # as for a repository inside that has no commit yet
             tree.clear_lock()
-            _flatten(git, git.paths(*others), attempt_dir)
+            _flatten(git, git.paths(*UNTRACKED), attempt_dir)
             stored = _stage(tree)
         entries = listing_ignored()[1].split("\0")[:-1]
     changes = git.sync_changes(start, stored)
     # An agent can override an ignore rule, so take the user's own files out again.
-    copied = tuple(f"{path}/" for path in tree.checkout.copied)
-    if staged := [c.path for c in changes if c.status == "A" and f"{c.path}/".startswith(copied)]:
-        git("update-index", "--force-remove", "-z", "--stdin", data="\0".join(staged))
+    staged = [c.path for c in changes if c.status == "A" and tree.is_copied(c.path)]
+    git.update_index(staged, "--force-remove")
     if untouched.unstage(git, changes) or staged:
         stored = git("write-tree")
         changes = git.sync_changes(start, stored)
     if tree.checkout.has_submodules:
         entries += tree.submodules.untracked()
-    links = [c.path for c in changes if c.modes[1] == submodules.GITLINK and c.status != "M"]
-    if _flatten(git, [f"{path}/" for path in links], attempt_dir):
-        return save(tree, attempt_dir, since_ns, artifacts)
 
-    if _remove_placeholders(tree.path, changes):
+    # Each of these changes the files, which are then read again.
+    nested = [f"{c.path}/" for c in changes if c.modes[1] == GITLINK and c.status != "M"]
+    if _flatten(git, nested, attempt_dir) or _remove_placeholders(tree.path, changes):
         return save(tree, attempt_dir, since_ns, artifacts)
     if removed := _remove_harmful_links(tree, changes, entries, since_ns, attempt_dir / "ignored"):
         edits = save(tree, attempt_dir, since_ns, artifacts)
         edits.ignored = [*removed, *edits.ignored]
         return edits
+
     edits = Edits.of(stored, changes)
     with log.logged(f"Reading the commits in {tree.path}", GitError, OSError):
         edits.own_commit = tree.git_folder.fetch_commits(git)
@@ -110,27 +118,23 @@ def _take_what_was_staged(tree: Worktree, since_ns: int) -> None:
     git, index = tree.git, tree.git_folder.index
     if not index.is_file() or index.stat().st_mtime_ns < since_ns:
         return
-    staged = git.configured({}, index=index).changes(tree.checkout.commit, None)
-    if removed := [change.path for change in staged if change.status == "D"]:
-        git("update-index", "--force-remove", "-z", "--stdin", data="\0".join(removed))
-    moved = [c for c in staged if c.modes == (submodules.GITLINK, submodules.GITLINK)]
-    if entries := "".join(f"{c.modes[1]} {c.object}\t{c.path}\0" for c in moved):
-        git("update-index", "-z", "--index-info", data=entries)
+    staged = git.with_index(index).staged_changes(tree.checkout.commit)
+    git.update_index((change.path for change in staged if change.status == "D"), "--force-remove")
+    git.stage(change for change in staged if change.modes == (GITLINK, GITLINK))
     regular = [c for c in staged if (at := git.cwd / c.path).is_file() and not at.is_symlink()]
+    new_modes = [c for c in regular if c.modes[0] != c.modes[1] and "100755" in c.modes]
     # In a repository that disregards the modes on disk, they are set in the index.
-    if git("config", "--type=bool", "--local", "core.fileMode", ok=(0, 1)) == "false":
-        for _, path, (before, after), *_ in regular:
-            if before != after and "100755" in (before, after):
-                (git.cwd / path).chmod(0o755 if after == "100755" else 0o644)
-    if added := [change.path for change in regular if change.status == "A"]:
-        git("update-index", "--add", "--replace", "-z", "--stdin", data="\0".join(added))
+    if new_modes and git("config", "--type=bool", "--local", "core.fileMode", ok=(0, 1)) == "false":
+        for change in new_modes:
+            (git.cwd / change.path).chmod(0o755 if change.modes[1] == "100755" else 0o644)
+    git.update_index((c.path for c in regular if c.status == "A"), "--add", "--replace")
 
 
 def _stage(tree: Worktree) -> str:
     git = tree.git
-    listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
     git("add", "--all")
     if adopted := tree.edited_products_of_setup():
+        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
         git("add", "--force", *listed, data="\0".join(map(literal, adopted)))
     return git("write-tree")
 
@@ -140,9 +144,9 @@ def _flatten(git: Git, paths: list[str], attempt_dir: Path) -> bool:
     nested = [p for p in paths if p.endswith("/") and os.path.lexists(git.cwd / p / ".git")]
     for path in nested:
         git("update-index", "--force-remove", "--", path.removesuffix("/"))
-        earlier_attempt = attempt_dir / "nested_repositories" / path
-        earlier_attempt.mkdir(parents=True, exist_ok=True)
-        (git.cwd / path / ".git").rename(earlier_attempt / "git")
+        kept = attempt_dir / "nested_repositories" / path
+        kept.mkdir(parents=True, exist_ok=True)
+        (git.cwd / path / ".git").rename(kept / "git")
     return bool(nested)
 
 

@@ -17,7 +17,7 @@ from kanban.core.model.source import Source
 from kanban.core.text import clip, storable
 from kanban.locales import explain
 from kanban.workspace import excludes, local_files, rebasing, sparse, submodules
-from kanban.workspace.git import Git, GitError, literal
+from kanban.workspace.git import UNTRACKED, Git, GitError, literal
 
 MANY_FILES = 200
 MAX_NEW_FILES = 100_000
@@ -53,7 +53,7 @@ def take(
         _refuse_unmerged(scratch)
         if nested := stage(scratch):
             raise BadInput("nested_repositories", root=root, names=first_few(nested, 3))
-        pinned, is_sparse = submodules.pinned(scratch), sparse.is_used(scratch)
+        pinned, is_sparse = submodules.pinned(scratch), bool(sparse.skipped(scratch))
         if pinned and (dirty := submodules.dirty(scratch, pinned)):
             raise BadInput("dirty_submodule", path=dirty[0])
         tree = scratch("write-tree")
@@ -84,12 +84,10 @@ def _at_ref(git: Git, common_dir: str, ref: str, copied: Sequence[str]) -> Sourc
         root=str(git.cwd),
         base=commit,
         copied=tuple(dict.fromkeys([*copied, *local_files.find(git)])),
-        is_sparse=sparse.is_used(git),
+        is_sparse=bool(sparse.skipped(git)),
         subjects=_subjects(git("rev-list", *_SUBJECTS, commit, "--")),
     )
-    return rebasing.at_commit(
-        source, git, commit, branch or git("branch", "--show-current") or None
-    )
+    return rebasing.at_commit(source, git, commit, branch or git.current_branch())
 
 
 def _subjects(listed: str) -> tuple[str, ...]:
@@ -112,8 +110,8 @@ def _commit(git: Git, tree: str, head: str) -> str:
 
 
 def _refuse_unmerged(git: Git) -> None:
-    if unmerged := git.paths("ls-files", "--unmerged", "--format=%(path)", "-z"):
-        raise BadInput("unmerged_files", names=first_few(dict.fromkeys(unmerged), 3), root=git.cwd)
+    if unmerged := git.unmerged():
+        raise BadInput("unmerged_files", names=first_few(unmerged, 3), root=git.cwd)
 
 
 @contextmanager
@@ -133,7 +131,7 @@ def stage(git: Git) -> list[str]:
     nested: list[str] = []
     links: list[str] = []
     size = 0
-    with git.start("ls-files", "--others", "--exclude-standard", "-z") as process:
+    with git.start(*UNTRACKED) as process:
         assert process.stdout
         listed = process.stdout.read(MAX_NEW_FILES * 400).split(b"\0")[:-1]
         process.kill()
@@ -147,7 +145,7 @@ def stage(git: Git) -> list[str]:
         raise BadInput(
             "workspace_too_large", folder=git.cwd, files=MAX_NEW_FILES, size=MAX_NEW_BYTES >> 30
         )
-    reveal_hidden_edits(git)
+    _reveal_hidden_edits(git)
     left_out = [*nested, *excludes.links_for_folders(git, links)]
     # Many files go into one pack, which takes one sync instead of one for each.
     adding = git.configured({"core.bigFileThreshold": 1}) if len(listed) > MANY_FILES else git
@@ -160,13 +158,13 @@ def stage(git: Git) -> list[str]:
     return [path for path in nested if f"worktree {git.cwd / path}" not in own]
 
 
-def reveal_hidden_edits(git: Git) -> None:
+def _reveal_hidden_edits(git: Git) -> None:
     """Git does not look at a file that it was told to skip or to assume unchanged."""
     hidden = ((row[0], row[2:]) for row in git.paths("ls-files", "-v", "-z") if row[0] in "hsS")
     # One that is skipped and absent is outside a sparse checkout, and was not deleted.
-    if names := "\0".join(p for tag, p in hidden if tag == "h" or os.path.lexists(git.cwd / p)):
-        for option in ("--no-assume-unchanged", "--no-skip-worktree"):
-            git("update-index", option, "-z", "--stdin", data=names)
+    paths = [path for tag, path in hidden if tag == "h" or os.path.lexists(git.cwd / path)]
+    for option in ("--no-assume-unchanged", "--no-skip-worktree"):
+        git.update_index(paths, option)
 
 
 def _untracked_matches(git: Git, workspace: Path, patterns: Sequence[str]) -> tuple[str, ...]:

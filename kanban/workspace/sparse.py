@@ -10,8 +10,9 @@ from pathlib import Path
 from kanban.workspace.git import Git
 
 
-def is_used(git: Git) -> bool:
-    return any(row.startswith("S") for row in git.paths("ls-files", "-t", "-z"))
+def skipped(git: Git) -> list[str]:
+    """The paths that the index tells git not to look at."""
+    return [row[2:] for row in git.paths("ls-files", "-t", "-z") if row.startswith("S")]
 
 
 def start_index(git: Git, original: Path) -> None:
@@ -19,14 +20,13 @@ def start_index(git: Git, original: Path) -> None:
     if not (original / ".git").exists():  # as on a cluster's node
         return
     rows = Git(original).paths("ls-files", "-t", "--stage", "-z")
-    skipped = {row.partition("\t")[2]: row[2:] for row in rows if row.startswith("S")}
-    absent = {path: row for path, row in skipped.items() if not os.path.lexists(original / path)}
-    git("update-index", "-z", "--index-info", data="\0".join(absent.values()))
-    git("update-index", "--skip-worktree", "-z", "--stdin", data="\0".join(absent))
+    entries = {row.partition("\t")[2]: row[2:] for row in rows if row.startswith("S")}
+    absent = {path: row for path, row in entries.items() if not os.path.lexists(original / path)}
+    git.set_index_entries(absent.values())
+    git.update_index(absent, "--skip-worktree")
 
 
 def reveal_present(git: Git) -> None:
     """Have git look again at each skipped file that has been written since."""
-    skipped = (row[2:] for row in git.paths("ls-files", "-t", "-z") if row.startswith("S"))
-    if present := "\0".join(path for path in skipped if os.path.lexists(git.cwd / path)):
-        git("update-index", "--no-skip-worktree", "-z", "--stdin", data=present)
+    present = (path for path in skipped(git) if os.path.lexists(git.cwd / path))
+    git.update_index(present, "--no-skip-worktree")

@@ -1,7 +1,7 @@
 """Submodules in a worktree: there to build against, taken from the user's own checkouts.
 
-As for the worktree itself, kanban uses the user's repository and an index of its own, and all else
-uses a `GitFolder`. That folder's settings are the agent's, and could make git run a program.
+As in the worktree itself, kanban uses the user's repository and an index of its own. It never uses
+a submodule's `GitFolder`, where an agent could have set git to run a program.
 Untracked files in a submodule are treated as ignored ones: they stay, and never land.
 """
 
@@ -12,10 +12,8 @@ from urllib.parse import quote
 
 from kanban.core.errors import KanbanError
 from kanban.workspace import untouched, users_settings
-from kanban.workspace.git import Git, literal
+from kanban.workspace.git import GITLINK, Git, common_dir, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
-
-GITLINK = "160000"
 
 
 class Submodule(NamedTuple):
@@ -56,13 +54,13 @@ class Submodules:
 
     def check_out(self, outer: GitFolder) -> None:
         """Needs no network, so a commit that was never pushed is found too."""
-        agents_gits = [self._git.configured({}, index=outer.index)]
+        agents_gits = [self._git.with_index(outer.index)]
         for _, commit, repository, index, git, has_hooks_path in self._walk(self._git):
             git("read-tree", "--reset", "-u", commit)
             folder = GitFolder(git.cwd, commit)
             excludes = repository / "info/exclude"
             folder.create(repository, index, excludes, git(*LIST_REFS), has_hooks_path)
-            agents_gits.append(git.configured({}, index=folder.index))
+            agents_gits.append(git.with_index(folder.index))
         for git in agents_gits:  # their indexes are copies of ours
             _mark(git, "--no-assume-unchanged")
 
@@ -102,8 +100,7 @@ class Submodules:
                 continue
             if folder.is_symlink() or not folder.is_dir():
                 raise KanbanError("submodule_edited", names=path)
-            asked = ("rev-parse", "--path-format=absolute", "--git-common-dir")
-            repository = Path(Git(self._original / path)(*asked))
+            repository = common_dir(self._original / path)
             index = self._indexes / quote(path, safe="", errors="surrogateescape")
             self._indexes.mkdir(exist_ok=True)
             Path(f"{index}.lock").unlink(missing_ok=True)
@@ -115,6 +112,7 @@ class Submodules:
 
 
 def _mark(git: Git, option: str) -> dict[str, str]:
-    if commits := pinned(git):
-        git("update-index", option, "-z", "--stdin", data="\0".join(commits))
+    """Set a flag on each submodule in the index. Returns what `pinned` does."""
+    commits = pinned(git)
+    git.update_index(commits, option)
     return commits

@@ -1,7 +1,7 @@
 """One of a run's worktrees: made once, and reset for each attempt.
 
-Git has no record of it. Kanban works on it with the user's repository and an index of its own,
-and everything else that runs there uses a `GitFolder`.
+It is not a linked worktree, so the user's repository has no record of it. Kanban runs git there
+with the user's repository and an index of its own. Agents and commands use a `GitFolder`.
 """
 
 import os
@@ -17,11 +17,11 @@ from kanban.core.model.record import Record
 from kanban.core.text import storable
 from kanban.system import durable, files, log
 from kanban.workspace import dependencies, excludes, local_files, sparse, untouched, users_settings
-from kanban.workspace.git import Git, Merge, literal
+from kanban.workspace.git import GITLINK, UNTRACKED, Git, Merge, literal
 from kanban.workspace.git_folder import LIST_REFS, GitFolder
 from kanban.workspace.installs import Installed
 from kanban.workspace.manifests import Manifests
-from kanban.workspace.submodules import GITLINK, Submodules, in_checkout
+from kanban.workspace.submodules import Submodules, in_checkout
 
 MANY_FILES = 500  # more than this are excluded by directory, as matching each would be slow
 
@@ -34,20 +34,20 @@ class Checkout(Record):
     original: str  # the top of the user's own working tree
     excludes: str
     commit: str
-    carried: str | None = None
+    carried: str | None = None  # a commit of an earlier attempt's edits, to be merged in
     left: str | None = None  # a tree that its files and index are known to match
     has_submodules: bool = False
-    copied: tuple[str, ...] = ()
+    copied: tuple[str, ...] = ()  # the user's untracked files that it gets
     is_sparse: bool = False
     fresh: bool = False  # made anew, with nothing that an earlier attempt left
 
 
 class Slot(Record):
-    """Kept beside the worktree, out of an agent's reach."""
+    """What is known about a worktree. It is stored beside it, out of an agent's reach."""
 
     path: str
     has_hooks_path: bool = False  # whether the user has set `core.hooksPath`
-    epoch: str = ""  # in which it was made. Its files are never synced, so it does not outlast that
+    epoch: str = ""  # when it was made. Its files are not synced, so it is not used after a reboot
     installed: tuple[str, ...] = ()  # the user's dependency folders
     made_ns: int = 0
     filters: dict[str, str] = {}  # the user's, as git settings
@@ -70,7 +70,7 @@ class Worktree:
 
     @property
     def dependencies(self) -> dict[str, Path]:
-        """Where each of the project's dependency folders is to be had."""
+        """For each of the project's dependency folders, the folder that provides it."""
         folders = {name: Path(self.checkout.original, name) for name in self._slot.installed}
         folders = {
             name: folder
@@ -83,6 +83,7 @@ class Worktree:
 
     @property
     def ignores_case(self) -> bool:
+        """Whether this disk does."""
         return self._record.with_suffix(".JSON").exists()
 
     def has_restarted(self) -> bool:
@@ -142,6 +143,10 @@ class Worktree:
         names = [name for name in self.checkout.copied if name not in self._slot.installed]
         local_files.copy(Path(self.checkout.original), self.path, names)
 
+    def is_copied(self, path: str) -> bool:
+        """Whether it is one of those files, or is in one of those folders."""
+        return any(f"{path}/".startswith(f"{name}/") for name in self.checkout.copied)
+
     @cached_property
     def manifests(self) -> Manifests:
         return Manifests(self.git)
@@ -154,10 +159,9 @@ class Worktree:
     def after_setup(self, stamp: str | None) -> None:
         """Keep what `setup` made out of the task's edits. `stamp` is None if it failed."""
         git, slot = self.git, self._slot
-        others = ("ls-files", "-z", "--others", "--exclude-standard")
-        made = git.paths(*others)
+        made = git.paths(*UNTRACKED)
         if len(made) > MANY_FILES:
-            made = git.paths(*others, "--directory")
+            made = git.paths(*UNTRACKED, "--directory")
         slot.setup_for = stamp
         slot.products = {
             name: self._time_of(name) for name in [*slot.products, *map(storable, made)]
@@ -211,14 +215,17 @@ class Worktree:
         files.discard(self.path)
         files.discard(self.scratch)
         self.path.mkdir()
-        asking = Git(self.path, Path(self.checkout.repository))
-        has_hooks_path, filters = users_settings.read(asking, Path(self.checkout.original))
+        original, plain = (
+            Path(self.checkout.original),
+            Git(self.path, Path(self.checkout.repository)),
+        )
+        has_hooks_path, filters = users_settings.read(plain, original)
         self._slot = Slot(str(self.path), has_hooks_path, made_ns=time.time_ns(), filters=filters)
-        vars(self).pop("git", None)
+        vars(self).pop("git", None)  # it was cached with the old filters
         self._write_slot()
         self.start_index()
         self._check_out(self.checkout.commit)
-        if (original := Path(self.checkout.original)).is_dir():
+        if original.is_dir():
             self._slot.installed = dependencies.installed(self.git.at(original))
             for folder in in_checkout(original) if self.checkout.has_submodules else ():
                 found = dependencies.installed(
@@ -229,7 +236,7 @@ class Worktree:
         files.write_json(self._record, self._slot)
 
     def _reuse(self) -> bool:
-        """False if it is new, or beyond repair."""
+        """Reset it in place. Returns False if it is new, or if that fails."""
         is_whole = self.index.exists() and self.path.is_dir() and not self.path.is_symlink()
         if self._slot.path != str(self.path) or not is_whole or self.has_restarted():
             return False
@@ -242,7 +249,7 @@ class Worktree:
         return False
 
     def _merge(self, theirs: str) -> Merge:
-        """In a folder of its own, or a merge driver could be a script that an agent wrote."""
+        """Merge in an empty folder. In the worktree, a merge driver could be an agent's script."""
         files.discard(folder := self.scratch / "merging")
         folder.mkdir(parents=True)
         with suppress(FileNotFoundError):

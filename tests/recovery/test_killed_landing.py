@@ -13,13 +13,13 @@ DYING_LAND = (
     + """
 import runpy, sys
 from kanban.store import journal
-from kanban.workspace import committing, following, git, replacing
+from kanban.workspace import checkout_update, committing, git, replacing
 
 die_at(
     int(sys.argv.pop(1)),
     (journal, "_commit"),
-    (committing.Checkout, "commit"),
-    (following.Follower, "follow"),
+    (committing.TemporaryCheckout, "commit"),
+    (checkout_update.CheckoutUpdate, "apply"),
     (git.Git, "stage"),
     (replacing, "_put"),
 )

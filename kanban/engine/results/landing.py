@@ -51,7 +51,7 @@ def land(
     if not edits.changed:
         return Landed(result_of(run, summary, edits))
     message = _message(run, task, task.name, summary)
-    commit, conflicts = repository.land(edits.tree, start, run.tip, message)
+    commit, conflicts = repository.merge_edits(edits.tree, start, run.tip, message)
     if conflicts:
         reason = f"Its edits conflict with work that has landed, in {listing(conflicts, 20)}"
         return Conflicted(reason, conflicts)

@@ -28,7 +28,7 @@ class Committed(NamedTuple):
 
     def changes(self, paths: set[str]) -> bool:
         git = self.member.git
-        return any(c.path in paths for c in git.changes(self.parent or git.empty_tree(), self.tree))
+        return bool(paths & git.changed_paths(self.parent or git.empty_tree(), self.tree))
 
 
 def commit(

@@ -84,7 +84,7 @@ def undo(target: Target, landings: Sequence[Landing]) -> str:
 def revert(target: Target, landings: Sequence[Landing]) -> str:
     commits = [commit[:12] for landing in landings for commit in landing.commits]
     command = shlex.join(["git", "revert", "--no-edit", *reversed(commits)])
-    if Git(target.root)("branch", "--show-current") == target.branch:
+    if Git(target.root).current_branch() == target.branch:
         return command
     return f"git switch {shlex.quote(target.branch)} && {command}"
 

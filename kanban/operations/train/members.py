@@ -18,22 +18,25 @@ class Head(NamedTuple):
 
     old: str | None  # None if it does not exist yet
     parent: str | None  # of the next commit. None in a repository with no commits
-    base: str  # the same, or else a commit with no files
+    base: str  # `parent`, or else a commit with no files
 
 
 class Target(NamedTuple):
+    """The branch to land on."""
+
     root: Path
     branch: str
     starts_from: str  # a ref, if the branch is new
 
     def head(self, git: Git) -> Head:
-        old = _commit_at(self.root, f"refs/heads/{self.branch}")
-        parent = old or _commit_at(self.root, self.starts_from)
+        users = Git(self.root)  # HEAD is that of their worktree
+        old = users.commit_at(f"refs/heads/{self.branch}")
+        parent = old or users.commit_at(self.starts_from)
         return Head(old, parent, parent or git.commit(git("mktree"), [], "No commits yet\n"))
 
 
 class Member:
-    """A run as it was when this was made."""
+    """A run that is to land, as it was when this object was made."""
 
     def __init__(self, directory: RunDir) -> None:
         self.directory, self.run = directory, journal.load(directory)
@@ -43,15 +46,16 @@ class Member:
 
     @cached_property
     def tree(self) -> str:
-        return self.git("rev-parse", f"{self.tip}^{{tree}}")
+        return self.git.tree_of(self.tip)
 
     def target(self, asked: str | None) -> Target:
+        """The branch that `--branch` asked for, or else the one that the run started from."""
         root = Path(self.source.root)
         if not root.is_dir():
             raise Refused("folder_missing.workspace", root=root)
-        current = Git(root)("branch", "--show-current")
+        current = Git(root).current_branch()
         own = self.source.branch or current
-        is_there = own == current or _commit_at(root, f"refs/heads/{own}")
+        is_there = own == current or self.git.commit_at(f"refs/heads/{own}")
         if asked is not None:
             if Git(root)("check-ref-format", "--branch", asked, ok=(0, 128)) != asked or not asked:
                 raise BadInput("bad_usage.branch_name", name=asked)
@@ -63,9 +67,9 @@ class Member:
         return Target(root, own, f"refs/heads/{own}")
 
     def finish_recording(self) -> None:
-        """If a `land` was killed after it had moved the branch."""
+        """Record the landing, if a `land` was killed after it had moved the branch."""
         if begun := self.run.landing_begun:
-            head = _commit_at(Path(self.source.root), f"refs/heads/{begun.branch}")
+            head = self.git.commit_at(f"refs/heads/{begun.branch}")
             if head and landed.is_in_history(self.git, begun, head):
                 self.run = journal.record(self.directory, RunLanded(begun))
 
@@ -73,7 +77,7 @@ class Member:
         return landed.work_start(self.git, self.run, head)
 
     def carry(self, head: str, onto: str | None = None) -> rebasing.Carried:
-        """What `head` does not have of its work, on `head` or on a commit that follows it."""
+        """Merge the work that `head` lacks into `head`, or into the later commit `onto`."""
         carried = rebasing.carry(self.git, self.start(head), self.tip, onto or head)
         self.git.sync_changes(onto or head, carried.tree)
         return carried
@@ -84,16 +88,20 @@ class Member:
         if conflicts:  # they may have squashed it, and then edited the same lines
             squashed = self.git.commit(self.tree, [self.start(head)], "The run's work\n")
             return landed.has_change(self.git, head, squashed)
-        return tree == self.git("rev-parse", f"{head}^{{tree}}")
+        return tree == self.git.tree_of(head)
 
     def lacks_predecessor(self, head: str) -> bool:
+        """Whether it was submitted `--after` a run whose work is not there."""
         if not self.run.after:
             return False
         directory = self.directory.beside(self.run.after)
         return directory.path.exists() and not Member(directory).is_on(head)
 
     def require_earlier_landing(self, head: str) -> None:
-        """An update takes what has landed into the base, so it is no longer the run's to land."""
+        """Refuse if the user has undone a landing that an update has since made part of the base.
+
+        That work is no longer in the run's diff, so landing again would leave it out.
+        """
         landing, base = self.run.landing, self.source.base
         if not (landing and landing.commits and landed.is_in_effect(self.git, landing, base)):
             return
@@ -111,8 +119,8 @@ class Member:
         """Those in its base that the user has still not committed."""
         if not (files := rebasing.uncommitted_files(self.git, self.source)):
             return []
-        old = rebasing.head_of(self.git, self.source) or self.git("mktree")
-        committed = {change.path for change in self.git.changes(old, head)}
+        old = rebasing.head_of(self.git, self.source) or self.git.empty_tree()
+        committed = self.git.changed_paths(old, head)
         return [path for path in files if path not in committed]
 
     def with_uncommitted_files(self, head: str, paths: Collection[str]) -> str:
@@ -122,7 +130,3 @@ class Member:
         tree = self.git.with_files(head, snapshot, paths)
         self.git.sync_changes(head, tree)
         return self.git.commit(tree, [head], "Uncommitted work\n")
-
-
-def _commit_at(root: Path, ref: str) -> str | None:
-    return Git(root)("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", ok=(0, 1)) or None

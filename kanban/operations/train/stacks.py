@@ -41,7 +41,7 @@ def set_up(run: Run) -> tuple[object, ...]:
 def start(index: Index, members: Sequence[Member], base: str, tree: str) -> RunDir:
     """A run that proves `tree` against `base`. One that an earlier `land` began is used again."""
     first, runs = members[0], [member.run for member in members]
-    stack = _stack(runs, first.git("rev-parse", f"{base}^{{tree}}"), tree)
+    stack = _stack(runs, first.git.tree_of(base), tree)
     # The end of its id comes from what it proves, so it can be found without opening every run.
     digest = zlib.crc32(msgspec.json.encode([stack, _settings(runs)]))
     run_id = run_name(clock.now(), LABEL, digest)
@@ -67,7 +67,7 @@ def _unarchived(index: Index) -> Iterator[tuple[RunDir, Run]]:
 
 
 def _find(index: Index, run_id: str, stack: Stack) -> RunDir | None:
-    """A pass holds for good. A failure holds only for the `land` that met it."""
+    """One that passed is always reused. One that failed is reused only until it is archived."""
     ending = run_id[run_id.rindex("_") :]
     for directory in (index.directory(row.id) for row in index.all() if row.id.endswith(ending)):
         with suppress(journal.LoadFailed):
@@ -118,7 +118,7 @@ def _create(
 def _with_original_tests(
     members: Sequence[Member], base: str, tip: str, checks: Sequence[str]
 ) -> str | None:
-    """The runs' own checks have told which files hold tests."""
+    """The commit for the `kept` trial. The runs' own results say which files hold tests."""
     known = {
         case.file
         for member in members

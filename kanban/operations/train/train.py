@@ -26,7 +26,7 @@ from kanban.operations.train.request import Fate, LandRequest
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.system import locks
-from kanban.workspace import following, landed, rebasing
+from kanban.workspace import checkout_update, landed, rebasing
 
 MOST_ROUNDS = 6  # for a branch that keeps moving
 FIX_FOR_HOOK = "The project's commit hook refused this work. Change it so that the hook accepts it."
@@ -66,7 +66,7 @@ class Train:
                     rest = [each.member for each in stacked[good + 1 :]]
 
     def _stack(self, members: Sequence[Member], head: Head) -> list[Committed]:
-        """Commit each on the one before. Hooks thus have their say before a long proof."""
+        """Commit each on the one before. So a hook refuses before a long proof, not after it."""
         stacked: list[Committed] = []
         for each in members:
             with suppress(KanbanError):  # it is tried again alone, and reported then
@@ -135,7 +135,7 @@ class Train:
         if member.was_changed_by_user(head.base):
             return  # `tree` is not yet what would land
         if edited := commits.obstacles(self._target, head, member, tree):
-            raise following.in_the_way(edited)
+            raise checkout_update.in_the_way(edited)
 
     def _update(self, member: Member, head: Head) -> None:
         directory = member.directory
@@ -146,7 +146,7 @@ class Train:
             branch = self._target.branch if head.old else member.source.branch
             onto = rebasing.at_commit(member.source, member.git, head.base, branch)
             if member.uncommitted_files(head.base) and member.was_changed_by_user(head.base):
-                onto = member.source  # only follow them. It may still need its snapshot
+                onto = member.source  # take in their commits, and keep the base with its snapshot
             settings = replace(run.settings, verify=self._checks_for(run))
             change = commands.settings_change(run, settings, self._caller.name())
             run = journal.record(directory, LandingAsked(), *([change] if change else []))
@@ -181,7 +181,7 @@ class Train:
         return is_open
 
     def _is_done(self, member: Member, head: Head) -> bool:
-        """Whether the branch has all of its work. If so, it has its fate."""
+        """Whether the branch already has all of its work. If so, its fate is recorded."""
         member.finish_recording()
         run, branch = member.run, self._target.branch
         member.require_earlier_landing(head.base)
@@ -201,7 +201,7 @@ class Train:
 
     @contextmanager
     def _reporting(self, members: Sequence[Member]) -> Iterator[None]:
-        """What goes wrong in the block is these runs' fate, and holds up no others."""
+        """An error in the block becomes these runs' fate, and the other runs go on."""
         try:
             yield
         except (KanbanError, Unfinished) as error:

@@ -1,8 +1,6 @@
 """Commits that have the code of one commit and the tests of another."""
 
-import tempfile
 from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from kanban.core.text import storable
@@ -35,28 +33,23 @@ def mix(
     kept, shown = base, tip
     if changes_code:
         undo = {change.path: change for change in git.changes(tip, base)}
-        kept = _commit(git, tip, (_entry(git, undo[c.path], s.kept) for c, s in tests.items()))
-        shown = _commit(git, base, (_entry(git, c, s.shown) for c, s in tests.items()))
+        kept = _commit(git, tip, (_with_text(git, undo[c.path], s.kept) for c, s in tests.items()))
+        shown = _commit(git, base, (_with_text(git, c, s.shown) for c, s in tests.items()))
     changed = [storable(change.path) for change in tests]
     edits_old_tests = any(change.status != "A" or split.is_hook for change, split in tests.items())
     return Mixes(kept, shown, changed, edits_old_tests, changes_code)
 
 
-def _entry(git: Git, change: Change, text: str | None) -> str:
-    """For the index: the change as it is, or else with this text. With none, the file goes."""
-    mode, blob = change.modes[1], change.object
-    if text is not None:
-        mode = max(change.modes) if text else "0"
-        blob = git("hash-object", "-w", "--stdin", data=text)
-    return f"{mode} {blob}\t{change.path}\0"
+def _with_text(git: Git, change: Change, text: str | None) -> Change:
+    """The change, but ending in this text if one is given. An empty text deletes the file."""
+    if text is None:
+        return change
+    mode = max(change.modes) if text else "0"
+    return change._replace(modes=(change.modes[0], mode), object=git.write_blob(text))
 
 
-def _commit(git: Git, parent: str, entries: Iterable[str]) -> str:
-    with tempfile.TemporaryDirectory() as scratch:
-        staging = git.configured({}, Path(scratch, "index"))
-        staging("read-tree", parent)
-        staging("update-index", "-z", "--index-info", data="".join(entries))
-        tree = staging("write-tree")
+def _commit(git: Git, parent: str, changes: Iterable[Change]) -> str:
+    tree = git.with_changes(parent, changes)
     git.sync_changes(parent, tree)
     author = f"{NAME} <{EMAIL}> 0 +0000"  # with a fixed date, the id is the same every time
     text = f"tree {tree}\nparent {parent}\nauthor {author}\ncommitter {author}\n\nSwap the tests\n"

@@ -1,6 +1,5 @@
 """Splitting a file's change into what it does to the tests and what it does to the code."""
 
-import os
 import re
 from collections.abc import Collection, Sequence
 from functools import cache, partial
@@ -51,7 +50,7 @@ class Splitter:
         known: Collection[str],
     ) -> None:
         self._git, self._base, self._tip, self._known = git, base, tip, set(known)
-        self._read_old = cache(lambda path: self._read(f"{base}:{path}"))
+        self._read_old = cache(lambda path: git.read_blob(f"{base}:{path}"))
         files = partial(git.paths, "ls-tree", "-r", "-z", "--name-only", "--full-tree", base)
         self._checks = Checks(commands, folder, self._read_old, files)
         came_or_went = (change.path for change in changes if change.status in "AD")
@@ -109,12 +108,7 @@ class Splitter:
 
     def _versions(self, change: Change) -> tuple[str, str]:
         old = "" if change.status == "A" else self._read_old(change.path)
-        return old, "" if change.status == "D" else self._read(change.object)
-
-    def _read(self, name: str) -> str:
-        """A submodule reads as empty."""
-        with self._git.start("cat-file", "blob", name) as process:
-            return os.fsdecode(process.communicate()[0])
+        return old, "" if change.status == "D" else self._git.read_blob(change.object)
 
 
 def _split_text(swap: parts.Swap, old: str, new: str) -> Split:

@@ -1,4 +1,4 @@
-"""On a disk that ignores case, a file answers to names that are not its own."""
+"""Files whose names differ only in case, on a disk that ignores case."""
 
 import os
 from collections import Counter
@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path, PurePath
 from unicodedata import normalize
 
-from kanban.workspace.git import Git
+from kanban.workspace.git import UNTRACKED, Git
 
 
 def aliases(root: Path, paths: Collection[str]) -> set[str]:
@@ -28,7 +28,7 @@ def aliases(root: Path, paths: Collection[str]) -> set[str]:
 def stage_renames(git: Git) -> None:
     """Stage the renames that change only the case of a name, which `git add` does not see."""
     exact = git.configured({"core.ignoreCase": "false"})
-    if not (unknown := exact.paths("ls-files", "-z", "--others", "--exclude-standard")):
+    if not (unknown := exact.paths(*UNTRACKED)):
         return
     tracked = git.paths("ls-files", "-z")
     by_folded_name = {path.casefold(): path for path in tracked}
@@ -40,9 +40,9 @@ def stage_renames(git: Git) -> None:
         return any(before.name != now.name and now not in known for before, now in pairs)
 
     found = ((by_folded_name.get(new.casefold()), new) for new in unknown)
-    if renames := {old: new for old, new in found if old and is_renamed(old, new)}:
-        exact("update-index", "--force-remove", "-z", "--stdin", data="\0".join(renames))
-        exact("update-index", "--add", "-z", "--stdin", data="\0".join(renames.values()))
+    renames = {old: new for old, new in found if old and is_renamed(old, new)}
+    exact.update_index(renames, "--force-remove")
+    exact.update_index(renames.values(), "--add")
 
 
 def _with_parents(path: str) -> list[PurePath]:

@@ -5,8 +5,6 @@ it, which folds in the fixes and the resolved conflicts.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from kanban.workspace import rebasing
 from kanban.workspace.git import Git
@@ -21,16 +19,16 @@ def split(
     git: Git, parent: str | None, final: str, commits: Sequence[str], fixes: Sequence[str]
 ) -> dict[str, str]:
     """The tree after each of `commits` that still changes something. The last is `final`."""
-    start = git("rev-parse", f"{parent}^{{tree}}") if parent else git.empty_tree()
+    start = git.tree_of(parent) if parent else git.empty_tree()
     replayed, owners = _replay(git, start, commits)
     for fix in fixes:  # a file that only a fix changes goes with the rest of that fix
-        paths = [change.path for change in git.changes(f"{fix}^", fix)]
+        paths = git.changed_paths(f"{fix}^", fix)
         first = min((owners[path] for path in paths if path in owners), default=len(commits) - 1)
         owners = dict.fromkeys(paths, first) | owners
     trees, previous = {}, start
     for number, (commit, tree) in enumerate(zip(commits, replayed, strict=True)):
         finished = {path for path, owner in owners.items() if owner <= number}
-        tree = final if commit == commits[-1] else _with_final_files(git, tree, final, finished)
+        tree = final if commit == commits[-1] else git.with_files(tree, final, finished)
         if git.changes(previous, tree):
             trees[commit] = previous = tree
     return trees
@@ -41,18 +39,10 @@ def _replay(git: Git, tree: str, commits: Sequence[str]) -> tuple[list[str], dic
     trees, owners, conflicted = [], dict[str, int](), set[str]()
     for number, commit in enumerate(commits):
         carried = rebasing.carry(git, f"{commit}^", commit, git.commit(tree, [], "So far\n"))
-        paths = {*carried.conflicts, *(each.path for each in git.changes(tree, carried.tree))}
+        paths = {*carried.conflicts, *git.changed_paths(tree, carried.tree)}
         if shared := paths & conflicted:  # only the result of both is known
             raise Inseparable(sorted(shared))
         conflicted.update(carried.conflicts)
         owners |= dict.fromkeys(paths, number)
         trees.append(tree := carried.tree)
     return trees, owners
-
-
-def _with_final_files(git: Git, tree: str, final: str, paths: set[str]) -> str:
-    with TemporaryDirectory() as folder:
-        scratch = git.configured({}, index=Path(folder, "index"))
-        scratch("read-tree", tree)
-        scratch.stage([each for each in git.changes(tree, final) if each.path in paths])
-        return scratch("write-tree")
