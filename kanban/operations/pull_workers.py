@@ -397,6 +397,8 @@ def _refuse_late(directory: RunDir, run: Run, task: Task, attempt: Attempt, now:
     cause = say("problem.lease.expired", until=until)
     if is_stopped:
         cause = say("problem.lease.stopped")
+    elif attempt.ending and attempt.ending.kind == "lost" and (attempt.ended_at or now) < until:
+        cause = say("problem.lease.restarted")
     if patch := pull.keep_late_edits(directory, run, task, attempt):
         raise Refused("lease_lost.with_edits", cause=cause, patch=patch)
     raise Refused("lease_lost", cause=cause)

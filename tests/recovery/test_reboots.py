@@ -51,6 +51,16 @@ def test_a_claim_does_not_outlast_a_reboot(world):
     assert world.git("show", f"refs/kanban/{run.id}/attempts/build/01:new") == "precious"
 
 
+def test_a_late_report_is_told_of_the_reboot_that_ended_its_claim(world):
+    run = start(world, pulled(stage("build", "done"), END), "-d")
+    first = claim(world)
+    world.reboot()
+    with world.start("auto", run.id) as driver:
+        claim(world, "--timeout", "60").complete()
+        driver.communicate()
+    assert "The machine has restarted" in first.do("complete", code=1)["error"]["message"]
+
+
 def test_a_worktree_whose_git_files_were_emptied_is_made_anew(world):
     world.script({"A.1": "signal A; await never"})
     run = world.submit("-d", plan=PLAN)
