@@ -25,7 +25,7 @@ def blocks():
         ["Group", "Commands"],
         [[title, ", ".join(f"[`{n}`](#{n})" for n in names)] for title, names in groups.items()],
     )
-    yield "These options go before or after any command:"
+    yield "These options go before or after any command, except that `try` has no `--json`:"
     yield options(app._build(app._shared, "shared").params)
     for title, names in groups.items():
         yield f"## {title}"
