@@ -18,6 +18,7 @@ from kanban.workspace.checkout_update import CheckoutUpdate
 from kanban.workspace.git import Git, GitError, common_dir
 
 _LANDING = "kanban-landing"  # in the worktree's git folder, while its files are being changed
+_DURABLE = {"core.fsync": "objects,reference,index"}
 # Files in a worktree's git folder that show an unfinished command there.
 _UNDER_WAY = {
     "MERGE_HEAD": "merge",
@@ -43,15 +44,10 @@ def advance_branch(root: Path, scratch: Path, branch: str, old: str | None, new:
     git_dir = common_dir(root)
     ref, checkout = f"refs/heads/{branch}", _checkout_of(root, branch)
     own_dir = snapshot.own_git_dir(checkout or root)
-    git = Git(checkout or root, own_dir, config={"core.fsync": "objects,reference,index"})
+    git = Git(checkout or root, own_dir, config=_DURABLE)
     folder = own_dir / (_LANDING if checkout else "kanban-branching")
     update = CheckoutUpdate(git, own_dir, folder)
     ref_locks = [git_dir / f"{ref}.lock", *([own_dir / "HEAD.lock"] if checkout else [])]
-
-    def recover() -> None:
-        git_locks.clear(folder, [*ref_locks, update.index_lock])
-        update.take_back()
-        files.remove_tree(folder)
 
     def move() -> None:
         _refuse_unfinished(git_dir, own_dir if checkout else None, branch)
@@ -64,16 +60,35 @@ def advance_branch(root: Path, scratch: Path, branch: str, old: str | None, new:
 
     scratch.mkdir(parents=True, exist_ok=True)
     with locks.locked(git_dir / "refs"):
-        recover()
+        _recover(update, folder, ref_locks)
         try:
             if git.commit_at(ref) != new:
                 move()
         except BaseException:
-            recover()
+            _recover(update, folder, ref_locks)
             raise
         logs = [git_dir / "logs" / ref, own_dir / "logs/HEAD", git_dir / "reftable"]
         durable.sync([*logs, *durable.folders_between(git_dir / "refs", git_dir / ref)])
         files.remove_tree(folder)
+
+
+@contextmanager
+def between_landings(checkout: Path) -> Iterator[None]:
+    """In the block, no file in the checkout is from a landing that is under way or was killed."""
+    git_dir, own_dir = common_dir(checkout), snapshot.own_git_dir(checkout)
+    git, folder = Git(checkout, own_dir, config=_DURABLE), own_dir / _LANDING
+    with locks.locked(git_dir / "refs"):
+        if folder.exists():
+            ref = git("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)) or "HEAD"
+            ref_locks = [git_dir / f"{ref}.lock", own_dir / "HEAD.lock"]
+            _recover(CheckoutUpdate(git, own_dir, folder), folder, ref_locks)
+        yield
+
+
+def _recover(update: CheckoutUpdate, folder: Path, ref_locks: list[Path]) -> None:
+    git_locks.clear(folder, [*ref_locks, update.index_lock])
+    update.take_back()
+    files.remove_tree(folder)
 
 
 def obstacles(root: Path, scratch: Path, branch: str, old: str | None, new: str) -> list[str]:

@@ -47,3 +47,17 @@ def test_the_work_lands_exactly_once(world):
         if code != -9:
             break
     assert (code, step) == (0, 14)
+
+
+def test_an_update_does_not_take_half_landed_files_for_the_users_own(world):
+    world.script(worker="touch one two")
+    run = world.submit("--solo")
+    for step in count():
+        argv = [sys.executable, "-c", DYING_LAND, str(step), "land", run.id]
+        assert subprocess.run(argv, env=world.env, cwd=world.repo).returncode == -9
+        if (world.repo / "one").exists():
+            break
+    run.do("update", "--watch")
+    assert not world.git("status", "--short")
+    assert world.json("land", run.id)["runs"][0]["fate"] == "landed"
+    assert world.git("ls-tree", "--name-only", "main").split() == ["a.txt", "one", "two"]
