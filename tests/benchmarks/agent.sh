@@ -21,7 +21,7 @@ case $id in
     [ -z "$BENCH_TESTS" ] || { mkdir -p tests; echo "test -f $id.txt" > "tests/$id.sh"; }
     echo "Done." > "$answer"
     [ -z "$BENCH_LOG" ] || cat "$BENCH_LOG"
-    [ "${id##*-}" = 0 ] || sleep "${id##*-}"
+    case $id in *-0) ;; *-*) sleep "${id##*-}" ;; esac
     date "+end $id$LANE %s.%N" >> "$BENCH/times"
     ;;
 esac

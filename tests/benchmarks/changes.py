@@ -40,6 +40,7 @@ def life(path):
         *submit,
         Step(f"plan NEW --file {path}", "runs/NEW/plan", None, {"plan": plan}),
         Step("approve NEW", "runs/NEW/approve", "approve NEW", {"gate": "GATE"}),
+        Step("tell NEW x", "runs/NEW/tell", "tell NEW", {"text": "x"}),
         Step("pause NEW", "runs/NEW/pause", None),
         stop,
         Step("resume NEW", "runs/NEW/resume", "resume NEW"),
@@ -52,6 +53,9 @@ def life(path):
         claim,
         fail,
         Step("mark-completed NEW TASK", "runs/NEW/tasks/TASK/mark-completed", None),
+        claim,
+        fail,
+        Step("skip NEW TASK", "runs/NEW/tasks/TASK/skip", "skip NEW TASK"),
         Step("lanes park desk", "lanes/desk/park", None),
         Step("lanes unpark desk", "lanes/desk/unpark", None),
         stop,
@@ -59,12 +63,15 @@ def life(path):
         *submit,
         Step("reject NEW", "runs/NEW/reject", "reject NEW", {"gate": "GATE"}),
         Step("revise RUN x", "runs/RUN/revise", "revise RUN", {"feedback": "x"}),
+        Step("choose BEST OTHER", "runs/BEST/tasks/OTHER/choose", "choose BEST OTHER"),
+        Step("update PROVED", "runs/PROVED/update", "update PROVED"),
+        Step("land READY --branch BRANCH", "land", "land", {"runs": ["READY"], "branch": "BRANCH"}),
     ]
 
 
 def measure(bench, served, call, path, finished):
     """By name, the median seconds in three lives of a NEW run with the plan at `path`.
-    RUN is the `finished` one."""
+    `finished` has the ids of RUN, PROVED, READY and BEST."""
 
     def by_command(words, body):
         argv = [*bench.command, "--json", *words.split()]
@@ -73,17 +80,22 @@ def measure(bench, served, call, path, finished):
     def by_route(route, body):
         return served.post(route, body)[1]
 
-    times, names = defaultdict(list), {"RUN": finished}
+    times, names = defaultdict(list), dict(finished)
     steps, fill, by_tool = life(path), partial(filled, names), partial(use_tool, call)
     ways = [("kanban --json ", by_command), ("POST /api/", by_route), ("MCP ", by_tool)]
-    for place, (prefix, ask) in list(enumerate(ways)) * 3:
+    for number, (place, (prefix, ask)) in enumerate(list(enumerate(ways)) * 3):
+        bench.git("commit", "--allow-empty", "-qm", "Give `update` something to merge")
+        candidates = by_command(fill("status BEST"), {})["run"]["candidates"]
+        names["OTHER"] = next(each["taskId"] for each in candidates if each["standing"] != "chosen")
+        names["BRANCH"] = f"landed-{number}"
         for step in steps:
             if words := step[place]:
                 body, began = json.loads(fill(json.dumps(step.body))), time.perf_counter()
                 answer = ask(fill(words), body)
                 times[prefix + words.replace(str(path), "FILE")].append(time.perf_counter() - began)
                 names |= _learned(bench, answer)
-        by_command(f"wait {finished}", {})
+        for run_id in finished.values():
+            by_command(f"wait {run_id}", {})
     return {name: (statistics.median(seen), None) for name, seen in times.items()}
 
 

@@ -12,19 +12,34 @@ from tests.benchmarks import changes
 from tests.benchmarks.bench import AGENT, KANBAN, Bench, filled, median, use_tool
 from tests.benchmarks.served import Served
 from tests.support.mcp_client import connected
+from tests.support.world import wait_for
 
 COMMANDS = """runs; runs --active; status RUN; wait RUN; result RUN; result RUN --markdown; plan RUN
 diff RUN; diff RUN --stat; diff RUN TASK; logs RUN; logs RUN TASK; logs LOUD; events RUN; lanes; roles
-queue; workflow list; workflow show dev-team; prune; rename RUN x; rebuild RUN; guide"""
+queue; workflow list; workflow show dev-team; prune; rename RUN x; rebuild RUN; guide
+overview; result RUN TASK; result PROVED; status BEST; diff BEST candidate-1; diff LIVE; diff LIVE --stat"""
 ROUTES = """runs; runs?active=1; runs?search=x; lanes; roles; queue; workflows; runs/RUN/status
 runs/RUN/result; runs/RUN/plan; runs/RUN/events; runs/RUN/doing; runs/RUN/diff; runs/RUN/tasks/TASK
-runs/RUN/diff/file?path=TASK.txt; runs/LOUD/tasks/TASK/activity; openapi.json"""
-TOOLS = "runs; status RUN; wait RUN; result RUN; diff RUN; logs LOUD TASK; workflows"
-ALLOWED = "--allow-gates", "--allow-sandbox"
+runs/RUN/diff/file?path=TASK.txt; runs/LOUD/tasks/TASK/activity; openapi.json
+overview; info; defaults; runs/RUN/reports; runs/RUN/task-text; runs/LOUD/tasks/TASK/file
+runs/RUN/diff/context?path=TASK.txt; runs/LIVE/diff?live=true; runs/PROVED/result
+runs/PROVED/diff/annotations; runs/BEST/status"""
+TOOLS = """runs; status RUN; wait RUN; result RUN; diff RUN; logs LOUD TASK; workflows; overview
+report RUN TASK; result PROVED; result BEST; diff LIVE"""
+ALLOWED = "--allow-gates", "--allow-sandbox", "--allow-land"
 PAGES = {
     "": ".card",
+    "overview": ".entry",
+    "new": "dl.settings",
     "team": "text=codex",
     "runs/RUN": ".card.task",
+    "runs/RUN/graph": ".node",
+    "runs/RUN/timeline": ".span",
+    "runs/RUN/reports": ".whole-report",
+    "runs/RUN/history": ".history li",
+    "runs/PROVED": ".proof",
+    "runs/BEST": ".candidate",
+    "runs/LIVE/review?live=true": ".diff",
     "runs/RUN/plan": "text=TASK",
     "runs/RUN/review": "text=TASK.txt",
     "runs/LOUD/tasks/TASK": "text=echo",
@@ -45,10 +60,21 @@ def measure(root, size, log):
     bench = Bench(root, KANBAN, files=20 * size)
     bench.env |= {"KANBAN_RUNS_DIR": str(bench.runs), "BENCH_FILES": "4"}
     names = {"RUN": bench.run([[0]] * size), "TASK": "c0s0-0"}
-    bench.env["BENCH_LOG"] = str(log)
-    names["LOUD"] = bench.run([[0]])
-    del bench.env["BENCH_LOG"]
+    (root / ".gitconfig").write_text("[user]\nname = b\nemail = b@example.invalid\n")
 
+    def run(seconds, *flags, **variables):
+        """One worker, which adds `size` files."""
+        usual, bench.env = bench.env, bench.env | {"BENCH_FILES": str(size)} | variables
+        run_id = bench.run([[seconds]], *flags)
+        bench.env = usual
+        return run_id
+
+    names["LOUD"] = run(0, BENCH_LOG=str(log))
+    names["READY"] = run(0)
+    names["PROVED"] = run(0, "--verify", "true", BENCH_TESTS="1")
+    names["BEST"] = run(0, "--best-of", "2", "--solo")
+    names["LIVE"] = run(3600, "-d", "--timeout", "2h", "--idle-timeout", "2h")
+    wait_for(lambda: any(bench.runs.glob(f"{names['LIVE']}/worktrees/*/*.{size}.txt")))
     fill = partial(filled, names)
 
     def command(words):
@@ -92,13 +118,15 @@ def measure(root, size, log):
 
         for words in _each(TOOLS):
             found[f"MCP {words}"] = median(lambda w=words: tool(fill(w)), 5), None
-    for run in live:
-        found["kanban stop"] = command(f"stop {run}")
+    for run_id in (names["LIVE"], *live):
+        found["kanban stop"] = command(f"stop {run_id}")
+    found["kanban try"] = command("try RUN -- true")
     command("resume --all")
     (root / ".kanban").mkdir(exist_ok=True)
     (root / ".kanban/config.toml").write_text(changes.CONFIG)
     with Served(bench, bench.runs) as served, connected(user, *ALLOWED) as call:
-        found |= changes.measure(bench, served, call, plan, names["RUN"])
+        finished = {name: names[name] for name in ("RUN", "PROVED", "READY", "BEST")}
+        found |= changes.measure(bench, served, call, plan, finished)
     found["kanban doctor"] = command(f"doctor --codex-bin {AGENT}")
     found["kanban apply"] = command("apply RUN")
     found["kanban prune --yes"] = command("prune RUN --yes")
