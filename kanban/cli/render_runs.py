@@ -13,7 +13,7 @@ from rich.text import Text
 
 from kanban.cli.output import session
 from kanban.cli.render import IS_TERMINAL, console, echo, grid, one_line, show, state, wrapped
-from kanban.core.messages import say
+from kanban.core.messages import Message, say
 from kanban.core.text import clip, count, duration, headline
 from kanban.engine.proof_lines import Line
 from kanban.engine.run_proof import Failure
@@ -310,8 +310,18 @@ def proof_table(lines: Sequence[Line]) -> Table:
     table = grid("", "")
     for line in lines:
         failures = failed_tests(line.failures, len(line.failures))
-        table.add_row(state(line.tone, ""), Group(wrapped(line.message), *failures))
+        table.add_row(state(line.tone, ""), Group(wrapped(_one_name_a_line(line)), *failures))
     return table
+
+
+def _one_name_a_line(line: Line) -> str:
+    """For a sentence that ends with several tests' names, which can be long and have commas."""
+    names = line.wording.params.get("names")
+    shown = names.params["shown"] if isinstance(names, Message) else None
+    if not (isinstance(shown, list) and len(shown) > 1):
+        return line.message
+    start, _, rest = line.message.partition(" " + ", ".join(map(str, shown)))
+    return "\n  ".join([start, *map(str, shown), rest.strip(" .")]).rstrip()
 
 
 def failed_tests(failures: Sequence[Failure], total: int) -> Iterator[RenderableType]:

@@ -130,8 +130,11 @@ def _show(finding: Diagnosis) -> None:
     if not session.json:
         from kanban.cli import render
 
-        render.console.print(render.state(finding.state, finding.name.ljust(9)), end=" ")
-        render.echo(finding.detail.replace("\n", "\n" + " " * 12))
+        row = render.grid("", "")
+        row.add_row(
+            render.state(finding.state, finding.name.ljust(8)), render.wrapped(finding.detail)
+        )
+        render.show(row)
 
 
 def _agree(content: str, question: str, yes: bool) -> bool:

@@ -79,11 +79,10 @@ def _start(directory: RunDir, detach: bool, **fields: Any) -> None:
     view = run_view.view(directory)
 
     def show() -> None:
+        from kanban.cli import render_runs
+
         print(f"Started {directory.id}" if view.busy else f"{directory.id} is {view.status}.")
-        if view.reason:
-            print(printable(view.reason))
-        for step in view.next:
-            print(f"  {step.command}  # {step.purpose}")
+        render_runs.advice(view)
 
     session.reply(show, run=view, supervisorPid=pid, **fields)
 

@@ -161,7 +161,9 @@ def current_action(directory: RunDir, run: Run, task: Task) -> Message:
             and log.path.with_name(attempt_files.SETUP_LOG).exists()
             and not log.path.exists()
         )
-        return say("doing.setup" if in_setup else "doing.starting")
+        if in_setup:
+            return say("doing.setup")
+        return say("doing.thinking" if log.offset else "doing.starting")  # it has printed an event
     last = doing[-1]
     if last.kind == "edit":
         return say("doing.editing", files=[Path(line).name for line in last.text.split("\n")[:5]])

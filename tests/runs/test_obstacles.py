@@ -52,7 +52,7 @@ def test_a_server_on_the_users_loopback(world, kind):
         assert follow(run, "--network")["passed"]
     [used] = run.answer["result"]["sandboxes"]
     assert (used["kind"], used["network"], used["expose"]) == (kind, True, [str(world.signals)])
-    assert "Opened: the network" in world.cli("result", run.id, "--markdown")
+    assert "given access to the network" in world.cli("result", run.id, "--markdown")
 
 
 def test_a_hidden_key_of_the_users(world, kind):
