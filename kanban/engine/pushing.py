@@ -80,7 +80,7 @@ class PullBranch:
         message = f"Merge branch '{pull.base}' into {pull.branch}"
         if not merged:
             message = commit_messages.for_latest_work(self._directory, run)
-        piece = committing.Piece(git("rev-parse", f"{self._tip}^{{tree}}"), f"{message}\n")
+        piece = committing.Piece(git.tree_of(self._tip), f"{message}\n")
         root, scratch, branch, remote = self._root, self._directory.path, pull.branch, self.remote
         piece = committing.finished(root, piece, pull.signoff)
         if sandbox:

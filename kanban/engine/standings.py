@@ -11,7 +11,7 @@ from pathlib import Path
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Run
-from kanban.core.model.source import Source
+from kanban.core.model.source import Landing, Source
 from kanban.core.status import Standing, StandingState
 from kanban.workspace import landed
 from kanban.workspace.git import Git
@@ -30,7 +30,8 @@ def of(runs: Iterable[Run]) -> dict[str, Standing]:
                 by_branch.setdefault((run.source.root, _ref(run.source.branch)), []).append(run)
     for (root, ref), members in by_branch.items():
         with suppress(KanbanError, OSError):
-            found |= _on_branch(Git(Path(root)), ref, members)
+            branch = _Branch(Git(Path(root)), ref, members)
+            found |= {run.run_id: branch.standing(run) for run in members}
     return found
 
 
@@ -47,72 +48,75 @@ def in_full(run: Run) -> Standing | None:
     return standing
 
 
-def _on_branch(git: Git, ref: str, runs: list[Run]) -> dict[str, Standing]:
-    objects = _look_up(git, [ref, f"{ref}^{{tree}}", *(n for run in runs for n in _needed(run))])
-    merged, reverted = set[str](), set[str]()
-    head = objects[ref]
-    if head and any(objects[_proved_on(run.source)] != head for run in runs if run.source):
-        merged, reverted = _merged_and_reverted(git, head, runs, objects)
-    return {run.run_id: _standing(git, run, objects, merged, reverted) for run in runs}
+class _Branch:
+    """What git says about the runs that land on one branch."""
 
+    def __init__(self, git: Git, ref: str, runs: list[Run]) -> None:
+        needed = (revision for run in runs for revision in _needed(run))
+        self._git, self._objects = git, _look_up(git, [ref, f"{ref}^{{tree}}", *needed])
+        self._head, self._tree = self._objects[ref], self._objects[f"{ref}^{{tree}}"]
+        self._merged: set[str] = set()  # the runs' tips and landed commits whose work it has
+        self._reverted: set[str] = set()
+        if self._head and any(self._has_moved_since(run.source) for run in runs if run.source):
+            self._read_history(self._head, runs)
+            self._compare_files(self._head, runs)
 
-def _merged_and_reverted(
-    git: Git, head: str, runs: list[Run], objects: Objects
-) -> tuple[set[str], set[str]]:
-    """The runs' tips and landed commits that `head` has, and the landed ones that it has undone.
+    def standing(self, run: Run) -> Standing:
+        assert run.source
+        source, landing, was_reverted = run.source, run.landing, False
+        if landing and landing.tip == run.tip:
+            reverted = tuple(self._reverted)  # a message may give a commit's id in short
+            was_reverted = bool(landing.commits) and landing.commits[-1].startswith(reverted)
+            if not (was_reverted or self._was_reset(run, landing)):
+                return Standing("landed", landing.branch)
+        if run.tip in self._merged:
+            return Standing("landed", source.branch)
+        # If the user has only committed what the run began with, the proof is still for their code.
+        has_same_files = self._tree == self._objects[f"{source.base}^{{tree}}"]
+        has_moved = self._has_moved_since(source) and not has_same_files
+        if run.applied == run.tip:
+            return Standing("applied", source.branch, has_moved)
+        state: StandingState = "outdated" if has_moved else "ready"
+        return Standing(state, source.branch, has_moved, was_reverted=was_reverted)
 
-    It also has a tip if it has the files that the run changed, as after a squash.
-    """
-    tips = {each for run in runs for each in (run.tip, _landed_as(run)) if each and objects[each]}
-    lines = "".join(f"{each}\n" for each in (*tips, f"^{head}"))
-    merged = tips.difference(git("rev-list", "--stdin", data=lines).split())
-    earlier = [run for run in runs if run.landing and head not in run.landing.commits]
-    reverted = set[str]()
-    if earlier:
-        since = min(run.created_at for run in earlier)
-        reverted = landed.reverted_commits(git, f"--since=@{int(since.timestamp())}", head)
-    squashes = [
-        (run.source.base, run.tip)
-        for run in runs
-        if run.source and run.tip and run.tip in tips - merged
-    ]
-    reverts = [
-        (commits[-1], parent)
-        for commits in (run.landing.commits for run in earlier if run.landing)
-        if commits and commits[-1] in merged and (parent := objects[f"{commits[0]}^"])
-    ]
-    taken = landed.steps_taken(git, head, [*squashes, *reverts])
-    merged.update(tip for _, tip in taken.intersection(squashes))
-    for step in taken.intersection(reverts):
-        if not landed.has_moved_files(git, step, head):
-            reverted.add(step[0])
-    return merged, reverted
+    def _has_moved_since(self, source: Source) -> bool:
+        return bool(self._head) and self._head != self._objects[_proved_on(source)]
 
+    def _was_reset(self, run: Run, landing: Landing) -> bool:
+        """False if git can no longer tell."""
+        commit = _landed_as(run)
+        # If that branch has been deleted, the work may have been merged into the run's own.
+        head = self._objects[_ref(landing.branch)] or self._head
+        if not (head and commit and self._objects[commit]) or commit in self._merged:
+            return False
+        return not landed.has_change(self._git, head, commit)
 
-def _standing(
-    git: Git, run: Run, objects: Objects, merged: set[str], reverted: set[str]
-) -> Standing:
-    assert run.source
-    source, ref, landing = run.source, _ref(run.source.branch), run.landing
-    head, was_reverted = objects[ref], False
-    if landing and landing.tip == run.tip:
-        # If its branch has been deleted, it counts only if that was merged into the run's own.
-        commit, there = _landed_as(run), objects[_ref(landing.branch)] or head
-        was_reset = False  # unless git can still tell
-        if commit and objects[commit] and there and commit not in merged:
-            was_reset = not landed.has_change(git, there, commit)
-        was_reverted = any(last.startswith(tuple(reverted)) for last in landing.commits[-1:])
-        if not (was_reset or was_reverted):
-            return Standing("landed", landing.branch)
-    if run.tip in merged:
-        return Standing("landed", source.branch)
-    has_moved = bool(head) and head != objects[_proved_on(source)]
-    # If the user has only committed what the run began with, the proof is still for their code.
-    has_moved = has_moved and objects[f"{ref}^{{tree}}"] != objects[f"{source.base}^{{tree}}"]
-    if run.applied == run.tip:
-        return Standing("applied", source.branch, has_moved)
-    state: StandingState = "outdated" if has_moved else "ready"
-    return Standing(state, source.branch, has_moved, was_reverted=was_reverted)
+    def _read_history(self, head: str, runs: list[Run]) -> None:
+        """Find merges, and what `git revert` has undone."""
+        wanted = (each for run in runs for each in (run.tip, _landed_as(run)))
+        commits = {each for each in wanted if each and self._objects[each]}
+        lines = "".join(f"{each}\n" for each in (*commits, f"^{head}"))
+        self._merged = commits.difference(self._git("rev-list", "--stdin", data=lines).split())
+        if earlier := [run for run in runs if run.landing and head not in run.landing.commits]:
+            since = int(min(run.created_at for run in earlier).timestamp())
+            self._reverted = landed.reverted_commits(self._git, f"--since=@{since}", head)
+
+    def _compare_files(self, head: str, runs: list[Run]) -> None:
+        """Find squashes and reverts that were made by hand."""
+        squashes, reverts = [], []
+        for run in runs:
+            assert run.source and run.tip
+            if self._objects[run.tip] and run.tip not in self._merged:
+                squashes.append((run.source.base, run.tip))
+            commits = run.landing.commits if run.landing else ()
+            is_in_history = commits and commits[-1] in self._merged
+            if is_in_history and (parent := self._objects[f"{commits[0]}^"]):
+                reverts.append((commits[-1], parent))
+        taken = landed.steps_taken(self._git, head, [*squashes, *reverts])
+        self._merged.update(tip for _, tip in taken.intersection(squashes))
+        for last, parent in taken.intersection(reverts):
+            if not landed.has_moved_files(self._git, (last, parent), head):
+                self._reverted.add(last)
 
 
 def _needed(run: Run) -> list[str]:

@@ -8,7 +8,7 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from kanban.notify.message import Message, Undelivered
+from kanban.notify.notification import Notification, Undelivered
 
 # From room version 12, an id is a SHA-256 hash in URL-safe base64, and names no server.
 HASH_ROOM_ID = re.compile(r"![\w-]{43}")
@@ -34,7 +34,7 @@ class Card:
         plugin.e2ee = False  # or a room that it creates would expect encrypted messages
         plugin.request_rate_per_sec = 0  # it still waits when the server asks it to
 
-    def send(self, message: Message, cards: dict[str, str]) -> None:
+    def send(self, message: Notification, cards: dict[str, str]) -> None:
         try:
             self._find_server()
             self._log_in()
@@ -44,7 +44,7 @@ class Card:
             # Otherwise the plugin logs out when it is deleted, and other runs share the device.
             self._plugin.access_token = None
 
-    def _show(self, message: Message, room: str, cards: dict[str, str]) -> None:
+    def _show(self, message: Notification, room: str, cards: dict[str, str]) -> None:
         if room not in cards:
             cards[room] = self._join(room)
         text = {"msgtype": self._type, "body": f"{message.label}\n{message.body}", "m.mentions": {}}

@@ -17,7 +17,7 @@ from kanban.core.model.record import Record
 from kanban.core.model.run import Notice, Run
 from kanban.locales import explain
 from kanban.notify import targets
-from kanban.notify.message import Message, Undelivered
+from kanban.notify.notification import Notification, Undelivered
 from kanban.notify.targets import Target
 from kanban.store import journal, server_address
 from kanban.store.layout import RunDir
@@ -61,7 +61,7 @@ def main(directory: RunDir, notice: Notice) -> None:
         sender.join()  # once the main thread has ended, Apprise can start none of its own
 
 
-def _deliver(record: Path, target: Target, message: Message, notice: Notice) -> None:
+def _deliver(record: Path, target: Target, message: Notification, notice: Notice) -> None:
     """It is recorded before it is sent, so a kill can lose a message but never repeat one."""
     lock = record.with_suffix(".lock")
     lock.touch()
@@ -86,10 +86,12 @@ def _deliver(record: Path, target: Target, message: Message, notice: Notice) -> 
                     files.write_json(record, sent)
 
 
-def _message(directory: RunDir, run: Run, notice: Notice, wanted: notifications.Notify) -> Message:
+def _message(
+    directory: RunDir, run: Run, notice: Notice, wanted: notifications.Notify
+) -> Notification:
     base = wanted.link or server_address.running_url(directory.path.parent)
     words = "result RUN" if notice.kind == "ended" else "status RUN"
-    return Message(
+    return Notification(
         event=notice.kind,
         id=f"{run.run_id}.{notice.number}",
         run_id=run.run_id,

@@ -12,7 +12,7 @@ import msgspec
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
 from kanban.notify import matrix
-from kanban.notify.message import Message, Undelivered
+from kanban.notify.notification import Notification, Undelivered
 from kanban.system import extras
 
 TIMEOUT = 30
@@ -22,7 +22,7 @@ class Target(Protocol):
     name: str  # safe to show
     keeps_card: bool = False
 
-    def send(self, message: Message, cards: dict[str, str]) -> None:
+    def send(self, message: Notification, cards: dict[str, str]) -> None:
         """`cards` is kept for this run and target, from one call to the next."""
 
 
@@ -32,7 +32,7 @@ class Command(Target):
     def __init__(self, command: str) -> None:
         self._command = command
 
-    def send(self, message: Message, cards: dict[str, str]) -> None:
+    def send(self, message: Notification, cards: dict[str, str]) -> None:
         with subprocess.Popen(
             ["/bin/sh", "-c", self._command],
             stdin=subprocess.PIPE,
@@ -54,7 +54,7 @@ class Service(Target):
     def __init__(self, plugin: Any) -> None:
         self._plugin, self.name = plugin, str(plugin.service_name)
 
-    def send(self, message: Message, cards: dict[str, str]) -> None:
+    def send(self, message: Notification, cards: dict[str, str]) -> None:
         import apprise
 
         is_good = message.passed or (message.event, message.status) == ("ended", "completed")

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 from kanban.core import choosing, commands
-from kanban.engine import spawn
 from kanban.operations import control
 from kanban.operations.arguments import Arg, OfRun
 from kanban.operations.caller import Caller
@@ -20,9 +19,8 @@ def choose(caller: Caller, request: Choice) -> RunDir:
     """Take another candidate of a --best-of run. It is checked and judged."""
     directory, by = caller.index.find(request.run), caller.person()
     task_id = f"candidate-{request.task}" if request.task.isdecimal() else request.task
-    with caller.locked(directory), control.transaction(caller, directory, "choose") as draft:
+    with control.changing(caller, directory, "choose") as draft:
         if not caller.may("gates"):
             commands.refuse_passing_gates(draft.run, None)
         choosing.choose(draft, task_id, by)
-    spawn.ensure_driver(directory, draft.run)
     return directory

@@ -45,14 +45,13 @@ def replan(caller: Caller, request: Replan) -> RunDir:
     directory = caller.index.find(request.run)
     plan = None if request.plan is None else plans.from_user(request.plan)
     feedback = checked_text(request.feedback, say("subject.feedback"), MAX_NOTE)
-    with caller.locked(directory), transaction(caller, directory, "replan") as draft:
+    with changing(caller, directory, "replan") as draft:
         run = draft.run
         if request.gate and commands.find_task(run, request.gate) is not run.open_gate():
             raise Refused("changed.plan")
         commands.set_plan(draft, plan, feedback)
         if plan:
             files.write_json(directory.plan, plan)
-    spawn.ensure_driver(directory, draft.run)
     return directory
 
 
@@ -170,9 +169,8 @@ def retry(caller: Caller, request: Retry) -> RunDir:
     directory = caller.index.find(request.run)
     reason = checked_text(request.reason, say("subject.reason"), MAX_NOTE)
     changes = loader.parse_flags(request.settings)
-    with caller.locked(directory), transaction(caller, directory, "retry") as draft:
+    with changing(caller, directory, "retry") as draft:
         commands.retry(draft, request.task, reason, _settings_change(caller, draft.run, changes))
-    spawn.ensure_driver(directory, draft.run)
     return directory
 
 
@@ -338,6 +336,14 @@ def rebuild(caller: Caller, request: OfRun) -> RunDir:
     directory = caller.index.find(request.run)
     journal.rebuild(directory)
     return directory
+
+
+@contextmanager
+def changing(caller: Caller, directory: RunDir, operation: str) -> Iterator[Draft]:
+    """A transaction under the run's lock, after which the run goes on."""
+    with caller.locked(directory), transaction(caller, directory, operation) as draft:
+        yield draft
+    spawn.ensure_driver(directory, draft.run)
 
 
 @contextmanager

@@ -19,13 +19,13 @@ from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Lane, Team
 from kanban.engine import creation
 from kanban.locales import english, explain
-from kanban.notify import message as notify
 from kanban.notify import sender
+from kanban.notify.notification import Notification, Undelivered
 from kanban.operations import rehearsal
 from kanban.operations.arguments import Request, SettingNames, Workspace
 from kanban.operations.caller import Caller
 from kanban.operations.prepare import preflight, warnings
-from kanban.operations.rehearsal import Trial
+from kanban.operations.rehearsal import Rehearsed
 from kanban.runners.protocol import runner_named
 from kanban.sandbox import choice
 from kanban.system import clock
@@ -110,7 +110,7 @@ def try_notifying() -> Iterator[Diagnosis]:
         )
         return
     run_id, text = creation.new_id("doctor"), "This is a test of your notifications."
-    message = notify.Message(
+    message = Notification(
         event="ended",
         id=run_id,
         run_id=run_id,
@@ -129,7 +129,7 @@ def try_notifying() -> Iterator[Diagnosis]:
         try:
             target.send(message, {})
             yield Diagnosis("notify", "ok", f"{target.name} was told")
-        except (notify.Undelivered, TimeoutError) as error:
+        except (Undelivered, TimeoutError) as error:
             yield Diagnosis("notify", "failed", f"{target.name}: {error}")
 
 
@@ -175,12 +175,12 @@ def _checks(runs_dir: Path, workspace: Path, settings: Settings, team: Team) -> 
     if settings.in_place:
         yield Diagnosis.of("check", "warning", say("diagnosis.in_place"))
         return
-    prepared, *trials = rehearsal.as_proof(runs_dir, workspace, settings)
+    prepared, *results = rehearsal.as_proof(runs_dir, workspace, settings)
     yield of_preparation(prepared, settings)
     if prepared.problem:
         return
-    yield from map(of_check, trials)
-    passing = tuple(trial.command for trial in trials if not trial.problem)
+    yield from map(of_check, results)
+    passing = tuple(result.command for result in results if not result.problem)
     if passing and runner_named(settings.runner).is_local:
         yield from _workers(runs_dir, workspace, replace(settings, verify=passing), team)
     for text in warnings.about_worktrees(workspace, settings):
@@ -189,34 +189,34 @@ def _checks(runs_dir: Path, workspace: Path, settings: Settings, team: Team) -> 
         yield Diagnosis.of("check", "warning", say("diagnosis.no_check"))
 
 
-def of_preparation(trial: Trial, settings: Settings) -> Diagnosis:
-    if trial.problem:
-        return _failure("worktree", trial)
+def of_preparation(result: Rehearsed, settings: Settings) -> Diagnosis:
+    if result.problem:
+        return _failure("worktree", result)
     if settings.install or settings.setup:
-        return Diagnosis.of("worktree", "ok", say("diagnosis.set_up", took=trial.seconds))
-    return Diagnosis.of("worktree", "ok", say("diagnosis.made", took=trial.seconds))
+        return Diagnosis.of("worktree", "ok", say("diagnosis.set_up", took=result.seconds))
+    return Diagnosis.of("worktree", "ok", say("diagnosis.made", took=result.seconds))
 
 
-def of_check(trial: Trial) -> Diagnosis:
-    if trial.red:
-        names = first_few(trial.red, 5)
-        said = say("diagnosis.red", command=trial.command, n=len(trial.red), names=names)
+def of_check(result: Rehearsed) -> Diagnosis:
+    if result.red:
+        names = first_few(result.red, 5)
+        said = say("diagnosis.red", command=result.command, n=len(result.red), names=names)
         return Diagnosis.of("check", "warning", said)
-    if ran_tests(trial.output) is False:
-        said = say("diagnosis.no_tests", command=trial.command)
-        return Diagnosis.of("check", "failed" if trial.problem else "warning", said)
-    if trial.problem:
-        return _failure("check", trial)
-    said = say("diagnosis.passed", command=trial.command, took=trial.seconds)
-    if trial.tests:
-        said = say("diagnosis.by_name", passed=said, n=trial.tests)
+    if ran_tests(result.output) is False:
+        said = say("diagnosis.no_tests", command=result.command)
+        return Diagnosis.of("check", "failed" if result.problem else "warning", said)
+    if result.problem:
+        return _failure("check", result)
+    said = say("diagnosis.passed", command=result.command, took=result.seconds)
+    if result.tests:
+        said = say("diagnosis.by_name", passed=said, n=result.tests)
     else:
         said = say("diagnosis.coarse", passed=said)
     return Diagnosis.of("check", "ok", said)
 
 
-def _failure(name: str, trial: Trial) -> Diagnosis:
-    return Diagnosis(name, "failed", f"{trial.problem}\n{trial.last_lines}".rstrip())
+def _failure(name: str, result: Rehearsed) -> Diagnosis:
+    return Diagnosis(name, "failed", f"{result.problem}\n{result.last_lines}".rstrip())
 
 
 def _workers(
@@ -228,19 +228,19 @@ def _workers(
     if not confining:
         return
     failures = rehearsal.as_workers(runs_dir, workspace, settings, team, confining)
-    for lane, trial in failures.items():
-        if not trial:
+    for lane, result in failures.items():
+        if not result:
             yield Diagnosis.of("worker", "ok", say("diagnosis.worker.passed", lane=lane))
-        elif not trial.command:
-            said = say("diagnosis.worker.not_started", lane=lane, problem=trial.problem)
+        elif not result.command:
+            said = say("diagnosis.worker.not_started", lane=lane, problem=result.problem)
             yield Diagnosis.of("worker", "warning", said)
         else:
             said = say(
                 "diagnosis.worker.differs",
-                command=trial.command,
+                command=result.command,
                 lane=lane,
-                hint=_hint(trial.output, team.sandbox_of("worker", settings)),
-                output=trial.last_lines,
+                hint=_hint(result.output, team.sandbox_of("worker", settings)),
+                output=result.last_lines,
             )
             yield Diagnosis.of("worker", "warning", said)
 

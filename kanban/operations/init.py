@@ -13,7 +13,7 @@ from kanban.locales import english
 from kanban.operations import doctor, rehearsal
 from kanban.operations.arguments import Request, SettingNames, Workspace
 from kanban.operations.doctor import Diagnosis
-from kanban.operations.rehearsal import Trial
+from kanban.operations.rehearsal import Rehearsed
 from kanban.sandbox import choice
 from kanban.system import files
 from kanban.workspace import detect
@@ -31,7 +31,7 @@ class Initialisation(Request):
 
 
 class Grade(IntEnum):
-    """What a trial showed of a command for running tests, best first."""
+    """What a rehearsal showed of a command for running tests, best first."""
 
     PASSES = 0
     FAILS = 1  # tests ran, and some failed
@@ -96,33 +96,33 @@ def _try(
     settings = loader.settings_for(workspace, _given(config), use_workspace=False)
     if settings.sandbox:
         choice.require(runs_dir)
-    prepared, *trials = rehearsal.as_proof(runs_dir, workspace, settings)
+    prepared, *results = rehearsal.as_proof(runs_dir, workspace, settings)
     report(doctor.of_preparation(prepared, settings))
     if prepared.problem:
         return Tried(config | {"verify": list(proposal.tests)}, Grade.UNPROVEN)
 
     kept, grades = [], []
-    for trial in trials:
-        if trial.command in proposal.tests:
-            grades.append(grade := _grade(trial))
+    for result in results:
+        if result.command in proposal.tests:
+            grades.append(grade := _grade(result))
             is_kept = grade is not Grade.EMPTY
-            report(doctor.of_check(trial))
-        elif is_kept := not trial.problem:
-            report(doctor.of_check(trial))
+            report(doctor.of_check(result))
+        elif is_kept := not result.problem:
+            report(doctor.of_check(result))
         else:  # or every run would first have to fix what it was not asked to
-            last_line = trial.last_lines.rpartition("\n")[2]
-            said = say("init.linter_left_out", command=trial.command, said=last_line)
+            last_line = result.last_lines.rpartition("\n")[2]
+            said = say("init.linter_left_out", command=result.command, said=last_line)
             report(Diagnosis.of("check", "warning", said))
-        kept += [trial.command] if is_kept else []
+        kept += [result.command] if is_kept else []
     worst = max((grade for grade in grades if grade is not Grade.EMPTY), default=Grade.EMPTY)
     return Tried(config | {"verify": kept}, worst)
 
 
-def _grade(trial: Trial) -> Grade:
-    ran = ran_tests(trial.output)
+def _grade(result: Rehearsed) -> Grade:
+    ran = ran_tests(result.output)
     if ran is False:
         return Grade.EMPTY
-    if not trial.problem:
+    if not result.problem:
         return Grade.PASSES
     return Grade.FAILS if ran else Grade.UNPROVEN
 

@@ -177,8 +177,11 @@ def _has_unapplied_work(directory: RunDir, run: Run) -> bool:
     if any(directory.path.glob("worker*/*/**/worktree")):
         return True
     taken = run.tip in (run.source.base, run.applied) or (run.parent and status.succeeded(run))
-    standing = standings.of([run]).get(run.run_id)  # the user may have undone a landing
-    if taken or run.stack or (standing and standing.state == "landed"):
+    if taken or run.stack:
+        return False
+    # Work that was reverted is still in the branch's history. Work that was reset is not.
+    standing = standings.of([run]).get(run.run_id)
+    if standing and (standing.state == "landed" or standing.was_reverted):
         return False
     pull = run.pull_request
     if pull and pull.url and PullBranch(directory, run, pull).has_tip(pull.head):

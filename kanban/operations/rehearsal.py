@@ -31,7 +31,9 @@ MAX_OUTPUT = 2**22
 STARTING = "kanban is starting check "  # followed by its index
 
 
-class Trial(NamedTuple):
+class Rehearsed(NamedTuple):
+    """How one command went."""
+
     command: str  # empty for what comes before any check
     problem: str  # empty if it passed
     output: str = ""
@@ -44,7 +46,7 @@ class Trial(NamedTuple):
         return "\n".join(line[:300] for line in self.output.strip().split("\n")[-12:])
 
 
-def as_proof(runs_dir: Path, workspace: Path, settings: Settings) -> list[Trial]:
+def as_proof(runs_dir: Path, workspace: Path, settings: Settings) -> list[Rehearsed]:
     """First the worktree with its installation and set-up and, if that works, each check."""
 
     def begin(draft: Draft) -> None:
@@ -59,7 +61,7 @@ def as_proof(runs_dir: Path, workspace: Path, settings: Settings) -> list[Trial]
 
 def as_workers(
     runs_dir: Path, workspace: Path, settings: Settings, team: Team, lanes: Sequence[str]
-) -> dict[str, Trial | None]:
+) -> dict[str, Rehearsed | None]:
     """For each lane, the first check that fails inside its agent's own sandbox, if any does."""
     # With CI set, as it is for the proof, a test runner does not wait for changes.
     script = "exec 2>&1 </dev/null; export CI=true\n"
@@ -109,7 +111,7 @@ def _finished_run(
     created = RunCreated(creation.new_id("doctor"), "doctor", str(workspace), settings, team)
     locations.make_private(runs_dir)
     with tempfile.TemporaryDirectory(dir=runs_dir, prefix=".doctor-") as scratch:
-        # What `install` makes here then serves the next trial, and the first real run.
+        # What `install` makes here then serves the next rehearsal, and the first real run.
         (shared := Installs(runs_dir).path).mkdir(exist_ok=True)
         Path(scratch, shared.name).symlink_to(shared)
         directory = creation.create(Path(scratch), created, begin_without_judge)
@@ -122,17 +124,17 @@ def _finished_run(
             prune.remove(directory, force=True)
 
 
-def _of_check(directory: RunDir, task: Task) -> Trial:
+def _of_check(directory: RunDir, task: Task) -> Rehearsed:
     command = task.commands[0]
     if not (task.attempts and (attempt := task.attempts[-1]).ended_at):
-        return Trial(command, "It was not started")
+        return Rehearsed(command, "It was not started")
     problem = task.result.summary if task.result else task.endings[-1].reason
     log = files.tail(evidence.check_log(directory, task), MAX_OUTPUT)
     cases = run_files.test_results(directory, task)
     red = [name for name, case in cases.items() if case.is_red] if task.outcome == "passed" else []
     if red:
         problem = f"The check `{command}` has {count(len(red), 'failing test')}."
-    return Trial(
+    return Rehearsed(
         command,
         problem="" if task.outcome == "passed" and not red else problem,
         output=log.removeprefix(f"$ {command}\n"),
@@ -142,10 +144,10 @@ def _of_check(directory: RunDir, task: Task) -> Trial:
     )
 
 
-def _of_worker(directory: RunDir, task: Task, commands: Sequence[str]) -> Trial | None:
+def _of_worker(directory: RunDir, task: Task, commands: Sequence[str]) -> Rehearsed | None:
     """The attempt itself always fails, as no agent answers. The script's exit code counts."""
     if not task.endings:
-        return Trial("", "It was not started")
+        return Rehearsed("", "It was not started")
     folder = directory.latest_attempt(task)
     seen = attempt_spec.observation(folder)
     if seen.agent_started and seen.exit and seen.exit.ok:
@@ -153,5 +155,5 @@ def _of_worker(directory: RunDir, task: Task, commands: Sequence[str]) -> Trial 
     _, mark, rest = files.tail(folder / attempt_files.EVENTS, MAX_OUTPUT).rpartition(STARTING)
     index, _, output = rest.partition("\n")
     if not (mark and index.isdigit()):
-        return Trial("", task.endings[-1].reason)
-    return Trial(commands[int(index)], task.endings[-1].reason, output)
+        return Rehearsed("", task.endings[-1].reason)
+    return Rehearsed(commands[int(index)], task.endings[-1].reason, output)

@@ -52,7 +52,6 @@ class Skipping(OfRun):
 def skip(caller: Caller, request: Skipping) -> RunDir:
     """Drop a task and those that need it. The rest is checked and judged."""
     directory, by = caller.index.find(request.run), caller.person()
-    with caller.locked(directory), control.transaction(caller, directory, "skip") as draft:
+    with control.changing(caller, directory, "skip") as draft:
         steering.skip(draft, request.task, by)
-    spawn.ensure_driver(directory, draft.run)
     return directory

@@ -242,15 +242,22 @@ def create(caller: Caller, request: NewRun, staff: teams.Staff | None = None) ->
     directories = [by_number.get(number) or next(new) for number in range(len(by_id))]
     lanes.try_again(runs_dir, frozen.team.lanes, NEEDS_PERSON)  # the user may just have logged in
     agents = _agents(*(each.team for each in staffs))
-    notes += [warning for each in staffs for warning in preflight.warnings(each, settings)]
+    notes = warnings.about_worktrees(workspace, settings) + notes
+    notes += _warnings(request, resolved, agents)
+    return Submitted(directories, list(dict.fromkeys(notes)), agents)
+
+
+def _warnings(request: NewRun, resolved: Resolved, agents: dict[str, str]) -> list[str]:
+    """About the team, and about a run that has no checks."""
+    workspace, plan, settings, frozen, staffs = resolved
+    notes = [warning for each in staffs for warning in preflight.warnings(each, settings)]
     if frozen.workflow or "pull" in agents.values():
         notes += preflight.who_serves(agents)
     notes += warnings.about_codex(workspace, agents.values())
     has_checks = settings.verify or (plan and any(task.verify for _, task in plan.entries()))
     if not (has_checks or request.ask or frozen.workflow or loader.workspace_config(workspace)):
         notes += warnings.offer_of_checks(workspace)
-    notes = warnings.about_worktrees(workspace, settings) + notes
-    return Submitted(directories, list(dict.fromkeys(notes)), agents)
+    return notes
 
 
 def _agents(*of: Team) -> dict[str, str]:

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import pytest
 
 from kanban.notify import targets
-from kanban.notify.message import Message, Undelivered
+from kanban.notify.notification import Notification, Undelivered
 from tests.support.world import program
 
 pytestmark = pytest.mark.filterwarnings(
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings(
 
 VERSION_12 = "!" + "aB3_-" * 8 + "xyz"
 WELL_KNOWN = "/.well-known/matrix/client"
-MESSAGE = Message(
+MESSAGE = Notification(
     event="ended",
     id="run.1",
     run_id="run",

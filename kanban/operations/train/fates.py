@@ -1,4 +1,4 @@
-"""Telling what became of each run, and how to go on from there or to undo it."""
+"""What `land` reports for each run, with the commands to go on or to undo it."""
 
 import shlex
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ HOOK_ERRORS = ("hook_refused", "hook_rewrote")
 
 
 class Unfinished(Exception):
-    """A run that `land` depends on has come to rest without passing."""
+    """A run that `land` depends on has ended without passing, or waits for a person."""
 
     def __init__(self, directory: RunDir) -> None:
         self.directory = directory
@@ -34,7 +34,7 @@ def landed(member: Member, landing: Landing, is_new: bool) -> Fate:
     if landing.commits:
         listing = ("rev-list", "--no-walk=unsorted", "--no-commit-header", "--format=%H %s")
         rows = member.git(*listing, "--ignore-missing", *landing.commits).split("\n")
-        commits = [Commit(*storable(row).partition(" ")[::2]) for row in rows if row]
+        commits = [Commit(*storable(row).split(" ", 1)) for row in rows if row]
     return Fate(
         run.run_id,
         run.label,
@@ -90,9 +90,12 @@ def revert(target: Target, landings: Sequence[Landing]) -> str:
 
 
 def _flags(request: LandRequest) -> str:
-    given = {"--signoff": request.signoff, "--per-task": request.per_task, "--fix": request.fix}
-    words = [flag for flag, is_given in given.items() if is_given]
-    words += ["--pr"] if request.pr else []
-    words += [f"--branch={request.branch}"] if request.branch else []
-    words += [f"--message={request.message}"] if request.message else []
-    return shlex.join(words)
+    flags = {
+        "--signoff": request.signoff,
+        "--per-task": request.per_task,
+        "--fix": request.fix,
+        "--pr": request.pr,
+        f"--branch={request.branch}": request.branch,
+        f"--message={request.message}": request.message,
+    }
+    return shlex.join(flag for flag, value in flags.items() if value)

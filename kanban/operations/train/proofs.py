@@ -17,7 +17,7 @@ from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.workspace import rebasing
 
-Wait = Callable[[RunDir], Run]  # returns when the run is at rest
+Wait = Callable[[RunDir], Run]  # returns when the run has ended or waits for a person
 MOST_TRIES = 12  # to find the uncommitted files that a run needs. Each may be a whole check
 
 
@@ -61,7 +61,7 @@ class Prover:
     def _refuse_if_it_needs(
         self, files: list[str], member: Member, head: Head, conflicts: list[str]
     ) -> None:
-        """No worker can make up for files that the user has not committed."""
+        """Refuse if the work fails only for lack of uncommitted files. A fix would not help."""
 
         def is_enough(paths: list[str]) -> bool:
             base = member.with_uncommitted_files(head.base, set(paths))

@@ -22,4 +22,4 @@ def of(directory: RunDir) -> LandingReceipt | None:
     is_latest = target.head(member.git).old == landing.commits[-1]
     can_move_back = is_latest and not member.run.pull_request
     undo = fates.undo(target, [landing]) if can_move_back else fates.revert(target, [landing])
-    return LandingReceipt(landing.branch, fates.landed(member, landing, False).commits, undo)
+    return LandingReceipt(landing.branch, fates.landed(member, landing, is_new=False).commits, undo)

@@ -41,29 +41,30 @@ class Train:
         self._landed: list[Run] = []
 
     def land(self, members: Sequence[Member]) -> None:
-        groups: dict[object, list[Member]] = {}
-        for member in members:
-            groups.setdefault(stacks.set_up(member.run), []).append(member)
-        for group in groups.values() if members[1:] and not self._request.pr else ():
-            self._land_together(group)
+        if len(members) > 1 and not self._request.pr:
+            groups: dict[object, list[Member]] = {}
+            for member in members:
+                groups.setdefault(stacks.set_up(member.run), []).append(member)
+            for group in groups.values():
+                self._land_together(group)
         for member in members:
             if member.run.run_id not in self.fates:
                 with self._reporting([member]):
                     self._land_or_fix(member)
 
-    def _land_together(self, rest: Sequence[Member]) -> None:
+    def _land_together(self, members: Sequence[Member]) -> None:
         """Land all that needs no agent. A run that is at fault is left out, and has no fate yet."""
-        rounds = 0
-        while rest and rounds < MOST_ROUNDS:
-            head = self._target.head(rest[0].git)
-            stacked = self._unobstructed(self._stack(rest, head), head)
-            rest = []
-            with self._reporting([each.member for each in stacked]):
-                good, proof = self._prover.together(stacked, head)
-                if good and not self._advance(head, stacked[:good], proof):
-                    rest, rounds = [each.member for each in stacked], rounds + 1
+        moves = 0
+        while members and moves < MOST_ROUNDS:
+            head = self._target.head(members[0].git)
+            stacked = self._unobstructed(self._stack(members, head), head)
+            in_stack, members = [each.member for each in stacked], []
+            with self._reporting(in_stack):
+                passing, proof = self._prover.together(stacked, head)
+                if passing and not self._advance(head, stacked[:passing], proof):
+                    members, moves = in_stack, moves + 1  # the branch has moved, so start again
                 else:
-                    rest = [each.member for each in stacked[good + 1 :]]
+                    members = in_stack[passing + 1 :]  # those after the one that broke the stack
 
     def _stack(self, members: Sequence[Member], head: Head) -> list[Committed]:
         """Commit each on the one before. So a hook refuses before a long proof, not after it."""
@@ -86,6 +87,7 @@ class Train:
     def _commit_behind(
         self, ahead: Sequence[Committed], member: Member, head: Head
     ) -> Committed | None:
+        """None if the run cannot join the stack, or need not."""
         if not status.succeeded(member.run) or self._is_done(member, head):
             return None
         follows_one = member.run.after in [each.member.run.run_id for each in ahead]
@@ -163,6 +165,7 @@ class Train:
         return commits.commit(self._request, self._target, member, parent, tree)
 
     def _advance(self, head: Head, stacked: Sequence[Committed], proof: Proof) -> bool:
+        """Move the branch, or open the pull request. False if it or a run has changed meanwhile."""
         if self._request.pr:
             return self._open(*stacked)
         landings = commits.advance(self._target, head, stacked, proof.by) or []

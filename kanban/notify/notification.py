@@ -5,7 +5,7 @@ from datetime import datetime
 from kanban.core.model.record import Record
 
 
-class Message(Record):
+class Notification(Record):
     event: str  # ended, needs_you or lanes_parked; on a card, also phase
     id: str  # the same, should it ever arrive twice
     run_id: str
