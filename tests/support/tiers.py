@@ -61,6 +61,7 @@ SLOW = {
         "test_the_definition_is_frozen_into_the_run",
         "test_the_runs_checks_and_judge_have_the_last_word_on_the_last_commit",
     ],
+    "runs/test_prompts.py": [],
     "runs/test_proof.py": [
         "test_old_tests_are_kept_and_a_new_one_counts_only_if_it_fails_without_the_change",
         "test_a_bare_pass_gets_one_repair_and_then_the_user_rules",

@@ -5,26 +5,20 @@ from pathlib import Path
 from kanban.core.model.run import Run
 from kanban.core.model.settings import MAX_TASKS
 from kanban.core.model.task import Task
-from kanban.core.text import clip, count, duration
-from kanban.engine import evidence, proof_lines
-from kanban.engine.prompts import comparing, earlier, given, roles, tests, upstream, workers
+from kanban.core.text import clip, duration
+from kanban.engine import evidence
+from kanban.engine.prompts import comparing, earlier, given, judging, roles, upstream, workers
 from kanban.engine.prompts.templates import SECTION_CAP, fill, joined, section
-from kanban.locales import english
-from kanban.store import attempt_files, run_files
+from kanban.store import run_files
 from kanban.store.layout import RunDir
 from kanban.system import files
-
-_SKIPPED = (
-    "\n\nThe user dropped these tasks, so what only they would have done is no longer a part of "
-    "the job. Judge the rest, and say in your summary what was left out:"
-)
 
 
 def prompt(directory: RunDir, run: Run, task: Task) -> str:
     writers = {
         "plan": _planner,
         "work": workers.prompt,
-        "judge": _judge,
+        "judge": judging.prompt,
         "permit": _decider,
         "compare": comparing.prompt,
     }
@@ -105,32 +99,4 @@ def _decider(directory: RunDir, run: Run, task: Task) -> str:
     job = clip(run_files.task_text(directory), SECTION_CAP)
     return fill(
         "decider", job=job, task_id=asker.id, task=clip(part, SECTION_CAP), request=task.note
-    )
-
-
-def _judge(directory: RunDir, run: Run, task: Task) -> str:
-    checks = [t for t in run.proofs() if t.kind == "check" and run.is_about_tip(t)]
-    passes = sum(each.outcome == "passed" for each in checks)
-    tested = f"{passes:,} of {count(len(checks), 'check')} passed on this very code."
-    skipped = [f"{each.id}: {each.name}" for each in run.tasks.values() if each.is_left_out]
-    facts = (
-        (tested if checks else "No checks have run, so nothing has tested this work.")
-        + section("\n\nWhat the tests prove:", list(map(english, proof_lines.for_run(run))))
-        + tests.red_before(directory, run)
-        + f"\n{given.feedback(run, task)}"
-        + upstream.pull_request_findings(directory, run)
-        + section(_SKIPPED, skipped)
-        + section(
-            "\n\nLook closely at these:", [flag.message for flag in evidence.flags(directory, run)]
-        )
-    )
-    in_place = "and no diff, as the work was done in place:"
-    return fill(
-        "judge",
-        job=run_files.task_text(directory),
-        input_path=directory.latest_attempt(task) / attempt_files.JUDGE_INPUT,
-        diff=f"and the diff (`git diff {run.source.base[:12]} HEAD`):" if run.source else in_place,
-        facts=facts.strip(),
-        rulings=tests.to_rule_on(directory, run, task),
-        commit_message=workers.commit_message(run, task, "the whole diff"),
     )

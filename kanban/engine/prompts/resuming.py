@@ -39,6 +39,9 @@ def _same_task(directory: RunDir, run: Run, task: Task, known: Known) -> str:
         opening = "You were interrupted, and any command that was running has been ended."
     if parts:
         opening += " Where the user's words differ from what you were told before, they win."
+    is_for_all = any(not each.task_id for each in given.messages(run, task, known))
+    if is_for_all and task.is_work and not workers.is_alone(run, task):
+        opening += " The other workers get them too, so act only on what concerns your part."
     state = ""
     if task.sandbox != "read-only":
         has_moved = last.start != task.attempts[-1].start

@@ -27,7 +27,7 @@ def red_before(directory: RunDir, run: Run) -> str:
     for task in {each.commands: each for each in trials.baselines(run)}.values():
         command, ending = clip(task.commands[0], 200), task.endings[-1] if task.endings else None
         if task.outcome != "ran" or not ending:
-            lines.append(f"`{command}`: not known. Run it before you edit if you need to know.")
+            lines.append(f"`{command}`: not known yet. To find out, run it before you edit.")
             continue
         cases = run_files.test_results(directory, task)
         if red := [name for name, case in cases.items() if case.is_red]:
@@ -35,7 +35,8 @@ def red_before(directory: RunDir, run: Run) -> str:
         elif ending.exit_code:
             lines.append(f"`{command}`: it fails as a whole, so passing it is a goal of the job.")
     title = (
-        "\nWhat failed before the job began (such a test needs a fix only if the job asks for it):"
+        "Unless the job asks for it to pass, a test that failed before the job may go on failing,\n"
+        "and so may the command that runs it. What failed before:"
     )
     return section(title, lines)
 

@@ -1,6 +1,7 @@
 """What earlier tasks came to, as it is told to a task that follows them."""
 
 import textwrap
+from collections.abc import Iterable
 
 from kanban.core.model.run import Run
 from kanban.core.model.task import Finding, Task
@@ -35,8 +36,8 @@ def pull_request_findings(directory: RunDir, run: Run) -> str:
     """For the judge. The latest come first, in case there are too many."""
     gates = filter(pull_request.has_failed, reversed(run.of_kind("gate")))
     found = [each for gate in gates for each in run_files.report(directory, run, gate).findings]
-    listed = clip("\n".join(map(_finding, found)), SECTION_CAP)
-    return f"\n\n{fill('pull_request', findings=listed)}" if found else ""
+    listed = clip(_listed(found), SECTION_CAP)
+    return fill("pull_request", findings=listed) if found else ""
 
 
 def _account(directory: RunDir, run: Run, reader: Task, task: Task, cap: int) -> str:
@@ -59,7 +60,7 @@ def _account(directory: RunDir, run: Run, reader: Task, task: Task, cap: int) ->
     elif report.findings:
         is_readers = task.id in reader.depends_on
         lines.append("\nIt found this, which is yours to fix:" if is_readers else "\nIt found:")
-        lines.append(clip("\n".join(map(_finding, report.findings)), 4 * cap))
+        lines.append(clip(_listed(report.findings), 4 * cap))
     if task.kind == "judge" and (verdict := run_files.verdict(directory, task)):
         advice = (f"- Recommended: {each}" for each in verdict.recommended_next_actions)
         lines.append(clip("\n".join(advice), cap))
@@ -69,7 +70,11 @@ def _account(directory: RunDir, run: Run, reader: Task, task: Task, cap: int) ->
     return "\n".join(lines) + "\n"
 
 
-def _finding(finding: Finding) -> str:
-    severity = f"[{finding.severity}]" if finding.severity else ""
-    place = f"{finding.file}:{finding.line}" if finding.line else finding.file
-    return " ".join(filter(None, ["-", severity, place, finding.issue]))
+def _listed(findings: Iterable[Finding]) -> str:
+    return "\n".join(f"- {finding(each)}" for each in findings)
+
+
+def finding(found: Finding) -> str:
+    severity = f"[{found.severity}]" if found.severity else ""
+    place = f"{found.file}:{found.line}" if found.line else found.file
+    return " ".join(filter(None, [severity, place, found.issue]))

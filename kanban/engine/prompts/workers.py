@@ -12,11 +12,17 @@ from kanban.engine.prompts.templates import fill, joined, section
 from kanban.store import run_files
 from kanban.store.layout import RunDir
 
-_DONE = "your part is complete. Never report this for work that is not"
+_DONE = "your part is complete. Never answer this for unfinished work"
 _BLOCKED = (
     "it cannot be done without a person: a missing credential, a contradiction in the job, a\n"
     "    decision that is not yours"
 )
+_PROVING = (
+    "Read the code around your change first, and follow its conventions.\n"
+    "- Prove your work: run the tests that cover it, and add tests that fail without your change.\n"
+    "  If you cannot run something here, say so."
+)
+_RESOLVING = "Keep the tests of both sides, and run them. You need not write new ones."
 _FIELDS = {  # by their names in `ReportForm`
     "follow_ups": (
         "- `followUps`: almost always empty. Only work that the job cannot be complete without,\n"
@@ -37,8 +43,8 @@ _FIELDS = {  # by their names in `ReportForm`
 
 def prompt(directory: RunDir, run: Run, task: Task) -> str:
     opening = fill(
-        "worker_alone" if _is_alone(run, task) else "worker",
-        role=task.role,
+        "worker_alone" if is_alone(run, task) else "worker",
+        role="" if task.role == "worker" else f", in the role `{task.role}`",
         job=run_files.task_text(directory),
         outline=_outline(run.workflow),
     )
@@ -81,7 +87,7 @@ def demands(directory: RunDir, run: Run, task: Task) -> str:
     own, shared = list(task.commands), list(run.settings.verify)
     if task.sandbox == "read-only":
         shared = []
-    elif _is_alone(run, task):
+    elif is_alone(run, task):
         own, shared = list(dict.fromkeys(own + shared)), []
     return joined(
         section("These files must exist when you finish:", task.expected_artifacts),
@@ -97,12 +103,19 @@ def manner(directory: RunDir, run: Run, task: Task) -> str:
     return fill(
         "manner",
         place=_place(run, task),
-        duties=fill("reading" if is_reader else "writing", outputs=directory.outputs(task)).strip(),
+        duties=_duties(directory, task).strip(),
         outcomes="".join(f"\n  - `{word}`: {text}" for word, text in _outcomes(run, task).items()),
         report="all that you found and where" if is_reader else "what you did",
         commit_message=commit_message(run, task, "your part"),
         fields="\n".join(text for name, text in _FIELDS.items() if getattr(form, name)),
     )
+
+
+def _duties(directory: RunDir, task: Task) -> str:
+    if task.sandbox == "read-only":
+        return fill("reading")
+    proving = _RESOLVING if task.update else _PROVING
+    return fill("writing", proving=proving, outputs=directory.outputs(task))
 
 
 def commit_message(run: Run, task: Task, what: str) -> str:
@@ -113,7 +126,7 @@ def commit_message(run: Run, task: Task, what: str) -> str:
     return fill("commit_message", what=what, style=style)
 
 
-def _is_alone(run: Run, task: Task) -> bool:
+def is_alone(run: Run, task: Task) -> bool:
     """Whether no other worker has a part in this round."""
     return not run.workflow and run.current == (task.id,)
 
@@ -127,14 +140,14 @@ def _outline(workflow: Workflow | None) -> str:
 
 def _place(run: Run, task: Task) -> str:
     if not run.source:
-        shared = "" if _is_alone(run, task) else ", and other workers edit it at the same time"
+        shared = "" if is_alone(run, task) else ", and other workers edit it at the same time"
         return f"The current directory is the user's own{shared}."
     text = (
-        "The current directory is your own copy of the project. Where the job names a path under "
-        f"{run.workspace_path}, use the same path here."
+        "The current directory is your own copy of the project. If the job names a file under "
+        f"{run.workspace_path}, it means that file in your copy."
     )
     if run.tip != run.source.base and not task.update:
-        text += f" It holds the work done so far: see `git diff {run.source.base[:12]} HEAD`."
+        text += f" The work done so far is in it: see `git diff {run.source.base[:12]} HEAD`."
     return text
 
 
