@@ -83,6 +83,8 @@ def flags(directory: RunDir, run: Run) -> list[Flag]:
             details["manual"] = ""
         if conflicts := {path: None for ending in task.endings for path in ending.conflicts}:
             details["conflict"] = listing(conflicts)
+        if task.update:
+            details["update"] = ""
         if undone := [text for text in result.follow_ups if not _was_taken_up(run, text)]:
             details["follow_ups"] = "; ".join(undone)
         found += [_flag(kind, task.id, detail) for kind, detail in details.items()]

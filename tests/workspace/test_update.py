@@ -36,6 +36,8 @@ def test_a_conflict_goes_to_a_worker_and_the_judge_looks_again(world):
     world.commit({"b.txt": "newer"})
     run.do("update", "--watch")
     assert run["passed"] and world.starts()[-2:] == ["update", "judge-2"]
+    assert run.flags() == [("update", "update")]
+    assert "resolved conflicts" in run.read("judge/prompt.md")
     assert "add tests" not in run.read("workers/update/prompt.md")
     assert run.file("a.txt").startswith("by the user\nby the run\n") and changed(run) == ["a.txt"]
     world.cli("apply", run.id)
