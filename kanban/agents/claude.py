@@ -27,7 +27,7 @@ from kanban.agents.protocol import (
     from_response,
     is_stored,
     options,
-    stray,
+    plain_output,
     subject_of,
 )
 from kanban.core.messages import say
@@ -179,7 +179,7 @@ class Claude(Agent):
             if event.type == "result":
                 return [_result(event)]
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return stray(line)
+            return plain_output(line)
         if event.subtype == "init":
             return [Activity("thread", event.session_id)]
         if event.subtype == "api_retry":
@@ -191,7 +191,7 @@ class Claude(Agent):
             return [Activity("error", text, provider_error=_provider_error(event, text))]
         if event.type == "user":
             return [_tool_result(block) for block in blocks if block.type == "tool_result"]
-        return [activity for block in blocks if (activity := _said(block))]
+        return [activity for block in blocks if (activity := _activity(block))]
 
     def reopen(self, thread_id: str) -> list[str]:
         return ["claude", "--resume", thread_id]
@@ -263,7 +263,7 @@ def _within(tool: str, folders: Iterable[Path]) -> list[str]:
     return [f"{tool}(/{path}/**)" for path in (re.sub(r"[][*?\\]", r"\\\g<0>", p) for p in paths)]
 
 
-def _said(block: _Block) -> Activity | None:
+def _activity(block: _Block) -> Activity | None:
     if block.type == "text":
         return Activity("message", block.text)
     if block.thinking:

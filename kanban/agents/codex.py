@@ -23,7 +23,7 @@ from kanban.agents.protocol import (
     Start,
     from_response,
     is_stored,
-    stray,
+    plain_output,
 )
 from kanban.core.messages import say
 from kanban.core.model.attempt import ProviderError, ProviderFault, Usage
@@ -132,7 +132,7 @@ class Codex(Agent):
         try:
             event = msgspec.json.decode(line, type=_Event)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return stray(line)
+            return plain_output(line)
         if event.item:
             return _item(event.item, finished=event.type == "item.completed")
         if event.type == "thread.started":

@@ -46,7 +46,7 @@ PROXY = {
     "features.network_proxy": {"enabled": True, "allow_local_binding": True},
     "features.use_legacy_landlock": False,
 }
-NOTE_SECONDS = 60  # for which its answer is reused. It is brief, as Codex may be replaced
+NOTE_SECONDS = 60  # how long `features list` is cached. Codex may be replaced during a run
 DEFAULT_INSTRUCTION_BYTES = 32 * 1024  # Codex's own default
 MAX_INSTRUCTION_BYTES = 96 * 1024  # they go in one argument, which Linux limits to 128 KiB
 
@@ -82,7 +82,7 @@ def reach(call: Call, env: Environment) -> Reach | None:
 
 
 def _has_closed_proxy(call: Call, env: Environment) -> bool:
-    """Without one, the settings for a private loopback would open the whole network."""
+    """Whether Codex has a proxy that lets nothing out. A private loopback is safe only then."""
     if sys.platform != "linux":  # elsewhere, commands share the machine's loopback
         return False
     for layer in _layers(call, find_home(env)):

@@ -28,7 +28,7 @@ def repository(call: Call) -> list[Path]:
 
 
 def writable(call: Call) -> list[Path]:
-    """Both as named and as resolved, since a model may use either."""
+    """The writable folders, both as named and as resolved, since a model may use either."""
     return sorted({path for each in (call.cwd, *call.writable) for path in (each, each.resolve())})
 
 

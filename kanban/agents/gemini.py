@@ -21,7 +21,7 @@ from kanban.agents.protocol import (
     as_stored,
     from_response,
     options,
-    stray,
+    plain_output,
     subject_of,
 )
 from kanban.core.messages import say
@@ -32,7 +32,7 @@ from kanban.system import files, log
 # But it loads settings before it acts on --skip-trust, provided that it does not relaunch itself.
 ENV = {"GEMINI_CLI_TRUST_WORKSPACE": "false", "GEMINI_CLI_NO_RELAUNCH": "true"}
 # Later it does load the repository's `.env`, but only into variables that are not yet set.
-MASK = """\
+BLANK_VARIABLES = """\
 names=$1
 shift
 for name in $names; do printenv "$name" >/dev/null || set -- "$name=" "$@"; done
@@ -40,7 +40,7 @@ exec env "$@"
 """
 CREDENTIALS = {"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"}
 # `@path` finds an image, but then skips it as "not explicitly requested". Its tool gives an image.
-LOOK = "Before anything else, look at each of the user's images with read_file:"
+READ_IMAGES = "Before anything else, look at each of the user's images with read_file:"
 NOT_LOGGED_IN = 41
 # It exits with the HTTP status, of which the system keeps the low byte.
 STATUSES = {status % 256: status for status in (400, 401, 402, 403, 408, 429, 500, 502, 503, 504)}
@@ -120,9 +120,9 @@ class Gemini(Agent):
             argv += ["--include-directories", str(folder)]
         argv += options({"--model": call.model, "--resume": call.thread})
         if call.images:  # this is added to the prompt
-            argv += ["--prompt", "\n".join([LOOK, *map(str, call.images)])]
-        if names := _planted(call):
-            argv = ["/bin/sh", "-c", MASK, "sh", " ".join(names), *argv]
+            argv += ["--prompt", "\n".join([READ_IMAGES, *map(str, call.images)])]
+        if names := _dotenv_names(call):
+            argv = ["/bin/sh", "-c", BLANK_VARIABLES, "sh", " ".join(names), *argv]
         return Start(
             [*argv, *call.arguments], ENV | search_path.without_shell(call, env), reach(call)
         )
@@ -142,7 +142,7 @@ class Gemini(Agent):
         try:
             event = msgspec.json.decode(line, type=_Event)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return stray(line)
+            return plain_output(line)
         if event.type == "init":
             return [Activity("thread", event.session_id)]
         if event.type == "message" and event.role == "assistant":
@@ -197,7 +197,7 @@ def _last_turn(thread_id: str, env: Environment) -> tuple[bytes, Usage]:
     return prompt, sum(usages, Usage())
 
 
-def _planted(call: Call) -> list[str]:
+def _dotenv_names(call: Call) -> list[str]:
     """The variables of the repository's `.env` files that must not take effect."""
     names: set[str] = set()
     for folder in repository(call) or [call.on_disk]:

@@ -21,7 +21,7 @@ from kanban.agents.protocol import (
     Start,
     from_response,
     options,
-    stray,
+    plain_output,
     subject_of,
 )
 from kanban.core.messages import say
@@ -140,7 +140,7 @@ class Opencode(Agent):
         try:
             event = msgspec.json.decode(line, type=_Event)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return stray(line)
+            return plain_output(line)
         part = event.part
         if event.error:
             text = event.error.data.message or event.error.name

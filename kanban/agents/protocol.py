@@ -26,7 +26,7 @@ _FAULTS: dict[int, ProviderFault] = {
     408: "network",
     429: "rate",
 }
-# Providers send these with the status of a bad request or a rate limit, so only the text tells.
+# Providers send these with the status of a bad request or a rate limit, so we go by the text.
 _ACCOUNT_FAULTS: dict[ProviderFault, str] = {
     "login": r"API key (not valid|not found|expired)|API_KEY_INVALID"
     r"|User location is not supported|organization has been disabled",
@@ -74,14 +74,14 @@ class Call(Record, kw_only=True):
     model: str | None = None
     effort: str | None = None
     needs_thought: bool = False  # an agent whose default effort is low should raise it
-    thread: str | None = None  # to go on with
-    images: tuple[Path, ...] = ()  # to go with the prompt
+    thread: str | None = None  # the thread to resume
+    images: tuple[Path, ...] = ()  # attached to the prompt
     arguments: tuple[str, ...] = ()  # the lane's own
     readable: tuple[Path, ...] = ()  # besides `cwd`; they must not become writable
     writable: tuple[Path, ...] = ()  # besides `cwd`, if it `may_write`
     shared_tmp: bool = True  # whether the system's temporary directories may be written
-    caches: tuple[Path, ...] = ()  # and exposed folders: only its commands may write to these
-    dependencies: tuple[Path, ...] = ()  # mounted in the project, so not to be found `on_disk`
+    caches: tuple[Path, ...] = ()  # caches and exposed folders, which its commands may write to
+    dependencies: tuple[Path, ...] = ()  # folders mounted in `cwd`. They are empty `on_disk`
     secrets: tuple[Path, ...] = ()  # files and folders that its commands must not read
     is_throwaway: bool = False  # nothing in `cwd` lands, so even a read-only task may write there
     bwrap: str = ""  # a bubblewrap that works here
@@ -120,7 +120,7 @@ class Activity(Record, omit_defaults=True):
 
 
 class Digest(Record):
-    """What a whole stream of activity comes to."""
+    """A summary of a whole stream of activity."""
 
     thread_id: str | None = None
     usage: Usage = field(default_factory=Usage)
@@ -132,7 +132,7 @@ class Digest(Record):
 
     @property
     def is_out_of_context(self) -> bool:
-        """No provider has a status for it, so only the words tell."""
+        """No provider has a status code for this, so it goes by the error's text."""
         return bool(re.search(_OVERFLOW, self.error, re.IGNORECASE))
 
     def add(self, activity: Activity) -> None:
@@ -189,7 +189,7 @@ class Agent(Protocol):
         return prompt
 
     def can_resume(self, call: Call, env: Environment) -> bool:
-        """False if it is known that the call's thread cannot go on in the call's folder."""
+        """False if it is known that the call's thread cannot be resumed in the call's folder."""
         return True
 
     def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
@@ -216,8 +216,8 @@ class Agent(Protocol):
         return []
 
 
-def stray(line: bytes) -> list[Activity]:
-    """For a line that is not one of the agent's events."""
+def plain_output(line: bytes) -> list[Activity]:
+    """The activity for a line that is not one of the agent's events."""
     text = line[:2000].decode(errors="replace").rstrip()
     return [Activity("output", text)] if text else []
 

@@ -50,7 +50,7 @@ def find_workspace(given: str | None) -> Path:
 
 
 def resolved(path: str | Path) -> Path:
-    """One spelling for a place, however it was reached."""
+    """The real, absolute path, with `~` expanded."""
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 

@@ -10,7 +10,7 @@ from kanban.core.messages import say
 from kanban.core.text import checked_text, headline
 from kanban.system import files
 
-TEXTS = ("SOUL.md", "PROFILE.md", "AGENTS.md")  # from who it is to what it does
+TEXTS = ("SOUL.md", "PROFILE.md", "AGENTS.md")  # in the order in which the prompt has them
 MAX_TEXT = 40_000
 MAX_FILES = 2_000
 MAX_BYTES = 20 * 2**20
@@ -37,7 +37,7 @@ def instructions(folder: Path) -> str:
 
 
 def skills(folder: Path) -> list[str]:
-    """For each, what it is for and where to read it."""
+    """One line for each skill: its name, its purpose and its file."""
     found = []
     for path in sorted(folder.glob("skills/*/SKILL.md")):
         text = files.head(path, 4000)

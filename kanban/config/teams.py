@@ -19,6 +19,8 @@ DEFAULT_AGENT = "codex"
 
 
 class Staff(NamedTuple):
+    """A team, with what is needed only while its run is being created."""
+
     team: Team
     folders: dict[str, Path]  # of the roles that have one
     moved: tuple[str, ...] = ()  # the roles that the run's settings take off their own lanes

@@ -16,7 +16,7 @@ def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
     settings = {
         name: values[name]
         for name, about in ABOUT.items()
-        if about.risk and values.get(name) not in (None, (), _off(name), *about.harmless)
+        if about.risk and values.get(name) not in (None, (), _safe_value(name), *about.harmless)
     }
     # One of the user's lanes may be allowed more than the others.
     lanes = {
@@ -28,8 +28,8 @@ def sensitive(values: Mapping[str, Any]) -> dict[str, Any]:
     return settings | lanes
 
 
-def _off(name: str) -> bool:
-    """The safe position of a switch, which is its default."""
+def _safe_value(name: str) -> bool:
+    """The value at which a switch is harmless, which is its default."""
     return getattr(Settings(), name) is True
 
 

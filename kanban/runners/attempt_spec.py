@@ -48,7 +48,7 @@ class Placement(Record):
 class Install(Record):
     command: str
     submitted: str  # the commit of the user's own code
-    may_run: bool = True  # if not, the attempt does without a result that is not there yet
+    may_run: bool = True  # if false, a cached result is used but none is made
 
 
 class AttemptSpec(Record, kw_only=True):
@@ -56,10 +56,10 @@ class AttemptSpec(Record, kw_only=True):
 
     agent: str | None  # None for a check
     call: Call | None
-    all_images: tuple[Path, ...] = ()  # in place of the call's, if it has to start a new thread
+    all_images: tuple[Path, ...] = ()  # replaces the call's images if its thread cannot be resumed
     knows_sandbox: bool = False  # the call's thread has been told what its commands can do
-    instead_of_agent: tuple[str, ...] = ()
-    lane_with_env: str | None = None
+    instead_of_agent: tuple[str, ...] = ()  # a command to run in the agent's sandbox, with no model
+    lane_with_env: str | None = None  # the lane, if it has variables to read from the config
     cwd: str
     run_dir: Path | None = None
     outputs: Path | None = None
@@ -80,7 +80,7 @@ class AttemptSpec(Record, kw_only=True):
     builds_on: tuple[str, ...] = ()  # earlier checks, whose files these may need
     reports_tests: bool = False
     is_trial: bool = False
-    is_baseline: bool = False  # so that an earlier run's result may serve
+    is_baseline: bool = False  # if so, an earlier run's result may be reused
     may_change_files: bool = False  # a workflow's `run` stage may, and still pass
     check_timeout: float
     additions: dict[str, str] = {}  # to the prompt, by topic, with `$fields` to fill
@@ -111,13 +111,13 @@ class Observation(Record):
 
     agent_started: bool = False
     started_ns: int = 0
-    was_resolving: bool = False
-    is_new_thread: bool = False  # the one that it was to go on with is not to be had here
+    was_resolving: bool = False  # its worktree began with a conflicted merge
+    is_new_thread: bool = False  # the thread that it should have resumed is not on this machine
     sandbox: Kind | None = None
     exit: Exit | None = None
     digest: Digest | None = None
     edits: Edits | None = None
-    missing: list[str] = []
+    missing: list[str] = []  # artifacts that were expected and not made
     failed: FailedCommand | None = None
     changed: list[str] = []  # tracked files that the checks changed
     is_cached: bool = False  # a baseline that an earlier run made

@@ -31,7 +31,7 @@ class Baseline(Record):
 
 
 class CachedBaseline:
-    """The place of one in the cache. Make it once the worktree holds the starting commit."""
+    """One entry of the cache. Create this once the worktree holds the starting commit."""
 
     def __init__(self, spec: AttemptSpec, tree: Worktree, env: Mapping[str, str]) -> None:
         assert spec.run_dir

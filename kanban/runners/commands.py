@@ -13,7 +13,7 @@ from kanban.core.model.attempt import Obstacle
 from kanban.core.model.proof import Case, Cases
 from kanban.runners import obstacles, shell
 from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
-from kanban.runners.watchdog import Watcher
+from kanban.runners.watcher import Watcher
 from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Launch
 from kanban.store.attempt_files import CHECK_LOG

@@ -17,7 +17,7 @@ from kanban.runners.protocol import Runner
 from kanban.system import log, posix
 
 GOODBYE = b"\n"
-MESSAGE_SIZE = 4096  # a path, padded: a stream has no boundaries of its own
+MESSAGE_SIZE = 4096  # each path is padded to this size, as a stream has no message boundaries
 
 
 class Launcher:
@@ -102,7 +102,9 @@ def main(descriptor: int, wake_pipe: str, supervisor_argv: list[str]) -> None:
             link.close()
             try:
                 keeper.keep(directory)
-            except OSError as error:  # such as a full disk: after a pause, another takes it up
+            except (
+                OSError
+            ) as error:  # such as a full disk. After a pause, another keeper takes over
                 log.error(f"The keeper of {directory} failed")
                 with suppress(OSError):
                     print(f"{directory}: {error}", file=sys.stderr, flush=True)

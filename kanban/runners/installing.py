@@ -20,7 +20,7 @@ from kanban.locales import english
 from kanban.runners import sandboxing
 from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
 from kanban.runners.commands import Commands
-from kanban.runners.watchdog import Watcher
+from kanban.runners.watcher import Watcher
 from kanban.sandbox import caches
 from kanban.store.attempt_files import SETUP_LOG
 from kanban.system import files
@@ -45,7 +45,7 @@ class Installer:
         self.failed: FailedCommand | None = None
 
     def provide(self) -> Installed | None:
-        """None if the user's own dependencies serve, or if it has `failed`."""
+        """None if the user's own dependencies are enough, or if the command has `failed`."""
         if self._users_will_serve():
             return None
         shared, own_commit = self._key(), self._tree.checkout.commit
@@ -131,7 +131,7 @@ class Installer:
 
 
 def _keep_only(top: Path, names: tuple[str, ...]) -> None:
-    """The code goes, so that nothing can import it in place of an attempt's own."""
+    """Remove the code, so that nothing can import it in place of an attempt's own."""
     rest = top.rename(top.with_suffix(".rest"))
     for name in names:
         (top / name).parent.mkdir(parents=True, exist_ok=True)

@@ -26,11 +26,11 @@ from kanban.locales import explain
 from kanban.runners import attempt_spec, notes, process_tree, sandboxing
 from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
 from kanban.runners.baselines import CachedBaseline
-from kanban.runners.briefing import Briefing
 from kanban.runners.commands import Commands
 from kanban.runners.installing import Installer
+from kanban.runners.prompt_file import PromptFile
 from kanban.runners.recorder import Recorder
-from kanban.runners.watchdog import Watcher
+from kanban.runners.watcher import Watcher
 from kanban.sandbox import choice, stale_copies
 from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Launch
@@ -41,7 +41,7 @@ from kanban.workspace import artifacts, saving
 from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
 
-MAX_KEEPERS = 3  # for one attempt, in case what it runs is what kills them
+MAX_KEEPERS = 3  # for one attempt, in case its own program keeps killing them
 UNFINISHED = 75  # the exit code of a keeper that leaves the rest to another
 GIT_SECONDS = 1800
 SAVING_GRACE = 60
@@ -95,14 +95,14 @@ class _Keeper:
         self.worktree = Worktree(spec.checkout) if spec.checkout else None
         self.seen = self.earlier.seen if self.earlier else Observation()
         self.generation = self.earlier.generation + 1 if self.earlier else 1
-        # That of the agent's start, if an earlier keeper got so far.
+        # If an earlier keeper started the agent, look for a restart since then.
         is_taken_over = self.earlier and self.seen.agent_started
         self.epoch = (
             self.earlier.epoch if self.earlier and is_taken_over else durable.epoch(directory)
         )
         self.is_after_restart = durable.has_restarted(directory, self.epoch)
         self.cache: CachedBaseline | None = None
-        self.briefing = Briefing(directory, spec)
+        self.prompt_file = PromptFile(directory, spec)
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -128,30 +128,30 @@ class _Keeper:
             process_tree.end(
                 str(self.directory),
                 leader,
-                None if self.is_after_restart else self.watcher.trail_of(leader),
+                None if self.is_after_restart else self.watcher.orphan_finder(leader),
                 AGENTS[self.spec.agent].stop_signal if self.spec.agent else signal.SIGINT,
             )
         self._note()
-        is_hopeless = self.generation > MAX_KEEPERS
-        with self._failing():
+        gives_up = self.generation > MAX_KEEPERS
+        with self._recording_errors():
             if not seen.agent_started:
-                lost = Exit(None, "lost") if is_hopeless else None
+                lost = Exit(None, "lost") if gives_up else None
                 seen.exit = self.watcher.told_to_end() or lost or self._prepare()
             elif self.worktree and self.spec.checks and not self.is_after_restart:
-                self._install(self.worktree)  # the earlier keeper's hold on it has ended
+                self._install(self.worktree)  # the earlier keeper's lock on its result is gone
             if self.spec.agent and (seen.agent_started or not seen.exit):
                 self._run_agent(AGENTS[self.spec.agent])
         if seen.agent_started and self.spec.saves_edits and not seen.edits:
             self._save_edits()
-        if is_hopeless:
+        if gives_up:
             seen.exit = Exit(None, "lost")
         if self.is_after_restart:
             seen.exit = self.watcher.told_to_end() or Exit(None, "lost")
             seen.lost = f"The machine restarted before it finished. {seen.error}".strip(". ")
             seen.error, seen.failed = "", None
-        with self._failing():
+        with self._recording_errors():
             if not (seen.error or seen.is_cached) and (seen.exit is None or seen.exit.ok):
-                self._prove()
+                self._keep_artifacts_and_check()
         return seen
 
     def _given_env(self) -> dict[str, str]:
@@ -161,7 +161,7 @@ class _Keeper:
         return env
 
     @contextmanager
-    def _failing(self) -> Iterator[None]:
+    def _recording_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # whatever it was, the attempt must end, and say why
@@ -192,7 +192,7 @@ class _Keeper:
         failed = self._install(tree)
         self.sandbox.prepare()
         if conflicts:
-            self.briefing.add("conflicts", files=listing(conflicts, 100))
+            self.prompt_file.add("conflicts", files=listing(conflicts, 100))
         setup = None if failed else self.spec.setup
         if setup and (stamp := tree.setup_stamp(f"{self.sandbox.kind} {setup}")):
             failed = self.commands.run(setup, attempt_files.SETUP_LOG, has_network=True)
@@ -202,7 +202,7 @@ class _Keeper:
             return failed.exit
         if failed:
             output = files.tail(self.directory / attempt_files.SETUP_LOG, 4000)
-            self.briefing.add("setup", log=output)
+            self.prompt_file.add("setup", log=output)
         return None
 
     def _use_cache(self, tree: Worktree) -> Exit | None:
@@ -235,7 +235,7 @@ class _Keeper:
                 raise
         if not seen.agent_started:
             launch, stdin = self._launch(agent, env)
-            self._note()  # to read the file system's clock, which may lag behind the system's
+            self._note()  # its time is by the file system's clock, which may lag
             seen.agent_started, seen.started_ns = True, (directory / NOTES).stat().st_mtime_ns
             self._note(is_durable=True)
             seen.exit = self.watcher.run(
@@ -256,9 +256,9 @@ class _Keeper:
             recorder.digest, seen.exit.code if seen.exit.cause == "exited" else None, env
         )
         if not recorder.digest.has_prompt and seen.exit.cause != "exited":
-            recorder.digest.has_prompt = self.briefing.has_arrived(agent, seen, env)
+            recorder.digest.has_prompt = self.prompt_file.has_arrived(agent, seen, env)
         if recorder.digest.turn_completed and seen.exit.cause in ("lost", "stopped"):
-            seen.exit = Exit(0, seconds=seen.exit.seconds)  # it is not paid for twice
+            seen.exit = Exit(0, seconds=seen.exit.seconds)  # its work is done: do not redo it
         if recorder.digest.turn_completed and recorder.digest.has_recovered and seen.exit.code == 1:
             seen.exit.code = 0  # opencode exits with 1 after any error, even one that it got past
         if not files.head(directory / attempt_files.ANSWER, 1):
@@ -283,8 +283,8 @@ class _Keeper:
             secrets=tuple(sandbox.secrets(env, call.network)),
             bwrap=sandbox.unaltered(choice.find_bubblewrap().bwrap),
         )
-        call = self.briefing.fit(call, agent, env)
-        self.seen.is_new_thread = self.briefing.is_new_thread
+        call = self.prompt_file.fit(call, agent, env)
+        self.seen.is_new_thread = self.prompt_file.is_new_thread
         env = sandbox.agent_environment(env)
         if not call.network and call.sandbox != "danger-full-access":
             env |= sandbox.offline_variables()
@@ -292,7 +292,7 @@ class _Keeper:
             start = agent.command_in_sandbox(call, env, argv)
         else:
             start = agent.start(call, env)
-        stdin = agent.standard_input(call, self.briefing.write(start.reach))
+        stdin = agent.standard_input(call, self.prompt_file.write(start.reach))
         launch = Launch(start.argv, call.on_disk, env | start.env, own_code=start.own_code)
         return sandbox.agent(launch, call.program), stdin
 
@@ -313,8 +313,7 @@ class _Keeper:
             log.error(f"Saving the edits of {self.directory} failed")
             self.seen.error = saving.rescue(tree, self.directory, error)
 
-    def _prove(self) -> None:
-        """Keep the artifacts, then run the checks."""
+    def _keep_artifacts_and_check(self) -> None:
         seen = self.seen
         kept = self.directory / "artifacts"
         seen.missing = artifacts.keep(Path(self.spec.cwd), self.spec.artifacts, kept)
@@ -329,13 +328,13 @@ class _Keeper:
         if tree and not self.spec.agent and (not seen.failed or seen.failed.exit.cause == "exited"):
             tree.after_running([*undone, *self.spec.checks])
         if self.spec.agent and seen.failed and seen.failed.exit.cause == "lost":
-            os._exit(UNFINISHED)  # the next keeper repeats only the proof
+            os._exit(UNFINISHED)  # the next keeper repeats only the checks
         if not self.spec.agent:
             seen.exit = seen.failed.exit if seen.failed else Exit(0)
             attempt_spec.write_exit_code(self.directory, seen.exit)
 
     def _check(self, command: str) -> FailedCommand | None:
-        """One that changes tracked files has tested other code. The next reset restores them."""
+        """A check fails if it changes tracked files, as it has then not tested the commit."""
         if self.spec.reports_tests:
             failed, cases = self.commands.run_check(command)
             self._write_tests(cases)
@@ -357,7 +356,7 @@ class _Keeper:
             path.write_bytes(msgspec.json.encode(cases))
 
     def _note(self, leader: process_tree.Identity | None = None, is_durable: bool = False) -> None:
-        """`is_durable` where forgetting it in a power cut would lose edits."""
+        """Set `is_durable` if losing this note in a power cut would lose edits."""
         place = str(self.directory)
         note = notes.Note(os.getpid(), place, self.seen, self.generation, leader, self.epoch)
         notes.append(note, is_durable)

@@ -25,7 +25,7 @@ def descendants() -> list[psutil.Process]:
     return psutil.Process().children(recursive=True)
 
 
-def strays(mark: str, leader: Identity | None) -> list[psutil.Process]:
+def marked(mark: str, leader: Identity | None) -> list[psutil.Process]:
     """The attempt's processes that are not this one's descendants, found by mark or identity."""
     found = []
     for process in psutil.process_iter():
@@ -36,14 +36,14 @@ def strays(mark: str, leader: Identity | None) -> list[psutil.Process]:
     return found
 
 
-def kill_strays(mark: str) -> None:
-    """For a process that is not their keeper, and whose own children must stay."""
-    for process in strays(mark, None):
+def kill_marked(mark: str) -> None:
+    """Kill an attempt's processes from outside it. The caller's other children are left alone."""
+    for process in marked(mark, None):
         with suppress(psutil.Error):
             process.kill()
 
 
-class Trail:
+class OrphanFinder:
     """Finds an attempt's orphans where they do not come to the keeper, as on macOS.
 
     There Apple's own programs, such as `sh` and `sleep`, also hide their environment and so the
@@ -55,7 +55,7 @@ class Trail:
         self.sessions: set[int] = set()
 
     def follow(self) -> None:
-        """Call it often: once a session is empty, its number can go to a stranger."""
+        """Call it often: once a session is empty, its number can be reused."""
         self.sessions &= _sessions_of(psutil.pids())
         self.sessions |= _sessions_of(process.pid for process in descendants()) - {os.getsid(0)}
 
@@ -70,7 +70,7 @@ class Trail:
     def _is_ours(self, process: psutil.Process) -> bool:
         if os.getsid(process.pid) in self.sessions:
             return True
-        # The rest could be the user's own, unless it is a hidden orphan with no terminal.
+        # Any other may be the user's, unless it has no parent, terminal or visible environment.
         if process.ppid() != 1 or process.terminal() or _environment(process):
             return False
         outputs = (Path(file.path) for file in process.open_files() if file.fd in (1, 2))
@@ -101,19 +101,13 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
     return total
 
 
-def kill_marked(mark: str) -> None:
-    for process in strays(mark, None):
-        with suppress(psutil.Error):
-            process.kill()
-
-
 def end(
     mark: str | None,
     leader: Identity | None = None,
-    trail: Trail | None = None,
+    finder: OrphanFinder | None = None,
     first: signal.Signals = signal.SIGINT,
 ) -> dict[int, int]:
-    """Return when none is left, with the exit codes of children.
+    """End the attempt's processes and wait until all are gone. Returns children's exit codes.
 
     The `first` signal is usually SIGINT, the only one on which every Codex version cleans up.
     """
@@ -123,8 +117,8 @@ def end(
     began = time.monotonic()
     while True:
         codes |= posix.reap()[0]
-        known |= {*descendants(), *(strays(mark, leader) if mark else ())}
-        known.update(trail.orphans() if trail else ())
+        known |= {*descendants(), *(marked(mark, leader) if mark else ())}
+        known.update(finder.orphans() if finder else ())
         alive = [process for process in known if _is_alive(process)]
         if not alive:
             return codes | posix.reap()[0]

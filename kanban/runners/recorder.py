@@ -12,7 +12,7 @@ from kanban.agents import stream
 from kanban.agents.protocol import Agent, Answer, Digest
 from kanban.store.attempt_files import EVENTS, TIMED_EVENTS
 
-TURN = 0.1  # seconds of reading before the keeper looks at its limits again
+READ_SECONDS = 0.1  # seconds of reading before the keeper looks at its limits again
 
 
 class Recorder:
@@ -32,7 +32,7 @@ class Recorder:
 
     def catch_up(self, final: bool = False) -> None:
         stamp = b'{"receivedAt":' + orjson.dumps(datetime.now(UTC), option=orjson.OPT_UTC_Z)
-        deadline = time.monotonic() + TURN
+        deadline = time.monotonic() + READ_SECONDS
         with open(self._timed, "ab") as timed:
             for line, offset in stream.lines(self._events, self._offset, final):
                 self._offset = offset

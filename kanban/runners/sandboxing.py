@@ -25,7 +25,7 @@ def for_install(spec: AttemptSpec, tree: Worktree, directory: Path) -> Sandbox:
 
 
 def project_of(spec: AttemptSpec, tree: Worktree) -> Path:
-    """A cluster's node has no checkout. What `install` makes there needs a fixed path."""
+    """The checkout. A cluster's node has none, so `install` gets a fixed empty folder there."""
     if not spec.remote:
         return Path(tree.checkout.original)
     if not spec.install:
@@ -70,7 +70,7 @@ def _sandbox(spec: AttemptSpec, place: Place, directory: Path) -> Sandbox:
 
 
 def _without_artifacts(spec: AttemptSpec, tree: Worktree) -> dict[str, Path]:
-    """An artifact has to be made in the worktree itself, and the user's must not pass for it."""
+    """Leave out dependency folders in which an artifact is expected, or an old one would count."""
     expected = [Path(spec.cwd, path) for path in spec.artifacts]
     return {
         name: source

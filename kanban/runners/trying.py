@@ -153,5 +153,5 @@ def _as_in_shell(code: int) -> int:
 
 def _remove(folder: Path) -> None:
     if folder.exists():
-        process_tree.kill_strays(str(folder / KEEPER))
+        process_tree.kill_marked(str(folder / KEEPER))
         files.discard(folder)

@@ -25,6 +25,6 @@ def usual(env: Mapping[str, str]) -> set[Path]:
 
 
 def existing(env: Mapping[str, str]) -> list[Path]:
-    """None of them is inside another."""
+    """The caches that exist, without those that are inside another."""
     found = set(filter(Path.is_dir, usual(env)))
     return sorted(folder for folder in found if found.isdisjoint(folder.parents))

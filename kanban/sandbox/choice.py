@@ -60,7 +60,7 @@ def sandbox_for(place: Place, runs_dir: Path) -> Sandbox:
 
 @cache
 def problem_with_codex(program: str) -> str:
-    """On Linux its own sandbox needs namespaces too. Without, each of its commands fails."""
+    """On Linux, Codex's own sandbox needs namespaces too, or each of its commands fails."""
     if sys.platform != "linux" or find_bubblewrap().bwrap:
         return ""
     path = Path(program).resolve()
@@ -78,7 +78,7 @@ def find_bubblewrap() -> Choice:
     for bwrap in _bubblewraps():
         if not (problem := _try_bubblewrap(bwrap)):
             return Choice("namespaces", bwrap)
-        if "Unknown option" not in problem:  # one that says so is too old to have overlays
+        if "Unknown option" not in problem:  # that error means it is too old for overlays
             advice = say("sandbox.advice.forbidden", problem=problem)
     return Choice("none", advice=advice)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from kanban.system import files
 
 # The text files in which installers write absolute paths.
-HOLD_PATHS = (
+FILES_WITH_PATHS = (
     *("bin/*", ".bin/*", "*/bin/*", ".pnpm-workspace-state*"),
     *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*.egg-link", "*editable*.py")),
     "lib/*/site-packages/*.dist-info/direct_url.json",
@@ -27,7 +27,7 @@ def clone(source: Path, target: Path) -> None:
 
 
 def poetry_environment(project: Path) -> Path | None:
-    """The one that Poetry keeps outside the project, and would not find from another path."""
+    """The environment that Poetry keeps outside the project. It finds it by the project's path."""
     if not (project / "poetry.lock").exists():
         return None
     import base64
@@ -41,7 +41,7 @@ def poetry_environment(project: Path) -> Path | None:
 
 
 def made_at(folder: Path) -> Path | None:
-    """Where a Python environment believes itself to be."""
+    """The path at which a Python environment was created, according to its own script."""
     script = files.head(folder / "bin/activate", 2**16)
     found = re.search(r"""^\s*(?:export )?VIRTUAL_ENV=['"]?(/[^'"\n]+)""", script, re.MULTILINE)
     return Path(found[1]) if found else None
@@ -56,7 +56,7 @@ def repoint(copy: Path, origin: Path, moves: Mapping[Path, Path]) -> None:
     def moved(text: bytes) -> bytes:
         return old_path.sub(lambda found: new[found[0]], text)
 
-    for path in {path for pattern in HOLD_PATHS for path in copy.glob(pattern)}:
+    for path in {path for pattern in FILES_WITH_PATHS for path in copy.glob(pattern)}:
         is_own = path.is_file() and path.resolve() == copy.resolve() / path.relative_to(copy)
         if is_own and path.stat().st_size < 2**20:
             text = path.read_bytes()
@@ -66,7 +66,7 @@ def repoint(copy: Path, origin: Path, moves: Mapping[Path, Path]) -> None:
     for folder, folders, names in os.walk(copy):
         for link in filter(os.path.islink, (f"{folder}/{name}" for name in folders + names)):
             was_in = origin / os.path.relpath(folder, copy)
-            aim = os.path.normpath(was_in / os.readlink(link))
-            if os.path.isabs(os.readlink(link)) or not Path(aim).is_relative_to(origin):
+            target = os.path.normpath(was_in / os.readlink(link))
+            if os.path.isabs(os.readlink(link)) or not Path(target).is_relative_to(origin):
                 os.unlink(link)
-                os.symlink(moved(os.fsencode(aim)), link)
+                os.symlink(moved(os.fsencode(target)), link)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def can_overlay(folder: Path) -> bool:
-    """The kernel refuses if anything is mounted below it."""
+    """The kernel refuses to overlay a folder if anything is mounted below it."""
     inside = os.path.join(folder, "")
     below = (point for point in _mounts() if str(point).startswith(inside) and point != folder)
     return folder.is_dir() and not any(below)
@@ -32,7 +32,7 @@ def sockets() -> set[Path]:
 
 
 def needed_paths(env: Mapping[str, str]) -> list[Path]:
-    """What may be kept in /run or /tmp and has to stay: DNS settings, and programs."""
+    """DNS settings and programs, which must stay visible even if they are in /run or /tmp."""
     folders = [Path(each) for each in env.get("PATH", "").split(os.pathsep) if each.startswith("/")]
     return [Path("/etc/resolv.conf").resolve(), Path("/run/current-system"), *folders]
 

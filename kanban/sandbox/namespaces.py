@@ -47,14 +47,14 @@ class Namespaces(Sandbox):
         return self._top / path.relative_to(self.place.worktree)
 
     def unaltered(self, program: str) -> str:
-        """One that is installed in the project is run from a read-only mount of the checkout."""
+        """A program installed in the project runs from a read-only mount of the checkout."""
         real, place = Path(program).resolve(), self.place
         if program and place.scratch and place.hides_project and real.is_relative_to(place.project):
             return str(place.scratch / CHECKOUT / real.relative_to(place.project))
         return program
 
     def writable_caches(self, env: Mapping[str, str], program: str) -> list[Path]:
-        """Not those that hold the agent or kanban: they run unconfined, so must not be altered."""
+        """Except any that holds the agent or kanban, which run unconfined and must not change."""
         trusted = [Path(each).resolve() for each in (program, sys.prefix, sys.base_prefix)]
         return [
             folder
@@ -93,7 +93,7 @@ class Namespaces(Sandbox):
             argv = [self.unaltered(word) if word == program else word for word in launch.argv]
             launch = launch._replace(argv=argv)
         if self._top != self.place.worktree:  # so that the agent can submit a run of its own
-            arguments += self._borrowed(self.place.worktree)
+            arguments += self._mount_git_folders(self.place.worktree)
             covering = {mounts.COVERED: str(self._top), mounts.COVER: str(self.place.worktree)}
             launch = launch._replace(env={**launch.env, **covering})
         return self._wrap(launch, [*arguments, *self._project(), *self._requested_paths("--bind")])
@@ -169,13 +169,13 @@ class Namespaces(Sandbox):
         if not place.repository:  # in place, a hook that is written there would run as the user
             return [*arguments, "--ro-bind-try", top / ".git", top / ".git"]
         if top != place.worktree:
-            arguments += self._borrowed(top)
+            arguments += self._mount_git_folders(top)
         for name, source in place.dependencies.items():
-            if source.is_dir() and place.has_room_for(name):
+            if source.is_dir() and place.can_hold(name):
                 arguments += self._overlay(source.resolve(), top / name)
         return arguments
 
-    def _borrowed(self, top: Path) -> Arguments:
+    def _mount_git_folders(self, top: Path) -> Arguments:
         """The user's git folders, which the worktree covers. See `GitFolder`."""
         arguments: Arguments = []
         for name, repository in {".": self.place.repository, **self.place.submodules}.items():

@@ -28,19 +28,19 @@ class Place(NamedTuple):
         holds_home = Path.home().resolve().is_relative_to(self.project)
         return self.project != self.worktree and not holds_home
 
-    def has_room_for(self, dependency: str) -> bool:
+    def can_hold(self, dependency: str) -> bool:
         """False if the run has removed the folder's parent, or put a link in the folder's path."""
         target = self.worktree / dependency
         return target.parent.is_dir() and target.resolve() == target
 
 
 class Launch(NamedTuple):
-    """A process to start. Paths are those outside any sandbox, until one rewrites them."""
+    """A process to start. Paths are those outside any sandbox, until a sandbox rewrites them."""
 
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
-    # It may be meant to publish something, so a write to the home fails and is not just discarded.
+    # A workflow's `run` stage may publish something. A write to the home must fail, not vanish.
     has_effects: bool = False
     own_code: Sequence[Path] = ()  # an agent sees these as they are, without what commands wrote
     writable: Sequence[Path] = ()  # folders for this command alone, besides those of the place

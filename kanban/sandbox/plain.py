@@ -26,10 +26,10 @@ class Plain(Sandbox):
             folders.setdefault(".venv", outside)
         for name, source in folders.items():
             target = place.worktree / name
-            has_room = place.has_room_for(name)
+            can_hold = place.can_hold(name)
             is_current = target.exists() and copied.get(name, str(source)) == str(source)
             # Cargo's `target` is large, and Cargo would rebuild it anyway at a new path.
-            if source.is_dir() and has_room and not is_current and target.name != "target":
+            if source.is_dir() and can_hold and not is_current and target.name != "target":
                 self._copy(source, name, place.scratch / "partial")
                 copied[name] = str(source)
                 files.write_json(record, copied)

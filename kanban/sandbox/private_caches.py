@@ -14,24 +14,24 @@ VARIABLES = (
     "CARGO_TARGET_DIR",
 )
 PROGRAMS = ("ms-playwright", "puppeteer", "Cypress", "node/corepack")
-OF_CARGO = (
+CARGO_FILES = (
     *("config.toml", "config", "credentials.toml"),
     *("registry/index", "registry/cache", "git/db"),
 )
 
 
 def provide(folder: Path, env: Mapping[str, str], worktree: Path) -> dict[str, str]:
-    """Returns the variables."""
+    """Create the caches in `folder`, and return the variables that point to them."""
     if not folder.exists():
         folder.mkdir(parents=True)
-        _link_the_users(folder, env, worktree)
+        _link_users_caches(folder, env, worktree)
     # Without CARGO_TARGET_DIR, Cargo builds in the worktree, where scripts expect it to.
     names = (name for name in VARIABLES if name != "CARGO_TARGET_DIR" or name in env)
     return {name: str(folder / name) for name in names}
 
 
-def _link_the_users(folder: Path, env: Mapping[str, str], worktree: Path) -> None:
-    """What tools cannot fetch without the network, or are slow to build. Links are read-only."""
+def _link_users_caches(folder: Path, env: Mapping[str, str], worktree: Path) -> None:
+    """Link to what tools cannot fetch offline or are slow to build. It stays read-only."""
     home, is_mac = home_of(env), sys.platform == "darwin"
 
     def users(variable: str, default: Path) -> Path:
@@ -44,7 +44,7 @@ def _link_the_users(folder: Path, env: Mapping[str, str], worktree: Path) -> Non
     for version in pnpm.glob(".tools/*/*"):  # of pnpm itself, for projects that name one
         _link(version, folder / "PNPM_HOME" / version.relative_to(pnpm))
     if _has(worktree, "Cargo.toml"):
-        for name in OF_CARGO:
+        for name in CARGO_FILES:
             _link_files(users("CARGO_HOME", home / ".cargo") / name, folder / "CARGO_HOME" / name)
     if _has(worktree, "go.mod"):
         modules = users("GOMODCACHE", users("GOPATH", home / "go") / "pkg/mod")
@@ -64,7 +64,7 @@ def _link(source: Path, target: Path) -> None:
 
 
 def _link_files(source: Path, target: Path) -> None:
-    """In folders of their own, so that tools can add to them."""
+    """Link each file and not its folder, so that tools can add files beside it."""
     if source.is_dir():
         rewritten = shutil.ignore_patterns("*.lock", "*.txt", "list", "FETCH_HEAD")
         shutil.copytree(source, target, copy_function=os.symlink, ignore=rewritten)

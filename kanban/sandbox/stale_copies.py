@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from kanban.sandbox.base import Sandbox
 from kanban.sandbox.caches import home_of
 
-# Behind shims, or found only by their own tools.
+# Python environments that PATH does not lead to, as they are behind shims or their own tools.
 IN_HOME = (
     *(".local", ".pyenv/versions/*", ".asdf/installs/python/*"),
     *(".local/share/mise/installs/python/*", ".local/share/virtualenvs/*"),
@@ -35,7 +35,7 @@ def warm_up() -> None:
 
 
 def python_path(sandbox: Sandbox, env: Mapping[str, str]) -> dict[str, str]:
-    """The variable, if there is such a copy."""
+    """PYTHONPATH, if an environment has such a copy. Otherwise no variable."""
     place, sources, stand_ins = sandbox.place, [], []
     if not place.scratch:
         return {}
@@ -61,7 +61,7 @@ def python_path(sandbox: Sandbox, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _copies(sandbox: Sandbox, env: Mapping[str, str]) -> Iterator[tuple[Path, Path]]:
-    """Each one's list of files, and what in the worktree it was installed from."""
+    """For each installed copy, its RECORD file and its source in the worktree."""
     place = sandbox.place
     # Without namespaces, `install` sees the project at the path of its own worktree.
     tops = {source.parents[name.count("/")] for name, source in place.dependencies.items()}

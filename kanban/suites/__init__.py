@@ -53,7 +53,7 @@ def read(session: Session) -> Cases:
 
 
 def _reported(session: Session) -> Iterator[tuple[str, Case]]:
-    """As text of a bounded length, which does not say where the worktree is."""
+    """Every framework's results, with texts shortened and the worktree's path removed."""
     tops = "|".join(re.escape(top) for top in (str(session.top), os.path.realpath(session.top)))
     top = re.compile(rf"(?<![\w.])(?:file://)?(?:{tops})/")
 

@@ -87,7 +87,7 @@ def _package_of_tests(module: Path) -> str:
 
 
 def _report_folders(worktree: Path) -> Iterator[tuple[Path, Path]]:
-    """With their modules. Builds that tests run inside a folder of output are left out."""
+    """Each module and report folder. Builds nested in `target` or `build` are skipped."""
     with suppress(RecursionError):
         for parent, names, _ in os.walk(worktree):
             for output, folders in REPORTS.items():

@@ -15,7 +15,7 @@ from kanban.core.model.proof import Case, CaseStatus
 MAX_FILE = 2**27  # bytes
 MAX_LINE = 2**20
 UNFINISHED = "The process ended while this was running."
-# JSON decoders refuse half of a pair, which would hide the test. The group is what may stay.
+# JSON decoders refuse half of a pair, which would hide the test. Group 1 matches what is valid.
 _LONE_SURROGATE = re.compile(r"\\(?:(\\|ud[89ab]..\\ud[c-f]..)|ud[89a-f]..)", re.IGNORECASE)
 
 Shape = TypeVar("Shape")
@@ -65,7 +65,7 @@ def records(path: Path, shape: type[Shape]) -> Iterator[Shape]:
 
 
 def lines(path: Path) -> Iterator[str]:
-    """With their line ends. One that is too long comes in pieces."""
+    """The lines, with their line ends. A very long one comes in pieces."""
     with opened(path) as file:
         while line := file.readline(MAX_LINE):
             yield line.decode(errors="replace")

@@ -33,7 +33,7 @@ def fsync(descriptor: int) -> None:
 
 
 def sync(paths: Iterable[Path]) -> None:
-    """Files and folders on one file system. Those that do not exist are passed over."""
+    """Sync files and folders on one file system. Those that do not exist are skipped."""
     remaining = iter(paths)
     first = list(islice(remaining, MANY))
     if len(first) == MANY and sys.platform == "linux":
@@ -47,7 +47,7 @@ def sync(paths: Iterable[Path]) -> None:
 
 
 def sync_tree(*folders: Path) -> None:
-    """All that is in these folders, with their own names."""
+    """Sync all that is in these folders, and their entries in their parents."""
     sync(path for folder in folders for path in _walk(folder))
 
 
@@ -64,7 +64,7 @@ def sync_file_system(path: Path) -> None:
 
 
 def folders_between(top: Path, path: Path) -> list[Path]:
-    """Those that hold `path`, up to and with `top`."""
+    """The parents of `path`, up to and including `top`."""
     return list(path.parents[: len(path.parts) - len(top.parts)])
 
 
@@ -90,7 +90,7 @@ def _sync_one(path: Path) -> None:
     with suppress(FileNotFoundError, NotADirectoryError):
         mode = path.lstat().st_mode
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
-            return  # a link or a pipe is all in its folder
+            return  # a link or a pipe has no content to sync
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             fsync(descriptor)

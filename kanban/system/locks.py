@@ -58,7 +58,7 @@ def take_lock(path: Path) -> int | None:
 
 
 def acquire(path: Path, *, shared: bool = False) -> int:
-    """For a lock that is passed on to other processes."""
+    """Wait for a lock and return its descriptor, which can be passed to other processes."""
     with _waiting(path, LONG) as pause:
         while (descriptor := try_lock(path, shared=shared)) is None:
             pause()
@@ -70,7 +70,7 @@ def locked(path: Path, seconds: float = LONG) -> ExitStack:
     with _waiting(path, seconds) as pause:
         while True:
             with ExitStack() as held:
-                held.enter_context(_suspension.put_off())
+                held.enter_context(_suspension.deferred())
                 if (descriptor := try_lock(path)) is not None:
                     held.callback(os.close, descriptor)
                     return held.pop_all()
@@ -100,7 +100,7 @@ class _Suspension:
         self._is_requested = False
 
     @contextmanager
-    def put_off(self) -> Iterator[None]:
+    def deferred(self) -> Iterator[None]:
         with self._mutex:
             self._held += 1
         try:

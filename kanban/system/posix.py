@@ -44,7 +44,7 @@ class WakePipe:
 
 
 def wake(path: Path, message: bytes = WAKE) -> bool:
-    """Whether anyone is there."""
+    """Wake the process that reads this pipe. Returns False if there is none."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:

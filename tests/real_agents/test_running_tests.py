@@ -33,8 +33,8 @@ def test_folders(tmp_path):
         (pathlib.Path.home() / "escaped").write_text("x")
 
 def test_no_secrets():
-    read = subprocess.run("cat ~/.aws/* ~/.ssh/* ~/.cargo/*", shell=True, capture_output=True)
-    assert read.stdout == b"a host"
+    command = "cd; cat .aws/* .ssh/* .cargo/* .codex/auth.json"
+    assert subprocess.run(command, shell=True, capture_output=True).stdout == b"a host"
 
 def test_the_whole_path():
     subprocess.run(["tool"], check=True)
@@ -78,6 +78,7 @@ def test_every_role_runs_the_tests_and_only_a_workers_files_land(world, agent):
         world.env["PATH"] += f":{agent_program(agent).parent}"
     (world.home / ".cache").mkdir()
     secrets = dict.fromkeys([".aws/credentials", ".ssh/id", ".cargo/credentials"], "PRIVATE KEY")
+    secrets[".codex/auth.json"] = '{"OPENAI_API_KEY": "none"}'
     world.write(secrets | {".ssh/known_hosts": "a host"}, world.home)
     world.write({"bin/tool": "#!/bin/sh\n"})
     for name in ("git", "node", "rg", "socat"):

@@ -83,7 +83,7 @@ def end(directory: RunDir) -> None:
             if not (folder / OBSERVATION).exists():  # its keeper was killed
                 from kanban.runners import process_tree  # slow to import
 
-                process_tree.kill_strays(str(folder))
+                process_tree.kill_marked(str(folder))
 
 
 def _drive(folder: Path, run: Run, launcher: Launcher) -> bool:

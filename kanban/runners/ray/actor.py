@@ -34,14 +34,14 @@ STREAMED = (
 )
 PACK = "commits.pack"
 ARCHIVE = "transfer.tar"
-FORGOTTEN = 7 * 86400  # seconds after which an unused actor or mirror is removed
-MOST_TIPS = 30
-GATHERING, QUIET = 0.2, 1.0  # seconds. Each answer costs the relay about a millisecond
+UNUSED_SECONDS = 7 * 86400  # seconds after which an unused actor or mirror is removed
+MAX_TIPS = 30
+SHORTEST_POLL, LONGEST_POLL = 0.2, 1.0  # seconds. Each answer costs the relay about a millisecond
 
 
-class Greeting(NamedTuple):
+class NodeState(NamedTuple):
     version: str
-    node: str
+    name: str
     node_id: str
     mirror: str
     commits: list[str]  # that its cached repository has, with all their history
@@ -49,7 +49,7 @@ class Greeting(NamedTuple):
     knows_run: bool
 
 
-class News(NamedTuple):
+class Progress(NamedTuple):
     logs: dict[str, bytes]
     is_over: bool
 
@@ -73,18 +73,18 @@ class Attempt:
         self._has_begun = False
         self._asked_at = time.time()
         self._lifeline = os.pipe()  # the keeper ends its agent when this actor is gone
-        threading.Thread(target=self._leave_when_forgotten, daemon=True).start()
+        threading.Thread(target=self._exit_when_unused, daemon=True).start()
 
-    def greet(self, encoded: bytes) -> Greeting:
+    def accept(self, encoded: bytes) -> NodeState:
         """Receive the spec, which still has the submitting machine's paths."""
         if not self._spec:
-            self._settle_in(attempt_spec.decode(encoded))
+            self._make_mirror(attempt_spec.decode(encoded))
         assert self._spec and self._spec.remote
-        listing = ("--format=%(objectname)", "--sort=-committerdate", f"--count={MOST_TIPS}")
+        listing = ("--format=%(objectname)", "--sort=-committerdate", f"--count={MAX_TIPS}")
         commits = self._git("for-each-ref", *listing, "refs/have/").split()
         known = transfer.stamps(self._mirror, self._spec.remote.files)
         knows_run = (self._mirror / "refs").exists()
-        return Greeting(__version__, *name(), str(self._mirror), commits, known, knows_run)
+        return NodeState(__version__, *name(), str(self._mirror), commits, known, knows_run)
 
     def put(self, offset: int, data: bytes) -> None:
         transfer.append(self._attempt_dir / ARCHIVE, offset, data)
@@ -106,7 +106,7 @@ class Attempt:
                 packs.mirror_refs(self._git, refs)
                 self._take_settings(spec.remote)
                 (self._mirror / "refs").touch()
-        transfer.readdress(attempt_dir, *self._prefixes)
+        transfer.rewrite_paths(attempt_dir, *self._prefixes)
         if call := spec.call:
             call.program = find_program(spec.agent or "", call.program)
             call.thread = call.thread if spec.remote.earlier_node == name()[1] else None
@@ -120,34 +120,34 @@ class Attempt:
     def has_begun(self) -> bool:
         return self._has_begun
 
-    def follow(self, offsets: dict[str, int], should_stop: bool) -> News:
-        """Return at once if it is over, soon if there is new output, and else after `QUIET`."""
+    def follow(self, offsets: dict[str, int], should_stop: bool) -> Progress:
+        """Return at once if it is over, soon if there is new output, or after `LONGEST_POLL`."""
         self._asked_at, began = time.time(), time.monotonic()
         if should_stop:
             attempt_spec.request_stop(self._attempt_dir)
         while True:
             is_over, waited = self._ensure_keeper(), time.monotonic() - began
-            if is_over or waited > GATHERING:
+            if is_over or waited > SHORTEST_POLL:
                 chunks = {
                     name: transfer.chunk(self._attempt_dir / name, offsets[name])
                     for name in STREAMED
                 }
                 logs = {name: data for name, data in chunks.items() if data}
                 is_all = all(len(data) < transfer.CHUNK for data in logs.values())
-                if logs or is_over or waited > QUIET:
-                    return News(logs, is_over and is_all)
+                if logs or is_over or waited > LONGEST_POLL:
+                    return Progress(logs, is_over and is_all)
             time.sleep(0.01)
 
     def result(self, offset: int) -> bytes:
         """An archive of the attempt's files, its outputs and its edits."""
         if not offset:
-            self._wrap_up()
+            self._pack_result()
         return transfer.chunk(self._attempt_dir / ARCHIVE, offset)
 
-    def _settle_in(self, given: AttemptSpec) -> None:
+    def _make_mirror(self, given: AttemptSpec) -> None:
         assert given.remote and given.checkout
         locations.make_private(root() / "runs")
-        _sweep()
+        _remove_old_mirrors()
         mirror = self._mirror = root() / "runs" / Path(given.remote.run_dir).name
         self._prefixes = given.remote.run_dir, str(mirror)
         spec = attempt_spec.decode(
@@ -155,10 +155,8 @@ class Attempt:
         )
         checkout, remote = spec.checkout, spec.remote
         assert checkout and remote
-        self._attempt_dir, self._repository = (
-            mirror / remote.attempt_dir,
-            root() / "repositories" / remote.repository,
-        )
+        self._attempt_dir = mirror / remote.attempt_dir
+        self._repository = root() / "repositories" / remote.repository
         checkout.repository, checkout.original = str(self._repository), str(mirror / "copies")
         # The mirror is not removed while this actor lives. An earlier attempt's keeper, cut off
         # from its run, may still be ending its agent in the same worktree or directory.
@@ -177,9 +175,8 @@ class Attempt:
         self._spec = spec
 
     def _take_commits(self, checkout: worktree.Checkout) -> None:
-        if (
-            sent := self._attempt_dir / "shallow"
-        ).exists():  # where the submitter's history is cut off
+        sent = self._attempt_dir / "shallow"  # where the submitter's history is cut off
+        if sent.exists():
             cuts = {
                 *sent.read_text().split(),
                 *files.head(self._repository / "shallow", 2**24).split(),
@@ -218,28 +215,25 @@ class Attempt:
                 os.close(lock)
         return False
 
-    def _wrap_up(self) -> None:
+    def _pack_result(self) -> None:
         assert self._spec and self._spec.checkout and self._spec.remote
-        checkout, remote, edits = (
-            self._spec.checkout,
-            self._spec.remote,
-            attempt_spec.observation(self._attempt_dir).edits,
-        )
+        checkout, remote = self._spec.checkout, self._spec.remote
+        edits = attempt_spec.observation(self._attempt_dir).edits
         if edits and (edits.changed or edits.own_commit):
             wanted = [self._git.commit(edits.tree, [checkout.commit], "Edits"), edits.own_commit]
             theirs = filter(None, [checkout.commit, checkout.carried])
             packs.write(self._git, filter(None, wanted), theirs, self._attempt_dir / PACK)
-        kept_back = {
+        not_sent = {
             f"{remote.attempt_dir}/{each}"
             for each in (*STREAMED, attempt_files.SPEC, attempt_files.STOP, ARCHIVE)
         }
         names = (
-            transfer.stamps(self._mirror, [remote.attempt_dir, remote.outputs]).keys() - kept_back
+            transfer.stamps(self._mirror, [remote.attempt_dir, remote.outputs]).keys() - not_sent
         )
         transfer.pack(self._attempt_dir / ARCHIVE, {each: self._mirror / each for each in names})
 
-    def _leave_when_forgotten(self) -> None:
-        while time.time() - self._asked_at < FORGOTTEN:
+    def _exit_when_unused(self) -> None:
+        while time.time() - self._asked_at < UNUSED_SECONDS:
             time.sleep(3600)
         os._exit(0)
 
@@ -269,10 +263,10 @@ def remove_mirror(run_id: str) -> None:
         os.close(lock)
 
 
-def _sweep() -> None:
+def _remove_old_mirrors() -> None:
     for mirror in (root() / "runs").glob("[!.]*"):
         with suppress(OSError):
-            if time.time() - mirror.stat().st_mtime > FORGOTTEN:
+            if time.time() - mirror.stat().st_mtime > UNUSED_SECONDS:
                 remove_mirror(mirror.name)
 
 

@@ -23,7 +23,7 @@ class Unreachable(KanbanError):
         super().__init__("cluster_unreachable", address=address, cause=cause)
 
 
-def knock(address: str | None) -> None:
+def check_address(address: str | None) -> None:
     """Check the address without importing Ray, which is slow and would retry for minutes."""
     extras.require("ray", "--runner ray")
     if not address or address == "local":
@@ -48,10 +48,10 @@ def connect(address: str | None) -> Any:
         import ray
 
         if not ray.is_initialized():
-            knock(address)
+            check_address(address)
             try:
                 ray.init(address, namespace=NAMESPACE, log_to_driver=False, logging_level="ERROR")
-            except Exception as error:  # it has no one kind for a wrong version
+            except Exception as error:  # a wrong version raises errors of several kinds
                 ray.shutdown()
                 said = clip(" ".join(explain(error).split()), 600).rstrip(".")
                 is_refusal = isinstance(error, ray.exceptions.AuthenticationError)
@@ -62,7 +62,7 @@ def connect(address: str | None) -> Any:
 
 
 def nodes(ray: Any) -> dict[str, dict[str, float]]:
-    """What each living node has in all, by its id."""
+    """The total resources of each live node, by its id."""
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 

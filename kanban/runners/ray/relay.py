@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 import threading
+import time
 from pathlib import Path
 
 from kanban.core import status
@@ -18,7 +19,7 @@ from kanban.store import attempt_files, journal
 from kanban.store.layout import RunDir
 from kanban.system import files, log, posix
 
-CLEANING = 30.0
+CLEAN_UP_SECONDS = 30.0
 
 
 def main(descriptor: int, directory: RunDir, supervisor_argv: list[str]) -> None:
@@ -29,9 +30,10 @@ def main(descriptor: int, directory: RunDir, supervisor_argv: list[str]) -> None
     def finish(attempt_dir: Path, lock: int) -> None:
         try:
             RemoteAttempt(attempt_dir).finish()
-        except OSError:  # such as a full disk: it is taken up again
+        except OSError:  # such as a full disk: the supervisor sends it again
             log.error(f"Relaying {attempt_dir} failed")
-            threading.Event().wait(5 * attempt_dir.exists())
+            if attempt_dir.exists():
+                time.sleep(5)
         finally:
             os.close(lock)
         tell_supervisor()
@@ -65,7 +67,8 @@ def _clean_up(directory: RunDir) -> None:
         connection.on_node(ray, node_id, actor.remove_mirror, directory.id)
         for node_id in used.intersection(connection.nodes(ray))
     ]
-    ray.wait(removals, num_returns=len(removals), timeout=CLEANING) if removals else None
+    if removals:
+        ray.wait(removals, num_returns=len(removals), timeout=CLEAN_UP_SECONDS)
 
 
 if __name__ == "__main__":

@@ -25,9 +25,9 @@ from kanban.workspace import local_files, packs
 from kanban.workspace.git import Git
 
 RESULT = "result.json"  # the observation, until the actor is gone
-TURN = 0.25  # seconds between looks for a `stop`
-RECONNECT = 5.0
-GIVE_UP_STOPPING = 30.0
+POLL_SECONDS = 0.25  # seconds between looks for a `stop`
+RECONNECT_SECONDS = 5.0
+STOP_SECONDS = 30.0
 
 
 class _Stopped(Exception):
@@ -57,7 +57,7 @@ class RemoteAttempt:
             self._ray = self._ray or connection.connect(self._remote.address)
             if found := self._actor or self._find():
                 self._ray.kill(found, no_restart=True)
-        self._say("")
+        self._set_state("")
         (self._attempt_dir / RESULT).rename(self._attempt_dir / attempt_files.OBSERVATION)
 
     def _observe(self) -> Observation:
@@ -71,8 +71,10 @@ class RemoteAttempt:
             self._follow()
             return self._fetch()
         except _Stopped:
-            left = "Its node did not answer, so its edits could not be fetched"
-            return Observation(exit=Exit(None, "stopped"), error=left * self._placement.is_sent)
+            seen = Observation(exit=Exit(None, "stopped"))
+            if self._placement.is_sent:
+                seen.error = "Its node did not answer, so its edits could not be fetched"
+            return seen
         except connection.Unreachable as error:
             if not self._spec.agent:
                 return Observation(error=explain(error))
@@ -101,7 +103,7 @@ class RemoteAttempt:
         return Observation(exit=Exit(None, "lost"), lost=f"{where}, or its actor there, was lost")
 
     def _connect(self) -> None:
-        self._say(self._placement.state or "connecting to the cluster")
+        self._set_state(self._placement.state or "connecting to the cluster")
         while not self._ray:
             try:
                 self._ray = connection.connect(self._remote.address)
@@ -109,11 +111,11 @@ class RemoteAttempt:
                 if not self._placement.is_sent:
                     raise
                 # Its agent may still be working, so keep trying rather than start it elsewhere.
-                self._say(f"out of touch. {explain(error)}")
-                for _ in range(int(RECONNECT / TURN)):
+                self._set_state(f"out of touch. {explain(error)}")
+                for _ in range(int(RECONNECT_SECONDS / POLL_SECONDS)):
                     if self._should_stop():
                         raise _Stopped from None
-                    time.sleep(TURN)
+                    time.sleep(POLL_SECONDS)
 
     def _find(self) -> Any:
         with suppress(ValueError):
@@ -124,7 +126,9 @@ class RemoteAttempt:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         needs, place = dict(self._remote.needs), self._remote.earlier_node
-        is_alive = place and place in connection.nodes(self._ray)
+        strategy: Any = "DEFAULT"
+        if place and place in connection.nodes(self._ray):
+            strategy = NodeAffinitySchedulingStrategy(place, soft=True)
         return (
             self._ray.remote(actor.Attempt)
             .options(
@@ -136,34 +140,32 @@ class RemoteAttempt:
                 num_gpus=needs.pop("GPU", None),
                 memory=needs.pop("memory", None),
                 resources=needs,
-                scheduling_strategy=NodeAffinitySchedulingStrategy(place, soft=True)
-                if is_alive
-                else "DEFAULT",
+                scheduling_strategy=strategy,
             )
             .remote()
         )
 
     def _send(self) -> None:
-        greeting: actor.Greeting = self._await_node(self._actor.greet.remote(self._encoded))
-        self._placement = Placement(greeting.node, greeting.node_id, greeting.mirror)
-        if greeting.version != __version__:
-            raise KanbanError("version", version=greeting.version, ours=__version__)
-        self._say("sending its files")
+        node: actor.NodeState = self._await_node(self._actor.accept.remote(self._encoded))
+        self._placement = Placement(node.name, node.node_id, node.mirror)
+        if node.version != __version__:
+            raise KanbanError("version", version=node.version, ours=__version__)
+        self._set_state("sending its files")
         with open(self._run_dir / attempt_files.NODES, "a") as known:
-            known.write(f"{greeting.node_id}\n")
+            known.write(f"{node.node_id}\n")
 
         ours = transfer.stamps(self._run_dir, self._remote.files)
-        sources = {n: self._run_dir / n for n in ours if greeting.stamps.get(n) != ours[n]}
+        sources = {n: self._run_dir / n for n in ours if node.stamps.get(n) != ours[n]}
         original, names = Path(self._checkout.original), self._checkout.copied
         if not self._remote.ships_copies:  # the others may hold secrets
             names = tuple(filter(local_files.is_always_copied, names))
         copied = transfer.stamps(original, names, follows_links=True)
         sources |= {f"copies/{name}": original / name for name in copied}
         wanted = [each for each in (self._checkout.commit, self._checkout.carried) if each]
-        refs = None if greeting.knows_run else packs.users_refs(self._git)
+        refs = None if node.knows_run else packs.users_refs(self._git)
         wanted += packs.tags_below(self._git, self._checkout.commit) if refs else []
-        if not set(wanted).issubset(greeting.commits):
-            packs.write(self._git, wanted, greeting.commits, self._attempt_dir / actor.PACK)
+        if not set(wanted).issubset(node.commits):
+            packs.write(self._git, wanted, node.commits, self._attempt_dir / actor.PACK)
             sources[f"{self._remote.attempt_dir}/{actor.PACK}"] = self._attempt_dir / actor.PACK
             if (shallow := Path(self._checkout.repository, "shallow")).exists():
                 sources[f"{self._remote.attempt_dir}/shallow"] = shallow
@@ -179,31 +181,33 @@ class RemoteAttempt:
             for name in (actor.ARCHIVE, actor.PACK):
                 (self._attempt_dir / name).unlink(missing_ok=True)
         self._placement.is_sent = True
-        self._say("")
-        self._call("begin", (offset, data), list(greeting.stamps.keys() - ours), refs)
+        self._set_state("")
+        self._call("begin", (offset, data), list(node.stamps.keys() - ours), refs)
 
     def _await_node(self, answer: Any) -> Any:
         """Wait a while even if no node fits, because an autoscaler may add one."""
         needs, short_since = self._remote.needs, None
-        while not self._ray.wait([answer], timeout=TURN)[0]:
+        while not self._ray.wait([answer], timeout=POLL_SECONDS)[0]:
             if self._should_stop():
                 raise _Stopped
             shortage = connection.shortage(self._ray, needs)
             short_since = (short_since or time.monotonic()) if shortage else None
             if short_since and time.monotonic() - short_since > self._remote.patience:
                 raise KanbanError("no_node", quoted(shortage or ""))
-            self._say(shortage or f"waiting for a node with {connection.in_words(needs)} free")
+            self._set_state(
+                shortage or f"waiting for a node with {connection.in_words(needs)} free"
+            )
         return self._ray.get(answer)
 
     def _follow(self) -> None:
         logs = {name: self._attempt_dir / name for name in actor.STREAMED}
         offsets = {name: path.stat().st_size if path.exists() else 0 for name, path in logs.items()}
         while True:
-            news: actor.News = self._call("follow", offsets, self._should_stop())
-            for name, data in news.logs.items():
+            progress: actor.Progress = self._call("follow", offsets, self._should_stop())
+            for name, data in progress.logs.items():
                 transfer.append(logs[name], offsets[name], data)
                 offsets[name] += len(data)
-            if news.is_over:
+            if progress.is_over:
                 return
 
     def _fetch(self) -> Observation:
@@ -226,40 +230,37 @@ class RemoteAttempt:
             self._git.sync_changes(self._checkout.commit, seen.edits.tree)
             if seen.edits.own_commit:
                 self._git.sync_commits(self._checkout.commit, seen.edits.own_commit)
-        transfer.readdress(theirs, self._placement.mirror, str(self._run_dir))
+        transfer.rewrite_paths(theirs, self._placement.mirror, str(self._run_dir))
         files.remove_tree(self._run_dir / self._remote.outputs)  # the node had all of them
         (self._run_dir / self._remote.outputs).mkdir(parents=True)
         for name in transfer.stamps(arrived, [""]):
             (self._run_dir / name).parent.mkdir(parents=True, exist_ok=True)
             (arrived / name).replace(self._run_dir / name)
         files.remove_tree(arrived)
-        for name in (
-            (attempt_files.EVENTS, attempt_files.TIMED_EVENTS, attempt_files.STDERR)
-            if seen.agent_started
-            else ()
-        ):
-            (self._attempt_dir / name).touch()
+        if seen.agent_started:  # an empty log was never streamed
+            for name in (attempt_files.EVENTS, attempt_files.TIMED_EVENTS, attempt_files.STDERR):
+                (self._attempt_dir / name).touch()
         return seen
 
     def _call(self, method: str, *arguments: object) -> Any:
         """Only the actor's death ends the wait, or a `stop` that cannot reach it."""
         while True:
             answer, began = getattr(self._actor, method).remote(*arguments), time.monotonic()
-            while not self._ray.wait([answer], timeout=2 * actor.QUIET)[0]:
-                if time.monotonic() - began > RECONNECT and method == "follow":
-                    self._say("its node does not answer")
+            while not self._ray.wait([answer], timeout=2 * actor.LONGEST_POLL)[0]:
+                if time.monotonic() - began > RECONNECT_SECONDS and method == "follow":
+                    self._set_state("its node does not answer")
                 self._give_up_if_stopped(began)
             try:
                 result = self._ray.get(answer)
             except self._ray.exceptions.ActorUnavailableError:
-                self._say("its node does not answer")
+                self._set_state("its node does not answer")
                 self._give_up_if_stopped(0)
-                time.sleep(TURN)
+                time.sleep(POLL_SECONDS)
                 if method == "begin" and self._call("has_begun"):
                     return None
             else:
                 if method == "follow":
-                    self._say("")
+                    self._set_state("")
                 return result
 
     def _should_stop(self) -> bool:
@@ -269,10 +270,10 @@ class RemoteAttempt:
 
     def _give_up_if_stopped(self, since: float) -> None:
         asked = self._should_stop() and self._stopping_since
-        if asked and time.monotonic() - max(since, asked) > GIVE_UP_STOPPING:
+        if asked and time.monotonic() - max(since, asked) > STOP_SECONDS:
             raise _Stopped
 
-    def _say(self, state: str) -> None:
+    def _set_state(self, state: str) -> None:
         """Saves the placement, if it has changed."""
         self._placement.state = state
         if self._placement != attempt_spec.placement(self._attempt_dir):

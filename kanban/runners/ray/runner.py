@@ -1,5 +1,6 @@
-"""What a run needs in order to have its attempts done on a cluster."""
+"""What a run needs in order to run its attempts on a cluster."""
 
+import hashlib
 import socket
 import sys
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ from kanban.store.layout import RunDir
 from kanban.system import files
 from kanban.workspace.repository import Repository
 
-INSPECTING = 60.0
+INSPECT_SECONDS = 60.0
 
 
 class Ray(Runner):
@@ -38,7 +39,7 @@ class Ray(Runner):
             raise BadInput("bad_setting.ray_in_place")
         if asking := [name for name, role in team.roles.items() if role.policy == "ask"]:
             raise BadInput("bad_policy.ray", role=asking[0])
-        connection.knock(settings.ray_address)
+        connection.check_address(settings.ray_address)
         if settings.copy and not settings.ship_copies:
             return [f"The nodes do not get {listing(settings.copy)}: see --ship-copies."]
         return []
@@ -47,13 +48,9 @@ class Ray(Runner):
         """Refuse submodules and filters: only commits are sent, so their files would be missing."""
         assert run.source
         repository = run_files.repository(directory, run)
-        git, rules = (
-            repository.git,
-            ("-l", "-e", "filter=", run.source.base, "--", "*.gitattributes"),
-        )
-        has_filters = git("grep", *rules, ok=(0, 1)) or "filter=" in "".join(
-            _attributes(repository)
-        )
+        search = ("grep", "-l", "-e", "filter=", run.source.base, "--", "*.gitattributes")
+        committed = repository.git(*search, ok=(0, 1))
+        has_filters = committed or "filter=" in "".join(_attributes(repository))
         if run.source.has_submodules or has_filters:
             what = say("noun.submodules") if run.source.has_submodules else say("noun.git_filter")
             raise BadInput("bad_workspace.ray", what=what)
@@ -67,8 +64,6 @@ class Ray(Runner):
                 ray.shutdown()
 
     def describe_remote(self, directory: RunDir, run: Run, task: Task) -> Remote:
-        import hashlib  # slow to import, and local runs do without it
-
         def inside(path: Path) -> str:
             return str(path.relative_to(directory.path))
 
@@ -104,7 +99,7 @@ RUNNER = Ray()
 
 
 def needs(lane: Lane | None) -> dict[str, float]:
-    """In Ray's words."""
+    """The lane's resources, by Ray's names."""
     memory = {"memory": round(lane.memory_gib * 2**30)} if lane and lane.memory_gib else {}
     return {"CPU": lane.cpus, **memory, **lane.resources} if lane else {"CPU": 1}
 
@@ -125,7 +120,7 @@ def _examine(ray: Any, team: Team, settings: Settings) -> Iterator[tuple[bool, s
             asked[node_id] = connection.on_node(ray, node_id, actor.inspect, programs)
     for node_id, answer in asked.items():
         try:
-            name, version, problems = ray.get(answer, timeout=INSPECTING)
+            name, version, problems = ray.get(answer, timeout=INSPECT_SECONDS)
         except ray.exceptions.RayError as error:
             said = "has no kanban" if "No module" in str(error) else "does not answer"
             yield False, f"The node {node_id[:6]} {said} ({type(error).__name__})."

@@ -15,7 +15,7 @@ Stamps = dict[str, tuple[int, int]]  # by name: the size, and the time in micros
 
 
 def stamps(root: Path, names: Iterable[str], follows_links: bool = False) -> Stamps:
-    """Of the plain files that are, or are below, `names`."""
+    """The size and time of each plain file at or below `names`."""
     found = {}
     for path in (path for name in names for path in _files(root / name, follows_links)):
         if path.is_file() and (follows_links or not path.is_symlink()):
@@ -53,12 +53,11 @@ def unpack(archive_path: Path, root: Path, within: Iterable[str] = ("",)) -> Non
     archive_path.unlink()
 
 
-def readdress(attempt_dir: Path, old: str, new: str) -> None:
+def rewrite_paths(attempt_dir: Path, old: str, new: str) -> None:
     """Rewrite the run directory's path in an attempt's texts, as it differs on each side."""
-    for path in filter(
-        Path.exists, (attempt_dir / name for name in (PROMPT, WHOLE_PROMPT, ANSWER, JUDGE_INPUT))
-    ):
-        path.write_bytes(path.read_bytes().replace(os.fsencode(old), os.fsencode(new)))
+    for name in (PROMPT, WHOLE_PROMPT, ANSWER, JUDGE_INPUT):
+        if (path := attempt_dir / name).exists():
+            path.write_bytes(path.read_bytes().replace(os.fsencode(old), os.fsencode(new)))
 
 
 def chunk(path: Path, offset: int) -> bytes:

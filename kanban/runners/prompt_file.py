@@ -14,7 +14,7 @@ from kanban.store.attempt_files import PROMPT, WHOLE_PROMPT
 from kanban.system import files, log
 
 
-class Briefing:
+class PromptFile:
     def __init__(self, directory: Path, spec: AttemptSpec) -> None:
         self.is_new_thread = False
         self._directory, self._spec = directory, spec
@@ -24,7 +24,7 @@ class Briefing:
         self._additions.append(Template(self._spec.additions[topic]).substitute(values))
 
     def fit(self, call: Call, agent: Agent, env: Environment) -> Call:
-        """Give up a thread that cannot go on here, and give images names that every agent takes."""
+        """Drop a thread that cannot be resumed here, and copy images to names that agents take."""
         if (self._directory / WHOLE_PROMPT).exists():
             self.is_new_thread = not (call.thread and agent.can_resume(call, env))
         if self.is_new_thread:
@@ -32,7 +32,7 @@ class Briefing:
         return replace(call, images=tuple(self._copy(*each) for each in enumerate(call.images, 1)))
 
     def write(self, reach: Reach | None) -> Path:
-        """Returns the file of the finished prompt. It can be repeated."""
+        """Add to the prompt, and return its file. Calling it again adds nothing twice."""
         if reach and (self.is_new_thread or not self._spec.knows_sandbox):
             topic = "no_shell" if reach == "no_shell" else "sandbox"
             self.add(topic, network=self._spec.additions[reach])

@@ -17,7 +17,7 @@ from kanban.store.attempt_files import ASKING, STOP
 from kanban.system import locks, posix
 
 TICK = 0.2
-KILLERS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+KILLING_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 # Time is counted in ticks no longer than this, so hours in which the machine slept do not count.
 LONGEST_TICK = 2.0
 MAX_OUTPUT = 2**30  # bytes. A program that repeats a prompt for ever would fill the disk
@@ -40,10 +40,12 @@ class Watcher:
             return Exit(None, "stopped")
         return Exit(None, "lost") if self.interrupted else None
 
-    def trail_of(self, leader: process_tree.Identity | None) -> process_tree.Trail | None:
+    def orphan_finder(
+        self, leader: process_tree.Identity | None
+    ) -> process_tree.OrphanFinder | None:
         if self._adopts_orphans or not leader:
             return None
-        return process_tree.Trail(leader[1], self.directory, self._worktree)
+        return process_tree.OrphanFinder(leader[1], self.directory, self._worktree)
 
     def run(
         self,
@@ -77,8 +79,8 @@ class Watcher:
             )
         process.returncode = 0  # it is reaped below, along with adopted orphans
         leader = process_tree.identity(process.pid)
-        if trail := self.trail_of(leader):
-            trail.sessions.add(process.pid)
+        if finder := self.orphan_finder(leader):
+            finder.sessions.add(process.pid)
         on_start(leader)
         idleness = _Idleness(outputs, idle_timeout)
         elapsed, last = 0.0, time.monotonic()
@@ -90,12 +92,12 @@ class Watcher:
             codes, has_children = posix.reap()
             if process.pid in codes:
                 codes[process.pid] = exit_code(codes[process.pid])
-                was_killed = self.interrupted or -codes[process.pid] in KILLERS
+                was_killed = self.interrupted or -codes[process.pid] in KILLING_SIGNALS
                 end = Exit(None, "lost" if was_killed else "exited")
                 break
             on_tick()
-            if trail:
-                trail.follow()
+            if finder:
+                finder.follow()
             if elapsed >= timeout:
                 told = Exit(None, "timeout")
             elif _size_of(outputs) - earlier_output > MAX_OUTPUT:
@@ -105,8 +107,8 @@ class Watcher:
             if told := self.told_to_end() or told:
                 end = told
                 break
-        if trail:
-            codes |= process_tree.end(os.environ[MARK], trail=trail, first=stop_signal)
+        if finder:
+            codes |= process_tree.end(os.environ[MARK], finder=finder, first=stop_signal)
         elif has_children:
             codes |= process_tree.end(None, first=stop_signal)
         return Exit(codes.get(process.pid), end.cause, round(elapsed, 3))
