@@ -83,7 +83,8 @@ def export_helpers() -> None:
         module: name for module, name in modules.items() if Path(f"textkit/{module}.py").exists()
     }
     imports = "".join(f"from textkit.{module} import {name}\n" for module, name in here.items())
-    write("textkit/__init__.py", f"{imports}\n__all__ = {sorted(here.values())}\n")
+    names = ", ".join(f'"{name}"' for name in here.values())
+    write("textkit/__init__.py", f"{imports}\n__all__ = [{names}]\n")
 
 
 def add_helper(module: str, source: str, call: str, expected: str) -> str:

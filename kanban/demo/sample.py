@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -85,7 +86,7 @@ class Sample:
     def create_run(self, caller: Caller, story: Story) -> RunDir:
         """Every setting that could change the story is given, whatever the user's config says."""
         flags = asdict(Settings()) | {
-            "verify": [f"{shlex.quote(sys.executable)} -m unittest -q"],
+            "verify": [f"{_python()} -m unittest -q"],
             "sandbox": choice.choose(caller.index.runs_dir).kind != "none",  # its code is our own
             "plan_approval": story.plan_approval,
         }
@@ -94,3 +95,10 @@ class Sample:
         label = f"Demo, no model: {story.label}"
         request = NewRun(task=JOB, workspace=str(self.project), label=label, settings=flags)
         return create(caller, request, staff).directories[0]
+
+
+def _python() -> str:
+    """This interpreter, by its short name if that is on the PATH."""
+    found = shutil.which("python3")
+    is_same = found and os.path.samefile(found, sys.executable)
+    return "python3" if is_same else shlex.quote(sys.executable)

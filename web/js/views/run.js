@@ -2,7 +2,7 @@
 
 import { control, hasControl, isApply } from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
-import { elapsed, money, revealed, tokens, toneOf } from "../display.js";
+import { elapsed, folderName, money, revealed, tokens, toneOf } from "../display.js";
 import { h } from "../dom.js";
 import { language, moment, say, t } from "../i18n.js";
 import { copyable, facts, loaded, pill, tabs } from "../parts.js";
@@ -167,7 +167,7 @@ function heading(run) {
       run.after && h("a", { href: runLink(run.after) }, t("run.after")),
       /^https?:/.test(run.pullRequest) &&
         h("a", { href: run.pullRequest, target: "_blank", rel: "noreferrer" }, run.pullRequest),
-      run.workspacePath,
+      h("span", { title: run.workspacePath }, folderName(run.workspacePath)),
       moment(run.createdAt),
       elapsed(run),
       run.total > 0 && t("fact.progress", { done: run.completed, total: run.total }),

@@ -30,8 +30,11 @@ export function situationRow(run, it, heading) {
   const buttons = actions.filter(
     (action) => hasControl(action) && !isLink(action) && action.name !== "choose",
   );
+  // Once the work has passed, a revision is possible but is not the next step.
   const isPrimary = (action) =>
-    action === buttons[0] && !NEVER_PRIMARY.includes(action.name) && run.standing !== "landed";
+    action === buttons[0] &&
+    !NEVER_PRIMARY.includes(action.name) &&
+    !(action.name === "revise" && run.standing);
   // The server would start the plan that it has, not the one that is being edited.
   const hasDraft = ["approval", "held"].includes(it.kind) && planDraft(run.runId).read() !== null;
   return h(
