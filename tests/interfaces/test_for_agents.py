@@ -146,6 +146,7 @@ def test_a_missing_extra_is_one_sentence_and_listing_runs_imports_none(world):
             2,
             1,
         ) and f"pip install {module}" in done.stderr
+    world.submit("--no-auto")
     imported = world.cli(
         "--json", "runs", "--active", env=world.env | {"PYTHONPROFILEIMPORTTIME": "1"}
     )
