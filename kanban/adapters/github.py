@@ -134,7 +134,7 @@ def judge(pull: Json, request: Json) -> Json:
         awaited.append("GitHub's test for conflicts")
     if awaited:
         return pending(f"{url} waits for: {', '.join(dict.fromkeys(awaited))}.")
-    summary = f"{url}: {len(succeeded)} checks, {approvals} approvals."
+    summary = f"{url} (checks passed: {len(succeeded)}, approvals: {approvals})"
     return {"status": "passed", "summary": summary}
 
 
