@@ -116,19 +116,19 @@ class Suite:
             """In turns, so that a change in the machine's speed touches all three alike."""
             stores = [bench.store(count) for count in (10, 10_000)]
             commands = [
-                [*bench.command, "--json", "runs", "--active", "--runs-dir", s] for s in stores
+                [*bench.command, "--json", "runs", "--active", "--runs-dir", each]
+                for each in (*stores, bench.store_one_waiting())
             ]
             rounds = [[timed(argv, env=bench.env) for argv in (BARE, *commands)] for _ in range(15)]
             return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
-        start, few, many = active(self._ours)
-        _, peer_few, peer_many = active(self._peer) if self._peer else [None] * 3
-        self._row(
-            "`--json runs --active`, 10 stored runs", few, few / start, 4.5, "starts", peer_few
-        )
-        self._row(
-            "The same, 10,000 stored runs", many, many / few, 1.3, "x our time at 10", peer_many
-        )
+        start, few, many, one = active(self._ours)
+        _, peer_few, peer_many, peer_one = active(self._peer) if self._peer else [None] * 4
+        work = "`--json runs --active`"
+        self._row(f"{work}, one active run", one, one / start, 4.5, "starts", peer_one)
+        self._row(f"{work}, 10 finished runs", few, few / start, 4.5, "starts", peer_few)
+        growth = many / few
+        self._row(f"{work}, 10,000 finished runs", many, growth, 1.3, "x our time at 10", peer_many)
 
     def big_tree(self):
         bench = Bench(self._root / "big", KANBAN, files=20_000)

@@ -134,3 +134,12 @@ class Bench:
             for name, data in kept.items():
                 (copy / name).write_bytes(data.replace(real.name.encode(), copy.name.encode()))
         return runs
+
+    def store_one_waiting(self):
+        """A runs directory with one run that has been submitted and not started."""
+        runs = self.root / "waiting"
+        argv = [*self.submit_argv([[0], [0], [0]], 3), "--no-auto", "--runs-dir", runs]
+        subprocess.run(argv, env=self.env, capture_output=True)
+        listing = [*self.command, "--json", "runs", "--active", "--runs-dir", runs]
+        assert len(json.loads(subprocess.check_output(listing, env=self.env))["runs"]) == 1
+        return runs
