@@ -8,7 +8,7 @@ from kanban.core import status
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from tests.chaos import project, run_audit, trees
-from tests.chaos.people import is_for_applying
+from tests.chaos.people import is_for_applying, is_submitted
 
 
 class Audit:
@@ -134,7 +134,7 @@ class Audit:
                 yield f"{commit} has landed, and changes nothing"
         wanted = trees.at(world.repo, self._start)
         for directory, run in self._runs():
-            if not (run.parent or run.stack or is_for_applying(run)):
+            if is_submitted(run) and not is_for_applying(run):
                 wanted = run_audit.with_its_work(directory, run, wanted)
         found = trees.at(world.repo, "main")
         yield from (f"on the user's branch, {each}" for each in trees.differences(found, wanted))

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from collections import Counter
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from kanban.store import journal, server_address
 from kanban.store.layout import RunDir
 
 TOKEN = "chaos"
+STALENESS = 0.1  # seconds, the most that `runs` is behind
 
 
 class Client:
@@ -23,12 +25,17 @@ class Client:
         # Held to start a process or to use the disks, and throughout a power cut.
         self.power = threading.RLock()
         self._server = None
+        self._runs, self._read_at = [], 0
         world.env["KANBAN_TOKEN"] = TOKEN
 
     def runs(self):
-        """Read from the disk, as a command for each look would take most of the processor."""
+        """Read from the disk, and not too often, or looking would take most of the processor."""
         with self.power:
-            return [journal.load(RunDir(path)) for path in self._world.runs_dir.glob("run_*")]
+            if time.monotonic() > self._read_at + STALENESS:
+                folders = self._world.runs_dir.glob("run_*")
+                self._runs = [journal.load(RunDir(path)) for path in folders]
+                self._read_at = time.monotonic()
+            return self._runs
 
     def cli(self, *args):
         with self.power:

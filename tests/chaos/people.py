@@ -1,7 +1,7 @@
 """What users and pull workers do in a storm. Each method is one step, which a thread repeats."""
 
 import subprocess
-from collections import defaultdict, deque
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,7 +27,6 @@ class People:
         self._world, self._client = world, client
         self.acknowledged = Acknowledged()
         self.jobs = project.jobs(world)
-        self._next_jobs = deque(self.jobs)
         self._own_commit = None
 
     def unfinished(self):
@@ -38,17 +37,16 @@ class People:
 
     def submit(self, dice):
         """Each kind of job in turn, so that a short storm has them all."""
-        live = [run for run in self.unfinished() if not (run.parent or run.stack)]
+        submitted = sum(map(is_submitted, self._client.runs()))
+        name = list(self.jobs)[submitted % len(self.jobs)]
+        live = list(filter(is_submitted, self.unfinished()))
         # Two at once would start from each other's half-applied files.
-        if self._next_jobs[0] == "applied" and any(map(is_for_applying, live)):
-            self._next_jobs.rotate(-1)
-        if len(live) < LIVE_RUNS and self.submit_job(dice, self._next_jobs[0]):
-            self._next_jobs.rotate(-1)
+        if len(live) < LIVE_RUNS and not (name == "applied" and any(map(is_for_applying, live))):
+            self.submit_job(dice, name)
 
     def submit_job(self, dice, name):
         if (answer := self._client.submit(dice, name, self.jobs[name])).get("ok"):
             self.acknowledged.words[answer["run"]["runId"]].append(name)
-        return answer.get("ok")
 
     def meddle(self, dice):
         if not (runs := [run.run_id for run in self.unfinished()]):
@@ -109,7 +107,7 @@ class People:
                 )
             elif stuck := run.stuck():
                 last = stuck[0].attempts[-1]  # retrying a real failure would never end
-                assert run_audit.is_expected(stuck[0], last), (run.run_id, last.ending)
+                assert run_audit.is_expected(stuck[0], last) and last.number < 50, last
                 self._client.either(dice, "retry", run.run_id)
             elif run.best_of and not (run.stage or candidates.chosen(run)):
                 self._tell(dice, run.run_id)  # each candidate was killed too often
@@ -174,6 +172,10 @@ def _edit(folder, name, words):
     (folder / "resolved").replace(folder / "shared")
 
 
+def is_submitted(run):
+    return not (run.parent or run.stack)
+
+
 def is_for_applying(run):
     return "_applied_" in run.run_id
 
@@ -185,5 +187,5 @@ def _is_to_deliver(run):
 
 
 def _is_unfinished(run):
-    has_failed = not (status.succeeded(run) or run.parent or run.stack)
+    has_failed = is_submitted(run) and not status.succeeded(run)
     return bool(run.stage) or has_failed or status.is_active(run) or _is_to_deliver(run)

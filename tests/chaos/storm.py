@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tests.chaos import images, project, victims
 from tests.chaos.audit import Audit
-from tests.chaos.client import Client
+from tests.chaos.client import STALENESS, Client
 from tests.chaos.people import People
 
 PATIENCE = 120  # seconds in which no journal grows
@@ -128,6 +128,7 @@ class Storm:
             time.sleep(pause)
 
     def _await_rest(self):
+        time.sleep(2 * STALENESS)
         self._wait(lambda: not self._people.unfinished(), pause=0.3)
 
     def _await_events(self, number, cue=lambda: False, pause=0.02):

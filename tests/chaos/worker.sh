@@ -40,7 +40,10 @@ case $KANBAN_RUN_ID in *_rival*)
   rm -f rivals/run_*
   echo "$KANBAN_RUN_ID" > "rivals/$KANBAN_RUN_ID"
 esac
-case $KANBAN_TASK_ID in build | flaky) git add -A; git commit -qm "Not synced" ;; esac
+case $KANBAN_TASK_ID in build | flaky)
+  git add -A
+  git -c user.name=Agent -c user.email=agent@example.invalid commit -qm "Not synced"
+esac
 reply "$attempt"
 sleep 0.$(( $$ % 3 ))
 [ "$KANBAN_TASK_ID $KANBAN_ATTEMPT" != "flaky 1" ] || { trap - EXIT; exit 1; }
