@@ -22,7 +22,7 @@ const BUDGET_FIELDS = { max_tokens: "maxTokens", max_cost: "maxCost", deadline: 
 
 // By an action's name. Each gives `href` for a link, `now` for a button that acts at once, or else
 // the arguments of `ask`. A dialog with no `body` of its own says where the action leads.
-const HANDLERS = {
+export const HANDLERS = {
   watch: null, // the page is always live
   edit_plan: null, // the plan's tab has the editor
   claim: null, // a situation shows the command
