@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kanban.agents.gemini import LOOK
+from kanban.agents.gemini import READ_IMAGES
 from tests.support.mock_model import codex_program
 from tests.support.other_mocks import mock_for
 from tests.support.pictures import png
@@ -60,7 +60,7 @@ class Model:
 
     def answer(self, prompt, results):
         # Gemini CLI cannot attach an image, so its model is asked to read it.
-        if images := prompt.partition(LOOK)[2].split()[results:]:
+        if images := prompt.partition(READ_IMAGES)[2].split()[results:]:
             self.replies += 1
             return {"read": images[0]}
         step = self.steps.pop(0)
