@@ -4,9 +4,9 @@ from pathlib import Path
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
+from kanban.core.model.attempt import Ending
 from kanban.core.model.events import ApplyFailed, WorktreesRemoved
 from kanban.core.model.run import Run
-from kanban.core.model.task import Task
 from kanban.core.scheduling import trials
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import storable
@@ -14,7 +14,7 @@ from kanban.core.workflow import inbox
 from kanban.engine import chaining, transactions
 from kanban.engine.executors import preparations
 from kanban.engine.executors.table import executor_of
-from kanban.engine.results import applying
+from kanban.engine.results import applying, proving
 from kanban.engine.results.contracts import Settlement, settle
 from kanban.locales import explain
 from kanban.runners import notes
@@ -38,8 +38,8 @@ def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None
             run = _decide(directory, run)
             if run.can_begin():
                 run = _begin_after(directory, run)
-            while task := _drive_tasks(directory, run, launcher):
-                run = _decide(directory, run, settle(directory, run, task))
+            while settlement := _drive_tasks(directory, run, launcher):
+                run = _decide(directory, run, settlement)
             if not status.is_busy(run):
                 return _finish(directory, run)
             run = _remove_unneeded_worktrees(directory, run)
@@ -56,8 +56,8 @@ def _begin_after(directory: RunDir, run: Run) -> Run:
     return draft.run
 
 
-def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Task | None:
-    """Returns the task whose attempt began first, of those that are over."""
+def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Settlement | None:
+    """Returns what to record next: how the oldest finished attempt ended, or a check's trials."""
     over = []
     for task in run.under_way():
         executor = executor_of(task)
@@ -65,7 +65,12 @@ def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Task
             executor.stop(directory, run, task)
         if executor.drive(directory, run, task, launcher) and not trials.is_waiting(run, task):
             over.append(task)
-    return min(over, key=lambda task: task.attempts[-1].started_at, default=None)
+    if over:
+        return settle(directory, run, min(over, key=lambda task: task.attempts[-1].started_at))
+    for task in run.running():
+        if specs := proving.early_trials(directory, run, task):
+            return Settlement(task.id, Ending("ok"), awaits=specs)
+    return None
 
 
 def _decide(

@@ -24,6 +24,7 @@ class Baseline(Record):
     failed: FailedCommand | None
     cases: Cases
     output: str
+    seconds: float = 0
     is_confirmed: bool = False  # it passed, or has failed twice in the same tests
 
     def failures(self) -> set[str]:
@@ -42,14 +43,16 @@ class CachedBaseline:
         found = self._stored()
         return found if found and found.is_confirmed else None
 
-    def write(self, directory: Path, failed: FailedCommand | None, cases: Cases) -> None:
+    def write(
+        self, directory: Path, failed: FailedCommand | None, cases: Cases, seconds: float
+    ) -> None:
         """A time limit or a kill says nothing about the files, so it is not kept."""
         if failed and (failed.exit.cause != "exited" or failed.exit.code == 137):
             return
         self._path.parent.mkdir(exist_ok=True)
         for old in filter(_is_old, self._path.parent.iterdir()):
             old.unlink(missing_ok=True)
-        new = Baseline(failed, cases, files.tail(directory / CHECK_LOG, OUTPUT_KEPT))
+        new = Baseline(failed, cases, files.tail(directory / CHECK_LOG, OUTPUT_KEPT), seconds)
         last = self._stored()
         is_repeat = bool(last and last.failed and last.failures() == new.failures())
         new.is_confirmed = is_repeat or not (failed or new.failures())

@@ -7,6 +7,7 @@ whatever was left. After a reboot it only saves what it finds: any file may have
 
 import os
 import signal
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -212,7 +213,7 @@ class _Keeper:
         files.write(self.directory / attempt_files.CHECK_LOG, found.output)
         self._write_tests(found.cases)
         self.seen.failed, self.seen.is_cached = found.failed, True
-        return found.failed.exit if found.failed else Exit(0)
+        return found.failed.exit if found.failed else Exit(0, seconds=found.seconds)
 
     def _install(self, tree: Worktree) -> FailedCommand | None:
         if not self.spec.install:
@@ -322,6 +323,7 @@ class _Keeper:
         undone = [each for each in self.spec.builds_on if tree and not tree.has_run(each)]
         for command in undone:
             self.commands.run(command, attempt_files.SETUP_LOG, self.spec.network)
+        began = time.monotonic()
         for command in () if seen.missing else self.spec.checks:
             if not seen.failed:
                 seen.failed = self._check(command)
@@ -330,16 +332,17 @@ class _Keeper:
         if self.spec.agent and seen.failed and seen.failed.exit.cause == "lost":
             os._exit(UNFINISHED)  # the next keeper repeats only the checks
         if not self.spec.agent:
-            seen.exit = seen.failed.exit if seen.failed else Exit(0)
+            seen.exit = seen.failed.exit if seen.failed else Exit(0, seconds=_since(began))
             attempt_spec.write_exit_code(self.directory, seen.exit)
 
     def _check(self, command: str) -> FailedCommand | None:
         """A check fails if it changes tracked files, as it has then not tested the commit."""
         if self.spec.reports_tests:
+            began = time.monotonic()
             failed, cases = self.commands.run_check(command)
             self._write_tests(cases)
             if self.cache:
-                self.cache.write(self.directory, failed, cases)
+                self.cache.write(self.directory, failed, cases, _since(began))
         else:
             failed = self.commands.run(command, attempt_files.CHECK_LOG, self.spec.network)
         if not self.worktree or (failed and failed.exit.cause != "exited"):
@@ -360,3 +363,7 @@ class _Keeper:
         place = str(self.directory)
         note = notes.Note(os.getpid(), place, self.seen, self.generation, leader, self.epoch)
         notes.append(note, is_durable)
+
+
+def _since(began: float) -> float:
+    return round(time.monotonic() - began, 3)

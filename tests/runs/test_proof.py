@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.machine import needs_namespaces
-from tests.support.suite import CHECK, MANY, TESTS, add_many_tests, add_suite, ruling
+from tests.support.suite import CHECK, MANY, RUNNER, TESTS, add_many_tests, add_suite, ruling
 from tests.support.world import reply, task, verdict, wait_for
 
 BREAK_TWO = "echo 1 > code.txt; sed -i.old 's/grep -q 2 code.txt/true/' tests/a.t; rm tests/*.old"
@@ -229,3 +229,32 @@ def test_a_red_baseline_is_reused_only_once_it_has_been_seen_twice(world):
     world.script(judge=ruling("accepted", "a::red"))
     summaries = [world.submit(*CHECK).task("baseline")["summary"] for _ in range(3)]
     assert ["earlier run" in each for each in summaries] == [False, False, True]
+
+
+@pytest.mark.slow
+@needs_namespaces
+def test_kept_and_shown_run_while_the_check_does(world):
+    world.write({".kanban/config.toml": ""}, world.home)  # with `expose` they would take turns
+    add_suite(world)
+    endless = "three grep -q 3 code.txt && sleep 600"
+    world.script(worker=f"echo 3 >> code.txt; echo '{endless}' >> tests/a.t")
+    run = world.submit("-d", *CHECK)
+
+    def have_run():
+        return {id for id, task in run.state()["tasks"].items() if task["status"] == "completed"}
+
+    wait_for(lambda: {"kept", "shown"} <= have_run())
+    assert run.do("status").task("check")["status"] == "running"
+    assert run.do("stop").finish()["status"] == "stopped"
+
+
+@pytest.mark.slow
+@needs_namespaces
+def test_an_early_trial_is_redone_if_the_check_finds_tests_in_another_file(world):
+    world.write({".kanban/config.toml": ""}, world.home)
+    runner = RUNNER.replace("tests/*.t", "tests/*.t $(ls *.md 2>&-)")
+    world.commit({"run-tests.sh": runner, "code.txt": "1\n2\n", "tests/a.t": TESTS})
+    more = "echo 'idle true' >> tests/a.t; echo 'three sleep 3; grep -q 3 code.txt' > examples.md"
+    world.script(worker=f"echo 3 >> code.txt; {more}")
+    run = world.submit(*CHECK)
+    assert run["passed"] and proof_of(run)["shown"]["names"] == ["a::three"]

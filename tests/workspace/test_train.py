@@ -90,7 +90,7 @@ def test_a_breach_that_only_the_stack_has_needs_a_ruling(world):
     assert fates(land(world, "--all", code=3)) == ["waiting", "landed"]
 
 
-def test_the_original_tests_run_beside_a_stacks_check(world):
+def test_a_stack_runs_the_original_tests_and_does_not_show_the_new_ones_again(world):
     if choice.choose(world.root).kind == "none":
         missing("this machine has no sandbox")
     world.write({".kanban/config.toml": ""}, world.home)  # with `expose` they would take turns
@@ -98,8 +98,7 @@ def test_the_original_tests_run_beside_a_stacks_check(world):
     world.script(A="echo 3 >> code.txt; echo 'three grep -q 3 code.txt' >> tests/a.t")
     submit(world, "AB", *CHECK)
     steps = world.json("status", land(world, "--all")["runs"][0]["provedBy"])["run"]["steps"]
-    began = {step["id"]: step["attempts"][0]["startedAt"] for step in steps}
-    assert began == dict.fromkeys(["baseline", "check", "kept"], began["check"])
+    assert {step["id"] for step in steps} == {"baseline", "check", "kept"}
 
 
 def test_runs_with_different_set_ups_are_proved_apart(world):

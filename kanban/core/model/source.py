@@ -44,7 +44,6 @@ class Stack(Record):
     trees: tuple[str, str]  # without their work, and with it
     rulings: tuple[Ruling, ...]  # the breaches that were accepted in those runs
     fixes_tests: bool  # one of them made an old test pass
-    kept: str | None = None  # their code with the original tests, if both have changed
 
 
 class PullRequest(Record):

@@ -45,6 +45,14 @@ class Diff(NamedTuple):
     test_files: Collection[str] = ()  # with fixtures and test configuration
     is_only_tests: bool = False
     edits_old_tests: bool = False
+    is_shown_already: bool = False  # as in a stack, whose runs have each shown their own tests
+
+    @property
+    def mixes(self) -> tuple[TrialCode, ...]:
+        """The trials that swap the tests. They add nothing unless both tests and code changed."""
+        if not self.test_files or self.is_only_tests:
+            return ()
+        return ("kept",) if self.is_shown_already else ("kept", "shown")
 
 
 UNKNOWN = Outcome(False, {})
@@ -79,10 +87,10 @@ class Comparison:
             return ["base"]
         if self.has_failed:
             return [] if trials.get("again") or self.final.problem else ["again"]
-        if not self._needs_mixes:
+        if not self._diff or not self._diff.mixes or self.base.problem:
             return []
-        if not trials.get("kept"):
-            return ["kept", "shown"]
+        if missing := [code for code in self._diff.mixes if not trials.get(code)]:
+            return missing
         return ["kept"] if len(trials["kept"]) == 1 and self._may_accuse_a_flaky_test() else []
 
     @cached_property
@@ -193,12 +201,6 @@ class Comparison:
             message, was_red = originals.problem, not base.is_ok
             return [Breach(self._command, "edited", message=message, failed_before=was_red)]
         return found
-
-    @property
-    def _needs_mixes(self) -> bool:
-        """Whether both tests and code changed. If not, `kept` and `shown` add nothing."""
-        diff = self._diff
-        return bool(diff and diff.test_files and not (diff.is_only_tests or self.base.problem))
 
     @cached_property
     def _originals(self) -> Outcome:

@@ -65,6 +65,26 @@ def takes_turns(run: Run) -> bool:
     return run.is_candidate and not _is_confined(run)
 
 
+def can_start_beside(run: Run, check: Task) -> bool:
+    """Whether `kept` and `shown` may start while the check runs, as it is likely to pass.
+
+    Three suites at once are slower than one, so they must be known to be well within the time
+    limit. Those of a stack have passed in its runs already.
+    """
+    if run.stopped or not (run.is_own_check(check) and _can_run_side_by_side(run, check)):
+        return False
+    if any(check.id in trial.depends_on for trial in run.of_kind("trial")):
+        return False
+    seconds = baseline_seconds(run, check)
+    return bool(run.stack) or (seconds is not None and 5 * seconds < run.settings.verify_timeout)
+
+
+def baseline_seconds(run: Run, check: Task) -> float | None:
+    """How long the check's command took on the starting commit, once that is known."""
+    ran = (t for t in of_check(run, check) if t.outcome == "ran" and not t.depends_on)
+    return next((task.endings[-1].seconds for task in ran), None)
+
+
 def for_check(run: Run, check: Task, code: TrialCode, commit: str | None) -> TaskSpec:
     spec = _spec(run, code, commit, check.commands[0], check.sandbox)
     spec.depends_on = () if code == "base" else (check.id,)
@@ -83,7 +103,7 @@ def start(draft: Draft) -> list[Task]:
         return []
     has_keeper = any(t.kind != "trial" and t.attempts[-1].has_keeper for t in run.running())
     if may_start := has_keeper and not run.stopped:
-        add(draft, [*_missing_baselines(run), *_early_trials(run)])
+        add(draft, _missing_baselines(run))
     for task in run.of_kind("trial"):
         if task.status != "pending" or task.is_cross_test:
             continue
@@ -103,17 +123,6 @@ def _missing_baselines(run: Run) -> list[TaskSpec]:
     known = {task.commands[0] for task in baselines(run)}
     commands = (each for each in dict.fromkeys(run.settings.verify) if each not in known)
     return [_spec(run, "base", run.source.base, command, sandbox) for command in commands]
-
-
-def _early_trials(run: Run) -> list[TaskSpec]:
-    """A stack's check is likely to pass, so `kept` runs beside it instead of after it."""
-    if not (run.stack and run.stack.kept):
-        return []
-    served = {check for trial in run.of_kind("trial") for check in trial.depends_on}
-    checks = (t for t in run.running() if t.kind == "check" and t.id not in served)
-    return [
-        for_check(run, t, "kept", run.stack.kept) for t in checks if _can_run_side_by_side(run, t)
-    ]
 
 
 def _spec(

@@ -14,7 +14,7 @@ from kanban.core.model.run import Run
 from kanban.core.model.task import Task
 from kanban.core.model.team import Lane
 from kanban.core.parsing import parameters
-from kanban.core.scheduling import threads
+from kanban.core.scheduling import threads, trials
 from kanban.core.workflow import candidates
 from kanban.engine import caller, evidence
 from kanban.engine.executors import places, preparations
@@ -97,8 +97,9 @@ def _check_timeout(run: Run, task: Task) -> float:
     if task.is_cross_test:
         took = candidates.work(run.tasks[task.depends_on[0]]).check_seconds
     elif task.trial and task.trial.code == "shown":
-        began = run.tasks[task.depends_on[0]].attempts[0].started_at
-        took = (task.added_at - began).total_seconds()
+        check = run.tasks[task.depends_on[0]]
+        took = (task.added_at - check.attempts[0].started_at).total_seconds()
+        took = max(took, 2 * (trials.baseline_seconds(run, check) or 0))  # if it runs beside it
     else:
         return run.settings.verify_timeout
     return min(run.settings.verify_timeout, 120 + 3 * took)

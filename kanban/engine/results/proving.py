@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from kanban.core.errors import KanbanError
 from kanban.core.messages import Message, say
 from kanban.core.model.proof import Case, Cases, Details, Proof, TrialCode
 from kanban.core.model.run import Run
@@ -21,7 +22,7 @@ from kanban.locales import english
 from kanban.runners import attempt_spec
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
-from kanban.system import files
+from kanban.system import files, log
 from kanban.workspace.git import Git
 from kanban.workspace.testing import mixes
 
@@ -29,27 +30,51 @@ MOST_FINDINGS = 20
 MOST_CROSS_FINDINGS = 5
 
 
+def early_trials(directory: RunDir, run: Run, check: Task) -> list[TaskSpec]:
+    """The trials that can run beside a check. The baseline tells which files hold tests."""
+    if not trials.can_start_beside(run, check):
+        return []
+    with log.logged(f"Swapping the tests for {check.id}", KanbanError):  # `conclude` tries again
+        baselines = [_outcome(directory, run, t) for t in trials.of_check(run, check) if t.result]
+        if mixed := _mixes(directory, run, check, baselines):
+            commits = _commits(run, check, mixed)
+            return [trials.for_check(run, check, c, commits[c]) for c in _diff(run, mixed).mixes]
+    return []
+
+
 def conclude(directory: RunDir, run: Run, check: Task) -> Result | list[TaskSpec]:
     """The check's result, or the trials that it needs first."""
-    first, tried = _outcome(directory, run, check), defaultdict[TrialCode, list[Outcome]](list)
-    last_run = check
-    for task in trials.of_check(run, check):
+    first, done = _outcome(directory, run, check), trials.of_check(run, check)
+    tried = defaultdict[TrialCode, list[Outcome]](list)
+    tried["base"] = [_outcome(directory, run, task) for task in done if not task.depends_on]
+    mixed = _mixes(directory, run, check, [first, *tried["base"]])
+    commits, last_run = _commits(run, check, mixed), check
+    for task in done:
         assert task.trial
-        tried[task.trial.code].append(_outcome(directory, run, task))
-        last_run = task if task.trial.code == "again" and task.outcome == "ran" else last_run
+        code = task.trial.code
+        # An early trial is of no use if the check has since reported tests in other files.
+        if code != "base" and task.trial.commit == commits[code]:
+            tried[code].append(_outcome(directory, run, task))
+            last_run = task if code == "again" and task.outcome == "ran" else last_run
     if last_run is check and tried["again"]:  # the second run came to nothing
         tried["again"] = [first]
-    mixed = _mixes(directory, run, check, [first, *tried["base"]])
-    commit, base = check.attempts[-1].start, run.source.base if run.source else None
-    diff = mixed and Diff(mixed.changed, mixed.kept == base, mixed.edits_old_tests)
-    compared = Comparison(clip(check.commands[0], 200), first, tried, diff)
-    # The runs in a stack have each shown their own tests.
-    if codes := [c for c in compared.trials_needed() if not (run.stack and c == "shown")]:
-        commits = {"base": base, "again": commit}
-        commits |= {"kept": mixed.kept, "shown": mixed.shown} if mixed else {}
+    compared = Comparison(clip(check.commands[0], 200), first, tried, mixed and _diff(run, mixed))
+    if codes := compared.trials_needed():
         return [trials.for_check(run, check, code, commits[code]) for code in codes]
+    return _result(directory, run, check, last_run, compared, mixed)
+
+
+def _result(
+    directory: RunDir,
+    run: Run,
+    check: Task,
+    last_run: Task,
+    compared: Comparison,
+    mixed: mixes.Mixes | None,
+) -> Result:
+    """`last_run` is the check, or its rerun."""
     details = Details(compared.failing, flaky=compared.flaky)
-    result = replace(by_exit_code(directory, run, last_run), commit=commit)
+    result = replace(by_exit_code(directory, run, last_run), commit=check.attempts[-1].start)
     if compared.has_failed:
         result = _failure(directory, run, check, compared, result)
     elif changed := attempt_spec.observation(directory.latest_attempt(last_run)).changed:
@@ -173,6 +198,22 @@ def _fails_as_before(
         and (compared.base.red or escalation.overlap(each.findings, by_exit.findings))
         for each in before
     )
+
+
+def _diff(run: Run, mixed: mixes.Mixes) -> Diff:
+    assert run.source
+    is_only_tests = mixed.kept == run.source.base
+    return Diff(mixed.changed, is_only_tests, mixed.edits_old_tests, bool(run.stack))
+
+
+def _commits(run: Run, check: Task, mixed: mixes.Mixes | None) -> dict[TrialCode, str | None]:
+    """The commit that each of the check's trials runs on."""
+    return {
+        "base": run.source.base if run.source else None,
+        "again": check.attempts[-1].start,
+        "kept": mixed.kept if mixed else None,
+        "shown": mixed.shown if mixed else None,
+    }
 
 
 def _mixes(directory: RunDir, run: Run, check: Task, runs: list[Outcome]) -> mixes.Mixes | None:

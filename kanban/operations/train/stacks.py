@@ -1,6 +1,5 @@
 """The runs that prove several runs' work together, or one run's without its snapshot."""
 
-import os
 import shutil
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +15,6 @@ from kanban.core.model.run import Run
 from kanban.core.model.settings import CHECK_SETTINGS, Settings
 from kanban.core.model.source import Stack
 from kanban.core.proof import rulings
-from kanban.core.scheduling import trials
 from kanban.core.text import count, headline, run_name
 from kanban.engine import creation, transactions
 from kanban.operations import control
@@ -27,7 +25,6 @@ from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.system import clock, files, locks
 from kanban.workspace import rebasing
-from kanban.workspace.testing import mixes
 
 LABEL = "Proof for landing"
 
@@ -72,8 +69,7 @@ def _find(index: Index, run_id: str, stack: Stack) -> RunDir | None:
     for directory in (index.directory(row.id) for row in index.all() if row.id.endswith(ending)):
         with suppress(journal.LoadFailed):
             run = journal.load(directory)
-            is_same = run.stack and replace(run.stack, kept=None) == stack
-            if is_same and (status.succeeded(run) or not (run.archived or run.stopped)):
+            if run.stack == stack and (status.succeeded(run) or not (run.archived or run.stopped)):
                 return directory
     return None
 
@@ -96,7 +92,7 @@ def _create(
         settings=settings,
         team=first.run.team,
         source=source,
-        stack=replace(stack, kept=_with_original_tests(members, base, tip, settings.verify)),
+        stack=stack,
     )
 
     def begin(staging: RunDir, draft: Draft) -> None:
@@ -113,23 +109,6 @@ def _create(
         commands.begin(draft)
 
     return creation.create(index.runs_dir, created, begin)
-
-
-def _with_original_tests(
-    members: Sequence[Member], base: str, tip: str, checks: Sequence[str]
-) -> str | None:
-    """The commit for the `kept` trial. The runs' own results say which files hold tests."""
-    known = {
-        case.file
-        for member in members
-        for task in (*member.run.proofs(), *trials.baselines(member.run))
-        if task.attempts
-        for case in run_files.test_results(member.directory, task).values()
-    }
-    first = members[0]
-    folder = os.path.relpath(first.run.workspace_path, first.source.root)
-    kept = mixes.mix(first.git, base, tip, checks, folder, known - {""}).kept
-    return None if kept in (base, tip) else kept
 
 
 def _stack(runs: Sequence[Run], base_tree: str, tree: str) -> Stack:
