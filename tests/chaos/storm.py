@@ -44,7 +44,7 @@ class Storm:
         meddlers = people.submit, people.meddle, people.steer, people.update, people.commit
         with self._attended(), self._acting(*meddlers):
             for blow in itertools.takewhile(lambda _: not self.faults, blows):
-                self._await_events(self._dice.randrange(5))
+                self._await_events(self._dice.randrange(2))
                 blow()
 
     def at_each_fsync(self):
@@ -161,7 +161,7 @@ class Storm:
                 self.blows[kind] += 1
             return self.blows.total() > before
 
-        self._await_events(8, has_killed, pause=0.03)
+        self._await_events(6, has_killed, pause=0.03)
         return self.blows.total() > before
 
     def _fill_disk(self):
@@ -193,26 +193,28 @@ class Storm:
 
     def _await_moment(self):
         """Most moments are of work, so wait a while for a rarer one. Returns which it is."""
+        self._await_events(self._dice.randrange(12))
         world, done = self._world, self._people.acknowledged
         applied, commits = len(done.applied), len(done.commits)
         second = project.second_checkout(world) / "work"
         folders = len(list(second.glob("*")))
-        cues = {
-            "in a submit": lambda: any(world.runs_dir.glob(".new-*")),
-            "in a landing": lambda: any(world.repo.glob(".git/kanban-landing/*")),
+        submitting = {"in a submit": lambda: any(world.runs_dir.glob(".new-*"))}
+        delivering = {
+            "in a landing": lambda: any(world.repo.glob(".git/kanban-landing/*.lock")),
             "in an apply": lambda: len(list(second.glob("*"))) > folders,
             "after a delivery": lambda: (
                 (applied, commits) != (len(done.applied), len(done.commits))
             ),
         }
-        self._await_events(self._dice.randrange(20))
-        chosen, met = self._dice.sample(sorted(cues), 2), []
+        if self._dice.random() < 0.3:
+            del delivering["in a landing"]  # or it would always come first
+        cues, met = self._dice.choice([{}, submitting, delivering, delivering, delivering]), []
 
         def is_met():
-            met.extend(name for name in chosen if cues[name]())
+            met.extend(name for name, cue in cues.items() if cue())
             return met
 
-        self._await_events(30, is_met, pause=0.003)
+        self._await_events(50 if cues else 0, is_met, pause=0.005)
         if self._dice.random() < 0.3:
             self._dice.choice(self._disks).sync()
         time.sleep(self._dice.choice([0, 0.01, 0.1]) * self._dice.random())
