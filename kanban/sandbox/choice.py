@@ -111,6 +111,9 @@ def problem_with_rules() -> str:
 
 def _try(argv: list[str]) -> str:
     """Returns what went wrong, if anything."""
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True)
+    for _ in range(2):  # if it is killed once, that is no reason to settle for a weaker sandbox
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True)
+        if done.returncode >= 0:
+            break
     said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     return (said or f"{argv[0]} exited with {done.returncode}") if done.returncode else ""

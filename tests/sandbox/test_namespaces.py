@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from kanban.sandbox import choice
 from tests.support.edits import everything_in
 from tests.support.flows import save
 from tests.support.machine import needs_namespaces
@@ -200,3 +201,14 @@ def test_what_the_user_builds_during_a_run_does_not_stand_in_for_its_code(world)
     world.write({"target/debug/deps/new": ""})
     world.signal("built")
     assert run.finish()["passed"]
+
+
+def test_a_bubblewrap_that_is_killed_while_it_is_tried_is_tried_again(tmp_path):
+    wrapper, real = tmp_path / "bwrap", choice.find_bubblewrap().bwrap
+    wrapper.write_text(f'#!/bin/sh\nmkdir "$0.tried" && kill -9 $$\nexec "{real}" "$@"\n')
+    wrapper.chmod(0o755)
+    code = "from kanban.sandbox import choice; print(choice.find_bubblewrap().bwrap)"
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=env, text=True) == f"{wrapper}\n"
+    )
