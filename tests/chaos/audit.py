@@ -31,6 +31,9 @@ class Audit:
         parts = self._of_processes, self._of_disk, self._of_runs, self._of_branch, self._of_checkout
         return [fault for part in parts for fault in part()]
 
+    def failures(self):
+        return [failure for _, run in self._runs() for failure in run_audit.failures(run)]
+
     def work(self):
         """What the storm got done."""
         runs = [run for _, run in self._runs()]
@@ -39,6 +42,7 @@ class Audit:
         counts = {
             "runs": len(runs),
             "attempts": sum(len(task.attempts) for task in tasks),
+            "failures": len(self.failures()),
             "trials": sum(task.kind == "trial" for task in tasks),
             "candidates": sum(run.is_candidate for run in runs),
             "messages": len({message.text for run in runs for message in run.messages}),

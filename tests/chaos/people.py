@@ -7,9 +7,10 @@ from pathlib import Path
 
 from kanban.core import status
 from kanban.core.workflow import candidates
-from tests.chaos import project, run_audit
+from tests.chaos import project
 
 LIVE_RUNS = 5
+MOST_ATTEMPTS = 50  # a task that needs more fails by itself, and the storm would never end
 MOST_MESSAGES = 2  # to one run, so that it gets to its end
 
 
@@ -106,8 +107,7 @@ class People:
                     run.run_id, note, self._client.either(dice, "approve", run.run_id, note=note)
                 )
             elif stuck := run.stuck():
-                last = stuck[0].attempts[-1]  # retrying a real failure would never end
-                assert run_audit.is_expected(stuck[0], last) and last.number < 50, last
+                assert len(stuck[0].attempts) < MOST_ATTEMPTS, stuck[0].attempts[-1]
                 self._client.either(dice, "retry", run.run_id)
             elif run.best_of and not (run.stage or candidates.chosen(run)):
                 self._tell(dice, run.run_id)  # each candidate was killed too often

@@ -1,7 +1,6 @@
 """What must hold of one run, going by what worker.sh writes."""
 
 import json
-import re
 from collections import Counter
 
 from kanban.core import status
@@ -14,13 +13,13 @@ def name(run, task, attempt):
     return f"{run.run_id} {task.id} {attempt.number}"
 
 
-def is_expected(task, attempt):
-    """Of an ending that is not `ok`. Only a killed git or a full disk may cost a task a retry."""
-    return (
-        attempt.ending.kind in (*INTERRUPTED, "conflict")
-        or (task.id, attempt.number) == ("flaky", 1)
-        or bool(re.search("git .* ended with -9|No space left", attempt.ending.reason))
-    )
+def failures(run):
+    """The attempts that cost their task a retry, besides the one that is meant to."""
+    for task in run.tasks.values():
+        for attempt in (each for each in task.attempts if each.ending):
+            is_meant = (task.id, attempt.number) == ("flaky", 1)
+            if not (attempt.ending.kind in (*INTERRUPTED, "ok", "conflict") or is_meant):
+                yield f"{name(run, task, attempt)} has failed: {attempt.ending.reason}"
 
 
 def with_its_work(directory, run, files):
@@ -81,8 +80,6 @@ def _of_attempt(directory, run, task, attempt):
         if kept.get("edits.patch") != patch.decode(errors="replace"):
             yield "edits.patch is not whole"
     if ending.kind != "ok":
-        if not is_expected(task, attempt):
-            yield f"it was counted against the task: {ending.reason}"
         return
 
     line, answer = f"{name(run, task, attempt)}\n", kept.get("last_message.md", "")

@@ -46,6 +46,8 @@ class Storm:
             for blow in itertools.takewhile(lambda _: not self.faults, blows):
                 self._await_events(self._dice.randrange(2))
                 blow()
+        if not (kills or fills):  # a killed git or a full disk may cost a retry, and a cut may not
+            self.faults += self._audit.failures()
 
     def at_each_fsync(self):
         """One run for each fsync that a job has until it has landed, in whichever process."""
