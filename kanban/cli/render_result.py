@@ -22,7 +22,7 @@ from kanban.cli.render_runs import (
     title_of,
 )
 from kanban.core.text import clip, count, headline, on_commit
-from kanban.engine.evidence import CheckResult
+from kanban.engine.evidence.checks import CheckResult
 from kanban.locales import english
 from kanban.views.report import RunReport
 from kanban.views.run_view import RunView, TaskView

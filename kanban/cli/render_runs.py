@@ -15,8 +15,8 @@ from kanban.cli.output import session
 from kanban.cli.render import IS_TERMINAL, console, echo, grid, one_line, show, state, wrapped
 from kanban.core.messages import Message, say
 from kanban.core.text import clip, count, duration, headline
-from kanban.engine.proof_lines import Line
-from kanban.engine.run_proof import Failure
+from kanban.engine.evidence.proof_lines import Line
+from kanban.engine.evidence.run_proof import Failure
 from kanban.locales import english, status_word
 from kanban.store import journal
 from kanban.store.layout import RunDir

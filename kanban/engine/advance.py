@@ -11,7 +11,8 @@ from kanban.core.scheduling import trials
 from kanban.core.scheduling.admission import Admission
 from kanban.core.text import storable
 from kanban.core.workflow import inbox
-from kanban.engine import chaining, transactions
+from kanban.engine import transactions
+from kanban.engine.delivery import chaining
 from kanban.engine.executors import preparations
 from kanban.engine.executors.table import executor_of
 from kanban.engine.results import applying, proving

@@ -11,7 +11,8 @@ from kanban.core.model.events import AfterChanged, Draft
 from kanban.core.model.run import Run
 from kanban.core.scheduling import schedule
 from kanban.core.scheduling.admission import Admission
-from kanban.engine import chaining, spawn
+from kanban.engine import spawn
+from kanban.engine.delivery import chaining
 from kanban.locales import english
 from kanban.store import admission_file, journal
 from kanban.store.admission_file import AdmissionFile

@@ -7,9 +7,9 @@ from msgspec.structs import asdict, replace
 from kanban.core.model.record import Record
 from kanban.core.model.task import Finding
 from kanban.core.text import clip
-from kanban.engine.evidence import CheckResult
-from kanban.engine.proof_lines import ProofReport
-from kanban.engine.run_proof import Failure
+from kanban.engine.evidence.checks import CheckResult
+from kanban.engine.evidence.proof_lines import ProofReport
+from kanban.engine.evidence.run_proof import Failure
 from kanban.locales import english
 from kanban.operations import delivery, submit
 from kanban.store import journal

@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from kanban.core import status
 from kanban.core.errors import Refused
-from kanban.engine import chaining
+from kanban.engine.delivery import chaining
 from kanban.engine.results.applying import write_into_workspace
 from kanban.operations.arguments import Arg, OfRun
 from kanban.operations.caller import Caller

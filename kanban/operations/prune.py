@@ -9,8 +9,9 @@ from kanban.core.model.record import Record
 from kanban.core.model.run import Run
 from kanban.core.text import parse_duration
 from kanban.core.workflow import candidates
-from kanban.engine import standings, transactions
-from kanban.engine.pushing import PullBranch
+from kanban.engine import transactions
+from kanban.engine.delivery import standings
+from kanban.engine.delivery.pushing import PullBranch
 from kanban.operations.arguments import Arg, Request
 from kanban.operations.caller import Caller
 from kanban.runners import baselines, trying

@@ -14,9 +14,10 @@ from kanban.core.model.run import Run
 from kanban.core.model.source import PullRequest
 from kanban.core.text import headline, unique_name
 from kanban.core.workflow import pull_request
-from kanban.engine import commit_messages, spawn
+from kanban.engine import spawn
+from kanban.engine.delivery import commit_messages
+from kanban.engine.delivery.pushing import PullBranch
 from kanban.engine.executors import pull_request_gate
-from kanban.engine.pushing import PullBranch
 from kanban.operations import control, gh, pull_description, updating
 from kanban.operations.caller import Caller
 from kanban.operations.train.request import LandRequest

@@ -19,7 +19,8 @@ from kanban.core.model.team import Team
 from kanban.core.parsing.plans import Plan
 from kanban.core.text import count
 from kanban.core.workflow import transitions
-from kanban.engine import creation, evidence, supervisor
+from kanban.engine import creation, supervisor
+from kanban.engine.evidence import checks
 from kanban.operations import control, prune
 from kanban.runners import attempt_spec, shell
 from kanban.store import attempt_files, journal, run_files
@@ -129,7 +130,7 @@ def _of_check(directory: RunDir, task: Task) -> Rehearsed:
     if not (task.attempts and (attempt := task.attempts[-1]).ended_at):
         return Rehearsed(command, "It was not started")
     problem = task.result.summary if task.result else task.endings[-1].reason
-    log = files.tail(evidence.check_log(directory, task), MAX_OUTPUT)
+    log = files.tail(checks.log_of(directory, task), MAX_OUTPUT)
     cases = run_files.test_results(directory, task)
     red = [name for name, case in cases.items() if case.is_red] if task.outcome == "passed" else []
     if red:

@@ -11,8 +11,9 @@ from kanban.core.model.events import BaseMoved
 from kanban.core.model.run import Run
 from kanban.core.model.source import Source, Update
 from kanban.core.workflow import pull_request
-from kanban.engine import chaining, spawn
-from kanban.engine.pushing import PullBranch
+from kanban.engine import spawn
+from kanban.engine.delivery import chaining
+from kanban.engine.delivery.pushing import PullBranch
 from kanban.engine.results import landing
 from kanban.operations import control
 from kanban.operations.arguments import Arg, OfRun

@@ -13,8 +13,8 @@ from kanban.core.model.record import Record
 from kanban.core.model.run import Run
 from kanban.core.model.task import Finding, Task
 from kanban.core.proof.names import without_parameters
-from kanban.engine import proof_lines, run_proof
-from kanban.engine.proof_lines import Tone
+from kanban.engine.evidence import proof_lines, run_proof
+from kanban.engine.evidence.proof_lines import Tone
 from kanban.locales import english
 from kanban.store import run_files
 from kanban.store.layout import RunDir

@@ -9,7 +9,7 @@ from kanban.core.model.record import Record
 from kanban.core.model.run import Run
 from kanban.core.model.task import Task
 from kanban.core.workflow import candidates
-from kanban.engine.run_proof import Failure
+from kanban.engine.evidence.run_proof import Failure
 from kanban.locales import english
 from kanban.views.actions import Action, offer
 

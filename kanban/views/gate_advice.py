@@ -9,7 +9,7 @@ from kanban.core.proof import rulings
 from kanban.core.workflow import escalation, pull_request
 from kanban.core.workflow.protocol import FAILED
 from kanban.core.workflow.transitions import flow_of
-from kanban.engine import proof_lines, run_proof
+from kanban.engine.evidence import proof_lines, run_proof
 from kanban.views import actions
 from kanban.views.actions import offer
 from kanban.views.situation import MOST_SITUATIONS, Advice, Situation, advise

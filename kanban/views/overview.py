@@ -13,7 +13,7 @@ from kanban.core.model.attempt import Usage
 from kanban.core.model.record import Record
 from kanban.core.model.run import Run
 from kanban.core.text import parse_duration
-from kanban.engine import run_proof
+from kanban.engine.evidence import run_proof
 from kanban.locales import english
 from kanban.store.index import Index
 from kanban.system import clock

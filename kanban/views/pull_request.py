@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 
 from kanban.core.text import clip, count, on_commit
-from kanban.engine.evidence import CheckResult
+from kanban.engine.evidence.checks import CheckResult
 from kanban.locales import english, status_word
 from kanban.views.report import RunReport, SandboxUsed
 from kanban.views.run_view import RunView

@@ -12,7 +12,9 @@ from kanban.core.model.run import Run, SettingChange
 from kanban.core.model.task import Confinement
 from kanban.core.parsing.replies import Verdict
 from kanban.core.workflow import pull_request
-from kanban.engine import evidence, proof_lines
+from kanban.engine.evidence import checks, flags, proof_lines
+from kanban.engine.evidence.checks import CheckResult
+from kanban.engine.evidence.flags import Flag
 from kanban.locales import english
 from kanban.store import run_files
 from kanban.store.layout import RunDir
@@ -34,8 +36,8 @@ class RunReport(Record):
     verdict: Verdict | None
     tested: bool  # whether the run has checks at all
     proof: proof_lines.ProofReport | None  # None until a check has run on the current code
-    checks: list[evidence.CheckResult]
-    flags: list[evidence.Flag]
+    checks: list[CheckResult]
+    flags: list[Flag]
     changes: list[FileStat] | None  # None in place, or if the repository is gone
     publish: list[str]  # the command that opens a pull request, if there is a remote
     sandboxes: list[SandboxUsed]  # several only if a workflow's stage has one of its own
@@ -61,8 +63,8 @@ def report(directory: RunDir, run: Run) -> RunReport:
         verdict=run_files.verdict(directory, judge) if judge and judge.result else None,
         tested=bool(run.settings.verify),
         proof=proof_lines.report(run),
-        checks=evidence.checks(directory, run),
-        flags=evidence.flags(directory, run),
+        checks=checks.of(directory, run),
+        flags=flags.of(directory, run),
         changes=changes,
         publish=publish,
         sandboxes=_sandboxes(run),

@@ -89,7 +89,7 @@ def summaries(index: Index, loaded: list[Loaded]) -> list[RunSummary]:
     if finished := [
         run for run in loaded if isinstance(run, Run) and status.recorded_standing(run)
     ]:
-        from kanban.engine import standings  # it imports git, which a poll does not need
+        from kanban.engine.delivery import standings  # a poll does not need git
 
         found = standings.of(finished)
     return [

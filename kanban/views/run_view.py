@@ -17,7 +17,7 @@ from kanban.core.model.source import Landing
 from kanban.core.model.task import Finding, Result, Retry, Task
 from kanban.core.model.workflow import Workflow
 from kanban.core.workflow import gates
-from kanban.engine import run_proof
+from kanban.engine.evidence import run_proof
 from kanban.locales import english
 from kanban.runners.protocol import runner_named
 from kanban.store import journal
@@ -120,7 +120,7 @@ def view(directory: RunDir, run: Run | None = None) -> RunView:
     run = run or journal.load(directory)
     standing = None
     if status.recorded_standing(run):
-        from kanban.engine import standings  # it imports git, which a poll does not need
+        from kanban.engine.delivery import standings  # a poll does not need git
 
         standing = standings.in_full(run)
     head, waiting, now = summary(directory, run, standing), waits.for_tasks(run), clock.now()

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from kanban.core.messages import Message
 from kanban.core.model.record import Record
 from kanban.core.model.task import Finding
-from kanban.engine import proof_lines
+from kanban.engine.evidence import proof_lines
 from kanban.locales import english
 from kanban.views.actions import Action
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from kanban.core.errors import Refused
-from kanban.engine.commit_messages import pieces
+from kanban.engine.delivery.commit_messages import pieces
 from kanban.store import journal
 from kanban.store.layout import RunDir
 from tests.support.edits import edit

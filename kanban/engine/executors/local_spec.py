@@ -16,7 +16,8 @@ from kanban.core.model.team import Lane
 from kanban.core.parsing import parameters
 from kanban.core.scheduling import threads, trials
 from kanban.core.workflow import candidates
-from kanban.engine import caller, evidence
+from kanban.engine import caller
+from kanban.engine.evidence import judge_input
 from kanban.engine.executors import places, preparations
 from kanban.engine.prompts import comparing, given, prompting, resuming, schemas, templates
 from kanban.engine.spawn import supervisor_argv
@@ -227,7 +228,7 @@ def _call(directory: RunDir, run: Run, task: Task, cwd: Path, env: dict[str, str
 def _write_inputs(directory: RunDir, run: Run, task: Task) -> None:
     attempt_dir = directory.latest_attempt(task)
     if task.kind == "judge":
-        evidence.write_judge_input(directory, run, attempt_dir / attempt_files.JUDGE_INPUT)
+        judge_input.write(directory, run, attempt_dir / attempt_files.JUDGE_INPUT)
     if task.kind == "compare":
         comparing.write_patches(directory, run, task)
     prompt, schema = prompting.prompt(directory, run, task), schemas.for_task(run, task)

@@ -18,8 +18,8 @@ from kanban.core.parsing.replies import Signal
 from kanban.core.text import clip, listing
 from kanban.core.workflow import transitions
 from kanban.engine import transactions
-from kanban.engine.pushing import PullBranch
-from kanban.engine.unattended import HookSandbox
+from kanban.engine.delivery.pushing import PullBranch
+from kanban.engine.delivery.unattended import HookSandbox
 from kanban.store import journal
 from kanban.store.index import short_id
 from kanban.store.layout import RunDir

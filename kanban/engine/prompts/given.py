@@ -5,7 +5,7 @@ from pathlib import Path
 from kanban.core.model.run import Run, UserMessage
 from kanban.core.model.task import Task
 from kanban.core.scheduling.threads import Known
-from kanban.engine import evidence
+from kanban.engine.evidence.feedback import user_feedback
 from kanban.engine.prompts.templates import SECTION_CAP, fill, section
 from kanban.store.layout import RunDir
 
@@ -23,7 +23,7 @@ def feedback(run: Run, task: Task, known: Known = ()) -> str:
     had = {each.note for each, _ in known}
     had |= {m.text for each, a in known for m in run.messages[: a.messages] if m.is_shown_to(each)}
     had -= {message.text for message in messages(run, task, known)}  # the user has said it again
-    said = [text for text in evidence.user_feedback(run, task) if text not in had]
+    said = [text for text in user_feedback(run, task) if text not in had]
     if not said:
         return ""
     older = []

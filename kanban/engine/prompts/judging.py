@@ -6,7 +6,7 @@ from kanban.core.model.run import Run
 from kanban.core.model.task import STALE, Task
 from kanban.core.text import clip
 from kanban.core.workflow import candidates
-from kanban.engine import evidence, proof_lines
+from kanban.engine.evidence import flags, proof_lines
 from kanban.engine.prompts import given, tests, upstream, workers
 from kanban.engine.prompts.templates import fill, joined, section
 from kanban.locales import english
@@ -22,7 +22,7 @@ _SKIPPED = (
 
 def prompt(directory: RunDir, run: Run, task: Task) -> str:
     skipped = [f"{each.id}: {each.name}" for each in run.tasks.values() if each.is_left_out]
-    flags = [flag.message for flag in evidence.flags(directory, run) if flag.kind != "skipped"]
+    flagged = [flag.message for flag in flags.of(directory, run) if flag.kind != "skipped"]
     changes = "It was done in place, so there is no diff."
     if run.source:
         changes = f"See the changes with `git diff {run.source.base[:12]} HEAD`."
@@ -39,7 +39,7 @@ def prompt(directory: RunDir, run: Run, task: Task) -> str:
             _checks(run),
             section(_PROOF, list(map(english, proof_lines.for_run(run)))),
             tests.red_before(directory, run),
-            section("Look closely at these:", flags),
+            section("Look closely at these:", flagged),
             _last_findings(directory, run),
             _reports(directory, run, task),
         ),

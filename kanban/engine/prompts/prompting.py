@@ -6,7 +6,7 @@ from kanban.core.model.run import Run
 from kanban.core.model.settings import MAX_TASKS
 from kanban.core.model.task import Task
 from kanban.core.text import clip, duration
-from kanban.engine import evidence
+from kanban.engine.evidence.feedback import user_feedback
 from kanban.engine.prompts import comparing, earlier, given, judging, roles, upstream, workers
 from kanban.engine.prompts.templates import SECTION_CAP, fill, joined, section
 from kanban.store import run_files
@@ -35,9 +35,9 @@ def prompt(directory: RunDir, run: Run, task: Task) -> str:
 def unit(directory: RunDir, run: Run, task: Task) -> str:
     """The job of a child run. The user's messages are passed to it as messages."""
     job, passed = run_files.task_text(directory), {m.text for m in run.messages if m.is_for(task)}
-    said = evidence.user_feedback(run)
+    said = user_feedback(run)
     if task.is_candidate:
-        said = [*evidence.user_feedback(run, task), task.note]
+        said = [*user_feedback(run, task), task.note]
     feedback = [text for text in dict.fromkeys(said) if text and text not in passed]
     added = section("\nThe user has since said:", feedback)
     if task.is_candidate:

@@ -10,7 +10,7 @@ from kanban.core.model.task import Task
 from kanban.core.proof import rulings
 from kanban.core.scheduling import trials
 from kanban.core.text import clip, listing
-from kanban.engine import evidence, proof_lines, run_proof
+from kanban.engine.evidence import checks, proof_lines, run_proof
 from kanban.engine.prompts.templates import SECTION_CAP, fill, section
 from kanban.locales import english
 from kanban.store import attempt_files, run_files
@@ -52,7 +52,7 @@ def failing(directory: RunDir, check: Task) -> str:
     if more := len(cases) - len(shown):
         path = directory.attempt(check) / attempt_files.PROOF
         lines.append(f"\nAnd {more:,} more, which are under `failing` in {path}")
-    return "\n".join([*lines, f"\nIts whole output: {evidence.check_log(directory, check)}"])
+    return "\n".join([*lines, f"\nIts whole output: {checks.log_of(directory, check)}"])
 
 
 def refused(run: Run) -> str:

@@ -8,7 +8,7 @@ from kanban.core.model.task import Finding, Task
 from kanban.core.text import clip
 from kanban.core.workflow import pull_request
 from kanban.core.workflow.transitions import flow_of
-from kanban.engine import evidence
+from kanban.engine.evidence import checks
 from kanban.engine.prompts import tests
 from kanban.engine.prompts.templates import SECTION_CAP, fill
 from kanban.store import attempt_files, run_files
@@ -54,7 +54,7 @@ def _account(directory: RunDir, run: Run, reader: Task, task: Task, cap: int) ->
     if failing := tests.failing(directory, task):
         lines.append(failing)
     elif task.kind == "check" and task.outcome == "failed":
-        log = evidence.check_log(directory, task)
+        log = checks.log_of(directory, task)
         output = textwrap.indent(files.tail(log, OUTPUT_CAP), "    ")
         lines += [f"The end of its output ({log}):", output]
     elif report.findings:

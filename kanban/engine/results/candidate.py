@@ -10,7 +10,7 @@ from kanban.core.model.task import Candidate, Mix, Result, Task
 from kanban.core.proof import rulings
 from kanban.core.text import clip
 from kanban.core.workflow import candidates
-from kanban.engine import proof_lines, run_proof
+from kanban.engine.evidence import proof_lines, run_proof
 from kanban.engine.results.landing import SUMMARY_IN_STATE
 from kanban.locales import english
 from kanban.store import attempt_files, journal, run_files

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kanban.core.model.events import LandingBegun, RunLanded
 from kanban.core.model.source import Landing
 from kanban.core.text import headline
-from kanban.engine import commit_messages
+from kanban.engine.delivery import commit_messages
 from kanban.operations import pull_requests
 from kanban.operations.train.members import Head, Member, Target
 from kanban.operations.train.request import LandRequest

@@ -10,7 +10,7 @@ from kanban.core.model.events import AfterChanged, BaseMoved, Event
 from kanban.core.model.run import AfterState, Run
 from kanban.core.model.source import Source
 from kanban.core.status import Standing
-from kanban.engine import standings
+from kanban.engine.delivery import standings
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.workspace import rebasing

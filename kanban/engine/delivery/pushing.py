@@ -10,7 +10,7 @@ from kanban.core.model.events import BaseMoved
 from kanban.core.model.run import Run
 from kanban.core.model.source import PullRequest, Source, Update
 from kanban.core.text import storable
-from kanban.engine import commit_messages
+from kanban.engine.delivery import commit_messages
 from kanban.store import run_files
 from kanban.store.layout import RunDir
 from kanban.workspace import committing, confined_hooks, rebasing

@@ -10,8 +10,8 @@ from kanban.core.model.proof import Breach, Sample
 from kanban.core.model.record import Record
 from kanban.core.model.run import Run
 from kanban.core.model.task import Task
-from kanban.engine import run_proof
-from kanban.engine.run_proof import Decided, Failure, RuledBreach, RunProof
+from kanban.engine.evidence import run_proof
+from kanban.engine.evidence.run_proof import Decided, Failure, RuledBreach, RunProof
 from kanban.locales import english
 
 NAMES_SHOWN = 5
