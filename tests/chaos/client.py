@@ -69,8 +69,8 @@ class Client:
             return self.http(f"runs/{run_id}/{verb}" if run_id else verb, fields)
         return self.cli(verb, *filter(None, [run_id]), *_flags(fields))
 
-    def submit(self, dice, text, fields):
-        if dice.random() < 0.5:
+    def submit(self, text, fields, by_http):
+        if not by_http:
             return self.cli("submit", "-d", "--task", text, *_flags(fields))
         body = {re.sub(r"-(.)", lambda m: m[1].upper(), name): v for name, v in fields.items()}
         return self.http("runs", {"taskText": text, **body})

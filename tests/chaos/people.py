@@ -43,10 +43,10 @@ class People:
         live = list(filter(is_submitted, self.unfinished()))
         # Two at once would start from each other's half-applied files.
         if len(live) < LIVE_RUNS and not (name == "applied" and any(map(is_for_applying, live))):
-            self.submit_job(dice, name)
+            self.submit_job(name, by_http=dice.random() < 0.5)
 
-    def submit_job(self, dice, name):
-        if (answer := self._client.submit(dice, name, self.jobs[name])).get("ok"):
+    def submit_job(self, name, by_http=False):
+        if (answer := self._client.submit(name, self.jobs[name], by_http)).get("ok"):
             self.acknowledged.words[answer["run"]["runId"]].append(name)
 
     def meddle(self, dice):

@@ -55,7 +55,7 @@ class Storm:
             for name in self._people.jobs:
                 for length in itertools.count(1):
                     self._countdown.write_bytes(bytes(length))
-                    self._people.submit_job(self._dice, name)
+                    self._people.submit_job(name)
                     self._await_rest()
                     if self._countdown.stat().st_size or self.faults:
                         break
