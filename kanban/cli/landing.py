@@ -8,13 +8,14 @@ from kanban.cli.output import session
 from kanban.core.errors import KanbanError, Waiting
 from kanban.core.messages import say
 from kanban.core.model.run import Run
-from kanban.core.text import count
+from kanban.core.text import clip, count
+from kanban.locales import english
 from kanban.operations import landing, wait
 from kanban.operations.train.request import Fate, Landed, LandRequest
 from kanban.store import journal
 from kanban.store.index import short_id
 from kanban.store.layout import RunDir
-from kanban.views import run_summary
+from kanban.views import run_summary, titles
 
 _HEADINGS = {
     "landed": ("Landed on {branch}", "green"),
@@ -50,15 +51,32 @@ def _follow(directory: RunDir) -> Run:
     if run.stack:
         session.note(f"Checking {', '.join(map(_short_id, run.stack.runs))} on the branch.")
     else:
-        session.note(f"Proving {_short_id(run.run_id)} again: {run.label}")
+        session.note(f"Proving {_short_id(run.run_id)} again: {clip(run.label, 50)}")
     if sys.stdout.isatty() and not session.json:
         follow.watch(directory)
-    run = wait.wait_for(directory)
+        run = wait.wait_for(directory)
+    else:
+        run = _wait_naming_agents(directory, run)
     if run.stack and run.outcome == "failed":
         session.note(
             f"That failed. For the details: {run_summary.command(directory, 'result RUN')}"
         )
     return run
+
+
+def _wait_naming_agents(directory: RunDir, before: Run) -> Run:
+    """Agents spend tokens, which a user who only asked to land may not expect."""
+    known = {task.id for task in before.tasks.values() if task.result}
+
+    def name_new_agents(run: Run) -> bool:
+        for task in run.tasks.values():
+            if task.id not in known and task.attempts and task.attempts[-1].lane:
+                known.add(task.id)
+                title = titles.of(run, task)
+                session.note(f"An agent is at work: {english(title) if title else task.name}")
+        return wait.has_settled(run)
+
+    return wait.wait_for(directory, is_over=name_new_agents)
 
 
 def _short_id(run_id: str) -> str:
@@ -81,10 +99,14 @@ def _show(landed: Landed) -> None:
     for fate in landed.runs:
         said, style = _HEADINGS[fate.fate]
         name = f"{_short_id(fate.run_id)}  {fate.label}"
-        render.echo(f"{said.format(branch=fate.branch)}: {name}", style)
-        lines = [f"{commit.id[:10]} {commit.subject}" for commit in fate.commits]
-        lines += [fate.url] if fate.url else []
-        for line in (*lines, *fate.reason.splitlines(), *fate.next):
+        render.paragraph(f"{said.format(branch=fate.branch)}: {name}", style)
+        for commit in fate.commits:
+            render.paragraph(f"{commit.id[:10]} {commit.subject}", indent=2)
+        if fate.url:
+            render.echo(f"  {fate.url}")
+        for line in fate.reason.splitlines():
+            render.paragraph(line, indent=2)
+        for line in fate.next:
             render.echo(f"  {line}")
     if landed.undo:
         made = sum(len(fate.commits) for fate in landed.runs if fate.fate == "landed")

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -44,6 +45,14 @@ def one_line(value: str, style: str = "") -> Text:
 
 def echo(value: str = "", style: str = "") -> None:
     console.print(wrapped(value, style), soft_wrap=True)
+
+
+def paragraph(value: str, style: str = "", indent: int = 0) -> None:
+    """A terminal gets it broken between words. Use `echo` for a command, so it can be copied."""
+    if IS_TERMINAL:
+        console.print(Padding.indent(wrapped(value, style), indent))
+    else:
+        echo(" " * indent + value)
 
 
 def show(renderable: RenderableType) -> None:

@@ -5,8 +5,10 @@ import shlex
 
 import pytest
 
+from kanban.cli.output import printable
 from tests.support.mcp_client import connected
 from tests.support.server import Server
+from tests.support.terminal import Terminal
 from tests.support.world import task, verdict, wait_for
 from tests.workspace.test_update import EDIT, RESOLVE, edit_first_line
 
@@ -59,6 +61,30 @@ def test_on_a_branch_that_has_moved_it_is_proved_again(world):
     world.commit({})
     assert fates(land(world, run.id)) == ["landed"] and world.starts()[-2:] == ["update", "judge-2"]
     assert world.git("diff", "main", run.do("status")["commit"]) == "" and commits(world) == 3
+
+
+def test_in_a_pipe_it_says_when_an_agent_resolves_conflicts(world):
+    hold = 'until [ -e "$SIGNALS/go" ]; do sleep .02; done; '
+    world.script(worker=EDIT, update=hold + RESOLVE)
+    run = world.submit("--verify", "true")
+    edit_first_line(world)
+    world.commit({})
+    log = world.root / "land.log"
+    with log.open("w") as file, world.start("land", run.id, stderr=file) as landing:
+        try:
+            wait_for(lambda: "An agent is at work: Resolve the conflicts" in log.read_text())
+        finally:
+            world.signal("go")
+        assert landing.wait(60) == 0
+    assert log.read_text().count("An agent is at work") == 2  # the other is the judge
+
+
+def test_in_a_terminal_long_lines_break_between_words(world):
+    run = world.submit("--verify", "true", "--label", "unbroken " * 20)
+    with Terminal(world, "land", run.id) as terminal:
+        assert terminal.exit_code() == 0
+    lines = printable(terminal.seen).splitlines()
+    assert terminal.seen.count("unbroken") >= 20 and max(map(len, lines)) <= 100
 
 
 def test_if_the_branch_moves_during_the_proof_it_goes_round_again(world):
