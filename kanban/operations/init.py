@@ -110,8 +110,8 @@ def _try(
         elif is_kept := not result.problem:
             report(doctor.of_check(result))
         else:  # or every run would first have to fix what it was not asked to
-            last_line = result.last_lines.rpartition("\n")[2]
-            said = say("init.linter_left_out", command=result.command, said=last_line)
+            ending = "\n".join(result.last_lines.split("\n")[-2:])
+            said = say("init.linter_left_out", command=result.command, said=ending)
             report(Diagnosis.of("check", "warning", said))
         kept += [result.command] if is_kept else []
     worst = max((grade for grade in grades if grade is not Grade.EMPTY), default=Grade.EMPTY)

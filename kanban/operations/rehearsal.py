@@ -41,6 +41,7 @@ class Rehearsed(NamedTuple):
     seconds: float = 0
     tests: int = 0  # that gave results of their own
     red: tuple[str, ...] = ()  # those that failed, which would not keep a run from passing
+    why_red: str = ""  # the message of the first of them
 
     @property
     def last_lines(self) -> str:
@@ -142,6 +143,7 @@ def _of_check(directory: RunDir, task: Task) -> Rehearsed:
         seconds=(attempt.ended_at - attempt.started_at).total_seconds(),
         tests=len(cases),
         red=tuple(red),
+        why_red=cases[red[0]].message if red else "",
     )
 
 

@@ -75,13 +75,15 @@ def test_init_keeps_tests_that_fail_and_leaves_out_a_linter_that_does(world):
     steps = "[{run: make lint}, {run: make typecheck}, {run: make deploy}]"
     world.commit(
         {
-            "Makefile": "test:\n\t@echo '1 failing'; false\nlint:\n\tfalse\ntypecheck:\n\ttrue\n"
+            "Makefile": "test:\n\t@echo '1 failing'; false\nlint:\n\t@echo Too long; false\n"
+            "typecheck:\n\ttrue\n"
             'deploy:\n\ttouch "$$SIGNALS/deployed"\n',
             ".github/workflows/ci.yml": f"on: push\njobs:\n  all:\n    steps: {steps}\n",
         }
     )
     said = world.cli("init", "--yes")
     assert "The tests fail today" in said and "`make lint` does not pass today" in said
+    assert "left out: Too long\n" in said
     assert world.submit("--no-auto").state()["settings"]["verify"] == [
         "make test",
         "make typecheck",

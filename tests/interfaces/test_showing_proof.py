@@ -122,4 +122,6 @@ def test_doctor_says_whether_a_check_gives_results_for_single_tests(world):
     text = world.cli("doctor", *CHECK, "--verify", "test -f code.txt")
     assert "with results for 2 tests" in text and "with no results for single tests" in text
     add_suite(world, RED)
-    assert "has 1 test that fails already: a::red" in world.cli("doctor", *CHECK)
+    text = world.cli("doctor", *CHECK)
+    assert "has 1 test that fails already: a::red" in text
+    assert "a::red fails with: red went wrong" in text
