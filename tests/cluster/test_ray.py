@@ -39,7 +39,7 @@ def test_a_run_across_two_nodes_with_no_shared_disk(world, cluster, address):
         + 'head -c 9000000 /dev/urandom > big; echo notes > "$KANBAN_OUTPUT_DIR/n"; echo a > art; chmod +x art',
         B=look
         + 'cat "$(sed -n "s/^Outputs: //p" "$here/prompt.md")/n" "$(sed -n "s/^- \\(.*spec.md\\)/\\1/p" "$here/prompt.md")" > got; test -x art || exit 1',
-        judge='grep -q \'"path": "got"\' "$(grep judge_input.json "$here/prompt.md")" && reply \'{"verdict": "passed"}\'',
+        judge='grep -q \'"path": "got"\' "$(grep -o "/.*judge_input.json" "$here/prompt.md")" && reply \'{"verdict": "passed"}\'',
     )
     plan = [task("A", lane="node1", expectedArtifacts=["art"]), task("B", "A", lane="node2")]
     flags = [
