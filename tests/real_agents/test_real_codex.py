@@ -1,6 +1,7 @@
 """The real Codex binary, in its real sandbox, against a model on loopback."""
 
 import json
+import re
 import time
 from contextlib import suppress
 
@@ -24,7 +25,7 @@ def model(world):
             plan = {"message": json.dumps({"tasks": [task("A", expectedArtifacts=["a.txt"])]})}
             return [{"shell": "cat a.txt; echo x > planner-was-here"}, plan][step]
         if prompt.startswith("You are the judge"):
-            path = next(line for line in prompt.split("\n") if line.endswith("judge_input.json"))
+            path = re.search(r"/.*judge_input\.json", prompt)[0]
             return [
                 {"shell": f"cat '{path}'; git log --oneline"},
                 {"message": '{"verdict": "passed"}'},
