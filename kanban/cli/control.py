@@ -79,7 +79,7 @@ def mark_completed(
     ] = None,
     watch: Watch = False,
 ) -> None:
-    """Accept a failed task as it is: its last attempt's edits land, and the judge is told."""
+    """Accept a failed task as it is: merge its last attempt's edits, and tell the judge."""
     if request.result and result_file:
         raise BadInput("bad_usage.two_results")
     if result_file:

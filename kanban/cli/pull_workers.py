@@ -73,7 +73,7 @@ def complete(
         str | None, Option(metavar="FILE", help="The same, from a file; - for standard input.")
     ] = None,
 ) -> None:
-    """Report a claimed task as done. The workdir's edits land on the run's branch."""
+    """Report a claimed task as done. The workdir's edits are merged into the run's branch."""
     if result and result_file:
         raise BadInput("bad_usage.two_results")
     if result_file:
@@ -87,7 +87,7 @@ def complete(
 
 @takes_request
 def fail(request: pull_workers.Failing) -> None:
-    """Give a claimed task back. Its edits are kept, and do not land."""
+    """Give a claimed task back. Its edits are kept, but not merged."""
     _acknowledge(pull_workers.fail(session.caller(), request))
 
 

@@ -186,7 +186,7 @@ class Completion(OfRun):
 
 
 def mark_completed(caller: Caller, request: Completion) -> RunDir:
-    """Accept a failed task as it is: its last attempt's edits land, and the judge is told."""
+    """Accept a failed task as it is: merge its last attempt's edits, and tell the judge."""
     directory = caller.index.find(request.run)
     account = checked_text(request.result or request.reason, say("subject.result"), 25 * MAX_NOTE)
     by = caller.person()

@@ -214,7 +214,7 @@ def heartbeat(caller: Caller, request: OfClaim) -> Receipt:
 
 
 def complete(caller: Caller, request: Completing) -> Receipt:
-    """Report a claimed task as done. The workdir's edits land on the run's branch."""
+    """Report a claimed task as done. The workdir's edits are merged into the run's branch."""
     result, outcome = request.result, (request.outcome or "").strip().lower()
     fields = result if isinstance(result, dict) else {"summary": result or ""}
     if len(encoded := _json(fields)) > MAX_RESULT:
@@ -225,7 +225,7 @@ def complete(caller: Caller, request: Completing) -> Receipt:
 
 
 def fail(caller: Caller, request: Failing) -> Receipt:
-    """Give a claimed task back. Its edits are kept, and do not land."""
+    """Give a claimed task back. Its edits are kept, but not merged."""
     error = checked_text(request.error, say("subject.error"), MAX_NOTE, required=True)
     outage = ProviderError("outage") if request.provider_error else None
     digest = Digest(error=error, provider_error=outage)
