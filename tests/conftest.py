@@ -35,8 +35,9 @@ def pytest_itemcollected(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def ctrl_c_works():
-    """A script's `pytest &` ignores SIGINT, and so would every process that a test interrupts."""
+def signals_work():
+    """`pytest &` ignores SIGINT and `nohup` SIGHUP, and so would each process that a test starts."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -132,7 +132,7 @@ supervisor.drive(directory)
 
 @pytest.mark.parametrize(
     "after",
-    ["places, 'make_directory'", "Repository, 'start_branch'", "child_run, '_create'", "spawn, 'ensure_driver'", "Repository, 'land'"],
+    ["places, 'make_directory'", "Repository, 'start_branch'", "child_run, '_create'", "spawn, 'ensure_driver'", "Repository, 'merge_edits'"],
 )  # fmt: skip
 def test_a_crash_makes_no_second_child(world, after):
     run = start(world, stack(world, units=[]), "--no-auto")
