@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.world import wait_for
+from tests.support.world import program, wait_for
 
 CONFIG = ".kanban/config.toml"
 
@@ -47,6 +47,7 @@ def test_trust_is_in_the_content_and_an_agents_copy_is_never_read(world):
 
 
 def test_init_proposes_saves_and_trusts(world):
+    program("make")
     world.commit({"Makefile": "test:\n\ttest -f .env\n", ".gitignore": ".env\n"})
     world.write({".env": "A=1"})
     assert 'verify = ["make test"]' in world.cli("init", code=1)
