@@ -127,6 +127,11 @@ class TaskSpec(Record):
     picks: str | None = None  # the candidate whose work it lands, in place of an agent's
 
     @property
+    def is_baseline(self) -> bool:
+        """The trial on the starting commit. Unlike others, it belongs to no one check."""
+        return self.trial is not None and self.trial.code == "base"
+
+    @property
     def is_cross_test(self) -> bool:
         """A trial between two candidates. Unlike others, it is in a stage and needs a slot."""
         return self.trial is not None and self.trial.code == "cross"

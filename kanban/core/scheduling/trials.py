@@ -53,7 +53,7 @@ def is_wanted(run: Run, trial: Task) -> bool:
     """A run that waits for a person has no process, so its baseline is stopped and redone later."""
     if trial.is_cross_test:
         return True
-    if trial.depends_on:
+    if not trial.is_baseline:
         return run.tasks[trial.depends_on[0]].status == "running"
     is_at_work = any(t.kind != "trial" and not t.child_waits for t in run.running())
     is_queued = bool(run.blockage and run.blockage.kind == "pool")
@@ -81,7 +81,7 @@ def can_start_beside(run: Run, check: Task) -> bool:
 
 def baseline_seconds(run: Run, check: Task) -> float | None:
     """How long the check's command took on the starting commit, once that is known."""
-    ran = (t for t in of_check(run, check) if t.outcome == "ran" and not t.depends_on)
+    ran = (t for t in of_check(run, check) if t.outcome == "ran" and t.is_baseline)
     return next((task.endings[-1].seconds for task in ran), None)
 
 
@@ -153,7 +153,7 @@ def _is_confined(run: Run) -> bool:
 
 
 def _is_void(run: Run, task: Task) -> bool:
-    if task.depends_on:
+    if not task.is_baseline:
         return run.tasks[task.depends_on[0]].result is not None
     return not _is_current_baseline(run, task)
 

@@ -88,7 +88,7 @@ def _not_covered_by_proof(directory: RunDir, run: Run, paths: Sequence[str]) -> 
     if not paths:
         return []
     passed = (check for check, _ in run_proof.checks(run) if check.outcome == "passed")
-    baselines = (t for check in passed for t in trials.of_check(run, check) if not t.depends_on)
+    baselines = (t for check in passed for t in trials.of_check(run, check) if t.is_baseline)
     cases = (case for t in baselines for case in run_files.test_results(directory, t).values())
     covered = {case.file for case in cases if case.status != "skipped"}
     return [path for path in paths if path not in covered]

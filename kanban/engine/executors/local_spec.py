@@ -74,7 +74,7 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         builds_on=_earlier_checks(run, task),
         reports_tests=bool(task.trial) or run.is_own_check(task),
         is_trial=bool(task.trial),
-        is_baseline=bool(task.trial and task.trial.code == "base"),
+        is_baseline=task.is_baseline,
         may_change_files=task.kind == "check" and not run.is_own_check(task),
         check_timeout=_check_timeout(run, task),
         additions={topic: templates.template(topic) for topic in TOPICS},

@@ -46,7 +46,7 @@ def conclude(directory: RunDir, run: Run, check: Task) -> Result | list[TaskSpec
     """The check's result, or the trials that it needs first."""
     first, done = _outcome(directory, run, check), trials.of_check(run, check)
     tried = defaultdict[TrialCode, list[Outcome]](list)
-    tried["base"] = [_outcome(directory, run, task) for task in done if not task.depends_on]
+    tried["base"] = [_outcome(directory, run, task) for task in done if task.is_baseline]
     mixed = _mixes(directory, run, check, [first, *tried["base"]])
     commits, last_run = _commits(run, check, mixed), check
     for task in done:
@@ -192,7 +192,7 @@ def _fails_as_before(
     if compared.base.is_ok or compared.base.red.keys() != compared.final.red.keys():
         return False
     ran = (task for task in trials.of_check(run, check) if task.outcome == "ran")
-    before = [by_exit_code(directory, run, task) for task in ran if not task.depends_on]
+    before = [by_exit_code(directory, run, task) for task in ran if task.is_baseline]
     return any(
         each.summary == by_exit.summary
         and (compared.base.red or escalation.overlap(each.findings, by_exit.findings))
