@@ -33,6 +33,7 @@ Yes = Annotated[bool, Option("--yes", "-y", help="Agree without being asked.")]
 _SAVED = {
     Grade.PASSES: say("init.saved"),
     Grade.FAILS: say("init.saved.failing"),
+    Grade.LACKS_PACKAGE: say("init.saved.failing"),
     Grade.EMPTY: say("init.saved.no_tests"),
 }
 

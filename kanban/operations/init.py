@@ -17,7 +17,7 @@ from kanban.operations.rehearsal import Rehearsed
 from kanban.sandbox import choice
 from kanban.system import files
 from kanban.workspace import detect
-from kanban.workspace.detect.counting import ran_tests
+from kanban.workspace.detect.counting import lacks_package, ran_tests
 from kanban.workspace.detect.project import Proposal
 
 WIDTH = 80  # a longer list gets a line for each item
@@ -35,8 +35,9 @@ class Grade(IntEnum):
 
     PASSES = 0
     FAILS = 1  # tests ran, and some failed
-    UNPROVEN = 2  # it failed, and may not have started
-    EMPTY = 3  # it found no test
+    LACKS_PACKAGE = 2  # tests ran, and some failed to import something
+    UNPROVEN = 3  # it failed, and may not have started
+    EMPTY = 4  # it found no test
 
 
 class Tried(NamedTuple):
@@ -70,13 +71,13 @@ def choose(
     flags: Mapping[str, Any],
     report: Callable[[Diagnosis], None],
 ) -> Tried:
-    """Try each proposal until the tests of one pass, and return the best."""
+    """Try each proposal until the tests of one have what they need, and return the best."""
     tried: list[Tried] = []
     for proposal in proposals:
         if tried:
             report(Diagnosis.of("install", "warning", say("init.afresh", command=proposal.install)))
         tried.append(_try(runs_dir, workspace, proposal, flags, report))
-        if tried[-1].grade is Grade.PASSES:
+        if tried[-1].grade in (Grade.PASSES, Grade.FAILS):
             break
     best = min(tried, key=lambda each: each.grade)
     # If nothing could be shown to work, the last is the most complete to correct by hand.
@@ -124,7 +125,9 @@ def _grade(result: Rehearsed) -> Grade:
         return Grade.EMPTY
     if not result.problem:
         return Grade.PASSES
-    return Grade.FAILS if ran else Grade.UNPROVEN
+    if not ran:
+        return Grade.UNPROVEN
+    return Grade.LACKS_PACKAGE if lacks_package(result.output) else Grade.FAILS
 
 
 def save(path: Path, tried: Tried, usual_install: str) -> str:

@@ -92,6 +92,15 @@ def test_init_keeps_tests_that_fail_and_leaves_out_a_linter_that_does(world):
     assert not (world.signals / "deployed").exists()
 
 
+@pytest.mark.parametrize(("body", "tries"), [("assert False", 1), ("import not_installed", 2)])
+def test_init_installs_and_tries_again_only_if_a_failing_test_lacks_a_package(world, body, tries):
+    python_project(world, f"def test_add():\n    {body}\n")
+    world.commit({"requirements.txt": "pytest\n"})
+    answer = world.json("init", "--yes")
+    assert [each["name"] for each in answer["checks"]].count("worktree") == tries
+    assert answer["config"]["verify"] == ["python3 -m pytest"] and answer["trusted"]
+
+
 def test_init_does_not_save_a_check_that_runs_no_test(world):
     world.commit({"Makefile": "test:\n\tfalse\n", "test/data": ""})  # so it is up to date
     answer = world.json("init", "--yes")

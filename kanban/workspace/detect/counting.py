@@ -1,4 +1,4 @@
-"""Telling from a command's output whether it ran any test."""
+"""Telling from a command's output whether it ran any test, and whether it lacked a package."""
 
 import re
 
@@ -28,6 +28,12 @@ _NONE = (
 )
 # The runner could not load the tests that there are, though it may also say that it ran none.
 _BROKEN = r"\[(setup|build) failed\]|^ERROR: "
+_LACKING = (
+    r"\b(ModuleNotFound|Import)Error\b",  # Python
+    r"\bfixture '\w+' not found|\basync def functions are not natively supported",  # pytest plugins
+    r"\bCannot find (module|package)\b|\bFailed to resolve import\b",  # Node.js, Vite
+    r"\[setup failed\]",  # go
+)
 
 
 def ran_tests(output: str) -> bool | None:
@@ -38,3 +44,8 @@ def ran_tests(output: str) -> bool | None:
     if re.search(_BROKEN, text, re.MULTILINE):
         return None
     return False if re.search("|".join(_NONE), text, re.MULTILINE) else None
+
+
+def lacks_package(output: str) -> bool:
+    """Whether a test failed in a way that installing the dependencies may mend."""
+    return bool(re.search("|".join(_LACKING), _COLOUR.sub("", output)))
