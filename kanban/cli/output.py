@@ -95,7 +95,19 @@ class Session:
 
     def note(self, message: str) -> None:
         if message and not self.json:
-            print(f"kanban: {printable(message)}", file=sys.stderr)
+            text = f"kanban: {printable(message)}"
+            print(_fit_to_terminal(text) if sys.stderr.isatty() else text, file=sys.stderr)
+
+
+def _fit_to_terminal(text: str) -> str:
+    """Break lines between words, but not within a command, which must stay whole to be copied."""
+    import textwrap
+
+    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    commands = r"`[^`\n]*`|(?<=: )(kanban |git |--).*"
+    text = re.sub(commands, lambda command: command[0].replace(" ", "\0"), text)
+    return "\n".join(map(wrapper.fill, text.split("\n"))).replace("\0", " ")
 
 
 session = Session()

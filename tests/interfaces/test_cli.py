@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from kanban import __version__
+from tests.support.terminal import Terminal
 from tests.support.world import reply, say, task, verdict
 
 
@@ -195,3 +196,15 @@ def test_without_a_run_a_command_takes_the_latest_of_this_project(world):
 def test_the_log_of_a_command_that_failed_ends_with_its_exit_code(world):
     run = world.submit("--verify", "exit 7", "--max-rounds", "0", code=1)
     assert "[exit code 7 after " in world.cli("logs", run.id, "check")
+
+
+def test_a_note_on_a_terminal_breaks_between_words_and_keeps_a_command_whole(world):
+    world.commit({"Makefile": "test:\n\ttrue\n"})
+    with Terminal(world, "submit", "--task", "x", "--no-auto", columns=40) as terminal:
+        assert terminal.exit_code() == 0
+    lines = [
+        "kanban: No check is set, so the work",
+        "will not be tested. Run `kanban init`,",
+        "or add: --verify 'make test'",
+    ]
+    assert "\r\n".join(lines) in terminal.seen

@@ -12,9 +12,9 @@ _LOG_IN = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 class Terminal:
-    def __init__(self, world, *args):
+    def __init__(self, world, *args, columns=100):
         self.keys, self.device = os.openpty()
-        termios.tcsetwinsize(self.keys, (30, 100))
+        termios.tcsetwinsize(self.keys, (30, columns))
         self.unread = self.seen = ""
         argv = [sys.executable, "-c", _LOG_IN, *KANBAN, *map(str, args)]
         env = world.env | {"TERM": "xterm"}
