@@ -33,7 +33,7 @@ SECTIONS = {
         *("overview:overview", "results:wait", "results:diff", "trying:try_"),
         *("logs:logs", "plans:plan", "logs:events"),
     ],
-    "Decide": ["control:skip"],
+    "Decide": ["control:update", "control:skip"],
     "Control": ["submit:auto", "control:pause", "control:resume", "control:mark_completed"],
     "Team": ["workflows:workflow", "team:lanes", "team:roles", "team:queue", "team:simulate"],
     "For agents": [

@@ -10,9 +10,11 @@ from kanban.cli.derive import takes_request
 from kanban.cli.options import Watch
 from kanban.cli.output import printable, session
 from kanban.core.errors import BadInput
-from kanban.core.messages import say
+from kanban.core.messages import Message, say
+from kanban.core.model.source import Source
 from kanban.core.text import count, listing
-from kanban.operations import control, delivery, lanes, steering
+from kanban.locales import english
+from kanban.operations import control, delivery, lanes, steering, updating
 from kanban.store import journal
 from kanban.system import files
 from kanban.views import messages, run_view
@@ -42,6 +44,28 @@ def skip(request: steering.Skipping, watch: Watch = False) -> None:
     directory = steering.skip(session.caller(), request)
     skipped = [task.id for task in journal.load(directory).tasks.values() if task.skipped_by]
     acknowledge(directory, f"Skipped: {listing(skipped)}.", watch)
+
+
+@takes_request
+def update(request: updating.Updating, watch: Watch = False) -> None:
+    """Merge your branch as it is now into a run, and prove the run again."""
+    before = journal.load(session.find(request.run))
+    directory = updating.update(session.caller(), request)
+    run = journal.load(directory)
+    added = (task for task in run.tasks.values() if task.id not in before.tasks)
+    if conflict := next((task.update for task in added if task.update), None):
+        message = say("update.conflicts", base=_name_of(conflict.source, request.onto))
+    elif run.tip == before.tip:
+        message = say("update.nothing_new", base=_name_of(run.source, request.onto))
+    else:
+        message = say("update.merged", base=_name_of(run.source, request.onto))
+    acknowledge(directory, english(message), watch)
+
+
+def _name_of(source: Source | None, ref: str | None) -> Message | str:
+    if source and source.base == source.head:
+        return f"{ref or source.branch or 'HEAD'} ({source.base[:10]})"
+    return say("update.your_project")  # it has uncommitted work, or is no repository
 
 
 @takes_request

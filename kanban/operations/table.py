@@ -50,7 +50,7 @@ OPERATIONS = [
     Operation("control.approve", f"POST {RUN}/approve", "Decide", "Approved.", risk="gates"),
     Operation("control.reject", f"POST {RUN}/reject", "Decide", "Rejected.", risk="gates"),
     Operation("control.revise", f"POST {RUN}/revise", "Decide", "A new round has started."),
-    Operation("updating.update", f"POST {RUN}/update", "Decide"),
+    Operation("updating.update", f"POST {RUN}/update"),
     Operation("control.retry", f"POST {RUN}/retry", "Decide", "Trying again."),
     Operation("control.mark_completed", f"POST {TASK}/mark-completed", mcp=False),
     Operation("control.replan", f"POST {RUN}/plan", status=202, mcp=False),

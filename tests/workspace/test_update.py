@@ -29,6 +29,19 @@ def test_a_clean_update_is_checked_again_and_keeps_its_verdict(world):
     assert len(run.do("update", "--watch")["steps"]) == steps
 
 
+def test_update_says_what_it_merges_and_how_to_follow_it(world):
+    world.script(worker=EDIT, update="await never")
+    run = world.submit()
+    assert "There is nothing new in main (" in world.cli("update", run.id)
+    world.commit({"b.txt": "newer"})
+    assert f"Merged main ({world.git('rev-parse', 'main')[:10]})" in world.cli("update", run.id)
+    run.finish()
+    edit_first_line(world)
+    text = world.cli("update", run.id)
+    assert "conflicts with your project as it is now" in text
+    assert f"kanban status {run.short} --watch" in text
+
+
 def test_a_conflict_goes_to_a_worker_and_the_judge_looks_again(world):
     world.script(worker=EDIT, update=RESOLVE)
     run = world.submit()
