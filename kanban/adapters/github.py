@@ -15,13 +15,17 @@ import shlex
 import subprocess
 import sys
 import textwrap
+import time
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 if TYPE_CHECKING:  # an installed copy is run by whichever python3 the system has
     Json = dict[str, Any]
 
-FIELDS = "id,url,state,mergeable,reviewDecision,headRefOid,headRepositoryOwner,isCrossRepository"
+FIELDS = (
+    "id,url,state,createdAt,mergeable,reviewDecision,"
+    "baseRefName,headRefOid,headRepositoryOwner,isCrossRepository"
+)
 MEMBERS = ("OWNER", "MEMBER", "COLLABORATOR")
 
 FINE = ("SUCCESS", "NEUTRAL", "SKIPPED")
@@ -32,6 +36,11 @@ FOR_A_PERSON = {  # no change to the code fixes these
     "ACTION_REQUIRED": "needs your action or approval",
     "WAITING": "waits for its deployment to be allowed",
 }
+EVENTS = ("push", "pull_request")  # how the events that test a commit begin
+
+# GitHub lists a check only once it has started. Both times count from the last change to any check.
+QUIET_SECONDS = 60  # for a check that nothing has announced
+LIKELY_SECONDS = 15 * 60  # for one that is likely to come
 
 # `gh pr view` does not give a check's event, a workflow that has no job yet, or who can push.
 PAGE = "(first: 100, after: $after) { pageInfo { hasNextPage endCursor } nodes { ...item } }"
@@ -40,16 +49,27 @@ WORKFLOW_RUN = "workflowRun { event url workflow { id name } }"
 CHECK = f"""StatusCheckRollupContext {{
     ... on StatusContext {{ context state createdAt targetUrl }}
     ... on CheckRun {{
-        databaseId name status conclusion startedAt detailsUrl
+        databaseId name status conclusion startedAt completedAt detailsUrl
         checkSuite {{ app {{ id }} {WORKFLOW_RUN} }}
     }}
 }}"""
-SUITE = f"CheckSuite {{ status conclusion createdAt {WORKFLOW_RUN} }}"
+SUITE = f"CheckSuite {{ status conclusion createdAt app {{ id name }} {WORKFLOW_RUN} }}"
 REVIEW = """PullRequestReview {
-    id state body author { login } authorAssociation authorCanPushToRepository commit { oid }
+    id state body submittedAt commit { oid }
+    author { login } authorAssociation authorCanPushToRepository
     comments(first: 100) { nodes { id path line originalLine body isMinimized replyTo { id } } }
 }"""
 THREAD = "PullRequestReviewThread { isResolved comments(first: 100) { nodes { id } } }"
+HISTORY = """query($id: ID!, $base: String!) { node(id: $id) { ... on PullRequest {
+    baseRefOid
+    commits(last: 2) { nodes { commit { oid } } }
+    repository {
+        pullRequests(
+            last: 3, baseRefName: $base, states: MERGED,
+            orderBy: {field: CREATED_AT, direction: ASC}
+        ) { nodes { headRefOid } }
+    }
+} } }"""
 
 MOST_LOGS = 5
 LOG_CHARACTERS = 6000
@@ -69,6 +89,8 @@ class Check(NamedTuple):
     started: str
     url: str
     job: int | None = None  # of GitHub Actions, which keeps its log
+    ended: str = ""
+    event: str = ""  # that started its workflow
 
 
 def answer(request: Json) -> Json:
@@ -89,12 +111,12 @@ def judge(pull: Json, request: Json) -> Json:
     if head != request["commit"]:
         return pending(how_to_publish(request, create=pull["state"] == "MERGED"))
 
-    checks = read_checks(pull)
+    checks, suites = read_checks(pull, head), read_suites(pull, head)
     unsettled = [check for check in checks if check.state not in FINE]
     # A workflow may have failed, or not have ended, though none of its jobs shows that.
     explained = {check.source for check in unsettled}
     unsettled += [
-        run for run in read_workflows(pull) if run.state not in FINE and run.source not in explained
+        run for run in workflows(suites) if run.state not in FINE and run.source not in explained
     ]
     failed = [check for check in unsettled if check.state not in (*UNDER_WAY, *FOR_A_PERSON)]
 
@@ -132,10 +154,65 @@ def judge(pull: Json, request: Json) -> Json:
         awaited.append("a check that succeeds, or an approval")
     if pull["state"] == "OPEN" and pull["mergeable"] == "UNKNOWN":
         awaited.append("GitHub's test for conflicts")
+    absent: list[str] = []
+    if pull["state"] == "OPEN" and not awaited:
+        listed = {check.name for check in checks}
+        awaited = [name for name in read_required(pull) if name not in listed]
+        if not (awaited or required):
+            absent = likely_to_come(pull, checks, suites)
+            awaited = worth_waiting_for(absent, last_change(pull, checks, suites, current))
     if awaited:
         return pending(f"{url} waits for: {', '.join(dict.fromkeys(awaited))}.")
     summary = f"{url} (checks passed: {len(succeeded)}, approvals: {approvals})"
+    if absent:
+        summary += f". These were expected, but did not start: {', '.join(absent)}."
     return {"status": "passed", "summary": summary}
+
+
+def likely_to_come(pull: Json, checks: list[Check], suites: list[Json]) -> list[str]:
+    """The checks and apps that have not reported on this commit, though they probably will."""
+    history = graphql(pull, HISTORY, base=pull["baseRefName"])["node"]
+    previous = [node["commit"]["oid"] for node in history["commits"]["nodes"][:-1]]
+    merged = [node["headRefOid"] for node in history["repository"]["pullRequests"]["nodes"]]
+    # The base is only the second choice, as it also has checks that no pull request gets.
+    samples = merged or [history["baseRefOid"]]
+    usual = set.intersection(*(reporters(read_checks(pull, commit)) for commit in samples))
+    usual = usual.union(*(reporters(read_checks(pull, commit)) for commit in previous))
+    if apps := queued_apps(suites):
+        apps -= queued_apps(read_suites(pull, samples[-1]))
+    return sorted((usual - reporters([*checks, *workflows(suites)])) | apps)
+
+
+def reporters(checks: list[Check]) -> set[str]:
+    """A workflow stands for its jobs, whose names a commit may change."""
+    return {
+        check.full_name.partition(" / ")[0] if check.event else check.name
+        for check in checks
+        if not check.event or check.event.startswith(EVENTS)
+    }
+
+
+def queued_apps(suites: list[Json]) -> set[str]:
+    """GitHub queues a suite for each app that may write checks, even if it never does."""
+    queued = (each for each in suites if each["status"] in UNDER_WAY and not each["workflowRun"])
+    return {suite["app"]["name"] for suite in queued if suite["app"]}
+
+
+def last_change(pull: Json, checks: list[Check], suites: list[Json], reviews: list[Json]) -> str:
+    """GitHub's times are in UTC, so they can be compared as text."""
+    times = [pull["createdAt"], *(check.ended or check.started for check in checks)]
+    times += [suite["createdAt"] for suite in suites]
+    if not checks:  # GitHub does not say when a commit was pushed, but it was before its review
+        times += [review.get("submittedAt") or "" for review in reviews]
+    return str(max(times))
+
+
+def worth_waiting_for(likely: list[str], changed: str) -> list[str]:
+    seconds = LIKELY_SECONDS if likely else QUIET_SECONDS
+    if changed < time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds)):
+        return []
+    names = [f"{name} (it has not started, and gets {seconds // 60} minutes)" for name in likely]
+    return names or ["a minute in which no other check starts"]
 
 
 def steps_for_a_person(
@@ -207,8 +284,27 @@ def remote_owners() -> dict[str, str]:
     return {remote: owner.lower() for remote, owner in found}
 
 
-def read_checks(pull: Json) -> list[Check]:
-    path = ON_COMMIT % (pull["headRefOid"], f"statusCheckRollup {{ contexts{PAGE} }}")
+def read_required(pull: Json) -> list[str]:
+    """The checks that the base branch requires, by its protection or by a ruleset."""
+    base = quote(pull["baseRefName"], safe="")
+    protection = (read_setting(pull, f"branches/{base}") or {}).get("protection") or {}
+    names: list[str] = (protection.get("required_status_checks") or {}).get("contexts", [])
+    for rule in read_setting(pull, f"rules/branches/{base}?per_page=100") or []:
+        if rule["type"] == "required_status_checks":
+            names += [each["context"] for each in rule["parameters"]["required_status_checks"]]
+    return names
+
+
+def read_setting(pull: Json, path: str) -> Any:
+    """None if the repository's plan or the server's version has no such setting."""
+    done = run_gh(*rest(pull, path))
+    if re.search(r"\(HTTP 40[34]\)", done.stderr) and "rate limit" not in done.stderr:
+        return None
+    return sys.exit(done.stderr.strip()) if done.returncode else json.loads(done.stdout)
+
+
+def read_checks(pull: Json, commit: str) -> list[Check]:
+    path = ON_COMMIT % (commit, f"statusCheckRollup {{ contexts{PAGE} }}")
     checks = []
     for node in read_all(pull, path, CHECK):
         name, suite = node.get("name") or node["context"], node.get("checkSuite") or {}
@@ -226,13 +322,18 @@ def read_checks(pull: Json) -> list[Check]:
                 started=node.get("startedAt") or node.get("createdAt") or "",
                 url=node.get("detailsUrl") or node.get("targetUrl") or "",
                 job=node.get("databaseId") if run else None,
+                ended=node.get("completedAt") or "",
+                event=run["event"] if run else "",
             )
         )
     return latest(checks)
 
 
-def read_workflows(pull: Json) -> list[Check]:
-    """Other suites are left out: GitHub queues one for each app, even if it never reports."""
+def read_suites(pull: Json, commit: str) -> list[Json]:
+    return read_all(pull, ON_COMMIT % (commit, f"checkSuites{PAGE}"), SUITE)
+
+
+def workflows(suites: list[Json]) -> list[Check]:
     runs = [
         Check(
             source=(run["workflow"]["id"], run["event"]),
@@ -241,9 +342,10 @@ def read_workflows(pull: Json) -> list[Check]:
             state=suite["conclusion"] or suite["status"],
             started=suite["createdAt"],
             url=run["url"],
+            event=run["event"],
         )
-        for suite in read_all(pull, ON_COMMIT % (pull["headRefOid"], f"checkSuites{PAGE}"), SUITE)
-        if (run := suite["workflowRun"]) and run["event"].startswith(("push", "pull_request"))
+        for suite in suites
+        if (run := suite["workflowRun"]) and run["event"].startswith(EVENTS)
     ]
     return latest(runs)
 
@@ -321,12 +423,10 @@ def read_all(pull: Json, path: str, item: str) -> list[Json]:
         f"query($id: ID!, $after: String) {{ node(id: $id) {{ ... on PullRequest {{ {path} }} }} }}"
         f" fragment item on {item}"
     )
-    words = ["api", "graphql", f"--hostname={urlsplit(pull['url']).hostname}"]
-    words += ["-f", f"query={query}", "-f", f"id={pull['id']}"]
     nodes: list[Json] = []
-    cursor: list[str] = []
+    cursor: dict[str, str] = {}
     while True:
-        page = gh(*words, *cursor)["data"]
+        page = graphql(pull, query, **cursor)
         while page and "nodes" not in page:
             (page,) = page.values()
         if not page:  # a commit with no checks has no rollup
@@ -334,14 +434,25 @@ def read_all(pull: Json, path: str, item: str) -> list[Json]:
         nodes += page["nodes"]
         if not page["pageInfo"]["hasNextPage"]:
             return nodes
-        cursor = ["-f", f"after={page['pageInfo']['endCursor']}"]
+        cursor = {"after": page["pageInfo"]["endCursor"]}
+
+
+def graphql(pull: Json, query: str, **variables: str) -> Any:
+    fields = {"query": query, "id": pull["id"], **variables}
+    words = [f"--raw-field={name}={value}" for name, value in fields.items()]
+    return gh("api", "graphql", f"--hostname={urlsplit(pull['url']).hostname}", *words)["data"]
+
+
+def rest(pull: Json, path: str) -> list[str]:
+    """The arguments of `gh` that get `path` below the pull request's repository."""
+    url = urlsplit(pull["url"])
+    repository = "/".join(url.path.split("/")[1:3])
+    return ["api", f"--hostname={url.hostname}", f"repos/{repository}/{path}"]
 
 
 def read_log(pull: Json, job: int) -> str:
     """Empty if it has expired or cannot be read."""
-    url = urlsplit(pull["url"])
-    repository = "/".join(url.path.split("/")[1:3])
-    words = ["api", f"--hostname={url.hostname}", f"repos/{repository}/actions/jobs/{job}/logs"]
+    words = rest(pull, f"actions/jobs/{job}/logs")
     done = run_gh(*words, "--allow-escape-sequences")  # they are removed below
     if "unknown flag" in done.stderr:  # an older gh always allows them
         done = run_gh(*words)

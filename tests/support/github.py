@@ -12,8 +12,14 @@ import pytest
 from tests.support.world import program
 
 
-def pull_request(head="head", checks=(), reviews=(), *, suites=(), fork=None, **fields):
+def pull_request(
+    head="head", checks=(), reviews=(), *, suites=(), fork=None, earlier=None, **fields
+):
+    """`earlier` has the checks and suites of the commits `previous`, `base` and `merged N`."""
     return {
+        "earlier": earlier or {},
+        "baseRefName": "main",
+        "createdAt": "2020-01-01T00:00:00Z",
         "id": f"PR of {fork}",
         "url": "https://github.com/o/r/pull/1",
         "state": "OPEN",
@@ -39,25 +45,26 @@ def threads(reviews):
     ]
 
 
-def suite(state, *, event="pull_request", workflow="CI", day=1):
+def suite(state, *, event="pull_request", workflow="CI", day=1, app="actions"):
     is_running = state in ("QUEUED", "IN_PROGRESS", "WAITING")
     run = {"event": event, "url": "", "workflow": {"id": workflow, "name": "CI"}}
     return {
         "status": state if is_running else "COMPLETED",
         "conclusion": None if is_running else state,
-        "createdAt": f"2027-01-0{day}T00:00:00Z",
+        "createdAt": f"2020-01-0{day}T00:00:00Z",
+        "app": {"id": app, "name": app},
         "workflowRun": run if workflow else None,
     }
 
 
-def check(state, name="test", *, app="actions", **of_suite):
+def check(state, name="test", **of_suite):
     parent = suite(state, **of_suite)
     return {
         "name": name,
         "status": parent["status"],
         "conclusion": parent["conclusion"],
         "startedAt": parent["createdAt"],
-        "checkSuite": {"app": {"id": app}, "workflowRun": parent["workflowRun"]},
+        "checkSuite": {"app": parent["app"], "workflowRun": parent["workflowRun"]},
     }
 
 
@@ -131,6 +138,9 @@ class GitHub(BaseHTTPRequestHandler):
         if pull := self.opened_pull():
             self.reply(pull)
             return
+        if found := re.match(r"/repos/o/r/(rules/)?branches/", self.path):
+            self.reply(*(self.server.rules if found[1] else self.server.branch))
+            return
         login = self.path.removeprefix("/repos/o/r/collaborators/").removesuffix("/permission")
         if permission := self.server.permissions.get(login):
             self.reply({"permission": permission})
@@ -153,6 +163,8 @@ class GitHub(BaseHTTPRequestHandler):
         query, variables = asked["query"], asked.get("variables", {})
         if "fragment item" in query:
             data = {"node": self.page(query, variables)}
+        elif "states: MERGED" in query:
+            data = {"node": self.history(variables)}
         elif "createPullRequest" in query:
             url = self.server.open(variables["input"])
             data = {"createPullRequest": {"pullRequest": {"id": "new", "url": url}}}
@@ -171,10 +183,27 @@ class GitHub(BaseHTTPRequestHandler):
             data = {"repository": {"hasIssuesEnabled": True, "issue": issue}}
         self.reply({"data": data})
 
-    def page(self, query, variables):
+    def listed(self, variables):
         (pull,) = (each for each in self.server.listed if each["id"] == variables["id"])
+        return pull
+
+    def history(self, variables):
+        pull = self.listed(variables)
+        commits = [*({"previous"} & pull["earlier"].keys()), pull["headRefOid"]]
+        merged = [{"headRefOid": oid} for oid in pull["earlier"] if oid.startswith("merged")]
+        return {
+            "baseRefOid": "base",
+            "commits": {"nodes": [{"commit": {"oid": oid}} for oid in commits]},
+            "repository": {"pullRequests": {"nodes": merged}},
+        }
+
+    def page(self, query, variables):
+        pull = self.listed(variables)
         (name,) = (name for name in pull["lists"] if f"{name}(" in query)
         items, start = pull["lists"][name], int(variables.get("after", 0))
+        if (commit := re.search(r'oid: "(.*?)"', query)) and commit[1] != pull["headRefOid"]:
+            both = pull["earlier"].get(commit[1], [])
+            items = [each for each in both if ("app" in each) == (name == "checkSuites")]
         more = {"hasNextPage": start + 100 < len(items), "endCursor": str(start + 100)}
         page = {name: {"nodes": items[start : start + 100], "pageInfo": more}}
         if name == "contexts":
@@ -201,6 +230,7 @@ def github(world):
     program("gh")
     with TemporaryDirectory() as short, UnixStreamServer(f"{short}/s", GitHub) as server:
         server.pulls, server.issue, server.permissions, server.logs = list, None, {}, {}
+        server.branch, server.rules = ({"protected": False}, 200), ([], 200)  # with their status
         server.issues = {}  # by number; any other is `issue`
         world.write(
             {".config/gh/config.yml": f'version: "1"\nhttp_unix_socket: {short}/s\n'}, world.home

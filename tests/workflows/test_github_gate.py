@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -93,6 +94,54 @@ def test_what_no_fixer_can_change_keeps_the_gate_open_and_says_why(ask, fields, 
     said = ask(pull_request(**{"checks": GREEN, **fields}))
     assert said["result"] == "pending" and advice in said["summary"]
     assert "Rename it" not in json.dumps(said)
+
+
+def green_since(minutes):
+    moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 60 * minutes))
+    return [check("SUCCESS") | {"completedAt": moment}]
+
+
+def test_a_check_that_has_only_just_passed_may_be_followed_by_another(ask):
+    pull = pull_request(checks=green_since(0))
+    assert ask(pull)["summary"].endswith("waits for: a minute in which no other check starts.")
+    assert ask(pull, given={"checks": ["test"]})["result"] == "passed"
+
+
+SLOW = {"context": "slow", "state": "SUCCESS"}
+IDLE_APP = suite("QUEUED", workflow=None, app="slow")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "suites", "is_awaited"),
+    [
+        ({"previous": [SLOW]}, [], True),
+        ({"base": [SLOW]}, [], True),
+        ({"base": [check("SUCCESS", workflow="nightly", event="schedule")]}, [], False),
+        ({"merged 1": [SLOW], "merged 2": [*GREEN, SLOW]}, [], True),
+        ({"merged 1": [SLOW], "merged 2": GREEN, "base": [SLOW]}, [], False),
+        ({"merged 1": [check("SUCCESS", "a job's old name")]}, [], False),
+        ({}, [IDLE_APP], True),
+        ({"merged 1": [IDLE_APP]}, [IDLE_APP], False),
+    ],
+)
+def test_a_check_that_is_likely_to_come_is_awaited_for_a_while(ask, earlier, suites, is_awaited):
+    soon = ask(pull_request(checks=green_since(2), earlier=earlier, suites=suites))
+    assert soon["result"] == ("pending" if is_awaited else "passed")
+    late = ask(pull_request(checks=green_since(16), earlier=earlier, suites=suites))
+    assert late["result"] == "passed"
+    assert ["slow" in said["summary"] for said in (soon, late)] == [is_awaited] * 2
+
+
+def test_the_checks_that_the_base_requires_are_awaited_without_limit(ask, github):
+    required = {"required_status_checks": [{"context": "ruled"}]}
+    github.rules = [{"type": "update"}, {"type": "required_status_checks", "parameters": required}], 200  # fmt: skip
+    github.branch = {"protection": {"required_status_checks": {"contexts": ["test", "old"]}}}, 200
+    assert ask(pull_request(checks=GREEN))["summary"].endswith("waits for: old, ruled.")
+    github.rules = {"message": "Upgrade to GitHub Pro or make this repository public"}, 403
+    assert ask(pull_request(checks=[*GREEN, check("SKIPPED", "old")]))["result"] == "passed"
+    github.rules = {"message": "API rate limit exceeded"}, 403
+    with pytest.raises(AssertionError, match="rate limit"):
+        ask(pull_request(checks=GREEN))
 
 
 def test_a_named_check_must_succeed(ask):
