@@ -7,14 +7,12 @@ from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
 
-import msgspec
-
 from kanban.config import notifications
 from kanban.core import status
 from kanban.core.errors import KanbanError
 from kanban.core.model.run import Run
 from kanban.core.scheduling.admission import Admission
-from kanban.store import admission_file, environments, journal
+from kanban.store import admission_file, environments, journal, outbox
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import Environments, SchedulerPipe
@@ -93,6 +91,7 @@ def wake_those_due(runs_dir: Path, admission: Admission, own: str) -> None:
 
 def ensure_scheduler(index: Index) -> None:
     """For a server: hand the scheduler each run that should be moving and that nothing drives."""
+    start_senders(index.runs_dir)
     pipe, found = SchedulerPipe(index.runs_dir), Environments()
     is_running = pipe.is_running()
     for row in index.maybe_active():
@@ -122,8 +121,8 @@ def _if_it_needs_a_driver(path: Path, journal_size: int) -> Run | None:
 
 
 def send_notice(directory: RunDir, run: Run) -> None:
-    """Start a sender for the run's latest notice, unless that has had one. It never raises."""
-    with log.logged("Starting a notice's sender", KanbanError, OSError):
+    """Have the run's latest notice sent, unless it has been. It never raises."""
+    with log.logged("Queueing a notice", KanbanError, OSError):
         if not (run.notice and (wanted := notifications.wanted())):
             return
         has_cards = any(url.lower().startswith(("matrix", "${")) for url in wanted.urls)
@@ -131,10 +130,23 @@ def send_notice(directory: RunDir, run: Run) -> None:
         is_news = clock.now() - run.notice.at < timedelta(days=1)
         if is_news and (has_cards or run.notice.kind != "phase") and files.head(mark, 20) != number:
             directory.notices.mkdir(exist_ok=True)
-            notice = msgspec.json.encode(run.notice).decode()
-            argv = posix.python_module("kanban.notify.sender", str(directory.path), notice)
-            posix.start_detached(argv, directory.notices / "log")
+            outbox.add(directory, run.notice)
             mark.write_text(number)
+        start_senders(directory.path.parent)
+
+
+def start_senders(runs_dir: Path) -> None:
+    """For each unsent notice that has none, as after a reboot. It never raises."""
+    for entry in outbox.entries(runs_dir):
+        with log.logged("Starting a sender", KanbanError, OSError), suppress(FileNotFoundError):
+            if not (folder := outbox.run_of(entry).notices).is_dir():  # the run has been removed
+                entry.unlink()
+            elif notifications.wanted() and (lock := locks.try_lock(entry)) is not None:
+                try:
+                    argv = posix.python_module("kanban.notify.sender", str(entry))
+                    posix.start_detached(argv, folder / "log", [lock])
+                finally:
+                    os.close(lock)
 
 
 def has_supervisor(directory: RunDir) -> bool:

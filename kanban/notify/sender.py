@@ -1,4 +1,4 @@
-"""The process that sends a run's latest notice. No run waits for it."""
+"""The process that sends one of a run's notices. No run waits for it."""
 
 import hashlib
 import sys
@@ -7,8 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-import msgspec
 
 from kanban.config import notifications, tables
 from kanban.core import status
@@ -19,17 +17,19 @@ from kanban.locales import explain
 from kanban.notify import targets
 from kanban.notify.notification import Notification, Undelivered
 from kanban.notify.targets import Target
-from kanban.store import journal, server_address
+from kanban.store import journal, outbox, server_address
 from kanban.store.layout import RunDir
-from kanban.system import clock, files, locks
-from kanban.system.log import logged
+from kanban.system import clock, files, locks, posix
 from kanban.views import run_summary
 
-RETRY_SECONDS = (5, 60)
+RETRY_SECONDS = (5, 60, 600, 3600)
 
 
 class _Sent(Record):
-    number: int = 0
+    """What one target has been sent of one run."""
+
+    number: int = 0  # of the latest notice
+    tries_left: int = 0  # none once it has arrived
     cards: dict[str, str] = {}
 
 
@@ -44,46 +44,62 @@ def each_target(wanted: notifications.Notify) -> Iterator[tuple[str, Target | Ka
             yield url, error
 
 
-def main(directory: RunDir, notice: Notice) -> None:
-    if not (wanted := notifications.wanted()):
-        return
-    senders = []
+def main(entry: Path) -> None:
+    """Send a notice of the outbox, and then remove it from there."""
+    with posix.Standby() as standby:
+        standby.renew()
+        with suppress(journal.LoadFailed):  # the run has been removed
+            if (notice := files.read_json(entry, Notice)) and (wanted := notifications.wanted()):
+                _send(outbox.run_of(entry), notice, wanted)
+        entry.unlink(missing_ok=True)
+
+
+def _send(directory: RunDir, notice: Notice, wanted: notifications.Notify) -> None:
+    message, senders = _message(directory, journal.load(directory), notice, wanted), []
     for text, target in each_target(wanted):
         if isinstance(target, KanbanError):
             _log(explain(target))
         elif target.keeps_card or notice.kind.replace("_", "-") in wanted.on:
             record = directory.notices / hashlib.sha256(text.encode()).hexdigest()[:12]
-            message = _message(directory, journal.load(directory), notice, wanted)
-            sender = threading.Thread(target=_deliver, args=(record, target, message, notice))
-            sender.start()
-            senders.append(sender)
+            arguments = directory, record, target, message, notice
+            senders.append(threading.Thread(target=_deliver, args=arguments))
+            senders[-1].start()
     for sender in senders:
         sender.join()  # once the main thread has ended, Apprise can start none of its own
 
 
-def _deliver(record: Path, target: Target, message: Notification, notice: Notice) -> None:
-    """It is recorded before it is sent, so a kill can lose a message but never repeat one."""
+def _deliver(
+    directory: RunDir, record: Path, target: Target, message: Notification, notice: Notice
+) -> None:
+    """Success is recorded after sending, so a kill can repeat a message but never lose one."""
+
+    def is_current() -> bool:
+        with suppress(journal.LoadFailed):
+            latest = journal.load(directory).notice
+            return bool(latest and latest.number == notice.number)
+        return False
+
     lock = record.with_suffix(".lock")
     lock.touch()
-    for tries, delay in enumerate((0, *RETRY_SECONDS)):
-        time.sleep(delay)
+    while True:
         with locks.locked(lock):
             sent = files.read_json(record, _Sent) or _Sent()
-            if sent.number > notice.number or (sent.number == notice.number and not tries):
+            if sent.number < notice.number:
+                sent.number, sent.tries_left = notice.number, len(RETRY_SECONDS) + 1
+            elif not (sent.number == notice.number and sent.tries_left and is_current()):
                 return
-            sent.number = notice.number
+            sent.tries_left -= 1  # counted first, in case the target itself ends this process
             files.write_json(record, sent)
             try:
                 target.send(message, sent.cards)
-                return
+                sent.tries_left = 0
             except Exception as error:  # whatever a library raises, it may quote the URL
-                is_ours = isinstance(error, Undelivered | TimeoutError)
-                _log(f"{target.name} was not told: {error if is_ours else type(error).__name__}")
-                if not isinstance(error, Undelivered):
-                    return  # it may have arrived
-            finally:
-                with logged("recording a notification", OSError):
-                    files.write_json(record, sent)
+                cause = error if isinstance(error, Undelivered) else type(error).__name__
+                _log(f"{target.name} was not told: {cause}")
+            files.write_json(record, sent)
+        if not sent.tries_left:
+            return
+        time.sleep(RETRY_SECONDS[-sent.tries_left])
 
 
 def _message(
@@ -110,5 +126,4 @@ def _log(text: str) -> None:
 
 
 if __name__ == "__main__":
-    with suppress(journal.LoadFailed, FileNotFoundError):  # the run has been removed
-        main(RunDir(Path(sys.argv[1])), msgspec.json.decode(sys.argv[2], type=Notice))
+    main(Path(sys.argv[1]))

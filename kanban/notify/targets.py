@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import time
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -45,7 +44,7 @@ class Command(Target):
             except subprocess.TimeoutExpired:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-                raise TimeoutError(f"it did not end within {TIMEOUT}s") from None
+                raise Undelivered(f"it did not end within {TIMEOUT}s") from None
         if process.returncode:
             raise Undelivered(f"it exited with code {process.returncode}")
 
@@ -61,13 +60,8 @@ class Service(Target):
         kind = "success" if is_good else "warning" if message.event != "ended" else "info"
         sender = apprise.Apprise(self._plugin)
         # As text, so that a label can hold no markup and no mention.
-        began = time.monotonic()
-        if sender.notify(message.body, f"kanban: {message.label}", kind, body_format="text"):
-            return
-        # Apprise gives no cause. What was sent and not answered may have arrived.
-        if time.monotonic() - began >= self._plugin.socket_read_timeout:
-            raise TimeoutError("it did not answer in time")
-        raise Undelivered("it was refused, or could not be reached")
+        if not sender.notify(message.body, f"kanban: {message.label}", kind, body_format="text"):
+            raise Undelivered("it was refused, or could not be reached")  # Apprise gives no cause
 
 
 def for_url(url: str) -> Target:

@@ -130,7 +130,7 @@ def try_notifying() -> Iterator[Diagnosis]:
         try:
             target.send(message, {})
             yield Diagnosis("notify", "ok", f"{target.name} was told")
-        except (Undelivered, TimeoutError) as error:
+        except Undelivered as error:
             yield Diagnosis("notify", "failed", f"{target.name}: {error}")
 
 

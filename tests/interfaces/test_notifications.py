@@ -1,7 +1,8 @@
 """Notifications, to a command and to servers on loopback."""
 
 import json
-import socket
+import os
+import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,6 +17,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.heard.append((self.path, self.headers["Authorization"], body))
+        if len(self.server.heard) <= self.server.unanswered:
+            self.rfile.read()  # until the client gives up
+            return
         answer = {
             "room_id": "!r:x",
             "event_id": f"${len(self.server.heard)}",
@@ -40,6 +44,7 @@ def service():
             200,
             f"127.0.0.1:{server.server_address[1]}",
         )
+        server.unanswered = 0
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
         server.shutdown()
@@ -80,12 +85,39 @@ def test_a_run_that_is_held_from_its_start_is_told_of(world, flag, code):
     assert [each["event"] for each in told(world)] == ["needs_you"]
 
 
-def test_a_target_that_does_not_answer_is_not_sent_it_again(world):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        world.configure(f"[notify]\nurls = 'json://127.0.0.1:{silent.getsockname()[1]}?rto=0.2'")
-        run = world.submit()
-        told(world)
-    assert run.read("notices/log").count("did not answer") == 1
+def test_a_target_that_does_not_answer_is_sent_it_again(world, service):
+    service.unanswered = 1
+    world.configure(f"[notify]\nurls = 'json://{service.address}?rto=1'")
+    world.submit()
+    wait_for(lambda: len(service.heard) > 1)
+    assert service.heard[0] == service.heard[1]
+
+
+@pytest.mark.parametrize("is_reboot", [False, True])
+def test_a_notice_is_sent_again_if_its_sender_is_killed(world, is_reboot):
+    hang = 'cd "$SIGNALS"; [ -e sender ] || { echo $PPID > pid; mv pid sender; exec sleep 600; }'
+    world.configure(f"[notify]\ncommand = '{hang}; cat >> told'")
+    run = world.submit()
+    sender = world.await_signal("sender")
+    if is_reboot:
+        world.reboot()
+        world.submit()  # any run will do
+    else:
+        os.kill(sender, signal.SIGKILL)
+    assert [each["runId"] for each in told(world)].count(run.id) == 1
+    assert not list(world.runs_dir.glob(".outbox/*"))
+
+
+def test_a_need_that_has_been_met_is_not_tried_again(world):
+    refuse = (
+        'cd "$SIGNALS"; cat >> told; echo > tried; until [ -e met ]; do sleep 0.05; done; false'
+    )
+    world.configure(f"[notify]\ncommand = '{refuse}'\non = ['needs_you']")
+    run = world.submit("--plan-approval", code=3)
+    wait_for((world.signals / "tried").exists)
+    run.do("approve")
+    world.signal("met")
+    assert len(told(world)) == 1
 
 
 def test_a_lane_that_holds_up_many_runs_is_told_once(world):
