@@ -74,9 +74,14 @@ class GitFolder:
         removals = [f"0 {'0' * len(theirs)}\t{path}" for path in paths]
         git.with_index(self.index).set_index_entries([*removals, *stages])
 
+    def objects(self) -> list[str]:
+        """The files that hold what was staged or committed here, by their paths in the worktree."""
+        found = () if self.path.is_symlink() else self.path.glob("objects/[0-9a-fp]*/*")
+        return [str(path.relative_to(self._worktree)) for path in found]
+
     def fetch_commits(self, git: Git) -> str | None:
         """Copy what was committed or stashed here to `git`. Returns a commit that has it all."""
-        if self.path.is_symlink() or not any(self.path.glob("objects/[0-9a-fp]*/*")):
+        if not self.objects():
             return None
         # The agent's settings could make git run a program, or use another repository.
         (self.path / "commondir").unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from kanban.core.messages import first_few
 from kanban.core.text import storable
 from kanban.locales import explain
 from kanban.system import files, log
-from kanban.workspace import excludes, ignored, letter_case, sparse, untouched
+from kanban.workspace import excludes, ignored, letter_case, sizes, sparse, untouched
 from kanban.workspace.git import (
     GITLINK,
     IGNORED,
@@ -32,6 +32,7 @@ def save(tree: Worktree, attempt_dir: Path, since_ns: int, artifacts: list[str])
         git("read-tree", "--reset", start)
     if tree.checkout.is_sparse:
         sparse.reveal_present(git)
+    sizes.limit_edits(tree.path, tree.git_folder.objects())
     with log.logged(f"Reading the index in {tree.path}", GitError):
         _take_what_was_staged(tree, since_ns)
     if tree.checkout.has_submodules and (dirty := tree.submodules.edited()):
@@ -131,9 +132,10 @@ def _take_what_was_staged(tree: Worktree, since_ns: int) -> None:
 
 
 def _stage(tree: Worktree) -> str:
-    git = tree.git
+    git, adopted = tree.git, tree.edited_products_of_setup()
+    sizes.limit_edits(tree.path, [*git.paths(*UNTRACKED, "--modified"), *adopted])
     git("add", "--all")
-    if adopted := tree.edited_products_of_setup():
+    if adopted:
         listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
         git("add", "--force", *listed, data="\0".join(map(literal, adopted)))
     return git("write-tree")

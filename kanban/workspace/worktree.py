@@ -54,6 +54,7 @@ class Slot(Record):
     setup_for: str | None = None  # the lock files that `setup` last ran for
     products: dict[str, int] = {}  # what `setup` made that git would commit, with its time
     checked: tuple[str, ...] = ()  # the checks that have run in it
+    is_retired: bool = False
 
 
 class Worktree:
@@ -115,6 +116,7 @@ class Worktree:
             # A merge would open the git folders that an earlier attempt left in submodules.
             if (
                 checkout.fresh
+                or self._slot.is_retired
                 or (checkout.carried and checkout.has_submodules)
                 or not self._reuse()
             ):
@@ -207,6 +209,11 @@ class Worktree:
         """For edits that git could not store: the next attempt gets a new worktree."""
         self._record.unlink(missing_ok=True)
         self.path.rename(target)
+
+    def retire(self) -> None:
+        """The next attempt gets a new worktree, as files in this one must stay as they are."""
+        self._slot.is_retired = True
+        files.write_json(self._record, self._slot)
 
     def _create(self) -> None:
         for path in (self._record, self.index):

@@ -13,6 +13,10 @@ def writing(*paths):
     return "; ".join(f'mkdir -p "$(dirname {path})"; echo work > {path}' for path in ("x", *paths))
 
 
+def sparse(path, mebibytes):
+    return f"dd if=/dev/null of={path} bs=1048576 seek={mebibytes}"
+
+
 def named(run):
     flags = run.answer["result"]["flags"]
     return sorted(p for f in flags if f["kind"] == "ignored" for p in f["detail"].split(", "))
@@ -35,6 +39,34 @@ def test_what_is_beside_a_file_and_was_there_before_decides_and_not_its_name(wor
     kept = run.dir / "workers/A/ignored"
     copies = {str(path.relative_to(kept)) for path in kept.rglob("*") if path.is_file()}
     assert copies == {*work, *output}
+
+
+def test_work_is_kept_whole_and_a_later_attempt_cannot_change_it(world):
+    world.commit({".gitignore": "data/\nout/\ndist/\ntmp/\n", "package.json": "{}"})
+    many = "mkdir data dist; for n in $(seq 2100); do echo $n > data/$n; echo > dist/$n; done"
+    large = f"{writing('tmp/notes', 'out/results')}; {sparse('out/results', 101)}"
+    world.script(A=f"{many}; {large}", B="mkdir -p data out; echo > data/999; echo > out/results")
+    tasks = [task("A", verify=["test -s out/results"]), task("B", dependsOn=["A"])]
+    kept = world.submit("--max-parallel", 1, plan=PLAN | {"tasks": tasks}).dir / "workers/A/ignored"
+    counts = {folder.name: len(os.listdir(folder)) for folder in kept.iterdir()}
+    assert counts == {"data": 2100, "dist": 100, "out": 1, "tmp": 1}
+    assert (kept / "data/999").read_text() == "999\n"
+    assert (kept / "out/results").stat().st_size == 101 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("name", "mebibytes", "limit"),
+    [("new.bin", 1025, 1), ("a.txt", 1025, 1), ("big.ignored", 10241, 10)],
+)
+def test_an_attempt_that_writes_too_much_fails_and_the_next_is_told(world, name, mebibytes, limit):
+    world.commit({".gitignore": "*.ignored\n"})
+    world.script({"A.1": f"echo work > x; {sparse(name, mebibytes)}", "A.2": "touch y"})
+    run = world.submit(plan=PLAN)
+    assert run.files() == [".gitignore", "a.txt", "y"]
+    (kept,) = run.dir.glob("**/worktree")
+    assert (kept / "x").exists() and (kept / name).stat().st_size == mebibytes * 2**20
+    prompt = run.read("workers/A/prompt.md")
+    assert f" or {limit} GiB" in prompt and f"The largest: {name}" in prompt
 
 
 def test_a_tracked_file_that_is_moved_under_an_ignore_rule_is_named(world):
