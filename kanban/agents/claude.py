@@ -223,13 +223,19 @@ def _sandbox(call: Call) -> dict[str, object]:
             "allowWrite": [str(path) for path in (*call.writable, *call.caches)],
             "denyRead": [str(path) for path in call.secrets],
         },
+        "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in call.variables]},
         "network": {"allowAllUnixSockets": False},
     }
 
 
 def _before_each_command(call: Call, env: Environment) -> Path:
-    """A script that gives commands the whole PATH."""
+    """A script that gives commands the whole PATH, and no secrets even if they have no sandbox."""
     lines = [f"export PATH={shlex.quote(env.get('PATH', os.defpath))}"]
+    for name, value in call.variables.items():
+        if name.isidentifier():
+            lines.append(
+                f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
+            )
     if own := env.get("CLAUDE_ENV_FILE"):
         lines.append(f". {shlex.quote(own)}")
     (script := call.attempt_dir / "claude-env.sh").write_bytes(os.fsencode("\n".join(lines)))

@@ -27,6 +27,7 @@ Settings = dict[str, Any]
 
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 PROFILE = "permissions.kanban"
+VARIABLES = "shell_environment_policy"
 UNUSED_PATH = "/nonexistent/kanban"  # so that the profile always hides something
 # These run programs, or reach the network, from Codex's own process, which has no sandbox.
 UNCONFINED_FEATURES = (
@@ -122,7 +123,6 @@ def arguments(call: Call, env: Environment, reach: Reach | None) -> list[str]:
     folders = [call.cwd, *call.cwd.parents, call.cwd.resolve(), *call.cwd.resolve().parents]
     settings: Settings = {
         "allow_login_shell": False,  # a login shell can replace the PATH it is given
-        "shell_environment_policy.set.PATH": search_path.with_bubblewrap(call, env.get("PATH", "")),
         # Otherwise, with no network, it retries for ever and never says why.
         "features.unbounded_connection_retries": False,
         # Requests made by sub-agents and for memories are in neither the events nor the usage.
@@ -138,15 +138,35 @@ def arguments(call: Call, env: Environment, reach: Reach | None) -> list[str]:
         servers = [name for layer in layers for name in layer.get("mcp_servers", {})]
         settings["mcp_servers"] = {name: {"enabled": False} for name in servers}
         settings["notify"] = []
+        settings |= _variables(call, layers)
         settings |= {f"features.{name}": False for name in UNCONFINED_FEATURES}
         if not call.network:
             settings["web_search"] = "disabled"
+    settings[f"{VARIABLES}.set.PATH"] = search_path.with_bubblewrap(call, env.get("PATH", ""))
     return [
         *_sandbox(call, find_home(env), lane, reach),
         *_as_flags(settings),
         *call.arguments,
         *_as_flags(_instructions(call, current)),  # last, as they include the lane's own
     ]
+
+
+def _variables(call: Call, layers: list[Settings]) -> Settings:
+    """Our `exclude` replaces the user's `exclude` and `filters`, so it has to repeat those."""
+    if not call.variables:
+        return {}
+    policy = {key: value for each in layers for key, value in each.get(VARIABLES, {}).items()}
+    filters = policy.get("filters", {})
+    excluded = [*policy.get("exclude", []), *(f for f in filters if filters[f] == "exclude")]
+    excluded += [name for name, value in call.variables.items() if value is None]
+    settings: Settings = {
+        f"{VARIABLES}.exclude": excluded,
+        f"{VARIABLES}.set": {name: v for name, v in call.variables.items() if v is not None},
+        "features.shell_snapshot": False,  # a file with every variable, which commands can read
+    }
+    if included := [pattern for pattern in filters if filters[pattern] == "include"]:
+        settings[f"{VARIABLES}.include_only"] = included
+    return settings
 
 
 def _sandbox(call: Call, codex_home: Path, lane: Settings, reach: Reach | None) -> list[str]:
@@ -176,8 +196,9 @@ def sandbox_arguments(call: Call, env: Environment) -> list[str]:
     network = reach(call, env)
     added = list(_values_of(call.arguments, "--add-dir", "--add-dir"))
     limits = _limits(call, network) | {"sandbox_workspace_write.writable_roots": added}
-    profile = _profile(call, limits, _lane_overrides(call))
-    return [*_as_flags(profile | (PROXY if network == "network_loopback" else {})), "-P", "kanban"]
+    settings = _profile(call, limits, _lane_overrides(call))
+    settings |= _variables(call, _layers(call, find_home(env)))
+    return [*_as_flags(settings | (PROXY if network == "network_loopback" else {})), "-P", "kanban"]
 
 
 def _limits(call: Call, reach: Reach | None) -> Settings:

@@ -83,6 +83,7 @@ class Call(Record, kw_only=True):
     caches: tuple[Path, ...] = ()  # caches and exposed folders, which its commands may write to
     dependencies: tuple[Path, ...] = ()  # folders mounted in `cwd`. They are empty `on_disk`
     secrets: tuple[Path, ...] = ()  # files and folders that its commands must not read
+    variables: dict[str, str | None] = {}  # to change for its commands alone. None unsets one
     is_throwaway: bool = False  # nothing in `cwd` lands, so even a read-only task may write there
     bwrap: str = ""  # a bubblewrap that works here
     policy: Policy = "deny"

@@ -13,7 +13,7 @@ import msgspec
 from kanban.config import locations, notifications, tables, trusted
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
-from kanban.core.model.settings import ABOUT, HINTS, Settings
+from kanban.core.model.settings import ABOUT, HINTS, VARIABLE, Settings
 from kanban.core.parsing import coerce
 from kanban.core.text import checked_text, parse_duration, suggestion
 
@@ -21,6 +21,7 @@ from kanban.core.text import checked_text, parse_duration, suggestion
 _USERS_KEYS = ("runs_dir", "lanes", "notify")
 _USER_ONLY = (*_USERS_KEYS, *(name for name, about in ABOUT.items() if about.user_only))
 _KEYS = (*ABOUT, *_USERS_KEYS, "roles")
+_EXPOSABLE = ("/", "~", "$", VARIABLE)
 _TABLES = {"lanes": tables.lanes, "roles": tables.roles, "notify": notifications.parse}
 
 
@@ -63,7 +64,7 @@ def parse(name: str, value: Any, origin: str) -> Any:
             if "" in value:  # as from a shell variable that is not set
                 raise BadInput("bad_setting.empty_value")
         parsed = msgspec.convert(value, HINTS[name], strict=False)
-        if name == "expose" and not all(path.startswith(("/", "~", "$")) for path in parsed):
+        if name == "expose" and not all(each.startswith(_EXPOSABLE) for each in parsed):
             raise BadInput("bad_setting.relative_path")
         return parsed
     except msgspec.ValidationError as error:

@@ -106,7 +106,7 @@ class Commands:
         if exit.ok:
             return None
         output = self._output(log_name)
-        obstacle = obstacles.find(obstacles.Failure(output, self._sandbox, has_network, env))
+        obstacle = obstacles.find(command, output, self._sandbox, has_network, env)
         # A program that ignores SIGPIPE reports an error instead.
         was_cut_short = exit.code == 128 + signal.SIGPIPE or ": Broken pipe\n" in output
         if was_cut_short and "|" in command.replace("||", ""):

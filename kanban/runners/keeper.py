@@ -33,7 +33,7 @@ from kanban.runners.prompt_file import PromptFile
 from kanban.runners.recorder import Recorder
 from kanban.runners.watcher import Watcher
 from kanban.sandbox import choice, stale_copies
-from kanban.sandbox.base import Sandbox
+from kanban.sandbox.base import Hidden, Sandbox
 from kanban.sandbox.place import Launch
 from kanban.store import attempt_files
 from kanban.store.attempt_files import NOTES
@@ -275,14 +275,18 @@ class _Keeper:
         assert call
         sandbox, place = self.sandbox, self.sandbox.place
         exposed = [path for path in place.writable if path != self.spec.outputs and path.is_dir()]
+        bwrap = choice.find_bubblewrap().bwrap
+        has_limits = call.sandbox != "danger-full-access" and agent.can_confine(bwrap, env)
+        hidden = sandbox.hidden(env, call.network) if has_limits else Hidden()
         call = replace(
             call,
             cwd=sandbox.seen_as(call.on_disk),
             notes_dir=place.scratch and place.scratch.parent,
             caches=(*sandbox.writable_caches(env, call.program), *exposed),
             dependencies=tuple(sandbox.seen_as(place.worktree / n) for n in place.dependencies),
-            secrets=tuple(sandbox.secrets(env, call.network)),
-            bwrap=sandbox.unaltered(choice.find_bubblewrap().bwrap),
+            secrets=tuple(hidden.paths),
+            variables=hidden.variables,
+            bwrap=sandbox.unaltered(bwrap),
         )
         call = self.prompt_file.fit(call, agent, env)
         self.seen.is_new_thread = self.prompt_file.is_new_thread
@@ -295,7 +299,7 @@ class _Keeper:
             start = agent.start(call, env)
         stdin = agent.standard_input(call, self.prompt_file.write(start.reach))
         launch = Launch(start.argv, call.on_disk, env | start.env, own_code=start.own_code)
-        return sandbox.agent(launch, call.program), stdin
+        return sandbox.agent(launch, call.program, hidden), stdin
 
     def _save_edits(self) -> None:
         if not (tree := self.worktree):

@@ -14,18 +14,40 @@ from typing import NamedTuple
 import psutil
 
 from kanban.core.model.attempt import Obstacle, ObstacleKind
-from kanban.sandbox.base import Sandbox
+from kanban.sandbox.base import Hidden, Sandbox
+from kanban.system import files
 
 _DENIED = "(Permission denied|Operation not permitted|EACCES|EPERM)"
 _PORT = re.compile(r"(?i)(?:localhost|127\.0\.0\.1|0\.0\.0\.0|::1|\bport)\W{1,4}(\d{2,5})\b")
 _PATH = re.compile(r"""(?<=['"‘])/[^'"’\n]+(?=['"’])|(?:(?<=unix://)|(?<![\w./:]))/[\w.@+/-]*\w""")
 
 
+_HOST = re.compile(r"(?:://|User for )(?:[^\s/@]*@)?(\w[\w.-]*\w)")
+_REFUSED_LOGIN = (
+    r"(?i)\b40[13]\b.*(unauthorized|forbidden)|(HTTP( error)?|status code|error):? 40[13]\b"
+    r"|could not read (Username|Password)|authentication (failed|required)|User for \S+:"
+    r"|no password supplied"
+)
+_REFUSED_BY_NPM = r"\b(E40[13]|ENEEDAUTH|ERR_PNPM_FETCH_40[13]|YN0041)\b|Not Found - GET \S+/@"
+
+_NO_LOGINS = ("history", "shrc", "profile", ".claude.json")  # these may mention any host
+
+
 class Failure(NamedTuple):
+    command: str
     output: str
     sandbox: Sandbox
     has_network: bool
     env: Mapping[str, str]
+    hidden: Hidden
+
+    @property
+    def variables(self) -> list[str]:
+        return sorted(name for name in self.hidden.variables if name in self.env)
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.hidden.paths, *self.hidden.copies]
 
 
 # Given the line that matched a rule, it yields what was out of reach, if anything was.
@@ -80,7 +102,7 @@ def _users_folder(failure: Failure, line: str) -> Iterator[str]:
 
 def _named_secret(failure: Failure, line: str) -> Iterator[str]:
     named = [Path(path) for path in _PATH.findall(line)]
-    for secret in failure.sandbox.secrets(failure.env, failure.has_network):
+    for secret in failure.hidden.paths:
         if any(path.is_relative_to(secret) for path in named):
             yield str(secret)
 
@@ -89,10 +111,55 @@ def _secret_in(folder: str) -> Confirm:
     """For a tool that says only that it could not log in, which it cannot without the network."""
 
     def confirm(failure: Failure, line: str) -> Iterator[str]:
-        hidden = failure.sandbox.secrets(failure.env, True) if failure.has_network else []
+        hidden = failure.files if failure.has_network else []
         return (str(path) for path in hidden if folder in path.parts)
 
     return confirm
+
+
+def _named_variables(failure: Failure, line: str) -> Iterator[str]:
+    """A traceback's `setenv("NAME", ...)` does not count. Pydantic gives a name in lower case."""
+
+    def is_named(name: str) -> bool:
+        word = re.escape(name)
+        in_message = rf"""(?m)(?<![(\[{{]["'])\b{word}\b(?! ?=)|^(E +)?{word.lower()}$"""
+        in_command = rf"\$\{{?{word}\b"
+        return bool(re.search(in_message, failure.output) or re.search(in_command, failure.command))
+
+    if names := list(filter(is_named, failure.variables)):
+        yield ", ".join(names)
+
+
+def _variables_of(*prefixes: str) -> Confirm:
+    def confirm(failure: Failure, line: str) -> Iterator[str]:
+        names = [name for name in failure.variables if name.startswith(prefixes)]
+        if names and failure.has_network:
+            yield ", ".join(names)
+
+    return confirm
+
+
+def _variables_for_npm(failure: Failure, line: str) -> Iterator[str]:
+    names = [name for name in failure.variables if failure.hidden.variables[name] == ""]
+    if names and failure.has_network:
+        yield ", ".join(names)
+
+
+def _variables_for_host(failure: Failure, line: str) -> Iterator[str]:
+    """URLs that have lost their password. PostgreSQL's client never names its variable."""
+    for name in failure.variables if failure.has_network else []:
+        hosts = _HOST.findall(failure.hidden.variables[name] or "")
+        is_for_postgres = name == "PGPASSWORD" and "no password supplied" in line
+        if is_for_postgres or any(host in failure.output for host in hosts):
+            yield name
+
+
+def _file_for_host(failure: Failure, line: str) -> Iterator[str]:
+    hosts = set(_HOST.findall(failure.output)) if failure.has_network else set()
+    for path in filter(Path.is_file, failure.files):
+        words = re.findall(r"[\w.-]+", files.head(path, 2**16))
+        if hosts.intersection(words) and not path.name.endswith(_NO_LOGINS):
+            yield str(path)
 
 
 def _dependency_folder(failure: Failure, line: str) -> Iterator[str]:
@@ -122,9 +189,16 @@ _RULES: list[tuple[ObstacleKind, str, Confirm]] = [
     ),
     ("socket", r"authentication agent|connecting to agent|denied \(publickey", _agent_socket),
     ("secret", r"denied \(publickey", _secret_in(".ssh")),
+    ("variable", "Unable to locate credentials", _variables_of("AWS_")),
+    ("variable", "gh auth login", _variables_of("GH_", "GITHUB_")),
     ("secret", r"Unable to locate credentials|config profile .* not be found", _secret_in(".aws")),
     ("secret", "(?i)default ?credentials|gcloud auth login", _secret_in("gcloud")),
     ("secret", "gh auth login|Username for 'https://github", _secret_in("gh")),
+    ("variable", _REFUSED_BY_NPM, _variables_for_npm),
+    ("secret", _REFUSED_BY_NPM, _secret_in(".npmrc")),
+    ("secret", _REFUSED_BY_NPM, _secret_in(".yarnrc.yml")),
+    ("variable", _REFUSED_LOGIN, _variables_for_host),
+    ("secret", _REFUSED_LOGIN, _file_for_host),
     ("secret", f"No such file|ENOENT|{_DENIED}", _named_secret),
     ("port", "(?i)connection refused|ECONNREFUSED|(failed to|can't|couldn't) connect", _users_port),
     ("network", "(?i)could not resolve host|failure in name resolution|no such host", _the_network),
@@ -133,12 +207,16 @@ _RULES: list[tuple[ObstacleKind, str, Confirm]] = [
     ("loopback", rf"(?i)\b(socket|bind|listen|connect)\b(.*\n){{0,3}}.*{_DENIED}", _any_socket),
     ("loopback", r"properties of null \(reading 'port'\)", _any_socket),  # as supertest reports it
     ("write", f"(?i)Read-only file system|EROFS|{_DENIED}", _users_folder),
+    ("variable", r"\A", _named_variables),
 ]
 
 
-def find(failure: Failure) -> Obstacle | None:
-    if failure.sandbox.kind == "none":
+def find(
+    command: str, output: str, sandbox: Sandbox, has_network: bool, env: Mapping[str, str]
+) -> Obstacle | None:
+    if sandbox.kind == "none":
         return None
+    failure = Failure(command, output, sandbox, has_network, env, sandbox.hidden(env, has_network))
     for kind, pattern, confirm in _RULES:
         for match in re.finditer(pattern, failure.output):
             start = failure.output.rfind("\n", 0, match.start()) + 1

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kanban.config import locations
+from kanban.core.model.settings import VARIABLE
 from kanban.runners.attempt_spec import AttemptSpec
 from kanban.sandbox import choice
 from kanban.sandbox.base import Sandbox
@@ -20,7 +21,13 @@ def for_attempt(spec: AttemptSpec, tree: Worktree | None, directory: Path) -> Sa
 
 
 def for_install(spec: AttemptSpec, tree: Worktree, directory: Path) -> Sandbox:
-    place = _place(spec, tree)._replace(dependencies={}, is_installing=True)
+    """Call it once the worktree has the attempt's manifests."""
+    assert spec.install
+    submitted = spec.install.submitted
+    is_unchanged = not tree.git("diff-index", "--cached", "--name-only", submitted)
+    place = _place(spec, tree)._replace(
+        dependencies={}, is_installing=True, is_users_code=is_unchanged
+    )
     return _sandbox(spec, place, directory)
 
 
@@ -40,6 +47,10 @@ def exposed(setting: Sequence[str]) -> list[Path]:
     return [path.resolve() for path in paths if path.is_absolute()]
 
 
+def passed(setting: Sequence[str]) -> list[str]:
+    return [each.removeprefix(VARIABLE) for each in setting if each.startswith(VARIABLE)]
+
+
 def own_secrets(runs_dir: Path) -> list[Path]:
     """The server's token, and the config, which may hold a lane's API key or a webhook's URL."""
     return [server_address.folder(runs_dir), locations.user_config()]
@@ -47,7 +58,7 @@ def own_secrets(runs_dir: Path) -> list[Path]:
 
 def _place(spec: AttemptSpec, tree: Worktree | None) -> Place:
     writable = [*filter(None, [spec.outputs]), *exposed(spec.expose)]
-    place = Place(Path(spec.cwd), Path(spec.cwd), writable=writable)
+    place = Place(Path(spec.cwd), Path(spec.cwd), writable=writable, passed=passed(spec.expose))
     if spec.run_dir:
         place = place._replace(readable=[spec.run_dir], secrets=own_secrets(spec.run_dir.parent))
     if tree:
@@ -64,6 +75,7 @@ def _place(spec: AttemptSpec, tree: Worktree | None) -> Place:
 
 
 def _sandbox(spec: AttemptSpec, place: Place, directory: Path) -> Sandbox:
+    place = place._replace(attempt_dir=directory)
     if not spec.is_sandboxed:
         return Plain(place)
     return choice.sandbox_for(place, directory)

@@ -1,12 +1,26 @@
 """What every kind of sandbox does for a keeper."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
 
-from kanban.sandbox import secrets
+from kanban.sandbox import caches, redaction, secrets, variables
 from kanban.sandbox.place import Kind, Launch, Place
+from kanban.sandbox.variables import Changes
+from kanban.system import files
+
+
+class Hidden(NamedTuple):
+    """How the user's secrets are kept from a command."""
+
+    variables: Changes = {}
+    paths: Sequence[Path] = ()  # the files and folders that it must not read
+    copies: Mapping[Path, Path] = {}  # for each of these files, the copy to mount in its place
 
 
 class Sandbox(ABC):
@@ -23,7 +37,7 @@ class Sandbox(ABC):
     def command(self, launch: Launch, has_network: bool) -> AbstractContextManager[Launch]:
         """Confine code that agents may have written. Run it to its end inside the `with` block."""
 
-    def agent(self, launch: Launch, program: str) -> Launch:
+    def agent(self, launch: Launch, program: str, hidden: Hidden) -> Launch:
         """An agent keeps its home and its network. Its own sandbox confines its commands."""
         return launch
 
@@ -38,18 +52,31 @@ class Sandbox(ABC):
         """A path to the user's program at which an agent finds it without any worker's changes."""
         return program
 
-    def secrets(self, env: Mapping[str, str], has_network: bool) -> list[Path]:
-        """The files and folders that commands must not read, unless the user has exposed them."""
+    def hidden(self, env: Mapping[str, str], has_network: bool) -> Hidden:
+        """All of the user's secrets that they have not exposed."""
         place = self.place
+        keeps_logins = place.is_users_code or self.kind == "none"
         own = (path for path in place.secrets if path.exists())
-        found = {path.resolve() for path in (*secrets.find(env, has_network), *own)}
-        return sorted(
+        found = {path.resolve() for path in (*secrets.find(env, keeps_logins), *own)}
+        paths = sorted(
             path
             for path in found
             if found.isdisjoint(path.parents)
-            and not any(path.is_relative_to(each) for each in place.writable)
+            and not self._is_exposed(path)
             and not (place.hides_project and path.is_relative_to(place.project))
         )
+        if keeps_logins:
+            return Hidden(paths=paths)
+        for_npm = variables.named_for_npm([caches.home_of(env), place.worktree])
+        changes = {
+            name: "" if value is None and name in for_npm else value
+            for name, value in variables.withheld(env, has_network).items()
+            if not any(fnmatchcase(name, pattern) for pattern in place.passed)
+        }
+        git_config = (place.repository or place.project / ".git") / "config"
+        mixed = redaction.find(env, [env[name] for name in changes], has_network, [git_config])
+        redacted = [each for each in mixed if not self._is_exposed(each.path)]
+        return self._with_copies(Hidden(changes, paths), redacted)
 
     def writable_caches(self, env: Mapping[str, str], program: str) -> list[Path]:
         """The private caches that an agent's own sandbox should let its commands write to."""
@@ -66,3 +93,21 @@ class Sandbox(ABC):
     def exit_code(self, code: int) -> int:
         """The process's own exit code, given the sandbox's. It is negative for a signal."""
         return code
+
+    def _is_exposed(self, path: Path) -> bool:
+        return any(path.is_relative_to(each) for each in self.place.writable)
+
+    def _with_copies(self, hidden: Hidden, redacted: Sequence[redaction.Redacted]) -> Hidden:
+        """With no mounts, the files are hidden, and variables lead tools to the copies."""
+        pointers = {each.variable: str(self._write(each)) for each in redacted if each.variable}
+        in_use = self.place.repository or self.place.project  # git fails if it cannot read there
+        paths = [each.path for each in redacted if not each.path.is_relative_to(in_use)]
+        return Hidden(hidden.variables | pointers, [*hidden.paths, *paths])
+
+    def _write(self, redacted: redaction.Redacted) -> Path:
+        folder = self.place.scratch or self.place.attempt_dir
+        assert folder
+        copy = folder / ".redacted" / f"{crc32(os.fsencode(redacted.path)):x}"
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        files.write(copy, redacted.text, mode=0o600)
+        return copy

@@ -32,6 +32,8 @@ CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
 GET_VERSION = PATH_BENEATH = 1
 REFER, RESOLVE_UNIX = 1 << 13, 1 << 16
 ABI_WITH_TRUNCATE, ABI_WITH_RESOLVE_UNIX = 3, 9
+# From linux/capability.h. The first eight are over files, users and signals.
+CAPABILITY_VERSION, ORDINARY_CAPABILITIES = 0x20080522, 0xFF
 
 
 def confine(hidden: list[str], readable: list[str], writable: list[str], network: bool) -> None:
@@ -46,6 +48,7 @@ def confine(hidden: list[str], readable: list[str], writable: list[str], network
                 raise
     if sys.platform != "linux":
         return
+    _drop_capabilities()
     # On Linux, nono leaves every Unix socket within reach, and Docker's is as good as root.
     if _landlock_abi() >= ABI_WITH_RESOLVE_UNIX:
         _allow_sockets_only_in(writable)
@@ -82,6 +85,16 @@ def _all_but(hidden: set[Path]) -> Iterator[str]:
         if hidden.isdisjoint([folder, *folder.parents]):
             with suppress(PermissionError), os.scandir(folder) as entries:
                 yield from (e.path for e in entries if not (e.path in left_out or e.is_symlink()))
+
+
+def _drop_capabilities() -> None:
+    """With CAP_SYS_ADMIN or CAP_PERFMON, root can read any process's variables despite Landlock."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    header, held = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+    libc.capget(header, held)
+    kept = (ctypes.c_uint32 * 6)(*(each & ORDINARY_CAPABILITIES for each in held[:3]))
+    if libc.capset(header, kept):
+        raise OSError(f"capset: {os.strerror(ctypes.get_errno())}")
 
 
 def _allow_sockets_only_in(paths: list[str]) -> None:

@@ -8,14 +8,15 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from zlib import crc32
 
-from kanban.sandbox import caches, host
-from kanban.sandbox.base import Sandbox
+from kanban.sandbox import caches, host, variables
+from kanban.sandbox.base import Hidden, Sandbox
 from kanban.sandbox.place import Launch, Place
+from kanban.sandbox.redaction import Redacted
 from kanban.system import mounts
 
 # With its capabilities, root could unmount what hides the user's files.
@@ -78,10 +79,11 @@ class Namespaces(Sandbox):
         """`uv run` builds the project again, as its files are new. All it needs is in its cache."""
         return {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true"}
 
-    def agent(self, launch: Launch, program: str) -> Launch:
-        if self.place.worktree == self.place.project and not self.place.scratch:
-            return launch  # a run in place
+    def agent(self, launch: Launch, program: str, hidden: Hidden) -> Launch:
         arguments: Arguments = ["--unshare-user", "--dev-bind", "/", "/"]
+        copies = self._mount_copies(hidden)
+        if self.place.worktree == self.place.project and not self.place.scratch:  # a run in place
+            return self._wrap(launch, [*arguments, *copies]) if copies else launch
         for folder in self.writable_caches(launch.env, program):
             arguments += self._overlay(folder, folder)
         for folder in launch.own_code:
@@ -96,7 +98,8 @@ class Namespaces(Sandbox):
             arguments += self._mount_git_folders(self.place.worktree)
             covering = {mounts.COVERED: str(self._top), mounts.COVER: str(self.place.worktree)}
             launch = launch._replace(env={**launch.env, **covering})
-        return self._wrap(launch, [*arguments, *self._project(), *self._requested_paths("--bind")])
+        arguments += [*self._project(), *self._requested_paths("--bind"), *copies]
+        return self._wrap(launch, arguments)
 
     @contextmanager
     def command(self, launch: Launch, has_network: bool) -> Iterator[Launch]:
@@ -109,9 +112,11 @@ class Namespaces(Sandbox):
         for folder in self._caches(launch.env):
             arguments += self._overlay(folder, folder)
         offline = {} if has_network else self.offline_variables()
-        launch = launch._replace(env={**launch.env, **offline, "TMPDIR": "/tmp"})
-        arguments += self._project()
-        for path in self.secrets(launch.env, has_network):  # each then reads as empty
+        hidden = self.hidden(launch.env, has_network)
+        env = variables.changed(launch.env, hidden.variables)
+        launch = launch._replace(env={**env, **offline, "TMPDIR": "/tmp"})
+        arguments += [*self._project(), *self._mount_copies(hidden)]
+        for path in hidden.paths:  # each then reads as empty
             arguments += ["--tmpfs", path] if path.is_dir() else ["--dev-bind", os.devnull, path]
         arguments += self._requested_paths("--ro-bind")
         for folder in launch.writable:
@@ -126,6 +131,19 @@ class Namespaces(Sandbox):
         cwd = self.seen_as(launch.cwd)
         argv = [self._bwrap, *map(str, arguments), "--chdir", str(cwd), "--", *launch.argv]
         return Launch(argv, launch.cwd, launch.env)
+
+    def _with_copies(self, hidden: Hidden, redacted: Sequence[Redacted]) -> Hidden:
+        return hidden._replace(copies={each.path: self._write(each) for each in redacted})
+
+    def _mount_copies(self, hidden: Hidden) -> Arguments:
+        place, is_covered = self.place, self._top != self.place.worktree
+        arguments: Arguments = []
+        for path, copy in hidden.copies.items():
+            if not (is_covered and path.is_relative_to(self._top)):
+                arguments += ["--bind", copy, path]
+            if is_covered and path.parent == place.repository and self._borrows("."):
+                arguments += ["--bind", copy, self._top / ".git/borrowed" / path.name]
+        return arguments
 
     def _private_folders(self, env: Mapping[str, str]) -> Arguments:
         """Writes to the home and to /tmp are thrown away, and no socket of the user's is left.
@@ -179,10 +197,13 @@ class Namespaces(Sandbox):
         """The user's git folders, which the worktree covers. See `GitFolder`."""
         arguments: Arguments = []
         for name, repository in {".": self.place.repository, **self.place.submodules}.items():
-            own = self.place.worktree / name / ".git/borrowed"
-            if repository and own.is_dir() and own.resolve() == own:
+            if repository and self._borrows(name):
                 arguments += ["--ro-bind", repository, top / name / ".git/borrowed"]
         return arguments
+
+    def _borrows(self, name: str) -> bool:
+        own = self.place.worktree / name / ".git/borrowed"
+        return own.is_dir() and own.resolve() == own
 
     def _requested_paths(self, bind: str) -> Arguments:
         """The place's readable and writable paths, which the other mounts may have covered."""

@@ -18,9 +18,12 @@ class Place(NamedTuple):
     dependencies: Mapping[str, Path] = {}  # installed folders, by their path in the project
     cached: Mapping[str, str] = {}  # what `install` added to tool caches: see `added_to_caches`
     is_installing: bool = False
+    is_users_code: bool = False  # no agent has shaped it, so it keeps what a private registry needs
     readable: Sequence[Path] = ()  # these stay readable even if they are inside the project
     writable: Sequence[Path] = ()  # folders, files and sockets, besides the worktree
     secrets: Sequence[Path] = ()  # to hide, besides those that `secrets.find` knows
+    passed: Sequence[str] = ()  # patterns for the names of variables that are not to be withheld
+    attempt_dir: Path | None = None  # for the sandbox's own files, where there is no `scratch`
 
     @property
     def hides_project(self) -> bool:

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from kanban.sandbox import copies, private_caches
+from kanban.sandbox import copies, private_caches, variables
 from kanban.sandbox.place import Launch
 from kanban.sandbox.plain import Plain
 from kanban.system import files
@@ -71,8 +71,9 @@ class Rules(Plain):
             prefix="kb", dir="/tmp", ignore_cleanup_errors=True
         ) as tmp:
             caches = (place.scratch or Path(tmp)) / "caches"
+            hidden = self.hidden(launch.env, has_network)
             env = {
-                **self._pointed_at_worktree(launch.env),
+                **self._pointed_at_worktree(variables.changed(launch.env, hidden.variables)),
                 **private_caches.provide(caches, launch.env, place.worktree),
                 **({} if has_network else self.offline_variables()),
                 "TMPDIR": tmp,
@@ -83,7 +84,7 @@ class Rules(Plain):
             checkout = [place.project.resolve()] if place.hides_project else []
             argv = confined(
                 launch.argv,
-                hidden=[*checkout, *self.secrets(launch.env, has_network)],
+                hidden=[*checkout, *hidden.paths],
                 readable=[*place.readable, *place.dependencies.values(), *git_folders],
                 writable=[place.worktree, Path(tmp), caches, *place.writable, *launch.writable],
                 network=has_network,

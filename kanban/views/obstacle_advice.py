@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from kanban.core.messages import Message, say
 from kanban.core.model.attempt import Obstacle
 from kanban.core.model.run import Run
+from kanban.core.model.settings import VARIABLE
 from kanban.core.model.task import Task
 from kanban.views.actions import Action, offer
 
@@ -26,10 +27,13 @@ def action(run: Run, task: Task, obstacle: Obstacle) -> Action:
         return offer("change_checks", "retry RUN --verify CMD", "action.change_checks", task.id)
     if obstacle.kind in ("network", "port", "loopback"):
         code, flags, settings = "action.open_network", ["--network"], {"network": True}
-    elif obstacle.kind in ("socket", "secret", "write") and obstacle.subject:
-        paths = [*run.settings.expose, obstacle.subject]  # the flag replaces the list
-        flags = [word for path in paths for word in ("--expose", path)]
-        code, settings = "action.expose", {"expose": paths}
+    elif obstacle.kind in ("socket", "secret", "variable", "write") and obstacle.subject:
+        code, added = "action.expose", [obstacle.subject]
+        if obstacle.kind == "variable":
+            code = "action.pass_variable"
+            added = [VARIABLE + name for name in obstacle.subject.split(", ")]
+        settings = {"expose": [*run.settings.expose, *added]}  # the flag replaces the list
+        flags = [word for each in settings["expose"] for word in ("--expose", each)]
     else:
         code, flags, settings = "action.no_sandbox", ["--no-sandbox"], {"sandbox": False}
     offered = offer("change_checks", f"retry RUN {shlex.join(flags)}", code, task.id)

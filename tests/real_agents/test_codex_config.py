@@ -124,6 +124,16 @@ def test_a_lane_can_opt_back_in_to_allow_rules_and_trust(codex):
     assert codex.traces() == ["allowed", "project"]
 
 
+@pytest.mark.parametrize("own", ['exclude = ["B_*"]', 'filters = { "B_*" = "exclude" }'])
+def test_withheld_variables_add_to_the_users_own_policy(codex, own):
+    codex.env |= {"A_TOKEN": "sesame", "B_OWN": "sesame"}
+    codex.configure(f'shell_environment_policy = {{ {own}, set = {{ D = "users" }} }}')
+    look = {"shell": 'echo "$A_TOKEN$B_OWN$C $D"; cat $CODEX_HOME/shell_snapshots/*'}
+    codex.start(look, variables={"A_TOKEN": None, "C": "ours"})
+    assert "ours users" in codex.request
+    assert "sesame" not in codex.request
+
+
 def test_the_servers_of_a_lanes_profile_are_off_too(codex):
     put(codex.codex_home / "work.config.toml", codex.server("profile"))
     assert codex.start({"shell": "sleep 0.2"}, arguments=("--profile=work",)).turn_completed

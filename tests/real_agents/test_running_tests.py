@@ -36,6 +36,12 @@ def test_no_secrets():
     command = "cd; cat .aws/* .ssh/* .cargo/* .codex/auth.json"
     assert subprocess.run(command, shell=True, capture_output=True).stdout == b"a host"
 
+def test_no_secret_variables():
+    seen = subprocess.run("env; cat /proc/*/environ ~/.npmrc ~/.bashrc", shell=True, capture_output=True)
+    assert b"sesame" not in seen.stdout and b"registry=mirror" in seen.stdout
+    assert "A_TOKEN" not in os.environ and "ANTHROPIC_API_KEY" not in os.environ
+    assert os.environ["DATABASE_URL"] == "postgres://db.invalid/a"
+
 def test_the_whole_path():
     subprocess.run(["tool"], check=True)
 """
@@ -80,6 +86,9 @@ def test_every_role_runs_the_tests_and_only_a_workers_files_land(world, agent):
     secrets = dict.fromkeys([".aws/credentials", ".ssh/id", ".cargo/credentials"], "PRIVATE KEY")
     secrets[".codex/auth.json"] = '{"OPENAI_API_KEY": "none"}'
     world.write(secrets | {".ssh/known_hosts": "a host"}, world.home)
+    world.env |= {"A_TOKEN": "sesame-token", "DATABASE_URL": "postgres://me:sesame@db.invalid/a"}
+    settings = {".npmrc": "registry=mirror\n_auth=sesame", ".bashrc": "export A_TOKEN=sesame-token"}
+    world.write(settings, world.home)
     world.write({"bin/tool": "#!/bin/sh\n"})
     for name in ("git", "node", "rg", "socat"):
         trace = f'[ -n "$KANBAN_ROLE" ] && echo > "{world.home}/ran-{name}"'
@@ -93,7 +102,7 @@ def test_every_role_runs_the_tests_and_only_a_workers_files_land(world, agent):
         run = world.submit("--agent", agent)
 
     for name in ("planner", "R", "A", "judge"):
-        assert "6 passed" in (log := world.cli("logs", run.id, name)), log
+        assert "7 passed" in (log := world.cli("logs", run.id, name)), log
     assert run["passed"]
     assert set(run.files()) - set(world.git("ls-files").split()) == {"A"}
     assert "a loopback of their own" in run.read("workers/A/prompt.md")

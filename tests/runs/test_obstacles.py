@@ -62,6 +62,32 @@ def test_a_hidden_key_of_the_users(world, kind):
     assert follow(run, ".ssh/id")["passed"]
 
 
+def test_withheld_variables(world, kind):
+    world.env |= {"A_TOKEN": "a", "B_KEY": "b", "C_TOKEN": "c"}
+    world.commit({"check": 'echo "setenv(\'C_TOKEN\')"; : "${A_TOKEN:?}"'})
+    run = stuck(world, "--verify", 'sh check && test "$B_KEY"', cause="variable")
+    assert follow(run, "--expose env:A_TOKEN --expose env:B_KEY")["passed"]
+    assert "C_TOKEN" not in world.cli("result", run.id)
+
+
+@pytest.mark.parametrize(
+    ("name", "login", "error"),
+    [
+        (".npmrc", "_authToken=sesame", "npm error code E401"),
+        (".netrc", "machine p.invalid password sesame", "HTTP error 401 for https://p.invalid/a"),
+        ("PIP_INDEX_URL", "https://me:sesame@p.invalid", "User for p.invalid: EOFError"),
+    ],
+)
+def test_a_login_to_a_registry(world, kind, name, login, error):
+    if name.isupper():
+        world.env[name] = login
+    else:
+        world.write({name: login}, world.home)
+    world.commit({"fetch": f"(env; cat ~/{name}) 2>&- | grep sesame || {{ echo {error}; false; }}"})
+    run = world.submit("--setup", "sh fetch", "--verify", "true", plan=[task("A")], code=1)
+    assert follow(run, name)["passed"]
+
+
 def test_a_socket_of_the_users(world, kind):
     with TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
         server.bind(path := f"{folder}/docker.sock")

@@ -5,14 +5,22 @@ import pytest
 from tests.support.machine import needs_namespaces, needs_rules, without_namespaces
 from tests.support.world import task
 
+NPMRC = "registry=https://npm.example.invalid/\n//npm.example.invalid/:_authToken=sesame-npm\n"
 
-@pytest.mark.parametrize(
-    "kind",
-    [pytest.param("namespaces", marks=needs_namespaces), pytest.param("rules", marks=needs_rules)],
+
+@pytest.fixture(
+    params=[
+        pytest.param("namespaces", marks=needs_namespaces),
+        pytest.param("rules", marks=needs_rules),
+    ]
 )
-def test_credentials_are_hidden_unless_they_are_exposed_or_for_a_registry(world, kind):
-    if kind == "rules":
+def kind(request, world):
+    if request.param == "rules":
         without_namespaces(world)
+    return request.param
+
+
+def test_credentials_are_hidden_unless_they_are_exposed(world, kind):
     stored = {
         ".ssh/work": "PRIVATE KEY",
         ".ssh/known_hosts": "hosts",
@@ -32,10 +40,56 @@ def test_credentials_are_hidden_unless_they_are_exposed_or_for_a_registry(world,
     read = "(cat " + " ".join(f"'{path}'" for path in paths) + " || true) | xargs"
 
     run = world.submit(
-        *("--setup", f'test "$({read})" = "hosts kube cargo npm"'),
+        *("--setup", f'test "$({read})" = "hosts kube npm"'),
         *("--verify", f'test "$({read})" = "hosts kube npm"'),
         *("--expose", "~/.kube", "--max-rounds", 0),
         plan=[task("A")],
     )
 
     assert run["passed"]
+
+
+def test_commands_get_settings_but_no_secrets(world, kind):
+    world.env |= {"A_TOKEN": "sesame-token", "B_TOKEN": "wanted", "NPM_TOKEN": "sesame"}
+    world.env["PIP_INDEX_URL"] = "https://me:sesame@pip.example.invalid/simple"
+    world.write({".npmrc": NPMRC, ".bashrc": "export A_TOKEN=sesame-token\n"}, world.home)
+    world.commit({".npmrc": "//other.example.invalid/:_authToken=${NPM_TOKEN}\n"})
+    paths = '/proc/self/environ /proc/$PPID/environ ~/.npmrc ~/.bashrc "${NPM_CONFIG_USERCONFIG:-}"'
+    look = f'cat {paths} >> "$SIGNALS/seen" || true'
+    exposed = ("--expose", world.signals, "--expose", "env:B_*")
+
+    run = world.submit("--setup", look, "--verify", look, *exposed, plan=[task("A")])
+
+    seen = (world.signals / "seen").read_text(errors="replace").replace("\0", "\n").splitlines()
+    assert [line for line in seen if "sesame" in line or line.startswith("A_TOKEN")] == []
+    kept = {"B_TOKEN=wanted", "NPM_TOKEN=", "PIP_INDEX_URL=https://pip.example.invalid/simple"}
+    assert kept | {"registry=https://npm.example.invalid/"} <= set(seen)
+    assert "env:B_*" in world.cli("result", run.id)
+
+
+@needs_namespaces
+def test_a_token_in_the_repositorys_git_settings_is_hidden(world):
+    world.git("remote", "add", "fork", "https://me:sesame@git.example.invalid/r")
+    check = 'test "$(git remote get-url fork)" = https://git.example.invalid/r'
+    world.script(A=f"{check} && echo A > A.out")
+    assert world.submit("--verify", check, plan=[task("A")]).file("A.out") == "A"
+
+
+def test_with_no_sandbox_nothing_is_withheld(world):
+    world.env["A_TOKEN"] = "sesame"
+    world.write({".npmrc": NPMRC}, world.home)
+    check = 'grep "$A_TOKEN-npm" ~/.npmrc && test "$A_TOKEN"'
+    assert world.submit("--no-sandbox", "--verify", check, plan=[task("A")])["passed"]
+
+
+def test_install_has_the_logins_only_while_the_manifests_are_the_users(world, kind):
+    world.env["NPM_TOKEN"] = "sesame-variable"
+    world.write({".npmrc": NPMRC, ".netrc": "password sesame-netrc"}, world.home)
+    world.commit({".gitignore": "node_modules/\n", "package.json": "{}\n"})
+    world.script(A="echo '[]' > package.json")
+    look = "(cat ~/.npmrc ~/.netrc || true; echo; env) | grep -c sesame || true"
+    install = f'mkdir node_modules; echo "$(cat package.json) $({look})" >> "$SIGNALS/installs"'
+
+    world.submit("--install", install, "--verify", "true", plan=[task("A")])
+
+    assert set((world.signals / "installs").read_text().splitlines()) == {"{} 3", "[] 0"}

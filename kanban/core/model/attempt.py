@@ -27,7 +27,7 @@ EndKind = Literal[
 ]
 INTERRUPTED: tuple[EndKind, ...] = ("provider", "lost", "stopped", "told", "no_thread")
 ObstacleKind = Literal[
-    "network", "port", "loopback", "socket", "secret", "write", "mount", "start", "pipe"
+    "network", "port", "loopback", "socket", "secret", "variable", "write", "mount", "start", "pipe"
 ]
 EndCause = Literal["setup", "idle"]  # set where the kind alone does not suggest a fix
 ProviderFault = Literal["rate", "usage", "outage", "network", "login", "billing"]
@@ -64,7 +64,7 @@ class Obstacle(Record):
     """Why a command cannot pass with the run's settings."""
 
     kind: ObstacleKind
-    subject: str = ""  # a port or a path
+    subject: str = ""  # a port, a path, or the names of variables with commas between them
 
 
 class Ending(Record):

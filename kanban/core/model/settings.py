@@ -23,6 +23,7 @@ MAX_TASK_TEXT = 500_000  # with a task's own prompt, this stays inside Codex's 1
 MAX_PROMPT = 300_000
 MAX_NOTE = 20_000
 MAX_TASKS = 2_000
+VARIABLE = "env:"  # an entry of `expose` that starts with this names a variable, and not a path
 
 
 class About(NamedTuple):
@@ -198,7 +199,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel"):
     )
     expose: Annotated[
         tuple[Command, ...],
-        _for_checks("A folder or socket that commands may write to.", "sandbox", "PATH"),
+        _for_checks("A path that commands may use, or env:NAME for a variable.", "sandbox", "PATH"),
     ] = ()
     sandbox: Annotated[
         bool, _for_checks("Run the install, the set-up and the checks in a sandbox.", "sandbox")
