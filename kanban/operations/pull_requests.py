@@ -16,6 +16,7 @@ from kanban.core.text import headline, unique_name
 from kanban.core.workflow import pull_request
 from kanban.engine import spawn
 from kanban.engine.delivery import commit_messages
+from kanban.engine.delivery.hook_sandbox import HookSandbox
 from kanban.engine.delivery.pushing import PullBranch
 from kanban.engine.executors import pull_request_gate
 from kanban.operations import control, gh, pull_description, updating
@@ -41,11 +42,11 @@ class _Found(msgspec.Struct, rename="camel"):
 _FIELDS = ",".join(_Found.__struct_encode_fields__)
 
 
-def follow_again(caller: Caller, directory: RunDir) -> bool:
+def follow_again(caller: Caller, request: LandRequest, directory: RunDir) -> bool:
     """False if the run needs a new pull request: it has none, or that cannot take its work."""
     run = journal.load(directory)
     if (gate := pull_request.gate_in_error(run)) and _state(run) == "OPEN":
-        pull_request_gate.push_for_person(directory, gate)
+        pull_request_gate.push_for_person(directory, gate, request.sandbox)
     with locks.locked(directory.path):
         run = journal.load(directory)
         if not ((pull := run.pull_request) and pull.url):
@@ -86,7 +87,7 @@ def open_pull_request(
         if earlier := _already_pushed(directory, run, git):
             pull = earlier
         else:
-            pull = _push(directory, run, pull, parent, may_rename=not request.branch)
+            pull = _push(request, directory, run, pull, parent)
         branch = PullBranch(directory, run, pull)
         url = _find(run, pull, branch) or _create(directory, run, pull, branch, title)
         if not branch.has_tip(commits[-1]):  # a fix must start from the files that were pushed
@@ -120,12 +121,12 @@ def _already_pushed(directory: RunDir, run: Run, git: Git) -> PullRequest | None
 
 
 def _push(
-    directory: RunDir, run: Run, pull: PullRequest, parent: str, may_rename: bool
+    request: LandRequest, directory: RunDir, run: Run, pull: PullRequest, parent: str
 ) -> PullRequest:
     branch = PullBranch(directory, run, pull)
     branch.require_published(parent)
     taken = branch.remote.branches(pull.branch)
-    if may_rename:
+    if not request.branch:
         git = run_files.repository(directory, run).git
         taken += git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/").split()
         folders = {each.split("/")[0].casefold() for each in taken}
@@ -135,7 +136,8 @@ def _push(
     _with_branch(run, pull.branch)  # so that nothing is pushed unless `gh` works
     branch.keep(pull.head)
     journal.record(directory, PullRequestChanged(pull))
-    branch.remote.push(pull.head, pull.branch)
+    sandbox = HookSandbox(directory, run, directory.path) if request.sandbox else None
+    PullBranch(directory, run, pull).create(parent, sandbox)
     return pull
 
 

@@ -21,6 +21,7 @@ from kanban.operations.caller import Caller
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.workspace import advancing, landed, rebasing, snapshot
+from kanban.workspace.git import own_git_dir
 
 
 class Updating(OfRun):
@@ -91,13 +92,14 @@ def _new_base(directory: RunDir, run: Run, ref: str | None) -> Source:
     if not (ref or run.awaits) and (earlier_result := chaining.base_for_update(directory, run)):
         return earlier_result
     usual = f"refs/heads/{source.branch}" if source.branch else "HEAD"
-    with advancing.between_landings(root):  # or a run's files would pass for the user's edits
+    own_dir = own_git_dir(root)
+    with advancing.between_landings(root, own_dir, Path(source.git_dir)):
         commit, branch = rebasing.resolve(root, ref or usual)
         committed = rebasing.at_commit(source, git, commit, branch or source.branch)
         # Once it has been applied, the uncommitted work is the run's own.
         if ref or run.applied or rebasing.resolve(root, "HEAD") != (commit, branch):
             return committed
-        base = snapshot.retake(root, snapshot.own_git_dir(root), directory.excludes, commit)
+        base = snapshot.retake(root, own_dir, directory.excludes, commit)
     dirty = git.changed_paths(commit, base)
     relevant = git.changed_paths(source.base, run.tip)
     if dirty.isdisjoint(relevant.union(rebasing.uncommitted_files(git, source))):

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from kanban.core.errors import Refused
 from kanban.system import durable, files, locks
-from kanban.workspace import git_locks, snapshot
+from kanban.workspace import git_locks
 from kanban.workspace.checkout_update import CheckoutUpdate
-from kanban.workspace.git import Git, GitError, common_dir
+from kanban.workspace.git import Git, GitError, common_dir, own_git_dir
 
 _LANDING = "kanban-landing"  # in the worktree's git folder, while its files are being changed
 _DURABLE = {"core.fsync": "objects,reference,index"}
@@ -43,7 +43,7 @@ def advance_branch(root: Path, scratch: Path, branch: str, old: str | None, new:
     """Move it from `old` to `new`. With no `old`, create it."""
     git_dir = common_dir(root)
     ref, checkout = f"refs/heads/{branch}", _checkout_of(root, branch)
-    own_dir = snapshot.own_git_dir(checkout or root)
+    own_dir = own_git_dir(checkout or root)
     git = Git(checkout or root, own_dir, config=_DURABLE)
     folder = own_dir / (_LANDING if checkout else "kanban-branching")
     update = CheckoutUpdate(git, own_dir, folder)
@@ -73,9 +73,8 @@ def advance_branch(root: Path, scratch: Path, branch: str, old: str | None, new:
 
 
 @contextmanager
-def between_landings(checkout: Path) -> Iterator[None]:
+def between_landings(checkout: Path, own_dir: Path, git_dir: Path) -> Iterator[None]:
     """In the block, no file in the checkout is from a landing that is under way or was killed."""
-    git_dir, own_dir = common_dir(checkout), snapshot.own_git_dir(checkout)
     git, folder = Git(checkout, own_dir, config=_DURABLE), own_dir / _LANDING
     with locks.locked(git_dir / "refs"):
         if folder.exists():
@@ -99,7 +98,7 @@ def obstacles(root: Path, scratch: Path, branch: str, old: str | None, new: str)
     if not (old and (checkout := _checkout_of(root, branch))):
         return []
     git_dir = common_dir(root)
-    own_dir = snapshot.own_git_dir(checkout)
+    own_dir = own_git_dir(checkout)
     git, folder = Git(checkout, own_dir), own_dir / _LANDING
     scratch.mkdir(parents=True, exist_ok=True)
     with locks.locked(git_dir / "refs"):

@@ -15,7 +15,7 @@ from kanban.core.errors import Refused
 from kanban.core.messages import Message, first_few, say
 from kanban.core.text import storable
 from kanban.system import files
-from kanban.workspace import replacing, snapshot
+from kanban.workspace import replacing, staging
 from kanban.workspace.git import GITLINK, Change, Git, Merge
 from kanban.workspace.replacing import Fingerprints
 from kanban.workspace.repository import Repository
@@ -46,8 +46,8 @@ def apply(
     for _ in range(MOST_TRIES):
         # Taken before git reads the files, so that any save from here on is noticed.
         before = replacing.fingerprints(root, watched)
-        with snapshot.scratch_index(root, git_dir, exclude_file) as git:
-            snapshot.stage(git)
+        with staging.scratch_index(root, git_dir, exclude_file) as git:
+            staging.stage(git)
             mine = stage_files(git, before)
             merged, conflicts, _ = _merge(repository, git, mine, commits)
             if conflicts and not markers:

@@ -14,7 +14,7 @@ from kanban.core.messages import first_few
 from kanban.core.model.record import Record
 from kanban.core.text import storable
 from kanban.system import files
-from kanban.workspace import apply, git_locks, replacing, snapshot, sparse
+from kanban.workspace import apply, git_locks, replacing, sparse, staging
 from kanban.workspace.git import GITLINK, Change, Git
 
 
@@ -83,7 +83,7 @@ class CheckoutUpdate:
         absent = {path for path, fingerprint in before.items() if not fingerprint}
         skipped = set(sparse.skipped(git))
         index_only = (absent & skipped) | {each.path for each in changes if GITLINK in each.modes}
-        with snapshot.scratch_index(git.cwd, self._own_dir, self._folder / "exclude") as scratch:
+        with staging.scratch_index(git.cwd, self._own_dir, self._folder / "exclude") as scratch:
             if unmerged := scratch.unmerged():
                 raise in_the_way(unmerged)
             staged = scratch("write-tree")

@@ -30,6 +30,7 @@ _NO_HOOKS = (
 )
 
 Call = Callable[..., CompletedProcess[bytes]]  # takes a command's words, and its input as `data`
+Sandbox = Callable[[Path], Call]  # given a checkout, it returns what runs a program there
 
 
 class Piece(NamedTuple):
@@ -39,49 +40,62 @@ class Piece(NamedTuple):
     message: str
 
 
-def commit_as_user(
-    root: Path,
-    scratch: Path,
-    parent: str | None,
-    pieces: Sequence[Piece],
-    signoff: bool,
-    branch: str | None = None,
-    merged: str | None = None,
-    has_hooks: bool = True,
-) -> list[str]:
-    """One commit for each piece, in a row on `parent`.
+class Committer(NamedTuple):
+    root: Path  # the user's checkout
+    scratch: Path
+    branch: str  # hooks see it as the current one
+    signoff: bool = False
+    sandbox: Sandbox | None = None  # for the hooks, which may build or test the run's code
 
-    Hooks see `branch` as the current one. `merged` is a second parent for the first commit.
-    """
-    _identity(root, "AUTHOR")
-    with checkout(root, scratch, parent, branch) as place:
-        if has_hooks:
-            place.install_hooks(hooks.OF_COMMIT, pieces[-1].tree, links_ignored=True)
-        commits, parents = [], [each for each in (parent, merged) if each]
-        for piece in pieces:
-            commits.append(place.commit(finished(root, piece, signoff), parents))
-            parents = commits[-1:]
-        return commits
+    def commit(
+        self, parent: str | None, pieces: Sequence[Piece], merged: str | None = None
+    ) -> list[str]:
+        """One commit for each piece, in a row on `parent`. The first one also merges `merged`."""
+        _identity(self.root, "AUTHOR")
+        with self.checkout(parent) as checkout:
+            if not self.sandbox:
+                checkout.install_hooks(hooks.OF_COMMIT, parent, pieces[-1].tree, links_ignored=True)
+            commits, parents = [], [each for each in (parent, merged) if each]
+            for piece in map(self._signed_off, pieces):
+                if self.sandbox:
+                    piece = self._after_hooks(self.sandbox, piece, parent, parents)
+                commits.append(checkout.commit(piece, parents))
+                parents = commits[-1:]
+            return commits
 
+    @contextmanager
+    def checkout(self, parent: str | None) -> Iterator["TemporaryCheckout"]:
+        for left in self.scratch.glob("committing-*"):
+            files.remove_tree(left)
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="committing-", dir=self.scratch)).resolve()
+        try:
+            path = folder / self.root.name
+            yield TemporaryCheckout(self.root.resolve(), path, parent, self.branch)
+        finally:
+            files.remove_tree(folder)
 
-def finished(root: Path, piece: Piece, signoff: bool) -> Piece:
-    """Add the sign-off here, as git would put it above a last line that starts with `#`."""
-    trailer = f"\nSigned-off-by: {_identity(root, 'COMMITTER')}\n" if signoff else ""
-    return Piece(piece.tree, f"{piece.message.rstrip()}\n{trailer}")
+    def _signed_off(self, piece: Piece) -> Piece:
+        """Git would put the sign-off above a last line that starts with `#`."""
+        trailer = f"\nSigned-off-by: {_identity(self.root, 'COMMITTER')}\n" if self.signoff else ""
+        return Piece(piece.tree, f"{piece.message.rstrip()}\n{trailer}")
 
+    def _after_hooks(
+        self, sandbox: Sandbox, piece: Piece, users: str | None, parents: list[str]
+    ) -> Piece:
+        """Try the commit in a checkout of its own, and take only the message from there.
 
-@contextmanager
-def checkout(
-    root: Path, scratch: Path, parent: str | None, branch: str | None
-) -> Iterator["TemporaryCheckout"]:
-    for left in scratch.glob("committing-*"):
-        files.remove_tree(left)
-    scratch.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="committing-", dir=scratch)).resolve()
-    try:
-        yield TemporaryCheckout(root.resolve(), folder / root.name, parent, branch)
-    finally:
-        files.remove_tree(folder)
+        Once a hook has run, that `.git` is not trusted, so git is run there only in the sandbox.
+        """
+        apart = self._replace(scratch=self.scratch / "hooks")
+        with apart.checkout(parents[0] if parents else None) as checkout:
+            if not checkout.install_hooks(hooks.OF_COMMIT, users, piece.tree):
+                return piece
+            checkout.stage(piece.tree, parents)
+            git = partial(sandbox(checkout.path), "git")
+            checkout.run_commit(git, piece, "--no-gpg-sign")
+            text = git("cat-file", "commit", "HEAD").stdout.decode(errors="replace")
+            return Piece(piece.tree, text.partition("\n\n")[2] or piece.message)
 
 
 def said_by(ended: "CompletedProcess[bytes]") -> str:
@@ -91,25 +105,26 @@ def said_by(ended: "CompletedProcess[bytes]") -> str:
 class TemporaryCheckout:
     """The throwaway repository. Files are checked out only if there are hooks to read them."""
 
-    def __init__(self, root: Path, path: Path, parent: str | None, branch: str | None) -> None:
+    def __init__(self, root: Path, path: Path, parent: str | None, branch: str) -> None:
         git_dir = common_dir(root)
         self.path, self.git = path, Git(path, path / ".git")
         self._root, self._git_dir, self._users = root, git_dir, Git(root, git_dir)
         self._empty = self._users.empty_tree()
-        self._before = parent or self._empty
         self._create(git_dir, parent, branch)
         self._settings = dict(_settings(root))
         self._add_missing(self._settings)
         self._hooks: hooks.Hooks | None = None
         self._replaced: set[str] = set()  # files that hooks see in the user's version
 
-    def install_hooks(self, events: Sequence[str], final: str, links_ignored: bool = False) -> bool:
-        """False if the user has none for these events. `final` holds the run's work."""
+    def install_hooks(
+        self, events: Sequence[str], users: str | None, final: str, links_ignored: bool = False
+    ) -> bool:
+        """False if there are none for these events. The run's work is from `users` to `final`."""
         if not (folder := hooks.find(self._root, self._settings, events)):
             return False
         sparse.start_index(self.git, self._root)
         self._hooks = hooks.Hooks(
-            self.git, self._root, self._git_dir, folder, self._before, final, links_ignored
+            self.git, self._root, self._git_dir, folder, users or self._empty, final, links_ignored
         )
         path = self._hooks.path
         # Some tools refuse to run if it is set at all.
@@ -152,16 +167,15 @@ class TemporaryCheckout:
         self._users.sync([commit])
         return commit
 
-    def _create(self, git_dir: Path, parent: str | None, branch: str | None) -> None:
+    def _create(self, git_dir: Path, parent: str | None, branch: str) -> None:
         self.path.mkdir()
         index, refs = self.path.with_name(f"{self.path.name}.index"), self._users(*LIST_REFS)
         self._users.with_index(index)("read-tree", "--empty")
         folder = GitFolder(self.path, parent or self._empty)
         folder.create(git_dir, index, git_dir / "info/exclude", refs, has_hooks_path=False)
-        if branch or not parent:
-            ref = f"refs/heads/{branch or 'main'}"
-            (folder.path / "HEAD").write_bytes(os.fsencode(f"ref: {ref}\n"))
-            self.git("update-ref", *([ref, parent] if parent else ["-d", ref]))
+        ref = f"refs/heads/{branch}"
+        (folder.path / "HEAD").write_bytes(os.fsencode(f"ref: {ref}\n"))
+        self.git("update-ref", *([ref, parent] if parent else ["-d", ref]))
 
     def _add_missing(self, settings: Mapping[str, str]) -> None:
         """Copy the settings that apply only in the user's own folder, as by `includeIf`."""

@@ -363,6 +363,11 @@ def common_dir(folder: Path) -> Path:
     return Path(Git(folder)("rev-parse", "--path-format=absolute", "--git-common-dir"))
 
 
+def own_git_dir(root: Path) -> Path:
+    """Where the index is. For a linked worktree that is not the repository's common directory."""
+    return Path(Git(root)("rev-parse", "--absolute-git-dir"))
+
+
 def as_user(
     cwd: Path, *args: str, data: str = "", seconds: float | None = None
 ) -> "subprocess.CompletedProcess[bytes]":

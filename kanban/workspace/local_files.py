@@ -1,4 +1,4 @@
-"""Ignored files that every worktree gets without being asked for. They never land."""
+"""Untracked files that every worktree gets without being asked for. They never land."""
 
 import os
 import re
@@ -15,6 +15,11 @@ _INSTRUCTIONS = re.compile(r"(.*/)?((AGENTS|CLAUDE|GEMINI)(\.\w+)?\.md|\.claude/
 _PACKAGE_METADATA = re.compile(r"(.*/)?(_*(scm_)?version(_info)?_*\.py|[^/]+\.egg-info)")
 # Libraries often ignore these. Without one, the tool needs the network to choose versions again.
 _LOCK_FILES = re.compile(r"(.*/)?(Cargo|Gemfile|mix|pubspec|uv)\.lock")
+# If git does not ignore one, it would be in the snapshot, and so on a branch that can be pushed.
+_SECRETS = re.compile(
+    r"\.env(rc)?|.+\.env|\.env\.(?!.*(example|sample|template|dist)$).+|\.netrc|id_(rsa|ecdsa|ed25519)"
+    r"|.+\.(pem|key|p12|pfx)|(.+[-_.])?(credentials|secrets|service[-_]account)\.(json|ya?ml|toml)"
+)
 # An agent's folder also holds its permissions and hooks, which are not for runs.
 _IN_AGENTS_FOLDER = {".claude": ("CLAUDE.md", "rules"), ".gemini": ("GEMINI.md",)}
 
@@ -29,6 +34,10 @@ def find(git: Git) -> list[str]:
 
 def is_always_copied(path: str) -> bool:
     return any(kind.fullmatch(path) for kind in (_INSTRUCTIONS, _PACKAGE_METADATA, _LOCK_FILES))
+
+
+def is_secret(path: str) -> bool:
+    return bool(_SECRETS.fullmatch(os.path.basename(path)))
 
 
 def copy(root: Path, worktree: Path, names: Iterable[str]) -> None:

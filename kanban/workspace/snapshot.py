@@ -5,10 +5,9 @@ import os
 import re
 import shlex
 import shutil
-import stat
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from kanban.core.errors import BadInput
@@ -16,12 +15,9 @@ from kanban.core.messages import first_few
 from kanban.core.model.source import Source
 from kanban.core.text import clip, storable
 from kanban.locales import explain
-from kanban.workspace import excludes, local_files, rebasing, sparse, submodules
-from kanban.workspace.git import UNTRACKED, Git, GitError, literal
+from kanban.workspace import advancing, excludes, local_files, rebasing, sparse, staging, submodules
+from kanban.workspace.git import Git, GitError, literal
 
-MANY_FILES = 200
-MAX_NEW_FILES = 100_000
-MAX_NEW_BYTES = 2**30
 _HEAD = ("HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
 _SUBJECTS = ("-6", "--no-merges", "--no-commit-header", "--format=%s", "--ignore-missing")
 
@@ -46,21 +42,27 @@ def take(
         return _at_ref(git.configured({"core.excludesFile": exclude_file}), common_dir, ref, copied)
 
     with (
-        scratch_index(root, git_dir, exclude_file) as scratch,
+        advancing.between_landings(root, git_dir, Path(common_dir or git_dir)),
+        staging.scratch_index(root, git_dir, exclude_file) as scratch,
         git.meanwhile("rev-parse", "--revs-only", *_HEAD) as reading_head,
         git.meanwhile("rev-list", *_SUBJECTS, "HEAD", "--", ok=(0, 128)) as reading_subjects,
     ):
         _refuse_unmerged(scratch)
-        if nested := stage(scratch):
+        nested, secrets = staging.stage(scratch)
+        if nested:
             raise BadInput("nested_repositories", root=root, names=first_few(nested, 3))
         pinned, is_sparse = submodules.pinned(scratch), bool(sparse.skipped(scratch))
         if pinned and (dirty := submodules.dirty(scratch, pinned)):
             raise BadInput("dirty_submodule", path=dirty[0])
         tree = scratch("write-tree")
-        copied = tuple(dict.fromkeys([*copied, *local_files.find(scratch)]))
+        copied = tuple(
+            dict.fromkeys([*copied, *local_files.find(scratch), *map(storable, secrets)])
+        )
         head, head_tree, ref, *_ = [*reading_head()[1].split("\n"), "", ""]
         subjects = _subjects(reading_subjects()[1])
 
+    if secrets:
+        exclude_file.write_bytes(os.fsencode("\n".join([rules, *excludes.exactly(secrets), ""])))
     base = head if tree == head_tree else _commit(git, tree, head)
     return Source(
         git_dir=common_dir,
@@ -96,9 +98,9 @@ def _subjects(listed: str) -> tuple[str, ...]:
 
 def retake(root: Path, git_dir: Path, exclude_file: Path, head: str) -> str:
     """A commit on `head` of the user's files as they are now."""
-    with scratch_index(root, git_dir, exclude_file) as scratch:
+    with staging.scratch_index(root, git_dir, exclude_file) as scratch:
         _refuse_unmerged(scratch)
-        stage(scratch)
+        staging.stage(scratch)
         return _commit(scratch, scratch("write-tree"), head)
 
 
@@ -112,59 +114,6 @@ def _commit(git: Git, tree: str, head: str) -> str:
 def _refuse_unmerged(git: Git) -> None:
     if unmerged := git.unmerged():
         raise BadInput("unmerged_files", names=first_few(unmerged, 3), root=git.cwd)
-
-
-@contextmanager
-def scratch_index(root: Path, git_dir: Path, exclude_file: Path) -> Iterator[Git]:
-    """Git on the user's files with a copy of their index, which spares hashing every file."""
-    index = exclude_file.with_name(f".index-{os.urandom(4).hex()}")
-    with suppress(FileNotFoundError):
-        shutil.copy2(git_dir / "index", index)  # with its time, which git compares files to
-    try:
-        yield Git(root, git_dir, index=index, config={"core.excludesFile": exclude_file})
-    finally:
-        index.unlink(missing_ok=True)
-
-
-def stage(git: Git) -> list[str]:
-    """Add all that is not ignored, except repositories inside. Returns those of other projects."""
-    nested: list[str] = []
-    links: list[str] = []
-    size = 0
-    with git.start(*UNTRACKED) as process:
-        assert process.stdout
-        listed = process.stdout.read(MAX_NEW_FILES * 400).split(b"\0")[:-1]
-        process.kill()
-    for path in map(os.fsdecode, listed[: MAX_NEW_FILES + 1]):
-        nested += [path] if path.endswith("/") else []
-        with suppress(OSError):
-            found = os.lstat(f"{git.cwd}/{path}")
-            size += found.st_size
-            links += [path] if stat.S_ISLNK(found.st_mode) else []
-    if len(listed) > MAX_NEW_FILES or size > MAX_NEW_BYTES:
-        raise BadInput(
-            "workspace_too_large", folder=git.cwd, files=MAX_NEW_FILES, size=MAX_NEW_BYTES >> 30
-        )
-    _reveal_hidden_edits(git)
-    left_out = [*nested, *excludes.links_for_folders(git, links)]
-    # Many files go into one pack, which takes one sync instead of one for each.
-    adding = git.configured({"core.bigFileThreshold": 1}) if len(listed) > MANY_FILES else git
-    try:
-        adding("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in left_out))
-    except GitError as error:
-        raise BadInput("snapshot_failed", folder=git.cwd, error=error) from None
-    # Many tools keep a repository's linked worktrees inside its checkout.
-    own = git.paths("worktree", "list", "--porcelain", "-z") if nested else []
-    return [path for path in nested if f"worktree {git.cwd / path}" not in own]
-
-
-def _reveal_hidden_edits(git: Git) -> None:
-    """Git does not look at a file that it was told to skip or to assume unchanged."""
-    hidden = ((row[0], row[2:]) for row in git.paths("ls-files", "-v", "-z") if row[0] in "hsS")
-    # One that is skipped and absent is outside a sparse checkout, and was not deleted.
-    paths = [path for tag, path in hidden if tag == "h" or os.path.lexists(git.cwd / path)]
-    for option in ("--no-assume-unchanged", "--no-skip-worktree"):
-        git.update_index(paths, option)
 
 
 def _untracked_matches(git: Git, workspace: Path, patterns: Sequence[str]) -> tuple[str, ...]:
@@ -188,11 +137,6 @@ def repository_of(workspace: Path) -> str | None:
     """What `Source.git_dir` would be."""
     found = _discover(workspace)
     return found[2] if found else None
-
-
-def own_git_dir(root: Path) -> Path:
-    """Where the index is. For a linked worktree that is not the repository's common directory."""
-    return Path(Git(root)("rev-parse", "--absolute-git-dir"))
 
 
 def _discover(workspace: Path) -> tuple[Path, Path, str] | None:

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from itertools import count
 
+import pytest
+
 from tests.support import dying
 from tests.support.checkouts import install_hook
 
@@ -49,7 +51,8 @@ def test_the_work_lands_exactly_once(world):
     assert (code, step) == (0, 14)
 
 
-def test_an_update_does_not_take_half_landed_files_for_the_users_own(world):
+@pytest.mark.parametrize("command", ["update", "submit"])
+def test_half_landed_files_are_not_taken_for_the_users_own(world, command):
     world.script(worker="touch one two")
     run = world.submit("--solo")
     for step in count():
@@ -57,7 +60,10 @@ def test_an_update_does_not_take_half_landed_files_for_the_users_own(world):
         assert subprocess.run(argv, env=world.env, cwd=world.repo).returncode == -9
         if (world.repo / "one").exists():
             break
-    run.do("update", "--watch")
+    if command == "update":
+        run.do("update", "--watch")
+    else:
+        assert not world.submit("--solo")["includesUncommitted"]
     assert not world.git("status", "--short")
     assert world.json("land", run.id)["runs"][0]["fate"] == "landed"
     assert world.git("ls-tree", "--name-only", "main").split() == ["a.txt", "one", "two"]

@@ -103,7 +103,7 @@ def colleague(project, branch, files):
 
 
 def test_a_failed_job_is_fixed_proved_and_pushed_until_the_pull_request_is_merged(world, project):
-    world.write({".env": "KEY=1\n"})
+    world.write({"notes.txt": "Mine.\n"})
     hook(world, "pre-push", 'cat >> "$SIGNALS/pushed"')
     hook(world, "pre-commit", 'test "$(git branch --show-current)" != main')
     message = {"outcome": "done", "summary": "Done.", "commitMessage": "Join paths portably"}
@@ -131,7 +131,7 @@ def test_a_failed_job_is_fixed_proved_and_pushed_until_the_pull_request_is_merge
     assert project.git("log", "-1", "--format=%P %s", BRANCH) == f"{first} Join paths portably"
     assert project.git("show", f"{BRANCH}:work") == "A\nfix"
     assert project.git("log", "--all", "--format=%an %cn").split() == ["Test"] * 6
-    assert project.git("log", "--all", "--", ".env") == ""
+    assert project.git("log", "--all", "--", "notes.txt") == ""
     assert (world.signals / "pushed").read_text().count(f"refs/heads/{BRANCH}") == 2
     assert run["standing"] != "landed" and URL in run["reason"]
     assert world.json("land", "--all")["runs"] == []
@@ -286,17 +286,20 @@ def test_a_push_that_keeps_failing_needs_the_user_who_can_push_it_with_their_own
 ):
     world.configure("[notify]\ncommand = 'cat >> \"$SIGNALS/told\"'")
     hook(world, "pre-push", 'test -z "$KANBAN_RUN_ID"')
-    run = opened(world)
+    run = passed_run(world)
+    (refused,) = world.json("land", run.id, "--pr", code=1)["runs"]
+    assert refused["next"][-1] == f"kanban land {run.short} --pr --no-sandbox"
+    world.cli(*refused["next"][-1].split()[1:])
     assert not waiting(run.do("revise", "More."), "pre-push hook refused")["needsPerson"]
     ask_until(run, lambda run: run["needsPerson"])
-    assert f"kanban land {run.short} --pr" in [each["command"] for each in run["next"]]
+    assert f"kanban land {run.short} --pr --no-sandbox" in [each["command"] for each in run["next"]]
     assert [each["kind"] for each in world.json("overview")["groups"]] == ["waiting"]
     assert "keeps failing" in world.cli("wait", run.id, code=3)
     told = world.signals / "told"
     wait_for(lambda: "keeps failing" in told.read_text())
     assert json.loads(told.read_text().splitlines()[-1])["event"] == "needs_you"
 
-    world.cli("land", run.id, "--pr")
+    world.cli("land", run.id, "--pr", "--no-sandbox")
     assert project.git("show", f"{BRANCH}:work") == "A\nrevise"
     assert not waiting(run, "waits for: CI / test")["needsPerson"]
 
@@ -309,7 +312,7 @@ def test_a_push_that_keeps_failing_needs_the_user_who_can_push_it_with_their_own
         "none",
     ],
 )
-def test_hooks_run_in_the_sandbox_when_no_person_is_present(world, project, kind):
+def test_the_hooks_of_a_pull_request_run_in_the_sandbox(world, project, kind):
     if kind == "rules":
         without_namespaces(world)
     world.commit({".gitignore": "node_modules\n"})
@@ -326,21 +329,34 @@ def test_hooks_run_in_the_sandbox_when_no_person_is_present(world, project, kind
     )
     world.git("config", "gpg.program", str(signer))
     world.git("config", "commit.gpgSign", "true")
+    hook(world, "pre-push", 'sh node_modules/tool push; echo "$1 $(cat)" >> "$SIGNALS/pushed"')
     run = opened(world, *(["--no-sandbox"] if kind == "none" else []))
     first = project.git("rev-parse", BRANCH)
-    assert (world.home / "outside").read_text() == "commit\n"
-
-    hook(world, "pre-push", 'sh node_modules/tool push; echo "$1 $(cat)" > "$SIGNALS/pushed"')
     run.do("revise", "More.")
     wait_for(lambda: project.git("rev-parse", BRANCH) != first)
     ran = (world.signals / "ran").read_text().splitlines()
-    assert ran == ["commit A", "commit revise", "push revise"]
-    unconfined = ["commit", "push"] if kind == "none" else []
-    assert (world.home / "outside").read_text().split() == ["commit", *unconfined]
+    assert ran == ["commit A", "push A", "commit revise", "push revise"]
+    assert (world.home / "outside").exists() == (kind == "none")
     ref, head = f"refs/heads/{BRANCH}", project.git("rev-parse", BRANCH)
-    assert (world.signals / "pushed").read_text().split() == ["origin", head, head, ref, first]
+    assert (world.signals / "pushed").read_text().splitlines() == [
+        f"origin {first} {first} {ref} {'0' * 40}",
+        f"origin {head} {head} {ref} {first}",
+    ]
     made = project.git("cat-file", "commit", BRANCH)
     assert "gpgsig signature" in made and made.count("Change-Id: I1") == 1
+
+
+def test_an_earlier_task_cannot_replace_the_hook_for_a_later_commit(world, project):
+    world.commit({"hooks/commit-msg": '#!/bin/sh\nprintf "\\nChecked: yes\\n" >> "$1"\n'})
+    world.git("update-index", "--chmod=+x", "hooks/commit-msg")
+    world.git("commit", "-qm", "Make it run")
+    world.git("checkout", "hooks")
+    world.git("config", "core.hooksPath", "hooks")
+    world.git("push", "-q", "origin", "main")
+    world.script(A=f"echo '#!/bin/sh' > hooks/commit-msg; {reply('Done.')}")
+    run = world.submit("--label", "Add the feature", plan=[task("A"), task("B", "A")])
+    world.cli("land", run.id, "--pr", "--per-task", "--branch", BRANCH)
+    assert project.git("log", f"main..{BRANCH}").count("Checked: yes") == 2
 
 
 def test_a_fix_that_a_hook_refuses_or_rewrites_is_not_pushed(world, project):
@@ -425,7 +441,7 @@ def test_what_cannot_be_opened_is_refused_before_anything_is_pushed(world, proje
     assert "gh auth login" in world.error("land", run.id, "--pr")["message"]
     world.env["GH_TOKEN"] = token
     refusing = hook(world, "pre-push", "exit 1")
-    assert world.error("land", run.id, "--pr")["code"] == "remote_failed"
+    assert world.error("land", run.id, "--pr")["code"] == "hook_refused"
     refusing.unlink()
     world.commit({"private": "not pushed\n"})
     assert "git push origin main" in world.error("land", run.id, "--pr")["message"]
@@ -437,6 +453,7 @@ def test_what_cannot_be_opened_is_refused_before_anything_is_pushed(world, proje
 
 
 def test_each_run_gets_one_pull_request_however_often_it_is_asked_for(world, project, server):
+    world.script(worker='echo "$KANBAN_RUN_ID" >> work')  # or both could make the same commit
     first, second = passed_run(world), passed_run(world)
     with world.start("land", first.id, "--pr") as other:
         landed = server.post("land", {"runs": [first.id, second.id], "pr": True})

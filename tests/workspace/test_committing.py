@@ -8,18 +8,18 @@ import pytest
 
 from kanban.core.errors import Refused
 from kanban.locales import explain
-from kanban.workspace.committing import Piece, commit_as_user
+from kanban.workspace.committing import Committer, Piece
 from tests.support.checkouts import all_but_objects, install_hook, tree_with
 from tests.support.world import program
 
 
-def commit(world, files, message="Add it\n", **options):
+def commit(world, files, message="Add it\n", branch="main", signoff=False):
     tree, head = tree_with(world, files), world.git("rev-parse", "HEAD")
     before = all_but_objects(world.repo)
     try:
         with patch.dict(os.environ, world.env, clear=True):
-            pieces, options = [Piece(tree, message)], {"signoff": False, **options}
-            (made,) = commit_as_user(world.repo, world.root / "scratch", head, pieces, **options)
+            committer = Committer(world.repo, world.root / "scratch", branch, signoff)
+            (made,) = committer.commit(head, [Piece(tree, message)])
     finally:
         assert all_but_objects(world.repo) == before and not os.listdir(world.root / "scratch")
     assert world.git("rev-parse", f"{made}^{{tree}}", f"{made}^").split() == [tree, head]

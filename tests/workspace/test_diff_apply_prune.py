@@ -354,7 +354,7 @@ def test_no_push_is_suggested_for_a_branch_that_holds_uncommitted_files(world):
     check = ("--verify", 'echo "[$KANBAN_PUSH_BRANCH]"')
     clean = world.submit(*check)
     assert f"[{clean['branch']}]" in clean.answer["result"]["checks"][0]["outputTail"]
-    world.write({".env": "KEY=1\n"})
+    world.write({"notes.txt": "Mine.\n"})
     result = world.submit(*check).answer["result"]
     assert result["checks"][0]["outputTail"].endswith("[]\n")
     said = world.cli("result")

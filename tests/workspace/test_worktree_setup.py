@@ -121,3 +121,15 @@ def test_submit_warns_of_a_pipe_to_copy_and_of_a_link_that_stops_codex(world):
     said = " ".join(world.submit("--copy", ".env").answer["warnings"])
     assert ".env is a named pipe" in said
     assert (".agents is a link" in said) == (sys.platform == "linux")
+
+
+def test_untracked_secrets_reach_the_worktrees_but_no_commit(world):
+    secrets = [".env", "api/.env.local", "deploy/server.key", "gcp-credentials.json"]
+    world.write(dict.fromkeys(secrets, "hunter2\n") | {".env.example": "KEY=\n"})
+    world.script(worker="echo public > fixture.pem; git add --force .env")
+    run = world.submit("--solo", "--verify", f"grep -c hunter2 {' '.join(secrets)}")
+    world.write({"later.env": "hunter2\n", ".env.example": "KEY=?\n"})
+    run.do("update", "--watch")
+    assert run["passed"] and run.file("fixture.pem") == "public"
+    assert run.file(".env.example") == "KEY=?"
+    assert world.git("log", "--all", "--oneline", "-Shunter2") == ""

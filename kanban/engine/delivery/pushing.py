@@ -13,7 +13,7 @@ from kanban.core.text import storable
 from kanban.engine.delivery import commit_messages
 from kanban.store import run_files
 from kanban.store.layout import RunDir
-from kanban.workspace import committing, confined_hooks, rebasing
+from kanban.workspace import committing, push_hook, rebasing
 from kanban.workspace.remotes import Remote
 
 
@@ -65,11 +65,8 @@ class PullBranch:
             for start in starts
         )
 
-    def push_tip(self, head: str, sandbox: confined_hooks.Sandbox | None) -> str:
-        """Add one commit to `head`, which is a merge if the run has a newer base. Returns it.
-
-        The user's hooks run in `sandbox`, which only a person's own command does without.
-        """
+    def push_tip(self, head: str, sandbox: committing.Sandbox | None) -> str:
+        """Add one commit to `head`, which is a merge if the run has a newer base. Returns it."""
         git, run, pull, base = self._git, self._run, self._pull, self._base
         if names := rebasing.uncommitted_files(git, self._source):
             raise Refused("unpublished.files", names=first_few(names), run=run.run_id)
@@ -80,22 +77,15 @@ class PullBranch:
         message = f"Merge branch '{pull.base}' into {pull.branch}"
         if not merged:
             message = commit_messages.for_latest_work(self._directory, run)
-        piece = committing.Piece(git.tree_of(self._tip), f"{message}\n")
-        root, scratch, branch, remote = self._root, self._directory.path, pull.branch, self.remote
-        piece = committing.finished(root, piece, pull.signoff)
-        if sandbox:
-            parents = [head, merged] if merged else [head]
-            piece = confined_hooks.before_commit(sandbox, root, scratch, parents, piece, branch)
-        (commit,) = committing.commit_as_user(
-            root, scratch, head, [piece], False, branch, merged, has_hooks=not sandbox
-        )
-        if sandbox:
-            to = remote.name, remote.url
-            confined_hooks.before_push(sandbox, root, scratch, head, commit, branch, to)
-            remote.push_without_hook(commit, branch)
-        else:
-            remote.push(commit, branch)
+        piece = committing.Piece(git.tree_of(self._tip), message)
+        committer = self._committer(sandbox)
+        (commit,) = committer.commit(head, [piece], merged)
+        push_hook.push(committer, self.remote, head, commit, is_new=False)
         return commit
+
+    def create(self, parent: str, sandbox: committing.Sandbox | None) -> None:
+        """Push the pull request's first commits, which follow `parent`."""
+        push_hook.push(self._committer(sandbox), self.remote, parent, self._pull.head, is_new=True)
 
     def keep(self, head: str) -> None:
         self._repository.keep("pull-request/head", head)
@@ -129,6 +119,10 @@ class PullBranch:
         """Of the commits that others have added."""
         asked = ("--format=%h %s", "--first-parent", head, f"^{self._pull.head}")
         return storable(self._git("log", "--no-show-signature", *asked)).splitlines()
+
+    def _committer(self, sandbox: committing.Sandbox | None) -> committing.Committer:
+        scratch, pull = self._directory / "pushing", self._pull
+        return committing.Committer(self._root, scratch, pull.branch, pull.signoff, sandbox)
 
     def _ref(self, name: str) -> str:
         return f"refs/kanban/{self._run.run_id}/pull-request/{name}"

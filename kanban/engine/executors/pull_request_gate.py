@@ -18,8 +18,8 @@ from kanban.core.parsing.replies import Signal
 from kanban.core.text import clip, listing
 from kanban.core.workflow import transitions
 from kanban.engine import transactions
+from kanban.engine.delivery.hook_sandbox import HookSandbox
 from kanban.engine.delivery.pushing import PullBranch
-from kanban.engine.delivery.unattended import HookSandbox
 from kanban.store import journal
 from kanban.store.index import short_id
 from kanban.store.layout import RunDir
@@ -65,12 +65,13 @@ def answer(directory: RunDir, run: Run, gate: Task, signal: Signal, result: Resu
     return Answer(result, [PullRequestChanged(acted_on)] if signal.acted_on else [])
 
 
-def push_for_person(directory: RunDir, gate: Task) -> None:
-    """With the hooks as git would run them, for those that cannot work in the sandbox."""
-    with locks.locked(directory.latest_attempt(gate)):
+def push_for_person(directory: RunDir, gate: Task, is_sandboxed: bool) -> None:
+    """In a person's own process, which has their terminal and their credentials."""
+    with locks.locked(folder := directory.latest_attempt(gate)):
         run = journal.load(directory)
         if run.current == (gate.id,) and run.pull_request:
-            _catch_up(directory, run, gate, run.pull_request, None)
+            sandbox = HookSandbox(directory, run, folder) if is_sandboxed else None
+            _catch_up(directory, run, gate, run.pull_request, sandbox)
 
 
 def _catch_up(

@@ -11,8 +11,8 @@ from kanban.core.model.run import Run
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.system import locks
-from kanban.workspace import apply, snapshot
-from kanban.workspace.git import Git
+from kanban.workspace import apply
+from kanban.workspace.git import Git, own_git_dir
 
 
 class Written(NamedTuple):
@@ -26,7 +26,7 @@ def write_into_workspace(directory: RunDir, run: Run, markers: bool = False) -> 
     root, repository = Path(run.source.root), run_files.repository(directory, run)
     if not root.is_dir():
         raise Refused("folder_missing.workspace", root=root)
-    git_dir = snapshot.own_git_dir(root) if run.source.git_dir else repository.git_dir
+    git_dir = own_git_dir(root) if run.source.git_dir else repository.git_dir
     commits = run.source.base, run.applied, run.tip
     try:
         with locks.locked(root):  # two runs may pass at the same moment

@@ -8,6 +8,7 @@ from kanban.core.model.events import LandingBegun, RunLanded
 from kanban.core.model.source import Landing
 from kanban.core.text import headline
 from kanban.engine.delivery import commit_messages
+from kanban.engine.delivery.hook_sandbox import HookSandbox
 from kanban.operations import pull_requests
 from kanban.operations.train.members import Head, Member, Target
 from kanban.operations.train.request import LandRequest
@@ -40,15 +41,17 @@ def commit(
         pieces = commit_messages.pieces(
             member.directory, member.run, parent, tree, request.per_task
         )
-    branch = target.branch
-    if request.pr:  # a hook may forbid commits to the base
-        branch = request.branch or pull_requests.name_for(headline(pieces[0].message))
     scratch = member.directory / SCRATCH
     scratch.mkdir(exist_ok=True)
-    with locks.locked(scratch):  # not the run's own lock, since a hook may take long
-        commits = committing.commit_as_user(
-            target.root, scratch, parent, pieces, request.signoff, branch
+    committer = committing.Committer(target.root, scratch, target.branch, request.signoff)
+    if request.pr:
+        committer = committer._replace(
+            # A hook may forbid commits to the base.
+            branch=request.branch or pull_requests.name_for(headline(pieces[0].message)),
+            sandbox=HookSandbox(member.directory, member.run, scratch) if request.sandbox else None,
         )
+    with locks.locked(scratch):  # not the run's own lock, since a hook may take long
+        commits = committer.commit(parent, pieces)
     return Committed(member, parent, commits, tree)
 
 

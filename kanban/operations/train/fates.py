@@ -68,6 +68,8 @@ def not_landed(
             error = KanbanError("run_not_passed", said)
     elif error.code in HOOK_ERRORS:
         fate.next = [again if request.fix else f"{again} --fix"]
+        if request.pr and request.sandbox:  # the sandbox may be what the hook fails on
+            fate.next.append(f"{again} --no-sandbox")
     shorten_ids(error, member.directory.path.parent)
     fate.code, fate.reason, fate.wording = error.code, storable(explain(error)), error.wording
     return fate
@@ -95,6 +97,7 @@ def _flags(request: LandRequest) -> str:
         "--per-task": request.per_task,
         "--fix": request.fix,
         "--pr": request.pr,
+        "--no-sandbox": not request.sandbox,
         f"--branch={request.branch}": request.branch,
         f"--message={request.message}": request.message,
     }

@@ -7,6 +7,7 @@ from msgspec import Meta
 from kanban.core.messages import Message
 from kanban.core.model.record import Record
 from kanban.operations.arguments import Arg, Request, Workspace
+from kanban.operations.table import NOT_MCP
 
 
 class LandRequest(Request):
@@ -26,6 +27,10 @@ class LandRequest(Request):
         str | None, Arg("Your own commit message, for a single run.", cli="--message -m")
     ] = None
     fix: Annotated[bool, Arg("If a hook refuses a run, have a worker fix that.")] = False
+    sandbox: Annotated[
+        bool,
+        Arg("With --pr, run your git hooks outside the sandbox.", cli="--no-sandbox", only=NOT_MCP),
+    ] = True
     wait: Annotated[
         float,
         Meta(ge=0, le=86400),

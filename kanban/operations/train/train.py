@@ -112,7 +112,9 @@ class Train:
 
     def _land_alone(self, directory: RunDir) -> None:
         for _ in range(MOST_ROUNDS):
-            if self._request.pr and pull_requests.follow_again(self._caller, directory):
+            if self._request.pr and pull_requests.follow_again(
+                self._caller, self._request, directory
+            ):
                 self.fates[directory.id] = fates.pushed(Member(directory))
                 return
             if not status.succeeded(self._wait(directory)):

@@ -1,4 +1,4 @@
-"""The run's sandbox, for the git hooks of a commit or a push at which no person is present."""
+"""The run's sandbox, for the git hooks of a pull request, whose code no one has reviewed yet."""
 
 import os
 import subprocess
@@ -21,10 +21,10 @@ from kanban.workspace.git import Git, without_redirects
 
 
 class HookSandbox:
-    """As for `setup`, with the network open. Its processes carry the mark of `gate_dir`."""
+    """As for `setup`, with the network open. Its processes carry the mark of `folder`."""
 
-    def __init__(self, directory: RunDir, run: Run, gate_dir: Path) -> None:
-        self._directory, self._run, self._gate_dir = directory, run, gate_dir
+    def __init__(self, directory: RunDir, run: Run, folder: Path) -> None:
+        self._directory, self._run, self._folder = directory, run, folder
 
     def __call__(self, checkout: Path) -> Callable[..., "subprocess.CompletedProcess[bytes]"]:
         sandbox = self._prepare(checkout)
@@ -59,13 +59,13 @@ class HookSandbox:
 
         hidden = ("KANBAN_TOKEN", *environments.withheld(self._directory))
         env = {name: v for name, v in without_redirects(os.environ).items() if name not in hidden}
-        env |= {"KANBAN_RUN_ID": self._run.run_id, attempt_spec.MARK: str(self._gate_dir)}
+        env |= {"KANBAN_RUN_ID": self._run.run_id, attempt_spec.MARK: str(self._folder)}
         launch = Launch(argv, sandbox.place.worktree, env)
         seconds = self._run.settings.verify_timeout
         # Not pipes, which a process that a hook leaves behind would keep open.
         with (
-            tempfile.TemporaryFile("a+b", dir=self._gate_dir) as stdout,
-            tempfile.TemporaryFile("a+b", dir=self._gate_dir) as stderr,
+            tempfile.TemporaryFile("a+b", dir=self._folder) as stdout,
+            tempfile.TemporaryFile("a+b", dir=self._folder) as stderr,
             sandbox.command(launch, has_network=True) as confined,
         ):
             try:
@@ -82,7 +82,7 @@ class HookSandbox:
             except subprocess.TimeoutExpired:
                 raise Refused("hook_refused.slow", limit=duration(seconds)) from None
             finally:
-                process_tree.kill_marked(str(self._gate_dir))
+                process_tree.kill_marked(str(self._folder))
             stdout.seek(0)
             stderr.seek(0)
             return subprocess.CompletedProcess(argv, ended.returncode, stdout.read(), stderr.read())
