@@ -15,7 +15,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kanban.core.messages import say
-from kanban.core.text import listing
 from kanban.locales import english
 from kanban.runners import sandboxing
 from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
@@ -24,7 +23,7 @@ from kanban.runners.watcher import Watcher
 from kanban.sandbox import caches
 from kanban.store.attempt_files import SETUP_LOG
 from kanban.system import files
-from kanban.workspace import dependencies
+from kanban.workspace import dependencies, generated, local_files
 from kanban.workspace.installs import Installed, Installs
 from kanban.workspace.worktree import Worktree
 
@@ -67,6 +66,8 @@ class Installer:
 
     def _users_will_serve(self) -> bool:
         tree = self._tree
+        if generated.has_build_step(self._install.command):  # only running it shows what it makes
+            return False
         are_complete = dependencies.are_complete(tree.dependencies, Path(self._spec.cwd))
         return are_complete and tree.manifests.are_same_in(Path(tree.checkout.original))
 
@@ -116,18 +117,52 @@ class Installer:
         if self.failed:
             return None
         kept, others = dependencies.made_by_install(tree.git)
-        if dropped := [name for name in others if name not in checkout.copied]:
-            self._log(english(say("install.not_kept", names=listing(dropped, 10))))
-        _keep_only(tree.path, kept)
+        others += tree.submodules.untracked() if checkout.has_submodules else []
+        others = [name.rstrip("/") for name in others if not tree.is_copied(name)]
+        cached = tuple(filter(generated.can_be_cached, others))
+        builds = any(generated.may_be_built(tree.path, name) for name in others)
+        _keep_only(tree.path, (*kept, *cached))
         added = {}
         for number, (cache, layer) in enumerate(sandbox.added_to_caches(env).items()):
             added[cache] = str(layer.rename(folder / f"cache-{number}"))
         files.discard(tree.scratch)
-        return Installed(str(tree.path), kept, added, files.tail(self._log_file, 4000).rstrip())
+        output = files.tail(self._log_file, 4000).rstrip()
+        return Installed(str(tree.path), kept, added, output, files=cached, builds=builds)
 
     def _log(self, text: str) -> None:
         with open(self._log_file, "a", encoding="utf-8") as file:
             file.write(f"{text}\n")
+
+
+def set_up(
+    spec: AttemptSpec, tree: Worktree, commands: Commands, kind: str
+) -> FailedCommand | None:
+    """Give the worktree the rest of what `install` makes, and run `setup`, unless that is done.
+
+    `kind` is that of the sandbox.
+    """
+    steps = [step for step in (_rest_of_install(spec, tree), spec.setup) if step]
+    installed = tree.installed
+    if not (steps or (installed and installed.files)):
+        return None
+    if not (stamp := tree.setup_stamp(" ".join([kind, *steps]))):
+        return None
+    if installed:
+        local_files.copy(Path(installed.top), tree.path, installed.files)
+    results = (commands.run(step, SETUP_LOG, has_network=True) for step in steps)
+    failed = next(filter(None, results), None)
+    tree.after_setup(None if failed else stamp)
+    return failed
+
+
+def _rest_of_install(spec: AttemptSpec, tree: Worktree) -> str | None:
+    """The command that makes whatever `install` builds from the code."""
+    if not (spec.install and spec.install.may_run):
+        return None
+    command, manifests = spec.install.command, (tree.path / name for name in tree.manifests.names)
+    if scripts := generated.scripts_command(command, Path(spec.cwd), manifests):
+        return scripts
+    return command if tree.installed and tree.installed.builds else None
 
 
 def _keep_only(top: Path, names: tuple[str, ...]) -> None:

@@ -28,7 +28,7 @@ from kanban.runners import attempt_spec, notes, process_tree, sandboxing
 from kanban.runners.attempt_spec import AttemptSpec, Exit, FailedCommand, Observation
 from kanban.runners.baselines import CachedBaseline
 from kanban.runners.commands import Commands
-from kanban.runners.installing import Installer
+from kanban.runners.installing import Installer, set_up
 from kanban.runners.prompt_file import PromptFile
 from kanban.runners.recorder import Recorder
 from kanban.runners.watcher import Watcher
@@ -194,10 +194,7 @@ class _Keeper:
         self.sandbox.prepare()
         if conflicts:
             self.prompt_file.add("conflicts", files=listing(conflicts, 100))
-        setup = None if failed else self.spec.setup
-        if setup and (stamp := tree.setup_stamp(f"{self.sandbox.kind} {setup}")):
-            failed = self.commands.run(setup, attempt_files.SETUP_LOG, has_network=True)
-            tree.after_setup(None if failed else stamp)
+        failed = failed or set_up(self.spec, tree, self.commands, self.sandbox.kind)
         if failed and (self.spec.setup_must_pass or failed.exit.cause in ("stopped", "lost")):
             self.seen.failed = failed
             return failed.exit

@@ -21,11 +21,13 @@ _RECORD = "install.json"  # its time is that of the last use
 class Installed(Record):
     """What an install made."""
 
-    top: str  # the worktree that it ran in, which now holds only `folders`
+    top: str  # the worktree that it ran in, which now holds only `folders` and `files`
     folders: tuple[str, ...]
     caches: dict[str, str]  # for each tool cache, the folder that has what was added to it
     output: str = ""  # its end, for the attempts that waited
     size: int = 0
+    files: tuple[str, ...] = ()  # such as lock files, which each worktree gets a copy of
+    builds: bool = False  # whether it made more, which each worktree has to make again
 
 
 class Installs:

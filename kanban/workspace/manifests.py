@@ -9,6 +9,7 @@ _NAMES = (
     *("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "*.lock.json", "*.lockfile", "go.sum"),
     *("pylock*.toml", "npm-shrinkwrap.json", "Package.resolved", "Package.swift"),
     *("package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc*", "patches/*.patch"),
+    "*.prisma",  # installing Prisma generates a client from these, inside `node_modules`
     *("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "uv.toml", "poetry.toml"),
     *("*requirements*.txt", "requirements/*.txt", "constraints*.txt", "environment.y*ml"),
     *("Cargo.toml", "go.mod", "go.work", "Gemfile", "*.gemspec", "composer.json", "mix.exs"),

@@ -1,14 +1,15 @@
 """`install` runs once for each state of the lock files, and no run can spoil its result."""
 
+import json
 import shlex
 import sys
 
 import pytest
 
-from kanban.workspace import installs
+from kanban.workspace import generated, installs
 from kanban.workspace.installs import Installed, Installs
 from tests.support.machine import needs_namespaces, needs_rules, without_namespaces
-from tests.support.world import task
+from tests.support.world import program, task
 
 PLAN = [task("A")]
 SCRIPT = 'echo ran >> "$SIGNALS/installs"\nmkdir node_modules\ncp deps.lock node_modules/version\n'
@@ -58,6 +59,57 @@ def test_an_install_that_needs_the_runs_code_serves_only_that_commit(world):
     for version in (7, 8):
         world.script(A=f"echo 2 > deps.lock; echo {version} > new")
         world.submit(*INSTALL, *has_version(version), plan=PLAN)
+
+
+def test_what_install_builds_is_made_again_from_each_worktrees_code(world):
+    build = "mkdir -p node_modules client; cp a.txt client/built"
+    world.commit({".gitignore": "node_modules/\nclient/\n", "a.txt": "old\n"})
+    world.script(A="cp client/built seen; echo new > a.txt")
+    check = "--verify", "cmp a.txt client/built", "--max-rounds", 0
+    assert world.submit("--install", build, *check, plan=PLAN).file("seen") == "old"
+
+
+def test_lock_files_and_metadata_are_cached_and_leftovers_cause_no_second_install(world):
+    made = "mkdir -p p.egg-info .husky/_ build/bdist.x; touch p.egg-info/A _version.py uv.lock"
+    world.commit({"install.sh": f"{SCRIPT}{made}\n"})
+    world.script(A="touch done")
+    run = world.submit(*INSTALL, "--verify", "ls p.egg-info/A _version.py uv.lock", plan=PLAN)
+    assert run.files() == [".gitignore", "a.txt", "deps.lock", "done", "install.sh"]
+    assert times_installed(world) == 1
+
+
+def test_a_projects_own_script_runs_even_with_the_users_dependencies(world):
+    program("npm")
+    scripts = {"prepare": "cp a.txt node_modules/client"}
+    world.commit({"package.json": json.dumps({"scripts": scripts})})
+    world.write({"node_modules/client": "stale", "node_modules/version": "own\n"})
+    world.env["npm_config_update_notifier"] = "false"
+    world.script(A="echo new > a.txt")
+    check = "--verify", "cmp a.txt node_modules/client"
+    world.submit("--install", "npm ci --offline", *check, *has_version("own"), plan=PLAN)
+
+
+@pytest.mark.parametrize(
+    ("command", "packages", "expected"),
+    [
+        ("npm ci", {".": {"prepare": "tsc", "postinstall": "gen"}}, "npm run postinstall && npm run prepare"),
+        ("npm ci", {".": {"prepare": "is-ci || husky install", "test": "jest"}}, None),
+        ("pnpm i", {".": {"prepare": "husky && tsc", "prepublish": "jest"}}, "pnpm run prepare"),
+        ("npm ci --ignore-scripts", {".": {"prepare": "tsc"}}, None),
+        ("npm ci", {".": {}, "example": {"prepare": "tsc"}}, None),
+        ("npm ci", {".": {}, "member": {"prepare": "tsc"}}, "npm ci"),
+        ("cd web && yarn", {"web": {"prepare": "tsc"}}, "cd web && yarn"),
+        ("uv sync", {".": {"prepare": "tsc"}}, None),
+        ("npm ci", {".": None}, None),
+    ],
+)  # fmt: skip
+def test_which_of_a_projects_scripts_run_in_a_worktree(tmp_path, command, packages, expected):
+    members = {"workspaces": ["member"]} if "member" in packages else {}
+    for folder, scripts in packages.items():
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "package.json").write_text(json.dumps({"scripts": scripts, **members}))
+    manifests = [tmp_path / folder / "package.json" for folder in packages]
+    assert generated.scripts_command(command, tmp_path, manifests) == expected
 
 
 def test_a_failing_install_blocks_the_task_until_another_is_given(world):
