@@ -79,7 +79,6 @@ class AttemptSpec(Record, kw_only=True):
     checks: tuple[str, ...] = ()
     builds_on: tuple[str, ...] = ()  # earlier checks, whose files these may need
     reports_tests: bool = False
-    is_trial: bool = False
     is_baseline: bool = False  # if so, an earlier run's result may be reused
     may_change_files: bool = False  # a workflow's `run` stage may, and still pass
     check_timeout: float
@@ -104,6 +103,7 @@ class FailedCommand(Record):
     exit: Exit
     log: str
     obstacle: Obstacle | None = None
+    only_in_tests: bool = False  # a check went on after its failed tests, and nothing else failed
 
 
 class Observation(Record):

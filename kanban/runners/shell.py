@@ -1,6 +1,5 @@
 """How a user's command is given to a shell, so that any failed line or pipe fails it."""
 
-import re
 import shutil
 import subprocess
 
@@ -15,21 +14,6 @@ def argv(command: str, search_path: str | None) -> list[str]:
     else:  # not every sh has pipefail
         shell, prelude = ["/bin/sh", "-e"], "command set -o pipefail 2>/dev/null || :; "
     return [*shell, "-c", prelude + _PASS_ON_FAILURE.join(_statements(command, shell[0]))]
-
-
-def chain(command: str, search_path: str | None) -> list[str]:
-    """The steps of a plain `a && b && c`. Any other command is a single step."""
-    if re.search(r"[;#\n]|\|\||\[\[", command.strip()):
-        return [command]
-    shell = shutil.which("bash", path=search_path) or "/bin/sh"
-    first, *rest = command.split("&&")
-    steps = [first]
-    for text in rest:
-        if _is_complete(f"{steps[-1]}\n", shell):
-            steps.append(text)
-        else:
-            steps[-1] += f"&&{text}"
-    return steps
 
 
 def _statements(command: str, shell: str) -> list[str]:

@@ -9,7 +9,7 @@ from zlib import crc32
 
 from kanban.core.model.proof import Case, Cases
 from kanban.core.text import clip, storable
-from kanban.suites import cargo, go, junit, jvm, node, python
+from kanban.suites import cargo, go, junit, jvm, node, python, reports
 from kanban.suites.protocol import IN_TEST, Framework, Session
 
 FRAMEWORKS: tuple[Framework, ...] = (
@@ -27,6 +27,7 @@ MAX_NAME = 400
 MAX_MESSAGE = 2000
 FULL_MESSAGES = 500  # the failures after these, and skipped tests, get a short one
 SHORT_MESSAGE = 160
+UNNAMED = "A test runner failed, and no failed test was reported."
 
 
 def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
@@ -49,6 +50,8 @@ def read(session: Session) -> Cases:
             repeats[name] += 1
             unique = f"{name} #{repeats[name] + 1}"
         cases[unique] = case
+    if not any(case.is_red for case in cases.values()) and reports.went_on(session.folder):
+        cases[session.command[:MAX_NAME]] = Case("failed", message=UNNAMED, hides_rest=True)
     return cases
 
 
@@ -65,7 +68,8 @@ def _reported(session: Session) -> Iterator[tuple[str, Case]]:
         failures += case.is_red
         limit = MAX_MESSAGE if case.is_red and failures <= FULL_MESSAGES else SHORT_MESSAGE
         message = clip(plain(case.message[: 2 * limit]), limit)
-        yield _short(plain(name)), Case(case.status, _inside(plain(case.file)), message)
+        file = _inside(plain(case.file))
+        yield _short(plain(name)), Case(case.status, file, message, case.hides_rest)
 
 
 def _short(name: str) -> str:

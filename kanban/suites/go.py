@@ -12,4 +12,4 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def read(session: Session) -> Iterator[tuple[str, Case]]:
-    return reports.cases(session.folder / "go")
+    return reports.cases(session, session.folder / "go")

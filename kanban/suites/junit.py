@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from kanban.core.model.proof import Case, CaseStatus
 from kanban.suites import reports
 from kanban.suites.protocol import Session
@@ -20,11 +22,11 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
 
 def read(session: Session) -> Iterator[tuple[str, Case]]:
     for path in reports.find(session.folder / "junit", ".xml"):
-        for group, name, case in cases(path):
+        for group, name, case in cases(path, may_have_stopped=session.has_failed):
             yield name if group in ("", name) else f"{group}::{name}", case
 
 
-def cases(path: Path) -> Iterator[tuple[str, str, Case]]:
+def cases(path: Path, may_have_stopped: bool) -> Iterator[tuple[str, str, Case]]:
     """Each test's class (or else its suite), name and result, as far as the file is well formed."""
     from xml.etree.ElementTree import ParseError, iterparse
 
@@ -42,6 +44,8 @@ def cases(path: Path) -> Iterator[tuple[str, str, Case]]:
             elif element.tag == "testcase" and event == "end":
                 test = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
                 case = _case(test, element.get("file", ""))
+                if case.is_red:
+                    case = replace(case, hides_rest=may_have_stopped)
                 yield test.classname or suites[-1], test.name or "", case
                 element.clear()  # so that a large report is never in memory whole
 

@@ -10,6 +10,8 @@ from glob import escape
 from pathlib import Path
 from shlex import quote
 
+from msgspec.structs import replace
+
 from kanban.core.model.proof import Case
 from kanban.suites import junit, reports
 from kanban.suites.protocol import Session
@@ -21,6 +23,9 @@ NOT_MODULES = ("node_modules", "site-packages", *REPORTS)
 COMPILE_ERROR = re.compile(
     r"(?:\[ERROR\] |e: (?:file://)?|(?=.*: error: ))(/.*)/src/\w+/\S+\.(?:java|kt|scala|groovy):"
 )
+# Told to ignore failed tests, Surefire 2 ignores a crash too. Only its output tells.
+CRASH = re.compile(r"(?<=\.)SurefireBooterForkException.*|There was a timeout.* in the fork")
+STOPPED_BY_TESTS = re.compile(r"Failed to execute goal \S*(surefire|failsafe)")
 COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -32,10 +37,19 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
         quote(f"-Dorg.gradle.projectcachedir={session.folder / 'gradle'}"),
         "-Dorg.gradle.caching=false",
     ]
-    return {
+    variables = {
         "GRADLE_OPTS": " ".join([*gradle, env.get("GRADLE_OPTS", "")]).strip(),
         "MAVEN_ARGS": f"--fail-at-end {env.get('MAVEN_ARGS', '')}".strip(),
     }
+    # Not on the first run: plugins whose reports are not read here also heed this property.
+    if session.is_second_run:
+        variables["MAVEN_OPTS"] = f"{env.get('MAVEN_OPTS', '')} -Dmaven.test.failure.ignore=true"
+    return variables
+
+
+def was_stopped(output: str) -> bool:
+    """Whether failed tests stopped Maven."""
+    return bool(STOPPED_BY_TESTS.search(COLOURS.sub("", output)))
 
 
 def read(session: Session) -> Iterator[tuple[str, Case]]:
@@ -48,29 +62,34 @@ def read(session: Session) -> Iterator[tuple[str, Case]]:
                 return str(path.relative_to(session.worktree))
         return ""
 
-    uncompiled = _compile_errors(session)
+    output = COLOURS.sub("", session.output)
+    uncompiled = _compile_errors(session, output) if session.has_failed else {}
+    maven_went_on = session.is_second_run and not was_stopped(output)
     started = _changed_at(session.folder / "jvm-started")
     for module, folder in _report_folders(session.worktree) if started else ():
+        went_on = maven_went_on and folder.parent.name == "target"  # no variable makes Gradle go on
         for path in sorted(reports.find(folder, ".xml")):
             if path.name.startswith("TEST-") and _changed_at(path) > started:
                 uncompiled.pop(module, None)  # a test printed those errors
-                for group, name, case in junit.cases(path):
-                    case = Case(case.status, source(module, group), case.message)
+                for group, name, case in junit.cases(path, session.has_failed and not went_on):
+                    case = replace(case, file=source(module, group))
                     yield _name(session, module, f"{group}#{name}"), case
     for module, errors in uncompiled.items():
         # The name has to be a prefix of the names of the module's tests.
         if name := _name(session, module, _package_of_tests(module)).strip():
-            yield name, Case("broken", message="\n".join(dict.fromkeys(errors)))
+            yield name, Case("broken", message="\n".join(dict.fromkeys(errors)), hides_rest=True)
+    if session.is_second_run and (crash := CRASH.search(output)):
+        yield "Surefire", Case("broken", message=crash[0], hides_rest=True)
 
 
 def _name(session: Session, module: Path, test: str) -> str:
     return test if module == session.worktree else f"{module.relative_to(session.worktree)} {test}"
 
 
-def _compile_errors(session: Session) -> dict[Path, list[str]]:
+def _compile_errors(session: Session, output: str) -> dict[Path, list[str]]:
     """By module. One that does not compile writes no report, so this reads the output."""
     errors = defaultdict(list)
-    for line in map(str.strip, COLOURS.sub("", session.errors).splitlines()):
+    for line in map(str.strip, output.splitlines()):
         if (found := COMPILE_ERROR.match(line)) and Path(found[1]).is_relative_to(session.top):
             errors[session.worktree / os.path.relpath(found[1], session.top)].append(line)
     return errors

@@ -34,7 +34,7 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
 def read(session: Session) -> Iterator[tuple[str, Case]]:
     """Files outside the code are left out: a test in another language made and ran them."""
     tops = (f"{session.top}/", f"{os.path.realpath(session.top)}/")
-    for name, case in reports.cases(_folder(session)):
+    for name, case in reports.cases(session, _folder(session)):
         if not os.path.isabs(case.file) or case.file.startswith(tops):
             yield name, case
 

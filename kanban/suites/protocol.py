@@ -21,7 +21,10 @@ class Session(NamedTuple):
     top: Path  # the same, as the command sees it
     command: str = ""
     cwd: Path = Path()  # where it runs, from the top
-    errors: str = ""  # the end of its output, once it has failed
+    is_second_run: bool = False  # failed tests stopped Maven in the first
+    # These two are known once it has ended.
+    has_failed: bool = False  # by its exit code
+    output: str = ""
 
     def mentions(self, *words: str) -> bool:
         """Whether one of the words is in the command, or in a script that it may run."""
@@ -37,4 +40,7 @@ class Framework(Protocol):
         """Write its hooks into the session's folder. Returns the variables to set."""
 
     def read(self, session: Session) -> Iterator[tuple[str, Case]]:
-        """Each test's name and result. A name must not depend on where the worktree is."""
+        """Each test's name and result. A name must not depend on where the worktree is.
+
+        Set `hides_rest` on a failure unless the runner and the command are known to have gone on.
+        """

@@ -27,7 +27,7 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def read(session: Session) -> Iterator[tuple[str, Case]]:
-    return reports.cases(session.folder / "python")
+    return reports.cases(session, session.folder / "python")
 
 
 def _wrap_programs(folder: Path, search_path: str) -> str:

@@ -11,9 +11,12 @@ from typing import BinaryIO, Literal, TypeVar
 import msgspec
 
 from kanban.core.model.proof import Case, CaseStatus
+from kanban.suites.protocol import Session
 
 MAX_FILE = 2**27  # bytes
 MAX_LINE = 2**20
+# A hook makes this file, beside its reports, if it has a runner exit with 0 despite failures.
+WENT_ON = "went-on"
 UNFINISHED = "The process ended while this was running."
 # JSON decoders refuse half of a pair, which would hide the test. Group 1 matches what is valid.
 _LONE_SURROGATE = re.compile(r"\\(?:(\\|ud[89ab]..\\ud[c-f]..)|ud[89a-f]..)", re.IGNORECASE)
@@ -28,19 +31,27 @@ class Line(msgspec.Struct):
     status: CaseStatus | Literal["started"]  # one that starts and gets no result has failed
     file: str = ""
     message: str = ""
+    hides_rest: bool = False  # it ended its process, and other tests did not get to run
 
 
-def cases(folder: Path) -> Iterator[tuple[str, Case]]:
+def cases(session: Session, folder: Path) -> Iterator[tuple[str, Case]]:
     """The results in a folder's `.jsonl` files, which hold `Line`s."""
+    may_have_stopped = session.has_failed and not went_on(folder)
     for path in find(folder, ".jsonl"):
         running: dict[str, Case] = {}
         for line in records(path, Line):
             if line.status == "started":
-                running[line.name] = Case("failed", line.file, UNFINISHED)
+                running[line.name] = Case("failed", line.file, UNFINISHED, hides_rest=True)
             else:
                 running.pop(line.name, None)
-                yield line.name, Case(line.status, line.file, line.message)
+                is_red = line.status in ("failed", "broken")
+                hides_rest = is_red and (line.hides_rest or may_have_stopped)
+                yield line.name, Case(line.status, line.file, line.message, hides_rest)
         yield from running.items()
+
+
+def went_on(folder: Path) -> bool:
+    return bool(find(folder, WENT_ON))
 
 
 def find(folder: Path, suffix: str) -> list[Path]:

@@ -110,7 +110,9 @@ def _findings(run: Run, code: _Code) -> Iterator[Annotation]:
 def _breaches(run: Run, code: _Code) -> Iterator[Annotation]:
     proof = run_proof.of(run)
     for breach in proof.breaches if proof and proof.by_name else ():
-        if breach.kind != "unproved" and (place := code.find_test(breach.name, breach.file)):
+        if breach.kind not in ("unproved", "unreached") and (
+            place := code.find_test(breach.name, breach.file)
+        ):
             (said,) = proof_lines.for_breaches([replace(breach, name=_within(place, breach.name))])
             yield _annotation(place, "test", said.tone, said.wording, output=breach.message)
 

@@ -1,6 +1,8 @@
 """The proof by named tests: baselines, kept and shown, rulings and reruns."""
 
 import json
+import shlex
+import sys
 
 import pytest
 
@@ -95,14 +97,29 @@ def test_a_test_that_was_red_before_starts_no_fix_and_everyone_is_told(world):
     assert "a::red" in run.read("workers/A/prompt.md")
 
 
-@pytest.mark.parametrize("is_clean", [True, False])
-def test_the_rest_of_a_command_runs_after_a_test_that_was_red_before(world, is_clean):
+@pytest.mark.parametrize(
+    ("was_clean", "work", "passes"),
+    [(True, "touch a", True), (True, "rm clean", False), (False, "touch a", False)],
+    ids=["still clean", "a new error", "an old error is a goal"],
+)
+def test_a_script_goes_on_after_a_test_that_was_red_before(world, was_clean, work, passes):
+    tests = "import unittest\nclass A(unittest.TestCase):\n  def test_red(self): self.fail()"
+    script = f"set -e\n{shlex.quote(sys.executable)} -B -m unittest\nls clean"
+    world.commit({"test_a.py": tests, "check.sh": script} | ({"clean": ""} if was_clean else {}))
+    world.script(A=work, judge=ruling("accepted", "test_a.A.test_red"))
+    run = world.submit("--verify", "sh check.sh", "--max-rounds", 0, plan=[task("A")], code=None)
+    assert run["passed"] == passes
+    assert ("before the run too" in run.task("check")["summary"]) == (not was_clean)
+
+
+def test_a_command_that_stops_at_a_test_that_was_red_before_needs_a_ruling(world):
     add_suite(world, RED)
-    world.script(A="touch clean" if is_clean else "touch a", judge=ruling("accepted", "a::red"))
-    check = "test 'a && b' && sh run-tests.sh && test -e clean"
-    run = world.submit("--verify", check, "--max-rounds", 0, plan=[task("A")], code=None)
-    assert run["passed"] == is_clean
-    assert is_clean or "test -e clean" in str(run.answer["result"]["checks"][0]["failures"])
+    world.script(judge=ruling("accepted", "a::red"))
+    check = "sh run-tests.sh; false; test -e clean"
+    run = world.submit("--verify", check, code=3)
+    assert breaches(run) == [("a::red", "still_failing"), (check, "unreached")]
+    assert "stopped after a::red" in run.read("judge/prompt.md")
+    assert "did not run" in world.cli("result", run.id, code=3)
 
 
 def test_a_red_test_that_is_edited_to_pass_needs_a_ruling(world):

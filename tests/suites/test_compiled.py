@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from kanban import suites
+from kanban.suites import jvm
 from kanban.suites.protocol import Session
 from tests.support.machine import missing
-from tests.support.world import program
+from tests.support.world import program, wait_for
 
 
 class Project:
@@ -23,15 +24,17 @@ class Project:
             (self.top / name).parent.mkdir(parents=True, exist_ok=True)
             (self.top / name).write_text(text)
 
-    def check(self, command, **variables):
+    def check(self, command, is_second_run=False, **variables):
         """Returns each test's status, and keeps the rest."""
         session = Session(Path(tempfile.mkdtemp("it's a", dir=self.top.parent)), self.top, self.top)
+        session = session._replace(is_second_run=is_second_run)
         env = suites.prepare(session, os.environ | variables)
         self.process = subprocess.run(
             command, shell=True, cwd=self.top, env=env, capture_output=True, text=True, timeout=120
         )
-        errors = self.process.stdout + self.process.stderr if self.process.returncode else ""
-        self.cases = suites.read(session._replace(errors=errors))
+        output, has_failed = self.process.stdout + self.process.stderr, self.process.returncode != 0
+        self.cases = suites.read(session._replace(has_failed=has_failed, output=output))
+        self.hiding = [name for name, case in self.cases.items() if case.hides_rest]
         return {name: case.status for name, case in self.cases.items()}
 
 
@@ -53,9 +56,11 @@ func Example() {
 }
 """
 GO_PANIC = """package c
-import "testing"
+import ("os"; "testing")
 func TestWaiting(t *testing.T) { t.Parallel() }
 func TestP(t *testing.T) { panic("boom") }
+func TestExit(t *testing.T) { os.Exit(3) }
+func TestLast(t *testing.T) { t.Fail() }
 """
 
 
@@ -79,6 +84,9 @@ def test_go_reports_subtests_panics_and_packages_that_do_not_build(project):
         "m/a Example": "passed",
         "m/b": "broken",
         "m/c TestP": "failed",
+        "m/c TestExit": "failed",
+        "m/c TestLast": "failed",
+        "m/c TestWaiting": "passed",
     }
     assert project.cases["m/a TestSub/one"].file == "a/a_test.go"
     assert "a_test.go:5: want 1" in project.cases["m/a TestSub/one"].message
@@ -86,7 +94,10 @@ def test_go_reports_subtests_panics_and_packages_that_do_not_build(project):
     assert "    --- FAIL: TestSub/one" in project.process.stdout
     assert "chatter" not in project.process.stdout
     assert "absent" in project.process.stderr
-    assert project.process.returncode
+    assert (project.process.returncode, project.hiding) == (0, [])
+
+    project.check("go test -vet=off -run 'TestP|TestLast' ./c")
+    assert project.hiding == ["m/c TestP"]
 
     for flag, printed in (("-v", "=== RUN   TestPath\n"), ("-json", '"Action":"pass"')):
         assert project.check(f"go test -vet=off {flag} -run Path ./a") == {"m/a TestPath": "passed"}
@@ -137,7 +148,7 @@ def test_cargo_reports_a_workspace_past_its_first_failure(project):
         assert "want 2" in project.cases["a wrong"].message
         assert project.cases["b::it first"].file == "b/tests/it.rs"
         assert ("test first ... ok" in project.process.stdout) == (flags == "--")
-        assert project.process.returncode == 101
+        assert project.process.returncode == 0 and project.hiding == ["b::it"]
 
     project.write({"src/lib.rs": "pub fn one() -> u8 { absent }"})
     assert project.check("cargo test --offline") == {"a": "broken"}
@@ -167,13 +178,31 @@ def debians_plugin(name):
     return f"org.apache.maven.plugins:{plugin}:{newest}"
 
 
+def maven_command():
+    goals = f"{debians_plugin('compiler')}:testCompile {debians_plugin('surefire')}:test"
+    return f"{program('mvn')} -o -Dmaven.repo.local=/usr/share/maven-repo {goals}"
+
+
+def test_a_check_goes_on_after_a_failed_test_has_stopped_maven(world):
+    files = {"pom.xml": POM, "src/test/java/x/AppTest.java": JAVA_TESTS, ".gitignore": "target"}
+    world.commit(files)
+    check = f'{maven_command()} && touch "$SIGNALS/reached"'
+    run = world.submit("--verify", check, "--in-place", "-d")
+    wait_for((world.signals / "reached").exists, 120)
+    run.do("stop")
+
+
 def test_maven_reports_through_surefire(project):
     project.write({"pom.xml": POM, "src/test/java/x/AppTest.java": JAVA_TESTS})
-    goals = f"{debians_plugin('compiler')}:testCompile {debians_plugin('surefire')}:test"
-    command = f"{program('mvn')} -o -Dmaven.repo.local=/usr/share/maven-repo {goals}"
+    command = maven_command()
     assert project.check(command) == {"x.AppTest#right": "passed", "x.AppTest#wrong": "failed"}
     assert project.cases["x.AppTest#wrong"].file == "src/test/java/x/AppTest.java"
     assert "want 2" in project.cases["x.AppTest#wrong"].message
+    assert project.hiding == ["x.AppTest#wrong"] and jvm.was_stopped(project.process.stdout)
+
+    crashing = JAVA_TESTS.replace('Assert.fail("want 2")', "Runtime.getRuntime().halt(1)")
+    project.write({"src/test/java/x/AppTest.java": crashing})
+    assert project.check(command, is_second_run=True) == {"Surefire": "broken"}
 
     project.write({"src/test/java/x/AppTest.java": JAVA_TESTS.replace("Assert.fail", "absent")})
     assert project.check(command) == {"x": "broken"}

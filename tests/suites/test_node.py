@@ -70,7 +70,8 @@ class Project:
             text=True,
         )
         print(self.process.stdout)
-        self.cases = suites.read(session)
+        self.cases = suites.read(session._replace(has_failed=bool(self.process.returncode)))
+        self.hiding = [name for name, case in self.cases.items() if case.hides_rest]
         return {name: case.status for name, case in self.cases.items()}
 
 
@@ -93,7 +94,7 @@ def test_each_test_is_reported_though_one_fails_and_a_file_cannot_be_loaded(proj
         "test/0.test.js": "broken",
         "test/b.test.js > db > reads": "failed",
     }
-    assert project.process.returncode
+    assert (project.process.returncode, project.hiding) == (0, [])
     wrong = project.cases["test/a.test.js > sums > is wrong"]
     assert wrong.file == "test/a.test.js"
     assert "test/a.test.js:5" in wrong.message
@@ -140,13 +141,12 @@ def test_workers_report_the_last_result_of_a_retried_test(tmp_path, runner, flag
 
 
 @pytest.mark.parametrize("flags", ["", "--parallel --jobs 2"])
-def test_a_mocha_run_fails_if_only_a_file_is_broken(tmp_path, flags):
+def test_mocha_goes_on_after_a_broken_file(tmp_path, flags):
     project = Project(tmp_path, "mocha")
     project.add_test("a", "syntax error")
     project.write("test/b.mjs", f"import 'node:fs'; {PASSES}")
 
     assert project.run(flags) == {"test/a.test.js": "broken", "test/b.mjs > passes": "passed"}
-    assert project.process.returncode
     assert "SyntaxError" in project.process.stdout
 
 
@@ -169,12 +169,50 @@ def test_a_node_file_is_broken_only_by_an_error_that_no_test_answers_for(tmp_pat
     assert "while loading" in project.cases["test/a.test.js"].message
 
 
+@pytest.mark.parametrize(
+    ("runner", "flags", "crash"),
+    [
+        ("node", "", "process.kill(process.pid, 'SIGKILL')"),
+        ("node", "", "process.exit(1)"),
+        ("jest", "-i", "process.exit(0)"),
+        ("jest", "--maxWorkers 2", "process.exit(1)"),
+        ("vitest", "", "process.kill(process.pid, 'SIGKILL')"),
+        ("mocha", "", "setImmediate(() => { done(); throw Error(); })"),
+    ],
+)
+def test_a_crash_beside_a_failed_test_is_said_to_hide_the_rest(tmp_path, runner, flags, crash):
+    project = Project(tmp_path, runner)
+    project.add_test("a", SUMS)  # Jest starts with the larger file
+    done = "done" if runner == "mocha" else ""
+    project.add_test("b", f"it('crashes', ({done}) => {{ {crash} }}); {PASSES}")
+
+    assert project.run(flags).get("test/b.test.js > passes") != "passed"
+    assert project.hiding
+
+
+def test_jest_keeps_its_exit_code_if_coverage_is_too_low(tmp_path):
+    project = Project(tmp_path, "jest")
+    project.write("sum.js", "exports.unused = () => 1;")
+    project.add_test("a", SUMS + "require('../sum');")
+
+    project.run("""--coverage --coverageThreshold '{"global": {"functions": 100}}'""")
+
+    assert project.process.returncode and project.hiding
+
+
 def test_files_outside_the_project_are_left_out(tmp_path):
     project = Project(tmp_path, "node")
     project.add_test("a", PASSES)
     (tmp_path / "other.js").write_text("require('node:test')('other', () => {});")
 
     assert project.run("test/a.test.js ../other.js") == {"test/a.test.js > passes": "passed"}
+
+
+def test_a_failure_that_is_left_out_still_fails_the_check(tmp_path):
+    project = Project(tmp_path, "node")
+    (tmp_path / "other.js").write_text("require('node:test')('other', () => { throw Error(); });")
+
+    assert list(project.run("../other.js").values()) == ["failed"]
 
 
 def test_node_reports_subtests_todos_and_plain_scripts_and_covers_no_hook(tmp_path):

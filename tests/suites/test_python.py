@@ -65,7 +65,7 @@ class Project:
             command, shell=True, cwd=self.top, env=env, capture_output=True, text=True, timeout=60
         )
         print(self.done.stdout, self.done.stderr)  # shown on a failure
-        self.cases = suites.read(session)
+        self.cases = suites.read(session._replace(has_failed=bool(self.done.returncode)))
         return {name: case.status for name, case in self.cases.items()}
 
 
@@ -138,7 +138,7 @@ def test_pytest_reports_every_kind_of_result(project, command):
     assert failed.file == "lib/test_a.py"
     assert "assert 1 == 2" in failed.message and "test_a.py:10" in failed.message
     assert "No module named 'nowhere'" in project.cases["lib/test_broken.py"].message
-    assert project.done.returncode == 1
+    assert project.done.returncode == 0
 
 
 @pytest.mark.parametrize("flags", ["", "-n 1"])
@@ -162,7 +162,30 @@ def test_a_conftest_cannot_turn_a_failure_into_a_pass(project, flags):
 def test_a_test_that_ends_the_process_has_failed(project, leave):
     tests = f"import os, pytest\ndef test_good(): pass\ndef test_bad(): {leave}"
     assert project.run("pytest", {"test_a.py": tests}) == GOOD_AND_BAD
-    assert project.done.returncode == 0
+    assert project.done.returncode == 0 and project.cases["test_a.py::test_bad"].hides_rest
+
+
+@pytest.mark.parametrize("flags", ["", "-n 1"])
+def test_the_command_goes_on_if_only_tests_failed(project, flags):
+    assert project.run(f"pytest {flags} && exit 7", {"test_a.py": ONE_OF_EACH}) == GOOD_AND_BAD
+    assert project.done.returncode == 7 and not project.cases["test_a.py::test_bad"].hides_rest
+
+
+@pytest.mark.parametrize("command", ["pytest", "python own.py"])
+def test_a_runner_that_may_have_other_reasons_to_fail_keeps_its_exit_code(project, command):
+    files = {
+        "test_a.py": UNITTEST,
+        "conftest.py": """
+            import pytest
+            @pytest.hookimpl(hookwrapper=True)
+            def pytest_runtestloop(session):
+                yield
+                session.testsfailed += 1  # as pytest-cov does
+        """,
+        "own.py": "import sys, unittest; unittest.main('test_a', exit=False); sys.exit(1)",
+    }
+    project.run(command, files)
+    assert project.done.returncode == 1 and any(c.hides_rest for c in project.cases.values())
 
 
 def test_the_last_try_of_a_retried_test_counts(project):
@@ -245,7 +268,7 @@ def test_unittest_reports_every_kind_of_result(project, command):
     failed = project.cases["test_a.A.test_parts"]
     assert failed.file == "test_a.py"
     assert all(part in failed.message for part in ("n=1", "1 != 2", '"test_a.py", line 13'))
-    assert project.done.returncode == 1
+    assert project.done.returncode == 0
 
 
 @pytest.mark.parametrize("names", ["", "tests.test_a tests/test_b.py"])

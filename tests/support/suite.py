@@ -1,6 +1,7 @@
 """A project with a tiny test runner of its own, which writes JUnit XML and starts at once.
 
-Each line of `tests/*.t` is a test: a name, and a command that passes or fails.
+Each line of `tests/*.t` is a test: a name, and a command that passes or fails. The runner exits
+with 0 either way, as the frameworks with hooks are made to.
 """
 
 import json
@@ -8,17 +9,17 @@ import json
 from tests.support.world import reply
 
 RUNNER = r"""
-exec 3> "$KANBAN_JUNIT_XML"; code=0
+exec 3> "$KANBAN_JUNIT_XML"
 echo '<testsuite>' >&3
 for file in tests/*.t; do
   while read -r name command; do
     printf '<testcase classname="a" file="%s" name="%s">' "$file" "$name" >&3
     if [ "$command" = skip ]; then echo '<skipped/>' >&3
-    elif ! sh -c "$command"; then code=1; echo "<failure message=\"$name went wrong\"/>" >&3; fi
+    elif ! sh -c "$command"; then echo "<failure message=\"$name went wrong\"/>" >&3; fi
     echo '</testcase>' >&3
   done < "$file"
 done
-echo '</testsuite>' >&3; exit $code
+echo '</testsuite>' >&3
 """
 CHECK = ("--verify", "sh run-tests.sh")
 MANY = ("--verify", 'awk -v most=$(cat most) -f make.awk > "$KANBAN_JUNIT_XML"')

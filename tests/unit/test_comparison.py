@@ -1,6 +1,6 @@
-"""The rules of docs/reference/proof.md, on results that are written as `a -b ~c !d`.
+"""The rules of docs/reference/proof.md, on results that are written as `a -b ~c !d ^e`.
 
-That is: a passed, b failed, c was skipped and the file d did not load.
+That is: a passed, b failed, c was skipped, the file d did not load, and e failed and stopped the rest.
 """
 
 from collections import defaultdict
@@ -13,20 +13,22 @@ from kanban.core.proof import names, summary
 from kanban.core.proof.comparison import Comparison, Diff, Outcome
 
 COMMAND = "make test"
-MARKS = {"-": "failed", "~": "skipped", "!": "broken"}
+MARKS = {"-": "failed", "~": "skipped", "!": "broken", "^": "failed"}
 CODE, BOTH, TESTS = Diff(), Diff(["t.py"], False, True), Diff(["t.py"], True, True)
 ADDED = Diff(["new.py"])  # code, and a new file of tests
 TIMED_OUT = Outcome(False, {}, "It timed out")
 
 
 def ran(text, is_ok=None):
-    """Unless told otherwise, the exit code is honest."""
+    """Unless told otherwise, it exits with 0 if no test stopped it."""
     cases = {}
     for word in text.split():
-        name = word.lstrip("-~!")
+        name = word.lstrip("-~!^")
         file = name.partition("::")[0] if ".py" in name else "t.py"
-        cases[name] = Case(MARKS.get(word[0], "passed"), file, f"about {name}")
-    return Outcome(not any(c.is_red for c in cases.values()) if is_ok is None else is_ok, cases)
+        cases[name] = Case(MARKS.get(word[0], "passed"), file, f"about {name}", word[0] == "^")
+    is_ok = "^" not in text if is_ok is None else is_ok
+    has_red = any(case.is_red for case in cases.values())
+    return Outcome(is_ok and not has_red, cases, only_tests_failed=is_ok and has_red)
 
 
 OK, BAD = ran(""), ran("", False)
@@ -83,7 +85,9 @@ def test_a_trial_runs_only_when_it_is_called_for(check, diff, trials):
         pytest.param("a u.py::b", "a !u.py", id="a file that no longer loads"),
         pytest.param("a", ran("a", False), id="no test accounts for the exit code"),
         pytest.param("a -b", ran("a b", False), id="nor does one that was fixed"),
-        pytest.param(ran("a -b", True), "a -b", id="nor one that never did"),
+        pytest.param("a -b", "a ^b", id="nor one that never did"),
+        pytest.param("a -b", ran("a -b", False), id="a later step"),
+        pytest.param(ran("a -b", False), ran("a -b", False), id="a later step that is a goal"),
         pytest.param("a", OK, id="no test ran"),
         pytest.param("a", "~a", id="all were skipped"),
         pytest.param("a -b", Outcome(False, ran("a -b").cases, "It timed out"), id="cut short"),
@@ -96,6 +100,15 @@ def test_a_trial_runs_only_when_it_is_called_for(check, diff, trials):
 )
 def test_a_check_fails(base, check):
     assert compare(base, check)[1]
+
+
+@pytest.mark.parametrize("check", ["a ^b", ran("a ^b", True)])
+def test_an_old_failure_that_hides_the_rest_needs_a_ruling_of_its_own(check):
+    assert breaches(check, check, CODE) == {"b": "still_failing", COMMAND: "unreached"}
+
+
+def test_so_does_a_flaky_failure_that_hides_the_rest():
+    assert breaches("a b", "a ^b", CODE, again="^a b") == {COMMAND: "unreached"}
 
 
 def test_in_place_no_failure_is_excused_and_nothing_is_claimed():

@@ -22,6 +22,7 @@ BreachKind = Literal[
     "removed",  # deleted, deselected or never reported
     "skipped",
     "still_failing",
+    "unreached",  # a failure that is excused may have kept other tests or steps from running
     "unproved",  # the check could not be run on the starting commit
 ]
 
@@ -32,6 +33,7 @@ class Case(Struct, array_like=True, frozen=True, gc=False):
     status: CaseStatus
     file: str = ""  # from the top of the repository, where the framework tells it
     message: str = ""  # why it failed or was skipped
+    hides_rest: bool = False  # it failed, and later tests or steps may not have run because of that
 
     @property
     def is_red(self) -> bool:

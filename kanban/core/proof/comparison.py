@@ -10,14 +10,16 @@ from typing import NamedTuple
 
 from kanban.core.model.proof import Breach, BreachKind, Case, Cases, TrialCode
 from kanban.core.proof import names
+from kanban.core.text import listing
 
 
 class Outcome(NamedTuple):
     """What one run of the command came to."""
 
-    is_ok: bool  # by its exit code
+    is_ok: bool
     cases: Cases
     problem: str = ""  # why it did not get to its end, if it did not
+    only_tests_failed: bool = False  # the command went on after them, and exited with 0
 
     @property
     def has_tests(self) -> bool:
@@ -26,6 +28,15 @@ class Outcome(NamedTuple):
     @property
     def red(self) -> Cases:
         return {name: case for name, case in self.cases.items() if case.is_red}
+
+    @property
+    def hiding(self) -> list[str]:
+        """The failures that may have kept other tests or steps from running."""
+        return [name for name, case in self.cases.items() if case.hides_rest]
+
+    @property
+    def exited_with_0(self) -> bool:
+        return self.is_ok or self.only_tests_failed
 
     @property
     def unloaded(self) -> tuple[str, ...]:
@@ -57,6 +68,7 @@ class Diff(NamedTuple):
 
 UNKNOWN = Outcome(False, {})
 FLAKY = "This new test passed in one run and failed in another, on the same code."
+UNREACHED = "The command, or a test runner in it, stopped after {}."
 
 
 class Comparison:
@@ -128,11 +140,11 @@ class Comparison:
     def has_failed(self) -> bool:
         if self.failing or self.ran_no_test or self.final.problem:
             return True
-        # Only a test that is known to be red or flaky can account for a bad exit code.
-        explaining = (
-            name for name in self._runs[-1].red if name in self.flaky or not self.base.is_ok
-        )
-        return not (self.final.is_ok or any(explaining))
+        if self.final.exited_with_0:
+            return False
+        # Only a test that stopped the command can account for its exit code. It has to be flaky,
+        # or to have stopped it before the run too.
+        return not any(name in self.flaky or self.base.hiding for name in self._runs[-1].hiding)
 
     @cached_property
     def kept(self) -> list[str]:
@@ -200,6 +212,9 @@ class Comparison:
         if relies_on_edits and self._diff.test_files and not (base.has_tests or found):
             message, was_red = originals.problem, not base.is_ok
             return [Breach(self._command, "edited", message=message, failed_before=was_red)]
+        if hiding := self._runs[-1].hiding:
+            message = UNREACHED.format(listing(hiding))
+            found.append(Breach(self._command, "unreached", message=message))
         return found
 
     @cached_property

@@ -73,7 +73,6 @@ def build(directory: RunDir, run: Run, task: Task) -> AttemptSpec:
         checks=task.commands,
         builds_on=_earlier_checks(run, task),
         reports_tests=bool(task.trial) or run.is_own_check(task),
-        is_trial=bool(task.trial),
         is_baseline=task.is_baseline,
         may_change_files=task.kind == "check" and not run.is_own_check(task),
         check_timeout=_check_timeout(run, task),

@@ -36,7 +36,7 @@ def red_before(directory: RunDir, run: Run) -> str:
             lines.append(f"`{command}`: it fails as a whole, so passing it is a goal of the job.")
     title = (
         "Unless the job asks for it to pass, a test that failed before the job may go on failing,\n"
-        "and so may the command that runs it. What failed before:"
+        "and so may the command that runs it. Its other steps must pass. What failed before:"
     )
     return section(title, lines)
 
@@ -86,7 +86,8 @@ def _breach(breach: Breach) -> str:
     if breach.failed_before and breach.kind != "still_failing":
         lines.append("It failed on the starting commit too.")
     if breach.message:
-        which = "It says" if breach.kind in ("still_failing", "unproved") else "The original says"
+        is_about_original = breach.kind not in ("still_failing", "unreached", "unproved")
+        which = "The original says" if is_about_original else "It says"
         lines += [
             f"{which}{', for the first' if breach.count > 1 else ''}:\n",
             _quoted(breach.message),

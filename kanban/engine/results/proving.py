@@ -148,7 +148,9 @@ def _outcome(directory: RunDir, run: Run, task: Task) -> Outcome:
     cases, failed = run_files.test_results(directory, task), seen.failed
     if failed and (failed.exit.cause != "exited" or failed.log == attempt_files.SETUP_LOG):
         return Outcome(False, cases, english(failures.why_command_failed(run, seen)))
-    return Outcome(not failed or failed.exit.ok, cases)
+    if failed and not failed.exit.ok:
+        return Outcome(False, cases, only_tests_failed=failed.only_in_tests)
+    return Outcome(True, cases)
 
 
 def _failure(
@@ -162,7 +164,6 @@ def _failure(
         said.append(say("check.ran_no_test", what=what, n=len(compared.base.cases)))
         findings = findings or (Finding(english(said[-1]), escalation.CHECK, command),)
     elif failing:
-        said = said or [_sentence(say("check.exited", what=name, code=0))]
         said.append(say("check.tests_failed", n=len(failing)))
         findings = _as_findings(failing, MOST_FINDINGS)
     if _fails_as_before(directory, run, check, compared, by_exit):
@@ -189,13 +190,14 @@ def _as_findings(failing: Cases, most: int) -> tuple[Finding, ...]:
 def _fails_as_before(
     directory: RunDir, run: Run, check: Task, compared: Comparison, by_exit: Result
 ) -> bool:
-    if compared.base.is_ok or compared.base.red.keys() != compared.final.red.keys():
+    base, final = compared.base, compared.final
+    if base.exited_with_0 != final.exited_with_0 or base.red.keys() != final.red.keys():
         return False
     ran = (task for task in trials.of_check(run, check) if task.outcome == "ran")
     before = [by_exit_code(directory, run, task) for task in ran if task.is_baseline]
     return any(
         each.summary == by_exit.summary
-        and (compared.base.red or escalation.overlap(each.findings, by_exit.findings))
+        and (compared.failing or escalation.overlap(each.findings, by_exit.findings))
         for each in before
     )
 

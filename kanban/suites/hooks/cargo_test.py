@@ -24,6 +24,7 @@ STATUS = re.compile(r" *(Compiling|Finished|Running|Doc-tests|Blocking|Locking|D
 # The program before it may have left its last line unfinished.
 START = re.compile(r"   (?:Running .*/([\w-]+-[0-9a-f]{16})|Doc-tests (\w+)$)")
 NOT_COMPILED = re.compile(r'error: could not compile `(\S+)`(?: \(test "(\S+)"\))?')
+TARGET_FAILED = re.compile(r"error: (doc)?test failed")
 RUN = re.compile(r"^running \d+ tests?$", re.MULTILINE)
 END = "\ntest result: "
 # With --nocapture, what tests print can come before this on the line, or before the result.
@@ -39,6 +40,7 @@ class Row(NamedTuple):
     status: str
     file: str
     message: str
+    hides_rest: bool = False
 
 
 class Target(NamedTuple):
@@ -49,13 +51,17 @@ class Target(NamedTuple):
 def rows_of(target: Target, output: str) -> Iterator[Row]:
     """The results in all that one test program printed."""
     _, *runs = RUN.split(output, maxsplit=0 if target.name.endswith("::doc") else 1)
-    # A program with its own harness has no run. Since edition 2024, examples can have two.
+    if not runs:  # the program has its own harness, so it counts as one test
+        has_failed = TARGET_FAILED.search(output)
+        status, message = ("failed", output[-2000:]) if has_failed else ("passed", "")
+        yield Row(target.name, status, target.file, message)
+    # Since edition 2024, examples can have two runs.
     results = {test: result for run in runs for test, result in results_of(run)}
     for test, name in stable_names(list(results)):
         status, message = results[test]
         yield Row(f"{target.name} {name}", status, target.file, message.strip())
     if not all(END in run for run in runs):
-        yield Row(target.name, "broken", target.file, output[-2000:])
+        yield Row(target.name, "broken", target.file, output[-2000:], hides_rest=True)
 
 
 def results_of(run: str) -> Iterator[tuple[str, tuple[str, str]]]:
@@ -161,7 +167,7 @@ def follow(lines: Iterator[str], is_quiet: bool, top: Path) -> Iterator[Row]:
         if not target and (match := NOT_COMPILED.match(plain)):
             errors = "".join(dropwhile(lambda line: not line.startswith("error"), output))
             name = "::".join(filter(None, match.groups()))
-            yield Row(name, "broken", "", errors)
+            yield Row(name, "broken", "", errors, hides_rest=True)
         stream = sys.stdout if target else sys.stderr
         stream.write(terse(line) if is_quiet else line)
         stream.flush()
@@ -191,10 +197,15 @@ def main(report: str, top: str, *given: str) -> int:
         ["cargo", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, close_fds=False
     )
     is_quiet = any(word in QUIET for word in given)
+    has_failures = False
     with open(report, "a") as file:
         for row in follow(lines_of(process), is_quiet, Path(top).resolve()):
             print(json.dumps(row._asdict()), file=file, flush=True)
+            has_failures |= row.status == "failed"
     code = process.wait()
+    if has_failures and code == 101:  # with 0, the rest of the command runs
+        Path(report).with_name("went-on").touch()
+        return 0
     return code if code >= 0 else 128 - code
 
 

@@ -22,6 +22,10 @@ BUILD_FAILED = re.compile(r"FAIL\t(\S+) \[(build|setup) failed\]")
 TEST_FUNCTION = re.compile(r"^func ((?:Test|Example|Fuzz)\w*)\(", re.MULTILINE)
 
 
+def function_of(test: str) -> str:
+    return test.partition("/")[0]
+
+
 class Package:
     def __init__(self) -> None:
         self.statuses: dict[str, str] = {}
@@ -45,6 +49,17 @@ class Package:
     def failures(self) -> list[str]:
         """A test that is still running when its package ends has crashed or timed out."""
         return [test for test, status in self.statuses.items() if status in ("failed", "running")]
+
+    def has_crashed(self) -> bool:
+        """After a panic, a timeout or an exit, the test program does not print its last word."""
+        return not any(line.endswith(("PASS\n", "FAIL\n")) for line in self.output)
+
+    def forget_interrupted(self) -> None:
+        """Drops the tests that were running beside one that panicked. They have not failed."""
+        failed = [test for test, status in self.statuses.items() if status == "failed"]
+        if any(line.startswith("panic: ") for test in failed for line in self.output_by_test[test]):
+            ended = {test for test, status in self.statuses.items() if status != "running"}
+            self.statuses = {t: s for t, s in self.statuses.items() if function_of(t) in ended}
 
     def message(self, test: str) -> str:
         return "".join(line for line in self.output_by_test[test] if not RESULT.match(line))
@@ -73,54 +88,98 @@ def files_of_tests(go: list[str], package: str, top: Path) -> dict[str, str]:
     }
 
 
-def run(go: list[str], arguments: list[str], flags: set[str], report: TextIO, top: Path) -> int:
-    def record(name: str, status: str, file: str, message: str) -> None:
-        row = {"name": name, "status": status, "file": file, "message": message}
-        print(json.dumps(row), file=report, flush=True)
+class Run:
+    """One `go test`. If a package crashes, the tests that it did not get to are run after it."""
 
-    def finish(name: str, event: dict[str, str]) -> None:
-        package, failed = packages.pop(name), event["Action"] == "fail"
-        files = files_of_tests(go, name, top) if package.statuses else {}
+    def __init__(self, go: list[str], flags: set[str], report: TextIO, top: Path) -> None:
+        self.go, self.flags, self.report, self.top = go, flags, report, top
+        self.has_tests = self.has_failures = False
+        self.started: dict[str, set[str]] = defaultdict(set)  # test functions, by package
+        self.left: dict[str, set[str]] = {}  # those that a crash cut off
+
+    def all(self, arguments: list[str]) -> int:
+        # Go's cache of results does not notice a change in what a test's own subprocesses read.
+        uncached = [] if "count" in self.flags else ["-count=1"]
+        code = self.once([*uncached, *arguments])
+        while self.left:
+            package, tests = self.left.popitem()
+            # Of two equal flags, the last counts.
+            again = [f"-run=^({'|'.join(sorted(tests))})$"]
+            again += [f"-coverprofile={os.devnull}"] if "coverprofile" in self.flags else []
+            self.once([*uncached, *arguments, *again], only=package)
+        return code
+
+    def once(self, arguments: list[str], only: str = "") -> int:
+        packages: dict[str, Package] = defaultdict(Package)
+        build_output: dict[str, str] = defaultdict(str)
+        process = subprocess.Popen(
+            [*self.go, "test", "-json", *arguments],
+            stdout=subprocess.PIPE,
+            errors="replace",
+            close_fds=False,
+        )
+        for line in process.stdout or ():
+            is_event = line.startswith(('{"Time":', '{"ImportPath":'))
+            event = json.loads(line) if is_event else {}
+            name = event.get("Package", "")
+            if only and name != only:
+                continue
+            if "json" in self.flags or not is_event:
+                sys.stdout.write(line)
+            if name:
+                packages[name].add(event)
+                if "Test" not in event and event["Action"] in STATUSES:
+                    errors = build_output[event.get("FailedBuild", "")]
+                    self.finish(name, packages.pop(name), event["Action"] == "fail", errors)
+            elif event.get("Action") == "build-output":
+                build_output[event["ImportPath"]] += event["Output"]
+                if "json" not in self.flags:
+                    sys.stderr.write(event["Output"])
+            elif match := BUILD_FAILED.match(line):
+                self.record(match[1], "broken", "", line)
+            sys.stdout.flush()
+        return process.wait()
+
+    def finish(self, name: str, package: Package, failed: bool, build_errors: str) -> None:
+        files = files_of_tests(self.go, name, self.top) if package.statuses else {}
+        self.has_tests |= bool(package.statuses)
+        hides_rest = False
+        if failed and package.statuses and package.has_crashed():
+            hides_rest = not self.run_rest_later(name, package, set(files))
         for test, status in package.statuses.items():
             if status == "running":
                 # Before Go 1.20, a result is lost if the test's output ends in mid-line.
                 status = "passed" if "PASS\n" in package.output_by_test[""] else "failed"
             message = "" if status == "passed" else package.message(test)
-            record(f"{name} {test}", status, files.get(test.split("/")[0], ""), message)
+            file = files.get(function_of(test), "")
+            self.record(f"{name} {test}", status, file, message, hides_rest)
         if failed and not package.failures():
-            errors = build_output[event.get("FailedBuild", "")]
-            record(name, "broken", "", errors + package.message(""))
-        if "json" not in flags:
-            sys.stdout.write("".join(package.output) if "v" in flags else package.summary(failed))
+            self.record(name, "broken", "", build_errors + package.message(""), hides_rest)
+        if "json" not in self.flags:
+            text = "".join(package.output) if "v" in self.flags else package.summary(failed)
+            sys.stdout.write(text)
 
-    packages: dict[str, Package] = defaultdict(Package)
-    build_output: dict[str, str] = defaultdict(str)
-    # Go's cache of results does not notice a change in what a test's own subprocesses read.
-    uncached = [] if "count" in flags else ["-count=1"]
-    process = subprocess.Popen(
-        [*go, "test", "-json", *uncached, *arguments],
-        stdout=subprocess.PIPE,
-        errors="replace",
-        close_fds=False,
-    )
-    for line in process.stdout or ():
-        is_event = line.startswith(('{"Time":', '{"ImportPath":'))
-        if "json" in flags or not is_event:
-            sys.stdout.write(line)
-        if is_event:
-            event = json.loads(line)
-            if event["Action"] == "build-output":
-                build_output[event["ImportPath"]] += event["Output"]
-                if "json" not in flags:
-                    sys.stderr.write(event["Output"])
-            elif "Package" in event:
-                packages[event["Package"]].add(event)
-                if "Test" not in event and event["Action"] in STATUSES:
-                    finish(event["Package"], event)
-        elif match := BUILD_FAILED.match(line):
-            record(match[1], "broken", "", line)
-        sys.stdout.flush()
-    return process.wait()
+    def run_rest_later(self, name: str, package: Package, functions: set[str]) -> bool:
+        """Returns whether that reaches every test that the crash cut off."""
+        if not functions or self.flags.intersection(("run", "args")):
+            return False
+        package.forget_interrupted()
+        started = set(map(function_of, package.statuses))
+        if started <= self.started[name]:  # this run got no further than the one before
+            return False
+        self.started[name] |= started
+        if left := functions - self.started[name] - {"TestMain"}:
+            self.left[name] = left
+        # Subtests are known only once they start, so those after the crash cannot be asked for.
+        last = list(package.statuses)[-1]
+        return not ("/" in last and last in package.failures())
+
+    def record(
+        self, name: str, status: str, file: str, message: str, hides_rest: bool = False
+    ) -> None:
+        self.has_failures |= status in ("failed", "broken")
+        row = {"name": name, "status": status, "file": file, "message": message}
+        print(json.dumps(row | {"hides_rest": hides_rest}), file=self.report, flush=True)
 
 
 def main(report: str, top: str, *given: str) -> int:
@@ -140,7 +199,13 @@ def main(report: str, top: str, *given: str) -> int:
         os.execvp("go", ["go", *given])
     arguments = [word for word in arguments[1:] if word not in ("-failfast", "--failfast")]
     with open(report, "a") as file:
-        code = run(go, arguments, flags, file, Path(top).resolve())
+        run = Run(go, flags, file, Path(top).resolve())
+        code = run.all(arguments)
+    if (
+        code in (1, 2) and run.has_tests and run.has_failures
+    ):  # with 0, the rest of the command runs
+        Path(report).with_name("went-on").touch()
+        return 0
     return code if code >= 0 else 128 - code
 
 

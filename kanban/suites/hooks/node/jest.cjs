@@ -1,7 +1,12 @@
 // Jest adds each file's result to its totals in the main process, whatever its reporters are.
 'use strict';
 
-const { attempt, claim, record } = require('./report.cjs');
+const { attempt, claim, noteGoingOn, record, recordForNow } = require('./report.cjs');
+
+const WORKER_EXITED = /child process exceptions|worker process .* was terminated/;
+
+let takeBack;
+let hasReporterErrors = false; // as when coverage is too low
 
 function hookResults(module) {
   wrap(module, 'addResult', (addResult) => (totals, result) => {
@@ -16,6 +21,30 @@ function hookConfig(module) {
     if (!claim('jest')) return read;
     return read.then ? read.then(withoutBail) : withoutBail(read);
   });
+}
+
+// Has Jest exit with 0 if only tests failed, so that the rest of the command runs.
+function hookRun(module) {
+  wrap(module, 'runCLI', (runCLI) => async (...args) => {
+    const outcome = await runCLI(...args);
+    const { results } = outcome;
+    if (takeBack) takeBack();
+    const hasFailures = results.numFailedTests || results.numRuntimeErrorTestSuites;
+    if (hasFailures && !results.wasInterrupted && !hasReporterErrors && claim('jest')) {
+      noteGoingOn();
+      results.success = true;
+    }
+    return outcome;
+  });
+}
+
+function hookReporters(module) {
+  const { prototype } = module.exports.BaseReporter;
+  const { _setError } = prototype;
+  prototype._setError = function (error) {
+    hasReporterErrors = true;
+    return _setError.call(this, error);
+  };
 }
 
 // The exports are getters that cannot be redefined, so they are replaced as a whole.
@@ -39,8 +68,14 @@ function recordFile(result) {
     record({ file, titles, project, status, errors: test.failureMessages || [] });
   }
   if (result.testExecError) {
-    record({ file, status: 'broken', errors: [result.failureMessage || result.testExecError] });
+    const errors = [result.failureMessage || result.testExecError];
+    record({ file, status: 'broken', errors, hidesRest: WORKER_EXITED.test(errors[0]) });
+  }
+  if (result.numFailingTests || result.testExecError) {
+    // A later file may end the process, and then this failure would seem to be the only one.
+    const errors = ['The process ended before all of its tests had run.'];
+    takeBack = recordForNow({ titles: ['Jest'], status: 'broken', errors, hidesRest: true });
   }
 }
 
-module.exports = { hookConfig, hookResults };
+module.exports = { hookConfig, hookReporters, hookResults, hookRun };

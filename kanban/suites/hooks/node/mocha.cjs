@@ -2,7 +2,7 @@
 'use strict';
 
 const { inspect } = require('util');
-const { claim, record } = require('./report.cjs');
+const { claim, noteGoingOn, record } = require('./report.cjs');
 
 let running; // the instance that reports. One that starts meanwhile belongs to a test
 let brokenFiles = 0;
@@ -27,13 +27,16 @@ function hook(Mocha) {
     };
   }
 
-  Mocha.prototype.run = function (...args) {
-    if (running || !claim('mocha')) return run.apply(this, args);
+  Mocha.prototype.run = function (done) {
+    if (running || !claim('mocha')) return run.call(this, done);
     running = this;
     this.options.bail = false; // for parallel workers
-    const runner = run.apply(this, args);
+    const runner = run.call(this, (failures) => {
+      // The count becomes the exit code. With 0, the rest of the command runs.
+      if (failures + brokenFiles) noteGoingOn();
+      if (done) done(0);
+    });
     for (const suite of suitesIn(this.suite)) suite.bail(false);
-    runner.failures += brokenFiles; // for the exit code
     runner.once('end', () => (running = undefined));
     listen(runner);
     return runner;
@@ -45,6 +48,13 @@ function listen(runner) {
     const titles = test.titlePath ? test.titlePath() : [test.fullTitle()];
     record({ file: test.file || (test.parent || {}).file, titles, status, errors });
   }
+
+  // Mocha gives up if a test throws after it has passed.
+  const { abort } = runner;
+  runner.abort = function () {
+    record({ titles: ['Mocha'], status: 'broken', errors: ['It was aborted.'], hidesRest: true });
+    return abort.call(this);
+  };
 
   runner.on('test', (test) => report(test, 'started'));
   runner.on('pass', (test) => report(test, 'passed'));

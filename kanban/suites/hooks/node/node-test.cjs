@@ -3,30 +3,55 @@
 'use strict';
 
 const { Readable } = require('stream');
-const { claim, record, recordForNow } = require('./report.cjs');
+const { claim, noteGoingOn, record, recordForNow } = require('./report.cjs');
+
+const CUT_SHORT = 'The process ended before all of its tests had run.';
 
 const titles = [];
 let hasResults = false;
 let hasFailures = false;
+let hasStarted = false;
+let hasEnded = false;
+let lacksCoverage = false;
 
 function hook(script) {
-  const isTestFile = Boolean(process.env.NODE_TEST_CONTEXT); // `node --test` started it
-  if (isTestFile) {
+  if (process.env.NODE_TEST_CONTEXT) {
+    // `node --test` started this process for one file.
     if (!require('worker_threads').isMainThread) return;
     claim('node');
     watchExit(script);
+    listen((event) => recordEvent(event, script));
   } else if (startsTestFiles()) {
-    return;
+    listen(() => {});
+    process.on('exit', goOn);
+  } else {
+    listen((event) => claim('node') && recordEvent(event, event.data?.file ?? script));
+    process.on('exit', () => hasFailures && claim('node') && goOn());
   }
+}
 
-  // The stream of events is private, but it is a Readable.
+// The stream of events is private, but it is a Readable.
+function listen(onEvent) {
   const { push } = Readable.prototype;
   Readable.prototype.push = function (event, encoding) {
-    if (event && this.constructor.name === 'TestsStream' && claim('node')) {
-      onEvent(event, isTestFile ? script : (event.data?.file ?? script));
+    if (event && this.constructor.name === 'TestsStream') {
+      const { type, data } = event;
+      hasStarted = true;
+      hasEnded ||= type === 'test:plan' && data.nesting === 0;
+      hasFailures ||= type === 'test:fail' && !isExcused(data);
+      lacksCoverage ||= type === 'test:diagnostic' && /not meet threshold/.test(data.message);
+      onEvent(event);
     }
     return push.call(this, event, encoding);
   };
+}
+
+// Has Node exit with 0 if only tests failed, so that the rest of the command runs.
+function goOn() {
+  if (hasFailures && hasEnded && !lacksCoverage) {
+    noteGoingOn();
+    process.exitCode = 0;
+  }
 }
 
 function startsTestFiles() {
@@ -34,14 +59,16 @@ function startsTestFiles() {
   return process.execArgv.includes('--test') && !/test-isolation[= ]none/.test(options);
 }
 
-function onEvent({ type, data }, file) {
+function isExcused({ skip, todo, expectFailure }) {
+  return [skip, todo, expectFailure].some((mark) => mark || mark === '');
+}
+
+function recordEvent({ type, data }, file) {
   if (type === 'test:start') titles.splice(data.nesting, Infinity, data.name);
   if (type !== 'test:pass' && type !== 'test:fail') return;
   const { error, type: kind } = data.details ?? {};
-  const isExcused = [data.skip, data.todo, data.expectFailure].some((mark) => mark || mark === '');
-  const status = isExcused ? 'skipped' : type === 'test:pass' ? 'passed' : 'failed';
+  const status = isExcused(data) ? 'skipped' : type === 'test:pass' ? 'passed' : 'failed';
   hasResults = true;
-  hasFailures ||= status === 'failed';
   // A suite is no test, unless it failed by itself or was skipped with its tests unknown.
   if (kind === 'suite' && (status === 'passed' || error?.failureType === 'subtestsFailed')) return;
   const errors = status === 'failed' ? [error?.cause ?? error] : [];
@@ -51,15 +78,17 @@ function onEvent({ type, data }, file) {
 // As `node --test` does, count the file as a test if it has none, or if it fails outside them.
 function watchExit(file) {
   let errors;
-  let takeBack;
+  // There is no `exit` event if the process is killed, or for an error that no test answers for.
+  let takeBack = recordForNow({ file, status: 'broken', errors: [CUT_SHORT], hidesRest: true });
   process.on('uncaughtExceptionMonitor', (error) => {
-    // If node:test cannot put it down to a test, the process may die without an `exit` event.
     errors = [error];
-    takeBack = recordForNow({ file, status: 'broken', errors });
+    takeBack = recordForNow({ file, status: 'broken', errors, hidesRest: hasResults });
   });
   process.on('exit', (code) => {
-    takeBack?.();
-    if (code && !hasFailures) {
+    takeBack();
+    if (hasStarted && !hasEnded && (code || hasFailures)) {
+      record({ file, status: 'broken', errors: errors ?? [CUT_SHORT], hidesRest: !errors });
+    } else if (code && !hasFailures) {
       record({ file, status: 'broken', errors: errors ?? [`It exited with code ${code}.`] });
     } else if (!hasResults) {
       record({ file, status: 'passed' });

@@ -11,6 +11,8 @@ const PACKAGE_MANAGER = /\/(npm|npx|pnpm|yarn)(-[\w.]+)?(\.[cm]?js)?$/;
 // Jest and Mocha are known by the modules that they load, as many programs start them.
 const MODULES = [
   [/\/@jest\/test-result\/build\/index\.js$/, (m) => require('./jest.cjs').hookResults(m)],
+  [/\/@jest\/core\/build\/(index|jest)\.js$/, (m) => require('./jest.cjs').hookRun(m)],
+  [/\/@jest\/reporters\/build\/index\.js$/, (m) => require('./jest.cjs').hookReporters(m)],
   [/\/jest-config\/build\/index\.js$/, (m) => require('./jest.cjs').hookConfig(m)],
   [/\/mocha\/lib\/mocha\.c?js$/, (m) => require('./mocha.cjs').hook(m.exports)],
 ];

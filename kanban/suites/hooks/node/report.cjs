@@ -42,6 +42,11 @@ function recordForNow(result) {
   return () => attempt(() => rmSync(path));
 }
 
+// Call this when a runner is made to exit with 0 although tests failed.
+function noteGoingOn() {
+  attempt(() => writeFileSync(`${__dirname}/went-on`, ''));
+}
+
 // Reporting must never fail a test.
 function attempt(action) {
   try {
@@ -52,7 +57,7 @@ function attempt(action) {
 }
 
 // `titles` are those of the enclosing suites and of the test. A whole file has none.
-function toLine({ file, titles = [], project, status, errors = [] }) {
+function toLine({ file, titles = [], project, status, errors = [], hidesRest = false }) {
   const name = [file, ...titles].filter(Boolean).join(' > ');
   const message = errors.map(explain).join('\n').replace(COLOURS, '').replace(FOREIGN_FRAMES, '');
   const line = {
@@ -60,6 +65,7 @@ function toLine({ file, titles = [], project, status, errors = [] }) {
     status,
     file,
     message: wellFormed(message.trim().slice(0, MAX_MESSAGE)),
+    hides_rest: hidesRest,
   };
   return `${JSON.stringify(line)}\n`;
 }
@@ -79,4 +85,4 @@ function wellFormed(text) {
   return Buffer.from(text).toString();
 }
 
-module.exports = { attempt, claim, record, recordForNow };
+module.exports = { attempt, claim, noteGoingOn, record, recordForNow };

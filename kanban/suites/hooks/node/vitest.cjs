@@ -5,7 +5,7 @@ const { existsSync, readdirSync, realpathSync } = require('fs');
 const { dirname, join } = require('path');
 const { pathToFileURL } = require('url');
 const { isMainThread } = require('worker_threads');
-const { attempt, claim, record } = require('./report.cjs');
+const { attempt, claim, noteGoingOn, record } = require('./report.cjs');
 
 function hook(script) {
   const dist = join(dirname(realpathSync(script)), 'dist');
@@ -36,12 +36,30 @@ function attach(vitest) {
   if (vitest.reporters.includes(reporter)) return;
   vitest.reporters.push(reporter);
   for (const { config } of [vitest, ...vitest.projects]) config.bail = 0;
+  process.on('exit', () => attempt(() => goOn(vitest)));
 }
 
+// Has Vitest exit with 0 if only tests failed, so that the rest of the command runs.
+function goOn({ config: { coverage }, state, isCancelling }) {
+  const checksCoverage = coverage.enabled && coverage.thresholds; // it skips that after a failure
+  if (!hasEnded || isCancelling || checksCoverage || state.getUnhandledErrors().length) return;
+  if (process.exitCode === 1 && state.getFiles().some((file) => file.result?.state === 'fail')) {
+    noteGoingOn();
+    process.exitCode = 0;
+  }
+}
+
+let hasEnded = false;
 const recorded = new Set();
 const reporter = {
-  onTestModuleEnd: (module) => attempt(() => recordFile(module.task)), // since version 3
-  onFinished: (files) => attempt(() => files.forEach(recordFile)), // until version 3
+  // Since version 3.
+  onTestModuleEnd: (module) => attempt(() => recordFile(module.task)),
+  onTestRunEnd: () => (hasEnded = true),
+  // Until version 3.
+  onFinished(files) {
+    hasEnded = true;
+    attempt(() => files.forEach(recordFile));
+  },
 };
 
 function recordFile(task) {

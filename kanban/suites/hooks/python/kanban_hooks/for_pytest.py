@@ -14,7 +14,7 @@ from typing import Any
 
 from pluggy import HookimplMarker
 
-from .report import Report
+from .report import Report, note_going_on
 
 hook = HookimplMarker("pytest")
 
@@ -48,6 +48,29 @@ class Setup:
         report = None if config.pluginmanager.has_plugin("dsession") else Report.start()
         if report:
             config.pluginmanager.register(Recorder(config, report))
+        if not hasattr(config, "workerinput"):
+            config.pluginmanager.register(ExitCode())
+
+
+class ExitCode:
+    """Makes pytest exit with 0 if only tests failed, so that the rest of the command runs."""
+
+    def __init__(self) -> None:
+        self._failures = 0
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._failures += report.failed
+
+    pytest_collectreport = pytest_runtest_logreport
+
+    @hook(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: Any) -> Iterator[None]:
+        yield
+        # A plugin can count a failure of its own, as pytest-cov does if coverage is too low.
+        only_tests_failed = 0 < session.testsfailed <= self._failures and not session.shouldfail
+        if session.exitstatus == 1 and only_tests_failed:
+            session.exitstatus = 0
+            note_going_on()
 
 
 class Attempt:

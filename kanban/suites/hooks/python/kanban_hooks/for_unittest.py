@@ -10,12 +10,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from .report import Report
+from .report import Report, note_going_on
 
 EVENTS = (
     *("startTest", "stopTest", "addSuccess", "addError", "addFailure", "addSubTest"),
     *("addSkip", "addExpectedFailure", "addUnexpectedSuccess"),
 )
+
+# The modules whose exit code says only whether tests failed. A project's own runner may check more.
+RUNNERS = ("unittest.main", "django.core.management.commands.test")
 
 
 def patch(module: Any) -> None:
@@ -35,8 +38,18 @@ def patch(module: Any) -> None:
         finally:
             vars(result).update(methods)
             report.close()
+            if listener.has_failures and not getattr(result, "shouldStop", False):
+                sys.exit = partial(_exit, sys.exit)
 
     module.TestSuite.run = run
+
+
+def _exit(real_exit: Any, code: Any = None) -> Any:
+    """Makes the runner exit with 0, so that the rest of the command runs."""
+    if code == 1 and sys._getframe(1).f_globals.get("__name__") in RUNNERS:
+        note_going_on()
+        code = 0
+    real_exit(code)
 
 
 def _tell_both(ours: Any, theirs: Any, *args: Any, **kwargs: Any) -> Any:
@@ -50,6 +63,7 @@ class Listener:
 
     def __init__(self, report: Report) -> None:
         self._report = report
+        self.has_failures = False
         self._running: tuple[str, str] | None = None  # its name and file
         self._results: list[tuple[str, str]] = []  # of its parts: each status and message
 
@@ -92,6 +106,7 @@ class Listener:
         self._add(test, "failed", "It is expected to fail, but it passed.")
 
     def _add(self, test: Any, status: str, message: str) -> None:
+        self.has_failures |= status in ("failed", "broken")
         if self._running:
             self._results.append((status, message))
         else:  # the set-up or teardown of a class or a module

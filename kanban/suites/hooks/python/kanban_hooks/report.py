@@ -12,6 +12,12 @@ MAX_NAME = 100_000
 MAX_MESSAGE = 1900
 
 
+def note_going_on() -> None:
+    """Call this when a runner is made to exit with 0 although tests failed."""
+    with suppress(OSError):
+        os.close(os.open(os.path.join(FOLDER, "went-on"), os.O_CREAT, 0o600))
+
+
 class Report:
     """While one is open, the runners that its tests start neither report nor see the hooks."""
 
