@@ -8,8 +8,7 @@ from typer import Argument, Option
 
 from kanban import skill
 from kanban.cli import options
-from kanban.cli.output import printable, session
-from kanban.config import locations
+from kanban.cli.output import session
 from kanban.core.errors import BadInput, Refused
 from kanban.core.text import suggestion
 from kanban.system import extras, files
@@ -20,7 +19,7 @@ HOMES = {"codex": ("CODEX_HOME", "~/.codex"), "claude": ("CLAUDE_CONFIG_DIR", "~
 def guide() -> None:
     """Print the loop with which an agent submits a job and follows it."""
     text = skill.guide()
-    session.reply(lambda: print(text, end=""), guide=text)
+    session.reply(text, guide=text)
 
 
 def install_skill(
@@ -36,7 +35,7 @@ def install_skill(
         raise Refused("skill_exists", path=path)
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write(path, skill.skill())
-    session.reply(lambda: print(printable(f"Installed {path}")), path=str(path))
+    session.reply(f"Installed {path}", path=str(path))
 
 
 def mcp(
@@ -62,8 +61,7 @@ def mcp(
     from kanban.mcp import server, tools
     from kanban.operations.caller import Caller
 
-    if workspace:
-        os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(locations.find_workspace(workspace))
+    options.set_default_workspace(workspace)
     flags = {
         "gates": allow_gates,
         "apply": allow_apply,

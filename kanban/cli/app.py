@@ -29,23 +29,17 @@ EVERYDAY = {
     "control:apply": "Write a run's changes into your working tree",
 }
 SECTIONS = {
-    "Look closer": [
-        *("overview:overview", "results:wait", "results:diff", "trying:try_"),
-        *("logs:logs", "plans:plan", "logs:events"),
-    ],
+    "Look closer": ["overview:overview", "results:wait", "results:diff", "trying:try_", "logs:logs",
+                    "plans:plan", "logs:events"],
     "Decide": ["control:update", "control:skip"],
     "Control": ["submit:auto", "control:pause", "control:resume", "control:mark_completed"],
     "Team": ["workflows:workflow", "team:lanes", "team:roles", "team:queue", "team:simulate"],
-    "For agents": [
-        *("agents:guide", "agents:install_skill", "agents:mcp", "pull_workers:claim"),
-        *("pull_workers:heartbeat", "pull_workers:complete", "pull_workers:fail"),
-    ],
+    "For agents": ["agents:guide", "agents:install_skill", "agents:mcp", "pull_workers:claim",
+                   "pull_workers:heartbeat", "pull_workers:complete", "pull_workers:fail"],
     "Keep tidy": ["maintenance:prune", "maintenance:rebuild"],
-    "Set up": [
-        *("demo:demo", "setup:init", "setup:trust", "setup:doctor"),
-        *("serve:serve", "serve:open"),
-    ],
-}
+    "Set up": ["demo:demo", "setup:init", "setup:trust", "setup:doctor", "serve:serve",
+               "serve:open"],
+}  # fmt: skip
 
 
 def _name(function: str) -> str:
@@ -135,7 +129,7 @@ def root(
     """Hand a job to coding agents, and come back to a branch you can trust."""
     if version:
         session.command = "version"
-        session.reply(lambda: print(f"kanban {__version__}"), version=__version__)
+        session.reply(f"kanban {__version__}", version=__version__)
         raise typer.Exit
     if not context.invoked_subcommand:
         if session.json:
@@ -163,6 +157,6 @@ def run() -> None:
         session.exit_code = 130
     except typer.TyperException as error:
         session.json = "--json" in sys.argv  # parsing may have stopped short of it
-        said = getattr(error, "format_message", error.__str__)().rstrip(".")
+        problem = error.format_message() if hasattr(error, "format_message") else str(error)
         usage = " ".join(filter(None, ["kanban", session.command, "--help"]))
-        raise BadInput("bad_usage.see_help", said=said, usage=usage) from None
+        raise BadInput("bad_usage.see_help", said=problem.rstrip("."), usage=usage) from None

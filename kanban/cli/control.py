@@ -8,7 +8,7 @@ from typer import Option
 from kanban.cli.acknowledge import acknowledge
 from kanban.cli.derive import takes_request
 from kanban.cli.options import Watch
-from kanban.cli.output import printable, session
+from kanban.cli.output import session
 from kanban.core.errors import BadInput
 from kanban.core.messages import Message, say
 from kanban.core.model.source import Source
@@ -74,25 +74,19 @@ def apply(request: delivery.Applying) -> None:
     directory, paths, conflicts = delivery.apply(session.caller(), request)
     view = run_view.view(directory)
     warnings = run_view.warnings_after_apply(view)
-
-    def show() -> None:
-        if not (paths or conflicts):
-            print("Nothing to do: your working tree already has the run's changes.")
-            return
-        print(printable(f"Changed {count(len(paths), 'file')} in {view.repository_path}:"))
-        for path in paths[:MOST_LISTED]:
-            print(f"  {printable(path)}")
+    text = "Nothing to do: your working tree already has the run's changes."
+    if paths or conflicts:
+        lines = [f"Changed {count(len(paths), 'file')} in {view.repository_path}:"]
+        lines += [f"  {path}" for path in paths[:MOST_LISTED]]
         if len(paths) > MOST_LISTED:
-            print("  ...")
-        print("Nothing was staged or committed.")
-        for warning in warnings:
-            print(printable(warning))
+            lines.append("  ...")
+        lines += ["Nothing was staged or committed.", *warnings]
         if conflicts:
-            print("\nResolve the conflicts in these files:")
-            print("\n".join(f"  {printable(path)}" for path in conflicts))
-            print("One that is binary, or that one side deleted, has no markers.")
-
-    session.reply(show, run=view, files=paths, warnings=warnings, conflicts=conflicts)
+            lines.append("\nResolve the conflicts in these files:")
+            lines += [f"  {path}" for path in conflicts]
+            lines.append("One that is binary, or that one side deleted, has no markers.")
+        text = "\n".join(lines)
+    session.reply(text, run=view, files=paths, warnings=warnings, conflicts=conflicts)
 
 
 @takes_request
@@ -137,6 +131,6 @@ def resume(request: control.Resumption, everything: All = False, watch: Watch = 
         _set_paused(False, "The pause of everything is lifted.")
 
 
-def _set_paused(paused: bool, said: str) -> None:
+def _set_paused(paused: bool, message: str) -> None:
     lanes.set_paused(session.index().runs_dir, paused)
-    session.reply(lambda: print(said), paused=paused)
+    session.reply(message, paused=paused)

@@ -8,7 +8,7 @@ from typer import Option
 from kanban.cli import follow
 from kanban.cli.output import session
 from kanban.cli.serve import run_server
-from kanban.demo.sample import STORIES, Sample
+from kanban.demo.sample import SCENARIOS, Sample
 from kanban.engine import transactions
 
 
@@ -27,18 +27,18 @@ def demo(
         f"This is a demo: the agent is a script, not a model. It is all in {sample.folder}"
     )
     if not serve:
-        directory = sample.create_run(session.caller(), STORIES[0])
+        directory = sample.create_run(session.caller(), SCENARIOS[0])
         follow.drive(directory)
         follow.conclude(directory)
         return
 
     def start_runs() -> None:
-        for story in STORIES:
-            transactions.start_run(sample.create_run(session.caller(), story))
+        for scenario in SCENARIOS:
+            transactions.start_run(sample.create_run(session.caller(), scenario))
 
     session.runs_dir = session.runs_dir or str(sample.folder / "runs")
     # A job that is typed into the page gets the scripted agent too, and none of the user's lanes.
     os.environ["KANBAN_HOME"] = str(sample.folder)
-    os.environ["KANBAN_CODEX_BIN"] = str(sample.agent(STORIES[0]))
+    os.environ["KANBAN_CODEX_BIN"] = str(sample.agent(SCENARIOS[0]))
     os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(sample.project)
     run_server(None, port, open, start_runs)

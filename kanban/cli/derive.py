@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from kanban.cli import options
 from kanban.cli.acknowledge import acknowledge
-from kanban.cli.output import printable, session
+from kanban.cli.output import session
 from kanban.operations import arguments
 from kanban.operations.table import Operation
 from kanban.store.layout import RunDir
@@ -20,18 +20,17 @@ def command(operation: Operation) -> Callable[..., None]:
     """The command of an operation that has no function of its own in this package."""
     function = operation.load()
 
-    def watchable(request: Any, watch: options.Watch = False) -> None:
+    def with_watch(request: Any, watch: options.Watch = False) -> None:
         result = function(session.caller(), request)
         if isinstance(result, RunDir):
             acknowledge(result, operation.said, watch)
         else:
-            text = printable(files.to_json(result).decode())
-            session.reply(lambda: print(text, end=""), **msgspec.to_builtins(result))
+            session.reply(files.to_json(result).decode(), **msgspec.to_builtins(result))
 
-    def once(request: Any) -> None:
-        watchable(request)
+    def without_watch(request: Any) -> None:
+        with_watch(request)
 
-    chosen: Callable[..., None] = watchable if operation.section == "Decide" else once
+    chosen: Callable[..., None] = with_watch if operation.section == "Decide" else without_watch
     chosen.__doc__ = function.__doc__
     chosen.__annotations__["request"] = function.__annotations__["request"]
     return takes_request(chosen)

@@ -26,12 +26,11 @@ REFRESH_SECONDS = 0.2
 
 def drive(directory: RunDir) -> None:
     """Supervise from this process. If it dies, as with a closed terminal, another takes over."""
-    # In a terminal a request for permission is shown, so there is no need to exit for it.
-    is_watched = sys.stdout.isatty() and not session.json
     suspending = threading.Event()
 
     def should_continue(run: Run) -> bool:
-        is_due = status.needs_driving(run) if is_watched else not wait.has_settled(run)
+        # In a terminal a request for permission is shown, so there is no need to exit for it.
+        is_due = status.needs_driving(run) if session.is_terminal else not wait.has_settled(run)
         return is_due and not suspending.is_set()
 
     def suspend(*_: object) -> None:
@@ -106,7 +105,7 @@ def conclude(
 
         if result.answer is not None:
             prose.show(result.answer)
-            if sys.stdout.isatty():
+            if session.is_terminal:
                 render_runs.advice(view)
             return
         render.show(render_result.report(view, result))
@@ -124,7 +123,7 @@ def conclude(
 def _display(directory: RunDir) -> Iterator[Callable[[], None]]:
     if session.json:
         yield lambda: None
-    elif sys.stdout.isatty():
+    elif session.is_terminal:
         from kanban.cli import render_runs
 
         with render_runs.live(directory) as refresh:

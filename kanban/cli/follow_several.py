@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from kanban.cli import overview
-from kanban.cli.output import printable, session
+from kanban.cli.output import session
 from kanban.config import locations
 from kanban.core.errors import KanbanError, Waiting
 from kanban.core.model.run import Run
@@ -54,7 +54,7 @@ def _wait(directories: Sequence[RunDir]) -> None:
             if run.notice and printed.get(directory) != run.notice.text and not session.json:
                 printed[directory] = run.notice.text
                 line = f"{short_id(directory)} {headline(run.label, 40):40} {run.notice.text}"
-                print(f"{run.notice.at.astimezone():%H:%M:%S} {printable(line)}", flush=True)
+                session.echo(f"{run.notice.at.astimezone():%H:%M:%S} {line}")
         if not (left := [each for each, run in runs.items() if not wait.has_settled(run)]):
             break
         if not all(run_summary.is_stalled(each, runs[each]) for each in left):

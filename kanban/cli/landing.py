@@ -1,7 +1,5 @@
 """`land`, which waits until each run has landed or cannot."""
 
-import sys
-
 from kanban.cli import follow, render
 from kanban.cli.derive import takes_request
 from kanban.cli.output import session
@@ -52,7 +50,7 @@ def _follow(directory: RunDir) -> Run:
         session.note(f"Checking {', '.join(map(_short_id, run.stack.runs))} on the branch.")
     else:
         session.note(f"Proving {_short_id(run.run_id)} again: {clip(run.label, 50)}")
-    if sys.stdout.isatty() and not session.json:
+    if session.is_terminal:
         follow.watch(directory)
         run = wait.wait_for(directory)
     else:
@@ -97,9 +95,9 @@ def _show(landed: Landed) -> None:
     if not landed.runs:
         render.echo("No passed run is waiting to land here.")
     for fate in landed.runs:
-        said, style = _HEADINGS[fate.fate]
+        heading, style = _HEADINGS[fate.fate]
         name = f"{_short_id(fate.run_id)}  {fate.label}"
-        render.paragraph(f"{said.format(branch=fate.branch)}: {name}", style)
+        render.paragraph(f"{heading.format(branch=fate.branch)}: {name}", style)
         for commit in fate.commits:
             render.paragraph(f"{commit.id[:10]} {commit.subject}", indent=2)
         if fate.url:

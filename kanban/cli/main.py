@@ -51,5 +51,5 @@ def _answer_poll(words: list[str]) -> bool:
 
         list_runs(Selection(active=True, limit=0))
     else:
-        session.reply(lambda: None, count=0, hasMore=False, runs=[])
+        session.reply("", count=0, hasMore=False, runs=[])
     return True

@@ -1,6 +1,5 @@
 """Looking after stored runs."""
 
-import sys
 from typing import Annotated
 
 import msgspec
@@ -9,7 +8,7 @@ from typer import Option
 
 from kanban.cli.acknowledge import acknowledge
 from kanban.cli.derive import takes_request
-from kanban.cli.output import printable, session
+from kanban.cli.output import session
 from kanban.core.errors import Refused
 from kanban.core.text import count
 from kanban.operations import control
@@ -34,25 +33,22 @@ def prune(
     """Remove old runs, with their refs, and the caches. Shows them first."""
     caller = session.caller()
     found = survey(caller.index, request)
-    if not session.json:
-        for each in found.spared:
-            print(printable(f"keep    {each.run_id}: {each.spared}"))
-        for each in found.would_remove:
-            what = f"{each.status}, {count(len(each.refs), 'ref')}"
-            print(printable(f"remove  {each.run_id} ({what})"))
-        if found.installs:
-            print(f"remove  {count(found.installs, 'cached install')}")
-        if found.baselines:
-            print(f"remove  {count(found.baselines, 'cached baseline')}")
+    for each in found.spared:
+        session.echo(f"keep    {each.run_id}: {each.spared}")
+    for each in found.would_remove:
+        session.echo(f"remove  {each.run_id} ({each.status}, {count(len(each.refs), 'ref')})")
+    if found.installs:
+        session.echo(f"remove  {count(found.installs, 'cached install')}")
+    if found.baselines:
+        session.echo(f"remove  {count(found.baselines, 'cached baseline')}")
     is_pending = bool(found.would_remove or found.installs or found.baselines)
-    can_ask = sys.stdin.isatty() and not session.json
-    if is_pending and not dry_run and (yes or (can_ask and typer.confirm("Remove them?"))):
+    if is_pending and not dry_run and (yes or (session.can_ask and typer.confirm("Remove them?"))):
         found = carry_out(caller, found, request.force)
         is_pending = False
 
-    said = f"Removed {count(len(found.removed), 'run')}."
-    if is_pending and not can_ask:
-        said += " To go ahead, add --yes."
+    text = f"Removed {count(len(found.removed), 'run')}."
+    if is_pending and not session.can_ask:
+        text += " To go ahead, add --yes."
     spared = found.spared[0] if request.runs and found.spared else None
     refused = Refused("spared", run=spared.run_id, spared=spared.spared) if spared else None
-    session.reply(lambda: print(said), refused, **msgspec.to_builtins(found))
+    session.reply(text, refused, **msgspec.to_builtins(found))

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from kanban.cli.output import session
+from kanban.config import locations
 from kanban.core.errors import BadInput
 from kanban.core.messages import Message, say
 from kanban.system import files
@@ -28,6 +29,7 @@ LatestRun = Annotated[
     ),
 ]
 AnyTask = Annotated[str | None, Argument(metavar="[TASK]", help="A task's id. Default: all.")]
+Attempt = Annotated[int | None, Option(metavar="N", help="Only this attempt of the task.")]
 Watch = Annotated[bool, Option("--watch", "-w", help="Follow the run until it ends or needs you.")]
 Workspace = Annotated[
     str | None,
@@ -63,6 +65,12 @@ def named_params(given: list[str] | None) -> dict[str, str]:
         if not equals or named.setdefault(name.strip().lower(), value) != value:
             raise BadInput("bad_param.repeated", name=name)
     return named
+
+
+def set_default_workspace(workspace: str | None) -> None:
+    """For a server, whose requests need not name one."""
+    if workspace:
+        os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(locations.find_workspace(workspace))
 
 
 def _set_poll(value: str | None) -> None:

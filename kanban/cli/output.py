@@ -61,6 +61,15 @@ class Session:
             sys.stdout.flush()
         os._exit(self.exit_code)  # everything is closed, and a normal exit takes 3 ms
 
+    @property
+    def is_terminal(self) -> bool:
+        """Whether a person is reading the output as it comes."""
+        return sys.stdout.isatty() and not self.json
+
+    @property
+    def can_ask(self) -> bool:
+        return sys.stdin.isatty() and not self.json
+
     def index(self) -> Index:
         runs_dir = self._runs_dir = locations.runs_dir(self.runs_dir)
         log.write_to(runs_dir)
@@ -76,24 +85,36 @@ class Session:
         return index.latest_at(locations.find_workspace(None)) if part is None else index.find(part)
 
     def reply(
-        self, for_people: Callable[[], object], error: KanbanError | None = None, **fields: Any
+        self, for_people: str | Callable[[], None], error: KanbanError | None = None, **fields: Any
     ) -> None:
-        """With `error`, the fields are still printed, and the exit code is the error's."""
+        """Print `fields` as JSON, or else print or call `for_people`.
+
+        With `error`, the answer is still printed, and the exit code is the error's.
+        """
         self.exit_code = error.exit_code if error else 0
-        if not self.json:
+        if self.json:
+            answer: dict[str, Any] = {"ok": not error, "command": self.command}
+            if error:
+                answer["error"] = {"code": error.code, "message": storable(explain(error))}
+            sys.stdout.buffer.write(msgspec.json.encode(answer | fields) + b"\n")
+        elif callable(for_people):
             for_people()
-            return
-        answer: dict[str, Any] = {"ok": not error, "command": self.command}
-        if error:
-            answer["error"] = {"code": error.code, "message": storable(explain(error))}
-        sys.stdout.buffer.write(msgspec.json.encode(answer | fields) + b"\n")
+        else:
+            self.echo(for_people.removesuffix("\n"))
+
+    def echo(self, text: str) -> None:
+        """Print text for people. With `--json`, only the reply is printed."""
+        if text and not self.json:
+            print(printable(text), flush=True)
 
     def fail(self, error: KanbanError) -> None:
         if self._runs_dir:
             shorten_ids(error, self._runs_dir)
-        self.reply(lambda: self.note(explain(error)), error)
+        self.note(explain(error))
+        self.reply("", error)
 
     def note(self, message: str) -> None:
+        """Like `echo`, on standard error."""
         if message and not self.json:
             text = f"kanban: {printable(message)}"
             print(_fit_to_terminal(text) if sys.stderr.isatty() else text, file=sys.stderr)

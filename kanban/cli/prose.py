@@ -1,13 +1,11 @@
 """An agent's Markdown: rendered in a terminal, and as it is in a pipe."""
 
-import sys
-
-from kanban.cli.output import printable
+from kanban.cli.output import printable, session
 
 
 def show(text: str) -> None:
     text = printable(text).strip("\n")
-    if not sys.stdout.isatty():
+    if not session.is_terminal:
         print(text)
         return
     from markdown_it import MarkdownIt

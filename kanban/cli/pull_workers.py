@@ -7,7 +7,7 @@ from typer import Option
 
 from kanban.cli.derive import takes_request
 from kanban.cli.options import read_text
-from kanban.cli.output import printable, session
+from kanban.cli.output import session
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
 from kanban.core.text import parse_duration
@@ -40,21 +40,19 @@ def claim(
     if lease_seconds:
         request.lease_seconds = parse_duration(lease_seconds)
     offer = pull_workers.claim(session.caller(), request)
+    text = _describe(offer.claim) if offer.claim else f"Nothing to claim. {offer.reason}"
+    session.reply(text, claim=offer.claim, reason=offer.reason)
 
-    def show() -> None:
-        if not (given := offer.claim):
-            return print(printable(f"Nothing to claim. {offer.reason}"))
-        facts = {
-            "Task": f"{given.task_id} of {given.run_id}, on the lane {given.lane}",
-            "Workdir": given.workdir,
-            "Outcomes": ", ".join(given.outcomes),
-            "Yours until": f"{given.lease_until.astimezone():%Y-%m-%d %H:%M:%S}",
-            "Attempt": given.attempt,
-        }
-        lines = "\n".join(f"{name:<12} {value}" for name, value in facts.items())
-        return print(printable(f"{given.prompt}\n{lines}"))
 
-    session.reply(show, claim=offer.claim, reason=offer.reason)
+def _describe(claimed: pull_workers.Claimed) -> str:
+    return (
+        f"{claimed.prompt}\n"
+        f"Task         {claimed.task_id} of {claimed.run_id}, on the lane {claimed.lane}\n"
+        f"Workdir      {claimed.workdir}\n"
+        f"Outcomes     {', '.join(claimed.outcomes)}\n"
+        f"Yours until  {claimed.lease_until.astimezone():%Y-%m-%d %H:%M:%S}\n"
+        f"Attempt      {claimed.attempt}"
+    )
 
 
 @takes_request
@@ -92,15 +90,15 @@ def fail(request: pull_workers.Failing) -> None:
 
 
 def _acknowledge(receipt: pull_workers.Receipt) -> None:
-    said = f"{receipt.task_id} is yours until {receipt.lease_until.astimezone():%Y-%m-%d %H:%M:%S}."
+    text = f"{receipt.task_id} is yours until {receipt.lease_until.astimezone():%Y-%m-%d %H:%M:%S}."
     if receipt.ending:
         why = f" ({receipt.ending}: {receipt.reason})" if receipt.ending != "ok" else ""
-        said = f"{receipt.task_id} is {receipt.task_status}{why}."
-        said += f" The run is {status_word(receipt.run_status)}."
+        text = f"{receipt.task_id} is {receipt.task_status}{why}."
+        text += f" The run is {status_word(receipt.run_status)}."
     if receipt.repeated:
-        said = f"This was reported before. {said}"
+        text = f"This was reported before. {text}"
     for message in receipt.earlier_messages:
-        said += "\n".join(["\n\nThe user said earlier:", message.text, *message.files])
+        text += "\n".join(["\n\nThe user said earlier:", message.text, *message.files])
     for message in receipt.messages:
-        said += "\n".join(["\n\nThe user says:", message.text, *message.files])
-    session.reply(lambda: print(printable(said)), receipt=receipt)
+        text += "\n".join(["\n\nThe user says:", message.text, *message.files])
+    session.reply(text, receipt=receipt)

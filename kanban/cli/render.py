@@ -1,7 +1,7 @@
 """Text for people. Whatever came from an agent or a user goes through `wrapped`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kanban.cli.output import printable
+from kanban.core.text import clip
 from kanban.locales import status_word
 
 MOST_ROWS = 30
@@ -16,22 +17,17 @@ IS_TERMINAL = sys.stdout.isatty()
 
 console = Console(highlight=False, markup=False, emoji=False, width=None if IS_TERMINAL else 400)
 
-_GOOD, _BAD, _WAIT, _BUSY = ("✓", "green"), ("✗", "red"), ("!", "yellow"), ("●", "cyan")
-_MARKS = {
-    **dict.fromkeys(
-        ("completed", "passed", "approved", "revised", "ok", "healthy", "survived", "chosen"), _GOOD
-    ),
-    **dict.fromkeys(("failed", "unknown", "rejected", "load_failed", "dropped"), _BAD),
-    **dict.fromkeys(("plan_failed", "batch_blocked", "judge_failed"), _BAD),
-    **dict.fromkeys(
-        ("waiting", "planned", "partial", "blocked", "stalled", "warning", "parked", "probing"),
-        _WAIT,
-    ),
-    **dict.fromkeys(("created", "planning", "running", "batches_completed", "judging"), _BUSY),
-    **dict.fromkeys(("unproved", "excused", "paused"), _WAIT),
-    "stopped": ("■", "yellow"),
-    "skipped": ("-", "dim"),
+_STATES = {
+    ("✓", "green"): "completed passed approved revised ok healthy survived chosen",
+    ("✗", "red"): "failed unknown rejected load_failed dropped plan_failed"
+    " batch_blocked judge_failed",
+    ("!", "yellow"): "waiting planned partial blocked stalled warning parked probing"
+    " unproved excused paused",
+    ("●", "cyan"): "created planning running batches_completed judging",
+    ("■", "yellow"): "stopped",
+    ("-", "dim"): "skipped",
 }
+_MARKS = {state: mark for mark, states in _STATES.items() for state in states.split()}
 
 
 def wrapped(value: str, style: str = "") -> Text:
@@ -41,6 +37,11 @@ def wrapped(value: str, style: str = "") -> Text:
 def one_line(value: str, style: str = "") -> Text:
     """One line in a table, cut at the edge of a terminal."""
     return Text(" ".join(printable(value).split()), style=style, no_wrap=True, overflow="ellipsis")
+
+
+def excerpt(value: str, limit: int) -> str:
+    """The start of a text, without its line breaks."""
+    return clip(" ".join(value.split()), limit)
 
 
 def echo(value: str = "", style: str = "") -> None:
@@ -73,10 +74,10 @@ def state(word: str, label: str | None = None) -> Text:
     return Text(f"{mark} {label}" if label else mark, style=style)
 
 
-def grid(*columns: str, header: bool = False) -> Table:
+def grid(*columns: str) -> Table:
     """The last column takes the room that is left. A name that ends in `>` is right-aligned."""
     table = Table(
-        box=None, show_header=header, header_style="dim", pad_edge=False, expand=IS_TERMINAL
+        box=None, show_header=any(columns), header_style="dim", pad_edge=False, expand=IS_TERMINAL
     )
     for name in columns[:-1]:
         table.add_column(name.rstrip(">"), justify="right" if ">" in name else "left", no_wrap=True)
@@ -84,8 +85,16 @@ def grid(*columns: str, header: bool = False) -> Table:
     return table
 
 
+def pairs(rows: Iterable[tuple[RenderableType, RenderableType]]) -> Table:
+    """Two columns with no heading, such as marks and what they are about."""
+    drawn = grid("", "")
+    for row in rows:
+        drawn.add_row(*row)
+    return drawn
+
+
 def table(columns: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
-    drawn = grid(*columns, header=True)
+    drawn = grid(*columns)
     for row in rows:
         drawn.add_row(*(cell if isinstance(cell, Text) else wrapped(cell) for cell in row))
     show(drawn)

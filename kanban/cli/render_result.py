@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kanban.cli.output import printable
-from kanban.cli.render import MOST_ROWS, grid, one_line, state, wrapped
+from kanban.cli.render import MOST_ROWS, excerpt, grid, one_line, pairs, state, wrapped
 from kanban.cli.render_runs import (
     candidates_table,
     command_for,
@@ -21,7 +21,8 @@ from kanban.cli.render_runs import (
     task_name,
     title_of,
 )
-from kanban.core.text import clip, count, headline, on_commit
+from kanban.core.model.task import Finding
+from kanban.core.text import count, headline, on_commit
 from kanban.engine.evidence.checks import CheckResult
 from kanban.locales import english
 from kanban.views.report import RunReport
@@ -33,80 +34,82 @@ ROOM_FOR_REPORTS = 3000  # characters, shared by a run's tasks
 
 def report(view: RunView, result: RunReport) -> RenderableType:
     parts: list[RenderableType] = [title_of(view), wrapped(view.workspace_path, "dim")]
-
-    def section(title: str, *body: RenderableType) -> None:
-        parts.extend(["", Text(title, "bold"), Padding(Group(*body), (0, 0, 0, 2), expand=False)])
-
     verdict = result.verdict
-    if said := (verdict and verdict.summary) or (not view.total and result.plan_summary):
-        parts += ["", wrapped(said)]
+    if summary := (verdict and verdict.summary) or (not view.total and result.plan_summary):
+        parts += ["", wrapped(summary)]
+    for title, body in _sections(view, result):
+        parts += ["", Text(title, "bold"), Padding.indent(body, 2)]
+    return Group(*parts)
+
+
+def _sections(view: RunView, result: RunReport) -> Iterator[tuple[str, RenderableType]]:
+    verdict, candidates = result.verdict, {each.task_id for each in view.candidates}
     if result.proof and result.proof.lines:
-        section("Tests", proof_table(result.proof.lines))
-    if view.candidates:
-        section("Candidates", candidates_table(view))
-    if tasks := [t for t in view.tasks if all(t.id != each.task_id for each in view.candidates)]:
-        section("Tasks", _task_reports(view, tasks, result))
+        yield "Tests", proof_table(result.proof.lines)
+    if candidates:
+        yield "Candidates", candidates_table(view)
+    if tasks := [task for task in view.tasks if task.id not in candidates]:
+        yield "Tasks", _task_reports(view, tasks, result)
     if view.messages:
-        section("Messages", messages_table(view))
+        yield "Messages", messages_table(view)
     if result.changes:
-        place = (
-            "applied to your working tree" if view.applied else view.branch and f"on {view.branch}"
-        )
-        if view.standing == "landed":
-            place = standing_of(view)
-        section(f"Changes, {place}" if place else "Changes", changes(result.changes, MOST_ROWS))
+        yield _changes_title(view), changes(result.changes, MOST_ROWS)
     if verdict or result.checks or view.decisions or view.status == "completed":
-        section("Proof", _checks_and_decisions(view, result))
+        yield "Proof", _checks_and_decisions(view, result)
     if verdict and (findings := verdict.all_findings()):
-        table = grid("", "")
-        for finding in findings[:MOST_ROWS]:
-            where = f"{finding.file}:{finding.line}" if finding.line else finding.file
-            table.add_row(
-                one_line(headline(finding.severity, 10), "yellow"),
-                wrapped(f"{where} {finding.issue}".strip()),
-            )
-        section("Findings", table)
+        yield "Findings", pairs(map(_finding, findings[:MOST_ROWS]))
+    if notes := _notes(view, result)[:MOST_ROWS]:
+        yield "Worth a look", pairs((state("warning", ""), wrapped(note)) for note in notes)
+    if (usage := view.usage).tokens:
+        cost = f"{usage.input_tokens:,} tokens in ({usage.cached_input_tokens:,} cached)"
+        cost += f", {usage.output_tokens:,} out"
+        if usage.cost is not None:
+            cost += f"; ${usage.cost:,.2f} on the lanes whose cost is known"
+        yield "Cost", cost
+
+
+def _changes_title(view: RunView) -> str:
+    if view.standing == "landed":
+        return f"Changes, {standing_of(view)}"
+    if view.applied:
+        return "Changes, applied to your working tree"
+    return f"Changes, on {view.branch}" if view.branch else "Changes"
+
+
+def _finding(finding: Finding) -> tuple[Text, Text]:
+    where = f"{finding.file}:{finding.line}" if finding.line else finding.file
+    severity = one_line(headline(finding.severity, 10), "yellow")
+    return severity, wrapped(f"{where} {finding.issue}".strip())
+
+
+def _notes(view: RunView, result: RunReport) -> list[str]:
     notes = [flag.message for flag in result.flags]
     if view.branch and view.includes_uncommitted and result.changes:
         notes.append(
             "The branch starts with a commit of your uncommitted and untracked files, so do not "
             "push or merge it. `land` leaves them out."
         )
-    if verdict:
-        notes += [*verdict.residual_risk, *verdict.recommended_next_actions]
-    if notes:
-        table = grid("", "")
-        for note in notes[:MOST_ROWS]:
-            table.add_row(state("warning", ""), wrapped(note))
-        section("Worth a look", table)
-    if (usage := view.usage).tokens:
-        money = (
-            f"; ${usage.cost:,.2f} on the lanes whose cost is known"
-            if usage.cost is not None
-            else ""
-        )
-        read = f"{usage.input_tokens:,} tokens in ({usage.cached_input_tokens:,} cached)"
-        section("Cost", f"{read}, {usage.output_tokens:,} out{money}")
-    return Group(*parts)
+    if result.verdict:
+        notes += [*result.verdict.residual_risk, *result.verdict.recommended_next_actions]
+    return notes
 
 
 def _task_reports(view: RunView, tasks: Sequence[TaskView], result: RunReport) -> Table:
     table = grid("", "")
     room = max(ROOM_FOR_REPORTS // len(tasks), 300)
-    shown = (
-        tasks if len(tasks) <= MOST_ROWS else sorted(tasks, key=lambda t: t.status == "completed")
-    )
-    for task in shown[:MOST_ROWS]:
+    if len(tasks) > MOST_ROWS:  # leave out completed ones first
+        tasks = sorted(tasks, key=lambda task: task.status == "completed")
+    for task in tasks[:MOST_ROWS]:
         name = (task.outcome or "") if task.name == task.stage else task_name(task)
         what = Text.assemble(wrapped(task.id, "bold"), "  ", wrapped(name), remark_on(task))
-        said = (result.reports.get(task.id) or task.reason).strip()
-        if len(said) > room:
+        text = (result.reports.get(task.id) or task.reason).strip()
+        if len(text) > room:
             rest = command_for(view, f"result RUN {task.id}")
-            said = f"{clip(' '.join(said.split()), room)}\nAll of it: {rest}"
+            text = f"{excerpt(text, room)}\nAll of it: {rest}"
         if task.status == "skipped":
-            said = "Skipped."
-        if said:
-            what.append_text(wrapped(f"\n{said}", "dim"))
+            text = "Skipped."
+        if text:
+            what.append_text(wrapped(f"\n{text}", "dim"))
         table.add_row(state(task.state, ""), what)
     if len(tasks) > MOST_ROWS:
         table.add_row("", Text(f"and {len(tasks) - MOST_ROWS:,} more", "dim"))
@@ -135,18 +138,18 @@ def _checks_and_decisions(view: RunView, result: RunReport) -> Table:
         table.add_row(mark, wrapped(f"the judge's review{which}{on_commit(judge.commit)}"))
     for each in view.decisions[-MOST_ROWS:]:
         when = f" at {short_time(each.at)}" if each.at else ""
-        said = f"{each.gate}, by {each.by}{when}{on_commit(each.commit)}"
+        text = f"{each.gate}, by {each.by}{when}{on_commit(each.commit)}"
         if each.stale:
-            said += " (another commit: it no longer counts)"
-        note = wrapped("\n" + clip(" ".join(each.note.split()), 300) if each.note else "", "dim")
+            text += " (another commit: it no longer counts)"
+        note = wrapped("\n" + excerpt(each.note, 300) if each.note else "", "dim")
         table.add_row(
-            state("stale" if each.stale else each.outcome, each.outcome), wrapped(said) + note
+            state("stale" if each.stale else each.outcome, each.outcome), wrapped(text) + note
         )
     if not result.tested:
-        said = "reviewed but not tested" if result.verdict else "neither reviewed nor tested"
+        text = "reviewed but not tested" if result.verdict else "neither reviewed nor tested"
         if view.workflow:
-            said = "seen only by the workflow's own commands" if result.checks else "not tested"
-        table.add_row(state("warning", "no checks"), f"The final commit was {said}: see --verify.")
+            text = "seen only by the workflow's own commands" if result.checks else "not tested"
+        table.add_row(state("warning", "no checks"), f"The final commit was {text}: see --verify.")
     elif view.status == "completed" and not view.workflow:
         table.add_row(state("warning", "no judge"), "The plan asked for none.")
     return table
@@ -170,5 +173,6 @@ def changes(stats: Sequence[FileStat], most: int | None = None) -> Text:
         counts = ("bin", "") if stat.added is None else (f"+{stat.added}", f"-{stat.removed}")
         text.append(f"{counts[0]:>6}", "green").append(f"{counts[1]:>7}  ", "red")
         text.append(printable(path).replace("\n", " ") + "\n")
-    added, removed = (sum(getattr(s, side) or 0 for s in stats) for side in ("added", "removed"))
+    added = sum(stat.added or 0 for stat in stats)
+    removed = sum(stat.removed or 0 for stat in stats)
     return text.append(f"{count(len(stats), 'file')} changed, +{added:,} -{removed:,}", "dim")

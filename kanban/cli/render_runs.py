@@ -12,7 +12,18 @@ from rich.table import Table
 from rich.text import Text
 
 from kanban.cli.output import session
-from kanban.cli.render import IS_TERMINAL, console, echo, grid, one_line, show, state, wrapped
+from kanban.cli.render import (
+    IS_TERMINAL,
+    console,
+    echo,
+    excerpt,
+    grid,
+    one_line,
+    pairs,
+    show,
+    state,
+    wrapped,
+)
 from kanban.core.messages import Message, say
 from kanban.core.text import clip, count, duration, headline
 from kanban.engine.evidence.proof_lines import Line
@@ -37,27 +48,25 @@ _STANDINGS = {
 }
 
 
-def short_tokens(tokens: int) -> str:
+def _short_tokens(tokens: int) -> str:
     if tokens < 10_000:
         return f"{tokens:,}" if tokens else ""
     return f"{tokens / 1e3:.0f}k" if tokens < 1e6 else f"{tokens / 1e6:.1f}M"
 
 
-def dollars(cost: float | None, is_partial: bool) -> list[str]:
+def _dollars(cost: float | None, is_partial: bool) -> list[str]:
     return [] if cost is None else [f"≥ ${cost:,.2f}" if is_partial else f"${cost:,.2f}"]
 
 
-def elapsed(run: RunSummary) -> str:
-    return duration(
-        ((clock.now() if run.busy else run.worked_until) - run.created_at).total_seconds()
-    )
+def _elapsed(run: RunSummary) -> str:
+    until = clock.now() if run.busy else run.worked_until
+    return duration((until - run.created_at).total_seconds())
 
 
 def short_time(moment: datetime) -> str:
     local = moment.astimezone()
-    return (
-        f"{local:%H:%M}" if local.date() == clock.now().astimezone().date() else f"{local:%Y-%m-%d}"
-    )
+    is_today = local.date() == clock.now().astimezone().date()
+    return f"{local:%H:%M}" if is_today else f"{local:%Y-%m-%d}"
 
 
 def command_for(run: RunSummary, words: str) -> str:
@@ -68,13 +77,13 @@ def runs(found: Sequence[RunSummary], has_more: bool, active: bool) -> None:
     if not found:
         echo("No run is active." if active else 'No runs yet. Try: kanban submit --task "..."')
         return
-    table = grid("RUN", "STATUS", "TASKS>", "TOKENS>", "STARTED", "IN", "LABEL", header=True)
+    table = grid("RUN", "STATUS", "TASKS>", "TOKENS>", "STARTED", "IN", "LABEL")
     for run in found:
         table.add_row(
             one_line(run.short_id if IS_TERMINAL else run.run_id, "bold"),
             state(run.state) + _standing_remark(run),
             f"{run.completed}/{run.total}",
-            short_tokens(run.tokens),
+            _short_tokens(run.tokens),
             short_time(run.created_at),
             one_line(headline(Path(run.workspace_path).name, 16), "dim"),
             one_line(_at_stage(run) + run.label + (" (archived)" if run.archived else "")),
@@ -101,13 +110,13 @@ def overview(found: Overview) -> None:
             run = entry.run
             table.add_row(one_line(run.short_id, "bold"), one_line(run.label))
             if group.kind != "landed":
-                note = clip(" ".join(entry.note.split()), 400) or status_word(run.status)
+                note = excerpt(entry.note, 400) or status_word(run.status)
                 table.add_row("", wrapped(note, "yellow" if group.kind == "waiting" else "dim"))
             if entry.next:
                 table.add_row("", wrapped(entry.next.command))
         show(Padding(table, (0, 0, 1, 2), expand=False))
-    cost = [count(found.count, "run"), f"{short_tokens(found.tokens) or 0} tokens"]
-    echo(" · ".join([*cost, *dollars(found.cost, found.cost_is_partial)]), "dim")
+    cost = [count(found.count, "run"), f"{_short_tokens(found.tokens) or 0} tokens"]
+    echo(" · ".join([*cost, *_dollars(found.cost, found.cost_is_partial)]), "dim")
     _next_steps(found.next)
 
 
@@ -135,10 +144,8 @@ def status(directory: RunDir, view: RunView) -> None:
 def messages_table(view: RunView) -> Table:
     table = grid("", "")
     for message in view.messages[-5:]:
-        said = wrapped(clip(" ".join(message.text.split()), 300))
-        table.add_row(
-            Text(short_time(message.at), "dim"), said + wrapped(f"\n{message.progress}", "dim")
-        )
+        text = wrapped(excerpt(message.text, 300)) + wrapped(f"\n{message.progress}", "dim")
+        table.add_row(Text(short_time(message.at), "dim"), text)
     return table
 
 
@@ -170,33 +177,27 @@ def title_of(run: RunSummary) -> Text:
         facts.append(f"{run.skipped} skipped")
     if run.round:
         facts.append(f"round {run.round}")
-    facts.append(elapsed(run))
+    facts.append(_elapsed(run))
     if run.tokens:
-        facts.append(f"{short_tokens(run.tokens)} tokens")
-    facts += dollars(run.cost, run.cost_is_partial)
-    state_now, said = state(run.state), " · ".join(facts)
+        facts.append(f"{_short_tokens(run.tokens)} tokens")
+    facts += _dollars(run.cost, run.cost_is_partial)
+    mark, details = state(run.state), " · ".join(facts)
     label = one_line(run.label, "bold")
-    label.truncate(max(console.width - state_now.cell_len - len(said) - 4, 20), overflow="ellipsis")
-    return Text.assemble(state_now, "  ", label, "  ", (said, "dim"))
+    label.truncate(max(console.width - mark.cell_len - len(details) - 4, 20), overflow="ellipsis")
+    return Text.assemble(mark, "  ", label, "  ", (details, "dim"))
 
 
 def _details(view: RunView) -> Table:
-    table = grid("", "")
-    table.add_row(Text("Run", "dim"), wrapped(view.run_id))
-    table.add_row(Text("Workspace", "dim"), wrapped(view.workspace_path))
-    if view.workflow:
-        table.add_row(
-            Text("Workflow", "dim"), wrapped(f"{view.workflow}, at {view.stage or view.last_stage}")
-        )
-    if view.parent_id:
-        table.add_row(Text("Parent", "dim"), wrapped(view.parent_id))
-    if view.branch:
-        table.add_row(Text("Branch", "dim"), wrapped(view.branch))
-    if view.standing:
-        table.add_row(Text("Work", "dim"), wrapped(standing_of(view)))
-    if view.attach_command:
-        table.add_row(Text("Watch", "dim"), wrapped(view.attach_command))
-    return table
+    details = {
+        "Run": view.run_id,
+        "Workspace": view.workspace_path,
+        "Workflow": view.workflow and f"{view.workflow}, at {view.stage or view.last_stage}",
+        "Parent": view.parent_id,
+        "Branch": view.branch,
+        "Work": view.standing and standing_of(view),
+        "Watch": view.attach_command,
+    }
+    return pairs((Text(name, "dim"), wrapped(value)) for name, value in details.items() if value)
 
 
 def standing_of(view: RunView) -> str:
@@ -212,15 +213,14 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
     shown = run_view.most_urgent(tasks, most - 1) if most and len(tasks) > most else tasks
     run = journal.load(directory) if view.active else None
     running = {t.id: logs.current_action(directory, run, t) for t in run.running()} if run else {}
-    table = grid("TASK", "STATE", "TIME>", "TOKENS>", "WHAT", header=True)
+    table = grid("TASK", "STATE", "TIME>", "TOKENS>", "WHAT")
     lanes = {attempt.lane for task in tasks for attempt in task.attempts if attempt.lane}
+    is_narrow = console.width < 110
     for task in shown:
         doing = english(running.get(task.id)) or task.reason
         # In a narrow terminal, show what a running task is doing and leave out its name.
         what = (
-            one_line(doing)
-            if task.id in running and console.width < 110
-            else _name_with_detail(task, doing)
+            one_line(doing) if is_narrow and task.id in running else _name_with_detail(task, doing)
         )
         if where := " ".join(filter(None, [task.lane if len(lanes) > 1 else "", *task.nodes[-1:]])):
             what = one_line(f"[{where}] ", "dim") + Text(" ") + what
@@ -228,12 +228,10 @@ def _tasks(directory: RunDir, view: RunView, most: int | None = None) -> Table:
         is_trial = task.kind == "trial"
         chosen_outcome = task.outcome if len(task.outcomes) > 1 else None
         table.add_row(
-            one_line(
-                headline(task.id, 18 if console.width < 110 else 48), "" if is_trial else "bold"
-            ),
+            one_line(headline(task.id, 18 if is_narrow else 48), "" if is_trial else "bold"),
             state(task.state, chosen_outcome) + remark_on(task),
             time,
-            short_tokens(task.tokens),
+            _short_tokens(task.tokens),
             what,
             style="dim" if is_trial else "",
         )
@@ -267,14 +265,14 @@ def remark_on(task: TaskView) -> Text:
 
 
 def candidates_table(view: RunView) -> Group:
-    table = grid("", "", "LANE", "LINES", "TOKENS>", "COST>", "", header=True)
+    table = grid("", "", "LANE", "LINES", "TOKENS>", "COST>", "")
     for each in view.candidates:
         table.add_row(
             one_line(each.task_id, "bold"),
             state(each.standing),
             one_line(headline(", ".join(each.lanes), 16)),
             f"+{each.added:,} -{each.removed:,}" if each.commit else "",
-            short_tokens(each.tokens),
+            _short_tokens(each.tokens),
             "" if each.cost is None else f"${each.cost:,.2f}",
             count(each.new_tests, "new test") if each.new_tests else "",
         )
@@ -282,10 +280,8 @@ def candidates_table(view: RunView) -> Group:
     if tried := [each for each in view.candidates if each.cross_tests]:
         parts += ["", _cross_tests(tried)]
     if explained := [each for each in view.candidates if each.reason]:
-        reasons = grid("", "")
-        for each in explained:
-            reasons.add_row(one_line(each.task_id), wrapped(clip(each.reason, 600), "dim"))
-        parts += ["", reasons]
+        rows = [(one_line(c.task_id), wrapped(clip(c.reason, 600), "dim")) for c in explained]
+        parts += ["", pairs(rows)]
     if any(action.name == "choose" for each in view.candidates for action in each.actions):
         diff, choose = (command_for(view, f"{name} RUN CANDIDATE") for name in ("diff", "choose"))
         parts += ["", wrapped(f"To read one: {diff}\nTo take it:  {choose}", "dim")]
@@ -295,7 +291,7 @@ def candidates_table(view: RunView) -> Group:
 def _cross_tests(tried: Sequence[CandidateView]) -> Table:
     """A row for each candidate's code, and a column for each one's tests."""
     authors = sorted({test.tests_of for each in tried for test in each.cross_tests})
-    table = grid("WITH TESTS OF", *(name.rpartition("-")[2] for name in authors), header=True)
+    table = grid("WITH TESTS OF", *(name.rpartition("-")[2] for name in authors))
     for each in tried:
         cells = {
             test.tests_of: state(test.outcome, f"{test.failed or ''}")
@@ -329,7 +325,7 @@ def failed_tests(failures: Sequence[Failure], total: int) -> Iterator[Renderable
     for each in shown:
         yield wrapped(each.name, "bold")
         if each.message:
-            yield Padding(wrapped(each.message.strip(), "dim"), (0, 0, 0, 2), expand=False)
+            yield Padding.indent(wrapped(each.message.strip(), "dim"), 2)
     if total > len(shown):
         yield Text(f"and {total - len(shown):,} more", "dim")
 

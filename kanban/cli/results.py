@@ -4,10 +4,10 @@ import math
 import sys
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, style
 
 from kanban.cli import follow, prose
-from kanban.cli.options import AnyTask, LatestRun, RunId
+from kanban.cli.options import AnyTask, Attempt, LatestRun, RunId
 from kanban.cli.output import printable, session
 from kanban.core import commands
 from kanban.core.errors import KanbanError
@@ -18,7 +18,7 @@ from kanban.store import journal
 from kanban.store.layout import RunDir
 from kanban.views import diffs, report, run_view, task_reports
 
-_COLOURS = {"diff ": "1", "+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
+_COLOURS = {"@": "cyan", "+": "green", "-": "red"}  # by the first character of a patch's line
 
 
 def wait(
@@ -71,7 +71,7 @@ def result(
 
         text = printable(answer or pull_request.description(view, found))
         fields = {"run": view, "result": found, "markdown": text, "copied": copy and _copy(text)}
-        session.reply(lambda: print(text, end=""), report.exit_error(state, view.reason), **fields)
+        session.reply(text, report.exit_error(state, view.reason), **fields)
     else:
         from kanban.cli import render, render_result
 
@@ -103,9 +103,7 @@ def diff(
     run: LatestRun = None,
     task: AnyTask = None,
     stat: Annotated[bool, Option("--stat", help="Only the files and their line counts.")] = False,
-    attempt: Annotated[
-        int | None, Option(metavar="N", help="Only this attempt of the task.")
-    ] = None,
+    attempt: Attempt = None,
     saved: Annotated[
         bool, Option("--saved", help="Leave out what agents are still editing.")
     ] = False,
@@ -132,13 +130,13 @@ def _show_diff(diff: diffs.Diff, stat: bool) -> None:
         from kanban.cli import render, render_result
 
         render.show(render_result.changes(repository.stat(old, new)))
-    elif not sys.stdout.isatty():
+    elif not session.is_terminal:
         sys.stdout.buffer.writelines(repository.diff(old, new, binary=True))
     else:
         line = b""
         for line in repository.diff(old, new):
             text = printable(line.decode(errors="replace").rstrip("\n"))
-            colour = next((c for start, c in _COLOURS.items() if text.startswith(start)), "0")
-            print(f"\x1b[{colour}m{text}\x1b[0m")
+            is_header = text.startswith(("diff ", "+++ ", "--- "))
+            print(style(text, bold=True) if is_header else style(text, fg=_COLOURS.get(text[:1])))
         if not line:
             print("Nothing has changed.")

@@ -14,8 +14,9 @@ from typer import Option
 from kanban.cli import options
 from kanban.cli.output import session
 from kanban.config import loader, locations
-from kanban.core.errors import BadInput
+from kanban.core.errors import BadInput, Refused
 from kanban.server.auth import Access, is_address, is_loopback
+from kanban.store import server_address
 
 DEFAULT_PORT = 8787
 
@@ -40,8 +41,7 @@ def serve(
     from kanban.agents import AGENTS
     from kanban.agents.programs import locate
 
-    if workspace:
-        os.environ["KANBAN_DEFAULT_WORKSPACE"] = str(locations.find_workspace(workspace))
+    options.set_default_workspace(workspace)
     if codex_bin:
         os.environ["KANBAN_CODEX_BIN"] = locate(AGENTS["codex"], codex_bin)
     if runner:
@@ -62,16 +62,14 @@ def run_server(
     access = Access(index.runs_dir)
     access.lock()
     listener = app.listen(host, port)
-    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    shown = f"[{shown}]" if ":" in shown else shown
-    url = f"http://{shown}:{listener.getsockname()[1]}/"
-    access.publish(url)
+    url = _url(host, listener.getsockname()[1])
+    server_address.publish(index.runs_dir, url)
     prepare()
     link = _link(url, access.token)
-    said = (
+    text = (
         f"The dashboard is at {link}\nRuns are in {index.runs_dir}. Ctrl-C stops only the server."
     )
-    session.reply(lambda: print(said), url=link, pid=os.getpid(), workerToken=access.worker_token())
+    session.reply(text, url=link, pid=os.getpid(), workerToken=access.worker_token())
     sys.stdout.flush()
     if not is_loopback(host):
         session.note(f"Listening on {host} without TLS: the token can be read on the network.")
@@ -89,16 +87,24 @@ def open(
     ] = False,
 ) -> None:
     """Open the running dashboard in a browser, at a run if one is named."""
-    access = Access(locations.runs_dir(session.runs_dir))
-    url, place = access.running_url(), f"#/runs/{session.find(run).id}" if run else ""
+    runs_dir = locations.runs_dir(session.runs_dir)
+    access = Access(runs_dir)
+    if not (url := server_address.running_url(runs_dir)):
+        raise Refused("no_server")
+    place = f"#/runs/{session.find(run).id}" if run else ""
     if worker_token:
         token = access.worker_token()
-        session.reply(lambda: print(token), url=url, workerToken=token)
+        session.reply(token, url=url, workerToken=token)
         return
     link = _link(url, access.token) + place
-    session.reply(lambda: print(link), url=link)
+    session.reply(link, url=link)
     if not session.json:
         webbrowser.open(_link(url, access.ticket()) + place)
+
+
+def _url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 
 def _link(url: str, token: str) -> str:

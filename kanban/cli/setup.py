@@ -1,15 +1,14 @@
 """`init`, `trust` and `doctor`: getting a project ready."""
 
 import signal
-import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from kanban.cli import options
 from kanban.cli.derive import takes_request
-from kanban.cli.output import printable, session
+from kanban.cli.output import session
 from kanban.config import loader, locations, trusted
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import say
@@ -50,7 +49,8 @@ def init(request: Initialisation, yes: Yes = False) -> None:
         shown += "\n\n" + english(say("init.otherwise", command=usual_install))
     found = say("init.found", config=shown) if config["verify"] else say("init.nothing_found")
     if not _agree(english(found), english(say("init.question", path=path)), yes):
-        _conclude(False, "", path=str(path), config=config, written=False)
+        declined = Refused("not_confirmed")
+        session.reply(explain(declined), declined, path=str(path), config=config, written=False)
         return
 
     findings: list[Diagnosis] = []
@@ -61,14 +61,14 @@ def init(request: Initialisation, yes: Yes = False) -> None:
 
     _clean_up_when_ended()
     runs_dir = session.index().runs_dir
-    if config["verify"] and not session.json:
-        print(english(say("init.trying")), flush=True)
+    if config["verify"]:
+        session.echo(english(say("init.trying")))
     tried = choose(runs_dir, folder, proposals, request.settings, report)
     text = save(path, tried, usual_install)
     error = KanbanError("not_ready.init") if tried.grade is Grade.UNPROVEN else None
-    said = explain(error) if error else english(_SAVED[tried.grade])
+    outcome = explain(error) if error else english(_SAVED[tried.grade])
     session.reply(
-        lambda: print(printable(f"\n{path}:\n\n{text}\n{said}")),
+        f"\n{path}:\n\n{text}\n{outcome}",
         error,
         path=str(path),
         config=tried.config,
@@ -95,9 +95,10 @@ def trust(workspace: options.Workspace = None, yes: Yes = False) -> None:
     if agreed:
         for file, values in pending.items():
             trusted.trust(file, values)
-    _conclude(
-        agreed,
-        "\n".join(f"{file} is trusted." for file in shown),
+    error = None if agreed else Refused("not_confirmed")
+    session.reply(
+        explain(error) if error else "\n".join(f"{file} is trusted." for file in shown),
+        error,
         path=path and str(path),
         config=shown.pop(path) if path else {},
         workflows={str(file): values for file, values in shown.items()},
@@ -118,7 +119,7 @@ def doctor(
         _show(finding)
     failed = dict.fromkeys(finding.name for finding in found if finding.state == "failed")
     error = KanbanError("not_ready.doctor", names=list(failed)) if failed else None
-    session.reply(lambda: print(explain(error) if error else "Ready."), error, checks=found)
+    session.reply(explain(error) if error else "Ready.", error, checks=found)
 
 
 def _clean_up_when_ended() -> None:
@@ -131,24 +132,11 @@ def _show(finding: Diagnosis) -> None:
     if not session.json:
         from kanban.cli import render
 
-        row = render.grid("", "")
-        row.add_row(
-            render.state(finding.state, finding.name.ljust(8)), render.wrapped(finding.detail)
-        )
-        render.show(row)
+        mark = render.state(finding.state, finding.name.ljust(8))
+        render.show(render.pairs([(mark, render.wrapped(finding.detail))]))
 
 
 def _agree(content: str, question: str, yes: bool) -> bool:
     caller.require_person()
-    if not session.json:
-        print(printable(content))
-    return yes or (sys.stdin.isatty() and not session.json and typer.confirm(question))
-
-
-def _conclude(agreed: bool, said: str, **fields: Any) -> None:
-    declined = Refused("not_confirmed")
-    session.reply(
-        lambda: print(printable(said if agreed else explain(declined))),
-        None if agreed else declined,
-        **fields,
-    )
+    session.echo(content)
+    return yes or (session.can_ask and typer.confirm(question))

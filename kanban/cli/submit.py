@@ -7,7 +7,7 @@ from typer import Option
 
 from kanban.cli import follow, follow_several, options
 from kanban.cli.derive import takes_request
-from kanban.cli.output import printable, session
+from kanban.cli.output import session
 from kanban.config import locations
 from kanban.core.errors import BadInput
 from kanban.core.messages import say
@@ -92,11 +92,9 @@ def _start_all(directories: list[RunDir], **fields: Any) -> None:
         transactions.start_run(directory)
     runs, here = run_list.of(directories), locations.find_workspace(None)
     command = overview.command("overview", runs[0].workspace_path, here, session.index().runs_dir)
-
-    def show() -> None:
-        print(f"Started {count(len(runs), 'run')}:")
-        for run in runs:
-            print(f"  {run.short_id}  {printable(run.label)}")
-        print(f"To see how they are doing: {command}")
-
-    session.reply(show, runs=runs, **fields)
+    lines = [
+        f"Started {count(len(runs), 'run')}:",
+        *(f"  {run.short_id}  {run.label}" for run in runs),
+        f"To see how they are doing: {command}",
+    ]
+    session.reply("\n".join(lines), runs=runs, **fields)

@@ -131,17 +131,14 @@ def simulate(
     request.plan, request.params = options.read_plan(plan), options.named_params(params)
     request.runs = runs
     seen = forecast(request)
-
-    def show() -> None:
-        print(f"Simulated: it ends after {duration(seen.finish_seconds)}.")
-        print(
-            f"{seen.passed:,} of {count(seen.runs, 'run')} passed, in "
-            f"{count(seen.attempts, 'attempt')}, at most {seen.most_at_once:,} at once."
-        )
-        print(f"One run with no limits would take {duration(seen.unlimited_seconds)}.")
-        print(f"The bottleneck is {seen.bottleneck}.")
-
-    session.reply(show, simulation=seen)
+    text = (
+        f"Simulated: it ends after {duration(seen.finish_seconds)}.\n"
+        f"{seen.passed:,} of {count(seen.runs, 'run')} passed, in "
+        f"{count(seen.attempts, 'attempt')}, at most {seen.most_at_once:,} at once.\n"
+        f"One run with no limits would take {duration(seen.unlimited_seconds)}.\n"
+        f"The bottleneck is {seen.bottleneck}."
+    )
+    session.reply(text, simulation=seen)
 
 
 def _named(values: list[str] | None) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kanban.cli import options, render
-from kanban.cli.output import printable, session
+from kanban.cli.output import session
 from kanban.config import adapters, locations
 from kanban.core.errors import BadInput
 from kanban.core.model.workflow import Stage, Workflow
@@ -43,24 +43,31 @@ def workflow(
         session.reply(lambda: _list(listed), count=len(listed), workflows=listed)
     elif action == "schema":
         schema = workflows.schema()
-        session.reply(lambda: print(files.to_json(schema).decode(), end=""), schema=schema)
+        session.reply(files.to_json(schema).decode(), schema=schema)
     elif not name:
         raise BadInput("bad_usage.name_a_workflow", action=action)
     else:
         found = workflows.entry(name, folder)
-        session.reply(lambda: (_show if action == "show" else _show_valid)(found), workflow=found)
+        flow = found.definition
+        assert flow  # `entry` refuses one that is not valid
+        if action == "show":
+            session.reply(lambda: _show(flow, found.path), workflow=found)
+        else:
+            session.reply(f"{found.path} is valid: {_size(flow)}.", workflow=found)
 
 
 def _init(name: str | None, template: str | None, adapter: str | None, workspace: Path) -> None:
     caller.require_person()
-    said = {}
+    written = {}
     if name or template or not adapter:
         path = workflows.start_from(template, name, workspace)
-        said[path] = f'Wrote {path}. To run it: kanban submit --workflow {path.stem} --task "..."'
+        written[path] = (
+            f'Wrote {path}. To run it: kanban submit --workflow {path.stem} --task "..."'
+        )
     if adapter:
         path = adapters.install(adapter.lower())
-        said[path] = f"Installed the adapter {path}."
-    session.reply(lambda: print(printable("\n".join(said.values()))), paths=list(map(str, said)))
+        written[path] = f"Installed the adapter {path}."
+    session.reply("\n".join(written.values()), paths=list(map(str, written)))
 
 
 def _list(listed: list[workflows.Entry]) -> None:
@@ -72,19 +79,14 @@ def _list(listed: list[workflows.Entry]) -> None:
     render.table(("WORKFLOW", "FROM", "WHAT FOR"), rows)
 
 
-def _show_valid(found: workflows.Entry) -> None:
-    flow = found.definition
-    assert flow
+def _size(flow: Workflow) -> str:
     parts = {"stage": flow.stages, "role": flow.roles, "gate": flow.gates}
-    sizes = ", ".join(count(len(each), noun) for noun, each in parts.items())
-    print(printable(f"{found.path} is valid: {sizes}."))
+    return ", ".join(count(len(each), noun) for noun, each in parts.items())
 
 
-def _show(found: workflows.Entry) -> None:
-    flow = found.definition
-    assert flow
+def _show(flow: Workflow, path: str) -> None:
     render.echo(flow.name, "bold")
-    render.echo("\n".join(filter(None, [flow.description, found.path, ""])) + "\n", "dim")
+    render.echo("\n".join(filter(None, [flow.description, path])) + "\n", "dim")
     render.table(("STAGE", "DONE BY", "THEN"), list(_rows(flow)))
     for name, default in flow.params.items():
         render.echo(f"--param {name}=..." + (" (required)" if default is None else f" [{default}]"))

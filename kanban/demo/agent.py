@@ -15,7 +15,7 @@ from typing import Any
 
 import orjson
 
-TWIST, PACE = sys.argv[1], float(sys.argv[2])  # see `sample.Story`
+VARIANT, PACE = sys.argv[1], float(sys.argv[2])  # see `sample.Scenario`
 LABEL = "[scripted, no model]"
 
 PLAN = {
@@ -67,13 +67,8 @@ def write(path: str, text: str) -> None:
 def run(command: str) -> bool:
     real = command.replace("python", f'"{sys.executable}"', 1)
     done = subprocess.run(real, shell=True, capture_output=True, text=True)
-    status = "failed" if done.returncode else "completed"
-    item(
-        "command_execution",
-        command=command,
-        aggregated_output=done.stdout + done.stderr,
-        status=status,
-    )
+    output, status = done.stdout + done.stderr, "failed" if done.returncode else "completed"
+    item("command_execution", command=command, aggregated_output=output, status=status)
     return not done.returncode
 
 
@@ -140,7 +135,7 @@ def judge(prompt: str) -> dict[str, Any]:
         return {"verdict": "partial", "summary": summary, "rulings": [ruling]}
     tested = run("python -m unittest -q")
     documented = run("grep -c slugify README.md")
-    if TWIST == "strict":
+    if VARIANT == "strict":
         finding = {"severity": "major", "file": "textkit/words.py", "line": 2}
         finding["issue"] = "count_words takes a lone dash for a word."
         summary = f"{LABEL} Both helpers are there, but one miscounts."
@@ -156,13 +151,14 @@ def main() -> None:
     role, task_id = os.environ["KANBAN_ROLE"], os.environ["KANBAN_TASK_ID"]
     run("ls textkit tests")
     item("agent_message", text=f"I am **{task_id}**, a script. Next I look at `textkit/`.")
-    for _ in range(40 if f"slow-{role}" == TWIST else 0):
-        run("cat textkit/case.py")
-        time.sleep(3)
+    if f"slow-{role}" == VARIANT:
+        for _ in range(40):
+            run("cat textkit/case.py")
+            time.sleep(3)
     answer: dict[str, Any] = PLAN
     if role == "judge":
         answer = judge(prompt)
-    elif (TWIST, task_id, os.environ["KANBAN_ATTEMPT"]) == ("question", "docs", "1"):
+    elif (VARIANT, task_id, os.environ["KANBAN_ATTEMPT"]) == ("question", "docs", "1"):
         answer = {"outcome": "blocked", "summary": "Should the examples go in README.md or docs/?"}
     elif role == "worker":
         answer = {"outcome": "done", "summary": work(task_id, prompt)}

@@ -25,23 +25,23 @@ Add `count_words` and `slugify` to the textkit package, each with tests, export 
 package, and document them in the README."""
 
 
-class Story(NamedTuple):
+class Scenario(NamedTuple):
     """One way that the job can go."""
 
     label: str
-    twist: str = "none"  # see the agent
+    variant: str = "none"  # what the scripted agent does differently
     pace: float = 0.5  # seconds for each of the agent's steps
     plan_approval: bool = False
 
 
-STORIES = (
-    Story("word counts and slugs"),
-    Story("a worker that needs an answer", "question", 0.1),
-    Story("a judge who is never satisfied", "strict", 0.1),
-    Story("a plan to approve first", pace=1, plan_approval=True),
-    Story("a careful judge", "slow-judge", 0.1),
-    Story("slow workers, side by side", pace=6),
-    Story("a planner that reads everything", "slow-planner", 3),
+SCENARIOS = (
+    Scenario("word counts and slugs"),
+    Scenario("a worker that needs an answer", "question", 0.1),
+    Scenario("a judge who is never satisfied", "strict", 0.1),
+    Scenario("a plan to approve first", pace=1, plan_approval=True),
+    Scenario("a careful judge", "slow-judge", 0.1),
+    Scenario("slow workers, side by side", pace=6),
+    Scenario("a planner that reads everything", "slow-planner", 3),
 )
 
 FILES = {
@@ -75,24 +75,24 @@ class Sample:
         git("add", "--all")
         git("commit", "--quiet", "--message", "Start textkit")
 
-    def agent(self, story: Story) -> Path:
-        path = self.folder / f"scripted-agent-{STORIES.index(story) + 1}"
-        pace = os.environ.get("KANBAN_DEMO_PACE") or str(story.pace)
-        command = shlex.join(posix.python_module("kanban.demo.agent", story.twist, pace))
+    def agent(self, scenario: Scenario) -> Path:
+        path = self.folder / f"scripted-agent-{SCENARIOS.index(scenario) + 1}"
+        pace = os.environ.get("KANBAN_DEMO_PACE") or str(scenario.pace)
+        command = shlex.join(posix.python_module("kanban.demo.agent", scenario.variant, pace))
         path.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         path.chmod(0o755)
         return path
 
-    def create_run(self, caller: Caller, story: Story) -> RunDir:
-        """Every setting that could change the story is given, whatever the user's config says."""
+    def create_run(self, caller: Caller, scenario: Scenario) -> RunDir:
+        """It gives every setting, so that the user's config cannot change the scenario."""
         flags = asdict(Settings()) | {
             "verify": [f"{_python()} -m unittest -q"],
             "sandbox": choice.choose(caller.index.runs_dir).kind != "none",  # its code is our own
-            "plan_approval": story.plan_approval,
+            "plan_approval": scenario.plan_approval,
         }
         roles = {name: Role(lanes=("scripted",)) for name in BUILT_IN_ROLES}
-        staff = Staff(Team({"scripted": Lane("codex", str(self.agent(story)))}, roles), {})
-        label = f"Demo, no model: {story.label}"
+        staff = Staff(Team({"scripted": Lane("codex", str(self.agent(scenario)))}, roles), {})
+        label = f"Demo, no model: {scenario.label}"
         request = NewRun(task=JOB, workspace=str(self.project), label=label, settings=flags)
         return create(caller, request, staff).directories[0]
 

@@ -19,7 +19,7 @@ TICKET_SECONDS = 120
 class Access:
     def __init__(self, runs_dir: Path) -> None:
         self._folder = server_address.folder(runs_dir)
-        self._spent: set[str] = set()
+        self._used_tickets: set[str] = set()
         self._started = time.time_ns()
         self._runs_dir = runs_dir
         # Taken out, so that no process which this one starts has it.
@@ -39,14 +39,6 @@ class Access:
         if not self.token:
             self.token = secrets.token_urlsafe(32)
             files.write(self._folder / "token", self.token, mode=0o600)
-
-    def publish(self, url: str) -> None:
-        server_address.publish(self._runs_dir, url)
-
-    def running_url(self) -> str:
-        if url := server_address.running_url(self._runs_dir):
-            return url
-        raise Refused("no_server")
 
     def accepts(self, token: str) -> bool:
         return _equal(token, self.token)
@@ -78,11 +70,11 @@ class Access:
 
     def redeem(self, value: str) -> bool:
         claim, _, signature = value.rpartition(".")
-        if value in self._spent or not claim or not _equal(signature, self._sign(claim)):
+        if value in self._used_tickets or not claim or not _equal(signature, self._sign(claim)):
             return self.accepts(value)
-        self._spent.add(value)
+        self._used_tickets.add(value)
         issued = claim.partition(".")[0]
-        # One that is older than this server may have been spent on the one before.
+        # One that is older than this server may have been used on the one before.
         oldest = max(self._started, time.time_ns() - TICKET_SECONDS * 10**9)
         return issued.isdecimal() and int(issued) >= oldest
 

@@ -131,6 +131,15 @@ def test_logs_follow_a_task_through_its_attempts(world):
     assert [each["text"] for each in only["activity"]] == ["second"]
 
 
+def test_followed_logs_in_json_have_one_entry_for_each_attempt(world):
+    world.script(A=f"signal begun; {say('first')}; sleep 1; {say('second')}")
+    run = world.submit("-d", plan=[task("A")])
+    world.await_signal("begun")
+    [only] = world.json("logs", run.id, "A", "--follow")["logs"]
+    said = [each["text"] for each in only["activity"] if each["kind"] == "message"]
+    assert said == ["first", "second"]
+
+
 def test_result_copies_to_the_clipboard_or_says_why_not(world):
     world.submit()
     if sys.platform == "linux":
