@@ -26,6 +26,9 @@ from kanban.views import diffs, run_list, task_reports
 from kanban.views import overview as overviews
 from kanban.views.logs import Log
 
+Offset = Annotated[int, Meta(ge=0), Arg("The `nextOffset` of the page before.")]
+TaskId = Annotated[str, Arg("A task's id.")]
+
 
 class Selection(Request):
     active: Annotated[bool, Arg("Only those under way or waiting.")] = False
@@ -46,16 +49,16 @@ class OfDiff(OfRun):
     task: Annotated[str | None, Arg("Default: the whole run.")] = None
     attempt: Annotated[int | None, Arg("Of the task.")] = None
     path: Annotated[str | None, Arg("Only this file.")] = None
-    offset: Annotated[int, Meta(ge=0), Arg("The `nextOffset` of the page before.")] = 0
+    offset: Offset = 0
 
 
 class OfReport(OfRun):
-    task: Annotated[str, Arg("A task's id.")]
-    offset: Annotated[int, Meta(ge=0), Arg("The `nextOffset` of the page before.")] = 0
+    task: TaskId
+    offset: Offset = 0
 
 
 class OfLogs(OfRun):
-    task: Annotated[str, Arg("A task's id.")]
+    task: TaskId
     attempt: Annotated[int | None, Arg("Default: the latest.")] = None
     stderr: Annotated[bool, Arg("Its standard error instead.")] = False
 
@@ -88,10 +91,7 @@ def runs(caller: Caller, request: Selection) -> Runs:
         request.active or None, search=request.search, offset=request.offset, limit=20
     )
     found = run_list.listing(caller.index, wanted)
-    briefs = list(map(responses.brief, found.runs))
-    for each in briefs:
-        each.reason = clip(each.reason, 200)
-    return Runs(briefs, found.has_more)
+    return Runs([responses.brief(run, longest_reason=200) for run in found.runs], found.has_more)
 
 
 def overview(caller: Caller, request: Period) -> responses.Overview:

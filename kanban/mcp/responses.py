@@ -50,7 +50,7 @@ class Status(RunBrief):
     next: list[run_summary.Next]
     tasks: list[TaskBrief]
     tasks_left_out: int
-    last_message: str  # who has got the latest that was sent with `tell`, and who is yet to
+    last_message: str  # which tasks have received the latest `tell`, and which have not
 
 
 class Named(Record):
@@ -136,9 +136,9 @@ class Page(Record, omit_defaults=True):
     note: str = ""
 
 
-def brief(run: run_summary.RunSummary) -> RunBrief:
+def brief(run: run_summary.RunSummary, longest_reason: int = 1500) -> RunBrief:
     fields = {name: getattr(run, name) for name in RunBrief.__struct_fields__}
-    return replace(RunBrief(**fields), reason=clip(run.reason, 1500))
+    return replace(RunBrief(**fields), reason=clip(run.reason, longest_reason))
 
 
 def status(directory: RunDir) -> Status:
@@ -178,9 +178,8 @@ def overview(found: overviews.Overview) -> Overview:
 
 
 def applied(changes: delivery.Applied) -> Applied:
-    return Applied(
-        len(changes.paths), run_view.warnings_after_apply(run_view.view(changes.directory))
-    )
+    view = run_view.view(changes.directory)
+    return Applied(len(changes.paths), run_view.warnings_after_apply(view))
 
 
 def result(directory: RunDir) -> Result:

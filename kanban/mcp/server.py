@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import anyio
 import anyio.to_thread
 import msgspec
-import orjson
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -54,7 +53,7 @@ def serve(name: str, instructions: str, tools: Sequence[Tool]) -> None:
         text = msgspec.json.encode(answer).decode()
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=text)],
-            structured_content=orjson.loads(text) if _is_record(tool.result) else None,
+            structured_content=msgspec.json.decode(text) if _is_record(tool.result) else None,
         )
 
     server = Server(
@@ -102,5 +101,5 @@ def _schema(shape: Any) -> dict[str, Any]:
 def _failure(error: KanbanError | OSError) -> types.CallToolResult:
     code, message = getattr(error, "code", "system_error"), explain(error)
     problem = {"code": code, "message": clip(storable(message), 10_000)}
-    text = orjson.dumps({"error": problem}).decode()
+    text = msgspec.json.encode({"error": problem}).decode()
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)

@@ -15,14 +15,14 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount, Route
+from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from kanban import locales
 from kanban.core.errors import KanbanError, Refused
 from kanban.core.messages import quoted, say
 from kanban.operations.table import RUN, TASK
-from kanban.server import routing
+from kanban.server import openapi, routing
 from kanban.server.auth import Access
 from kanban.server.change_feed import ChangeEvent, ChangeFeed
 from kanban.server.middleware import Guard
@@ -65,8 +65,8 @@ def build(index: Index, feed: ChangeFeed) -> Starlette:
         """Server-sent `change` events that say which runs to read again."""
         return EventSourceResponse(_events(feed))
 
-    def openapi() -> dict[str, Any]:
-        return routing.openapi(described)
+    def description() -> dict[str, Any]:
+        return openapi.document(described)
 
     def refuse(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
@@ -74,10 +74,12 @@ def build(index: Index, feed: ChangeFeed) -> Starlette:
         return routing.failure(error.status_code, KanbanError(code, quoted(f"{error.detail}.")))
 
     described = (*ENDPOINTS, Endpoint("GET", "/api/events", changes))
-    served = (*described, Endpoint("GET", "/api/openapi.json", openapi))
-    routes: list[Route | Mount] = [routing.route(each, index) for each in served]
-    routes.append(Mount("/locales", StaticFiles(directory=locales.FOLDER)))
-    routes.append(Mount("/", StaticFiles(directory=_web_folder(), html=True)))
+    served = (*described, Endpoint("GET", "/api/openapi.json", description))
+    routes = [
+        *(routing.route(each, index) for each in served),
+        Mount("/locales", StaticFiles(directory=locales.FOLDER)),
+        Mount("/", StaticFiles(directory=_web_folder(), html=True)),
+    ]
     return Starlette(
         routes=routes, exception_handlers={HTTPException: refuse}, max_body_size=routing.MAX_BODY
     )

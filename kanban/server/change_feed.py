@@ -47,9 +47,10 @@ class _Watched:
 class ChangeFeed:
     def __init__(self, index: Index) -> None:
         self._listeners: set[Callable[[ChangeEvent], None]] = set()
-        self._joined = threading.Event()
+        self._has_new_listener = threading.Event()
         self._index = index
-        self._stamp = self._shared = 0
+        self._changed_at = 0  # of the runs directory
+        self._admission_version = 0
         self._watched: dict[str, _Watched] = {}
         self._rows: object = None
         self._branches: dict[tuple[str, str], list[int]] = {}  # each with its version
@@ -61,7 +62,7 @@ class ChangeFeed:
     def subscribed(self, listener: Callable[[ChangeEvent], None]) -> Iterator[None]:
         """`listener` is called from the feed's thread."""
         self._listeners.add(listener)
-        self._joined.set()
+        self._has_new_listener.set()
         try:
             yield
         finally:
@@ -79,17 +80,18 @@ class ChangeFeed:
                     spawn.ensure_scheduler(self._index)
             if self._listeners:
                 time.sleep(POLL)
-            elif self._joined.wait(STALL_CHECK):
-                self._joined.clear()
+            elif self._has_new_listener.wait(STALL_CHECK):
+                self._has_new_listener.clear()
 
     def _poll(self) -> None:
-        stamp = os.stat(self._index.runs_dir).st_mtime_ns
-        if stamp != self._stamp:
-            self._stamp = stamp
+        changed_at = os.stat(self._index.runs_dir).st_mtime_ns
+        if changed_at != self._changed_at:
+            self._changed_at = changed_at
             self._publish(ChangeEvent(everything=True))
             self._rescan()
-        shared = admission_file.version(self._index.runs_dir)
-        change, self._shared = ChangeEvent(shared=shared != self._shared), shared
+        version = admission_file.version(self._index.runs_dir)
+        change = ChangeEvent(shared=version != self._admission_version)
+        self._admission_version = version
         for run_id, watched in self._watched.items():
             if (size := _size(watched.journal)) != watched.size:
                 watched.size = size

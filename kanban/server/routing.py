@@ -1,4 +1,4 @@
-"""From typed functions to routes, and to the OpenAPI document that describes them.
+"""From typed functions to routes.
 
 A function names what it wants: `index`, `directory` (the run in the path), `task_id`,
 `request`, `query` or `body`. The types of the last two, and what it returns, are its contract.
@@ -8,7 +8,7 @@ A record that it returns is sent with `"ok": true`, unless it has an `ok` of its
 import errno
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, get_type_hints
 
@@ -19,7 +19,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from kanban import __version__
 from kanban.core.errors import BadInput, KanbanError, Refused
 from kanban.core.messages import Message, quoted
 from kanban.core.model.record import Record
@@ -74,7 +73,7 @@ def route(endpoint: Endpoint, index: Index) -> Route:
         if isinstance(result, Response):
             return result
         if isinstance(result, msgspec.Struct):
-            result = _with_ok(type(result))(**asdict(result))
+            result = with_ok(type(result))(**asdict(result))
         return _json(result, endpoint.status)
 
     async def handle(request: Request) -> Response:
@@ -95,68 +94,13 @@ def route(endpoint: Endpoint, index: Index) -> Route:
     return Route(endpoint.path, handle, methods=[endpoint.method])
 
 
-def openapi(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
-    hints = {endpoint: get_type_hints(endpoint.function) for endpoint in endpoints}
-    for wanted in hints.values():
-        if _is_struct(wanted["return"]):
-            wanted["return"] = _with_ok(wanted["return"])
-    shapes = [Failure, *(h for each in hints.values() for h in each.values() if _is_struct(h))]
-    refs, components = msgspec.json.schema_components(
-        shapes, ref_template="#/components/schemas/{name}"
-    )
-    content = {
-        s: {"content": {"application/json": {"schema": r}}}
-        for s, r in zip(shapes, refs, strict=True)
-    }
-    paths: dict[str, dict[str, Any]] = {}
-    for endpoint, wanted in hints.items():
-        parameters = [
-            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-            for name in path_parameters(endpoint.path)
-        ]
-        if "query" in wanted:
-            schema = components[wanted["query"].__name__]
-            for name, each in schema["properties"].items():
-                is_required = name in schema["required"]
-                parameters.append(
-                    {"name": name, "in": "query", "required": is_required, "schema": each}
-                )
-        media_type = "text/event-stream" if endpoint.path == "/api/events" else "text/plain"
-        answer = content.get(wanted["return"]) or {"content": {media_type: {}}}
-        paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = {
-            "operationId": endpoint.function.__name__,
-            "summary": inspect.getdoc(endpoint.function) or "",
-            "parameters": parameters,
-            **({"requestBody": content[wanted["body"]]} if "body" in wanted else {}),
-            **({"security": []} if endpoint.path == "/api/health" else {}),
-            "responses": {
-                str(endpoint.status): {"description": "Done.", **answer},
-                "default": {"description": "Refused, or failed.", **content[Failure]},
-            },
-        }
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "kanban", "version": __version__},
-        "security": [{"token": []}],
-        "paths": paths,
-        "components": {
-            "schemas": components,
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-        },
-    }
-
-
 def path_parameters(path: str) -> tuple[str, ...]:
     return tuple(re.findall(r"{(\w+)}", path))
 
 
 @cache
-def _with_ok(record: Any) -> Any:
+def with_ok(record: Any) -> Any:
     return msgspec.defstruct(record.__name__, [("ok", bool, True)], bases=(record,), kw_only=True)
-
-
-def _is_struct(hint: Any) -> bool:
-    return isinstance(hint, type) and issubclass(hint, msgspec.Struct)
 
 
 def _json(value: Any, status: int) -> Response:

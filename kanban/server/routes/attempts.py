@@ -100,18 +100,7 @@ def details(directory: RunDir, task_id: str, query: AttemptQuery) -> Details:
     if not task.attempts:
         return Details(brief_html, [], None, commands=verbatim)
     attempt = commands.find_attempt(task, query.attempt)
-    folder = directory.attempt(task, attempt.number)
-    paths = [*sorted(folder.glob("[!.]*")), *islice((folder / "artifacts").rglob("*"), MOST_FILES)]
-    named = [(path, str(path.relative_to(folder))) for path in paths]
-    outputs = directory.outputs(task)
-    named += [
-        (p, f"outputs/{p.relative_to(outputs)}") for p in islice(outputs.rglob("*"), MOST_FILES)
-    ]
-    found = [
-        File(storable(name), path.stat().st_size)
-        for path, name in named
-        if name not in INTERNAL and path.is_file() and directory.contains(path)
-    ]
+    found = _files(directory, task, attempt.number)
     first_events = islice(Log(directory, task, attempt).read(), 5)
     thread = next((each.text for each in first_events if each.kind == "thread"), "")
     reopen = shlex.join(AGENTS[attempt.agent].reopen(thread)) if attempt.agent and thread else None
@@ -129,8 +118,9 @@ def activity(directory: RunDir, task_id: str, query: ActivityQuery) -> ActivityP
     else:
         log.offset = query.after
     start = log.offset
-    until = start + (PAGE_BYTES // 8 if query.after is not None else 4 * PAGE_BYTES)
-    until = until if query.before is None else min(until, query.before)
+    until = start + (4 * PAGE_BYTES if query.after is None else PAGE_BYTES // 8)
+    if query.before is not None:
+        until = min(until, query.before)
     items = [_item(each) for each in log.read(until) if is_shown(each)]
     if start and not items and query.after is None and query.before is None:
         earlier = activity(directory, task_id, replace(query, before=start))  # after a long line
@@ -160,14 +150,25 @@ def _find_task(run: Run, task_id: str, query: AttemptQuery) -> Task:
     return commands.find_task(run, task_id)
 
 
+def _files(directory: RunDir, task: Task, number: int) -> list[File]:
+    folder, outputs = directory.attempt(task, number), directory.outputs(task)
+    own = [*sorted(folder.glob("[!.]*")), *islice((folder / "artifacts").rglob("*"), MOST_FILES)]
+    paths = {str(path.relative_to(folder)): path for path in own}
+    for path in islice(outputs.rglob("*"), MOST_FILES):
+        paths[f"outputs/{path.relative_to(outputs)}"] = path
+    return [
+        File(storable(name), path.stat().st_size)
+        for name, path in paths.items()
+        if name not in INTERNAL and path.is_file() and directory.contains(path)
+    ]
+
+
 def _item(each: Activity) -> Item:
-    is_prose = each.kind in ("message", "reasoning")
-    output = each.output if len(each.output) <= SHOWN_OUTPUT else "…" + each.output[-SHOWN_OUTPUT:]
-    html = markup.markdown(each.text) if is_prose else None
+    is_cut = len(each.output) > SHOWN_OUTPUT
+    output = "…" + each.output[-SHOWN_OUTPUT:] if is_cut else each.output
+    html = markup.markdown(each.text) if each.kind in ("message", "reasoning") else None
     text = each.text if each.kind == "command" else clip(each.text, 4000)
-    return Item(
-        each.kind, each.id, each.state, "" if html else text, html, output, output != each.output
-    )
+    return Item(each.kind, each.id, each.state, "" if html else text, html, output, is_cut)
 
 
 def _pretty(log: Log) -> Iterator[str]:

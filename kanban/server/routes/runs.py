@@ -100,9 +100,9 @@ def info(index: Index) -> Info:
         default = str(locations.find_workspace(None))
     except KanbanError:
         default = os.path.expanduser("~")
-    flows = list({row.workflow: None for row in index.all() if row.workflow and not row.archived})
+    flows = dict.fromkeys(row.workflow for row in index.all() if row.workflow and not row.archived)
     workspaces = [path for path, _ in used.most_common(200)]
-    return Info(str(index.runs_dir), default, workspaces, flows[:200])
+    return Info(str(index.runs_dir), default, workspaces, list(flows)[:200])
 
 
 def defaults(query: WorkspaceQuery) -> Defaults:
@@ -149,14 +149,14 @@ def reports(directory: RunDir) -> Reports:
     """The full report of each completed worker, as HTML."""
     run = journal.load(directory)
     questions = {each.task_id: each.question for each in task_reports.conversation(directory, run)}
-    done = (task for task in run.of_kind("work") if task.status == "completed")
-    said = {task.id: task_reports.of_task(directory, run, task) for task in done}
-    return Reports([WholeReport(key, questions.get(key), _whole(said[key])) for key in said])
-
-
-def _whole(text: str) -> str:
-    is_too_long = len(text) > markup.MAX_MARKDOWN
-    return f"<pre>{escape(text)}</pre>" if is_too_long else markup.markdown(text)
+    found = []
+    for task in run.of_kind("work"):
+        if task.status == "completed":
+            text = task_reports.of_task(directory, run, task)
+            is_too_long = len(text) > markup.MAX_MARKDOWN
+            html = f"<pre>{escape(text)}</pre>" if is_too_long else markup.markdown(text)
+            found.append(WholeReport(task.id, questions.get(task.id), html))
+    return Reports(found)
 
 
 def plan(directory: RunDir) -> PlanReply:
