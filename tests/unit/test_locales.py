@@ -33,6 +33,7 @@ FAMILIES = {
     "error.": "invalid_report invalid_verdict invalid_answer invalid_workflow invalid_workflow.several",
     "flag.": "no_changes deleted_tests deleted_artifacts ignored missed manual conflict stale"
     " branch permitted overruled not_landed follow_ups rewritten skipped update",
+    "form.size.": "ask solo plan best ask.hint solo.hint plan.hint best.hint",
     "noun.": "stage role provider agent_stage decision parameter outcome",
     "obstacle.": {*get_args(attempt.ObstacleKind), "wide_write"},
     "overview.": "ready outdated waiting failed pull_request working landed done",

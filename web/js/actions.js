@@ -5,7 +5,7 @@ import { change, runPath, send } from "./api.js";
 import { checkFields, readCheckFields } from "./check-settings.js";
 import * as delivery from "./delivery.js";
 import { ask } from "./dialog.js";
-import { capitalized, dotted, messageEffect } from "./display.js";
+import { capitalized, dotted, messageEffect, shortCommit } from "./display.js";
 import { h } from "./dom.js";
 import { changePage } from "./guard.js";
 import { say, t } from "./i18n.js";
@@ -18,6 +18,15 @@ const post = (run, route, body) => send(`${runPath(run.runId)}/${route}`, body);
 const changeTask = (run, id, route, body) =>
   change(run, `tasks/${encodeURIComponent(id)}/${route}`, body);
 const postToLane = (lane, route, body) => send(`lanes/${encodeURIComponent(lane)}/${route}`, body);
+const DECISIONS = [
+  "approve",
+  "approve_with_note",
+  "reject",
+  "revise",
+  "choose",
+  "archive",
+  "remove",
+];
 const BUDGET_FIELDS = { max_tokens: "maxTokens", max_cost: "maxCost", deadline: "deadline" };
 
 // By an action's name. Each gives `href` for a link, `now` for a button that acts at once, or else
@@ -36,7 +45,7 @@ export const HANDLERS = {
   start: (run) => ({ now: () => change(run, "dispatch") }),
   pause: (run) => ({ now: () => post(run, "pause") }),
   resume: (run) => ({ now: () => change(run, "resume") }),
-  resume_in_shell: (run) => HANDLERS.resume(run),
+  resume_in_shell: (run) => ({ now: () => change(run, "resume") }),
   archive: (run) => ({ now: () => change(run, "archive", { archived: true }) }),
   unarchive: (run) => ({ now: () => post(run, "archive", { archived: false }) }),
   pause_all: () => ({ now: () => send("pause") }),
@@ -49,7 +58,7 @@ export const HANDLERS = {
     return {
       body: [
         leadsTo(action),
-        commit && t("dialog.approve.commit", { commit: commit.slice(0, 10) }),
+        commit && t("dialog.approve.commit", { commit: shortCommit(commit) }),
       ],
       label: t("dialog.note"),
       act: (note) => change(run, "approve", { gate: action.target, commit, note }),
@@ -148,13 +157,12 @@ export const HANDLERS = {
 
 export const isLink = (action) => action.name.startsWith("show_");
 /** Whether it takes the run's changes out of the run. */
-export const isApply = ({ name }) => ["land", "land_pr", "apply", "force_apply"].includes(name);
+export const isDelivery = ({ name }) => ["land", "land_pr", "apply", "force_apply"].includes(name);
 export const hasControl = (action) => Boolean(HANDLERS[action.name]);
 export const allowed = (run, name) => run.actions.find((action) => action.name === name);
 
 /** Whether it ends the review, so that unsent comments would be left behind. */
-const endsReview = (action) => isApply(action) || ENDING_A_REVIEW.includes(action.name);
-const ENDING_A_REVIEW = "approve approve_with_note reject revise choose archive remove".split(" ");
+const endsReview = (action) => isDelivery(action) || DECISIONS.includes(action.name);
 
 const leadsTo = ({ purpose }) =>
   purpose && t("dialog.leads_to", { purpose: capitalized(say(purpose)) });

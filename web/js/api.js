@@ -31,8 +31,8 @@ export function send(path, body = {}, method = "POST", version = null) {
 }
 
 /** Change a run, if it is still as the user saw it. */
-export const change = ({ runId, version }, route, body, method) =>
-  send(`${runPath(runId)}/${route}`, body, method, version);
+export const change = ({ runId, version }, route, body) =>
+  send(`${runPath(runId)}/${route}`, body, "POST", version);
 
 async function request(path, options = {}) {
   const headers = { ...options.headers, "Page-Key": localStorage.pageKey ?? "" };
@@ -44,7 +44,7 @@ async function request(path, options = {}) {
   throw Object.assign(new Error(answer), answer.error);
 }
 
-const unreached = new Set(); // resources to read again once the server is back
+const toRetry = new Set(); // resources to read again once the server is back
 
 /** Something that is read again and again. At most one request is in flight, and one waiting. */
 export class Resource {
@@ -58,31 +58,36 @@ export class Resource {
     this.#load = load;
   }
 
+  get #isUsed() {
+    return Boolean(this.data !== null || this.error || this.#loading);
+  }
+
   /** For a resource that is read only once it is shown. */
   use() {
-    if (this.data === null && !this.error && !this.#loading) this.refresh();
+    if (!this.#isUsed) this.refresh();
     return this;
   }
 
   refreshIfUsed() {
-    if (this.data !== null || this.error || this.#loading) this.refresh();
+    if (this.#isUsed) this.refresh();
   }
 
   refresh() {
     this.#isStale = true;
-    return (this.#loading ??= this.#drain());
+    return (this.#loading ??= this.#readUntilFresh());
   }
 
-  async #drain() {
+  async #readUntilFresh() {
     while (this.#isStale) {
       this.#isStale = false;
       try {
-        [this.data, this.error] = [await this.#load(), null];
+        this.data = await this.#load();
+        this.error = null;
       } catch (error) {
         // An error without a code is a lost connection. Then keep showing the last data.
         if (error.code) this.data = null;
+        else toRetry.add(this);
         this.error = error;
-        if (!error.code) unreached.add(this);
       }
       redraw();
     }
@@ -103,12 +108,13 @@ export function listen(onChange, isNeededWhenHidden) {
     source?.close();
     // A browser has six connections to a server, which hidden tabs must not use up.
     if (document.hidden && !(isNeededWhenHidden() && isFirstTab)) return;
-    const mine = (source = new EventSource(apiUrl("events")));
+    const mine = new EventSource(apiUrl("events"));
+    source = mine;
     mine.addEventListener("change", (event) => {
       setState("live");
-      const again = [...unreached];
-      unreached.clear();
-      again.forEach((resource) => resource.error && resource.refresh());
+      const failed = [...toRetry];
+      toRetry.clear();
+      failed.forEach((resource) => resource.error && resource.refresh());
       onChange(JSON.parse(event.data));
     });
     mine.onerror = async () => {

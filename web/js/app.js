@@ -1,4 +1,4 @@
-// The shell: the bar at the top, the state of the connection, and which view is shown.
+// The frame of the page: the bar at the top, the state of the connection, and which view is shown.
 // A view is `{ title(), render(route), onChange(changed) }`, and is kept until its key changes.
 
 import { alertOn, canAlert, isAlerting, toggleAlerts } from "./alerts.js";
@@ -7,7 +7,7 @@ import { dotted } from "./display.js";
 import { h, onRedraw, patch, redraw } from "./dom.js";
 import { changePage } from "./guard.js";
 import { language, t } from "./i18n.js";
-import { button, copyable, empty, icon } from "./parts.js";
+import { button, copyable, empty, icon, problem } from "./parts.js";
 import { currentRoute } from "./route.js";
 import { boardView } from "./views/board.js";
 import { newRunView } from "./views/new-run.js";
@@ -35,7 +35,8 @@ function navigate() {
     wantedScroll = scrollPositions.get(history.state.entry) ?? 0;
     document.querySelector("main")?.focus({ preventScroll: true });
   }
-  [viewKey, path] = [key, route.parts.join("/")];
+  viewKey = key;
+  path = route.parts.join("/");
   redraw();
 }
 
@@ -91,7 +92,7 @@ const bar = () =>
 const locked = () =>
   empty(
     t("app.locked"),
-    wasLinkRefused && h("p.problem", { role: "alert" }, t("app.link_refused")),
+    wasLinkRefused && problem(t("app.link_refused")),
     h("p", t("app.locked.why")),
     copyable("kanban open"),
   );
@@ -122,14 +123,11 @@ addEventListener(
   () => wantedScroll === undefined && scrollPositions.set(history.state?.entry, scrollY),
 );
 addEventListener("hashchange", navigate);
+// No form is sent by the browser. Each has a handler that calls the API.
+addEventListener("submit", (event) => event.preventDefault(), { capture: true });
 addEventListener("keydown", (event) => {
-  if (
-    event.target.closest("input, textarea, select, dialog") ||
-    event.ctrlKey ||
-    event.metaKey ||
-    event.altKey
-  )
-    return;
+  const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
+  if (hasModifier || event.target.closest("input, textarea, select, dialog")) return;
   if (event.key === "n") location.hash = "#/new";
   else if (event.key === "/") document.querySelector("[type=search]")?.focus();
   else return;

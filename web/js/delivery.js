@@ -3,7 +3,7 @@
 import { change, send } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { t } from "./i18n.js";
-import { checkbox, field, toast } from "./parts.js";
+import { checkbox, copyable, field, toast } from "./parts.js";
 
 /** By a run's id: `{ branch }` while this page is landing it, or the `{ error }` that ended that. */
 export const landings = new Map();
@@ -32,7 +32,8 @@ async function finishLanding({ runId, label }, body, branch) {
   landings.set(runId, { branch });
   redraw();
   try {
-    while ((await requestLanding(body)).fate === "proving");
+    let fate = "proving";
+    while (fate === "proving") fate = (await requestLanding(body)).fate;
     landings.delete(runId);
   } catch (error) {
     landings.set(runId, { error });
@@ -40,6 +41,13 @@ async function finishLanding({ runId, label }, body, branch) {
   }
   redraw();
 }
+
+export const undoCommands = (commands) =>
+  h(".row.wrap", h("span.quiet", t("land.undo")), commands.map(copyable));
+
+/** Nothing, unless the address is a web page's. */
+export const pullRequestLink = ({ pullRequest: url }) =>
+  /^https?:/.test(url) && h("a", { href: url, target: "_blank", rel: "noreferrer" }, url);
 
 export const signoffBox = () => checkbox(t("land.signoff"), { name: "signoff" });
 

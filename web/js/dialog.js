@@ -34,7 +34,10 @@ export function ask({
   addEventListener("hashchange", close, { once: true });
 
   function close() {
-    changePage(() => (dialog.close(), dialog.remove()));
+    changePage(() => {
+      dialog.close();
+      dialog.remove();
+    });
   }
 
   async function submit(chosen) {
@@ -53,8 +56,14 @@ export function ask({
     }
   }
 
+  function oninput() {
+    typed.save();
+    if (state.error) draw({});
+  }
+
   function draw(next) {
-    const { isBusy, error } = (state = next);
+    state = next;
+    const { isBusy, error } = state;
     const control = {
       name: "text",
       value,
@@ -66,10 +75,7 @@ export function ask({
     };
     const form = h(
       "form",
-      {
-        onsubmit: (event) => (event.preventDefault(), submit(act)),
-        oninput: () => (typed.save(), error && draw({})),
-      },
+      { onsubmit: () => submit(act), oninput },
       h("header", h("h2", title), subject && h("p.quiet", subject)),
       [body].flat().map((paragraph) => paragraph && h("p", paragraph)),
       label && field(label, h(oneLine ? "input" : "textarea", control)),
@@ -79,7 +85,7 @@ export function ask({
       h(
         ".buttons.end",
         button(t(act ? "button.cancel" : "button.close"), close),
-        error && alternatives(error).map((way) => button(way.label, () => submit(way.act))),
+        error && alternatives(error).map((other) => button(other.label, () => submit(other.act))),
         act && h("button", { class: kind, disabled: isBusy }, confirm),
       ),
     );

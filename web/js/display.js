@@ -68,9 +68,15 @@ export const tokens = (value) =>
 export const money = ({ cost, costIsPartial }) =>
   cost != null && `${costIsPartial ? "≥ " : ""}$${cost.toFixed(2)}`;
 
+/** The tokens and the cost of a run or a task, as far as they are known. */
+export const spending = (spender) => [spender.tokens > 0 && tokens(spender.tokens), money(spender)];
+
+export const shortCommit = (commit) => commit.slice(0, 10);
+
 export function size(bytes) {
-  const unit = bytes < 1e3 ? 0 : bytes < 1e6 ? 1 : 2;
-  return `${+(bytes / 1000 ** unit).toFixed(1)} ${["B", "kB", "MB"][unit]}`;
+  const rounded = (value) => Number(value.toFixed(1));
+  if (bytes < 1e3) return `${bytes} B`;
+  return bytes < 1e6 ? `${rounded(bytes / 1e3)} kB` : `${rounded(bytes / 1e6)} MB`;
 }
 
 export const seconds = (from, to) => ((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000;

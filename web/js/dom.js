@@ -2,7 +2,7 @@
 // never replaced, so an update leaves scroll, focus, selection and half-typed text alone.
 
 const SVG = new Set(["svg", "path", "circle"]);
-const LIVE = new Set(["value", "checked"]);
+const PROPERTIES = new Set(["value", "checked"]); // their attributes give only the initial state
 
 /** `h("a.card.big", { href }, ...children)`. Strings are always text. */
 export function h(selector, ...children) {
@@ -17,7 +17,8 @@ export function h(selector, ...children) {
 
 export function patch(parent, children) {
   const before = parent.shown ?? new Map();
-  const after = (parent.shown = new Map());
+  const after = new Map();
+  parent.shown = after;
   flatten(children, "", (node, place) => {
     const key = `${node.tag}:${node.props?.key ?? place}`;
     after.set(key, update(before.get(key), node));
@@ -67,8 +68,9 @@ function set(element, name, value) {
     element.innerHTML = value; // only ever from the server's `markup`
   else if (name === "style") element.style.cssText = value ?? "";
   else if (name.startsWith("on")) element[name] = value;
-  else if (LIVE.has(name)) element[name] === value || (element[name] = value ?? "");
-  else if (value === false || value == null) element.removeAttribute(name);
+  else if (PROPERTIES.has(name)) {
+    if (element[name] !== value) element[name] = value ?? "";
+  } else if (value === false || value == null) element.removeAttribute(name);
   else element.setAttribute(name, value === true ? "" : value);
 }
 

@@ -29,14 +29,14 @@ const subjectOf = (button) =>
 
 /** Every change to the page goes through here. */
 export function changePage(change) {
-  notePlaces();
+  recordPositions();
   change();
   keepFocus();
   disarmChanged();
 }
 
 /** Scrolling does not count as a move, unless it happened because the page's height changed. */
-function notePlaces() {
+function recordPositions() {
   if (height !== document.body.offsetHeight) return disarmChanged();
   for (const button of buttons())
     if (states.has(button)) states.get(button).box = button.getBoundingClientRect();
@@ -85,7 +85,7 @@ function onClick(event) {
     if (!press?.isUsed) toast(t("button.not_ready"));
   }
   if (press) press.isUsed = true;
-  disarm(button); // also after a refusal, so that hammering on it never gets through
+  disarm(button); // also after a refusal, so that rapid clicks never get through
 }
 
 function onPress(event) {
@@ -95,7 +95,10 @@ function onPress(event) {
 
 function onRelease() {
   const ended = press;
-  setTimeout(() => press === ended && (press = null)); // its click comes after this event
+  // Not at once, as its click comes after this event.
+  setTimeout(() => {
+    if (press === ended) press = null;
+  });
 }
 
 const listen = (types, listener) =>
@@ -104,5 +107,5 @@ const listen = (types, listener) =>
 listen(["click"], onClick);
 listen(["pointerdown", "keydown"], onPress);
 listen(["pointerup", "pointercancel", "keyup"], onRelease);
-listen(["scroll"], notePlaces);
+listen(["scroll"], recordPositions);
 new ResizeObserver(disarmChanged).observe(document.body); // as when a section is folded

@@ -19,11 +19,14 @@ let made = 0;
 export function lazy(estimate) {
   const key = `lazy ${(made += 1)}`;
   let element, height;
-  let [isNear, wasDrawn] = [false, false];
+  let isNear = false;
+  let wasDrawn = false;
 
   function created(box) {
     element = box;
-    blocks.set(box, (isIntersecting) => box === element && (isNear = isIntersecting));
+    blocks.set(box, (isIntersecting) => {
+      if (box === element) isNear = isIntersecting;
+    });
     observer.observe(box);
   }
 
@@ -43,7 +46,7 @@ export const inBlocksOf = (size, items) =>
     items.slice(index * size, (index + 1) * size),
   );
 
-const CALM_FRAMES = 3;
+const IDLE_FRAMES = 3; // with nothing loading, after which the layout is taken to be final
 let seeking = null;
 
 /**
@@ -51,14 +54,16 @@ let seeking = null;
  * user does something.
  */
 export function seek(find, scroll) {
-  let [calm, focused] = [0, null];
+  let idleFrames = 0;
+  let focused = null;
   function step() {
     const target = seeking === step && find();
     if (!target) return;
     scroll(target);
-    if (target !== focused) (focused = target).focus({ preventScroll: true });
-    calm = document.querySelector("[aria-busy]") ? 0 : calm + 1;
-    if (calm < CALM_FRAMES) requestAnimationFrame(step);
+    if (target !== focused) target.focus({ preventScroll: true });
+    focused = target;
+    idleFrames = document.querySelector("[aria-busy]") ? 0 : idleFrames + 1;
+    if (idleFrames < IDLE_FRAMES) requestAnimationFrame(step);
   }
   seeking = step;
   redraw();

@@ -1,6 +1,6 @@
 // Small pieces that several views use.
 
-import { revealed, toneOf } from "./display.js";
+import { revealed, shortCommit, toneOf } from "./display.js";
 import { h } from "./dom.js";
 import { number, say, stateName, t } from "./i18n.js";
 
@@ -61,6 +61,26 @@ export const lineCounts = ({ added, removed }) => [
   " ",
   h("span.removed", `−${number(removed)}`),
 ];
+
+export const panel = (title, ...content) => h("section.panel", h("h2", title), content);
+
+export const folded = (title, ...content) => h("details.more", h("summary", title), content);
+
+export const problem = (text) => h("p.problem", { role: "alert" }, text);
+
+export const commitId = (commit) => h("code.quiet", shortCommit(commit));
+
+/** Of a board. `total` is the number in its heading. */
+export const column = (title, total, content, { key, subtitle } = {}) =>
+  h(
+    "section.column",
+    { key, "aria-label": title, class: total ? "" : "vacant" },
+    h("h2", title, h("span.count", total), subtitle && h("small", subtitle)),
+    content,
+  );
+
+export const breadcrumbs = (parent) =>
+  h("nav.crumbs", h("a", { href: "#/" }, t("board.title")), parent);
 
 export const empty = (title, ...rest) => h(".empty", h("h2", title), rest);
 

@@ -13,19 +13,20 @@ export function activityFeed(path, attempt) {
   let box = null;
   const read = (query) => get(`${path}/activity`, { attempt, ...query });
   // Scrolling up, which only the reader does, ends the following. Reaching the end starts it again.
-  let sticks = true;
+  let followsEnd = true;
   let lastTop = 0;
   function onscroll() {
     const isAtEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 4;
-    if (isAtEnd || box.scrollTop < lastTop) sticks = isAtEnd;
+    if (isAtEnd || box.scrollTop < lastTop) followsEnd = isAtEnd;
     lastTop = box.scrollTop;
   }
   const isSelecting = () => box?.contains(getSelection().anchorNode) && !getSelection().isCollapsed;
-  const isFollowing = () => sticks && !isSelecting();
-  const follow = () =>
-    requestAnimationFrame(
-      () => box && isFollowing() && (lastTop = box.scrollTop = box.scrollHeight - box.clientHeight),
-    );
+  const isFollowing = () => followsEnd && !isSelecting();
+  function scrollToEnd() {
+    if (!box || !isFollowing()) return;
+    lastTop = box.scrollHeight - box.clientHeight;
+    box.scrollTop = lastTop;
+  }
 
   const feed = new Resource(async () => {
     if (wantsEarlier) {
@@ -40,7 +41,7 @@ export function activityFeed(path, attempt) {
       else if (page.end > page.start || !pages.length) pages.push(page);
       if (isFollowing()) {
         pages = pages.slice(-MOST_PAGES);
-        follow();
+        requestAnimationFrame(scrollToEnd);
       }
     }
     return merge(pages);
@@ -60,11 +61,16 @@ export function activityFeed(path, attempt) {
         role: "log",
         "aria-label": t("tab.activity"),
         onscroll,
-        onwheel: (event) => void (sticks &&= event.deltaY >= 0 || !box.scrollTop),
-        onkeydown: (event) => void (sticks &&= !["ArrowUp", "PageUp", "Home"].includes(event.key)),
+        onwheel({ deltaY }) {
+          if (deltaY < 0 && box.scrollTop) followsEnd = false;
+        },
+        onkeydown({ key }) {
+          if (["ArrowUp", "PageUp", "Home"].includes(key)) followsEnd = false;
+        },
         created(element) {
-          [box, sticks] = [element, true];
-          follow();
+          box = element;
+          followsEnd = true;
+          requestAnimationFrame(scrollToEnd);
         },
       },
       pages[0].start > 0 && button(t("button.show_earlier"), earlier, "quiet harmless"),

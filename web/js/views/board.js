@@ -3,11 +3,11 @@
 import { get, Resource, runPath } from "../api.js";
 import { h } from "../dom.js";
 import { t } from "../i18n.js";
-import { button, checkbox, copyable, empty, loaded } from "../parts.js";
+import { button, checkbox, column, copyable, empty, loaded } from "../parts.js";
 import { currentRoute, setQuery } from "../route.js";
-import { boardHeading } from "./board-heading.js";
 import { card } from "./card.js";
 import { globalNotices, watchedLanes } from "./lanes.js";
+import { listPage } from "./list-page.js";
 import { namedSituation } from "./situation.js";
 import { doneBy, partsOf, workflowGraph } from "./workflow-graph.js";
 
@@ -20,69 +20,65 @@ const COLUMNS = {
   done: "phase.done",
 };
 
-const most = (list) => Math.max(parseInt(currentRoute().query[list]) || 0, AT_FIRST[list]);
+const limitOf = (list) => Math.max(parseInt(currentRoute().query[list]) || 0, AT_FIRST[list]);
 
 const showMore = (list, label = t("button.show_more")) =>
-  button(label, () => setQuery({ [list]: most(list) + STEP }), "quiet harmless");
+  button(label, () => setQuery({ [list]: limitOf(list) + STEP }), "quiet harmless");
 
 function firstOf(list, runs, show) {
-  const n = runs.length - most(list);
-  return [runs.slice(0, most(list)).map(show), n > 0 && showMore(list, t("board.more", { n }))];
+  const n = runs.length - limitOf(list);
+  return [runs.slice(0, limitOf(list)).map(show), n > 0 && showMore(list, t("board.more", { n }))];
 }
 
 /** Of all runs or, with its stages as the columns, of one workflow's. */
 export function boardView(workflow) {
-  let outline = {};
-  let asked = location.hash;
-  const info = new Resource(() => get("info"));
+  let newest = {}; // the workflow's definition, and the run that it is from
   const lanes = watchedLanes();
   const runs = new Resource(async () => {
     const { q, workspace, archived } = currentRoute().query;
     const filter = { search: q, workspace, workflow, includeArchived: archived };
     // In this order, a run that ends in between is in both lists rather than in neither.
     const active = await get("runs", { ...filter, active: true, limit: 0 });
-    const limit = most("finished");
+    const limit = limitOf("finished");
     const done = await get("runs", { ...filter, active: false, order: "ended", limit });
     const ended = new Set(done.runs.map((run) => run.runId));
     const all = [...active.runs.filter((run) => !ended.has(run.runId)), ...done.runs];
-    if (workflow && all.length) outline = await outlineOf(all, outline);
+    if (workflow && all.length) newest = await newestWorkflow(all, newest);
     return { all, hasMore: done.hasMore, isFiltered: Boolean(q || workspace || workflow) };
   });
   // The pause of everything is said once, above the list.
   const needsYou = (run) => run.needsPerson && !run.situation?.causes?.includes("paused_all");
-  const needy = () => runs.data?.all.filter(needsYou) ?? [];
+  const waiting = () => runs.data?.all.filter(needsYou) ?? [];
 
   function content({ all, hasMore, isFiltered }) {
     if (!all.length) return isFiltered ? empty(t("board.no_match")) : welcome();
     return [
-      needs(needy()),
-      outline.definition ? byStage(all, hasMore, outline.definition) : byPhase(all, hasMore),
+      needsYouList(waiting()),
+      newest.definition ? byStage(all, hasMore, newest.definition) : byPhase(all, hasMore),
     ];
   }
 
+  // Wait for everything above the runs too, or Back would scroll to the wrong place.
+  const page = listPage(runs, filters, () => [
+    lanes.data && globalNotices(lanes.data),
+    lanes.data || lanes.error ? loaded(runs, content) : loaded(lanes),
+  ]);
+
   return {
-    title: () => (needy().length ? `(${needy().length}) ${t("board.needs_you")}` : ""),
+    title: () => (waiting().length ? `(${waiting().length}) ${t("board.needs_you")}` : ""),
     onChange(changed) {
-      if (changed.everything) info.refresh();
+      page.onChange(changed);
       if (changed.everything || changed.shared) lanes.refresh();
-      if (changed.everything || changed.runs.length) runs.refresh();
     },
     render(route) {
-      if (asked !== location.hash) runs.refresh();
-      asked = location.hash;
-      // Wait for everything above the runs too, or Back would scroll to the wrong place.
-      [runs, lanes].forEach((each) => each.use());
-      return loaded(info, (known) => [
-        boardHeading(known, route, filters(route.query)),
-        lanes.data && globalNotices(lanes.data),
-        lanes.data || lanes.error ? loaded(runs, content) : loaded(lanes),
-      ]);
+      lanes.use();
+      return page.render(route);
     },
   };
 }
 
 /** The newest run's own copy of the workflow, which is there even if the file is not. */
-async function outlineOf(runs, known) {
+async function newestWorkflow(runs, known) {
   const { runId } = runs.reduce((a, b) => (a.createdAt < b.createdAt ? b : a));
   if (runId === known.runId) return known;
   const { definition } = (await get(`${runPath(runId)}/status`)).run;
@@ -96,7 +92,7 @@ async function outlineOf(runs, known) {
   return { runId, definition };
 }
 
-const needs = (runs) =>
+const needsYouList = (runs) =>
   runs.length > 0 &&
   h(
     "section.needs",
@@ -105,40 +101,26 @@ const needs = (runs) =>
     firstOf("needs", runs, namedSituation),
   );
 
-function column(title, members, { key, stage, subtitle, hasMore }) {
+function runColumn(title, members, { key, stage, subtitle, hasMore }) {
   const { true: active = [], false: ended = [] } = Object.groupBy(members, (run) => run.active);
   const show = (run) => card(run, stage);
-  return h(
-    "section.column",
-    { key, "aria-label": title, class: members.length ? "" : "vacant" },
-    h(
-      "h2",
-      title,
-      h("span.count", members.length, hasMore && "+"),
-      subtitle && h("small", subtitle),
-    ),
-    firstOf("active", active, show),
-    ended.map(show),
-    hasMore && showMore("finished"),
-  );
+  const cards = [firstOf("active", active, show), ended.map(show), hasMore && showMore("finished")];
+  return column(title, hasMore ? `${members.length}+` : members.length, cards, { key, subtitle });
 }
 
 function phaseOf(run) {
+  const kind = run.situation?.kind;
   if (!run.active || !run.stage) return "done";
-  if (run.workflow)
-    return ["gate", "external"].includes(run.situation?.kind) || run.status === "judging"
-      ? "proof"
-      : "work";
-  if (run.stage === "plan" || ["approval", "held"].includes(run.situation?.kind)) return "plan";
-  return run.situation?.kind === "external" || ["check", "judge", "gate"].includes(run.stage)
-    ? "proof"
-    : "work";
+  if (kind === "external") return "proof";
+  if (run.workflow) return kind === "gate" || run.status === "judging" ? "proof" : "work";
+  if (run.stage === "plan" || kind === "approval" || kind === "held") return "plan";
+  return ["check", "judge", "gate"].includes(run.stage) ? "proof" : "work";
 }
 
 function byPhase(runs, hasMore) {
   const groups = Map.groupBy(runs, phaseOf);
   const one = ([key, title]) =>
-    column(t(title), groups.get(key) ?? [], { key, hasMore: hasMore && key === "done" });
+    runColumn(t(title), groups.get(key) ?? [], { key, hasMore: hasMore && key === "done" });
   return h(".columns", Object.entries(COLUMNS).map(one));
 }
 
@@ -150,7 +132,7 @@ function byStage(runs, hasMore, definition) {
   for (const id of runs.flatMap(stagesOf)) if (id && !parts.has(id)) parts.set(id, { id });
   const at = (id) => runs.filter((run) => stagesOf(run).includes(id));
   const one = (part) =>
-    column(part.name ?? part.id, at(part.id), {
+    runColumn(part.name ?? part.id, at(part.id), {
       key: part.id,
       stage: part.id,
       subtitle: doneBy(part),

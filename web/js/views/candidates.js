@@ -1,7 +1,7 @@
 // The candidates of a best-of run, side by side.
 
 import { control, hasControl } from "../actions.js";
-import { money, tokens } from "../display.js";
+import { spending } from "../display.js";
 import { h } from "../dom.js";
 import { say, t } from "../i18n.js";
 import { facts, lineCounts, mark, pill } from "../parts.js";
@@ -36,7 +36,7 @@ function card(run, candidate) {
         t("candidate.new_tests", { n: newTests }),
         breaches > 0 && h("span.removed", t("candidate.breaches", { n: breaches })),
       ),
-    facts(...candidate.lanes, candidate.tokens > 0 && tokens(candidate.tokens), money(candidate)),
+    facts(...candidate.lanes, ...spending(candidate)),
     h("ul.sentences", candidate.crossTests.map(crossTest)),
     h("p.verbatim.grow", say(candidate.wording)),
     h(

@@ -1,6 +1,6 @@
 // A run on the board.
 
-import { elapsed, folderName, money, tokens } from "../display.js";
+import { elapsed, folderName, spending } from "../display.js";
 import { h } from "../dom.js";
 import { moment, say, t } from "../i18n.js";
 import { facts, pill, progress } from "../parts.js";
@@ -57,8 +57,7 @@ export const card = (run, stage) =>
         !run.workflow &&
         t("fact.progress", { done: run.completed, total: run.total }),
       run.status !== "load_failed" && elapsed(run),
-      run.tokens > 0 && tokens(run.tokens),
-      money(run),
+      ...spending(run),
       run.priority !== 0 && t("fact.priority", { n: run.priority }),
     ),
   );

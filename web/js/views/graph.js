@@ -7,7 +7,8 @@ import { mark } from "../parts.js";
 import { taskLink } from "../route.js";
 import { drawing, layOut, placeOf } from "./layout.js";
 
-const [WIDTH, HEIGHT, GAP] = [148, 64, 52];
+const BOX = { width: 148, height: 64 };
+const GAP = 52;
 const LINK_TONES = { running: "busy", pending: "idle" };
 const layouts = new WeakMap();
 
@@ -17,8 +18,8 @@ export function graph(run) {
   function node(box) {
     const { task } = box;
     const { state } = task;
-    const isSetAside = ["stopped", "skipped"].includes(state);
-    const note = dotted(isSetAside && stateName(state), task.id !== task.name && task.id);
+    const isStoppedOrSkipped = ["stopped", "skipped"].includes(state);
+    const note = dotted(isStoppedOrSkipped && stateName(state), task.id !== task.name && task.id);
     return h(
       "a.node",
       {
@@ -38,9 +39,9 @@ export function graph(run) {
 
 function groupsOf(run) {
   const tasks = run.all.filter((task) => !["permit", "trial"].includes(task.kind));
-  const isPreamble = (task) =>
+  const isPlanning = (task) =>
     task.kind === "plan" || (task.kind === "gate" && task.id.startsWith("approval"));
-  const ordered = [...tasks.filter(isPreamble), ...tasks.filter((task) => !isPreamble(task))];
+  const ordered = [...tasks.filter(isPlanning), ...tasks.filter((task) => !isPlanning(task))];
   function groupOf(task) {
     if (run.workflow) return "";
     if (task.kind === "work") return `${task.round}/${task.batch}`;
@@ -50,7 +51,8 @@ function groupsOf(run) {
 }
 
 function layoutOf(run) {
-  const [boxes, links] = [[], []];
+  const boxes = [];
+  const links = [];
   let ends = [];
   for (const members of groupsOf(run)) {
     const inside = new Map(members.map((task) => [task.id, task]));
@@ -63,7 +65,7 @@ function layoutOf(run) {
       ends = [point];
     }
     for (const task of members) {
-      boxes.push({ id: task.id, task, width: WIDTH, height: HEIGHT });
+      boxes.push({ id: task.id, task, ...BOX });
       // Draw no line for a dependency that another one already implies.
       const indirect = new Set(needsOf(task).flatMap((id) => inside.get(id).dependsOn));
       const needs = needsOf(task).filter((id) => !indirect.has(id));

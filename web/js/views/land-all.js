@@ -1,12 +1,12 @@
 // Landing several runs together, and what became of each.
 
 import { send } from "../api.js";
-import { landings, signoffBox } from "../delivery.js";
+import { landings, signoffBox, undoCommands } from "../delivery.js";
 import { ask } from "../dialog.js";
 import { folderName } from "../display.js";
 import { h, redraw } from "../dom.js";
 import { say, t } from "../i18n.js";
-import { button, copyable, errorText, mark } from "../parts.js";
+import { button, errorText, mark, problem } from "../parts.js";
 import { runLink } from "../route.js";
 import { unsentWarning } from "../unsent.js";
 
@@ -73,13 +73,16 @@ export function landAllReport() {
   function row({ runId, label, fate, branch, wording, reason }) {
     const state = error && fate === "proving" ? "unlanded" : (STATES[fate] ?? "completed");
     const codes = { proving: "land_all.proving", no_changes: "land.no_changes" };
-    const said = ["running", "completed"].includes(state)
+    const outcome = ["running", "completed"].includes(state)
       ? t(codes[fate] ?? "land_all.landed", { branch })
       : `${t("land.failed")} ${say(wording, reason)}`;
-    const text = h("", h("a", { href: runLink(runId) }, label), h("p.verbatim.quiet", said));
+    const text = h("", h("a", { href: runLink(runId) }, label), h("p.verbatim.quiet", outcome));
     return h("li", { key: runId }, mark(state), text);
   }
-  const close = () => ((latest = null), redraw());
+  function close() {
+    latest = null;
+    redraw();
+  }
   return h(
     "section.panel",
     { "aria-label": t("land_all.title") },
@@ -89,7 +92,7 @@ export function landAllReport() {
       !isProving() && button(t("button.close"), close, "quiet harmless"),
     ),
     h("ul.sentences", fates.map(row)),
-    error && h("p.problem", { role: "alert" }, errorText(error)),
-    undo.length > 0 && h(".row.wrap", h("span.quiet", t("land.undo")), undo.map(copyable)),
+    error && problem(errorText(error)),
+    undo.length > 0 && undoCommands(undo),
   );
 }

@@ -1,9 +1,11 @@
 // Boxes in columns, left to right, and the lines between them. A line that passes a column gets a
-// place of its own in it, and one that leads back runs below the boxes, so none crosses a box.
+// waypoint in it, and one that leads back runs below the boxes, so none crosses a box.
 
 import { h } from "../dom.js";
 
-const [MARGIN, GAP_Y, BACK_GAP] = [20, 16, 18];
+const MARGIN = 20;
+const GAP_Y = 16;
+const BACK_GAP = 18; // between the lines that lead back
 const MOST_CENTRED = 8; // a longer column starts at the top, where it is seen without scrolling
 const ARROW = "m-6 -4l6 4l-6 4";
 
@@ -23,13 +25,14 @@ export function layOut(givenBoxes, givenLinks, gapX) {
   }));
   assignColumns([...boxes.values()], links);
   const forward = links.filter((link) => !link.isBack);
-  const all = [...boxes.values(), ...addPassages(forward)];
+  const all = [...boxes.values(), ...addWaypoints(forward)];
 
   const columns = [];
   for (const box of all) (columns[box.column] ??= []).push(box);
   let right = MARGIN - gapX;
   for (const column of columns) {
-    const [x, width] = [right + gapX, Math.max(...column.map((box) => box.width))];
+    const x = right + gapX;
+    const width = Math.max(...column.map((box) => box.width));
     for (const box of column) Object.assign(box, { x, right: x + width });
     stack(column);
     right = x + width;
@@ -38,12 +41,14 @@ export function layOut(givenBoxes, givenLinks, gapX) {
   for (const box of all) box.y += MARGIN - top;
   let bottom = all.reduce((most, box) => Math.max(most, box.y + box.height), 0);
 
-  for (const link of forward) Object.assign(link, forwardLine(link.way));
+  for (const link of forward) Object.assign(link, forwardLine(link.route));
   const span = (link) => link.from.x - link.to.x;
-  for (const link of links.filter((each) => each.isBack).sort((a, b) => span(a) - span(b)))
-    Object.assign(link, backLine(link, (bottom += BACK_GAP)));
+  for (const link of links.filter((each) => each.isBack).sort((a, b) => span(a) - span(b))) {
+    bottom += BACK_GAP;
+    Object.assign(link, backLine(link, bottom));
+  }
   return {
-    boxes: columns.flat().filter((box) => !box.isPassage),
+    boxes: columns.flat().filter((box) => !box.isWaypoint),
     links,
     width: Math.max(right, 0) + MARGIN,
     height: bottom + MARGIN,
@@ -53,7 +58,8 @@ export function layOut(givenBoxes, givenLinks, gapX) {
 /** Each box comes right after the last that leads to it. Marks the links that close a loop. */
 function assignColumns(boxes, links) {
   const leaving = Map.groupBy(links, (link) => link.from);
-  const [open, finished] = [new Set(), new Set()];
+  const open = new Set();
+  const finished = new Set();
   function walk(box) {
     if (finished.has(box)) return;
     open.add(box);
@@ -70,27 +76,27 @@ function assignColumns(boxes, links) {
       if (!isBack) to.column = Math.max(to.column, box.column + 1);
 }
 
-/** Gives each link its `way`, with a stop in every column. Links to one box share their stops. */
-function addPassages(links) {
-  const passages = new Map();
+/** Gives each link a `route`, with a point in every column. Links to one box share waypoints. */
+function addWaypoints(links) {
+  const waypoints = new Map();
   for (const link of links) {
-    link.way = [link.from];
+    link.route = [link.from];
     for (let column = link.from.column + 1; column < link.to.column; column += 1) {
       const key = `${column} ${link.to.id}`;
-      if (!passages.has(key))
-        passages.set(key, { isPassage: true, column, width: 0, height: 0, before: [] });
-      link.way.push(passages.get(key));
+      if (!waypoints.has(key))
+        waypoints.set(key, { isWaypoint: true, column, width: 0, height: 0, before: [] });
+      link.route.push(waypoints.get(key));
     }
-    link.way.push(link.to);
-    link.way.slice(1).forEach((stop, index) => stop.before.push(link.way[index]));
+    link.route.push(link.to);
+    link.route.slice(1).forEach((point, index) => point.before.push(link.route[index]));
   }
-  return passages.values();
+  return waypoints.values();
 }
 
 /** Align with boxes in preference to lines, so that a chain of boxes stays straight. */
-function boxesIfAny(stops) {
-  const boxes = stops.filter((stop) => !stop.isPassage);
-  return boxes.length ? boxes : stops;
+function boxesIfAny(points) {
+  const boxes = points.filter((point) => !point.isWaypoint);
+  return boxes.length ? boxes : points;
 }
 
 /** Puts each box level with what leads to it, as far as there is room. */
@@ -117,31 +123,35 @@ function centre(column) {
   const stacks = [];
   const overlaps = (above, below) => above && above.y + above.height + GAP_Y > below.y;
   for (const box of column) {
-    let members = settle([box]);
+    let members = centredStack([box]);
     while (overlaps(stacks.at(-1)?.at(-1), members[0]))
-      members = settle([...stacks.pop(), ...members]);
+      members = centredStack([...stacks.pop(), ...members]);
     stacks.push(members);
   }
 }
 
-function settle(members) {
+function centredStack(members) {
   let y = 0;
-  for (const box of members) [box.y, y] = [y, y + box.height + GAP_Y];
+  for (const box of members) {
+    box.y = y;
+    y += box.height + GAP_Y;
+  }
   const shift = mean(boxesIfAny(members).map((box) => box.level - middle(box)));
   for (const box of members) box.y += shift;
   return members;
 }
 
 /** It bends only between columns. */
-function forwardLine(way) {
-  const [first, second] = way;
-  const curves = way.slice(1).map((stop, index) => {
-    const last = way[index];
-    const [x, y] = [(last.right + stop.x) / 2, middle(stop)];
-    return `H${last.right}C${x} ${middle(last)} ${x} ${y} ${stop.x} ${y}`;
+function forwardLine(route) {
+  const [first, second] = route;
+  const curves = route.slice(1).map((point, index) => {
+    const last = route[index];
+    const x = (last.right + point.x) / 2;
+    const y = middle(point);
+    return `H${last.right}C${x} ${middle(last)} ${x} ${y} ${point.x} ${y}`;
   });
   const [y1, y2] = [middle(first), middle(second)];
-  const arrow = way.at(-1).width ? ARROW : "";
+  const arrow = route.at(-1).width ? ARROW : "";
   return {
     path: `M${first.x + first.width} ${y1}${curves.join("")}${arrow}`,
     labelAt: { x: (first.right + second.x) / 2, y: (y1 + y2) / 2 - (y1 === y2 ? 11 : 0) },

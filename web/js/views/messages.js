@@ -6,12 +6,13 @@ import { messageEffect } from "../display.js";
 import { h, redraw } from "../dom.js";
 import { draft } from "../drafts.js";
 import { moment, say, t } from "../i18n.js";
-import { errorText, facts } from "../parts.js";
+import { errorText, facts, problem } from "../parts.js";
 import { pictures } from "../pictures.js";
 
 export function messageBox(runId, taskId = null) {
   const name = `message:${runId}:${taskId ?? ""}`;
-  const [typed, attached] = [draft(name), pictures(name)];
+  const typed = draft(name);
+  const attached = pictures(name);
   let state = {};
 
   function show(next) {
@@ -38,18 +39,21 @@ export function messageBox(runId, taskId = null) {
     if (!action) return null;
     return h(
       "form.message-box",
-      { key: name, onsubmit: (event) => (event.preventDefault(), submit(run)) },
+      { key: name, onsubmit: () => submit(run) },
       h("textarea", {
         rows: 2,
         required: true,
         value: typed.read(""),
         "aria-label": say(action.label),
         placeholder: messageEffect(run),
-        oninput: ({ target }) => (typed.write(target.value), show({ ...state, error: null })),
+        oninput({ target }) {
+          typed.write(target.value);
+          show({ ...state, error: null });
+        },
         onkeydown: submitOnCtrlEnter,
         ...attached.events,
       }),
-      state.error && h("p.problem", { role: "alert" }, errorText(state.error)),
+      state.error && problem(errorText(state.error)),
       h(
         ".row",
         h(".grow", attached.render()),

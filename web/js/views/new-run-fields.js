@@ -2,15 +2,10 @@
 
 import { h } from "../dom.js";
 import { moment, t } from "../i18n.js";
-import { checkbox, command, facts, field } from "../parts.js";
+import { checkbox, command, facts, field, folded } from "../parts.js";
 import { USUAL_CANDIDATES, workflowOf } from "./new-run-request.js";
 
-const SIZES = {
-  ask: ["form.size.ask", "form.size.ask.hint"],
-  solo: ["form.size.solo", "form.size.solo.hint"],
-  plan: ["form.size.plan", "form.size.plan.hint"],
-  best: ["form.size.best", "form.size.best.hint"],
-};
+const SIZES = ["ask", "solo", "plan", "best"];
 const SANDBOXES = {
   "workspace-write": "sandbox.own_copy",
   "read-only": "sandbox.read_only",
@@ -38,7 +33,7 @@ export function formFields(given) {
     startFields(form),
     setUpFields(form),
     limitFields(form),
-    h("details.more", h("summary", t("form.all_settings")), preview && allSettings(preview)),
+    folded(t("form.all_settings"), preview && allSettings(preview)),
     (values.ignoreConfig || error?.code === "untrusted_config") &&
       check(form, "ignoreConfig", t("form.ignore_config")),
     settings.sandbox === false && h("p.caution", t("form.no_sandbox")),
@@ -103,7 +98,7 @@ function job(form) {
 
 function size(form) {
   const { values, set } = form;
-  const option = ([value, [label]]) =>
+  const option = (value) =>
     h(
       "label",
       h("input", {
@@ -112,15 +107,15 @@ function size(form) {
         checked: value === values.size,
         onchange: () => set("size", value),
       }),
-      t(label),
+      t(`form.size.${value}`),
     );
   const candidates = { type: "number", min: 2, max: 8, required: true };
   return [
     h(
       ".field",
       { role: "radiogroup", "aria-label": t("form.size") },
-      h(".sizes", Object.entries(SIZES).map(option)),
-      h("span.hint", t(SIZES[values.size][1])),
+      h(".sizes", SIZES.map(option)),
+      h("span.hint", t(`form.size.${values.size}.hint`)),
     ),
     values.size === "best" &&
       field(

@@ -7,11 +7,8 @@ const lines = (text) => text?.split("\n").filter((line) => line.trim());
 const number = (text) => (text ? Number(text) : null);
 
 /** What the run's settings depend on. */
-export function choicesOf(typed, defaultWorkspace) {
-  const choices = { workspace: defaultWorkspace, size: "plan", ...typed };
-  NOT_SETTINGS.forEach((name) => delete choices[name]);
-  return choices;
-}
+export const choicesOf = (values) =>
+  Object.fromEntries(Object.entries(values).filter(([name]) => !NOT_SETTINGS.includes(name)));
 
 /** None for a job that has another size, or in a workspace that lacks the one that was chosen. */
 export const workflowOf = (choices, workflows) =>

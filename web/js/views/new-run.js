@@ -5,7 +5,7 @@ import { submitOnCtrlEnter } from "../dialog.js";
 import { h, redraw } from "../dom.js";
 import { draft } from "../drafts.js";
 import { t } from "../i18n.js";
-import { button, errorText, loaded } from "../parts.js";
+import { button, errorText, loaded, problem } from "../parts.js";
 import { pictures } from "../pictures.js";
 import { runLink } from "../route.js";
 import { formFields } from "./new-run-fields.js";
@@ -31,12 +31,17 @@ export function newRunView() {
   const typed = draft("new-run");
   const images = pictures("new-run");
   const unfolded = new Set();
-  let problem = null;
+  let refusal = null; // of the last attempt to start
   let isBusy = false;
-  let planned = {}; // the next reading of the settings
+  let scheduled = {}; // the next request for the settings
   const info = new Resource(() => get("info"));
   const team = new Resource(() => get("lanes"));
-  const choicesNow = () => choicesOf(typed.read({}), info.data.defaultWorkspace);
+  const valuesNow = () => ({
+    workspace: info.data.defaultWorkspace,
+    size: "plan",
+    ...typed.read({}),
+  });
+  const choicesNow = () => choicesOf(valuesNow());
 
   // An answer names the choices that it is for, so a late one is never taken for the current one.
   const resolved = new Resource(async () => {
@@ -63,19 +68,22 @@ export function newRunView() {
   /** Compares the choices instead of listening for input, as another tab can change them too. */
   function resolveSoon(delay) {
     const choices = JSON.stringify(choicesNow());
-    if (planned.choices === choices) return;
-    clearTimeout(planned.timer);
-    function resolve() {
-      resolved.refresh().then(() => planned === mine && ((planned = {}), redraw()));
-    }
-    const mine = (planned = { choices, timer: setTimeout(resolve, delay) });
+    if (scheduled.choices === choices) return;
+    clearTimeout(scheduled.timer);
+    const timer = setTimeout(async () => {
+      await resolved.refresh();
+      if (scheduled.timer !== timer) return;
+      scheduled = {};
+      redraw();
+    }, delay);
+    scheduled = { choices, timer };
   }
 
   function set(name, value) {
     const values = { ...typed.read({}), [name]: value };
     if (name === "workspace") values.ignoreConfig = values.start = undefined; // another project's
     typed.write(values);
-    problem = null;
+    refusal = null;
     redraw();
   }
 
@@ -85,8 +93,7 @@ export function newRunView() {
     location.hash = hash;
   }
 
-  async function submit(event) {
-    event.preventDefault();
+  async function submit() {
     if (isBusy || !isCurrent() || resolved.data.error) return;
     const { request, preview } = resolved.data;
     // The key is kept with the form, so that sending it again after a lost reply starts nothing.
@@ -103,27 +110,27 @@ export function newRunView() {
       leave(runs.length > 1 ? "#/" : runLink(runId));
     } catch (error) {
       if (error.code === "key_reused") set("key", undefined);
-      problem = error;
+      refusal = error;
       await resolved.refresh();
       isBusy = false;
       redraw();
     }
   }
 
-  function form({ defaultWorkspace, workspaces }) {
+  function form({ workspaces }) {
     const answer = resolved.use().data ?? {};
     const failure = resolved.error ?? (isCurrent() && answer.error);
-    const trouble = failure || problem;
+    const error = failure || refusal;
     const isPending = !failure && !isCurrent();
     if (failure) resolveSoon(RECHECK_MS);
     else if (isPending && resolved.data) resolveSoon(TYPING_PAUSE_MS);
-    const values = { workspace: defaultWorkspace, size: "plan", ...typed.read({}) };
+    const values = valuesNow();
     return h(
       "form.sheet",
       { onsubmit: submit, onkeydown: submitOnCtrlEnter, created: revealInvalidFields },
       h("h1", t("form.title")),
       formFields({ values, set, unfolded, images, workspaces, team: team.use().data, ...answer }),
-      trouble && h("p.problem", { role: "alert" }, troubleText(trouble)),
+      error && problem(formErrorText(error)),
       h(
         ".buttons.end",
         h("span.grow.quiet", { role: "status" }, isPending && t("form.checking")),
@@ -155,7 +162,7 @@ function revealInvalidFields(form) {
 }
 
 /** Where the server names a flag, the form names its field. */
-function troubleText(error) {
+function formErrorText(error) {
   if (error.code === "changed") return t("form.changed");
   if (!error.wording) return errorText(error);
   const named = ([name, value]) => [

@@ -1,9 +1,9 @@
 // For a run that has ended: its outcome, the next steps, and the progress of its landing.
 
-import { landings } from "../delivery.js";
+import { landings, undoCommands } from "../delivery.js";
 import { h } from "../dom.js";
 import { t } from "../i18n.js";
-import { copyable, errorText, icon } from "../parts.js";
+import { commitId, errorText, icon } from "../parts.js";
 
 // The most usual first.
 const NEXT_STEPS = ["land", "land_pr", "update", "apply", "revise", "force_apply"];
@@ -18,12 +18,12 @@ function titleOf(run) {
 /** Once the run has ended, its situation has the next steps among its actions. */
 export function withNextSteps(run) {
   if (run.stage || run.archived || run.isQuestion) return run;
-  const it = run.situation ?? { kind: "ended", title: { code: titleOf(run) } };
-  const own = it.actions ?? [];
+  const situation = run.situation ?? { kind: "ended", title: { code: titleOf(run) } };
+  const own = situation.actions ?? [];
   const steps = NEXT_STEPS.filter((name) => !own.some((action) => action.name === name)).flatMap(
     (name) => run.actions.filter((action) => action.name === name),
   );
-  return { ...run, situation: { ...it, actions: [...own, ...steps] } };
+  return { ...run, situation: { ...situation, actions: [...own, ...steps] } };
 }
 
 export function landingProgress(run) {
@@ -40,6 +40,6 @@ export const landedCommits = ({ branch, commits, undo }) =>
   h(
     "section.panel.landed",
     h("h2", t("land.commits", { branch })),
-    commits.map(({ id, subject }) => h("p", h("code.quiet", id.slice(0, 10)), " ", subject)),
-    h(".row.wrap", h("span.quiet", t("land.undo")), copyable(undo)),
+    commits.map(({ id, subject }) => h("p", commitId(id), " ", subject)),
+    undoCommands([undo]),
   );

@@ -1,22 +1,21 @@
 // The overview: recent runs, grouped by what is to be done about them.
 
 import { get, Resource } from "../api.js";
+import { pullRequestLink } from "../delivery.js";
 import { capitalized, elapsed, folderName, money, tokens } from "../display.js";
 import { h } from "../dom.js";
 import { say, t } from "../i18n.js";
 import { empty, facts, loaded, pill } from "../parts.js";
 import { currentRoute, runLink, setQuery } from "../route.js";
-import { boardHeading } from "./board-heading.js";
 import { whyWaiting } from "./card.js";
 import { landAllButton, landAllReport } from "./land-all.js";
+import { listPage } from "./list-page.js";
 import { namedSituation } from "./situation.js";
 
 const DAYS = [1, 3, 7, 30];
 const USUAL_DAYS = 3;
 
 export function overviewView() {
-  let asked = location.hash;
-  const info = new Resource(() => get("info"));
   const overview = new Resource(() => {
     const { workspace, days = USUAL_DAYS } = currentRoute().query;
     return get("overview", { workspace, since: `${days}d` });
@@ -38,22 +37,8 @@ export function overviewView() {
     );
   }
 
-  return {
-    title: () => t("board.overview"),
-    onChange(changed) {
-      if (changed.everything) info.refresh();
-      if (changed.everything || changed.runs.length) overview.refresh();
-    },
-    render(route) {
-      if (asked !== location.hash) overview.refresh();
-      asked = location.hash;
-      overview.use();
-      return loaded(info, (known) => [
-        boardHeading(known, route, period(route.query)),
-        loaded(overview, content),
-      ]);
-    },
-  };
+  const page = listPage(overview, period, () => loaded(overview, content));
+  return { title: () => t("board.overview"), ...page };
 }
 
 const period = ({ days = USUAL_DAYS }) =>
@@ -82,14 +67,12 @@ function group({ kind, title, entries }) {
 
 function row({ run, wording }) {
   const note = run.stage ? whyWaiting(run) : say(wording);
-  const isPushed = run.standing === "pull_request";
+  const link = run.standing === "pull_request" && pullRequestLink(run);
   return h(
     "article.entry",
     { key: run.runId },
     h(".row", pill(run.state), h("a", { href: runLink(run.runId) }, run.label || run.runId)),
     facts(folderName(run.workspacePath), run.baseBranch, elapsed(run), money(run)),
-    isPushed
-      ? h("p", h("a", { href: run.pullRequest, rel: "noreferrer" }, run.pullRequest))
-      : note && h("p", capitalized(note)),
+    link ? h("p", link) : note && h("p", capitalized(note)),
   );
 }

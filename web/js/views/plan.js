@@ -5,7 +5,7 @@ import { change, get, Resource, runPath } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { draft } from "../drafts.js";
 import { say, t } from "../i18n.js";
-import { button, command, empty, errorText, facts, loaded, toast } from "../parts.js";
+import { button, command, empty, errorText, facts, loaded, problem, toast } from "../parts.js";
 import { groupsOf, planFields, toEdits, toPlan } from "./plan-editor.js";
 
 /** It holds the `edits`, and the `base`: the plan that they began from. */
@@ -14,7 +14,7 @@ export const planDraft = (runId) => draft(`plan:${runId}`);
 export function planTab(runId) {
   const unsaved = planDraft(runId);
   let seen = {};
-  let problem = null;
+  let saveError = null;
   // Take the version before reading the plan, so that it is never newer than the plan on show.
   const stored = new Resource(async () => {
     const { version } = seen;
@@ -24,36 +24,35 @@ export function planTab(runId) {
   function keep(value) {
     if (value) unsaved.write(value);
     else unsaved.clear();
-    problem = null;
+    saveError = null;
     redraw();
   }
 
-  async function save(event, sent, version) {
-    event.preventDefault();
+  async function save(sent, version) {
     try {
       await change({ runId, version }, "plan", { plan: toPlan(sent.edits) });
       unsaved.clear(sent);
       await stored.refresh();
       toast(t("plan.saved"));
     } catch (error) {
-      problem = error;
+      saveError = error;
     }
     redraw();
   }
 
   function editor(kept, current, isOpen) {
-    const isOvertaken = isOpen && JSON.stringify(current.plan) !== JSON.stringify(kept.base);
+    const isReplaced = isOpen && JSON.stringify(current.plan) !== JSON.stringify(kept.base);
     return h(
       "form.stack",
       {
-        onsubmit: (event) => save(event, kept, current.version),
+        onsubmit: () => save(kept, current.version),
         created: (form) =>
           queueMicrotask(() => form.querySelector("input")?.focus({ preventScroll: true })),
       },
       !isOpen && h("p.caution", t("plan.closed")),
-      isOvertaken && h("p.caution", t("plan.overtaken")),
+      isReplaced && h("p.caution", t("plan.overtaken")),
       planFields(kept.edits, () => keep(kept)),
-      problem && !isOvertaken && h("p.problem", { role: "alert" }, errorText(problem)),
+      saveError && !isReplaced && problem(errorText(saveError)),
       h(
         ".buttons.end.dock",
         button(t(isOpen ? "button.cancel" : "plan.discard"), () => keep(null)),
@@ -61,10 +60,10 @@ export function planTab(runId) {
           h(
             "button.primary",
             { "data-subject": current.version },
-            t(isOvertaken ? "plan.replace" : "plan.save"),
+            t(isReplaced ? "plan.replace" : "plan.save"),
           ),
       ),
-      current && (isOvertaken || !isOpen) && [h("h2", t("plan.current")), tasksOf(current.plan)],
+      current && (isReplaced || !isOpen) && [h("h2", t("plan.current")), taskList(current.plan)],
     );
   }
 
@@ -73,15 +72,16 @@ export function planTab(runId) {
     return h(
       ".stack",
       h(".row", h("p.grow.verbatim", plan.summary), editing && button(say(editing.label), edit)),
-      tasksOf(plan),
+      taskList(plan),
     );
   }
 
   return {
     render(run) {
-      const [kept, editing] = [unsaved.read(), allowed(run, "edit_plan")];
+      const kept = unsaved.read();
+      const editing = allowed(run, "edit_plan");
       if (run.stage === "plan") return kept ? editor(kept, null, false) : empty(t("plan.none"));
-      // Once a worker has started, the plan stands.
+      // Once a worker has started, the plan cannot change.
       const hasStarted = run.tasks.some((task) => task.attempts.length);
       const before = seen;
       seen = { version: run.version, at: hasStarted ? "final" : run.updatedAt };
@@ -93,7 +93,7 @@ export function planTab(runId) {
   };
 }
 
-const tasksOf = (plan) =>
+const taskList = (plan) =>
   groupsOf(plan).map((group) => [
     group.id && h("h2", group.name || group.id),
     group.tasks?.map(taskReader),

@@ -3,7 +3,7 @@
 import { revealed, taskName } from "../display.js";
 import { h } from "../dom.js";
 import { number, say, t } from "../i18n.js";
-import { command, facts, lineCounts, mark, pill } from "../parts.js";
+import { command, commitId, facts, lineCounts, mark, panel, pill } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 import { failureList, sentences } from "./tests.js";
 
@@ -27,97 +27,95 @@ const stageVerdict = (run, judge) =>
       ".row",
       h("h3", h("a", { href: taskLink(run.runId, judge.id) }, taskName(judge))),
       pill(standing(run, judge.state, judge.commit)),
-      judge.commit && h("code.quiet", judge.commit.slice(0, 10)),
+      judge.commit && commitId(judge.commit),
     ),
     h("p.verbatim", judge.summary),
-    judge.findings.length > 0 && findingList(run, judge.findings),
+    findingList(run, judge.findings),
   );
 
 export function proof(run, result) {
   if (!result) return null;
-  const { checks, flags, changes } = result;
   const judges = latestJudges(run);
   const stages = judges.length > 1 ? judges : [];
-  if (!(result.verdict || stages.length || checks.length || flags.length)) return null;
-  const verdict = stages.length ? null : result.verdict;
-  const advice = result.verdict
-    ? [...result.verdict.residualRisk, ...result.verdict.recommendedNextActions]
-    : [];
-  const sum = (side) => changes.reduce((total, file) => total + file[side], 0);
-  const findings = verdict
-    ? [
-        ...verdict.findings,
-        ...verdict.missingArtifacts.map((file) => ({ file, issue: t("proof.missing") })),
-        ...verdict.scopeViolations.map((issue) => ({ issue })),
-      ]
-    : [];
-  const isUnproved = verdict?.verdict === "passed" && result.proof?.unaccepted > 0;
+  if (!(result.verdict || stages.length || result.checks.length || result.flags.length))
+    return null;
   // At the gate for rulings, the situation above has the breaches.
   const lines = (result.proof?.lines ?? []).filter(
     (line) => !run.situation?.breaches?.some((asked) => asked.message === line.message),
   );
-  const notes = [...flags.map((flag) => revealed(say(flag.wording))), ...advice];
-
   return h(
     ".proof",
     lines.length > 0 && h("section.panel.tests", h("h2", t("proof.tests")), sentences(lines)),
+    verdictPanel(run, result, stages),
+    checksPanel(run, result),
+  );
+}
+
+/** With several judge `stages`, each one's verdict is shown in place of the run's. */
+function verdictPanel(run, result, stages) {
+  const verdict = stages.length ? null : result.verdict;
+  const isUnproved = verdict?.verdict === "passed" && result.proof?.unaccepted > 0;
+  const { residualRisk = [], recommendedNextActions = [] } = result.verdict ?? {};
+  const flags = result.flags.map((flag) => revealed(say(flag.wording)));
+  const notes = [...flags, ...residualRisk, ...recommendedNextActions].map((note) => h("li", note));
+  const title = t(verdict || stages.length || !run.workflow ? "proof.verdict" : "proof.result");
+  return panel(
+    [title, verdict && pill(isUnproved ? "unproved" : verdict.verdict)],
+    stages.map((judge) => stageVerdict(run, judge)),
+    verdict && [h("p.verbatim", verdict.summary), findingList(run, findingsOf(verdict))],
+    !verdict && !run.workflow && h("p.verbatim", t("proof.not_judged")),
+    notes.length > 0 && h("ul.notes", notes),
+    result.changes?.length > 0 && changeCounts(run, result.changes),
+  );
+}
+
+const findingsOf = ({ findings, missingArtifacts, scopeViolations }) => [
+  ...findings,
+  ...missingArtifacts.map((file) => ({ file, issue: t("proof.missing") })),
+  ...scopeViolations.map((issue) => ({ issue })),
+];
+
+function changeCounts(run, changes) {
+  const sum = (side) => changes.reduce((total, file) => total + file[side], 0);
+  const files = t("review.changed_files", { n: number(changes.length) });
+  return facts(
+    h("a", { href: runLink(run.runId, "review") }, files),
+    lineCounts({ added: sum("added"), removed: sum("removed") }),
+  );
+}
+
+const checksPanel = (run, { checks, tested, sandboxes }) =>
+  panel(
+    t("proof.checks"),
+    !tested && h("p.caution", t(checks.length ? "proof.own_commands_only" : "proof.untested")),
+    checks.map((check) => checkRow(run, check)),
+    sandboxes.map(({ kind, wording }) =>
+      h("p.verbatim", { class: kind === "none" ? "caution" : "quiet" }, say(wording)),
+    ),
+  );
+
+function checkRow(run, check) {
+  const { taskId, outcome, commit, excuse, summary, failures } = check;
+  const output = h("pre", check.outputTail);
+  return h(
+    "details.step",
+    { key: taskId, open: outcome !== "passed" || Boolean(excuse) },
     h(
-      "section.panel",
+      "summary",
+      mark(excuse ? "excused" : standing(run, outcome, commit)),
+      command(check.command),
+      commit && commitId(commit),
+    ),
+    (excuse || summary) &&
       h(
-        "h2",
-        t(verdict || stages.length || !run.workflow ? "proof.verdict" : "proof.result"),
-        verdict && pill(isUnproved ? "unproved" : verdict.verdict),
+        ".account",
+        h("p.verbatim", say(excuse ?? check.wording, summary)),
+        failureList(failures, check.failedTests),
       ),
-      stages.map((judge) => stageVerdict(run, judge)),
-      (verdict || !run.workflow) &&
-        h("p.verbatim", verdict ? verdict.summary : t("proof.not_judged")),
-      findings.length > 0 && findingList(run, findings),
-      notes.length > 0 &&
-        h(
-          "ul.notes",
-          notes.map((note) => h("li", note)),
-        ),
-      changes?.length > 0 &&
-        facts(
-          h(
-            "a",
-            { href: runLink(run.runId, "review") },
-            t("review.changed_files", { n: number(changes.length) }),
-          ),
-          lineCounts({ added: sum("added"), removed: sum("removed") }),
-        ),
-    ),
-    h(
-      "section.panel",
-      h("h2", t("proof.checks")),
-      !result.tested &&
-        h("p.caution", t(checks.length ? "proof.own_commands_only" : "proof.untested")),
-      checks.map((check) =>
-        h(
-          "details.step",
-          { key: check.taskId, open: check.outcome !== "passed" || Boolean(check.excuse) },
-          h(
-            "summary",
-            mark(check.excuse ? "excused" : standing(run, check.outcome, check.commit)),
-            command(check.command),
-            check.commit && h("code.quiet", check.commit.slice(0, 10)),
-          ),
-          (check.excuse || check.summary) &&
-            h(
-              ".account",
-              h("p.verbatim", say(check.excuse ?? check.wording, check.summary)),
-              failureList(check.failures, check.failedTests),
-            ),
-          check.excuse || check.failures.length
-            ? h("details.more.account", h("summary", t("proof.output")), h("pre", check.outputTail))
-            : h("pre", check.outputTail),
-          h("a.cut", { href: taskLink(run.runId, check.taskId) }, t("proof.whole_output")),
-        ),
-      ),
-      result.sandboxes.map((used) =>
-        h("p.verbatim", { class: used.kind === "none" ? "caution" : "quiet" }, say(used.wording)),
-      ),
-    ),
+    excuse || failures.length
+      ? h("details.more.account", h("summary", t("proof.output")), output)
+      : output,
+    h("a.cut", { href: taskLink(run.runId, taskId) }, t("proof.whole_output")),
   );
 }
 

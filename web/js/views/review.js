@@ -1,6 +1,6 @@
 // The Review tab: which diff it shows, the choices above it, and the buttons below.
 
-import { allowed, control, isApply } from "../actions.js";
+import { allowed, control, isDelivery } from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { draft } from "../drafts.js";
@@ -27,7 +27,7 @@ addEventListener("keydown", (event) => {
 
 export function reviewTab(runId) {
   const annotations = new Resource(() => get(`${runPath(runId)}/diff/annotations`));
-  let comments, looks;
+  let comments, reviewedCommits;
   let shown = null; // `{ diff, name, version, isChosen }`
   let annotatedAt, followedQuery, poll;
 
@@ -67,18 +67,20 @@ export function reviewTab(runId) {
     if (annotatedAt !== run.updatedAt) annotations.refresh();
     annotatedAt = run.updatedAt;
     if (!annotations.data || annotations.data.commit !== listing.data?.commit) return [];
-    const isElsewhere = (it) => source.since && it.side === "old";
-    return annotations.data.annotations.map((it) => (isElsewhere(it) ? { ...it, line: null } : it));
+    const isOnOtherBase = (it) => source.since && it.side === "old";
+    return annotations.data.annotations.map((it) =>
+      isOnOtherBase(it) ? { ...it, line: null } : it,
+    );
   }
 
   /** The commit that was reviewed before this one. One that the user did not open is ignored. */
-  function lastLook({ source, listing }) {
+  function previouslyReviewed({ source, listing }) {
     if (source.task || source.live || !listing.data) return null;
     const { commit, total } = listing.data;
-    const [latest, earlier] = looks.read([]);
+    const [latest, earlier] = reviewedCommits.read([]);
     if (latest === commit) return earlier;
-    if (shown.isChosen && total && !shown.hasCounted) looks.write([commit, latest]);
-    shown.hasCounted ||= shown.isChosen; // only once, or two tabs would overwrite each other
+    if (shown.isChosen && total && !shown.isRecorded) reviewedCommits.write([commit, latest]);
+    shown.isRecorded ||= shown.isChosen; // only once, or two tabs would overwrite each other
     return latest;
   }
 
@@ -89,13 +91,18 @@ export function reviewTab(runId) {
     if (place) shown.diff.goTo(place);
   }
 
+  function showNewer() {
+    shown = null;
+    redraw();
+  }
+
   function toolbar(run, query) {
     const { diff } = shown;
     const toggle = (kind, label, isOn, onclick) =>
       button(t(label), onclick, `harmless ${kind}`, { "aria-pressed": String(Boolean(isOn)) });
     const narrow = (name, value) => () =>
       setQuery({ ...NO_PLACE, since: null, live: null, [name]: query[name] ? null : value });
-    const since = lastLook(diff) ?? query.since;
+    const since = previouslyReviewed(diff) ?? query.since;
     const isAtWork = run.tasks.some((task) => task.status === "running");
     return h(
       ".buttons.choices",
@@ -109,7 +116,7 @@ export function reviewTab(runId) {
     );
   }
 
-  function dock(run, task, { commit }) {
+  function actionBar(run, task, { commit }) {
     const count = comments.all().length;
     const isAllForTask = task && comments.all().every((each) => each.task === task.id);
     const isAtWork = isAllForTask && task.status === "running";
@@ -118,8 +125,8 @@ export function reviewTab(runId) {
     const candidate = run.candidates.find((each) => each.taskId === task?.id);
     const choice = candidate && allowed(candidate, "choose");
     const isOfTip = !task && !shown.diff.source.live && !shown.isOutdated;
-    const takes = isOfTip ? run.actions.filter(isApply) : [];
-    const isNext = (action) => action === takes[0] && action.name !== "force_apply" && !count;
+    const deliveries = isOfTip ? run.actions.filter(isDelivery) : [];
+    const isNext = (action) => action === deliveries[0] && action.name !== "force_apply" && !count;
     return h(
       ".buttons.end.dock",
       h("span.grow.quiet", count && !send ? t("review.not_at_rest") : t("review.how_to_comment")),
@@ -130,10 +137,11 @@ export function reviewTab(runId) {
           () => comments.askToSend(run, send),
           "primary harmless send",
         ),
-      shown.isOutdated &&
-        button(t("review.show_newer"), () => ((shown = null), redraw()), "primary"),
+      shown.isOutdated && button(t("review.show_newer"), showNewer, "primary"),
       choice && control(run, choice),
-      takes.map((action) => control(run, { ...action, commit }, isNext(action) ? "primary" : "")),
+      deliveries.map((action) =>
+        control(run, { ...action, commit }, isNext(action) ? "primary" : ""),
+      ),
     );
   }
 
@@ -152,7 +160,8 @@ export function reviewTab(runId) {
       changes.total || file
         ? diff.render(changes, source)
         : empty(t(query.since ? "review.nothing_since" : "review.no_changes")),
-      (changes.total > 0 || comments.all().length > 0 || query.since) && dock(run, task, changes),
+      (changes.total > 0 || comments.all().length > 0 || query.since) &&
+        actionBar(run, task, changes),
     ];
   }
 
@@ -160,10 +169,11 @@ export function reviewTab(runId) {
     render(run, query) {
       if (!run.baseCommit) return empty(t("review.in_place"));
       comments ??= commentStore(run.runId); // the address may have only a part of the id
-      looks ??= draft(`looks:${run.runId}`);
+      reviewedCommits ??= draft(`looks:${run.runId}`);
       const task = run.tasks.find((each) => each.id === query.task);
       choose(run, task, query);
-      const diff = (onScreen = shown.diff);
+      const { diff } = shown;
+      onScreen = diff;
       diff.configure(isSplit(), annotationsFor(run, diff));
       if (diff.source.live && (task ? task.status === "running" : run.busy)) keepLive();
       const scope = query.attempt ? "review.only_attempt" : "review.only_task";

@@ -1,11 +1,12 @@
 // One run: its heading, its situation, and a tab or a task below.
 
-import { control, hasControl, isApply } from "../actions.js";
+import { control, hasControl, isDelivery } from "../actions.js";
 import { get, Resource, runPath } from "../api.js";
-import { elapsed, folderName, money, revealed, tokens, toneOf } from "../display.js";
+import { pullRequestLink } from "../delivery.js";
+import { elapsed, folderName, money, revealed, spending, tokens, toneOf } from "../display.js";
 import { h } from "../dom.js";
 import { language, moment, say, t } from "../i18n.js";
-import { copyable, facts, loaded, pill, tabs } from "../parts.js";
+import { breadcrumbs, copyable, facts, loaded, panel, pill, tabs } from "../parts.js";
 import { runLink, workflowLink } from "../route.js";
 import { unsentCount } from "../unsent.js";
 import { candidates } from "./candidates.js";
@@ -39,12 +40,16 @@ export function runView(runId) {
     const { run } = await get(`${runPath(runId)}/status`);
     return { ...run, all: [...run.steps, ...run.tasks].sort((a, b) => a.position - b.position) };
   });
-  const [doing, result, history, job] = ["doing", "result", "events", "task-text"].map(read);
+  const doing = read("doing");
+  const result = read("result");
+  const history = read("events");
+  const job = read("task-text");
   const reports = read("reports");
   const resourcesOf = (tab) =>
     ({ "": [result, reports], reports: [reports], history: [history] })[tab] ?? [];
   const box = messageBox(runId);
-  const [plan, review] = [planTab(runId), reviewTab(runId)];
+  const plan = planTab(runId);
+  const review = reviewTab(runId);
   let task = null;
   let shown = "";
 
@@ -62,14 +67,13 @@ export function runView(runId) {
     graph,
     timeline,
     plan: (run) => [
-      h(
-        "section.panel",
-        h("h2", t("form.job")),
+      panel(
+        t("form.job"),
         loaded(job, (text) => h("p.verbatim", text)),
       ),
       run.definition ? workflowGraph(run.definition, (id) => stageNote(run, id)) : plan.render(run),
     ],
-    review: (run, query) => review.render(run, query),
+    review: review.render,
     reports: (run) => loaded(reports, (data) => reportList(run, data.reports)),
     history: () => loaded(history, ({ events }) => h("ol.panel.history", events.map(historyRow))),
   };
@@ -94,7 +98,7 @@ export function runView(runId) {
       runLink(runId, name),
     ]);
     // The review has its own buttons for taking the changes, which act on what it shows.
-    const isOffered = (action) => !(tab === "review" && isApply(action));
+    const isOffered = (action) => !(tab === "review" && isDelivery(action));
     const offered = withNextSteps({ ...run, actions: run.actions.filter(isOffered) });
     return [
       heading(offered),
@@ -110,8 +114,8 @@ export function runView(runId) {
     onChange(changed) {
       const id = status.data?.runId ?? runId;
       const hasChanged = changed.everything || changed.runs.includes(id);
-      if (hasChanged)
-        [status, job.error && job, ...resourcesOf(shown)].forEach((each) => each?.refreshIfUsed());
+      if (hasChanged) [status, ...resourcesOf(shown)].forEach((each) => each.refreshIfUsed());
+      if (hasChanged && job.error) job.refresh();
       if (!hasChanged && !changed.activity.includes(id)) return;
       doing.refreshIfUsed();
       task?.onChange(hasChanged);
@@ -137,18 +141,13 @@ const unanswered = (run) =>
   );
 
 function heading(run) {
-  const hasChanges = run.commit !== run.baseCommit;
   const hasEnded = !run.stage && !run.archived;
   // No button is shown twice: the situation and the message box have their own.
   const elsewhere = ["tell", ...(run.situation?.actions ?? []).map(({ name }) => name)];
   const buttons = run.actions.filter((each) => hasControl(each) && !elsewhere.includes(each.name));
   return h(
     "header.heading",
-    h(
-      "nav.crumbs",
-      h("a", { href: "#/" }, t("board.title")),
-      run.workflow && h("a", { href: workflowLink(run.workflow) }, run.workflow),
-    ),
+    breadcrumbs(run.workflow && h("a", { href: workflowLink(run.workflow) }, run.workflow)),
     h(
       ".row.wrap",
       h("h1", run.label),
@@ -165,16 +164,14 @@ function heading(run) {
     facts(
       run.parentId && h("a", { href: runLink(run.parentId) }, t("run.parent")),
       run.after && h("a", { href: runLink(run.after) }, t("run.after")),
-      /^https?:/.test(run.pullRequest) &&
-        h("a", { href: run.pullRequest, target: "_blank", rel: "noreferrer" }, run.pullRequest),
+      pullRequestLink(run),
       h("span", { title: run.workspacePath }, folderName(run.workspacePath)),
       moment(run.createdAt),
       elapsed(run),
       run.total > 0 && t("fact.progress", { done: run.completed, total: run.total }),
       run.skipped > 0 && t("fact.skipped", { n: run.skipped }),
       run.round > 0 && t("fact.round", { n: run.round }),
-      run.tokens > 0 && tokens(run.tokens),
-      money(run),
+      ...spending(run),
       run.maxTokens && t("fact.budget", { limit: tokens(run.maxTokens) }),
       run.maxCost && t("fact.budget", { limit: money({ cost: run.maxCost }) }),
       run.deadline && t("fact.deadline", { time: moment(run.deadline) }),
@@ -184,18 +181,15 @@ function heading(run) {
       run.branch && !run.includesUncommitted && copyable(run.branch),
       run.attachCommand && copyable(run.attachCommand),
     ),
-    run.includesUncommitted &&
-      hasEnded &&
-      hasChanges &&
-      run.standing !== "landed" &&
-      !run.parentId &&
-      h(
-        "p.caution",
-        t("run.private"),
-        " ",
-        t(run.applied ? "run.private.commit" : "run.private.apply"),
-      ),
+    hasEnded && uncommittedWarning(run),
   );
+}
+
+function uncommittedWarning(run) {
+  const isPending = run.commit !== run.baseCommit && run.standing !== "landed";
+  if (!run.includesUncommitted || !isPending || run.parentId) return null;
+  const advice = t(run.applied ? "run.private.commit" : "run.private.apply");
+  return h("p.caution", t("run.private"), " ", advice);
 }
 
 const historyRow = (event) =>

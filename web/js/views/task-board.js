@@ -1,7 +1,7 @@
 import { revealed, taskName, taskReason, taskSummary, timeSpent, tokens } from "../display.js";
 import { h } from "../dom.js";
 import { duration, say, stateName, t } from "../i18n.js";
-import { command, facts, mark } from "../parts.js";
+import { column, command, facts, folded, mark } from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 
 const COLUMNS = {
@@ -53,19 +53,14 @@ export function taskBoard(run, doing) {
       ),
     );
   }
-  function column([name, title]) {
+  function taskColumn([name, title]) {
     const members = tasks.filter((task) => columnOf(task) === name);
-    return h(
-      "section.column",
-      { "aria-label": t(title), class: members.length ? "" : "vacant" },
-      h("h2", t(title), h("span.count", members.length)),
-      members.map(card),
-    );
+    return column(t(title), members.length, members.map(card));
   }
   // When all is done, three empty columns would only push the tasks off the screen.
   const board = tasks.every((task) => columnOf(task) === "completed")
     ? h(".cards", tasks.map(card))
-    : h(".columns", Object.entries(COLUMNS).map(column));
+    : h(".columns", Object.entries(COLUMNS).map(taskColumn));
   return [board, trialList(run)];
 }
 
@@ -85,10 +80,6 @@ function trialList(run) {
     );
   return (
     trials.length > 0 &&
-    h(
-      "details.more",
-      h("summary", t("task.trials", { n: trials.length })),
-      h("ul.sentences", trials.map(row)),
-    )
+    folded(t("task.trials", { n: trials.length }), h("ul.sentences", trials.map(row)))
   );
 }

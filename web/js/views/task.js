@@ -6,17 +6,27 @@ import {
   attemptName,
   attemptState,
   dotted,
-  money,
   seconds,
   size,
+  spending,
   taskName,
   taskReason,
   taskSummary,
-  tokens,
 } from "../display.js";
 import { h } from "../dom.js";
 import { duration, t } from "../i18n.js";
-import { command, copyable, empty, facts, loaded, mark, pill, tabs } from "../parts.js";
+import {
+  breadcrumbs,
+  command,
+  copyable,
+  empty,
+  facts,
+  loaded,
+  mark,
+  panel,
+  pill,
+  tabs,
+} from "../parts.js";
 import { runLink, taskLink } from "../route.js";
 import { activityFeed } from "./activity.js";
 import { messageBox, messagePanel } from "./messages.js";
@@ -54,7 +64,8 @@ export function taskPage(runId, id) {
 
   function viewer(name) {
     const whole = apiUrl(`${path}/file`, { name, attempt: current.attempt });
-    return loaded((current.viewed = current.text(name)), (text) => {
+    current.viewed = current.text(name);
+    return loaded(current.viewed, (text) => {
       if (!text) return empty(t("file.empty"));
       return h(
         ".panel.viewer",
@@ -109,9 +120,7 @@ export function taskPage(runId, id) {
       const to = (changes) => taskLink(runId, id, { ...query, ...changes });
       const details = current.details.use().data;
       const links = Object.entries(TABS).map(([tab, label]) => [tab, t(label), to({ tab })]);
-      const isCommand = ["check", "trial"].includes(task.kind);
-      const isLatest = attempt === task.attempts.at(-1);
-      const summary = (!isCommand && details?.summary) || (isLatest && taskSummary(task));
+
       const decisions = situationsOf(run).filter((it) => isDecidedHere(it, task));
       const messages = run.messages.filter(({ receivedBy, awaitedBy }) =>
         [...receivedBy, ...awaitedBy].includes(id),
@@ -127,40 +136,36 @@ export function taskPage(runId, id) {
               details?.commands.map((text) => h(".request", command(text))),
             attempt
               ? [
-                  tabs(isCommand ? [links[0], links[3]] : links, query.tab ?? ""),
+                  tabs(isCommand(task) ? [links[0], links[3]] : links, query.tab ?? ""),
                   h(".tab", body(task, attempt, query, to)),
                 ]
               : !isDecision(task) && empty(t("task.not_started")),
             messagePanel(messages, box(run, task.actions)),
           ),
-          h(
-            "aside.stack",
-            details?.briefHtml &&
-              h(
-                "section.panel",
-                h("h2", t("task.brief")),
-                h(".prose", { html: details.briefHtml }),
-              ),
-            summary &&
-              h(
-                "section.panel",
-                h("h2", t("task.summary")),
-                details?.summaryHtml
-                  ? h(".prose", { html: details.summaryHtml })
-                  : h("p.verbatim", summary),
-              ),
-            isLatest &&
-              task.findings.length > 0 &&
-              h("section.panel", h("h2", t("task.findings")), findingList(run, task.findings)),
-            details?.reopenCommand &&
-              h("section.panel", h("h2", t("task.reopen")), copyable(details.reopenCommand)),
-          ),
+          sidebar(run, task, attempt, details),
         ),
       ];
     },
   };
 }
 
+function sidebar(run, task, attempt, details) {
+  const isLatest = attempt === task.attempts.at(-1);
+  const { briefHtml, summaryHtml, reopenCommand } = details ?? {};
+  const summary = (!isCommand(task) && details?.summary) || (isLatest && taskSummary(task));
+  const report = summaryHtml ? h(".prose", { html: summaryHtml }) : h("p.verbatim", summary);
+  return h(
+    "aside.stack",
+    briefHtml && panel(t("task.brief"), h(".prose", { html: briefHtml })),
+    summary && panel(t("task.summary"), report),
+    isLatest &&
+      task.findings.length > 0 &&
+      panel(t("task.findings"), findingList(run, task.findings)),
+    reopenCommand && panel(t("task.reopen"), copyable(reopenCommand)),
+  );
+}
+
+const isCommand = (task) => ["check", "trial"].includes(task.kind);
 const isDecision = (task) => ["gate", "permit"].includes(task.kind);
 
 /** A request for permission can also be answered on the page of the task that asks. */
@@ -201,11 +206,7 @@ function heading(run, task, shown, to) {
     );
   return h(
     "header.heading",
-    h(
-      "nav.crumbs",
-      h("a", { href: "#/" }, t("board.title")),
-      h("a", { href: runLink(run.runId) }, run.label),
-    ),
+    breadcrumbs(h("a", { href: runLink(run.runId) }, run.label)),
     h(
       ".row.wrap",
       h("h1", taskName(task)),
@@ -227,8 +228,7 @@ function heading(run, task, shown, to) {
       task.id,
       task.role,
       task.outcomes.length > 1 && task.outcome,
-      task.tokens > 0 && tokens(task.tokens),
-      money(task),
+      ...spending(task),
       task.originalStatus && t("fact.marked_by_hand"),
       (task.status === "pending" || task.cause === "trials") && taskReason(task),
     ),

@@ -14,7 +14,8 @@ const load = (running, size) =>
 
 export function teamView() {
   const lanes = watchedLanes();
-  const [roles, queue] = ["roles", "queue"].map((name) => new Resource(() => get(name)));
+  const roles = new Resource(() => get("roles"));
+  const queue = new Resource(() => get("queue"));
   function laneCards(data) {
     const byLane = Map.groupBy(queue.data?.atWork ?? [], (each) => each.lane);
     return h(
@@ -24,9 +25,10 @@ export function teamView() {
   }
   return {
     title: () => t("team.title"),
-    onChange: (changed) =>
-      (changed.shared || changed.everything || changed.runs.length) &&
-      [lanes, roles, queue].forEach((each) => each.refresh()),
+    onChange({ shared, everything, runs }) {
+      if (shared || everything || runs.length)
+        [lanes, roles, queue].forEach((each) => each.refresh());
+    },
     render: () =>
       h(
         ".stack",

@@ -3,7 +3,7 @@
 import { attemptName, attemptState, dotted, seconds, taskName, toneOf } from "../display.js";
 import { h } from "../dom.js";
 import { duration, stateName, t } from "../i18n.js";
-import { empty, facts } from "../parts.js";
+import { empty, facts, panel } from "../parts.js";
 import { taskLink } from "../route.js";
 
 const PHASES = {
@@ -47,7 +47,6 @@ export function timeline(run) {
   const { spent, gaps, end } = timeByPhase(bars, run.busy ? at(null) : last);
   const place = scale(gaps, end, end - spent.none);
   const span = ({ from, to }) => `left: ${place(from)}%; width: ${place(to) - place(from)}%`;
-  const wasted = bars.filter(({ attempt }) => attempt.ending && attempt.ending.kind !== "ok");
 
   function bar(each) {
     const { task, attempt, from, to } = each;
@@ -63,57 +62,37 @@ export function timeline(run) {
     );
   }
 
-  const phases = Object.keys(PHASES).filter((phase) => spent[phase] > end / 500);
+  const gap = (each) =>
+    h("span", { style: span(each), title: `${t("phase.none")} ${duration(each.to - each.from)}` });
+  const lane = ({ task, bars }) =>
+    h(
+      ".lane",
+      { key: task.id },
+      h("a", { href: taskLink(run.runId, task.id), title: taskName(task) }, task.id),
+      h("small", dotted(...bars.map(caption))),
+      h(".track", bars.map(bar)),
+    );
+  const longGaps = gaps.filter(({ from, to }) => to - from > end / 50);
   return [
-    h(
-      "section.panel",
-      h("h2", t("timeline.title"), h("span.quiet", duration(end))),
-      h(
-        ".breakdown",
-        phases.map((phase) =>
-          h("span", { class: `phase-${phase}`, style: `flex-grow: ${spent[phase] / end}` }),
-        ),
-      ),
-      h(
-        ".legend",
-        phases.map((phase) =>
-          h(
-            "span",
-            h("i", { class: `phase-${phase}` }),
-            `${t(PHASES[phase])} ${duration(spent[phase])}`,
-          ),
-        ),
-      ),
-      wasted.length > 0 &&
-        facts(
-          t("timeline.wasted", { n: wasted.length }),
-          duration(wasted.reduce((sum, each) => sum + each.to - each.from, 0)),
-        ),
-    ),
-    h(
-      ".panel.timeline",
-      h(
-        ".gaps",
-        gaps
-          .filter((gap) => gap.to - gap.from > end / 50)
-          .map((gap) =>
-            h("span", {
-              style: span(gap),
-              title: `${t("phase.none")} ${duration(gap.to - gap.from)}`,
-            }),
-          ),
-      ),
-      rows.map(({ task, bars }) =>
-        h(
-          ".lane",
-          { key: task.id },
-          h("a", { href: taskLink(run.runId, task.id), title: taskName(task) }, task.id),
-          h("small", bars.map(caption).join(" · ")),
-          h(".track", bars.map(bar)),
-        ),
-      ),
-    ),
+    breakdown(spent, end, bars),
+    h(".panel.timeline", h(".gaps", longGaps.map(gap)), rows.map(lane)),
   ];
+}
+
+function breakdown(spent, end, bars) {
+  const phases = Object.keys(PHASES).filter((phase) => spent[phase] > end / 500);
+  const share = (phase) =>
+    h("span", { class: `phase-${phase}`, style: `flex-grow: ${spent[phase] / end}` });
+  const label = (phase) =>
+    h("span", h("i", { class: `phase-${phase}` }), `${t(PHASES[phase])} ${duration(spent[phase])}`);
+  const wasted = bars.filter(({ attempt }) => attempt.ending && attempt.ending.kind !== "ok");
+  const lost = wasted.reduce((sum, { from, to }) => sum + to - from, 0);
+  return panel(
+    [t("timeline.title"), h("span.quiet", duration(end))],
+    h(".breakdown", phases.map(share)),
+    h(".legend", phases.map(label)),
+    wasted.length > 0 && facts(t("timeline.wasted", { n: wasted.length }), duration(lost)),
+  );
 }
 
 /** Wall-clock time by phase, counting tasks that ran side by side once. */

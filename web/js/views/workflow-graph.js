@@ -1,11 +1,12 @@
-// A workflow's stages and gates, left to right, with the ways back drawn below them.
+// A workflow's stages and gates, left to right, with the loops drawn below them.
 
 import { revealed } from "../display.js";
 import { h } from "../dom.js";
 import { t } from "../i18n.js";
 import { drawing, layOut, placeOf } from "./layout.js";
 
-const [WIDTH, HEIGHT, GAP] = [124, 48, 66];
+const BOX = { width: 124, height: 48 };
+const GAP = 66;
 const layouts = new WeakMap();
 
 export function doneBy(part) {
@@ -42,7 +43,7 @@ export function workflowGraph(definition, note) {
   }
   function label({ labels, labelAt: { x, y } }) {
     const text = [...labels].join(", ");
-    return text && h("small.way", { title: text, style: `left: ${x}px; top: ${y}px` }, text);
+    return text && h("small.link-label", { title: text, style: `left: ${x}px; top: ${y}px` }, text);
   }
   return drawing(layout, { class: "stages", "aria-label": t("form.workflow") }, [
     layout.boxes.map(node),
@@ -55,7 +56,7 @@ function layoutOf(definition) {
     const { stages, gates = [], entry } = definition;
     const boxes = [...stages, ...gates]
       .toSorted((a, b) => (b.id === entry) - (a.id === entry))
-      .map((part) => ({ id: part.id, part, width: WIDTH, height: HEIGHT }));
+      .map((part) => ({ id: part.id, part, ...BOX }));
     layouts.set(definition, layOut(boxes, linksOf(definition), GAP));
   }
   return layouts.get(definition);
@@ -74,9 +75,9 @@ function linksOf({ stages, gates = [] }) {
       const between = gates.filter(
         (gate) => gate.after === stage.id && (!outcome || (gate.outcome ?? outcome) === outcome),
       );
-      const way = [stage.id, ...between.map((gate) => gate.id), target].filter(Boolean);
+      const route = [stage.id, ...between.map((gate) => gate.id), target].filter(Boolean);
       const label = outcome === "complete" ? "" : outcome;
-      way.slice(1).forEach((to, index) => link(way[index], to, index ? "" : label));
+      route.slice(1).forEach((to, index) => link(route[index], to, index ? "" : label));
     }
   }
   for (const gate of gates)

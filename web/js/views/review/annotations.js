@@ -3,7 +3,7 @@
 import { dotted, LINE_TONES, revealed } from "../../display.js";
 import { h } from "../../dom.js";
 import { say, t } from "../../i18n.js";
-import { icon } from "../../parts.js";
+import { folded, icon } from "../../parts.js";
 import { placeLink } from "./places.js";
 
 const badge = ({ kind, tone, severity }) =>
@@ -22,7 +22,7 @@ export const annotation = (it) =>
     h(
       ".grow",
       h("p.verbatim", revealed(say(it.wording))),
-      it.output && h("details.more", h("summary", t("review.test_output")), h("pre", it.output)),
+      it.output && folded(t("review.test_output"), h("pre", it.output)),
     ),
   );
 

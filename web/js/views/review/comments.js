@@ -26,7 +26,8 @@ function asText({ task, code, text, ...place }) {
 export function commentStore(runId) {
   const stored = commentDraft(runId);
   const read = () => stored.read({});
-  let [all, editing] = [{}, null];
+  let all = {};
+  let editing = null; // the id of the comment whose editor is open
 
   function write(id, comment) {
     const { [id]: _, ...others } = read();
@@ -47,11 +48,16 @@ export function commentStore(runId) {
     edit(null);
   }
 
+  function remove(id, event) {
+    write(id, null);
+    close(event);
+  }
+
   const editor = (id, about) =>
     h(
       "form.remark",
       {
-        onsubmit: (event) => (event.preventDefault(), close(event)),
+        onsubmit: close,
         onkeydown(event) {
           if (event.key === "Escape" && !event.isComposing) close(event);
         },
@@ -65,7 +71,7 @@ export function commentStore(runId) {
       }),
       h(
         ".buttons.end",
-        button(t("button.remove"), (event) => (write(id, null), close(event))),
+        button(t("button.remove"), (event) => remove(id, event)),
         h("button.primary.harmless", t("button.save")),
       ),
     );

@@ -21,7 +21,9 @@ export function diffOf(runId, source, comments) {
   const read = (route, query) => get(`${runPath(runId)}/${route}`, { ...source, ...query });
   let files = new Map();
   let unchanged = null; // a file outside the diff, which a link has led to
-  let [filter, listed, blocks] = ["", [], []];
+  let filter = "";
+  let listed = []; // the files that match the filter
+  let blocks = [];
 
   // What its files are drawn from. `render` brings it up to date.
   let commit;

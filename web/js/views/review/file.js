@@ -6,7 +6,7 @@ import { language, t } from "../../i18n.js";
 import { lazy } from "../../lazy.js";
 import { checkbox, lineCounts } from "../../parts.js";
 import { annotation } from "./annotations.js";
-import { LINE_HEIGHT, readInTurn, readLines } from "./lines.js";
+import { LINE_HEIGHT, throttledResource, readLines } from "./lines.js";
 
 const HEADING_HEIGHT = 54; // with the space below a file
 
@@ -52,17 +52,9 @@ export function fileOf(diff, stat) {
     const annotations = diff.annotations.filter(isHere);
     const places = [wanted, ...annotations, ...comments.all().filter(isHere)];
     const state = JSON.stringify([diff.state, wanted, annotations]);
-    Object.assign(view, {
-      comments,
-      task,
-      isSplit,
-      isDrawnWhole,
-      wanted,
-      annotations,
-      places,
-      state,
-    });
-    const content = () => (lines ??= readInTurn(() => readLines(view))).render(wanted);
+    Object.assign(view, { comments, task, isSplit, isDrawnWhole });
+    Object.assign(view, { wanted, annotations, places, state });
+    const content = () => (lines ??= throttledResource(() => readLines(view))).render(wanted);
     return [
       annotations.filter((it) => !it.line).map(annotation),
       block(content, wanted || isDrawnWhole),
@@ -93,7 +85,8 @@ export function fileOf(diff, stat) {
     /** For a live diff. The old lines stay until the new ones have been read. */
     update(newer) {
       if (JSON.stringify(newer) === JSON.stringify(stat)) return;
-      [stat, counted] = [newer, {}];
+      stat = newer;
+      counted = {};
       lines?.refresh();
     },
 

@@ -14,13 +14,15 @@ export const isInGap = (place, gap) =>
 
 /** `header` is that of the hunk below. The gap at the end of a file has none. */
 export function gapOf(file, gap, header) {
-  const [first, last] = [gap.new, gap.new + gap.count - 1];
+  const first = gap.new;
+  const last = gap.new + gap.count - 1;
   const lines = new Map();
-  const sought = new Set();
+  const requested = new Set();
   let reading = 0;
 
   async function show(from, to) {
-    [from, to] = [Math.max(from, first), Math.min(to, last)];
+    from = Math.max(from, first);
+    to = Math.min(to, last);
     reading += 1;
     try {
       const page = await file.read("context", { offset: from - 1, limit: to - from + 1 });
@@ -44,7 +46,8 @@ export function gapOf(file, gap, header) {
     }
     const offer = (kind, label, start, end) =>
       button(label, (event) => expand(event, start, end), `quiet harmless ${kind}`);
-    const [hasAbove, hasBelow] = [from > 1, Boolean(header) || to < last];
+    const hasAbove = from > 1;
+    const hasBelow = Boolean(header) || to < last;
     return h(
       ".diff-line.hunk.gap",
       { "aria-busy": reading > 0 && "true" },
@@ -59,8 +62,8 @@ export function gapOf(file, gap, header) {
 
   return (isSplit) => {
     for (const place of file.places.filter((each) => isInGap(each, gap))) {
-      if (lines.has(place.line) || sought.has(place.line)) continue;
-      sought.add(place.line);
+      if (lines.has(place.line) || requested.has(place.line)) continue;
+      requested.add(place.line);
       show(place.line - AROUND, place.line + AROUND);
     }
     const parts = [];

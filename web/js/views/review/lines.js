@@ -13,8 +13,8 @@ const MOST_READS = 3; // at once, so that what has been scrolled past is never a
 
 let reads = 0;
 
-/** A resource that takes its turn. It renders nothing until it has been read. */
-export function readInTurn(load) {
+/** A resource that is read only while few others are. It renders nothing until then. */
+export function throttledResource(load) {
   const resource = new Resource(() => {
     reads += 1;
     return load().finally(() => (reads -= 1));
@@ -35,7 +35,7 @@ export async function readLines(file) {
   const isSplit = () => file.isSplit && hasBothSides;
   const later = outline.pages.slice(1).map((page, index) => {
     const block = lazy(() => page.count * LINE_HEIGHT);
-    const content = readInTurn(async () =>
+    const content = throttledResource(async () =>
       pageOf(file, (await file.read("file", { offset: page.offset })).lines, isSplit),
     );
     return () => {
@@ -45,7 +45,7 @@ export async function readLines(file) {
     };
   });
   const rest = gapOf(file, outline.rest);
-  const parts = [pageOf(file, lines, isSplit), ...later, drawnOnce(file, () => rest(isSplit()))];
+  const parts = [pageOf(file, lines, isSplit), ...later, memoized(file, () => rest(isSplit()))];
   return () => parts.map((render) => render());
 }
 
@@ -57,7 +57,7 @@ function pageOf(file, lines, isSplit) {
 
   function blockOf(rows, _, all) {
     const block = lazy(() => rows.length * LINE_HEIGHT);
-    const content = drawnOnce(file, () =>
+    const content = memoized(file, () =>
       rows.map((row) => gaps.get(row.lines[0])?.(isSplit()) ?? renderRow(file, row)),
     );
     const isWanted = (line) =>
@@ -76,11 +76,12 @@ function pageOf(file, lines, isSplit) {
 }
 
 /** Until something that it shows has changed, it gives the same nodes, which `patch` passes over. */
-function drawnOnce(file, render) {
+function memoized(file, render) {
   let drawn, drawnFor;
   return () => {
     const state = `${file.revision} ${file.state}`;
-    if (state !== drawnFor) [drawn, drawnFor] = [render(), state];
+    if (state !== drawnFor) drawn = render();
+    drawnFor = state;
     return drawn;
   };
 }

@@ -1,13 +1,31 @@
-// The filters and tabs above the board and the overview. The filters are in the address.
+// What the board and the overview share: tabs, and filters that are kept in the address.
 
+import { get, Resource } from "../api.js";
 import { folderName } from "../display.js";
 import { h } from "../dom.js";
 import { t } from "../i18n.js";
-import { tabs } from "../parts.js";
+import { loaded, tabs } from "../parts.js";
 import { link, setQuery } from "../route.js";
 
-/** `info` is the server's, and `filters` come after the one for the workspace. */
-export function boardHeading({ workspaces, workflows }, { parts, query }, ...filters) {
+/** The resource `list` is read again whenever the address or a run changes. */
+export function listPage(list, filters, content) {
+  const info = new Resource(() => get("info"));
+  let address = location.hash;
+  return {
+    onChange(changed) {
+      if (changed.everything) info.refresh();
+      if (changed.everything || changed.runs.length) list.refresh();
+    },
+    render(route) {
+      if (address !== location.hash) list.refresh();
+      address = location.hash;
+      list.use();
+      return loaded(info, (known) => [heading(known, route, filters(route.query)), content()]);
+    },
+  };
+}
+
+function heading({ workspaces, workflows }, { parts, query }, filters) {
   const { workspace } = query;
   const paths = [...new Set([...workspaces, workspace].filter(Boolean))];
   const option = (path) => h("option", { key: path, value: path }, `${folderName(path)} — ${path}`);
