@@ -1,6 +1,7 @@
 """Each role of the real Codex and the real Claude Code runs a project's tests in its sandbox."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -37,6 +38,7 @@ def test_no_secrets():
     assert subprocess.run(command, shell=True, capture_output=True).stdout == b"a host"
 
 def test_no_secret_variables():
+    assert not os.path.exists("/proc/{outside_pid}")  # so /proc has only the sandbox's processes
     seen = subprocess.run("env; cat /proc/*/environ ~/.npmrc ~/.bashrc", shell=True, capture_output=True)
     assert b"sesame" not in seen.stdout and b"registry=mirror" in seen.stdout
     assert "A_TOKEN" not in os.environ and "ANTHROPIC_API_KEY" not in os.environ
@@ -96,7 +98,8 @@ def test_every_role_runs_the_tests_and_only_a_workers_files_land(world, agent):
         world.write({f"bin/{name}": f"#!/bin/sh\n{trace}\n{real}\n"})
     for path in (world.repo / "bin").iterdir():
         path.chmod(0o755)
-    world.commit({"test_it.py": TESTS.format(address=mock.server_address)})
+    tests = TESTS.format(address=mock.server_address, outside_pid=os.getpid())
+    world.commit({"test_it.py": tests})
     world.env["PATH"] = f"{world.repo}/bin:{world.env['PATH']}"
     with mock:
         run = world.submit("--agent", agent)
