@@ -1,11 +1,11 @@
 """The one routine that moves a run forward, whoever calls it."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from kanban.core import status
 from kanban.core.errors import KanbanError
-from kanban.core.model.attempt import Ending
-from kanban.core.model.events import ApplyFailed, WorktreesRemoved
+from kanban.core.model.events import ApplyFailed, Draft, WorktreesRemoved
 from kanban.core.model.run import Run
 from kanban.core.scheduling import trials
 from kanban.core.scheduling.admission import Admission
@@ -16,7 +16,7 @@ from kanban.engine.delivery import chaining
 from kanban.engine.executors import preparations
 from kanban.engine.executors.table import executor_of
 from kanban.engine.results import applying, proving
-from kanban.engine.results.contracts import Settlement, settle
+from kanban.engine.results.contracts import settle
 from kanban.locales import explain
 from kanban.runners import notes
 from kanban.runners.forkserver import Launcher
@@ -25,6 +25,8 @@ from kanban.store.index import shorten_ids
 from kanban.store.layout import RunDir
 from kanban.system import durable, files, locks
 from kanban.workspace.repository import Repository
+
+Change = Callable[[Draft, Admission], None]
 
 
 def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None) -> Run:
@@ -39,8 +41,8 @@ def advance(directory: RunDir, launcher: Launcher | None, run: Run | None = None
             run = _decide(directory, run)
             if run.can_begin():
                 run = _begin_after(directory, run)
-            while settlement := _drive_tasks(directory, run, launcher):
-                run = _decide(directory, run, settlement)
+            while change := _drive_tasks(directory, run, launcher):
+                run = _decide(directory, run, change)
             if not status.is_busy(run):
                 return _finish(directory, run)
             run = _remove_unneeded_worktrees(directory, run)
@@ -57,7 +59,7 @@ def _begin_after(directory: RunDir, run: Run) -> Run:
     return draft.run
 
 
-def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Settlement | None:
+def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Change | None:
     """Returns what to record next: how the oldest finished attempt ended, or a check's trials."""
     over = []
     for task in run.under_way():
@@ -67,22 +69,21 @@ def _drive_tasks(directory: RunDir, run: Run, launcher: Launcher | None) -> Sett
         if executor.drive(directory, run, task, launcher) and not trials.is_waiting(run, task):
             over.append(task)
     if over:
-        return settle(directory, run, min(over, key=lambda task: task.attempts[-1].started_at))
+        oldest = min(over, key=lambda task: task.attempts[-1].started_at)
+        return settle(directory, run, oldest).record
     for task in run.running():
         if specs := proving.early_trials(directory, run, task):
-            return Settlement(task.id, Ending("ok"), awaits=specs)
+            return lambda draft, _: trials.add(draft, specs)
     return None
 
 
-def _decide(
-    directory: RunDir, known: Run | None = None, settlement: Settlement | None = None
-) -> Run:
+def _decide(directory: RunDir, known: Run | None = None, change: Change | None = None) -> Run:
     with (
         transactions.admission_lock(directory.path.parent, directory.id) as shared,
         transactions.under_admission_lock(shared, directory, known) as draft,
     ):
-        if settlement:
-            settlement.record(draft, shared.admission)
+        if change:
+            change(draft, shared.admission)
         if shared.admission.parked:
             _unpark_probed(directory, draft.run, shared.admission)
     return draft.run

@@ -86,15 +86,11 @@ class Scheduler:
 
     def _close_pipe(self) -> bool:
         """Close it only if no message is pending, which would be lost. Returns whether it did."""
-        if (lock := locks.try_lock(self._pipe.folder)) is None:
-            return False
-        try:
-            if select.select([self._descriptor], [], [], 0)[0]:
+        with locks.if_free(self._pipe.folder) as lock:
+            if lock is None or select.select([self._descriptor], [], [], 0)[0]:
                 return False
             self._pipe.path.unlink(missing_ok=True)
             return True
-        finally:
-            os.close(lock)
 
     def _forget_all_but(self, waiting: dict[str, RunEntry]) -> None:
         for known in (self._environments, self._last_starts):

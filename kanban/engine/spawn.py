@@ -141,12 +141,11 @@ def start_senders(runs_dir: Path) -> None:
         with log.logged("Starting a sender", KanbanError, OSError), suppress(FileNotFoundError):
             if not (folder := outbox.run_of(entry).notices).is_dir():  # the run has been removed
                 entry.unlink()
-            elif notifications.wanted() and (lock := locks.try_lock(entry)) is not None:
-                try:
-                    argv = posix.python_module("kanban.notify.sender", str(entry))
-                    posix.start_detached(argv, folder / "log", [lock])
-                finally:
-                    os.close(lock)
+            elif notifications.wanted():
+                with locks.if_free(entry) as lock:
+                    if lock is not None:
+                        argv = posix.python_module("kanban.notify.sender", str(entry))
+                        posix.start_detached(argv, folder / "log", [lock])
 
 
 def has_supervisor(directory: RunDir) -> bool:

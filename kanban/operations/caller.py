@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 
 from msgspec import Struct
 
@@ -18,6 +19,13 @@ from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.system import locks
 from kanban.views import run_summary
+
+
+class Restart(Enum):
+    """The commands whose purpose is to get a run going again."""
+
+    RESUME = auto()
+    RETRY = auto()  # `retry` and `auto`
 
 
 class Caller(Struct, frozen=True):
@@ -65,14 +73,14 @@ class Caller(Struct, frozen=True):
         """A workflow can set commands, and choose lanes and permissions."""
         return self.may("commands") and self.may("sandbox")
 
-    def gives_environment(self, directory: RunDir, operation: str) -> bool:
-        """Whether `operation` makes this process's environment the run's. Ask before it acts."""
+    def gives_environment(self, directory: RunDir, restart: Restart | None) -> bool:
+        """Whether a command makes this process's environment the run's. Ask before it acts."""
         if self.is_agent:
             return False
         if self.interface == "http":  # only once the run has said that it lacks its own
             lacking = admission_file.lacking(self.index.runs_dir, directory.id)
-            return operation == "resume" and lacking is not None
-        if operation in ("resume", "retry", "auto"):
+            return restart is Restart.RESUME and lacking is not None
+        if restart:
             return True
         run = journal.load(directory)
         project = run.source.root if run.source else run.workspace_path

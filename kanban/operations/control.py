@@ -1,8 +1,8 @@
 """What a user can do to a run. Each returns once the change is on disk and has been acted on."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from kanban.config import loader
 from kanban.core import commands, status
 from kanban.core.errors import BadInput, Refused
 from kanban.core.messages import say
-from kanban.core.model.events import BranchMoved, Draft, RunRenamed, SettingsChanged, TaskCompleted
+from kanban.core.model.events import RunRenamed, SettingsChanged, TaskCompleted
 from kanban.core.model.run import Run
 from kanban.core.model.settings import ABOUT, MAX_NOTE
 from kanban.core.parsing import plans
@@ -25,7 +25,8 @@ from kanban.engine.executors.local import launcher_for
 from kanban.engine.results import landing, proving
 from kanban.operations import lanes, submit
 from kanban.operations.arguments import RUN, Arg, OfRun, PlanDocument, Request, SettingNames
-from kanban.operations.caller import Caller
+from kanban.operations.caller import Caller, Restart
+from kanban.operations.changes import changing, running_children, transaction, users_commits
 from kanban.operations.prepare import preflight
 from kanban.operations.table import NOT_MCP
 from kanban.runners.protocol import runner_named
@@ -45,7 +46,7 @@ def replan(caller: Caller, request: Replan) -> RunDir:
     directory = caller.index.find(request.run)
     plan = None if request.plan is None else plans.from_user(request.plan)
     feedback = checked_text(request.feedback, say("subject.feedback"), MAX_NOTE)
-    with changing(caller, directory, "replan") as draft:
+    with changing(caller, directory) as draft:
         run = draft.run
         if request.gate and commands.find_task(run, request.gate) is not run.open_gate():
             raise Refused("changed.plan")
@@ -97,7 +98,7 @@ def _decide(caller: Caller, request: Decision, approved: bool) -> RunDir:
             )
         if moved and not approved:
             commit = None  # the user's own commits since then do not invalidate a rejection
-        with transaction(caller, directory, "decide") as draft:
+        with transaction(caller, directory) as draft:
             if moved:
                 draft.emit(moved)
             commands.decide_gate(draft, gate, approved, note, by, commit)
@@ -137,7 +138,7 @@ def revise(caller: Caller, request: Revision) -> RunDir:
     by = caller.person()
     with caller.locked(directory):
         moved = users_commits(directory, journal.load(directory))
-        with transaction(caller, directory, "revise") as draft:
+        with transaction(caller, directory) as draft:
             if not caller.may("gates"):
                 commands.refuse_passing_gates(draft.run, request.stage)
             commands.revise(draft, feedback, by, moved, request.stage)
@@ -169,7 +170,7 @@ def retry(caller: Caller, request: Retry) -> RunDir:
     directory = caller.index.find(request.run)
     reason = checked_text(request.reason, say("subject.reason"), MAX_NOTE)
     changes = loader.parse_flags(request.settings)
-    with changing(caller, directory, "retry") as draft:
+    with changing(caller, directory, Restart.RETRY) as draft:
         commands.retry(draft, request.task, reason, _settings_change(caller, draft.run, changes))
     return directory
 
@@ -205,7 +206,7 @@ def mark_completed(caller: Caller, request: Completion) -> RunDir:
         files.write(folder / run_files.MANUAL_RESULT, f"{account}\n")
         mark = {"taskId": task.id, "originalStatus": task.status, "by": by, "at": clock.now()}
         files.write_json(folder / "manual_completion.json", mark)
-        with transaction(caller, directory, "mark_completed") as draft:
+        with transaction(caller, directory) as draft:
             if landed.moved:
                 draft.emit(landed.moved)
             draft.emit(TaskCompleted(task.id, replace(landed.result, outcome=outcome, by=by)))
@@ -256,7 +257,7 @@ def pause(caller: Caller, request: OfRunOrAll) -> RunDir:
     directory = caller.index.find(request.run)
     with transactions.user_command(directory) as draft:
         commands.pause(draft)
-    for child in _children(directory, draft.run):
+    for child in running_children(directory, draft.run):
         with suppress(Refused):
             pause(caller, OfRunOrAll(child.id))
     return directory
@@ -269,20 +270,22 @@ class Resumption(OfRunOrAll):
 def resume(caller: Caller, request: Resumption) -> RunDir:
     """Carry on with a run that is stopped, stalled, held, paused or out of budget."""
     directory = caller.index.find(request.run)
-    _resume(caller, directory, request.settings, "resume")
+    _resume(caller, directory, request.settings, Restart.RESUME)
     return directory
 
 
-def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operation: str) -> None:
+def _resume(
+    caller: Caller, directory: RunDir, flags: Mapping[str, Any], restart: Restart | None
+) -> None:
     changes, runs_dir = loader.parse_flags(flags), directory.path.parent
     with caller.locked(directory):
         run = journal.load(directory)
-        blockage, children = run.blockage, _children(directory, run)
+        blockage, children = run.blockage, running_children(directory, run)
         if blockage and admission_file.read(runs_dir).paused and not (run.paused or changes):
             raise Refused("all_paused")
         gate = run.external_gate()  # that of a pull request would push their commits unproved
         moved = users_commits(directory, run) if gate and not pull_request.is_gate(gate) else None
-        with transaction(caller, directory, operation) as draft:
+        with transaction(caller, directory, restart) as draft:
             if moved:  # the adapter is asked about the branch as the user has pushed it
                 draft.emit(moved)
             commands.resume(draft, _settings_change(caller, draft.run, changes))
@@ -292,13 +295,13 @@ def _resume(caller: Caller, directory: RunDir, flags: Mapping[str, Any], operati
     left = {name: value for name, value in child_run.budgets(draft.run).items() if name in flags}
     for child in children:
         with suppress(Refused, journal.LoadFailed):
-            _resume(replace(caller, seen=None), child, {**flags, **left}, "resume_child")
+            _resume(replace(caller, seen=None), child, {**flags, **left}, restart=None)
 
 
 def auto(caller: Caller, request: OfRun) -> RunDir:
     """Lift the hold of `--no-auto`. The caller then drives the run."""
     directory = caller.index.find(request.run)
-    with transaction(caller, directory, "auto") as draft:
+    with transaction(caller, directory, Restart.RETRY) as draft:
         commands.release(draft)
     return directory
 
@@ -336,50 +339,6 @@ def rebuild(caller: Caller, request: OfRun) -> RunDir:
     directory = caller.index.find(request.run)
     journal.rebuild(directory)
     return directory
-
-
-@contextmanager
-def changing(caller: Caller, directory: RunDir, operation: str) -> Iterator[Draft]:
-    """A transaction under the run's lock, after which the run goes on."""
-    with caller.locked(directory), transaction(caller, directory, operation) as draft:
-        yield draft
-    spawn.ensure_driver(directory, draft.run)
-
-
-@contextmanager
-def transaction(caller: Caller, directory: RunDir, operation: str) -> Iterator[Draft]:
-    """If the run is to get the caller's environment, it does so only if nothing was refused."""
-    gives_environment = caller.gives_environment(directory, operation)
-    with transactions.transaction(directory) as draft:
-        yield draft
-        if gives_environment:  # before the commit, which lets others start the run
-            is_publishing = draft.run.pull_request or draft.run.is_landing
-            _record_environment(directory, draft.run, directory if is_publishing else None)
-
-
-def _record_environment(directory: RunDir, run: Run, tokens_as: RunDir | None) -> None:
-    environments.record(directory, tokens_as)
-    for child in _children(directory, run):
-        with suppress(journal.LoadFailed):
-            _record_environment(child, journal.load(child), directory)
-
-
-def users_commits(directory: RunDir, run: Run) -> BranchMoved | None:
-    """The event to record if the user has committed on top of the run's work."""
-    if not (run.branch and run.tip):
-        return None
-    repository = run_files.repository(directory, run)
-    head = repository.commits_added_to(run.branch, run.tip)
-    if not head:
-        return None
-    repository.git.sync_commits(run.tip, head)
-    return BranchMoved(run.branch, head)
-
-
-def _children(directory: RunDir, run: Run) -> list[RunDir]:
-    tasks = [task for task in run.running() if task.kind == "child"]
-    found = [child_run.directory_of(directory, task) for task in tasks]
-    return [child for child in found if child.path.is_dir()]
 
 
 def _settings_change(

@@ -19,8 +19,8 @@ from kanban.engine.delivery import commit_messages
 from kanban.engine.delivery.hook_sandbox import HookSandbox
 from kanban.engine.delivery.pushing import PullBranch
 from kanban.engine.executors import pull_request_gate
-from kanban.operations import control, gh, pull_description, updating
-from kanban.operations.caller import Caller
+from kanban.operations import changes, gh, pull_description, updating
+from kanban.operations.caller import Caller, Restart
 from kanban.operations.train.request import LandRequest
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
@@ -107,7 +107,7 @@ def name_for(title: str) -> str:
 
 def _follow(caller: Caller, directory: RunDir, pull: PullRequest) -> Run:
     """As with `resume`, the run gets the caller's environment, which has the credentials."""
-    with control.transaction(caller, directory, "resume") as draft:
+    with changes.transaction(caller, directory, Restart.RESUME) as draft:
         commands.follow_pull_request(draft, pull)
     return draft.run
 

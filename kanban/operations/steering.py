@@ -8,7 +8,7 @@ from kanban.core.model.run import UserMessage
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.text import checked_text
 from kanban.engine import spawn
-from kanban.operations import control
+from kanban.operations import changes
 from kanban.operations.arguments import Arg, Images, OfRun
 from kanban.operations.caller import Caller
 from kanban.operations.table import NOT_MCP
@@ -36,10 +36,10 @@ def tell(caller: Caller, request: Telling) -> RunDir:
         task_id = commands.find_task(run, request.task).id if request.task else None
         message = UserMessage(text, by, clock.now(), task_id, names)
         if steering.starts_a_revision(run):
-            moved = control.users_commits(directory, run)
+            moved = changes.users_commits(directory, run)
         if not caller.may("gates"):
             steering.refuse_passing_gates(run, message)
-        with control.transaction(caller, directory, "tell") as draft:
+        with changes.transaction(caller, directory) as draft:
             steering.tell(draft, message, moved)
     spawn.ensure_driver(directory, draft.run)
     return directory
@@ -52,6 +52,6 @@ class Skipping(OfRun):
 def skip(caller: Caller, request: Skipping) -> RunDir:
     """Drop a task and those that need it. The rest is checked and judged."""
     directory, by = caller.index.find(request.run), caller.person()
-    with control.changing(caller, directory, "skip") as draft:
+    with changes.changing(caller, directory) as draft:
         steering.skip(draft, request.task, by)
     return directory

@@ -15,7 +15,7 @@ from kanban.engine import spawn
 from kanban.engine.delivery import chaining
 from kanban.engine.delivery.pushing import PullBranch
 from kanban.engine.results import landing
-from kanban.operations import control
+from kanban.operations import changes
 from kanban.operations.arguments import Arg, OfRun
 from kanban.operations.caller import Caller
 from kanban.store import journal, run_files
@@ -62,7 +62,7 @@ def move_base(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
     else:
         git.sync_changes(tip, carried.tree)
         moved = landing.merge_base_in(directory, replace(run, tip=tip), onto, carried.tree)
-    with control.transaction(caller, directory, "update") as draft:
+    with changes.transaction(caller, directory) as draft:
         commands.update(draft, moved, conflict, by)
     return draft.run
 
@@ -70,7 +70,7 @@ def move_base(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
 def _stop_waiting(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
     """It begins there, and no longer comes after another run."""
     events = chaining.begin_at(directory, run, onto, after=None)
-    with control.transaction(caller, directory, "update") as draft:
+    with changes.transaction(caller, directory) as draft:
         for event in events:
             draft.emit(event)
     return draft.run

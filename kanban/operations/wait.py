@@ -51,7 +51,7 @@ def _is_behind_a_child(directory: RunDir, run: Run) -> bool:
     for task in run.running():
         if task.child_waits:
             with suppress(journal.LoadFailed):
-                child = journal.load(directory.beside(task.attempts[-1].child or ""))
+                child = journal.load(directory.child(task))
                 if not (child.stage and status.holds_up_parent(child)):
                     return True
                 if _is_behind_a_child(directory, child):

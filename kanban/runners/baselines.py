@@ -9,6 +9,7 @@ from pathlib import Path
 from kanban.core.model.proof import Cases
 from kanban.core.model.record import Record
 from kanban.runners.attempt_spec import AttemptSpec, FailedCommand
+from kanban.store import environments
 from kanban.store.attempt_files import CHECK_LOG
 from kanban.system import files
 from kanban.workspace.worktree import Worktree
@@ -16,8 +17,6 @@ from kanban.workspace.worktree import Worktree
 FOLDER = ".baselines"
 LIFETIME = 86400  # seconds. Tests may depend on the date, and on what the key does not cover
 OUTPUT_KEPT = 100_000
-# These differ between runs, or between a user's terminals.
-_INCIDENTAL = ("KANBAN_", "COMPOSE_PROJECT_NAME", "PWD", "OLDPWD", "SHLVL", "_", "TERM", "TMUX")
 
 
 class Baseline(Record):
@@ -75,11 +74,7 @@ def clear(runs_dir: Path) -> int:
 
 def _key(spec: AttemptSpec, tree: Worktree, env: Mapping[str, str]) -> str:
     checkout = tree.checkout
-    variables = {
-        name: value
-        for name, value in env.items()
-        if name.startswith("KANBAN_PARAM_") or not name.startswith(_INCIDENTAL)
-    }
+    variables = {name: value for name, value in env.items() if not _is_incidental(name)}
     programs = [Path(folder) for folder in env.get("PATH", "").split(os.pathsep) if folder]
     prefixes = [*tree.dependencies.values(), *(folder.parent for folder in programs)]
     packages = [site for top in prefixes for site in top.glob("lib/python3*/site-packages")]
@@ -97,6 +92,13 @@ def _key(spec: AttemptSpec, tree: Worktree, env: Mapping[str, str]) -> str:
         ],
     )
     return tree.git("hash-object", "--stdin", data=ascii(facts))
+
+
+def _is_incidental(name: str) -> bool:
+    """Whether a variable differs between runs or terminals, and so must not be in the key."""
+    if name.startswith("KANBAN_"):
+        return not name.startswith("KANBAN_PARAM_")
+    return name == "COMPOSE_PROJECT_NAME" or environments.describes_session(name)
 
 
 def _changed_at(path: Path) -> float:

@@ -25,7 +25,6 @@ _PUBLIC_NAMES = re.compile(
 )
 _GITHUB_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _SWITCHES = ("", "0", "1", "true", "false")
-# These describe a terminal or a login, and not the project, so a run can do without them.
 _SESSION_NAMES = re.compile(
     r"_|SHLVL|PWD|OLDPWD|PS\d|LINES|COLUMNS|STY|DISPLAY|WINDOW(ID)?|GPG_TTY|LS_?COLORS|VISUAL"
     r"|\w*(PAGER|EDITOR|_PID|_PROMPT|PROMPT_MODIFIER|_SESSION|_SESSION_ID|_WINDOW_ID|_TERMINAL)"
@@ -46,6 +45,11 @@ class _Stored(Record):
 class Restored(NamedTuple):
     variables: dict[str, str]  # none has a value that the run was not given
     missing: list[str] | None  # None if nothing is. Empty for a run that has no record
+
+
+def describes_session(name: str) -> bool:
+    """Whether a variable is about a terminal or a login, and not about the project."""
+    return bool(_SESSION_NAMES.fullmatch(name))
 
 
 def record(directory: RunDir, tokens_as: RunDir | None = None) -> None:
@@ -81,7 +85,7 @@ def restore(directory: RunDir, offered: Mapping[str, str] = os.environ) -> Resto
         if stored.digests.get(storable(name)) == _digest(key, stored.salt, name, value)
     }
     absent = stored.digests.keys() - set(map(storable, same))
-    missing = sorted(name for name in absent if not _SESSION_NAMES.fullmatch(name))
+    missing = sorted(name for name in absent if not describes_session(name))
     return Restored(stored.values | same, missing or None)
 
 

@@ -50,6 +50,10 @@ class RunDir:
     def beside(self, run_id: str) -> "RunDir":
         return RunDir(self.path.parent / run_id)
 
+    def child(self, task: "Task") -> "RunDir":
+        """The run that is the task's latest attempt."""
+        return self.beside(task.attempts[-1].child or "")
+
     def contains(self, path: Path) -> bool:
         """False for a link that leads out of the run, which must never be shown as its file."""
         return path.resolve().is_relative_to(self.path.resolve())

@@ -1,5 +1,6 @@
 """The texts and commits of a run, which its state only points to."""
 
+import os
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -139,3 +140,9 @@ def repository(directory: RunDir, run: Run) -> Repository:
     if not git_dir.is_dir():
         raise Refused("repository_missing", git_dir=git_dir)
     return Repository(git_dir, run.run_id, directory.merging)
+
+
+def workspace_folder(run: Run) -> str:
+    """Where the workspace is in its repository. That is `.` unless it is a subfolder."""
+    assert run.source
+    return os.path.relpath(run.workspace_path, run.source.root)

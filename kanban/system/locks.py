@@ -39,6 +39,17 @@ def try_lock(path: Path, *, shared: bool = False) -> int | None:
     return descriptor
 
 
+@contextmanager
+def if_free(path: Path) -> Iterator[int | None]:
+    """`try_lock` for a `with` block."""
+    descriptor = try_lock(path)
+    try:
+        yield descriptor
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
 def is_locked(path: Path) -> bool:
     try:
         descriptor = try_lock(path, shared=True)

@@ -174,11 +174,14 @@ def test_with_no_results_the_rules_go_by_the_exit_code(world):
 def test_a_later_run_of_the_same_files_reuses_the_baseline(world):
     add_suite(world, TESTS + 'counted test -e A.out || echo >> "$SIGNALS/baselines"\n')
     counts = []
-    for change in ({}, {}, {"b.txt": "new"}):
-        world.write(change)
+    unchanged, another_terminal = ({}, {}), ({}, {"TMUX_PANE": "%2", "KITTY_PID": "7"})
+    changed = [({"b.txt": "new"}, {}), ({}, {"_JAVA_OPTIONS": "-Xmx1g"})]
+    for files, variables in (unchanged, another_terminal, *changed):
+        world.write(files)
+        world.env |= variables
         assert proof_of(world.submit(*CHECK))["kept"] == 3
         counts.append(len((world.signals / "baselines").read_text()))
-    assert counts == [1, 1, 2]
+    assert counts == [1, 1, 2, 3]
 
 
 @pytest.mark.parametrize("flags, code", [(("--plan-approval",), 3), ((), 1)])

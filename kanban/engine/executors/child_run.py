@@ -59,7 +59,7 @@ class ChildRun(Executor):
         return path.exists()
 
     def stop(self, directory: RunDir, run: Run, task: Task) -> None:
-        child_dir = directory_of(directory, task)
+        child_dir = directory.child(task)
         with suppress(Refused, journal.LoadFailed):  # it has just ended, or was never made
             child = journal.load(child_dir)
             needs_driver = status.is_busy(child) and not spawn.has_supervisor(child_dir)
@@ -68,13 +68,9 @@ class ChildRun(Executor):
                     commands.stop(draft, f"{run.run_id} was stopped")
 
 
-def directory_of(directory: RunDir, task: Task) -> RunDir:
-    return directory.beside(task.attempts[-1].child or "")
-
-
 def _begin(directory: RunDir, run: Run, task: Task) -> None:
     """Make the child or, after a stop, resume it. Each attempt does so once."""
-    child_dir, begun = directory_of(directory, task), directory.latest_attempt(task) / BEGUN
+    child_dir, begun = directory.child(task), directory.latest_attempt(task) / BEGUN
     if begun.exists():
         return
     if child_dir.path.exists():
@@ -93,7 +89,7 @@ def _pass_messages_on(directory: RunDir, run: Run, task: Task) -> None:
     """The child's own state tells which it lacks, so a kill neither loses nor repeats one."""
     if not (messages := _messages_for(run, task)):
         return
-    child_dir = directory_of(directory, task)
+    child_dir = directory.child(task)
     child = journal.load(child_dir)
     if child.stage and (lacking := [each for each in messages if each not in child.messages]):
         _share_attachments(directory, child_dir, lacking)
@@ -120,7 +116,7 @@ def _share_attachments(parent: RunDir, child: RunDir, messages: list[UserMessage
 
 def _observe(directory: RunDir, run: Run, task: Task) -> Observation | None:
     """None while the child goes on."""
-    child_dir = directory_of(directory, task)
+    child_dir = directory.child(task)
     if run.is_ending(task) and not child_dir.path.exists():
         return Observation(exit=Exit(None, "stopped"))
     child = journal.load(child_dir)
@@ -169,7 +165,7 @@ def _create(directory: RunDir, run: Run, task: Task) -> None:
         git_dir, base = run_files.repository(directory, run).git_dir, task.attempts[-1].start or ""
         source = replace(source, git_dir=str(git_dir), base=base)
     created = RunCreated(
-        run_id=directory_of(directory, task).id,
+        run_id=directory.child(task).id,
         label=label,
         workspace_path=run.workspace_path,
         settings=_settings(run, frozen),
@@ -222,3 +218,6 @@ def budgets(run: Run) -> dict[str, Any]:
 def _share(source: Path, target: Path) -> None:
     if source.is_dir():
         shutil.copytree(source, target, symlinks=True, copy_function=os.link, dirs_exist_ok=True)
+
+
+EXECUTOR = ChildRun()

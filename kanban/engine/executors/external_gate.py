@@ -131,3 +131,6 @@ def _result(declared: Gate, signal: replies.Signal) -> Result:
     outcome = signal.outcome if signal.status == "failed" and is_routed else signal.status
     findings, by = replies.clipped(signal.findings), f"adapter {declared.adapter}"
     return Result(outcome, clip(signal.summary, 1000), signal.commit, findings=findings, by=by)
+
+
+EXECUTOR = ExternalGate()

@@ -1,7 +1,6 @@
 """An attempt that a keeper carries out: giving it one, with a spec of what to do."""
 
 import errno
-import os
 
 from kanban.core import permissions
 from kanban.core.errors import KanbanError
@@ -53,12 +52,9 @@ def launcher_for(directory: RunDir, env: dict[str, str] | None = None) -> Launch
 
 def _ensure_keeper(directory: RunDir, run: Run, task: Task, launcher: Launcher) -> None:
     attempt_dir = directory.latest_attempt(task)
-    if (lock := locks.try_lock(attempt_dir)) is not None:  # so it has none
-        try:
-            if not (attempt_dir / attempt_files.OBSERVATION).exists():
-                _launch(directory, run, task, launcher, lock)
-        finally:
-            os.close(lock)
+    with locks.if_free(attempt_dir) as lock:  # it is free if the attempt has no keeper
+        if lock is not None and not (attempt_dir / attempt_files.OBSERVATION).exists():
+            _launch(directory, run, task, launcher, lock)
 
 
 def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: int) -> None:
@@ -82,3 +78,6 @@ def _launch(directory: RunDir, run: Run, task: Task, launcher: Launcher, lock: i
     runner.after_launch(directory, run, task)
     if spec and task.kind == "plan" and preparations.are_wanted(run) and not run.stopped:
         preparations.start(directory, run, spec, launcher)
+
+
+EXECUTOR = Local()

@@ -26,3 +26,6 @@ class Pick(Executor):
         seen = Observation(exit=Exit(0), digest=Digest(turn_completed=True), edits=edits)
         files.write_json(folder / attempt_files.OBSERVATION, seen)
         return True
+
+
+EXECUTOR = Pick()

@@ -4,7 +4,6 @@ Each is left to a keeper that has no agent and no checks. The run's state has no
 nothing depends on how it ends: the attempt that gets the worktree does whatever is still to do.
 """
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -88,10 +87,7 @@ def end(directory: RunDir) -> None:
 
 def _drive(folder: Path, run: Run, launcher: Launcher) -> bool:
     """Give it a keeper if it needs one. Returns whether it is over."""
-    if (lock := locks.try_lock(folder)) is not None:
-        try:
-            if not (folder / OBSERVATION).exists():
-                launcher.launch(folder, lock, runner_named(run.settings.runner).server)
-        finally:
-            os.close(lock)
+    with locks.if_free(folder) as lock:
+        if lock is not None and not (folder / OBSERVATION).exists():
+            launcher.launch(folder, lock, runner_named(run.settings.runner).server)
     return (folder / OBSERVATION).exists()

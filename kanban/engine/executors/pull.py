@@ -129,3 +129,6 @@ def _tree(
 def _checkout(directory: RunDir, run: Run, attempt: Attempt) -> Checkout | None:
     """A workdir is never used again, because its worker cannot be made to stop writing."""
     return places.checkout(directory, run, attempt, directory.claim(attempt.serial))
+
+
+EXECUTOR = Pull()

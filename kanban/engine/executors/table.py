@@ -1,24 +1,27 @@
-"""Which executor has a task."""
+"""Which executor has a task. Each is imported when needed, as most runs use only `local`."""
 
-from kanban.core.model.attempt import Attempt, ExecutorName
+from importlib import import_module
+
+from kanban.core.model.attempt import Attempt
 from kanban.core.model.task import Task
-from kanban.engine.executors.child_run import ChildRun
-from kanban.engine.executors.external_gate import ExternalGate
-from kanban.engine.executors.local import Local
-from kanban.engine.executors.pick import Pick
 from kanban.engine.executors.protocol import Executor
-from kanban.engine.executors.pull import Pull
 
-EXECUTORS: dict[ExecutorName, Executor] = {
-    "local": Local(),
-    "pull": Pull(),
-    "child": ChildRun(),
-    "gate": ExternalGate(),
+_MODULES = {
+    "local": "local",
+    "pull": "pull",
+    "child": "child_run",
+    "gate": "external_gate",
+    "pick": "pick",
 }
 
 
 def executor_of(task: Task, attempt: Attempt | None = None) -> Executor:
-    """By default, that of its latest attempt. A gate has no attempts."""
+    """By default, that of its latest attempt."""
     if task.picks:
-        return Pick()
-    return EXECUTORS["gate" if task.kind == "gate" else (attempt or task.attempts[-1]).executor]
+        name = "pick"
+    elif task.kind == "gate":  # it has no attempts
+        name = "gate"
+    else:
+        name = (attempt or task.attempts[-1]).executor
+    executor: Executor = import_module(f"{__package__}.{_MODULES[name]}").EXECUTOR
+    return executor

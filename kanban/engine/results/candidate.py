@@ -1,6 +1,5 @@
 """What a candidate's run came to. Its work does not land: it is kept on a ref of the parent's."""
 
-import os
 from collections.abc import Iterator
 
 from kanban.core import status
@@ -20,7 +19,7 @@ from kanban.workspace.testing import mixes
 
 
 def conclude(directory: RunDir, run: Run, task: Task) -> Result:
-    child_dir = directory.beside(task.attempts[-1].child or "")
+    child_dir = directory.child(task)
     child, folder = journal.load(child_dir), directory.latest_attempt(task)
     workers = [each for each in child.of_kind("work") if each.status == "completed"]
     account = "\n\n".join(run_files.report(child_dir, child, each).summary for each in workers)
@@ -81,7 +80,7 @@ def _mixes(directory: RunDir, run: Run, task: Task, work: Candidate, other: Task
         theirs.commit,
         work.commit,
         run.settings.verify,
-        os.path.relpath(run.workspace_path, run.source.root),
+        run_files.workspace_folder(run),
         {case.file for case in cases} - {""},
     )
     if work.checks and mixed.shown not in (work.commit, theirs.commit):

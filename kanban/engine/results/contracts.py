@@ -17,7 +17,7 @@ from kanban.core.model.proof import Ruling
 from kanban.core.model.run import Run
 from kanban.core.model.settings import MAX_NOTE
 from kanban.core.model.task import Finding, Result, Task, TaskSpec
-from kanban.core.model.workflow import COMPLETE, MAX_UNITS
+from kanban.core.model.workflow import COMPLETE, MAX_UNITS, Stage
 from kanban.core.parsing import plans, replies
 from kanban.core.proof import rulings
 from kanban.core.scheduling import threads, trials
@@ -199,10 +199,8 @@ def _work(
         settlement.ending.obstacle = obstructed.obstacle
         return settlement.fail(obstructed.kind, obstructed.reason)
     if seen.failed:
-        return settlement.fail(
-            "unmet",
-            failures.describe_failed_command(directory, run, task, seen),
-        )
+        reason = failures.describe_failed_command(directory, run, task, seen)
+        return settlement.fail("unmet", reason)
 
     if seen.edits and _may_land(task):
         landed = landing.land(directory, run, task, seen.edits, report.summary)
@@ -269,25 +267,34 @@ def _child(
     settlement: Settlement, directory: RunDir, run: Run, task: Task, seen: Observation
 ) -> None:
     """Land a child's work if it ended well. Otherwise the work stays on the child's branch."""
-    child, stage = journal.load(directory.beside(task.attempts[-1].child or "")), run.stage_of(task)
+    child, stage = journal.load(directory.child(task)), run.stage_of(task)
     assert stage
     results = (each.result for each in reversed(child.tasks.values()) if not each.trial)
     last = next((result for result in results if result and result.summary), None)
     summary = f"Its run {child.run_id} is {child.status}. {last.summary if last else ''}".strip()
-    if (has_succeeded := status.succeeded(child)) and child.source and child.tip:
+    has_succeeded = status.succeeded(child)
+    if has_succeeded and child.source and child.tip:
         landed = landing.land_commit(directory, run, task, child.source.base, child.tip, summary)
     else:
         landed = landing.Landed(landing.result_of(run, summary, None))
     if isinstance(landed, landing.Conflicted):
         return settlement.fail("conflict", landed.reason)
-    end = child.workflow.group(child.last_stage or "")[-1] if child.workflow else None
-    is_as_declared = end and has_succeeded == (end.result == "completed") and not end.on
-    word = end.id if end and is_as_declared and end.id in stage.on else None
     findings = last.findings if last and not has_succeeded else ()
-    word = word or (COMPLETE if has_succeeded else "failed")
-    settlement.result = replace(landed.result, outcome=word, findings=findings)
+    outcome = _outcome_of_child(child, stage)
+    settlement.result = replace(landed.result, outcome=outcome, findings=findings)
     settlement.moved = landed.moved
     return None
+
+
+def _outcome_of_child(child: Run, stage: Stage) -> str:
+    """The id of the stage at which the child ended, if the parent's stage has a route for it."""
+    has_succeeded = status.succeeded(child)
+    if child.workflow:
+        end = child.workflow.group(child.last_stage or "")[-1]
+        is_as_declared = not end.on and has_succeeded == (end.result == "completed")
+        if is_as_declared and end.id in stage.on:
+            return end.id
+    return COMPLETE if has_succeeded else "failed"
 
 
 def _candidate(

@@ -1,6 +1,5 @@
 """A `verify` check's result, which comes from its tests and from its trials."""
 
-import os
 from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
@@ -223,7 +222,7 @@ def _mixes(directory: RunDir, run: Run, check: Task, runs: list[Outcome]) -> mix
         return None
     git_dir = run_files.repository(directory, run).git_dir
     known = frozenset(case.file for each in runs for case in each.cases.values()) - {""}
-    folder = os.path.relpath(run.workspace_path, run.source.root)
+    folder = run_files.workspace_folder(run)
     commits = run.source.base, commit
     return _mix_once(git_dir, directory.merging, commits, run.settings.verify, folder, known)
 

@@ -258,9 +258,9 @@ def inspect(programs: dict[str, tuple[str, str]]) -> tuple[str, str, dict[str, s
 def remove_mirror(run_id: str) -> None:
     """Remove it unless an attempt is using it. The cached repository stays."""
     mirror = root() / "runs" / run_id
-    if (lock := locks.try_lock(_lock_file(mirror))) is not None:
-        files.discard(mirror)
-        os.close(lock)
+    with locks.if_free(_lock_file(mirror)) as lock:
+        if lock is not None:
+            files.discard(mirror)
 
 
 def _remove_old_mirrors() -> None:
