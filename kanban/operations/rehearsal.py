@@ -114,7 +114,7 @@ def _finished_run(
     locations.make_private(runs_dir)
     with tempfile.TemporaryDirectory(dir=runs_dir, prefix=".doctor-") as scratch:
         # What `install` makes here then serves the next rehearsal, and the first real run.
-        (shared := Installs(runs_dir).path).mkdir(exist_ok=True)
+        files.make_ignored_folder(shared := Installs(runs_dir).path)
         Path(scratch, shared.name).symlink_to(shared)
         directory = creation.create(Path(scratch), created, begin_without_judge)
         try:

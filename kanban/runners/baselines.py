@@ -48,8 +48,8 @@ class CachedBaseline:
         """A time limit or a kill says nothing about the files, so it is not kept."""
         if failed and (failed.exit.cause != "exited" or failed.exit.code == 137):
             return
-        self._path.parent.mkdir(exist_ok=True)
-        for old in filter(_is_old, self._path.parent.iterdir()):
+        files.make_ignored_folder(self._path.parent)
+        for old in filter(_is_old, self._path.parent.glob("*.json*")):
             old.unlink(missing_ok=True)
         new = Baseline(failed, cases, files.tail(directory / CHECK_LOG, OUTPUT_KEPT), seconds)
         last = self._stored()

@@ -52,7 +52,7 @@ Reporter = Callable[[str], None]
 def new_folder(runs_dir: Path) -> Iterator[Path]:
     """It is locked for as long as this process or its keeper lives."""
     remove_abandoned(runs_dir)
-    (parent := runs_dir.resolve() / FOLDER).mkdir(exist_ok=True)
+    files.make_ignored_folder(parent := runs_dir.resolve() / FOLDER)
     with locks.locked(parent):
         folder = Path(tempfile.mkdtemp(dir=parent))
         lock = locks.acquire(folder)
@@ -66,7 +66,7 @@ def new_folder(runs_dir: Path) -> Iterator[Path]:
 def remove_abandoned(runs_dir: Path) -> None:
     if (parent := runs_dir.resolve() / FOLDER).is_dir():
         with locks.locked(parent):
-            for folder in parent.iterdir():
+            for folder in parent.glob("*/"):
                 if not locks.is_locked(folder):
                     _remove(folder)
 

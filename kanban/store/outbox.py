@@ -11,7 +11,7 @@ FOLDER = ".outbox"  # in the runs directory
 
 def add(directory: RunDir, notice: Notice) -> None:
     folder = directory.path.parent / FOLDER
-    folder.mkdir(exist_ok=True)
+    files.make_ignored_folder(folder)
     files.write_json(folder / f"{directory.id}.{notice.number}", notice)
     durable.sync([folder.parent])
 

@@ -61,7 +61,8 @@ def read_json(path: Path, shape: type[Shape]) -> Shape | None:
 def make_ignored_folder(path: Path, mode: int = 0o777) -> None:
     """Make a folder that git ignores, as the runs directory may be inside a project."""
     path.mkdir(mode, exist_ok=True)
-    (path / ".gitignore").write_text("*\n")
+    if not head(path / ".gitignore", 1):
+        (path / ".gitignore").write_text("*\n")
 
 
 def head(path: Path, limit: int) -> str:

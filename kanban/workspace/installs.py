@@ -52,8 +52,9 @@ class Installs:
         Returns False if `make` failed.
         """
         folder = self.path / key
+        files.make_ignored_folder(self.path)
         with suppress(FileExistsError):
-            folder.mkdir(parents=True)
+            folder.mkdir()
         with _exclusively(folder) as is_ours:
             if not is_ours or _record(folder):
                 return True

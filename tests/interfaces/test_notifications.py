@@ -105,7 +105,7 @@ def test_a_notice_is_sent_again_if_its_sender_is_killed(world, is_reboot):
     else:
         os.kill(sender, signal.SIGKILL)
     assert [each["runId"] for each in told(world)].count(run.id) == 1
-    assert not list(world.runs_dir.glob(".outbox/*"))
+    assert not list(world.runs_dir.glob(".outbox/run_*"))
 
 
 def test_a_need_that_has_been_met_is_not_tried_again(world):

@@ -36,7 +36,7 @@ def kind(request, world):
 
 
 def is_clean(world):
-    return not list(world.runs_dir.glob(".tries/*")) and not world.processes()
+    return not list(world.runs_dir.glob(".tries/*/")) and not world.processes()
 
 
 def files_of(*folders):

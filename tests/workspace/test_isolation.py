@@ -155,10 +155,16 @@ def test_a_subfolder_a_linked_worktree_and_an_empty_repository_work(world):
 
 
 def test_a_runs_directory_inside_the_project_stays_out_of_git(world):
+    world.env["KANBAN_RUNS_DIR"] = str(world.repo / "runs")
+    world.write({".kanban/config.toml": '[notify]\ncommand = "true"\n'}, world.home)
     for _ in range(2):
-        run = world.submit("--runs-dir", "runs")
-        world.cli("runs", "--runs-dir", "runs")
+        run = world.submit("--install", "true", "--verify", "true")
+        world.cli("runs")
+    world.cli("try", run.id, "--", "true")
     assert (run.files(), world.git("status", "--porcelain")) == (["A.out", "a.txt"], "")
+    folders = {folder.name: folder for folder in (world.repo / "runs").iterdir()}
+    assert {".baselines", ".installs", ".outbox", ".tries"} <= folders.keys()
+    assert [name for name, path in folders.items() if not (path / ".gitignore").exists()] == []
 
 
 def test_an_umbrella_or_a_huge_folder_is_refused_and_in_place_is_offered(world):

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from kanban.core.text import storable
 from kanban.workspace.git import EMAIL, NAME, Change, Git
-from kanban.workspace.testing.splitting import Splitter
 
 
 class Mixes(NamedTuple):
@@ -23,6 +22,8 @@ def mix(
 
     If no test changed, or only tests did, the mixes are `base` and `tip` themselves.
     """
+    from kanban.workspace.testing.splitting import Splitter  # slow to import
+
     changes = git.changes(base, tip)
     splitter = Splitter(git, base, tip, changes, commands, folder, known)
     splits = {change: splitter.split(change) for change in changes}
