@@ -5,14 +5,16 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 
 from tests.benchmarks import changes
 from tests.benchmarks.bench import AGENT, KANBAN, Bench, filled, median, use_tool
 from tests.benchmarks.served import Served
+from tests.support import github
 from tests.support.mcp_client import connected
-from tests.support.world import wait_for
+from tests.support.world import World, wait_for
 
 COMMANDS = """runs; runs --active; status RUN; wait RUN; result RUN; result RUN --markdown; plan RUN
 diff RUN; diff RUN --stat; diff RUN TASK; logs RUN; logs RUN TASK; logs LOUD; events RUN; lanes; roles
@@ -127,10 +129,26 @@ def measure(root, size, log):
     with Served(bench, bench.runs) as served, connected(user, *ALLOWED) as call:
         finished = {name: names[name] for name in ("RUN", "PROVED", "READY", "BEST")}
         found |= changes.measure(bench, served, call, plan, finished)
+    with _on_github(bench):
+        found["kanban land --pr"] = command("land LOUD --pr")
+        command("stop LOUD")
+    (bench.repo / "Makefile").write_text("test:\n\ttrue\n")
+    found["kanban init --yes"] = command("init --yes")
     found["kanban doctor"] = command(f"doctor --codex-bin {AGENT}")
     found["kanban apply"] = command("apply RUN")
     found["kanban prune --yes"] = command("prune RUN --yes")
     return found
+
+
+@contextmanager
+def _on_github(bench):
+    """Give the project a remote, and point `gh` at the mock."""
+    (bench.root / "github").mkdir()
+    world = World(bench.root / "github")
+    world.home, world.repo, world.env = bench.root, bench.repo, bench.env
+    with github.serving(world) as server:
+        github.Project(world, server)
+        yield
 
 
 def _each(text):

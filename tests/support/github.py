@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 from socketserver import UnixStreamServer
 from tempfile import TemporaryDirectory
@@ -226,6 +227,12 @@ class GitHub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def github(world):
+    with serving(world) as server:
+        yield server
+
+
+@contextmanager
+def serving(world):
     """The real `gh`, with all of its traffic sent to a socket."""
     program("gh")
     with TemporaryDirectory() as short, UnixStreamServer(f"{short}/s", GitHub) as server:
