@@ -15,7 +15,7 @@ from typing import Annotated
 import msgspec
 import orjson
 
-from kanban.agents import search_path
+from kanban.agents import claude_settings, search_path, user_settings
 from kanban.agents.confinement import repository
 from kanban.agents.protocol import (
     Activity,
@@ -32,7 +32,6 @@ from kanban.agents.protocol import (
 )
 from kanban.core.messages import say
 from kanban.core.model.attempt import ProviderError, ProviderFault, Usage
-from kanban.system import files
 
 INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 RETRIES = 3
@@ -123,12 +122,15 @@ class Claude(Agent):
         path = search_path.with_bubblewrap(call, search_path.trusted(call, env))
         is_confined = _wants_sandbox(call) and self.can_confine(call.bwrap, {**env, "PATH": path})
         tools, rules = _permissions(call)
-        reach: Reach | None = None if "Bash" in tools else "no_shell"
+        has_open_shell = "Bash" in tools  # then the user's settings have nothing to widen
+        reach: Reach | None = None if has_open_shell else "no_shell"
         settings: dict[str, object] = {"permissions": {"allow": rules}, "autoMemoryEnabled": False}
         if is_confined:  # no rule allows the tool, so a command runs in the sandbox or not at all
             tools.append("Bash")
             settings["sandbox"] = _sandbox(call)
             reach = "network_loopback" if sys.platform == "linux" else "network_none"
+        if not has_open_shell:
+            settings = user_settings.merged(claude_settings.harmless(call, env), settings)
         if call.sandbox == "read-only":
             settings["disableAllHooks"] = True  # the user's own are commands too
         argv = [call.program, "-p", "--output-format", "stream-json", "--verbose"]
@@ -147,14 +149,18 @@ class Claude(Agent):
                 ("MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"), FOR_EVER
             )
         argv += ["--permission-mode", "default" if call.policy == "ask" else "dontAsk"]
-        argv += ["--setting-sources", "user", "--strict-mcp-config"]
+        argv += ["--setting-sources", "user" if has_open_shell else "", "--strict-mcp-config"]
         argv += ["--settings", orjson.dumps(settings).decode()]
         argv += ["--json-schema", call.schema.read_text(encoding="utf-8")]
-        if instructions := b"\n\n".join(path.read_bytes() for path in _instructions(call)):
+        paths = [*([] if has_open_shell else _users_instructions(env)), *_instructions(call)]
+        if instructions := b"\n\n".join(path.read_bytes() for path in paths):
             (joined := call.attempt_dir / "claude-instructions.md").write_bytes(instructions)
             argv += ["--append-system-prompt-file", str(joined)]
         argv += options({"--model": call.model, "--effort": call.effort, "--resume": call.thread})
         return Start([*argv, *call.arguments], added, reach)
+
+    def own_variables(self, env: Environment) -> dict[str, str]:
+        return claude_settings.variables(env)
 
     def standard_input(self, call: Call, prompt: Path) -> Path:
         if not call.images:
@@ -165,11 +171,10 @@ class Claude(Agent):
         return path
 
     def has_prompt(self, thread_id: str, prompt: str, env: Environment) -> bool:
-        return is_stored(prompt, _home(env).glob(f"projects/*/{glob.escape(thread_id)}.jsonl"))
+        pattern = f"projects/*/{glob.escape(thread_id)}.jsonl"
+        return is_stored(prompt, claude_settings.find_home(env).glob(pattern))
 
     def can_confine(self, bwrap: str, env: Environment) -> bool:
-        if "excludedCommands" in files.head(_home(env) / "settings.json", 2**22):
-            return False  # these would run outside the sandbox, and cannot be overridden
         has_socat = shutil.which("socat", path=env.get("PATH"))
         return sys.platform == "darwin" or bool(bwrap and has_socat)
 
@@ -195,10 +200,6 @@ class Claude(Agent):
 
     def reopen(self, thread_id: str) -> list[str]:
         return ["claude", "--resume", thread_id]
-
-
-def _home(env: Environment) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/"), ".claude"))
 
 
 def _image(path: Path) -> dict[str, object]:
@@ -245,8 +246,25 @@ def _before_each_command(call: Call, env: Environment) -> Path:
 def _instructions(call: Call) -> list[Path]:
     """Leaving out the repository's settings leaves these out as well, so they are passed on."""
     folders = repository(call) or [call.on_disk.resolve()]
-    paths = ((folder / name).resolve() for folder in folders[::-1] for name in INSTRUCTIONS)
-    return [path for path in paths if path.is_file() and path.is_relative_to(folders[-1])]
+    paths = [folder / name for folder in folders[::-1] for name in INSTRUCTIONS]
+    return _with_imports(paths, inside=folders[-1])
+
+
+def _users_instructions(env: Environment) -> list[Path]:
+    home = claude_settings.find_home(env)
+    return _with_imports([home / "CLAUDE.md", *sorted(home.glob("rules/**/*.md"))], Path("/"))
+
+
+def _with_imports(paths: list[Path], inside: Path) -> list[Path]:
+    """Those of the files that exist, and those that they name as `@path`."""
+    found: list[Path] = []
+    for named in paths:  # the list grows
+        path = Path(os.path.realpath(named))
+        if path not in found and os.path.isfile(path) and path.is_relative_to(inside):
+            found.append(path)
+            imports = re.findall(r"(?<!\S)@([\w~./-]+)", path.read_text("utf-8", "replace"))
+            paths += [path.parent / os.path.expanduser(name) for name in imports]
+    return found
 
 
 def _permissions(call: Call) -> tuple[list[str], list[str]]:

@@ -13,7 +13,6 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from zlib import crc32
 
 import orjson
@@ -21,9 +20,8 @@ import orjson
 from kanban.agents import search_path
 from kanban.agents.confinement import repository
 from kanban.agents.protocol import Call, Environment, Reach
+from kanban.agents.user_settings import Settings
 from kanban.core.errors import BadInput
-
-Settings = dict[str, Any]
 
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 PROFILE = "permissions.kanban"

@@ -1,7 +1,10 @@
 """`gemini -o stream-json`, as observed in version 0.72.0."""
 
 import glob
+import os
 import re
+import shlex
+import shutil
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -37,6 +40,12 @@ names=$1
 shift
 for name in $names; do printenv "$name" >/dev/null || set -- "$name=" "$@"; done
 exec env "$@"
+"""
+# Only root can override the user's hooks. But it runs each with the `bash` on its PATH, and sets
+# this variable for hooks alone.
+BASH_WITHOUT_HOOKS = """\
+#!/bin/sh
+[ -n "$GEMINI_PROJECT_DIR" ] || exec {bash} "$@"
 """
 CREDENTIALS = {"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"}
 # `@path` finds an image, but then skips it as "not explicitly requested". Its tool gives an image.
@@ -123,9 +132,8 @@ class Gemini(Agent):
             argv += ["--prompt", "\n".join([READ_IMAGES, *map(str, call.images)])]
         if names := _dotenv_names(call):
             argv = ["/bin/sh", "-c", BLANK_VARIABLES, "sh", " ".join(names), *argv]
-        return Start(
-            [*argv, *call.arguments], ENV | search_path.without_shell(call, env), reach(call)
-        )
+        added = _without_hooks(call, env) if reach(call) == "no_shell" else {}
+        return Start([*argv, *call.arguments], ENV | added, reach(call))
 
     def can_resume(self, call: Call, env: Environment) -> bool:
         """It finds a thread only in the folder where that began."""
@@ -172,6 +180,14 @@ class Gemini(Agent):
 
     def reopen(self, thread_id: str) -> list[str]:
         return ["gemini", "--resume", thread_id]
+
+
+def _without_hooks(call: Call, env: Environment) -> dict[str, str]:
+    path = search_path.trusted(call, env)
+    bash = shlex.quote(shutil.which("bash", path=path) or "/bin/bash")
+    (folder := call.attempt_dir / "bin").mkdir(exist_ok=True)
+    files.write(folder / "bash", BASH_WITHOUT_HOOKS.format(bash=bash), mode=0o700)
+    return {"PATH": f"{folder}{os.pathsep}{path}", "GEMINI_PROJECT_DIR": ""}
 
 
 def _transcripts(thread_id: str, env: Environment) -> list[Path]:

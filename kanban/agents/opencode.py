@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import orjson
 
-from kanban.agents import search_path
+from kanban.agents import search_path, user_settings
 from kanban.agents.confinement import links_out, reach, refusal, repository, writable
 from kanban.agents.protocol import (
     Activity,
@@ -24,19 +24,13 @@ from kanban.agents.protocol import (
     plain_output,
     subject_of,
 )
+from kanban.agents.user_settings import Settings
 from kanban.core.messages import say
 from kanban.core.model.attempt import ProviderError, Usage
+from kanban.system import files
 
-# Only an agent of our own outranks all of the user's permissions, and only a configuration can
-# define one. Either variable may hold the user's or the lane's, so the one that is free is taken.
-LAUNCH = """\
-if [ -z "$OPENCODE_CONFIG_CONTENT" ]; then export OPENCODE_CONFIG_CONTENT="$1"
-elif [ -z "$OPENCODE_CONFIG" ]; then export OPENCODE_CONFIG="$2"
-else echo "Unset OPENCODE_CONFIG or OPENCODE_CONFIG_CONTENT: kanban needs one" >&2; exit 78
-fi
-shift 2
-exec "$@"
-"""
+CONTENT = "OPENCODE_CONFIG_CONTENT"  # a configuration that outranks the user's files
+_NOTHING_TO_INSTALL = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
 _TEXTS: dict[str, ActivityKind] = {"text": "message", "reasoning": "reasoning"}
 _SETTINGS = ("opencode.json", "opencode.jsonc")
 _EDITS = {"write": "write", "edit": "update"}
@@ -114,15 +108,14 @@ class Opencode(Agent):
                 f"opencode cannot be kept from running the plugins of {call.as_seen(plugin)},"
                 f" which a {call.sandbox} task must not do. Remove them, or use another agent"
             )
-        config = orjson.dumps(_config(call)).decode()
-        path = call.attempt_dir / "opencode-config.json"
-        path.write_text(config, encoding="utf-8")
-        argv = ["/bin/sh", "-c", LAUNCH, "sh", config, str(path)]
-        argv += [call.program, "run", "--format", "json", "--thinking", "--agent", "kanban"]
+        argv = [call.program, "run", "--format", "json", "--thinking", "--agent", "kanban"]
         argv += ["--dir", str(call.cwd), "--title", "kanban"]  # or it asks a model for a title
         argv += options({"--model": call.model, "--variant": call.effort, "--session": call.thread})
         argv += [f"--file={path}" for path in call.images]
-        added = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", **search_path.without_shell(call, env)}
+        added = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
+        added[CONTENT] = orjson.dumps(_config(call, env)).decode()
+        if reach(call) == "no_shell":
+            added |= {"PATH": search_path.trusted(call, env), **_without_plugins(call, env)}
         cache = _folder(env, "XDG_CACHE_HOME", ".cache")
         return Start([*argv, *call.arguments], added, reach(call), (cache,))
 
@@ -197,9 +190,24 @@ def _plugin(call: Call) -> Path | None:
     return None
 
 
-def _config(call: Call) -> dict[str, object]:
-    config: dict[str, object] = {
+def _without_plugins(call: Call, env: Environment) -> dict[str, str]:
+    """It has two loaders. One obeys OPENCODE_PURE, and the other looks in OPENCODE_CONFIG_DIR.
+
+    The user's settings are read from their usual folder all the same.
+    """
+    folder = call.attempt_dir / "opencode"
+    (folder / "node_modules").mkdir(parents=True, exist_ok=True)
+    files.write_json(folder / "package-lock.json", _NOTHING_TO_INSTALL)
+    if (instructions := _folder(env, "XDG_CONFIG_HOME", ".config") / "AGENTS.md").is_file():
+        files.write(folder / "AGENTS.md", instructions.read_bytes())
+    ours = {"OPENCODE_PURE": "true", "OPENCODE_CONFIG_DIR": str(folder)}
+    return {name: env.get(name) or value for name, value in ours.items()}
+
+
+def _config(call: Call, env: Environment) -> Settings:
+    config: Settings = {
         "$schema": "https://opencode.ai/config.json",
+        # Only an agent of our own outranks all of the user's permissions.
         "agent": {"kanban": {"mode": "primary", "permission": _permissions(call)}},
         # Leaving out the repository's settings leaves out its instructions as well.
         "instructions": [str(call.cwd / "AGENTS.md")],
@@ -208,7 +216,25 @@ def _config(call: Call) -> dict[str, object]:
     }
     if call.sandbox != "danger-full-access":  # they run the repository's code
         config |= {"formatter": False, "lsp": False}
-    return config
+    given = _parse(env.get(CONTENT, ""), CONTENT, env)
+    if reach(call) == "no_shell":  # a server starts in the worktree, even if its tools are denied
+        servers = (name for each in (*_users_files(env), given) for name in each.get("mcp", {}))
+        config["mcp"] = {name: {"enabled": False} for name in servers}
+    return dict(user_settings.merged(given, config))
+
+
+def _users_files(env: Environment) -> list[Settings]:
+    folders = [_folder(env, "XDG_CONFIG_HOME", ".config"), Path(env.get("HOME", "/"), ".opencode")]
+    folders += map(Path, filter(None, [env.get("OPENCODE_CONFIG_DIR")]))
+    paths = [folder / name for folder in folders for name in ("config.json", *_SETTINGS)]
+    paths.append(Path(env.get("OPENCODE_CONFIG", "")))
+    return [_parse(p.read_text("utf-8-sig", "replace"), p, env) for p in paths if p.is_file()]
+
+
+def _parse(text: str, origin: Path | str, env: Environment) -> Settings:
+    """It fills in variables before it parses, so one may stand for a number."""
+    filled = re.sub(r"\{env:([^}]+)\}", lambda found: env.get(found[1], ""), text)
+    return user_settings.parse(filled, origin, Settings)
 
 
 def _permissions(call: Call) -> dict[str, object]:
@@ -249,8 +275,8 @@ def _tool(part: _Part, state: _State) -> Activity:
         kind, text = "edit", f"{_EDITS[part.tool]} {subject}"
     elif part.tool == "apply_patch":
         with suppress(msgspec.ValidationError):
-            files = msgspec.convert(state.metadata.get("files"), list[_File])
-            lines = [f"{file.type} {file.move_path or file.file_path}" for file in files]
+            changed = msgspec.convert(state.metadata.get("files"), list[_File])
+            lines = [f"{file.type} {file.move_path or file.file_path}" for file in changed]
             kind, text = "edit", "\n".join(lines)
     # A tool that does not exist is "completed" by one named `invalid`.
     failed = state.status == "error" or part.tool == "invalid" or state.metadata.get("exit")

@@ -186,6 +186,10 @@ class Agent(Protocol):
 
     def start(self, call: Call, env: Environment) -> Start: ...
 
+    def own_variables(self, env: Environment) -> dict[str, str]:
+        """Those that the user's settings for it define. They are treated like a lane's."""
+        return {}
+
     def standard_input(self, call: Call, prompt: Path) -> Path:
         return prompt
 

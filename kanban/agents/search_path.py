@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kanban.agents.confinement import reach, repository
+from kanban.agents.confinement import repository
 from kanban.agents.protocol import Call, Environment
 
 
@@ -20,11 +20,6 @@ def trusted(call: Call, env: Environment) -> str:
         return os.path.isabs(entry) and not is_writable
 
     return os.pathsep.join(filter(is_trusted, env.get("PATH", "").split(os.pathsep))) or os.defpath
-
-
-def without_shell(call: Call, env: Environment) -> dict[str, str]:
-    """For an agent whose commands, if it has any, inherit its own PATH."""
-    return {"PATH": trusted(call, env)} if reach(call) == "no_shell" else {}
 
 
 def with_bubblewrap(call: Call, path: str) -> str:

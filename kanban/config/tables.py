@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,6 +52,16 @@ def lane_environment(name: str) -> dict[str, str]:
         raise KanbanError("lane_removed", name=name, path=path)
     whose = say("subject.lane", name=name)
     return {key: expand(str(value), whose) for key, value in lane.env.items()}
+
+
+def lane_environments() -> list[dict[str, str]]:
+    """Of all of the user's lanes. Here a variable that is not set is no error."""
+    with suppress(KanbanError):  # a run that is under way outlives a mistake in the config
+        return [
+            {key: os.path.expandvars(os.path.expanduser(str(v))) for key, v in lane.env.items()}
+            for lane in lanes(locations.user_value("lanes", {}), "lanes").values()
+        ]
+    return []
 
 
 def expand(value: str, whose: Message | str) -> str:

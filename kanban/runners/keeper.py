@@ -270,6 +270,7 @@ class _Keeper:
         """
         call = self.spec.call
         assert call
+        env = env | agent.own_variables(env)
         sandbox, place = self.sandbox, self.sandbox.place
         exposed = [path for path in place.writable if path != self.spec.outputs and path.is_dir()]
         bwrap = choice.find_bubblewrap().bwrap

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from kanban.config import locations
+from kanban.config import locations, tables
 from kanban.core.model.settings import VARIABLE
 from kanban.runners.attempt_spec import AttemptSpec
-from kanban.sandbox import choice
+from kanban.sandbox import choice, secrets
 from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Place
 from kanban.sandbox.plain import Plain
@@ -52,8 +52,10 @@ def passed(setting: Sequence[str]) -> list[str]:
 
 
 def own_secrets(runs_dir: Path) -> list[Path]:
-    """The server's token, and the config, which may hold a lane's API key or a webhook's URL."""
-    return [server_address.folder(runs_dir), locations.user_config()]
+    """The server's token, every lane's login, and the config, which may hold an API key."""
+    logins = [path for env in tables.lane_environments() for path in secrets.named_by(env)]
+    logins += secrets.find(os.environ, keeps_registries=True)  # a lane may move the user's own
+    return [server_address.folder(runs_dir), locations.user_config(), *logins]
 
 
 def _place(spec: AttemptSpec, tree: Worktree | None) -> Place:

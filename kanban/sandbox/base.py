@@ -56,7 +56,7 @@ class Sandbox(ABC):
         """All of the user's secrets that they have not exposed."""
         place = self.place
         keeps_logins = place.is_users_code or self.kind == "none"
-        own = (path for path in place.secrets if path.exists())
+        own = filter(os.path.exists, place.secrets)
         found = {path.resolve() for path in (*secrets.find(env, keeps_logins), *own)}
         paths = sorted(
             path

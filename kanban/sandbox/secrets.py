@@ -14,22 +14,34 @@ from kanban.system import files
 IN_HOME = (
     *(".gnupg", ".password-store", ".local/share/keyrings", "Library/Keychains"),
     *(".aws", ".azure", ".kube", ".oci", ".vault-token", ".terraform.d/credentials.tfrc.json"),
-    *(".claude/.credentials.json", ".claude.json", ".gemini/.env"),
-    *(".gemini/oauth_creds.json", ".local/share/opencode/auth.json"),
+    *(".claude.json", ".local/share/opencode/auth.json"),
     *(".pypirc", ".ray/auth_token", ".mozilla", ".bash_history", ".zsh_history"),
 )
 IN_CONFIG_HOME = (
     *("gh/hosts.yml", "glab-cli", "github-copilot", "gcloud", "doctl", "rclone", "op", "sops"),
-    *("google-chrome", "chromium"),
+    *("google-chrome", "chromium", "opencode/opencode.json", "opencode/opencode.jsonc"),
 )
-IN_CODEX_HOME = ("auth.json", "shell_snapshots")  # a snapshot has all of a session's variables
-# Each variable names a file or a folder, and the value is the secret's path from there.
-IN_VARIABLES = {
-    "CLAUDE_CONFIG_DIR": ".credentials.json",
-    "GH_CONFIG_DIR": "hosts.yml",
-    "AWS_SHARED_CREDENTIALS_FILE": "",
-    "GOOGLE_APPLICATION_CREDENTIALS": "",
-    "RAY_AUTH_TOKEN_PATH": "",
+# Settings may hold an API key, and a snapshot has all of a session's variables.
+IN_CODEX_HOME = ("auth.json", "config.toml", "shell_snapshots")
+IN_CLAUDE_HOME = (".credentials.json", ".claude.json", "settings.json")
+IN_GEMINI_HOME = (".gemini/.env", ".gemini/oauth_creds.json", ".gemini/settings.json")
+# Each variable names a file or a folder, and the values are the secrets' paths from there.
+IN_VARIABLES: dict[str, tuple[str, ...]] = {
+    "HOME": (
+        *IN_HOME,
+        *IN_GEMINI_HOME,
+        *(f".codex/{name}" for name in IN_CODEX_HOME),
+        *(f".claude/{name}" for name in IN_CLAUDE_HOME),
+    ),
+    "XDG_CONFIG_HOME": IN_CONFIG_HOME,
+    "XDG_DATA_HOME": ("opencode/auth.json",),
+    "CODEX_HOME": IN_CODEX_HOME,
+    "CLAUDE_CONFIG_DIR": IN_CLAUDE_HOME,
+    "GEMINI_CLI_HOME": IN_GEMINI_HOME,
+    "GH_CONFIG_DIR": ("hosts.yml",),
+    "AWS_SHARED_CREDENTIALS_FILE": ("",),
+    "GOOGLE_APPLICATION_CREDENTIALS": ("",),
+    "RAY_AUTH_TOKEN_PATH": ("",),
 }
 # An install from a private registry needs these.
 FOR_REGISTRIES = (
@@ -43,13 +55,16 @@ FOR_REGISTRIES = (
 def find(env: Mapping[str, str], keeps_registries: bool) -> list[Path]:
     """Those that exist."""
     home = home_of(env)
-    config = env.get("XDG_CONFIG_HOME") or f"{home}/.config"
-    paths = [f"{home}/{name}" for name in (*IN_HOME, *(() if keeps_registries else FOR_REGISTRIES))]
-    paths += [f"{config}/{name}" for name in IN_CONFIG_HOME]
-    for codex_home in filter(None, [f"{home}/.codex", env.get("CODEX_HOME")]):
-        paths += [f"{codex_home}/{name}" for name in IN_CODEX_HOME]
-    paths += [f"{env[name]}/{rest}" for name, rest in IN_VARIABLES.items() if env.get(name)]
-    return [*map(Path, filter(os.path.exists, map(os.path.normpath, paths))), *_ssh_keys(home)]
+    usual = {"HOME": str(home), "XDG_CONFIG_HOME": f"{home}/.config"}
+    logins = [] if keeps_registries else [home / name for name in FOR_REGISTRIES]
+    paths = [*named_by(usual), *named_by(env), *logins]
+    return [*filter(os.path.exists, paths), *_ssh_keys(home)]
+
+
+def named_by(env: Mapping[str, str]) -> list[Path]:
+    """The places to which these variables point, such as a lane's."""
+    named = (name for name in IN_VARIABLES if env.get(name))
+    return [Path(env[name], rest) for name in named for rest in IN_VARIABLES[name]]
 
 
 def _ssh_keys(home: Path) -> Iterator[Path]:

@@ -30,19 +30,29 @@ def test_credentials_are_hidden_unless_they_are_exposed(world, kind):
         ".npmrc": "npm",
         "dotfiles/hosts.yml": "gh",
         "spare/auth.json": "codex",
+        "second/auth.json": "second",
+        "third/.credentials.json": "third",
+        ".claude/settings.json": "claude",
     }
     world.write({name: f"{text}\n" for name, text in stored.items()}, world.home)
     world.write({".server/token": "server\n"}, world.runs_dir)
     (world.home / ".config/gh").mkdir(parents=True)
     (world.home / ".config/gh/hosts.yml").symlink_to(world.home / "dotfiles/hosts.yml")
     world.env["CODEX_HOME"] = str(world.home / "spare")
+    world.configure(
+        """
+        lanes.codex = { agent = "codex" }
+        lanes.second = { agent = "codex", env = { CODEX_HOME = "~/second", A = "${UNSET}" } }
+        lanes.third = { agent = "claude", env = { CLAUDE_CONFIG_DIR = "${HOME}/third" } }
+        """
+    )
     paths = [*(world.home / name for name in stored), world.runs_dir / ".server/token"]
     read = "(cat " + " ".join(f"'{path}'" for path in paths) + " || true) | xargs"
 
     run = world.submit(
         *("--setup", f'test "$({read})" = "hosts kube npm"'),
         *("--verify", f'test "$({read})" = "hosts kube npm"'),
-        *("--expose", "~/.kube", "--max-rounds", 0),
+        *("--expose", "~/.kube", "--max-rounds", 0, "--lane", "codex"),
         plan=[task("A")],
     )
 

@@ -148,12 +148,13 @@ class AgentBench:
             "writable": (self.out,),
             **choices,
         }
-        start = agent.start(call_of(self.program, self.cwd, self.home, **choices), self.env)
+        env = self.env | agent.own_variables(self.env)
+        start = agent.start(call_of(self.program, self.cwd, self.home, **choices), env)
         self.process = subprocess.run(
             start.argv,
             input=prompt.encode(),
             cwd=self.cwd,
-            env=self.env | start.env,
+            env=env | start.env,
             capture_output=True,
             timeout=60,
         )

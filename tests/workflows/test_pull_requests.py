@@ -401,6 +401,14 @@ def test_the_token_for_the_push_does_not_reach_agents_checks_or_hooks(world, pro
     assert {(gh, other) for _, gh, other in seen} <= {(before, ""), ("", "")}
 
 
+def test_a_sandboxed_hook_gets_only_the_secret_variables_that_are_exposed(world, project):
+    world.env |= {"A_TOKEN": "exposed", "B_TOKEN": "sesame"}
+    run = passed_run(world, "--expose", world.signals, "--expose", "env:A_TOKEN")
+    hook(world, "pre-commit", 'echo "$A_TOKEN:$B_TOKEN" > "$SIGNALS/tokens"')
+    world.cli("land", run.id, "--pr")
+    assert (world.signals / "tokens").read_text() == "exposed:\n"
+
+
 def test_resolved_threads_start_no_fix(world, project):
     run = opened(world)
     done = [comment("Typo.", resolved=True)]

@@ -44,6 +44,7 @@ class HookSandbox:
             dependencies={name: root / name for name in installed},
             readable=[directory.path],
             writable=sandboxing.exposed(run.settings.expose),
+            passed=sandboxing.passed(run.settings.expose),
             secrets=sandboxing.own_secrets(directory.path.parent),
         )
         sandbox = (
