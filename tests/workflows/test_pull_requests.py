@@ -315,8 +315,6 @@ def test_a_push_that_keeps_failing_needs_the_user_who_can_push_it_with_their_own
 def test_the_hooks_of_a_pull_request_run_in_the_sandbox(world, project, kind):
     if kind == "rules":
         without_namespaces(world)
-    world.commit({".gitignore": "node_modules\n"})
-    world.git("push", "-q", "origin", "main")
     world.write(
         {
             "node_modules/tool": 'echo "$1 $(tail -1 work)" >> "$SIGNALS/ran"; echo "$1" >> "$HOME/outside"'

@@ -34,7 +34,9 @@ class HookSandbox:
         directory, run = self._directory, self._run
         assert run.source
         root = Path(run.source.root)
-        installed = dependencies.installed(Git(root))
+        installed = dependencies.installed(
+            Git(root, config={"core.excludesFile": directory.excludes})
+        )
         local_files.copy(root, checkout, [p for p in run.source.copied if p not in installed])
         place = Place(
             worktree=checkout,
