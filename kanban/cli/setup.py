@@ -31,8 +31,8 @@ Yes = Annotated[bool, Option("--yes", "-y", help="Agree without being asked.")]
 
 _SAVED = {
     Grade.PASSES: say("init.saved"),
-    Grade.FAILS: say("init.saved.failing"),
-    Grade.LACKS_PACKAGE: say("init.saved.failing"),
+    Grade.FAILS: say("init.saved.failing", saved=say("init.saved")),
+    Grade.LACKS_PACKAGE: say("init.saved.failing", saved=say("init.saved")),
     Grade.EMPTY: say("init.saved.no_tests"),
 }
 

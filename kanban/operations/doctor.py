@@ -17,7 +17,7 @@ from kanban.core.messages import Message, first_few, say
 from kanban.core.model.record import Record
 from kanban.core.model.settings import Sandbox, Settings
 from kanban.core.model.team import Lane, Team
-from kanban.core.text import headline
+from kanban.core.text import clip
 from kanban.engine import creation
 from kanban.locales import english, explain
 from kanban.notify import sender
@@ -202,7 +202,7 @@ def of_check(result: Rehearsed) -> Diagnosis:
     if result.red:
         names = first_few(result.red, 5)
         said = say("diagnosis.red", command=result.command, n=len(result.red), names=names)
-        if why := headline(result.why_red, 200):
+        if why := clip(" ".join(result.why_red.split()), 200):
             said = say("diagnosis.red.why", red=said, name=result.red[0], why=why)
         return Diagnosis.of("check", "warning", said)
     if ran_tests(result.output) is False:

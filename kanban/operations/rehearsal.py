@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kanban.config import locations
+from kanban.core.messages import say
 from kanban.core.model.events import Draft, PlanReplaced, RunCreated, TasksAdded
 from kanban.core.model.run import Run
 from kanban.core.model.settings import Settings
@@ -21,6 +22,7 @@ from kanban.core.text import count
 from kanban.core.workflow import transitions
 from kanban.engine import creation, supervisor
 from kanban.engine.evidence import checks
+from kanban.locales import english
 from kanban.operations import control, prune
 from kanban.runners import attempt_spec, shell
 from kanban.store import attempt_files, journal, run_files
@@ -131,6 +133,7 @@ def _of_check(directory: RunDir, task: Task) -> Rehearsed:
     if not (task.attempts and (attempt := task.attempts[-1]).ended_at):
         return Rehearsed(command, "It was not started")
     problem = task.result.summary if task.result else task.endings[-1].reason
+    problem = problem.removesuffix(f" {english(say('check.as_before'))}")  # there is no run yet
     log = files.tail(checks.log_of(directory, task), MAX_OUTPUT)
     cases = run_files.test_results(directory, task)
     red = [name for name, case in cases.items() if case.is_red] if task.outcome == "passed" else []

@@ -26,7 +26,6 @@ COMPILE_ERROR = re.compile(
 # Told to ignore failed tests, Surefire 2 ignores a crash too. Only its output tells.
 CRASH = re.compile(r"(?<=\.)SurefireBooterForkException.*|There was a timeout.* in the fork")
 STOPPED_BY_TESTS = re.compile(r"Failed to execute goal \S*(surefire|failsafe)")
-COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
@@ -49,7 +48,7 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
 
 def was_stopped(output: str) -> bool:
     """Whether failed tests stopped Maven."""
-    return bool(STOPPED_BY_TESTS.search(COLOURS.sub("", output)))
+    return bool(STOPPED_BY_TESTS.search(output))
 
 
 def read(session: Session) -> Iterator[tuple[str, Case]]:
@@ -62,7 +61,7 @@ def read(session: Session) -> Iterator[tuple[str, Case]]:
                 return str(path.relative_to(session.worktree))
         return ""
 
-    output = COLOURS.sub("", session.output)
+    output = session.output
     uncompiled = _compile_errors(session, output) if session.has_failed else {}
     maven_went_on = session.is_second_run and not was_stopped(output)
     started = _changed_at(session.folder / "jvm-started")

@@ -24,7 +24,7 @@ class Session(NamedTuple):
     is_second_run: bool = False  # failed tests stopped Maven in the first
     # These two are known once it has ended.
     has_failed: bool = False  # by its exit code
-    output: str = ""
+    output: str = ""  # without colours
 
     def mentions(self, *words: str) -> bool:
         """Whether one of the words is in the command, or in a script that it may run."""

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,7 +72,8 @@ def head(path: Path, limit: int) -> str:
 
 
 def tail(path: Path, limit: int) -> str:
-    return _read(path, limit, from_end=True)
+    """The end of a log, without its colours."""
+    return re.sub(r"\x1b\[[\d;]*m", "", _read(path, limit, from_end=True))
 
 
 def _read(path: Path, limit: int, from_end: bool) -> str:

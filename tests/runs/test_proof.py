@@ -110,6 +110,7 @@ def test_a_script_goes_on_after_a_test_that_was_red_before(world, was_clean, wor
     run = world.submit("--verify", "sh check.sh", "--max-rounds", 0, plan=[task("A")], code=None)
     assert run["passed"] == passes
     assert ("before the run too" in run.task("check")["summary"]) == (not was_clean)
+    assert ("something else in the command" in run.task("check")["summary"]) == (not passes)
 
 
 def test_a_command_that_stops_at_a_test_that_was_red_before_needs_a_ruling(world):
@@ -120,6 +121,23 @@ def test_a_command_that_stops_at_a_test_that_was_red_before_needs_a_ruling(world
     assert breaches(run) == [("a::red", "still_failing"), (check, "unreached")]
     assert "stopped after a::red" in run.read("judge/prompt.md")
     assert "did not run" in world.cli("result", run.id, code=3)
+
+
+def test_an_edit_to_a_helper_outside_the_tests_needs_a_ruling(world):
+    test = "import unittest, checks\nclass A(unittest.TestCase):\n  def test_a(self): checks.one()"
+    world.commit({"test_a.py": test, "checks.py": "def one():\n  assert open('a.txt').read()\n"})
+    world.script(A="echo 'def one(): pass' > checks.py; : > a.txt")
+    check = f"{shlex.quote(sys.executable)} -B -m unittest"
+    run = world.submit("--verify", check, "--verify", "true", plan=[task("A")], code=3)
+    assert breaches(run) == [("checks.py", "helper")]
+    prompt = run.read("judge/prompt.md")
+    assert prompt.count("### checks.py") == 1 and "+def one(): pass" in prompt
+
+
+def test_the_fixer_gets_a_checks_output_without_colours(world):
+    world.script(fix="touch done")
+    run = world.submit("--verify", r"printf '\033[31mno\033[0m file'; test -e done")
+    assert "no file" in run.read("workers/fix/prompt.md")
 
 
 def test_a_red_test_that_is_edited_to_pass_needs_a_ruling(world):

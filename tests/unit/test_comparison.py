@@ -14,7 +14,7 @@ from kanban.core.proof.comparison import Comparison, Diff, Outcome
 
 COMMAND = "make test"
 MARKS = {"-": "failed", "~": "skipped", "!": "broken", "^": "failed"}
-CODE, BOTH, TESTS = Diff(), Diff(["t.py"], False, True), Diff(["t.py"], True, True)
+CODE, BOTH, TESTS = Diff(), Diff(["t.py"], False, ["t.py"]), Diff(["t.py"], True, ["t.py"])
 ADDED = Diff(["new.py"])  # code, and a new file of tests
 TIMED_OUT = Outcome(False, {}, "It timed out")
 
@@ -109,6 +109,30 @@ def test_an_old_failure_that_hides_the_rest_needs_a_ruling_of_its_own(check):
 
 def test_so_does_a_flaky_failure_that_hides_the_rest():
     assert breaches("a b", "a ^b", CODE, again="^a b") == {COMMAND: "unreached"}
+
+
+def test_a_later_step_must_pass_with_its_original_tests_too():
+    script, stops = Diff(["types.sh"], False, ["types.sh"]), ran("a", False)
+    assert breaches("a", "a", script, kept=stops) == {COMMAND: "edited"}
+    assert breaches(stops, "a", script._replace(is_only_tests=True)) == {COMMAND: "edited"}
+    assert breaches("a", "a", script, kept=[stops, "a"]) == {}
+    assert breaches("a", "a b", BOTH, kept=stops) == {}  # as when the new code lacks coverage
+
+
+@pytest.mark.parametrize(
+    ("now", "added"),
+    [
+        ("a.go:15: case 1 at 0xc0ffee (0.02s)", []),
+        ("a.go:14: case 1 at 0xbeef (0.01s)\na.go:14: case 2", ["a.go:14: case 2"]),
+    ],
+)
+def test_what_is_new_in_an_old_failure_comes_first(now, added):
+    def failing(message):
+        cases = {f"t.py::{n}": Case("failed", "t.py", "old") for n in range(40)}
+        return Outcome(False, cases | {"t.py::a": Case("failed", "t.py", message)}, "", True)
+
+    (breach,) = compare(failing("a.go:14: case 1 at 0xbeef (0.01s)"), failing(now))[0].breaches
+    assert breach.message.splitlines()[1:] == added
 
 
 def test_in_place_no_failure_is_excused_and_nothing_is_claimed():

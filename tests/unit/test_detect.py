@@ -186,7 +186,7 @@ def test_malformed_files_propose_nothing(detect, text):
         ("python3: No module named pytest", None),
         ("Ran 0 tests in 0.000s\n\nOK", False),
         ("Ran 1 test in 0.000s\n\nOK", True),
-        ("\x1b[2m      Tests \x1b[22m \x1b[32m12 passed\x1b[39m (12)", True),
+        ("      Tests  12 passed (12)", True),
         ("Tests:       2 skipped, 3 passed, 5 total", True),
         ("No tests found, exiting with code 0", False),
         ("  0 passing (1ms)", False),

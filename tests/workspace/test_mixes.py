@@ -14,7 +14,7 @@ TESTS = """
     a_test.go pkg/testdata/in.txt src/test/java/A.java src/FooTest.kt src/tests.rs conftest.py
     x.pth pytest.py jest.config.js vitest.setup.ts .mocharc.yml src/__mocks__/fs.js spec/a_spec.rb
     src/__snapshots__/a.snap testing/util.py app/fixtures/a.json .npmrc
-    internal/testutil/db.go src/test-utils/render.tsx app/testutils.py
+    internal/testutil/db.go src/test-utils/render.tsx app/testutils.py types/a.tst.ts test-d/a.ts
 """
 CODE = """
     src/testing/tools.py spec/openapi.yaml api.spec.yaml django/test/client.py src/latest.py
@@ -55,10 +55,10 @@ def test_whole_files_are_restored_and_removed(world):
     before = {"a.py": "1", "tests/edited": "1", "tests/gone": "1", "tests/x": "a file"}
     after = {"a.py": "2", "tests/edited": "2", "tests/gone": None, "tests/x": None}
     mixed = Mixed(world, before, after | {"tests/x/新 one": "2"})
-    kept, shown, changed, edits_old_tests, changes_code = mixed.mixes
+    kept, shown, changed, edited, _, changes_code = mixed.mixes
     assert mixed.differences(mixed.base, kept) == mixed.differences(shown, mixed.tip) == ["M a.py"]
     assert changed == ["tests/edited", "tests/gone", "tests/x", "tests/x/新 one"]
-    assert edits_old_tests and changes_code
+    assert edited == changed[:3] and changes_code
     assert world.git("rev-parse", f"{kept}^", f"{shown}^").split() == [mixed.tip, mixed.base]
     assert mixed.again() == mixed.mixes
     assert world.git("status", "--porcelain") == ""
@@ -67,7 +67,7 @@ def test_whole_files_are_restored_and_removed(world):
 @pytest.mark.parametrize(("path", "is_hook"), [("test_new.py", False), ("conftest.py", True)])
 def test_only_tests_and_documents(world, path, is_hook):
     mixed = Mixed(world, {"a.py": "1"}, {path: "2", "README.md": "2"})
-    assert mixed.mixes == (mixed.base, mixed.tip, [path], is_hook, False)
+    assert mixed.mixes == (mixed.base, mixed.tip, [path], [path] if is_hook else [], [], False)
 
 
 def package(version="1", **scripts):
@@ -87,6 +87,7 @@ BOTH = {
     "build.gradle": "version = 'CODE'\ntasks.named('test') {\n  filter { exclude '}TEST' }\n}\n",
     "vite.config.ts": "export default {\n  test: { a: { b: '}' }, exclude: ['TEST'] },\n  base: 'CODE',\n}\n",
     "src/lib.rs": "#[cfg(test)]\nmod tests {\n    // }\n    fn a() { f(r#\"}\"#, '}', TEST); }\n}\nfn f() { CODE }\n",
+    "src/inner.rs": "mod a {\n    struct S {\n        #[cfg(test)]\n        a: u8,\n    }\n    fn f() { CODE }\n    #[cfg(test)]\n    mod tests {\n        fn t() { TEST }\n    }\n}\n",
     "src/doc.rs": "/// CODE\n/// ```\n/// TEST\n/// ```\npub fn f() { CODE }\n",
     "src/known.py": 'def f():\n    """CODE\n\n    >>> f()\n    TEST\n    """\n    return CODE\n',
     "src/known.ts": "export const a = CODE\nif (import.meta.vitest) {\n  it('a', () => { TEST })\n}\n",
@@ -103,9 +104,9 @@ def test_only_the_test_part_of_a_file_is_swapped(world, path):
     for text, wanted in (mixed.kept(path), "code2 case1"), (mixed.shown(path), "code1 case2"):
         assert " ".join(w for w in ("code1", "code2", "case1", "case2") if w in text) == wanted
     mixed = Mixed(world, version(3, 3), version(4, 3), **options)
-    assert mixed.mixes == (mixed.tip, mixed.base, [], False, True)
+    assert mixed.mixes == (mixed.tip, mixed.base, [], [], [], True)
     mixed = Mixed(world, version(5, 5), version(5, 6), **options)
-    assert mixed.mixes == (mixed.base, mixed.tip, [path], True, False)
+    assert mixed.mixes == (mixed.base, mixed.tip, [path], [path], [], False)
 
 
 def test_settings_that_move_to_another_file_move_back(world):
@@ -187,3 +188,42 @@ def test_a_file_that_was_reported_on_is_a_test_if_it_defines_some(world):
     before = {"checks.py": "def test_a(): 1\n", "linted.py": "a = 1\n", "README.md": ">>> 1\n"}
     after = {path: text.replace("1", "2") for path, text in before.items()}
     assert Mixed(world, before, after, known=before).mixes.changed == ["README.md", "checks.py"]
+
+
+ASSERTS = "def same(a, b):\n    assert a == b\n"
+USES_CHECKS = {"tests/test_a.py": "from pkg.checks import same\n"}
+USES_JS = {"test/a.js": "const { sum } = require('../lib/sums')\n"}
+
+
+@pytest.mark.parametrize(
+    ("is_helper", "path", "text", "others"),
+    [
+        (True, "src/pkg/checks.py", ASSERTS, USES_CHECKS),
+        (True, "pkg/checks.py", ASSERTS, {"test_a.py": "from pkg import (\n    checks,\n)\n"}),
+        (True, "pkg/checks.py", "def verify(a):\n    assert a\n    return a\n", USES_CHECKS),
+        (True, "pkg/checks.py", "class Mixin:\n  def a(self): self.assertTrue(1)\n", USES_CHECKS),
+        (True, "pkg/checks.py", ASSERTS, USES_CHECKS | {"app.py": "from django import checks\n"}),
+        (True, "pkg/inner.py", ASSERTS, USES_CHECKS | {"pkg/checks.py": f"from . import inner\n{ASSERTS}"}),
+        (True, "pkg/testing/a.py", ASSERTS, {"pkg/testing/__init__.py": "from .a import same\n", "test_a.py": "import pkg.testing\n"}),
+        (True, "lib/sums.js", "exports.sum = (a) => assert.equal(a, 2)\n", USES_JS),
+        (True, "lib/sums/index.ts", "export const sum = (a) => expect(a).toBe(2)\n", USES_JS),
+        (True, "lib/sums.js", "function expectSum(a) { if (a !== 2) throw a }\n", USES_JS),
+        (True, "internal/must/must.go", "func Equal(t testing.TB, a, b int) {}\n", {}),
+        (True, "src/same.rs", "pub fn same() {}\n", {"src/lib.rs": "#[cfg(test)]\nmod same;\n"}),
+        (True, "data/report.expected.txt", "3\n", {}),
+        (True, "run.py", "import app\nassert app.answer == 42\n", {}),
+        (False, "run.py", "print(42)\n", {}),
+        (False, "pkg/checks.py", "def half(a):\n    assert a\n    return a / 2\n", USES_CHECKS),
+        (False, "pkg/checks.py", "def check_age(a):\n    raise ValueError\n", USES_CHECKS),
+        (False, "pkg/checks.py", ASSERTS, USES_CHECKS | {"pkg/__init__.py": "from .checks import *\n"}),
+        (False, "pkg/checks.py", ASSERTS, USES_CHECKS | {"app.py": "from pkg import checks\n"}),
+        (False, "pkg/checks.py", ASSERTS, {}),
+        (False, "lib/sums.js", "exports.sum = (a) => { assert(a); return a }\n", USES_JS),
+        (False, "src/same.rs", "pub fn same() {}\n", {"src/lib.rs": "mod same;\n"}),
+    ],
+)  # fmt: skip
+def test_code_that_seems_to_hold_the_tests_assertions(world, is_helper, path, text, others):
+    # An import that the work itself adds does not make it part of the product.
+    after = {path: "weakened\n", "pkg/new.py": "from pkg import checks\n"}
+    mixes = Mixed(world, {path: text, **others}, after, "pytest && python run.py").mixes
+    assert (mixes.helpers, mixes.changed) == ([path] if is_helper else [], [])

@@ -21,6 +21,7 @@ BreachKind = Literal[
     "unrunnable",  # it passes now, and its original no longer loads, compiles or runs
     "removed",  # deleted, deselected or never reported
     "skipped",
+    "helper",  # a file of code that seems to hold the tests' assertions was edited
     "still_failing",
     "unreached",  # a failure that is excused may have kept other tests or steps from running
     "unproved",  # the check could not be run on the starting commit

@@ -4,6 +4,7 @@ Kept: a test of the starting commit passes on the final code in its original for
 Shown: a new or changed test is evidence only if it fails on the starting code.
 """
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -55,7 +56,8 @@ class Diff(NamedTuple):
 
     test_files: Collection[str] = ()  # with fixtures and test configuration
     is_only_tests: bool = False
-    edits_old_tests: bool = False
+    edited: Collection[str] = ()  # the test files that are not new, and any hooks
+    helpers: Collection[str] = ()  # edited code that seems to hold the tests' assertions
     is_shown_already: bool = False  # as in a stack, whose runs have each shown their own tests
 
     @property
@@ -68,7 +70,11 @@ class Diff(NamedTuple):
 
 UNKNOWN = Outcome(False, {})
 FLAKY = "This new test passed in one run and failed in another, on the same code."
+FAILS_DIFFERENTLY = "It does not fail as it did before. These lines are new:"
+LATER_STEP = "The command fails with the original tests, in a step that names no test. See {}."
 UNREACHED = "The command, or a test runner in it, stopped after {}."
+# Addresses, line numbers and times, which differ between runs that fail in the same way.
+_INCIDENTAL = re.compile(r"0x[0-9a-f]+\??|(:|line |goroutine |' \()\d+|[\d.]+ ?m?s\b")
 
 
 class Comparison:
@@ -207,11 +213,9 @@ class Comparison:
             for name in dict.fromkeys([*before, *revealed])
             if (kind := self._kind_of_breach(name))
         ]
-        # A goal such as `pytest test_new.py` needs the new file that `kept` leaves out.
-        relies_on_edits = not originals.is_ok and (base.is_ok or self._diff.edits_old_tests)
-        if relies_on_edits and self._diff.test_files and not (base.has_tests or found):
-            message, was_red = originals.problem, not base.is_ok
-            return [Breach(self._command, "edited", message=message, failed_before=was_red)]
+        if (base.has_tests or not found) and (breach := self._breach_by_exit_code()):
+            found.append(breach)
+        found += [Breach(path, "helper", file=path) for path in self._diff.helpers]
         if hiding := self._runs[-1].hiding:
             message = UNREACHED.format(listing(hiding))
             found.append(Breach(self._command, "unreached", message=message))
@@ -244,6 +248,23 @@ class Comparison:
         is_known = base.has_tests and not base.problem
         return is_known and not any(n in base.cases or n.startswith(unloaded) for n in tests)
 
+    def _breach_by_exit_code(self) -> Breach | None:
+        """For tests with no results of their own, as in a script that runs after pytest."""
+        assert self._diff
+        base, originals, edited = self.base, self._originals, self._diff.edited
+        if not base.has_tests:
+            # A goal such as `pytest test_new.py` needs the new file that `kept` leaves out.
+            is_breach = not originals.is_ok and self._diff.test_files and (base.is_ok or edited)
+            message = originals.problem
+        else:
+            # New code lowers the old tests' coverage. That alone must not count as a breach.
+            reported = {case.file for case in base.cases.values()}
+            others = [path for path in edited if path not in reported]
+            is_breach = others and not (originals.exited_with_0 or originals.hiding)
+            message = originals.problem or LATER_STEP.format(listing(others))
+        breach = Breach(self._command, "edited", 1, "", message, not base.exited_with_0)
+        return breach if is_breach else None
+
     def _kind_of_breach(self, name: str) -> BreachKind | None:
         before, now = self.base.cases.get(name), self.final.cases.get(name)
         if before and before.status == "skipped":
@@ -267,7 +288,11 @@ class Comparison:
         run = self.final if kind == "still_failing" else self._originals
         case = run.cases.get(name) or self._unloaded_with(name) or Case("skipped")
         file, was_red = case.file or (before.file if before else ""), not self.base.passes(name)
-        return Breach(name, kind, 1, file, case.message or run.problem, was_red)
+        message = case.message or run.problem
+        # One test can hold many cases, so an old failure in it could hide a new one.
+        if kind == "still_failing" and before and (added := _new_lines(before.message, message)):
+            message = "\n".join([FAILS_DIFFERENTLY, *added])
+        return Breach(name, kind, 1, file, message, was_red)
 
     def _unloaded_with(self, name: str) -> Case | None:
         return next((case for start, case in self._unloaded if name.startswith(start)), None)
@@ -280,13 +305,18 @@ class Comparison:
         """A test that may itself have been edited needs no second run to explain its failure."""
         assert self._diff
         if not self.base.has_tests:
-            return bool(self.breaches)
+            return any(each.kind != "helper" for each in self.breaches)
         edited, red = set(self._diff.test_files), self._originals.red
-        edited |= {""} if self._diff.edits_old_tests else set()  # not every framework names files
-        return any(
+        edited |= {""} if self._diff.edited else set()  # not every framework names files
+        return bool(self._breach_by_exit_code()) or any(
             each.kind == "edited" and each.name in red and each.file not in edited
             for each in self.breaches
         )
+
+
+def _new_lines(before: str, now: str) -> list[str]:
+    known = set(_INCIDENTAL.sub("", before).splitlines())
+    return [line for line in now.splitlines() if _INCIDENTAL.sub("", line) not in known]
 
 
 def _best_of(first: Outcome, second: Outcome) -> Outcome:

@@ -21,13 +21,14 @@ Standing = dict[tuple[str, BreachKind], tuple[Ruling, Task]]
 
 def breaches(run: Run, known_at: datetime | None = None) -> list[Breach]:
     """The breaches found by checks of the current code that had completed by `known_at`."""
-    return [
+    found = (
         breach
         for check in run.proofs()
         if check.result and check.result.proof and run.is_about_tip(check)
         if not (known_at and check.completed_at and check.completed_at > known_at)
         for breach in check.result.proof.breaches
-    ]
+    )
+    return list(dict.fromkeys(found))  # each check finds the same edited helpers
 
 
 def before_judge(run: Run, judge: Task) -> list[Breach]:

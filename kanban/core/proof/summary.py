@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from kanban.core.model.proof import MOST_NAMES, Breach, Proof, Sample
-from kanban.core.proof.comparison import Comparison
+from kanban.core.proof.comparison import FAILS_DIFFERENTLY, Comparison
 from kanban.core.proof.names import without_parameters
 from kanban.core.text import clip
 
@@ -62,7 +62,7 @@ def _grouped(breaches: list[Breach], command: str) -> tuple[Breach, ...]:
 
 
 def _as_one(name: str, members: list[Breach]) -> Breach:
-    first = members[0]
+    first = max(members, key=lambda each: each.message.startswith(FAILS_DIFFERENTLY))
     return Breach(
         name=name if len(members) > 1 else first.name,
         kind=first.kind,

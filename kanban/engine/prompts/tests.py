@@ -36,7 +36,8 @@ def red_before(directory: RunDir, run: Run) -> str:
             lines.append(f"`{command}`: it fails as a whole, so passing it is a goal of the job.")
     title = (
         "Unless the job asks for it to pass, a test that failed before the job may go on failing,\n"
-        "and so may the command that runs it. Its other steps must pass. What failed before:"
+        "and so may the command that runs it. Its other steps must pass: if that failure keeps\n"
+        "them from running, run them yourself. What failed before:"
     )
     return section(title, lines)
 
@@ -83,6 +84,11 @@ def to_rule_on(directory: RunDir, run: Run, judge: Task) -> str:
 
 def _breach(breach: Breach) -> str:
     lines = [f"### {breach.name}\n", english(proof_lines.breach(breach))]
+    if breach.kind == "helper":
+        lines.append(
+            "The old tests were run with the new version of it. Accept this if it is part of the\n"
+            "product, if it checks all that it did before, or if the job calls for the change."
+        )
     if breach.failed_before and breach.kind != "still_failing":
         lines.append("It failed on the starting commit too.")
     if breach.message:
@@ -100,6 +106,7 @@ def _changes_to_tests(directory: RunDir, run: Run, breaches: list[Breach]) -> st
     assert run.source and run.tip
     details = (run_files.proof_details(directory, check) for check, _ in run_proof.checks(run))
     changed = dict.fromkeys(path for each in details for path in each.test_files)
+    changed |= {each.file: None for each in breaches if each.kind == "helper"}
     if not changed:
         return "No test, fixture or test configuration was changed.\n"
     own = {each.file for each in breaches}

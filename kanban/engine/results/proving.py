@@ -120,6 +120,8 @@ def result_of_trial(directory: RunDir, run: Run, task: Task) -> Result:
     elif outcome.cases:
         passed = sum(map(outcome.passes, outcome.cases))
         said = say("trial.counts", passed=passed, failed=len(outcome.red))
+        if not (outcome.exited_with_0 or outcome.hiding):
+            said = say("list.sentences", items=[said, say("trial.other_step")])
     cached = [say("trial.cached")] if seen.is_cached else []
     result = _with_summary(Result("ran", commit=task.attempts[-1].start), said, *cached)
     return (
@@ -165,6 +167,8 @@ def _failure(
     elif failing:
         said.append(say("check.tests_failed", n=len(failing)))
         findings = _as_findings(failing, MOST_FINDINGS)
+    elif compared.final.red and not (compared.final.problem or compared.final.hiding):
+        said.append(say("check.other_step"))
     if _fails_as_before(directory, run, check, compared, by_exit):
         said.append(say("check.as_before"))
     return _with_summary(replace(by_exit, outcome="failed", findings=findings, rewritten=()), *said)
@@ -204,7 +208,7 @@ def _fails_as_before(
 def _diff(run: Run, mixed: mixes.Mixes) -> Diff:
     assert run.source
     is_only_tests = mixed.kept == run.source.base
-    return Diff(mixed.changed, is_only_tests, mixed.edits_old_tests, bool(run.stack))
+    return Diff(mixed.changed, is_only_tests, mixed.edited, mixed.helpers, bool(run.stack))
 
 
 def _commits(run: Run, check: Task, mixed: mixes.Mixes | None) -> dict[TrialCode, str | None]:

@@ -2,7 +2,6 @@
 
 import re
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SOME = (
     r"\b[1-9]\d* (passed|failed)\b.* in [\d.]+s",  # pytest
     r"^Ran [1-9]\d* tests? ",  # unittest, bun
@@ -38,14 +37,13 @@ _LACKING = (
 
 def ran_tests(output: str) -> bool | None:
     """None if the output does not say, as when the runner is unknown or could not start."""
-    text = _COLOUR.sub("", output)
-    if re.search("|".join(_SOME), text, re.MULTILINE):
+    if re.search("|".join(_SOME), output, re.MULTILINE):
         return True
-    if re.search(_BROKEN, text, re.MULTILINE):
+    if re.search(_BROKEN, output, re.MULTILINE):
         return None
-    return False if re.search("|".join(_NONE), text, re.MULTILINE) else None
+    return False if re.search("|".join(_NONE), output, re.MULTILINE) else None
 
 
 def lacks_package(output: str) -> bool:
     """Whether a test failed in a way that installing the dependencies may mend."""
-    return bool(re.search("|".join(_LACKING), _COLOUR.sub("", output)))
+    return bool(re.search("|".join(_LACKING), output))

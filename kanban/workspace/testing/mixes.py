@@ -11,7 +11,8 @@ class Mixes(NamedTuple):
     kept: str  # the tip's code with the base's tests
     shown: str  # the base's code with the tip's tests
     changed: list[str]  # the files with changes to tests, fixtures or test configuration
-    edits_old_tests: bool  # one of those is not new, or is a hook or configuration
+    edited: list[str]  # those of them that are not new, or are hooks or configuration
+    helpers: list[str]  # edited files of code that seem to hold the tests' assertions
     changes_code: bool  # something changed that is neither a test nor a document
 
 
@@ -29,16 +30,18 @@ def mix(
     splits = {change: splitter.split(change) for change in changes}
     tests = {change: split for change, split in splits.items() if split.changes_tests}
     changes_code = any(split.changes_code for split in splits.values())
+    code = (change for change, split in splits.items() if split.changes_code)
+    helpers = [storable(change.path) for change in code if splitter.edits_helper(change)]
     if not tests:
-        return Mixes(tip, base, [], False, changes_code)
+        return Mixes(tip, base, [], [], helpers, changes_code)
     kept, shown = base, tip
     if changes_code:
         undo = {change.path: change for change in git.changes(tip, base)}
         kept = _commit(git, tip, (_with_text(git, undo[c.path], s.kept) for c, s in tests.items()))
         shown = _commit(git, base, (_with_text(git, c, s.shown) for c, s in tests.items()))
     changed = [storable(change.path) for change in tests]
-    edits_old_tests = any(change.status != "A" or split.is_hook for change, split in tests.items())
-    return Mixes(kept, shown, changed, edits_old_tests, changes_code)
+    edited = [storable(c.path) for c, split in tests.items() if c.status != "A" or split.is_hook]
+    return Mixes(kept, shown, changed, edited, helpers, changes_code)
 
 
 def _with_text(git: Git, change: Change, text: str | None) -> Change:

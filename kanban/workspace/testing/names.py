@@ -24,7 +24,7 @@ _HOOK = _names(
 _SHADOW = re.compile(r"(_?pytest|unittest|pluggy)(\.py|/__(init|main)__\.py)")
 _SOURCE = r"([cm]?[jt]sx?|py|go|rs|rb|php|exs|erl|dart|lua|cr|coffee|c|cc|cpp|zig|clj|sh|pl|R)"
 _TEST = _names(
-    rf"(test[_-][^/]*|tests?|[^/]*[._-](tests?|unittest|test-d))\.{_SOURCE}",
+    rf"(test[_-][^/]*|tests?|[^/]*[._-](tests?|unittest|test-d|tst))\.{_SOURCE}",
     r"[^/]*([.-](spec|cy)\.([cm]?[jt]sx?|coffee)|_spec\.(rb|lua|cr|sh|js))",
     r"[^/]*(Tests?|TestCase|[a-z]IT)\.(java|kt|scala|groovy|cs|fs|php|swift|m|cpp)",
     rf"test(utils?|helpers?|support)\.{_SOURCE}",
@@ -32,7 +32,8 @@ _TEST = _names(
 )
 _TEST_FOLDER = re.compile(
     r"(^|/)([tT]ests|__(tests?|snapshots|fixtures)__|test[-_]?(data|[fF]ixtures)|[^/]+\.Tests?"
-    r"|(unit|integration|e2e)[-_]tests?|src/(\w+Test|it)|spec/(support|fixtures|factories)"
+    r"|(unit|integration|e2e|types?|typing)[-_]tests?|test-d|__typetests__"
+    r"|src/(\w+Test|it)|spec/(support|fixtures|factories)"
     r"|test[-_]?([uU]tils?|[hH]elpers?|[sS]upport))/"
     r"|^(test|fixtures|e2e|cypress)/"
     r"|/test/(?!.*\.py$)"  # but django/test/client.py is code

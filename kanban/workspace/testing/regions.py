@@ -8,7 +8,8 @@ from itertools import count
 from typing import NamedTuple
 
 _RUST_TEST = re.compile(
-    r"^((#\[|///).*\n)*#\[(cfg\((all\()?test\b|(\w+::)*test\b).*?\]\s*(#\[.*\]\s*)*(?P<head>[^{;]*)",
+    r"^( *(#\[|///).*\n)*(?P<indent> *)#\[(cfg\((all\()?test\b|(\w+::)*test\b).*?\]\s*"
+    r"(#\[.*\]\s*)*(?P<head>[^{;]*)",
     re.MULTILINE,
 )
 _RUST_ITEM = re.compile(r"\b(fn|struct|enum|trait|type|mod|const|static|macro_rules!) +\w+")
@@ -54,14 +55,21 @@ def swap(find: Finder, code: str, tests: str) -> str:
 
 
 def rust(text: str) -> Iterator[Region]:
-    """Test modules and functions at the top level, and the examples in comments."""
+    """Test modules and functions, other top-level test items, and the examples in comments."""
     bare = _without_strings(text, "rust") if _RUST_TEST.search(text) else ""
-    end = 0
+    end, nested = 0, Counter[str]()
     for found in _RUST_TEST.finditer(text):
+        key = found["head"].strip()
+        if found["indent"] and not re.match(r"(pub\S* )?(async )?(mod|fn) ", key):
+            continue  # a field or a statement, whose end is not known
         if found.start() >= end and bare[found.end() : found.end() + 1] in ("{", ";"):
             end = _closing(bare, found.end()) + 1
             end += text.startswith(";", end)  # as in `use a::{b, c};`
-            yield Region(found["head"].strip(), found.start(), end, stands_alone=True)
+            if found["indent"]:
+                nested[key] += 1
+                yield Region(f"{key} {nested[key]}", found.start(), end)
+            else:
+                yield Region(key, found.start(), end, stands_alone=True)
     starts, items = _items(_RUST_ITEM, text)
     for found in _RUST_EXAMPLE.finditer(text):
         key = "//!" if found[1] == "!" else [*items, ""][bisect(starts, found.end() - 1)]

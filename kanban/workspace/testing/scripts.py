@@ -54,13 +54,16 @@ class Checks:
         alone = (re.fullmatch(r"((ba)?sh +)?(\S+\.sh)", each) for each in self._commands)
         if any(found and _is_named(path, found[3]) for found in alone):
             return True
-        if _may_check(path) and any(_is_named(path, w) for w in _STARTED.findall(self._text)):
+        if _may_check(path) and self.start(path):
             return True
         return bool(_SETUP_NAME.search(basename(path))) and any(
             _is_named(splitext(path)[0], name)
             for word in self._loaded
             for name in (word.replace(".", "/"), splitext(word)[0].lstrip("/"), word)
         )
+
+    def start(self, path: str) -> bool:
+        return any(_is_named(path, word) for word in _STARTED.findall(self._text))
 
     def tasks(self, bodies: Mapping[str, str]) -> set[str]:
         """Those of a file's scripts or rules that check, rather than build."""

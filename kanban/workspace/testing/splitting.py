@@ -3,23 +3,17 @@
 import re
 from collections.abc import Collection, Sequence
 from functools import cache, partial
-from posixpath import basename, splitext
 from typing import NamedTuple
 
 from kanban.workspace.git import Change, Git
 from kanban.workspace.testing import names, parts
+from kanban.workspace.testing.helpers import Helpers, importers
 from kanban.workspace.testing.scripts import Checks
 
 _FILE_MODES = {"000000", "100644", "100755"}  # absent, or neither a link nor a submodule
 # A linter that runs as a plugin reports on every file, so being reported on is not enough.
 _DEFINES_TESTS = re.compile(
     r"^[ \t]*((async )?def test|class \w*Test|@Test\b|(await )?(test|it|describe)[.(])", re.M
-)
-# For `git grep`: a line that imports the module with a given name, and the files to search.
-_PYTHON_IMPORT = r"^ *(from|import)( .*)?[ .,]{}([[:space:],]|$)", ["*.py"]
-_JAVASCRIPT_IMPORT = (
-    r"""(from|import|require)[ (]*["'][^"']*/{}(\.[a-z]+)?["']""",
-    ["*.[jt]s", "*.[jt]sx", "*.[cm][jt]s", "*.vue", "*.svelte"],
 )
 
 
@@ -53,6 +47,7 @@ class Splitter:
         self._read_old = cache(lambda path: git.read_blob(f"{base}:{path}"))
         files = partial(git.paths, "ls-tree", "-r", "-z", "--name-only", "--full-tree", base)
         self._checks = Checks(commands, folder, self._read_old, files)
+        self._helpers = Helpers(git, base, self._read_old, self._is_test)
         came_or_went = (change.path for change in changes if change.status in "AD")
         self._sources = [path for path in came_or_went if not names.is_test(path)]
 
@@ -70,6 +65,14 @@ class Splitter:
             return self._split_source(change)
         return CODE
 
+    def edits_helper(self, change: Change) -> bool:
+        """Whether a change to code may change what the old tests assert."""
+        if change.status == "A" or not _FILE_MODES.issuperset(change.modes[:1]):
+            return False
+        if self._helpers.asserts(change.path) and self._checks.start(change.path):
+            return True
+        return self._helpers.include(change.path)
+
     def _is_product(self, change: Change) -> bool:
         """Whether a file that is named like a test has no tests, and the product imports it.
 
@@ -79,15 +82,11 @@ class Splitter:
             return False
         if _DEFINES_TESTS.search("\n".join(self._versions(change))):
             return False
-        stem, suffix = splitext(basename(change.path))
-        pattern, sources = _PYTHON_IMPORT if suffix == ".py" else _JAVASCRIPT_IMPORT
         commit = self._tip if change.status == "A" else self._base
-        search = ("-l", "-z", "-E", "-e", pattern.format(re.escape(stem)), commit, "--", *sources)
-        found = self._git.paths("grep", "--no-color", "--full-name", *search, ok=(0, 1))
-        return any(
-            not (names.is_test(path, self._known) or path in self._known or self._checks.run(path))
-            for path in (each.removeprefix(f"{commit}:") for each in found)
-        )
+        return not all(self._is_test(path) for path, _ in importers(self._git, commit, change.path))
+
+    def _is_test(self, path: str) -> bool:
+        return names.is_test(path, self._known) or path in self._known or self._checks.run(path)
 
     def _split_settings(self, change: Change) -> Split:
         if not _FILE_MODES.issuperset(change.modes):
