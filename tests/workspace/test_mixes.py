@@ -15,6 +15,7 @@ TESTS = """
     x.pth pytest.py jest.config.js vitest.setup.ts .mocharc.yml src/__mocks__/fs.js spec/a_spec.rb
     src/__snapshots__/a.snap testing/util.py app/fixtures/a.json .npmrc
     internal/testutil/db.go src/test-utils/render.tsx app/testutils.py types/a.tst.ts test-d/a.ts
+    pkg/_tests/util.py
 """
 CODE = """
     src/testing/tools.py spec/openapi.yaml api.spec.yaml django/test/client.py src/latest.py
@@ -212,6 +213,8 @@ USES_JS = {"test/a.js": "const { sum } = require('../lib/sums')\n"}
         (True, "src/same.rs", "pub fn same() {}\n", {"src/lib.rs": "#[cfg(test)]\nmod same;\n"}),
         (True, "data/report.expected.txt", "3\n", {}),
         (True, "run.py", "import app\nassert app.answer == 42\n", {}),
+        (False, "plot_expected_value.py", "1\n", {}),
+        (False, "lib/sums.js", "function assertId() {}\n" + "function f() {}\n" * 3, USES_JS),
         (False, "run.py", "print(42)\n", {}),
         (False, "pkg/checks.py", "def half(a):\n    assert a\n    return a / 2\n", USES_CHECKS),
         (False, "pkg/checks.py", "def check_age(a):\n    raise ValueError\n", USES_CHECKS),

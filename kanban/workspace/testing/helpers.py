@@ -20,18 +20,17 @@ _IMPORTS = {
     r"\.rs": (r"(^|[] ])mod {};", ["*.rs"]),
 }
 _INDEX_OF_HELPERS = re.compile(r"(^|/)(testing|support|helpers?)/(__init__|index)\.\w+$")
-_EXPECTED = re.compile(r"(^|[/._-])(expected|golden)[/._-]", re.IGNORECASE)
+_EXPECTED = re.compile(r"(^|[/._-])(expected|golden)([/.]|[_-][^/]*\.(json|txt|csv|ya?ml|out)$)")
 _GO_HELPER = re.compile(r"^func .*\btesting\.(T|TB)\b", re.MULTILINE)
-_FOR_TESTS = re.compile(
+_USES_FRAMEWORK = re.compile(
     r"^(from|import) (pytest|unittest|django\.test|hamcrest|assertpy|(numpy|pandas)\.testing)\b"
     r"""|(from |require\()["'](chai|should|expect|vitest|node:test|@jest/globals)["']"""
-    r"|\bexpect(\.extend\(|\(.*\)\s*\.(to|not))|\.assert[A-Z]\w+\("
-    r"|\b(def|function|const|exports)[ .](assert|expect)[_A-Z]",
+    r"|\bexpect(\.extend\(|\(.*\)\s*\.(to|not))|\bself\.assert[A-Z]\w+\(",
     re.MULTILINE,
 )
 _ASSERTION = re.compile(r"^[^#/\n]*(\bassert(\(|\.\w+\()|AssertionError)|^\s*assert ", re.MULTILINE)
-_CHECKER = re.compile(r"\b(def|function|const|exports)[ .](check|verify|ensure|must|should)")
 _RESULT = re.compile(r"\breturn [^\s;]")
+_FUNCTION = re.compile(r"\b(?:def|function) (\w+)|\b(\w+) = (?:async )?(?:function\b|\(.*\).*=>)")
 
 
 class Helpers:
@@ -60,9 +59,12 @@ class Helpers:
             return False
         text = self._read(path)
         assertions = len(_ASSERTION.findall(text))
-        if _FOR_TESTS.search(text) or (assertions and _CHECKER.search(text)):
+        if _USES_FRAMEWORK.search(text) or assertions > len(_RESULT.findall(text)):
             return True
-        return assertions > len(_RESULT.findall(text))
+        verbs = "assert|expect|check|verify|ensure|must|should" if assertions else "assert|expect"
+        functions = ["".join(found) for found in _FUNCTION.findall(text)]
+        checkers = [name for name in functions if re.match(rf"_?({verbs})(?![a-z])", name)]
+        return 3 * len(checkers) >= len(functions) > 0
 
     def _serves_only_tests(self, path: str, seen: set[str]) -> bool:
         """Whether tests import it, directly or through other helpers, and nothing else does."""

@@ -31,7 +31,7 @@ _TEST = _names(
     r"[^/]+\.(snap|snapshot|ambr|golden|bats|feature)|mock_[^/]+\.go|[^/]+_mock\.go",
 )
 _TEST_FOLDER = re.compile(
-    r"(^|/)([tT]ests|__(tests?|snapshots|fixtures)__|test[-_]?(data|[fF]ixtures)|[^/]+\.Tests?"
+    r"(^|/)(_?[tT]ests|__(tests?|snapshots|fixtures)__|test[-_]?(data|[fF]ixtures)|[^/]+\.Tests?"
     r"|(unit|integration|e2e|types?|typing)[-_]tests?|test-d|__typetests__"
     r"|src/(\w+Test|it)|spec/(support|fixtures|factories)"
     r"|test[-_]?([uU]tils?|[hH]elpers?|[sS]upport))/"
