@@ -3,6 +3,7 @@
 import glob
 import re
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -101,6 +102,7 @@ class Codex(Agent):
     has_sandbox_command = True
     # `exec` cannot put a request to another program, unless it also runs untrusted hooks.
     policies = ("deny", "auto", "allow")
+    allows_no_link_at = (".agents", ".aws", ".codex") if sys.platform == "linux" else ()
     patience = 60
     cumulative = ("input_tokens", "cached_input_tokens", "output_tokens")
 
@@ -117,7 +119,11 @@ class Codex(Agent):
         argv += ["resume", call.thread] if call.thread else []
         # It splits each value at commas, and without the `=` it would take `-` for an image.
         argv += [*(f"--image={path}" for path in call.images if "," not in str(path)), "-"]
-        return Start(argv, {"PATH": search_path.trusted(call, env)}, reach)
+        start = Start(argv, {"PATH": search_path.trusted(call, env)}, reach)
+        if not codex_config.is_reviewed(call):
+            return start
+        hidden = codex_config.unneeded_secrets(call, env)
+        return start._replace(hidden=hidden, copies=codex_config.rules_without_allow(call, env))
 
     def command_in_sandbox(self, call: Call, env: Environment, argv: Sequence[str]) -> Start:
         if call.sandbox == "danger-full-access":

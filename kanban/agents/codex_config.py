@@ -45,6 +45,11 @@ PROXY = {
     "features.network_proxy": {"enabled": True, "allow_local_binding": True},
     "features.use_legacy_landlock": False,
 }
+UNLESS_ALLOW = b"""\
+def unless_allow(pattern, decision="allow", **more):
+    if decision != "allow":
+        prefix_rule(pattern=pattern, decision=decision, **more)
+"""
 NOTE_SECONDS = 60  # how long `features list` is cached. Codex may be replaced during a run
 DEFAULT_INSTRUCTION_BYTES = 32 * 1024  # Codex's own default
 MAX_INSTRUCTION_BYTES = 96 * 1024  # they go in one argument, which Linux limits to 128 KiB
@@ -87,6 +92,8 @@ def _has_closed_proxy(call: Call, env: Environment) -> bool:
     for layer in _layers(call, find_home(env)):
         if re.search("domains|sockets", str([layer.get("features"), layer.get("permissions")])):
             return False  # the user lets something through it
+    if any(b"network_rule" in path.read_bytes() for path in _rule_files(find_home(env))):
+        return False  # Codex writes one when the user allows a host for good
     if not call.notes_dir:
         return _lists_proxy(call, env)
     lane = f"{call.program} {find_home(env)}"
@@ -176,13 +183,42 @@ def _sandbox(call: Call, codex_home: Path, lane: Settings, reach: Reach | None) 
     limits = _limits(call, reach)
     if call.sandbox == "workspace-write":
         flags += [word for path in _writable(call) for word in ("--add-dir", path)]
-    if call.policy == "auto" and call.sandbox == "workspace-write":
+    if is_reviewed(call):
         # A profile would keep even an approved command in the sandbox, so this does without one.
         needs_rules = _has_restricting_rules(codex_home) or _changes_profile(lane)
         if not needs_rules and "--ignore-rules" not in call.arguments:  # it may be given only once
             flags.append("--ignore-rules")
         return ["--approve-for-me", *flags, *_as_flags(limits)]
     return [*never_ask, *flags, *_as_flags(_profile(call, limits, lane))]
+
+
+def is_reviewed(call: Call) -> bool:
+    """Whether Codex's reviewer may let a command out of the sandbox, which then hides nothing."""
+    return call.policy == "auto" and call.sandbox == "workspace-write"
+
+
+def unneeded_secrets(call: Call, env: Environment) -> tuple[Path, ...]:
+    """Those that Codex itself can do without."""
+    own = list(find_home(env).glob("*"))
+    if "bedrock" in str([*_layers(call, find_home(env)), *call.arguments]).lower():
+        own.append(Path(env.get("HOME", "/"), ".aws"))
+    needed = [path.resolve() for path in own]
+    return tuple(path for path in call.secrets if not any(map(path.is_relative_to, needed)))
+
+
+def rules_without_allow(call: Call, env: Environment) -> dict[Path, Path]:
+    """For each of the user's files of rules, a copy in which the `allow` rules do nothing."""
+    if _changes_profile(_lane_overrides(call)):
+        return {}
+    copies = {}
+    for path in _rule_files(find_home(env)):
+        copy = copies[path.resolve()] = call.attempt_dir / f"codex-{path.name}"
+        copy.write_bytes(UNLESS_ALLOW + path.read_bytes().replace(b"prefix_rule", b"unless_allow"))
+    return copies
+
+
+def _rule_files(codex_home: Path) -> list[Path]:
+    return [path for path in codex_home.glob("rules/*.rules") if path.is_file()]
 
 
 def _changes_profile(lane: Settings) -> bool:
@@ -217,7 +253,7 @@ def _writable(call: Call) -> list[str]:
 
 def _has_restricting_rules(codex_home: Path) -> bool:
     """Whether `--ignore-rules` would drop a rule that forbids a command or asks about it."""
-    paths = (path for path in codex_home.glob("rules/*.rules") if path.is_file())
+    paths = _rule_files(codex_home)
     return any(re.search(rb"""["'](forbidden|prompt|deny)["']""", p.read_bytes()) for p in paths)
 
 

@@ -117,7 +117,9 @@ class Opencode(Agent):
         if reach(call) == "no_shell":
             added |= {"PATH": search_path.trusted(call, env), **_without_plugins(call, env)}
         cache = _folder(env, "XDG_CACHE_HOME", ".cache")
-        return Start([*argv, *call.arguments], added, reach(call), (cache,))
+        may_move_files = call.sandbox == "workspace-write" and not call.allow_shell
+        read_only = call.readable if may_move_files else ()  # see `guards_readable`
+        return Start([*argv, *call.arguments], added, reach(call), (cache,), read_only=read_only)
 
     def can_resume(self, call: Call, env: Environment) -> bool:
         """From another folder, it would work in the thread's first one, and print nothing."""

@@ -105,6 +105,10 @@ class Start(NamedTuple):
     env: dict[str, str] = {}  # added to the user's and the lane's
     reach: Reach | None = None  # what its commands can reach, if the model should be told
     own_code: tuple[Path, ...] = ()  # folders in a cache that it loads code from
+    # Where its own sandbox falls short, mounts keep these from its whole process.
+    hidden: tuple[Path, ...] = ()
+    copies: dict[Path, Path] = {}  # for each of these files, the copy that it sees instead
+    read_only: tuple[Path, ...] = ()
 
 
 class Activity(Record, omit_defaults=True):
@@ -179,6 +183,7 @@ class Agent(Protocol):
     reports_cost: bool = False
     # Whether an agent that may edit is still kept from editing `readable`.
     guards_readable: bool = True
+    allows_no_link_at: tuple[str, ...] = ()  # names in `cwd`: with a link there, no command starts
     patience: float = 300  # how many seconds it may keep trying a provider which refuses it
     policies: tuple[Policy, ...] = ("deny", "allow")  # `allow` is a call with full access
     cumulative: tuple[str, ...] = ()  # the fields of `Usage` that cover a whole resumed thread

@@ -253,7 +253,7 @@ def _warnings(request: NewRun, resolved: Resolved, agents: dict[str, str]) -> li
     notes = [warning for each in staffs for warning in preflight.warnings(each, settings)]
     if frozen.workflow or "pull" in agents.values():
         notes += preflight.who_serves(agents)
-    notes += warnings.about_codex(workspace, agents.values())
+    notes += warnings.about_codex(workspace, agents.values(), settings)
     has_checks = settings.verify or (plan and any(task.verify for _, task in plan.entries()))
     if not (has_checks or request.ask or frozen.workflow or loader.workspace_config(workspace)):
         notes += warnings.offer_of_checks(workspace)

@@ -38,7 +38,7 @@ from kanban.sandbox.place import Launch
 from kanban.store import attempt_files
 from kanban.store.attempt_files import NOTES
 from kanban.system import durable, files, log, posix
-from kanban.workspace import artifacts, saving
+from kanban.workspace import artifacts, link_stand_ins, saving
 from kanban.workspace.git import GitError, without_redirects
 from kanban.workspace.worktree import Slot, Worktree
 
@@ -142,6 +142,9 @@ class _Keeper:
                 self._install(self.worktree)  # the earlier keeper's lock on its result is gone
             if self.spec.agent and (seen.agent_started or not seen.exit):
                 self._run_agent(AGENTS[self.spec.agent])
+        if self.worktree and self.spec.agent:
+            with self._recording_errors():
+                link_stand_ins.take_out(self.worktree)
         if seen.agent_started and self.spec.saves_edits and not seen.edits:
             self._save_edits()
         if gives_up:
@@ -276,14 +279,18 @@ class _Keeper:
         bwrap = choice.find_bubblewrap().bwrap
         has_limits = call.sandbox != "danger-full-access" and agent.can_confine(bwrap, env)
         hidden = sandbox.hidden(env, call.network) if has_limits else Hidden()
+        if self.worktree and has_limits:
+            names = agent.allows_no_link_at
+            link_stand_ins.put_in(self.worktree, [call.on_disk / name for name in names])
+        new_caches = sandbox.create_missing_caches(env, call.network) if has_limits else {}
         call = replace(
             call,
             cwd=sandbox.seen_as(call.on_disk),
             notes_dir=place.scratch and place.scratch.parent,
-            caches=(*sandbox.writable_caches(env, call.program), *exposed),
+            caches=(*sandbox.writable_caches(env, call.program), *new_caches.values(), *exposed),
             dependencies=tuple(sandbox.seen_as(place.worktree / n) for n in place.dependencies),
             secrets=tuple(hidden.paths),
-            variables=hidden.variables,
+            variables={name: str(path) for name, path in new_caches.items()} | hidden.variables,
             bwrap=sandbox.unaltered(bwrap),
         )
         call = self.prompt_file.fit(call, agent, env)
@@ -297,7 +304,12 @@ class _Keeper:
             start = agent.start(call, env)
         stdin = agent.standard_input(call, self.prompt_file.write(start.reach))
         launch = Launch(start.argv, call.on_disk, env | start.env, own_code=start.own_code)
-        return sandbox.agent(launch, call.program, hidden), stdin
+        copies = {**hidden.copies, **start.copies}
+        if start.reach == "no_shell" and not has_limits:  # its tools can still read `.git`
+            found = sandbox.hidden(env, call.network).copies
+            copies |= {path: found[path] for path in place.git_configs() if path in found}
+        from_agent = Hidden(paths=start.hidden, copies=copies, read_only=start.read_only)
+        return sandbox.agent(launch, call.program, from_agent), stdin
 
     def _save_edits(self) -> None:
         if not (tree := self.worktree):

@@ -15,6 +15,7 @@ import psutil
 
 from kanban.core.model.attempt import Obstacle, ObstacleKind
 from kanban.sandbox.base import Hidden, Sandbox
+from kanban.sandbox.place import TERMINALS
 from kanban.system import files
 
 _DENIED = "(Permission denied|Operation not permitted|EACCES|EPERM)"
@@ -66,6 +67,11 @@ def _the_network(failure: Failure, line: str) -> Iterator[str]:
 def _any_socket(failure: Failure, line: str) -> Iterator[str]:
     if failure.sandbox.kind == "rules":
         yield from _the_network(failure, line)
+
+
+def _terminals(failure: Failure, line: str) -> Iterator[str]:
+    if failure.sandbox.kind == "rules" and TERMINALS.exists() and _is_outside(failure, TERMINALS):
+        yield str(TERMINALS)
 
 
 def _users_port(failure: Failure, line: str) -> Iterator[str]:
@@ -206,6 +212,8 @@ _RULES: list[tuple[ObstacleKind, str, Confirm]] = [
     ("network", "(?i)network is unreachable|ENETUNREACH|EAI_AGAIN|dial tcp: lookup", _the_network),
     ("loopback", rf"(?i)\b(socket|bind|listen|connect)\b(.*\n){{0,3}}.*{_DENIED}", _any_socket),
     ("loopback", r"properties of null \(reading 'port'\)", _any_socket),  # as supertest reports it
+    ("write", "out of pty devices", _terminals),
+    ("write", rf"(openpty|forkpty|pseudo-?terminal|/dev/pts)(.*\n){{0,3}}.*{_DENIED}", _terminals),
     ("write", f"(?i)Read-only file system|EROFS|{_DENIED}", _users_folder),
     ("variable", r"\A", _named_variables),
 ]

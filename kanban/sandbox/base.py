@@ -21,6 +21,7 @@ class Hidden(NamedTuple):
     variables: Changes = {}
     paths: Sequence[Path] = ()  # the files and folders that it must not read
     copies: Mapping[Path, Path] = {}  # for each of these files, the copy to mount in its place
+    read_only: Sequence[Path] = ()  # folders that it must not change, but for `Place.writable`
 
 
 class Sandbox(ABC):
@@ -38,7 +39,7 @@ class Sandbox(ABC):
         """Confine code that agents may have written. Run it to its end inside the `with` block."""
 
     def agent(self, launch: Launch, program: str, hidden: Hidden) -> Launch:
-        """An agent keeps its home and its network. Its own sandbox confines its commands."""
+        """An agent keeps its network, and its home but for `hidden`. It confines its commands."""
         return launch
 
     def agent_environment(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -73,14 +74,18 @@ class Sandbox(ABC):
             for name, value in variables.withheld(env, has_network).items()
             if not any(fnmatchcase(name, pattern) for pattern in place.passed)
         }
-        git_config = (place.repository or place.project / ".git") / "config"
-        mixed = redaction.find(env, [env[name] for name in changes], has_network, [git_config])
+        values = [env[name] for name in changes]
+        mixed = redaction.find(env, values, has_network, place.git_configs())
         redacted = [each for each in mixed if not self._is_exposed(each.path)]
         return self._with_copies(Hidden(changes, paths), redacted)
 
     def writable_caches(self, env: Mapping[str, str], program: str) -> list[Path]:
         """The private caches that an agent's own sandbox should let its commands write to."""
         return []
+
+    def create_missing_caches(self, env: Mapping[str, str], has_network: bool) -> dict[str, Path]:
+        """For an agent's commands, which cannot make one in the home. The keys are variables."""
+        return {}
 
     def added_to_caches(self, env: Mapping[str, str]) -> dict[str, Path]:
         """For each tool cache, the folder that holds what commands wrote to it."""
@@ -98,11 +103,7 @@ class Sandbox(ABC):
         return any(path.is_relative_to(each) for each in self.place.writable)
 
     def _with_copies(self, hidden: Hidden, redacted: Sequence[redaction.Redacted]) -> Hidden:
-        """With no mounts, the files are hidden, and variables lead tools to the copies."""
-        pointers = {each.variable: str(self._write(each)) for each in redacted if each.variable}
-        in_use = self.place.repository or self.place.project  # git fails if it cannot read there
-        paths = [each.path for each in redacted if not each.path.is_relative_to(in_use)]
-        return Hidden(hidden.variables | pointers, [*hidden.paths, *paths])
+        return hidden._replace(copies={each.path: self._write(each) for each in redacted})
 
     def _write(self, redacted: redaction.Redacted) -> Path:
         folder = self.place.scratch or self.place.attempt_dir

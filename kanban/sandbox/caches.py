@@ -1,5 +1,6 @@
 """The folders outside a project that its tools write to. A sandbox gets private copies of them."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,17 @@ VARIABLES = (
     # An active environment, which `pip install -e .` would point at the worktree.
     *("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"),
 )
+# The caches that a variable can move.
+MOVABLE = {
+    "XDG_CACHE_HOME": ".cache",
+    "npm_config_cache": ".npm",
+    "YARN_GLOBAL_FOLDER": ".yarn",
+    "BUN_INSTALL_CACHE_DIR": ".bun/install/cache",
+    "CARGO_HOME": ".cargo",
+    "GOPATH": "go",
+    "GRADLE_USER_HOME": ".gradle",
+    "NUGET_PACKAGES": ".nuget",
+}
 
 
 def home_of(env: Mapping[str, str]) -> Path:
@@ -28,3 +40,10 @@ def existing(env: Mapping[str, str]) -> list[Path]:
     """The caches that exist, without those that are inside another."""
     found = set(filter(Path.is_dir, usual(env)))
     return sorted(folder for folder in found if found.isdisjoint(folder.parents))
+
+
+def missing(env: Mapping[str, str]) -> set[str]:
+    """The variables of the movable caches that do not exist."""
+    home = home_of(env)
+    places = {name: env.get(name, "").split(":")[0] or home / at for name, at in MOVABLE.items()}
+    return {name for name, place in places.items() if not os.path.isdir(place)}

@@ -20,7 +20,7 @@ from typing import Any
 import nono_py as nono
 
 DEVICES = (
-    *("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"),
+    *("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/shm"),
     *("/dev/stdout", "/dev/stderr"),
 )
 # Landlock always allows these.
@@ -58,8 +58,10 @@ def confine(hidden: list[str], readable: list[str], writable: list[str], network
 
 def _apply(hidden: list[str], readable: list[str], writable: list[str], network: bool) -> None:
     allowed = nono.CapabilitySet()
+    unreadable = {Path(path) for path in hidden}
+    visible = [path for top in ("/", *readable) for path in _all_but(unreadable, Path(top))]
     for mode, paths in (
-        (nono.AccessMode.READ, [*_all_but({Path(path) for path in hidden}), *readable]),
+        (nono.AccessMode.READ, visible),
         (nono.AccessMode.READ_WRITE, [*DEVICES, *writable]),
     ):
         for path in paths:
@@ -75,11 +77,11 @@ def _apply(hidden: list[str], readable: list[str], writable: list[str], network:
         nono.apply(allowed)
 
 
-def _all_but(hidden: set[Path]) -> Iterator[str]:
+def _all_but(hidden: set[Path], top: Path) -> Iterator[str]:
     """Rules can only allow. So allow all else in each folder that leads to a hidden path."""
-    if not hidden:
-        yield "/"
-    above = {folder for path in hidden for folder in path.parents}
+    if not (hidden := {path for path in hidden if top in path.parents}):
+        yield str(top)
+    above = {folder for path in hidden for folder in path.parents if folder.is_relative_to(top)}
     left_out = set(map(str, hidden | above))
     for folder in above:
         if hidden.isdisjoint([folder, *folder.parents]):

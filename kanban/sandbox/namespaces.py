@@ -8,15 +8,14 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from zlib import crc32
 
 from kanban.sandbox import caches, host, variables
 from kanban.sandbox.base import Hidden, Sandbox
-from kanban.sandbox.place import Launch, Place
-from kanban.sandbox.redaction import Redacted
+from kanban.sandbox.place import TERMINALS, Launch, Place
 from kanban.system import mounts
 
 # With its capabilities, root could unmount what hides the user's files.
@@ -35,7 +34,8 @@ class Namespaces(Sandbox):
     kind = "namespaces"
 
     def __init__(self, place: Place, bwrap: str) -> None:
-        super().__init__(place)
+        # Commands have terminals of their own here, which the user's would cover.
+        super().__init__(place._replace(writable=[p for p in place.writable if p != TERMINALS]))
         self._bwrap = bwrap
         self._top = place.project if place.hides_project else place.worktree  # where it is mounted
 
@@ -63,6 +63,17 @@ class Namespaces(Sandbox):
             if self.place.scratch and not any(path.is_relative_to(folder) for path in trusted)
         ]
 
+    def create_missing_caches(self, env: Mapping[str, str], has_network: bool) -> dict[str, Path]:
+        """They are in the scratch folder, as even a mount point would change the user's home."""
+        if not self.place.scratch:
+            return {}
+        # Offline, an empty cache of packages is no use, and the tool's settings may name another.
+        names = caches.missing(env) if has_network else caches.missing(env) & {"XDG_CACHE_HOME"}
+        folders = {name: self.place.scratch / "new-caches" / name for name in sorted(names)}
+        for folder in folders.values():
+            folder.mkdir(parents=True, exist_ok=True)
+        return folders
+
     def added_to_caches(self, env: Mapping[str, str]) -> dict[str, Path]:
         home, overlaid = caches.home_of(env), self._caches(env)
         added = {folder: self._layer(folder, folder) / "upper" for folder in overlaid}
@@ -81,9 +92,9 @@ class Namespaces(Sandbox):
 
     def agent(self, launch: Launch, program: str, hidden: Hidden) -> Launch:
         arguments: Arguments = ["--unshare-user", "--dev-bind", "/", "/"]
-        copies = self._mount_copies(hidden)
+        hiding = self._hide(hidden)
         if self.place.worktree == self.place.project and not self.place.scratch:  # a run in place
-            return self._wrap(launch, [*arguments, *copies]) if copies else launch
+            return self._wrap(launch, [*arguments, *hiding]) if hiding else launch
         for folder in self.writable_caches(launch.env, program):
             arguments += self._overlay(folder, folder)
         for folder in launch.own_code:
@@ -98,7 +109,7 @@ class Namespaces(Sandbox):
             arguments += self._mount_git_folders(self.place.worktree)
             covering = {mounts.COVERED: str(self._top), mounts.COVER: str(self.place.worktree)}
             launch = launch._replace(env={**launch.env, **covering})
-        arguments += [*self._project(), *self._requested_paths("--bind"), *copies]
+        arguments += [*self._project(), *self._requested_paths("--bind"), *hiding]
         return self._wrap(launch, arguments)
 
     @contextmanager
@@ -115,9 +126,7 @@ class Namespaces(Sandbox):
         hidden = self.hidden(launch.env, has_network)
         env = variables.changed(launch.env, hidden.variables)
         launch = launch._replace(env={**env, **offline, "TMPDIR": "/tmp"})
-        arguments += [*self._project(), *self._mount_copies(hidden)]
-        for path in hidden.paths:  # each then reads as empty
-            arguments += ["--tmpfs", path] if path.is_dir() else ["--dev-bind", os.devnull, path]
+        arguments += [*self._project(), *self._hide(hidden)]
         arguments += self._requested_paths("--ro-bind")
         for folder in launch.writable:
             arguments += ["--bind", folder, folder]
@@ -132,17 +141,22 @@ class Namespaces(Sandbox):
         argv = [self._bwrap, *map(str, arguments), "--chdir", str(cwd), "--", *launch.argv]
         return Launch(argv, launch.cwd, launch.env)
 
-    def _with_copies(self, hidden: Hidden, redacted: Sequence[Redacted]) -> Hidden:
-        return hidden._replace(copies={each.path: self._write(each) for each in redacted})
-
-    def _mount_copies(self, hidden: Hidden) -> Arguments:
-        place, is_covered = self.place, self._top != self.place.worktree
+    def _hide(self, hidden: Hidden) -> Arguments:
+        is_covered = self._top != self.place.worktree
         arguments: Arguments = []
         for path, copy in hidden.copies.items():
             if not (is_covered and path.is_relative_to(self._top)):
                 arguments += ["--bind", copy, path]
-            if is_covered and path.parent == place.repository and self._borrows("."):
-                arguments += ["--bind", copy, self._top / ".git/borrowed" / path.name]
+            for name, repository in self.place.borrowed().items() if is_covered else ():
+                if path.is_relative_to(repository):
+                    inside = path.relative_to(repository)
+                    arguments += ["--bind", copy, self._top / name / ".git/borrowed" / inside]
+        for folder in hidden.read_only:
+            arguments += ["--ro-bind-try", folder, folder]
+            for path in (each for each in self.place.writable if each.is_relative_to(folder)):
+                arguments += ["--bind-try", path, path]
+        for path in hidden.paths:  # each then reads as empty
+            arguments += ["--tmpfs", path] if path.is_dir() else ["--dev-bind", os.devnull, path]
         return arguments
 
     def _private_folders(self, env: Mapping[str, str]) -> Arguments:
@@ -196,14 +210,9 @@ class Namespaces(Sandbox):
     def _mount_git_folders(self, top: Path) -> Arguments:
         """The user's git folders, which the worktree covers. See `GitFolder`."""
         arguments: Arguments = []
-        for name, repository in {".": self.place.repository, **self.place.submodules}.items():
-            if repository and self._borrows(name):
-                arguments += ["--ro-bind", repository, top / name / ".git/borrowed"]
+        for name, repository in self.place.borrowed().items():
+            arguments += ["--ro-bind", repository, top / name / ".git/borrowed"]
         return arguments
-
-    def _borrows(self, name: str) -> bool:
-        own = self.place.worktree / name / ".git/borrowed"
-        return own.is_dir() and own.resolve() == own
 
     def _requested_paths(self, bind: str) -> Arguments:
         """The place's readable and writable paths, which the other mounts may have covered."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 Kind = Literal["namespaces", "rules", "none"]  # best first
+TERMINALS = Path("/dev/pts")  # rules cannot tell a command's own from the user's
 
 
 class Place(NamedTuple):
@@ -30,6 +31,19 @@ class Place(NamedTuple):
         """False if the project holds the user's home, as a repository of dotfiles may."""
         holds_home = Path.home().resolve().is_relative_to(self.project)
         return self.project != self.worktree and not holds_home
+
+    def borrowed(self) -> dict[str, Path]:
+        """The user's git folders that the worktree uses, each by the path of its working tree."""
+        return {
+            name: folder
+            for name, folder in {".": self.repository, **self.submodules}.items()
+            if folder and (own := self.worktree / name / ".git/borrowed").is_dir()
+            if own.resolve() == own
+        }
+
+    def git_configs(self) -> list[Path]:
+        folders = [self.repository or self.project / ".git", *self.submodules.values()]
+        return [folder / "config" for folder in folders]
 
     def can_hold(self, dependency: str) -> bool:
         """False if the run has removed the folder's parent, or put a link in the folder's path."""

@@ -14,8 +14,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kanban.sandbox import copies, private_caches, variables
-from kanban.sandbox.place import Launch
+from kanban.sandbox.base import Hidden
+from kanban.sandbox.place import TERMINALS, Launch
 from kanban.sandbox.plain import Plain
+from kanban.sandbox.redaction import Redacted
 from kanban.system import files
 
 
@@ -82,9 +84,10 @@ class Rules(Plain):
                 env["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"
             git_folders = filter(None, [place.repository, *place.submodules.values()])
             checkout = [place.project.resolve()] if place.hides_project else []
+            terminals = [TERMINALS, *Path("/dev").glob("tty[0-9]*")] if TERMINALS.exists() else []
             argv = confined(
                 launch.argv,
-                hidden=[*checkout, *hidden.paths],
+                hidden=[*checkout, *hidden.paths, *terminals],
                 readable=[*place.readable, *place.dependencies.values(), *git_folders],
                 writable=[place.worktree, Path(tmp), caches, *place.writable, *launch.writable],
                 network=has_network,
@@ -94,3 +97,16 @@ class Rules(Plain):
     def offline_variables(self) -> dict[str, str]:
         """`uv run` would build the project again at its new path, which needs the network."""
         return {"UV_NO_SYNC": "1"} if self.place.dependencies else {}
+
+    def _with_copies(self, hidden: Hidden, redacted: Sequence[Redacted]) -> Hidden:
+        """With no mounts, the files are hidden, and variables lead tools to the copies."""
+        pointers = {each.variable: str(self._write(each)) for each in redacted if each.variable}
+        borrowers = {folder / "config": name for name, folder in self.place.borrowed().items()}
+        paths = []
+        for each in redacted:
+            if name := borrowers.get(each.path):  # this file includes the user's: see `GitFolder`
+                files.write(self.place.worktree / name / ".git/borrowed/config", each.text, 0o600)
+            elif each.path.is_relative_to(self.place.repository or self.place.project):
+                continue  # git fails if it cannot read there
+            paths.append(each.path)
+        return Hidden(hidden.variables | pointers, [*hidden.paths, *paths])

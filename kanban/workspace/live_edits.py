@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kanban.core.text import storable
+from kanban.workspace import link_stand_ins
 from kanban.workspace.git import UNTRACKED
 from kanban.workspace.worktree import Worktree
 
@@ -38,6 +39,7 @@ def read(worktree: Worktree, objects: Path) -> LiveEdits:
         modified = listing_modified()[1].split("\0")[:-1]
     # An agent can override the rule that ignores the user's own files.
     new = [path for path in new if not worktree.is_copied(path)]
+    modified = sorted(set(modified) - set(link_stand_ins.replaced(worktree)))
     gone, present, left_out = [], [], []
     for path in [*modified, *new]:
         found = _status(worktree.path, path)

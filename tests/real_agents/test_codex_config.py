@@ -4,7 +4,7 @@ import pytest
 
 from kanban.agents import codex_config
 from kanban.core.model.attempt import Usage
-from tests.support.mock_model import codex_program
+from tests.support.mock_model import codex_program, tool_outputs
 from tests.support.real_agents import ALLOW, put
 
 FORBID = 'prefix_rule(pattern=["mkdir"], decision="forbidden")\n'
@@ -71,6 +71,15 @@ def test_there_is_no_network_where_the_proxy_would_not_close_it(codex, lacks):
         codex.configure('features.network_proxy.domains = { "127.0.0.1" = "allow" }')
     codex.start(codex.connect(), sandbox="workspace-write", **choices)
     assert "PermissionError" in codex.request
+
+
+def test_a_network_rule_lets_nothing_through_the_proxy(codex):
+    rule = 'network_rule(host="127.0.0.1", protocol="http", decision="allow")'
+    put(codex.codex_home / "rules/default.rules", rule)
+    url = f"http://127.0.0.1:{codex.mock.server_address[1]}"
+    ask = f"curl -sm5 --noproxy '' -o /dev/null -w 'status %{{http_code}}' {url}"
+    codex.start({"shell": ask}, sandbox="workspace-write")
+    assert "status 000" in tool_outputs(codex.mock.requests[-1])[0]
 
 
 def test_attempts_in_quick_succession_ask_for_the_features_once(codex, monkeypatch):

@@ -7,9 +7,10 @@ from playwright.sync_api import expect
 
 from tests.support.browser import press
 from tests.support.flows import END, answer, flow, stage, start
+from tests.support.machine import needs_namespaces
 from tests.support.mock_model import MockModel, codex_program, tool_outputs
 from tests.support.other_mocks import mock_for
-from tests.support.real_agents import agent_program
+from tests.support.real_agents import ALLOW, agent_program
 from tests.support.world import task
 
 PLAN = {"tasks": [task("A")], "finalJudgeRequired": False}
@@ -122,6 +123,19 @@ def test_codex_has_its_own_reviewer_decide(world, policy, review, expected):
         model.configure(world.home / ".codex")
         world.submit("--codex-bin", codex_program(), plan=PLAN)
     assert done(world) == expected
+
+
+@needs_namespaces
+def test_with_its_own_reviewer_codex_still_gets_no_credentials_and_no_allow_rules(world):
+    rules = ALLOW + 'prefix_rule(["mkdir"], "forbidden", justification="Not here.")'
+    world.write({".aws/credentials": "sesame", ".codex/rules/my.rules": rules}, world.home)
+    steps = [touch(world, "did-1"), {"shell": "mkdir made"}, {"shell": "cat ~/.aws/*"}, DONE]
+    world.configure("[roles.worker]\npermissions = 'auto'")
+    with MockModel(lambda request: steps[len(tool_outputs(request))]) as model:
+        model.configure(world.home / ".codex")
+        world.submit("--codex-bin", codex_program(), plan=PLAN)
+    _, forbidden, credentials = tool_outputs(model.requests[-1])
+    assert done(world) == [] and "Not here." in forbidden and "sesame" not in credentials
 
 
 @pytest.mark.parametrize(

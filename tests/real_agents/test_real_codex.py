@@ -82,6 +82,26 @@ def test_the_network_is_closed_unless_asked_for(world, model, network):
     assert ("reached" in run.files()) == network
 
 
+def test_links_at_the_folders_that_codex_guards_stop_no_command_and_stay_links(world, model):
+    skill = "---\nname: zork\ndescription: A skill.\n---\n"
+    (world.repo / ".agents").symlink_to(".claude")
+    (world.repo / ".codex").symlink_to(world.scripts)
+    world.commit({".claude/skills/s/SKILL.md": skill})
+    look = "git status --short > .claude/status; cp .agents/skills/s/SKILL.md seen"
+    escape = f"touch .codex/escaped {world.scripts}/escaped"
+    wait = 'touch "$SIGNALS/ran"; until [ -e "$SIGNALS/go" ]; do sleep 0.05; done'
+    model.worker = [{"shell": f"{look}; {escape}; {wait}", "yield_ms": 30000}, DONE]
+    run = world.submit("-d", "--expose", world.signals, "--verify", "test -L .agents")
+    wait_for((world.signals / "ran").exists)
+    assert "seen" in (unfinished := world.cli("diff", run.id)) and ".agents" not in unfinished
+    (world.signals / "go").touch()
+    assert run.finish()["passed"]
+    assert (run.file(".agents"), run.file(".codex")) == (".claude", str(world.scripts))
+    assert run.file(".claude/status") == "?? .claude/status"
+    assert "zork" in run.file("seen") and "zork" in json.dumps(model.requests[0])
+    assert not (world.scripts / "escaped").exists()
+
+
 def test_a_usage_limit_pauses_until_its_reset_and_the_edit_is_not_made_twice(world, model):
     reset = int(time.time()) + 3 * 86400
     limit = {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": reset}

@@ -10,6 +10,7 @@ import pytest
 
 from kanban.agents import AGENTS
 from kanban.sandbox import choice
+from tests.support.machine import needs_namespaces
 from tests.support.other_mocks import mock_for
 from tests.support.real_agents import put
 from tests.support.world import task
@@ -110,6 +111,25 @@ def test_opencode_is_not_started_where_it_would_run_the_repositorys_plugins(benc
     assert bench.traces() == bench.mock.requests == []
 
 
+@needs_namespaces
+@pytest.mark.parametrize("program", ["opencode"], indirect=True)
+def test_a_patch_of_opencodes_moves_no_file_into_a_folder_that_it_may_only_read(world, program):
+    def move(_, results):
+        shared = next(world.runs_dir.glob("*/shared"))
+        if results == 2:
+            return {"message": '{"outcome": "done", "summary": "Done."}'}
+        target = [shared / "moved", shared / "outputs/A/moved"][results]
+        change = f"*** Update File: a.txt\n*** Move to: {target}\n@@\n-line 1\n+line one"
+        return {"tool": ("apply_patch", {"patchText": f"*** Begin Patch\n{change}\n*** End Patch"})}
+
+    with mock_for("opencode", move) as mock:
+        mock.model = "mock/gpt-5"  # only such a model gets the tool
+        world.env |= mock.configure(world.home) | {"PATH": f"{program.parent}:{world.env['PATH']}"}
+        plan = {"tasks": [task("A")], "finalJudgeRequired": False}
+        world.submit("--agent", "opencode", plan=plan)
+    assert [path.parent.name for path in world.runs_dir.glob("*/shared/**/moved")] == ["A"]
+
+
 @pytest.mark.parametrize("program", ["claude"], indirect=True)
 def test_claude_reports_no_cost_for_a_model_that_it_has_no_price_for(bench):
     usage = bench.start([DONE], model="some-other-model").usage
@@ -159,6 +179,7 @@ def test_it_plans_edits_and_judges_a_run(world, program):
             "commitMessage": "Add b",
         }
         steps = [{"read": next(world.runs_dir.glob("*/shared/inputs/a.txt"))}]
+        steps += [{"read": worktree / ".git/borrowed/config"}]
         steps += [{"write": (worktree / name, "new\n")} for name in ("b.txt", *links)]
         return [*steps, {"message": json.dumps(done)}][min(results, len(steps))]
 
@@ -169,12 +190,14 @@ def test_it_plans_edits_and_judges_a_run(world, program):
     for link in links:
         (world.repo / link).parent.symlink_to(world.scripts)
     trust_and_plant(world)
+    world.git("remote", "add", "fork", "https://me:sesame@git.example.invalid/r")
     world.commit({".gitignore": "node_modules/", "package.json": "{}"})
     with mock_for(program.name, answer) as mock:
         world.env |= mock.configure(world.home) | {"PATH": f"{program.parent}:{world.env['PATH']}"}
         run = world.submit("--agent", program.name, "--model", mock.model, "--input", "a.txt")
     assert (run["passed"], run.file("b.txt")) == (True, "new")
     assert any("line 20" in result for each in mock.requests for result in each.results)
+    assert not any("sesame" in result for each in mock.requests for result in each.results)
     assert "seven spaces" in json.dumps(mock.requests[0].body), "it was set up before its worktree"
     assert run.task("A")["attempts"][0]["agent"] == program.name
     assert run["tokens"] >= 5 * 120

@@ -111,3 +111,24 @@ def test_every_role_runs_the_tests_and_only_a_workers_files_land(world, agent):
     assert "a loopback of their own" in run.read("workers/A/prompt.md")
     assert "env -u NO_COLOR" in run.read("workers/A/prompt.md")
     assert [*world.home.glob("ran-*"), *world.home.glob(".cache/A")] == []
+
+
+@needs_namespaces
+@pytest.mark.parametrize("agent", ["codex", "claude"])
+def test_commands_get_a_cache_where_the_user_has_none(world, agent):
+    use = 'to=${XDG_CACHE_HOME:-~/.cache}/tool; mkdir -p "$to" && touch "$to/x" cached'
+    world.commit({"use.sh": use})
+
+    def use_cache(prompt, results):
+        return step(prompt, results) if results else {"shell": "sh use.sh"}
+
+    with mock_for(agent, use_cache) as mock:
+        world.env |= mock.configure(world.home)
+        if agent == "codex":
+            world.env["KANBAN_CODEX_BIN"] = codex_program()
+        else:
+            program("socat")
+            world.env["PATH"] += f":{agent_program(agent).parent}"
+        plan = {"tasks": [task("A")], "finalJudgeRequired": False}
+        assert "cached" in world.submit("--agent", agent, plan=plan).files()
+    assert not (world.home / ".cache/tool").exists()

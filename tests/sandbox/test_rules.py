@@ -107,9 +107,27 @@ def test_a_link_does_not_reveal_the_checkout(place, tmp_path):
 
 def test_ordinary_programs_work(place):
     threads = "import asyncio, time; asyncio.run(asyncio.to_thread(time.sleep, 0.01))"
-    others = "import multiprocessing, os; multiprocessing.Lock(); os.openpty()"
+    others = "import multiprocessing; multiprocessing.Lock()"
     assert passes(place, f"{python(threads)} && {python(others)}")
     assert passes(place, 'test -z "$( (yes | head -0) 2>&1)" -a ${#TMPDIR} -lt 20')
+
+
+@on_linux
+def test_the_users_terminals_can_be_neither_read_nor_written(place):
+    leader, follower = os.openpty()
+    with open(leader), open(follower):
+        assert not passes(place, f"echo > {os.ttyname(follower)}")
+        assert not passes(place, f"true < {os.ttyname(follower)}")
+
+
+@on_linux
+@pytest.mark.slow
+def test_a_check_that_needs_a_terminal_stops_the_run_and_says_how_to_get_one(world):
+    without_namespaces(world)
+    world.commit({"check.py": "import os\nos.openpty()\n"})
+    run = world.submit("--verify", f"{sys.executable} check.py", plan=[task("A")], code=1)
+    assert "--expose /dev/pts" in " ".join(step["command"] for step in run["next"])
+    assert run.do("retry", "--expose", "/dev/pts", "--watch")["passed"]
 
 
 def test_the_users_servers_are_reached_only_with_the_network(place):

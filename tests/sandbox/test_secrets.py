@@ -77,12 +77,19 @@ def test_commands_get_settings_but_no_secrets(world, kind):
     assert "env:B_*" in world.cli("result", run.id)
 
 
-@needs_namespaces
-def test_a_token_in_the_repositorys_git_settings_is_hidden(world):
-    world.git("remote", "add", "fork", "https://me:sesame@git.example.invalid/r")
-    check = 'test "$(git remote get-url fork)" = https://git.example.invalid/r'
-    world.script(A=f"{check} && echo A > A.out")
-    assert world.submit("--verify", check, plan=[task("A")]).file("A.out") == "A"
+def test_a_token_in_the_repositorys_git_settings_is_hidden(world, kind):
+    world.git("clone", "-q", world.repo, inner := world.root / "inner")
+    world.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", inner, "sub")
+    world.git("commit", "-qm", "Add a submodule")
+    for folder in (".", "sub"):
+        world.git("-C", folder, "remote", "add", "fork", "https://me:sesame@git.example.invalid/r")
+    url = 'test "$(git remote get-url fork)" = https://git.example.invalid/r'
+    tops = [f"{world.repo}/.git", ".git/borrowed"]
+    configs = " ".join(f"{top}/config {top}/modules/sub/config" for top in tops)
+    check = f"{url} && (cd sub && {url}) && git log -1 && ! grep -qs sesame {configs}"
+    world.script(A=f"{url} && echo A > A.out")
+    run = world.submit("--verify", check, "--max-rounds", 0, plan=[task("A")])
+    assert (run["passed"], run.file("A.out")) == (True, "A")
 
 
 def test_with_no_sandbox_nothing_is_withheld(world):

@@ -120,6 +120,8 @@ def test_submit_warns_of_a_pipe_to_copy_and_of_a_link_that_stops_codex(world):
     (world.repo / ".agents").symlink_to(".claude")
     said = " ".join(world.submit("--copy", ".env").answer["warnings"])
     assert ".env is a named pipe" in said
+    assert ".agents" not in said
+    said = " ".join(world.submit("--in-place").answer["warnings"])
     assert (".agents is a link" in said) == (sys.platform == "linux")
 
 

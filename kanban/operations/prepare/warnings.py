@@ -1,10 +1,10 @@
 """What to tell the user about a run's settings before it starts."""
 
 import shlex
-import sys
 from collections.abc import Collection
 from pathlib import Path
 
+from kanban.agents import AGENTS
 from kanban.core.messages import say
 from kanban.core.model.settings import Settings
 from kanban.locales import english
@@ -35,11 +35,10 @@ def about_worktrees(workspace: Path, settings: Settings) -> list[str]:
     return [english(message) for message in found]
 
 
-def about_codex(workspace: Path, agents: Collection[str]) -> list[str]:
-    """Its sandbox keeps these folders read-only, and does not start if one is a link."""
-    if "codex" not in agents or sys.platform != "linux":
-        return []
-    links = (name for name in (".agents", ".codex") if (workspace / name).is_symlink())
+def about_codex(workspace: Path, agents: Collection[str], settings: Settings) -> list[str]:
+    """In a worktree, such a link gets a stand-in. The user's own folder has to stay as it is."""
+    names = AGENTS["codex"].allows_no_link_at if "codex" in agents and settings.in_place else ()
+    links = (name for name in names if (workspace / name).is_symlink())
     return [english(say("warning.codex_link", name=name)) for name in links]
 
 
