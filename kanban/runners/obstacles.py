@@ -31,7 +31,11 @@ _REFUSED_LOGIN = (
 )
 _REFUSED_BY_NPM = r"\b(E40[13]|ENEEDAUTH|ERR_PNPM_FETCH_40[13]|YN0041)\b|Not Found - GET \S+/@"
 
-_NO_LOGINS = ("history", "shrc", "profile", ".claude.json")  # these may mention any host
+# These may mention any host.
+_NO_LOGINS = (
+    *("history", "shrc", "profile", ".claude.json", "settings.json", ".codex/config.toml"),
+    *("opencode.json", "opencode.jsonc"),
+)
 
 
 class Failure(NamedTuple):
@@ -164,7 +168,7 @@ def _file_for_host(failure: Failure, line: str) -> Iterator[str]:
     hosts = set(_HOST.findall(failure.output)) if failure.has_network else set()
     for path in filter(Path.is_file, failure.files):
         words = re.findall(r"[\w.-]+", files.head(path, 2**16))
-        if hosts.intersection(words) and not path.name.endswith(_NO_LOGINS):
+        if hosts.intersection(words) and not str(path).endswith(_NO_LOGINS):
             yield str(path)
 
 

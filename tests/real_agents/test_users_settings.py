@@ -80,7 +80,7 @@ def test_claude_keeps_the_users_provider_and_limits_but_not_what_they_allow(worl
     assert [name for name in files if f"text of {name}" in json.dumps(body)] == [files[1]]
     assert "ANTHROPIC_BASE_URL" in results[0] and "sesame" not in json.dumps(body)
     assert "501" not in results[3], "that is the mock's answer to a GET"
-    assert body["model"] == "claude-haiku-4-5"
+    assert (body["model"], mock.login) == ("claude-haiku-4-5", "sesame-key")
     assert [json.dumps(body).count(f"Rule {n}.") for n in range(1, 5)] == [1] * 4
     stored = (path for path in world.runs_dir.rglob("*") if path.is_file())
     assert [path for path in stored if b"sesame" in path.read_bytes()] == []
@@ -111,6 +111,15 @@ def test_a_mistake_in_claudes_settings_does_not_cost_the_workers_own(bench):
     put(bench.user / ".claude/settings.json", {"model": 1})
     with pytest.raises(BadInput):
         bench.start(steps)
+
+
+@pytest.mark.parametrize("program", ["claude"], indirect=True)
+def test_claude_keeps_the_users_stored_login(bench):
+    del bench.env["ANTHROPIC_API_KEY"]
+    login = {"accessToken": "sesame", "expiresAt": 2**42, "scopes": ["user:inference"]}
+    put(bench.user / ".claude/.credentials.json", {"claudeAiOauth": login})
+    assert bench.start([OK]).turn_completed
+    assert bench.mock.login == "Bearer sesame"
 
 
 def test_the_users_hooks_plugins_and_servers_run_only_beside_an_open_shell(bench):

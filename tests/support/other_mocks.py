@@ -246,6 +246,7 @@ class Handler(BaseHTTPRequestHandler):
         request = mock.parse(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         if request.tools:
             mock.requests.append(request)
+            mock.login = self.headers["X-Api-Key"] or self.headers["Authorization"]
             step = mock.script(request.prompts[-1], len(request.results))
         else:  # the CLI's own housekeeping, such as a title
             step = {"message": "{}"}
