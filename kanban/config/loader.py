@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -99,7 +99,7 @@ def _moment(text: str) -> datetime:
     now = datetime.now(UTC).astimezone()
     with suppress(ValueError, OverflowError):
         if clock := re.fullmatch(r"(\d\d?):(\d\d)", text):
-            naive = now.replace(hour=int(clock[1]), minute=int(clock[2]), second=0, tzinfo=None)
+            naive = datetime.combine(now, time(int(clock[1]), int(clock[2])))
             return (naive + timedelta(days=naive.astimezone() <= now)).astimezone()
         if re.match(r"\d{4}-", text):
             return datetime.fromisoformat(text).astimezone()

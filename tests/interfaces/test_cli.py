@@ -1,6 +1,7 @@
 """Bad input, settings, and what reaches the terminal."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -217,3 +218,38 @@ def test_a_note_on_a_terminal_breaks_between_words_and_keeps_a_command_whole(wor
         "or add: --verify 'make test'",
     ]
     assert "\r\n".join(lines) in terminal.seen
+
+
+@pytest.mark.slow
+def test_a_new_user_is_told_where_to_start(world):
+    assert world.cli() == world.cli("--help") == world.cli("help")
+    assert world.cli("help", "land") == world.cli("land", "--help")
+    assert "kanban submit" in world.cli("runs")
+    assert all(name in world.cli("workflow") for name in ("dev-team", "factory"))
+    assert world.error("status", code=2)["code"] == "run_not_found"
+
+
+@pytest.mark.slow
+def test_a_diff_on_a_terminal_has_colours_but_none_of_an_agents_control_characters(world):
+    world.script(A=r"printf 'new\033[2J\n' >> a.txt")
+    run = world.submit(plan=[task("A")])
+    with Terminal(world, "diff", run.id) as terminal:
+        assert terminal.exit_code() == 0
+    assert "\x1b[32m+new\ufffd[2J" in terminal.seen
+
+
+@pytest.mark.slow
+def test_the_history_has_a_sentence_for_each_thing_that_a_user_did(world):
+    world.script({"A.1": reply({"outcome": "blocked", "summary": "Which port?"})})
+    world.script({"A.2": "signal working; await never"})
+    run = world.submit("--no-auto", plan=[task("A")])
+    run.do("auto", code=None).do("tell", "Port 80.")
+    world.await_signal("working")
+    run.do("pause").do("stop").do("resume").finish()
+    world.commit({"b.txt": "newer"})
+    run.do("update", "--watch").do("rename", "Another name").do("apply")
+    world.cli("land", run.id)
+    run.do("archive")
+    history = world.cli("events", run.id)
+    words = "Which port?|Port 80.|paused|stop|resumed|Another name|applied|landed on main|archived"
+    assert re.search(".*".join(map(re.escape, words.split("|"))), history, re.DOTALL)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from codex_cli_bin import bundled_codex_path
 
-from tests.support.flows import END, flow, pulled, save, stage
+from tests.support.flows import END, flow, pulled, save, stage, start
 from tests.support.mcp_client import connected
 from tests.support.mock_model import MockModel, tool_outputs
 from tests.support.world import KANBAN, reply, task
@@ -196,3 +196,20 @@ def test_the_real_codex_finds_the_installed_skill(world):
     world.cli("install-skill", "codex")
     (request,) = codex(world, lambda request: {"message": "Done."})
     assert "Hand a coding job to other agents" in json.dumps(request)
+
+
+def test_neither_a_message_nor_an_update_gets_an_agent_past_a_gate(world):
+    run = start(world, GATED, code=3)
+    save(world, GATED, "gated")
+    parent = start(world, flow(stage("all", "done", workflow="gated"), END), code=3)
+    world.commit({"b.txt": "newer"})
+    with connected(world) as call:
+        for tool, arguments in (
+            ("tell", {"run": run.id, "text": "Go on."}),
+            ("tell", {"run": parent.id, "text": "Go on."}),
+            ("revise", {"run": run.id, "feedback": "Go on."}),
+        ):
+            assert call(tool, is_error=True, **arguments)["code"] == "needs_person"
+        assert call("update", is_error=True, run=run.id)["code"] == "needs_person"
+        assert call("statuss", is_error=True)["code"] == "tool_not_found"
+    assert world.starts() == ["a", "a"]

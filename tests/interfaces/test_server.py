@@ -366,3 +366,12 @@ def test_markdown_is_the_same_when_its_first_uses_come_at_once():
                 assert set(pool.map(markup.markdown, [text] * 4, timeout=30)) == {right}
     finally:
         sys.setswitchinterval(before)
+
+
+@pytest.mark.slow
+def test_doctor_and_simulate_have_routes(world, server):
+    examined = server.post("doctor", {"workspace": str(world.repo), "verify": ["false"]})
+    states = {check["name"]: check["state"] for check in examined["checks"]}
+    assert states["worktree"] == "ok" and states["check"] != "ok"
+    plan = {"tasks": [task("A"), task("B", "A")], "finalJudgeRequired": False}
+    assert server.post("simulate", {"plan": plan})["simulation"]["finishSeconds"] == 1200

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.support.browser import press
 from tests.support.flows import END, answer, flow, stage, start
 from tests.support.machine import needs_namespaces
+from tests.support.mcp_client import connected
 from tests.support.mock_model import MockModel, codex_program, tool_outputs
 from tests.support.other_mocks import mock_for
 from tests.support.real_agents import ALLOW, agent_program
@@ -56,6 +57,9 @@ def test_a_person_allows_one_request_and_refuses_another(world, claude, page):
     ]
     run = world.submit(plan=PLAN, code=3)
     assert f"Bash: touch {world.scripts}/did-1" in run["reason"]
+    with connected(world, "--allow-gates") as call:  # allowing also needs --allow-sandbox
+        assert str(world.scripts) in call("status", run=run.id)["reason"]
+        assert call("approve", is_error=True, run=run.id, gate="permit")["code"] == "not_allowed"
     assert done(world) == []
     needs = page.get_by_role("region", name="Needs you")
     expect(needs).to_contain_text("did-1")

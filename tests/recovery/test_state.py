@@ -182,3 +182,12 @@ def test_a_large_runs_snapshot_catches_up_while_an_agent_works(world):
     wait_for(lambda: run.state()["tasks"]["slow"]["status"] == "running")
     assert run.state()["seq"] == len(run.read("journal.jsonl").splitlines())
     assert run.do("stop").finish().state()["status"] == "stopped"
+
+
+def test_a_journal_that_was_cut_short_is_noticed_and_the_run_goes_on_from_what_is_left(world):
+    run = world.submit()
+    lines = run.read("journal.jsonl").splitlines(keepends=True)
+    (run.dir / "journal.jsonl").write_text("".join(lines[:-2]))
+    error = world.error("status", run.id)
+    assert error["code"] == "load_failed" and "kanban rebuild" in error["message"]
+    assert run.do("rebuild").do("resume", "--watch")["passed"]

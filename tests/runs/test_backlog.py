@@ -107,3 +107,14 @@ def test_a_refusal_leaves_no_run_and_no_branch(world):
         assert not submit_each(world, text, *flags, code=2)["ok"]
     assert not list(world.runs_dir.glob("*run_*"))
     assert world.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+
+
+def test_detached_runs_are_listed_and_wait_in_the_queue(world):
+    world.cli("pause", "--all")
+    started = world.cli("submit", "--each", "-", "--solo", "-d", input="- One\n- Two\n")
+    runs = world.json("runs")["runs"]
+    assert all(f"{run['shortId']}  {run['label']}" in started for run in runs) and len(runs) == 2
+    queue = world.cli("queue")
+    assert "Everything is paused" in queue and all(run["shortId"] in queue for run in runs)
+    world.cli("resume", "--all")
+    assert all(opened(world, run).finish()["passed"] for run in runs)

@@ -1,5 +1,7 @@
 """`--best-of`: candidates, their tests on each other's code, the comparisons, and `choose`."""
 
+import re
+
 import pytest
 
 from tests.support.mcp_client import connected
@@ -237,3 +239,14 @@ def test_prune_removes_the_losers_and_the_candidates_runs(world):
 def test_what_cannot_work_is_refused(world, flags, cause):
     error = world.error("submit", "--task", "Do it.", "--best-of", *flags, code=2)
     assert error["code"] == "bad_usage" and cause in error["message"]
+
+
+def test_the_terminal_shows_the_candidates_side_by_side(world):
+    add_suite(world)
+    script(world, solution(*ROUNDS_DOWN), solution(*RIGHT))
+    run = world.submit("--best-of", 2, "--solo", *CHECK)
+    for command in ("status", "result"):
+        text = world.cli(command, run.id)
+        assert re.search(r"candidate-2 +✓ chosen +codex +\+3 -0 .* 2 new tests", text)
+        assert re.search(r"WITH TESTS OF +1 +2\n *candidate-1 +✗ 1\n *candidate-2 +✓\n", text)
+        assert f"kanban choose {run.short} CANDIDATE" in text

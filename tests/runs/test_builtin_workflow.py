@@ -238,3 +238,10 @@ def test_the_demo_passes_after_a_retry_a_fix_and_a_refused_skip(world):
     (caught,) = answer["result"]["proof"]["refusedEarlier"]
     assert caught["kind"] == "skipped" and answer["result"]["proof"]["kept"] == 2
     assert "no model" in run["label"]
+
+
+@pytest.mark.slow
+def test_a_task_that_deletes_anothers_artifact_is_flagged(world):
+    world.script(B="rm A.out")
+    run = world.submit(plan=[task("A", expectedArtifacts=["A.out"]), task("B", "A")])
+    assert ("deleted_artifacts", "B") in run.flags() and "A.out" in run.read("judge/prompt.md")

@@ -63,3 +63,17 @@ def test_a_command_that_prints_without_end_is_ended_and_goes_to_a_fixer(world):
     run = world.submit("--verify", f"if [ -e A.out ]; then {flood}; sleep 600; fi")
     assert "printed more than 1 GiB" in run.read("workers/fix/prompt.md")
     assert run["passed"]
+
+
+def test_a_check_that_takes_too_long_is_ended_and_goes_to_a_fixer(world):
+    world.script(fix="rm A.out")
+    check = "test ! -e A.out || sleep 600"
+    run = world.submit("--verify", check, "--verify-timeout", "1s", plan=[task("A")])
+    assert run["passed"] and "1s" in run.task("check")["summary"]
+    assert run.task("check")["summary"] in run.read("workers/fix/prompt.md")
+
+
+def test_a_folder_that_a_check_made_read_only_is_removed_with_its_worktree(world):
+    check = "mkdir -p made/inner; touch made/inner/file; chmod 500 made/inner made"
+    run = world.submit("--verify", check, plan=[task("A")])
+    assert not list(run.dir.glob("worktrees*"))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -254,3 +255,11 @@ def test_a_pause_does_not_give_up_a_key(world, which):
     world.cli("resume", first.id if which == "first" else which)
     assert first.finish()["passed"] and second.finish()["passed"]
     assert world.starts() == ["A", "B", "judge", "Z", "judge"]
+
+
+def test_a_deadline_can_be_the_next_such_time_of_day(world):
+    world.env["TZ"] = "UTC"
+    just_past = datetime.now(UTC) - timedelta(minutes=2)
+    run = world.submit("--deadline", f"{just_past:%H:%M}")
+    tomorrow = just_past.replace(second=0, microsecond=0) + timedelta(days=1)
+    assert datetime.fromisoformat(run.state()["settings"]["deadline"]) == tomorrow

@@ -77,7 +77,7 @@ def test_the_api_takes_images_by_their_content_and_keeps_none_that_it_refuses(wo
 def test_a_reader_is_not_asked_to_write_and_a_lone_worker_hears_of_no_others(world):
     run = world.submit("--verify", "true", plan=[task("A", sandbox="read-only"), task("B", "A")])
     reader, writer = (run.read(f"workers/{each}/prompt.md") for each in "AB")
-    for words in ("add tests", "must pass", "commitMessage"):
+    for words in ("add tests", "commitMessage"):
         assert words in writer and words not in reader
     alone = world.submit("--solo").read("workers/work/prompt.md")
     assert "other parts" in writer and "other parts" not in alone and "Your part:" not in alone

@@ -99,3 +99,10 @@ def test_an_agent_cannot_decide_a_gate(world):
 def test_a_held_run_is_no_success_to_one_who_waits_for_it(world):
     for flags in ([], ["--workflow", "dev-team"]):
         world.submit("--no-auto", *flags).do("wait", code=3).do("result", code=3)
+
+
+def test_a_plan_needs_no_job_and_may_not_repeat_a_key(world):
+    path = world.plan_file({"summary": "Tidy up.", "tasks": [task("A")]})
+    assert world.json("submit", "--plan", path)["run"]["label"] == "Tidy up."
+    path.write_text('{"tasks": [{"id": "A", "prompt": "One.", "prompt": "Two."}]}')
+    assert "'prompt' is given twice" in world.error("submit", "--plan", path, code=2)["message"]

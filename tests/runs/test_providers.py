@@ -256,3 +256,13 @@ def test_a_task_marked_completed_frees_its_dependant_while_another_lane_is_parke
     run.do("mark-completed", "A")
     world.await_signal("B")
     assert "C" not in world.starts()
+
+
+def test_any_program_parks_its_lane_by_exiting_with_75(world):
+    program = world.root / "busy"
+    program.write_text("#!/bin/sh\nexit 75\n")
+    program.chmod(0o755)
+    world.configure(f"[lanes.own]\nagent = 'command'\nbin = '{program}'")
+    run = world.submit("--solo", "--lane", "own", "-d")
+    wait_for(lambda: "parked" in world.cli("lanes"))
+    assert run.do("stop").endings("work") == ["provider"]

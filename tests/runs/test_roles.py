@@ -141,3 +141,10 @@ def test_a_run_narrows_a_roles_lanes_or_says_that_it_replaces_them(world):
     run = world.submit("--lane", "a", "--lane", "b", plan=[task("A")])
     assert run["steps"][-1]["attempts"][0]["lane"] == "b"
     assert "role judge uses c, not its own" in world.cli("submit", "--task", "x", "--lane", "c")
+
+
+def test_a_folder_can_be_an_input(world):
+    world.write({"notes/deep/one.md": "First."}, world.root)
+    run = world.submit("--input", world.root / "notes", "--solo")
+    assert run.read("shared/inputs/notes/deep/one.md") == "First."
+    assert "inputs/notes" in run.read("workers/work/prompt.md")

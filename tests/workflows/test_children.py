@@ -188,3 +188,23 @@ def test_children_that_run_side_by_side_share_the_budget(world):
     run = start(world, stack(world, parallel=True), "--max-tokens", 1000)
     first, second = (child_of(world, run, each)["maxTokens"] for each in ("all", "all-2"))
     assert (first, second) == (500, 500)
+
+
+def test_a_child_that_conflicts_with_another_is_run_again_on_its_work(world):
+    both_started = 'until [ $(wc -l < "$SIGNALS/starts") -ge 2 ]; do sleep 0.02; done'
+    world.script(worker=f'{both_started}; echo "$KANBAN_RUN_ID" >> a.txt')
+    run = start(world, stack(world, parallel=True))
+    assert sorted(run.endings(each) for each in ("all", "all-2")) == [["conflict", "ok"], ["ok"]]
+    assert run.file("a.txt").count("run_") == 2
+
+
+def test_a_pause_reaches_a_child(world):
+    world.script(do="signal began; await go")
+    unit = flow(stage("do", "more"), stage("more", "done"), END)
+    run = start(world, stack(world, unit, units=[]), "-d")
+    world.await_signal("began")
+    run.do("pause")
+    world.signal("go")
+    child = until(child_of(world, run), completed=1)
+    assert "paused" in child["reason"] and world.starts() == ["do"]
+    assert until(run.do("resume"), status="completed") and world.starts() == ["do", "more"]

@@ -193,3 +193,15 @@ def test_in_place_a_later_stage_that_may_write_voids_an_approval(world):
     definition = flow(stage("a", "b"), stage("b", "done"), END, gates=[SIGN])
     run = start(world, definition, "--in-place", code=3).do("approve", "--watch", code=3)
     assert run.do("approve", "--watch")["status"] == "completed"
+
+
+def test_an_update_at_a_gate_is_checked_and_asks_again(world):
+    run = start(world, flow(stage("a", "done"), END, gates=[SIGN]), "--verify", "true", code=3)
+    asked_about = run["commit"]
+    world.commit({"b.txt": "newer"})
+    run.do("update", "--watch", code=3)
+    assert "b.txt" in run.files() and run["situation"]["commit"] == run["commit"] != asked_about
+    assert world.error("approve", run.id, "--commit", asked_about)["code"] == "changed"
+    checks = run.do("approve", "--watch").answer["result"]["checks"]
+    assert [(each["outcome"], each["commit"]) for each in checks] == [("passed", run["commit"])]
+    assert world.starts() == ["a"]

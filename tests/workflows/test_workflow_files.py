@@ -53,3 +53,20 @@ def test_parameters_are_checked_before_a_run_exists(world):
         assert said in world.cli("submit", "--task", "x", "--workflow", path, *given_, code=2)
     assert not list(world.runs_dir.glob("run_*"))
     assert start(world, flow(A, END, params={"ticket": None}), "--param", "ticket=1")["total"] == 1
+
+
+@pytest.mark.slow
+def test_a_childs_parameters_are_checked_before_anything_runs(world):
+    child = flow(stage("do", "done", prompt="Fix ${ticket}."), END, params={"ticket": None})
+    save(world, child, "unit")
+
+    def parent(**params):
+        return flow(stage("all", "done", workflow="unit", params=params), END)
+
+    for params in ({}, {"tiket": "42"}):
+        error = world.error(
+            "submit", "--task", "x", "--workflow", save(world, parent(**params)), code=2
+        )
+        assert "ticket" in error["message"] and not world.starts()
+    world.script(do='cp "$here/prompt.md" prompt.txt')
+    assert "Fix 42." in start(world, parent(ticket="42")).file("prompt.txt")
