@@ -204,6 +204,8 @@ def of_check(result: Rehearsed) -> Diagnosis:
         said = say("diagnosis.red", command=result.command, n=len(result.red), names=names)
         if why := clip(" ".join(result.why_red.split()), 200):
             said = say("diagnosis.red.why", red=said, name=result.red[0], why=why)
+        if result.hint:
+            said = say("diagnosis.red.hint", red=said, hint=result.hint)
         return Diagnosis.of("check", "warning", said)
     if ran_tests(result.output) is False:
         said = say("diagnosis.no_tests", command=result.command)
@@ -219,7 +221,8 @@ def of_check(result: Rehearsed) -> Diagnosis:
 
 
 def _failure(name: str, result: Rehearsed) -> Diagnosis:
-    return Diagnosis(name, "failed", f"{result.problem}\n{result.last_lines}".rstrip())
+    lines = result.problem, result.last_lines, english(result.hint)
+    return Diagnosis(name, "failed", "\n".join(filter(None, lines)))
 
 
 def _workers(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kanban.config import locations
-from kanban.core.messages import say
+from kanban.core.messages import Message, say
 from kanban.core.model.events import Draft, PlanReplaced, RunCreated, TasksAdded
 from kanban.core.model.run import Run
 from kanban.core.model.settings import Settings
@@ -44,6 +44,7 @@ class Rehearsed(NamedTuple):
     tests: int = 0  # that gave results of their own
     red: tuple[str, ...] = ()  # those that failed, which would not keep a run from passing
     why_red: str = ""  # the message of the first of them
+    hint: Message | None = None  # how the sandbox may have caused the failure
 
     @property
     def last_lines(self) -> str:
@@ -137,6 +138,8 @@ def _of_check(directory: RunDir, task: Task) -> Rehearsed:
     log = files.tail(checks.log_of(directory, task), MAX_OUTPUT)
     cases = run_files.test_results(directory, task)
     red = [name for name, case in cases.items() if case.is_red] if task.outcome == "passed" else []
+    proof = task.result and task.result.proof
+    obstacle = proof.obstacle if proof else task.endings[-1].obstacle
     if red:
         problem = f"The check `{command}` has {count(len(red), 'failing test')}."
     return Rehearsed(
@@ -147,6 +150,7 @@ def _of_check(directory: RunDir, task: Task) -> Rehearsed:
         tests=len(cases),
         red=tuple(red),
         why_red=cases[red[0]].message if red else "",
+        hint=obstacle.explanation if obstacle else None,
     )
 
 

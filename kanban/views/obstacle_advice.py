@@ -14,9 +14,8 @@ from kanban.views.actions import Action, offer
 
 
 def hint(run: Run, task: Task, obstacle: Obstacle) -> Message:
-    kind = "wide_write" if obstacle == Obstacle("write") else obstacle.kind
-    sentences = [say(f"obstacle.{kind}", subject=obstacle.subject)]
-    if task.kind == "check" and run.stage_of(task) and kind != "pipe":
+    sentences = [obstacle.explanation]
+    if task.kind == "check" and run.stage_of(task) and obstacle.kind != "pipe":
         sentences.append(say("obstacle.in_stage", stage=task.stage))
     return say("list.sentences", items=sentences)
 

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from tests.support.machine import needs_namespaces, needs_rules, without_namespaces
+from tests.support.suite import CHECK, add_suite, ruling
 from tests.support.world import task
 
 NO_DNS = "echo 'curl: (6) Could not resolve host: example.invalid'"
@@ -68,6 +69,15 @@ def test_withheld_variables(world, kind):
     run = stuck(world, "--verify", 'sh check && test "$B_KEY"', cause="variable")
     assert follow(run, "--expose env:A_TOKEN --expose env:B_KEY")["passed"]
     assert "C_TOKEN" not in world.cli("result", run.id)
+
+
+def test_doctor_and_an_excused_failure_name_the_obstacle_too(world):
+    world.env["A_TOKEN"] = "a"
+    add_suite(world, "".join(f"t{n} true\n" for n in range(20)) + "red : ${A_TOKEN:?}\n")
+    world.script(judge=ruling("accepted", "a::red"))
+    run = world.submit(*CHECK)
+    for args in ("result", run.id), ("doctor", *CHECK), ("doctor", "--verify", ": ${A_TOKEN:?}"):
+        assert "withholds the secret in A_TOKEN" in " ".join(world.cli(*args, code=None).split())
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import field
 
+from kanban.core.messages import Message, say
 from kanban.core.model.record import Record
 
 ExecutorName = Literal["local", "pull", "child", "gate"]
@@ -65,6 +66,11 @@ class Obstacle(Record):
 
     kind: ObstacleKind
     subject: str = ""  # a port, a path, or the names of variables with commas between them
+
+    @property
+    def explanation(self) -> Message:
+        kind = "wide_write" if self == Obstacle("write") else self.kind
+        return say(f"obstacle.{kind}", subject=self.subject)
 
 
 class Ending(Record):

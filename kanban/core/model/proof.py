@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kanban.core.model.attempt import Obstacle
+
 MOST_NAMES = 10  # in a `Sample`
 
 # `broken` stands for a file or package that could not be loaded, so that its tests are unknown.
@@ -96,6 +98,7 @@ class Proof(_Part, frozen=True, kw_only=True):
     fixed: Sample = Sample()  # they failed before the run, and now pass in their original form
     flaky: Sample = Sample()  # they failed, and passed when they were run again
     breaches: tuple[Breach, ...] = ()
+    obstacle: Obstacle | None = None  # the sandbox may be why its excused tests fail
 
 
 class Details(Struct, rename="camel"):

@@ -65,7 +65,8 @@ def excuse(check: Task) -> Message | None:
     if not (run_proof.is_excused(check) and check.result and (proof := check.result.proof)):
         return None
     if old := run_proof.old_failures(proof):
-        return say("proof.excuse.old", n=old)
+        cause = [proof.obstacle.explanation] if proof.obstacle else []
+        return say("list.sentences", items=[say("proof.excuse.old", n=old), *cause])
     return say("proof.excuse.flaky")
 
 

@@ -72,12 +72,13 @@ def _result(
     mixed: mixes.Mixes | None,
 ) -> Result:
     """`last_run` is the check, or its rerun."""
+    seen = attempt_spec.observation(directory.latest_attempt(last_run))
     details = Details(compared.failing, flaky=compared.flaky)
     result = replace(by_exit_code(directory, run, last_run), commit=check.attempts[-1].start)
     if compared.has_failed:
         result = _failure(directory, run, check, compared, result)
-    elif changed := attempt_spec.observation(directory.latest_attempt(last_run)).changed:
-        why = failures.changed_tracked_files(check.commands[0], changed)
+    elif seen.changed:
+        why = failures.changed_tracked_files(check.commands[0], seen.changed)
         finding = Finding(english(why), escalation.CHECK, clip(check.commands[0], 200))
         result = _with_summary(
             replace(result, outcome="failed", findings=(finding,)), _sentence(why)
@@ -89,9 +90,9 @@ def _result(
         details.fixed, details.test_files = compared.fixed, mixed.changed if mixed else []
     files.write_json(directory.latest_attempt(check) / attempt_files.PROOF, details)
     proof = summary.summarise(compared, clip(check.commands[0], 200), mixed and mixed.changes_code)
-    return replace(
-        result, proof=proof if result.outcome == "passed" else replace(proof, breaches=())
-    )
+    if result.outcome != "passed":
+        return replace(result, proof=replace(proof, breaches=()))
+    return replace(result, proof=replace(proof, obstacle=seen.failed and seen.failed.obstacle))
 
 
 def by_exit_code(directory: RunDir, run: Run, task: Task) -> Result:
