@@ -9,14 +9,14 @@ from zlib import crc32
 
 from kanban.core.model.proof import Case, Cases
 from kanban.core.text import clip, storable
-from kanban.suites import cargo, go, junit, jvm, node, python, reports
+from kanban.suites import junit, jvm, node, python, reports, wrappers
 from kanban.suites.protocol import IN_TEST, Framework, Session
 
 FRAMEWORKS: tuple[Framework, ...] = (
     # In the order in which they change the environment.
     node,
-    go,
-    cargo,
+    wrappers.GO,
+    wrappers.CARGO,
     jvm,
     junit,
     python,

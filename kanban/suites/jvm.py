@@ -61,9 +61,8 @@ def read(session: Session) -> Iterator[tuple[str, Case]]:
                 return str(path.relative_to(session.worktree))
         return ""
 
-    output = session.output
-    uncompiled = _compile_errors(session, output) if session.has_failed else {}
-    maven_went_on = session.is_second_run and not was_stopped(output)
+    uncompiled = _compile_errors(session) if session.has_failed else {}
+    maven_went_on = session.is_second_run and not was_stopped(session.output)
     started = _changed_at(session.folder / "jvm-started")
     for module, folder in _report_folders(session.worktree) if started else ():
         went_on = maven_went_on and folder.parent.name == "target"  # no variable makes Gradle go on
@@ -77,7 +76,7 @@ def read(session: Session) -> Iterator[tuple[str, Case]]:
         # The name has to be a prefix of the names of the module's tests.
         if name := _name(session, module, _package_of_tests(module)).strip():
             yield name, Case("broken", message="\n".join(dict.fromkeys(errors)), hides_rest=True)
-    if session.is_second_run and (crash := CRASH.search(output)):
+    if session.is_second_run and (crash := CRASH.search(session.output)):
         yield "Surefire", Case("broken", message=crash[0], hides_rest=True)
 
 
@@ -85,10 +84,10 @@ def _name(session: Session, module: Path, test: str) -> str:
     return test if module == session.worktree else f"{module.relative_to(session.worktree)} {test}"
 
 
-def _compile_errors(session: Session, output: str) -> dict[Path, list[str]]:
+def _compile_errors(session: Session) -> dict[Path, list[str]]:
     """By module. One that does not compile writes no report, so this reads the output."""
     errors = defaultdict(list)
-    for line in map(str.strip, output.splitlines()):
+    for line in map(str.strip, session.output.splitlines()):
         if (found := COMPILE_ERROR.match(line)) and Path(found[1]).is_relative_to(session.top):
             errors[session.worktree / os.path.relpath(found[1], session.top)].append(line)
     return errors

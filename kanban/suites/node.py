@@ -8,15 +8,13 @@ from pathlib import Path
 
 from kanban.core.model.proof import Case
 from kanban.suites import reports
-from kanban.suites.protocol import Session
-
-HOOKS = Path(__file__).parent / "hooks" / "node"
+from kanban.suites.protocol import HOOKS, Session
 
 
 def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
     folder = _folder(session)
     folder.mkdir(parents=True, exist_ok=True)
-    for hook in HOOKS.iterdir():
+    for hook in (HOOKS / "node").iterdir():
         shutil.copyfile(hook, folder / hook.name)
     (folder / "node").chmod(0o755)
     option = f"--require {json.dumps(str(folder / 'preload.cjs'), ensure_ascii=False)}"

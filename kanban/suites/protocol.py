@@ -10,6 +10,7 @@ from kanban.system import files
 
 # A hook sets this for its tests. A runner that they start, in any language, then does not report.
 IN_TEST = "KANBAN_IN_TEST"
+HOOKS = Path(__file__).with_name("hooks")
 SCRIPTS = ("Makefile", "GNUmakefile", "justfile", "package.json")
 
 
@@ -34,7 +35,7 @@ class Session(NamedTuple):
 
 
 class Framework(Protocol):
-    """A module of this package. Each is set up for every check, as a command may start any."""
+    """A module or a `Wrapper`. Each is set up for every check, as a command may start any."""
 
     def prepare(self, session: Session, env: Mapping[str, str]) -> dict[str, str]:
         """Write its hooks into the session's folder. Returns the variables to set."""

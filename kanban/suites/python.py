@@ -7,9 +7,8 @@ from pathlib import Path
 
 from kanban.core.model.proof import Case
 from kanban.suites import reports
-from kanban.suites.protocol import Session
+from kanban.suites.protocol import HOOKS, Session
 
-HOOKS = Path(__file__).with_name("hooks") / "python"
 PROGRAMS = ("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm", "hatch")
 
 
@@ -18,8 +17,8 @@ def prepare(session: Session, env: Mapping[str, str]) -> dict[str, str]:
     if ":" in str(folder):  # PYTHONPATH cannot hold it
         return {}
     (folder / "kanban_hooks").mkdir(parents=True)
-    for hook in HOOKS.rglob("*.py"):
-        (folder / hook.relative_to(HOOKS)).write_bytes(hook.read_bytes())
+    for hook in HOOKS.glob("python/**/*.py"):
+        shutil.copyfile(hook, session.folder / hook.relative_to(HOOKS))
     variables = {"PYTHONPATH": ":".join(filter(None, [str(folder), env.get("PYTHONPATH")]))}
     if session.mentions("PYTHONPATH"):  # it may replace the variable, and so drop the hooks
         variables["PATH"] = _wrap_programs(folder / "bin", env.get("PATH", os.defpath))
@@ -35,6 +34,6 @@ def _wrap_programs(folder: Path, search_path: str) -> str:
     folder.mkdir()
     for name in PROGRAMS:
         if shutil.which(name, path=search_path):
-            shutil.copyfile(HOOKS / "wrapper.sh", folder / name)
+            shutil.copyfile(HOOKS / "python/wrapper.sh", folder / name)
             (folder / name).chmod(0o755)
     return f"{folder}:{search_path}"

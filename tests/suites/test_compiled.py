@@ -11,6 +11,7 @@ import pytest
 from kanban import suites
 from kanban.suites import jvm
 from kanban.suites.protocol import Session
+from kanban.system.files import tail
 from tests.support.machine import missing
 from tests.support.world import program, wait_for
 
@@ -33,7 +34,9 @@ class Project:
             command, shell=True, cwd=self.top, env=env, capture_output=True, text=True, timeout=120
         )
         output, has_failed = self.process.stdout + self.process.stderr, self.process.returncode != 0
-        self.cases = suites.read(session._replace(has_failed=has_failed, output=output))
+        (log := session.folder / "log").write_text(output)
+        ended = session._replace(has_failed=has_failed, output=tail(log, 2**24))
+        self.cases = suites.read(ended)
         self.hiding = [name for name, case in self.cases.items() if case.hides_rest]
         return {name: case.status for name, case in self.cases.items()}
 

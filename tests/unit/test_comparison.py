@@ -124,6 +124,7 @@ def test_a_later_step_must_pass_with_its_original_tests_too():
     [
         ("a.go:15: case 1 at 0xc0ffee (0.02s)", []),
         ("a.go:14: case 1 at 0xbeef (0.01s)\na.go:14: case 2", ["a.go:14: case 2"]),
+        ("a.go:14: case 1 at 0x1 (0s)\n" * 2, ["a.go:14: case 1 at 0x1 (0s)"]),
     ],
 )
 def test_what_is_new_in_an_old_failure_comes_first(now, added):
@@ -132,7 +133,7 @@ def test_what_is_new_in_an_old_failure_comes_first(now, added):
         return Outcome(False, cases | {"t.py::a": Case("failed", "t.py", message)}, "", True)
 
     (breach,) = compare(failing("a.go:14: case 1 at 0xbeef (0.01s)"), failing(now))[0].breaches
-    assert breach.message.splitlines()[1:] == added
+    assert breach.message.partition("\nIn full:")[0].splitlines()[1:] == added
 
 
 def test_in_place_no_failure_is_excused_and_nothing_is_claimed():

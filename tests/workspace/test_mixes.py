@@ -215,6 +215,9 @@ USES_JS = {"test/a.js": "const { sum } = require('../lib/sums')\n"}
         (True, "run.py", "import app\nassert app.answer == 42\n", {}),
         (False, "plot_expected_value.py", "1\n", {}),
         (False, "lib/sums.js", "function assertId() {}\n" + "function f() {}\n" * 3, USES_JS),
+        (True, "all.sh", "./app | diff - wanted\n", {}),
+        (False, "all.sh", "echo hello\n", {}),
+        pytest.param(False, "lib/sums.js", "a = (b) " * 50_000, USES_JS, id="minified"),
         (False, "run.py", "print(42)\n", {}),
         (False, "pkg/checks.py", "def half(a):\n    assert a\n    return a / 2\n", USES_CHECKS),
         (False, "pkg/checks.py", "def check_age(a):\n    raise ValueError\n", USES_CHECKS),
@@ -228,5 +231,5 @@ USES_JS = {"test/a.js": "const { sum } = require('../lib/sums')\n"}
 def test_code_that_seems_to_hold_the_tests_assertions(world, is_helper, path, text, others):
     # An import that the work itself adds does not make it part of the product.
     after = {path: "weakened\n", "pkg/new.py": "from pkg import checks\n"}
-    mixes = Mixed(world, {path: text, **others}, after, "pytest && python run.py").mixes
+    mixes = Mixed(world, {path: text, **others}, after, "python run.py && ./all.sh").mixes
     assert (mixes.helpers, mixes.changed) == ([path] if is_helper else [], [])

@@ -5,6 +5,7 @@ Shown: a new or changed test is evidence only if it fails on the starting code.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -291,7 +292,7 @@ class Comparison:
         message = case.message or run.problem
         # One test can hold many cases, so an old failure in it could hide a new one.
         if kind == "still_failing" and before and (added := _new_lines(before.message, message)):
-            message = "\n".join([FAILS_DIFFERENTLY, *added])
+            message = "\n".join([FAILS_DIFFERENTLY, *added, "In full:", message])
         return Breach(name, kind, 1, file, message, was_red)
 
     def _unloaded_with(self, name: str) -> Case | None:
@@ -315,8 +316,12 @@ class Comparison:
 
 
 def _new_lines(before: str, now: str) -> list[str]:
-    known = set(_INCIDENTAL.sub("", before).splitlines())
-    return [line for line in now.splitlines() if _INCIDENTAL.sub("", line) not in known]
+    known, added = Counter(_INCIDENTAL.sub("", before).splitlines()), []
+    for line in now.splitlines():
+        known[plain := _INCIDENTAL.sub("", line)] -= 1
+        if known[plain] < 0 and not line.endswith("…"):  # a long message is cut anywhere
+            added.append(line)
+    return added
 
 
 def _best_of(first: Outcome, second: Outcome) -> Outcome:

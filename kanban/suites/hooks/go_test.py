@@ -201,11 +201,9 @@ def main(report: str, top: str, *given: str) -> int:
     with open(report, "a") as file:
         run = Run(go, flags, file, Path(top).resolve())
         code = run.all(arguments)
-    if (
-        code in (1, 2) and run.has_tests and run.has_failures
-    ):  # with 0, the rest of the command runs
+    if code in (1, 2) and run.has_tests and run.has_failures:
         Path(report).with_name("went-on").touch()
-        return 0
+        return 0  # so that the rest of the command runs
     return code if code >= 0 else 128 - code
 
 

@@ -29,6 +29,9 @@ _USES_FRAMEWORK = re.compile(
     re.MULTILINE,
 )
 _ASSERTION = re.compile(r"^[^#/\n]*(\bassert(\(|\.\w+\()|AssertionError)|^\s*assert ", re.MULTILINE)
+_SHELL_TESTS = re.compile(
+    r"\b(pytest|unittest|jest|vitest|mocha|(go|cargo|npm|make) test|diff|cmp|assert\w*|grep -q)\b"
+)
 _RESULT = re.compile(r"\breturn [^\s;]")
 _FUNCTION = re.compile(r"\b(?:def|function) (\w+)|\b(\w+) = (?:async )?(?:function\b|\(.*\).*=>)")
 
@@ -55,9 +58,12 @@ class Helpers:
 
     def asserts(self, path: str) -> bool:
         """Whether asserting is its purpose. The product asserts too, but returns results."""
+        if path.endswith(".sh"):
+            return bool(_SHELL_TESTS.search(self._read(path)))
         if not re.search(r"\.(py|[cm]?[jt]sx?)$", path):
             return False
-        text = self._read(path)
+        # The patterns would take minutes on a minified line.
+        text = "\n".join(line[:300] for line in self._read(path).splitlines())
         assertions = len(_ASSERTION.findall(text))
         if _USES_FRAMEWORK.search(text) or assertions > len(_RESULT.findall(text)):
             return True
@@ -72,14 +78,17 @@ class Helpers:
         for importer, line in importers(self._git, self._base, path):
             if importer in seen:
                 continue
-            is_helper = _INDEX_OF_HELPERS.search(importer) or self.asserts(importer)
-            if self._is_test(importer) or (
-                is_helper and self._serves_only_tests(importer, seen | {importer})
-            ):
+            if self._is_test(importer) or self._is_outer_helper(importer, seen):
                 is_used = True
+            # A line from elsewhere that omits the folder is about another module of this name.
             elif importer.startswith(folder) or basename(folder) in line:
-                return False  # otherwise, the line is about another module of the same name
+                return False
         return is_used
+
+    def _is_outer_helper(self, path: str, seen: set[str]) -> bool:
+        seen.add(path)
+        looks_like_one = _INDEX_OF_HELPERS.search(path) or self.asserts(path)
+        return bool(looks_like_one) and self._serves_only_tests(path, seen)
 
 
 def importers(git: Git, commit: str, path: str) -> Iterator[tuple[str, str]]:
