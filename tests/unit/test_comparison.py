@@ -355,3 +355,11 @@ def test_each_new_name_accounts_for_one_old_test_at_most(gone, new, moves):
 def test_a_test_whose_parameters_changed_is_shown_under_its_new_name():
     proof, _, _ = compare("a f[1]", "a f[2]", BOTH, kept="a -f[1]", shown="a -f[2]")
     assert proof.shown.names == ("f[2]",) and proof.breaches[0].name == "f[1]"
+
+
+@pytest.mark.parametrize("base", [BAD, ran("!u.py"), ran("x !u.py")], ids=["all", "one", "some"])
+def test_old_tests_that_could_not_be_loaded_count_as_fixed_and_not_as_new(base):
+    old = "x u.py::a u.py::b" if "x" in base.cases else "u.py::a u.py::b"
+    proof, has_failed, _ = compare(base, f"{old} u.py::new", BOTH, kept=old, shown=base)
+    assert not (has_failed or proof.breaches)
+    assert (proof.fixed.count, list(proof.shown.names)) == (2, ["u.py::new"])

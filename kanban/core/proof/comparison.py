@@ -161,9 +161,9 @@ class Comparison:
     def fixed(self) -> list[str]:
         """What failed before the run and passes now, in its original form."""
         if self.base.has_tests:
-            return [name for name in self._holding if not self.base.passes(name)]
+            return [name for name in self._holding if not self.base.passes(name)] + self._loaded
         was_goal = self._diff and not (self.base.is_ok or self.base.problem)
-        return [self._command] if was_goal and not self.breaches else []
+        return (self._loaded or [self._command]) if was_goal and not self.breaches else []
 
     @cached_property
     def moves(self) -> dict[str, str]:
@@ -241,7 +241,16 @@ class Comparison:
 
     @cached_property
     def _appeared(self) -> list[str]:
-        return [n for n in self.final.cases if n not in self.base.cases and self.final.passes(n)]
+        old = self.base.cases.keys() | self._loaded
+        return [name for name in self.final.cases if name not in old and self.final.passes(name)]
+
+    @cached_property
+    def _loaded(self) -> list[str]:
+        """Old tests that pass now. The starting commit could not load them, so it names none."""
+        base, originals = self.base, self._originals
+        unloaded = base.unloaded if base.has_tests or base.is_ok else ("",)
+        unseen = (n for n in originals.cases if n not in base.cases and n.startswith(unloaded))
+        return [name for name in unseen if originals.passes(name) and self.final.passes(name)]
 
     def _are_new(self, tests: Collection[str]) -> bool:
         """Whether the starting commit is known to have none of these."""
