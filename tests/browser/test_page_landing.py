@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import answer, await_armed, press, state_of
 from tests.support.github import Project, check
-from tests.support.world import task
+from tests.support.world import task, wait_for
 
 
 def test_a_run_on_an_older_base_is_proved_again_lands_and_can_be_undone(world, page):
@@ -148,3 +148,24 @@ def test_land_sends_a_hooks_refusal_to_a_worker(world, page):
     answer(page, "Land")
     expect(page.locator(".landed")).to_be_visible()
     assert world.git("ls-files").split() == ["A.out", "a.txt", "fixed"]
+
+
+def test_a_push_that_a_sandboxed_hook_keeps_refusing_can_be_made_as_the_user(
+    world, github, request
+):
+    project = Project(world, github)
+    world.script(revise="touch more")
+    run = world.submit(plan=[task("A")])
+    world.cli("land", run.id, "--pr", "--branch", "feature")
+    hook = world.repo / ".git/hooks/pre-push"
+    hook.write_text('#!/bin/sh\ntest -z "$KANBAN_RUN_ID"\n')
+    hook.chmod(0o755)
+    run.do("revise", "More.")
+    wait_for(lambda: world.cli("resume", run.id, code=None) and run.do("status")["needsPerson"])
+    page = request.getfixturevalue("page")
+    page.visit("runs", run.id)
+    press(page, "Push it as you")
+    expect(page.get_by_role("dialog")).to_contain_text("with your rights")
+    answer(page, "Push it as you")
+    expect(page.locator(".situation")).to_contain_text("CI / test")
+    assert "more" in project.git("ls-tree", "--name-only", "feature").split()

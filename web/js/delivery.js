@@ -84,7 +84,8 @@ export const land = (run) => ({
 export function openPullRequest(run, { label }) {
   if (label.code === "action.follow_pr") return { now: () => startLanding(run, { pr: true }) };
   if (label.code === "action.push_yourself") {
-    return { body: t("dialog.push_yourself"), act: () => startLanding(run, { pr: true, sandbox: false }) };
+    const act = () => startLanding(run, { pr: true, sandbox: false });
+    return { body: t("dialog.push_yourself"), act };
   }
   return {
     body: [t("dialog.open_pr"), hasOlderBase(run) && t("land.older_base")],
