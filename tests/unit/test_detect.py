@@ -108,6 +108,40 @@ def detect(tmp_path, monkeypatch):
                 (f"{PIP} 'six>=1' pytest", [".venv/bin/python -m pytest -q checks"]),
             ],
         ),
+        ({"manage.py": "", "app/tests.py": TEST_CASE}, [("", ["python3 manage.py test"])]),
+        (
+            {"manage.py": "", "tox.ini": "[pytest]"},
+            [("", ["python3 -m pytest"]), (f"{PIP} pytest", [".venv/bin/python -m pytest"])],
+        ),
+        (
+            {
+                "pyproject.toml": "[tool.uv.workspace]\nmembers = ['packages/*']",
+                "uv.lock": "",
+                "packages/a/tests/test_a.py": PLAIN_TEST,
+            },
+            [("uv sync --frozen --all-packages", ["uv run --no-sync python -m pytest"])],
+        ),
+        (
+            {"pyproject.toml": "[dependency-groups]\ndev = []\ndocs = []", "test_a.py": PLAIN_TEST},
+            [
+                ("", ["python3 -m pytest"]),
+                (
+                    f"{PIP} 'pip>=25.1' && .venv/bin/pip install -q --group dev pytest",
+                    [".venv/bin/python -m pytest"],
+                ),
+            ],
+        ),
+        (
+            {
+                "pyproject.toml": "[tool.poetry.group.test.dependencies]\nsix = '*'\nours = {path = 'ours'}",
+                "test_a.py": PLAIN_TEST,
+            },
+            [("", ["python3 -m pytest"]), (f"{PIP} six pytest", [".venv/bin/python -m pytest"])],
+        ),
+        (
+            {"gradlew": ""},
+            [("", ["./gradlew test"]), ("./gradlew testClasses", ["./gradlew test"])],
+        ),
         ({"tests/test_a.py": TEST_CASE}, [("", ["python3 -m unittest discover -s tests"])]),
         (
             {"go.mod": "", "Cargo.toml": "[workspace]", "Makefile": "test:"},

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from kanban.workspace.detect import tox
-from kanban.workspace.detect.project import Project, Proposal, Words, join, table
+from kanban.workspace.detect.project import Project, Proposal, Words, join, strings, table
 
 MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "tox.toml", "pytest.ini")
 TEST_FILES = ("test_*.py", "test*/**/test*.py", "test*/**/*_test.py")
@@ -14,14 +14,16 @@ FOR_CHECKS = re.compile(r"dev(elop(ment)?)?|test(s|ing)?|lint(ing)?|typ(es|ing)"
 RUNNERS = ("pytest", "unittest")
 LINTERS = ("ruff", "mypy", "pyright", "flake8", "pylint", "black", "isort", "ty")
 LAUNCHER = re.compile(r"(uv|poetry|pdm|pipenv|hatch|coverage) run|uvx |python[\d.]* -m")
+NOT_FROM_PYPI = {"path", "git", "url", "source"}  # keys of a dependency in Poetry
 OPTIONS_WITH_NAMES = ("--group", "--only-group", "--extra", "--with", "--from")
 
 
 def propose(project: Project, afresh: bool) -> Proposal:
     test_files = project.glob(*TEST_FILES)
-    if not (test_files or project.has(*MARKERS) or _requirement_files(project)):
+    if not (test_files or project.has(*MARKERS, "manage.py") or _requirement_files(project)):
         return Proposal()
-    test_files += project.glob(*TEST_FILES_IN_PACKAGES)
+    members = strings(project.toml("pyproject.toml"), "tool", "uv", "workspace", "members")
+    test_files += project.glob(*TEST_FILES_IN_PACKAGES, *(f"{m}/tests/test*.py" for m in members))
     environments = tox.environments(project)
     commands = [words for each in environments for words in each.commands]
     in_tox, in_ci = _invocations(commands), _invocations(project.ci)
@@ -97,6 +99,7 @@ def _test(project: Project, files: list[Path], in_tox: list[Words], in_ci: list[
         or project.has("pytest.ini", "conftest.py", "tests/conftest.py")
         or "pytest" in table(project.toml("pyproject.toml"), "tool")
         or "tool:pytest" in project.ini("setup.cfg")
+        or "pytest" in project.ini("tox.ini")
     )
     if project.has("manage.py") and not names_pytest:
         return ("manage.py", "test")
@@ -158,7 +161,9 @@ def _pip_targets(project: Project, environments: list[tox.Environment], used: li
         targets += ["--group", group]
     listed = [line for each in environments for line in each.requirements if "{" not in line]
     for group in _chosen(project, environments, "tool", "poetry", "group"):
-        listed += table(pyproject, "tool", "poetry", "group", group, "dependencies")
+        named = table(pyproject, "tool", "poetry", "group", group, "dependencies")
+        # By its name alone, pip would install whatever PyPI has under that name.
+        listed += [name for name in named if not table(named, name).keys() & NOT_FROM_PYPI]
     tools = [word for words in used for word in words[:2] if word in ("pytest", *LINTERS)]
     for line in dict.fromkeys(listed + tools):
         targets += line.split(maxsplit=1) if line.startswith("-") else [line]
