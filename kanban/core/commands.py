@@ -125,7 +125,11 @@ def decide_gate(
 
 
 def revise(
-    draft: Draft, feedback: str, by: str, moved: BranchMoved | None = None, stage: str | None = None
+    draft: Draft,
+    feedback: str,
+    by: str,
+    moved: BaseMoved | BranchMoved | None = None,
+    stage: str | None = None,
 ) -> None:
     run = draft.run
     _refuse_halted(run)

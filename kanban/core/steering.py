@@ -3,6 +3,7 @@
 from kanban.core import commands
 from kanban.core.errors import Refused
 from kanban.core.model.events import (
+    BaseMoved,
     BranchMoved,
     Draft,
     RunArchived,
@@ -18,7 +19,7 @@ from kanban.core.workflow.transitions import flow_of
 MAX_MESSAGES = 200
 
 
-def tell(draft: Draft, message: UserMessage, moved: BranchMoved | None = None) -> None:
+def tell(draft: Draft, message: UserMessage, moved: BaseMoved | BranchMoved | None = None) -> None:
     """Record the message, and start whoever should act on it. A message never approves a gate.
 
     Running agents are not touched here: `advance` sees their unread message and interrupts them.
@@ -43,7 +44,7 @@ def pass_on(child: Draft, message: UserMessage) -> None:
         _take(child, message, None)
 
 
-def _take(draft: Draft, message: UserMessage, moved: BranchMoved | None) -> None:
+def _take(draft: Draft, message: UserMessage, moved: BaseMoved | BranchMoved | None) -> None:
     run = draft.run
     if run.archived:
         draft.emit(RunArchived(False))

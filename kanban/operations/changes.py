@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from kanban.core.model.events import BranchMoved, Draft
+from kanban.core.model.events import BaseMoved, BranchMoved, Draft
 from kanban.core.model.run import Run
 from kanban.engine import spawn, transactions
 from kanban.operations.caller import Caller, Restart
 from kanban.store import environments, journal, run_files
 from kanban.store.layout import RunDir
+from kanban.workspace import rebasing
 
 
 @contextmanager
@@ -49,6 +50,18 @@ def users_commits(directory: RunDir, run: Run) -> BranchMoved | None:
         return None
     repository.git.sync_commits(run.tip, head)
     return BranchMoved(run.branch, head)
+
+
+def users_version(directory: RunDir, run: Run) -> BaseMoved | BranchMoved | None:
+    """As `users_commits`, but also after their amend, merge or rebase of the branch."""
+    if not (run.source and run.branch and run.tip):
+        return None
+    git, own = run_files.repository(directory, run).git, run.source.branch
+    onto = git.commit_at(f"refs/heads/{own}" if own else "HEAD") or run.source.base
+    source, tip = rebasing.as_the_user_left_it(git, run.source, run.branch, run.tip, onto)
+    if source != run.source:
+        return BaseMoved(source, run.branch, tip, by_agent=True)
+    return BranchMoved(run.branch, tip) if tip != run.tip else None
 
 
 def running_children(directory: RunDir, run: Run) -> list[RunDir]:

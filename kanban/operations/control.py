@@ -26,7 +26,13 @@ from kanban.engine.results import landing, proving
 from kanban.operations import lanes, submit
 from kanban.operations.arguments import RUN, Arg, OfRun, PlanDocument, Request, SettingNames
 from kanban.operations.caller import Caller, Restart
-from kanban.operations.changes import changing, running_children, transaction, users_commits
+from kanban.operations.changes import (
+    changing,
+    running_children,
+    transaction,
+    users_commits,
+    users_version,
+)
 from kanban.operations.prepare import preflight
 from kanban.operations.table import NOT_MCP
 from kanban.runners.protocol import runner_named
@@ -137,7 +143,7 @@ def revise(caller: Caller, request: Revision) -> RunDir:
     feedback = checked_text(request.feedback, say("subject.feedback"), MAX_NOTE, required=True)
     by = caller.person()
     with caller.locked(directory):
-        moved = users_commits(directory, journal.load(directory))
+        moved = users_version(directory, journal.load(directory))
         with transaction(caller, directory) as draft:
             if not caller.may("gates"):
                 commands.refuse_passing_gates(draft.run, request.stage)

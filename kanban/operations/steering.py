@@ -36,7 +36,7 @@ def tell(caller: Caller, request: Telling) -> RunDir:
         task_id = commands.find_task(run, request.task).id if request.task else None
         message = UserMessage(text, by, clock.now(), task_id, names)
         if steering.starts_a_revision(run):
-            moved = changes.users_commits(directory, run)
+            moved = changes.users_version(directory, run)
         if not caller.may("gates"):
             steering.refuse_passing_gates(run, message)
         with changes.transaction(caller, directory) as draft:

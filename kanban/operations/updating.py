@@ -21,7 +21,7 @@ from kanban.operations.caller import Caller
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.workspace import advancing, landed, rebasing, snapshot
-from kanban.workspace.git import own_git_dir
+from kanban.workspace.git import Git, own_git_dir
 
 
 class Updating(OfRun):
@@ -94,6 +94,9 @@ def _new_base(directory: RunDir, run: Run, ref: str | None) -> Source:
     usual = f"refs/heads/{source.branch}" if source.branch else "HEAD"
     own_dir = own_git_dir(root)
     with advancing.between_landings(root, own_dir, Path(source.git_dir)):
+        if not (ref or source.branch or Git(root).commit_at("HEAD")):  # there is no commit yet
+            base = snapshot.retake(root, own_dir, directory.excludes, source.head or "")
+            return replace(source, base=base, was_dirty=True)
         commit, branch = rebasing.resolve(root, ref or usual)
         committed = rebasing.at_commit(source, git, commit, branch or source.branch)
         # Once it has been applied, the uncommitted work is the run's own.

@@ -82,10 +82,15 @@ def as_the_user_left_it(
         return source, head if has_base else tip
     if has_base and contains(git, source.base, new):  # they have only added commits
         return source, head
-    if old == source.base:  # they have merged or rebased, and there is no snapshot
+    # They have merged or rebased. What went along of the snapshot is not the run's work.
+    tree = with_snapshot(git, source.base, old, new)
+    if not has_base:  # and what their rebase dropped of it was not deleted by the run
+        dropped = git.changed_paths(head, git.merge_trees(new, head, tree).tree)
+        tree = git.with_files(tree, new, dropped & git.changed_paths(tip, head))
+    if have_same_files(git, tree, new):
         return replace(source, base=new, head=new), head
-    # The snapshot went along with their merge, and must not come to count as the run's work.
-    base = git.commit(with_snapshot(git, source.base, old, new), [new], "Uncommitted work\n")
+    git.sync_changes(new, tree)
+    base = git.commit(tree, [new], "Uncommitted work\n")
     tip = git.commit(f"{head}^{{tree}}", [head, base], "Follow the branch\n")
     return replace(source, base=base, head=new), tip
 
@@ -95,9 +100,6 @@ def with_snapshot(git: Git, snapshot: str, old: str | None, new: str) -> str:
 
     Where the two conflict, the user has since committed that file, so the file of `new` is used.
     """
-    if not old:
-        return git.tree_of(new)
-    carried = carry(git, old, snapshot, new)
-    tree = git.with_files(carried.tree, new, carried.conflicts)
-    git.sync_changes(new, tree)
-    return tree
+    empty = git.empty_tree()
+    merged = carry(git, old, snapshot, new) if old else git.merge_trees(empty, new, snapshot)
+    return git.with_files(merged.tree, new, merged.conflicts)

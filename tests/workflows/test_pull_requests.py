@@ -517,3 +517,13 @@ def test_the_lists_say_that_a_pull_request_is_open(world, project):
         ("pull_request", URL)
     ]
     assert found["next"] == []
+
+
+def test_a_push_that_the_remote_refuses_says_why_and_can_be_repeated(world, project):
+    hook = project.path / "hooks/pre-receive"
+    hook.write_text("#!/bin/sh\necho no entry; exit 1")
+    hook.chmod(0o755)
+    run = passed_run(world)
+    assert "no entry" in world.cli("land", run.id, "--pr", code=1) and not project.opened
+    hook.unlink()
+    assert URL in world.cli("land", run.id, "--pr")

@@ -87,6 +87,13 @@ def test_the_runs_version_of_a_hook_never_runs(world, kind, is_applied):
     assert code == "hook_refused" and "seen by the user's" in message
 
 
+@pytest.mark.parametrize("theirs", ['{"scripts": {"lint": "true"}}', None])
+def test_hooks_get_the_users_package_scripts(world, theirs):
+    world.commit({"package.json": '{"scripts": {"lint": "eslint"}}'})
+    install_hook(world, ".git/hooks/pre-commit", "grep eslint package.json")
+    commit(world, {"package.json": theirs})
+
+
 def test_a_hook_that_the_run_adds_does_not_run_and_ignored_tools_are_there(world):
     install_hook(
         world, ".husky/_/pre-commit", "sh .husky/pre-commit && sh -c '. .husky/added' || :"

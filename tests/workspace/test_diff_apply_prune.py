@@ -117,6 +117,17 @@ def test_a_conflict_offers_an_update_or_markers(world):
     assert run.do("apply", "--markers").answer["files"] == []
 
 
+def test_a_file_replaces_a_folder_only_if_nothing_of_the_users_is_in_it(world):
+    world.commit({"d/e/f": "", ".gitignore": "*.log"})
+    world.script(A="rm -r d; echo file > d")
+    run = world.submit()
+    world.write({"d/logs/mine.log": ""})
+    assert "mine.log is in the way" in world.error("apply", run.id)["message"]
+    (world.repo / "d/logs/mine.log").unlink()
+    run.do("apply")
+    assert (world.repo / "d").read_text() == "file\n"
+
+
 def test_applying_is_offered_after_a_revert_and_for_unfinished_work(world):
     def offered(run):
         return [each["name"] for each in run["actions"] if "apply" in each["name"]]

@@ -188,6 +188,13 @@ def test_work_that_needs_uncommitted_files_names_them(world, worker, check):
     assert fates(land(world, run.id)) == ["landed"]
 
 
+def test_before_the_first_commit_it_names_the_files_that_the_work_needs(world):
+    world.git("switch", "-q", "--orphan", "new")
+    world.write({"mine.txt": "", "note.txt": ""})
+    error = world.error("land", world.submit("--verify", "test -f mine.txt").id)
+    assert error["code"] == "needs_uncommitted" and "note.txt" not in error["message"]
+
+
 def test_a_hooks_refusal_lands_nothing_and_can_go_to_a_fix(world):
     hook(world, "pre-commit", "test -f fixed || { echo needs a fix; exit 1; }")
     world.script(revise='grep -q "needs a fix" && touch fixed')

@@ -29,13 +29,16 @@ def test_edits_in_a_submodule_are_never_dropped_in_silence(world, submodule):
     run = world.submit()
     assert "submodule lib" in run.task("A")["attempts"][0]["ending"]["reason"]
     assert run.read("worker_attempts/A/attempt-01/worktree/lib/lib.c") == "mine\n"
+    run.do("apply")
+    assert world.error("prune", run.id, "--yes")["code"] == "spared"
     world.write({"lib.c": "dirty"}, submodule)
     assert world.error("submit", "--task", "x", code=2)["code"] == "dirty_submodule"
 
 
 def test_apply_does_not_skip_a_submodule_that_the_run_has_moved(world, submodule):
     world.script(A="git -C lib checkout -q HEAD^; git add lib")
-    assert "submodule lib" in world.error("apply", world.submit().id)["message"]
+    run = world.submit("--verify", "grep -qx pushed lib/lib.c")
+    assert "submodule lib" in world.error("apply", run.id)["message"]
 
 
 @pytest.mark.parametrize("layout", ["absorbed", "own git folder", "nested"])

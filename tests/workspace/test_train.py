@@ -78,7 +78,9 @@ def test_a_stack_inherits_rulings_and_excuses_what_the_branch_fails_by_itself(wo
     world.commit({"tests/b.t": "red false\n"})
     agents = world.starts()
     assert fates(land(world, "--all")) == ["landed"] * 2
-    assert len(stacks(world)) == 1 and world.starts() == agents
+    (stack,) = stacks(world)
+    assert world.starts() == agents
+    assert "a::two. Accepted in its own run: The job says so." in world.cli("result", stack.name)
 
 
 def test_a_breach_that_only_the_stack_has_needs_a_ruling(world):
@@ -122,6 +124,33 @@ def test_all_leaves_out_a_run_whose_branch_is_gone(world):
     submit(world, "B")
     assert [each["label"] for each in land(world, "--all")["runs"]] == ["B"]
     assert world.error("land", stale.id)["code"] == "no_branch"
+
+
+def test_archived_applied_and_empty_runs_are_taken_only_by_name(world):
+    world.script(C="true")
+    archived, applied, empty, _ = submit(world, "ABCD")
+    archived.do("archive")
+    applied.do("apply")
+    assert [each["label"] for each in land(world, "--all")["runs"]] == ["D"]
+    answer = land(world, archived.id, applied.id, empty.id)
+    assert fates(answer) == ["landed", "landed", "no_changes"]
+
+
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_a_stacks_proof_outlives_a_kill_but_not_a_move_of_the_branch(world, has_moved):
+    wait = 'touch "$SIGNALS/in"; until [ -e "$SIGNALS/go" ]; do sleep .02; done'
+    submit(world, "AB", "--verify", f"if [ -e A.out -a -e B.out ]; then {wait}; fi")
+    with world.start("land", "--all") as first:
+        world.await_signal("in")
+        if has_moved:
+            world.commit({"b.txt": "b"})
+        else:
+            first.kill()
+        world.signal("go")
+        first.communicate(timeout=60)
+    assert fates(land(world, "--all")) == ([] if has_moved else ["landed"] * 2)
+    assert {"A.out", "B.out"} < set(files(world)) and ("b.txt" in files(world)) == has_moved
+    assert len(stacks(world)) == (2 if has_moved else 1)
 
 
 def test_a_run_lands_after_the_one_that_it_builds_on(world):

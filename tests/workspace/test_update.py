@@ -1,6 +1,9 @@
 """`update`: moving a run onto the user's branch as it is now."""
 
 import json
+import shutil
+
+import pytest
 
 from tests.support.suite import CHECK, TESTS, add_suite
 
@@ -115,17 +118,47 @@ def test_onto_a_commit_it_leaves_the_snapshot_behind(world):
     assert world.error("update", run.id, "--onto", "nope", code=2)["code"] == "ref_not_found"
 
 
-def test_it_follows_the_users_own_rebase_and_the_snapshot_stays_out_of_the_work(world):
+@pytest.mark.parametrize(
+    ("how", "command"),
+    [
+        ("rebase main", ["update"]),
+        ("rebase --onto main @^", ["update"]),  # which drops the snapshot
+        ("rebase main", ["revise", "Again."]),
+        ("merge main", ["revise", "Again."]),
+        ("commit --amend -m Mine", ["revise", "Again."]),
+    ],
+)
+def test_it_goes_on_from_the_users_version_of_the_branch_and_their_edits_stay(world, how, command):
+    world.script(A="echo A >> a.txt", revise="echo again >> by-hand.txt")
     world.write({"private.txt": "mine"})
+    edit_first_line(world)
     run = world.submit("--verify", "true")
     world.write({"b.txt": "newer"})
     world.git("add", "b.txt")
     world.git("commit", "-qm", "Newer")
     other = world.root / "other"
     world.git("worktree", "add", "-q", other, run["branch"])
-    world.git("rebase", "-q", "main", cwd=other)
-    world.commit({"by-hand.txt": "x"}, other)
-    assert run.do("update", "--watch")["passed"] and changed(run) == ["A.out", "by-hand.txt"]
+    world.git(*how.split(), cwd=other)
+    world.commit({"by-hand.txt": "by hand"}, other)
+    assert run.do(*command, "--watch")["passed"] and changed(run) == ["a.txt", "by-hand.txt"]
+    world.cli("apply", run.id)
+    text = (world.repo / "a.txt").read_text()
+    assert text.startswith("by the user\n") and text.endswith("A\n")
+    assert (world.repo / "by-hand.txt").read_text().startswith("by hand")
+    assert (world.repo / "private.txt").exists()
+
+
+@pytest.mark.parametrize("is_repository", [False, True])
+def test_a_project_with_no_commits_is_merged_as_it_is_now(world, is_repository):
+    shutil.rmtree(world.repo / ".git")
+    if is_repository:
+        world.git("init", "-q")
+    world.script(worker=EDIT, update=RESOLVE)
+    run = world.submit()
+    edit_first_line(world)
+    assert run.do("update", "--watch")["passed"] and changed(run) == ["a.txt"]
+    world.cli("apply", run.id)
+    assert (world.repo / "a.txt").read_text().startswith("by the user\nby the run\n")
 
 
 def test_a_workflows_run_is_updated_with_its_last_writer(world):
