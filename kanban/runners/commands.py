@@ -16,7 +16,7 @@ from kanban.runners.watcher import Watcher
 from kanban.sandbox.base import Sandbox
 from kanban.sandbox.place import Launch
 from kanban.store.attempt_files import CHECK_LOG
-from kanban.suites import jvm
+from kanban.suites import jvm, python
 from kanban.suites.protocol import Session
 from kanban.system import files
 
@@ -33,7 +33,7 @@ class Commands:
         self._heading = ""  # the line in the log before the last command's output
 
     def run(self, command: str, log_name: str, has_network: bool) -> FailedCommand | None:
-        exit = self._run(command, log_name, has_network, self._env)
+        exit = self._run(command, command, log_name, has_network, self._env)
         return None if exit.ok else self._failure(command, exit, log_name, has_network)
 
     def run_check(self, command: str) -> tuple[FailedCommand | None, Cases]:
@@ -62,7 +62,8 @@ class Commands:
         session = Session(folder, worktree, top, command, cwd, is_second_run)
         try:
             env = suites.prepare(session, self._env)
-            exit = self._run(command, CHECK_LOG, self._spec.network, env, [folder])
+            script = python.keeping_hooks(command, env)
+            exit = self._run(command, script, CHECK_LOG, self._spec.network, env, [folder])
             output = self._output(CHECK_LOG, OUTPUT_FOR_RESULTS)
             return exit, suites.read(session._replace(has_failed=not exit.ok, output=output))
         finally:
@@ -71,11 +72,13 @@ class Commands:
     def _run(
         self,
         command: str,
+        script: str,
         log_name: str,
         has_network: bool,
         env: Mapping[str, str],
         writable: Sequence[Path] = (),
     ) -> Exit:
+        """The log names `command`, and the shell is given `script`."""
         log = self._watcher.directory / log_name
         self._heading = f"$ {command}\n"
         with open(log, "a", encoding="utf-8") as file:
@@ -83,7 +86,7 @@ class Commands:
         # Not for agents: with it, tools refuse to update lock files and snapshots.
         env = {**env, "CI": "true"}
         is_run_stage = self._spec.may_change_files and log_name == CHECK_LOG
-        argv = shell.argv(command, env.get("PATH"))
+        argv = shell.argv(script, env.get("PATH"))
         launch = Launch(
             argv, Path(self._spec.cwd), env, has_effects=is_run_stage, writable=writable
         )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,16 @@ def test_init_finds_tests_that_unittest_would_skip_and_they_catch_a_broken_chang
     assert world.json("init", "--yes")["config"]["verify"] == ["python3 -m pytest"]
     world.script(A="echo 'add = max' > calc.py; reply Done")
     assert world.submit("--max-rounds", "0", code=1)["status"] == "failed"
+
+
+def test_the_check_for_a_package_in_src_and_its_own_environment_reports_each_test(world):
+    test = "import unittest, calc\nclass T(unittest.TestCase):\n    def test_it(self): pass\n"
+    world.commit({"src/calc/__init__.py": "", "tests/test_calc.py": test, ".gitignore": ".venv\n"})
+    venv.create(world.repo / ".venv", symlinks=True)
+    (check,) = world.json("init", "--yes")["config"]["verify"]
+    assert check.startswith("PYTHONPATH=src .venv/bin/python")
+    assert world.submit("--solo").answer["result"]["proof"]["kept"] == 1
+    assert "No results for single tests" not in world.cli("result")
 
 
 def test_init_keeps_tests_that_fail_and_leaves_out_a_linter_that_does(world):

@@ -1,4 +1,4 @@
-"""pytest and unittest report each test, with the user's command unchanged."""
+"""pytest and unittest report each test, with no set-up."""
 
 import os
 import shlex
@@ -12,6 +12,7 @@ import pytest
 
 from kanban import suites
 from kanban.sandbox.rules import confined
+from kanban.suites import python
 from kanban.suites.protocol import Session
 from tests.support.machine import missing, needs_rules
 from tests.support.world import program
@@ -61,6 +62,7 @@ class Project:
             Path(tempfile.mkdtemp(" session", dir=self.root)), self.top, self.top, command
         )
         env = suites.prepare(session, self.env)
+        command = python.keeping_hooks(command, env)
         self.done = subprocess.run(
             command, shell=True, cwd=self.top, env=env, capture_output=True, text=True, timeout=60
         )
@@ -244,7 +246,16 @@ def test_nor_do_those_of_another_language(project):
 
 @pytest.mark.parametrize(
     "command",
-    ["PYTHONPATH=src pytest", 'PYTHONPATH="src:$PYTHONPATH" python -m pytest', "sh check.sh"],
+    ["PYTHONPATH=src pytest", 'PYTHONPATH="src:$PYTHONPATH" python -m pytest', "sh check.sh"]
+    + [
+        f"{start} {shlex.quote(sys.executable)} -m pytest"
+        for start in (
+            "PYTHONPATH=src",
+            "true && A=1 PYTHONPATH='src'",
+            'export PYTHONPATH="$PWD/src";',
+            "test $(echo PYTHONPATH=x) = PYTHONPATH=x; env PYTHONPATH=src",
+        )
+    ],
 )
 def test_a_command_may_set_its_own_pythonpath(project, command):
     files = {"test_a.py": "import mine\ndef test_good(): pass", "src/mine.py": ""}
