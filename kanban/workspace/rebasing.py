@@ -81,12 +81,16 @@ def as_the_user_left_it(
     if not new or contains(git, onto, head):  # it is unrelated to `onto`, or merged into it
         return source, head if has_base else tip
     if has_base and contains(git, source.base, new):  # they have only added commits
+        new = old or new
+    # What is left of the snapshot is not the run's work, nor did the run delete what they took out.
+    tree, theirs = with_snapshot(git, source.base, old, new), git.changed_paths(tip, head)
+    if has_base:
+        taken_out = theirs - git.changed_paths(new, head)
+    else:  # their rebase may have dropped it, also from files that the run has changed
+        taken_out = theirs & git.changed_paths(head, git.merge_trees(new, head, tree).tree)
+    tree = git.with_files(tree, new, taken_out)
+    if has_base and have_same_files(git, tree, source.base):
         return source, head
-    # They have merged or rebased. What went along of the snapshot is not the run's work.
-    tree = with_snapshot(git, source.base, old, new)
-    if not has_base:  # and what their rebase dropped of it was not deleted by the run
-        dropped = git.changed_paths(head, git.merge_trees(new, head, tree).tree)
-        tree = git.with_files(tree, new, dropped & git.changed_paths(tip, head))
     if have_same_files(git, tree, new):
         return replace(source, base=new, head=new), head
     git.sync_changes(new, tree)

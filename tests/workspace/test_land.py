@@ -163,6 +163,16 @@ def test_the_users_commits_on_the_runs_branch_are_proved_and_land(world):
     assert "by-hand.txt" in files(world) and run.do("status").task("check-2")["outcome"] == "passed"
 
 
+def test_a_snapshots_file_that_the_user_took_off_the_branch_is_not_the_runs_deletion(world):
+    world.write({"private.txt": "mine", "note.txt": "mine"})
+    run, other = world.submit(), world.root / "other"
+    world.git("worktree", "add", "-q", other, run["branch"])
+    (other / "private.txt").unlink()
+    world.commit({}, other)
+    land(world, run.id)
+    assert files(world) == ["A.out", "a.txt"] and run.do("apply").answer["files"] == []
+
+
 def test_uncommitted_work_never_lands(world):
     world.write({"private.txt": "mine"})
     run = world.submit("--verify", "test -f A.out")

@@ -123,6 +123,7 @@ def test_onto_a_commit_it_leaves_the_snapshot_behind(world):
     [
         ("rebase main", ["update"]),
         ("rebase --onto main @^", ["update"]),  # which drops the snapshot
+        ("rm private.txt", ["update"]),
         ("rebase main", ["revise", "Again."]),
         ("merge main", ["revise", "Again."]),
         ("commit --amend -m Mine", ["revise", "Again."]),

@@ -295,9 +295,7 @@ class BaseMoved(Change):
     source: Source
     branch: str
     tip: str
-    by_agent: bool = (
-        False  # an agent resolved a conflict or will revise, so the work is not the same
-    )
+    by_agent: bool = False  # it resolved a conflict, or is about to revise the work
 
     def apply(self, run: Run, at: datetime) -> None:
         if run.tip and run.tip != self.tip:

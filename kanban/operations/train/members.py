@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kanban.core.errors import BadInput, Refused
 from kanban.core.model.events import RunLanded
+from kanban.core.model.source import Source
 from kanban.store import journal, run_files
 from kanban.store.layout import RunDir
 from kanban.workspace import landed, rebasing
@@ -109,11 +110,13 @@ class Member:
             commits = " ".join(commit[:12] for commit in landing.commits)
             raise Refused("landing_undone", commits=commits, run=self.run.run_id)
 
+    def as_the_user_left_it(self, head: str) -> tuple[Source, str]:
+        assert self.run.branch
+        return rebasing.as_the_user_left_it(self.git, self.source, self.run.branch, self.tip, head)
+
     def was_changed_by_user(self, head: str) -> bool:
         """Whether they have committed to its branch. That has not been proved."""
-        assert self.run.branch
-        left = rebasing.as_the_user_left_it(self.git, self.source, self.run.branch, self.tip, head)
-        return left[1] != self.tip
+        return self.as_the_user_left_it(head)[1] != self.tip
 
     def uncommitted_files(self, head: str) -> list[str]:
         """Those in its base that the user has still not committed."""

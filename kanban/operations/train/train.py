@@ -150,7 +150,7 @@ class Train:
             branch = self._target.branch if head.old else member.source.branch
             onto = rebasing.at_commit(member.source, member.git, head.base, branch)
             if member.uncommitted_files(head.base) and member.was_changed_by_user(head.base):
-                onto = member.source  # take in their commits, and keep the base with its snapshot
+                onto, _ = member.as_the_user_left_it(head.base)  # its base keeps the snapshot
             settings = replace(run.settings, verify=self._checks_for(run))
             change = commands.settings_change(run, settings, self._caller.name())
             run = journal.record(directory, LandingAsked(), *([change] if change else []))
