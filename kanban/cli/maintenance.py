@@ -42,7 +42,7 @@ def prune(
     if found.baselines:
         session.echo(f"remove  {count(found.baselines, 'cached baseline')}")
     is_pending = bool(found.would_remove or found.installs or found.baselines)
-    if is_pending and not dry_run and (yes or (session.can_ask and typer.confirm("Remove them?"))):
+    if not dry_run and (yes or (is_pending and session.can_ask and typer.confirm("Remove them?"))):
         found = carry_out(caller, found, request.force)
         is_pending = False
 

@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -198,6 +200,20 @@ def test_prune_shows_first_and_spares_unapplied_work(world):
         "main",
     ]
     assert sorted(os.listdir(world.runs_dir)) == [".admission", ".index"]
+
+
+def test_prune_clears_what_a_killed_one_left_once_that_is_a_day_old(world):
+    world.cli("prune", "--yes")
+    world.write({".old-run_1/journal.jsonl": ""}, world.runs_dir)
+    world.cli("prune", "--yes")
+    assert (world.runs_dir / ".old-run_1").exists()
+    later = (
+        "import datetime, runpy; from kanban.system import clock; now = clock.now;"
+        "clock.now = lambda: now() + datetime.timedelta(days=2);"
+        "runpy.run_module('kanban', run_name='__main__')"
+    )
+    subprocess.run([sys.executable, "-c", later, "prune", "--yes"], env=world.env, check=True)
+    assert not (world.runs_dir / ".old-run_1").exists()
 
 
 def test_prune_never_takes_a_run_that_is_going(world):
