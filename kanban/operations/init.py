@@ -125,7 +125,7 @@ def _grade(result: Rehearsed) -> Grade:
         return Grade.EMPTY
     if not result.problem:
         return Grade.PASSES
-    if not ran:
+    if not ran or result.none_loaded:  # unittest counts such a file as a test
         return Grade.UNPROVEN
     return Grade.LACKS_PACKAGE if lacks_package(result.output) else Grade.FAILS
 

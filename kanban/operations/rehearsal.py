@@ -42,7 +42,8 @@ class Rehearsed(NamedTuple):
     output: str = ""
     seconds: float = 0
     tests: int = 0  # that gave results of their own
-    red: tuple[str, ...] = ()  # those that failed, which would not keep a run from passing
+    none_loaded: bool = False  # each of those is only a file that could not be loaded
+    red: tuple[str, ...] = ()  # the tests that failed, which would not keep a run from passing
     why_red: str = ""  # the message of the first of them
     hint: Message | None = None  # how the sandbox may have caused the failure
 
@@ -148,6 +149,7 @@ def _of_check(directory: RunDir, task: Task) -> Rehearsed:
         output=log.removeprefix(f"$ {command}\n"),
         seconds=(attempt.ended_at - attempt.started_at).total_seconds(),
         tests=len(cases),
+        none_loaded={case.status for case in cases.values()} == {"broken"},
         red=tuple(red),
         why_red=cases[red[0]].message if red else "",
         hint=obstacle.explanation if obstacle else None,

@@ -112,6 +112,12 @@ def test_init_installs_and_tries_again_only_if_a_failing_test_lacks_a_package(wo
     assert answer["config"]["verify"] == ["python3 -m pytest"] and answer["trusted"]
 
 
+def test_tests_of_which_none_loads_are_not_saved_as_failing_ones(world):
+    world.commit({"test_a.py": "import unittest\nraise RuntimeError('No settings')\n"})
+    answer = world.json("init", "--yes", code=1)
+    assert answer["config"]["verify"] == ["python3 -m unittest"] and not answer["trusted"]
+
+
 def test_init_does_not_save_a_check_that_runs_no_test(world):
     world.commit({"Makefile": "test:\n\tfalse\n", "test/data": ""})  # so it is up to date
     answer = world.json("init", "--yes")

@@ -108,6 +108,10 @@ def detect(tmp_path, monkeypatch):
                 (f"{PIP} 'six>=1' pytest", [".venv/bin/python -m pytest -q checks"]),
             ],
         ),
+        (
+            {"tox.ini": "[testenv]\ncommands = coverage run -m django test --settings=s {posargs}"},
+            [("", ["python3 -m django test --settings=s"])],
+        ),
         ({"manage.py": "", "app/tests.py": TEST_CASE}, [("", ["python3 manage.py test"])]),
         (
             {"manage.py": "", "tox.ini": "[pytest]"},

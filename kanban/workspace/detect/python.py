@@ -80,6 +80,9 @@ def _invocations(commands: list[Words]) -> list[Words]:
         has_launcher = LAUNCHER.match(" ".join((Path(words[0]).name, *words[1:2])))
         for index, word in enumerate(words if has_launcher else words[:1]):
             tool, arguments = Path(word).name, words[index + 1 :]
+            if tool in ("django", "django-admin") and arguments[:1] == ("test",):
+                found.append(("django", *(each for each in arguments if "{" not in each)))
+                break
             if tool in RUNNERS + LINTERS and words[index - 1] not in OPTIONS_WITH_NAMES:
                 if not any("{" in each for each in arguments):  # one of tox's substitutions
                     found.append((tool, *arguments))
@@ -92,7 +95,7 @@ def _invocations(commands: list[Words]) -> list[Words]:
 def _test(project: Project, files: list[Path], in_tox: list[Words], in_ci: list[Words]) -> Words:
     """The arguments for Python. CI's own are left out, as they often select one shard or report."""
     for words in in_tox:
-        if words[0] in RUNNERS:
+        if words[0] in (*RUNNERS, "django"):
             return ("-m", *words)
     names_pytest = (
         any(words[0] == "pytest" for words in in_ci)
