@@ -150,7 +150,7 @@ def _checks_and_decisions(view: RunView, result: RunReport) -> Table:
         if view.workflow:
             text = "seen only by the workflow's own commands" if result.checks else "not tested"
         table.add_row(state("warning", "no checks"), f"The final commit was {text}: see --verify.")
-    elif view.status == "completed" and not view.workflow:
+    elif view.status == "completed" and view.total and not view.workflow:
         table.add_row(state("warning", "no judge"), "The plan asked for none.")
     return table
 

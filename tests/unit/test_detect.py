@@ -112,6 +112,7 @@ def detect(tmp_path, monkeypatch):
             {"tox.ini": "[testenv]\ncommands = coverage run -m django test --settings=s {posargs}"},
             [("", ["python3 -m django test --settings=s"])],
         ),
+        ({"runtests.py": "", "tests/test_a.py": TEST_CASE}, [("", ["python3 runtests.py"])]),
         ({"manage.py": "", "app/tests.py": TEST_CASE}, [("", ["python3 manage.py test"])]),
         (
             {"manage.py": "", "tox.ini": "[pytest]"},

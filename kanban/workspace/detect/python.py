@@ -106,6 +106,8 @@ def _test(project: Project, files: list[Path], in_tox: list[Words], in_ci: list[
     )
     if project.has("manage.py") and not names_pytest:
         return ("manage.py", "test")
+    if project.has("runtests.py") and not names_pytest:  # as in Django apps, which need settings
+        return ("runtests.py",)
     # unittest would silently skip tests that are plain functions.
     if names_pytest or any(_needs_pytest(project.text(path)) for path in files[:200]):
         return ("-m", "pytest")
