@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.github import github  # noqa: F401
-from tests.support.machine import examples
+from tests.support.machine import examples, needs_namespaces, needs_rules, without_namespaces
 from tests.support.server import Server
 from tests.support.tiers import is_slow
 from tests.support.world import World
@@ -57,3 +57,16 @@ def server(world):
     yield server
     said = server.stop()
     assert "Traceback" not in said, said
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("namespaces", marks=needs_namespaces),
+        pytest.param("rules", marks=needs_rules),
+    ]
+)
+def kind(request, world):
+    """Each kind of sandbox in turn."""
+    if request.param == "rules":
+        without_namespaces(world)
+    return request.param

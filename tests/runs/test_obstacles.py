@@ -14,18 +14,6 @@ from tests.support.world import task
 NO_DNS = "echo 'curl: (6) Could not resolve host: example.invalid'"
 
 
-@pytest.fixture(
-    params=[
-        pytest.param("namespaces", marks=needs_namespaces),
-        pytest.param("rules", marks=needs_rules),
-    ]
-)
-def kind(request, world):
-    if request.param == "rules":
-        without_namespaces(world)
-    return request.param
-
-
 def connect(family, address):
     code = f"from socket import *; socket({family}).connect({address!r})"
     return (

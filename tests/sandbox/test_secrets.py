@@ -1,23 +1,8 @@
 """Commands cannot read the user's credentials, except those that an install needs."""
 
-import pytest
-
-from tests.support.machine import needs_namespaces, needs_rules, without_namespaces
 from tests.support.world import task
 
 NPMRC = "registry=https://npm.example.invalid/\n//npm.example.invalid/:_authToken=sesame-npm\n"
-
-
-@pytest.fixture(
-    params=[
-        pytest.param("namespaces", marks=needs_namespaces),
-        pytest.param("rules", marks=needs_rules),
-    ]
-)
-def kind(request, world):
-    if request.param == "rules":
-        without_namespaces(world)
-    return request.param
 
 
 def test_credentials_are_hidden_unless_they_are_exposed(world, kind):
