@@ -23,7 +23,7 @@ from kanban.runners.forkserver import Launcher
 from kanban.store import journal
 from kanban.store.index import shorten_ids
 from kanban.store.layout import RunDir
-from kanban.system import durable, files, locks
+from kanban.system import durable, files, locks, log
 from kanban.workspace.repository import Repository
 
 Change = Callable[[Draft, Admission], None]
@@ -122,6 +122,9 @@ def _remove_unneeded_worktrees(directory: RunDir, run: Run) -> Run:
         git_dir = Path(run.source.git_dir or directory.private_repository)
         repository = Repository(git_dir, run.run_id, directory.merging)
         repository.clear_locks()
+        if run.branch and run.tip and git_dir.is_dir():  # in case `update` was killed
+            with log.logged("Moving the run's branch", KanbanError):
+                repository.catch_up(run.branch, run.tip)
         repository.forget_worktrees(directory.worktrees)
         files.discard(directory.worktrees)
         durable.sync([directory.path])

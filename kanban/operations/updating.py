@@ -48,7 +48,8 @@ def update(caller: Caller, request: Updating) -> RunDir:
 def move_base(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
     """Call it under the run's lock, and then see that the run has a driver."""
     assert run.source and run.tip and run.branch
-    git, by = run_files.repository(directory, run).git, caller.name()
+    repository, by = run_files.repository(directory, run), caller.name()
+    git = repository.git
     source, tip = rebasing.as_the_user_left_it(
         git, run.source, run.branch, run.tip, onto.head or onto.base
     )
@@ -57,13 +58,17 @@ def move_base(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
     if rebasing.have_same_files(git, source.base, onto.base):
         moved.source = replace(source, head=onto.head, branch=onto.branch)
     elif (carried := rebasing.carry(git, start, tip, onto.base)).conflicts:
-        run_files.repository(directory, run).keep("update", carried.start)
+        repository.keep("update", carried.start)
         conflict = Update(onto, carried.start)
     else:
         git.sync_changes(tip, carried.tree)
-        moved = landing.merge_base_in(directory, replace(run, tip=tip), onto, carried.tree)
+        commit = landing.commit_merge(repository, replace(run, tip=tip), onto, carried.tree)
+        repository.keep("merge", commit)
+        moved = BaseMoved(onto, repository.free_branch(run.branch, tip)[0], commit)
     with changes.transaction(caller, directory) as draft:
         commands.update(draft, moved, conflict, by)
+    # Only now, or a kill could leave a run that has passed with an unproved commit on its branch.
+    repository.catch_up(moved.branch, moved.tip)
     return draft.run
 
 

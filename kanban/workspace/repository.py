@@ -64,7 +64,13 @@ class Repository:
         return Merged(self.git.commit(merged, [tip], message), [])
 
     def move_branch(self, branch: str, tip: str, commit: str) -> str:
-        """Point the branch at `commit`, and return its name.
+        """Point the branch at `commit`, and return its name."""
+        name, head = self.free_branch(branch, tip)
+        self._update_ref(f"refs/heads/{name}", commit, head)
+        return name
+
+    def free_branch(self, branch: str, tip: str) -> tuple[str, str]:
+        """The name of a branch that the run may move, and the commit that it is at, if any.
 
         A branch that the user has checked out or committed to is theirs now, so the run goes on
         under a new name. A commit of ours beyond `tip` was never recorded, and is replaced.
@@ -74,15 +80,22 @@ class Repository:
         for name in (first if n == 1 else f"{stem}-{n}" for n in count(1)):
             ref = f"refs/heads/{name}"
             if self._is_untouched(ref, tip):
-                self._update_ref(ref, commit, tip)
-                return name
+                return name, tip
             fields = "--format=%(objectname)%00%(committeremail)%00%(worktreepath)"
             found = self.git("for-each-ref", fields, ref) or "\0\0"
             head, committer, checked_out = found.split("\0")
             if not checked_out and (head in ("", tip) or committer == f"<{EMAIL}>"):
-                self._update_ref(ref, commit, head)
-                return name
+                return name, head
         raise AssertionError
+
+    def catch_up(self, branch: str, tip: str) -> None:
+        """Move the branch to `tip`, if that is a merge which `update` has only recorded so far."""
+        ref, merge = f"refs/heads/{branch}", f"refs/kanban/{self._run_id}/merge"
+        if self._is_untouched(ref, tip) or self.git.commit_at(merge) != tip:
+            return
+        name, head = self.free_branch(branch, self.git("rev-parse", f"{tip}^"))
+        if name == branch and head != tip:
+            self._update_ref(ref, tip, head)
 
     def commits_added_to(self, branch: str, tip: str) -> str | None:
         """The branch's head, if the user has committed on top of the run's work."""

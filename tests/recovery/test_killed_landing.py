@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import dying
 from tests.support.checkouts import install_hook
+from tests.support.world import wait_for
 
 DYING_LAND = (
     inspect.getsource(dying)
@@ -67,3 +68,31 @@ def test_half_landed_files_are_not_taken_for_the_users_own(world, command):
     assert not world.git("status", "--short")
     assert world.json("land", run.id)["runs"][0]["fate"] == "landed"
     assert world.git("ls-tree", "--name-only", "main").split() == ["a.txt", "one", "two"]
+
+
+DYING_UPDATE = (
+    inspect.getsource(dying)
+    + """
+import runpy, sys
+from kanban.store import journal
+from kanban.workspace.repository import Repository
+
+die_at(int(sys.argv.pop(1)), (journal, "_commit"), (Repository, "_update_ref"))
+runpy.run_module("kanban", run_name="__main__")
+"""
+)
+
+
+def test_a_killed_update_leaves_a_passed_runs_branch_at_its_proved_commit(world):
+    run = world.submit("--verify", "true")
+    for step in count():
+        world.commit({"b.txt": f"{step}"})
+        argv = [sys.executable, "-P", "-c", DYING_UPDATE, str(step), "update", run.id]
+        code = subprocess.run(argv, cwd=world.repo, env=world.env, capture_output=True).returncode
+        world.cli("resume", run.id, code=None)
+        assert run.finish()["passed"]
+        wait_for(lambda: not world.processes())
+        assert world.git("rev-parse", run["branch"]) == run["commit"]
+        if not code:
+            break
+    assert step >= 4 and run.file("b.txt") == f"{step}"

@@ -13,6 +13,7 @@ from kanban.core.text import clip, listing
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
 from kanban.workspace.git import Edits
+from kanban.workspace.repository import Repository
 from kanban.workspace.testing.names import is_test
 
 SUMMARY_IN_STATE = 300
@@ -45,8 +46,9 @@ def land(
             f"Conflict markers are left in {listing(marked, 20)}", marked, has_markers=True
         )
     if task.update:
-        moved = merge_base_in(directory, run, task.update.source, edits.tree, task.update.start)
-        moved.by_agent = True
+        commit = commit_merge(repository, run, task.update.source, edits.tree, task.update.start)
+        branch = repository.move_branch(run.branch, run.tip, commit)
+        moved = BaseMoved(task.update.source, branch, commit, by_agent=True)
         return Landed(result_of(run, summary, edits, moved.tip), moved)
     if not edits.changed:
         return Landed(result_of(run, summary, edits))
@@ -59,18 +61,16 @@ def land(
     return Landed(result_of(run, summary, edits, commit), BranchMoved(branch, commit))
 
 
-def merge_base_in(
-    directory: RunDir, run: Run, source: Source, tree: str, merged: str | None = None
-) -> BaseMoved:
-    """Put `tree`, which is the run's work on the base of `source`, on the run's branch.
+def commit_merge(
+    repository: Repository, run: Run, source: Source, tree: str, merged: str | None = None
+) -> str:
+    """A commit of `tree`, which is the run's work on the base of `source`. No ref moves.
 
     `merged` is the second parent, if that is not the base itself but a commit that has it.
     """
-    assert run.tip and run.branch
-    repository = run_files.repository(directory, run)
+    assert run.tip
     message = f"Merge {source.branch or 'the newer base'}\n\nKanban-Run: {run.run_id}\n"
-    commit = repository.git.commit(tree, [run.tip, merged or source.base], message)
-    return BaseMoved(source, repository.move_branch(run.branch, run.tip, commit), commit)
+    return repository.git.commit(tree, [run.tip, merged or source.base], message)
 
 
 def land_commit(
