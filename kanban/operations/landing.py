@@ -40,6 +40,7 @@ def land_with(caller: Caller, request: LandRequest, wait_for: Wait) -> Landed:
     by_target: dict[Target, list[Member]] = {}
     for member in selection.select(caller.index, request):
         caller.require_unchanged(member.directory)
+        journal.refresh_snapshot(member.directory, member.run)  # after a `land` that was killed
         target = member.target(request.branch)  # it refuses a bad name
         by_target.setdefault(member.target(None) if request.pr else target, []).append(member)
     caller = replace(caller, seen=None)  # landing may change the run

@@ -117,8 +117,13 @@ class Audit:
             faults = run_audit.of_ending(directory, run, own, heard)
             yield from (f"{run.run_id}: {each}" for each in faults)
             snapshot = json.loads(directory.state.read_bytes())
-            journal.rebuild(directory)
-            if json.loads(directory.state.read_bytes()) != snapshot:
+            rebuilt = journal.rebuild(directory)
+            # A command killed after its journal line leaves the new snapshot under another name.
+            unrenamed = (path.read_bytes() for path in directory.path.glob(".run_state.json.*"))
+            was_killed = snapshot["seq"] == rebuilt.seq - 1 and (
+                directory.state.read_bytes() in unrenamed
+            )
+            if json.loads(directory.state.read_bytes()) != snapshot and not was_killed:
                 yield f"{run.run_id}: its journal does not replay to its snapshot"
         for pattern in ("*/supervisor.log", ".scheduler/log"):
             logs = (path.read_text() for path in self._world.runs_dir.glob(pattern))

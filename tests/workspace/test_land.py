@@ -113,6 +113,16 @@ def test_a_kill_after_the_branch_moved_does_not_land_it_twice(world):
     assert (fate["fate"], fate["commits"]) == ("already_landed", made)
 
 
+def test_landing_again_brings_the_snapshot_of_a_killed_land_up_to_date(world):
+    run = world.submit()
+    before = run.read("run_state.json")
+    land(world, run.id)
+    after = run.read("run_state.json")
+    (run.dir / "run_state.json").write_text(before)
+    assert fates(land(world, run.id)) == ["already_landed"]
+    assert run.read("run_state.json") == after != before
+
+
 @pytest.mark.parametrize("has_moved", [False, True])
 def test_a_revised_run_lands_only_what_is_new(world, has_moved):
     world.script(revise="echo revised > A.out")
