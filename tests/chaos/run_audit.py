@@ -57,7 +57,10 @@ def of_files(directory, run):
     repo = run.source.root
     if not directory.task_text.read_text().strip("\0"):
         yield "task.md is not whole"
-    if not trees.git(repo, "branch", "--contains", run.tip, run.branch):
+    refs = [f"refs/heads/{run.branch}"]
+    if status.is_active(run) or status.should_remove_worktrees(run):
+        refs.append(f"refs/kanban/{run.run_id}/merge")  # `update` moves the branch last
+    if not trees.git(repo, "for-each-ref", "--contains", run.tip, *refs):
         yield "its branch lacks its commit"
     if not run.stack:
         wanted = with_its_work(directory, run, trees.at(repo, run.source.base))

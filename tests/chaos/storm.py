@@ -3,6 +3,7 @@
 The seed fixes each thread's choices. The order in which they meet is the machine's.
 """
 
+import glob
 import itertools
 import random
 import signal
@@ -202,7 +203,10 @@ class Storm:
         folders = len(list(second.glob("*")))
         submitting = {"in a submit": lambda: any(world.runs_dir.glob(".new-*"))}
         delivering = {
-            "in a landing": lambda: any(world.repo.glob(".git/kanban-landing/*.lock")),
+            # Path.glob raises if the folder is removed while it looks.
+            "in a landing": lambda: bool(
+                glob.glob(".git/kanban-landing/*.lock", root_dir=world.repo)
+            ),
             "in an apply": lambda: len(list(second.glob("*"))) > folders,
             "after a delivery": lambda: (
                 (applied, commits) != (len(done.applied), len(done.commits))
