@@ -57,7 +57,7 @@ def move_base(caller: Caller, directory: RunDir, run: Run, onto: Source) -> Run:
     start = landed.work_start(git, replace(run, source=source), onto.base)
     if rebasing.have_same_files(git, source.base, onto.base):
         moved.source = replace(source, head=onto.head, branch=onto.branch)
-    elif (carried := rebasing.carry(git, start, tip, onto.base)).conflicts:
+    elif (carried := landed.carry_work(git, start, tip, onto.base, onto.base)).conflicts:
         repository.keep("update", carried.start)
         conflict = Update(onto, carried.start)
     else:

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 
 from kanban.core.model.run import Run
 from kanban.core.model.source import Landing
+from kanban.workspace import rebasing
 from kanban.workspace.git import MANY_PATHS, Change, Git, literal
 
 Step = tuple[str, str]  # from one commit to another, each by its full id
 _REVERTS = "This reverts commit "  # git writes it in English, whatever the locale
+# For a merge, it also names the parent that it went back to.
+_REVERTED = rf"(?m)^{_REVERTS}([0-9a-f]{{7,}})(?:, reversing\s+changes made to ([0-9a-f]{{7,}}))?"
 
 
 def work_start(git: Git, run: Run, head: str) -> str:
@@ -19,6 +22,16 @@ def work_start(git: Git, run: Run, head: str) -> str:
     if landing and landing.base == run.source.base and is_in_effect(git, landing, head):
         return landing.tip
     return run.source.base
+
+
+def carry_work(git: Git, start: str, tip: str, head: str, onto: str) -> rebasing.Carried:
+    """Merge the work from `start` to `tip` into `onto`, which is `head` or a later commit."""
+    merged = git("merge-base", tip, head, ok=(0, 1))
+    has_some = merged not in ("", start) and rebasing.contains(git, merged, start)
+    if has_some and _is_undone(git, (start, merged), head):
+        # Git does not merge a commit twice, so hide the history in which the user merged it.
+        onto = git.commit(f"{onto}^{{tree}}", [start], "The new base\n")
+    return rebasing.carry(git, start, tip, onto)
 
 
 def is_in_effect(git: Git, landing: Landing, head: str) -> bool:
@@ -37,13 +50,25 @@ def has_change(git: Git, head: str, commit: str) -> bool:
     return code == 0 or (code == 1 and f"- {commit}" in git("cherry", head, commit))
 
 
+def has_squash(git: Git, head: str, squashed: str) -> bool:
+    """Whether a commit at `head` makes the same change as `squashed`, and was not reverted."""
+    marked = git("rev-list", "--cherry-mark", "--left-only", f"{head}...{squashed}").split()
+    alike = [each.removeprefix("=") for each in marked if each.startswith("=")]
+    reverted = tuple(reverted_commits(git, head, f"^{squashed}")) if alike else ()
+    return any(not each.startswith(reverted) for each in alike)
+
+
 def reverted_commits(git: Git, *revisions: str) -> set[str]:
     """Those that `git revert` has undone, in the history that `revisions` select."""
     options = ("-z", "--no-show-signature", "--format=%H%n%B", "--topo-order")
     found: set[str] = set()
     for entry in git.paths("log", *options, f"--grep=^{_REVERTS}", *revisions, "--"):
-        if entry.partition("\n")[0] not in found:  # a later commit may have reverted the revert
-            found.update(re.findall(rf"^{_REVERTS}([0-9a-f]{{7,}})", entry, re.MULTILINE))
+        if entry.partition("\n")[0] in found:  # a later commit has reverted the revert
+            continue
+        for commit, parent in re.findall(_REVERTED, entry):
+            found.add(commit)
+            if parent:  # all that the merge brought in
+                found.update(git("rev-list", "--ignore-missing", commit, f"^{parent}").split())
     return found
 
 
@@ -73,13 +98,17 @@ def has_moved_files(git: Git, step: Step, head: str) -> bool:
 
 
 def _is_reverted(git: Git, landing: Landing, head: str) -> bool:
+    if landing.commits:
+        return _is_undone(git, (git.parent_of(landing.commits[0]), landing.commits[-1]), head)
+    return _is_undone(git, (landing.base, landing.tip), head)  # the user merged it
+
+
+def _is_undone(git: Git, step: tuple[str | None, str], head: str) -> bool:
     """By `git revert`, or by any commit that put the same files back as they were."""
-    if not landing.commits:
-        return False
-    last = landing.commits[-1]
+    parent, last = step
     if last.startswith(tuple(reverted_commits(git, head, f"^{last}"))):
         return True
-    if not (parent := git.parent_of(landing.commits[0])):
+    if not parent:
         return False
     back = last, parent
     return bool(steps_taken(git, head, [back])) and not has_moved_files(git, back, head)

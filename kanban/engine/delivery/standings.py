@@ -62,13 +62,13 @@ class _Branch:
             self._compare_files(self._head, runs)
 
     def standing(self, run: Run) -> Standing:
-        assert run.source
-        source, landing, was_reverted = run.source, run.landing, False
-        if landing and landing.tip == run.tip:
-            reverted = tuple(self._reverted)  # a message may give a commit's id in short
-            was_reverted = bool(landing.commits) and landing.commits[-1].startswith(reverted)
-            if not (was_reverted or self._was_reset(run, landing)):
-                return Standing("landed", landing.branch)
+        assert run.source and run.tip
+        source = run.source
+        landing = run.landing if run.landing and run.landing.tip == run.tip else None
+        last = landing.commits[-1] if landing and landing.commits else run.tip
+        was_reverted = self._is_reverted(last)
+        if landing and not (was_reverted or self._was_reset(run, landing)):
+            return Standing("landed", landing.branch)
         if run.tip in self._merged:
             return Standing("landed", source.branch)
         # If the user has only committed what the run began with, the proof is still for their code.
@@ -78,6 +78,9 @@ class _Branch:
             return Standing("applied", source.branch, has_moved)
         state: StandingState = "outdated" if has_moved else "ready"
         return Standing(state, source.branch, has_moved, was_reverted=was_reverted)
+
+    def _is_reverted(self, commit: str) -> bool:
+        return commit.startswith(tuple(self._reverted))  # a message may give an id in short
 
     def _has_moved_since(self, source: Source) -> bool:
         return bool(self._head) and self._head != self._objects[_proved_on(source)]
@@ -97,9 +100,11 @@ class _Branch:
         commits = {each for each in wanted if each and self._objects[each]}
         lines = "".join(f"{each}\n" for each in (*commits, f"^{head}"))
         self._merged = commits.difference(self._git("rev-list", "--stdin", data=lines).split())
-        if earlier := [run for run in runs if run.landing and head not in run.landing.commits]:
+        taken = (run for run in runs if run.landing or run.tip in self._merged)
+        if earlier := [run for run in taken if head != (_landed_as(run) or run.tip)]:
             since = int(min(run.created_at for run in earlier).timestamp())
             self._reverted = landed.reverted_commits(self._git, f"--since=@{since}", head)
+        self._merged -= {run.tip for run in runs if run.tip and self._is_reverted(run.tip)}
 
     def _compare_files(self, head: str, runs: list[Run]) -> None:
         """Find squashes and reverts that were made by hand."""
@@ -108,15 +113,24 @@ class _Branch:
             assert run.source and run.tip
             if self._objects[run.tip] and run.tip not in self._merged:
                 squashes.append((run.source.base, run.tip))
-            commits = run.landing.commits if run.landing else ()
-            is_in_history = commits and commits[-1] in self._merged
-            if is_in_history and (parent := self._objects[f"{commits[0]}^"]):
-                reverts.append((commits[-1], parent))
+            if back := self._way_back(run):
+                reverts.append(back)
         taken = landed.steps_taken(self._git, head, [*squashes, *reverts])
         self._merged.update(tip for _, tip in taken.intersection(squashes))
         for last, parent in taken.intersection(reverts):
             if not landed.has_moved_files(self._git, (last, parent), head):
                 self._reverted.add(last)
+                self._merged.difference_update(run.tip for run in runs if run.tip == last)
+
+    def _way_back(self, run: Run) -> landed.Step | None:
+        """The step that would take its work off the branch, if that is in the branch's history."""
+        assert run.source and run.tip
+        landing = run.landing if _landed_as(run) in self._merged else None
+        if landing and landing.commits:
+            parent = self._objects[f"{landing.commits[0]}^"]
+            return (landing.commits[-1], parent) if parent else None
+        was_squashed = landing and landing.tip == run.tip and self._objects[run.tip]
+        return (run.tip, run.source.base) if was_squashed or run.tip in self._merged else None
 
 
 def _needed(run: Run) -> list[str]:

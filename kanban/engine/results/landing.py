@@ -12,6 +12,7 @@ from kanban.core.model.task import Result, Task
 from kanban.core.text import clip, listing
 from kanban.store import attempt_files, run_files
 from kanban.store.layout import RunDir
+from kanban.workspace import rebasing
 from kanban.workspace.git import Edits
 from kanban.workspace.repository import Repository
 from kanban.workspace.testing.names import is_test
@@ -66,11 +67,14 @@ def commit_merge(
 ) -> str:
     """A commit of `tree`, which is the run's work on the base of `source`. No ref moves.
 
-    `merged` is the second parent, if that is not the base itself but a commit that has it.
+    `merged` is the second parent, if that is not the base itself but a commit of its files.
     """
     assert run.tip
     message = f"Merge {source.branch or 'the newer base'}\n\nKanban-Run: {run.run_id}\n"
-    return repository.git.commit(tree, [run.tip, merged or source.base], message)
+    git, parents = repository.git, [run.tip, merged or source.base]
+    if merged and not rebasing.contains(git, merged, source.base):
+        parents.append(source.base)
+    return git.commit(tree, parents, message)
 
 
 def land_commit(

@@ -79,7 +79,7 @@ class Member:
 
     def carry(self, head: str, onto: str | None = None) -> rebasing.Carried:
         """Merge the work that `head` lacks into `head`, or into the later commit `onto`."""
-        carried = rebasing.carry(self.git, self.start(head), self.tip, onto or head)
+        carried = landed.carry_work(self.git, self.start(head), self.tip, head, onto or head)
         self.git.sync_changes(onto or head, carried.tree)
         return carried
 
@@ -88,7 +88,7 @@ class Member:
         tree, conflicts, _ = self.carry(head)
         if conflicts:  # they may have squashed it, and then edited the same lines
             squashed = self.git.commit(self.tree, [self.start(head)], "The run's work\n")
-            return landed.has_change(self.git, head, squashed)
+            return landed.has_squash(self.git, head, squashed)
         return tree == self.git.tree_of(head)
 
     def lacks_predecessor(self, head: str) -> bool:

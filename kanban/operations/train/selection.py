@@ -15,7 +15,7 @@ from kanban.operations.train.members import Member
 from kanban.operations.train.request import LandRequest
 from kanban.store import journal
 from kanban.store.index import Index
-from kanban.workspace import landed
+from kanban.workspace import landed, rebasing
 
 
 def select(index: Index, request: LandRequest) -> list[Member]:
@@ -78,9 +78,10 @@ def _is_wanted(member: Member) -> bool:
     if not (member.source.branch or landing):
         return True  # if it has no branch to land on, that is to be reported
     target = member.target(None)  # refuses if its branch has been deleted
-    if not landing or landing.tip != run.tip:
-        return True
     head = target.head(member.git).base
+    if not landing or landing.tip != run.tip:
+        was_merged = rebasing.contains(member.git, head, member.tip)
+        return not was_merged or member.is_on(head)
     if landing.branch != target.branch or landed.is_in_history(member.git, landing, head):
         return False
     return not member.is_on(head)
