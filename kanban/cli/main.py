@@ -1,6 +1,7 @@
 """The entry point. Agents poll this CLI, so it imports as little as it can."""
 
 import gc
+import os
 import sys
 
 POLLS = (
@@ -12,14 +13,37 @@ POLLS = (
 
 def main() -> None:
     gc.disable()  # it slows imports down, so `app` enables it once the command is imported
+    words, runs_dir = sys.argv[1:], None
+    if "--runs-dir" in words[:-1]:
+        at = words.index("--runs-dir")
+        runs_dir, words = words[at + 1], words[:at] + words[at + 2 :]
+    if words in POLLS:
+        _exit_with_saved_answer(runs_dir)
     _import_msgspec()
     from kanban.cli.output import session
 
     with session.until_exit():
-        if not _answer_poll(sys.argv[1:]):
+        if words in POLLS:
+            from kanban.cli import poll
+
+            poll.answer(runs_dir)
+        else:
             from kanban.cli import app
 
             app.run()
+
+
+def _exit_with_saved_answer(runs_dir: str | None) -> None:
+    """It returns if there is none."""
+    from kanban.cli import saved_poll
+
+    if answer := saved_poll.load(saved_poll.path(runs_dir)):
+        try:
+            sys.stdout.buffer.write(answer)
+            sys.stdout.flush()
+        except OSError:  # as when the reader has closed the pipe
+            os._exit(1)
+        os._exit(0)
 
 
 def _import_msgspec() -> None:
@@ -29,27 +53,3 @@ def _import_msgspec() -> None:
         import msgspec  # noqa: F401
 
         del sys.modules["typing_extensions"]
-
-
-def _answer_poll(words: list[str]) -> bool:
-    """Answer `--json runs --active [--runs-dir DIR]` without typer, which is slow to import.
-
-    If no run is active, the views and the core are not imported either.
-    """
-    runs_dir = None
-    if "--runs-dir" in words[:-1]:
-        at = words.index("--runs-dir")
-        runs_dir, words = words[at + 1], words[:at] + words[at + 2 :]
-    if words not in POLLS:
-        return False
-    from kanban.cli.output import session
-
-    session.json, session.command, session.runs_dir = True, "runs", runs_dir
-    if session.index().maybe_active():
-        from kanban.cli.listing import list_runs
-        from kanban.views.run_list import Selection
-
-        list_runs(Selection(active=True, limit=0))
-    else:
-        session.reply("", count=0, hasMore=False, runs=[])
-    return True

@@ -93,14 +93,17 @@ class Session:
         """
         self.exit_code = error.exit_code if error else 0
         if self.json:
-            answer: dict[str, Any] = {"ok": not error, "command": self.command}
-            if error:
-                answer["error"] = {"code": error.code, "message": storable(explain(error))}
-            sys.stdout.buffer.write(msgspec.json.encode(answer | fields) + b"\n")
+            sys.stdout.buffer.write(self.as_json(error, **fields))
         elif callable(for_people):
             for_people()
         else:
             self.echo(for_people.removesuffix("\n"))
+
+    def as_json(self, error: KanbanError | None = None, **fields: Any) -> bytes:
+        answer: dict[str, Any] = {"ok": not error, "command": self.command}
+        if error:
+            answer["error"] = {"code": error.code, "message": storable(explain(error))}
+        return msgspec.json.encode(answer | fields) + b"\n"
 
     def echo(self, text: str) -> None:
         """Print text for people. With `--json`, only the reply is printed."""

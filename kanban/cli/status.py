@@ -4,11 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
-from kanban.cli.listing import list_runs
 from kanban.cli.options import LatestRun, Watch
 from kanban.cli.output import session
-from kanban.views import run_view
-from kanban.views.run_list import Selection
+from kanban.views import run_list, run_view
 
 
 def runs(
@@ -36,7 +34,7 @@ def runs(
     ] = None,
 ) -> None:
     """List runs, newest first."""
-    wanted = Selection(
+    wanted = run_list.Selection(
         active=active or None,
         workspace=workspace,
         workflow=workflow,
@@ -45,7 +43,14 @@ def runs(
     )
     if active or limit is not None:
         wanted.limit = limit or 0
-    list_runs(wanted)
+    found = run_list.listing(session.index(), wanted)
+
+    def show() -> None:
+        from kanban.cli import render_runs
+
+        render_runs.runs(found.runs, found.has_more, active)
+
+    session.reply(show, count=found.count, hasMore=found.has_more, runs=found.runs)
 
 
 def status(run: LatestRun = None, watch: Watch = False) -> None:

@@ -20,7 +20,7 @@ from kanban.engine import spawn, supervisor, transactions
 from kanban.store import admission_file, attempt_files, journal
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import Environments, SchedulerPipe, read_messages
-from kanban.system import clock, files, locks, log, posix
+from kanban.system import clock, files, flock, locks, log, posix
 
 INTERVAL = 2.0  # between looks. A freed slot wakes it, but the death of a process does not
 GRACE = 2.0  # for whoever has just changed a run to send its environment
@@ -186,7 +186,7 @@ def _withdraw(directory: RunDir) -> None:
     """Take a damaged or removed run out of everyone's way, once its agents have ended."""
     patterns = (f"{depth}/{attempt_files.SPEC}" for depth in ("*", "*/*"))
     specs = (path for pattern in patterns for path in directory.path.glob(pattern))
-    if not any(locks.is_locked(spec.parent) for spec in specs):
+    if not any(flock.is_locked(spec.parent) for spec in specs):
         with transactions.admission_lock(directory.path.parent) as shared:
             transactions.withdraw(shared, directory.id)
 

@@ -16,7 +16,7 @@ from kanban.store import admission_file, environments, journal, outbox
 from kanban.store.index import Index
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import Environments, SchedulerPipe
-from kanban.system import clock, files, locks, log, posix
+from kanban.system import clock, files, flock, locks, log, posix
 
 SETTLING = timedelta(seconds=2)
 
@@ -45,7 +45,7 @@ def ensure_driver(directory: RunDir, run: Run, is_own_process: bool = False) -> 
             return posix.start_detached(argv, directory.supervisor_log, [lock], variables)
         finally:
             os.close(lock)
-    if starts_one or locks.is_locked(directory.supervisor_lock):
+    if starts_one or flock.is_locked(directory.supervisor_lock):
         posix.wake(directory.wake_pipe)
         return _pid_in(directory.supervisor_lock)
     pipe = SchedulerPipe(directory.path.parent)
@@ -68,7 +68,7 @@ def set_aside(directory: RunDir, run: Run, missing: list[str]) -> None:
     """Leave the run to a person. A keeper that is still alive will start a supervisor itself."""
     with admission_file.locked(directory.path.parent) as shared:
         entry = shared.admission.entries.get(directory.id)
-        has_keeper = any(locks.is_locked(directory.latest_attempt(task)) for task in run.running())
+        has_keeper = any(flock.is_locked(directory.latest_attempt(task)) for task in run.running())
         if entry and not has_supervisor(directory) and not has_keeper:
             entry.set_aside(missing)
             shared.save()
@@ -150,7 +150,7 @@ def start_senders(runs_dir: Path) -> None:
 
 def has_supervisor(directory: RunDir) -> bool:
     """A supervisor that is waiting to try again after an error counts too."""
-    return any(map(locks.is_locked, (directory.supervisor_lock, directory.supervisor_log)))
+    return any(map(flock.is_locked, (directory.supervisor_lock, directory.supervisor_log)))
 
 
 def _pid_in(path: Path) -> int | None:

@@ -10,7 +10,7 @@ import msgspec
 from kanban.core.model.record import Record
 from kanban.runners.attempt_spec import Observation
 from kanban.store.attempt_files import NOTES
-from kanban.system import durable, files, locks
+from kanban.system import durable, files, flock
 
 
 class Note(Record):
@@ -40,7 +40,7 @@ def last(directory: Path) -> Note | None:
 
 def agent_seconds(directory: Path) -> float:
     """For how long the attempt's agent has been running, or 0 if it is not."""
-    note = last(directory) if locks.is_locked(directory) else None
+    note = last(directory) if flock.is_locked(directory) else None
     if not note or not note.seen.agent_started or note.seen.exit:
         return 0
     return (time.time_ns() - note.seen.started_ns) / 1e9

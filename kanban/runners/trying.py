@@ -22,7 +22,7 @@ from kanban.runners import attempt_spec, keeper, process_tree
 from kanban.runners.attempt_spec import AttemptSpec
 from kanban.sandbox.place import Launch
 from kanban.store import attempt_files
-from kanban.system import files, locks, posix, terminal
+from kanban.system import files, flock, locks, posix, terminal
 
 FOLDER = ".tries"  # in the runs directory, whose disk is known to suit the sandbox
 KEEPER = "keeper"  # the keeper's directory, in a try's folder
@@ -67,7 +67,7 @@ def remove_abandoned(runs_dir: Path) -> None:
     if (parent := runs_dir.resolve() / FOLDER).is_dir():
         with locks.locked(parent):
             for folder in parent.glob("*/"):
-                if not locks.is_locked(folder):
+                if not flock.is_locked(folder):
                     _remove(folder)
 
 

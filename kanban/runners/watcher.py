@@ -14,7 +14,7 @@ from kanban.runners import process_tree
 from kanban.runners.attempt_spec import MARK, Exit
 from kanban.sandbox.place import Launch
 from kanban.store.attempt_files import ASKING, STOP
-from kanban.system import locks, posix
+from kanban.system import flock, posix
 
 TICK = 0.2
 KILLING_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -87,7 +87,7 @@ class Watcher:
         while True:
             self._wake_pipe.wait(min(TICK, max(timeout - elapsed, 0.01)))
             now = time.monotonic()
-            tick = 0 if locks.is_locked(self.directory / ASKING) else min(now - last, LONGEST_TICK)
+            tick = 0 if flock.is_locked(self.directory / ASKING) else min(now - last, LONGEST_TICK)
             elapsed, last = elapsed + tick, now
             codes, has_children = posix.reap()
             if process.pid in codes:

@@ -15,7 +15,7 @@ from kanban.system import clock, durable, files, locks, log
 
 class AdmissionFile:
     def __init__(self, runs_dir: Path) -> None:
-        self._path = runs_dir / ".admission" / "state.json"
+        self._path = path(runs_dir)
         self._stored, self.admission = b"", Admission()
         self.afterwards: list[Callable[[], None]] = []  # for when the lock is free again
         # If the file is lost, each run writes its entry again when it next decides.
@@ -36,6 +36,10 @@ def _runs_of_first_release(stored: bytes) -> list[str]:
     return list(msgspec.json.decode(stored).get("demands", ()))
 
 
+def path(runs_dir: Path) -> Path:
+    return runs_dir / ".admission" / "state.json"
+
+
 def read(runs_dir: Path) -> Admission:
     return AdmissionFile(runs_dir).admission
 
@@ -43,7 +47,7 @@ def read(runs_dir: Path) -> Admission:
 def version(runs_dir: Path) -> int:
     """Changes with each save, even within one tick of the file system's clock."""
     try:
-        found = os.stat(f"{runs_dir}/.admission/state.json")
+        found = os.stat(path(runs_dir))
     except FileNotFoundError:
         return 0
     return hash((found.st_mtime_ns, found.st_ino, found.st_size))

@@ -134,10 +134,10 @@ class Index:
                     if entry.name.startswith(PREFIX) and entry.is_dir():
                         row, changed = known.get(entry.name), entry.stat().st_ctime_ns
                         if row is None or row.active or row.changed != changed:
-                            row = self._row(entry.name, _settled(changed, began))
+                            row = self._row(entry.name, settled(changed, began))
                         rows.append(row)
         rows.sort(key=lambda row: row.created, reverse=True)
-        stamp = _settled(stamp, began)
+        stamp = settled(stamp, began)
         endings = Counter(id_ending(row.id) for row in rows)
         shared = [ending for ending, number in endings.items() if number > 1]
         self._pages = {
@@ -220,7 +220,7 @@ def created_by_name(run_id: str) -> datetime:
     return datetime.fromtimestamp(0, UTC)
 
 
-def _settled(stamp: int, now: int) -> int:
+def settled(stamp: int, now: int) -> int:
     """The time, or 0 if it is so recent that another change could leave it the same."""
     granularity = 2 * 10**9 if stamp % 10**9 == 0 else 20 * 10**6
     return 0 if abs(now - stamp) < granularity else stamp

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from kanban.core.model.record import Record
-from kanban.system import files, locks
+from kanban.system import files, flock
 
 
 class Address(Record):
@@ -31,5 +31,5 @@ def read(runs_dir: Path) -> Address | None:
 
 
 def running_url(runs_dir: Path) -> str | None:
-    found = read(runs_dir) if locks.is_locked(folder(runs_dir)) else None
+    found = read(runs_dir) if flock.is_locked(folder(runs_dir)) else None
     return found.url if found else None

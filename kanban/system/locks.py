@@ -3,7 +3,6 @@
 No wait for a lock is endless or silent, and Ctrl-Z never suspends a process that holds one.
 """
 
-import fcntl
 import os
 import signal
 import threading
@@ -16,6 +15,7 @@ from kanban.core.errors import KanbanError
 from kanban.core.messages import Message, say
 from kanban.core.text import clip
 from kanban.locales import english
+from kanban.system.flock import is_locked, try_lock
 
 BRIEF = 30.0  # seconds to wait for a lock that is held only to write a few files
 LONG = 600.0  # for one that is held while git works
@@ -23,20 +23,6 @@ QUIET = 3.0  # a wait that is shorter than this is not reported
 LONGEST_PAUSE = 0.005  # between tries
 
 Reporter = Callable[[str], None]
-
-
-def try_lock(path: Path, *, shared: bool = False) -> int | None:
-    """A descriptor that holds the lock until its last copy is closed, in whichever process.
-
-    So a lock can be passed to a child without ever being free.
-    """
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
 
 
 @contextmanager
@@ -48,16 +34,6 @@ def if_free(path: Path) -> Iterator[int | None]:
     finally:
         if descriptor is not None:
             os.close(descriptor)
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        descriptor = try_lock(path, shared=True)
-    except FileNotFoundError:
-        return False
-    if descriptor is not None:
-        os.close(descriptor)
-    return descriptor is None
 
 
 def take_lock(path: Path) -> int | None:

@@ -22,7 +22,7 @@ from kanban.store import admission_file, journal
 from kanban.store.index import WHOLE_ID, short_id
 from kanban.store.layout import RunDir
 from kanban.store.scheduler_pipe import SchedulerPipe
-from kanban.system import files, locks
+from kanban.system import files, flock
 from kanban.views import advice
 from kanban.views.actions import Action
 from kanban.views.situation import Advice, Situation
@@ -188,8 +188,8 @@ def is_stalled(directory: RunDir, run: Run) -> bool:
         return True
     return (
         (status.needs_supervisor(run) or (status.is_busy(run) and status.needs_scheduler(run)))
-        and not locks.is_locked(directory.supervisor_lock)
-        and not any(locks.is_locked(directory.latest_attempt(task)) for task in run.running())
+        and not flock.is_locked(directory.supervisor_lock)
+        and not any(flock.is_locked(directory.latest_attempt(task)) for task in run.running())
         and not (
             SchedulerPipe(runs_dir).is_running() and admission_file.entry(runs_dir, run.run_id)
         )

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kanban.core.model.record import Record
-from kanban.system import durable, files, locks
+from kanban.system import durable, files, flock
 
 MAX_BYTES = 10 * 2**30
 MAX_ENTRIES = 20
@@ -119,7 +119,7 @@ def _try_lock(folder: Path, shared: bool) -> int | None:
     """Also None if the folder is missing, or was removed just before it was locked."""
     lock = None
     with suppress(FileNotFoundError):
-        lock = locks.try_lock(folder, shared=shared)
+        lock = flock.try_lock(folder, shared=shared)
         if lock is not None and os.path.samestat(os.fstat(lock), folder.stat()):
             return lock
     if lock is not None:

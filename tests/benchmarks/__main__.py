@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shlex
 import statistics
 import subprocess
@@ -119,13 +120,28 @@ class Suite:
                 [*bench.command, "--json", "runs", "--active", "--runs-dir", each]
                 for each in (*stores, bench.store_one_waiting())
             ]
-            rounds = [[timed(argv, env=bench.env) for argv in (BARE, *commands)] for _ in range(15)]
+            rounds = []
+            for _ in range(15):
+                rounds.append([timed(argv, env=bench.env) for argv in (BARE, *commands)])
+                os.utime(next(commands[-1][-1].glob("run_*")))  # as a change to the run does
+                time.sleep(0.05)
+                rounds[-1].append(timed(commands[-1], env=bench.env))
             return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
-        start, few, many, one = active(self._ours)
-        _, peer_few, peer_many, peer_one = active(self._peer) if self._peer else [None] * 4
+        start, few, many, one, changed = active(self._ours)
+        _, peer_few, peer_many, peer_one, peer_changed = (
+            active(self._peer) if self._peer else [None] * 5
+        )
         work = "`--json runs --active`"
         self._row(f"{work}, one active run", one, one / start, 4.5, "starts", peer_one)
+        self._row(
+            "The first such poll after a change",
+            changed,
+            changed / start,
+            4.5,
+            "starts",
+            peer_changed,
+        )
         self._row(f"{work}, 10 finished runs", few, few / start, 4.5, "starts", peer_few)
         growth = many / few
         self._row(f"{work}, 10,000 finished runs", many, growth, 1.3, "x our time at 10", peer_many)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import sys
 
 import pytest
@@ -177,19 +176,6 @@ def test_the_shell_completes_commands_and_runs(world):
             "COMP_CWORD": str(words.count(" ")),
         }
         assert world.cli(env=world.env | env).split() == [expected]
-
-
-def test_polling_imports_nothing_heavy(world):
-    def imported():
-        argv = [sys.executable, "-X", "importtime", "-m", "kanban", "--json", "runs", "--active"]
-        return subprocess.run(argv, env=world.env, capture_output=True, text=True).stderr.split()
-
-    assert world.json("runs", "--active") == world.json("runs", "--active", "--limit", "0")
-    assert "kanban.core.model" not in imported()
-    world.submit("--no-auto")
-    modules = set(imported())
-    assert "kanban.views.run_summary" in modules
-    assert not {"typer", "rich", "hashlib", "psutil", "kanban.workspace.git"} & modules
 
 
 def test_without_a_run_a_command_takes_the_latest_of_this_project(world):

@@ -3,7 +3,7 @@
 import pytest
 
 from kanban.store.scheduler_pipe import SchedulerPipe
-from kanban.system import locks
+from kanban.system import flock
 from tests.support.flows import END, flow, stage, start, until
 from tests.support.server import Server
 from tests.support.world import task, wait_for
@@ -112,7 +112,7 @@ def test_what_is_written_to_the_schedulers_pipe_cannot_add_to_an_environment(wor
     world.submit("-d", plan=[task("Z")])
     world.await_signal("Z")
     run, pipe = world.submit("-d", plan=PLAN, env=submitted), SchedulerPipe(world.runs_dir)
-    wait_for(lambda: pipe.is_running() and not locks.is_locked(run.dir / "supervisor.lock"))
+    wait_for(lambda: pipe.is_running() and not flock.is_locked(run.dir / "supervisor.lock"))
     pipe.call({run.id: submitted | {"EXTRA": "forged", "TOOLS": "/bin"}})
     world.signal("go")
     assert run.finish().file("seen") == "s3cret alone /usr"

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from kanban.core.errors import KanbanError
-from kanban.system import locks
+from kanban.system import flock, locks
 from tests.support.errors import refused
 from tests.support.world import task, wait_for
 
@@ -57,7 +57,7 @@ def test_ctrl_z_takes_effect_once_the_lock_is_released(tmp_path, hold):
     assert holder.stdout.readline() == b"still running\n"
     holder.stdin.write(b"\n")
     wait_for(lambda: is_suspended(holder))
-    assert not locks.is_locked(tmp_path)
+    assert not flock.is_locked(tmp_path)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who holds a lock")

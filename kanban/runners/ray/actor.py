@@ -20,7 +20,7 @@ from kanban.runners import attempt_spec
 from kanban.runners.attempt_spec import AttemptSpec
 from kanban.runners.ray import transfer
 from kanban.store import attempt_files
-from kanban.system import files, locks, posix
+from kanban.system import files, flock, locks, posix
 from kanban.workspace import packs, worktree
 from kanban.workspace.git import Git
 
@@ -201,7 +201,7 @@ class Attempt:
         """Returns whether the attempt is over."""
         if (self._attempt_dir / attempt_files.OBSERVATION).exists():
             return True
-        if (lock := locks.try_lock(self._attempt_dir)) is not None:
+        if (lock := flock.try_lock(self._attempt_dir)) is not None:
             try:
                 if not (self._attempt_dir / attempt_files.OBSERVATION).exists():
                     lifeline = self._lifeline[0]
