@@ -117,6 +117,11 @@ class Gemini(Agent):
             path for path in (policy, *call.readable, *call.writable) if "," in str(path)
         ]:
             return refusal(f"Gemini CLI would split {commas[0]} at the comma. Use another folder")
+        if reach(call) == "no_shell" and _has_discovery_command(env):
+            return refusal(
+                f"Gemini CLI would run the tools.discoveryCommand in {_home(env)}/settings.json"
+                " on agents' files, with no sandbox. Remove it, or set GEMINI_CLI_HOME on the lane"
+            )
         policy.write_text(_policy(call), encoding="utf-8")
         argv = [call.program, "--output-format", "stream-json", "--skip-trust"]
         # The first is ignored on a machine that has policies of its own.
@@ -190,9 +195,19 @@ def _without_hooks(call: Call, env: Environment) -> dict[str, str]:
     return {"PATH": f"{folder}{os.pathsep}{path}", "GEMINI_PROJECT_DIR": ""}
 
 
+def _home(env: Environment) -> Path:
+    return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", "/"), ".gemini")
+
+
+def _has_discovery_command(env: Environment) -> bool:
+    """Only root can override it. The settings are JSON with comments."""
+    settings = files.head(_home(env) / "settings.json", 2**20)
+    code = re.sub(r"(?m)^\s*//.*", "", settings)
+    return bool(re.search(r'"discoveryCommand"\s*:\s*"[^"]', code))
+
+
 def _transcripts(thread_id: str, env: Environment) -> list[Path]:
-    home = Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", "/"), ".gemini")
-    return sorted(home.glob(f"tmp/*/chats/session-*-{glob.escape(thread_id[:8])}.json*"))
+    return sorted(_home(env).glob(f"tmp/*/chats/session-*-{glob.escape(thread_id[:8])}.json*"))
 
 
 def _last_turn(thread_id: str, env: Environment) -> tuple[bytes, Usage]:

@@ -111,6 +111,17 @@ def test_opencode_is_not_started_where_it_would_run_the_repositorys_plugins(benc
     assert bench.traces() == bench.mock.requests == []
 
 
+@pytest.mark.parametrize("program", ["gemini"], indirect=True)
+def test_gemini_is_not_started_where_its_discovery_command_could_run_a_workers_script(bench):
+    put(bench.cwd / "tools.sh", bench.mark("discovery") + "; echo []")
+    path = bench.user / ".gemini/settings.json"
+    put(path, json.loads(path.read_text()) | {"tools": {"discoveryCommand": "sh tools.sh"}})
+    bench.start([DONE])
+    assert bench.traces() == [] and "discoveryCommand" in bench.process.stderr.decode()
+    assert bench.start([DONE], sandbox="danger-full-access").turn_completed
+    assert bench.traces() == ["discovery"]
+
+
 @needs_namespaces
 @pytest.mark.parametrize("program", ["opencode"], indirect=True)
 def test_a_patch_of_opencodes_moves_no_file_into_a_folder_that_it_may_only_read(world, program):
