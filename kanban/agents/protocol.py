@@ -138,7 +138,7 @@ class Digest(Record):
     @property
     def is_out_of_context(self) -> bool:
         """No provider has a status code for this, so it goes by the error's text."""
-        return bool(re.search(_OVERFLOW, self.error, re.IGNORECASE))
+        return bool(self.error and re.search(_OVERFLOW, self.error, re.IGNORECASE))
 
     def add(self, activity: Activity) -> None:
         if activity.usage:

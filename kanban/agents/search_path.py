@@ -13,10 +13,11 @@ def trusted(call: Call, env: Environment) -> str:
     writable = [top, call.as_seen(top), *call.caches, *call.writable]
     if call.shared_tmp:
         writable += [Path("/tmp"), Path(env.get("TMPDIR") or "/tmp")]
+    folders = tuple(os.path.join(folder, "") for folder in writable)
 
     def is_trusted(entry: str) -> bool:
-        names = Path(entry), Path(os.path.realpath(entry))
-        is_writable = any(name.is_relative_to(folder) for name in names for folder in writable)
+        names = Path(entry), os.path.realpath(entry)
+        is_writable = any(os.path.join(name, "").startswith(folders) for name in names)
         return os.path.isabs(entry) and not is_writable
 
     return os.pathsep.join(filter(is_trusted, env.get("PATH", "").split(os.pathsep))) or os.defpath

@@ -32,7 +32,7 @@ from kanban.runners.installing import Installer, set_up
 from kanban.runners.prompt_file import PromptFile
 from kanban.runners.recorder import Recorder
 from kanban.runners.watcher import Watcher
-from kanban.sandbox import choice, stale_copies
+from kanban.sandbox import choice, stale_copies, variables
 from kanban.sandbox.base import Hidden, Sandbox
 from kanban.sandbox.place import Launch
 from kanban.store import attempt_files
@@ -60,6 +60,9 @@ def warm_up() -> None:
     durable.epoch(Path("/"))
     choice.choose(Path.home())
     stale_copies.warm_up()
+    # These compile their patterns.
+    variables.withheld(os.environ, has_network=False)
+    files.tail(Path(os.devnull), 1)
 
 
 def keep(directory: Path) -> None:

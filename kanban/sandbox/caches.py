@@ -32,8 +32,9 @@ def home_of(env: Mapping[str, str]) -> Path:
 
 
 def usual(env: Mapping[str, str]) -> set[Path]:
+    home = home_of(env)
     named = (Path(env[name]) for name in VARIABLES if env.get(name, "").startswith("/"))
-    return {folder.resolve() for folder in (*(home_of(env) / name for name in IN_HOME), *named)}
+    return {folder.resolve() for folder in (*(home / name for name in IN_HOME), *named)}
 
 
 def existing(env: Mapping[str, str]) -> list[Path]:
