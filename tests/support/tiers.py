@@ -11,6 +11,7 @@ A single test can also be left out with `@pytest.mark.slow`.
 SLOW = {
     "browser/": ["test_from_an_empty_board_to_applied_changes"],
     "interfaces/test_cli.py::test_help_fits_a_screen_and_every_command_has_its_own": [],
+    "interfaces/test_cli.py::test_without_a_run_a_command_takes_the_latest_of_this_project": [],
     "interfaces/test_for_agents.py": [
         "test_wait_sleeps_until_the_run_changes_and_exits_with_its_code",
     ],
@@ -20,6 +21,7 @@ SLOW = {
         "test_gates_applying_commands_and_sandboxes_are_off_by_default",
     ],
     "interfaces/test_notifications.py": ["test_a_run_that_is_held_from_its_start_is_told_of"],
+    "interfaces/test_polling.py": ["test_each_change_to_a_run_shows_in_the_next_poll"],
     "interfaces/test_project_setup.py": [
         "test_init_proposes_saves_and_trusts",
         "test_doctor_tries_a_real_worktree_and_leaves_nothing",
@@ -36,6 +38,7 @@ SLOW = {
     "recovery/test_environments.py": [],
     "recovery/test_killed_landing.py": [],
     "recovery/test_locks.py::test_a_run_and_a_command_both_say_which_lock_they_wait_for": [],
+    "recovery/test_state.py::test_a_read_only_runs_directory_is_read": [],
     "recovery/test_upgrade.py": ["test_a_run_that_was_cut_off_keeps_its_edits_and_goes_on"],
     "recovery/test_processes.py": [
         "test_the_run_finishes_by_itself_when_the_supervisor_is_killed",
@@ -71,6 +74,7 @@ SLOW = {
         "test_a_run_is_ready_until_its_branch_moves_and_again_once_it_is_updated",
     ],
     "workspace/test_advancing.py": ["test_uncommitted_work_stays_through_landing_and_undoing"],
+    "workspace/test_case_insensitive.py": [],
     "workspace/test_commit_messages.py": [
         "test_the_message_is_the_judges_or_the_only_workers_or_the_label",
     ],
@@ -116,6 +120,7 @@ SLOW = {
         "test_an_adapters_failure_routes_with_its_findings",
     ],
     "workflows/test_github_gate.py": ["test_a_named_check_must_succeed"],
+    "workflows/test_loops.py::test_many_follow_ups_are_asked_about": [],
     "workflows/test_pull_requests.py": [],
     "workflows/test_pull_workers.py": [
         "test_pull_workers_take_a_run_through_its_loop_with_no_agent_and_no_process",
@@ -153,6 +158,7 @@ SLOW = {
     ],
     "workspace/test_kinds_of_checkout.py": [],
     "workspace/test_land.py": ["test_a_run_lands_once_as_the_users_commit_and_can_be_undone"],
+    "workspace/test_undone_merge.py": [],
     "workspace/test_train.py": [
         "test_runs_are_proved_together_with_all_their_checks_and_get_a_commit_each",
     ],
