@@ -1,5 +1,6 @@
 """Putting a run's directory together under another name, so that it is never seen half made."""
 
+import fnmatch
 import os
 import shutil
 from collections.abc import Callable, Sequence
@@ -15,11 +16,12 @@ from kanban.core.model.source import Source
 from kanban.core.text import checked_text, run_name
 from kanban.store import environments, journal
 from kanban.store.layout import RunDir
-from kanban.system import clock, durable, files, log
+from kanban.system import clock, durable, files, locks, log
 from kanban.workspace import snapshot
 from kanban.workspace.repository import Repository
 
 Begin = Callable[[RunDir, Draft], None]
+STAGING = ".new-"
 
 
 def new_id(label: str) -> str:
@@ -44,12 +46,16 @@ def create_all(
     if workspace.is_relative_to(runs_dir) and not is_nested:
         raise BadInput("bad_workspace.inside_runs", workspace=workspace)
     directories = [RunDir(runs_dir / created.run_id) for created in runs]
-    with ExitStack() as undo:
+    with ExitStack() as held, ExitStack() as undo:
         stagings = [_make_staging(directory, workspace, undo) for directory in directories]
         if not (first.source or first.settings.in_place):
             source = _take_snapshot(workspace, first.settings, ref, *stagings)
             for created in runs:
                 created.source = source
+        if first.source and first.source.git_dir:
+            _clear_ref_locks(runs_dir, Path(first.source.git_dir))
+            held.callback(os.close, locks.acquire(runs_dir, shared=True))
+            durable.sync([runs_dir])  # so that the stagings' names outlast a power cut
         for staging, created in zip(stagings, runs, strict=True):
             if created.source:
                 created.branch = _make_refs(staging, created, created.source, undo)
@@ -64,7 +70,7 @@ def create_all(
 
 
 def _make_staging(directory: RunDir, workspace: Path, undo: ExitStack) -> RunDir:
-    staging, runs_dir = directory.beside(f".new-{directory.id}"), directory.path.parent
+    staging, runs_dir = directory.beside(STAGING + directory.id), directory.path.parent
     try:
         locations.make_private(runs_dir)
         files.remove_tree(staging.path)  # a child's, left by a crash
@@ -91,6 +97,17 @@ def _take_snapshot(
         if not source.git_dir:  # git never changes a file in place, so they can be shared
             shutil.copytree(private, other.private_repository, copy_function=os.link)
     return source
+
+
+def _clear_ref_locks(runs_dir: Path, git_dir: Path) -> None:
+    """Those of runs whose creation was killed, since no supervisor will ever clear them.
+
+    Whoever is making a new run's refs holds a shared lock on the runs directory.
+    """
+    with locks.if_free(runs_dir) as lock:
+        if lock is not None:
+            for name in fnmatch.filter(os.listdir(runs_dir), f"{STAGING}*"):
+                Repository(git_dir, name.removeprefix(STAGING), runs_dir).clear_locks()
 
 
 def _make_refs(staging: RunDir, created: RunCreated, source: Source, undo: ExitStack) -> str | None:
