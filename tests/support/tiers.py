@@ -38,7 +38,7 @@ SLOW = {
     "recovery/test_environments.py": [],
     "recovery/test_killed_landing.py": [],
     "recovery/test_locks.py::test_a_run_and_a_command_both_say_which_lock_they_wait_for": [],
-    "recovery/test_state.py::test_a_read_only_runs_directory_is_read": [],
+    "recovery/test_state.py::test_a_read_only_runs_directory_is_read_and_refuses_changes_clearly": [],
     "recovery/test_upgrade.py": ["test_a_run_that_was_cut_off_keeps_its_edits_and_goes_on"],
     "recovery/test_processes.py": [
         "test_the_run_finishes_by_itself_when_the_supervisor_is_killed",
@@ -120,7 +120,7 @@ SLOW = {
         "test_an_adapters_failure_routes_with_its_findings",
     ],
     "workflows/test_github_gate.py": ["test_a_named_check_must_succeed"],
-    "workflows/test_loops.py::test_many_follow_ups_are_asked_about": [],
+    "workflows/test_loops.py::test_many_follow_ups_are_asked_about_and_neither_answer_skips_a_gate": [],
     "workflows/test_pull_requests.py": [],
     "workflows/test_pull_workers.py": [
         "test_pull_workers_take_a_run_through_its_loop_with_no_agent_and_no_process",
