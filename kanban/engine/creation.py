@@ -1,6 +1,5 @@
 """Putting a run's directory together under another name, so that it is never seen half made."""
 
-import fnmatch
 import os
 import shutil
 from collections.abc import Callable, Sequence
@@ -69,6 +68,11 @@ def create_all(
     return directories
 
 
+def stagings_in(runs_dir: Path) -> list[Path]:
+    """The folders of runs that are being created, or whose creation was killed."""
+    return list(runs_dir.glob(f"{STAGING}run_*"))
+
+
 def _make_staging(directory: RunDir, workspace: Path, undo: ExitStack) -> RunDir:
     staging, runs_dir = directory.beside(STAGING + directory.id), directory.path.parent
     try:
@@ -106,8 +110,8 @@ def _clear_ref_locks(runs_dir: Path, git_dir: Path) -> None:
     """
     with locks.if_free(runs_dir) as lock:
         if lock is not None:
-            for name in fnmatch.filter(os.listdir(runs_dir), f"{STAGING}*"):
-                Repository(git_dir, name.removeprefix(STAGING), runs_dir).clear_locks()
+            for staging in stagings_in(runs_dir):
+                Repository(git_dir, staging.name.removeprefix(STAGING), runs_dir).clear_locks()
 
 
 def _make_refs(staging: RunDir, created: RunCreated, source: Source, undo: ExitStack) -> str | None:

@@ -9,7 +9,7 @@ from kanban.core.model.record import Record
 from kanban.core.model.run import Run
 from kanban.core.text import parse_duration
 from kanban.core.workflow import candidates
-from kanban.engine import transactions
+from kanban.engine import creation, transactions
 from kanban.engine.delivery import standings
 from kanban.engine.delivery.pushing import PullBranch
 from kanban.operations.arguments import Arg, Request
@@ -81,7 +81,7 @@ def carry_out(caller: Caller, surveyed: Pruned, force: bool) -> Pruned:
     index = caller.index
     found = [remove(index.directory(each.run_id), force) for each in surveyed.would_remove]
     # Remove what a killed submit or prune left behind, once it is too old to be in use.
-    for left in (*index.runs_dir.glob(".new-run_*"), *index.runs_dir.glob(".old-run_*")):
+    for left in (*creation.stagings_in(index.runs_dir), *index.runs_dir.glob(".old-run_*")):
         with log.logged(f"Removing {left}", OSError):
             if left.stat().st_ctime < clock.now().timestamp() - 86400:
                 files.remove_tree(left)

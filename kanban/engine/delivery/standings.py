@@ -120,7 +120,7 @@ class _Branch:
         for last, parent in taken.intersection(reverts):
             if not landed.has_moved_files(self._git, (last, parent), head):
                 self._reverted.add(last)
-                self._merged.difference_update(run.tip for run in runs if run.tip == last)
+                self._merged.discard(last)
 
     def _way_back(self, run: Run) -> landed.Step | None:
         """The step that would take its work off the branch, if that is in the branch's history."""
