@@ -25,6 +25,7 @@ def saved(world, *flags):
 
 def test_a_first_poll_imports_nothing_heavy(world):
     assert "kanban.core.model" not in poll(world)[1]
+    assert world.json("runs", "--active") == world.json("runs", "--active", "--limit", "0")
     world.submit("--no-auto")
     modules = poll(world)[1]
     assert "kanban.views.run_summary" in modules
